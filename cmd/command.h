@@ -1,0 +1,71 @@
+// How a subcommand states its flags. Only command.cpp sees CLI11, which is slow to compile.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/units.h"
+
+namespace CLI {
+class App;
+}
+
+namespace autotune {
+
+// A name without dashes is a positional argument, and required. Values are bound by reference.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void flag(const std::string& name, bool& value, const std::string& help);
+  // `placeholder` stands for the value in the help, such as FILE.
+  void text(const std::string& name, const std::string& placeholder, std::string& value,
+            const std::string& help);
+  void texts(const std::string& name, const std::string& placeholder, std::vector<std::string>& values,
+             const std::string& help);
+  void choice(const std::string& name, const std::vector<std::string>& choices, std::string& value,
+              const std::string& help);
+  void integer(const std::string& name, int64_t least, std::optional<int64_t>& value,
+               const std::string& help);
+  void duration(const std::string& name, std::optional<Seconds>& value, const std::string& help);
+  void require(const std::string& name);
+
+ private:
+  CLI::App& app_;
+};
+
+struct Description {
+  std::string name;
+  std::string summary;  // empty for a command that only autotune itself starts
+  std::string example;
+};
+
+class Command {
+ public:
+  Command() = default;
+  Command(const Command&) = delete;
+  Command& operator=(const Command&) = delete;
+  virtual ~Command() = default;
+
+  virtual Description describe() const = 0;
+  virtual void declare(Flags&) {}
+  // The exit status.
+  virtual int run() = 0;
+};
+
+// Parses the arguments and runs the command that they name.
+int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv);
+
+std::unique_ptr<Command> tune_command();
+std::unique_ptr<Command> resume_command();
+std::unique_ptr<Command> analyze_command();
+std::unique_ptr<Command> best_command();
+std::unique_ptr<Command> prune_command();
+std::unique_ptr<Command> serve_command();
+std::unique_ptr<Command> builder_command();
+
+}  // namespace autotune

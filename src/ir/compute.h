@@ -1,0 +1,82 @@
+// What to calculate, with no word of how: a few stages over dense row-major tensors.
+//
+// A stage is `output[indices] = tail(reduce(body))`, at every point of its spatial axes. The indices
+// are expressions, so that a grouped convolution or a Winograd tile stays affine in its axes; no two
+// points may name the same element, and a point whose indices are out of range stores nothing.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/expr.h"
+#include "support/dtype.h"
+#include "support/seeded.h"
+
+namespace autotune {
+
+enum class Role : uint8_t {
+  kInput,
+  kConstant,  // an input that is the same in every call
+  kOutput,
+  kTemporary,  // written and read within one call
+  kDerived,    // made from constants, once, outside the timed call
+  kScratch,    // a temporary of which each thread has its own
+};
+
+struct Tensor {
+  std::string name;
+  std::vector<int64_t> shape;
+  Role role = Role::kInput;
+  DType dtype = DType::kFloat32;
+
+  int64_t elements() const;
+  int64_t bytes() const { return elements() * size_of(dtype); }
+  std::vector<int64_t> strides() const;
+  bool is_argument() const { return role == Role::kInput || role == Role::kConstant; }
+  bool is_constant() const { return role == Role::kConstant || role == Role::kDerived; }
+};
+
+// Counts from 0. Its name is unique in its stage, and is what configs call it.
+struct Axis {
+  std::string name;
+  int64_t extent = 1;
+
+  Expr index() const { return variable(name, {0, extent - 1}); }
+};
+
+int64_t volume(const std::vector<Axis>& axes);
+std::vector<Expr> indices_of(const std::vector<Axis>& axes);
+// The position in row-major order of a point of the axes, and the reverse.
+Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes);
+std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axes);
+
+// In a tail, the result of the reduction (or of the body, in a stage with no reduce axes).
+Expr reduced();
+
+struct Stage {
+  TensorId output = 0;
+  std::vector<Axis> spatial;
+  std::vector<Expr> indices;
+  std::vector<Axis> reduce;
+  Reduction reduction = Reduction::kSum;
+  Expr body;
+  Expr tail = reduced();
+};
+
+struct Compute {
+  std::vector<Tensor> tensors;
+  std::vector<Stage> stages;  // producers first; one stage writes the whole of each tensor
+
+  TensorId add(Tensor tensor);
+  // The element, or `fill` where an index is out of range or `when` is false.
+  Expr at(TensorId tensor, const std::vector<Expr>& indices, double fill = 0,
+          const Expr& when = Expr::boolean(true)) const;
+  // True where every index lies within the tensor.
+  Expr in_range(TensorId tensor, const std::vector<Expr>& indices) const;
+};
+
+// The test data of an argument. It is scaled so that results are of order one, where activations
+// bend, and depends on nothing but the Compute.
+SeededData test_data(const Compute& compute, TensorId argument);
+
+}  // namespace autotune

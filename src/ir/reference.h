@@ -1,0 +1,28 @@
+// The truth that kernels are checked against: a Compute interpreted as written, in float64.
+// It shares nothing with the scheduler or the code generator, so it cannot share their mistakes.
+#pragma once
+
+#include <vector>
+
+#include "ir/compute.h"
+
+namespace autotune {
+
+// By TensorId; empty for a tensor that has no values here.
+using TensorValues = std::vector<std::vector<float>>;
+
+// Every argument filled with its test_data.
+TensorValues test_arguments(const Compute& compute);
+
+// From the arguments' values, those of the outputs. Throws Interrupted.
+TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads);
+
+// An element is right if |found - expected| <= absolute + relative * |expected|.
+struct Tolerance {
+  float absolute = 0;
+  float relative = 0;
+};
+
+Tolerance tolerance_for(const Compute& compute, TensorId output, const std::vector<float>& expected);
+
+}  // namespace autotune

@@ -1,0 +1,43 @@
+// How a trial ended. A failure has no time, so it cannot be averaged or win.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "support/statistics.h"
+#include "support/units.h"
+
+namespace autotune {
+
+// AutoTVM's numbers.
+enum class ErrorNo : int {
+  kNone = 0,
+  kInstantiation = 1,
+  kHostCompile = 2,
+  kDeviceCompile = 3,
+  kDeviceRun = 4,
+  kWrongAnswer = 5,
+  kBuildTimeout = 6,
+  kRunTimeout = 7,
+  kUnknown = 8,
+};
+
+enum class Blame : uint8_t { kConfig, kEnvironment };
+
+struct Failure {
+  ErrorNo error_no = ErrorNo::kUnknown;
+  Blame blame = Blame::kEnvironment;
+  std::string message;
+};
+
+// Only for a kernel whose output was checked.
+struct Timing {
+  std::vector<Seconds> costs;  // of one call, one per sample
+
+  Seconds seconds() const { return median(costs); }
+};
+
+using Outcome = std::variant<Timing, Failure>;
+
+}  // namespace autotune

@@ -1,0 +1,70 @@
+// The lines of a tuning log, as schemas/log.schema.json describes them.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "log/outcome.h"
+#include "space/space.h"
+#include "target/target.h"
+
+namespace autotune {
+
+inline constexpr int kLogVersion = 1;
+
+// "run": opens an invocation, with all that `resume` needs.
+struct RunRecord {
+  Seconds timestamp = 0;
+  std::string program_version;
+  std::string target;  // the identity
+  Target device;
+  CacheMode cache = CacheMode::kWarm;
+  Json workload;  // whole, as a workload file spells it
+  Json options;   // the tuner's settings and this invocation's budget
+};
+
+// "trial": one measurement, which says enough to be reported with no other line.
+struct TrialRecord {
+  std::string task;  // the key
+  std::string name;
+  std::string target;
+  Config config;
+  Outcome outcome;
+  Seconds all_cost = 0;
+  Seconds timestamp = 0;
+  // A reader accepts a trial without these.
+  int64_t count = 1;
+  double flops = 0;
+  int space_version = 0;  // 0 if the line does not say
+  CacheMode cache = CacheMode::kWarm;
+  bool is_default = false;
+  std::string binary;  // a hash of the machine code
+  std::string warning;
+};
+
+// "final": a task's best configs and its default, timed again in turn. It outranks the trials before it.
+struct FinalRecord {
+  struct Finalist {
+    Config config;
+    Timing timing;
+  };
+
+  std::string task;
+  std::string target;
+  std::vector<Finalist> finalists;
+  Seconds timestamp = 0;
+};
+
+// "end": the invocation that the last "run" line opened has used its budget or converged.
+struct EndRecord {
+  Seconds timestamp = 0;
+};
+
+using Record = std::variant<RunRecord, TrialRecord, FinalRecord, EndRecord>;
+
+// Without the newline.
+std::string to_line(const Record& record);
+
+}  // namespace autotune

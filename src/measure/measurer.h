@@ -1,0 +1,71 @@
+// The host's side of measuring: from configs to checked times, through builder and worker processes.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "log/outcome.h"
+#include "space/space.h"
+#include "target/target.h"
+#include "task/task.h"
+
+namespace autotune {
+
+struct MeasureOptions {
+  std::string executable;  // ours, which builders and workers also are
+  int threads = 0;         // 0 for all that the affinity mask and the CPU quota allow
+  // Unless given, a multiple of what the task's default config needed.
+  std::optional<Seconds> build_timeout;
+  std::optional<Seconds> run_timeout;
+};
+
+struct Batch {
+  const Task* task = nullptr;
+  CacheMode cache = CacheMode::kWarm;
+  std::vector<Config> configs;
+  // The task's best time so far. A clear loser to it is dropped after a call or two.
+  std::optional<Seconds> best;
+  // What the default config needed, if it has run: the scale of the time-outs.
+  std::optional<Seconds> default_seconds;
+  // On the monotonic clock. Configs still unmeasured then get no result.
+  std::optional<Seconds> deadline;
+  // Asked just before a binary would run; true makes its config a duplicate.
+  std::function<bool(const std::string& binary)> already_timed;
+};
+
+struct Measurement {
+  size_t index = 0;                // into the batch's configs
+  std::string binary;              // the hash; empty if the build failed
+  std::optional<Outcome> outcome;  // nothing for a duplicate, which is no trial
+  Seconds all_cost = 0;
+  std::string warning;
+};
+
+// Its calls throw Interrupted within a fraction of a second, and EnvironmentError when the probe
+// fails on a fresh worker. Its processes end with it, or with this process.
+class Measurer {
+ public:
+  Measurer() = default;
+  Measurer(const Measurer&) = delete;
+  Measurer& operator=(const Measurer&) = delete;
+  virtual ~Measurer() = default;
+
+  virtual const Target& target() const = 0;
+  // How many configs are built at once; a batch is best a multiple of it.
+  virtual int build_slots() const = 0;
+
+  // Builds, checks and times each config, and reports each as soon as it is known.
+  virtual void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) = 0;
+
+  // Times the configs again, in turns, for about `duration` in all. One outcome for each, or none at
+  // all if the deadline came first.
+  virtual std::vector<Outcome> compare(const Batch& finalists, Seconds duration) = 0;
+};
+
+// Starts the processes and proves with the probe that they work.
+std::unique_ptr<Measurer> start_measurer(const MeasureOptions& options);
+
+}  // namespace autotune

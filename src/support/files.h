@@ -1,0 +1,42 @@
+// Whole files in and out.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace autotune {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// What messages call a path: "-" is standard input.
+std::string display_name(const std::string& path);
+
+// "-" is standard input. These throw InputError.
+Descriptor open_for_reading(const std::string& path);
+std::string read_file(const std::string& path);
+
+// False, with errno set, if not all could be written.
+bool write_all(int fd, std::string_view bytes);
+
+// The file is its old self or its new self, whenever the process dies. Permissions are kept and
+// symbolic links followed. Throws InputError for a bad path, EnvironmentError for a failing disk.
+void replace_file(const std::string& path, std::string_view contents);
+
+}  // namespace autotune

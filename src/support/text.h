@@ -1,0 +1,24 @@
+// Small helpers for text that people wrote or will read.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace autotune {
+
+// The bytes in the first character of a non-empty text; 0 if it is not valid UTF-8.
+size_t utf8_length(std::string_view text);
+
+// Safe on a terminal: control characters and invalid bytes are spelled as \xNN.
+std::string printable(std::string_view text);
+
+std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string_view text);
+std::string joined(std::span<const std::string> parts, std::string_view separator);
+
+// The candidate that `word` is most likely a slip for, if any is close.
+std::optional<std::string> nearest_spelling(std::string_view word, std::span<const std::string> candidates);
+
+}  // namespace autotune

@@ -1,0 +1,38 @@
+// A thing to tune, and a workload: the tasks of one model.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+#include "support/json.h"
+
+namespace autotune {
+
+struct Task {
+  std::string name;
+  int64_t count = 1;    // uses in the model
+  Json definition;      // canonical: defaults filled in, keys in a fixed order, no name or count
+  std::string key;      // hashes the definition
+  std::string summary;  // one short line, such as "conv 1x56x56x64 * 64x64x3x3 +bias +relu"
+  double flops = 0;     // of one call, by the operator's definition
+  Compute compute;
+};
+
+struct Workload {
+  std::string name;
+  std::string description;
+  std::vector<Task> tasks;  // with distinct keys and distinct names
+};
+
+// From a task as workload files spell it, or from a Task's definition. Throws InputError that starts
+// with the field.
+Task make_task(const Json& spelling);
+
+// The definition with name and count, which make_task reads back.
+Json to_json(const Task& task);
+
+// The bytes of all the workload's constants, counting every use.
+double constant_bytes(const Workload& workload);
+
+}  // namespace autotune

@@ -1,0 +1,42 @@
+# tests/FOLDER holds the unit tests of src/FOLDER, as one executable: test_FOLDER.
+
+find_package(doctest REQUIRED)
+
+add_library(test_main STATIC common/main.cpp)
+target_include_directories(test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_main PUBLIC doctest::doctest autotune_support)
+target_compile_definitions(test_main PUBLIC
+  DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  AUTOTUNE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# Any arguments after the folder name the further libraries that its tests need.
+function(autotune_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  set(libraries ${folder} ${ARGN})
+  list(TRANSFORM libraries PREPEND autotune_)
+  add_executable(test_${folder} ${sources})
+  target_compile_options(test_${folder} PRIVATE -O1)
+  target_link_libraries(test_${folder} PRIVATE test_main ${libraries})
+  add_test(NAME ${folder} COMMAND test_${folder})
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT AUTOTUNE=$<TARGET_FILE:autotune>)
+endfunction()
+
+autotune_test(support)
+autotune_test(runtime)
+autotune_test(target)
+autotune_test(ir)
+autotune_test(space)
+autotune_test(task)
+autotune_test(log)
+autotune_test(frontend)
+autotune_test(schedule codegen task)
+autotune_test(codegen)
+autotune_test(worker)
+autotune_test(measure)
+autotune_test(search)
+autotune_test(tune)
+autotune_test(report)
+autotune_test(deploy)
