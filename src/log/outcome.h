@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -23,6 +24,9 @@ enum class ErrorNo : int {
   kUnknown = 8,
 };
 
+// Such as "run time-out".
+std::string_view name_of(ErrorNo error_no);
+
 enum class Blame : uint8_t { kConfig, kEnvironment };
 
 struct Failure {
@@ -39,5 +43,7 @@ struct Timing {
 };
 
 using Outcome = std::variant<Timing, Failure>;
+
+ErrorNo error_no_of(const Outcome& outcome);
 
 }  // namespace autotune

@@ -49,12 +49,16 @@ struct FinalRecord {
   struct Finalist {
     Config config;
     Timing timing;
+    bool is_default = false;
   };
 
   std::string task;
   std::string target;
   std::vector<Finalist> finalists;
   Seconds timestamp = 0;
+  // A reader accepts a line without these. Standing::final_record fills them in.
+  std::string name;
+  int space_version = 0;
 };
 
 // "end": the invocation that the last "run" line opened has used its budget or converged.
@@ -66,5 +70,9 @@ using Record = std::variant<RunRecord, TrialRecord, FinalRecord, EndRecord>;
 
 // Without the newline.
 std::string to_line(const Record& record);
+
+// From the object on a line of this version. Nothing if its type is unknown. Throws InputError that
+// names the field.
+std::optional<Record> record_from_json(const Json& json);
 
 }  // namespace autotune

@@ -1,0 +1,62 @@
+// Records to lines. record_parse.cpp is the way back.
+#include "log/record.h"
+
+namespace autotune {
+namespace {
+
+// Every line starts alike, which is how a reader knows a torn one.
+Json line_of_type(std::string_view type) { return Json::object({{"v", kLogVersion}, {"type", type}}); }
+
+Json line_of(const RunRecord& run) {
+  Json line = line_of_type("run");
+  line.set("timestamp", run.timestamp).set("program_version", run.program_version);
+  line.set("target", run.target).set("device", to_json(run.device)).set("cache", name_of(run.cache));
+  line.set("options", run.options.is_null() ? Json::object() : run.options);
+  line.set("workload", run.workload.is_null() ? Json::object() : run.workload);
+  return line;
+}
+
+Json line_of(const TrialRecord& trial) {
+  Json line = line_of_type("trial");
+  line.set("task", trial.task).set("name", trial.name).set("target", trial.target);
+  line.set("config", trial.config).set("error_no", static_cast<int>(error_no_of(trial.outcome)));
+  if (const auto* failure = std::get_if<Failure>(&trial.outcome)) {
+    line.set("costs", Json::array());
+    line.set("blame", failure->blame == Blame::kConfig ? "config" : "environment");
+    line.set("message", failure->message);
+  } else {
+    line.set("costs", std::get<Timing>(trial.outcome).costs);
+  }
+  line.set("all_cost", trial.all_cost).set("timestamp", trial.timestamp);
+  line.set("count", trial.count).set("flops", trial.flops).set("cache", name_of(trial.cache));
+  if (trial.space_version != 0) line.set("space_version", trial.space_version);
+  if (trial.is_default) line.set("default", true);
+  if (!trial.binary.empty()) line.set("binary", trial.binary);
+  if (!trial.warning.empty()) line.set("warning", trial.warning);
+  return line;
+}
+
+Json line_of(const FinalRecord& final) {
+  Json finalists = Json::array();
+  for (const FinalRecord::Finalist& finalist : final.finalists) {
+    Json entry = Json::object({{"config", finalist.config}, {"costs", finalist.timing.costs}});
+    if (finalist.is_default) entry.set("default", true);
+    finalists.push_back(std::move(entry));
+  }
+  Json line = line_of_type("final");
+  line.set("task", final.task);
+  if (!final.name.empty()) line.set("name", final.name);
+  line.set("target", final.target).set("finalists", std::move(finalists)).set("timestamp", final.timestamp);
+  if (final.space_version != 0) line.set("space_version", final.space_version);
+  return line;
+}
+
+Json line_of(const EndRecord& end) { return line_of_type("end").set("timestamp", end.timestamp); }
+
+}  // namespace
+
+std::string to_line(const Record& record) {
+  return std::visit([](const auto& typed) { return line_of(typed).dump(); }, record);
+}
+
+}  // namespace autotune

@@ -1,0 +1,141 @@
+// Lines to records. Fields that only describe may be absent, and unknown ones are ignored.
+#include <fmt/core.h>
+
+#include <functional>
+#include <limits>
+
+#include "log/record.h"
+
+namespace autotune {
+namespace {
+
+template <typename Convert>
+auto field(const Json& object, std::string_view key, Convert convert) {
+  const Json& value = object.at(key);
+  try {
+    return std::invoke(convert, value);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("\"{}\": {}", key, error.what()));
+  }
+}
+
+template <typename Convert, typename T>
+void read_if_present(const Json& object, std::string_view key, Convert convert, T& value) {
+  const Json* found = object.find(key);
+  if (found != nullptr && !found->is_null()) value = field(object, key, convert);
+}
+
+int64_t integer_between(const Json& json, int64_t least, int64_t most) {
+  const int64_t value = json.as_int();
+  if (value < least || value > most) {
+    throw InputError(fmt::format("{} is not between {} and {}", value, least, most));
+  }
+  return value;
+}
+
+ErrorNo as_error_no(const Json& json) {
+  return static_cast<ErrorNo>(integer_between(json, 0, static_cast<int>(ErrorNo::kUnknown)));
+}
+
+int as_version(const Json& json) {
+  return static_cast<int>(integer_between(json, 0, std::numeric_limits<int>::max()));
+}
+
+int64_t as_count(const Json& json) { return integer_between(json, 1, std::numeric_limits<int64_t>::max()); }
+Json as_object(const Json& json) { return json.as_object(); }
+CacheMode as_cache_mode(const Json& json) { return cache_mode_named(json.as_string()); }
+
+Blame as_blame(const Json& json) {
+  if (json.as_string() == "config") return Blame::kConfig;
+  if (json.as_string() == "environment") return Blame::kEnvironment;
+  throw InputError(R"(expected "config" or "environment")");
+}
+
+Timing as_timing(const Json& json) {
+  Timing timing;
+  for (const Json& cost : json.as_array()) {
+    if (cost.as_number() <= 0) throw InputError("a time must be above zero");
+    timing.costs.push_back(cost.as_number());
+  }
+  if (timing.costs.empty()) throw InputError("a success needs at least one time");
+  return timing;
+}
+
+Outcome outcome_of(const Json& line) {
+  Failure failure{.error_no = field(line, "error_no", as_error_no), .blame = Blame::kConfig};
+  if (failure.error_no == ErrorNo::kNone) return field(line, "costs", as_timing);
+  read_if_present(line, "blame", as_blame, failure.blame);
+  read_if_present(line, "message", &Json::as_string, failure.message);
+  return failure;
+}
+
+std::vector<FinalRecord::Finalist> as_finalists(const Json& json) {
+  std::vector<FinalRecord::Finalist> finalists;
+  for (const Json& entry : json.as_array()) {
+    finalists.push_back({field(entry, "config", as_object), field(entry, "costs", as_timing)});
+    read_if_present(entry, "default", &Json::as_bool, finalists.back().is_default);
+  }
+  return finalists;
+}
+
+RunRecord run_from(const Json& line) {
+  RunRecord run;
+  run.target = field(line, "target", &Json::as_string);
+  run.device = field(line, "device", target_from_json);
+  run.cache = field(line, "cache", as_cache_mode);
+  run.workload = field(line, "workload", as_object);
+  run.options = field(line, "options", as_object);
+  read_if_present(line, "timestamp", &Json::as_number, run.timestamp);
+  read_if_present(line, "program_version", &Json::as_string, run.program_version);
+  return run;
+}
+
+TrialRecord trial_from(const Json& line) {
+  TrialRecord trial;
+  trial.task = field(line, "task", &Json::as_string);
+  trial.name = trial.task;
+  trial.target = field(line, "target", &Json::as_string);
+  trial.config = field(line, "config", as_object);
+  trial.outcome = outcome_of(line);
+  read_if_present(line, "name", &Json::as_string, trial.name);
+  read_if_present(line, "all_cost", &Json::as_number, trial.all_cost);
+  read_if_present(line, "timestamp", &Json::as_number, trial.timestamp);
+  read_if_present(line, "count", as_count, trial.count);
+  read_if_present(line, "flops", &Json::as_number, trial.flops);
+  read_if_present(line, "space_version", as_version, trial.space_version);
+  read_if_present(line, "cache", as_cache_mode, trial.cache);
+  read_if_present(line, "default", &Json::as_bool, trial.is_default);
+  read_if_present(line, "binary", &Json::as_string, trial.binary);
+  read_if_present(line, "warning", &Json::as_string, trial.warning);
+  return trial;
+}
+
+FinalRecord final_from(const Json& line) {
+  FinalRecord final;
+  final.task = field(line, "task", &Json::as_string);
+  final.target = field(line, "target", &Json::as_string);
+  final.finalists = field(line, "finalists", as_finalists);
+  read_if_present(line, "timestamp", &Json::as_number, final.timestamp);
+  read_if_present(line, "name", &Json::as_string, final.name);
+  read_if_present(line, "space_version", as_version, final.space_version);
+  return final;
+}
+
+EndRecord end_from(const Json& line) {
+  EndRecord end;
+  read_if_present(line, "timestamp", &Json::as_number, end.timestamp);
+  return end;
+}
+
+}  // namespace
+
+std::optional<Record> record_from_json(const Json& json) {
+  const std::string type = field(json, "type", &Json::as_string);
+  if (type == "trial") return trial_from(json);
+  if (type == "final") return final_from(json);
+  if (type == "run") return run_from(json);
+  if (type == "end") return end_from(json);
+  return std::nullopt;
+}
+
+}  // namespace autotune

@@ -1,0 +1,172 @@
+#include "log/standings.h"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+namespace autotune {
+namespace {
+
+std::optional<Seconds> seconds_of(const Result* result) {
+  return result != nullptr ? std::optional(result->seconds()) : std::nullopt;
+}
+
+bool takes_part(const FinalRecord& final, const Config& config) {
+  return std::ranges::find(final.finalists, config, &FinalRecord::Finalist::config) != final.finalists.end();
+}
+
+}  // namespace
+
+Standing::Standing(std::string task, std::string target)
+    : task_(std::move(task)), target_(std::move(target)), name_(task_) {}
+
+const Result* Standing::best() const {
+  if (fastest_later_ && displaces_winner(*fastest_later_)) return &results_[*fastest_later_];
+  return settled_.empty() ? nullptr : &results_[settled_.front()];
+}
+
+const Result* Standing::default_result() const {
+  // Joined logs time the default more than once, and it must not seem to gain over itself.
+  if (const Result* winner = best(); winner != nullptr && winner->is_default) return winner;
+  return default_ ? &results_[*default_] : nullptr;
+}
+
+std::optional<Seconds> Standing::best_seconds() const { return seconds_of(best()); }
+std::optional<Seconds> Standing::default_seconds() const { return seconds_of(default_result()); }
+
+std::vector<const Result*> Standing::ranking() const {
+  std::vector<const Result*> ranking;
+  std::unordered_set<std::string> seen;
+  for (const size_t i : order()) {
+    if (seen.insert(results_[i].config.dump()).second) ranking.push_back(&results_[i]);
+  }
+  return ranking;
+}
+
+FinalRecord Standing::final_record(std::vector<FinalRecord::Finalist> finalists, Seconds timestamp) const {
+  for (FinalRecord::Finalist& finalist : finalists) {
+    if (default_ && finalist.config == results_[*default_].config) finalist.is_default = true;
+  }
+  return {task_, target_, std::move(finalists), timestamp, name_, space_version_};
+}
+
+// False for an outdated record. A newer version's first record outdates all before it.
+bool Standing::admit(int space_version) {
+  if (space_version == 0) return true;
+  if (space_version < space_version_) return false;
+  if (space_version > space_version_ && space_version_ != 0) *this = Standing(task_, target_);
+  space_version_ = space_version;
+  return true;
+}
+
+void Standing::add(const TrialRecord& trial, Place place) {
+  if (!admit(trial.space_version)) return;
+  name_ = trial.name;
+  count_ = trial.count;
+  flops_ = trial.flops;
+  const auto* timing = std::get_if<Timing>(&trial.outcome);
+  if (timing == nullptr) {
+    last_failure_ = place;
+    return;
+  }
+  const Result::Time time{timing->seconds(), place};
+  if (!fastest_later_ || time.seconds < results_[*fastest_later_].seconds()) fastest_later_ = results_.size();
+  if (trial.is_default) default_ = results_.size();
+  results_.push_back({.config = trial.config, .trial = time, .is_default = trial.is_default});
+}
+
+void Standing::add(const FinalRecord& final, Place place) {
+  if (!admit(final.space_version)) return;
+  if (!final.name.empty()) name_ = final.name;
+  const Order before = order();
+  const auto old_leader = std::ranges::find_if(before, [&](size_t i) { return i < inherited_; });
+  const bool met_old_leader = old_leader == before.end() || takes_part(final, results_[*old_leader].config);
+
+  const Order finalists = enter_finalists(final, place);
+  Order decided = finalists;
+  Order rivals;
+  for (const size_t i : before) {
+    if (std::ranges::find(finalists, i) != finalists.end()) continue;
+    (met_old_leader || i >= inherited_ ? decided : rivals).push_back(i);
+  }
+  settled_ = interleave(decided, rivals);
+  inherited_ = results_.size();
+  fastest_later_.reset();
+}
+
+// Gives each finalist's latest result its final time, and returns them, the fastest first.
+Standing::Order Standing::enter_finalists(const FinalRecord& final, Place place) {
+  Order finalists;
+  for (const FinalRecord::Finalist& finalist : final.finalists) {
+    const auto latest =
+        std::ranges::find(results_.rbegin(), results_.rend(), finalist.config, &Result::config);
+    const size_t i = latest != results_.rend() ? results_.rend() - latest - 1 : results_.size();
+    if (std::ranges::find(finalists, i) != finalists.end()) continue;
+    if (i == results_.size()) results_.push_back({.config = finalist.config});
+    Result& result = results_[i];
+    result.final = {finalist.timing.seconds(), place};
+    result.final_names_default = finalist.is_default;
+    result.is_default = result.is_default || finalist.is_default;
+    if (result.is_default) default_ = i;
+    finalists.push_back(i);
+  }
+  std::ranges::stable_sort(finalists, {}, [&](size_t i) { return results_[i].seconds(); });
+  return finalists;
+}
+
+bool Standing::displaces_winner(size_t later) const {
+  if (settled_.empty()) return true;
+  const Result& winner = results_[settled_.front()];
+  const Seconds seconds = results_[later].seconds();
+  return seconds < winner.seconds() && (!winner.trial || seconds < winner.trial->seconds);
+}
+
+Standing::Order Standing::order() const {
+  Order later(results_.size() - settled_.size());
+  std::iota(later.begin(), later.end(), settled_.size());
+  std::ranges::stable_sort(later, {}, [&](size_t i) { return results_[i].seconds(); });
+  if (settled_.empty()) return later;
+
+  const auto behind = std::ranges::partition_point(later, [&](size_t i) { return displaces_winner(i); });
+  const Order rest = interleave({settled_.begin() + 1, settled_.end()}, {behind, later.end()});
+  Order order(later.begin(), behind);
+  order.push_back(settled_.front());
+  order.insert(order.end(), rest.begin(), rest.end());
+  return order;
+}
+
+// Keeps the order within each, and takes the faster head. Not std::merge: a final leaves an order that
+// is not sorted by time.
+Standing::Order Standing::interleave(const Order& first, const Order& second) const {
+  Order both;
+  auto next = second.begin();
+  for (const size_t i : first) {
+    while (next != second.end() && results_[*next].seconds() < results_[i].seconds()) both.push_back(*next++);
+    both.push_back(i);
+  }
+  both.insert(both.end(), next, second.end());
+  return both;
+}
+
+void Standings::add(const Record& record, Place place) {
+  if (const auto* trial = std::get_if<TrialRecord>(&record)) {
+    standing_of(trial->task, trial->target).add(*trial, place);
+  } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
+    if (!final->finalists.empty()) standing_of(final->task, final->target).add(*final, place);
+  } else if (std::holds_alternative<RunRecord>(record)) {
+    for (Standing& standing : standings_) standing.inherited_ = standing.results_.size();
+  }
+}
+
+const Standing* Standings::find(const std::string& task, const std::string& target) const {
+  const auto found = positions_.find({task, target});
+  return found != positions_.end() ? &standings_[found->second] : nullptr;
+}
+
+Standing& Standings::standing_of(const std::string& task, const std::string& target) {
+  const auto [found, is_new] = positions_.try_emplace({task, target}, standings_.size());
+  if (is_new) standings_.emplace_back(task, target);
+  return standings_[found->second];
+}
+
+}  // namespace autotune

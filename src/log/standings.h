@@ -1,0 +1,121 @@
+// Which config is best, for each task and target. Every command asks here, so they all agree.
+//
+// The fastest of many noisy trials is often just the luckiest, hence these rules:
+// - A final outranks the trials before it.
+// - A later trial displaces the final's winner only by beating both its trial time and its final time.
+// - A final that leaves out the leader of the earlier runs and finals never met it, as when two logs
+//   are joined. Those earlier results then compete with the final's by their times.
+// - Only a task's newest space version counts. A record that states none fits any.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "log/record.h"
+
+namespace autotune {
+
+// Where a record is, among the logs that were read together.
+struct Place {
+  size_t log = 0;
+  int64_t line = 0;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+// A config that ran and was right. It has a trial, a final or both.
+struct Result {
+  struct Time {
+    Seconds seconds = 0;
+    Place place;
+  };
+
+  Config config;
+  std::optional<Time> trial;
+  std::optional<Time> final;
+  bool is_default = false;
+  bool final_names_default = false;  // so that the trial's line is not needed to know it
+
+  Seconds seconds() const { return final ? final->seconds : trial->seconds; }
+  Place place() const { return trial ? trial->place : final->place; }
+};
+
+// One task on one target. Pointers to its results last until the next record is added.
+class Standing {
+ public:
+  Standing(std::string task, std::string target);
+
+  const std::string& task() const { return task_; }
+  const std::string& target() const { return target_; }
+  // These three are the latest trial's.
+  const std::string& name() const { return name_; }
+  int64_t count() const { return count_; }
+  double flops() const { return flops_; }
+  // The newest seen; 0 if no record states one.
+  int space_version() const { return space_version_; }
+
+  // Null if there is none. Both take constant time.
+  const Result* best() const;
+  const Result* default_result() const;
+  std::optional<Seconds> best_seconds() const;
+  std::optional<Seconds> default_seconds() const;
+  // The best first, each config once.
+  std::vector<const Result*> ranking() const;
+  // Whether some result has come since the last final.
+  bool has_trials_since_final() const { return settled_.size() < results_.size(); }
+  const std::optional<Place>& last_failure() const { return last_failure_; }
+
+  // The record to log for these timings. It carries the name, the space version and which finalist is
+  // the default, so that it means the same once the trials around it are pruned.
+  FinalRecord final_record(std::vector<FinalRecord::Finalist> finalists, Seconds timestamp) const;
+
+ private:
+  friend class Standings;
+  using Order = std::vector<size_t>;  // positions in results_
+
+  void add(const TrialRecord& trial, Place place);
+  void add(const FinalRecord& final, Place place);
+  bool admit(int space_version);
+  Order enter_finalists(const FinalRecord& final, Place place);
+  bool displaces_winner(size_t later) const;
+  Order order() const;
+  Order interleave(const Order& first, const Order& second) const;
+
+  std::string task_;
+  std::string target_;
+  std::string name_;
+  int64_t count_ = 1;
+  double flops_ = 0;
+  int space_version_ = 0;
+
+  std::vector<Result> results_;          // as they came
+  Order settled_;                        // the results up to the last final, as it left them
+  size_t inherited_ = 0;                 // how many results precede the last run line or final
+  std::optional<size_t> fastest_later_;  // among those after the last final
+  std::optional<size_t> default_;
+  std::optional<Place> last_failure_;
+};
+
+class Standings {
+ public:
+  // Every record, run lines too, in the log's order.
+  void add(const Record& record, Place place = {});
+
+  // Null if no trial or final is of this task key and target. A Standing never moves.
+  const Standing* find(const std::string& task, const std::string& target) const;
+  // In order of first appearance.
+  const std::deque<Standing>& all() const { return standings_; }
+
+ private:
+  Standing& standing_of(const std::string& task, const std::string& target);
+
+  std::deque<Standing> standings_;
+  std::map<std::pair<std::string, std::string>, size_t> positions_;
+};
+
+}  // namespace autotune
