@@ -32,6 +32,9 @@ struct Tensor {
   int64_t elements() const;
   int64_t bytes() const { return elements() * size_of(dtype); }
   std::vector<int64_t> strides() const;
+  Expr offset(const std::vector<Expr>& indices) const;
+  // True where every index is in range.
+  Expr contains(const std::vector<Expr>& indices) const;
   bool is_argument() const { return role == Role::kInput || role == Role::kConstant; }
   bool is_constant() const { return role == Role::kConstant || role == Role::kDerived; }
 };
@@ -45,6 +48,7 @@ struct Axis {
 };
 
 int64_t volume(const std::vector<Axis>& axes);
+std::vector<int64_t> extents_of(const std::vector<Axis>& axes);
 std::vector<Expr> indices_of(const std::vector<Axis>& axes);
 // The position in row-major order of a point of the axes, and the reverse.
 Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes);
@@ -52,6 +56,7 @@ std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axe
 
 // In a tail, the result of the reduction (or of the body, in a stage with no reduce axes).
 Expr reduced();
+Expr apply_tail(const Expr& tail, const Expr& value);
 
 struct Stage {
   TensorId output = 0;
@@ -61,6 +66,9 @@ struct Stage {
   Reduction reduction = Reduction::kSum;
   Expr body;
   Expr tail = reduced();
+
+  // A sum of products of two loads.
+  bool is_contraction() const;
 };
 
 struct Compute {
@@ -71,8 +79,6 @@ struct Compute {
   // The element, or `fill` where an index is out of range or `when` is false.
   Expr at(TensorId tensor, const std::vector<Expr>& indices, double fill = 0,
           const Expr& when = Expr::boolean(true)) const;
-  // True where every index lies within the tensor.
-  Expr in_range(TensorId tensor, const std::vector<Expr>& indices) const;
 };
 
 // The test data of an argument. It is scaled so that results are of order one, where activations

@@ -38,7 +38,7 @@ enum class Op : uint8_t {
   kToFloat,
   kTable,       // numbers[args[0]]
   kLoad,        // of tensor `integer`; args are the guard, the fill and the indices
-  kShuffle,     // lanes `integers` of args[0] followed by args[1]; -1 for any value
+  kShuffle,     // picks the lanes `integers`: i from args[0], kSecondVector + i from args[1]
   kHorizontal,  // `integer` is the Reduction
 };
 
@@ -46,6 +46,8 @@ enum class Function : uint8_t { kAbs, kSqrt, kExp, kLog, kTanh, kErf };
 enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
 
 using TensorId = int;
+
+inline constexpr int64_t kSecondVector = 1024;
 
 // Both ends included.
 struct Range {
@@ -99,7 +101,7 @@ struct Node {
 
 // A variable is known by its name alone; the range is what may be assumed of it at this use.
 Expr variable(std::string name, Range range);
-Expr float_variable(std::string name);
+Expr float_variable(std::string name, int lanes = 1);
 Expr lane(int lanes);
 
 // On two indices or two floats; an index beside a float is converted. Of two multiplied indices one

@@ -55,6 +55,8 @@ struct Statement : std::variant<Loop, Branch, Let, Assign, Store, Prefetch> {
   using variant::variant;
 };
 
+void append(Block& block, Block more);
+
 // The variable that holds the work item's number in a kernel's body.
 inline constexpr const char* kWorkItem = "$item";
 

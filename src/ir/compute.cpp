@@ -1,0 +1,100 @@
+#include "ir/compute.h"
+
+#include <cmath>
+
+#include "ir/traverse.h"
+#include "support/error.h"
+
+namespace autotune {
+
+int64_t Tensor::elements() const {
+  int64_t elements = 1;
+  for (const int64_t extent : shape) elements *= extent;
+  return elements;
+}
+
+std::vector<int64_t> Tensor::strides() const {
+  std::vector<int64_t> strides(shape.size(), 1);
+  for (size_t d = shape.size(); d-- > 1;) strides[d - 1] = strides[d] * shape[d];
+  return strides;
+}
+
+Expr Tensor::offset(const std::vector<Expr>& indices) const {
+  expect(indices.size() == shape.size(), "a tensor takes one index for each dimension");
+  Expr offset = 0;
+  for (size_t d = 0; d < shape.size(); ++d) offset = offset * shape[d] + indices[d];
+  return offset;
+}
+
+Expr Tensor::contains(const std::vector<Expr>& indices) const {
+  expect(indices.size() == shape.size(), "a tensor takes one index for each dimension");
+  std::vector<Expr> conditions;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    conditions.push_back(at_least(indices[d], 0));
+    conditions.push_back(less(indices[d], shape[d]));
+  }
+  return all_of(conditions);
+}
+
+int64_t volume(const std::vector<Axis>& axes) {
+  int64_t points = 1;
+  for (const Axis& axis : axes) points *= axis.extent;
+  return points;
+}
+
+std::vector<int64_t> extents_of(const std::vector<Axis>& axes) {
+  std::vector<int64_t> extents;
+  for (const Axis& axis : axes) extents.push_back(axis.extent);
+  return extents;
+}
+
+std::vector<Expr> indices_of(const std::vector<Axis>& axes) {
+  std::vector<Expr> indices;
+  for (const Axis& axis : axes) indices.push_back(axis.index());
+  return indices;
+}
+
+Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes) {
+  return Tensor{.shape = extents_of(axes)}.offset(indices);
+}
+
+std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axes) {
+  std::vector<Expr> indices(axes.size());
+  Expr rest = position;
+  for (size_t d = axes.size(); d-- > 0;) {
+    indices[d] = d == 0 ? rest : rest % axes[d].extent;
+    rest = rest / axes[d].extent;
+  }
+  return indices;
+}
+
+Expr reduced() { return float_variable("$reduced"); }
+
+Expr apply_tail(const Expr& tail, const Expr& value) { return substitute(tail, {{reduced()->name, value}}); }
+
+bool Stage::is_contraction() const {
+  return !reduce.empty() && reduction == Reduction::kSum && body->op == Op::kMul &&
+         body->args[0]->op == Op::kLoad && body->args[1]->op == Op::kLoad;
+}
+
+TensorId Compute::add(Tensor tensor) {
+  tensors.push_back(std::move(tensor));
+  return static_cast<TensorId>(tensors.size() - 1);
+}
+
+Expr Compute::at(TensorId tensor, const std::vector<Expr>& indices, double fill, const Expr& when) const {
+  return load(tensor, indices, all_of({tensors[tensor].contains(indices), when}), fill);
+}
+
+SeededData test_data(const Compute& compute, TensorId argument) {
+  float bound = 1;
+  for (const Stage& stage : compute.stages) {
+    // A product of two values from [-1, 1) has variance 1/9.
+    if (stage.is_contraction() && stage.body->args[1]->tensor() == argument) {
+      bound = 3 / std::sqrt(static_cast<float>(volume(stage.reduce)));
+    }
+  }
+  return {.seed = static_cast<uint64_t>(argument) + 1, .low = -bound, .high = bound};
+}
+
+}  // namespace autotune

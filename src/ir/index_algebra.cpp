@@ -1,0 +1,152 @@
+// The constructors of index expressions and conditions, with their simplification rules.
+#include <algorithm>
+#include <utility>
+
+#include "ir/node.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+struct Sum {
+  std::vector<std::pair<Expr, int64_t>> terms;
+  int64_t constant = 0;
+
+  void add(const Expr& index, int64_t factor) {
+    if (index->op == Op::kConstant) {
+      constant += factor * index->integer;
+    } else if (index->op == Op::kAffine) {
+      constant += factor * index->integer;
+      for (size_t i = 0; i < index->args.size(); ++i) add(index->args[i], factor * index->integers[i]);
+    } else if (const auto same = std::ranges::find(terms, index, &std::pair<Expr, int64_t>::first);
+               same != terms.end()) {
+      same->second += factor;
+    } else {
+      terms.emplace_back(index, factor);
+    }
+  }
+
+  // c * (x / c) + x % c is x, so an index taken apart and put together again costs nothing.
+  bool rejoin_quotient() {
+    for (auto& [remainder, factor] : terms) {
+      if (remainder->op != Op::kFloorMod || factor == 0) continue;
+      const Expr whole = remainder->args[0];
+      const Expr quotient = floor_quotient(whole, remainder->integer);
+      for (auto& [term, term_factor] : terms) {
+        if (term != quotient || term_factor != factor * remainder->integer) continue;
+        term_factor = 0;
+        add(whole, std::exchange(factor, 0));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  Expr finish() {
+    while (rejoin_quotient()) {
+    }
+    std::erase_if(terms, [](const auto& term) { return term.second == 0; });
+    if (terms.empty()) return constant;
+    if (terms.size() == 1 && terms[0].second == 1 && constant == 0) return terms[0].first;
+    std::ranges::sort(terms, {}, [](const auto& term) { return term.first->hash; });
+    Node node{.op = Op::kAffine, .integer = constant, .range = {constant, constant}};
+    node.args.reserve(terms.size());
+    node.integers.reserve(terms.size());
+    for (auto& [term, factor] : terms) {
+      node.range.least += factor * (factor > 0 ? term->range.least : term->range.most);
+      node.range.most += factor * (factor > 0 ? term->range.most : term->range.least);
+      node.args.push_back(std::move(term));
+      node.integers.push_back(factor);
+    }
+    return seal(std::move(node));
+  }
+};
+
+// index = divisor * multiple + rest.
+struct Division {
+  Expr multiple;
+  Expr rest;
+  Range quotient;  // of rest
+};
+
+Division divide(const Expr& index, int64_t divisor) {
+  expect(divisor > 0, "an index is divided only by a positive constant");
+  Sum whole;
+  whole.add(index, 1);
+  Sum multiple{.constant = floor_div(whole.constant, divisor)};
+  Sum rest{.constant = floor_mod(whole.constant, divisor)};
+  for (const auto& [term, factor] : whole.terms) {
+    if (factor % divisor == 0) {
+      multiple.add(term, factor / divisor);
+    } else {
+      rest.add(term, factor);
+    }
+  }
+  const Expr left = rest.finish();
+  return {
+      multiple.finish(), left, {floor_div(left->range.least, divisor), floor_div(left->range.most, divisor)}};
+}
+
+}  // namespace
+
+Expr affine_sum(const std::vector<Expr>& terms, const std::vector<int64_t>& factors, int64_t constant) {
+  Sum sum{.constant = constant};
+  for (size_t i = 0; i < terms.size(); ++i) sum.add(terms[i], factors[i]);
+  return sum.finish();
+}
+
+Expr floor_quotient(const Expr& index, int64_t divisor) {
+  const auto [multiple, rest, quotient] = divide(index, divisor);
+  if (quotient.least == quotient.most) return multiple + quotient.least;
+  if (rest->op == Op::kFloorDiv) return multiple + floor_quotient(rest->args[0], rest->integer * divisor);
+  return multiple + seal({.op = Op::kFloorDiv, .integer = divisor, .args = {rest}, .range = quotient});
+}
+
+Expr operator%(const Expr& a, int64_t divisor) {
+  const auto [multiple, rest, quotient] = divide(a, divisor);
+  if (quotient.least == quotient.most) return rest - quotient.least * divisor;
+  return seal({.op = Op::kFloorMod, .integer = divisor, .args = {rest}, .range = {0, divisor - 1}});
+}
+
+Expr index_extreme(Op min_or_max, const Expr& a, const Expr& b) {
+  const bool smaller = min_or_max == Op::kMin;
+  const Range difference = (a - b)->range;
+  if (difference.most <= 0) return smaller ? a : b;
+  if (difference.least >= 0) return smaller ? b : a;
+  const auto pick = [&](int64_t x, int64_t y) { return smaller ? std::min(x, y) : std::max(x, y); };
+  return seal({.op = min_or_max,
+               .args = {a, b},
+               .range = {pick(a->range.least, b->range.least), pick(a->range.most, b->range.most)}});
+}
+
+Expr non_negative(const Expr& index) {
+  if (index->range.least >= 0) return Expr::boolean(true);
+  if (index->range.most < 0) return Expr::boolean(false);
+  return seal({.op = Op::kNonNegative, .type = Type::kBool, .args = {index}});
+}
+
+Expr at_least(const Expr& index, const Expr& bound) { return non_negative(index - bound); }
+
+Expr equal(const Expr& index, const Expr& other) {
+  return all_of({at_least(index, other), at_least(other, index)});
+}
+
+Expr all_of(const std::vector<Expr>& conditions) {
+  std::vector<Expr> parts;
+  const auto add = [&](const Expr& part) {
+    if (std::ranges::find(parts, part) == parts.end()) parts.push_back(part);
+  };
+  for (const Expr& condition : conditions) {
+    if (is_false(condition)) return condition;
+    if (condition->op == Op::kAll) {
+      std::ranges::for_each(condition->args, add);
+    } else if (!is_true(condition)) {
+      add(condition);
+    }
+  }
+  if (parts.empty()) return Expr::boolean(true);
+  return parts.size() == 1 ? parts[0] : seal({.op = Op::kAll, .type = Type::kBool, .args = std::move(parts)});
+}
+
+}  // namespace autotune

@@ -1,0 +1,155 @@
+#include "ir/printer.h"
+
+#include <fmt/core.h>
+
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr const char* kFunctions[] = {"abs", "sqrt", "exp", "log", "tanh", "erf"};
+constexpr const char* kReductions[] = {"sum", "max", "min", "product"};
+constexpr const char* kRoles[] = {"input", "constant", "output", "temporary", "derived", "scratch"};
+
+class Printer {
+ public:
+  explicit Printer(const std::vector<Tensor>& tensors) : tensors_(tensors) {}
+
+  std::string text(const Expr& expr) const {
+    const std::vector<Expr>& args = expr->args;
+    const auto infix = [&](const char* sign) { return "(" + list(args, sign) + ")"; };
+    const auto applied = [&](const std::string& name) { return name + "(" + list(args, ", ") + ")"; };
+    switch (expr->op) {
+      case Op::kConstant:
+        if (expr->type == Type::kBool) return is_true(expr) ? "true" : "false";
+        return expr->type == Type::kFloat ? fmt::format("{:#.6g}", expr->number)
+                                          : std::to_string(expr->integer);
+      case Op::kVariable: return expr->name;
+      case Op::kLane: return fmt::format("lane{}", expr->lanes);
+      case Op::kAffine: return affine(*expr);
+      case Op::kFloorDiv: return fmt::format("({} / {})", text(args[0]), expr->integer);
+      case Op::kFloorMod: return fmt::format("({} % {})", text(args[0]), expr->integer);
+      case Op::kMin: return applied("min");
+      case Op::kMax: return applied("max");
+      case Op::kNonNegative: return text(args[0]) + " >= 0";
+      case Op::kLess: return infix(" < ");
+      case Op::kAll: return infix(" and ");
+      case Op::kSelect: return applied("select");
+      case Op::kAdd: return infix(" + ");
+      case Op::kSub: return infix(" - ");
+      case Op::kMul: return infix(" * ");
+      case Op::kDiv: return infix(" / ");
+      case Op::kFunction: return applied(kFunctions[expr->integer]);
+      case Op::kToFloat: return applied("float");
+      case Op::kTable: return applied("table");
+      case Op::kShuffle: return applied("shuffle");
+      case Op::kHorizontal: return applied(std::string("lane_") + kReductions[expr->integer]);
+      case Op::kLoad: break;
+    }
+    const std::string element = at(expr->tensor(), expr->indices());
+    if (is_true(expr->guard())) return element;
+    return fmt::format("({} if {} else {})", element, text(expr->guard()), text(expr->fill()));
+  }
+
+  std::string declarations() const {
+    std::string out;
+    for (TensorId id = 0; id < std::ssize(tensors_); ++id) {
+      const Tensor& tensor = tensors_[id];
+      out += fmt::format("{} {} {}\n", kRoles[static_cast<int>(tensor.role)], name_of(tensor.dtype),
+                         at(id, {tensor.shape.begin(), tensor.shape.end()}));
+    }
+    return out;
+  }
+
+  std::string text(const Stage& stage) const {
+    const auto axes = [](const std::vector<Axis>& all) {
+      std::vector<std::string> parts;
+      for (const Axis& axis : all) parts.push_back(fmt::format("{}<{}", axis.name, axis.extent));
+      return joined(parts, ", ");
+    };
+    const std::string reduction =
+        stage.reduce.empty() ? ""
+                             : fmt::format("{} over {} of ", kReductions[static_cast<int>(stage.reduction)],
+                                           axes(stage.reduce));
+    return fmt::format("for {}:\n  {} = {}{}\n  {} = {}\n", axes(stage.spatial), reduced()->name, reduction,
+                       text(stage.body), at(stage.output, stage.indices), text(stage.tail));
+  }
+
+  std::string text(const Block& block, const std::string& indent) const {
+    std::string out;
+    for (const Statement& statement : block) {
+      out += indent + std::visit([&](const auto& kind) { return lines(kind, indent); }, statement);
+    }
+    return out;
+  }
+
+ private:
+  std::string lines(const Loop& s, const std::string& indent) const {
+    return fmt::format("for {} in {} .. {}:\n{}", s.variable, text(s.begin), text(s.end),
+                       text(s.body, indent + "  "));
+  }
+  std::string lines(const Branch& s, const std::string& indent) const {
+    return fmt::format("if {}:\n{}{}else:\n{}", text(s.condition), text(s.if_true, indent + "  "), indent,
+                       text(s.if_false, indent + "  "));
+  }
+  std::string lines(const Let& s, const std::string&) const {
+    return fmt::format("let {} = {}\n", s.variable, text(s.value));
+  }
+  std::string lines(const Assign& s, const std::string&) const {
+    return fmt::format("{} = {}\n", text(s.accumulator), text(s.value));
+  }
+  std::string lines(const Store& s, const std::string&) const {
+    return fmt::format("{} = {}{}\n", at(s.buffer, {s.offset}), text(s.value),
+                       is_true(s.guard) ? "" : " if " + text(s.guard));
+  }
+  std::string lines(const Prefetch& s, const std::string&) const {
+    return fmt::format("prefetch {}\n", at(s.buffer, {s.offset}));
+  }
+
+  std::string list(const std::vector<Expr>& exprs, std::string_view separator) const {
+    std::vector<std::string> parts;
+    for (const Expr& expr : exprs) parts.push_back(text(expr));
+    return joined(parts, separator);
+  }
+
+  std::string at(TensorId id, const std::vector<Expr>& indices) const {
+    const std::string name = id < std::ssize(tensors_) ? tensors_[id].name : fmt::format("tensor{}", id);
+    return name + "[" + list(indices, ", ") + "]";
+  }
+
+  std::string affine(const Node& sum) const {
+    std::vector<std::string> terms;
+    for (size_t i = 0; i < sum.args.size(); ++i) {
+      terms.push_back((sum.integers[i] == 1 ? "" : fmt::format("{}*", sum.integers[i])) + text(sum.args[i]));
+    }
+    if (sum.integer != 0) terms.push_back(std::to_string(sum.integer));
+    return "(" + joined(terms, " + ") + ")";
+  }
+
+  const std::vector<Tensor>& tensors_;
+};
+
+}  // namespace
+
+std::string to_string(const Expr& expr, const std::vector<Tensor>& tensors) {
+  return Printer(tensors).text(expr);
+}
+
+std::string to_string(const Compute& compute) {
+  const Printer printer(compute.tensors);
+  std::string out = printer.declarations();
+  for (const Stage& stage : compute.stages) out += printer.text(stage);
+  return out;
+}
+
+std::string to_string(const Program& program) {
+  const Printer printer(program.buffers);
+  std::string out = printer.declarations();
+  for (const Kernel& kernel : program.kernels) {
+    out += fmt::format("{}kernel {}, for {} in 0 .. {}:\n{}", kernel.setup ? "setup " : "", kernel.name,
+                       kWorkItem, kernel.work_items, printer.text(kernel.body, "  "));
+  }
+  return out;
+}
+
+}  // namespace autotune

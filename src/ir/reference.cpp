@@ -1,0 +1,252 @@
+#include "ir/reference.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <future>
+
+#include "ir/point_evaluator.h"
+#include "ir/traverse.h"
+#include "support/arithmetic.h"
+#include "support/interrupt.h"
+
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+#define AUTOTUNE_WIDEST_VECTORS __attribute__((target_clones("avx512f", "fma", "default")))
+#else
+#define AUTOTUNE_WIDEST_VECTORS
+#endif
+
+namespace autotune {
+namespace {
+
+constexpr int kBatch = PointEvaluator::kBatch;
+constexpr int kDepth = 8;  // reduction steps gathered before they are multiplied out
+
+// `make_worker` gives each thread a function to call on the items that it takes.
+void in_parallel(int64_t items, int threads, const auto& make_worker) {
+  std::atomic<int64_t> next = 0;
+  const auto work = [&] {
+    auto worker = make_worker();
+    for (int64_t item = next++; item < items; item = next++) {
+      throw_if_interrupted();
+      worker(item);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (int64_t i = 1; i < std::min<int64_t>(threads, items); ++i)
+    helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+void accumulate(Reduction reduction, double* totals, const double* terms, int count) {
+  const auto each = [&](auto combined) {
+    for (int i = 0; i < count; ++i) totals[i] = combined(totals[i], terms[i]);
+  };
+  switch (reduction) {
+    case Reduction::kSum: return each(std::plus());
+    case Reduction::kProduct: return each(std::multiplies());
+    case Reduction::kMax: return each([](double a, double b) { return std::max(a, b); });
+    case Reduction::kMin: return each([](double a, double b) { return std::min(a, b); });
+  }
+}
+
+// totals[i][j] += the sum over d of left[d][i] * right[d][j].
+AUTOTUNE_WIDEST_VECTORS void add_outer_products(double* __restrict totals, const double* left, int rows,
+                                                const double* right, int columns) {
+  for (int i = 0; i < rows; ++i) {
+    double factors[kDepth];
+    for (int d = 0; d < kDepth; ++d) factors[d] = left[d * kBatch + i];
+    if (std::ranges::all_of(factors, [](double factor) { return factor == 0; })) continue;
+    for (int j = 0; j < columns; ++j) {
+      double total = totals[i * columns + j];
+      for (int d = 0; d < kDepth; ++d) total += factors[d] * right[d * kBatch + j];
+      totals[i * columns + j] = total;
+    }
+  }
+}
+
+class StageEvaluator {
+ public:
+  StageEvaluator(const Compute& compute, const Stage& stage, TensorValues& values, int threads)
+      : compute_(compute), stage_(stage), values_(values), threads_(threads), reduce_(stage.reduce) {
+    // With the longest axis innermost, most steps move nothing but an offset.
+    std::ranges::stable_sort(reduce_, {}, &Axis::extent);
+  }
+
+  void run() {
+    reduced_.resize(volume(stage_.spatial));
+    if (!stage_.is_contraction() || !contract()) reduce_each_point();
+    store();
+  }
+
+ private:
+  // One operand of a contraction, and the spatial axes that it alone depends on.
+  struct Side {
+    Expr load;
+    std::vector<Axis> axes;
+  };
+
+  void reduce_each_point() {
+    in_parallel(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
+      PointEvaluator points(compute_, values_, stage_.spatial, reduce_);
+      const auto body = points.add(stage_.body);
+      return [&, body, points = std::move(points)](int64_t batch) mutable {
+        const int count = points.start_batch(batch * kBatch);
+        std::vector<double> totals(count, identity_of(stage_.reduction));
+        for (int64_t step = 0, steps = volume(reduce_); step < steps; ++step) {
+          if (step % 4096 == 0) throw_if_interrupted();
+          points.step_to(step);
+          accumulate(stage_.reduction, totals.data(), points[body], count);
+        }
+        std::ranges::copy(totals, reduced_.begin() + batch * kBatch);
+      };
+    });
+  }
+
+  // Interprets each operand once per block instead of once per product, which makes a large
+  // convolution a matter of seconds. False where there is too little reuse for that to pay.
+  bool contract() {
+    Side left{stage_.body->args[0]};
+    Side right{stage_.body->args[1]};
+    std::vector<Axis> shared;
+    for (const Axis& axis : stage_.spatial) {
+      const bool in_left = depends_on(left.load, axis.name);
+      const bool in_right = depends_on(right.load, axis.name);
+      (in_left && in_right ? shared : in_left ? left.axes : right.axes).push_back(axis);
+    }
+    if (volume(left.axes) * volume(right.axes) < kBatch) return false;
+    if (volume(right.axes) < std::min<int64_t>(volume(left.axes), 16)) std::swap(left, right);
+
+    const int64_t row_blocks = ceil_div(volume(left.axes), kBatch);
+    const int64_t column_blocks = ceil_div(volume(right.axes), kBatch);
+    std::vector<Axis> stepped = shared;
+    stepped.insert(stepped.end(), reduce_.begin(), reduce_.end());
+    in_parallel(volume(shared) * row_blocks * column_blocks, threads_, [&] {
+      return [&, rows = operand(left, stepped, shared),
+              columns = operand(right, stepped, {})](int64_t item) mutable {
+        rows.count = rows.points.start_batch(item / column_blocks % row_blocks * kBatch);
+        columns.count = columns.points.start_batch(item % column_blocks * kBatch);
+        contract_block(rows, columns, item / column_blocks / row_blocks * volume(reduce_));
+      };
+    });
+    return true;
+  }
+
+  struct Operand {
+    PointEvaluator points;
+    PointEvaluator::Slot value = 0;
+    PointEvaluator::Slot position = 0;  // its share of a point's place in reduced_
+    int count = 0;
+    std::vector<double> gathered = std::vector<double>(kDepth * kBatch);
+
+    void gather(int64_t first_step, int64_t end_step) {
+      for (int d = 0; d < kDepth; ++d) {
+        if (first_step + d < end_step) {
+          points.step_to(first_step + d);
+          std::copy_n(points[value], count, &gathered[d * kBatch]);
+        } else {
+          std::fill_n(&gathered[d * kBatch], count, 0.0);
+        }
+      }
+    }
+  };
+
+  Operand operand(const Side& side, const std::vector<Axis>& stepped, std::vector<Axis> placed) const {
+    placed.insert(placed.end(), side.axes.begin(), side.axes.end());
+    std::vector<Expr> indices;
+    for (const Axis& axis : stage_.spatial) {
+      indices.push_back(std::ranges::count(placed, axis.name, &Axis::name) > 0 ? axis.index() : 0);
+    }
+    Operand operand{PointEvaluator(compute_, values_, side.axes, stepped)};
+    operand.value = operand.points.add(side.load);
+    operand.position = operand.points.add(linearize(indices, stage_.spatial));
+    return operand;
+  }
+
+  void contract_block(Operand& rows, Operand& columns, int64_t first_step) {
+    std::vector<double> totals(rows.count * columns.count);
+    const int64_t end_step = first_step + volume(reduce_);
+    for (int64_t step = first_step; step < end_step; step += kDepth) {
+      throw_if_interrupted();
+      rows.gather(step, end_step);
+      columns.gather(step, end_step);
+      add_outer_products(totals.data(), rows.gathered.data(), rows.count, columns.gathered.data(),
+                         columns.count);
+    }
+    const double* row_positions = rows.points[rows.position];
+    const double* column_positions = columns.points[columns.position];
+    for (int i = 0; i < rows.count; ++i) {
+      for (int j = 0; j < columns.count; ++j) {
+        reduced_[static_cast<int64_t>(row_positions[i] + column_positions[j])] =
+            static_cast<float>(totals[i * columns.count + j]);
+      }
+    }
+  }
+
+  void store() {
+    const Tensor& tensor = compute_.tensors[stage_.output];
+    std::vector<float>& output = values_[stage_.output];
+    output.assign(tensor.elements(), std::nanf(""));
+    in_parallel(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
+      PointEvaluator points(compute_, values_, stage_.spatial, {});
+      const auto value = points.add(stage_.tail);
+      const auto offset = points.add(tensor.offset(stage_.indices));
+      const auto inside = points.add(tensor.contains(stage_.indices));
+      return [&, value, offset, inside, points = std::move(points)](int64_t batch) mutable {
+        const int count = points.start_batch(batch * kBatch);
+        points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
+        points.step_to(0);
+        for (int i = 0; i < count; ++i) {
+          if (points[inside][i] != 0)
+            output[static_cast<int64_t>(points[offset][i])] = static_cast<float>(points[value][i]);
+        }
+      };
+    });
+  }
+
+  const Compute& compute_;
+  const Stage& stage_;
+  TensorValues& values_;
+  int threads_;
+  std::vector<Axis> reduce_;
+  std::vector<float> reduced_;  // at each spatial point, in row-major order
+};
+
+}  // namespace
+
+TensorValues test_arguments(const Compute& compute) {
+  TensorValues values(compute.tensors.size());
+  for (TensorId id = 0; id < std::ssize(values); ++id) {
+    if (!compute.tensors[id].is_argument()) continue;
+    values[id].resize(compute.tensors[id].elements());
+    fill_seeded(values[id], test_data(compute, id));
+  }
+  return values;
+}
+
+TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads) {
+  TensorValues values = std::move(arguments);
+  values.resize(compute.tensors.size());
+  for (const Stage& stage : compute.stages) StageEvaluator(compute, stage, values, threads).run();
+  for (size_t id = 0; id < values.size(); ++id) {
+    if (compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
+  }
+  return values;
+}
+
+Tolerance tolerance_for(const Compute& compute, TensorId /*output*/, const std::vector<float>& expected) {
+  int64_t longest_sum = 1;
+  for (const Stage& stage : compute.stages) longest_sum = std::max(longest_sum, volume(stage.reduce));
+  // The first term leaves room for Winograd's transforms; rounding in a sum grows like a random walk.
+  const double relative = 1e-4 + 4e-7 * std::sqrt(static_cast<double>(longest_sum));
+
+  double squares = 0;
+  for (const double value : expected) squares += std::isfinite(value) ? value * value : 0;
+  double scale = std::sqrt(squares / static_cast<double>(expected.size()));
+  // A few sums may all come out near zero, and then say nothing of the size of their terms.
+  if (expected.size() < 64 && longest_sum > 1) scale = std::max(scale, 1.0);
+  return {.absolute = static_cast<float>(relative * scale), .relative = static_cast<float>(relative)};
+}
+
+}  // namespace autotune

@@ -1,0 +1,34 @@
+// Looking inside expressions, and making changed copies. Each visits a shared part only once.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace autotune {
+
+using Bindings = std::vector<std::pair<std::string, Expr>>;
+
+// Replaces all the named variables at once. Of two bindings of one name, the later counts.
+Expr substitute(const Expr& expr, const Bindings& bindings);
+
+// Puts `change(part)` in place of each part of that kind, innermost first.
+Expr rewrite(const Expr& expr, Op op, const std::function<Expr(const Expr&)>& change);
+
+// The distinct parts of that kind, innermost and leftmost first.
+std::vector<Expr> parts_of(const Expr& expr, Op op);
+
+bool depends_on(const Expr& expr, std::string_view variable);
+
+// How much an index grows when the variable grows by one; nothing if that is not constant.
+std::optional<int64_t> slope(const Expr& index, std::string_view variable);
+std::optional<int64_t> slope_across_lanes(const Expr& index);
+
+// The conditions that must all hold; none for `true`.
+std::vector<Expr> conjuncts(const Expr& condition);
+
+}  // namespace autotune
