@@ -1,0 +1,192 @@
+#include "frontend/workload_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "support/files.h"
+#include "support/text.h"
+#include "support/units.h"
+#include "task/fields.h"
+
+namespace autotune {
+namespace {
+
+constexpr int kWorkloadVersion = 1;
+constexpr const char* kShapeHint =
+    R"(a workload looks like {"version": 1, "tasks": [{"op": "matmul", "m": 64, "n": 64, "k": 64}]})";
+
+// Gathers tasks so that their keys and their names are distinct.
+class TaskList {
+ public:
+  // `position` is "task 3" or "line 3".
+  void add(const Json& spelling, const std::string& position) {
+    const Json* name = spelling.find("name");
+    const bool named = name != nullptr && name->is_string();
+    within(named ? fmt::format("{} (\"{}\")", position, printable(name->as_string())) : position,
+           [&] { merge(make_task(spelling), named); });
+  }
+
+  std::vector<Task> finish() && {
+    std::map<std::string, int> last_suffix;
+    for (Task& task : tasks_) {
+      if (named_keys_.contains(task.key)) continue;
+      const std::string stem = task.name;
+      while (!key_of_name_.emplace(task.name, task.key).second) {
+        task.name = fmt::format("{}_{}", stem, ++last_suffix[stem] + 1);
+      }
+    }
+    return std::move(tasks_);
+  }
+
+ private:
+  void merge(Task task, bool named) {
+    if (named && key_of_name_.emplace(task.name, task.key).first->second != task.key) {
+      refuse_field("name", "an earlier, different task has it too", "rename one of them");
+    }
+    const bool gives_name = named && named_keys_.insert(task.key).second;
+    const auto [entry, is_new] = index_of_key_.emplace(task.key, tasks_.size());
+    if (is_new) {
+      tasks_.push_back(std::move(task));
+      return;
+    }
+    Task& twin = tasks_[entry->second];
+    if (gives_name) twin.name = task.name;
+    twin.count += task.count;
+    if (twin.count > kMaxFieldValue) {
+      refuse_field("count", fmt::format("with those of equal tasks it is {}; the most is {}", twin.count,
+                                        kMaxFieldValue));
+    }
+  }
+
+  std::vector<Task> tasks_;
+  std::map<std::string, size_t> index_of_key_;
+  std::map<std::string, std::string> key_of_name_;
+  std::set<std::string> named_keys_;  // of the tasks whose name was given, not made up
+};
+
+void refuse_log(const Json& json) {
+  if (json.find("v") != nullptr && json.find("type") != nullptr) {
+    throw InputError("this is a tuning log, not a workload", "\"autotune resume\" goes on from a log");
+  }
+}
+
+Workload from_object(const Json& json) {
+  if (!json.is_object())
+    throw InputError(fmt::format("expected an object, found {}", json.kind()), kShapeHint);
+  refuse_log(json);
+  Fields fields(json);
+  // First, because a newer file may well have keys that are unknown here.
+  if (const int64_t version = fields.integer("version", 1, kWorkloadVersion); version > kWorkloadVersion) {
+    refuse_field(
+        "version",
+        fmt::format("{} is newer than this program, which reads version {}", version, kWorkloadVersion),
+        "upgrade autotune");
+  }
+  fields.allow_only({"version", "name", "description", "tasks", "$schema"});
+  const Json* spellings = fields.find("tasks");
+  if (spellings == nullptr || !spellings->is_array() || spellings->as_array().empty()) {
+    refuse_field("tasks", "expected a list of at least one task", kShapeHint);
+  }
+  TaskList tasks;
+  size_t number = 0;
+  for (const Json& spelling : spellings->as_array()) tasks.add(spelling, fmt::format("task {}", ++number));
+  return {fields.text("name", ""), fields.text("description", ""), std::move(tasks).finish()};
+}
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+std::optional<Json> try_parse(std::string_view text) {
+  try {
+    return Json::parse(text);
+  } catch (const InputError&) {
+    return std::nullopt;
+  }
+}
+
+Workload from_lines(std::string_view text) {
+  TaskList tasks;
+  for (size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = take_line(text);
+    if (trimmed(line).empty()) continue;
+    std::optional<Json> spelling = try_parse(line);
+    // Parsed again at its true height, so that the error gives the line of the file.
+    if (!spelling) spelling = Json::parse(std::string(number - 1, '\n').append(line));
+    refuse_log(*spelling);
+    tasks.add(*spelling, fmt::format("line {}", number));
+  }
+  return {.tasks = std::move(tasks).finish()};
+}
+
+Workload from_text(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    throw InputError("the text is UTF-16", "save it as UTF-8");
+  std::string_view rest = trimmed(text);
+  if (rest.empty()) throw InputError("it is empty", kShapeHint);
+
+  const std::optional<Json> first = try_parse(take_line(rest));
+  if (first && first->is_object() && first->find("tasks") == nullptr && !rest.empty())
+    return from_lines(text);
+  const Json whole = Json::parse(text);
+  if (whole.find("op") == nullptr || whole.find("tasks") != nullptr) return from_object(whole);
+  TaskList only;
+  only.add(whole, "task 1");
+  return {.tasks = std::move(only).finish()};
+}
+
+// The host holds every tensor to make the reference. So does the device, which also has the expected
+// output and a packed copy of each constant.
+double bytes_to_check(const Task& task) {
+  double bytes = 0;
+  for (const Tensor& tensor : task.compute.tensors) {
+    const int copies = tensor.role == Role::kOutput || tensor.role == Role::kConstant ? 3 : 2;
+    bytes += copies * static_cast<double>(tensor.bytes());
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Workload read_workload(const std::string& path) {
+  const std::string text = read_file(path);
+  Workload workload = within(display_name(path), [&] { return from_text(text); });
+  if (workload.name.empty())
+    workload.name = path == "-" ? "workload" : std::filesystem::path(path).stem().string();
+  return workload;
+}
+
+Workload workload_from_json(const Json& json, const std::string& origin) {
+  return within(origin, [&] { return from_object(json); });
+}
+
+Json to_json(const Workload& workload) {
+  Json tasks = Json::array();
+  for (const Task& task : workload.tasks) tasks.push_back(to_json(task));
+  return Json::object({{"version", kWorkloadVersion},
+                       {"name", workload.name},
+                       {"description", workload.description},
+                       {"tasks", tasks}});
+}
+
+void refuse_oversized(const Workload& workload, const std::string& origin, int64_t memory_bytes) {
+  const auto available = static_cast<double>(memory_bytes);
+  for (const Task& task : workload.tasks) {
+    const double needed = bytes_to_check(task);
+    if (needed <= available) continue;
+    throw InputError(fmt::format("{}: task \"{}\": {}: checking {} takes {} of memory, and there is only {}",
+                                 origin, task.name, largest_field(task.definition), task.summary,
+                                 format_bytes(needed), format_bytes(available)),
+                     "make the task smaller, or leave it out");
+  }
+}
+
+}  // namespace autotune

@@ -1,0 +1,92 @@
+#include "ops/conv.h"
+
+namespace autotune {
+namespace {
+
+// Where an output position meets the input, for one tap of the kernel.
+struct Source {
+  std::vector<Expr> position;
+  std::vector<Expr> conditions;
+};
+
+Source source_of(const ConvSpec& conv, const std::vector<Axis>& outputs, const std::vector<Axis>& taps) {
+  Source source;
+  for (size_t i = 0; i < conv.window.size(); ++i) {
+    const Slide& slide = conv.window[i];
+    const Expr shift = taps[i].index() * slide.dilation - slide.pad_begin;
+    if (conv.transposed) {
+      const Expr stretched = outputs[i].index() - shift;
+      source.position.push_back(stretched / slide.stride);
+      source.conditions.push_back(equal(stretched % slide.stride, 0));
+    } else {
+      source.position.push_back(outputs[i].index() * slide.stride + shift);
+    }
+  }
+  return source;
+}
+
+}  // namespace
+
+std::vector<int64_t> ConvSpec::output_size() const {
+  std::vector<int64_t> size;
+  for (const Slide& slide : window) {
+    size.push_back(transposed ? slide.transposed_output_size() : slide.output_size());
+  }
+  return size;
+}
+
+std::vector<int64_t> ConvSpec::input_shape() const {
+  return in_layout(layout, batch, {in_channels}, along(window, &Slide::size));
+}
+
+std::vector<int64_t> ConvSpec::weight_shape() const {
+  const std::vector<int64_t> kernel = along(window, &Slide::kernel);
+  return transposed ? in_layout(Layout::kChannelsFirst, in_channels, {out_channels / groups}, kernel)
+                    : in_layout(Layout::kChannelsFirst, out_channels, {in_channels / groups}, kernel);
+}
+
+std::vector<int64_t> ConvSpec::output_shape() const {
+  return in_layout(layout, batch, {out_channels}, output_size());
+}
+
+double ConvSpec::flops() const {
+  double flops = 2.0 * static_cast<double>(batch);
+  for (const int64_t extent : weight_shape()) flops *= static_cast<double>(extent);
+  for (const int64_t extent : transposed ? along(window, &Slide::size) : output_size()) {
+    flops *= static_cast<double>(extent);
+  }
+  return flops;
+}
+
+Compute compute_of(const ConvSpec& conv) {
+  Compute compute;
+  const TensorId x = compute.add({"X", conv.input_shape(), Role::kInput, conv.dtype});
+  const TensorId w = compute.add({"W", conv.weight_shape(), Role::kConstant, conv.dtype});
+
+  const Axis n{"n", conv.batch};
+  const Axis g{"g", conv.groups};
+  const Axis oc{"oc", conv.out_channels / conv.groups};
+  const Axis ic{"ic", conv.in_channels / conv.groups};
+  const std::vector<Axis> outputs = window_axes('o', conv.output_size());
+  const std::vector<Axis> taps = window_axes('k', along(conv.window, &Slide::kernel));
+  const Expr in_channel = g.index() * ic.extent + ic.index();
+  const Expr out_channel = g.index() * oc.extent + oc.index();
+
+  const Source source = source_of(conv, outputs, taps);
+  const Expr input = compute.at(x, in_layout(conv.layout, n.index(), {in_channel}, source.position), 0,
+                                all_of(source.conditions));
+  const Expr weight =
+      compute.at(w, in_layout(Layout::kChannelsFirst, conv.transposed ? in_channel : out_channel,
+                              {conv.transposed ? oc.index() : ic.index()}, indices_of(taps)));
+  Stage stage{.spatial = in_layout(conv.layout, n, {g, oc}, outputs),
+              .indices = in_layout(conv.layout, n.index(), {out_channel}, indices_of(outputs)),
+              .reduce = taps,
+              .body = input * weight};
+  stage.reduce.push_back(ic);
+  add_output_stage(compute, std::move(stage), conv.epilogue,
+                   {"Y", conv.output_shape(), Role::kOutput, conv.dtype},
+                   channel_dimension(conv.layout, conv.window.size()));
+  return compute;
+}
+
+}  // namespace autotune

@@ -1,0 +1,32 @@
+// Convolution and transposed convolution, with ONNX's meaning and ONNX's layout of weights.
+#pragma once
+
+#include "ops/epilogue.h"
+#include "ops/window.h"
+
+namespace autotune {
+
+struct ConvSpec {
+  bool transposed = false;
+  int64_t batch = 1;
+  int64_t in_channels = 1;
+  int64_t out_channels = 1;
+  int64_t groups = 1;
+  Window window;
+  Layout layout = Layout::kChannelsLast;
+  DType dtype = DType::kFloat32;
+  Epilogue epilogue;
+
+  std::vector<int64_t> output_size() const;
+  std::vector<int64_t> input_shape() const;
+  std::vector<int64_t> weight_shape() const;
+  std::vector<int64_t> output_shape() const;
+  // Taps on padding count; the zeros that a transposed convolution could be said to insert do not.
+  double flops() const;
+};
+
+// The tensors are X, W, the epilogue's operands and Y. The spatial axes are n, od/oh/ow, g and oc (within
+// its group), in the output's memory order; the reduce axes are kd/kh/kw and ic.
+Compute compute_of(const ConvSpec& conv);
+
+}  // namespace autotune

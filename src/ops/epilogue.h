@@ -1,0 +1,47 @@
+// The element-wise steps that follow an operator in the same kernel. One table defines them all.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/compute.h"
+
+namespace autotune {
+
+// The tensor that a step reads besides the result so far.
+enum class EpilogueOperand : uint8_t {
+  kNone,
+  kPerChannel,  // a constant with one value for each output channel or column
+  kPerElement,  // an input shaped like the output
+};
+
+struct EpilogueKind {
+  struct Parameter {
+    std::string_view name;
+    double fallback = 0;
+  };
+  // The operand, if the step has one, or else its parameters.
+  using Arguments = std::span<const Expr>;
+
+  std::string_view name;
+  Expr (*apply)(const Expr& value, Arguments arguments) = nullptr;
+  std::vector<Parameter> parameters;
+  EpilogueOperand operand = EpilogueOperand::kNone;
+};
+
+std::span<const EpilogueKind> epilogue_kinds();
+
+struct EpilogueStep {
+  const EpilogueKind* kind = nullptr;
+  std::vector<double> parameters;  // one for each of the kind's
+};
+
+using Epilogue = std::vector<EpilogueStep>;
+
+// Ends an operator: adds the epilogue's operands, then `output`, then `stage`, whose tail becomes the
+// epilogue. `channel_dimension` is the dimension of the output that per-channel operands follow.
+void add_output_stage(Compute& compute, Stage stage, const Epilogue& epilogue, Tensor output,
+                      size_t channel_dimension);
+
+}  // namespace autotune

@@ -1,0 +1,31 @@
+#include "ops/window.h"
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+
+int64_t Slide::output_size() const { return floor_div(padded_size() - span(), stride) + 1; }
+
+int64_t Slide::transposed_output_size() const {
+  return (size - 1) * stride + span() - pad_begin - pad_end + output_pad;
+}
+
+std::vector<int64_t> along(const Window& window, int64_t Slide::* member) {
+  std::vector<int64_t> values;
+  for (const Slide& slide : window) values.push_back(slide.*member);
+  return values;
+}
+
+std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents) {
+  const std::string_view letters = std::string_view("dhw").substr(kMaxWindowRank - extents.size());
+  std::vector<Axis> axes;
+  for (size_t i = 0; i < extents.size(); ++i) axes.push_back({std::string{prefix, letters[i]}, extents[i]});
+  return axes;
+}
+
+std::string name_of(Layout layout, size_t rank) {
+  const std::string letters = std::string("DHW").substr(kMaxWindowRank - rank);
+  return layout == Layout::kChannelsFirst ? "NC" + letters : "N" + letters + "C";
+}
+
+}  // namespace autotune

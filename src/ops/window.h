@@ -1,0 +1,57 @@
+// A window that slides over an image of 1 to 3 dimensions, and the two layouts of such an image.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+
+namespace autotune {
+
+inline constexpr size_t kMaxWindowRank = 3;
+
+// The window along one dimension.
+struct Slide {
+  int64_t size = 1;  // of the input
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_begin = 0;
+  int64_t pad_end = 0;
+  int64_t output_pad = 0;  // of a transposed window only
+
+  int64_t span() const { return (kernel - 1) * dilation + 1; }
+  int64_t padded_size() const { return pad_begin + size + pad_end; }
+  // These are below 1 for an impossible shape.
+  int64_t output_size() const;
+  int64_t transposed_output_size() const;
+};
+
+using Window = std::vector<Slide>;
+
+// One member of each slide, such as `along(window, &Slide::kernel)`.
+std::vector<int64_t> along(const Window& window, int64_t Slide::* member);
+
+// One axis for each extent, named by `prefix` and the last letters of "dhw".
+std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents);
+
+enum class Layout : uint8_t { kChannelsLast, kChannelsFirst };
+
+// "NHWC", "NCW"...
+std::string name_of(Layout layout, size_t rank);
+
+// The parts of an image's shape, index or axes, in memory order.
+template <typename T>
+std::vector<T> in_layout(Layout layout, const T& batch, const std::vector<T>& channels,
+                         std::vector<T> parts) {
+  parts.insert(layout == Layout::kChannelsFirst ? parts.begin() : parts.end(), channels.begin(),
+               channels.end());
+  parts.insert(parts.begin(), batch);
+  return parts;
+}
+
+inline size_t channel_dimension(Layout layout, size_t rank) {
+  return layout == Layout::kChannelsFirst ? 1 : rank + 1;
+}
+
+}  // namespace autotune

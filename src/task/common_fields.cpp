@@ -1,0 +1,175 @@
+#include "task/common_fields.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kMaxEpilogueSteps = 16;
+constexpr double kMaxElements = 0x1p48;
+constexpr double kMaxIterations = 0x1p62;
+
+double product(const std::vector<int64_t>& extents) {
+  double result = 1;
+  for (const int64_t extent : extents) result *= static_cast<double>(extent);
+  return result;
+}
+
+EpilogueStep read_step(Fields& fields) {
+  std::vector<std::string> names;
+  for (const EpilogueKind& kind : epilogue_kinds()) names.emplace_back(kind.name);
+  EpilogueStep step{&epilogue_kinds()[fields.choice("op", names)]};
+
+  std::vector<std::string> keys = {"op"};
+  for (const auto& parameter : step.kind->parameters) keys.emplace_back(parameter.name);
+  fields.allow_only(keys);
+  for (const auto& [name, fallback] : step.kind->parameters)
+    step.parameters.push_back(fields.number(name, fallback));
+  if (step.kind->name == "clip" && step.parameters[0] > step.parameters[1]) {
+    refuse_field("min", fmt::format("{} is above the max of {}", step.parameters[0], step.parameters[1]));
+  }
+  return step;
+}
+
+// A step that has only its name is spelled as that name.
+Json shortest_spelling(const Json& step) { return step.as_object().size() == 1 ? step.at("op") : step; }
+
+// Where the size is one number, the layout or another list gives the rank; failing those, it is an image.
+size_t read_rank(const Fields& fields) {
+  const Json& size = fields.require("size");
+  if (size.is_array()) {
+    const size_t rank = size.as_array().size();
+    if (rank < 1 || rank > kMaxWindowRank) {
+      refuse_field("size", fmt::format("expected 1 to {} extents, found {}", kMaxWindowRank, rank),
+                   "give the input's spatial extents only, without batch and channels");
+    }
+    return rank;
+  }
+  const auto is_rank = [](size_t rank) { return rank >= 1 && rank <= kMaxWindowRank; };
+  const Json* layout = fields.find("layout");
+  if (layout != nullptr && layout->is_string() && is_rank(layout->as_string().size() - 2)) {
+    return layout->as_string().size() - 2;
+  }
+  for (const char* key : {"kernel", "stride", "dilation", "output_pad"}) {
+    const Json* list = fields.find(key);
+    if (list != nullptr && list->is_array() && is_rank(list->as_array().size()))
+      return list->as_array().size();
+  }
+  return 2;
+}
+
+void check_slide(const Slide& slide, size_t axis) {
+  if (slide.output_size() >= 1) return;
+  refuse_field("kernel",
+               fmt::format("it spans {} along axis {}, but the input has only {} with its padding",
+                           slide.span(), axis, slide.padded_size()),
+               "lower \"kernel\" or \"dilation\", or raise \"size\" or \"pad\"");
+}
+
+void check_transposed_slide(const Slide& slide, size_t axis) {
+  if (slide.output_pad >= std::max(slide.stride, slide.dilation)) {
+    refuse_field("output_pad",
+                 fmt::format("{} along axis {} must be less than the stride ({}) or the dilation ({})",
+                             slide.output_pad, axis, slide.stride, slide.dilation));
+  }
+  if (slide.transposed_output_size() < 1) {
+    refuse_field(
+        "pad",
+        fmt::format("cutting {} and {} from axis {} leaves no output", slide.pad_begin, slide.pad_end, axis),
+        "a transposed convolution's padding is taken off its output: lower it");
+  }
+}
+
+}  // namespace
+
+DType read_dtype(Fields& fields) {
+  const std::vector<std::string> names = {std::string(name_of(DType::kFloat32))};
+  return *dtype_named(names[fields.choice("dtype", names, 0)]);
+}
+
+Epilogue read_epilogue(Fields& fields) {
+  const Json* given = fields.find("epilogue");
+  if (given != nullptr && !given->is_array()) {
+    refuse_field("epilogue", fmt::format("expected a list, found {}", given->kind()),
+                 R"(such as ["bias", "relu"])");
+  }
+  const Json::Array steps = given ? given->as_array() : Json::Array();
+  if (steps.size() > kMaxEpilogueSteps) {
+    refuse_field("epilogue", fmt::format("it has {} steps; the most is {}", steps.size(), kMaxEpilogueSteps));
+  }
+  Epilogue epilogue;
+  Json definition = Json::array();
+  Json essentials = Json::array();
+  for (const Json& step : steps) {
+    within(fmt::format("epilogue: step {}", epilogue.size() + 1), [&] {
+      const Json spelling = step.is_object() ? step : Json::object({{"op", step}});
+      Fields step_fields(spelling);
+      epilogue.push_back(read_step(step_fields));
+      definition.push_back(shortest_spelling(step_fields.definition()));
+      essentials.push_back(shortest_spelling(step_fields.essentials()));
+    });
+  }
+  fields.record("epilogue", definition, steps.empty() ? Json() : essentials);
+  return epilogue;
+}
+
+Window read_window(Fields& fields, bool transposed) {
+  constexpr std::string_view kEach = "one number for each spatial axis";
+  const size_t rank = read_rank(fields);
+  const auto size = fields.integers("size", rank, kEach, 1);
+  const auto kernel = fields.integers("kernel", rank, kEach, 1);
+  const auto stride = fields.integers("stride", rank, kEach, 1, 1);
+  const auto dilation = fields.integers("dilation", rank, kEach, 1, 1);
+  const auto pad = fields.integers("pad", 2 * rank, "all the begins and then all the ends", 0, 0);
+  const auto output_pad =
+      transposed ? fields.integers("output_pad", rank, kEach, 0, 0) : std::vector<int64_t>(rank);
+  Window window;
+  for (size_t i = 0; i < rank; ++i) {
+    window.push_back({size[i], kernel[i], stride[i], dilation[i], pad[i], pad[rank + i], output_pad[i]});
+    (transposed ? check_transposed_slide : check_slide)(window.back(), i);
+  }
+  return window;
+}
+
+Layout read_layout(Fields& fields, size_t rank) {
+  const std::vector<std::string> names = {name_of(Layout::kChannelsLast, rank),
+                                          name_of(Layout::kChannelsFirst, rank)};
+  try {
+    return static_cast<Layout>(fields.choice("layout", names, 0));
+  } catch (const InputError& error) {
+    // The nearest spelling would mislead: the usual mistake is a layout of another rank.
+    throw InputError(error.what(),
+                     fmt::format("the layouts of a {}-D \"size\" are {}", rank, joined(names, " and ")));
+  }
+}
+
+void refuse_overflow(const Fields& fields, const std::vector<std::vector<int64_t>>& shapes,
+                     const std::vector<int64_t>& loops) {
+  const auto refuse = [&](const std::string& cause) {
+    refuse_field(largest_field(fields.definition()), cause, "make the task smaller");
+  };
+  for (const std::vector<int64_t>& shape : shapes) {
+    if (product(shape) > kMaxElements)
+      refuse(fmt::format("{} elements are too large for any memory", shape_text(shape)));
+  }
+  if (product(loops) > kMaxIterations)
+    refuse(fmt::format("{:.3g} operations are too many to count", product(loops)));
+}
+
+std::string shape_text(const std::vector<int64_t>& shape) {
+  std::vector<std::string> extents;
+  for (const int64_t extent : shape) extents.push_back(std::to_string(extent));
+  return joined(extents, "x");
+}
+
+std::string epilogue_text(const Epilogue& epilogue) {
+  std::string text;
+  for (const EpilogueStep& step : epilogue) text.append(" +").append(step.kind->name);
+  return text;
+}
+
+}  // namespace autotune
