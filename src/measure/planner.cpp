@@ -1,0 +1,102 @@
+#include "measure/planner.h"
+
+#include <bit>
+
+#include "support/hash.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kCachedCodeBytes = 32 << 20;
+
+BufferKey key_of(const SeededData& data, int64_t bytes) {
+  const uint64_t range =
+      uint64_t{std::bit_cast<uint32_t>(data.low)} << 32 | std::bit_cast<uint32_t>(data.high);
+  return hash_combine(hash_combine(data.seed, range), bytes);
+}
+
+Buffer buffer_for(const Compute& compute, const Tensor& tensor, TensorId id) {
+  // Scratch is part of each launch. Its empty buffer only keeps the ids in step.
+  Buffer buffer{.name = tensor.name,
+                .bytes = tensor.role == Role::kScratch ? 0 : tensor.bytes(),
+                .constant = tensor.is_constant()};
+  if (tensor.is_argument()) {
+    buffer.contents = Contents::kSeeded;
+    buffer.data = test_data(compute, id);
+    buffer.key = key_of(buffer.data, buffer.bytes);
+  } else if (tensor.role == Role::kDerived) {
+    buffer.contents = Contents::kDerived;
+    buffer.key = scramble(buffer.bytes);
+  }
+  return buffer;
+}
+
+// Without code yet. What it writes is keyed by the kernel and by the keys of what it reads.
+Launch setup_launch(const Program& program, const Kernel& kernel, std::vector<Buffer>& buffers) {
+  const BufferUse use = buffers_used(kernel);
+  Launch launch{.name = kernel.name, .items = kernel.work_items};
+  uint64_t recipe = hash_combine(fingerprint(program, kernel), kernel.work_items);
+  for (const TensorId id : use.read) {
+    if (program.buffers[id].role == Role::kScratch) continue;
+    recipe = hash_combine(recipe, buffers[id].key);
+    launch.arguments.push_back(id);
+  }
+  for (const TensorId id : use.written) {
+    if (program.buffers[id].role == Role::kScratch) continue;
+    buffers[id].key = hash_combine(hash_combine(recipe, launch.written.size()), buffers[id].key);
+    launch.written.push_back(id);
+  }
+  return launch;
+}
+
+}  // namespace
+
+Planner::Planner(Target target) : target_(std::move(target)), code_by_fingerprint_(kCachedCodeBytes) {}
+
+Binary Planner::plan(const Compute& compute, const Program& program, const BufferKeys& held) {
+  Plan plan;
+  for (TensorId id = 0; id < std::ssize(program.buffers); ++id) {
+    plan.buffers.push_back(buffer_for(compute, program.buffers[id], id));
+  }
+
+  uint64_t hash = 0;
+  std::vector<const Kernel*> setup_kernels;
+  for (const Kernel& kernel : program.kernels) {
+    if (kernel.setup) {
+      setup_kernels.push_back(&kernel);
+      plan.setup.push_back(setup_launch(program, kernel, plan.buffers));
+      hash = hash_combine(hash, fingerprint(program, kernel));
+    } else {
+      Launch& launch = plan.call.emplace_back(Launch{.name = kernel.name, .items = kernel.work_items});
+      compile_into(launch, program, kernel);
+      hash = hash_combine(hash_combine(hash, hash_bytes(launch.image)), launch.items);
+    }
+  }
+
+  const Preparation todo = preparation_for(plan, held);
+  for (size_t i = 0; i < plan.setup.size(); ++i) {
+    if (todo.runs_setup[i]) compile_into(plan.setup[i], program, *setup_kernels[i]);
+  }
+  return {std::move(plan), to_hex(hash)};
+}
+
+void Planner::compile_into(Launch& launch, const Program& program, const Kernel& kernel) {
+  // Equal code may still take its buffers under other ids.
+  uint64_t key = fingerprint(program, kernel);
+  const BufferUse use = buffers_used(kernel);
+  for (const TensorId id : use.read) key = hash_combine(key, id);
+  for (const TensorId id : use.written) key = hash_combine(key, ~id);
+
+  const CpuCode* code = code_by_fingerprint_.find(key);
+  if (code == nullptr) {
+    CpuCode compiled = compile_for_cpu(program, kernel, target_);
+    const size_t bytes = compiled.image.size();
+    code = &code_by_fingerprint_.insert(key, std::move(compiled), bytes);
+  }
+  launch.image = code->image;
+  launch.entry_offset = code->entry_offset;
+  launch.scratch_bytes = code->scratch_bytes;
+  launch.arguments = code->arguments;
+}
+
+}  // namespace autotune

@@ -1,0 +1,80 @@
+#include "target/chip.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <vector>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+bool is_model_number(const std::string& word) {
+  int digits = 0;
+  for (const char c : word) digits += c >= '0' && c <= '9' ? 1 : 0;
+  return digits >= 3 && !word.ends_with("Hz");
+}
+
+}  // namespace
+
+std::string x86_model_name(std::string brand, unsigned family, unsigned model) {
+  for (const std::string_view mark : {"(R)", "(TM)", "(tm)"}) {
+    for (size_t at = 0; (at = brand.find(mark)) != std::string::npos;) brand.replace(at, mark.size(), " ");
+  }
+  std::vector<std::string> words;
+  bool specific = false;
+  std::istringstream stream(brand);
+  for (std::string word; stream >> word;) {
+    specific = specific || is_model_number(word);
+    if (word != "CPU" && word != "Processor") words.push_back(word);
+  }
+  if (!specific) words.push_back(fmt::format("(family {} model {})", family, model));
+  return joined(words, " ");
+}
+
+#if defined(__x86_64__)
+
+Isa best_isa() {
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
+  return avx2 && avx512 ? Isa::kAvx512 : avx2 ? Isa::kAvx2 : Isa::kSse2;
+}
+
+std::string chip_model(int) {
+  const auto cpuid = [](unsigned leaf) {
+    std::array<unsigned, 4> registers{};
+    __get_cpuid(leaf, registers.data(), &registers[1], &registers[2], &registers[3]);
+    return registers;
+  };
+  char brand[49] = {};
+  for (unsigned part = 0; part < 3; ++part)
+    std::memcpy(brand + 16 * part, cpuid(0x80000002 + part).data(), 16);
+  const unsigned signature = cpuid(1)[0];
+  const unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  const unsigned model = (signature >> 4 & 0xf) | (signature >> 12 & 0xf0);
+  return x86_model_name(brand, family, model);
+}
+
+#else
+
+Isa best_isa() { return Isa::kNeon; }
+
+std::string chip_model(int cpu) {
+  std::ifstream file(fmt::format("/sys/devices/system/cpu/cpu{}/regs/identification/midr_el1", cpu));
+  uint64_t main_id = 0;
+  if (!(file >> std::hex >> main_id)) return "AArch64";
+  return fmt::format("AArch64 (implementer {:#x} part {:#x})", main_id >> 24 & 0xff, main_id >> 4 & 0xfff);
+}
+
+#endif
+
+}  // namespace autotune

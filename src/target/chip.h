@@ -1,0 +1,19 @@
+// What this machine's processor says of itself.
+#pragma once
+
+#include <string>
+
+#include "target/target.h"
+
+namespace autotune {
+
+// The widest that both the processor and the operating system support.
+Isa best_isa();
+
+std::string chip_model(int cpu);
+
+// An x86 brand string without its trade marks. Hypervisors often report only "AMD EPYC" or the like; a
+// name with no model number gets the family and model, which tell the generations apart.
+std::string x86_model_name(std::string brand, unsigned family, unsigned model);
+
+}  // namespace autotune

@@ -1,0 +1,240 @@
+#include "worker/cpu_device.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "worker/compare.h"
+#include "worker/evict.h"
+
+namespace autotune {
+namespace {
+
+// Holds a network's inputs, references and best packings, and keeps the process well under 1 GiB.
+constexpr int64_t kStoreBytes = 384 << 20;
+constexpr int64_t kPieceBytes = 64 << 10;
+constexpr int64_t kScratchAlignment = 64;
+constexpr int64_t kNearbyBytes = 1 << 20;
+
+int64_t store_capacity(const Target& target) { return std::min(kStoreBytes, target.memory_bytes / 4); }
+
+// Calls visit(offset, bytes) on the pool's threads, for pieces that together make up `total` bytes.
+template <typename Visit>
+void for_each_piece(ThreadPool& pool, int64_t total, const Visit& visit) {
+  auto pieces = [&](int64_t first, int64_t end) {
+    visit(first * kPieceBytes, std::min(end * kPieceBytes, total) - first * kPieceBytes);
+  };
+  const KernelEntry entry = [](void* const* arguments, int64_t first, int64_t end, void*) {
+    (*static_cast<decltype(pieces)*>(arguments[0]))(first, end);
+  };
+  void* const arguments[] = {&pieces};
+  pool.run(entry, arguments, ceil_div(total, kPieceBytes));
+}
+
+std::span<float> floats_in(const GuardedBuffer& buffer) {
+  return {reinterpret_cast<float*>(buffer.data()), buffer.bytes() / sizeof(float)};
+}
+
+void explain_if_near(const void* address, std::string_view name, const GuardedBuffer& buffer) {
+  const int64_t offset = reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(buffer.data());
+  if (buffer.bytes() == 0 || offset < -kNearbyBytes || offset >= buffer.bytes() + kNearbyBytes) return;
+  const bool inside = offset >= 0 && offset < buffer.bytes();
+  char line[256];
+  const char* end = fmt::format_to_n(line, sizeof line, "it {} byte {} of {}, which has {} bytes{}\n",
+                                     inside ? "wrote" : "touched", offset, name, buffer.bytes(),
+                                     inside ? " and is read-only" : "")
+                        .out;
+  write_all(STDERR_FILENO, std::string_view(line, end));
+}
+
+}  // namespace
+
+CpuDevice::CpuDevice(const Host& host)
+    : target_(host.target), pool_(host.cpus), store_(store_capacity(target_)) {}
+
+void CpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::string_view piece) {
+  const bool in_range = offset >= 0 && offset <= total_bytes && std::ssize(piece) <= total_bytes - offset;
+  if (in_range && offset == 0 && total_bytes <= target_.memory_bytes) uploading_ = &store_.take(total_bytes);
+  if (!in_range || uploading_ == nullptr || uploading_->bytes() != total_bytes) {
+    throw InputError(fmt::format("cannot place byte {} of an upload of {} bytes", offset, total_bytes));
+  }
+  std::memcpy(uploading_->data() + offset, piece.data(), piece.size());
+  if (offset + std::ssize(piece) == total_bytes) store_.keep(*std::exchange(uploading_, nullptr), key);
+}
+
+void CpuDevice::allocate(const Plan& plan) {
+  validate(plan);
+  buffers_.clear();
+  scratch_.clear();
+  setup_.clear();
+  call_.clear();
+  uploading_ = nullptr;
+  store_.release_all();
+  plan_ = plan;
+
+  const Preparation todo = preparation_for(plan_, store_.keys());
+  bind_buffers(todo);
+  bind_scratch();
+  for (size_t i = 0; i < plan_.setup.size(); ++i) {
+    if (todo.runs_setup[i]) setup_.push_back(load_launch(plan_.setup[i]));
+  }
+  std::set<int32_t> constants;
+  for (const Launch& launch : plan_.call) {
+    call_.push_back(load_launch(launch));
+    for (const int32_t argument : launch.arguments) {
+      if (plan_.buffers[argument].constant) constants.insert(argument);
+    }
+  }
+  call_constants_.assign(constants.begin(), constants.end());
+}
+
+void CpuDevice::bind_buffers(const Preparation& todo) {
+  buffers_.resize(plan_.buffers.size());
+  to_derive_.clear();
+  // What is held is claimed first, or making room for the rest could evict it.
+  double needed = 0;
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const Buffer& buffer = plan_.buffers[i];
+    if (!todo.uses_buffer[i]) continue;
+    needed += static_cast<double>(buffer.bytes);
+    if (buffer.contents != Contents::kComputed && !todo.makes_buffer[i])
+      buffers_[i] = store_.find(buffer.key);
+    if (buffers_[i] != nullptr && buffers_[i]->bytes() != buffer.bytes) buffers_[i] = nullptr;
+  }
+  if (const auto memory = static_cast<double>(target_.memory_bytes); needed > memory) {
+    throw EnvironmentError(fmt::format("the buffers need {}, and the device has {}", format_bytes(needed),
+                                       format_bytes(memory)));
+  }
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    if (todo.uses_buffer[i] && buffers_[i] == nullptr) {
+      buffers_[i] = &make_buffer(plan_.buffers[i], todo.makes_buffer[i]);
+    }
+    if (todo.makes_buffer[i]) to_derive_.push_back(i);
+  }
+}
+
+GuardedBuffer& CpuDevice::make_buffer(const Buffer& buffer, bool made_by_setup) {
+  if (buffer.contents == Contents::kUploaded || (buffer.contents == Contents::kDerived && !made_by_setup)) {
+    throw InputError(fmt::format("the device does not hold {}, and the plan cannot make it", buffer.name));
+  }
+  GuardedBuffer& memory = store_.take(buffer.bytes);
+  if (buffer.contents == Contents::kSeeded) {
+    fill_seeded(floats_in(memory), buffer.data);
+    store_.keep(memory, buffer.key);
+  }
+  if (made_by_setup) fill_with_nan(memory);
+  return memory;
+}
+
+void CpuDevice::bind_scratch() {
+  int64_t bytes = 0;
+  for (const Launch& launch : plan_.setup) bytes = std::max(bytes, launch.scratch_bytes);
+  for (const Launch& launch : plan_.call) bytes = std::max(bytes, launch.scratch_bytes);
+  for (int thread = 0; thread < pool_.threads(); ++thread) scratch_.push_back(&store_.take(bytes));
+}
+
+CpuDevice::LoadedLaunch CpuDevice::load_launch(const Launch& launch) const {
+  if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
+  LoadedLaunch loaded{.code = CodeMapping(launch.image), .items = launch.items};
+  loaded.entry = reinterpret_cast<KernelEntry>(loaded.code.start() + launch.entry_offset);
+  for (const int32_t argument : launch.arguments) loaded.arguments.push_back(buffers_[argument]->data());
+  for (const GuardedBuffer* scratch : scratch_) {
+    loaded.scratch.push_back(scratch->guard() - round_up(launch.scratch_bytes, kScratchAlignment));
+  }
+  return loaded;
+}
+
+void CpuDevice::run_setup() {
+  for (const LoadedLaunch& launch : setup_) run(launch);
+  for (const int32_t derived : to_derive_) store_.keep(*buffers_[derived], plan_.buffers[derived].key);
+  setup_.clear();
+  to_derive_.clear();
+}
+
+void CpuDevice::poison() {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (plan_.buffers[i].contents == Contents::kComputed) fill_with_nan(*buffers_[i]);
+  }
+  for (const GuardedBuffer* scratch : scratch_) fill_with_nan(*scratch);
+}
+
+Seconds CpuDevice::time_calls(int64_t calls) {
+  pool_.wake();
+  const Seconds start = monotonic_now();
+  for (int64_t call = 0; call < calls; ++call) {
+    for (const LoadedLaunch& launch : call_) run(launch);
+  }
+  return monotonic_now() - start;
+}
+
+void CpuDevice::make_constants_cold() {
+  for (const int32_t constant : call_constants_) {
+    const GuardedBuffer& buffer = *buffers_[constant];
+    for_each_piece(pool_, buffer.bytes(), [&](int64_t offset, int64_t bytes) {
+      evict_from_caches({buffer.data() + offset, static_cast<size_t>(bytes)});
+    });
+  }
+}
+
+std::optional<std::string> CpuDevice::find_mistake() {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i] != nullptr && !buffers_[i]->canary_intact()) {
+      return fmt::format("it wrote just outside {}", plan_.buffers[i].name);
+    }
+  }
+  if (!std::ranges::all_of(scratch_, &GuardedBuffer::canary_intact))
+    return "it wrote just outside its scratch";
+  for (const Check& check : plan_.checks) {
+    if (auto wrong = find_wrong_element(check)) return wrong;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> CpuDevice::find_wrong_element(const Check& check) {
+  const std::span<const float> found = values(check.found);
+  const std::span<const float> expected = values(check.expected);
+  std::mutex mutex;
+  size_t earliest = found.size();
+  for_each_piece(pool_, static_cast<int64_t>(found.size_bytes()), [&](int64_t offset, int64_t bytes) {
+    const size_t first = offset / sizeof(float);
+    const size_t count = bytes / sizeof(float);
+    const auto wrong =
+        first_wrong_element(found.subspan(first, count), expected.subspan(first, count), check);
+    if (!wrong) return;
+    const std::lock_guard lock(mutex);
+    earliest = std::min(earliest, first + *wrong);
+  });
+  if (earliest == found.size()) return std::nullopt;
+  return describe_wrong_element(plan_.buffers[check.found].name, check, earliest, found[earliest],
+                                expected[earliest]);
+}
+
+std::span<const float> CpuDevice::values(int32_t buffer) const {
+  if (buffers_.at(buffer) == nullptr) throw InputError("the plan does not use " + plan_.buffers[buffer].name);
+  return floats_in(*buffers_[buffer]);
+}
+
+void CpuDevice::explain_address(const void* address) const {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i] != nullptr) explain_if_near(address, plan_.buffers[i].name, *buffers_[i]);
+  }
+  for (const GuardedBuffer* scratch : scratch_) explain_if_near(address, "its scratch", *scratch);
+}
+
+void CpuDevice::run(const LoadedLaunch& launch) {
+  pool_.run(launch.entry, launch.arguments.data(), launch.items, launch.scratch.data());
+}
+
+void CpuDevice::fill_with_nan(const GuardedBuffer& buffer) {
+  for_each_piece(pool_, buffer.bytes(), [&](int64_t offset, int64_t bytes) {
+    std::memset(buffer.data() + offset, kPoisonByte, bytes);
+  });
+}
+
+}  // namespace autotune

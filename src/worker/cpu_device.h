@@ -1,0 +1,71 @@
+// Runs plans on this machine's CPU, in this process.
+//
+//   CpuDevice device(detect_host());
+//   device.load(plan);
+//   device.make_constants_cold();
+//   const Seconds seconds = device.time_calls(1);
+//   device.rest();  // before other code uses the cores or starts threads: it unpins the caller
+#pragma once
+
+#include <span>
+
+#include "runtime/thread_pool.h"
+#include "target/host.h"
+#include "worker/buffer_store.h"
+#include "worker/device.h"
+
+namespace autotune {
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const Host& host);
+
+  const Target& target() const override { return target_; }
+  BufferKeys held_keys() const override { return store_.keys(); }
+  void upload(BufferKey key, int64_t total_bytes, int64_t offset, std::string_view piece) override;
+  void allocate(const Plan& plan) override;
+  void run_setup() override;
+  void poison() override;
+  Seconds time_calls(int64_t calls) override;
+  void make_constants_cold() override;
+  std::optional<std::string> find_mistake() override;
+  void rest() override { pool_.sleep(); }
+
+  // A buffer of the loaded plan. It is read-only unless calls write it.
+  std::span<const float> values(int32_t buffer) const;
+
+  // Says on standard error which buffer an address lies in or beside. Safe in a signal handler.
+  void explain_address(const void* address) const;
+
+ private:
+  struct LoadedLaunch {
+    CodeMapping code;
+    KernelEntry entry = nullptr;
+    int64_t items = 0;
+    std::vector<void*> arguments;
+    std::vector<void*> scratch;
+  };
+
+  void bind_buffers(const Preparation& todo);
+  GuardedBuffer& make_buffer(const Buffer& buffer, bool made_by_setup);
+  void bind_scratch();
+  LoadedLaunch load_launch(const Launch& launch) const;
+  void run(const LoadedLaunch& launch);
+  void fill_with_nan(const GuardedBuffer& buffer);
+  std::optional<std::string> find_wrong_element(const Check& check);
+
+  Target target_;
+  ThreadPool pool_;
+  BufferStore store_;
+  GuardedBuffer* uploading_ = nullptr;
+
+  Plan plan_;
+  std::vector<GuardedBuffer*> buffers_;  // null for one that the plan can do without
+  std::vector<GuardedBuffer*> scratch_;  // for each thread
+  std::vector<int32_t> to_derive_;
+  std::vector<int32_t> call_constants_;
+  std::vector<LoadedLaunch> setup_;
+  std::vector<LoadedLaunch> call_;
+};
+
+}  // namespace autotune

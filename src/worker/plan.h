@@ -1,0 +1,89 @@
+// What a device is asked to run: buffers, launches that run once, the launches of one call, and checks.
+//
+// It is plain data, with no trace of the IR. A buffer's key stands for its contents, so a device keeps
+// inputs, references and packed constants from plan to plan. `fields` lists what travels (see wire.h).
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "support/seeded.h"
+
+namespace autotune {
+
+using BufferKey = uint64_t;
+using BufferKeys = std::set<BufferKey>;
+
+enum class Contents : uint8_t {
+  kComputed,  // by each call: an output or a temporary. It has no key
+  kSeeded,    // made by the device, from `data`
+  kUploaded,  // sent under its key before the plan
+  kDerived,   // written by setup launches
+};
+
+struct Buffer {
+  std::string name;
+  int64_t bytes = 0;
+  Contents contents = Contents::kComputed;
+  BufferKey key = 0;
+  SeededData data;
+  bool constant = false;  // what cold timing evicts
+
+  static auto fields(auto& b) {
+    return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant);
+  }
+};
+
+struct Launch {
+  std::string name;
+  std::string image;  // may be left out of a setup launch that the device does not need
+  uint64_t entry_offset = 0;
+  int64_t items = 1;
+  int64_t scratch_bytes = 0;
+  std::vector<int32_t> arguments;  // positions among the plan's buffers
+  std::vector<int32_t> written;    // of a setup launch: the buffers that it makes
+
+  static auto fields(auto& l) {
+    return std::tie(l.name, l.image, l.entry_offset, l.items, l.scratch_bytes, l.arguments, l.written);
+  }
+};
+
+// An element is right if |found - expected| <= absolute + relative * |expected|.
+struct Check {
+  int32_t found = 0;  // positions among the plan's buffers
+  int32_t expected = 0;
+  float absolute = 0;
+  float relative = 0;
+  std::vector<int64_t> shape;  // to name a wrong element by
+
+  static auto fields(auto& c) { return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape); }
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Launch> setup;
+  std::vector<Launch> call;
+  std::vector<Check> checks;
+
+  static auto fields(auto& p) { return std::tie(p.buffers, p.setup, p.call, p.checks); }
+};
+
+// Throws InputError if a position or a size makes no sense.
+void validate(const Plan& plan);
+
+// What is left to do on a device that already holds some keys.
+struct Preparation {
+  std::vector<bool> uses_buffer;
+  std::vector<bool> makes_buffer;  // by the setup launches that run
+  std::vector<bool> runs_setup;
+};
+
+Preparation preparation_for(const Plan& plan, const BufferKeys& held);
+
+// Whether every setup launch that such a device must run has its code.
+bool has_needed_code(const Plan& plan, const BufferKeys& held);
+
+}  // namespace autotune
