@@ -1,0 +1,97 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "command.h"
+#include "deploy/matching.h"
+#include "frontend/workload_file.h"
+#include "report/output_log.h"
+#include "report/pruner.h"
+#include "report/winners.h"
+
+namespace autotune {
+namespace {
+
+Winners winners_for(const Workload& workload, const Logs& logs) {
+  Winners winners;
+  // With no trial there is no target, and yet every task is missing.
+  for (const std::string& target : logs.targets.empty() ? std::vector<std::string>(1) : logs.targets) {
+    const auto run = logs.last_run.find(target);
+    for (const Task& task : workload.tasks) {
+      const Match match =
+          match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
+      if (match.status == Match::Status::kHit) {
+        winners.found.push_back({task.name, task.count, match.standing});
+      } else {
+        winners.missing.push_back(
+            {task.name, task.key, target, match.status == Match::Status::kStale, match.reason});
+      }
+    }
+  }
+  return winners;
+}
+
+class Best : public Command {
+ public:
+  Description describe() const override {
+    return {"best", "Print each task's best config, or export them as a small log",
+            "autotune best resnet50.log --workload resnet50.json -o best.log"};
+  }
+
+  void declare(Flags& flags) override {
+    flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
+    flags.text("-o,--output", "FILE", output_path_, "Write the winning lines as a log; - is standard output");
+    flags.text("--workload", "WORKLOAD", workload_path_,
+               "Report this workload's tasks: which are tuned, missing or stale");
+    flags.flag("--json", json_, "Print the report as JSON");
+  }
+
+  int run() override {
+    const std::optional<OutputLog> output = open_output();
+    const std::optional<Workload> workload = open_workload();
+    Pruner pruner;
+    const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
+      if (output) pruner.add(place, line);
+    });
+    const Winners winners = workload ? winners_for(*workload, logs) : winners_of(logs);
+    if (output) {
+      std::vector<const Standing*> standings;
+      for (const Winner& winner : winners.found) standings.push_back(winner.standing);
+      output->write(pruner.winners(standings).text);
+    }
+    fmt::print(stderr, "{}", logs.warnings());
+    fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",
+               json_ ? to_json(winners, logs).pretty() + "\n" : to_text(winners, logs));
+    return winners.complete() ? kExitDone : kExitIncomplete;
+  }
+
+ private:
+  std::optional<OutputLog> open_output() const {
+    if (output_path_.empty()) return std::nullopt;
+    OutputLog output(output_path_);
+    if (output.is_among(paths_)) {
+      throw InputError(output_path_ + ": the export would replace its own log",
+                       "name another file, or shrink the log in place with \"autotune prune\"");
+    }
+    return output;
+  }
+
+  std::optional<Workload> open_workload() const {
+    if (workload_path_.empty()) return std::nullopt;
+    if (workload_path_ == "-" && std::ranges::count(paths_, "-") > 0) {
+      throw InputError("standard input cannot be both a log and the workload", "name a file for one of them");
+    }
+    return read_workload(workload_path_);
+  }
+
+  std::vector<std::string> paths_;
+  std::string output_path_;
+  std::string workload_path_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> best_command() { return std::make_unique<Best>(); }
+
+}  // namespace autotune

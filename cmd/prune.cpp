@@ -1,0 +1,70 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "command.h"
+#include "report/output_log.h"
+#include "report/pruner.h"
+
+namespace autotune {
+namespace {
+
+class Prune : public Command {
+ public:
+  Description describe() const override {
+    return {"prune", "Shrink logs to the best trials of each task and target",
+            "autotune prune resnet50.log -o resnet50.log --keep 5"};
+  }
+
+  void declare(Flags& flags) override {
+    flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
+    flags.text("-o,--output", "FILE", output_path_,
+               "The pruned log, which may be an input; - is standard output");
+    flags.require("--output");
+    flags.integer("--keep", 1, keep_, "Trials to keep of each task and target (default 1)");
+    flags.flag("--json", json_, "Print the summary as JSON");
+  }
+
+  int run() override {
+    const OutputLog output(output_path_);
+    Pruner pruner;
+    const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) { pruner.add(place, line); });
+    const Excerpt kept = pruner.prune(logs.standings, keep_.value_or(1));
+    output.write(kept.text);
+    fmt::print(stderr, "{}", logs.warnings());
+    fmt::print(output.is_standard_output() ? stderr : stdout, "{}",
+               json_ ? summary_json(kept, pruner.trials(), logs) : summary_text(kept, pruner.trials(), logs));
+    return kExitDone;
+  }
+
+ private:
+  std::string summary_json(const Excerpt& kept, int64_t trials, const Logs& logs) const {
+    Json json = Json::object({{"output", output_path_},
+                              {"records", trials},
+                              {"kept_records", kept.trials},
+                              {"kept_lines", kept.lines}});
+    logs.add_skipped_to(json);
+    return json.pretty() + "\n";
+  }
+
+  static std::string summary_text(const Excerpt& kept, int64_t trials, const Logs& logs) {
+    std::string text = fmt::format("Kept {} of {}, in {}.\n", kept.trials, counted(trials, "trial"),
+                                   counted(kept.lines, "line"));
+    const int64_t dropped = std::ranges::count(logs.skipped, LineKind::kUnfinished, &SkippedLine::kind);
+    const int64_t copied = std::ssize(logs.skipped) - dropped;
+    if (copied > 0) text += fmt::format("Copied {} that could not be read.\n", counted(copied, "line"));
+    if (dropped > 0) text += fmt::format("Dropped {}.\n", counted(dropped, "unfinished last line"));
+    return text;
+  }
+
+  std::vector<std::string> paths_;
+  std::string output_path_;
+  std::optional<int64_t> keep_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> prune_command() { return std::make_unique<Prune>(); }
+
+}  // namespace autotune

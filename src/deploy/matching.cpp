@@ -1,0 +1,41 @@
+#include "deploy/matching.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schedule/schedule.h"
+
+namespace autotune {
+namespace {
+
+Match missing(std::string reason) { return {Match::Status::kMissing, nullptr, std::move(reason)}; }
+Match stale(std::string reason) { return {Match::Status::kStale, nullptr, std::move(reason)}; }
+
+bool has_namesake(const Task& task, const std::string& target, const Standings& standings) {
+  return std::ranges::any_of(standings.all(), [&](const Standing& standing) {
+    return standing.name() == task.name && standing.target() == target;
+  });
+}
+
+}  // namespace
+
+Match match_task(const Task& task, const std::string& target, const Standings& standings,
+                 const RunRecord* run) {
+  const Standing* standing = standings.find(task.key, target);
+  if (standing == nullptr) {
+    return has_namesake(task, target, standings) ? stale("the log's task of this name has another definition")
+                                                 : missing("never tried");
+  }
+  if (const int version = standing->space_version(); version != 0 && version != kSpaceVersion) {
+    return stale(fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion));
+  }
+  if (standing->best() == nullptr) return missing("every trial failed");
+  if (run != nullptr &&
+      !make_schedule_space(task.compute, run->device, run->cache)->point_of(standing->best()->config)) {
+    return stale("its best config is not in this program's space");
+  }
+  return {Match::Status::kHit, standing};
+}
+
+}  // namespace autotune

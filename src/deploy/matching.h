@@ -1,0 +1,25 @@
+// Whether a log has a config for a task that this program can honour. One that it cannot is stale:
+// reported, and never misapplied.
+#pragma once
+
+#include <string>
+
+#include "log/standings.h"
+#include "task/task.h"
+
+namespace autotune {
+
+struct Match {
+  enum class Status : uint8_t { kHit, kMissing, kStale };
+
+  Status status = Status::kMissing;
+  const Standing* standing = nullptr;  // for a hit, and then it has a best result
+  std::string reason;                  // for the others
+};
+
+// `run` is a run line of that target. If it is null the device is unknown, and the config is judged by
+// its space version alone.
+Match match_task(const Task& task, const std::string& target, const Standings& standings,
+                 const RunRecord* run);
+
+}  // namespace autotune

@@ -1,0 +1,86 @@
+#include "report/logs.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/files.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kMaxWarnings = 10;
+
+void note_target(const std::string& target, Logs& logs) {
+  if (std::ranges::find(logs.targets, target) == logs.targets.end()) logs.targets.push_back(target);
+}
+
+void add_record(const Record& record, Place place, Logs& logs) {
+  const size_t known = logs.standings.all().size();
+  logs.standings.add(record, place);
+  if (logs.standings.all().size() > known) note_target(logs.standings.all().back().target(), logs);
+  if (const auto* run = std::get_if<RunRecord>(&record)) logs.last_run.insert_or_assign(run->target, *run);
+}
+
+}  // namespace
+
+std::string Logs::line_name(Place place) const {
+  if (paths.size() == 1) return std::to_string(place.line);
+  return fmt::format("{}:{}", paths[place.log], place.line);
+}
+
+std::string Logs::warnings() const {
+  std::string text;
+  for (size_t i = 0; i < std::min(skipped.size(), kMaxWarnings); ++i) {
+    const SkippedLine& line = skipped[i];
+    text +=
+        fmt::format("autotune: warning: {}: line {} was not read: {}\n",
+                    printable(display_name(paths[line.place.log])), line.place.line, printable(line.problem));
+  }
+  if (skipped.size() > kMaxWarnings) {
+    text +=
+        fmt::format("autotune: warning: and {} more; --json lists them all\n", skipped.size() - kMaxWarnings);
+  }
+  return text;
+}
+
+void Logs::add_skipped_to(Json& report) const {
+  Json unreadable = Json::array();
+  Json newer = Json::array();
+  Json details = Json::array();
+  for (const SkippedLine& line : skipped) {
+    if (line.kind == LineKind::kNewerVersion) {
+      newer.push_back(line.place.line);
+    } else if (line.kind != LineKind::kUnknownType) {
+      unreadable.push_back(line.place.line);
+    }
+    details.push_back(
+        Json::object({{"file", paths[line.place.log]}, {"line", line.place.line}, {"reason", line.problem}}));
+  }
+  report.set("unreadable_lines", std::move(unreadable)).set("newer_version_lines", std::move(newer));
+  report.set("skipped", std::move(details));
+}
+
+Logs read_logs(const std::vector<std::string>& paths,
+               const std::function<void(Place, const LogLine&)>& visit) {
+  Logs logs{.paths = paths};
+  for (size_t log = 0; log < paths.size(); ++log) {
+    read_log(paths[log], [&](const LogLine& line) {
+      const Place place{log, line.number};
+      if (line.record) {
+        add_record(*line.record, place, logs);
+      } else {
+        logs.skipped.push_back({place, line.kind, line.problem});
+      }
+      if (visit) visit(place, line);
+    });
+  }
+  return logs;
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+}  // namespace autotune

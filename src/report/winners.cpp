@@ -1,0 +1,200 @@
+#include "report/winners.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/table.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr Table::Align kLeft = Table::Align::kLeft;
+
+using Group = std::vector<Winner>;  // of one target
+
+// Times multiplied by counts.
+struct Total {
+  Seconds seconds = 0;
+  std::optional<Seconds> default_seconds = 0;  // nothing unless every task has one
+};
+
+std::vector<Group> by_target(const Winners& winners) {
+  std::vector<Group> groups;
+  for (const Winner& winner : winners.found) {
+    const auto group = std::ranges::find(groups, winner.standing->target(),
+                                         [](const Group& each) { return each.front().standing->target(); });
+    (group != groups.end() ? *group : groups.emplace_back()).push_back(winner);
+  }
+  return groups;
+}
+
+const std::string& target_of(const Group& group) { return group.front().standing->target(); }
+
+// The tasks that every target has, since only over those can totals be compared. Each group gets them
+// in the same order and with the same counts.
+std::vector<Group> shared_tasks(const std::vector<Group>& groups) {
+  std::vector<Group> shared(groups.size());
+  for (const Winner& first : groups.front()) {
+    Group row;
+    for (const Group& group : groups) {
+      const auto twin = std::ranges::find(group, first.standing->task(),
+                                          [](const Winner& each) { return each.standing->task(); });
+      if (twin != group.end()) row.push_back({first.name, first.count, twin->standing});
+    }
+    if (row.size() < groups.size()) continue;
+    for (size_t i = 0; i < row.size(); ++i) shared[i].push_back(row[i]);
+  }
+  return shared;
+}
+
+Total total_of(const Group& group) {
+  Total total;
+  for (const Winner& winner : group) {
+    const auto count = static_cast<double>(winner.count);
+    total.seconds += count * winner.standing->best()->seconds();
+    const std::optional<Seconds> untuned = winner.standing->default_seconds();
+    if (!untuned) total.default_seconds.reset();
+    if (total.default_seconds) *total.default_seconds += count * *untuned;
+  }
+  return total;
+}
+
+std::optional<double> gflops_of(const Standing& standing) {
+  if (standing.flops() <= 0) return std::nullopt;
+  return standing.flops() / standing.best()->seconds() / 1e9;
+}
+
+Json winner_json(const Winner& winner, const Logs& logs) {
+  const Standing& standing = *winner.standing;
+  const Result& best = *standing.best();
+  return Json::object({{"name", winner.name},
+                       {"task", standing.task()},
+                       {"target", standing.target()},
+                       {"count", winner.count},
+                       {"config", best.config},
+                       {"seconds", best.seconds()},
+                       {"default_seconds", standing.default_seconds()},
+                       {"gflops", gflops_of(standing)},
+                       {"file", logs.paths[best.place().log]},
+                       {"line", best.place().line}});
+}
+
+Json missing_json(const MissingTask& task) {
+  return Json::object({{"name", task.name},
+                       {"task", task.task},
+                       {"target", task.target.empty() ? Json() : Json(task.target)},
+                       {"status", task.is_stale ? "stale" : "missing"},
+                       {"reason", task.reason}});
+}
+
+Json totals_json(const std::vector<Group>& groups) {
+  Json totals = Json::array();
+  if (groups.empty()) return totals;
+  const std::vector<Group> shared = shared_tasks(groups);
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const Total total = total_of(groups[i]);
+    totals.push_back(Json::object({{"target", target_of(groups[i])},
+                                   {"tasks", groups[i].size()},
+                                   {"seconds", total.seconds},
+                                   {"default_seconds", total.default_seconds},
+                                   {"shared_tasks", shared[i].size()},
+                                   {"shared_seconds", total_of(shared[i]).seconds}}));
+  }
+  return totals;
+}
+
+std::string gain_text(Seconds seconds, std::optional<Seconds> default_seconds) {
+  return default_seconds ? format_number(*default_seconds / seconds) + "x" : "-";
+}
+
+std::string config_text(const Config& config) {
+  std::vector<std::string> knobs;
+  for (const auto& [name, value] : config.as_object()) {
+    knobs.push_back(name + "=" + (value.is_string() ? value.as_string() : value.dump()));
+  }
+  return joined(knobs, " ");
+}
+
+std::string group_text(const Group& group, const Logs& logs) {
+  Table table({{"task", kLeft}, {"count"}, {"best"}, {"GFLOP/s"}, {"gain"}, {"line"}, {"config", kLeft}});
+  for (const Winner& winner : group) {
+    const Result& best = *winner.standing->best();
+    const std::optional<double> gflops = gflops_of(*winner.standing);
+    table.add({winner.name, std::to_string(winner.count), format_seconds(best.seconds()),
+               gflops ? format_number(*gflops) : "-",
+               gain_text(best.seconds(), winner.standing->default_seconds()), logs.line_name(best.place()),
+               config_text(best.config)});
+  }
+  const Total total = total_of(group);
+  table.add({"total", "", format_seconds(total.seconds), "", gain_text(total.seconds, total.default_seconds),
+             "", ""});
+  return fmt::format("Target {}\n{}", printable(target_of(group)), table.text());
+}
+
+std::string side_by_side_text(const std::vector<Group>& groups) {
+  const std::vector<Group> shared = shared_tasks(groups);
+  const bool comparable = !shared.front().empty();
+  Seconds fastest = total_of(shared.front()).seconds;
+  for (const Group& group : shared) fastest = std::min(fastest, total_of(group).seconds);
+  Table table({{"target", kLeft},
+               {"tasks"},
+               {"total"},
+               {"on " + counted(std::ssize(shared.front()), "shared task")},
+               {"relative"}});
+  for (size_t i = 0; i < groups.size(); ++i) {
+    const Seconds seconds = total_of(shared[i]).seconds;
+    table.add({target_of(groups[i]), std::to_string(groups[i].size()),
+               format_seconds(total_of(groups[i]).seconds), comparable ? format_seconds(seconds) : "-",
+               comparable ? format_number(seconds / fastest) + "x" : "-"});
+  }
+  return "Totals side by side\n" + table.text();
+}
+
+std::string missing_text(const std::vector<MissingTask>& missing) {
+  Table table({{"task", kLeft}, {"status", kLeft}, {"target", kLeft}, {"why", kLeft}});
+  for (const MissingTask& task : missing) {
+    table.add({task.name, task.is_stale ? "stale" : "missing", task.target.empty() ? "-" : task.target,
+               task.reason});
+  }
+  return "No valid result, so in no total\n" + table.text();
+}
+
+}  // namespace
+
+Winners winners_of(const Logs& logs) {
+  Winners winners;
+  for (const Standing& standing : logs.standings.all()) {
+    if (standing.best() != nullptr) {
+      winners.found.push_back({standing.name(), standing.count(), &standing});
+    } else {
+      winners.missing.push_back(
+          {standing.name(), standing.task(), standing.target(), false, "every trial failed"});
+    }
+  }
+  return winners;
+}
+
+Json to_json(const Winners& winners, const Logs& logs) {
+  Json tasks = Json::array();
+  for (const Winner& winner : winners.found) tasks.push_back(winner_json(winner, logs));
+  Json missing = Json::array();
+  for (const MissingTask& task : winners.missing) missing.push_back(missing_json(task));
+  Json json = Json::object({{"tasks", std::move(tasks)},
+                            {"missing", std::move(missing)},
+                            {"totals", totals_json(by_target(winners))}});
+  logs.add_skipped_to(json);
+  return json;
+}
+
+std::string to_text(const Winners& winners, const Logs& logs) {
+  const std::vector<Group> groups = by_target(winners);
+  std::vector<std::string> sections;
+  for (const Group& group : groups) sections.push_back(group_text(group, logs));
+  if (groups.size() > 1) sections.push_back(side_by_side_text(groups));
+  if (!winners.missing.empty()) sections.push_back(missing_text(winners.missing));
+  return sections.empty() ? "There are no trials.\n" : joined(sections, "\n");
+}
+
+}  // namespace autotune

@@ -1,0 +1,39 @@
+// What `best` says: each task's winner, the tasks that have none, and each target's total.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "report/logs.h"
+
+namespace autotune {
+
+// It points into the logs that it came from.
+struct Winner {
+  std::string name;
+  int64_t count = 1;
+  const Standing* standing = nullptr;  // which has a best result
+};
+
+struct MissingTask {
+  std::string name;
+  std::string task;
+  std::string target;
+  bool is_stale = false;  // there are results, but they no longer apply
+  std::string reason;
+};
+
+struct Winners {
+  std::vector<Winner> found;
+  std::vector<MissingTask> missing;
+
+  bool complete() const { return missing.empty() && !found.empty(); }
+};
+
+// For every task that the logs have a record of, with the names and counts that they give.
+Winners winners_of(const Logs& logs);
+
+Json to_json(const Winners& winners, const Logs& logs);
+std::string to_text(const Winners& winners, const Logs& logs);
+
+}  // namespace autotune

@@ -1,0 +1,88 @@
+#include "log/standings.h"
+
+#include <doctest/doctest.h>
+
+#include "sample_records.h"
+
+namespace autotune {
+namespace {
+
+using Tiles = std::vector<int64_t>;
+
+Standing standing_after(const std::vector<Record>& records) {
+  Standings standings;
+  for (const Record& record : records) standings.add(record);
+  return *standings.find("conv", "cpu");
+}
+
+Tiles ranking_after(const std::vector<Record>& records) {
+  const Standing standing = standing_after(records);
+  const std::vector<const Result*> ranking = standing.ranking();
+  CHECK(standing.best() == (ranking.empty() ? nullptr : ranking.front()));
+  Tiles tiles;
+  for (const Result* result : ranking) tiles.push_back(result->config.at("tile").as_int());
+  return tiles;
+}
+
+TrialRecord in_version(int version, TrialRecord record) {
+  record.space_version = version;
+  return record;
+}
+
+TEST_CASE("trials rank by time, each config once, and a failure not at all") {
+  CHECK(ranking_after({trial(0, 3), failed_trial(1), trial(2, 1), trial(3, 2), trial(3, 4)}) ==
+        Tiles{2, 3, 0});
+  CHECK(ranking_after({failed_trial(0)}).empty());
+}
+
+TEST_CASE("a final outranks the trials before it, and gives the times") {
+  const std::vector<Record> records = {trial(0, 9), trial(1, 1), trial(2, 2), trial(3, 3),
+                                       final_of({{1, 6}, {2, 5}, {0, 8}})};
+  CHECK(ranking_after(records) == Tiles{2, 1, 0, 3});
+  CHECK(standing_after(records).best_seconds() == 5);
+  CHECK(standing_after(records).default_seconds() == 8);
+}
+
+TEST_CASE("a later trial displaces the winner only by beating both of its times") {
+  CHECK(ranking_after({trial(1, 2), final_of({{1, 4}}), trial(2, 3)}) == Tiles{1, 2});
+  CHECK(ranking_after({trial(1, 4), final_of({{1, 2}}), trial(2, 3)}) == Tiles{1, 2});
+  CHECK(ranking_after({trial(1, 2), final_of({{1, 4}}), trial(2, 3), trial(3, 1)}) == Tiles{3, 1, 2});
+}
+
+TEST_CASE("a later final that meets the old leader overrules the earlier one") {
+  CHECK(ranking_after({trial(1, 1), trial(2, 2), final_of({{1, 1}, {2, 2}}), run_line(), trial(3, 3),
+                       final_of({{1, 6}, {3, 5}})}) == Tiles{3, 1, 2});
+}
+
+TEST_CASE("joined logs give the better winner, in either order") {
+  const std::vector<Record> good = {run_line(), trial(0, 9), trial(1, 2), final_of({{1, 3}, {0, 9}})};
+  const std::vector<Record> lucky = {run_line(), trial(0, 9), trial(2, 1), final_of({{2, 5}, {0, 9}})};
+  for (auto [joined, second] : {std::pair(good, lucky), std::pair(lucky, good)}) {
+    joined.insert(joined.end(), second.begin(), second.end());
+    CHECK(ranking_after(joined) == Tiles{1, 2, 0});
+  }
+}
+
+TEST_CASE("a final means the same without the trials around it") {
+  const FinalRecord final =
+      standing_after({trial(0, 3), trial(1, 1)}).final_record({{tile(0), {{4}}}, {tile(1), {{2}}}}, 0);
+  const Standing alone = standing_after({final});
+  CHECK(alone.best_seconds() == 2);
+  CHECK(alone.default_seconds() == 4);
+  CHECK(alone.space_version() == 1);
+}
+
+TEST_CASE("only the newest space version counts, wherever it stands") {
+  CHECK(ranking_after({trial(1, 1), in_version(2, trial(2, 5)), trial(3, 1)}) == Tiles{2});
+  CHECK(ranking_after({trial(1, 1), in_version(2, failed_trial(2))}).empty());
+  CHECK(ranking_after({trial(1, 2), in_version(0, trial(2, 1))}) == Tiles{2, 1});
+}
+
+TEST_CASE("targets are kept apart") {
+  TrialRecord elsewhere = trial(2, 1);
+  elsewhere.target = "board";
+  CHECK(ranking_after({trial(1, 2), elsewhere}) == Tiles{1});
+}
+
+}  // namespace
+}  // namespace autotune

@@ -1,0 +1,130 @@
+#include <doctest/doctest.h>
+
+#include <fstream>
+
+#include "common/temp_dir.h"
+#include "log/sample_records.h"
+#include "report/analysis.h"
+#include "report/pruner.h"
+#include "report/winners.h"
+
+namespace autotune {
+namespace {
+
+using Kind = Verdict::Kind;
+
+struct ReadLog {
+  explicit ReadLog(const std::string& text) {
+    const TempDir folder;
+    std::ofstream(folder.file("log")) << text;
+    logs =
+        read_logs({folder.file("log")}, [&](Place place, const LogLine& line) { pruner.add(place, line); });
+  }
+
+  Excerpt pruned(int64_t keep) const { return pruner.prune(logs.standings, keep); }
+
+  Pruner pruner;
+  Logs logs;
+};
+
+// A letter a trial: its task, in upper case if it failed.
+Verdict verdict_of(const std::string& history) {
+  Tally tally;
+  int64_t line = 0;
+  for (const char letter : history) {
+    const std::string task(1, static_cast<char>(std::tolower(letter)));
+    ++line;
+    tally.add(task[0] == letter ? trial(line, 1, task) : failed_trial(line, task), {0, line});
+  }
+  return judge(tally);
+}
+
+TEST_CASE("the verdict follows which trials failed, and in what order") {
+  CHECK(verdict_of("abab").kind == Kind::kHealthy);
+  CHECK(verdict_of("aAbBaBAAbAB").kind == Kind::kHealthy);
+  CHECK(verdict_of("ABABABAB").kind == Kind::kEnvironment);
+  CHECK(verdict_of("aaaaaaBBBBBBBBBBBB").kind == Kind::kTask);
+  CHECK(verdict_of("aaaaaaBBBBBBBBBBBB").message.starts_with("b never succeeded in 12 trials"));
+  const Verdict stuck = verdict_of("abAbabABABABABAB");
+  CHECK(stuck.kind == Kind::kStuck);
+  CHECK(stuck.since->line == 7);
+}
+
+TEST_CASE("the verdict claims nothing on thin evidence") {
+  CHECK(verdict_of("").kind == Kind::kUnknown);
+  CHECK(verdict_of("AA").kind == Kind::kUnknown);
+  CHECK(verdict_of("aAaAB").kind == Kind::kUnknown);
+  CHECK(verdict_of("AAAAaAAAAaAAAAaAAAAAAAA").kind == Kind::kHealthy);
+}
+
+TEST_CASE("totals weigh by count, and targets are compared on the tasks that they share") {
+  TrialRecord thrice = trial(0, 2);
+  thrice.count = 3;
+  TrialRecord elsewhere = thrice;
+  elsewhere.target = "board";
+  elsewhere.outcome = Timing{{5}};
+  const ReadLog log(as_lines({thrice, trial(1, 1, "dense"), failed_trial(0, "pool"), elsewhere}));
+  const Json report = to_json(winners_of(log.logs), log.logs);
+  const Json::Array& totals = report.at("totals").as_array();
+  CHECK(totals[0].at("seconds").as_number() == 7);
+  CHECK(totals[0].at("default_seconds").is_null());
+  CHECK(totals[0].at("shared_seconds").as_number() == 6);
+  CHECK(totals[1].at("shared_seconds").as_number() == 15);
+  CHECK(report.at("missing").as_array()[0].at("name").as_string() == "pool");
+}
+
+TEST_CASE("pruning keeps K trials when a final speaks for the default") {
+  const FinalRecord final = final_of({{1, 3}, {2, 2}, {0, 9}});
+  const ReadLog log(as_lines(
+      {run_line(), trial(0, 9), trial(1, 1), failed_trial(4), trial(2, 2), trial(3, 3), final, EndRecord{}}));
+  CHECK(log.pruned(1).text == as_lines({run_line(), trial(2, 2), final, EndRecord{}}));
+  CHECK(log.pruned(2).text == as_lines({run_line(), trial(1, 1), trial(2, 2), final, EndRecord{}}));
+}
+
+TEST_CASE("pruning keeps the default's trial where no final has it, and a failure where nothing ran") {
+  const ReadLog log(
+      as_lines({trial(0, 9), trial(1, 1), trial(2, 2), failed_trial(0, "pool"), failed_trial(1, "pool")}));
+  CHECK(log.pruned(1).text == as_lines({trial(0, 9), trial(1, 1), failed_trial(1, "pool")}));
+}
+
+TEST_CASE("pruning drops an idle run, but not the last one") {
+  const ReadLog log(as_lines({run_line(), trial(0, 1), EndRecord{1}, run_line(), EndRecord{2}, run_line()}));
+  CHECK(log.pruned(1).text == as_lines({run_line(), trial(0, 1), EndRecord{1}, run_line()}));
+}
+
+TEST_CASE("pruning copies what it cannot read, but for an unfinished last line") {
+  const std::string text = to_line(trial(0, 1)) + "\r\ngarbage\n{\"v\":2}\n{\"v\":1,\"type\":\"note\"}\n";
+  CHECK(ReadLog(text + "{\"v\":1,\"ty").pruned(1).text == text);
+}
+
+std::vector<Record> random_records(Random& random) {
+  std::vector<Record> records = {trial(0, 1 + random.uniform())};
+  const auto entry = [&] { return std::pair(random.between(0, 7), 1 + random.uniform()); };
+  for (int64_t left = random.between(0, 25); left > 0; --left) {
+    const auto [size, seconds] = entry();
+    switch (random.below(8)) {
+      case 0: records.emplace_back(run_line()); break;
+      case 1: records.emplace_back(final_of({entry(), entry(), entry()})); break;
+      case 2: records.emplace_back(failed_trial(size)); break;
+      default: records.emplace_back(trial(size, seconds));
+    }
+  }
+  return records;
+}
+
+TEST_CASE("pruning any log changes no winner and no time") {
+  for (uint64_t seed = 0; seed < 400; ++seed) {
+    Random random(seed);
+    const ReadLog whole(as_lines(random_records(random)));
+    const ReadLog pruned(whole.pruned(random.between(1, 3)).text);
+    const Standing& before = whole.logs.standings.all().front();
+    const Standing& after = pruned.logs.standings.all().front();
+    CAPTURE(seed);
+    CHECK(after.best()->config.dump() == before.best()->config.dump());
+    CHECK(after.best_seconds() == before.best_seconds());
+    CHECK(after.default_seconds() == before.default_seconds());
+  }
+}
+
+}  // namespace
+}  // namespace autotune
