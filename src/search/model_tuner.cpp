@@ -1,0 +1,190 @@
+#include "search/model_tuner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <iterator>
+
+namespace autotune {
+namespace {
+
+enum class Move : uint8_t {
+  kBest,      // the best that the survey found
+  kKind,      // the best of a kind that has had few trials for its promise
+  kDescend,   // the best neighbour of the leader
+  kSidestep,  // the best neighbour of the runners-up
+  kWander,    // the best of a few random members
+};
+using enum Move;
+
+constexpr size_t kOpeningTrials = 12;
+constexpr Move kOpening[] = {kKind, kBest, kKind, kBest, kKind, kDescend, kBest, kKind};
+constexpr Move kMiddleGame[] = {kDescend, kBest, kDescend, kKind, kDescend, kBest, kSidestep, kWander};
+
+constexpr size_t kRunnersUp = 3;
+constexpr size_t kWanderDraws = 30;
+constexpr size_t kFirstSurveyDraws = 1000;
+constexpr size_t kSurveyDraws = 100;
+constexpr int kFirstSurveyClimbs = 4;
+constexpr size_t kShortlistEach = 12;
+constexpr double kHintTrust = 0.3;
+
+// These three are added to the logarithm of a predicted time.
+constexpr double kJitter = 0.02;    // breaks the ties of knobs that the model is blind to
+constexpr double kCrowding = 0.08;  // for being one knob away from another member of the batch
+constexpr double kFatigue = 0.25;   // for a kind, times the logarithm of its proposals
+
+int knobs_apart(const Point& a, const Point& b) {
+  int count = 0;
+  for (size_t k = 0; k < a.size(); ++k) count += a[k] != b[k] ? 1 : 0;
+  return count;
+}
+
+double crowding(const Point& member, const std::vector<Point>& batch) {
+  double sum = 0;
+  for (const Point& other : batch) {
+    const int distance = knobs_apart(member, other);
+    sum += kCrowding / (distance * distance);
+  }
+  return sum;
+}
+
+void append(std::vector<Point>& to, std::vector<Point> more) {
+  std::ranges::move(more, std::back_inserter(to));
+}
+
+}  // namespace
+
+ModelTuner::ModelTuner(const Space& space, uint64_t seed, std::shared_ptr<CostModel> model)
+    : Tuner(space, seed), model_(std::move(model)), series_(model_->open_series(1)) {
+  for (size_t knob = 0; knob < space.knobs().size(); ++knob) {
+    const std::vector<Json>& values = space.knobs()[knob].values;
+    if (values.size() < 2 || !values.front().is_string()) continue;
+    for (int32_t value = 0; value < std::ssize(values); ++value) kinds_.push_back({knob, value});
+  }
+}
+
+void ModelTuner::learn(const Observation& observation) { model_->add(series_, space(), observation); }
+
+void ModelTuner::learn_hints(const std::vector<Observation>& observations) {
+  const size_t series = model_->open_series(kHintTrust);
+  for (const Observation& observation : observations) model_->add(series, space(), observation);
+}
+
+std::vector<Point> ModelTuner::choose(size_t count) {
+  const bool opening = trials() < kOpeningTrials;
+  if (opening && !space().estimate(space().default_point())) return {};  // nothing to rank by: random
+
+  std::vector<Point> runners_up = leaders(1 + kRunnersUp);
+  if (!runners_up.empty()) runners_up.erase(runners_up.begin());
+  const Candidates beside_leader = ranked(around(leaders(1)));
+  const Candidates beside_runners_up = ranked(around(runners_up));
+  const Candidates surveyed = survey();
+
+  std::vector<Point> batch;
+  const auto play = [&](Move move) -> std::optional<Point> {
+    switch (move) {
+      case kBest: return take_best(surveyed, batch);
+      case kKind: return take_best(of_neglected_kind(surveyed), batch);
+      case kDescend: return take_best(beside_leader, batch);
+      case kSidestep: return take_best(beside_runners_up, batch);
+      case kWander: return take_best(ranked(drawn(kWanderDraws)), batch);
+    }
+    return std::nullopt;
+  };
+  while (batch.size() < count) {
+    std::optional<Point> member = play((opening ? kOpening : kMiddleGame)[turn_++ % std::size(kOpening)]);
+    if (!member) member = play(kBest);
+    if (!member) break;
+    for (Kind& kind : kinds_) kind.proposals += kind.includes(*member) ? 1 : 0;
+    batch.push_back(std::move(*member));
+  }
+  return batch;
+}
+
+ModelTuner::Candidates ModelTuner::ranked(std::vector<Point> members) {
+  PointSet seen;
+  std::erase_if(members, [&](const Point& member) {
+    return !untried().contains(member) || !seen.insert(member).second;
+  });
+  const std::vector<double> costs = model_->log_times(space(), members);
+  Candidates candidates;
+  for (size_t i = 0; i < members.size(); ++i) {
+    candidates.push_back({std::move(members[i]), costs[i] + kJitter * random().uniform()});
+  }
+  std::ranges::sort(candidates, {}, &Candidate::cost);
+  return candidates;
+}
+
+std::vector<Point> ModelTuner::drawn(size_t count) {
+  std::vector<Point> members;
+  for (size_t i = 0; i < count; ++i) {
+    if (std::optional<Point> member = space().draw(random())) members.push_back(std::move(*member));
+  }
+  return members;
+}
+
+std::vector<Point> ModelTuner::around(const std::vector<Point>& members) const {
+  std::vector<Point> found;
+  for (const Point& member : members) append(found, space().neighbours(member));
+  return found;
+}
+
+std::vector<Point> ModelTuner::champions(const Candidates& candidates, size_t each) const {
+  std::vector<size_t> found(kinds_.size());
+  std::vector<Point> chosen;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    bool wanted = i < each;
+    for (size_t k = 0; k < kinds_.size(); ++k) {
+      if (kinds_[k].includes(candidates[i].member) && found[k]++ < each) wanted = true;
+    }
+    if (wanted) chosen.push_back(candidates[i].member);
+  }
+  return chosen;
+}
+
+// Climbs the model's landscape from random members. The climb goes on from batch to batch, a step at
+// a time, which keeps each batch cheap.
+ModelTuner::Candidates ModelTuner::survey() {
+  const bool first = shortlist_.empty();
+  append(shortlist_, drawn(first ? kFirstSurveyDraws : kSurveyDraws));
+  Candidates candidates = ranked(std::move(shortlist_));
+  for (int climb = 0; climb < (first ? kFirstSurveyClimbs : 1); ++climb) {
+    std::vector<Point> members = around(champions(candidates, 1));
+    append(members, champions(candidates, kShortlistEach));
+    candidates = ranked(std::move(members));
+  }
+  shortlist_ = champions(candidates, kShortlistEach);
+  return candidates;
+}
+
+ModelTuner::Candidates ModelTuner::of_neglected_kind(const Candidates& candidates) {
+  Candidates best_of_each;
+  for (const Kind& kind : kinds_) {
+    const auto best = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
+      return kind.includes(candidate.member) && untried().contains(candidate.member);
+    });
+    if (best == candidates.end()) continue;
+    best_of_each.push_back({best->member, best->cost + kFatigue * std::log(kind.proposals + 0.1)});
+  }
+  std::ranges::sort(best_of_each, {}, &Candidate::cost);
+  return best_of_each;
+}
+
+std::optional<Point> ModelTuner::take_best(const Candidates& candidates, const std::vector<Point>& batch) {
+  const Candidate* best = nullptr;
+  double least = INFINITY;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.cost >= least) break;
+    if (!untried().contains(candidate.member)) continue;
+    const double cost = candidate.cost + crowding(candidate.member, batch);
+    if (cost < least) {
+      least = cost;
+      best = &candidate;
+    }
+  }
+  if (best == nullptr) return std::nullopt;
+  untried().take(best->member);
+  return best->member;
+}
+
+}  // namespace autotune

@@ -1,0 +1,85 @@
+#include "search/sharing.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace autotune {
+namespace {
+
+// After n trials, about kRegret / (n + kHeadStart) of a task's time is still to be won.
+constexpr double kRegret = 2;
+constexpr double kHeadStart = 8;
+// A part of the gain of the last few trials is expected to come again.
+constexpr size_t kRecentTrials = 24;
+constexpr double kMomentum = 0.2;
+
+constexpr double kSmallestRealGain = 0.015;
+constexpr size_t kPatience = 64;
+constexpr double kConvergedDiscount = 0.25;
+constexpr double kUnsolvedPremium = 10;
+
+// Of an average task's weight, so that even a negligible task gets a batch or two.
+constexpr double kLeastWeight = 0.1;
+// With no budget, a task gets so many trials, and more while a minute of them saves 2% of the total.
+constexpr size_t kFewestTrials = 8;
+constexpr double kLeastGainPerSecond = 0.02 / 60;
+
+// What a trial is taken to cost before any has been charged.
+constexpr Seconds kTypicalBuild = 0.02;
+constexpr double kTypicalCalls = 10;
+
+}  // namespace
+
+void Prospect::record(std::optional<Seconds> seconds) {
+  const Seconds before = best_after_.empty() ? INFINITY : best_after_.back();
+  best_after_.push_back(std::min(before, seconds.value_or(INFINITY)));
+  if (best_after_.back() < best_after_[last_gain_] * (1 - kSmallestRealGain)) last_gain_ = trials() - 1;
+}
+
+std::optional<Seconds> Prospect::latency() const {
+  if (best_after_.empty() || std::isinf(best_after_.back())) return std::nullopt;
+  return static_cast<double>(count_) * best_after_.back();
+}
+
+bool Prospect::converged() const { return trials() > last_gain_ + kPatience; }
+
+Seconds Prospect::trial_cost() const {
+  const Seconds typical = kTypicalBuild + (latency() ? kTypicalCalls * best_after_.back() : 0);
+  return (spent_ + typical) / static_cast<double>(std::max<size_t>(trials(), 1));
+}
+
+double Prospect::gain_per_trial() const {
+  double gain = kRegret / std::pow(static_cast<double>(trials()) + kHeadStart, 2);
+  if (latency()) {
+    const Seconds earlier = best_after_[trials() - 1 - std::min(trials() - 1, kRecentTrials)];
+    if (earlier > 0) gain += kMomentum * (1 - best_after_.back() / earlier) / kRecentTrials;
+  } else {
+    gain *= kUnsolvedPremium;
+  }
+  return converged() ? gain * kConvergedDiscount : gain;
+}
+
+std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift thrift) {
+  Seconds total = 0;
+  for (const Prospect* task : tasks) total += task->latency().value_or(0);
+  const double average_share = 1 / static_cast<double>(tasks.size());
+
+  std::optional<size_t> chosen;
+  double highest = 0;
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    const Prospect& task = *tasks[i];
+    if (task.closed()) continue;
+    if (task.trials() == 0) return i;
+    const double share = task.latency() && total > 0 ? *task.latency() / total : average_share;
+    const double rate =
+        std::max(share, kLeastWeight * average_share) * task.gain_per_trial() / task.trial_cost();
+    const bool pays = task.trials() < kFewestTrials || (!task.converged() && rate >= kLeastGainPerSecond);
+    if ((pays || thrift == Thrift::kSpendAll) && (!chosen || rate > highest)) {
+      chosen = i;
+      highest = rate;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace autotune

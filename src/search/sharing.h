@@ -1,0 +1,52 @@
+// Shares a run's budget among its tasks. The next batch goes where the workload's total latency, the
+// sum of count x time, is expected to fall fastest for each second of tuning.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "support/units.h"
+
+namespace autotune {
+
+// How one task's search has gone, and so what more of it is worth.
+class Prospect {
+ public:
+  explicit Prospect(int64_t count) : count_(count) {}
+
+  // One trial; no time if it failed.
+  void record(std::optional<Seconds> seconds);
+  // Tuning time that was spent on the task, duplicates included.
+  void charge(Seconds spent) { spent_ += spent; }
+  // It gets no more batches.
+  void close() { closed_ = true; }
+
+  bool closed() const { return closed_; }
+  size_t trials() const { return best_after_.size(); }
+  // Count x best time; nothing until a trial succeeds.
+  std::optional<Seconds> latency() const;
+  // It has been long since a gain that noise could not explain.
+  bool converged() const;
+  Seconds trial_cost() const;
+  // The fraction of its time that one more trial is expected to save.
+  double gain_per_trial() const;
+
+ private:
+  int64_t count_;
+  std::vector<Seconds> best_after_;  // each trial; infinite until one succeeds
+  size_t last_gain_ = 0;             // the trial that made it
+  Seconds spent_ = 0;
+  bool closed_ = false;
+};
+
+enum class Thrift : uint8_t {
+  kSpendAll,       // a budget was given, and is there to be used
+  kWhileTrialsPay  // there is none
+};
+
+// The task that gets the next batch; nothing when the run is over. Tasks with no trial go first.
+std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift thrift);
+
+}  // namespace autotune

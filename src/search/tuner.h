@@ -1,0 +1,67 @@
+// The search of one space: it proposes members and is told how they did.
+//
+// This base class keeps the promises that all tuners make: the default comes first, no member is
+// proposed twice, and a batch is short only when the space has no more. A subclass adds the taste.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include "search/untried.h"
+#include "space/space.h"
+
+namespace autotune {
+
+struct Observation {
+  Point member;
+  std::optional<Seconds> seconds;  // nothing if it failed by its own fault
+};
+
+class Tuner {
+ public:
+  // The space must outlive the tuner. Left as it is, this class is the random tuner.
+  Tuner(const Space& space, uint64_t seed);
+  Tuner(const Tuner&) = delete;
+  Tuner& operator=(const Tuner&) = delete;
+  virtual ~Tuner() = default;
+
+  // Up to `count` untried members. None means that the space is exhausted.
+  std::vector<Point> propose(size_t count);
+
+  // The member need not have been proposed: this is also how a log is replayed.
+  void tell(const Observation& observation);
+  // The member's binary equals an earlier one's.
+  void tell_duplicate(const Point& member);
+  // The member's trial said nothing about it, so it is to be proposed again, and soon.
+  void retry(const Point& member);
+  // Results from one other device or version. They guide the search, but nothing counts as tried.
+  void hint(const std::vector<Observation>& observations);
+
+  // Whether it has been proposed or told.
+  bool has_tried(const Point& member) const { return !untried_.contains(member); }
+  // The timed members, fastest first; at most `count`.
+  std::vector<Point> leaders(size_t count) const;
+
+ protected:
+  // Up to `count` members, each taken from untried(). Random ones make up for any shortfall.
+  virtual std::vector<Point> choose(size_t /*count*/) { return {}; }
+  virtual void learn(const Observation&) {}
+  virtual void learn_hints(const std::vector<Observation>&) {}
+
+  const Space& space() const { return space_; }
+  Untried& untried() { return untried_; }
+  Random& random() { return random_; }
+  size_t trials() const { return trials_; }
+
+ private:
+  const Space& space_;
+  Untried untried_;
+  Random random_;
+  std::deque<Point> urgent_;        // proposed before anything else, unless tried by then
+  std::vector<Observation> timed_;  // fastest first
+  size_t trials_ = 0;
+  int duplicates_in_a_row_ = 0;
+};
+
+}  // namespace autotune
