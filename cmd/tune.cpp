@@ -1,0 +1,72 @@
+#include "tune/tune.h"
+
+#include <filesystem>
+
+#include "command.h"
+#include "frontend/workload_file.h"
+#include "support/files.h"
+#include "support/interrupt.h"
+
+namespace autotune {
+namespace {
+
+class TuneCommand : public Command {
+ public:
+  Description describe() const override {
+    return {"tune", "Search for the fastest kernel of every task in a workload",
+            "autotune tune resnet50.json --time 60s --log resnet50.log"};
+  }
+
+  void declare(Flags& flags) override {
+    flags.text("workload", "WORKLOAD", workload_, "The workload file; - is standard input");
+    flags.text("--log", "LOG", log_, "The log, created or built on (default: WORKLOAD's stem + .log, here)");
+    flags.duration("--time", options_.budget.time, "Tune for this long in all, such as 90s or 5m");
+    flags.integer("--trials", 1, options_.budget.trials,
+                  "Run this many trials in all (with neither limit: until more no longer pay)");
+    flags.texts("--task", "NAME", options_.tasks, "Tune only this task; may be repeated");
+    flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
+    flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
+    flags.integer("--seed", 0, seed_, "Seeds the search (default: 0)");
+    flags.choice("--target", {"cpu"}, target_, "What to generate code for");
+    flags.choice("--device", {"local"}, device_, "Where to measure");
+    flags.integer("--threads", 1, options_.threads, "Threads of a kernel (default: all that may be used)");
+    flags.choice("--cache", {"warm", "cold"}, cache_,
+                 "How kernels meet their weights (default: cold if they overflow the last-level cache)");
+    flags.duration("--build-timeout", options_.build_timeout,
+                   "Limit on one build (default: scaled to the task)");
+    flags.duration("--run-timeout", options_.run_timeout, "Limit on one run (default: scaled to the task)");
+    flags.flag("--json", json_, "Print the results as JSON");
+  }
+
+  int run() override {
+    const Surroundings surroundings = real_surroundings();
+    TuneRequest request{.workload = read_workload(workload_),
+                        .origin = display_name(workload_),
+                        .log = log_.empty() ? default_log() : log_,
+                        .options = options_};
+    request.options.seed = seed_.value_or(0);
+    if (!cache_.empty()) request.cache = cache_mode_named(cache_);
+    catch_interrupts();
+    return tune(request, surroundings, results_printer(json_));
+  }
+
+ private:
+  std::string default_log() const {
+    return (workload_ == "-" ? "workload" : std::filesystem::path(workload_).stem().string()) + ".log";
+  }
+
+  std::string workload_;
+  std::string log_;
+  std::string target_;
+  std::string device_;
+  std::string cache_;
+  std::optional<int64_t> seed_;
+  TuneOptions options_;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> tune_command() { return std::make_unique<TuneCommand>(); }
+
+}  // namespace autotune

@@ -1,0 +1,111 @@
+#include "tune/campaign.h"
+
+#include "log/reader.h"
+#include "support/interrupt.h"
+
+namespace autotune {
+
+Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
+                   const TuneOptions& options, const Surroundings& surroundings)
+    : target_(identity_of(device, cache)),
+      cache_(cache),
+      space_version_(surroundings.space_version),
+      make_space_([make = surroundings.make_space, device, cache](const Task& task) {
+        return make(task, device, cache);
+      }),
+      tuners_(options.tuner) {
+  for (const Task& task : tasks) {
+    throw_if_interrupted();
+    TaskSearch& search = searches_.emplace_back(TaskSearch{.task = task, .prospect = Prospect(task.count)});
+    search.space = make_space_(search.task);
+    search.tuner = tuners_.make(*search.space, hash_combine(options.seed, hash_bytes(task.key)));
+    by_key_[task.key] = &search;
+  }
+}
+
+Campaign::Replay Campaign::replay(const std::string& log) {
+  Replay replay;
+  Unanswered unanswered;
+  Experience experience = new_experience();
+  read_log(log, [&](const LogLine& line) {
+    throw_if_interrupted();
+    if (!line.record) {
+      if (line.kind == LineKind::kUnreadable || line.kind == LineKind::kNewerVersion) ++replay.unreadable;
+    } else if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
+      if (!replay_trial(*trial, replay, unanswered)) experience.add(*trial);
+    } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
+      replay_final(*final);
+    } else if (const auto* run = std::get_if<RunRecord>(&*line.record)) {
+      standings_.add(*line.record);
+      experience.add(*run);
+    }
+  });
+  for (const auto& [trial, search] : unanswered) search->tuner->retry(trial.second);
+  experience.teach(tuners_);
+  return replay;
+}
+
+// False if the trial is no measurement of ours.
+bool Campaign::replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered) {
+  const auto found = by_key_.find(trial.task);
+  if (found == by_key_.end()) return false;
+  TaskSearch& search = *found->second;
+  const std::optional<Point> member = search.space->point_of(trial.config);
+  if (trial.target != target_ || !member || !is_current(trial.space_version)) {
+    ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
+    return false;
+  }
+
+  if (observation_of(*member, trial.outcome)) {
+    unanswered.erase({trial.task, *member});
+  } else if (!search.tuner->has_tried(*member)) {
+    unanswered[{trial.task, *member}] = &search;
+  }
+  if (search.prospect.trials() > 0) search.prospect.charge(trial.all_cost);
+  add(search, *member, trial);
+  return true;
+}
+
+void Campaign::replay_final(FinalRecord final) {
+  const auto found = by_key_.find(final.task);
+  if (found == by_key_.end() || final.target != target_ || !is_current(final.space_version)) return;
+  std::erase_if(final.finalists, [&](const FinalRecord::Finalist& finalist) {
+    return !found->second->space->point_of(finalist.config);
+  });
+  standings_.add(final);
+}
+
+size_t Campaign::learn_from(const std::string& log) {
+  Experience experience = new_experience();
+  read_log(log, [&](const LogLine& line) {
+    throw_if_interrupted();
+    if (!line.record) return;
+    if (const auto* run = std::get_if<RunRecord>(&*line.record)) experience.add(*run);
+    if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) experience.add(*trial);
+  });
+  return experience.teach(tuners_);
+}
+
+void Campaign::add(TaskSearch& search, const Point& member, const TrialRecord& trial) {
+  search.add(member, trial);
+  standings_.add(trial);
+}
+
+std::vector<TaskSummary> Campaign::task_summaries() const {
+  std::vector<TaskSummary> summaries;
+  for (const TaskSearch& search : searches_) {
+    const Task& task = search.task;
+    TaskSummary& summary = summaries.emplace_back(
+        TaskSummary{task.name, task.key, task.count, task.flops, search.trials, search.failures});
+    if (const Standing* results = standing(search); results != nullptr && results->best() != nullptr) {
+      summary.config = results->best()->config;
+      summary.seconds = results->best_seconds();
+      summary.default_seconds = results->default_seconds();
+    }
+  }
+  return summaries;
+}
+
+Experience Campaign::new_experience() const { return {by_key_, make_space_}; }
+
+}  // namespace autotune

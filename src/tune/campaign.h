@@ -1,0 +1,68 @@
+// The tuning of some tasks on one target, over however many invocations: the tuners, what has been
+// tried and who leads. It is rebuilt from the log, which is the only state that lasts.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "log/standings.h"
+#include "tune/experience.h"
+#include "tune/options.h"
+#include "tune/summary.h"
+#include "tune/surroundings.h"
+
+namespace autotune {
+
+class Campaign {
+ public:
+  // How the lines of a log were taken, apart from the trials that count.
+  struct Replay {
+    int64_t unreadable = 0;
+    int64_t stale = 0;
+    int64_t of_other_targets = 0;
+  };
+
+  Campaign(const std::vector<Task>& tasks, const Target& device, CacheMode cache, const TuneOptions& options,
+           const Surroundings& surroundings);
+  Campaign(const Campaign&) = delete;
+  Campaign& operator=(const Campaign&) = delete;
+
+  // The campaign's own log. Configs that only the environment failed are proposed again.
+  Replay replay(const std::string& log);
+  // Another log. Returns how many of its trials were of use.
+  size_t learn_from(const std::string& log);
+
+  // What was measured just now.
+  void add(TaskSearch& search, const Point& member, const TrialRecord& trial);
+  void add(const Record& record) { standings_.add(record); }
+
+  std::deque<TaskSearch>& searches() { return searches_; }
+  const std::string& target() const { return target_; }
+  CacheMode cache() const { return cache_; }
+  // Null before the task's first trial.
+  const Standing* standing(const TaskSearch& search) const {
+    return standings_.find(search.task.key, target_);
+  }
+  std::vector<TaskSummary> task_summaries() const;
+
+ private:
+  using Unanswered = std::map<std::pair<std::string, Point>, TaskSearch*>;
+
+  Experience new_experience() const;
+  bool is_current(int space_version) const { return space_version == 0 || space_version == space_version_; }
+  bool replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered);
+  void replay_final(FinalRecord final);
+
+  std::string target_;
+  CacheMode cache_;
+  int space_version_;
+  Experience::MakeSpace make_space_;
+  TunerFactory tuners_;
+  std::deque<TaskSearch> searches_;
+  std::map<std::string, TaskSearch*> by_key_;
+  Standings standings_;
+};
+
+}  // namespace autotune

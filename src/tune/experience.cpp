@@ -1,0 +1,51 @@
+#include "tune/experience.h"
+
+#include "frontend/workload_file.h"
+#include "support/interrupt.h"
+
+namespace autotune {
+
+void Experience::add(const RunRecord& run) {
+  Workload workload;
+  try {
+    workload = workload_from_json(run.workload, "run line");
+  } catch (const InputError&) {
+    return;  // a later release may know operators that this one does not
+  }
+  for (const Task& task : workload.tasks) others_.try_emplace(task.key, OtherTask{task, nullptr});
+}
+
+void Experience::add(const TrialRecord& trial) {
+  const Space* space = space_of(trial.task);
+  const std::optional<Point> member = space != nullptr ? space->point_of(trial.config) : std::nullopt;
+  if (!member) return;
+  if (std::optional<Observation> observation = observation_of(*member, trial.outcome)) {
+    series_[{trial.task, trial.target, trial.space_version}].push_back(std::move(*observation));
+  }
+}
+
+size_t Experience::teach(TunerFactory& tuners) const {
+  size_t used = 0;
+  for (const auto& [series, observations] : series_) {
+    throw_if_interrupted();
+    const std::string& key = std::get<0>(series);
+    if (const auto ours = tasks_.find(key); ours != tasks_.end()) {
+      ours->second->tuner->hint(observations);
+    } else {
+      tuners.make(*others_.at(key).space, 0)->hint(observations);  // for its family's sake
+    }
+    used += observations.size();
+  }
+  return used;
+}
+
+const Space* Experience::space_of(const std::string& key) {
+  if (const auto ours = tasks_.find(key); ours != tasks_.end()) return ours->second->space.get();
+  const auto found = others_.find(key);
+  if (found == others_.end()) return nullptr;
+  OtherTask& other = found->second;
+  if (!other.space) other.space = make_space_(other.task);
+  return other.space.get();
+}
+
+}  // namespace autotune

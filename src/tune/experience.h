@@ -1,0 +1,48 @@
+// Trials that may guide a search but cannot stand in for a measurement: those of other logs, other
+// targets, other versions of the space, and of tasks that this run does not tune.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "log/record.h"
+#include "search/tuners.h"
+#include "tune/task_search.h"
+
+namespace autotune {
+
+class Experience {
+ public:
+  using MakeSpace = std::function<std::unique_ptr<Space>(const Task&)>;
+
+  // `tasks`, by key, are those of this run. `make_space` is for all others.
+  Experience(const std::map<std::string, TaskSearch*>& tasks, MakeSpace make_space)
+      : tasks_(tasks), make_space_(std::move(make_space)) {}
+
+  // A run line says what its tasks are, without which their trials mean nothing.
+  void add(const RunRecord& run);
+  void add(const TrialRecord& trial);
+
+  // Hints every tuner. Returns how many trials were of use.
+  size_t teach(TunerFactory& tuners) const;
+
+ private:
+  using SeriesKey = std::tuple<std::string, std::string, int>;  // task, target, space version
+  struct OtherTask {
+    Task task;
+    std::unique_ptr<Space> space;  // made at its first trial
+  };
+
+  const Space* space_of(const std::string& key);
+
+  const std::map<std::string, TaskSearch*>& tasks_;
+  MakeSpace make_space_;
+  std::map<std::string, OtherTask> others_;
+  std::map<SeriesKey, std::vector<Observation>> series_;
+};
+
+}  // namespace autotune

@@ -1,0 +1,218 @@
+#include "tune/invocation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+#include "support/interrupt.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kBatchSize = 8;
+constexpr double kMostForFinals = 0.2;  // of a fresh time budget
+constexpr int kEnvironmentFailuresThatSetAside = 5;
+
+std::string describe(const Failure& failure) {
+  return fmt::format("{}: {}", name_of(failure.error_no),
+                     failure.message.substr(0, failure.message.find('\n')));
+}
+
+}  // namespace
+
+Invocation::Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, Progress& progress,
+                       const Surroundings& surroundings)
+    : campaign_(campaign),
+      measurer_(measurer),
+      log_(log),
+      progress_(progress),
+      surroundings_(surroundings),
+      finals_(campaign),
+      troubles_(campaign.searches().size()) {}
+
+void Invocation::run(const Budget& budget, Funds funds) {
+  budget_ = budget;
+  search(funds);
+  run_finals();
+  log_.append(EndRecord{surroundings_.timestamp()});
+  log_.sync();
+}
+
+Summary Invocation::summary() const {
+  return {log_.path(), campaign_.target(), campaign_.task_summaries(), new_trials_, surroundings_.elapsed()};
+}
+
+void Invocation::search(Funds funds) {
+  std::vector<const Prospect*> prospects;
+  for (const TaskSearch& search : campaign_.searches()) prospects.push_back(&search.prospect);
+  const Thrift thrift = budget_.is_limited() ? Thrift::kSpendAll : Thrift::kWhileTrialsPay;
+
+  while (!budget_.trials || new_trials_ < *budget_.trials) {
+    throw_if_interrupted();
+    const std::optional<size_t> task = next_task(prospects, thrift);
+    if (!task) return;
+    // A first kernel for a task is worth more than the finals of the others.
+    const std::optional<Seconds> deadline =
+        prospects[*task]->trials() == 0 ? final_deadline() : search_deadline(funds);
+    if (deadline && surroundings_.now() >= *deadline) return;
+    if (!run_batch(*task, deadline)) return;
+  }
+}
+
+std::optional<Seconds> Invocation::search_deadline(Funds funds) const {
+  if (!budget_.time) return std::nullopt;
+  const Seconds most = *budget_.time * (funds == Funds::kFresh ? kMostForFinals : 1);
+  return *final_deadline() - std::min(finals_.time_needed(*budget_.time), most);
+}
+
+bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
+  TaskSearch& search = campaign_.searches()[task];
+  show_progress(task, "searching");
+  const bool first = search.prospect.trials() == 0;
+  const std::vector<Point> members = search.tuner->propose(batch_size(search));
+  if (members.empty()) {
+    search.prospect.close();
+    return true;
+  }
+
+  std::vector<Config> configs;
+  for (const Point& member : members) configs.push_back(search.space->config_of(member));
+  Batch batch = batch_of(search, std::move(configs), deadline);
+  batch.already_timed = [&](const std::string& binary) { return search.binaries.contains(binary); };
+
+  const Seconds began = surroundings_.now();
+  size_t reported = 0;
+  measurer_.measure(batch, [&](const Measurement& measurement) {
+    ++reported;
+    if (measurement.outcome) {
+      record_trial(task, members[measurement.index], measurement);
+    } else {
+      search.tuner->tell_duplicate(members[measurement.index]);
+    }
+    show_progress(task, "searching");
+  });
+  log_.sync();
+  // The first trial also paid for the task's reference, which later ones do not.
+  if (!first) search.prospect.charge(surroundings_.now() - began);
+  return reported == members.size();
+}
+
+size_t Invocation::batch_size(const TaskSearch& search) const {
+  if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
+  const int64_t size = round_up(kBatchSize, measurer_.build_slots());
+  return budget_.trials ? std::min(size, *budget_.trials - new_trials_) : size;
+}
+
+Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs,
+                           std::optional<Seconds> deadline) const {
+  Batch batch{
+      .task = &search.task, .cache = campaign_.cache(), .configs = std::move(configs), .deadline = deadline};
+  if (const Standing* standing = campaign_.standing(search)) {
+    batch.best = standing->best_seconds();
+    batch.default_seconds = standing->default_seconds();
+  }
+  return batch;
+}
+
+void Invocation::record_trial(size_t task, const Point& member, const Measurement& measurement) {
+  TaskSearch& search = campaign_.searches()[task];
+  const TrialRecord trial{.task = search.task.key,
+                          .name = search.task.name,
+                          .target = campaign_.target(),
+                          .config = search.space->config_of(member),
+                          .outcome = *measurement.outcome,
+                          .all_cost = measurement.all_cost,
+                          .timestamp = surroundings_.timestamp(),
+                          .count = search.task.count,
+                          .flops = search.task.flops,
+                          .space_version = surroundings_.space_version,
+                          .cache = campaign_.cache(),
+                          .is_default = member == search.space->default_point(),
+                          .binary = measurement.binary,
+                          .warning = measurement.warning};
+  log_.append(trial);
+  ++new_trials_;
+  campaign_.add(search, member, trial);
+  handle_trouble(task, member, trial);
+}
+
+void Invocation::handle_trouble(size_t task, const Point& member, const TrialRecord& trial) {
+  TaskSearch& search = campaign_.searches()[task];
+  Troubles& troubles = troubles_[task];
+  if (!trial.warning.empty() && !std::exchange(troubles.warning_shown, true)) {
+    progress_.note(fmt::format("warning: {}: {}", trial.name, trial.warning));
+  }
+  const auto* failure = std::get_if<Failure>(&trial.outcome);
+  if (failure != nullptr && !std::exchange(troubles.failure_shown, true)) {
+    progress_.note(fmt::format("{}: a trial failed: {}", trial.name, describe(*failure)));
+  }
+  if (failure == nullptr || failure->blame == Blame::kConfig) {
+    troubles.environment_failures_in_a_row = 0;
+    return;
+  }
+  if (troubles.retried.insert(member).second) search.tuner->retry(member);
+  if (++troubles.environment_failures_in_a_row == kEnvironmentFailuresThatSetAside) {
+    search.prospect.close();
+    progress_.note(fmt::format("{}: set aside, as the environment keeps failing it: {}", trial.name,
+                               describe(*failure)));
+  }
+}
+
+void Invocation::run_finals() {
+  const Seconds run_length = surroundings_.elapsed();
+  for (std::vector<size_t> waiting = finals_.owed(); !waiting.empty(); waiting.erase(waiting.begin())) {
+    throw_if_interrupted();
+    const std::optional<Seconds> left = time_left();
+    if (left && *left <= 0) return;
+    show_progress(waiting.front(), "timing the finalists");
+    run_final(waiting.front(), finals_.duration(waiting, run_length, left));
+  }
+}
+
+void Invocation::run_final(size_t task, Seconds duration) {
+  const TaskSearch& search = campaign_.searches()[task];
+  const Batch batch = batch_of(search, finals_.finalists(task), final_deadline());
+  const std::vector<Outcome> outcomes = measurer_.compare(batch, duration);
+
+  std::vector<FinalRecord::Finalist> finalists;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    if (const auto* failure = std::get_if<Failure>(&outcomes[i])) {
+      progress_.note(fmt::format("warning: {}: a finalist failed: {}", search.task.name, describe(*failure)));
+      if (failure->blame == Blame::kEnvironment) return;  // it must not lose its place for that
+    } else {
+      finalists.push_back({batch.configs[i], std::get<Timing>(outcomes[i])});
+    }
+  }
+  if (finalists.empty()) return;
+  const Record final =
+      campaign_.standing(search)->final_record(std::move(finalists), surroundings_.timestamp());
+  log_.append(final);
+  log_.sync();
+  campaign_.add(final);
+}
+
+std::optional<Seconds> Invocation::final_deadline() const {
+  return budget_.time ? std::optional(surroundings_.started + *budget_.time) : std::nullopt;
+}
+
+std::optional<Seconds> Invocation::time_left() const {
+  return budget_.time ? std::optional(*budget_.time - surroundings_.elapsed()) : std::nullopt;
+}
+
+void Invocation::show_progress(size_t task, std::string_view doing) {
+  const Seconds elapsed = surroundings_.elapsed();
+  if (!progress_.due(elapsed)) return;
+  std::optional<Seconds> left = time_left();
+  if (budget_.trials && new_trials_ > 0) {
+    const Seconds at_this_rate =
+        elapsed * static_cast<double>(*budget_.trials - new_trials_) / static_cast<double>(new_trials_);
+    left = std::min(left.value_or(at_this_rate), at_this_rate);
+  }
+  std::string status = fmt::format("{}: {} trials in {}", doing, new_trials_, format_seconds(elapsed));
+  if (left && *left > 0) status += fmt::format(", {} left", format_seconds(*left));
+  if (!budget_.is_limited()) status += ", until more no longer pay";
+  progress_.show(summary(), task, status);
+}
+
+}  // namespace autotune

@@ -1,0 +1,64 @@
+// Spends one invocation's budget: batch after batch of trials, then the finals. Every result is in the
+// log before anything else is done with it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "log/writer.h"
+#include "tune/campaign.h"
+#include "tune/finals.h"
+#include "tune/progress.h"
+
+namespace autotune {
+
+class Invocation {
+ public:
+  // A budget that is what an interrupted run left may have to go to the finals alone.
+  enum class Funds : uint8_t { kFresh, kLeftOver };
+
+  Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, Progress& progress,
+             const Surroundings& surroundings);
+
+  void run(const Budget& budget, Funds funds);
+  // Also after `run` has thrown.
+  Summary summary() const;
+
+ private:
+  // What this invocation alone remembers of a task.
+  struct Troubles {
+    PointSet retried;
+    int environment_failures_in_a_row = 0;
+    bool failure_shown = false;
+    bool warning_shown = false;
+  };
+
+  void search(Funds funds);
+  std::optional<Seconds> search_deadline(Funds funds) const;
+  // False if the deadline cut it short.
+  bool run_batch(size_t task, std::optional<Seconds> deadline);
+  size_t batch_size(const TaskSearch& search) const;
+  Batch batch_of(const TaskSearch& search, std::vector<Config> configs,
+                 std::optional<Seconds> deadline) const;
+  void record_trial(size_t task, const Point& member, const Measurement& measurement);
+  void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
+
+  void run_finals();
+  void run_final(size_t task, Seconds duration);
+
+  std::optional<Seconds> final_deadline() const;
+  std::optional<Seconds> time_left() const;
+  void show_progress(size_t task, std::string_view doing);
+
+  Campaign& campaign_;
+  Measurer& measurer_;
+  LogWriter& log_;
+  Progress& progress_;
+  const Surroundings& surroundings_;
+  Finals finals_;
+  Budget budget_;
+  std::vector<Troubles> troubles_;  // by task
+  int64_t new_trials_ = 0;
+};
+
+}  // namespace autotune

@@ -1,0 +1,24 @@
+// What a log says of the last invocation that wrote to it: all that `resume` starts from.
+#pragma once
+
+#include <string>
+
+#include "target/target.h"
+#include "task/task.h"
+#include "tune/options.h"
+
+namespace autotune {
+
+struct LastRun {
+  Workload workload;
+  Target device;
+  CacheMode cache = CacheMode::kWarm;
+  TuneOptions options;  // with what it left of its budget
+  bool finished = false;
+  bool ends_in_mid_line = false;
+};
+
+// Throws InputError if the log has no usable run line.
+LastRun read_last_run(const std::string& log);
+
+}  // namespace autotune

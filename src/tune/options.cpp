@@ -1,0 +1,81 @@
+#include "tune/options.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+// An absent or null field leaves `value` as it is.
+template <typename T, typename Convert>
+void read(const Json& json, std::string_view key, T& value, Convert convert) {
+  const Json* field = json.find(key);
+  if (field == nullptr || field->is_null()) return;
+  try {
+    value = convert(*field);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("options: {}: {}", key, error.what()));
+  }
+}
+
+int64_t as_count(const Json& json) {
+  if (json.as_int() < 0) throw InputError("must not be negative");
+  return json.as_int();
+}
+
+Seconds as_duration(const Json& json) {
+  if (json.as_number() <= 0) throw InputError("must be longer than zero");
+  return json.as_number();
+}
+
+std::vector<std::string> as_strings(const Json& json) {
+  std::vector<std::string> strings;
+  for (const Json& element : json.as_array()) strings.push_back(element.as_string());
+  return strings;
+}
+
+std::string as_tuner(const Json& json) {
+  if (std::ranges::find(tuner_names(), json.as_string()) == tuner_names().end()) {
+    throw InputError("must be one of " + joined(tuner_names(), ", "));
+  }
+  return json.as_string();
+}
+
+}  // namespace
+
+Json to_json(const TuneOptions& options) {
+  Json learn_from = Json::array();
+  for (const std::string& path : options.learn_from) {
+    if (path != "-") learn_from.push_back(std::filesystem::absolute(path).string());
+  }
+  return Json::object({{"time", options.budget.time},
+                       {"trials", options.budget.trials},
+                       {"tasks", options.tasks},
+                       {"tuner", options.tuner},
+                       {"seed", options.seed},
+                       {"threads", options.threads},
+                       {"build_timeout", options.build_timeout},
+                       {"run_timeout", options.run_timeout},
+                       {"learn_from", std::move(learn_from)}});
+}
+
+TuneOptions options_from_json(const Json& json) {
+  TuneOptions options;
+  read(json, "time", options.budget.time, as_duration);
+  read(json, "trials", options.budget.trials, as_count);
+  read(json, "tasks", options.tasks, as_strings);
+  read(json, "tuner", options.tuner, as_tuner);
+  read(json, "seed", options.seed, as_count);
+  read(json, "threads", options.threads, as_count);
+  read(json, "build_timeout", options.build_timeout, as_duration);
+  read(json, "run_timeout", options.run_timeout, as_duration);
+  read(json, "learn_from", options.learn_from, as_strings);
+  return options;
+}
+
+}  // namespace autotune

@@ -1,0 +1,39 @@
+// How a run is to be tuned. The run line keeps these, so that `resume` needs nothing but the log.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "search/tuners.h"
+#include "support/json.h"
+#include "support/units.h"
+
+namespace autotune {
+
+// Of one invocation, over all its tasks. With neither limit, it runs while trials pay.
+struct Budget {
+  std::optional<Seconds> time;
+  std::optional<int64_t> trials;
+
+  bool is_limited() const { return time || trials; }
+};
+
+struct TuneOptions {
+  Budget budget;
+  std::vector<std::string> tasks;  // by name; empty for all
+  std::string tuner = tuner_names().front();
+  int64_t seed = 0;
+  std::optional<int64_t> threads;
+  std::optional<Seconds> build_timeout;
+  std::optional<Seconds> run_timeout;
+  std::vector<std::string> learn_from;
+};
+
+// Paths are made absolute, as a run may be resumed from another folder.
+Json to_json(const TuneOptions& options);
+// Throws InputError that starts with the field.
+TuneOptions options_from_json(const Json& json);
+
+}  // namespace autotune

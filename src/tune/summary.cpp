@@ -1,0 +1,97 @@
+#include "tune/summary.h"
+
+#include <fmt/core.h>
+
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+struct Totals {
+  Seconds best = 0;
+  Seconds with_defaults = 0;  // a task whose default failed counts with its best
+};
+
+Totals totals_of(const Summary& summary) {
+  Totals totals;
+  for (const TaskSummary& task : summary.tasks) {
+    if (!task.seconds) continue;
+    totals.best += static_cast<double>(task.count) * *task.seconds;
+    totals.with_defaults += static_cast<double>(task.count) * task.default_seconds.value_or(*task.seconds);
+  }
+  return totals;
+}
+
+std::optional<double> gflops_of(const TaskSummary& task) {
+  return task.seconds ? std::optional(task.flops / *task.seconds / 1e9) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<std::string> Summary::missing() const {
+  std::vector<std::string> names;
+  for (const TaskSummary& task : tasks) {
+    if (!task.seconds) names.push_back(task.name);
+  }
+  return names;
+}
+
+Table task_table(const std::vector<TaskSummary>& tasks) {
+  Table table(
+      {{"task", Table::Align::kLeft}, {"count"}, {"trials"}, {"failures"}, {"best"}, {"GFLOP/s"}, {"gain"}});
+  for (const TaskSummary& task : tasks) {
+    const bool comparable = task.seconds && task.default_seconds;
+    table.add({task.name, std::to_string(task.count), std::to_string(task.trials),
+               std::to_string(task.failures), task.seconds ? format_seconds(*task.seconds) : "-",
+               task.seconds ? format_number(*gflops_of(task)) : "-",
+               comparable ? format_number(*task.default_seconds / *task.seconds) + "x" : "-"});
+  }
+  return table;
+}
+
+std::string latency_text(const Summary& summary) {
+  const size_t measured = summary.tasks.size() - summary.missing().size();
+  if (measured == 0) return "no result so far";
+  const Totals totals = totals_of(summary);
+  const std::string part = measured < summary.tasks.size()
+                               ? fmt::format(" for {} of {} tasks", measured, summary.tasks.size())
+                               : "";
+  return fmt::format("estimated latency {}{}, {}x as fast as the defaults", format_seconds(totals.best), part,
+                     format_number(totals.with_defaults / totals.best));
+}
+
+std::string to_text(const Summary& summary) {
+  std::string text = fmt::format("{}\n{}\n", task_table(summary.tasks).text(), latency_text(summary));
+  if (const std::vector<std::string> missing = summary.missing(); !missing.empty()) {
+    text += fmt::format("no valid result: {}\n", printable(joined(missing, ", ")));
+  }
+  return text + fmt::format("{} new trial{} in {} on {}\nlog: {}\n", summary.new_trials,
+                            summary.new_trials == 1 ? "" : "s", format_seconds(summary.elapsed),
+                            printable(summary.target), printable(summary.log));
+}
+
+Json to_json(const Summary& summary) {
+  Json tasks = Json::array();
+  for (const TaskSummary& task : summary.tasks) {
+    tasks.push_back(Json::object({{"name", task.name},
+                                  {"task", task.key},
+                                  {"count", task.count},
+                                  {"trials", task.trials},
+                                  {"failures", task.failures},
+                                  {"config", task.config},
+                                  {"seconds", task.seconds},
+                                  {"default_seconds", task.default_seconds},
+                                  {"gflops", gflops_of(task)}}));
+  }
+  const Totals totals = totals_of(summary);
+  return Json::object({{"log", summary.log},
+                       {"target", summary.target},
+                       {"new_trials", summary.new_trials},
+                       {"elapsed_seconds", summary.elapsed},
+                       {"total_seconds", totals.best},
+                       {"default_total_seconds", totals.with_defaults},
+                       {"tasks", std::move(tasks)},
+                       {"missing", summary.missing()}});
+}
+
+}  // namespace autotune

@@ -1,0 +1,44 @@
+// Where a run stands, and how that is written for people and for scripts.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "space/space.h"
+#include "support/table.h"
+
+namespace autotune {
+
+// Over the whole log, not only this invocation.
+struct TaskSummary {
+  std::string name;
+  std::string key;
+  int64_t count = 1;
+  double flops = 0;
+  int64_t trials = 0;
+  int64_t failures = 0;
+  Config config;  // the best; null if there is none
+  std::optional<Seconds> seconds;
+  std::optional<Seconds> default_seconds;
+};
+
+struct Summary {
+  std::string log;
+  std::string target;
+  std::vector<TaskSummary> tasks;
+  int64_t new_trials = 0;
+  Seconds elapsed = 0;
+
+  // The names of the tasks with no valid result.
+  std::vector<std::string> missing() const;
+};
+
+Table task_table(const std::vector<TaskSummary>& tasks);
+// Such as "estimated latency 41.2 ms, 1.31x as fast as the defaults".
+std::string latency_text(const Summary& summary);
+
+std::string to_text(const Summary& summary);
+Json to_json(const Summary& summary);
+
+}  // namespace autotune

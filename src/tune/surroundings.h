@@ -1,0 +1,30 @@
+// All that a run needs from outside itself. Tests put a fake device and a fake clock here.
+#pragma once
+
+#include <cstdio>
+#include <functional>
+#include <memory>
+
+#include "measure/measurer.h"
+
+namespace autotune {
+
+using SpaceMaker = std::function<std::unique_ptr<Space>(const Task&, const Target&, CacheMode)>;
+
+struct Surroundings {
+  std::function<std::unique_ptr<Measurer>(MeasureOptions)> start_measurer;
+  SpaceMaker make_space;
+  int space_version = 0;
+  std::function<Seconds()> now;  // monotonic
+  Seconds started = 0;           // on that clock; a time budget counts from here
+  Seconds started_unix = 0;
+  std::FILE* progress = nullptr;
+
+  Seconds elapsed() const { return now() - started; }
+  Seconds timestamp() const { return started_unix + elapsed(); }
+};
+
+// Starts the clock, so a command calls it before anything else.
+Surroundings real_surroundings();
+
+}  // namespace autotune

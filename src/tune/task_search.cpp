@@ -1,0 +1,21 @@
+#include "tune/task_search.h"
+
+namespace autotune {
+
+std::optional<Observation> observation_of(const Point& member, const Outcome& outcome) {
+  if (const auto* timing = std::get_if<Timing>(&outcome)) return Observation{member, timing->seconds()};
+  if (std::get<Failure>(outcome).blame == Blame::kEnvironment) return std::nullopt;
+  return Observation{member, std::nullopt};
+}
+
+void TaskSearch::add(const Point& member, const TrialRecord& trial) {
+  ++trials;
+  if (std::holds_alternative<Failure>(trial.outcome)) ++failures;
+  const std::optional<Observation> observation = observation_of(member, trial.outcome);
+  if (!observation) return;
+  tuner->tell(*observation);
+  prospect.record(observation->seconds);
+  if (!trial.binary.empty()) binaries.insert(trial.binary);
+}
+
+}  // namespace autotune

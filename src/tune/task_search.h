@@ -1,0 +1,32 @@
+// One task within a run: its space, its tuner and what its trials have shown. A trial changes this
+// state in the same way whether it was measured just now or is read from the log.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_set>
+
+#include "log/record.h"
+#include "search/sharing.h"
+#include "search/tuner.h"
+#include "task/task.h"
+
+namespace autotune {
+
+// Nothing for a failure of the environment, which says nothing about the member.
+std::optional<Observation> observation_of(const Point& member, const Outcome& outcome);
+
+struct TaskSearch {
+  Task task;
+  std::unique_ptr<Space> space;
+  std::unique_ptr<Tuner> tuner;
+  Prospect prospect;
+  std::unordered_set<std::string> binaries;  // that have had their trial
+  int64_t trials = 0;                        // lines in the log, whatever their blame
+  int64_t failures = 0;
+
+  void add(const Point& member, const TrialRecord& trial);
+};
+
+}  // namespace autotune

@@ -1,0 +1,37 @@
+// The front door of tuning: `tune` and `resume`.
+//
+// Both throw InputError before the log is created or changed. Once the run has begun they report its
+// results however it ends, and then pass on any Interrupted or EnvironmentError.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "support/error.h"
+#include "tune/options.h"
+#include "tune/summary.h"
+#include "tune/surroundings.h"
+
+namespace autotune {
+
+struct TuneRequest {
+  Workload workload;
+  std::string origin;  // of the workload, for messages
+  std::string log;
+  std::optional<CacheMode> cache;  // unless given, cold if the constants overflow the last-level cache
+  TuneOptions options;
+};
+
+using ReportResults = std::function<void(const Summary&)>;
+
+// Prints on standard output.
+ReportResults results_printer(bool as_json);
+
+ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report);
+
+// With an unlimited budget, finishes what the log's last invocation left.
+ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
+                  const ReportResults& report);
+
+}  // namespace autotune
