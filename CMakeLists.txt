@@ -32,6 +32,7 @@ endif()
 
 add_subdirectory(src)
 add_subdirectory(cmd)
+add_subdirectory(scripts/bench)
 if(AUTOTUNE_TESTS)
   enable_testing()
   add_subdirectory(tests)

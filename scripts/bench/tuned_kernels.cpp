@@ -1,0 +1,66 @@
+#include "tuned_kernels.h"
+
+#include <fmt/core.h>
+
+#include "log/reader.h"
+#include "measure/planner.h"
+#include "schedule/schedule.h"
+
+namespace autotune::bench {
+namespace {
+
+class LoadedKernel final : public Contender {
+ public:
+  LoadedKernel(CpuDevice& device, const Plan& plan, TensorId output) : device_(device), output_(output) {
+    device_.load(plan);
+    device_.rest();
+  }
+
+  std::vector<float> output() override {
+    device_.poison();
+    device_.time_calls(1);
+    const std::span<const float> values = device_.values(output_);
+    return {values.begin(), values.end()};
+  }
+  void make_constants_cold() override { device_.make_constants_cold(); }
+  Seconds time_calls(int64_t calls) override { return device_.time_calls(calls); }
+  void rest() override { device_.rest(); }
+
+ private:
+  CpuDevice& device_;
+  TensorId output_;
+};
+
+}  // namespace
+
+TunedKernels::TunedKernels(std::string log) : log_(std::move(log)) {
+  read_log(log_, [&](const LogLine& line) {
+    if (!line.record) return;
+    standings_.add(*line.record);
+    if (const auto* run = std::get_if<RunRecord>(&*line.record)) run_ = *run;
+  });
+  if (run_.target.empty())
+    throw InputError(log_ + ": it has no \"run\" line", "give a log that \"autotune tune\" wrote");
+  host_ = detect_host(run_.device.threads);
+  if (const std::string here = identity_of(host_.target, run_.cache); here != run_.target) {
+    throw InputError(fmt::format("{}: it was tuned on {}, and this is {}", log_, run_.target, here),
+                     "leave the log out to tune here");
+  }
+  device_ = std::make_unique<CpuDevice>(host_);
+}
+
+std::unique_ptr<Contender> TunedKernels::best_for(const Task& task) {
+  const Standing* standing = standings_.find(task.key, run_.target);
+  const Result* best =
+      standing != nullptr && standing->space_version() == kSpaceVersion ? standing->best() : nullptr;
+  const auto space = make_schedule_space(task.compute, host_.target, run_.cache);
+  const std::optional<Point> point = best != nullptr ? space->point_of(best->config) : std::nullopt;
+  if (!point) {
+    throw InputError(fmt::format("{}: the result for task \"{}\" is missing or stale", log_, task.name),
+                     "leave the log out to tune anew");
+  }
+  const Binary binary = Planner(host_.target).plan(task.compute, space->lower(*point));
+  return std::make_unique<LoadedKernel>(*device_, binary.plan, task.compute.stages.back().output);
+}
+
+}  // namespace autotune::bench

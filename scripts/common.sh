@@ -1,0 +1,64 @@
+# What the scripts share. Source it; it does not change the working directory.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_dir=${AUTOTUNE_BUILD_DIR:-$root/build}
+
+# Debian's Python modules are visible only to Debian's Python, which may not be the first on PATH.
+python=/usr/bin/python3
+[[ -x $python ]] || python=python3
+
+say() { printf '== %s\n' "$*" >&2; }
+
+fail() {
+  printf '%s: error: %s\n' "${0##*/}" "$1" >&2
+  [[ -z ${2:-} ]] || printf '  hint: %s\n' "$2" >&2
+  exit 3
+}
+
+# Installs those of the Debian packages that are missing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This system has no apt. Install its equivalents of these Debian 12 packages: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "packages are missing, and there is no sudo" \
+      "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # One broken third-party source fails the update, yet need not stop the installation.
+  "${apt[@]}" update >&2 || say "Some package lists could not be updated"
+  "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" >&2 ||
+    fail "apt could not install ${missing[*]}" \
+      "these are Debian 12's names; elsewhere, install the equivalents and run cmake yourself"
+}
+
+# One for each core, as far as memory allows: a file that includes LLVM takes about 1 GiB to compile.
+job_count() {
+  local cores gibibytes
+  cores=$(nproc)
+  gibibytes=$(awk '/^MemAvailable:/ { print int($2 / 1048576) }' /proc/meminfo)
+  echo $((gibibytes < 1 ? 1 : gibibytes < cores ? gibibytes : cores))
+}
+
+# Any arguments are CMake options.
+configure() {
+  need_packages g++ cmake ninja-build ccache mold llvm-19-dev libcli11-dev libfmt-dev libsimdjson-dev \
+    libxgboost-dev libhwloc-dev libzstd-dev zlib1g-dev doctest-dev
+  local generator=()
+  [[ -f $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2
+}
+
+build_targets() {
+  cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" --target "$@" >&2
+}
