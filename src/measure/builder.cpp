@@ -1,0 +1,79 @@
+#include "measure/builder.h"
+
+#include <unistd.h>
+
+#include <memory>
+#include <new>
+
+#include "schedule/schedule.h"
+#include "support/files.h"
+#include "task/task.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kCachedTasks = 256;
+
+struct ScheduledTask {
+  Task task;
+  std::unique_ptr<ScheduleSpace> space;
+};
+
+class Builder {
+ public:
+  BuildReply build(const BuildRequest& request) {
+    // Each step first says what its failure would mean.
+    BuildReply reply{.failure = {ErrorNo::kUnknown, Blame::kEnvironment}};
+    try {
+      const auto& [task, space] = scheduled(request);
+
+      reply.failure = {ErrorNo::kInstantiation, Blame::kConfig};
+      const std::optional<Point> point =
+          request.config ? space->point_of(Json::parse(*request.config)) : space->default_point();
+      if (!point) throw InputError("the config is not in the task's space");
+      reply.is_default = *point == space->default_point();
+      const Program program = space->lower(*point);
+
+      reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
+      reply.binary = planner_->plan(task.compute, program, request.held);
+    } catch (const std::bad_alloc&) {
+      reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, "the builder ran out of memory"};
+    } catch (const std::exception& error) {
+      reply.failure.message = error.what();
+    }
+    return reply;
+  }
+
+ private:
+  const ScheduledTask& scheduled(const BuildRequest& request) {
+    const std::string key = request.task + request.target + std::string(name_of(request.cache));
+    const Target target = target_from_json(Json::parse(request.target));
+    if (request.target != planner_target_) {
+      planner_.emplace(target);
+      planner_target_ = request.target;
+    }
+    if (const auto* known = tasks_.find(key)) return **known;
+    auto made = std::make_unique<ScheduledTask>();
+    made->task = make_task(Json::parse(request.task));
+    made->space = make_schedule_space(made->task.compute, target, request.cache);
+    return *tasks_.insert(key, std::move(made), 1);
+  }
+
+  LruCache<std::string, std::unique_ptr<ScheduledTask>> tasks_{kCachedTasks};
+  std::optional<Planner> planner_;
+  std::string planner_target_;
+};
+
+}  // namespace
+
+void run_builder() {
+  // Whatever the compiler prints must not get into the protocol.
+  const Descriptor replies(dup(STDOUT_FILENO));
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  Builder builder;
+  while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
+    if (!write_frame(replies.get(), Frame::of(builder.build(request->as<BuildRequest>())))) return;
+  }
+}
+
+}  // namespace autotune

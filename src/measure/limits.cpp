@@ -1,0 +1,42 @@
+#include "measure/limits.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace autotune {
+namespace {
+
+constexpr Seconds kFirstBuildLimit = 120;
+constexpr Seconds kLeastBuildLimit = 20;
+constexpr double kBuildMultiple = 50;
+
+constexpr Seconds kLeastFirstCallLimit = 30;
+constexpr double kSlowestFlops = 20e6;  // an emulated core
+constexpr Seconds kLeastCallLimit = 5;
+constexpr double kCallMultiple = 100;
+
+constexpr double kFastestClock = 6e9;
+constexpr double kMostFlopsPerLaneAndCycle = 8;  // four fused multiply-adds
+constexpr double kMostSavedByAlgorithm = 5;      // Winograd
+
+}  // namespace
+
+Seconds build_limit(std::optional<Seconds> default_build) {
+  return default_build ? std::max(kLeastBuildLimit, kBuildMultiple * *default_build) : kFirstBuildLimit;
+}
+
+Seconds call_limit(std::optional<Seconds> default_call, double flops) {
+  if (!default_call) return kLeastFirstCallLimit + flops / kSlowestFlops;
+  return std::max(kLeastCallLimit, kCallMultiple * *default_call);
+}
+
+std::string implausibility(Seconds call, double flops, const Target& target) {
+  const double ceiling = kMostSavedByAlgorithm * kFastestClock * kMostFlopsPerLaneAndCycle *
+                         target.float_lanes() * target.threads;
+  if (flops <= ceiling * call) return {};
+  return fmt::format("{} a call would be {} GFLOP/s, more than this chip can do; distrust the clock",
+                     format_seconds(call), format_number(flops / call / 1e9));
+}
+
+}  // namespace autotune

@@ -1,0 +1,22 @@
+// How long a build or a call may take, and how short a call can honestly be.
+//
+// A time-out is for what will never end, not for what is slow. So the limits follow the task's default
+// config, with floors that a loaded machine stays under, and the default itself gets far more.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "support/units.h"
+#include "target/target.h"
+
+namespace autotune {
+
+// Each takes what the default config needed, if that is known.
+Seconds build_limit(std::optional<Seconds> default_build);
+Seconds call_limit(std::optional<Seconds> default_call, double flops);
+
+// Empty unless no algorithm could do the task's operations in that time on that chip.
+std::string implausibility(Seconds call, double flops, const Target& target);
+
+}  // namespace autotune

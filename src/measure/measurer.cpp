@@ -1,0 +1,135 @@
+#include "measure/measurer.h"
+
+#include <algorithm>
+
+#include "measure/limits.h"
+#include "measure/lru_cache.h"
+#include "measure/rig.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kCachedBinaryBytes = 32 << 20;
+// Short turns and many rounds, so that a slow spell of the machine falls on every finalist.
+constexpr int kSamplesPerTurn = 3;
+constexpr int kMostRounds = 16;
+
+std::string cache_key(const Batch& batch, size_t config) {
+  return batch.task->key + batch.configs[config].dump();
+}
+
+size_t weight_of(const Binary& binary) { return wire::encode(binary).size(); }
+
+void add_turn(Outcome& total, Outcome turn) {
+  const auto* timing = std::get_if<Timing>(&turn);
+  if (timing == nullptr) {
+    total = std::move(turn);
+    return;
+  }
+  std::vector<Seconds>& costs = std::get<Timing>(total).costs;
+  costs.insert(costs.end(), timing->costs.begin(), timing->costs.end());
+}
+
+// The whole batch is built before any of it is timed, as a compiler would disturb the kernel's cores.
+class ProcessMeasurer final : public Measurer {
+ public:
+  explicit ProcessMeasurer(const MeasureOptions& options) : rig_(options) {}
+
+  const Target& target() const override { return rig_.target(); }
+  int build_slots() const override { return rig_.build_slots(); }
+
+  void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
+    try {
+      std::vector<Candidate> candidates = candidates_for(batch);
+      Sampling sampling{.cache = batch.cache, .best = batch.best};
+      for (size_t config = 0; config < candidates.size(); ++config) {
+        report(measure_one(batch, config, candidates[config], sampling));
+      }
+    } catch (const OutOfTime&) {
+      return;  // the rest of the batch gets no result
+    }
+  }
+
+  std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
+    std::vector<Outcome> outcomes;  // of whole rounds only
+    try {
+      std::vector<Candidate> candidates = candidates_for(finalists);
+      const Seconds end = monotonic_now() + duration;
+      for (int round = 0; round < kMostRounds; ++round) {
+        const Seconds start = monotonic_now();
+        outcomes = with_another_round(finalists, candidates, outcomes);
+        const Seconds now = monotonic_now();
+        if (now + (now - start) / 2 > end) break;
+      }
+    } catch (const OutOfTime&) {
+      return outcomes;
+    }
+    return outcomes;
+  }
+
+ private:
+  std::vector<Candidate> candidates_for(const Batch& batch) {
+    std::vector<Candidate> candidates(batch.configs.size());
+    std::vector<size_t> unbuilt;
+    for (size_t config = 0; config < candidates.size(); ++config) {
+      if (const Binary* known = timed_binaries_.find(cache_key(batch, config))) {
+        candidates[config].built = *known;
+      } else {
+        unbuilt.push_back(config);
+      }
+    }
+    std::vector<Candidate> built = rig_.build(batch, unbuilt);
+    for (size_t i = 0; i < unbuilt.size(); ++i) candidates[unbuilt[i]] = std::move(built[i]);
+    return candidates;
+  }
+
+  // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
+  Measurement measure_one(const Batch& batch, size_t config, Candidate& candidate, Sampling& sampling) {
+    Measurement result{.index = config, .all_cost = candidate.build_seconds};
+    auto* binary = std::get_if<Binary>(&candidate.built);
+    if (binary == nullptr) {
+      result.outcome = std::get<Failure>(candidate.built);
+      return result;
+    }
+    Patience(batch.deadline).check();
+    result.binary = binary->hash;
+    if (batch.already_timed && batch.already_timed(binary->hash)) return result;
+
+    rig_.prepare(*batch.task);
+    const Seconds start = monotonic_now();
+    result.outcome = rig_.run(batch, config, *binary, sampling);
+    result.all_cost += monotonic_now() - start;
+    if (const auto* timing = std::get_if<Timing>(&*result.outcome)) {
+      const Seconds seconds = timing->seconds();
+      result.warning = implausibility(seconds, batch.task->flops, target());
+      sampling.best = std::min(seconds, sampling.best.value_or(seconds));
+      timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
+    }
+    return result;
+  }
+
+  std::vector<Outcome> with_another_round(const Batch& finalists, std::vector<Candidate>& candidates,
+                                          std::vector<Outcome> outcomes) {
+    outcomes.resize(candidates.size());
+    const Sampling sampling{.cache = finalists.cache, .most_samples = kSamplesPerTurn};
+    for (size_t config = 0; config < candidates.size(); ++config) {
+      if (const auto* failure = std::get_if<Failure>(&candidates[config].built)) outcomes[config] = *failure;
+      if (std::holds_alternative<Failure>(outcomes[config])) continue;
+      add_turn(outcomes[config],
+               rig_.run(finalists, config, std::get<Binary>(candidates[config].built), sampling));
+    }
+    return outcomes;
+  }
+
+  Rig rig_;
+  // So that finalists need not be compiled again.
+  LruCache<std::string, Binary> timed_binaries_{kCachedBinaryBytes};
+};
+
+}  // namespace
+
+std::unique_ptr<Measurer> start_measurer(const MeasureOptions& options) {
+  return std::make_unique<ProcessMeasurer>(options);
+}
+
+}  // namespace autotune

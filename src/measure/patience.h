@@ -1,0 +1,31 @@
+// When to stop waiting for another process: at an interrupt, or at the end of the run's time.
+#pragma once
+
+#include <optional>
+
+#include "support/interrupt.h"
+#include "support/units.h"
+
+namespace autotune {
+
+// Thrown to abandon a batch. It never leaves this folder.
+struct OutOfTime : std::exception {};
+
+class Patience {
+ public:
+  // The longest wait between two checks. Waking more often would disturb the kernel being timed.
+  static constexpr Seconds kTick = 0.05;
+
+  explicit Patience(std::optional<Seconds> deadline = std::nullopt) : deadline_(deadline) {}
+
+  // Throws Interrupted, or OutOfTime once the deadline is `grace` behind.
+  void check(Seconds grace = 0) const {
+    throw_if_interrupted();
+    if (deadline_ && monotonic_now() >= *deadline_ + grace) throw OutOfTime();
+  }
+
+ private:
+  std::optional<Seconds> deadline_;
+};
+
+}  // namespace autotune

@@ -1,0 +1,65 @@
+#include "measure/references.h"
+
+#include <algorithm>
+
+#include "support/hash.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kCachedBytes = 320 << 20;
+
+}  // namespace
+
+References::References(int threads) : threads_(threads), values_(kCachedBytes) {}
+
+void References::prepare(const Task& task) {
+  if (expected_.contains(task.key)) return;
+  const TensorValues& values = values_of(task);
+  std::vector<Expected> outputs;
+  for (TensorId id = 0; id < std::ssize(task.compute.tensors); ++id) {
+    if (task.compute.tensors[id].role != Role::kOutput) continue;
+    outputs.push_back(
+        {id, hash_combine(hash_bytes(task.key), id), tolerance_for(task.compute, id, values[id])});
+  }
+  expected_.emplace(task.key, std::move(outputs));
+}
+
+void References::upload(const Task& task, WorkerLink& link, const Patience& patience) {
+  prepare(task);
+  const std::vector<Expected>& outputs = expected_.at(task.key);
+  const auto is_held = [&](const Expected& expected) { return link.held().contains(expected.key); };
+  if (std::ranges::all_of(outputs, is_held)) return;
+  // All of them, since making room for one could evict another.
+  for (const Expected& expected : outputs)
+    link.upload(expected.key, values_of(task)[expected.output], patience);
+}
+
+void References::add_checks(const Task& task, Plan& plan) {
+  prepare(task);
+  for (const Expected& expected : expected_.at(task.key)) {
+    const Tensor& output = task.compute.tensors[expected.output];
+    plan.checks.push_back({.found = expected.output,
+                           .expected = static_cast<int32_t>(plan.buffers.size()),
+                           .absolute = expected.tolerance.absolute,
+                           .relative = expected.tolerance.relative,
+                           .shape = output.shape});
+    plan.buffers.push_back({.name = "the reference of " + output.name,
+                            .bytes = output.bytes(),
+                            .contents = Contents::kUploaded,
+                            .key = expected.key});
+  }
+}
+
+const TensorValues& References::values_of(const Task& task) {
+  if (const TensorValues* known = values_.find(task.key)) return *known;
+  TensorValues values = evaluate_reference(task.compute, test_arguments(task.compute), threads_);
+  size_t bytes = 0;
+  for (size_t id = 0; id < values.size(); ++id) {
+    if (task.compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
+    bytes += values[id].size() * sizeof(float);
+  }
+  return values_.insert(task.key, std::move(values), bytes);
+}
+
+}  // namespace autotune

@@ -1,0 +1,63 @@
+// Builds and runs single configs on the real processes, and gets to the bottom of every failure.
+//
+// After a process fails, the probe (a tiny task that is known to be good) must be built, run and checked;
+// if it cannot be, the environment is broken and EnvironmentError says how. Then the config is tried
+// again on a fresh process, until it succeeds or blame.h has a verdict.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "measure/builder_pool.h"
+#include "measure/measurer.h"
+#include "measure/references.h"
+#include "measure/worker_link.h"
+
+namespace autotune {
+
+struct Candidate {
+  std::variant<Binary, Failure> built;
+  Seconds build_seconds = 0;
+};
+
+// Its calls throw OutOfTime at the batch's deadline.
+class Rig {
+ public:
+  explicit Rig(const MeasureOptions& options);
+
+  const Target& target() const { return target_; }
+  int build_slots() const { return builders_.size(); }
+
+  // Some of the batch's configs, by position, on all the builders at once.
+  std::vector<Candidate> build(const Batch& batch, std::span<const size_t> configs);
+  // Does ahead what a task needs once, so that no trial is charged for it.
+  void prepare(const Task& task) { references_.prepare(task); }
+  // Completes the binary, if it counted on packed constants that the device has since lost.
+  Outcome run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
+
+ private:
+  Rig(const MeasureOptions& options, int cores);
+
+  Target open_device();
+  void probe(const Patience& patience);
+  std::optional<std::string> probe_failure(const Patience& patience);
+
+  BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
+  Seconds build_limit_for(const Task& task) const;
+  Candidate settle(const Batch& batch, const BuildRequest& request, BuildResult result);
+  Outcome attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
+  Timing check_and_time(const Task& task, TrialRequest request, const Patience& patience);
+
+  MeasureOptions options_;
+  BuilderPool builders_;
+  WorkerLink link_;
+  References references_;
+  Target target_;
+  Task probe_task_;
+  std::map<std::string, Seconds> default_build_seconds_;  // by task key
+};
+
+}  // namespace autotune

@@ -1,0 +1,209 @@
+#include "support/process.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cmath>
+#include <csignal>
+#include <cstring>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kKeptErrorBytes = 2000;
+constexpr int kCannotStart = 127;
+// In the child: where it reports a failed exec. A successful one closes it.
+constexpr int kReportFd = 3;
+
+struct Ends {
+  Descriptor ours;
+  Descriptor theirs;
+};
+
+Ends socket_ends() {
+  int fds[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0) {
+    throw EnvironmentError("cannot start a process: " + errno_text());
+  }
+  return {Descriptor(fds[0]), Descriptor(fds[1])};
+}
+
+// A pipe, unlike a socket, can be opened again as /dev/stderr, which scripts do.
+Ends pipe_ends() {
+  int fds[2];
+  if (pipe2(fds, O_CLOEXEC) != 0) throw EnvironmentError("cannot start a process: " + errno_text());
+  return {Descriptor(fds[0]), Descriptor(fds[1])};
+}
+
+// Runs between fork and exec, where only plain system calls are safe.
+void isolate_child(pid_t parent, int stream, int errors, int report) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(kCannotStart);
+  setpgid(0, 0);
+  const rlimit no_core{};
+  setrlimit(RLIMIT_CORE, &no_core);
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD}) std::signal(signal, SIG_DFL);
+
+  // Any of them may sit where another is going, if our own standard streams were closed.
+  for (int* fd : {&stream, &errors, &report}) *fd = fcntl(*fd, F_DUPFD, kReportFd + 1);
+  dup2(stream, STDIN_FILENO);
+  dup2(stream, STDOUT_FILENO);
+  dup2(errors, STDERR_FILENO);
+  dup3(report, kReportFd, O_CLOEXEC);
+  closefrom(kReportFd + 1);
+}
+
+// Leaves it unreaped, so that its id cannot yet pass to another process.
+bool has_ended(pid_t pid) {
+  siginfo_t info{};
+  return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+}
+
+bool should_try_again() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+bool Exit::crashed() const {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE || signal == SIGTRAP ||
+         signal == SIGABRT;
+}
+
+std::string Exit::describe() const {
+  if (signal == 0) return fmt::format("exited with status {}", status);
+  const char* name = sigabbrev_np(signal);
+  if (name == nullptr) return fmt::format("was killed by signal {}", signal);
+  return fmt::format("was killed by SIG{} ({})", name, sigdescr_np(signal));
+}
+
+Process::Process(const std::vector<std::string>& command) {
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  const Descriptor report = start([&words] {
+    execvp(words[0], words.data());
+    const int cause = errno;
+    write_all(kReportFd, {reinterpret_cast<const char*>(&cause), sizeof cause});
+    return kCannotStart;
+  });
+  int cause = 0;
+  if (TEMP_FAILURE_RETRY(read(report.get(), &cause, sizeof cause)) > 0) {
+    stop();
+    errno = cause;
+    throw EnvironmentError(fmt::format("cannot start {}: {}", command[0], errno_text()));
+  }
+}
+
+Process::Process(const std::function<int()>& body) {
+  start([&body] {
+    close(kReportFd);
+    try {
+      return body();
+    } catch (const std::exception& error) {  // it must not unwind into the parent's code
+      write_all(STDERR_FILENO, error.what());
+      return int{kExitEnvironment};
+    }
+  });
+}
+
+Descriptor Process::start(const std::function<int()>& body) {
+  Ends stream = socket_ends();
+  Ends errors = pipe_ends();
+  Ends report = pipe_ends();
+  const pid_t parent = getpid();
+  pid_ = fork();
+  if (pid_ < 0) throw EnvironmentError("cannot start a process: " + errno_text());
+  if (pid_ == 0) {
+    isolate_child(parent, stream.theirs.get(), errors.theirs.get(), report.theirs.get());
+    _exit(body());
+  }
+  stream_ = std::move(stream.ours);
+  error_stream_ = std::move(errors.ours);
+  fcntl(error_stream_.get(), F_SETFL, O_NONBLOCK);
+  return std::move(report.ours);
+}
+
+void Process::send(std::string_view bytes) {
+  input_ += bytes;
+  write_input();
+}
+
+void Process::exchange(std::span<Process* const> processes, Seconds timeout) {
+  std::vector<pollfd> watched;
+  for (const Process* process : processes) {
+    const short events = process->input_.empty() ? POLLIN : POLLIN | POLLOUT;
+    watched.push_back({process->hung_up_ ? -1 : process->stream_.get(), events, 0});
+    watched.push_back({process->error_stream_.get(), POLLIN, 0});
+  }
+  const int milliseconds = static_cast<int>(std::ceil(std::max(timeout, 0.0) * 1e3));
+  if (poll(watched.data(), watched.size(), milliseconds) <= 0) return;
+  for (size_t i = 0; i < processes.size(); ++i) {
+    if ((watched[2 * i].revents & POLLOUT) != 0) processes[i]->write_input();
+    if ((watched[2 * i].revents & ~POLLOUT) != 0) processes[i]->read_output();
+    if (watched[2 * i + 1].revents != 0) processes[i]->read_errors();
+  }
+}
+
+void Process::exchange(Seconds timeout) {
+  Process* const only[] = {this};
+  exchange(only, timeout);
+}
+
+void Process::write_input() {
+  const ssize_t count = ::send(stream_.get(), input_.data() + input_sent_, input_.size() - input_sent_,
+                               MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count < 0 && should_try_again()) return;
+  input_sent_ = count < 0 ? input_.size() : input_sent_ + count;  // its end is noticed when reading
+  if (input_sent_ == input_.size()) {
+    input_.clear();
+    input_sent_ = 0;
+  }
+}
+
+void Process::read_output() {
+  char buffer[1 << 16];
+  const ssize_t count = recv(stream_.get(), buffer, sizeof buffer, MSG_DONTWAIT);
+  if (count > 0) output_.append(buffer, count);
+  hung_up_ = count == 0 || (count < 0 && !should_try_again());
+}
+
+void Process::read_errors() {
+  char buffer[1 << 16];  // all that a pipe holds
+  const ssize_t count = read(error_stream_.get(), buffer, sizeof buffer);
+  if (count == 0) error_stream_ = Descriptor();
+  if (count > 0) errors_.append(buffer, count);
+  if (errors_.size() > kKeptErrorBytes) errors_.erase(0, errors_.size() - kKeptErrorBytes);
+}
+
+std::string Process::with_errors(const std::string& message) {
+  if (error_stream_) read_errors();
+  std::string errors(trimmed(errors_));
+  std::ranges::replace(errors, '\n', ' ');
+  return errors.empty() ? message : message + ": " + printable(errors);
+}
+
+Exit Process::stop(Seconds grace) {
+  if (pid_ < 0) return exit_;
+  stream_ = Descriptor();
+  hung_up_ = true;
+  for (const Seconds end = monotonic_now() + grace; monotonic_now() < end && !has_ended(pid_);) usleep(500);
+  kill(-pid_, SIGKILL);
+  kill(pid_, SIGKILL);  // it may not have made its group yet
+  int status = 0;
+  TEMP_FAILURE_RETRY(waitpid(pid_, &status, 0));
+  pid_ = -1;
+  exit_ = WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.status = WEXITSTATUS(status)};
+  return exit_;
+}
+
+}  // namespace autotune

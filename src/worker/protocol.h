@@ -1,0 +1,96 @@
+// What the host and `autotune serve` say to each other. Requests are answered one by one, in order:
+//
+//   OpenRequest    ->  Opened
+//   UploadRequest  ->  Done
+//   TrialRequest   ->  Done
+//
+// Any may get a Fault instead. The worker is then gone with all that it held, since a kernel that has
+// failed may have written anywhere, and the next request must be an OpenRequest. While the host waits,
+// it gets a heartbeat every second.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/units.h"
+#include "target/target.h"
+#include "worker/frame.h"
+#include "worker/plan.h"
+
+namespace autotune {
+
+inline constexpr Seconds kHeartbeatPeriod = 1;
+
+struct OpenRequest {
+  static constexpr FrameKind kKind = FrameKind::kOpen;
+  int32_t threads = 0;  // 0 for the device's choice
+
+  static auto fields(auto& m) { return std::tie(m.threads); }
+};
+
+struct Opened {
+  static constexpr FrameKind kKind = FrameKind::kOpened;
+  std::string target;  // as JSON
+
+  static auto fields(auto& m) { return std::tie(m.target); }
+};
+
+struct UploadRequest {
+  static constexpr FrameKind kKind = FrameKind::kUpload;
+  BufferKey key = 0;
+  int64_t total_bytes = 0;
+  int64_t offset = 0;
+  std::string piece;
+
+  static auto fields(auto& m) { return std::tie(m.key, m.total_bytes, m.offset, m.piece); }
+};
+
+struct Sampling {
+  CacheMode cache = CacheMode::kWarm;
+  std::optional<Seconds> best;  // a clear loser to this is dropped early
+  int32_t most_samples = 8;
+
+  static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples); }
+};
+
+// Load the plan, run it once on poisoned outputs, check it, and time it.
+struct TrialRequest {
+  static constexpr FrameKind kKind = FrameKind::kTrial;
+  Plan plan;
+  Sampling sampling;
+  Seconds call_limit = 10;
+
+  static auto fields(auto& m) { return std::tie(m.plan, m.sampling, m.call_limit); }
+};
+
+struct Done {
+  static constexpr FrameKind kKind = FrameKind::kDone;
+  std::vector<Seconds> samples;  // of a trial: each the time of one call
+  BufferKeys held;
+
+  static auto fields(auto& m) { return std::tie(m.samples, m.held); }
+};
+
+enum class FaultKind : uint8_t {
+  // What a kernel can cause:
+  kWrongAnswer,
+  kCrashed,
+  kTimedOut,
+  // What it cannot:
+  kStalled,  // the worker ran out of time in our own code
+  kLost,     // the worker or the link ended
+  kRefused,  // the device lacks what the request needs, such as memory
+  kBadRequest,
+};
+
+struct Fault {
+  static constexpr FrameKind kKind = FrameKind::kFault;
+  FaultKind kind = FaultKind::kLost;
+  std::string message;
+  std::string hint;
+
+  static auto fields(auto& m) { return std::tie(m.kind, m.message, m.hint); }
+};
+
+}  // namespace autotune

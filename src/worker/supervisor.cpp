@@ -1,0 +1,135 @@
+#include "worker/supervisor.h"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "support/error.h"
+#include "support/process.h"
+#include "worker/mapping.h"
+#include "worker/protocol.h"
+#include "worker/worker.h"
+
+namespace autotune {
+namespace {
+
+// Between looks at the host's end. Each look borrows a core from the kernel being timed.
+constexpr Seconds kTick = 0.05;
+// A dying process closes its streams a moment before it can be waited for.
+constexpr Seconds kTimeToDie = 1;
+// All that is not a call may take this long, and more with the size of the buffers.
+constexpr Seconds kLeastChoreLimit = 10;
+constexpr double kSlowestBytesPerSecond = 20e6;
+
+struct TimeLimits {
+  Seconds call = kLeastChoreLimit;
+  Seconds chore = kLeastChoreLimit;
+
+  Seconds of(Phase phase) const { return phase == Phase::kCalling ? call : chore; }
+};
+
+TimeLimits limits_for(const Frame& request) {
+  if (request.kind != FrameKind::kTrial) return {};
+  const auto trial = request.as<TrialRequest>();
+  Seconds chore = kLeastChoreLimit;
+  for (const Buffer& buffer : trial.plan.buffers)
+    chore += static_cast<double>(buffer.bytes) / kSlowestBytesPerSecond;
+  return {.call = trial.call_limit, .chore = std::max(chore, trial.call_limit)};
+}
+
+bool runs_candidate(Phase phase) { return phase == Phase::kSetup || phase == Phase::kCalling; }
+
+std::string_view activity(Phase phase) {
+  switch (phase) {
+    case Phase::kStarting: return "taking the request";
+    case Phase::kAllocating: return "making the buffers";
+    case Phase::kSetup: return "packing the constants";
+    case Phase::kCalling: return "running the kernel";
+    case Phase::kChecking: break;
+  }
+  return "checking the output";
+}
+
+bool host_hung_up() {
+  pollfd input{STDIN_FILENO, POLLRDHUP, 0};
+  return poll(&input, 1, 0) > 0;
+}
+
+Pages map_shared(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw EnvironmentError("cannot map shared memory: " + errno_text());
+  return {static_cast<std::byte*>(start), Unmap{bytes}};
+}
+
+class Supervisor {
+ public:
+  // Nothing if the host has gone away meanwhile.
+  std::optional<Frame> answer(const Frame& request) {
+    const TimeLimits limits = limits_for(request);
+    progress_.begin(Phase::kStarting);
+    if (!worker_) worker_.emplace([this] { return run_worker(progress_); });
+    worker_->send(request.bytes());
+    std::optional<Frame> reply = await_reply(limits);
+    if (!reply || reply->kind == FrameKind::kFault) worker_.reset();
+    return reply;
+  }
+
+ private:
+  std::optional<Frame> await_reply(const TimeLimits& limits) {
+    for (Seconds last_heartbeat = monotonic_now(); !host_hung_up();) {
+      worker_->exchange(std::min(kTick, limits.call));
+      if (std::optional<Frame> reply = take_frame(worker_->output())) return reply;
+      if (worker_->hung_up()) return Frame::of(death(worker_->stop(kTimeToDie)));
+
+      const Seconds now = monotonic_now();
+      const Phase phase = progress_.phase();
+      if (now - progress_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
+      if (now - last_heartbeat >= kHeartbeatPeriod) {
+        write_frame(STDOUT_FILENO, {FrameKind::kHeartbeat, {}});
+        last_heartbeat = now;
+      }
+    }
+    return std::nullopt;
+  }
+
+  Fault death(const Exit& exit) {
+    const std::string what =
+        fmt::format("the worker {} while {}", exit.describe(), activity(progress_.phase()));
+    const bool candidate_has_run = progress_.phase() >= Phase::kSetup;
+    return {exit.crashed() && candidate_has_run ? FaultKind::kCrashed : FaultKind::kLost,
+            worker_->with_errors(what)};
+  }
+
+  Fault time_out(Phase phase, Seconds limit) {
+    // It may have been dying slowly, with much memory to give back: a crash is never a time-out.
+    if (const Exit exit = worker_->stop(); exit.crashed()) return death(exit);
+    const std::string what = fmt::format("stopped after {} of {}", format_seconds(limit), activity(phase));
+    return {runs_candidate(phase) ? FaultKind::kTimedOut : FaultKind::kStalled, worker_->with_errors(what)};
+  }
+
+  Pages shared_ = map_shared(sizeof(Progress));
+  Progress& progress_ = *new (shared_.get()) Progress;
+  std::optional<Process> worker_;
+};
+
+}  // namespace
+
+void serve() {
+  Supervisor supervisor;
+  try {
+    while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
+      const std::optional<Frame> reply = supervisor.answer(*request);
+      if (!reply || !write_frame(STDOUT_FILENO, *reply)) return;
+    }
+  } catch (const Error& error) {
+    // Even a host of another version can read this frame's header, and so learn ours.
+    write_frame(STDOUT_FILENO, Frame::of(Fault{FaultKind::kLost, error.what(), error.hint()}));
+    throw;
+  }
+}
+
+}  // namespace autotune

@@ -1,0 +1,89 @@
+#include "worker/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace autotune {
+namespace {
+
+// A sample lasts this long at least, so that the clock and the threads' wake-up do not show in it.
+constexpr Seconds kShortestSample = 100e-6;
+constexpr double kMostCallsPerSample = 1 << 16;
+// In a call this long, neither the caches' state nor a lost time slice matters.
+constexpr Seconds kLongCall = 0.05;
+
+constexpr double kLoserRatio = 1.25;
+constexpr double kHopelessRatio = 2;
+constexpr double kAgreement = 1.2;
+// Losing the core for a time slice can make a shorter sample look hopeless.
+constexpr Seconds kTrustedAlone = 0.01;
+
+// Timing ends at any of these: so many samples, once they have taken so long.
+struct Sufficient {
+  size_t samples;
+  Seconds elapsed;
+};
+constexpr Sufficient kSufficient[] = {{5, 0.01}, {3, 0.04}, {2, 0.5}, {1, 2}};
+
+bool is_clear_loser(const std::vector<Seconds>& samples, Seconds best) {
+  const auto [fastest, slowest] = std::ranges::minmax(samples);
+  if (samples.size() == 1) return fastest > kHopelessRatio * best && fastest > kTrustedAlone;
+  // Where two samples disagree, a third gives the median a majority.
+  return fastest > kLoserRatio * best && (samples.size() > 2 || slowest < kAgreement * fastest);
+}
+
+Seconds time_sample(Device& device, int64_t calls, CacheMode cache, Progress& progress) {
+  const int64_t calls_at_once = cache == CacheMode::kCold ? 1 : calls;
+  Seconds total = 0;
+  for (int64_t done = 0; done < calls; done += calls_at_once) {
+    if (cache == CacheMode::kCold) device.make_constants_cold();
+    progress.begin(Phase::kCalling);
+    total += device.time_calls(calls_at_once);
+    progress.begin(Phase::kChecking);
+  }
+  return total / static_cast<double>(calls);
+}
+
+std::vector<Seconds> take_samples(Device& device, const Sampling& sampling, Seconds first_call,
+                                  Progress& progress) {
+  std::vector<Seconds> samples;
+  if (first_call >= kLongCall) samples.push_back(first_call);
+  const Seconds start = monotonic_now() - (samples.empty() ? 0 : first_call);
+  double calls = 1;
+  while (!has_enough_samples(samples, monotonic_now() - start, sampling)) {
+    const Seconds sample = time_sample(device, static_cast<int64_t>(calls), sampling.cache, progress);
+    if (sample * calls >= kShortestSample || calls == kMostCallsPerSample) {
+      samples.push_back(sample);
+    } else {
+      calls = std::min(std::ceil(1.25 * kShortestSample / sample), kMostCallsPerSample);
+    }
+  }
+  return samples;
+}
+
+}  // namespace
+
+bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling) {
+  if (samples.empty()) return false;
+  if (std::ssize(samples) >= sampling.most_samples) return true;
+  if (sampling.best && is_clear_loser(samples, *sampling.best)) return true;
+  return std::ranges::any_of(kSufficient, [&](const Sufficient& enough) {
+    return samples.size() >= enough.samples && elapsed >= enough.elapsed;
+  });
+}
+
+std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, Progress& progress) {
+  progress.begin(Phase::kAllocating);
+  device.allocate(request.plan);
+  device.poison();
+  progress.begin(Phase::kSetup);
+  device.run_setup();
+  const Seconds first_call = time_sample(device, 1, CacheMode::kWarm, progress);
+  if (std::optional<std::string> mistake = device.find_mistake()) {
+    return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
+  }
+  std::vector<Seconds> samples = take_samples(device, request.sampling, first_call, progress);
+  return Done{std::move(samples), device.held_keys()};
+}
+
+}  // namespace autotune

@@ -1,0 +1,19 @@
+// One trial on a device: no time is taken before the output has been checked, and no more time is spent
+// than can change the answer.
+#pragma once
+
+#include <variant>
+
+#include "worker/device.h"
+#include "worker/progress.h"
+#include "worker/protocol.h"
+
+namespace autotune {
+
+// The samples, or a wrong answer.
+std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, Progress& progress);
+
+// Whether to stop timing. `elapsed` is what the samples have cost so far.
+bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling);
+
+}  // namespace autotune

@@ -1,0 +1,85 @@
+#include "worker/worker.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <memory>
+
+#include "support/error.h"
+#include "support/files.h"
+#include "worker/cpu_device.h"
+#include "worker/trial.h"
+
+namespace autotune {
+namespace {
+
+const CpuDevice* watched_device = nullptr;
+
+// Adds to the message only: the process still dies of the signal.
+void explain_bad_access(int signal, siginfo_t* info, void*) {
+  static std::atomic_flag explained;
+  while (explained.test_and_set()) pause();  // another thread is about to end us
+  if (info->si_code > 0) watched_device->explain_address(info->si_addr);
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+std::unique_ptr<Device> open_device(const OpenRequest& request) {
+  auto device = std::make_unique<CpuDevice>(detect_host(request.threads));
+  watched_device = device.get();
+  struct sigaction action{};
+  action.sa_sigaction = explain_bad_access;
+  action.sa_flags = SA_SIGINFO;
+  sigaction(SIGSEGV, &action, nullptr);
+  return device;
+}
+
+class Worker {
+ public:
+  explicit Worker(Progress& progress) : progress_(progress) {}
+
+  Frame answer(const Frame& request) {
+    try {
+      return carry_out(request);
+    } catch (const InputError& error) {
+      return Frame::of(Fault{FaultKind::kBadRequest, error.what(), error.hint()});
+    } catch (const Error& error) {
+      return Frame::of(Fault{FaultKind::kRefused, error.what(), error.hint()});
+    }
+  }
+
+ private:
+  Frame carry_out(const Frame& request) {
+    if (request.kind == FrameKind::kOpen) {
+      device_ = open_device(request.as<OpenRequest>());
+      return Frame::of(Opened{to_json(device_->target()).dump()});
+    }
+    if (!device_) throw InputError("no device has been opened");
+    if (request.kind == FrameKind::kUpload) {
+      const auto upload = request.as<UploadRequest>();
+      device_->upload(upload.key, upload.total_bytes, upload.offset, upload.piece);
+      return Frame::of(Done{.held = device_->held_keys()});
+    }
+    const std::variant<Done, Fault> result = run_trial(*device_, request.as<TrialRequest>(), progress_);
+    device_->rest();
+    return std::visit([](const auto& reply) { return Frame::of(reply); }, result);
+  }
+
+  Progress& progress_;
+  std::unique_ptr<Device> device_;
+};
+
+}  // namespace
+
+int run_worker(Progress& progress) {
+  // Whatever a kernel or a driver prints must not get into the protocol.
+  const Descriptor replies(dup(STDOUT_FILENO));
+  dup2(STDERR_FILENO, STDOUT_FILENO);
+  Worker worker(progress);
+  while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
+    if (!write_frame(replies.get(), worker.answer(*request))) break;
+  }
+  return kExitDone;
+}
+
+}  // namespace autotune
