@@ -9,11 +9,10 @@ constexpr size_t kMostLeaders = 4;
 constexpr size_t kFewestLeaders = 2;
 constexpr double kWithinNoise = 1.1;  // a config further behind the best cannot win
 
-constexpr double kShareOfRun = 0.06;
-constexpr Seconds kShortestUsual = 0.05;
-constexpr Seconds kLongestUsual = 2;
-constexpr double kMostStretch = 2;  // of the usual duration, where time is left over
-constexpr double kSafety = 0.8;     // a comparison that meets the deadline is lost whole
+// A task's final takes one round, and its part of this share of the run for further rounds.
+constexpr double kShareOfRun = 0.03;
+constexpr Seconds kLongestExtra = 0.5;
+constexpr double kMostStretch = 2;  // where time is left over
 
 }  // namespace
 
@@ -52,30 +51,19 @@ std::vector<Config> Finals::finalists(size_t task) const {
   return configs;
 }
 
-Seconds Finals::time_needed(Seconds run_length) const {
-  const std::vector<size_t> tasks = owed();
-  return preparation(tasks) + static_cast<double>(tasks.size()) * usual_duration(run_length);
-}
-
-Seconds Finals::duration(const std::vector<size_t>& waiting, Seconds run_length,
-                         std::optional<Seconds> left) const {
-  const Seconds usual = usual_duration(run_length);
-  if (!left) return usual;
-  const Seconds share = (*left - preparation(waiting)) / static_cast<double>(waiting.size());
-  return std::clamp(kSafety * share, usual / kMostStretch, usual * kMostStretch);
-}
-
-Seconds Finals::usual_duration(Seconds run_length) const {
-  const Seconds share = kShareOfRun * run_length / static_cast<double>(campaign_.searches().size());
-  return std::clamp(share, kShortestUsual, kLongestUsual);
-}
-
-// A finalist is built and checked again, which costs about as much as a trial.
-Seconds Finals::preparation(const std::vector<size_t>& tasks) const {
+Seconds Finals::time_needed(std::span<const size_t> tasks, Seconds run_length) const {
+  const std::deque<TaskSearch>& searches = campaign_.searches();
+  const Seconds extra =
+      std::min(kShareOfRun * run_length / static_cast<double>(searches.size()), kLongestExtra);
   Seconds total = 0;
-  for (const size_t task : tasks)
-    total += (kMostLeaders + 1) * campaign_.searches()[task].prospect.trial_cost();
+  for (const size_t task : tasks) total += (kMostLeaders + 1) * searches[task].prospect.trial_cost() + extra;
   return total;
+}
+
+Seconds Finals::duration(std::span<const size_t> waiting, Seconds run_length,
+                         std::optional<Seconds> left) const {
+  const double stretch = left ? std::min(*left / time_needed(waiting, run_length), kMostStretch) : 1;
+  return stretch * time_needed(waiting.first(1), run_length);
 }
 
 }  // namespace autotune

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tune/campaign.h"
@@ -18,15 +19,12 @@ class Finals {
   std::vector<size_t> owed() const;
   std::vector<Config> finalists(size_t task) const;
 
-  // What all that is owed will take at the end of a run of this length.
-  Seconds time_needed(Seconds run_length) const;
-  // How long to time the first of the waiting tasks, so that all of them fit what is left.
-  Seconds duration(const std::vector<size_t>& waiting, Seconds run_length, std::optional<Seconds> left) const;
+  // What these tasks' finals should take at the end of a run of this length.
+  Seconds time_needed(std::span<const size_t> tasks, Seconds run_length) const;
+  // How long to time the first of the waiting tasks, so that all of them fill what is left.
+  Seconds duration(std::span<const size_t> waiting, Seconds run_length, std::optional<Seconds> left) const;
 
  private:
-  Seconds usual_duration(Seconds run_length) const;
-  Seconds preparation(const std::vector<size_t>& tasks) const;
-
   Campaign& campaign_;
   std::vector<std::optional<Config>> incumbents_;  // by task
 };

@@ -63,7 +63,7 @@ void Invocation::search(Funds funds) {
 std::optional<Seconds> Invocation::search_deadline(Funds funds) const {
   if (!budget_.time) return std::nullopt;
   const Seconds most = *budget_.time * (funds == Funds::kFresh ? kMostForFinals : 1);
-  return *final_deadline() - std::min(finals_.time_needed(*budget_.time), most);
+  return *final_deadline() - std::min(finals_.time_needed(finals_.owed(), *budget_.time), most);
 }
 
 bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
