@@ -2,21 +2,9 @@
 
 import fcntl
 import json
-import os
-import subprocess
 from pathlib import Path
-from typing import Any
 
-
-def autotune(*arguments: object, stdin: str = "", status: int = 0) -> subprocess.CompletedProcess[str]:
-    command = [os.environ["AUTOTUNE"], *map(str, arguments)]
-    result = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60, check=False)
-    assert result.returncode == status, result.stderr
-    return result
-
-
-def report(*arguments: object, stdin: str = "", status: int = 0) -> Any:
-    return json.loads(autotune(*arguments, "--json", stdin=stdin, status=status).stdout)
+from harness import autotune, report, winners
 
 
 def trial(name: str, tile: int, seconds: float | None, target: str = "chip") -> str:
@@ -29,11 +17,6 @@ def trial(name: str, tile: int, seconds: float | None, target: str = "chip") -> 
 def write(path: Path, text: str) -> Path:
     path.write_text(text)
     return path
-
-
-def winners(*logs: Path) -> list[tuple[Any, ...]]:
-    tasks = report("best", *logs)["tasks"]
-    return [(task["name"], task["config"], task["seconds"], task["default_seconds"]) for task in tasks]
 
 
 CONV = trial("conv", 0, 4) + trial("conv", 1, None) + trial("conv", 2, 1) + trial("conv", 3, 2)
@@ -108,7 +91,9 @@ def test_prune_leaves_a_log_alone_while_a_tuner_has_it(tmp_path: Path) -> None:
     with log.open("a") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
         assert "another autotune process" in autotune("prune", log, "-o", log, status=2).stderr
-        assert autotune("prune", log, "-o", "-", "--keep", 3).stdout == CONV.replace(trial("conv", 1, None), "")
+        assert autotune("prune", log, "-o", "-", "--keep", 3).stdout == CONV.replace(
+            trial("conv", 1, None), ""
+        )
     assert log.read_text() == CONV
 
 

@@ -1,0 +1,33 @@
+"""Every test works in a folder of its own, and must leave no process and no temporary file behind."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import SMALL_TASKS, processes_in, wait_until, write_workload  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def leaves_nothing(
+    tmp_path: Path, tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[None]:
+    temporary = tmp_path_factory.mktemp("tmpdir")
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.chdir(tmp_path)
+    yield
+    wait_until(lambda: not processes_in(tmp_path), "the test's processes have ended")
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.fixture
+def workload(tmp_path: Path) -> Path:
+    return write_workload(tmp_path / "small.json", SMALL_TASKS)
+
+
+@pytest.fixture
+def log(tmp_path: Path) -> Path:
+    """Where `workload` is logged by default."""
+    return tmp_path / "small.log"
