@@ -1,0 +1,91 @@
+#include <doctest/doctest.h>
+#include <sched.h>
+
+#include <map>
+#include <set>
+
+#include "common/temp_dir.h"
+#include "support/files.h"
+#include "target/cgroup.h"
+#include "target/chip.h"
+#include "target/host.h"
+
+namespace autotune {
+namespace {
+
+CgroupLimits limits_of(const std::string& membership, const std::map<std::string, std::string>& files) {
+  const TempDir folder;
+  replace_file(folder.file("membership"), membership);
+  for (const auto& [name, contents] : files) {
+    std::filesystem::create_directories(std::filesystem::path(folder.file(name)).parent_path());
+    replace_file(folder.file(name), contents);
+  }
+  return read_cgroup_limits(folder.file("membership"), folder.path());
+}
+
+TEST_CASE("the tightest limit among a cgroup and its ancestors counts") {
+  const CgroupLimits limits = limits_of("0::/a/b\n", {{"a/cpu.max", "150000 100000\n"},
+                                                      {"a/memory.max", "9000\n"},
+                                                      {"a/b/cpu.max", "max 100000\n"},
+                                                      {"a/b/memory.max", "4096\n"}});
+  CHECK(limits.cpus == 1.5);
+  CHECK(limits.memory_bytes == 4096);
+}
+
+TEST_CASE("a version 1 container finds its limits at the top of the mount") {
+  const CgroupLimits limits = limits_of("4:memory:/docker/x\n3:cpuset:/\n2:cpu,cpuacct:/docker/x\n",
+                                        {{"cpu/cpu.cfs_quota_us", "200000\n"},
+                                         {"cpu/cpu.cfs_period_us", "100000\n"},
+                                         {"memory/memory.limit_in_bytes", "8192\n"}});
+  CHECK(limits.cpus == 2.0);
+  CHECK(limits.memory_bytes == 8192);
+}
+
+TEST_CASE("an unlimited cgroup has no limits") {
+  const CgroupLimits limits = limits_of(
+      "1:cpu:/\n0::/\n",
+      {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}, {"memory.max", "max\n"}});
+  CHECK_FALSE(limits.cpus);
+  CHECK_FALSE(limits.memory_bytes);
+}
+
+TEST_CASE("a vague brand string is completed by family and model") {
+  CHECK(x86_model_name("AMD EPYC", 26, 2) == "AMD EPYC (family 26 model 2)");
+  CHECK(x86_model_name("Intel(R) Xeon(R) CPU @ 2.20GHz", 6, 79) ==
+        "Intel Xeon @ 2.20GHz (family 6 model 79)");
+  CHECK(x86_model_name(" AMD EPYC 7763 64-Core Processor  ", 25, 1) == "AMD EPYC 7763 64-Core");
+}
+
+TEST_CASE("the host keeps within the affinity mask, and refuses more threads than it allows") {
+  const Host whole = detect_host();
+  CHECK(std::ssize(std::set(whole.cpus.begin(), whole.cpus.end())) == whole.target.threads);
+
+  cpu_set_t before;
+  sched_getaffinity(0, sizeof before, &before);
+  cpu_set_t one{};
+  CPU_SET(whole.cpus.back(), &one);
+  REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+  CHECK(detect_host().cpus == std::vector{whole.cpus.back()});
+  CHECK_THROWS_WITH_AS(detect_host(2), "--threads: 2 threads cannot run at once; the affinity mask allows 1",
+                       InputError);
+  sched_setaffinity(0, sizeof before, &before);
+}
+
+TEST_CASE("a target survives JSON, and an impossible one is refused") {
+  Json json = to_json(detect_host().target);
+  CHECK(to_json(target_from_json(json)) == json);
+  CHECK_THROWS_AS(target_from_json(json.set("threads", 0)), InputError);
+  CHECK_THROWS_AS(target_from_json(json.set("threads", 1).set("isa", "mmx")), InputError);
+}
+
+TEST_CASE("chip, instruction set, threads and cache mode each change the identity") {
+  const std::set<std::string> identities = {identity_of({.model = "a"}, CacheMode::kWarm),
+                                            identity_of({.model = "a"}, CacheMode::kCold),
+                                            identity_of({.model = "b"}, CacheMode::kWarm),
+                                            identity_of({.model = "a", .isa = Isa::kAvx2}, CacheMode::kWarm),
+                                            identity_of({.model = "a", .threads = 2}, CacheMode::kWarm)};
+  CHECK(identities.size() == 5);
+}
+
+}  // namespace
+}  // namespace autotune
