@@ -13,7 +13,7 @@
 namespace autotune::bench {
 namespace {
 
-constexpr int kSelectionRounds = 3;
+constexpr int kSelectionRounds = 5;
 constexpr int64_t kEvictionPiece = 64 << 10;
 
 // Constants are reordered once. Reorders of anything else are part of each call.
