@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 
 #include "support/error.h"
@@ -119,6 +120,7 @@ class Supervisor {
 }  // namespace
 
 void serve() {
+  std::signal(SIGPIPE, SIG_IGN);  // when the host has gone, there is still the worker to wait for
   Supervisor supervisor;
   try {
     while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {

@@ -63,7 +63,7 @@ struct Served {
   void expect_fault(FaultKind kind, const char* words) {
     const auto fault = receive().as<Fault>();
     CHECK(fault.kind == kind);
-    CHECK(fault.message.c_str() == Contains(words));
+    CHECK(doctest::String(fault.message.c_str()) == Contains(words));
     open();
     start_trial(copy_plan(copy_kernel, 5));
     const auto done = receive().as<Done>();
@@ -172,7 +172,7 @@ TEST_CASE_FIXTURE(Served, "input that is not the protocol is named for what it i
     words = "the limit is";
   }
   supervisor.send(bytes);
-  CHECK(receive().as<Fault>().message.c_str() == Contains(words));
+  CHECK(doctest::String(receive().as<Fault>().message.c_str()) == Contains(words));
 }
 
 TEST_CASE("a message survives the wire, and is refused if cut anywhere") {

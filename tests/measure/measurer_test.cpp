@@ -1,0 +1,236 @@
+#include "measure/measurer.h"
+
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <set>
+
+#include "common/temp_dir.h"
+#include "measure/blame.h"
+#include "measure/builder.h"
+#include "measure/limits.h"
+#include "schedule/schedule.h"
+#include "support/files.h"
+#include "target/host.h"
+
+namespace autotune {
+namespace {
+
+using doctest::Contains;
+
+constexpr const char* kSmallTask = R"({"op": "matmul", "m": 37, "n": 50, "k": 24, "constant_b": true})";
+constexpr const char* kLargeTask =
+    R"({"op": "conv", "in_channels": 64, "out_channels": 96, "size": [112, 112],
+    "kernel": [3, 3], "pad": 1, "layout": "NHWC", "epilogue": ["bias", "relu"]})";
+
+std::vector<pid_t> children_of(pid_t parent) {
+  std::vector<pid_t> children;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    std::string status;
+    std::getline(std::ifstream(entry.path() / "stat"), status);
+    const size_t name_end = status.rfind(") ");
+    if (name_end == std::string::npos || std::stoi(status.substr(name_end + 4)) != parent) continue;
+    children.push_back(std::stoi(status));
+  }
+  return children;
+}
+
+Config act(const std::string& name) { return Json::object({{"act", name}}); }
+
+bool is_timed(const Measurement& measurement) {
+  return measurement.outcome && std::holds_alternative<Timing>(*measurement.outcome);
+}
+
+void check_blamed(const Measurement& measurement, ErrorNo error_no, const std::string& words) {
+  REQUIRE(measurement.outcome);
+  const auto* failure = std::get_if<Failure>(&*measurement.outcome);
+  REQUIRE(failure != nullptr);
+  CHECK(failure->error_no == error_no);
+  CHECK(failure->blame == Blame::kConfig);
+  CHECK(doctest::String(failure->message.c_str()) == Contains(words.c_str()));
+}
+
+// Real processes, behind faulty_autotune.py.
+struct Bench {
+  explicit Bench(const char* definition = kSmallTask) : task(make_task(Json::parse(definition))) {
+    REQUIRE_MESSAGE(std::getenv("AUTOTUNE") != nullptr, "set AUTOTUNE to the executable, as ctest does");
+    std::filesystem::create_symlink(AUTOTUNE_SOURCE_DIR "/tests/measure/faulty_autotune.py",
+                                    options.executable);
+  }
+
+  Config default_config() const { return space->config_of(space->default_point()); }
+  Program default_program() const { return space->lower(space->default_point()); }
+
+  TensorId output() const {
+    const auto& tensors = task.compute.tensors;
+    return static_cast<TensorId>(std::ranges::find(tensors, Role::kOutput, &Tensor::role) - tensors.begin());
+  }
+
+  // The default program, and then a kernel that adds a little to one element of the output.
+  Program spoiled(int64_t offset, int64_t times = 1) const {
+    Program program = default_program();
+    const Expr value = load(output(), {offset}, Expr::boolean(true), 0.0) + 0.01;
+    program.kernels.push_back(
+        {.name = "spoil", .work_items = times, .body = {Store{output(), offset, value}}});
+    return program;
+  }
+
+  // A config that builds to this program.
+  Config staged(const std::string& name, const Program& program) {
+    replace_file(folder.file(name), Frame::of(BuildReply{planner.plan(task.compute, program)}).bytes());
+    return act(name);
+  }
+
+  std::vector<Measurement> measure(std::vector<Config> configs) {
+    if (!measurer) measurer = start_measurer(options);
+    batch.configs = std::move(configs);
+    std::vector<Measurement> results;
+    measurer->measure(batch, [&](const Measurement& measurement) { results.push_back(measurement); });
+    return results;
+  }
+
+  std::vector<Config> some_configs(int count) const {
+    Random random(1);
+    std::set<Point> points = {space->default_point()};
+    while (std::ssize(points) < count) points.insert(space->draw(random).value_or(space->default_point()));
+    std::vector<Config> configs;
+    for (const Point& point : points) configs.push_back(space->config_of(point));
+    return configs;
+  }
+
+  TempDir folder;
+  Task task;
+  Target target = detect_host().target;
+  std::unique_ptr<ScheduleSpace> space = make_schedule_space(task.compute, target, CacheMode::kCold);
+  Planner planner{target};
+  MeasureOptions options{.executable = folder.file("autotune")};
+  Batch batch{.task = &task, .cache = CacheMode::kCold};
+  std::unique_ptr<Measurer> measurer;
+};
+
+TEST_CASE_FIXTURE(Bench, "good configs are timed, a binary only once, and no process is left") {
+  std::set<std::string> timed;
+  batch.already_timed = [&](const std::string& binary) { return !timed.insert(binary).second; };
+  std::vector<Config> configs = some_configs(6);
+  configs.push_back(configs.front());
+  const std::vector<Measurement> results = measure(configs);
+  REQUIRE(results.size() == configs.size());
+  CHECK(std::ranges::count_if(results, is_timed) == std::ssize(timed));
+  CHECK(results.back().binary == results.front().binary);
+  CHECK_FALSE(results.back().outcome);
+
+  const std::vector<Outcome> finals = measurer->compare(batch, 0.05);
+  REQUIRE(finals.size() == configs.size());
+  for (const Outcome& outcome : finals) CHECK_FALSE(std::get<Timing>(outcome).costs.empty());
+  measurer.reset();
+  CHECK(children_of(getpid()).empty());
+}
+
+TEST_CASE_FIXTURE(Bench, "each kind of bad config gets its own code, and the next config is unharmed") {
+  Program idle = default_program();
+  std::erase_if(idle.kernels, [](const Kernel& kernel) { return !kernel.setup; });
+  const int64_t elements = task.compute.tensors[output()].elements();
+  const std::vector<Measurement> results =
+      measure({default_config(), staged("idle", idle), staged("overrun", spoiled(elements + 64)),
+               act("crash"), Json::object({{"no_such_knob", 1}}), default_config()});
+  REQUIRE(results.size() == 6);
+  check_blamed(results[1], ErrorNo::kWrongAnswer, "0, 0] is unwritten");
+  check_blamed(results[2], ErrorNo::kDeviceRun, "SIGSEGV");
+  check_blamed(results[3], ErrorNo::kHostCompile, "SIGABRT (Aborted): LLVM ERROR: staged");
+  check_blamed(results[4], ErrorNo::kInstantiation, "not in the task's space");
+  CHECK(is_timed(results[5]));
+}
+
+TEST_CASE_FIXTURE(Bench, "a hang is a time-out of its own stage") {
+  options.run_timeout = 0.05;
+  check_blamed(measure({staged("endless", spoiled(0, int64_t{1} << 40))}).at(0), ErrorNo::kRunTimeout,
+               "running");
+  measurer.reset();
+  options.build_timeout = 0.05;
+  check_blamed(measure({act("hang")}).at(0), ErrorNo::kBuildTimeout, "compiling");
+}
+
+TEST_CASE("one wrong element is caught anywhere in the default kernel's output for a large task") {
+  Bench bench(kLargeTask);
+  const int64_t elements = bench.task.compute.tensors[bench.output()].elements();
+  CHECK(is_timed(bench.measure({bench.default_config()}).at(0)));
+  Random random(1);
+  for (const int64_t offset : {int64_t{0}, elements - 1, random.between(0, elements - 1)}) {
+    const std::string place = "[0, " + std::to_string(offset / 96 / 112) + ", " +
+                              std::to_string(offset / 96 % 112) + ", " + std::to_string(offset % 96) +
+                              "] is ";
+    const Config config = bench.staged("spoiled", bench.spoiled(offset));
+    check_blamed(bench.measure({config}).at(0), ErrorNo::kWrongAnswer, place);
+  }
+}
+
+TEST_CASE_FIXTURE(Bench, "processes that are killed from outside cost no config its time") {
+  CHECK(is_timed(measure({staged("once", default_program())}).at(0)));
+  // Between building and running, so the binaries count on packed constants that are then lost.
+  batch.already_timed = [](const std::string&) {
+    for (const pid_t child : children_of(getpid())) kill(child, SIGKILL);
+    return false;
+  };
+  CHECK(std::ranges::count_if(measure(some_configs(3)), is_timed) == 3);
+}
+
+TEST_CASE_FIXTURE(Bench, "a broken environment stops the run with its cause, and blames no config") {
+  SUBCASE("from the start") {}
+  SUBCASE("in mid-run") {
+    measure({default_config()});
+    for (const pid_t child : children_of(getpid())) kill(child, SIGKILL);
+  }
+  replace_file(folder.file("broken"), "");
+  CHECK_THROWS_WITH_AS(measure({default_config()}), Contains("libbroken.so"), EnvironmentError);
+}
+
+TEST_CASE_FIXTURE(Bench, "the deadline cuts a build or a run short, with no result and no harm") {
+  measure({});
+  for (const Config& config : {act("hang"), staged("endless", spoiled(0, int64_t{1} << 40))}) {
+    batch.deadline = monotonic_now() + 0.3;
+    CHECK(measure({config}).empty());
+    CHECK(measurer->compare(batch, 1).empty());
+    batch.deadline.reset();
+    CHECK(is_timed(measure({default_config()}).at(0)));
+  }
+}
+
+TEST_CASE_FIXTURE(Bench, "more threads than can run is the user's mistake") {
+  options.threads = 100000;
+  CHECK_THROWS_AS(start_measurer(options), InputError);
+}
+
+TEST_CASE_FIXTURE(Bench, "packing is not compiled for a device that holds its result") {
+  const Binary first = planner.plan(task.compute, default_program());
+  REQUIRE_FALSE(first.plan.setup.empty());
+  BufferKeys held;
+  for (const Buffer& buffer : first.plan.buffers) held.insert(buffer.key);
+  const Binary second = planner.plan(task.compute, default_program(), held);
+  CHECK(second.plan.setup.front().image.empty());
+  CHECK(second.hash == first.hash);
+}
+
+TEST_CASE("a config is blamed only for doing the same harm twice") {
+  const Failure crash = suspicion_from({FaultKind::kCrashed});
+  const Failure lost = suspicion_from({FaultKind::kLost});
+  Evidence repeated;
+  CHECK_FALSE(repeated.add(crash));
+  CHECK_FALSE(repeated.add(lost));
+  CHECK(repeated.add(crash).value().blame == Blame::kConfig);
+  Evidence mixed;
+  for (const Failure& failure : {lost, lost, suspicion_from({FaultKind::kTimedOut})})
+    CHECK_FALSE(mixed.add(failure));
+  CHECK(mixed.add(crash).value().blame == Blame::kEnvironment);
+}
+
+TEST_CASE("only a speed that no algorithm explains draws a warning") {
+  const Target chip{.isa = Isa::kAvx512, .threads = 2};
+  CHECK(implausibility(1, 5 * 300e9, chip).empty());
+  CHECK_FALSE(implausibility(1e-3, 300e9, chip).empty());
+}
+
+}  // namespace
+}  // namespace autotune
