@@ -106,7 +106,7 @@ def trials(log: Path) -> list[Any]:
 
 
 def winners(*logs: Path) -> list[tuple[Any, ...]]:
-    tasks = report("best", *logs)["tasks"]
+    tasks = sorted(report("best", *logs)["tasks"], key=lambda task: task["name"])
     return [(task["name"], task["config"], task["seconds"], task["default_seconds"]) for task in tasks]
 
 

@@ -36,7 +36,8 @@ def test_each_command_has_an_example_that_it_accepts() -> None:
         assert example[:2] == ["autotune", name]
         if len(example) > 2:
             # The flags are understood: the only complaint is that the example's file is not here.
-            assert "No such file" in autotune(*example[1:], status=2).stderr
+            told = autotune(*example[1:], status=2).stderr
+            assert re.search(r"resnet50\.\w+: .*no such", told, re.IGNORECASE), told
 
 
 @pytest.mark.parametrize(
