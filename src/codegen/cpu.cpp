@@ -1,0 +1,146 @@
+// A kernel's signature and control flow as LLVM IR.
+#include "codegen/cpu.h"
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include "codegen/machine_code.h"
+#include "codegen/value_emitter.h"
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+using llvm::BasicBlock;
+using llvm::Value;
+
+constexpr const char* kEntry = "kernel";
+
+class KernelEmitter {
+ public:
+  KernelEmitter(const Program& program, const Kernel& kernel) : module_(kEntry, context_), b_(context_) {
+    context_.setDiscardValueNames(true);
+    declare_function();
+    values_.emplace(b_, program.buffers, find_buffers(program, kernel));
+    loop(kWorkItem, function_->getArg(1), function_->getArg(2), kernel.body, true);
+    b_.CreateRetVoid();
+    llvm::DominatorTree dominators(*function_);
+    llvm::PromoteMemToReg(values_->accumulators(), dominators);
+  }
+
+  llvm::Module& module() { return module_; }
+  // All but the machine code.
+  const CpuCode& interface() const { return interface_; }
+
+ private:
+  void declare_function() {
+    auto* type = llvm::FunctionType::get(
+        b_.getVoidTy(), {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty(), b_.getPtrTy()}, false);
+    function_ = llvm::Function::Create(type, llvm::GlobalValue::ExternalLinkage, kEntry, module_);
+    function_->addFnAttr(llvm::Attribute::NoUnwind);
+    // Without these LLVM splits 512-bit vectors in two.
+    function_->addFnAttr("prefer-vector-width", "512");
+    function_->addFnAttr("min-legal-vector-width", "512");
+    b_.SetInsertPoint(new_block());
+  }
+
+  std::vector<Value*> find_buffers(const Program& program, const Kernel& kernel) {
+    const BufferUse use = buffers_used(kernel);
+    std::vector<TensorId> used;
+    std::ranges::set_union(use.read, use.written, std::back_inserter(used));
+    std::vector<Value*> addresses(program.buffers.size());
+    for (const TensorId id : used) {
+      if (program.buffers[id].role == Role::kScratch) {
+        addresses[id] = b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(3), interface_.scratch_bytes);
+        interface_.scratch_bytes += round_up(program.buffers[id].bytes(), 64);
+      } else {
+        Value* argument =
+            b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(0), interface_.arguments.size());
+        addresses[id] = b_.CreateLoad(b_.getPtrTy(), argument);
+        interface_.arguments.push_back(id);
+      }
+    }
+    return addresses;
+  }
+
+  BasicBlock* new_block() { return BasicBlock::Create(context_, "", function_); }
+
+  void emit(const Block& block) {
+    for (const Statement& statement : block) std::visit([this](const auto& kind) { emit(kind); }, statement);
+  }
+
+  void emit(const Loop& s) {
+    Value* begin = values_->value(s.begin);
+    loop(s.variable, begin, values_->value(s.end), s.body, !is_true(less(s.begin, s.end)));
+  }
+
+  void loop(const std::string& variable, Value* begin, Value* end, const Block& body, bool may_be_empty) {
+    BasicBlock* before = b_.GetInsertBlock();
+    BasicBlock* head = new_block();
+    BasicBlock* after = BasicBlock::Create(context_);
+    if (may_be_empty) {
+      b_.CreateCondBr(b_.CreateICmpSLT(begin, end), head, after);
+    } else {
+      b_.CreateBr(head);
+    }
+    b_.SetInsertPoint(head);
+    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2);
+    values_->open_scope();
+    values_->bind(variable, counter);
+    emit(body);
+    values_->close_scope();
+    Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+    counter->addIncoming(begin, before);
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), head, after);
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit(const Branch& s) {
+    BasicBlock* if_true = BasicBlock::Create(context_);
+    BasicBlock* if_false = BasicBlock::Create(context_);
+    BasicBlock* after = BasicBlock::Create(context_);
+    b_.CreateCondBr(values_->value(s.condition), if_true, if_false);
+    for (const auto& [start, block] : {std::pair(if_true, &s.if_true), std::pair(if_false, &s.if_false)}) {
+      start->insertInto(function_);
+      b_.SetInsertPoint(start);
+      values_->open_scope();
+      emit(*block);
+      values_->close_scope();
+      b_.CreateBr(after);
+    }
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit(const Let& s) { values_->bind(s.variable, values_->value(s.value)); }
+  void emit(const Assign& s) { values_->emit(s); }
+  void emit(const Store& s) { values_->emit(s); }
+  void emit(const Prefetch& s) { values_->emit(s); }
+
+  llvm::LLVMContext context_;
+  llvm::Module module_;
+  llvm::IRBuilder<> b_;
+  llvm::Function* function_ = nullptr;
+  std::optional<ValueEmitter> values_;
+  CpuCode interface_;
+};
+
+}  // namespace
+
+CpuCode compile_for_cpu(const Program& program, const Kernel& kernel, const Target& target) {
+  KernelEmitter emitter(program, kernel);
+  LinkedImage image = compile_and_link(emitter.module(), kEntry, target.isa);
+  CpuCode code = emitter.interface();
+  code.image = std::move(image.bytes);
+  code.entry_offset = image.entry_offset;
+  return code;
+}
+
+std::string cpu_assembly(const Program& program, const Kernel& kernel, const Target& target) {
+  return compile_to_assembly(KernelEmitter(program, kernel).module(), target.isa);
+}
+
+}  // namespace autotune

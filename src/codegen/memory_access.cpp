@@ -1,0 +1,131 @@
+// ValueEmitter's loads, stores and prefetches. None of them branches: a false guard is a mask, or a
+// pointer turned aside to harmless memory.
+#include <llvm/IR/Module.h>
+
+#include "codegen/value_emitter.h"
+#include "ir/traverse.h"
+
+namespace autotune {
+namespace {
+
+using llvm::Value;
+
+// Up to this stride, moving whole vectors and shuffling is faster than a gather or a scatter.
+constexpr int64_t kMaxShuffledStride = 4;
+constexpr int kMaxWidth = 16;
+
+Expr first_lane_of(const Expr& offset) {
+  return offset->lanes == 1 ? offset : rewrite(offset, Op::kLane, [](const Expr&) { return Expr(0); });
+}
+
+llvm::Align alignment_of(llvm::Type* element) { return llvm::Align(element->getScalarSizeInBits() / 8); }
+
+}  // namespace
+
+// The constant part is added last, so that the accesses of a tile share one register.
+Value* ValueEmitter::address(TensorId buffer, const Expr& offset) {
+  const bool has_constant = offset->op == Op::kAffine || offset->op == Op::kConstant;
+  const int64_t constant = has_constant ? offset->integer : 0;
+  Value* base = b_.CreateGEP(b_.getFloatTy(), addresses_[buffer], value(offset - constant));
+  return constant == 0 ? base : b_.CreateGEP(b_.getFloatTy(), base, b_.getInt64(constant));
+}
+
+// Lane i goes to position i * stride, with `gaps` between.
+Value* ValueEmitter::spaced_out(Value* vector, Value* gaps, const Access& access) {
+  if (access.stride <= 1) return vector;
+  const int width = static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+  std::vector<int> picks(access.span, width);
+  for (int i = 0; i < width; ++i) picks[i * access.stride] = i;
+  return b_.CreateShuffleVector(vector, b_.CreateVectorSplat(width, gaps), picks);
+}
+
+ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offset, const Expr& guard,
+                                               int lanes, bool reading) {
+  const int width = width_of(lanes);
+  const int64_t stride = lanes == 1 ? 1 : slope_across_lanes(offset).value_or(0);
+  Access access{.element = b_.getFloatTy(), .stride = 0, .span = width};
+  if (stride >= 1 && stride <= kMaxShuffledStride) {
+    access.stride = static_cast<int>(stride);
+    access.span = width * static_cast<int>(std::bit_ceil(static_cast<uint64_t>(stride)));
+    const Expr start = first_lane_of(offset);
+    access.pointer = address(buffer, start);
+    const bool exact = access.span == lanes;
+    const bool may_read_on = reading && start->range.most + access.span <= buffers_[buffer].elements();
+    if (guard->lanes == 1 && (exact || (may_read_on && (stride == 1 || is_true(guard))))) {
+      if (!is_true(guard)) access.condition = value(guard);
+      return access;
+    }
+  } else {
+    access.pointer =
+        b_.CreateGEP(access.element, addresses_[buffer], index(offset, lanes, index_type(offset)));
+  }
+  Value* mask = lanes_below(lanes, width);
+  if (!is_true(guard)) mask = b_.CreateAnd(spread(guard, lanes), mask);
+  access.mask = spaced_out(mask, b_.getFalse(), access);
+  return access;
+}
+
+Value* ValueEmitter::filled_memory(llvm::Constant* fill) {
+  Value*& memory = fills_[fill];
+  if (memory == nullptr) {
+    llvm::Constant* values = llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(kMaxWidth), fill);
+    memory = new llvm::GlobalVariable(*b_.GetInsertBlock()->getModule(), values->getType(), true,
+                                      llvm::GlobalValue::PrivateLinkage, values);
+  }
+  return memory;
+}
+
+Value* ValueEmitter::loaded(const Expr& load) {
+  const int width = width_of(load->lanes);
+  const Access access = plan_access(load->tensor(), load->offset(), load->guard(), load->lanes, true);
+  llvm::Type* type = vector_of(access.element, access.span);
+  const llvm::Align alignment = alignment_of(access.element);
+  llvm::Constant* fill = llvm::ConstantFP::get(type, load->fill()->number);
+  if (access.stride == 0) return b_.CreateMaskedGather(type, access.pointer, alignment, access.mask, fill);
+
+  Value* elements = nullptr;
+  if (access.mask != nullptr) {
+    elements = b_.CreateMaskedLoad(type, access.pointer, alignment, access.mask, fill);
+  } else {
+    Value* pointer = access.pointer;
+    if (access.condition != nullptr) {
+      Value* padding = filled_memory(llvm::ConstantFP::get(access.element, load->fill()->number));
+      pointer = b_.CreateSelect(access.condition, pointer, padding);
+    }
+    elements = b_.CreateAlignedLoad(type, pointer, alignment);
+  }
+  if (access.stride == 1) return elements;
+  std::vector<int> picks(width);
+  for (int i = 0; i < width; ++i) picks[i] = i * access.stride;
+  return b_.CreateShuffleVector(elements, picks);
+}
+
+void ValueEmitter::emit(const Store& store) {
+  const int lanes = store.offset->lanes;
+  Value* elements = spread(store.value, lanes);
+  const Access access = plan_access(store.buffer, store.offset, store.guard, lanes, false);
+  const llvm::Align alignment = alignment_of(access.element);
+  if (access.stride == 0) {
+    b_.CreateMaskedScatter(elements, access.pointer, alignment, access.mask);
+  } else if (access.mask != nullptr) {
+    elements = spaced_out(elements, llvm::PoisonValue::get(access.element), access);
+    b_.CreateMaskedStore(elements, access.pointer, alignment, access.mask);
+  } else if (access.condition != nullptr) {
+    if (discard_ == nullptr) discard_ = stack_slot(llvm::ArrayType::get(b_.getFloatTy(), kMaxWidth));
+    b_.CreateAlignedStore(elements, b_.CreateSelect(access.condition, access.pointer, discard_), alignment);
+  } else {
+    b_.CreateAlignedStore(elements, access.pointer, alignment);
+  }
+  mark_written(buffer_bit(store.buffer));
+}
+
+void ValueEmitter::emit(const Prefetch& prefetch) {
+  constexpr int kForReading = 0;
+  constexpr int kIntoSecondLevel = 2;
+  constexpr int kAsData = 1;
+  b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                     {address(prefetch.buffer, prefetch.offset), b_.getInt32(kForReading),
+                      b_.getInt32(kIntoSecondLevel), b_.getInt32(kAsData)});
+}
+
+}  // namespace autotune

@@ -1,0 +1,278 @@
+#include "codegen/value_emitter.h"
+
+#include <numeric>
+
+#include "codegen/vector_math.h"
+#include "ir/traverse.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+using llvm::Value;
+
+constexpr uint64_t kAccumulatorBit = 1;
+
+// With room to spare, as the unused lanes of a vector run past the range.
+bool is_small(const Range& range) { return range.least > -(1 << 29) && range.most < (1 << 29); }
+
+int width_in(const Value* value) {
+  const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  return type != nullptr ? static_cast<int>(type->getNumElements()) : 1;
+}
+
+}  // namespace
+
+ValueEmitter::ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
+                           std::vector<Value*> addresses)
+    : b_(builder), buffers_(buffers), addresses_(std::move(addresses)) {}
+
+// A loop's body may meet what its own last round wrote, so no read is carried into or out of a scope.
+void ValueEmitter::open_scope() {
+  scopes_.emplace_back();
+  mark_written(~uint64_t{0});
+}
+
+void ValueEmitter::close_scope() {
+  scopes_.pop_back();
+  mark_written(~uint64_t{0});
+}
+
+void ValueEmitter::bind(const std::string& variable, Value* index) {
+  scopes_.back().variables.emplace_back(variable, index);
+}
+
+void ValueEmitter::mark_written(uint64_t bits) {
+  ++now_;
+  for (; bits != 0; bits &= bits - 1) last_written_[std::countr_zero(bits)] = now_;
+}
+
+bool ValueEmitter::is_current(const Emitted& known) const {
+  for (uint64_t bits = known.reads; bits != 0; bits &= bits - 1) {
+    if (last_written_[std::countr_zero(bits)] > known.time) return false;
+  }
+  return true;
+}
+
+ValueEmitter::Emitted ValueEmitter::emitted(const Expr& expr) {
+  for (const Scope& scope : llvm::reverse(scopes_)) {
+    const auto known = scope.emitted.find(expr->hash);
+    if (known != scope.emitted.end() && is_current(known->second)) return known->second;
+  }
+  Emitted fresh{.value = compute(expr), .time = now_};
+  if (expr->op == Op::kLoad) {
+    fresh.reads = buffer_bit(expr->tensor());
+  } else if (expr->op == Op::kVariable) {
+    fresh.reads = expr->type == Type::kFloat ? kAccumulatorBit : 0;
+  } else if (expr->type != Type::kIndex || expr->op == Op::kSelect) {
+    for (const Expr& arg : expr->args) fresh.reads |= emitted(arg).reads;
+  }
+  return scopes_.back().emitted[expr->hash] = fresh;
+}
+
+Value* ValueEmitter::value(const Expr& expr) { return emitted(expr).value; }
+
+Value* ValueEmitter::spread(const Expr& expr, int lanes) {
+  return expr->lanes == lanes ? value(expr) : b_.CreateVectorSplat(width_of(lanes), value(expr));
+}
+
+llvm::Type* ValueEmitter::index_type(const Expr& expr) {
+  return expr->lanes > 1 && is_small(expr->range) ? b_.getInt32Ty() : b_.getInt64Ty();
+}
+
+Value* ValueEmitter::index(const Expr& expr, int lanes, llvm::Type* type) {
+  Value* cast = b_.CreateSExtOrTrunc(value(expr), vector_of(type, width_of(expr->lanes)));
+  return expr->lanes == lanes ? cast : b_.CreateVectorSplat(width_of(lanes), cast);
+}
+
+size_t ValueEmitter::depth_of(const Expr& index) const {
+  for (size_t depth = scopes_.size(); depth-- > 0;) {
+    for (const auto& [name, bound] : scopes_[depth].variables) {
+      if (depends_on(index, name)) return depth;
+    }
+  }
+  return 0;
+}
+
+// Outer variables are summed first, so that the back end can hoist them, and vectors last.
+Value* ValueEmitter::affine(const Expr& sum) {
+  std::vector<std::pair<size_t, size_t>> order;
+  for (size_t i = 0; i < sum->args.size(); ++i) {
+    order.emplace_back(sum->args[i]->lanes > 1 ? scopes_.size() : depth_of(sum->args[i]), i);
+  }
+  std::ranges::sort(order);
+  llvm::Type* type = index_type(sum);
+  Value* total = nullptr;
+  for (const auto& [depth, i] : order) {
+    Value* term = index(sum->args[i], sum->args[i]->lanes, type);
+    if (sum->integers[i] != 1)
+      term = b_.CreateMul(term, llvm::ConstantInt::getSigned(term->getType(), sum->integers[i]));
+    if (total != nullptr && width_in(total) < width_in(term))
+      total = b_.CreateVectorSplat(width_in(term), total);
+    total = total != nullptr ? b_.CreateAdd(total, term) : term;
+  }
+  return sum->integer == 0
+             ? total
+             : b_.CreateAdd(total, llvm::ConstantInt::getSigned(total->getType(), sum->integer));
+}
+
+// Lifted by a multiple of the divisor, the numerator is never negative, and unsigned division is cheap.
+Value* ValueEmitter::floor_division(const Expr& expr) {
+  const int64_t divisor = expr->integer;
+  const int64_t lift = ceil_div(std::max<int64_t>(-expr->args[0]->range.least, 0), divisor);
+  const Expr lifted = expr->args[0] + lift * divisor;
+  llvm::Type* type = is_small(lifted->range) && is_small({0, divisor}) ? b_.getInt32Ty() : b_.getInt64Ty();
+  Value* numerator = index(lifted, expr->lanes, type);
+  Value* by = llvm::ConstantInt::get(numerator->getType(), divisor);
+  Value* result = expr->op == Op::kFloorMod ? b_.CreateURem(numerator, by) : b_.CreateUDiv(numerator, by);
+  result = b_.CreateZExtOrTrunc(result, vector_of(index_type(expr), width_of(expr->lanes)));
+  if (expr->op == Op::kFloorMod || lift == 0) return result;
+  return b_.CreateSub(result, llvm::ConstantInt::get(result->getType(), lift));
+}
+
+// A NaN in `a` survives.
+Value* ValueEmitter::extreme(Op op, Value* a, Value* b) {
+  return b_.CreateSelect(op == Op::kMin ? b_.CreateFCmpOLT(b, a) : b_.CreateFCmpOGT(b, a), b, a);
+}
+
+Value* ValueEmitter::resized(Value* vector, int width) {
+  const int have = width_in(vector);
+  if (have == width) return vector;
+  if (have == 1) return b_.CreateVectorSplat(width, vector);
+  std::vector<int> picks(width, llvm::PoisonMaskElem);
+  std::iota(picks.begin(), picks.begin() + std::min(have, width), 0);
+  return b_.CreateShuffleVector(vector, picks);
+}
+
+Value* ValueEmitter::lanes_below(int count, int width) {
+  std::vector<llvm::Constant*> bits;
+  for (int i = 0; i < width; ++i) bits.push_back(b_.getInt1(i < count));
+  return llvm::ConstantVector::get(bits);
+}
+
+Value* ValueEmitter::shuffled(const Expr& expr) {
+  const int width = width_of(std::max({expr->args[0]->lanes, expr->args[1]->lanes, 2}));
+  std::vector<int> picks(width_of(expr->lanes), llvm::PoisonMaskElem);
+  for (int i = 0; i < expr->lanes; ++i) {
+    const int64_t pick = expr->integers[i];
+    const int lane = static_cast<int>(pick % kSecondVector);
+    if (lane < width) picks[i] = pick >= kSecondVector ? width + lane : lane;
+  }
+  Value* first = resized(value(expr->args[0]), width);
+  Value* picked = b_.CreateShuffleVector(first, resized(value(expr->args[1]), width), picks);
+  return expr->lanes == 1 ? b_.CreateExtractElement(picked, uint64_t{0}) : picked;
+}
+
+Value* ValueEmitter::across_lanes(const Expr& expr) {
+  const auto reduction = static_cast<Reduction>(expr->integer);
+  const int lanes = expr->args[0]->lanes;
+  Value* vector = value(expr->args[0]);
+  if (lanes < width_of(lanes)) {
+    vector = b_.CreateSelect(lanes_below(lanes, width_of(lanes)), vector,
+                             llvm::ConstantFP::get(vector->getType(), identity_of(reduction)));
+  }
+  for (int half = width_of(lanes) / 2; half > 0; half /= 2) {
+    std::vector<int> upper(half);
+    std::iota(upper.begin(), upper.end(), half);
+    Value* high = b_.CreateShuffleVector(vector, upper);
+    Value* low = resized(vector, half);
+    vector = reduction == Reduction::kSum ? b_.CreateFAdd(low, high)
+             : reduction == Reduction::kProduct
+                 ? b_.CreateFMul(low, high)
+                 : extreme(reduction == Reduction::kMin ? Op::kMin : Op::kMax, low, high);
+  }
+  return b_.CreateExtractElement(vector, uint64_t{0});
+}
+
+llvm::AllocaInst* ValueEmitter::stack_slot(llvm::Type* type) {
+  llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+}
+
+llvm::AllocaInst* ValueEmitter::slot_of(const Expr& accumulator) {
+  llvm::AllocaInst*& slot = accumulators_[accumulator->hash];
+  if (slot == nullptr) {
+    slot =
+        accumulator_order_.emplace_back(stack_slot(vector_of(b_.getFloatTy(), width_of(accumulator->lanes))));
+  }
+  return slot;
+}
+
+void ValueEmitter::emit(const Assign& assign) {
+  b_.CreateStore(spread(assign.value, assign.accumulator->lanes), slot_of(assign.accumulator));
+  mark_written(kAccumulatorBit);
+}
+
+Value* ValueEmitter::compute(const Expr& expr) {
+  const std::vector<Expr>& args = expr->args;
+  const int lanes = expr->lanes;
+  // Named in order: the order in which a call's arguments are evaluated is up to the compiler.
+  const auto both = [&](auto make) {
+    Value* a = spread(args[0], lanes);
+    return make(a, spread(args[1], lanes));
+  };
+  switch (expr->op) {
+    case Op::kConstant:
+      if (expr->type == Type::kFloat) return llvm::ConstantFP::get(b_.getFloatTy(), expr->number);
+      return expr->type == Type::kBool ? b_.getInt1(is_true(expr)) : b_.getInt64(expr->integer);
+    case Op::kVariable:
+      if (expr->type == Type::kFloat) return b_.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
+      for (const Scope& scope : llvm::reverse(scopes_)) {
+        for (const auto& [name, bound] : scope.variables) {
+          if (name == expr->name) return bound;
+        }
+      }
+      bug("the variable " + expr->name + " is not bound");
+    case Op::kLane: {
+      std::vector<uint32_t> numbers(width_of(lanes));
+      std::iota(numbers.begin(), numbers.end(), 0);
+      return llvm::ConstantDataVector::get(b_.getContext(), numbers);
+    }
+    case Op::kAffine: return affine(expr);
+    case Op::kFloorDiv:
+    case Op::kFloorMod: return floor_division(expr);
+    case Op::kMin:
+    case Op::kMax: {
+      if (expr->type == Type::kFloat)
+        return both([&](Value* a, Value* b) { return extreme(expr->op, a, b); });
+      Value* a = index(args[0], lanes, b_.getInt64Ty());
+      Value* result =
+          b_.CreateBinaryIntrinsic(expr->op == Op::kMin ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, a,
+                                   index(args[1], lanes, b_.getInt64Ty()));
+      return b_.CreateTrunc(result, vector_of(index_type(expr), width_of(lanes)));
+    }
+    case Op::kNonNegative: return b_.CreateIsNotNeg(value(args[0]));
+    case Op::kLess: return both([&](Value* a, Value* b) { return b_.CreateFCmpOLT(a, b); });
+    case Op::kAll: {
+      const Expr rest = all_of({args.begin(), args.end() - 1});
+      Value* others = spread(rest, lanes);
+      return b_.CreateAnd(others, spread(args.back(), lanes));
+    }
+    case Op::kSelect: {
+      const auto choice = [&](const Expr& e) {
+        return expr->type == Type::kIndex ? index(e, lanes, index_type(expr)) : spread(e, lanes);
+      };
+      Value* condition = value(args[0]);
+      Value* if_true = choice(args[1]);
+      return b_.CreateSelect(condition, if_true, choice(args[2]));
+    }
+    case Op::kAdd: return both([&](Value* a, Value* b) { return b_.CreateFAdd(a, b); });
+    case Op::kSub: return both([&](Value* a, Value* b) { return b_.CreateFSub(a, b); });
+    case Op::kMul: return both([&](Value* a, Value* b) { return b_.CreateFMul(a, b); });
+    case Op::kDiv: return both([&](Value* a, Value* b) { return b_.CreateFDiv(a, b); });
+    case Op::kFunction: return emit_function(b_, static_cast<Function>(expr->integer), value(args[0]));
+    case Op::kToFloat: {
+      llvm::Type* type = vector_of(b_.getFloatTy(), width_of(lanes));
+      return args[0]->type == Type::kBool ? b_.CreateUIToFP(value(args[0]), type)
+                                          : b_.CreateSIToFP(value(args[0]), type);
+    }
+    case Op::kTable: bug("the axes that index a table must be unrolled");
+    case Op::kLoad: return loaded(expr);
+    case Op::kShuffle: return shuffled(expr);
+    case Op::kHorizontal: return across_lanes(expr);
+  }
+  bug("unknown operation");
+}
+
+}  // namespace autotune

@@ -1,0 +1,103 @@
+// Expressions and memory accesses as LLVM IR.
+//
+// No optimisation pass runs afterwards, so this emits each expression once wherever it can, and picks
+// the form of each access itself. A vector of any number of lanes is held in the next power of two;
+// the spare lanes hold anything, and never reach memory.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include <map>
+#include <unordered_map>
+
+#include "ir/program.h"
+
+namespace autotune {
+
+class ValueEmitter {
+ public:
+  // `addresses` has the start of each buffer that the kernel uses, by TensorId.
+  ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
+               std::vector<llvm::Value*> addresses);
+
+  llvm::Value* value(const Expr& expr);
+  void emit(const Assign& assign);
+  void emit(const Store& store);
+  void emit(const Prefetch& prefetch);
+
+  // What is bound or emitted within a scope is forgotten at its end, where it no longer dominates.
+  void open_scope();
+  void close_scope();
+  void bind(const std::string& variable, llvm::Value* index);
+
+  // The stack slots that stand for accumulators until they are promoted to registers.
+  std::vector<llvm::AllocaInst*> accumulators() const { return accumulator_order_; }
+
+ private:
+  struct Emitted {
+    llvm::Value* value = nullptr;
+    uint64_t reads = 0;  // a bit for each buffer, and one for the accumulators
+    uint64_t time = 0;
+  };
+  struct Scope {
+    std::unordered_map<uint64_t, Emitted> emitted;
+    std::vector<std::pair<std::string, llvm::Value*>> variables;
+  };
+  // Where an access goes and which of its lanes take part.
+  struct Access {
+    llvm::Type* element = nullptr;
+    llvm::Value* pointer = nullptr;    // a vector of pointers if the lanes are scattered
+    llvm::Value* mask = nullptr;       // over the elements spanned; null if all take part
+    llvm::Value* condition = nullptr;  // for all lanes alike; null if true, or part of the mask
+    int stride = 1;                    // in elements; 0 if scattered
+    int span = 1;                      // the elements moved to or from memory
+  };
+
+  Emitted emitted(const Expr& expr);
+  bool is_current(const Emitted& known) const;
+  void mark_written(uint64_t bits);
+  llvm::Value* compute(const Expr& expr);
+  llvm::Value* spread(const Expr& expr, int lanes);
+  llvm::Value* index(const Expr& expr, int lanes, llvm::Type* type);
+  llvm::Type* index_type(const Expr& expr);
+  llvm::Value* affine(const Expr& sum);
+  llvm::Value* floor_division(const Expr& expr);
+  llvm::Value* extreme(Op op, llvm::Value* a, llvm::Value* b);
+  llvm::Value* shuffled(const Expr& expr);
+  llvm::Value* across_lanes(const Expr& expr);
+  llvm::Value* resized(llvm::Value* vector, int width);
+  llvm::Value* lanes_below(int count, int width);
+  llvm::AllocaInst* slot_of(const Expr& accumulator);
+  llvm::AllocaInst* stack_slot(llvm::Type* type);
+  size_t depth_of(const Expr& index) const;
+
+  // In memory_access.cpp.
+  Access plan_access(TensorId buffer, const Expr& offset, const Expr& guard, int lanes, bool reading);
+  llvm::Value* address(TensorId buffer, const Expr& offset);
+  llvm::Value* loaded(const Expr& load);
+  llvm::Value* spaced_out(llvm::Value* vector, llvm::Value* gaps, const Access& access);
+  llvm::Value* filled_memory(llvm::Constant* fill);
+
+  llvm::IRBuilder<>& b_;
+  const std::vector<Tensor>& buffers_;
+  std::vector<llvm::Value*> addresses_;
+  std::vector<Scope> scopes_ = std::vector<Scope>(1);
+  uint64_t now_ = 0;
+  std::array<uint64_t, 64> last_written_{};
+  std::unordered_map<uint64_t, llvm::AllocaInst*> accumulators_;
+  std::vector<llvm::AllocaInst*> accumulator_order_;
+  std::map<llvm::Constant*, llvm::Value*> fills_;
+  llvm::Value* discard_ = nullptr;
+};
+
+inline int width_of(int lanes) {
+  return lanes == 1 ? 1 : static_cast<int>(std::bit_ceil(std::max(lanes, 4) + 0U));
+}
+
+inline llvm::Type* vector_of(llvm::Type* element, int width) {
+  return width == 1 ? element : llvm::FixedVectorType::get(element, width);
+}
+
+inline uint64_t buffer_bit(TensorId buffer) { return uint64_t{2} << buffer % 63; }
+
+}  // namespace autotune

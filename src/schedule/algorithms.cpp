@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "schedule/algorithms.h"
+
+namespace autotune {
+namespace {
+
+template <typename T>
+std::vector<T> moved_last(std::vector<T> items, size_t position) {
+  std::rotate(items.begin() + position, items.begin() + position + 1, items.end());
+  return items;
+}
+
+TensorId add_permuted(Compute& compute, TensorId like, size_t dimension) {
+  const Tensor tensor = compute.tensors[like];
+  return compute.add({tensor.name + "_permuted", moved_last(tensor.shape, dimension), Role::kTemporary});
+}
+
+}  // namespace
+
+std::vector<Algorithm> algorithms_for(const Compute& compute) {
+  // Run as written, such a stage would spend most of its time on taps that miss.
+  if (std::optional<Compute> phased = split_phases(compute)) return {{"phases", std::move(*phased)}};
+  std::vector<Algorithm> algorithms = {{"direct", compute}};
+  for (const int outputs : {2, 4}) {
+    if (std::optional<Compute> transformed = winograd(compute, outputs)) {
+      algorithms.push_back({"winograd" + std::to_string(outputs), std::move(*transformed)});
+    }
+  }
+  return algorithms;
+}
+
+size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension) {
+  Stage copy{.output = add_permuted(compute, tensor, dimension)};
+  for (const int64_t extent : compute.tensors[tensor].shape) {
+    copy.spatial.push_back({"d" + std::to_string(copy.spatial.size()), extent});
+  }
+  copy.body = compute.at(tensor, indices_of(copy.spatial));
+  copy.indices = moved_last(indices_of(copy.spatial), dimension);
+
+  Expr& body = compute.stages[stage].body;
+  body = rewrite(body, Op::kLoad, [&](const Expr& old) {
+    if (old->tensor() != tensor) return old;
+    return load(copy.output, moved_last(old->indices(), dimension), old->guard(), old->fill());
+  });
+  compute.stages.insert(compute.stages.begin() + static_cast<ptrdiff_t>(stage), copy);
+  return stage + 1;
+}
+
+void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension) {
+  Stage& writer = compute.stages[stage];
+  Stage copy{
+      .output = writer.output, .spatial = writer.spatial, .indices = writer.indices, .tail = writer.tail};
+  writer.output = add_permuted(compute, writer.output, dimension);
+  writer.indices = moved_last(writer.indices, dimension);
+  writer.tail = reduced();
+  copy.body = compute.at(writer.output, writer.indices);
+  compute.stages.insert(compute.stages.begin() + static_cast<ptrdiff_t>(stage) + 1, copy);
+}
+
+Expr reindex(const Compute& compute, const Expr& expr, const Bindings& bindings) {
+  return rewrite(substitute(expr, bindings), Op::kLoad, [&](const Expr& moved) {
+    return compute.at(moved->tensor(), moved->indices(), moved->fill()->number, moved->guard());
+  });
+}
+
+}  // namespace autotune

@@ -1,0 +1,37 @@
+// Algorithms: other stages that give the same result, found from a Compute's access patterns.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+#include "ir/traverse.h"
+
+namespace autotune {
+
+// The original's tensors keep their ids in `compute`.
+struct Algorithm {
+  std::string name;
+  Compute compute;
+};
+
+// Never empty.
+std::vector<Algorithm> algorithms_for(const Compute& compute);
+
+// Where a load's index is (output + pad - tap * dilation) / stride, as in a transposed convolution,
+// splits the output axis by its remainder so that each phase visits only the taps that it has.
+std::optional<Compute> split_phases(const Compute& compute);
+
+// Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.
+std::optional<Compute> winograd(const Compute& compute, int outputs);
+
+// These two add a copy before or after a stage, so that it meets a tensor with this dimension last.
+// The first returns the stage's new position.
+size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension);
+void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension);
+
+// Substitutes for axes where the new indices may leave the old ranges, guarding each load anew.
+Expr reindex(const Compute& compute, const Expr& expr, const Bindings& bindings);
+
+}  // namespace autotune

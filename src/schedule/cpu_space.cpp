@@ -1,0 +1,327 @@
+// The knobs of a Compute on a CPU, and what each member is: an algorithm, a size of fused block, and
+// the tiling of the main nest.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "schedule/algorithms.h"
+#include "schedule/pipeline.h"
+#include "schedule/schedule.h"
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+enum KnobIndex : uint8_t {
+  kRows,
+  kVectors,
+  kRowBlock,
+  kColumnBlock,
+  kOrder,
+  kReduceBlock,
+  kUnroll,
+  kPack,
+  kPrefetch,
+  kFusedBlock,
+  kVectorAxis,
+  kAlgorithm,
+  kKnobCount,
+};
+
+constexpr int64_t kMinReduceBlock = 16;
+constexpr int64_t kMaxReduceBlock = 1024;
+constexpr int64_t kMaxUnroll = 32;
+constexpr int64_t kMaxFusedBlock = 256;
+
+std::vector<Json> counting_to(int64_t most) {
+  std::vector<Json> values;
+  for (int64_t value = 1; value <= most; ++value) values.emplace_back(value);
+  return values;
+}
+
+std::vector<Json> powers_of_two_covering(int64_t most) {
+  std::vector<Json> values = {1};
+  while (values.back().as_int() < most) values.emplace_back(values.back().as_int() * 2);
+  return values;
+}
+
+std::string vector_axis_name(const Nest& nest, const Orientation& orientation) {
+  return orientation.vector_axis ? nest.axes[*orientation.vector_axis].name : "none";
+}
+
+// Sizes that cut the axis evenly into a number of blocks that the threads can share.
+std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
+  std::set<int64_t> sizes = {0};
+  const std::optional<FusibleRun> run = find_fusible_run(compute);
+  if (!run) return sizes;
+  const int64_t least = std::min<int64_t>(4, ceil_div(run->axis.extent, threads));
+  for (int64_t rounds = 1; rounds * threads < 2 * run->axis.extent || rounds == 1;
+       rounds += std::max<int64_t>(rounds / 3, 1)) {
+    const int64_t size = ceil_div(run->axis.extent, rounds * threads);
+    if (size >= least && size <= kMaxFusedBlock) sizes.insert(size);
+  }
+  return sizes;
+}
+
+class CpuSpace final : public ScheduleSpace {
+ public:
+  CpuSpace(const Compute& compute, Target target, CacheMode cache)
+      : target_(std::move(target)), cache_(cache), algorithms_(algorithms_for(compute)) {
+    for (const Algorithm& algorithm : algorithms_)
+      fused_sizes_.push_back(fused_block_sizes(algorithm.compute, target_.threads));
+    declare_knobs();
+  }
+
+  const std::vector<Knob>& knobs() const override { return knobs_; }
+  std::string family() const override { return "cpu"; }
+
+  Point default_point() const override {
+    if (!default_) default_ = best_estimated();
+    return *default_;
+  }
+
+  std::optional<Point> normalize(Point point) const override {
+    const Member member = member_at(point);
+    const Tiling& t = member.tiling;
+    point[kRows] = position_of(kRows, t.rows);
+    point[kVectors] = position_of(kVectors, t.vectors);
+    point[kRowBlock] = position_of(kRowBlock, t.row_block);
+    point[kColumnBlock] = position_of(kColumnBlock, t.column_block);
+    point[kOrder] = t.rows_outer ? 0 : 1;
+    point[kReduceBlock] = position_of(kReduceBlock, t.reduce_block);
+    point[kUnroll] = position_of(kUnroll, t.unroll);
+    point[kPack] = t.pack ? 1 : 0;
+    point[kPrefetch] = t.prefetch ? 1 : 0;
+    point[kFusedBlock] = position_of(kFusedBlock, member.pipeline->block_size());
+    const std::vector<Json>& names = knobs_[kVectorAxis].values;
+    const auto name =
+        std::ranges::find(names, Json(vector_axis_name(member.pipeline->main_nest(), *t.orientation)));
+    point[kVectorAxis] = name == names.end() ? 0 : static_cast<int32_t>(name - names.begin());
+    return point;
+  }
+
+  std::optional<Seconds> estimate(const Point& point) const override {
+    const Member member = member_at(point);
+    return (member.estimate().cycles() + member.pipeline->other_cycles()) / kCyclesPerSecond;
+  }
+
+  // Ratios and logarithms, so that what one task teaches holds for the others.
+  std::vector<float> features(const Point& point) const override {
+    const Member member = member_at(point);
+    const Tiling& t = member.tiling;
+    const Nest& nest = member.pipeline->main_nest();
+    const Estimate parts = member.estimate();
+    const double cycles = parts.cycles() + member.pipeline->other_cycles();
+    const auto size = [](auto n) { return std::log2(1.0 + static_cast<double>(n)); };
+    const int64_t rows_per_block = ceil_div(t.row_tiles, t.row_blocks);
+    const std::initializer_list<double> features = {
+        size(t.rows),
+        size(t.vectors),
+        size(t.rows * t.vectors),
+        size(t.unroll),
+        size(t.unroll * t.rows * t.vectors),
+        size(rows_per_block),
+        size(rows_per_block * t.rows),
+        size(ceil_div(t.column_tiles, t.column_blocks)),
+        size(t.row_blocks),
+        size(t.column_blocks),
+        size(t.reduce_blocks),
+        size(t.block_steps(nest)),
+        size(t.work_items()),
+        size(t.rows_outer),
+        size(t.pack),
+        size(t.prefetch),
+        size(t.orientation->transposed),
+        size(t.orientation->reduces_across_lanes(nest)),
+        size(point[kAlgorithm]),
+        size(member.pipeline->block_size()),
+        size(parts.panel_bytes),
+        size(parts.row_block_bytes),
+        size(volume(nest.reduce)),
+        size(nest.reduce.size()),
+        size(nest.result.bytes()),
+        size(nest.tail_operands.size()),
+        size(t.orientation->panel ? nest.operands[*t.orientation->panel].bytes() : 0),
+        size(cycles),
+        parts.loops / cycles,
+        parts.edges / cycles,
+        parts.traffic / cycles,
+        parts.cold / cycles,
+        member.pipeline->other_cycles() / cycles};
+    return {features.begin(), features.end()};
+  }
+
+  Program lower(const Point& point) const override {
+    const Member member = member_at(point);
+    return member.pipeline->lower(member.tiling);
+  }
+
+ private:
+  struct Member {
+    const Pipeline* pipeline = nullptr;
+    Tiling tiling;
+
+    Estimate estimate() const {
+      return estimate_nest(pipeline->main_nest(), tiling, pipeline->main_setting());
+    }
+  };
+
+  int64_t number(const Point& point, KnobIndex knob) const {
+    return knobs_[knob].values[point[knob]].as_int();
+  }
+
+  // Of the least value that is large enough.
+  int32_t position_of(KnobIndex knob, int64_t value) const {
+    const std::vector<Json>& values = knobs_[knob].values;
+    return static_cast<int32_t>(
+        std::ranges::lower_bound(values.begin(), values.end() - 1, value, {}, &Json::as_int) -
+        values.begin());
+  }
+
+  const Pipeline& pipeline(size_t algorithm, int64_t block_size) const {
+    const std::set<int64_t>& sizes = fused_sizes_[algorithm];
+    block_size = block_size > *sizes.rbegin() ? *sizes.rbegin() : *sizes.lower_bound(block_size);
+    return pipelines_
+        .try_emplace({algorithm, block_size}, algorithms_[algorithm].compute, block_size, target_, cache_)
+        .first->second;
+  }
+
+  Member member_at(const Point& point) const {
+    const Pipeline& chosen = pipeline(point[kAlgorithm], number(point, kFusedBlock));
+    const Nest& nest = chosen.main_nest();
+    const Orientation* orientation = &chosen.orientations().front();
+    for (const Orientation& other : chosen.orientations()) {
+      if (vector_axis_name(nest, other) == knobs_[kVectorAxis].values[point[kVectorAxis]].as_string())
+        orientation = &other;
+    }
+    const TilingKnobs wanted{.rows = number(point, kRows),
+                             .vectors = number(point, kVectors),
+                             .unroll = number(point, kUnroll),
+                             .reduce_block = number(point, kReduceBlock),
+                             .row_block = number(point, kRowBlock),
+                             .column_block = number(point, kColumnBlock),
+                             .rows_outer = point[kOrder] == 0,
+                             .pack = point[kPack] == 1,
+                             .prefetch = point[kPrefetch] == 1};
+    return {&chosen, fit_tiling(nest, *orientation, wanted, target_, chosen.main_setting().threads)};
+  }
+
+  // Each knob goes only as far as some algorithm can use it.
+  void declare_knobs() {
+    std::vector<Json> names;
+    std::vector<Json> axes;
+    std::set<int64_t> fused;
+    std::set<int64_t> reduce_blocks = {0};
+    std::set<int64_t> unrolls = {1};
+    int64_t longest = 1;
+    int64_t row_tiles = 1;
+    int64_t column_tiles = 1;
+    for (size_t a = 0; a < algorithms_.size(); ++a) {
+      names.emplace_back(algorithms_[a].name);
+      fused.insert(fused_sizes_[a].begin(), fused_sizes_[a].end());
+      const Nest& nest = pipeline(a, 0).main_nest();
+      for (const Axis& axis : nest.axes) longest = std::max(longest, axis.extent);
+      for (const Orientation& orientation : pipeline(a, 0).orientations()) {
+        const Json name = vector_axis_name(nest, orientation);
+        if (std::ranges::count(axes, name) == 0) axes.push_back(name);
+        for (const TilingKnobs& knobs : {TilingKnobs{}, TilingKnobs{.vectors = kMaxVectors}}) {
+          const Tiling smallest = fit_tiling(nest, orientation, knobs, target_, 1);
+          row_tiles = std::max(row_tiles, smallest.row_tiles);
+          column_tiles = std::max(column_tiles, smallest.column_tiles);
+        }
+        const int64_t blockable = orientation.blocked_axis ? nest.axes[*orientation.blocked_axis].extent : 0;
+        for (int64_t size = kMinReduceBlock; size < blockable && size <= kMaxReduceBlock; size *= 2)
+          reduce_blocks.insert(size);
+      }
+      int64_t inner_steps = 1;
+      for (auto axis = nest.reduce.rbegin(); axis != nest.reduce.rend() && inner_steps <= kMaxUnroll;
+           ++axis) {
+        unrolls.insert({2, 4});
+        inner_steps *= axis->extent;
+        if (inner_steps <= kMaxUnroll) unrolls.insert(inner_steps);
+      }
+    }
+    const auto listed = [](const std::set<int64_t>& values) {
+      return std::vector<Json>(values.begin(), values.end());
+    };
+    knobs_.resize(kKnobCount);
+    knobs_[kRows] = {"rows", counting_to(std::min(longest, kMaxRows))};
+    knobs_[kVectors] = {"vectors",
+                        counting_to(std::min(ceil_div(longest, target_.float_lanes()), kMaxVectors))};
+    knobs_[kRowBlock] = {"row_block", powers_of_two_covering(row_tiles)};
+    knobs_[kColumnBlock] = {"column_block", powers_of_two_covering(column_tiles)};
+    knobs_[kOrder] = {"outer", {"rows", "columns"}};
+    knobs_[kReduceBlock] = {"reduce_block", listed(reduce_blocks)};
+    knobs_[kUnroll] = {"unroll", listed(unrolls)};
+    knobs_[kPack] = {"pack", {0, 1}};
+    knobs_[kPrefetch] = {"prefetch", {0, 1}};
+    knobs_[kFusedBlock] = {"fused_block", listed(fused)};
+    knobs_[kVectorAxis] = {"vector_axis", axes};
+    knobs_[kAlgorithm] = {"algorithm", names};
+  }
+
+  struct Ranked {
+    Seconds seconds = 0;
+    Point point;
+  };
+
+  // Tries every value of two knobs together, since a tile's sides, like a block's, trade off.
+  bool improve(Ranked& best, KnobIndex first, KnobIndex second) const {
+    const Seconds before = best.seconds;
+    Point trial = best.point;
+    for (trial[first] = 0; trial[first] < std::ssize(knobs_[first].values); ++trial[first]) {
+      for (trial[second] = 0; trial[second] < std::ssize(knobs_[second].values); ++trial[second]) {
+        if (const Seconds seconds = *estimate(trial); seconds < best.seconds) best = {seconds, trial};
+      }
+    }
+    return best.seconds < before;
+  }
+
+  Ranked descend(const Point& start) const {
+    constexpr std::pair<KnobIndex, KnobIndex> kMoves[] = {
+        {kRows, kVectors},   {kRowBlock, kColumnBlock}, {kReduceBlock, kPrefetch},
+        {kOrder, kRowBlock}, {kPack, kUnroll},          {kFusedBlock, kRows}};
+    Ranked best{*estimate(start), start};
+    for (bool improved = true; improved;) {
+      improved = false;
+      for (const auto& [first, second] : kMoves) improved |= improve(best, first, second);
+    }
+    return best;
+  }
+
+  Point best_estimated() const {
+    std::optional<Ranked> best;
+    Point start(kKnobCount);
+    for (start[kAlgorithm] = 0; start[kAlgorithm] < std::ssize(algorithms_); ++start[kAlgorithm]) {
+      for (start[kVectorAxis] = 0; start[kVectorAxis] < std::ssize(knobs_[kVectorAxis].values);
+           ++start[kVectorAxis]) {
+        for (const int32_t order : {0, 1}) {
+          start[kOrder] = start[kPrefetch] = order;
+          start[kRowBlock] = position_of(kRowBlock, order == 0 ? 2 : 64);
+          const Ranked found = descend(start);
+          if (!best || found.seconds < best->seconds) best = found;
+        }
+      }
+    }
+    return *normalize(best->point);
+  }
+
+  Target target_;
+  CacheMode cache_;
+  std::vector<Algorithm> algorithms_;
+  std::vector<std::set<int64_t>> fused_sizes_;  // by algorithm
+  std::vector<Knob> knobs_;
+  mutable std::map<std::pair<size_t, int64_t>, Pipeline> pipelines_;
+  mutable std::optional<Point> default_;
+};
+
+}  // namespace
+
+std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
+                                                   CacheMode cache) {
+  return std::make_unique<CpuSpace>(compute, target, cache);
+}
+
+}  // namespace autotune

@@ -1,0 +1,83 @@
+#include "schedule/fusion.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+
+namespace autotune {
+namespace {
+
+std::vector<Expr> loads_of(const Stage& stage, TensorId tensor) {
+  std::vector<Expr> loads = parts_of(stage.body, Op::kLoad);
+  std::ranges::copy(parts_of(stage.tail, Op::kLoad), std::back_inserter(loads));
+  std::erase_if(loads, [&](const Expr& load) { return load->tensor() != tensor; });
+  return loads;
+}
+
+// The dimension of the stage's output that the axis, and nothing else, indexes.
+std::optional<size_t> dimension_along(const Stage& stage, const Axis& axis) {
+  const auto uses = [&](const Expr& index) { return depends_on(index, axis.name); };
+  const auto found = std::ranges::find(stage.indices, axis.index());
+  if (found == stage.indices.end() || std::ranges::count_if(stage.indices, uses) != 1) return std::nullopt;
+  return found - stage.indices.begin();
+}
+
+bool is_fusible(const Compute& compute, const FusibleRun& run) {
+  for (size_t s = run.first; s < run.end; ++s) {
+    const Stage& stage = compute.stages[s];
+    const auto axis = std::ranges::find(stage.spatial, run.axis.name, &Axis::name);
+    if (axis == stage.spatial.end() || axis->extent != run.axis.extent) return false;
+    if (s + 1 == run.end) break;
+    const std::optional<size_t> dimension = dimension_along(stage, run.axis);
+    if (!dimension || compute.tensors[stage.output].role != Role::kTemporary) return false;
+    for (size_t reader = s + 1; reader < compute.stages.size(); ++reader) {
+      for (const Expr& load : loads_of(compute.stages[reader], stage.output)) {
+        if (reader >= run.end || load->indices()[*dimension] != run.axis.index()) return false;
+      }
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::optional<FusibleRun> find_fusible_run(const Compute& compute) {
+  for (size_t length = compute.stages.size(); length >= 2; --length) {
+    for (size_t first = 0; first + length <= compute.stages.size(); ++first) {
+      for (const Axis& axis : compute.stages[first].spatial) {
+        const FusibleRun run{first, first + length, axis};
+        if (axis.extent > 1 && is_fusible(compute, run)) return run;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block) {
+  const Axis within{run.axis.name, block};
+  const Expr start = variable(kBlockStart, {0, run.axis.extent - block});
+  const Bindings placed = {{run.axis.name, start + within.index()}};
+  std::vector<std::optional<size_t>> blocked_dimension(compute.tensors.size());
+  const auto into_scratch = [&](const Expr& old) {
+    std::vector<Expr> indices = old->indices();
+    if (const auto dimension = blocked_dimension[old->tensor()]) indices[*dimension] = within.index();
+    return load(old->tensor(), indices, old->guard(), old->fill());
+  };
+
+  for (size_t s = run.first; s < run.end; ++s) {
+    Stage& stage = compute.stages[s];
+    const std::optional<size_t> dimension = s + 1 < run.end ? dimension_along(stage, run.axis) : std::nullopt;
+    stage.body = rewrite(substitute(stage.body, placed), Op::kLoad, into_scratch);
+    stage.tail = rewrite(substitute(stage.tail, placed), Op::kLoad, into_scratch);
+    for (Expr& index : stage.indices) index = substitute(index, placed);
+    *std::ranges::find(stage.spatial, run.axis.name, &Axis::name) = within;
+    if (!dimension) continue;
+    blocked_dimension[stage.output] = dimension;
+    stage.indices[*dimension] = within.index();
+    compute.tensors[stage.output].shape[*dimension] = block;
+    compute.tensors[stage.output].role = Role::kScratch;
+  }
+  return compute;
+}
+
+}  // namespace autotune

@@ -1,0 +1,26 @@
+// Computing stages inside one another, a block at a time, so that what they hand on stays in cache.
+#pragma once
+
+#include <optional>
+
+#include "ir/compute.h"
+
+namespace autotune {
+
+// Consecutive stages that share a spatial axis, and hand each other only the values at the same
+// place along it.
+struct FusibleRun {
+  size_t first = 0;
+  size_t end = 0;
+  Axis axis;
+};
+
+std::optional<FusibleRun> find_fusible_run(const Compute& compute);
+
+// In the stages that `restrict_to_block` returns, where along the axis the block starts.
+inline constexpr const char* kBlockStart = "$block_start";
+
+// The run's stages now cover `block` places from kBlockStart on, and what they hand on is scratch.
+Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block);
+
+}  // namespace autotune

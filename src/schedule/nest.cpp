@@ -1,0 +1,159 @@
+#include "schedule/nest.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "ir/traverse.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kLineBytes = 64;
+// Rows this far apart fall into so few sets of a first-level cache that they evict each other.
+constexpr int64_t kConflictBytes = 1024;
+
+// One more than the dimensions: first comes the size of the whole.
+std::vector<int64_t> storage_strides(const Tensor& tensor) {
+  const bool is_ours = tensor.role == Role::kTemporary || tensor.role == Role::kScratch;
+  std::vector<int64_t> strides(tensor.shape.size() + 1, 1);
+  for (size_t d = tensor.shape.size(); d-- > 0;) {
+    strides[d] = strides[d + 1] * tensor.shape[d];
+    if (is_ours && strides[d] * size_of(tensor.dtype) % kConflictBytes == 0) {
+      strides[d] += kLineBytes / size_of(tensor.dtype);
+    }
+  }
+  return strides;
+}
+
+Expr flat_load(const Compute& compute, const Expr& shaped) {
+  const std::vector<int64_t> strides = storage_strides(compute.tensors[shaped->tensor()]);
+  const std::vector<Expr> indices = shaped->indices();
+  Expr offset = 0;
+  for (size_t d = 0; d < indices.size(); ++d) offset = offset + indices[d] * strides[d + 1];
+  return load(shaped->tensor(), {offset}, shaped->guard(), shaped->fill());
+}
+
+int64_t stride_of(const Expr& load, const Axis& axis) {
+  return slope(load->offset(), axis.name).value_or(kIrregular);
+}
+
+bool indexes_table(const FlatStage& stage, const Axis& axis) {
+  return std::ranges::any_of(parts_of(stage.body, Op::kTable),
+                             [&](const Expr& t) { return depends_on(t, axis.name); });
+}
+
+// Reduction loops follow the memory order of what cannot be packed ahead.
+void order_reduce_axes(FlatStage& stage, const std::vector<Tensor>& buffers) {
+  std::vector<Expr> loads = parts_of(stage.body, Op::kLoad);
+  std::ranges::stable_partition(loads,
+                                [&](const Expr& load) { return !buffers[load->tensor()].is_constant(); });
+  std::ranges::stable_sort(stage.reduce, std::greater(), [&](const Axis& axis) {
+    for (const Expr& load : loads) {
+      if (const int64_t stride = stride_of(load, axis); stride != 0) return std::abs(stride);
+    }
+    return kIrregular;
+  });
+}
+
+// Two neighbouring axes that every access walks as one become one, such as the rows and columns of a
+// pointwise convolution. They do if the merged index, taken apart, leaves no division behind.
+void merge_axes(FlatStage& stage, std::vector<Axis> FlatStage::* group) {
+  std::vector<Axis>& axes = stage.*group;
+  for (size_t inner = axes.size(); inner-- > 1;) {
+    const Axis& outer = axes[inner - 1];
+    if (indexes_table(stage, outer) || indexes_table(stage, axes[inner])) continue;
+    const Axis merged{outer.name + "." + axes[inner].name, outer.extent * axes[inner].extent};
+    const Expr quotient = merged.index() / axes[inner].extent;
+    const Expr remainder = merged.index() % axes[inner].extent;
+    const Bindings bindings = {{outer.name, quotient}, {axes[inner].name, remainder}};
+    std::vector<Expr> changed;
+    for (const Expr& part : {stage.destination, stage.body, stage.tail}) {
+      const Expr result = substitute(part, bindings);
+      if (std::ranges::count(parts_of(result, Op::kFloorDiv), quotient) > 0 ||
+          std::ranges::count(parts_of(result, Op::kFloorMod), remainder) > 0) {
+        break;
+      }
+      changed.push_back(result);
+    }
+    if (changed.size() < 3) continue;
+    stage.destination = changed[0];
+    stage.body = changed[1];
+    stage.tail = changed[2];
+    axes[inner - 1] = merged;
+    axes.erase(axes.begin() + static_cast<ptrdiff_t>(inner));
+  }
+}
+
+Access describe(const Expr& load, const std::vector<Axis>& axes, const Tensor& buffer) {
+  Access access{.load = load, .role = buffer.role, .element_bytes = size_of(buffer.dtype), .elements = 1};
+  for (const Axis& axis : axes) {
+    access.strides.push_back(stride_of(load, axis));
+    access.guarded.push_back(depends_on(load->guard(), axis.name));
+    if (access.strides.back() != 0)
+      access.elements = std::min(access.elements * axis.extent, buffer.elements());
+  }
+  return access;
+}
+
+int operations_in(const Expr& expr) {
+  constexpr int kPerDivision = 6;
+  constexpr int kPerFunction = 16;
+  const auto count = [&](Op op) {
+    return static_cast<int>(
+        std::ranges::count_if(parts_of(expr, op), [](const Expr& e) { return e->type == Type::kFloat; }));
+  };
+  // A multiplication rides along with an addition.
+  return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
+         2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) + kPerFunction * count(Op::kFunction);
+}
+
+}  // namespace
+
+bool Nest::is_guarded(size_t axis) const {
+  return std::ranges::any_of(operands, [&](const Access& operand) { return operand.guarded[axis]; });
+}
+
+std::vector<Tensor> buffers_for(const Compute& compute) {
+  std::vector<Tensor> buffers = compute.tensors;
+  for (Tensor& buffer : buffers) {
+    if (const int64_t stored = storage_strides(buffer)[0]; stored != buffer.elements())
+      buffer.shape = {stored};
+  }
+  return buffers;
+}
+
+FlatStage flatten(const Compute& compute, const Stage& stage) {
+  const auto flat = [&](const Expr& expr) {
+    return rewrite(expr, Op::kLoad, [&](const Expr& shaped) { return flat_load(compute, shaped); });
+  };
+  return {.name = compute.tensors[stage.output].name,
+          .spatial = stage.spatial,
+          .reduce = stage.reduce,
+          .reduction = stage.reduction,
+          .body = flat(stage.body),
+          .tail = flat(stage.tail),
+          .destination = flat(compute.at(stage.output, stage.indices))};
+}
+
+Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
+  for (std::vector<Axis>* axes : {&stage.spatial, &stage.reduce}) {
+    std::erase_if(*axes, [](const Axis& axis) { return axis.extent == 1; });
+  }
+  order_reduce_axes(stage, buffers);
+  merge_axes(stage, &FlatStage::spatial);
+  merge_axes(stage, &FlatStage::reduce);
+
+  Nest nest{std::move(stage)};
+  nest.axes = nest.spatial;
+  nest.axes.insert(nest.axes.end(), nest.reduce.begin(), nest.reduce.end());
+  for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest, axis));
+  const auto described = [&](const Expr& load) { return describe(load, nest.axes, buffers[load->tensor()]); };
+  std::ranges::transform(parts_of(nest.body, Op::kLoad), std::back_inserter(nest.operands), described);
+  std::ranges::transform(parts_of(nest.tail, Op::kLoad), std::back_inserter(nest.tail_operands), described);
+  nest.result = described(nest.destination);
+  nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
+  nest.tail_operations = operations_in(nest.tail);
+  return nest;
+}
+
+}  // namespace autotune

@@ -1,0 +1,59 @@
+// A stage as the scheduler sees it: flat offsets, as few axes as will do, and each access summed up
+// by its strides. Every scheduling decision is made from these, never from an operator's name.
+#pragma once
+
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+
+namespace autotune {
+
+// The stride of an offset that is not affine in the axis.
+inline constexpr int64_t kIrregular = std::numeric_limits<int64_t>::max();
+
+struct Access {
+  Expr load;
+  Role role = Role::kInput;
+  int element_bytes = 0;
+  int64_t elements = 0;          // that the nest can reach
+  std::vector<int64_t> strides;  // by axis
+  std::vector<bool> guarded;     // by axis: the guard depends on it
+
+  bool varies(size_t axis) const { return strides[axis] != 0 || guarded[axis]; }
+  bool is_constant() const { return role == Role::kConstant || role == Role::kDerived; }
+  double bytes() const { return static_cast<double>(elements) * element_bytes; }
+};
+
+// A stage whose loads and store have one index each.
+struct FlatStage {
+  std::string name;  // unique in the kernel
+  std::vector<Axis> spatial;
+  std::vector<Axis> reduce;
+  Reduction reduction = Reduction::kSum;
+  Expr body;
+  Expr tail = reduced();
+  Expr destination;  // the element that is stored, spelled as a load
+};
+
+struct Nest : FlatStage {
+  std::vector<Axis> axes;      // the spatial ones, then the reduce ones; none of extent one
+  std::vector<bool> unrolled;  // by axis: it indexes a table, so each of its values needs its own code
+  std::vector<Access> operands;
+  std::vector<Access> tail_operands;
+  Access result;
+  int body_operations = 0;  // arithmetic at one point, roughly in instructions
+  int tail_operations = 0;
+
+  bool is_reduce_axis(size_t axis) const { return axis >= spatial.size(); }
+  bool is_guarded(size_t axis) const;
+};
+
+// The buffers that hold a Compute's tensors. Temporaries are padded against cache conflicts.
+std::vector<Tensor> buffers_for(const Compute& compute);
+
+FlatStage flatten(const Compute& compute, const Stage& stage);
+Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers);
+
+}  // namespace autotune

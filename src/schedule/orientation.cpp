@@ -1,0 +1,146 @@
+#include "schedule/orientation.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kMaxOrientations = 3;
+constexpr double kWorstKept = 3;  // times the cost of the best
+constexpr int64_t kEnoughRows = 4;
+constexpr int64_t kMinBlockedExtent = 32;
+
+bool is_shared_by_rows(const Access& operand, size_t vector_axis, size_t row_axis) {
+  return operand.varies(vector_axis) && !operand.varies(row_axis);
+}
+
+std::optional<size_t> choose_row_axis(const Nest& nest, size_t vector_axis) {
+  const auto merit = [&](size_t axis) {
+    const bool shares =
+        !nest.reduce.empty() && std::ranges::any_of(nest.operands, [&](const Access& operand) {
+          return is_shared_by_rows(operand, vector_axis, axis);
+        });
+    return std::tuple(shares, std::min(nest.axes[axis].extent, kEnoughRows), -nest.result.strides[axis]);
+  };
+  std::optional<size_t> best;
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    if (axis != vector_axis && !nest.unrolled[axis] && (!best || merit(axis) > merit(*best))) best = axis;
+  }
+  return best;
+}
+
+double points_reached(const Nest& nest, const Access& operand) {
+  double points = 1;
+  for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
+    if (operand.varies(axis)) points *= static_cast<double>(nest.axes[axis].extent);
+  }
+  return points;
+}
+
+double reuse_of(const Nest& nest, const Access& operand) {
+  return static_cast<double>(volume(nest.spatial)) * static_cast<double>(volume(nest.reduce)) /
+         points_reached(nest, operand);
+}
+
+void choose_packing(const Nest& nest, Orientation& o) {
+  constexpr double kMaxGrowth = 8;  // overlapping windows repeat their elements when packed
+  if (nest.reduce.empty() || o.reduces_across_lanes(nest)) return;
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const Access& operand = nest.operands[i];
+    o.prepacked[i] = operand.is_constant() &&
+                     points_reached(nest, operand) <= kMaxGrowth * static_cast<double>(operand.elements);
+  }
+  if (o.panel && !o.prepacked[*o.panel]) {
+    const Access& panel = nest.operands[*o.panel];
+    o.can_pack_panel = true;
+    o.must_pack_panel =
+        vector_access_cycles(panel.strides[*o.vector_axis], 16) > 4 && reuse_of(nest, panel) >= 8;
+  }
+  for (size_t axis = nest.spatial.size(); axis < nest.axes.size(); ++axis) {
+    const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent : kMinBlockedExtent - 1;
+    if (o.panel && !nest.is_guarded(axis) && nest.axes[axis].extent > longest) o.blocked_axis = axis;
+  }
+}
+
+Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
+  Orientation o{.vector_axis = vector_axis,
+                .is_column = std::vector<bool>(nest.spatial.size()),
+                .prepacked = std::vector<bool>(nest.operands.size())};
+  if (!vector_axis) return o;
+  o.row_axis = choose_row_axis(nest, *vector_axis);
+  for (size_t i = 0; i < nest.operands.size() && !nest.reduce.empty(); ++i) {
+    const Access& operand = nest.operands[i];
+    const bool shared = o.row_axis ? is_shared_by_rows(operand, *vector_axis, *o.row_axis)
+                                   : operand.varies(*vector_axis) && operand.is_constant();
+    if (shared && (!o.panel || operand.elements > nest.operands[*o.panel].elements)) o.panel = i;
+  }
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    o.is_column[axis] = axis == vector_axis || (o.panel && nest.operands[*o.panel].varies(axis));
+  }
+  o.transposed = o.row_axis && !o.reduces_across_lanes(nest) && nest.result.strides[*vector_axis] != 1 &&
+                 vector_access_cycles(nest.result.strides[*o.row_axis], 16) <
+                     vector_access_cycles(nest.result.strides[*vector_axis], 16);
+  choose_packing(nest, o);
+  return o;
+}
+
+// Cycles for one point of the reduction, were the tile as large as one could wish.
+double rough_cost(const Nest& nest, const Orientation& o, int lanes) {
+  const size_t axis = *o.vector_axis;
+  const int64_t extent = nest.axes[axis].extent;
+  const auto steps = static_cast<double>(volume(nest.reduce));
+  double per_vector = 0.5 * nest.body_operations;
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const Access& operand = nest.operands[i];
+    const double cycles = o.prepacked[i] ? 0.5 : vector_access_cycles(operand.strides[axis], lanes);
+    if (i == o.panel) {
+      per_vector +=
+          cycles / std::min(reuse_of(nest, operand), o.can_pack_panel || o.prepacked[i] ? 1e9 : 8.0);
+    } else if (operand.varies(axis)) {
+      per_vector += cycles;
+    }
+  }
+  double per_point = per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
+  if (o.reduces_across_lanes(nest)) return per_point + (6 + 0.5 * nest.tail_operations) / steps;
+  const size_t stored_along = o.transposed ? *o.row_axis : axis;
+  const double stored_lanes = static_cast<double>(std::min<int64_t>(nest.axes[stored_along].extent, lanes));
+  const double per_store =
+      vector_access_cycles(nest.result.strides[stored_along], lanes) + (o.transposed ? 3 : 0);
+  return per_point + (per_store + 0.5 * nest.tail_operations) / stored_lanes / steps;
+}
+
+bool can_vectorize(const Nest& nest, size_t axis) {
+  if (!nest.is_reduce_axis(axis)) return !nest.unrolled[axis];
+  return std::ranges::any_of(nest.operands,
+                             [&](const Access& operand) { return operand.strides[axis] == 1; }) &&
+         !nest.is_guarded(axis);
+}
+
+}  // namespace
+
+double vector_access_cycles(int64_t stride, int lanes) {
+  if (stride == 0 || stride == 1) return 0.5;
+  return stride > 1 && stride <= 4 ? static_cast<double>(stride) : 1.5 * lanes;
+}
+
+std::vector<Orientation> orientations_of(const Nest& nest, int lanes) {
+  std::vector<std::pair<double, Orientation>> ranked;
+  for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
+    if (!can_vectorize(nest, axis)) continue;
+    Orientation o = orient(nest, axis);
+    ranked.emplace_back(rough_cost(nest, o, lanes), std::move(o));
+  }
+  if (ranked.empty()) return {orient(nest, std::nullopt)};
+  std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });
+  std::vector<Orientation> kept;
+  for (auto& [cost, o] : ranked) {
+    if (kept.size() < kMaxOrientations && cost <= kWorstKept * ranked.front().first)
+      kept.push_back(std::move(o));
+  }
+  return kept;
+}
+
+}  // namespace autotune

@@ -1,0 +1,35 @@
+// The ways to lay a register tile over a nest: which axis runs along the vectors, and what follows.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "schedule/nest.h"
+
+namespace autotune {
+
+// A tile is `rows` x `vectors` accumulators. Its rows share the vectors that they load from the panel
+// operand, so tiles form a grid: a column of it has one panel, and its rows all use that panel.
+struct Orientation {
+  std::optional<size_t> vector_axis;  // spatial or reduce; none only in a nest with no usable axis
+  std::optional<size_t> row_axis;
+  std::optional<size_t> panel;   // among the operands
+  std::vector<bool> is_column;   // by spatial axis: it picks the grid's column rather than its row
+  std::vector<bool> prepacked;   // by operand: a constant, laid out ahead in the order of use
+  bool transposed = false;       // the result runs along the rows, so the tile is turned before its tail
+  bool can_pack_panel = false;   // within the call
+  bool must_pack_panel = false;  // since it would otherwise be gathered again for every row
+  std::optional<size_t> blocked_axis;  // the reduce axis that may be cut into blocks
+
+  bool reduces_across_lanes(const Nest& nest) const {
+    return vector_axis && nest.is_reduce_axis(*vector_axis);
+  }
+};
+
+// The few worth trying, the most promising first. Never empty.
+std::vector<Orientation> orientations_of(const Nest& nest, int lanes);
+
+// Roughly the cycles to load or store a vector whose lanes are this far apart.
+double vector_access_cycles(int64_t stride, int lanes);
+
+}  // namespace autotune

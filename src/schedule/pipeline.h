@@ -1,0 +1,51 @@
+// One algorithm with one size of fused block: its nests, in order. The knobs tile the main nest, the
+// one with the most arithmetic; the others get a plain tiling.
+#pragma once
+
+#include <deque>
+
+#include "ir/program.h"
+#include "schedule/estimate.h"
+#include "schedule/fusion.h"
+
+namespace autotune {
+
+class Pipeline {
+ public:
+  // A `block_size` of 0 leaves the stages of the fusible run apart.
+  Pipeline(const Compute& compute, int64_t block_size, const Target& target, CacheMode cache);
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+  ~Pipeline() = default;
+
+  const Nest& main_nest() const { return parts_[main_].nest; }
+  const std::vector<Orientation>& orientations() const { return parts_[main_].orientations; }
+  const Setting& main_setting() const { return parts_[main_].setting; }
+  int64_t block_size() const { return block_size_; }
+  // Of all but the main nest.
+  double other_cycles() const { return other_cycles_; }
+
+  Program lower(const Tiling& main_tiling) const;
+
+ private:
+  struct Part {
+    Nest nest;
+    std::vector<Orientation> orientations;
+    Setting setting;
+    Tiling tiling;
+  };
+
+  bool is_fused(size_t stage) const { return run_ && stage >= run_->first && stage < run_->end; }
+  double fusion_cycles() const;
+
+  const Target& target_;
+  std::optional<FusibleRun> run_;
+  int64_t blocks_ = 0;
+  int64_t block_size_ = 0;
+  std::vector<Tensor> buffers_;
+  std::deque<Part> parts_;  // never moved, as each tiling points into its part
+  size_t main_ = 0;
+  double other_cycles_ = 0;
+};
+
+}  // namespace autotune

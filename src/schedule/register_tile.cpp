@@ -1,0 +1,294 @@
+#include "schedule/register_tile.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kFloatsPerLine = 16;
+// A longer axis keeps its guards, rather than being cut wherever one of them changes.
+constexpr int64_t kMaxCutExtent = 16;
+
+// Vector i of the result holds lane i of every row. Each round interleaves two halves of the rows.
+std::vector<Expr> transpose(std::vector<Expr> rows, int columns, int lanes) {
+  const auto count = static_cast<int64_t>(rows.size());
+  const auto padded = static_cast<int64_t>(std::bit_ceil(rows.size()));
+  rows.resize(padded, rows.back());
+  for (int64_t round = 1; round < padded; round *= 2) {
+    std::vector<Expr> zipped;
+    for (int64_t i = 0; i < padded; ++i) {
+      std::vector<int64_t> picks;
+      for (int k = 0; k < lanes; ++k) picks.push_back(k % 2 * kSecondVector + i % 2 * lanes / 2 + k / 2);
+      zipped.push_back(shuffle(rows[i / 2], rows[i / 2 + padded / 2], picks));
+    }
+    rows = std::move(zipped);
+  }
+  std::vector<Expr> turned;
+  for (int column = 0; column < columns; ++column) {
+    const Expr& holder = rows[column * padded / lanes];
+    std::vector<int64_t> picks(count);
+    std::iota(picks.begin(), picks.end(), column * padded % lanes);
+    turned.push_back(count == lanes ? holder : shuffle(holder, holder, picks));
+  }
+  return turned;
+}
+
+class TileEmitter {
+ public:
+  TileEmitter(const TileRecipe& recipe, const TileCase& tile)
+      : recipe_(recipe), tile_(tile), tail_(placed(recipe.tail)), destination_(placed(recipe.destination)) {
+    make_cells();
+  }
+
+  Block emit() {
+    if (recipe_.loops.empty() && !recipe_.across_lanes) return finish(start_.terms);
+    Block block = start();
+    append(block, reduce(0, start_));
+    std::vector<Expr> totals;
+    for (const Cell& cell : cells_) totals.push_back(cell.accumulator);
+    if (!recipe_.parking) {
+      append(block, finish(totals));
+      return block;
+    }
+    Block park;
+    for (size_t i = 0; i < cells_.size(); ++i)
+      park.emplace_back(Store{recipe_.parking->buffer, parked_at(i), totals[i]});
+    block.emplace_back(Branch{recipe_.parking->is_last_block, finish(totals), std::move(park)});
+    return block;
+  }
+
+ private:
+  // One vector of the tile.
+  struct Cell {
+    int64_t row = 0;
+    int64_t column = 0;  // of its first lane
+    int lanes = 1;
+    Bindings point;
+    Expr accumulator;
+  };
+
+  // What a step of the reduction does, with the outer loops' variables filled in.
+  struct Step {
+    std::vector<Expr> terms;  // by cell
+    Expr lookahead = 0;
+
+    Step at(const std::string& axis, const Expr& value) const {
+      Step step{.lookahead = substitute(lookahead, {{axis, value}})};
+      for (const Expr& term : terms) step.terms.push_back(substitute(term, {{axis, value}}));
+      return step;
+    }
+  };
+
+  Expr placed(const Expr& expr) const { return substitute(expr, tile_.place); }
+
+  // The first lane and the width of each vector of a row. A reduction across lanes keeps its last,
+  // short vector apart, as that has another width.
+  std::vector<std::pair<int64_t, int>> pieces() const {
+    const int64_t extent = recipe_.across_lanes ? recipe_.across_lanes->extent : tile_.columns;
+    std::vector<std::pair<int64_t, int>> pieces;
+    for (int64_t v = 0; v < std::min(extent / recipe_.lanes, recipe_.vectors); ++v)
+      pieces.emplace_back(v * recipe_.lanes, recipe_.lanes);
+    if (const int rest = static_cast<int>(extent % recipe_.lanes)) pieces.emplace_back(extent - rest, rest);
+    return pieces;
+  }
+
+  void make_cells() {
+    const Expr body = placed(recipe_.body);
+    const auto row_pieces = pieces();
+    for (int64_t u = 0; u < volume(recipe_.unrolled); ++u) {
+      for (int64_t row = 0; row < tile_.rows; ++row) {
+        for (const auto& [column, lanes] : row_pieces) {
+          Cell cell{row, column, lanes, {{recipe_.row, row}, {recipe_.column, column + lane(lanes)}}};
+          const std::vector<Expr> within = delinearize(u, recipe_.unrolled);
+          for (size_t i = 0; i < within.size(); ++i)
+            cell.point.emplace_back(recipe_.unrolled[i].name, within[i]);
+          cell.accumulator = float_variable(recipe_.name + "/sum" + std::to_string(cells_.size()), lanes);
+          cells_.push_back(std::move(cell));
+        }
+      }
+    }
+    // The longer side goes outermost: its operands are then used up at once, and need one register.
+    if (std::ssize(row_pieces) > tile_.rows) std::ranges::stable_sort(cells_, {}, &Cell::column);
+    for (const Cell& cell : cells_) start_.terms.push_back(substitute(body, cell.point));
+    if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
+  }
+
+  Expr parked_at(size_t cell) const {
+    return recipe_.parking->offset + static_cast<int64_t>(cell) * recipe_.lanes + lane(cells_[cell].lanes);
+  }
+
+  Block start() const {
+    Block fresh;
+    for (const Cell& cell : cells_)
+      fresh.emplace_back(Assign{cell.accumulator, identity_of(recipe_.reduction)});
+    if (!recipe_.parking) return fresh;
+    Block resumed;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      resumed.emplace_back(Assign{cells_[i].accumulator,
+                                  load(recipe_.parking->buffer, {parked_at(i)}, Expr::boolean(true), 0.0)});
+    }
+    return {Branch{recipe_.parking->is_first_block, std::move(fresh), std::move(resumed)}};
+  }
+
+  // Stretches of the axis over which the same rows fall on padding. In each, the guards fold away.
+  static std::vector<Range> runs_of(const ReduceLoop& loop, const Step& step) {
+    const int64_t extent = loop.axis.extent;
+    if (loop.unroll < extent && extent > kMaxCutExtent) return {{0, extent - 1}};
+    std::vector<Expr> guards;
+    for (const Expr& term : step.terms)
+      std::ranges::copy(parts_of(term, Op::kNonNegative), std::back_inserter(guards));
+    std::erase_if(guards, [&](const Expr& guard) { return !depends_on(guard, loop.axis.name); });
+    std::vector<Range> runs;
+    std::vector<int> previous;
+    for (int64_t value = 0; value < extent; ++value) {
+      std::vector<int> outcomes;
+      for (const Expr& guard : guards) {
+        const Expr there = substitute(guard, {{loop.axis.name, value}});
+        outcomes.push_back(is_true(there) ? 1 : is_false(there) ? -1 : 0);
+      }
+      if (value == 0 || loop.unroll == extent || outcomes != previous) runs.push_back({value, value});
+      runs.back().most = value;
+      previous = std::move(outcomes);
+    }
+    return runs;
+  }
+
+  Block reduce(size_t level, const Step& step) {
+    if (level == recipe_.loops.size()) return recipe_.across_lanes ? reduce_across_lanes(step) : update(step);
+    const ReduceLoop& loop = recipe_.loops[level];
+    const std::string& name = loop.axis.name;
+    const int64_t factor = loop.unroll == loop.axis.extent ? 1 : loop.unroll;
+    Block block;
+    for (const Range& run : runs_of(loop, step)) {
+      const Expr begin = max(substitute(placed(loop.begin), outer_), run.least) / factor;
+      const Expr end = min(substitute(placed(loop.end), outer_), run.most + 1) / factor;
+      if (is_false(less(begin, end))) continue;
+      const bool once = run.least / factor == run.most / factor && is_true(less(begin, end));
+      if (!once) steps_in_round_ = 0;
+      Block body;
+      for (int64_t i = 0; i < factor; ++i) {
+        outer_.emplace_back(name, variable(name, {run.least / factor, run.most / factor}) * factor + i);
+        append(body, reduce(level + 1, step.at(name, outer_.back().second)));
+        outer_.pop_back();
+      }
+      if (once) {
+        append(block, std::move(body));
+      } else if (!body.empty()) {
+        block.emplace_back(Loop{name, begin, end, std::move(body)});
+      }
+    }
+    return block;
+  }
+
+  void add_update(Block& block, size_t cell, const Expr& term) const {
+    const Expr& accumulator = cells_[cell].accumulator;
+    const Expr updated = combine(recipe_.reduction, accumulator, term);
+    if (updated != accumulator) block.emplace_back(Assign{accumulator, updated});
+  }
+
+  Block update(const Step& step) {
+    Block block;
+    if (recipe_.lookahead) {
+      // One prefetch for each line that this round of the loop enters.
+      const int64_t first = steps_in_round_++ * recipe_.lookahead->elements_per_step;
+      for (int64_t at = round_up(first, kFloatsPerLine); at < first + recipe_.lookahead->elements_per_step;
+           at += kFloatsPerLine) {
+        block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
+      }
+    }
+    for (size_t i = 0; i < cells_.size(); ++i) add_update(block, i, step.terms[i]);
+    return block;
+  }
+
+  Block reduce_across_lanes(const Step& step) const {
+    const Axis& axis = *recipe_.across_lanes;
+    const int64_t width = recipe_.vectors * recipe_.lanes;
+    const Axis rounds{axis.name, axis.extent / width};
+    Block looped;
+    Block rest;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      const Cell& cell = cells_[i];
+      const auto from = [&](const Expr& first) {
+        return substitute(step.terms[i], {{axis.name, first + cell.column + lane(cell.lanes)}});
+      };
+      const int64_t done = cell.lanes == recipe_.lanes ? rounds.extent * width : 0;
+      if (done > 0) add_update(looped, i, from(rounds.index() * width));
+      if (done + cell.column + cell.lanes <= axis.extent) add_update(rest, i, from(done));
+    }
+    Block block;
+    if (!looped.empty()) block.emplace_back(Loop{axis.name, 0, rounds.extent, std::move(looped)});
+    append(block, std::move(rest));
+    return block;
+  }
+
+  void add_store(Block& block, const Bindings& point, const Expr& total) const {
+    const Expr destination = substitute(destination_, point);
+    if (destination->op != Op::kLoad) return;  // out of range for certain
+    Bindings with_total = point;
+    with_total.emplace_back(reduced()->name, total);
+    block.emplace_back(Store{destination->tensor(), destination->offset(), substitute(tail_, with_total),
+                             destination->guard()});
+  }
+
+  Block finish(const std::vector<Expr>& totals) const {
+    if (recipe_.across_lanes) return finish_across_lanes(totals);
+    if (recipe_.transposed && tile_.rows > 1) return finish_transposed(totals);
+    Block block;
+    for (size_t i = 0; i < cells_.size(); ++i) add_store(block, cells_[i].point, totals[i]);
+    return block;
+  }
+
+  Block finish_across_lanes(const std::vector<Expr>& totals) const {
+    Block block;
+    for (int64_t row = 0; row < tile_.rows; ++row) {
+      Expr whole = identity_of(recipe_.reduction);
+      Expr rest = whole;
+      for (size_t i = 0; i < cells_.size(); ++i) {
+        Expr& sum = cells_[i].lanes == recipe_.lanes ? whole : rest;
+        if (cells_[i].row == row) sum = combine(recipe_.reduction, sum, totals[i]);
+      }
+      add_store(block, {{recipe_.row, row}},
+                combine(recipe_.reduction, horizontal(recipe_.reduction, whole),
+                        horizontal(recipe_.reduction, rest)));
+    }
+    return block;
+  }
+
+  Block finish_transposed(const std::vector<Expr>& totals) const {
+    Block block;
+    for (const auto& [column, lanes] : pieces()) {
+      for (int64_t first_row = 0; first_row < tile_.rows; first_row += recipe_.lanes) {
+        std::vector<Expr> rows;
+        for (size_t i = 0; i < cells_.size(); ++i) {
+          const Cell& cell = cells_[i];
+          if (cell.column == column && cell.row >= first_row && cell.row < first_row + recipe_.lanes)
+            rows.push_back(totals[i]);
+        }
+        const Expr along_rows = first_row + lane(static_cast<int>(rows.size()));
+        const std::vector<Expr> turned = transpose(rows, lanes, recipe_.lanes);
+        for (int i = 0; i < lanes; ++i)
+          add_store(block, {{recipe_.row, along_rows}, {recipe_.column, column + i}}, turned[i]);
+      }
+    }
+    return block;
+  }
+
+  const TileRecipe& recipe_;
+  const TileCase& tile_;
+  Expr tail_;
+  Expr destination_;
+  std::vector<Cell> cells_;
+  Step start_;
+  Bindings outer_;  // the reduce axes entered so far
+  int64_t steps_in_round_ = 0;
+};
+
+}  // namespace
+
+Block emit_tile(const TileRecipe& recipe, const TileCase& tile) { return TileEmitter(recipe, tile).emit(); }
+
+}  // namespace autotune

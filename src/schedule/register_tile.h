@@ -1,0 +1,60 @@
+// The code of one tile: set up the accumulators, reduce, apply the tail, store.
+#pragma once
+
+#include <optional>
+
+#include "ir/program.h"
+#include "ir/traverse.h"
+
+namespace autotune {
+
+struct ReduceLoop {
+  Axis axis;
+  Expr begin;  // within the axis; these two leave out the taps that fall on padding for the whole tile
+  Expr end;
+  int64_t unroll = 1;  // divides end - begin, unless it is the axis's whole extent
+};
+
+// Between the blocks of a reduction, a tile's accumulators wait in scratch memory.
+struct Parking {
+  TensorId buffer = 0;
+  Expr offset;
+  Expr is_first_block;
+  Expr is_last_block;
+};
+
+struct Lookahead {
+  TensorId buffer = 0;
+  Expr offset;  // in terms of the reduce axes
+  int64_t elements_per_step = 0;
+};
+
+// The expressions name the place within the tile by `row`, `column` and the `unrolled` axes.
+struct TileRecipe {
+  std::string name;
+  Reduction reduction = Reduction::kSum;
+  Expr body;
+  Expr tail;
+  Expr destination;
+  std::string row;
+  std::string column;
+  std::vector<Axis> unrolled;
+  std::vector<ReduceLoop> loops;     // outermost first
+  std::optional<Axis> across_lanes;  // a reduce axis that runs along the vectors, inside all the loops
+  int lanes = 1;
+  int64_t vectors = 1;
+  bool transposed = false;
+  std::optional<Parking> parking;
+  std::optional<Lookahead> lookahead;
+};
+
+// One case of the recipe: tiles of this size, whose coordinates are fixed or narrowed by `place`.
+struct TileCase {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  Bindings place;
+};
+
+Block emit_tile(const TileRecipe& recipe, const TileCase& tile);
+
+}  // namespace autotune

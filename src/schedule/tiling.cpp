@@ -1,0 +1,121 @@
+#include "schedule/tiling.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+// Two multiply-add units with a latency of four need eight chains; half of that is still worth a trial.
+constexpr int64_t kMinAccumulators = 4;
+// Bounds the instructions in a loop, and with them the time to compile.
+constexpr int64_t kMaxUnrolledUpdates = 128;
+// Less arithmetic than this may be fastest on one thread.
+constexpr double kSmallNest = 2e6;
+// The most accumulators that a thread parks between two blocks of a reduction.
+constexpr int64_t kMaxParkedBytes = 1 << 20;
+
+int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
+
+void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
+  const Orientation& o = *t.orientation;
+  int64_t most_rows = o.row_axis ? std::min(nest.axes[*o.row_axis].extent, kMaxRows) : 1;
+  int64_t most_vectors =
+      o.vector_axis ? std::min(ceil_div(nest.axes[*o.vector_axis].extent, t.lanes), kMaxVectors) : 1;
+  if (std::ranges::count(nest.unrolled, true) > 0) most_rows = most_vectors = 1;
+  t.rows = std::min(t.rows, most_rows);
+  t.vectors = std::min(t.vectors, most_vectors);
+
+  // Beside the accumulators, the shorter side's operands stay in registers while the other's pass through.
+  const int64_t registers = target.vector_registers() - (target.isa == Isa::kSse2 ? 2 : 1);
+  while (t.rows * t.vectors + std::min(t.rows, t.vectors) > registers) --t.rows;
+  if (nest.reduce.empty()) return;
+  while (t.rows * t.vectors < kMinAccumulators && t.rows < most_rows) ++t.rows;
+  while (t.rows * t.vectors < kMinAccumulators && t.vectors < most_vectors) ++t.vectors;
+}
+
+void fit_blocks(const Nest& nest, int threads, Tiling& t) {
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    (t.orientation->is_column[axis] ? t.column_tiles : t.row_tiles) *=
+        ceil_div(nest.axes[axis].extent, t.tile_extent(nest, axis));
+  }
+  t.row_block = std::min(t.row_block, power_of_two_from(t.row_tiles));
+  t.column_block = std::min(t.column_block, power_of_two_from(t.column_tiles));
+  while (t.reduce_blocks > 1 && t.row_block * t.rows * t.vectors * t.lanes * 4 > kMaxParkedBytes)
+    t.row_block /= 2;
+
+  const double work = static_cast<double>(volume(nest.spatial)) * static_cast<double>(volume(nest.reduce)) *
+                      (nest.reduce.empty() ? 16 : 1);
+  const int64_t least_items =
+      work < kSmallNest ? 1 : std::min<int64_t>(threads, t.row_tiles * t.column_tiles);
+  while (true) {
+    t.row_blocks = ceil_div(t.row_tiles, t.row_block);
+    t.column_blocks = ceil_div(t.column_tiles, t.column_block);
+    if (t.work_items() >= least_items) break;
+    (t.column_block == 1 || (t.rows_outer && t.row_block > 1) ? t.row_block : t.column_block) /= 2;
+  }
+  if (t.row_blocks == 1 || t.column_blocks == 1) t.rows_outer = t.column_blocks == 1;
+}
+
+void fit_reduce_block(const Nest& nest, Tiling& t) {
+  constexpr int64_t kAlignment = 8;  // so that unrolling divides the blocks if it divides the whole
+  const std::optional<size_t> axis = t.orientation->blocked_axis;
+  t.reduce_block_size = axis ? nest.axes[*axis].extent : 0;
+  if (t.reduce_block >= t.reduce_block_size) t.reduce_block = 0;
+  if (t.reduce_block == 0) return;
+  const int64_t extent = t.reduce_block_size;
+  t.reduce_block_size = round_up(ceil_div(extent, ceil_div(extent, t.reduce_block)), kAlignment);
+  t.reduce_blocks = ceil_div(extent, t.reduce_block_size);
+}
+
+void fit_unrolling(const Nest& nest, Tiling& t) {
+  const int64_t budget = t.orientation->reduces_across_lanes(nest)
+                             ? 1
+                             : std::min(t.unroll, kMaxUnrolledUpdates / (t.rows * t.vectors));
+  t.unroll = 1;
+  for (size_t axis = nest.axes.size(); axis-- > nest.spatial.size();) {
+    const int64_t extent = nest.axes[axis].extent;
+    const bool blocked = axis == t.orientation->blocked_axis && t.reduce_blocks > 1;
+    if (!blocked && t.unroll * extent <= budget) {
+      t.unroll *= extent;
+      ++t.unrolled_loops;
+      continue;
+    }
+    if (nest.is_guarded(axis)) break;
+    t.partial_unroll = budget / t.unroll;
+    while (extent % t.partial_unroll != 0 || (blocked && t.reduce_block_size % t.partial_unroll != 0))
+      --t.partial_unroll;
+    t.unroll *= t.partial_unroll;
+    break;
+  }
+}
+
+}  // namespace
+
+int64_t Tiling::tile_extent(const Nest& nest, size_t spatial_axis) const {
+  if (spatial_axis == orientation->vector_axis) return vectors * lanes;
+  if (spatial_axis == orientation->row_axis) return rows;
+  return nest.unrolled[spatial_axis] ? nest.axes[spatial_axis].extent : 1;
+}
+
+int64_t Tiling::block_steps(const Nest& nest) const {
+  const int64_t steps = volume(nest.reduce);
+  return reduce_blocks > 1 ? steps / nest.axes[*orientation->blocked_axis].extent * reduce_block_size : steps;
+}
+
+Tiling fit_tiling(const Nest& nest, const Orientation& orientation, const TilingKnobs& knobs,
+                  const Target& target, int threads) {
+  Tiling t{knobs, &orientation, target.float_lanes()};
+  fit_register_tile(nest, target, t);
+  fit_reduce_block(nest, t);
+  fit_blocks(nest, threads, t);
+  fit_unrolling(nest, t);
+  t.pack = orientation.must_pack_panel || (t.pack && orientation.can_pack_panel && t.row_block > 1);
+  t.prefetch = t.prefetch && orientation.panel && orientation.prepacked[*orientation.panel] &&
+               t.column_tiles * t.reduce_blocks > 1;
+  return t;
+}
+
+}  // namespace autotune

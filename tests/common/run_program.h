@@ -1,0 +1,40 @@
+// Compiles a Program and runs it once in this process, between guard pages.
+#pragma once
+
+#include <vector>
+
+#include "measure/planner.h"
+#include "worker/cpu_device.h"
+
+namespace autotune {
+
+// The instruction sets that this machine can run, its own first.
+inline std::vector<Isa> runnable_isas() {
+  switch (detect_host().target.isa) {
+    case Isa::kAvx512: return {Isa::kAvx512, Isa::kAvx2, Isa::kSse2};
+    case Isa::kAvx2: return {Isa::kAvx2, Isa::kSse2};
+    default: return {detect_host().target.isa};
+  }
+}
+
+inline Target host_with(Isa isa) {
+  Target target = detect_host().target;
+  target.isa = isa;
+  return target;
+}
+
+// The last output, from the Compute's test data.
+inline std::vector<float> run_program(const Compute& compute, const Program& program, const Target& target) {
+  static CpuDevice device(detect_host());
+  device.allocate(Planner(target).plan(compute, program).plan);
+  device.poison();
+  device.run_setup();
+  device.time_calls(1);
+  const std::optional<std::string> overrun = device.find_mistake();
+  device.rest();
+  expect(!overrun, overrun.value_or(""));
+  const std::span<const float> values = device.values(compute.stages.back().output);
+  return {values.begin(), values.end()};
+}
+
+}  // namespace autotune

@@ -1,0 +1,117 @@
+// Generated kernels against the naive loops, over seeded random shapes and configs.
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <set>
+
+#include "codegen/cpu.h"
+#include "common/naive.h"
+#include "common/random_tasks.h"
+#include "common/run_program.h"
+#include "schedule/schedule.h"
+#include "task/task.h"
+
+namespace autotune {
+namespace {
+
+// AUTOTUNE_TEST_ROUNDS multiplies the cases, for a longer hunt.
+int cases(int usual) {
+  const char* rounds = std::getenv("AUTOTUNE_TEST_ROUNDS");
+  return usual * (rounds != nullptr ? std::stoi(rounds) : 1);
+}
+
+// With `wanted` in place of what was drawn.
+Point draw_with(const Space& space, Random& random, const Json& wanted) {
+  Point point = *space.draw(random);
+  for (size_t k = 0; k < point.size(); ++k) {
+    const std::vector<Json>& values = space.knobs()[k].values;
+    if (const Json* value = wanted.find(space.knobs()[k].name)) {
+      point[k] = static_cast<int32_t>(std::ranges::find(values, *value) - values.begin());
+      REQUIRE(point[k] < std::ssize(values));
+    }
+  }
+  return *space.normalize(point);
+}
+
+void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, const Json& wanted = {}) {
+  const Task task = make_task(spelling);
+  const Target target = host_with(isa);
+  const std::vector<double> expected = naive_result(task.definition, test_arguments(task.compute));
+  const Tolerance tolerance =
+      tolerance_for(task.compute, task.compute.stages.back().output, {expected.begin(), expected.end()});
+  const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
+  for (int draw = 0; draw <= draws; ++draw) {
+    const Point member = draw == 0 ? space->default_point() : draw_with(*space, random, wanted);
+    INFO(task.definition.dump(), " on ", std::string(name_of(isa)), " with ",
+         space->config_of(member).dump());
+    const std::vector<float> found = run_program(task.compute, space->lower(member), target);
+    REQUIRE(found.size() == expected.size());
+    size_t wrong = 0;
+    // Half the tolerance, so that a kernel near the limit shows here and not in a user's run.
+    for (size_t i = 0; i < found.size(); ++i) {
+      const double allowed = (tolerance.absolute + tolerance.relative * std::abs(expected[i])) / 2;
+      wrong += std::abs(found[i] - expected[i]) <= allowed ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  }
+}
+
+TEST_CASE("random configs of random tasks agree with the naive loops, on every instruction set") {
+  const std::vector<Isa> isas = runnable_isas();
+  for (int seed = 0; seed < cases(90); ++seed) {
+    Random random(seed);
+    check_kernels(random_task(random), isas[seed % isas.size()], random, 2);
+  }
+}
+
+TEST_CASE("Winograd is right when fused over blocks of any size, and when not") {
+  Random random(1);
+  for (const char* layout : {"NHWC", "NCHW"}) {
+    Json conv =
+        Json::parse(R"({"op": "conv", "batch": 2, "in_channels": 40, "out_channels": 35, "size": [19, 22],
+                                "kernel": 3, "pad": [1, 0, 2, 1], "epilogue": ["bias", "add", "relu"]})");
+    conv.set("layout", layout);
+    for (const char* algorithm : {"winograd2", "winograd4"}) {
+      check_kernels(conv, runnable_isas()[0], random, cases(3), Json::object({{"algorithm", algorithm}}));
+    }
+  }
+}
+
+TEST_CASE("Winograd also serves one and three dimensions, and groups") {
+  Random random(2);
+  for (
+      const char* conv :
+      {R"({"op": "conv", "in_channels": 16, "out_channels": 9, "size": [50], "kernel": 3, "pad": 1})",
+       R"({"op": "conv", "in_channels": 8, "out_channels": 17, "size": [4, 6, 7], "kernel": 3, "pad": 1})",
+       R"({"op": "conv", "in_channels": 24, "out_channels": 36, "groups": 3, "size": [9, 9], "kernel": 3})"}) {
+    check_kernels(Json::parse(conv), runnable_isas()[0], random, 2,
+                  Json::object({{"algorithm", "winograd4"}}));
+  }
+}
+
+TEST_CASE("a long reduction is right in blocks, packed within the call or ahead of it") {
+  Random random(3);
+  for (const bool constant : {false, true}) {
+    Json matmul = Json::parse(
+        R"({"op": "matmul", "m": 61, "n": 83, "k": 301, "transpose_b": true, "epilogue": ["bias"]})");
+    matmul.set("constant_b", constant);
+    check_kernels(matmul, runnable_isas()[0], random, cases(4),
+                  Json::object({{"reduce_block", 64}, {"pack", 1}, {"prefetch", 1}, {"vector_axis", "n"}}));
+  }
+}
+
+TEST_CASE("random configs compile for NEON to code that calls nothing") {
+  const Target board{.model = "a board", .isa = Isa::kNeon, .threads = 4};
+  for (int seed = 0; seed < cases(12); ++seed) {
+    Random random(seed);
+    const Task task = make_task(random_task(random));
+    const auto space = make_schedule_space(task.compute, board, CacheMode::kWarm);
+    const Program program = space->lower(*space->draw(random));
+    for (const Kernel& kernel : program.kernels)
+      CHECK(!compile_for_cpu(program, kernel, board).image.empty());
+  }
+}
+
+}  // namespace
+}  // namespace autotune

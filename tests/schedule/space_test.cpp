@@ -1,0 +1,102 @@
+#include <doctest/doctest.h>
+
+#include <cmath>
+
+#include "codegen/cpu.h"
+#include "common/random_tasks.h"
+#include "ir/printer.h"
+#include "schedule/schedule.h"
+#include "task/task.h"
+
+namespace autotune {
+namespace {
+
+const Target kServer{.model = "a server", .isa = Isa::kAvx512, .threads = 4};
+
+std::unique_ptr<ScheduleSpace> space_of(const Json& spelling, const Target& target = kServer,
+                                        CacheMode cache = CacheMode::kWarm) {
+  return make_schedule_space(make_task(spelling).compute, target, cache);
+}
+
+Json layer(int channels, int size, int kernel) {
+  return Json::object({{"op", "conv"},
+                       {"in_channels", channels},
+                       {"out_channels", channels},
+                       {"size", std::vector{size, size}},
+                       {"kernel", kernel},
+                       {"pad", kernel / 2}});
+}
+
+size_t occurrences(const std::string& text, const std::string& word) {
+  size_t count = 0;
+  for (size_t at = text.find(word); at != std::string::npos; at = text.find(word, at + 1)) ++count;
+  return count;
+}
+
+TEST_CASE("a member stands for itself, survives the log, and is a member in either cache mode") {
+  for (int seed = 0; seed < 150; ++seed) {
+    Random random(seed);
+    const Json task = random_task(random);
+    Target target = kServer;
+    target.isa = static_cast<Isa>(seed % 4);
+    target.threads = 1 + seed % 7;
+    const auto warm = space_of(task, target);
+    const auto cold = space_of(task, target, CacheMode::kCold);
+    for (int draw = 0; draw < 40; ++draw) {
+      const Point member = draw == 0 ? warm->default_point() : *warm->draw(random);
+      const Config config = warm->config_of(member);
+      INFO(task.dump(), " with ", config.dump());
+      REQUIRE(warm->normalize(member) == member);
+      REQUIRE(cold->point_of(Json::parse(config.dump())) == member);
+      REQUIRE(*cold->estimate(member) > 0);
+      REQUIRE(std::isfinite(*cold->estimate(member)));
+    }
+  }
+}
+
+TEST_CASE("the default suits the layer") {
+  const auto default_of = [](const Json& task, CacheMode cache) {
+    const auto space = space_of(task, kServer, cache);
+    return space->config_of(space->default_point());
+  };
+  CHECK(default_of(layer(64, 56, 3), CacheMode::kWarm).at("algorithm") == Json("winograd4"));
+  CHECK(default_of(layer(64, 56, 3), CacheMode::kWarm).at("fused_block").as_int() > 0);
+  // Transformed weights are four times as large, which a small map cannot repay.
+  CHECK(default_of(layer(512, 7, 3), CacheMode::kCold).at("algorithm") != Json("winograd4"));
+  CHECK(default_of(layer(1024, 7, 1), CacheMode::kCold).at("prefetch") == Json(1));
+}
+
+TEST_CASE("fused Winograd is one launch, and its temporaries are scratch") {
+  const auto space = space_of(layer(64, 56, 3));
+  const Program program = space->lower(space->default_point());
+  CHECK(std::ranges::count(program.kernels, false, &Kernel::setup) == 1);
+  CHECK(std::ranges::count(program.buffers, Role::kTemporary, &Tensor::role) == 0);
+  CHECK(std::ranges::count(program.buffers, Role::kScratch, &Tensor::role) >= 2);
+}
+
+TEST_CASE("padding and phases leave no guard on any load") {
+  Json transposed = layer(4, 30, 3).set("op", "conv_transpose").set("stride", 2).set("out_channels", 64);
+  for (const Json& task : {layer(4, 30, 3).set("out_channels", 64), transposed}) {
+    const auto space = space_of(task);
+    Program program = space->lower(space->default_point());
+    std::erase_if(program.kernels, [](const Kernel& kernel) { return kernel.setup; });
+    CHECK(occurrences(to_string(program), " else 0.0") == 0);
+  }
+}
+
+TEST_CASE("the default uses the target's full vectors and its multiply-add") {
+  for (const auto& [isa, registers, instruction] :
+       {std::tuple(Isa::kAvx512, "%zmm", "vfmadd"), std::tuple(Isa::kAvx2, "%ymm", "vfmadd"),
+        std::tuple(Isa::kNeon, ".4s", "fmla")}) {
+    Target target = kServer;
+    target.isa = isa;
+    const auto space = space_of(layer(256, 14, 1), target);
+    const Program program = space->lower(space->default_point());
+    const std::string assembly = cpu_assembly(program, program.kernels.back(), target);
+    CHECK(occurrences(assembly, instruction) >= 8);
+    CHECK(occurrences(assembly, registers) >= 24);
+  }
+}
+
+}  // namespace
+}  // namespace autotune
