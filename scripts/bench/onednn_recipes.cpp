@@ -187,7 +187,6 @@ void append_activation(dnnl::post_ops& post_ops, const Json& step) {
       {"exp", {algorithm::eltwise_exp}},
       {"abs", {algorithm::eltwise_abs}},
       {"neg", {algorithm::eltwise_linear, -1}},
-      {"sqrt", {algorithm::eltwise_sqrt}},
   };
   const auto found = eltwises.find(name_of_step(step));
   expect(found != eltwises.end(), "an epilogue step has no oneDNN post-op");

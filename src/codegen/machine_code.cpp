@@ -28,8 +28,9 @@ void start_llvm() {
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+  // Guards are selects so that they cost no branch; the converter would make them branches again.
   const char* const options[] = {"autotune", "-x86-cmov-converter=false"};
-  llvm::cl::ParseCommandLineOptions(std::size(options), options, "", nullptr, "AT_LLVM");
+  llvm::cl::ParseCommandLineOptions(std::size(options), options);
 }
 
 llvm::TargetMachine& machine_for(Isa isa) {

@@ -8,7 +8,6 @@
 #include "ir/point_evaluator.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
-#include "support/interrupt.h"
 
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define AUTOTUNE_WIDEST_VECTORS __attribute__((target_clones("avx512f", "fma", "default")))
@@ -28,7 +27,6 @@ void in_parallel(int64_t items, int threads, const auto& make_worker) {
   const auto work = [&] {
     auto worker = make_worker();
     for (int64_t item = next++; item < items; item = next++) {
-      throw_if_interrupted();
       worker(item);
     }
   };
@@ -68,8 +66,14 @@ AUTOTUNE_WIDEST_VECTORS void add_outer_products(double* __restrict totals, const
 
 class StageEvaluator {
  public:
-  StageEvaluator(const Compute& compute, const Stage& stage, TensorValues& values, int threads)
-      : compute_(compute), stage_(stage), values_(values), threads_(threads), reduce_(stage.reduce) {
+  StageEvaluator(const Compute& compute, const Stage& stage, TensorValues& values, int threads,
+                 const Checkpoint& checkpoint)
+      : compute_(compute),
+        stage_(stage),
+        values_(values),
+        threads_(threads),
+        checkpoint_(checkpoint),
+        reduce_(stage.reduce) {
     // With the longest axis innermost, most steps move nothing but an offset.
     std::ranges::stable_sort(reduce_, {}, &Axis::extent);
   }
@@ -95,7 +99,7 @@ class StageEvaluator {
         const int count = points.start_batch(batch * kBatch);
         std::vector<double> totals(count, identity_of(stage_.reduction));
         for (int64_t step = 0, steps = volume(reduce_); step < steps; ++step) {
-          if (step % 4096 == 0) throw_if_interrupted();
+          if (step % 4096 == 0) checkpoint_();
           points.step_to(step);
           accumulate(stage_.reduction, totals.data(), points[body], count);
         }
@@ -168,7 +172,7 @@ class StageEvaluator {
     std::vector<double> totals(rows.count * columns.count);
     const int64_t end_step = first_step + volume(reduce_);
     for (int64_t step = first_step; step < end_step; step += kDepth) {
-      throw_if_interrupted();
+      checkpoint_();
       rows.gather(step, end_step);
       columns.gather(step, end_step);
       add_outer_products(totals.data(), rows.gathered.data(), rows.count, columns.gathered.data(),
@@ -195,6 +199,7 @@ class StageEvaluator {
       const auto inside = points.add(tensor.contains(stage_.indices));
       return [&, value, offset, inside, points = std::move(points)](int64_t batch) mutable {
         const int count = points.start_batch(batch * kBatch);
+        checkpoint_();
         points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
         points.step_to(0);
         for (int i = 0; i < count; ++i) {
@@ -209,6 +214,7 @@ class StageEvaluator {
   const Stage& stage_;
   TensorValues& values_;
   int threads_;
+  const Checkpoint& checkpoint_;
   std::vector<Axis> reduce_;
   std::vector<float> reduced_;  // at each spatial point, in row-major order
 };
@@ -225,10 +231,11 @@ TensorValues test_arguments(const Compute& compute) {
   return values;
 }
 
-TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads) {
+TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads,
+                                const Checkpoint& checkpoint) {
   TensorValues values = std::move(arguments);
   values.resize(compute.tensors.size());
-  for (const Stage& stage : compute.stages) StageEvaluator(compute, stage, values, threads).run();
+  for (const Stage& stage : compute.stages) StageEvaluator(compute, stage, values, threads, checkpoint).run();
   for (size_t id = 0; id < values.size(); ++id) {
     if (compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
   }

@@ -2,6 +2,7 @@
 // It shares nothing with the scheduler or the code generator, so it cannot share their mistakes.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "ir/compute.h"
@@ -14,8 +15,12 @@ using TensorValues = std::vector<std::vector<float>>;
 // Every argument filled with its test_data.
 TensorValues test_arguments(const Compute& compute);
 
-// From the arguments' values, those of the outputs. Throws Interrupted.
-TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads);
+// Called many times a second, on any thread. It abandons the work by throwing.
+using Checkpoint = std::function<void()>;
+
+// From the arguments' values, those of the outputs.
+TensorValues evaluate_reference(
+    const Compute& compute, TensorValues arguments, int threads, const Checkpoint& checkpoint = [] {});
 
 // An element is right if |found - expected| <= absolute + relative * |expected|.
 struct Tolerance {

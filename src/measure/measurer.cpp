@@ -95,7 +95,7 @@ class ProcessMeasurer final : public Measurer {
     result.binary = binary->hash;
     if (batch.already_timed && batch.already_timed(binary->hash)) return result;
 
-    rig_.prepare(*batch.task);
+    rig_.prepare(batch);
     const Seconds start = monotonic_now();
     result.outcome = rig_.run(batch, config, *binary, sampling);
     result.all_cost += monotonic_now() - start;

@@ -13,9 +13,9 @@ constexpr size_t kCachedBytes = 320 << 20;
 
 References::References(int threads) : threads_(threads), values_(kCachedBytes) {}
 
-void References::prepare(const Task& task) {
+void References::prepare(const Task& task, const Patience& patience) {
   if (expected_.contains(task.key)) return;
-  const TensorValues& values = values_of(task);
+  const TensorValues& values = values_of(task, patience);
   std::vector<Expected> outputs;
   for (TensorId id = 0; id < std::ssize(task.compute.tensors); ++id) {
     if (task.compute.tensors[id].role != Role::kOutput) continue;
@@ -26,17 +26,16 @@ void References::prepare(const Task& task) {
 }
 
 void References::upload(const Task& task, WorkerLink& link, const Patience& patience) {
-  prepare(task);
+  prepare(task, patience);
   const std::vector<Expected>& outputs = expected_.at(task.key);
   const auto is_held = [&](const Expected& expected) { return link.held().contains(expected.key); };
   if (std::ranges::all_of(outputs, is_held)) return;
   // All of them, since making room for one could evict another.
   for (const Expected& expected : outputs)
-    link.upload(expected.key, values_of(task)[expected.output], patience);
+    link.upload(expected.key, values_of(task, patience)[expected.output], patience);
 }
 
 void References::add_checks(const Task& task, Plan& plan) {
-  prepare(task);
   for (const Expected& expected : expected_.at(task.key)) {
     const Tensor& output = task.compute.tensors[expected.output];
     plan.checks.push_back({.found = expected.output,
@@ -51,14 +50,12 @@ void References::add_checks(const Task& task, Plan& plan) {
   }
 }
 
-const TensorValues& References::values_of(const Task& task) {
+const TensorValues& References::values_of(const Task& task, const Patience& patience) {
   if (const TensorValues* known = values_.find(task.key)) return *known;
-  TensorValues values = evaluate_reference(task.compute, test_arguments(task.compute), threads_);
+  TensorValues values =
+      evaluate_reference(task.compute, test_arguments(task.compute), threads_, [&] { patience.check(); });
   size_t bytes = 0;
-  for (size_t id = 0; id < values.size(); ++id) {
-    if (task.compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
-    bytes += values[id].size() * sizeof(float);
-  }
+  for (const std::vector<float>& tensor : values) bytes += tensor.size() * sizeof(float);
   return values_.insert(task.key, std::move(values), bytes);
 }
 

@@ -17,10 +17,10 @@ class References {
   explicit References(int threads);
 
   // Evaluates the task's reference unless that has been done, which for a large task takes seconds.
-  void prepare(const Task& task);
+  void prepare(const Task& task, const Patience& patience);
   // Makes sure that the device holds them. It may evict other buffers to do so.
   void upload(const Task& task, WorkerLink& link, const Patience& patience);
-  // Makes a plan of the task compare every output.
+  // Makes a plan of a prepared task compare every output.
   void add_checks(const Task& task, Plan& plan);
 
  private:
@@ -30,7 +30,7 @@ class References {
     Tolerance tolerance;
   };
 
-  const TensorValues& values_of(const Task& task);
+  const TensorValues& values_of(const Task& task, const Patience& patience);
 
   int threads_;
   std::map<std::string, std::vector<Expected>> expected_;  // by task key

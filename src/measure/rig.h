@@ -34,7 +34,7 @@ class Rig {
   // Some of the batch's configs, by position, on all the builders at once.
   std::vector<Candidate> build(const Batch& batch, std::span<const size_t> configs);
   // Does ahead what a task needs once, so that no trial is charged for it.
-  void prepare(const Task& task) { references_.prepare(task); }
+  void prepare(const Batch& batch) { references_.prepare(*batch.task, Patience(batch.deadline)); }
   // Completes the binary, if it counted on packed constants that the device has since lost.
   Outcome run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 

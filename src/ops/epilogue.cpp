@@ -82,7 +82,6 @@ std::span<const EpilogueKind> epilogue_kinds() {
       {"exp", plain<Function::kExp>},
       {"abs", plain<Function::kAbs>},
       {"neg", [](const Expr& x, Arguments) { return -x; }},
-      {"sqrt", plain<Function::kSqrt>},
   };
   return kinds;
 }

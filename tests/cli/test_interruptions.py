@@ -29,7 +29,7 @@ def test_kill_9_at_random_moments_loses_and_repeats_nothing(
     with running("tune", workload, "--time", "1h") as run:
         wait_for_trials(run, log, 1)
         assert len(processes_in(tmp_path)) > 1
-    for _ in range(10):
+    for _ in range(20):
         before = complete_lines(log)
         with running("resume", log) as run:
             # Some die as they start, and the others while they measure.

@@ -144,7 +144,6 @@ inline double activation(const std::string& name, const Json& step, double x) {
   if (name == "exp") return std::exp(x);
   if (name == "abs") return std::abs(x);
   if (name == "neg") return -x;
-  if (name == "sqrt") return std::sqrt(x);
   bug("no naive form of the epilogue " + name);
 }
 

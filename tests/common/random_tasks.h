@@ -46,9 +46,9 @@ inline Json epilogue(Random& random) {
     } else if (draw < 0.93) {
       steps.push_back(step_with_parameters(random));
     } else {
-      // Bounded and positive first, or these two would magnify rounding errors without limit.
+      // Bounded first, or it would magnify rounding errors without limit.
       steps.push_back("sigmoid");
-      steps.push_back(one_of(random, {"exp", "sqrt"}));
+      steps.push_back("exp");
     }
   }
   return steps;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "measure/planner.h"
+#include "support/error.h"
 #include "worker/cpu_device.h"
 
 namespace autotune {
