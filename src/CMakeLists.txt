@@ -41,7 +41,7 @@ target_link_libraries(autotune_support PUBLIC fmt::fmt)
 set_source_files_properties(support/version.cpp PROPERTIES
   COMPILE_DEFINITIONS AUTOTUNE_VERSION="${PROJECT_VERSION}")
 # These loops touch every element of every tensor, so they are worth vectorising.
-set_source_files_properties(support/seeded.cpp ir/point_evaluator.cpp ir/reference.cpp PROPERTIES
+set_source_files_properties(support/seeded.cpp support/dtype.cpp ir/point_evaluator.cpp ir/reference.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 target_include_directories(autotune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # An exported LLVM symbol would clash with the LLVM inside an OpenCL driver.

@@ -41,11 +41,11 @@ void require_agreement(const Task& task, Contender& ours, Contender& theirs) {
   const Check check{.absolute = 2 * tolerance.absolute,
                     .relative = 2 * tolerance.relative,
                     .shape = task.compute.tensors[output].shape};
-  if (const std::optional<size_t> wrong = first_wrong_element(found, expected, check)) {
-    throw Error(kExitIncomplete,
-                fmt::format("task \"{}\": we and oneDNN disagree: {}", task.name,
-                            describe_wrong_element("output", check, *wrong, found[*wrong], expected[*wrong])),
-                "");
+  if (const std::optional<WrongElement> wrong = first_wrong_element(found, expected, check)) {
+    throw Error(
+        kExitIncomplete,
+        fmt::format("task \"{}\": we and oneDNN disagree: {}", task.name, describe(*wrong, "output", check)),
+        "");
   }
 }
 

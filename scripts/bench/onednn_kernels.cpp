@@ -6,6 +6,7 @@
 #include <list>
 
 #include "onednn_recipes.h"
+#include "ir/test_data.h"
 #include "support/error.h"
 #include "worker/evict.h"
 #include "worker/mapping.h"

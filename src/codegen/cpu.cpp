@@ -19,10 +19,11 @@ constexpr const char* kEntry = "kernel";
 
 class KernelEmitter {
  public:
-  KernelEmitter(const Program& program, const Kernel& kernel) : module_(kEntry, context_), b_(context_) {
+  KernelEmitter(const Program& program, const Kernel& kernel, Isa isa)
+      : module_(kEntry, context_), b_(context_) {
     context_.setDiscardValueNames(true);
     declare_function();
-    values_.emplace(b_, program.buffers, find_buffers(program, kernel));
+    values_.emplace(b_, program.buffers, find_buffers(program, kernel), isa);
     loop(kWorkItem, function_->getArg(1), function_->getArg(2), kernel.body, true);
     b_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
@@ -131,7 +132,7 @@ class KernelEmitter {
 }  // namespace
 
 CpuCode compile_for_cpu(const Program& program, const Kernel& kernel, const Target& target) {
-  KernelEmitter emitter(program, kernel);
+  KernelEmitter emitter(program, kernel, target.isa);
   LinkedImage image = compile_and_link(emitter.module(), kEntry, target.isa);
   CpuCode code = emitter.interface();
   code.image = std::move(image.bytes);
@@ -140,7 +141,7 @@ CpuCode compile_for_cpu(const Program& program, const Kernel& kernel, const Targ
 }
 
 std::string cpu_assembly(const Program& program, const Kernel& kernel, const Target& target) {
-  return compile_to_assembly(KernelEmitter(program, kernel).module(), target.isa);
+  return compile_to_assembly(KernelEmitter(program, kernel, target.isa).module(), target.isa);
 }
 
 }  // namespace autotune

@@ -2,6 +2,7 @@
 // pointer turned aside to harmless memory.
 #include <llvm/IR/Module.h>
 
+#include "codegen/conversions.h"
 #include "codegen/value_emitter.h"
 #include "ir/traverse.h"
 
@@ -26,8 +27,9 @@ llvm::Align alignment_of(llvm::Type* element) { return llvm::Align(element->getS
 Value* ValueEmitter::address(TensorId buffer, const Expr& offset) {
   const bool has_constant = offset->op == Op::kAffine || offset->op == Op::kConstant;
   const int64_t constant = has_constant ? offset->integer : 0;
-  Value* base = b_.CreateGEP(b_.getFloatTy(), addresses_[buffer], value(offset - constant));
-  return constant == 0 ? base : b_.CreateGEP(b_.getFloatTy(), base, b_.getInt64(constant));
+  llvm::Type* element = stored_type(b_, buffers_[buffer].dtype);
+  Value* base = b_.CreateGEP(element, addresses_[buffer], value(offset - constant));
+  return constant == 0 ? base : b_.CreateGEP(element, base, b_.getInt64(constant));
 }
 
 // Lane i goes to position i * stride, with `gaps` between.
@@ -43,7 +45,7 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
                                                int lanes, bool reading) {
   const int width = width_of(lanes);
   const int64_t stride = lanes == 1 ? 1 : slope_across_lanes(offset).value_or(0);
-  Access access{.element = b_.getFloatTy(), .stride = 0, .span = width};
+  Access access{.element = stored_type(b_, buffers_[buffer].dtype), .stride = 0, .span = width};
   if (stride >= 1 && stride <= kMaxShuffledStride) {
     access.stride = static_cast<int>(stride);
     access.span = width * static_cast<int>(std::bit_ceil(static_cast<uint64_t>(stride)));
@@ -76,11 +78,17 @@ Value* ValueEmitter::filled_memory(llvm::Constant* fill) {
 }
 
 Value* ValueEmitter::loaded(const Expr& load) {
+  return emit_decode(b_, buffers_[load->tensor()].dtype, isa_, stored_elements(load));
+}
+
+Value* ValueEmitter::stored_elements(const Expr& load) {
   const int width = width_of(load->lanes);
   const Access access = plan_access(load->tensor(), load->offset(), load->guard(), load->lanes, true);
   llvm::Type* type = vector_of(access.element, access.span);
   const llvm::Align alignment = alignment_of(access.element);
-  llvm::Constant* fill = llvm::ConstantFP::get(type, load->fill()->number);
+  auto* padding =
+      llvm::cast<llvm::Constant>(emit_encode(b_, buffers_[load->tensor()].dtype, isa_, value(load->fill())));
+  Value* fill = access.span == 1 ? padding : b_.CreateVectorSplat(access.span, padding);
   if (access.stride == 0) return b_.CreateMaskedGather(type, access.pointer, alignment, access.mask, fill);
 
   Value* elements = nullptr;
@@ -88,10 +96,8 @@ Value* ValueEmitter::loaded(const Expr& load) {
     elements = b_.CreateMaskedLoad(type, access.pointer, alignment, access.mask, fill);
   } else {
     Value* pointer = access.pointer;
-    if (access.condition != nullptr) {
-      Value* padding = filled_memory(llvm::ConstantFP::get(access.element, load->fill()->number));
-      pointer = b_.CreateSelect(access.condition, pointer, padding);
-    }
+    if (access.condition != nullptr)
+      pointer = b_.CreateSelect(access.condition, pointer, filled_memory(padding));
     elements = b_.CreateAlignedLoad(type, pointer, alignment);
   }
   if (access.stride == 1) return elements;
@@ -102,7 +108,7 @@ Value* ValueEmitter::loaded(const Expr& load) {
 
 void ValueEmitter::emit(const Store& store) {
   const int lanes = store.offset->lanes;
-  Value* elements = spread(store.value, lanes);
+  Value* elements = emit_encode(b_, buffers_[store.buffer].dtype, isa_, spread(store.value, lanes));
   const Access access = plan_access(store.buffer, store.offset, store.guard, lanes, false);
   const llvm::Align alignment = alignment_of(access.element);
   if (access.stride == 0) {

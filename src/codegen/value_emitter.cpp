@@ -25,8 +25,8 @@ int width_in(const Value* value) {
 }  // namespace
 
 ValueEmitter::ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
-                           std::vector<Value*> addresses)
-    : b_(builder), buffers_(buffers), addresses_(std::move(addresses)) {}
+                           std::vector<Value*> addresses, Isa isa)
+    : b_(builder), buffers_(buffers), addresses_(std::move(addresses)), isa_(isa) {}
 
 // A loop's body may meet what its own last round wrote, so no read is carried into or out of a scope.
 void ValueEmitter::open_scope() {

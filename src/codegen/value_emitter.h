@@ -11,6 +11,7 @@
 #include <unordered_map>
 
 #include "ir/program.h"
+#include "target/target.h"
 
 namespace autotune {
 
@@ -18,7 +19,7 @@ class ValueEmitter {
  public:
   // `addresses` has the start of each buffer that the kernel uses, by TensorId.
   ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
-               std::vector<llvm::Value*> addresses);
+               std::vector<llvm::Value*> addresses, Isa isa);
 
   llvm::Value* value(const Expr& expr);
   void emit(const Assign& assign);
@@ -75,12 +76,14 @@ class ValueEmitter {
   Access plan_access(TensorId buffer, const Expr& offset, const Expr& guard, int lanes, bool reading);
   llvm::Value* address(TensorId buffer, const Expr& offset);
   llvm::Value* loaded(const Expr& load);
+  llvm::Value* stored_elements(const Expr& load);
   llvm::Value* spaced_out(llvm::Value* vector, llvm::Value* gaps, const Access& access);
   llvm::Value* filled_memory(llvm::Constant* fill);
 
   llvm::IRBuilder<>& b_;
   const std::vector<Tensor>& buffers_;
   std::vector<llvm::Value*> addresses_;
+  Isa isa_;
   std::vector<Scope> scopes_ = std::vector<Scope>(1);
   uint64_t now_ = 0;
   std::array<uint64_t, 64> last_written_{};

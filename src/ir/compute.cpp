@@ -1,6 +1,6 @@
 #include "ir/compute.h"
 
-#include <cmath>
+#include <algorithm>
 
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -77,6 +77,14 @@ bool Stage::is_contraction() const {
          body->args[0]->op == Op::kLoad && body->args[1]->op == Op::kLoad;
 }
 
+std::vector<Expr> Stage::loads() const {
+  std::vector<Expr> loads = parts_of(body, Op::kLoad);
+  for (const Expr& load : parts_of(tail, Op::kLoad)) {
+    if (std::ranges::find(loads, load) == loads.end()) loads.push_back(load);
+  }
+  return loads;
+}
+
 TensorId Compute::add(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(tensors.size() - 1);
@@ -84,17 +92,6 @@ TensorId Compute::add(Tensor tensor) {
 
 Expr Compute::at(TensorId tensor, const std::vector<Expr>& indices, double fill, const Expr& when) const {
   return load(tensor, indices, all_of({tensors[tensor].contains(indices), when}), fill);
-}
-
-SeededData test_data(const Compute& compute, TensorId argument) {
-  float bound = 1;
-  for (const Stage& stage : compute.stages) {
-    // A product of two values from [-1, 1) has variance 1/9.
-    if (stage.is_contraction() && stage.body->args[1]->tensor() == argument) {
-      bound = 3 / std::sqrt(static_cast<float>(volume(stage.reduce)));
-    }
-  }
-  return {.seed = static_cast<uint64_t>(argument) + 1, .low = -bound, .high = bound};
 }
 
 }  // namespace autotune

@@ -10,7 +10,6 @@
 
 #include "ir/expr.h"
 #include "support/dtype.h"
-#include "support/seeded.h"
 
 namespace autotune {
 
@@ -69,6 +68,8 @@ struct Stage {
 
   // A sum of products of two loads.
   bool is_contraction() const;
+  // Of the body and the tail, each once.
+  std::vector<Expr> loads() const;
 };
 
 struct Compute {
@@ -80,9 +81,5 @@ struct Compute {
   Expr at(TensorId tensor, const std::vector<Expr>& indices, double fill = 0,
           const Expr& when = Expr::boolean(true)) const;
 };
-
-// The test data of an argument. It is scaled so that results are of order one, where activations
-// bend, and depends on nothing but the Compute.
-SeededData test_data(const Compute& compute, TensorId argument);
 
 }  // namespace autotune

@@ -82,6 +82,7 @@ class StageEvaluator {
     reduced_.resize(volume(stage_.spatial));
     if (!stage_.is_contraction() || !contract()) reduce_each_point();
     store();
+    round_to(compute_.tensors[stage_.output].dtype, values_[stage_.output]);
   }
 
  private:
@@ -227,6 +228,7 @@ TensorValues test_arguments(const Compute& compute) {
     if (!compute.tensors[id].is_argument()) continue;
     values[id].resize(compute.tensors[id].elements());
     fill_seeded(values[id], test_data(compute, id));
+    round_to(compute.tensors[id].dtype, values[id]);
   }
   return values;
 }
@@ -242,7 +244,7 @@ TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, 
   return values;
 }
 
-Tolerance tolerance_for(const Compute& compute, TensorId /*output*/, const std::vector<float>& expected) {
+Tolerance tolerance_for(const Compute& compute, TensorId output, const std::vector<float>& expected) {
   int64_t longest_sum = 1;
   for (const Stage& stage : compute.stages) longest_sum = std::max(longest_sum, volume(stage.reduce));
   // The first term leaves room for Winograd's transforms; rounding in a sum grows like a random walk.
@@ -253,7 +255,10 @@ Tolerance tolerance_for(const Compute& compute, TensorId /*output*/, const std::
   double scale = std::sqrt(squares / static_cast<double>(expected.size()));
   // A few sums may all come out near zero, and then say nothing of the size of their terms.
   if (expected.size() < 64 && longest_sum > 1) scale = std::max(scale, 1.0);
-  return {.absolute = static_cast<float>(relative * scale), .relative = static_cast<float>(relative)};
+  // The least error can tip the final rounding the other way.
+  const DType dtype = compute.tensors[output].dtype;
+  return {.absolute = static_cast<float>(relative * scale + least_positive(dtype)),
+          .relative = static_cast<float>(relative + precision_of(dtype))};
 }
 
 }  // namespace autotune

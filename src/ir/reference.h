@@ -5,14 +5,14 @@
 #include <functional>
 #include <vector>
 
-#include "ir/compute.h"
+#include "ir/test_data.h"
 
 namespace autotune {
 
 // By TensorId; empty for a tensor that has no values here.
 using TensorValues = std::vector<std::vector<float>>;
 
-// Every argument filled with its test_data.
+// Every argument filled with its test_data. Here and in the outputs, values are rounded to their dtype.
 TensorValues test_arguments(const Compute& compute);
 
 // Called many times a second, on any thread. It abandons the work by throwing.

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "ir/test_data.h"
 #include "support/hash.h"
 
 namespace autotune {
@@ -19,11 +20,12 @@ Buffer buffer_for(const Compute& compute, const Tensor& tensor, TensorId id) {
   // Scratch is part of each launch. Its empty buffer only keeps the ids in step.
   Buffer buffer{.name = tensor.name,
                 .bytes = tensor.role == Role::kScratch ? 0 : tensor.bytes(),
-                .constant = tensor.is_constant()};
+                .constant = tensor.is_constant(),
+                .dtype = tensor.dtype};
   if (tensor.is_argument()) {
     buffer.contents = Contents::kSeeded;
     buffer.data = test_data(compute, id);
-    buffer.key = key_of(buffer.data, buffer.bytes);
+    buffer.key = hash_combine(key_of(buffer.data, buffer.bytes), static_cast<uint64_t>(tensor.dtype));
   } else if (tensor.role == Role::kDerived) {
     buffer.contents = Contents::kDerived;
     buffer.key = scramble(buffer.bytes);

@@ -44,7 +44,7 @@ void References::add_checks(const Task& task, Plan& plan) {
                            .relative = expected.tolerance.relative,
                            .shape = output.shape});
     plan.buffers.push_back({.name = "the reference of " + output.name,
-                            .bytes = output.bytes(),
+                            .bytes = output.elements() * size_of(DType::kFloat32),
                             .contents = Contents::kUploaded,
                             .key = expected.key});
   }

@@ -16,12 +16,31 @@ TensorId add_permuted(Compute& compute, TensorId like, size_t dimension) {
   return compute.add({tensor.name + "_permuted", moved_last(tensor.shape, dimension), Role::kTemporary});
 }
 
+// A 16-bit operand that a contraction reads many times is converted once.
+Compute widen_operands(Compute compute) {
+  constexpr int64_t kReuseThatPays = 16;
+  for (size_t s = 0; s < compute.stages.size(); ++s) {
+    for (size_t side = 0; side < 2 && compute.stages[s].is_contraction(); ++side) {
+      const Stage& stage = compute.stages[s];
+      const TensorId id = stage.body->args[side]->tensor();
+      const Tensor& tensor = compute.tensors[id];
+      if (tensor.dtype != DType::kFloat32 && !tensor.is_constant() && !tensor.shape.empty() &&
+          volume(stage.spatial) * volume(stage.reduce) >= kReuseThatPays * tensor.elements()) {
+        s = read_with_dimension_last(compute, s, id, tensor.shape.size() - 1);
+      }
+    }
+  }
+  return compute;
+}
+
 }  // namespace
 
-std::vector<Algorithm> algorithms_for(const Compute& compute) {
+std::vector<Algorithm> algorithms_for(const Compute& written) {
+  const Compute compute = inline_stages(written);
   // Run as written, such a stage would spend most of its time on taps that miss.
-  if (std::optional<Compute> phased = split_phases(compute)) return {{"phases", std::move(*phased)}};
-  std::vector<Algorithm> algorithms = {{"direct", compute}};
+  if (std::optional<Compute> phased = split_phases(compute))
+    return {{"phases", widen_operands(std::move(*phased))}};
+  std::vector<Algorithm> algorithms = {{"direct", widen_operands(compute)}};
   for (const int outputs : {2, 4}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
       algorithms.push_back({"winograd" + std::to_string(outputs), std::move(*transformed)});

@@ -17,7 +17,10 @@ struct Algorithm {
 };
 
 // Never empty.
-std::vector<Algorithm> algorithms_for(const Compute& compute);
+std::vector<Algorithm> algorithms_for(const Compute& written);
+
+// Merges the stages that need not be apart, and moves what depends on constants alone out of the call.
+Compute inline_stages(Compute compute);
 
 // Where a load's index is (output + pad - tap * dilation) / stride, as in a transposed convolution,
 // splits the output axis by its remainder so that each phase visits only the taps that it has.
@@ -26,7 +29,7 @@ std::optional<Compute> split_phases(const Compute& compute);
 // Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.
 std::optional<Compute> winograd(const Compute& compute, int outputs);
 
-// These two add a copy before or after a stage, so that it meets a tensor with this dimension last.
+// These two add a copy before or after a stage, so that it meets a float32 tensor with this dimension last.
 // The first returns the stage's new position.
 size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension);
 void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension);

@@ -8,8 +8,7 @@ namespace autotune {
 namespace {
 
 std::vector<Expr> loads_of(const Stage& stage, TensorId tensor) {
-  std::vector<Expr> loads = parts_of(stage.body, Op::kLoad);
-  std::ranges::copy(parts_of(stage.tail, Op::kLoad), std::back_inserter(loads));
+  std::vector<Expr> loads = stage.loads();
   std::erase_if(loads, [&](const Expr& load) { return load->tensor() != tensor; });
   return loads;
 }
@@ -26,6 +25,7 @@ bool is_fusible(const Compute& compute, const FusibleRun& run) {
   for (size_t s = run.first; s < run.end; ++s) {
     const Stage& stage = compute.stages[s];
     const auto axis = std::ranges::find(stage.spatial, run.axis.name, &Axis::name);
+    if (compute.tensors[stage.output].is_constant()) return false;
     if (axis == stage.spatial.end() || axis->extent != run.axis.extent) return false;
     if (s + 1 == run.end) break;
     const std::optional<size_t> dimension = dimension_along(stage, run.axis);

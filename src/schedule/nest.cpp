@@ -95,6 +95,8 @@ Access describe(const Expr& load, const std::vector<Axis>& axes, const Tensor& b
   return access;
 }
 
+}  // namespace
+
 int operations_in(const Expr& expr) {
   constexpr int kPerDivision = 6;
   constexpr int kPerFunction = 16;
@@ -106,8 +108,6 @@ int operations_in(const Expr& expr) {
   return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
          2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) + kPerFunction * count(Op::kFunction);
 }
-
-}  // namespace
 
 bool Nest::is_guarded(size_t axis) const {
   return std::ranges::any_of(operands, [&](const Access& operand) { return operand.guarded[axis]; });

@@ -43,7 +43,7 @@ struct Nest : FlatStage {
   std::vector<Access> operands;
   std::vector<Access> tail_operands;
   Access result;
-  int body_operations = 0;  // arithmetic at one point, roughly in instructions
+  int body_operations = 0;  // at one point
   int tail_operations = 0;
 
   bool is_reduce_axis(size_t axis) const { return axis >= spatial.size(); }
@@ -52,6 +52,9 @@ struct Nest : FlatStage {
 
 // The buffers that hold a Compute's tensors. Temporaries are padded against cache conflicts.
 std::vector<Tensor> buffers_for(const Compute& compute);
+
+// Roughly in instructions.
+int operations_in(const Expr& expr);
 
 FlatStage flatten(const Compute& compute, const Stage& stage);
 Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers);

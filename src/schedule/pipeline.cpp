@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/traverse.h"
 #include "schedule/lower_nest.h"
 #include "support/arithmetic.h"
 
@@ -13,8 +14,10 @@ namespace {
 size_t main_stage(const Compute& compute) {
   const auto weight = [&](const Stage& stage) {
     const bool in_call = !compute.tensors[stage.output].is_constant();
-    return std::tuple(in_call,
-                      static_cast<double>(volume(stage.spatial)) * static_cast<double>(volume(stage.reduce)));
+    const auto points = static_cast<double>(volume(stage.spatial));
+    // A transform's table hides how little of its arithmetic is done.
+    const int operations = parts_of(stage.body, Op::kTable).empty() ? operations_in(stage.body) : 0;
+    return std::tuple(in_call, points * static_cast<double>(volume(stage.reduce)) * std::max(operations, 1));
   };
   return std::ranges::max_element(compute.stages, {}, weight) - compute.stages.begin();
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "support/dtype.h"
 #include "support/hash.h"
 
 namespace autotune {
@@ -33,6 +34,8 @@ struct SeededData {
   float high = 1;
 };
 
-void fill_seeded(std::span<float> values, const SeededData& data);
+// `first` is the position, in the whole, of the first element to fill.
+void fill_seeded(std::span<float> values, const SeededData& data, uint64_t first = 0);
+void encode_seeded(DType dtype, const SeededData& data, uint64_t first, std::span<std::byte> memory);
 
 }  // namespace autotune

@@ -14,7 +14,8 @@ namespace {
 
 constexpr size_t kBlock = 256;
 
-bool is_poison(float value) { return std::bit_cast<uint32_t>(value) == kPoisonByte * 0x01010101U; }
+// Only the upper half survives the way from a 16-bit format.
+bool is_poison(float value) { return std::bit_cast<uint32_t>(value) >> 16 == kPoisonByte * 0x0101U; }
 
 float allowance(float expected, const Check& check) {
   return check.absolute + check.relative * std::abs(expected);
@@ -40,20 +41,23 @@ bool is_right(float found, float expected, const Check& check) {
 
 }  // namespace
 
-std::optional<size_t> first_wrong_element(std::span<const float> found, std::span<const float> expected,
-                                          const Check& check) {
-  for (size_t first = 0; first < found.size(); first += kBlock) {
-    const size_t end = std::min(first + kBlock, found.size());
-    if (end - first == kBlock && block_is_near(&found[first], &expected[first], check)) continue;
-    for (size_t i = first; i < end; ++i) {
-      if (!is_right(found[i], expected[i], check)) return i;
+std::optional<WrongElement> first_wrong_element(DType dtype, const std::byte* found,
+                                                std::span<const float> expected, const Check& check) {
+  float block[kBlock];
+  for (size_t first = 0; first < expected.size(); first += kBlock) {
+    const size_t count = std::min(kBlock, expected.size() - first);
+    decode(dtype, found + first * size_of(dtype), {block, count});
+    if (count == kBlock && block_is_near(block, &expected[first], check)) continue;
+    for (size_t i = 0; i < count; ++i) {
+      if (!is_right(block[i], expected[first + i], check))
+        return WrongElement{first + i, block[i], expected[first + i]};
     }
   }
   return std::nullopt;
 }
 
-std::string describe_wrong_element(const std::string& name, const Check& check, size_t position, float found,
-                                   float expected) {
+std::string describe(const WrongElement& wrong, const std::string& name, const Check& check) {
+  auto [position, found, expected] = wrong;
   std::vector<std::string> indices(check.shape.size());
   for (size_t axis = indices.size(); axis-- > 0; position /= check.shape[axis]) {
     indices[axis] = std::to_string(position % check.shape[axis]);

@@ -125,7 +125,11 @@ GuardedBuffer& CpuDevice::make_buffer(const Buffer& buffer, bool made_by_setup) 
   }
   GuardedBuffer& memory = store_.take(buffer.bytes);
   if (buffer.contents == Contents::kSeeded) {
-    fill_seeded(floats_in(memory), buffer.data);
+    const int element = size_of(buffer.dtype);
+    for_each_piece(pool_, buffer.bytes, [&](int64_t offset, int64_t bytes) {
+      encode_seeded(buffer.dtype, buffer.data, offset / element,
+                    {memory.data() + offset, static_cast<size_t>(bytes)});
+    });
     store_.keep(memory, buffer.key);
   }
   if (made_by_setup) fill_with_nan(memory);
@@ -197,22 +201,28 @@ std::optional<std::string> CpuDevice::find_mistake() {
 }
 
 std::optional<std::string> CpuDevice::find_wrong_element(const Check& check) {
-  const std::span<const float> found = values(check.found);
+  const Buffer& output = plan_.buffers[check.found];
   const std::span<const float> expected = values(check.expected);
+  const int element = size_of(output.dtype);
   std::mutex mutex;
-  size_t earliest = found.size();
-  for_each_piece(pool_, static_cast<int64_t>(found.size_bytes()), [&](int64_t offset, int64_t bytes) {
-    const size_t first = offset / sizeof(float);
-    const size_t count = bytes / sizeof(float);
-    const auto wrong =
-        first_wrong_element(found.subspan(first, count), expected.subspan(first, count), check);
+  std::optional<WrongElement> earliest;
+  for_each_piece(pool_, output.bytes, [&](int64_t offset, int64_t bytes) {
+    std::optional<WrongElement> wrong =
+        first_wrong_element(output.dtype, buffers_[check.found]->data() + offset,
+                            expected.subspan(offset / element, bytes / element), check);
     if (!wrong) return;
+    wrong->position += offset / element;
     const std::lock_guard lock(mutex);
-    earliest = std::min(earliest, first + *wrong);
+    if (!earliest || wrong->position < earliest->position) earliest = wrong;
   });
-  if (earliest == found.size()) return std::nullopt;
-  return describe_wrong_element(plan_.buffers[check.found].name, check, earliest, found[earliest],
-                                expected[earliest]);
+  return earliest ? std::optional(describe(*earliest, output.name, check)) : std::nullopt;
+}
+
+std::vector<float> CpuDevice::decoded(int32_t buffer) const {
+  const DType dtype = plan_.buffers.at(buffer).dtype;
+  std::vector<float> copy(plan_.buffers[buffer].bytes / size_of(dtype));
+  decode(dtype, std::as_bytes(values(buffer)).data(), copy);
+  return copy;
 }
 
 std::span<const float> CpuDevice::values(int32_t buffer) const {

@@ -31,8 +31,10 @@ class CpuDevice final : public Device {
   std::optional<std::string> find_mistake() override;
   void rest() override { pool_.sleep(); }
 
-  // A buffer of the loaded plan. It is read-only unless calls write it.
+  // A float32 buffer of the loaded plan. It is read-only unless calls write it.
   std::span<const float> values(int32_t buffer) const;
+  // A copy of any buffer.
+  std::vector<float> decoded(int32_t buffer) const;
 
   // Says on standard error which buffer an address lies in or beside. Safe in a signal handler.
   void explain_address(const void* address) const;

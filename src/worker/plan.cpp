@@ -38,13 +38,16 @@ void validate(const Plan& plan, const Launch& launch) {
 void validate(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     require(is_size(buffer.bytes), buffer.name, "impossible size");
-    require(buffer.contents <= Contents::kDerived, buffer.name, "unknown contents");
+    require(buffer.contents <= Contents::kDerived && is_valid(buffer.dtype), buffer.name, "unknown contents");
   }
   for (const Launch& launch : plan.setup) validate(plan, launch);
   for (const Launch& launch : plan.call) validate(plan, launch);
   for (const Check& check : plan.checks) {
     require(is_buffer(plan, check.found) && is_buffer(plan, check.expected), "check", "no such buffer");
-    require(plan.buffers[check.found].bytes == plan.buffers[check.expected].bytes, "check", "sizes differ");
+    const Buffer& found = plan.buffers[check.found];
+    require(
+        found.bytes * size_of(DType::kFloat32) == plan.buffers[check.expected].bytes * size_of(found.dtype),
+        "check", "sizes differ");
     require(std::ranges::all_of(check.shape, [](int64_t extent) { return extent > 0; }), "check",
             "empty shape");
   }

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "support/dtype.h"
 #include "support/seeded.h"
 
 namespace autotune {
@@ -31,9 +32,11 @@ struct Buffer {
   BufferKey key = 0;
   SeededData data;
   bool constant = false;  // what cold timing evicts
+  DType dtype = DType::kFloat32;
 
   static auto fields(auto& b) {
-    return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant);
+    return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant,
+                    b.dtype);
   }
 };
 
@@ -53,8 +56,8 @@ struct Launch {
 
 // An element is right if |found - expected| <= absolute + relative * |expected|.
 struct Check {
-  int32_t found = 0;  // positions among the plan's buffers
-  int32_t expected = 0;
+  int32_t found = 0;     // positions among the plan's buffers
+  int32_t expected = 0;  // in float32, whatever the other's type
   float absolute = 0;
   float relative = 0;
   std::vector<int64_t> shape;  // to name a wrong element by

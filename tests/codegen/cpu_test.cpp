@@ -13,11 +13,12 @@ namespace autotune {
 namespace {
 
 // The largest error of `f` over the test data, in units of the result's size.
-double worst_error(Isa isa, const std::function<Expr(const Expr&)>& f) {
+double worst_error(Isa isa, const std::function<Expr(const Expr&)>& f, DType from = DType::kFloat32,
+                   DType to = DType::kFloat32) {
   Compute compute;
   const Axis i{"i", 20011};
-  const TensorId in = compute.add({"in", {i.extent}});
-  compute.stages.push_back({.output = compute.add({"out", {i.extent}, Role::kOutput}),
+  const TensorId in = compute.add({"in", {i.extent}, Role::kInput, from});
+  compute.stages.push_back({.output = compute.add({"out", {i.extent}, Role::kOutput, to}),
                             .spatial = {i},
                             .indices = {i.index()},
                             .body = f(compute.at(in, {i.index()}))});
@@ -50,6 +51,18 @@ TEST_CASE("exp goes to zero and to infinity, and NaN survives a maximum") {
   CHECK(worst_error(
             isa, [](const Expr& x) { return call(Function::kExp, select(less(x, 0.0), -1e30, 1e30)); }) == 0);
   CHECK(worst_error(isa, [](const Expr& x) { return max(call(Function::kSqrt, x), 0.0); }) < 1e-6);
+}
+
+TEST_CASE("16-bit tensors are read and rounded exactly as on the host, subnormals and overflow too") {
+  for (const Isa isa : runnable_isas()) {
+    for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+      INFO(std::string(name_of(isa)), ", ", std::string(name_of(dtype)));
+      CHECK(worst_error(isa, [](const Expr& x) { return x; }, dtype) == 0);
+      for (const double scale : {0x1p-12, 1.0, 0x1p17}) {
+        CHECK(worst_error(isa, [&](const Expr& x) { return x * scale; }, DType::kFloat32, dtype) == 0);
+      }
+    }
+  }
 }
 
 TEST_CASE("offsets beyond 32 bits reach the right elements, one by one and gathered") {

@@ -34,8 +34,7 @@ inline std::vector<float> run_program(const Compute& compute, const Program& pro
   const std::optional<std::string> overrun = device.find_mistake();
   device.rest();
   expect(!overrun, overrun.value_or(""));
-  const std::span<const float> values = device.values(compute.stages.back().output);
-  return {values.begin(), values.end()};
+  return device.decoded(compute.stages.back().output);
 }
 
 }  // namespace autotune

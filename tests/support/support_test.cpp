@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/temp_dir.h"
+#include "support/dtype.h"
 #include "support/files.h"
 #include "support/json.h"
 #include "support/table.h"
@@ -70,6 +71,23 @@ TEST_CASE("a table aligns characters, and passes no escape sequence on") {
   table.add({"é", "10"});
   table.add({"\x1b[m", "2"});
   CHECK(table.text() == "name     n\né       10\n\\x1b[m   2\n");
+}
+
+TEST_CASE("every 16-bit value survives a round trip, and ties round to even") {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    int changed = 0;
+    for (uint32_t bits = 0; bits <= 0xffff; ++bits) {
+      uint16_t element = bits;
+      float value = 0;
+      decode(dtype, reinterpret_cast<std::byte*>(&element), {&value, 1});
+      encode(dtype, {&value, 1}, reinterpret_cast<std::byte*>(&element));
+      changed += element == bits || std::isnan(value) ? 0 : 1;
+    }
+    CHECK(changed == 0);
+  }
+  std::vector<float> values = {1 + 0x1p-11F, 1 + 0x3p-11F, 65519, 65520, 0x1p-25F, -0x3p-25F};
+  round_to(DType::kFloat16, values);
+  CHECK(values == std::vector<float>{1, 1 + 0x1p-9F, 65504, INFINITY, 0, -0x1p-23F});
 }
 
 TEST_CASE("replacing a file keeps its permissions and the links to it") {

@@ -50,7 +50,7 @@ TEST_CASE("one wrong element is found wherever it is, and whatever it is") {
     for (const float error : {3e-4F, -3e-4F, kNan, kInfinity}) {
       std::vector<float> found = expected;
       found[position] += error;
-      REQUIRE(first_wrong_element(found, expected, check) == position);
+      REQUIRE(first_wrong_element(found, expected, check).value().position == position);
     }
   }
 }

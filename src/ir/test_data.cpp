@@ -1,0 +1,83 @@
+#include "ir/test_data.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "ir/traverse.h"
+
+namespace autotune {
+namespace {
+
+// Whether some logarithm, root or divisor could meet a sum of values of either sign. Near zero that
+// would magnify rounding errors without limit.
+class PoleFinder {
+ public:
+  explicit PoleFinder(const Compute& compute) : never_negative_(compute.tensors.size()) {
+    for (const Stage& stage : compute.stages) {
+      known_.clear();
+      known_[reduced()->hash] = never_negative(stage.body);
+      never_negative_[stage.output] = never_negative(stage.tail);
+    }
+  }
+
+  bool found() const { return found_; }
+
+ private:
+  bool never_negative(const Expr& expr) {
+    if (const auto known = known_.find(expr->hash); known != known_.end()) return known->second;
+    std::vector<bool> args;
+    for (const Expr& arg : expr->args) args.push_back(never_negative(arg));
+    return known_[expr->hash] = judge(expr, args);
+  }
+
+  bool judge(const Expr& expr, const std::vector<bool>& args) {
+    switch (expr->op) {
+      case Op::kConstant: return expr->number >= 0;
+      case Op::kToFloat: return true;  // exact, so harmless
+      case Op::kLoad: return never_negative_[expr->tensor()];
+      case Op::kMul: return (args[0] && args[1]) || expr->args[0] == expr->args[1];
+      case Op::kMax: return args[0] || args[1];
+      case Op::kSelect: return args[1] && args[2];
+      case Op::kDiv: found_ |= !args[1] && expr->args[1]->op != Op::kConstant; [[fallthrough]];
+      case Op::kAdd:
+      case Op::kMin: return args[0] && args[1];
+      case Op::kFunction: break;
+      default: return false;
+    }
+    const auto function = static_cast<Function>(expr->integer);
+    if (function == Function::kLog || function == Function::kSqrt) found_ |= !args[0];
+    return function == Function::kTanh || function == Function::kErf ? args[0] : function != Function::kLog;
+  }
+
+  std::vector<bool> never_negative_;  // by tensor
+  std::unordered_map<uint64_t, bool> known_;
+  bool found_ = false;
+};
+
+bool reads(const Expr& expr, TensorId tensor) {
+  return std::ranges::any_of(parts_of(expr, Op::kLoad),
+                             [&](const Expr& load) { return load->tensor() == tensor; });
+}
+
+}  // namespace
+
+SeededData test_data(const Compute& compute, TensorId argument) {
+  const bool positive = PoleFinder(compute).found();
+  SeededData data{.seed = static_cast<uint64_t>(argument) + 1, .low = positive ? 0.25F : -1, .high = 1};
+  float scale = 1;
+  for (const Stage& stage : compute.stages) {
+    const auto terms = static_cast<float>(volume(stage.reduce));
+    if (stage.reduction == Reduction::kProduct && reads(stage.body, argument)) {
+      const float spread = std::min(0.5F, 2 / std::sqrt(terms));  // a long product must not underflow
+      return {data.seed, 1 - spread, 1 + spread};
+    }
+    // A product of two values has variance 1/9 if they are from [-1, 1), and mean 0.4 if positive.
+    if (stage.is_contraction() && stage.body->args[1]->tensor() == argument) {
+      scale = positive ? 5 / terms : 3 / std::sqrt(terms);
+    }
+  }
+  return {data.seed, data.low * scale, data.high * scale};
+}
+
+}  // namespace autotune
