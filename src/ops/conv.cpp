@@ -61,7 +61,8 @@ double ConvSpec::flops() const {
 Compute compute_of(const ConvSpec& conv) {
   Compute compute;
   const TensorId x = compute.add({"X", conv.input_shape(), Role::kInput, conv.dtype});
-  const TensorId w = compute.add({"W", conv.weight_shape(), Role::kConstant, conv.dtype});
+  const Role role_of_weights = conv.constant_weights ? Role::kConstant : Role::kInput;
+  const TensorId w = compute.add({"W", conv.weight_shape(), role_of_weights, conv.dtype});
 
   const Axis n{"n", conv.batch};
   const Axis g{"g", conv.groups};
@@ -84,8 +85,7 @@ Compute compute_of(const ConvSpec& conv) {
               .body = input * weight};
   stage.reduce.push_back(ic);
   add_output_stage(compute, std::move(stage), conv.epilogue,
-                   {"Y", conv.output_shape(), Role::kOutput, conv.dtype},
-                   channel_dimension(conv.layout, conv.window.size()));
+                   {"Y", conv.output_shape(), Role::kOutput, conv.dtype}, {out_channel, conv.out_channels});
   return compute;
 }
 

@@ -14,6 +14,7 @@ struct ConvSpec {
   int64_t groups = 1;
   Window window;
   Layout layout = Layout::kChannelsLast;
+  bool constant_weights = true;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 

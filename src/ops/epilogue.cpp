@@ -61,12 +61,16 @@ std::span<const EpilogueKind> epilogue_kinds() {
       {"scale", times, {}, EpilogueOperand::kPerChannel},
       {"add", plus, {}, EpilogueOperand::kPerElement},
       {"mul", times, {}, EpilogueOperand::kPerElement},
+      {"affine",
+       [](const Expr& x, Arguments line) { return line[0] * x + line[1]; },
+       {{"alpha", 1}, {"beta", 0}}},
       {"relu", [](const Expr& x, Arguments) { return max(x, 0.0); }},
       {"relu6", [](const Expr& x, Arguments) { return clip(x, 0.0, 6.0); }},
       {"clip",
        [](const Expr& x, Arguments bounds) { return clip(x, bounds[0], bounds[1]); },
        {{"min", -kLargest}, {"max", kLargest}}},
       {"leaky_relu", leaky_relu, {{"alpha", 0.01}}},
+      {"prelu", leaky_relu, {}, EpilogueOperand::kPerChannel},
       {"elu", elu, {{"alpha", 1}}},
       {"gelu", gelu},
       {"gelu_tanh", gelu_tanh},
@@ -87,14 +91,13 @@ std::span<const EpilogueKind> epilogue_kinds() {
 }
 
 void add_output_stage(Compute& compute, Stage stage, const Epilogue& epilogue, Tensor output,
-                      size_t channel_dimension) {
+                      const Channel& channel) {
   for (const auto& [kind, parameters] : epilogue) {
     std::vector<Expr> arguments(parameters.begin(), parameters.end());
     const std::string name = unused_name(compute, kind->name);
     if (kind->operand == EpilogueOperand::kPerChannel) {
-      const TensorId id =
-          compute.add({name, {output.shape[channel_dimension]}, Role::kConstant, output.dtype});
-      arguments.push_back(compute.at(id, {stage.indices[channel_dimension]}));
+      const TensorId id = compute.add({name, {channel.count}, Role::kConstant, output.dtype});
+      arguments.push_back(compute.at(id, {channel.index}));
     } else if (kind->operand == EpilogueOperand::kPerElement) {
       const TensorId id = compute.add({name, output.shape, Role::kInput, output.dtype});
       arguments.push_back(compute.at(id, stage.indices));

@@ -39,9 +39,14 @@ struct EpilogueStep {
 
 using Epilogue = std::vector<EpilogueStep>;
 
-// Ends an operator: adds the epilogue's operands, then `output`, then `stage`, whose tail becomes the
-// epilogue. `channel_dimension` is the dimension of the output that per-channel operands follow.
+// Which value of a per-channel operand a point of the output takes, and how many there are.
+struct Channel {
+  Expr index;
+  int64_t count = 1;
+};
+
+// Ends an operator: adds the epilogue's operands, then `output`, then `stage`, whose tail gains the epilogue.
 void add_output_stage(Compute& compute, Stage stage, const Epilogue& epilogue, Tensor output,
-                      size_t channel_dimension);
+                      const Channel& channel);
 
 }  // namespace autotune

@@ -1,5 +1,7 @@
 #include "ops/matmul.h"
 
+#include <functional>
+
 namespace autotune {
 namespace {
 
@@ -9,30 +11,58 @@ std::vector<T> as_stored(bool transposed, const T& batch, const T& row, const T&
   return {batch, transposed ? column : row, transposed ? row : column};
 }
 
+// The batch axes that a tensor has, given the member of BatchDimension that says its extent.
+std::vector<Axis> batch_axes(const MatmulSpec& matmul, auto extent) {
+  std::vector<Axis> axes;
+  for (const BatchDimension& dimension : matmul.batch) {
+    std::string name = "b";
+    if (!axes.empty()) name += std::to_string(axes.size() + 1);
+    axes.push_back({name, std::invoke(extent, dimension)});
+  }
+  return axes;
+}
+
+Expr position_in(const std::vector<Axis>& axes) { return linearize(indices_of(axes), axes); }
+
+Role role_of(bool constant) { return constant ? Role::kConstant : Role::kInput; }
+
 }  // namespace
 
-std::vector<int64_t> MatmulSpec::a_shape() const { return as_stored(transpose_a, batch, m, k); }
-std::vector<int64_t> MatmulSpec::b_shape() const { return as_stored(transpose_b, batch, k, n); }
+std::vector<int64_t> MatmulSpec::a_shape() const {
+  return as_stored(transpose_a, volume(batch_axes(*this, &BatchDimension::in_a)), m, k);
+}
 
-double MatmulSpec::flops() const { return 2.0 * static_cast<double>(batch * k) * static_cast<double>(m * n); }
+std::vector<int64_t> MatmulSpec::b_shape() const {
+  return as_stored(transpose_b, volume(batch_axes(*this, &BatchDimension::in_b)), k, n);
+}
+
+std::vector<int64_t> MatmulSpec::output_shape() const {
+  return {volume(batch_axes(*this, &BatchDimension::extent)), m, n};
+}
+
+double MatmulSpec::flops() const {
+  return 2.0 * static_cast<double>(output_shape().front() * k) * static_cast<double>(m * n);
+}
 
 Compute compute_of(const MatmulSpec& matmul) {
   Compute compute;
-  const Role role_of_b = matmul.constant_b ? Role::kConstant : Role::kInput;
-  const TensorId left = compute.add({"A", matmul.a_shape(), Role::kInput, matmul.dtype});
-  const TensorId right = compute.add({"B", matmul.b_shape(), role_of_b, matmul.dtype});
+  const TensorId left = compute.add({"A", matmul.a_shape(), role_of(matmul.constant_a), matmul.dtype});
+  const TensorId right = compute.add({"B", matmul.b_shape(), role_of(matmul.constant_b), matmul.dtype});
 
-  const Axis b{"b", matmul.batch};
+  const std::vector<Axis> batch = batch_axes(matmul, &BatchDimension::extent);
+  const Expr batch_of_a = position_in(batch_axes(matmul, &BatchDimension::in_a));
+  const Expr batch_of_b = position_in(batch_axes(matmul, &BatchDimension::in_b));
   const Axis m{"m", matmul.m};
   const Axis n{"n", matmul.n};
   const Axis k{"k", matmul.k};
-  Stage stage{.spatial = {b, m, n},
-              .indices = indices_of({b, m, n}),
+  Stage stage{.spatial = batch,
+              .indices = {position_in(batch), m.index(), n.index()},
               .reduce = {k},
-              .body = compute.at(left, indices_of(as_stored(matmul.transpose_a, b, m, k))) *
-                      compute.at(right, indices_of(as_stored(matmul.transpose_b, b, k, n)))};
+              .body = compute.at(left, as_stored(matmul.transpose_a, batch_of_a, m.index(), k.index())) *
+                      compute.at(right, as_stored(matmul.transpose_b, batch_of_b, k.index(), n.index()))};
+  stage.spatial.insert(stage.spatial.end(), {m, n});
   add_output_stage(compute, std::move(stage), matmul.epilogue,
-                   {"C", matmul.output_shape(), Role::kOutput, matmul.dtype}, /*channel_dimension=*/2);
+                   {"C", matmul.output_shape(), Role::kOutput, matmul.dtype}, {n.index(), n.extent});
   return compute;
 }
 

@@ -5,24 +5,35 @@
 
 namespace autotune {
 
+// An operand that lacks a dimension of the batch is the same all along it.
+struct BatchDimension {
+  int64_t in_a = 1;  // each extent is the other one, or 1
+  int64_t in_b = 1;
+
+  int64_t extent() const { return in_a > in_b ? in_a : in_b; }
+};
+
 struct MatmulSpec {
-  int64_t batch = 1;
+  std::vector<BatchDimension> batch = {{}};
   int64_t m = 1;
   int64_t n = 1;
   int64_t k = 1;
   bool transpose_a = false;  // A is stored as [b,k,m]
   bool transpose_b = false;  // B is stored as [b,n,k]
+  bool constant_a = false;
   bool constant_b = false;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 
+  // In these, a tensor's batch is one dimension.
   std::vector<int64_t> a_shape() const;
   std::vector<int64_t> b_shape() const;
-  std::vector<int64_t> output_shape() const { return {batch, m, n}; }
+  std::vector<int64_t> output_shape() const;
   double flops() const;
 };
 
-// The tensors are A, B, the epilogue's operands and C. The spatial axes are b, m and n; the reduce axis is k.
+// The tensors are A, B, the epilogue's operands and C. The spatial axes are b (then b2, b3...), m and n; the
+// reduce axis is k.
 Compute compute_of(const MatmulSpec& matmul);
 
 }  // namespace autotune

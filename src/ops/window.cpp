@@ -4,7 +4,11 @@
 
 namespace autotune {
 
-int64_t Slide::output_size() const { return floor_div(padded_size() - span(), stride) + 1; }
+int64_t Slide::output_size() const {
+  if (!ceil_mode) return floor_div(padded_size() - span(), stride) + 1;
+  const int64_t last = ceil_div(padded_size() - span(), stride);
+  return last * stride >= pad_begin + size ? last : last + 1;
+}
 
 int64_t Slide::transposed_output_size() const {
   return (size - 1) * stride + span() - pad_begin - pad_end + output_pad;
@@ -14,6 +18,12 @@ std::vector<int64_t> along(const Window& window, int64_t Slide::* member) {
   std::vector<int64_t> values;
   for (const Slide& slide : window) values.push_back(slide.*member);
   return values;
+}
+
+std::vector<int64_t> output_sizes(const Window& window) {
+  std::vector<int64_t> sizes;
+  for (const Slide& slide : window) sizes.push_back(slide.output_size());
+  return sizes;
 }
 
 std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents) {

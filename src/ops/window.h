@@ -19,6 +19,7 @@ struct Slide {
   int64_t pad_begin = 0;
   int64_t pad_end = 0;
   int64_t output_pad = 0;  // of a transposed window only
+  bool ceil_mode = false;  // a last window may hang over the end, unless it would start past the input
 
   int64_t span() const { return (kernel - 1) * dilation + 1; }
   int64_t padded_size() const { return pad_begin + size + pad_end; }
@@ -31,6 +32,8 @@ using Window = std::vector<Slide>;
 
 // One member of each slide, such as `along(window, &Slide::kernel)`.
 std::vector<int64_t> along(const Window& window, int64_t Slide::* member);
+
+std::vector<int64_t> output_sizes(const Window& window);
 
 // One axis for each extent, named by `prefix` and the last letters of "dhw".
 std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents);
@@ -50,8 +53,14 @@ std::vector<T> in_layout(Layout layout, const T& batch, const std::vector<T>& ch
   return parts;
 }
 
-inline size_t channel_dimension(Layout layout, size_t rank) {
-  return layout == Layout::kChannelsFirst ? 1 : rank + 1;
-}
+struct Image {
+  int64_t batch = 1;
+  int64_t channels = 1;
+  std::vector<int64_t> size;
+  Layout layout = Layout::kChannelsLast;
+
+  std::vector<int64_t> shape() const { return in_layout(layout, batch, {channels}, size); }
+  int64_t pixels() const { return Tensor{.shape = size}.elements(); }
+};
 
 }  // namespace autotune

@@ -10,14 +10,9 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxEpilogueSteps = 16;
+constexpr std::string_view kEach = "one number for each spatial axis";
 constexpr double kMaxElements = 0x1p48;
 constexpr double kMaxIterations = 0x1p62;
-
-double product(const std::vector<int64_t>& extents) {
-  double result = 1;
-  for (const int64_t extent : extents) result *= static_cast<double>(extent);
-  return result;
-}
 
 EpilogueStep read_step(Fields& fields) {
   std::vector<std::string> names;
@@ -87,7 +82,7 @@ void check_transposed_slide(const Slide& slide, size_t axis) {
 }  // namespace
 
 DType read_dtype(Fields& fields) {
-  const std::vector<std::string> names = {std::string(name_of(DType::kFloat32))};
+  const std::vector<std::string> names = {"float32", "float16", "bfloat16"};
   return *dtype_named(names[fields.choice("dtype", names, 0)]);
 }
 
@@ -117,19 +112,37 @@ Epilogue read_epilogue(Fields& fields) {
   return epilogue;
 }
 
-Window read_window(Fields& fields, bool transposed) {
-  constexpr std::string_view kEach = "one number for each spatial axis";
-  const size_t rank = read_rank(fields);
-  const auto size = fields.integers("size", rank, kEach, 1);
+std::vector<int64_t> shape_from(std::string_view key, const Json& list) {
+  if (!list.is_array()) {
+    refuse_field(key, fmt::format("expected a list, found {}", list.kind()), "such as [8, 128]");
+  }
+  if (list.as_array().size() > kMaxRank) {
+    refuse_field(key, fmt::format("it has {} dimensions; the most is {}", list.as_array().size(), kMaxRank));
+  }
+  std::vector<int64_t> shape;
+  for (const Json& extent : list.as_array()) shape.push_back(whole_number(key, extent, 1));
+  return shape;
+}
+
+std::vector<int64_t> read_size(Fields& fields) {
+  return fields.integers("size", read_rank(fields), kEach, 1);
+}
+
+Window read_window(Fields& fields, WindowUse use) {
+  const bool transposed = use == WindowUse::kTransposed;
+  const auto size = read_size(fields);
+  const size_t rank = size.size();
   const auto kernel = fields.integers("kernel", rank, kEach, 1);
   const auto stride = fields.integers("stride", rank, kEach, 1, 1);
   const auto dilation = fields.integers("dilation", rank, kEach, 1, 1);
   const auto pad = fields.integers("pad", 2 * rank, "all the begins and then all the ends", 0, 0);
   const auto output_pad =
       transposed ? fields.integers("output_pad", rank, kEach, 0, 0) : std::vector<int64_t>(rank);
+  const bool ceil_mode = use == WindowUse::kPool && fields.flag("ceil_mode");
   Window window;
   for (size_t i = 0; i < rank; ++i) {
-    window.push_back({size[i], kernel[i], stride[i], dilation[i], pad[i], pad[rank + i], output_pad[i]});
+    window.push_back(
+        {size[i], kernel[i], stride[i], dilation[i], pad[i], pad[rank + i], output_pad[i], ceil_mode});
     (transposed ? check_transposed_slide : check_slide)(window.back(), i);
   }
   return window;
@@ -145,6 +158,20 @@ Layout read_layout(Fields& fields, size_t rank) {
     throw InputError(error.what(),
                      fmt::format("the layouts of a {}-D \"size\" are {}", rank, joined(names, " and ")));
   }
+}
+
+double product(const std::vector<int64_t>& extents) {
+  double result = 1;
+  for (const int64_t extent : extents) result *= static_cast<double>(extent);
+  return result;
+}
+
+std::vector<int64_t> reach_of(const Window& window, int64_t batch, int64_t channels) {
+  std::vector<int64_t> reach = {batch, channels};
+  for (const Slide& slide : window) {
+    reach.push_back(std::max({slide.padded_size(), slide.span(), slide.stride, slide.dilation}));
+  }
+  return reach;
 }
 
 void refuse_overflow(const Fields& fields, const std::vector<std::vector<int64_t>>& shapes,
@@ -164,6 +191,19 @@ std::string shape_text(const std::vector<int64_t>& shape) {
   std::vector<std::string> extents;
   for (const int64_t extent : shape) extents.push_back(std::to_string(extent));
   return joined(extents, "x");
+}
+
+std::string unless_ones(std::string_view word, const std::vector<int64_t>& values) {
+  return std::ranges::max(values) == 1 ? "" : fmt::format(" {} {}", word, shape_text(values));
+}
+
+std::string steps_text(const Window& window) {
+  return unless_ones("stride", along(window, &Slide::stride)) +
+         unless_ones("dilation", along(window, &Slide::dilation));
+}
+
+std::string dtype_text(DType dtype) {
+  return dtype == DType::kFloat32 ? "" : fmt::format(" {}", name_of(dtype));
 }
 
 std::string epilogue_text(const Epilogue& epilogue) {

@@ -25,20 +25,6 @@ std::string spelling_hint(std::string_view word, const std::vector<std::string>&
                : fmt::format("the {} are {}", plural, joined(known, ", "));
 }
 
-// 56.0 counts as whole, as it does in JSON Schema.
-int64_t whole_number(std::string_view key, const Json& value, int64_t least) {
-  if (!value.is_number() || value.as_number() != std::floor(value.as_number())) {
-    refuse_field(key, "expected a whole number, found " + shortened(value.dump()));
-  }
-  if (value.as_number() < static_cast<double>(least)) {
-    refuse_field(key, fmt::format("must be at least {}, but is {}", least, value.dump()));
-  }
-  if (value.as_number() > kMaxFieldValue) {
-    refuse_field(key, fmt::format("{} is too large; the most is {}", value.dump(), kMaxFieldValue));
-  }
-  return static_cast<int64_t>(value.as_number());
-}
-
 // The shortest decimal that names the same float32.
 double rounded_to_float(double number) {
   const std::string digits = fmt::format("{}", static_cast<float>(number) + 0.0F);  // the sum turns -0 into 0
@@ -51,6 +37,8 @@ double magnitude(const Json& value) {
   double product = 1;
   if (value.is_array()) {
     for (const Json& element : value.as_array()) product *= magnitude(element);
+  } else if (value.is_object()) {
+    for (const auto& member : value.as_object()) product *= magnitude(member.second);
   }
   return product;
 }
@@ -59,6 +47,19 @@ double magnitude(const Json& value) {
 
 void refuse_field(std::string_view field, std::string_view cause, std::string hint) {
   throw InputError(fmt::format("{}: {}", field, cause), std::move(hint));
+}
+
+int64_t whole_number(std::string_view key, const Json& value, int64_t least) {
+  if (!value.is_number() || value.as_number() != std::floor(value.as_number())) {
+    refuse_field(key, "expected a whole number, found " + shortened(value.dump()));
+  }
+  if (value.as_number() < static_cast<double>(least)) {
+    refuse_field(key, fmt::format("must be at least {}, but is {}", least, value.dump()));
+  }
+  if (value.as_number() > kMaxFieldValue) {
+    refuse_field(key, fmt::format("{} is too large; the most is {}", value.dump(), kMaxFieldValue));
+  }
+  return static_cast<int64_t>(value.as_number());
 }
 
 Fields::Fields(const Json& object) : object_(object) {
@@ -111,10 +112,10 @@ double Fields::number(std::string_view key, double fallback) {
   return value;
 }
 
-bool Fields::flag(std::string_view key) {
+bool Fields::flag(std::string_view key, bool fallback) {
   const Json* given = find(key);
-  const bool value = given != nullptr && within(key, [&] { return given->as_bool(); });
-  record_plain(key, value, !value);
+  const bool value = given ? within(key, [&] { return given->as_bool(); }) : fallback;
+  record_plain(key, value, value == fallback);
   return value;
 }
 
@@ -143,6 +144,7 @@ size_t Fields::choice(std::string_view key, const std::vector<std::string>& name
 
 void Fields::record(std::string_view key, Json value, Json essential) {
   definition_.set(key, std::move(value));
+  std::erase_if(essentials_, [&](const auto& member) { return member.first == key; });
   if (!essential.is_null()) essentials_.emplace_back(key, std::move(essential));
 }
 

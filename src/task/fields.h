@@ -30,6 +30,9 @@ auto within(std::string_view place, const Read& read) {
   }
 }
 
+// 56.0 counts as whole, as it does in JSON Schema.
+int64_t whole_number(std::string_view key, const Json& value, int64_t least);
+
 // A method with no `fallback` requires its field.
 class Fields {
  public:
@@ -49,22 +52,22 @@ class Fields {
                                 std::optional<int64_t> fallback = std::nullopt);
   // Rounded to float32, so that 0.1 and a model's 0.10000000149 are one value.
   double number(std::string_view key, double fallback);
-  bool flag(std::string_view key);
+  bool flag(std::string_view key, bool fallback = false);
   std::string text(std::string_view key, const std::string& fallback);
   // The position among `names`, whatever the letter case.
   size_t choice(std::string_view key, const std::vector<std::string>& names,
                 std::optional<size_t> fallback = std::nullopt);
 
-  // For a field that the caller has read itself. `essential` is null if the value is the default.
+  // For a field that the caller has read itself, or reads anew. `essential` is null if the value is the
+  // default.
   void record(std::string_view key, Json value, Json essential);
+  void record_plain(std::string_view key, const Json& value, bool is_default);
 
   const Json& definition() const { return definition_; }
   // Sorted by key, so the order of reading does not matter.
   Json essentials() const;
 
  private:
-  void record_plain(std::string_view key, const Json& value, bool is_default);
-
   const Json& object_;
   Json definition_ = Json::object();
   Json::Object essentials_;

@@ -7,6 +7,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "task/common_fields.h"
+#include "task/reducing_operators.h"
 
 namespace autotune {
 namespace {
@@ -23,20 +24,11 @@ void check_groups(const ConvSpec& conv) {
 }
 
 void check_size(const Fields& fields, const ConvSpec& conv) {
-  // Offsets are calculated for padding too, before a guard discards them.
-  std::vector<int64_t> reach = {conv.batch, conv.in_channels};
   std::vector<int64_t> loops = conv.output_shape();
   loops.push_back(conv.in_channels / conv.groups);
-  for (const Slide& slide : conv.window) {
-    reach.push_back(std::max({slide.padded_size(), slide.span(), slide.stride, slide.dilation}));
-    loops.push_back(slide.kernel);
-  }
+  for (const Slide& slide : conv.window) loops.push_back(slide.kernel);
+  const std::vector<int64_t> reach = reach_of(conv.window, conv.batch, conv.in_channels);
   refuse_overflow(fields, {conv.input_shape(), conv.weight_shape(), conv.output_shape(), reach}, loops);
-}
-
-// " stride 2x2", or nothing where the value is 1 along every axis.
-std::string unless_ones(std::string_view word, const std::vector<int64_t>& values) {
-  return std::ranges::max(values) == 1 ? "" : fmt::format(" {} {}", word, shape_text(values));
 }
 
 Task read_convolution(Fields& fields, bool transposed) {
@@ -44,9 +36,10 @@ Task read_convolution(Fields& fields, bool transposed) {
   conv.batch = fields.integer("batch", 1, 1);
   conv.in_channels = fields.integer("in_channels", 1);
   conv.out_channels = fields.integer("out_channels", 1);
-  conv.window = read_window(fields, transposed);
+  conv.window = read_window(fields, transposed ? WindowUse::kTransposed : WindowUse::kConvolution);
   conv.groups = fields.integer("groups", 1, 1);
   conv.layout = read_layout(fields, conv.window.size());
+  conv.constant_weights = fields.flag("constant_weights", true);
   conv.dtype = read_dtype(fields);
   conv.epilogue = read_epilogue(fields);
   check_groups(conv);
@@ -58,9 +51,8 @@ Task read_convolution(Fields& fields, bool transposed) {
                               shape_text(along(conv.window, &Slide::kernel))),
           .summary =
               fmt::format("{} {} * {}", op, shape_text(conv.input_shape()), shape_text(conv.weight_shape())) +
-              unless_ones("stride", along(conv.window, &Slide::stride)) +
-              unless_ones("dilation", along(conv.window, &Slide::dilation)) +
-              unless_ones("groups", {conv.groups}) + epilogue_text(conv.epilogue),
+              steps_text(conv.window) + unless_ones("groups", {conv.groups}) + dtype_text(conv.dtype) +
+              epilogue_text(conv.epilogue),
           .flops = conv.flops(),
           .compute = compute_of(conv)};
 }
@@ -73,44 +65,112 @@ std::string matrix_text(std::vector<int64_t> shape, bool transposed) {
   return shape_text(shape) + (transposed ? "^T" : "");
 }
 
+// As in NumPy. Dimensions of 1 are dropped, and neighbours that the same operands have are merged.
+std::vector<BatchDimension> broadcast(std::vector<int64_t> a, std::vector<int64_t> b) {
+  const size_t rank = std::max(a.size(), b.size());
+  a.insert(a.begin(), rank - a.size(), 1);
+  b.insert(b.begin(), rank - b.size(), 1);
+  std::vector<BatchDimension> batch = {{}};
+  int64_t total = 1;
+  for (size_t d = 0; d < rank; ++d) {
+    const BatchDimension next{a[d], b[d]};
+    if (a[d] != b[d] && a[d] != 1 && b[d] != 1) {
+      refuse_field("batch_b", fmt::format("{} does not broadcast with {}", shape_text(b), shape_text(a)),
+                   "counted from the end, two extents are equal or one of them is 1");
+    }
+    if (next.extent() == 1) continue;
+    if ((total *= next.extent()) > kMaxFieldValue) {
+      refuse_field(a[d] > 1 ? "batch_a" : "batch_b",
+                   fmt::format("the batch is too large; the most is {}", kMaxFieldValue));
+    }
+    const bool alike = (batch.back().in_a > 1) == (a[d] > 1) && (batch.back().in_b > 1) == (b[d] > 1);
+    if (!alike && batch.back().extent() > 1) batch.emplace_back();
+    batch.back().in_a *= a[d];
+    batch.back().in_b *= b[d];
+  }
+  return batch;
+}
+
+// An operand whose batch shape is not given has the whole batch.
+std::vector<int64_t> batch_shape(const Fields& fields, std::string_view key, std::string_view other_key,
+                                 int64_t total) {
+  if (const Json* given = fields.find(key)) return shape_from(key, *given);
+  const Json* other = fields.find(other_key);
+  const std::vector<int64_t> others = other ? shape_from(other_key, *other) : std::vector<int64_t>();
+  return product(others) > 1 ? others : std::vector{total};
+}
+
+std::vector<BatchDimension> read_batch(Fields& fields) {
+  const int64_t stated = fields.integer("batch", 1, 1);
+  std::vector<BatchDimension> batch = broadcast(batch_shape(fields, "batch_a", "batch_b", stated),
+                                                batch_shape(fields, "batch_b", "batch_a", stated));
+  std::vector<int64_t> a;
+  std::vector<int64_t> b;
+  int64_t total = 1;
+  for (const BatchDimension& dimension : batch) {
+    a.push_back(dimension.in_a);
+    b.push_back(dimension.in_b);
+    total *= dimension.extent();
+  }
+  if (fields.find("batch") != nullptr && stated != total) {
+    refuse_field("batch", fmt::format(R"(it is {}, but "batch_a" and "batch_b" make {})", stated, total),
+                 "leave it out, or give both shapes in full");
+  }
+  fields.record_plain("batch", total, total == 1);
+  // With no broadcasting, the total says it all.
+  if (a != b) {
+    fields.record("batch_a", a, a);
+    fields.record("batch_b", b, b);
+  }
+  return batch;
+}
+
 Task read_matmul(Fields& fields) {
   MatmulSpec matmul;
-  matmul.batch = fields.integer("batch", 1, 1);
+  matmul.batch = read_batch(fields);
   matmul.m = fields.integer("m", 1);
   matmul.n = fields.integer("n", 1);
   matmul.k = fields.integer("k", 1);
   matmul.transpose_a = fields.flag("transpose_a");
   matmul.transpose_b = fields.flag("transpose_b");
+  matmul.constant_a = fields.flag("constant_a");
   matmul.constant_b = fields.flag("constant_b");
   matmul.dtype = read_dtype(fields);
   matmul.epilogue = read_epilogue(fields);
-  refuse_overflow(fields, {matmul.a_shape(), matmul.b_shape(), matmul.output_shape()},
-                  {matmul.batch, matmul.m, matmul.n, matmul.k});
+  const std::vector<int64_t> loops = {matmul.output_shape().front(), matmul.m, matmul.n, matmul.k};
+  refuse_overflow(fields, {matmul.a_shape(), matmul.b_shape(), matmul.output_shape()}, loops);
 
-  return {.name = "matmul_" + matrix_text({matmul.batch, matmul.m, matmul.n, matmul.k}, false),
-          .summary =
-              fmt::format("matmul {} * {}{}", matrix_text(matmul.a_shape(), matmul.transpose_a),
-                          matrix_text(matmul.b_shape(), matmul.transpose_b), epilogue_text(matmul.epilogue)),
+  return {.name = "matmul_" + matrix_text(loops, false),
+          .summary = fmt::format("matmul {} * {}{}{}", matrix_text(matmul.a_shape(), matmul.transpose_a),
+                                 matrix_text(matmul.b_shape(), matmul.transpose_b), dtype_text(matmul.dtype),
+                                 epilogue_text(matmul.epilogue)),
           .flops = matmul.flops(),
           .compute = compute_of(matmul)};
+}
+
+std::vector<Operator> all_operators() {
+  std::vector<Operator> table = {
+      {"conv",
+       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "groups",
+        "layout", "constant_weights"},
+       read_conv},
+      {"conv_transpose",
+       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "output_pad",
+        "groups", "layout", "constant_weights"},
+       read_conv_transpose},
+      {"matmul",
+       {"batch", "batch_a", "batch_b", "m", "n", "k", "transpose_a", "transpose_b", "constant_a",
+        "constant_b"},
+       read_matmul},
+  };
+  for (Operator& op : reducing_operators()) table.push_back(std::move(op));
+  return table;
 }
 
 }  // namespace
 
 std::span<const Operator> operators() {
-  static const std::vector<Operator> table = {
-      {"conv",
-       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "groups",
-        "layout", "dtype", "epilogue"},
-       read_conv},
-      {"conv_transpose",
-       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "output_pad",
-        "groups", "layout", "dtype", "epilogue"},
-       read_conv_transpose},
-      {"matmul",
-       {"batch", "m", "n", "k", "transpose_a", "transpose_b", "constant_b", "dtype", "epilogue"},
-       read_matmul},
-  };
+  static const std::vector<Operator> table = all_operators();
   return table;
 }
 

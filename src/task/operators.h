@@ -12,7 +12,7 @@ namespace autotune {
 
 struct Operator {
   std::string name;
-  std::vector<std::string> keys;  // besides op, name and count
+  std::vector<std::string> keys;  // besides op, name, count, dtype and epilogue
   // Gives the Compute, flops, summary and a name for a task that has none.
   Task (*read)(Fields& fields) = nullptr;
 };

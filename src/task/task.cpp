@@ -11,7 +11,7 @@ const Operator& read_operator(Fields& fields) {
   std::vector<std::string> names;
   for (const Operator& op : operators()) names.push_back(op.name);
   const Operator& op = operators()[fields.choice("op", names)];
-  std::vector<std::string> keys = {"op", "name", "count"};
+  std::vector<std::string> keys = {"op", "name", "count", "dtype", "epilogue"};
   keys.insert(keys.end(), op.keys.begin(), op.keys.end());
   fields.allow_only(keys);
   return op;

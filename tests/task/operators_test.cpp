@@ -24,9 +24,13 @@ void check_against_naive(const Task& task, const TensorValues& arguments) {
   const std::vector<float> found = reference_of(task, arguments);
   const std::vector<double> expected = naive_result(task.definition, arguments);
   REQUIRE(found.size() == expected.size());
+  // Temporaries are rounded to float32, which a small variance magnifies; the output is rounded to its dtype.
+  const double allowed = task.compute.tensors.back().dtype != DType::kFloat32 ? 0x1p-8
+                         : task.compute.stages.size() > 1                     ? 2e-5
+                                                                              : 1e-6;
   size_t wrong = 0;
   for (size_t i = 0; i < found.size(); ++i) {
-    const bool close = std::abs(found[i] - expected[i]) <= 1e-6 * (1 + std::abs(expected[i]));
+    const bool close = std::abs(found[i] - expected[i]) <= allowed * (1 + std::abs(expected[i]));
     if (!close && !(std::isnan(found[i]) && std::isnan(expected[i]))) ++wrong;
   }
   CHECK(wrong == 0);
@@ -61,9 +65,37 @@ TEST_CASE("examples worked out by hand") {
       {{1, 10}, {1, 2, 3, 4}, {-30, 5}}, {0, 48});
 }
 
+TEST_CASE("pools, reductions and broadcasts worked out by hand") {
+  const TensorValues ramp = {{-1, -2, -3, -4, -5}};
+  const auto pool = [](const std::string& fields) {
+    return R"({"channels": 1, "size": [5], )" + fields + "}";
+  };
+  check_example(pool(R"("op": "max_pool", "kernel": 2, "stride": 2, "pad": [1, 0])"), ramp, {-1, -2, -4});
+  check_example(pool(R"("op": "avg_pool", "kernel": 2, "stride": 2, "pad": [1, 0])"), ramp, {-1, -2.5, -4.5});
+  // The last window hangs over the end, and what lies there is not padding.
+  check_example(
+      pool(R"("op": "avg_pool", "kernel": 2, "stride": 2, "ceil_mode": true, "count_include_pad": true)"),
+      ramp, {-1.5, -3.5, -5});
+  // A fourth window would start on the padding.
+  check_example(
+      pool(
+          R"("op": "avg_pool", "kernel": 2, "stride": 2, "pad": 1, "ceil_mode": true, "count_include_pad": true)"),
+      ramp, {-0.5, -2.5, -4.5});
+  check_example(R"({"op": "reduce", "kind": "l2", "shape": [2, 2], "axes": 0})", {{3, 5, 4, 12}}, {5, 13});
+  check_example(R"({"op": "reduce", "kind": "log_sum", "shape": [2, 2]})", {{2, -3, 1.5, 0.5}}, {0});
+  check_example(R"({"op": "softmax", "shape": [2, 2]})", {{500, 500, -3, -3}}, {0.5, 0.5, 0.5, 0.5});
+  check_example(R"({"op": "layer_norm", "shape": [2], "epsilon": 0})", {{10001, 10005}, {2, 3}, {10, 20}},
+                {8, 23});
+  check_example(
+      R"({"op": "lrn", "channels": 2, "size": [1], "window": 2, "alpha": 2, "beta": 0.5, "bias": 0})",
+      {{0, 4}}, {0, 1});
+  check_example(R"({"op": "matmul", "batch_a": [2, 1], "batch_b": [3], "m": 1, "n": 1, "k": 1})",
+                {{1, 10}, {1, 2, 3}}, {1, 2, 3, 10, 20, 30});
+}
+
 TEST_CASE("random tasks agree with the naive implementation") {
   Random random(1);
-  for (int i = 0; i < 400; ++i) {
+  for (int i = 0; i < 700; ++i) {
     const Task task = make_task(random_task(random));
     check_against_naive(task, test_arguments(task.compute));
   }
@@ -106,6 +138,23 @@ TEST_CASE("tensors and axes have the names and the order that configs rely on") 
   CHECK(last.tensors[2].role == Role::kConstant);
   CHECK(last.tensors[3].role == Role::kInput);
   CHECK(names_of(make_task(conv.set("layout", "NCHW")).compute.stages.at(0).spatial) == "n g oc oh ow");
+}
+
+TEST_CASE("stages share the names of their axes, and keep float32 between them") {
+  const Compute softmax =
+      task_of(R"({"op": "softmax", "shape": [2, 3, 5, 7], "axis": 2, "dtype": "float16"})").compute;
+  CHECK(names_of(softmax.tensors) == "X max exponential reciprocal Y");
+  CHECK(softmax.tensors[0].shape == std::vector<int64_t>{6, 5, 7});
+  for (const Tensor& tensor : softmax.tensors) {
+    CHECK((tensor.dtype == DType::kFloat32) == (tensor.role == Role::kTemporary));
+  }
+  for (const Stage& stage : softmax.stages) {
+    CHECK(names_of(stage.spatial) == (stage.reduce.empty() ? "outer axis inner" : "outer inner"));
+  }
+  const Compute sum =
+      task_of(R"({"op": "reduce", "kind": "sum", "shape": [2, 1, 3, 4, 5], "axes": [0, 2, 4]})").compute;
+  CHECK(sum.tensors[0].shape == std::vector<int64_t>{1, 6, 4, 5});
+  CHECK(names_of(sum.stages.at(0).reduce) == "axis axis2");
 }
 
 TEST_CASE("flops and summaries follow the operator's definition") {

@@ -13,6 +13,10 @@ namespace {
 constexpr const char* kConv =
     R"({"op": "conv", "in_channels": 4, "out_channels": 6, "size": [8, 8], "kernel": [3, 3]})";
 constexpr const char* kMatmul = R"({"op": "matmul", "m": 2, "n": 3, "k": 4})";
+constexpr const char* kPool = R"({"op": "max_pool", "channels": 4, "size": [8, 8], "kernel": 3})";
+constexpr const char* kReduce = R"({"op": "reduce", "kind": "sum", "shape": [2, 3, 4]})";
+constexpr const char* kLayerNorm = R"({"op": "layer_norm", "shape": [2, 3, 4]})";
+constexpr const char* kGroupNorm = R"({"op": "group_norm", "channels": 6, "size": [8, 8]})";
 
 // `changes` are members of an object; null removes a key.
 Task changed(const char* base, const std::string& changes) {
@@ -44,6 +48,15 @@ TEST_CASE("spellings of one task have one definition and one key") {
              R"("size": [8], "kernel": [3], "layout": "NCW")");
   check_same(kConv, R"("size": 8, "kernel": [3, 3, 3])",
              R"("size": [8, 8, 8], "kernel": 3, "layout": "NDHWC")");
+  check_same(kConv, R"("constant_weights": true)", "");
+  check_same(kMatmul, R"("batch_a": [2, 1, 3], "batch_b": [1, 2, 1, 3])", R"("batch": 6)");
+  check_same(kMatmul, R"("batch_a": [2, 3], "batch_b": [])", R"("batch": 6, "batch_b": [1])");
+  check_same(kMatmul, R"("batch_a": [2, 3, 4], "batch_b": [4])",
+             R"("batch_a": [6, 4], "batch_b": [1, 4], "batch": 24)");
+  check_same(kReduce, R"("axes": [-1, 0, 1])", "");
+  check_same(kReduce, R"("axes": -2)", R"("axes": [1])");
+  check_same(kLayerNorm, R"("axis": 2, "epsilon": 9.999999747378752e-06, "scale": true)", R"("axis": -1)");
+  check_same(kGroupNorm, R"("op": "instance_norm")", R"("groups": 6)");
   check_same(kMatmul, R"("transpose_a": false, "constant_b": false)", "");
   check_same(kMatmul, R"("epilogue": ["ReLU", "leaky_relu"])",
              R"("epilogue": [{"op": "relu"}, {"alpha": 0.01, "op": "leaky_relu"}])");
@@ -105,6 +118,18 @@ TEST_CASE("a wrong value is refused by its field") {
 TEST_CASE("an impossible shape is refused by its field") {
   refused(kConv, R"("kernel": [3, 9])", "kernel", "spans 9 along axis 1");
   refused(kConv, R"("dilation": 4, "stride": 5)", "kernel", "spans 9");
+  refused(kMatmul, R"("batch_a": [2], "batch_b": [3])", "batch_b", "does not broadcast");
+  refused(kMatmul, R"("batch_a": [2, 1], "batch_b": [3], "batch": 3)", "batch", "make 6");
+  refused(kPool, R"("pad": [0, 3, 0, 0])", "pad", "window 0 along axis 1 lies wholly on padding");
+  refused(kPool, R"("pad": [0, 0, 3, 0])", "pad", "window 8 along axis 0");
+  refused(kPool, R"("size": 1, "kernel": 2, "dilation": 2, "pad": 2)", "pad", "window 1 along axis 0");
+  refused(kReduce, R"("axes": [3])", "axes", "no dimension 3");
+  refused(kReduce, R"("axes": [2, -1])", "axes", "twice");
+  refused(kReduce, R"("axes": [])", "axes", "empty");
+  refused(kLayerNorm, R"("axis": -4)", "axis", "-3 to -1");
+  refused(kLayerNorm, R"("shape": [])", "shape", "no dimensions");
+  refused(kLayerNorm, R"("epsilon": -1)", "epsilon", "at least 0");
+  refused(kGroupNorm, R"("groups": 4)", "groups", "does not divide");
   refused(kConv, R"("groups": 4)", "groups", "out_channels");
   refused(kConv, R"("op": "conv_transpose", "pad": 5)", "pad", "no output");
   refused(kConv, R"("op": "conv_transpose", "stride": 2, "output_pad": 2)", "output_pad", "less than");
@@ -114,6 +139,9 @@ TEST_CASE("sizes that would overflow are refused") {
   refused(kMatmul, R"("m": 18446744073709551615)", "m", "too large");
   refused(kMatmul, R"("m": 2000000000, "n": 1000000000)", "m", "too large");
   refused(kMatmul, R"("m": 10000000, "n": 10000000, "k": 20000000)", "k", "too many");
+  refused(kMatmul, R"("batch_a": [100000, 100000])", "batch_a", "too large");
+  refused(kReduce, R"("shape": [2000000000, 2000000000, 2000000000])", "shape", "too large");
+  refused(kGroupNorm, R"("size": [2000000000, 2000000000, 2000000000])", "size", "too large");
   refused(kConv, R"("pad": 2000000000, "stride": 2000000000)", "pad", "too large");
   refused(kConv, R"("op": "conv_transpose", "size": 2147483647, "kernel": 2147483647, "stride": 2147483647,
                     "dilation": 2147483647)",

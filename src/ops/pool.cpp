@@ -1,0 +1,58 @@
+#include "ops/pool.h"
+
+namespace autotune {
+namespace {
+
+// How many taps an average divides by, along one dimension, for the window whose first tap is at `start`.
+// What hangs over the end of the padding, in ceil mode, never counts.
+Expr counted_taps(const Slide& slide, const Expr& start, bool include_pad) {
+  const int64_t lowest = include_pad ? -slide.pad_begin : 0;
+  const int64_t highest = slide.size - 1 + (include_pad ? slide.pad_end : 0);
+  const Expr first = max((lowest - start + slide.dilation - 1) / slide.dilation, 0);
+  const Expr last = min((highest - start) / slide.dilation, slide.kernel - 1);
+  return last - first + 1;
+}
+
+}  // namespace
+
+std::vector<int64_t> PoolSpec::input_shape() const {
+  return in_layout(layout, batch, {channels}, along(window, &Slide::size));
+}
+
+std::vector<int64_t> PoolSpec::output_shape() const {
+  return in_layout(layout, batch, {channels}, output_sizes(window));
+}
+
+Compute compute_of(const PoolSpec& pool) {
+  Compute compute;
+  const TensorId x = compute.add({"X", pool.input_shape(), Role::kInput, pool.dtype});
+
+  const Axis n{"n", pool.batch};
+  const Axis c{"c", pool.channels};
+  const std::vector<Axis> outputs = window_axes('o', output_sizes(pool.window));
+  const std::vector<Axis> taps = window_axes('k', along(pool.window, &Slide::kernel));
+  std::vector<Expr> position;
+  Expr count = 1.0;
+  for (size_t i = 0; i < pool.window.size(); ++i) {
+    const Slide& slide = pool.window[i];
+    const Expr start = outputs[i].index() * slide.stride - slide.pad_begin;
+    position.push_back(start + taps[i].index() * slide.dilation);
+    count = count * to_float(counted_taps(slide, start, pool.count_include_pad));
+  }
+
+  const bool averages = pool.kind == PoolKind::kAverage;
+  const Reduction reduction = averages ? Reduction::kSum : Reduction::kMax;
+  const std::vector<Axis> spatial = in_layout(pool.layout, n, {c}, outputs);
+  Stage stage{
+      .spatial = spatial,
+      .indices = indices_of(spatial),
+      .reduce = taps,
+      .reduction = reduction,
+      .body = compute.at(x, in_layout(pool.layout, n.index(), {c.index()}, position), identity_of(reduction)),
+      .tail = averages ? reduced() * (1.0 / count) : reduced()};
+  add_output_stage(compute, std::move(stage), pool.epilogue,
+                   {"Y", pool.output_shape(), Role::kOutput, pool.dtype}, {c.index(), c.extent});
+  return compute;
+}
+
+}  // namespace autotune

@@ -1,0 +1,213 @@
+#include "ops/reduction.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/power.h"
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+// The axes of a tensor, each list in memory order.
+struct View {
+  std::vector<Axis> all;
+  std::vector<Axis> kept;
+  std::vector<Axis> reduce;
+};
+
+bool contains(const std::vector<int64_t>& dimensions, size_t dimension) {
+  return std::ranges::count(dimensions, static_cast<int64_t>(dimension)) > 0;
+}
+
+// Merges neighbouring dimensions that are both kept or both reduced, so that the two kinds alternate.
+View view_of(const std::vector<int64_t>& shape, const std::vector<int64_t>& reduced_dimensions) {
+  std::vector<int64_t> runs = {1};
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] == 1) continue;
+    const bool in_reduced_run = runs.size() % 2 == 0;
+    if (contains(reduced_dimensions, d) != in_reduced_run) runs.push_back(1);
+    runs.back() *= shape[d];
+  }
+  runs.resize(std::max<size_t>(runs.size(), 3), 1);
+
+  View view;
+  for (size_t run = 0; run < runs.size(); ++run) {
+    const bool reduces = run % 2 == 1;
+    std::string name = reduces ? "axis" : run == 0 ? "outer" : "inner";
+    if (run > 2) name += std::to_string((run + 1) / 2);
+    view.all.push_back({name, runs[run]});
+    (reduces ? view.reduce : view.kept).push_back(view.all.back());
+  }
+  return view;
+}
+
+Channel last_dimension(const std::vector<Axis>& axes, int64_t extent) {
+  return {linearize(indices_of(axes), axes) % extent, extent};
+}
+
+// Writes the stages over one view. Each method that adds a tensor returns its element at the present point.
+class Stages {
+ public:
+  Stages(View view, DType dtype) : view_(std::move(view)), dtype_(dtype) {
+    x_ = element({"X", extents_of(view_.all), Role::kInput, dtype}, view_.all);
+  }
+
+  const Expr& x() const { return x_; }
+  // From a sum in a tail.
+  Expr mean() const { return reduced() * (1.0 / static_cast<double>(volume(view_.reduce))); }
+
+  Expr constant_along_axis(std::string name) {
+    return element({std::move(name), extents_of(view_.reduce), Role::kConstant, dtype_}, view_.reduce);
+  }
+
+  Stage reduce(Reduction reduction, Expr body, Expr tail = reduced()) const {
+    return {.spatial = view_.kept,
+            .indices = indices_of(view_.kept),
+            .reduce = view_.reduce,
+            .reduction = reduction,
+            .body = std::move(body),
+            .tail = std::move(tail)};
+  }
+
+  Stage map(Expr body) const {
+    return {.spatial = view_.all, .indices = indices_of(view_.all), .body = std::move(body)};
+  }
+
+  Expr temporary(std::string name, Stage stage) {
+    stage.output = compute_.add({std::move(name), extents_of(stage.spatial), Role::kTemporary});
+    compute_.stages.push_back(stage);
+    return compute_.at(stage.output, stage.indices);
+  }
+
+  Compute finish(const Stage& stage, const Epilogue& epilogue, const Channel& channel) {
+    add_output_stage(compute_, stage, epilogue, {"Y", extents_of(stage.spatial), Role::kOutput, dtype_},
+                     channel);
+    return std::move(compute_);
+  }
+
+ private:
+  Expr element(Tensor tensor, const std::vector<Axis>& axes) {
+    return compute_.at(compute_.add(std::move(tensor)), indices_of(axes));
+  }
+
+  Compute compute_;
+  View view_;
+  DType dtype_;
+  Expr x_;
+};
+
+Expr maximum(Stages& stages) { return stages.temporary("max", stages.reduce(Reduction::kMax, stages.x())); }
+
+Stage last_stage(Stages& stages, ReduceKind kind) {
+  const Expr& x = stages.x();
+  switch (kind) {
+    case ReduceKind::kSum: return stages.reduce(Reduction::kSum, x);
+    case ReduceKind::kMean: return stages.reduce(Reduction::kSum, x, stages.mean());
+    case ReduceKind::kMax: return stages.reduce(Reduction::kMax, x);
+    case ReduceKind::kMin: return stages.reduce(Reduction::kMin, x);
+    case ReduceKind::kProd: return stages.reduce(Reduction::kProduct, x);
+    case ReduceKind::kSumSquare: return stages.reduce(Reduction::kSum, x * x);
+    case ReduceKind::kL1: return stages.reduce(Reduction::kSum, call(Function::kAbs, x));
+    case ReduceKind::kL2: return stages.reduce(Reduction::kSum, x * x, call(Function::kSqrt, reduced()));
+    case ReduceKind::kLogSum: return stages.reduce(Reduction::kSum, x, call(Function::kLog, reduced()));
+    case ReduceKind::kLogSumExp: {
+      const Expr top = maximum(stages);
+      return stages.reduce(Reduction::kSum, call(Function::kExp, x - top),
+                           call(Function::kLog, reduced()) + top);
+    }
+  }
+  bug("unknown kind of reduction");
+}
+
+// The maximum is taken off first, so that exp cannot overflow.
+Expr softmax_of(Stages& stages, bool logarithm) {
+  const Expr shifted = stages.x() - maximum(stages);
+  const Expr raised = call(Function::kExp, shifted);
+  if (logarithm) {
+    const Expr log_sum = call(Function::kLog, reduced());
+    return shifted - stages.temporary("log_sum", stages.reduce(Reduction::kSum, raised, log_sum));
+  }
+  const Expr stored = stages.temporary("exponential", stages.map(raised));
+  return stored * stages.temporary("reciprocal", stages.reduce(Reduction::kSum, stored, 1.0 / reduced()));
+}
+
+// The variance is summed about the mean: the mean square less the squared mean would cancel.
+Expr normalized(Stages& stages, bool centered, double epsilon) {
+  Expr x = stages.x();
+  if (centered) x = x - stages.temporary("mean", stages.reduce(Reduction::kSum, x, stages.mean()));
+  return x * stages.temporary("reciprocal",
+                              stages.reduce(Reduction::kSum, x * x, rsqrt(stages.mean() + epsilon)));
+}
+
+}  // namespace
+
+Compute compute_of(const ReduceSpec& reduce) {
+  int64_t channels = 1;
+  for (size_t d = 0; d < reduce.shape.size(); ++d) {
+    if (!contains(reduce.axes, d)) channels = reduce.shape[d];
+  }
+  const View view = view_of(reduce.shape, reduce.axes);
+  Stages stages(view, reduce.dtype);
+  return stages.finish(last_stage(stages, reduce.kind), reduce.epilogue, last_dimension(view.kept, channels));
+}
+
+Compute compute_of(const SoftmaxSpec& softmax) {
+  const View view = view_of(softmax.shape, {softmax.axis});
+  Stages stages(view, softmax.dtype);
+  return stages.finish(stages.map(softmax_of(stages, softmax.logarithm)), softmax.epilogue,
+                       last_dimension(view.all, softmax.shape.back()));
+}
+
+Compute compute_of(const LayerNormSpec& norm) {
+  std::vector<int64_t> dimensions(norm.shape.size() - norm.axis);
+  std::iota(dimensions.begin(), dimensions.end(), norm.axis);
+  const View view = view_of(norm.shape, dimensions);
+  Stages stages(view, norm.dtype);
+  const Expr scale = norm.scale ? stages.constant_along_axis("gamma") : 1.0;
+  const Expr bias = norm.bias ? stages.constant_along_axis("beta") : 0.0;
+  return stages.finish(stages.map(normalized(stages, norm.centered, norm.epsilon) * scale + bias),
+                       norm.epilogue, last_dimension(view.all, norm.shape.back()));
+}
+
+// Pixels and the channels of a group stay two axes, so that a channel's number takes no division of either.
+Compute compute_of(const GroupNormSpec& norm) {
+  const Image& image = norm.image;
+  const bool channels_first = image.layout == Layout::kChannelsFirst;
+  const Axis outer{"outer", image.batch * (channels_first ? norm.groups : 1)};
+  const Axis inner{"inner", channels_first ? 1 : norm.groups};
+  const Axis pixel{"pixel", image.pixels()};
+  const Axis c{"c", image.channels / norm.groups};
+  const Expr group = channels_first ? outer.index() % norm.groups : inner.index();
+  Stages stages(channels_first ? View{{outer, c, pixel, inner}, {outer, inner}, {c, pixel}}
+                               : View{{outer, pixel, inner, c}, {outer, inner}, {pixel, c}},
+                norm.dtype);
+  return stages.finish(stages.map(normalized(stages, /*centered=*/true, norm.epsilon)), norm.epilogue,
+                       {group * c.extent + c.index(), image.channels});
+}
+
+Compute compute_of(const LrnSpec& lrn) {
+  const Image& image = lrn.image;
+  const int64_t inner_pixels = image.layout == Layout::kChannelsFirst ? image.pixels() : 1;
+  const Axis outer{"outer", image.batch * image.pixels() / inner_pixels};
+  const Axis c{"c", image.channels};
+  const Axis inner{"inner", inner_pixels};
+  const Axis tap{"k", lrn.window};
+  const std::vector<Axis> spatial = {outer, c, inner};
+
+  Compute compute;
+  const TensorId x = compute.add({"X", extents_of(spatial), Role::kInput, lrn.dtype});
+  const Expr neighbour =
+      compute.at(x, {outer.index(), c.index() + tap.index() - (lrn.window - 1) / 2, inner.index()});
+  const Expr energy = lrn.bias + reduced() * (lrn.alpha / static_cast<double>(lrn.window));
+  Stage stage{.spatial = spatial,
+              .indices = indices_of(spatial),
+              .reduce = {tap},
+              .body = neighbour * neighbour,
+              .tail = compute.at(x, indices_of(spatial)) * power(energy, -lrn.beta)};
+  add_output_stage(compute, std::move(stage), lrn.epilogue,
+                   {"Y", extents_of(spatial), Role::kOutput, lrn.dtype}, {c.index(), c.extent});
+  return compute;
+}
+
+}  // namespace autotune

@@ -1,0 +1,253 @@
+#include "task/reducing_operators.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/pool.h"
+#include "ops/reduction.h"
+#include "support/arithmetic.h"
+#include "task/common_fields.h"
+
+namespace autotune {
+namespace {
+
+// Each window that starts on padding is looked at.
+constexpr int64_t kMaxPoolPad = 1 << 16;
+constexpr double kDefaultEpsilon = 1e-5;
+
+const std::string& op_of(const Fields& fields) { return fields.definition().at("op").as_string(); }
+
+// `details` is what the summary says besides the input's shape.
+template <typename Spec>
+Task task_of(const Spec& spec, std::string_view title, const std::vector<int64_t>& shape,
+             const std::string& details, double flops_per_element) {
+  return {.name = fmt::format("{}_{}", title, shape_text(shape)),
+          .summary = fmt::format("{} {}{}{}{}", title, shape_text(shape), details, dtype_text(spec.dtype),
+                                 epilogue_text(spec.epilogue)),
+          .flops = flops_per_element * product(shape),
+          .compute = compute_of(spec)};
+}
+
+template <typename Spec>
+void read_dtype_and_epilogue(Fields& fields, Spec& spec) {
+  spec.dtype = read_dtype(fields);
+  spec.epilogue = read_epilogue(fields);
+}
+
+double read_non_negative(Fields& fields, std::string_view key, double fallback) {
+  const double value = fields.number(key, fallback);
+  if (value < 0) refuse_field(key, fmt::format("must be at least 0, but is {}", value));
+  return value;
+}
+
+Image read_image(Fields& fields) {
+  Image image;
+  image.batch = fields.integer("batch", 1, 1);
+  image.channels = fields.integer("channels", 1);
+  image.size = read_size(fields);
+  image.layout = read_layout(fields, image.size.size());
+  refuse_overflow(fields, {image.shape()}, {});
+  return image;
+}
+
+std::vector<int64_t> read_shape(Fields& fields) {
+  std::vector<int64_t> shape = shape_from("shape", fields.require("shape"));
+  if (shape.empty()) refuse_field("shape", "it has no dimensions", "a single value has the shape [1]");
+  fields.record("shape", shape, shape);
+  refuse_overflow(fields, {shape}, {});
+  return shape;
+}
+
+// A negative dimension counts from the end.
+int64_t dimension_from(std::string_view key, const Json& value, int64_t rank) {
+  const int64_t dimension = whole_number(key, value, -kMaxFieldValue);
+  if (dimension < -rank || dimension >= rank) {
+    refuse_field(key, fmt::format("\"shape\" has no dimension {}", dimension),
+                 fmt::format("give 0 to {}, or -{} to -1 to count from the end", rank - 1, rank));
+  }
+  return floor_mod(dimension, rank);
+}
+
+int64_t read_axis(Fields& fields, int64_t rank) {
+  const Json* given = fields.find("axis");
+  const int64_t axis = given ? dimension_from("axis", *given, rank) : rank - 1;
+  fields.record_plain("axis", axis, axis == rank - 1);
+  return axis;
+}
+
+std::vector<int64_t> consecutive(int64_t first, size_t count) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  return numbers;
+}
+
+std::vector<int64_t> read_axes(Fields& fields, int64_t rank) {
+  const Json given = fields.find("axes") ? fields.require("axes") : Json(consecutive(0, rank));
+  std::vector<int64_t> axes;
+  for (const Json& axis : given.is_array() ? given.as_array() : Json::Array{given}) {
+    axes.push_back(dimension_from("axes", axis, rank));
+  }
+  if (axes.empty()) refuse_field("axes", "the list is empty", "leave it out to reduce every dimension");
+  std::ranges::sort(axes);
+  if (const auto twice = std::ranges::adjacent_find(axes); twice != axes.end()) {
+    refuse_field("axes", fmt::format("dimension {} is given twice", *twice), "remove one of them");
+  }
+  fields.record_plain("axes", axes, std::ssize(axes) == rank);
+  return axes;
+}
+
+bool touches_input(const Slide& slide, int64_t window) {
+  const int64_t start = window * slide.stride - slide.pad_begin;
+  const int64_t first_tap = std::max<int64_t>(ceil_div(-start, slide.dilation), 0);
+  return first_tap < slide.kernel && start + first_tap * slide.dilation < slide.size;
+}
+
+// Such a window has neither a maximum nor an average.
+void refuse_empty_windows(const Slide& slide, size_t axis) {
+  if (slide.pad_begin > kMaxPoolPad) {
+    refuse_field("pad",
+                 fmt::format("{} is too large for a pool; the most is {}", slide.pad_begin, kMaxPoolPad));
+  }
+  const int64_t windows = slide.output_size();
+  std::vector<int64_t> suspects = consecutive(0, std::min(windows, ceil_div(slide.pad_begin, slide.stride)));
+  suspects.push_back(windows - 1);
+  for (const int64_t window : suspects) {
+    if (touches_input(slide, window)) continue;
+    refuse_field("pad", fmt::format("window {} along axis {} lies wholly on padding", window, axis),
+                 R"(lower "pad" or "dilation", or raise "kernel")");
+  }
+}
+
+template <PoolKind kKind>
+Task read_pool(Fields& fields) {
+  PoolSpec pool{.kind = kKind};
+  pool.batch = fields.integer("batch", 1, 1);
+  pool.channels = fields.integer("channels", 1);
+  pool.window = read_window(fields, WindowUse::kPool);
+  if (kKind == PoolKind::kAverage) pool.count_include_pad = fields.flag("count_include_pad");
+  pool.layout = read_layout(fields, pool.window.size());
+  read_dtype_and_epilogue(fields, pool);
+  for (size_t i = 0; i < pool.window.size() && !pool.count_include_pad; ++i) {
+    refuse_empty_windows(pool.window[i], i);
+  }
+  const std::vector<int64_t> kernel = along(pool.window, &Slide::kernel);
+  std::vector<int64_t> loops = pool.output_shape();
+  loops.insert(loops.end(), kernel.begin(), kernel.end());
+  refuse_overflow(fields, {pool.output_shape(), reach_of(pool.window, pool.batch, pool.channels)}, loops);
+
+  return {.name = fmt::format("{}_{}_{}_k{}", op_of(fields), shape_text(along(pool.window, &Slide::size)),
+                              pool.channels, shape_text(kernel)),
+          .summary = fmt::format("{} {} kernel {}{}{}{}", op_of(fields), shape_text(pool.input_shape()),
+                                 shape_text(kernel), steps_text(pool.window), dtype_text(pool.dtype),
+                                 epilogue_text(pool.epilogue)),
+          .flops = product(loops),
+          .compute = compute_of(pool)};
+}
+
+template <ReduceKind kKind>
+Task read_global_pool(Fields& fields) {
+  const Image image = read_image(fields);
+  ReduceSpec reduce{.kind = kKind,
+                    .shape = image.shape(),
+                    .axes = consecutive(image.layout == Layout::kChannelsFirst ? 2 : 1, image.size.size())};
+  read_dtype_and_epilogue(fields, reduce);
+  return task_of(reduce, op_of(fields), reduce.shape, "", 1);
+}
+
+Task read_reduce(Fields& fields) {
+  // In the order of ReduceKind.
+  const std::vector<std::string> kinds = {"sum",        "mean", "max", "min",     "prod",
+                                          "sum_square", "l1",   "l2",  "log_sum", "log_sum_exp"};
+  constexpr double kFlopsPerElement[] = {1, 1, 1, 1, 1, 2, 2, 2, 1, 4};
+  const size_t kind = fields.choice("kind", kinds);
+  ReduceSpec reduce{.kind = static_cast<ReduceKind>(kind), .shape = read_shape(fields)};
+  reduce.axes = read_axes(fields, std::ssize(reduce.shape));
+  read_dtype_and_epilogue(fields, reduce);
+  return task_of(reduce, "reduce_" + kinds[kind], reduce.shape, " axes " + Json(reduce.axes).dump(),
+                 kFlopsPerElement[kind]);
+}
+
+std::string axis_text(int64_t axis, const std::vector<int64_t>& shape) {
+  return axis == std::ssize(shape) - 1 ? "" : fmt::format(" axis {}", axis);
+}
+
+template <bool kLogarithm>
+Task read_softmax(Fields& fields) {
+  SoftmaxSpec softmax{.logarithm = kLogarithm, .shape = read_shape(fields)};
+  softmax.axis = read_axis(fields, std::ssize(softmax.shape));
+  read_dtype_and_epilogue(fields, softmax);
+  return task_of(softmax, op_of(fields), softmax.shape, axis_text(softmax.axis, softmax.shape), 5);
+}
+
+template <bool kCentered>
+Task read_layer_norm(Fields& fields) {
+  LayerNormSpec norm{.centered = kCentered, .shape = read_shape(fields)};
+  norm.axis = read_axis(fields, std::ssize(norm.shape));
+  norm.epsilon = read_non_negative(fields, "epsilon", kDefaultEpsilon);
+  norm.scale = fields.flag("scale", true);
+  norm.bias = kCentered && fields.flag("bias", true);
+  read_dtype_and_epilogue(fields, norm);
+  return task_of(norm, op_of(fields), norm.shape, axis_text(norm.axis, norm.shape),
+                 (kCentered ? 5 : 3) + (norm.scale ? 1 : 0) + (norm.bias ? 1 : 0));
+}
+
+Task read_group_norm(Fields& fields) {
+  // An instance norm is the same task by another name, so it gets the same key.
+  fields.record("op", "group_norm", "group_norm");
+  GroupNormSpec norm{.image = read_image(fields)};
+  const int64_t channels = norm.image.channels;
+  norm.groups = fields.integer("groups", 1, channels);
+  if (channels % norm.groups != 0) {
+    refuse_field("groups",
+                 fmt::format("{} does not divide \"channels\", which is {}", norm.groups, channels));
+  }
+  norm.epsilon = read_non_negative(fields, "epsilon", kDefaultEpsilon);
+  read_dtype_and_epilogue(fields, norm);
+  const bool per_channel = norm.groups == channels;
+  return task_of(norm, per_channel ? "instance_norm" : "group_norm", norm.image.shape(),
+                 per_channel ? "" : fmt::format(" groups {}", norm.groups), 5);
+}
+
+Task read_lrn(Fields& fields) {
+  LrnSpec lrn{.image = read_image(fields)};
+  lrn.window = fields.integer("window", 1);
+  lrn.alpha = read_non_negative(fields, "alpha", 1e-4);
+  lrn.beta = fields.number("beta", 0.75);
+  lrn.bias = read_non_negative(fields, "bias", 1);
+  read_dtype_and_epilogue(fields, lrn);
+  Image reach = lrn.image;
+  reach.channels += lrn.window;
+  refuse_overflow(fields, {reach.shape()},
+                  {lrn.image.batch * lrn.image.channels, lrn.image.pixels(), lrn.window});
+  return task_of(lrn, "lrn", lrn.image.shape(), fmt::format(" window {}", lrn.window),
+                 2 * static_cast<double>(lrn.window) + 4);
+}
+
+}  // namespace
+
+std::vector<Operator> reducing_operators() {
+  const auto image_and = [](std::vector<std::string> keys) {
+    keys.insert(keys.begin(), {"batch", "channels", "size", "layout"});
+    return keys;
+  };
+  return {
+      {"max_pool", image_and({"kernel", "stride", "dilation", "pad", "ceil_mode"}),
+       read_pool<PoolKind::kMax>},
+      {"avg_pool", image_and({"kernel", "stride", "dilation", "pad", "ceil_mode", "count_include_pad"}),
+       read_pool<PoolKind::kAverage>},
+      {"global_max_pool", image_and({}), read_global_pool<ReduceKind::kMax>},
+      {"global_avg_pool", image_and({}), read_global_pool<ReduceKind::kMean>},
+      {"reduce", {"kind", "shape", "axes"}, read_reduce},
+      {"softmax", {"shape", "axis"}, read_softmax<false>},
+      {"log_softmax", {"shape", "axis"}, read_softmax<true>},
+      {"layer_norm", {"shape", "axis", "epsilon", "scale", "bias"}, read_layer_norm<true>},
+      {"rms_norm", {"shape", "axis", "epsilon", "scale"}, read_layer_norm<false>},
+      {"group_norm", image_and({"groups", "epsilon"}), read_group_norm},
+      {"instance_norm", image_and({"epsilon"}), read_group_norm},
+      {"lrn", image_and({"window", "alpha", "beta", "bias"}), read_lrn},
+  };
+}
+
+}  // namespace autotune
