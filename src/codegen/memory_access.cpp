@@ -13,7 +13,7 @@ using llvm::Value;
 
 // Up to this stride, moving whole vectors and shuffling is faster than a gather or a scatter.
 constexpr int64_t kMaxShuffledStride = 4;
-constexpr int kMaxWidth = 16;
+constexpr int kMaxSpan = 16 * kMaxShuffledStride;
 
 Expr first_lane_of(const Expr& offset) {
   return offset->lanes == 1 ? offset : rewrite(offset, Op::kLane, [](const Expr&) { return Expr(0); });
@@ -46,23 +46,24 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
   const int width = width_of(lanes);
   const int64_t stride = lanes == 1 ? 1 : slope_across_lanes(offset).value_or(0);
   Access access{.element = stored_type(b_, buffers_[buffer].dtype), .stride = 0, .span = width};
+  std::vector<Expr> by_lane = conjuncts(guard);
   if (stride >= 1 && stride <= kMaxShuffledStride) {
     access.stride = static_cast<int>(stride);
     access.span = width * static_cast<int>(std::bit_ceil(static_cast<uint64_t>(stride)));
     const Expr start = first_lane_of(offset);
     access.pointer = address(buffer, start);
-    const bool exact = access.span == lanes;
+    // Not left to the mask: a masked access to an unmapped page is harmless, but very slow.
+    const auto for_all = std::ranges::stable_partition(by_lane, [](const Expr& e) { return e->lanes > 1; });
+    if (!for_all.empty()) access.condition = value(all_of({for_all.begin(), for_all.end()}));
+    by_lane.erase(for_all.begin(), for_all.end());
     const bool may_read_on = reading && start->range.most + access.span <= buffers_[buffer].elements();
-    if (guard->lanes == 1 && (exact || (may_read_on && (stride == 1 || is_true(guard))))) {
-      if (!is_true(guard)) access.condition = value(guard);
-      return access;
-    }
+    if (by_lane.empty() && (access.span == lanes || may_read_on)) return access;
   } else {
     access.pointer =
         b_.CreateGEP(access.element, addresses_[buffer], index(offset, lanes, index_type(offset)));
   }
   Value* mask = lanes_below(lanes, width);
-  if (!is_true(guard)) mask = b_.CreateAnd(spread(guard, lanes), mask);
+  if (!by_lane.empty()) mask = b_.CreateAnd(spread(all_of(by_lane), lanes), mask);
   access.mask = spaced_out(mask, b_.getFalse(), access);
   return access;
 }
@@ -70,7 +71,7 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
 Value* ValueEmitter::filled_memory(llvm::Constant* fill) {
   Value*& memory = fills_[fill];
   if (memory == nullptr) {
-    llvm::Constant* values = llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(kMaxWidth), fill);
+    llvm::Constant* values = llvm::ConstantVector::getSplat(llvm::ElementCount::getFixed(kMaxSpan), fill);
     memory = new llvm::GlobalVariable(*b_.GetInsertBlock()->getModule(), values->getType(), true,
                                       llvm::GlobalValue::PrivateLinkage, values);
   }
@@ -91,15 +92,13 @@ Value* ValueEmitter::stored_elements(const Expr& load) {
   Value* fill = access.span == 1 ? padding : b_.CreateVectorSplat(access.span, padding);
   if (access.stride == 0) return b_.CreateMaskedGather(type, access.pointer, alignment, access.mask, fill);
 
-  Value* elements = nullptr;
-  if (access.mask != nullptr) {
-    elements = b_.CreateMaskedLoad(type, access.pointer, alignment, access.mask, fill);
-  } else {
-    Value* pointer = access.pointer;
-    if (access.condition != nullptr)
-      pointer = b_.CreateSelect(access.condition, pointer, filled_memory(padding));
-    elements = b_.CreateAlignedLoad(type, pointer, alignment);
-  }
+  Value* pointer = access.pointer;
+  if (access.condition != nullptr)
+    pointer = b_.CreateSelect(access.condition, pointer, filled_memory(padding));
+  Value* elements =
+      access.mask != nullptr
+          ? static_cast<Value*>(b_.CreateMaskedLoad(type, pointer, alignment, access.mask, fill))
+          : b_.CreateAlignedLoad(type, pointer, alignment);
   if (access.stride == 1) return elements;
   std::vector<int> picks(width);
   for (int i = 0; i < width; ++i) picks[i] = i * access.stride;
@@ -111,16 +110,18 @@ void ValueEmitter::emit(const Store& store) {
   Value* elements = emit_encode(b_, buffers_[store.buffer].dtype, isa_, spread(store.value, lanes));
   const Access access = plan_access(store.buffer, store.offset, store.guard, lanes, false);
   const llvm::Align alignment = alignment_of(access.element);
+  Value* pointer = access.pointer;
+  if (access.condition != nullptr) {
+    if (discard_ == nullptr) discard_ = stack_slot(llvm::ArrayType::get(b_.getFloatTy(), kMaxSpan));
+    pointer = b_.CreateSelect(access.condition, pointer, discard_);
+  }
   if (access.stride == 0) {
-    b_.CreateMaskedScatter(elements, access.pointer, alignment, access.mask);
+    b_.CreateMaskedScatter(elements, pointer, alignment, access.mask);
   } else if (access.mask != nullptr) {
-    elements = spaced_out(elements, llvm::PoisonValue::get(access.element), access);
-    b_.CreateMaskedStore(elements, access.pointer, alignment, access.mask);
-  } else if (access.condition != nullptr) {
-    if (discard_ == nullptr) discard_ = stack_slot(llvm::ArrayType::get(b_.getFloatTy(), kMaxWidth));
-    b_.CreateAlignedStore(elements, b_.CreateSelect(access.condition, access.pointer, discard_), alignment);
+    b_.CreateMaskedStore(spaced_out(elements, llvm::PoisonValue::get(access.element), access), pointer,
+                         alignment, access.mask);
   } else {
-    b_.CreateAlignedStore(elements, access.pointer, alignment);
+    b_.CreateAlignedStore(elements, pointer, alignment);
   }
   mark_written(buffer_bit(store.buffer));
 }

@@ -49,7 +49,7 @@ class ValueEmitter {
     llvm::Type* element = nullptr;
     llvm::Value* pointer = nullptr;    // a vector of pointers if the lanes are scattered
     llvm::Value* mask = nullptr;       // over the elements spanned; null if all take part
-    llvm::Value* condition = nullptr;  // for all lanes alike; null if true, or part of the mask
+    llvm::Value* condition = nullptr;  // for all lanes alike; null if true
     int stride = 1;                    // in elements; 0 if scattered
     int span = 1;                      // the elements moved to or from memory
   };

@@ -97,6 +97,8 @@ class Estimator {
         if (is_misaligned(operand)) cycles += 0.5;
       }
       loads += count * cycles;
+      if (t_.shares_window(nest_) && i == o_.window->operand)
+        loads += window_cycles(rows, vectors, is_vector, cycles);
       if (i == o_.panel && !(panel_stays && is_packed(i)))
         streamed += count * t_.lanes * (is_packed(i) ? 4 : 8);
       if (!is_vector) streamed += count * 4;
@@ -108,6 +110,16 @@ class Estimator {
                   instructions / kInstructionsPerCycle, nest_.reduce.empty() ? 0 : kLatency});
     // No limit is ever quite reached, the less so the nearer the others are.
     return bound + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle + 0.2 / real(t_.unroll);
+  }
+
+  // Loads that taps share are saved, but need registers: vectors those of the taps' weights, and
+  // broadcast values their own.
+  double window_cycles(double rows, double vectors, bool is_vector, double per_load) const {
+    const double taps = real(nest_.axes[o_.window->axis].extent);
+    const double saved =
+        (rows - ((rows - 1) * real(o_.window->step) + taps) / taps) * (is_vector ? vectors : 1);
+    const double needed = rows * vectors + 1 + (is_vector ? taps : rows + vectors);
+    return std::max(needed - target_.vector_registers(), 0.0) * 2 - saved * per_load;
   }
 
   // Unrolled points share most of their sums, and half of a table is zeros.

@@ -82,6 +82,9 @@ class NestLowering {
                .lanes = t_.lanes,
                .vectors = t_.vectors,
                .transposed = o_.transposed};
+    if (t_.shares_window(nest_) && nest_.operands[o_.window->operand].varies(*o_.vector_axis)) {
+      recipe_.sliding = nest_.operands[o_.window->operand].load->tensor();
+    }
     for (size_t a = 0; a < axes_.size(); ++a) {
       const auto& [coordinate, within, extent] = axes_[a];
       if (!nest_.is_reduce_axis(a)) {

@@ -65,6 +65,18 @@ void choose_packing(const Nest& nest, Orientation& o) {
   }
 }
 
+std::optional<Orientation::Window> find_window(const Nest& nest, size_t row_axis) {
+  for (size_t i = 0; i < nest.operands.size(); ++i) {
+    const std::vector<int64_t>& strides = nest.operands[i].strides;
+    for (size_t axis = nest.axes.size(); axis-- > nest.spatial.size();) {
+      if (strides[axis] == 0 || strides[row_axis] == 0 || strides[row_axis] % strides[axis] != 0) continue;
+      const int64_t step = std::abs(strides[row_axis] / strides[axis]);
+      if (step < nest.axes[axis].extent) return Orientation::Window{i, axis, step};
+    }
+  }
+  return std::nullopt;
+}
+
 Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
   Orientation o{.vector_axis = vector_axis,
                 .is_column = std::vector<bool>(nest.spatial.size()),
@@ -84,6 +96,7 @@ Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
                  vector_access_cycles(nest.result.strides[*o.row_axis], 16) <
                      vector_access_cycles(nest.result.strides[*vector_axis], 16);
   choose_packing(nest, o);
+  if (o.row_axis) o.window = find_window(nest, *o.row_axis);
   return o;
 }
 

@@ -21,6 +21,14 @@ struct Orientation {
   bool must_pack_panel = false;  // since it would otherwise be gathered again for every row
   std::optional<size_t> blocked_axis;  // the reduce axis that may be cut into blocks
 
+  // Where the rows meet the same elements of an operand at different taps, as in a convolution.
+  struct Window {
+    size_t operand = 0;
+    size_t axis = 0;   // of the taps
+    int64_t step = 1;  // taps from one row to the next
+  };
+  std::optional<Window> window;
+
   bool reduces_across_lanes(const Nest& nest) const {
     return vector_axis && nest.is_reduce_axis(*vector_axis);
   }

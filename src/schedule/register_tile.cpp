@@ -181,7 +181,26 @@ class TileEmitter {
         block.emplace_back(Loop{name, begin, end, std::move(body)});
       }
     }
+    if (recipe_.sliding && loop.unroll == loop.axis.extent) order_by_window(block);
     return block;
+  }
+
+  // Tap by tap, every loaded vector would wait in a register for the next tap. In the order of memory
+  // each is used up at once.
+  void order_by_window(Block& block) const {
+    std::vector<std::pair<std::pair<int64_t, int64_t>, Statement>> keyed;
+    for (const Statement& statement : block) {
+      if (std::holds_alternative<Loop>(statement)) return;
+      auto& [column, position] = keyed.emplace_back(std::pair(-1, 0), statement).first;
+      const auto* update = std::get_if<Assign>(&statement);
+      if (update == nullptr) continue;
+      column = std::ranges::find(cells_, update->accumulator, &Cell::accumulator)->column;
+      for (const Expr& load : parts_of(update->value, Op::kLoad)) {
+        if (load->tensor() == recipe_.sliding) position = load->offset()->range.least;
+      }
+    }
+    std::ranges::stable_sort(keyed, {}, [](const auto& entry) { return entry.first; });
+    for (size_t i = 0; i < block.size(); ++i) block[i] = std::move(keyed[i].second);
   }
 
   void add_update(Block& block, size_t cell, const Expr& term) const {

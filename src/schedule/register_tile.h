@@ -44,6 +44,7 @@ struct TileRecipe {
   int lanes = 1;
   int64_t vectors = 1;
   bool transposed = false;
+  std::optional<TensorId> sliding;  // an operand whose vectors serve several unrolled taps
   std::optional<Parking> parking;
   std::optional<Lookahead> lookahead;
 };

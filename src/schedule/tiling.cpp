@@ -100,6 +100,10 @@ int64_t Tiling::tile_extent(const Nest& nest, size_t spatial_axis) const {
   return nest.unrolled[spatial_axis] ? nest.axes[spatial_axis].extent : 1;
 }
 
+bool Tiling::shares_window(const Nest& nest) const {
+  return orientation->window && rows > 1 && orientation->window->axis + unrolled_loops >= nest.axes.size();
+}
+
 int64_t Tiling::block_steps(const Nest& nest) const {
   const int64_t steps = volume(nest.reduce);
   return reduce_blocks > 1 ? steps / nest.axes[*orientation->blocked_axis].extent * reduce_block_size : steps;

@@ -39,6 +39,8 @@ struct Tiling : TilingKnobs {
 
   int64_t work_items() const { return row_blocks * column_blocks; }
   int64_t tile_extent(const Nest& nest, size_t spatial_axis) const;
+  // The window's taps are unrolled, so one load can serve several of them.
+  bool shares_window(const Nest& nest) const;
   // The steps of the reduction in one of its blocks.
   int64_t block_steps(const Nest& nest) const;
 };
