@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ops/limits.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -11,8 +12,6 @@ namespace {
 
 constexpr size_t kMaxEpilogueSteps = 16;
 constexpr std::string_view kEach = "one number for each spatial axis";
-constexpr double kMaxElements = 0x1p48;
-constexpr double kMaxIterations = 0x1p62;
 
 EpilogueStep read_step(Fields& fields) {
   std::vector<std::string> names;

@@ -7,6 +7,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "task/common_fields.h"
+#include "task/notation_operator.h"
 #include "task/reducing_operators.h"
 
 namespace autotune {
@@ -164,6 +165,7 @@ std::vector<Operator> all_operators() {
        read_matmul},
   };
   for (Operator& op : reducing_operators()) table.push_back(std::move(op));
+  table.push_back(notation_operator());
   return table;
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/naive_notation.h"
 #include "ir/reference.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -375,6 +376,12 @@ inline Result lrn(const Json& lrn, Arguments& arguments) {
   return y;
 }
 
+inline Result notation(const Json& task, Arguments& arguments) {
+  const auto [shape, values] =
+      Interpreter(task).run([&]() -> const std::vector<float>& { return arguments.next(); });
+  return {values, shape.empty() ? 1 : shape.back()};
+}
+
 inline Result operation(const Json& task, Arguments& arguments) {
   const std::string& op = task.at("op").as_string();
   if (op == "conv" || op == "conv_transpose") return convolution(task, arguments);
@@ -386,6 +393,7 @@ inline Result operation(const Json& task, Arguments& arguments) {
   if (op == "layer_norm" || op == "rms_norm") return layer_norm(task, arguments);
   if (op == "group_norm") return group_norm(task, arguments);
   if (op == "lrn") return lrn(task, arguments);
+  if (op == "compute") return notation(task, arguments);
   bug("no naive form of the operator " + op);
 }
 

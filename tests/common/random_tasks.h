@@ -241,6 +241,52 @@ inline Json contraction(Random& random) {
                       : convolution(random, /*transposed=*/draw >= 0.8);
 }
 
+inline std::string subscript(Random& random, std::string indices) {
+  std::string text;
+  while (!indices.empty()) {
+    const size_t picked = random.below(indices.size());
+    text.append(text.empty() ? "" : ",").push_back(indices[picked]);
+    indices.erase(picked, 1);
+  }
+  return text;
+}
+
+// A contraction with its indices in any order, each in any two of the tensors or in all three.
+inline std::string einsum(Random& random) {
+  std::string tensors[] = {"ij", "ik", "jk"};
+  const uint64_t lacking = random.below(4);
+  for (size_t t = 0; t < 3; ++t) tensors[t] = subscript(random, tensors[t] + (t == lacking ? "" : "r"));
+  return "O[" + tensors[0] + "] += X[" + tensors[1] + "] * Y[" + tensors[2] + "]";
+}
+
+// In index notation, with one output. Of its indices, i, j and k may be long and r is short.
+inline Json notation(Random& random) {
+  const std::string text =
+      random.chance(0.3)
+          ? einsum(random)
+          : one_of(random, {"C[i,j] += 0.5 * X[i,k] * Y[j,k]; C[i,j] = relu(C[i,j] + b[j])",
+                            "O[i,j] += X[2*i + r - 1, k] * Y[r,k,j]", "O[i,j] += X[i + r, j] * Y[3 - r, j]",
+                            "O[i,j] max= X[i + r - 1, j]", "O[j,i] min= abs(X[i,k] - Y[k,j])",
+                            "O[i] *= 1 + X[i,r] / 4", "O[j,i] = a * X[i,j] + tanh(Y[j])",
+                            "s += X[i,j] * Y[i,j]", "s += X[i,j]**2; O[i,j] = X[i,j] * rsqrt(s + 1) - Y[i]",
+                            "O[i,j] = where(j <= i, X[i,j], -1) + where(Y[j] > 0, i / 32, 0)",
+                            "T[i,j] = X[i,j] + X[i + 1,j]; O[i,j] += T[i,j + r - 1] - Y[i,j]",
+                            "T[i,j] += X[i,k] * Y[k,j]; O[i,r] += tanh(T[i,j]) * Z[j,r]",
+                            "S[i,j] += X[i,r] * Y[j,r]; m[i] max= S[i,j]; E[i,j] = exp(S[i,j] - m[i]); z[i] "
+                            "+= E[i,j]; O[i,k] += E[i,j] * V[j,k] / z[i]"});
+  Json extents = Json::object();
+  for (const std::string index : {"i", "j", "k", "r"}) {
+    if (text.find("[" + index) == std::string::npos && text.find(index + "]") == std::string::npos &&
+        text.find(index + ",") == std::string::npos && text.find("+ " + index) == std::string::npos) {
+      continue;
+    }
+    extents.set(index, index == "r" ? random.between(2, 4) : extent(random, 12));
+  }
+  Json task = Json::object({{"op", "compute"}, {"expression", text}, {"extents", extents}});
+  if (text.find("Y[") != std::string::npos && random.chance(0.5)) task.set("constants", Json::array({"Y"}));
+  return task;
+}
+
 // Adds the fields that every task has.
 inline Json completed(Random& random, Json task) {
   if (random.chance(0.2)) task.set("dtype", one_of(random, {"float16", "bfloat16"}));
@@ -250,8 +296,10 @@ inline Json completed(Random& random, Json task) {
 }  // namespace random_tasks
 
 inline Json random_task(Random& random) {
-  return random_tasks::completed(
-      random, random.chance(0.55) ? random_tasks::contraction(random) : random_tasks::reducing(random));
+  const double draw = random.uniform();
+  return random_tasks::completed(random, draw < 0.5    ? random_tasks::contraction(random)
+                                         : draw < 0.85 ? random_tasks::reducing(random)
+                                                       : random_tasks::notation(random));
 }
 
 }  // namespace autotune

@@ -1,0 +1,217 @@
+#include "ops/notation_terms.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "ops/power.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+using Kind = Syntax::Kind;
+
+// The product of two such numbers cannot overflow.
+constexpr int64_t kMaxIndex = (int64_t{1} << 31) - 1;
+constexpr size_t kMaxArguments = 64;
+
+bool mentions_name(const Syntax& syntax) {
+  return syntax.kind == Kind::kName || std::ranges::any_of(syntax.operands, mentions_name);
+}
+
+bool is_condition(const Syntax& syntax) {
+  return syntax.kind == Kind::kComparison || syntax.is_operator("and") || syntax.is_operator("or") ||
+         syntax.is_operator("not");
+}
+
+// The IR's one comparison is `less`; the others are ways to arrange it.
+Expr compared(const Expr& a, std::string_view relation, const Expr& b, const Expr& yes, const Expr& no) {
+  if (relation == "<") return select(less(a, b), yes, no);
+  if (relation == ">") return select(less(b, a), yes, no);
+  if (relation == "<=") return select(less(b, a), no, yes);
+  if (relation == ">=") return select(less(a, b), no, yes);
+  if (relation == "!=") return compared(a, "==", b, no, yes);
+  return select(less(a, b), no, select(less(b, a), no, yes));
+}
+
+bool is_activation(const EpilogueKind& kind) { return kind.operand == EpilogueOperand::kNone; }
+
+std::string function_hint(const std::string& name) {
+  if (name == "sum" || name == "mean") return "a sum is a statement of its own, such as s[i] += x[i,j]";
+  std::vector<std::string> names = {"log", "sqrt", "rsqrt", "erf", "min", "max", "pow", "select", "where"};
+  for (const EpilogueKind& kind : epilogue_kinds()) {
+    if (is_activation(kind)) names.emplace_back(kind.name);
+  }
+  const std::optional<std::string> meant = nearest_spelling(name, names);
+  return meant ? fmt::format("did you mean \"{}\"?", *meant)
+               : "a tensor's indices go in square brackets; the functions are " + joined(names, ", ");
+}
+
+}  // namespace
+
+bool is_named_number(std::string_view name) { return name == "inf" || name == "pi"; }
+
+Expr TermReader::index(const Syntax& syntax) const {
+  if (const Syntax* part = non_affine_part(syntax)) {
+    refuse_at(source_, part->position, "this index is not affine",
+              "an index is a sum of whole multiples of indices and a whole number, such as 2*h + r - 1");
+  }
+  return affine(syntax);
+}
+
+const Syntax* TermReader::non_affine_part(const Syntax& syntax) const {
+  if (syntax.kind == Kind::kNumber) return syntax.number == std::floor(syntax.number) ? nullptr : &syntax;
+  if (syntax.kind == Kind::kName) return extents_.contains(syntax.text) ? nullptr : &syntax;
+  const bool scales = syntax.is_operator("*") && !std::ranges::all_of(syntax.operands, mentions_name);
+  if (!scales && !syntax.is_operator("+") && !syntax.is_operator("-")) return &syntax;
+  for (const Syntax& operand : syntax.operands) {
+    if (const Syntax* part = non_affine_part(operand)) return part;
+  }
+  return nullptr;
+}
+
+Expr TermReader::affine(const Syntax& syntax) const {
+  Expr result;
+  if (syntax.kind == Kind::kName) {
+    result = Axis{syntax.text, extents_.at(syntax.text)}.index();
+  } else if (syntax.kind == Kind::kNumber) {
+    result = static_cast<int64_t>(std::min(syntax.number, kMaxIndex + 1.0));
+  } else {
+    const Expr left = syntax.kind == Kind::kUnary ? 0 : affine(syntax.operands.front());
+    const Expr right = affine(syntax.operands.back());
+    result = syntax.text == "*" ? left * right : syntax.text == "+" ? left + right : left - right;
+  }
+  if (result->range.most > kMaxIndex || result->range.least < -kMaxIndex) {
+    refuse_at(source_, syntax.position, fmt::format("this index is too large; the most is {}", kMaxIndex));
+  }
+  return result;
+}
+
+Expr TermReader::value(const Syntax& syntax) const {
+  if (is_condition(syntax)) return choice(syntax, 1.0, 0.0);
+  const std::vector<Syntax>& operands = syntax.operands;
+  switch (syntax.kind) {
+    case Kind::kNumber:
+      if (syntax.number > std::numeric_limits<float>::max()) {
+        refuse_at(source_, syntax.position, "this number is beyond the range of float32",
+                  "infinity is written inf");
+      }
+      return syntax.number;
+    case Kind::kName: return name(syntax);
+    case Kind::kSubscript: return load_(syntax);
+    case Kind::kCall: return function(syntax);
+    case Kind::kUnary: return syntax.text == "-" ? -value(operands[0]) : value(operands[0]);
+    case Kind::kConditional: return choice(operands[1], value(operands[0]), value(operands[2]));
+    default: return arithmetic(syntax);
+  }
+}
+
+Expr TermReader::name(const Syntax& syntax) const {
+  if (extents_.contains(syntax.text)) return to_float(affine(syntax));
+  if (!is_named_number(syntax.text)) return load_(syntax);
+  return syntax.text == "pi" ? std::numbers::pi : std::numeric_limits<double>::infinity();
+}
+
+Expr TermReader::arithmetic(const Syntax& syntax) const {
+  if (syntax.text == "**") return raised(syntax.operands[0], syntax.operands[1]);
+  const Expr a = value(syntax.operands[0]);
+  const Expr b = value(syntax.operands[1]);
+  if (syntax.text == "+") return a + b;
+  if (syntax.text == "-") return a - b;
+  if (syntax.text == "*") return a * b;
+  if (syntax.text != "/") {
+    refuse_at(source_, syntax.position, fmt::format("index notation has no {}", syntax.text),
+              "its arithmetic is + - * / and **");
+  }
+  if (is_number(b, 0)) refuse_at(source_, syntax.position, "this divides by zero");
+  return a / b;
+}
+
+Expr TermReader::raised(const Syntax& base, const Syntax& exponent) const {
+  const Expr x = value(base);
+  const Expr y = value(exponent);
+  if (y->op != Op::kConstant) return call(Function::kExp, y * call(Function::kLog, x));
+  if (!(std::abs(y->number) <= kMaxExactExponent)) {
+    refuse_at(source_, exponent.position,
+              fmt::format("an exponent lies between -{0} and {0}", kMaxExactExponent));
+  }
+  return power(x, y->number);
+}
+
+Expr TermReader::function(const Syntax& syntax) const {
+  const std::string& name = syntax.text;
+  const std::vector<Syntax>& arguments = syntax.operands;
+  if (name == "select" || name == "where") {
+    expect_arguments(syntax, 3, 3);
+    return choice(arguments[0], value(arguments[1]), value(arguments[2]));
+  }
+  if (name == "pow") {
+    expect_arguments(syntax, 2, 2);
+    return raised(arguments[0], arguments[1]);
+  }
+  if (name == "min" || name == "max") {
+    expect_arguments(syntax, 2, kMaxArguments);
+    const Reduction reduction = name == "min" ? Reduction::kMin : Reduction::kMax;
+    Expr result = identity_of(reduction);
+    for (const Syntax& argument : arguments) result = combine(reduction, result, value(argument));
+    return result;
+  }
+  if (name == "log" || name == "erf" || name == "sqrt" || name == "rsqrt") {
+    expect_arguments(syntax, 1, 1);
+    const Expr x = value(arguments[0]);
+    if (name == "rsqrt") return rsqrt(x);
+    return call(name == "log" ? Function::kLog : name == "erf" ? Function::kErf : Function::kSqrt, x);
+  }
+  for (const EpilogueKind& kind : epilogue_kinds()) {
+    if (kind.name == name && is_activation(kind)) return activation(syntax, kind);
+  }
+  refuse_at(source_, syntax.position, fmt::format("there is no function \"{}\"", name), function_hint(name));
+}
+
+Expr TermReader::activation(const Syntax& syntax, const EpilogueKind& kind) const {
+  expect_arguments(syntax, 1, 1 + kind.parameters.size());
+  std::vector<Expr> parameters;
+  for (const EpilogueKind::Parameter& parameter : kind.parameters) {
+    const size_t place = 1 + parameters.size();
+    parameters.push_back(place < syntax.operands.size() ? value(syntax.operands[place]) : parameter.fallback);
+  }
+  return kind.apply(value(syntax.operands[0]), parameters);
+}
+
+Expr TermReader::choice(const Syntax& condition, const Expr& if_true, const Expr& if_false) const {
+  const std::vector<Syntax>& parts = condition.operands;
+  if (condition.is_operator("not")) return choice(parts[0], if_false, if_true);
+  if (condition.is_operator("and")) return choice(parts[0], choice(parts[1], if_true, if_false), if_false);
+  if (condition.is_operator("or")) return choice(parts[0], if_true, choice(parts[1], if_true, if_false));
+  if (condition.kind != Kind::kComparison) return compared(value(condition), "!=", 0.0, if_true, if_false);
+
+  // Indices are compared as integers, which is exact at any size.
+  const bool of_indices =
+      std::ranges::none_of(parts, [&](const Syntax& part) { return non_affine_part(part) != nullptr; });
+  std::vector<Expr> sides;
+  for (const Syntax& part : parts) sides.push_back(of_indices ? affine(part) : value(part));
+  Expr result = if_true;
+  for (size_t i = 0; i < condition.relations.size(); ++i) {
+    result = compared(sides[i], condition.relations[i], sides[i + 1], result, if_false);
+  }
+  return result;
+}
+
+void TermReader::expect_arguments(const Syntax& call, size_t least, size_t most) const {
+  const size_t given = call.operands.size();
+  if (given >= least && given <= most) return;
+  const std::string wanted = least == most ? std::to_string(least) : fmt::format("{} to {}", least, most);
+  const bool meant_to_reduce = given == 1 && (call.text == "min" || call.text == "max");
+  refuse_at(source_, call.position,
+            fmt::format("{} takes {} argument{}, but has {}", call.text, wanted, most == 1 ? "" : "s", given),
+            meant_to_reduce
+                ? fmt::format("a reduction is a statement of its own, such as m[i] {}= x[i,j]", call.text)
+                : "");
+}
+
+}  // namespace autotune

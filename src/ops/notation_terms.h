@@ -1,0 +1,43 @@
+// The right side of a statement in index notation, as an expression: its indices, operators and functions.
+#pragma once
+
+#include <functional>
+
+#include "ops/notation.h"
+#include "support/syntax.h"
+
+namespace autotune {
+
+// Whether a name that stands alone, and is no index, is a number such as `inf`.
+bool is_named_number(std::string_view name);
+
+// Every method throws InputError, with a caret under the mistake.
+class TermReader {
+ public:
+  // Gives the element that a subscript or a scalar's name stands for.
+  using Load = std::function<Expr(const Syntax& element)>;
+
+  // `extents` has every index. It and the source must outlive this.
+  TermReader(std::string_view source, const Extents& extents, Load load)
+      : source_(source), extents_(extents), load_(std::move(load)) {}
+
+  Expr index(const Syntax& syntax) const;
+  Expr value(const Syntax& syntax) const;
+
+ private:
+  const Syntax* non_affine_part(const Syntax& syntax) const;
+  Expr affine(const Syntax& syntax) const;
+  Expr name(const Syntax& syntax) const;
+  Expr arithmetic(const Syntax& syntax) const;
+  Expr raised(const Syntax& base, const Syntax& exponent) const;
+  Expr function(const Syntax& syntax) const;
+  Expr activation(const Syntax& syntax, const EpilogueKind& kind) const;
+  Expr choice(const Syntax& condition, const Expr& if_true, const Expr& if_false) const;
+  void expect_arguments(const Syntax& call, size_t least, size_t most) const;
+
+  std::string_view source_;
+  const Extents& extents_;
+  Load load_;
+};
+
+}  // namespace autotune
