@@ -7,6 +7,7 @@
 #include "frontend/workload_file.h"
 #include "ir/reference.h"
 #include "onednn_kernels.h"
+#include "onednn_recipes.h"
 #include "support/table.h"
 #include "support/version.h"
 #include "tuned_kernels.h"
@@ -96,6 +97,7 @@ void print_totals(const std::vector<Comparison>& comparisons) {
 
 void run(const std::string& workload_path, const std::string& log_path) {
   const Workload workload = read_workload(workload_path);
+  for (const Task& task : workload.tasks) refuse_unsupported(task);
   TunedKernels tuned(log_path);
   OpenMpTeam team(tuned.host().cpus);
   const Target& target = tuned.host().target;

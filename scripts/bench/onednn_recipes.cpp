@@ -1,5 +1,7 @@
 #include "onednn_recipes.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -170,6 +172,7 @@ void append_activation(dnnl::post_ops& post_ops, const Json& step) {
     return step.find(key) ? static_cast<float>(step.at(key).as_number()) : 0;
   };
   const std::map<std::string, Eltwise> eltwises = {
+      {"affine", {algorithm::eltwise_linear, parameter("alpha"), parameter("beta")}},
       {"relu", {algorithm::eltwise_relu}},
       {"relu6", {algorithm::eltwise_clip, 0, 6}},
       {"clip", {algorithm::eltwise_clip, parameter("min"), parameter("max")}},
@@ -246,6 +249,19 @@ std::optional<Recipe> recipe_of(const Task& task, Form form, bool in_place) {
 }
 
 }  // namespace
+
+void refuse_unsupported(const Task& task) {
+  const auto refuse = [&](std::string_view what) {
+    throw InputError(fmt::format("task \"{}\": the benchmark cannot give {} to oneDNN", task.name, what),
+                     "it compares float32 conv, conv_transpose and matmul tasks; leave this one out");
+  };
+  const Json& definition = task.definition;
+  const std::string& op = definition.at("op").as_string();
+  if (op != "conv" && op != "conv_transpose" && op != "matmul") refuse("the operator " + op);
+  if (definition.at("dtype") != Json("float32")) refuse(definition.at("dtype").as_string());
+  if (definition.find("batch_a") != nullptr) refuse("a broadcast batch");
+  if (std::ranges::count(definition.at("epilogue").as_array(), Json("prelu")) > 0) refuse("prelu");
+}
 
 std::vector<Recipe> recipes_for(const Task& task, const dnnl::engine& engine) {
   const bool is_matmul = task.definition.at("op") == Json("matmul");

@@ -23,6 +23,9 @@ struct Recipe {
   std::string description;
 };
 
+// Throws InputError for a task that is beyond this benchmark.
+void refuse_unsupported(const Task& task);
+
 // Empty if oneDNN cannot run the task.
 std::vector<Recipe> recipes_for(const Task& task, const dnnl::engine& engine);
 
