@@ -183,17 +183,14 @@ inline std::vector<int64_t> shape(Random& random) {
   return shape;
 }
 
-// Never log_sum, which is undefined for test data of both signs; and a product is short, or it would vanish.
 inline Json reduce(Random& random) {
-  std::vector<int64_t> sides = shape(random);
-  const std::string kind =
-      one_of(random, {"sum", "mean", "max", "min", "prod", "sum_square", "l1", "l2", "log_sum_exp"});
+  const std::vector<int64_t> sides = shape(random);
+  const std::string kind = one_of(
+      random, {"sum", "mean", "max", "min", "prod", "sum_square", "l1", "l2", "log_sum", "log_sum_exp"});
   const int64_t certain = random.between(0, std::ssize(sides) - 1);
   std::vector<int64_t> axes;
   for (int64_t d = 0; d < std::ssize(sides); ++d) {
-    if (d != certain && random.chance(0.6)) continue;
-    axes.push_back(d);
-    if (kind == "prod") sides[d] = d == certain ? std::min<int64_t>(sides[d], 17) : 1;
+    if (d == certain || random.chance(0.4)) axes.push_back(d);
   }
   return Json::object({{"op", "reduce"}, {"kind", kind}, {"shape", sides}, {"axes", axes}});
 }
