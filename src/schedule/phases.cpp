@@ -45,8 +45,8 @@ std::optional<Upsampling> find_upsampling(const Stage& stage) {
 void split(const Compute& compute, Stage& stage, const Upsampling& found) {
   const Axis output = stage.spatial[found.output];
   Axis& tap = stage.reduce[found.tap];
-  const Axis gap{output.name + "_gap", std::gcd(found.stride, found.dilation)};
-  const Axis phase{output.name + "_phase", found.stride / gap.extent};
+  const Axis gap{output.name + ":gap", std::gcd(found.stride, found.dilation)};
+  const Axis phase{output.name + ":phase", found.stride / gap.extent};
   const Expr within = phase.index() * found.dilation + gap.index() - found.pad;
   const int64_t first_step = ceil_div(-within->range.most, found.stride);
   const int64_t last_step = floor_div(output.extent - 1 - within->range.least, found.stride);

@@ -1,6 +1,6 @@
 // y = At [(G w) * (Bt x)], as four stages: the weights' transform (derived from constants), the
 // input's transform, one matrix product for each point of a transformed tile, and the way back.
-// The last three share the axis "tile", so they can be fused over blocks of tiles.
+// The last three share the axis ":tile", so they can be fused over blocks of tiles.
 #include <algorithm>
 #include <cmath>
 
@@ -163,12 +163,12 @@ class Rewriter {
         transforms_(outputs) {
     std::vector<Axis> tiled = pattern_.positions;
     for (const Window& window : pattern_.windows) {
-      points_.push_back({window.position.name + "_point", transforms_.input.columns});
-      outputs_.push_back({window.position.name + "_within", outputs});
+      points_.push_back({window.position.name + ":point", transforms_.input.columns});
+      outputs_.push_back({window.position.name + ":within", outputs});
       std::ranges::find(tiled, window.position.name, &Axis::name)->extent =
           ceil_div(window.position.extent, outputs);
     }
-    tile_ = {"tile", volume(tiled)};
+    tile_ = {":tile", volume(tiled)};
     const std::vector<Expr> coordinates = delinearize(tile_.index(), tiled);
     for (size_t i = 0; i < tiled.size(); ++i) {
       const auto is_window = [&](const Window& window) { return window.position.name == tiled[i].name; };
@@ -180,8 +180,8 @@ class Rewriter {
   std::vector<Stage> stages() {
     const Stage weights = transformed_weights();
     const Stage image = transformed_image();
-    Stage products =
-        new_stage("products", Role::kTemporary, chain({points_, {tile_}, pattern_.groups, pattern_.filters}));
+    Stage products = new_stage("winograd:products", Role::kTemporary,
+                               chain({points_, {tile_}, pattern_.groups, pattern_.filters}));
     products.reduce = pattern_.channels;
     products.body = compute_.at(image.output, image.indices) * compute_.at(weights.output, weights.indices);
     return {weights, image, products, result_from(products)};
@@ -211,7 +211,7 @@ class Rewriter {
   }
 
   Stage transformed_weights() {
-    Stage stage = new_stage("transformed_weights", Role::kDerived,
+    Stage stage = new_stage("winograd:weights", Role::kDerived,
                             chain({points_, pattern_.groups, pattern_.channels, pattern_.filters}));
     stage.body = transform(transforms_.weights, points_, Order::kRising, [&](const std::vector<Expr>& taps) {
       return substitute(pattern_.weights, taps_at(taps));
@@ -220,7 +220,7 @@ class Rewriter {
   }
 
   Stage transformed_image() {
-    Stage stage = new_stage("transformed_image", Role::kTemporary,
+    Stage stage = new_stage("winograd:image", Role::kTemporary,
                             chain({points_, {tile_}, pattern_.groups, pattern_.channels}));
     stage.body = transform(transforms_.input, points_, Order::kFalling, [&](const std::vector<Expr>& within) {
       return reindex(compute_, pattern_.image,

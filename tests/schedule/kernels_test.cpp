@@ -59,7 +59,7 @@ void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, con
 
 TEST_CASE("random configs of random tasks agree with the naive loops, on every instruction set") {
   const std::vector<Isa> isas = runnable_isas();
-  for (int seed = 0; seed < cases(90); ++seed) {
+  for (int seed = 0; seed < cases(120); ++seed) {
     Random random(seed);
     check_kernels(random_task(random), isas[seed % isas.size()], random, 2);
   }

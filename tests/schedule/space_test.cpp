@@ -74,6 +74,19 @@ TEST_CASE("fused Winograd is one launch, and its temporaries are scratch") {
   CHECK(std::ranges::count(program.buffers, Role::kScratch, &Tensor::role) >= 2);
 }
 
+TEST_CASE("statements are merged, fused or done ahead, so that a call is one launch") {
+  for (const char* expression : {"C[i,j] += A[i,k] * B[k,j]; D[i,j] = relu(C[i,j] + A[i,j])",
+                                 "S[k,j] = 2 * B[k,j]; C[i,j] += A[i,k] * S[k,j]",
+                                 "E[i,k] = exp(A[i,k]); t[i] += E[i,k]; C[i,j] = E[i,j] / t[i] + B[0,j]"}) {
+    Json task =
+        Json::parse(R"({"op": "compute", "extents": {"i": 512, "j": 512, "k": 512}, "constants": ["B"]})");
+    const auto space = space_of(task.set("expression", expression));
+    const Program program = space->lower(space->default_point());
+    INFO(std::string(expression));
+    CHECK(std::ranges::count(program.kernels, false, &Kernel::setup) == 1);
+  }
+}
+
 TEST_CASE("padding and phases leave no guard on any load") {
   Json transposed = layer(4, 30, 3).set("op", "conv_transpose").set("stride", 2).set("out_channels", 64);
   for (const Json& task : {layer(4, 30, 3).set("out_channels", 64), transposed}) {
