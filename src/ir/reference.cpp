@@ -253,8 +253,9 @@ Tolerance tolerance_for(const Compute& compute, TensorId output, const std::vect
   double squares = 0;
   for (const double value : expected) squares += std::isfinite(value) ? value * value : 0;
   double scale = std::sqrt(squares / static_cast<double>(expected.size()));
-  // A few sums may all come out near zero, and then say nothing of the size of their terms.
-  if (expected.size() < 64 && longest_sum > 1) scale = std::max(scale, 1.0);
+  // A few sums may come out small by chance, and any number may cancel exactly. Then they say nothing of
+  // the size of their terms.
+  if ((expected.size() < 64 && longest_sum > 1) || scale < 1e-12) scale = std::max(scale, 1.0);
   // The least error can tip the final rounding the other way.
   const DType dtype = compute.tensors[output].dtype;
   return {.absolute = static_cast<float>(relative * scale + least_positive(dtype)),

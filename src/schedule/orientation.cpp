@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "ir/traverse.h"
+#include "schedule/fusion.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -50,6 +52,7 @@ void choose_packing(const Nest& nest, Orientation& o) {
   if (nest.reduce.empty() || o.reduces_across_lanes(nest)) return;
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const Access& operand = nest.operands[i];
+    if (depends_on(operand.load, kBlockStart)) continue;  // each fused block reads another part
     o.prepacked[i] = operand.is_constant() &&
                      points_reached(nest, operand) <= kMaxGrowth * static_cast<double>(operand.elements);
   }

@@ -101,6 +101,14 @@ TEST_CASE("a long reduction is right in blocks, packed within the call or ahead 
   }
 }
 
+TEST_CASE("a constant that a fused block reads only a part of is right") {
+  Random random(4);
+  const Json task =
+      Json::parse(R"({"op": "compute", "extents": {"i": 16, "j": 16, "r": 3}, "constants": ["Y"],
+      "expression": "T[i,j] = X[i,j] + X[i+1,j]; O[i,j] += T[i,j+r-1] - Y[i,j]"})");
+  check_kernels(task, runnable_isas()[0], random, 2, Json::object({{"fused_block", 4}}));
+}
+
 TEST_CASE("random configs compile for NEON to code that calls nothing") {
   const Target board{.model = "a board", .isa = Isa::kNeon, .threads = 4};
   for (int seed = 0; seed < cases(12); ++seed) {
