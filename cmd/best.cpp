@@ -4,7 +4,7 @@
 
 #include "command.h"
 #include "deploy/matching.h"
-#include "frontend/workload_file.h"
+#include "model_flags.h"
 #include "report/output_log.h"
 #include "report/pruner.h"
 #include "report/winners.h"
@@ -42,7 +42,8 @@ class Best : public Command {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
     flags.text("-o,--output", "FILE", output_path_, "Write the winning lines as a log; - is standard output");
     flags.text("--workload", "WORKLOAD", workload_path_,
-               "Report this workload's tasks: which are tuned, missing or stale");
+               "Report the tasks of this workload or ONNX model: which are tuned, missing or stale");
+    model_flags_.declare(flags);
     flags.flag("--json", json_, "Print the report as JSON");
   }
 
@@ -77,16 +78,20 @@ class Best : public Command {
   }
 
   std::optional<Workload> open_workload() const {
-    if (workload_path_.empty()) return std::nullopt;
+    if (workload_path_.empty()) {
+      model_flags_.refuse_if_given("no --workload names one");
+      return std::nullopt;
+    }
     if (workload_path_ == "-" && std::ranges::count(paths_, "-") > 0) {
       throw InputError("standard input cannot be both a log and the workload", "name a file for one of them");
     }
-    return read_workload(workload_path_);
+    return model_flags_.open_workload(workload_path_);
   }
 
   std::vector<std::string> paths_;
   std::string output_path_;
   std::string workload_path_;
+  ModelFlags model_flags_;
   bool json_ = false;
 };
 

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "command.h"
-#include "frontend/workload_file.h"
+#include "model_flags.h"
 #include "support/files.h"
 #include "support/interrupt.h"
 
@@ -13,12 +13,12 @@ namespace {
 class TuneCommand : public Command {
  public:
   Description describe() const override {
-    return {"tune", "Search for the fastest kernel of every task in a workload",
+    return {"tune", "Search for the fastest kernel of every task in a workload or an ONNX model",
             "autotune tune resnet50.json --time 60s --log resnet50.log"};
   }
 
   void declare(Flags& flags) override {
-    flags.text("workload", "WORKLOAD", workload_, "The workload file; - is standard input");
+    flags.text("workload", "WORKLOAD", workload_, "The workload file or ONNX model; - is standard input");
     flags.text("--log", "LOG", log_, "The log, created or built on (default: WORKLOAD's stem + .log, here)");
     flags.duration("--time", options_.budget.time, "Tune for this long in all, such as 90s or 5m");
     flags.integer("--trials", 1, options_.budget.trials,
@@ -35,12 +35,13 @@ class TuneCommand : public Command {
     flags.duration("--build-timeout", options_.build_timeout,
                    "Limit on one build (default: scaled to the task)");
     flags.duration("--run-timeout", options_.run_timeout, "Limit on one run (default: scaled to the task)");
+    model_flags_.declare(flags);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     const Surroundings surroundings = real_surroundings();
-    TuneRequest request{.workload = read_workload(workload_),
+    TuneRequest request{.workload = model_flags_.open_workload(workload_),
                         .origin = display_name(workload_),
                         .log = log_.empty() ? default_log() : log_,
                         .options = options_};
@@ -62,6 +63,7 @@ class TuneCommand : public Command {
   std::string cache_;
   std::optional<int64_t> seed_;
   TuneOptions options_;
+  ModelFlags model_flags_;
   bool json_ = false;
 };
 

@@ -1,0 +1,60 @@
+// The flags that go wherever a model does, and the opening of a file that is either a workload or a model.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "command.h"
+#include "frontend/extract/extraction.h"
+#include "frontend/workload_file.h"
+#include "support/error.h"
+#include "support/files.h"
+
+namespace autotune {
+
+class ModelFlags {
+ public:
+  void declare(Flags& flags) {
+    flags.texts("--shape", "INPUT=1x3x224x224", shapes_, "The shape of a model's input; may be repeated");
+    flags.texts("--dim", "NAME=N", dims_,
+                "The size of a model's open or data-dependent dimension; may be repeated");
+    flags.texts("--value", "INPUT=N", values_,
+                "The value of a model's scalar input that picks a branch; may be repeated");
+    flags.choice("--layout", {"channels-last", "channels-first", "NHWC", "NCHW"}, layout_,
+                 "The layout of a model's images (default: the target's best, channels-last)");
+  }
+
+  ExtractOptions options() const {
+    ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_)};
+    if (layout_ == "channels-last" || layout_ == "NHWC") options.layout = Layout::kChannelsLast;
+    if (layout_ == "channels-first" || layout_ == "NCHW") options.layout = Layout::kChannelsFirst;
+    return options;
+  }
+
+  // For when there is no model that the flags could apply to.
+  void refuse_if_given(const std::string& why) const {
+    if (!shapes_.empty() || !dims_.empty() || !values_.empty() || !layout_.empty())
+      throw InputError("--shape, --dim, --value and --layout apply to an ONNX model, and " + why);
+  }
+
+  // A model's remarks go to standard error.
+  Workload open_workload(const std::string& path) const {
+    if (!is_model(path)) {
+      Workload workload = read_workload(path);
+      refuse_if_given(display_name(path) + " is a workload");
+      return workload;
+    }
+    Extraction extraction = extract_model(path, options());
+    fmt::print(stderr, "{}", remarks(extraction));
+    if (extraction.workload.tasks.empty())
+      throw InputError(display_name(path) + ": " + why_no_task(extraction));
+    return std::move(extraction.workload);
+  }
+
+ private:
+  std::vector<std::string> shapes_;
+  std::vector<std::string> dims_;
+  std::vector<std::string> values_;
+  std::string layout_;
+};
+
+}  // namespace autotune
