@@ -163,6 +163,14 @@ TEST_CASE("a data-dependent size takes the model's own limit, and is named only 
   load.refuses(detector(), {"did you mean 'boxes_1'"}, {.dims = {{"boxes1", 7}}});
 }
 
+TEST_CASE("a slice that moves with the data keeps its width") {
+  const Graph graph =
+      Importer()(model(input("x", {"50", "8"}) + input("start", {"1"}, kInt64) + constant("width", {1}, {3}) +
+                       node("Add", {"start", "width"}, {"end"}) +
+                       node("Slice", {"x", "start", "end"}, {"rows"}) + product("rows")));
+  CHECK(output_shape(graph) == "[3, 8]");
+}
+
 TEST_CASE("an If yields the branch that --value picks, or else both") {
   const Importer load;
   CHECK(ops_of(load(branching(), {.values = {{"rate", 16000}}})) == "MatMul");

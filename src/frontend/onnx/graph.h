@@ -16,18 +16,19 @@
 //   Conv, ConvTranspose,   kernel_shape, strides, dilations, pads (the begins, then the ends); never
 //   quantised ones, pools  auto_pad or output_shape. Convolutions: group. ConvTranspose: output_padding.
 //                          Pools: ceil_mode (opset 22's rule); AveragePool: count_include_pad
-//   Gemm                   alpha, beta, transA, transB
+//   Gemm                   alpha, beta, transA, transB. A may have any number of axes; B has two
 //   Reduce*                axes (sorted; empty means that no axis is reduced), keepdims
 //   Softmax, LogSoftmax, Hardmax, LayerNormalization, RMSNormalization, Concat, Gather*, ArgMax...   axis
 //   *Normalization         epsilon. GroupNormalization: num_groups; scale and bias are per channel
 //   LRN                    size, alpha, beta, bias
 //   LeakyRelu, Elu, Celu, Selu, ThresholdedRelu, HardSigmoid, Swish, Gelu   alpha, beta, gamma, approximate
 //   Transpose              perm
-//   Slice (1 input)        starts, steps: one for each axis, within range; the output's shape gives the
-//   counts Split (1 input)        axis; the outputs' shapes give the sizes Pad (data, [value])    mode, pads
-//   (for every axis: the begins, then the ends; may be negative) Resize (1 input)       scales (every axis),
-//   roi, mode, coordinate_transformation_mode, nearest_mode TopK (1 input)         axis; the output's shape
-//   gives k Reshape, Flatten, Squeeze, Unsqueeze, Expand, Tile (1 input)   nothing but the output's shape
+//   Slice (1 input)        starts, steps: one for each axis, within range; the output gives the counts
+//   Split (1 input)        axis; the outputs' shapes give the sizes
+//   Pad (data, [value])    mode, pads (for every axis: the begins, then the ends; may be negative)
+//   Resize (1 input)       scales (every axis), roi, mode, coordinate_transformation_mode, nearest_mode
+//   TopK (1 input)         axis; the output's shape gives k
+//   Reshape, Flatten, Squeeze, Unsqueeze, Expand, Tile (1 input)   nothing but the output's shape
 //
 // Clip is (x, [min], [max]). Other attributes are as in the file. The exception to all this is a node
 // marked `dynamic`, or one with an input or output of unknown shape: it keeps the newest opset's inputs and

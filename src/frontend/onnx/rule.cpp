@@ -9,6 +9,25 @@ namespace {
 
 constexpr int64_t kMostElementsRead = 1 << 16;
 
+// Follows a single number back through reshapes and added constants: where it comes from, and what was added.
+std::pair<ValueId, double> origin_of(const Graph& graph, ValueId id) {
+  double added = 0;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (node->output(0) != id || !graph[id].shape || node->dynamic) continue;
+    if (node->is("Add") && node->inputs.size() == 2 && node->inputs[0] != kAbsent) {
+      const size_t constant = graph[node->inputs[0]].constant ? 0 : 1;
+      const std::optional<double> term = graph[node->inputs[constant]].scalar();
+      if (!term) break;
+      added += *term;
+      id = node->inputs[1 - constant];
+    } else if (node->is("Unsqueeze") || node->is("Squeeze") || node->is("Reshape") || node->is("Cast")) {
+      if (node->input(0) == kAbsent) break;
+      id = node->inputs[0];
+    }
+  }
+  return {id, added};
+}
+
 }  // namespace
 
 const Value& Call::value(size_t input) const {
@@ -35,6 +54,12 @@ const Shape& Call::shape(size_t input, int64_t least_rank, int64_t most_rank) co
 
 bool Call::known(size_t input) const {
   return value(input).data && element_count(shape(input)) <= kMostElementsRead;
+}
+
+std::optional<double> Call::distance(size_t from, size_t to) const {
+  const auto [first, first_added] = origin_of(graph_, node.input(from));
+  const auto [second, second_added] = origin_of(graph_, node.input(to));
+  return first == second ? std::optional(second_added - first_added) : std::nullopt;
 }
 
 const Tensor& Call::data(size_t input) const {

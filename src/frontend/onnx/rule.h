@@ -46,6 +46,8 @@ class Call {
   double real(size_t input) const;
   // Whether the input's data is at hand and small enough to look at.
   bool known(size_t input) const;
+  // The second input less the first, if both are one and the same unknown number plus constants.
+  std::optional<double> distance(size_t from, size_t to) const;
 
   void set(const std::string& attribute, Attribute value) { node.attributes[attribute] = std::move(value); }
   // Fill in the attribute's default, and return its value.

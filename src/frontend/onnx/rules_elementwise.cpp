@@ -92,11 +92,18 @@ int64_t floored_remainder(int64_t a, int64_t b) {
   return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-void fold_mod(const Call& call, size_t /*output*/, Tensor& result) {
-  fold_inputs(
-      call, [](double a, double b) { return std::fmod(a, b); },
-      call.node.integer("fmod", 0) != 0 ? truncated_remainder : floored_remainder, result);
+double floored_real_remainder(double a, double b) {
+  const double remainder = std::fmod(a, b);
+  return remainder != 0 && (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
+
+void fold_mod(const Call& call, size_t /*output*/, Tensor& result) {
+  if (call.node.integer("fmod", 0) == 0)
+    return fold_inputs(call, floored_real_remainder, floored_remainder, result);
+  fold_inputs(call, [](double a, double b) { return std::fmod(a, b); }, truncated_remainder, result);
+}
+
+void infer_cast(Call& call) { call.yield(call.shape(0), static_cast<ElementType>(call.node.integer("to"))); }
 
 void fold_cast(const Call& call, size_t /*output*/, Tensor& result) {
   for (int64_t i = 0; i < result.size(); ++i) result.copy(i, call.data(0), i);
@@ -229,9 +236,8 @@ std::vector<Rule> elementwise_rules() {
       comparison("Xor", [](auto a, auto b) { return (a != 0) != (b != 0); }),
       {"Where", infer_where, fold_where},
       {"Clip", same_shape, fold_clip},
-      {"Cast",
-       [](Call& call) { call.yield(call.shape(0), static_cast<ElementType>(call.node.integer("to"))); },
-       fold_cast},
+      {"Cast", infer_cast, fold_cast},
+      {"BitCast", infer_cast},
 
       activation("LeakyRelu", {{"alpha", 0.01}}),
       activation("Elu", {{"alpha", 1}}),
@@ -256,11 +262,12 @@ std::vector<Rule> elementwise_rules() {
       {.op = "RandomUniform", .infer = infer_random, .random = true},
       {.op = "Multinomial", .infer = infer_multinomial, .random = true},
   };
-  for (const char* op : {"Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Softplus",
-                         "Softsign", "HardSwish", "Mish", "Shrink", "BitwiseNot", "RotaryEmbedding"}) {
+  for (const char* op :
+       {"Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Expm1", "Log1p",
+        "Softplus", "Softsign", "HardSwish", "Mish", "Shrink", "BitwiseNot", "RotaryEmbedding"}) {
     rules.push_back({op, same_shape});
   }
-  for (const char* op : {"Mean", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}) {
+  for (const char* op : {"Mean", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "SwiGLU", "GeGLU"}) {
     rules.push_back({op, [](Call& call) { call.yield(broadcast_inputs(call)); }});
   }
   return rules;

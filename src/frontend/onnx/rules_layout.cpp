@@ -195,6 +195,14 @@ Ints axes_or_first(const Call& call, size_t input, int64_t count) {
   return positive_axes(call.has(input) ? call.ints(input) : all_axes(count), call.rank(0));
 }
 
+// For bounds that depend on data. x[i : i + 3] has 3 elements, wherever it lies.
+int64_t moving_slice_length(Call& call, int64_t extent, int64_t step) {
+  const double width = call.distance(1, 2).value_or(0);
+  const int64_t most =
+      width >= 1 && width < static_cast<double>(extent) ? static_cast<int64_t>(width) : extent;
+  return call.data_size("slice", ceil_div(most, std::abs(step)), "the elements taken by");
+}
+
 void infer_slice(Call& call) {
   Shape shape = call.shape(0);
   const int64_t count = element_count(call.shape(1));
@@ -212,7 +220,7 @@ void infer_slice(Call& call) {
     const int64_t extent = shape[axes[i]];
     const int64_t step = std::clamp(given_steps[i], -extent - 1, extent + 1);
     if (!fixed) {
-      shape[axes[i]] = call.data_size("slice", ceil_div(extent, std::abs(step)), "the elements taken by");
+      shape[axes[i]] = moving_slice_length(call, extent, step);
       continue;
     }
     const auto index = [&](size_t input, int64_t least) {

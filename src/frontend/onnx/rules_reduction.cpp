@@ -138,14 +138,15 @@ Shape product_shape(const Call& call, size_t second) {
 }
 
 void infer_gemm(Call& call) {
-  Shape a = call.shape(0, 2, 2);
+  Shape a = call.shape(0, 1);
   Shape b = call.shape(1, 2, 2);
-  if (call.settle_integer("transA", 0) != 0) std::ranges::reverse(a);
+  if (a.size() == 1) call.node.attributes.erase("transA");
+  if (call.settle_integer("transA", 0) != 0) std::swap(a.back(), a[a.size() - 2]);
   if (call.settle_integer("transB", 0) != 0) std::ranges::reverse(b);
   call.settle_real("alpha", 1);
   call.settle_real("beta", 1);
-  require_product(a[1] == b[0], a, b);
-  const Shape shape{a[0], b[1]};
+  require_product(a.back() == b[0], a, b);
+  const Shape shape = part_of(a, 0, std::ssize(a) - 1) + Shape{b[1]};
   require(!call.has(2) || broadcast(shape, call.shape(2)) == shape, "its bias is larger than its product");
   call.yield(shape);
 }
@@ -256,6 +257,8 @@ std::vector<Rule> reduction_rules() {
       {"ArgMax", infer_arg_reduce},
       {"ArgMin", infer_arg_reduce},
       {"CumSum", same_shape, fold_cumulative_sum},
+      {"CumProd", same_shape},
+      {"LogCumSumExp", same_shape},
       {"Det", [](Call& call) { call.yield(part_of(call.shape(0, 2), 0, call.rank(0) - 2)); }},
       {"NegativeLogLikelihoodLoss", infer_loss},
       {"SoftmaxCrossEntropyLoss", infer_loss},
