@@ -86,6 +86,11 @@ bool depends_on(const Expr& expr, std::string_view variable) {
   return mentions(expr, variable, filter_bit(variable), seen);
 }
 
+bool indexes_table(const Expr& expr, std::string_view variable) {
+  return std::ranges::any_of(parts_of(expr, Op::kTable),
+                             [&](const Expr& table) { return depends_on(table, variable); });
+}
+
 std::optional<int64_t> slope(const Expr& index, std::string_view variable) {
   return slope_along(index, Op::kVariable, [&](const Expr& term) { return depends_on(term, variable); });
 }

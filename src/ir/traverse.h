@@ -23,6 +23,7 @@ Expr rewrite(const Expr& expr, Op op, const std::function<Expr(const Expr&)>& ch
 std::vector<Expr> parts_of(const Expr& expr, Op op);
 
 bool depends_on(const Expr& expr, std::string_view variable);
+bool indexes_table(const Expr& expr, std::string_view variable);
 
 // How much an index grows when the variable grows by one; nothing if that is not constant.
 std::optional<int64_t> slope(const Expr& index, std::string_view variable);

@@ -25,7 +25,7 @@ bool is_fusible(const Compute& compute, const FusibleRun& run) {
   for (size_t s = run.first; s < run.end; ++s) {
     const Stage& stage = compute.stages[s];
     const auto axis = std::ranges::find(stage.spatial, run.axis.name, &Axis::name);
-    if (compute.tensors[stage.output].is_constant()) return false;
+    if (compute.tensors[stage.output].is_constant() || indexes_table(stage.body, run.axis.name)) return false;
     if (axis == stage.spatial.end() || axis->extent != run.axis.extent) return false;
     if (s + 1 == run.end) break;
     const std::optional<size_t> dimension = dimension_along(stage, run.axis);

@@ -37,11 +37,6 @@ int64_t stride_of(const Expr& load, const Axis& axis) {
   return slope(load->offset(), axis.name).value_or(kIrregular);
 }
 
-bool indexes_table(const FlatStage& stage, const Axis& axis) {
-  return std::ranges::any_of(parts_of(stage.body, Op::kTable),
-                             [&](const Expr& t) { return depends_on(t, axis.name); });
-}
-
 // Reduction loops follow the memory order of what cannot be packed ahead.
 void order_reduce_axes(FlatStage& stage, const std::vector<Tensor>& buffers) {
   std::vector<Expr> loads = parts_of(stage.body, Op::kLoad);
@@ -61,7 +56,7 @@ void merge_axes(FlatStage& stage, std::vector<Axis> FlatStage::* group) {
   std::vector<Axis>& axes = stage.*group;
   for (size_t inner = axes.size(); inner-- > 1;) {
     const Axis& outer = axes[inner - 1];
-    if (indexes_table(stage, outer) || indexes_table(stage, axes[inner])) continue;
+    if (indexes_table(stage.body, outer.name) || indexes_table(stage.body, axes[inner].name)) continue;
     const Axis merged{outer.name + "." + axes[inner].name, outer.extent * axes[inner].extent};
     const Expr quotient = merged.index() / axes[inner].extent;
     const Expr remainder = merged.index() % axes[inner].extent;
@@ -146,7 +141,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   Nest nest{std::move(stage)};
   nest.axes = nest.spatial;
   nest.axes.insert(nest.axes.end(), nest.reduce.begin(), nest.reduce.end());
-  for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest, axis));
+  for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest.body, axis.name));
   const auto described = [&](const Expr& load) { return describe(load, nest.axes, buffers[load->tensor()]); };
   std::ranges::transform(parts_of(nest.body, Op::kLoad), std::back_inserter(nest.operands), described);
   std::ranges::transform(parts_of(nest.tail, Op::kLoad), std::back_inserter(nest.tail_operands), described);

@@ -90,6 +90,16 @@ TEST_CASE("Winograd also serves one and three dimensions, and groups") {
   }
 }
 
+TEST_CASE("Winograd is right on an image of a single tile") {
+  Random random(5);
+  for (const char* conv :
+       {R"({"op": "conv", "in_channels": 9, "out_channels": 16, "size": [4], "kernel": 3, "pad": 1})",
+        R"({"op": "conv", "in_channels": 9, "out_channels": 16, "size": [3, 4], "kernel": 3, "pad": 1})"}) {
+    check_kernels(Json::parse(conv), runnable_isas()[0], random, 4,
+                  Json::object({{"algorithm", "winograd4"}}));
+  }
+}
+
 TEST_CASE("a long reduction is right in blocks, packed within the call or ahead of it") {
   Random random(3);
   for (const bool constant : {false, true}) {
