@@ -47,11 +47,8 @@ class KernelEmitter {
   }
 
   std::vector<Value*> find_buffers(const Program& program, const Kernel& kernel) {
-    const BufferUse use = buffers_used(kernel);
-    std::vector<TensorId> used;
-    std::ranges::set_union(use.read, use.written, std::back_inserter(used));
     std::vector<Value*> addresses(program.buffers.size());
-    for (const TensorId id : used) {
+    for (const TensorId id : buffers_used(kernel).all()) {
       if (program.buffers[id].role == Role::kScratch) {
         addresses[id] = b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(3), interface_.scratch_bytes);
         interface_.scratch_bytes += round_up(program.buffers[id].bytes(), 64);
@@ -120,6 +117,7 @@ class KernelEmitter {
   void emit(const Assign& s) { values_->emit(s); }
   void emit(const Store& s) { values_->emit(s); }
   void emit(const Prefetch& s) { values_->emit(s); }
+  void emit(const Barrier&) {}  // a work item has one thread
 
   llvm::LLVMContext context_;
   llvm::Module module_;

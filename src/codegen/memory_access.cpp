@@ -15,10 +15,6 @@ using llvm::Value;
 constexpr int64_t kMaxShuffledStride = 4;
 constexpr int kMaxSpan = 16 * kMaxShuffledStride;
 
-Expr first_lane_of(const Expr& offset) {
-  return offset->lanes == 1 ? offset : rewrite(offset, Op::kLane, [](const Expr&) { return Expr(0); });
-}
-
 llvm::Align alignment_of(llvm::Type* element) { return llvm::Align(element->getScalarSizeInBits() / 8); }
 
 }  // namespace
@@ -50,7 +46,7 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
   if (stride >= 1 && stride <= kMaxShuffledStride) {
     access.stride = static_cast<int>(stride);
     access.span = width * static_cast<int>(std::bit_ceil(static_cast<uint64_t>(stride)));
-    const Expr start = first_lane_of(offset);
+    const Expr start = at_lane(offset, 0);
     access.pointer = address(buffer, start);
     // Not left to the mask: a masked access to an unmapped page is harmless, but very slow.
     const auto for_all = std::ranges::stable_partition(by_lane, [](const Expr& e) { return e->lanes > 1; });
@@ -123,7 +119,7 @@ void ValueEmitter::emit(const Store& store) {
   } else {
     b_.CreateAlignedStore(elements, pointer, alignment);
   }
-  mark_written(buffer_bit(store.buffer));
+  memo_.wrote_buffer(store.buffer);
 }
 
 void ValueEmitter::emit(const Prefetch& prefetch) {

@@ -4,15 +4,12 @@
 
 #include "codegen/vector_math.h"
 #include "ir/traverse.h"
-#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace autotune {
 namespace {
 
 using llvm::Value;
-
-constexpr uint64_t kAccumulatorBit = 1;
 
 // With room to spare, as the unused lanes of a vector run past the range.
 bool is_small(const Range& range) { return range.least > -(1 << 29) && range.most < (1 << 29); }
@@ -28,50 +25,23 @@ ValueEmitter::ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>
                            std::vector<Value*> addresses, Isa isa)
     : b_(builder), buffers_(buffers), addresses_(std::move(addresses)), isa_(isa) {}
 
-// A loop's body may meet what its own last round wrote, so no read is carried into or out of a scope.
 void ValueEmitter::open_scope() {
   scopes_.emplace_back();
-  mark_written(~uint64_t{0});
+  memo_.open_scope();
 }
 
 void ValueEmitter::close_scope() {
   scopes_.pop_back();
-  mark_written(~uint64_t{0});
+  memo_.close_scope();
 }
 
 void ValueEmitter::bind(const std::string& variable, Value* index) {
-  scopes_.back().variables.emplace_back(variable, index);
+  scopes_.back().emplace_back(variable, index);
 }
 
-void ValueEmitter::mark_written(uint64_t bits) {
-  ++now_;
-  for (; bits != 0; bits &= bits - 1) last_written_[std::countr_zero(bits)] = now_;
+Value* ValueEmitter::value(const Expr& expr) {
+  return memo_.get(expr, [&] { return compute(expr); });
 }
-
-bool ValueEmitter::is_current(const Emitted& known) const {
-  for (uint64_t bits = known.reads; bits != 0; bits &= bits - 1) {
-    if (last_written_[std::countr_zero(bits)] > known.time) return false;
-  }
-  return true;
-}
-
-ValueEmitter::Emitted ValueEmitter::emitted(const Expr& expr) {
-  for (const Scope& scope : llvm::reverse(scopes_)) {
-    const auto known = scope.emitted.find(expr->hash);
-    if (known != scope.emitted.end() && is_current(known->second)) return known->second;
-  }
-  Emitted fresh{.value = compute(expr), .time = now_};
-  if (expr->op == Op::kLoad) {
-    fresh.reads = buffer_bit(expr->tensor());
-  } else if (expr->op == Op::kVariable) {
-    fresh.reads = expr->type == Type::kFloat ? kAccumulatorBit : 0;
-  } else if (expr->type != Type::kIndex || expr->op == Op::kSelect) {
-    for (const Expr& arg : expr->args) fresh.reads |= emitted(arg).reads;
-  }
-  return scopes_.back().emitted[expr->hash] = fresh;
-}
-
-Value* ValueEmitter::value(const Expr& expr) { return emitted(expr).value; }
 
 Value* ValueEmitter::spread(const Expr& expr, int lanes) {
   return expr->lanes == lanes ? value(expr) : b_.CreateVectorSplat(width_of(lanes), value(expr));
@@ -88,7 +58,7 @@ Value* ValueEmitter::index(const Expr& expr, int lanes, llvm::Type* type) {
 
 size_t ValueEmitter::depth_of(const Expr& index) const {
   for (size_t depth = scopes_.size(); depth-- > 0;) {
-    for (const auto& [name, bound] : scopes_[depth].variables) {
+    for (const auto& [name, bound] : scopes_[depth]) {
       if (depends_on(index, name)) return depth;
     }
   }
@@ -117,11 +87,9 @@ Value* ValueEmitter::affine(const Expr& sum) {
              : b_.CreateAdd(total, llvm::ConstantInt::getSigned(total->getType(), sum->integer));
 }
 
-// Lifted by a multiple of the divisor, the numerator is never negative, and unsigned division is cheap.
 Value* ValueEmitter::floor_division(const Expr& expr) {
   const int64_t divisor = expr->integer;
-  const int64_t lift = ceil_div(std::max<int64_t>(-expr->args[0]->range.least, 0), divisor);
-  const Expr lifted = expr->args[0] + lift * divisor;
+  const auto [lifted, lift] = lifted_numerator(expr);
   llvm::Type* type = is_small(lifted->range) && is_small({0, divisor}) ? b_.getInt32Ty() : b_.getInt64Ty();
   Value* numerator = index(lifted, expr->lanes, type);
   Value* by = llvm::ConstantInt::get(numerator->getType(), divisor);
@@ -201,7 +169,7 @@ llvm::AllocaInst* ValueEmitter::slot_of(const Expr& accumulator) {
 
 void ValueEmitter::emit(const Assign& assign) {
   b_.CreateStore(spread(assign.value, assign.accumulator->lanes), slot_of(assign.accumulator));
-  mark_written(kAccumulatorBit);
+  memo_.wrote_accumulator();
 }
 
 Value* ValueEmitter::compute(const Expr& expr) {
@@ -218,8 +186,8 @@ Value* ValueEmitter::compute(const Expr& expr) {
       return expr->type == Type::kBool ? b_.getInt1(is_true(expr)) : b_.getInt64(expr->integer);
     case Op::kVariable:
       if (expr->type == Type::kFloat) return b_.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
-      for (const Scope& scope : llvm::reverse(scopes_)) {
-        for (const auto& [name, bound] : scope.variables) {
+      for (const Variables& scope : llvm::reverse(scopes_)) {
+        for (const auto& [name, bound] : scope) {
           if (name == expr->name) return bound;
         }
       }

@@ -10,6 +10,7 @@
 #include <map>
 #include <unordered_map>
 
+#include "codegen/memo.h"
 #include "ir/program.h"
 #include "target/target.h"
 
@@ -35,15 +36,8 @@ class ValueEmitter {
   std::vector<llvm::AllocaInst*> accumulators() const { return accumulator_order_; }
 
  private:
-  struct Emitted {
-    llvm::Value* value = nullptr;
-    uint64_t reads = 0;  // a bit for each buffer, and one for the accumulators
-    uint64_t time = 0;
-  };
-  struct Scope {
-    std::unordered_map<uint64_t, Emitted> emitted;
-    std::vector<std::pair<std::string, llvm::Value*>> variables;
-  };
+  using Variables = std::vector<std::pair<std::string, llvm::Value*>>;
+
   // Where an access goes and which of its lanes take part.
   struct Access {
     llvm::Type* element = nullptr;
@@ -54,9 +48,6 @@ class ValueEmitter {
     int span = 1;                      // the elements moved to or from memory
   };
 
-  Emitted emitted(const Expr& expr);
-  bool is_current(const Emitted& known) const;
-  void mark_written(uint64_t bits);
   llvm::Value* compute(const Expr& expr);
   llvm::Value* spread(const Expr& expr, int lanes);
   llvm::Value* index(const Expr& expr, int lanes, llvm::Type* type);
@@ -84,9 +75,8 @@ class ValueEmitter {
   const std::vector<Tensor>& buffers_;
   std::vector<llvm::Value*> addresses_;
   Isa isa_;
-  std::vector<Scope> scopes_ = std::vector<Scope>(1);
-  uint64_t now_ = 0;
-  std::array<uint64_t, 64> last_written_{};
+  Memo<llvm::Value*> memo_;
+  std::vector<Variables> scopes_ = std::vector<Variables>(1);
   std::unordered_map<uint64_t, llvm::AllocaInst*> accumulators_;
   std::vector<llvm::AllocaInst*> accumulator_order_;
   std::map<llvm::Constant*, llvm::Value*> fills_;
@@ -100,7 +90,5 @@ inline int width_of(int lanes) {
 inline llvm::Type* vector_of(llvm::Type* element, int width) {
   return width == 1 ? element : llvm::FixedVectorType::get(element, width);
 }
-
-inline uint64_t buffer_bit(TensorId buffer) { return uint64_t{2} << buffer % 63; }
 
 }  // namespace autotune

@@ -19,7 +19,7 @@ enum class Role : uint8_t {
   kOutput,
   kTemporary,  // written and read within one call
   kDerived,    // made from constants, once, outside the timed call
-  kScratch,    // a temporary of which each thread has its own
+  kScratch,    // a temporary of which each running work item has its own; shared memory on a GPU
 };
 
 struct Tensor {

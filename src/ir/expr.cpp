@@ -165,6 +165,10 @@ Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, 
   return seal(std::move(node));
 }
 
+Expr guarded(const Expr& old, const Expr& condition) {
+  return load(old->tensor(), old->indices(), all_of({old->guard(), condition}), old->fill());
+}
+
 Expr shuffle(const Expr& first, const Expr& second, std::vector<int64_t> picks) {
   if (first->lanes == 1 && first == second) return first;
   const int lanes = static_cast<int>(picks.size());

@@ -126,6 +126,8 @@ Expr to_float(const Expr& value);
 Expr table(std::shared_ptr<const std::vector<double>> numbers, const Expr& index);
 // Yields `fill`, and touches no memory, where `guard` is false.
 Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, const Expr& fill);
+// The same load, where `condition` holds too.
+Expr guarded(const Expr& old, const Expr& condition);
 Expr shuffle(const Expr& first, const Expr& second, std::vector<int64_t> picks);
 Expr horizontal(Reduction reduction, const Expr& vector);
 

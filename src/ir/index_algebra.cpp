@@ -1,5 +1,6 @@
 // The constructors of index expressions and conditions, with their simplification rules.
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "ir/node.h"
@@ -88,6 +89,27 @@ Division divide(const Expr& index, int64_t divisor) {
       multiple.finish(), left, {floor_div(left->range.least, divisor), floor_div(left->range.most, divisor)}};
 }
 
+// index = factor * coarse + fine, with 0 <= fine < factor. Such as a tile's number and a place within it.
+struct Digits {
+  int64_t factor = 1;
+  Expr coarse;
+  Expr fine;
+};
+
+// With the largest factor that divides `multiple_of`, if there is one above 1.
+std::optional<Digits> digits_of(const Expr& index, int64_t multiple_of) {
+  if (index->op != Op::kAffine) return std::nullopt;
+  std::optional<Digits> best;
+  for (const int64_t coefficient : index->integers) {
+    const int64_t factor = std::gcd(coefficient, multiple_of);
+    if (factor <= (best ? best->factor : 1)) continue;
+    const auto [multiple, rest, quotient] = divide(index, factor);
+    if (quotient.least == quotient.most)
+      best = {factor, multiple + quotient.least, rest - quotient.least * factor};
+  }
+  return best;
+}
+
 }  // namespace
 
 Expr affine_sum(const std::vector<Expr>& terms, const std::vector<int64_t>& factors, int64_t constant) {
@@ -100,12 +122,16 @@ Expr floor_quotient(const Expr& index, int64_t divisor) {
   const auto [multiple, rest, quotient] = divide(index, divisor);
   if (quotient.least == quotient.most) return multiple + quotient.least;
   if (rest->op == Op::kFloorDiv) return multiple + floor_quotient(rest->args[0], rest->integer * divisor);
+  if (const auto digits = digits_of(rest, divisor))
+    return multiple + floor_quotient(digits->coarse, divisor / digits->factor);
   return multiple + seal({.op = Op::kFloorDiv, .integer = divisor, .args = {rest}, .range = quotient});
 }
 
 Expr operator%(const Expr& a, int64_t divisor) {
   const auto [multiple, rest, quotient] = divide(a, divisor);
   if (quotient.least == quotient.most) return rest - quotient.least * divisor;
+  if (const auto digits = digits_of(rest, divisor))
+    return digits->coarse % (divisor / digits->factor) * digits->factor + digits->fine;
   return seal({.op = Op::kFloorMod, .integer = divisor, .args = {rest}, .range = {0, divisor - 1}});
 }
 
@@ -123,6 +149,14 @@ Expr index_extreme(Op min_or_max, const Expr& a, const Expr& b) {
 Expr non_negative(const Expr& index) {
   if (index->range.least >= 0) return Expr::boolean(true);
   if (index->range.most < 0) return Expr::boolean(false);
+  // Where the lanes are all within one step of the other terms, they all agree.
+  if (index->lanes > 1 && index->op == Op::kAffine) {
+    int64_t step = 0;
+    for (size_t i = 0; i < index->args.size(); ++i)
+      step = index->args[i]->lanes > 1 ? step : std::gcd(step, index->integers[i]);
+    if (const auto digits = step > 1 ? digits_of(index, step) : std::nullopt)
+      return non_negative(digits->coarse);
+  }
   return seal({.op = Op::kNonNegative, .type = Type::kBool, .args = {index}});
 }
 

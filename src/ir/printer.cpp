@@ -105,6 +105,7 @@ class Printer {
   std::string lines(const Prefetch& s, const std::string&) const {
     return fmt::format("prefetch {}\n", at(s.buffer, {s.offset}));
   }
+  static std::string lines(const Barrier&, const std::string&) { return "barrier\n"; }
 
   std::string list(const std::vector<Expr>& exprs, std::string_view separator) const {
     std::vector<std::string> parts;
@@ -146,8 +147,10 @@ std::string to_string(const Program& program) {
   const Printer printer(program.buffers);
   std::string out = printer.declarations();
   for (const Kernel& kernel : program.kernels) {
-    out += fmt::format("{}kernel {}, for {} in 0 .. {}:\n{}", kernel.setup ? "setup " : "", kernel.name,
-                       kWorkItem, kernel.work_items, printer.text(kernel.body, "  "));
+    out += fmt::format("{}kernel {}, for {} in 0 .. {}{}:\n{}", kernel.setup ? "setup " : "", kernel.name,
+                       kWorkItem, kernel.work_items,
+                       kernel.threads > 1 ? fmt::format(", {} in 0 .. {}", kThread, kernel.threads) : "",
+                       printer.text(kernel.body, "  "));
   }
   return out;
 }

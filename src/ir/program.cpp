@@ -21,6 +21,7 @@ Parts parts(const Let& s) { return {{s.value}, {}, hash_bytes(s.variable)}; }
 Parts parts(const Assign& s) { return {{s.accumulator, s.value}}; }
 Parts parts(const Store& s) { return {{s.offset, s.value, s.guard}, {}, static_cast<uint64_t>(s.buffer)}; }
 Parts parts(const Prefetch& s) { return {{s.offset}, {}, static_cast<uint64_t>(s.buffer)}; }
+Parts parts(const Barrier&) { return {}; }
 
 Parts parts_in(const Statement& statement) {
   return std::visit([](const auto& kind) { return parts(kind); }, statement);
@@ -75,18 +76,21 @@ void append(Block& block, Block more) {
   block.insert(block.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
 }
 
+std::vector<TensorId> BufferUse::all() const {
+  std::vector<TensorId> ids;
+  std::ranges::set_union(read, written, std::back_inserter(ids));
+  return ids;
+}
+
 BufferUse buffers_used(const Kernel& kernel) { return UseFinder().find(kernel.body); }
 
 uint64_t fingerprint(const Program& program, const Kernel& kernel) {
-  uint64_t hash = hash_combine(hash_of(kernel.body), kernel.work_items);
-  const BufferUse use = buffers_used(kernel);
-  for (const std::vector<TensorId>* ids : {&use.read, &use.written}) {
-    for (const TensorId id : *ids) {
-      const Tensor& buffer = program.buffers[id];
-      hash = hash_combine(hash, buffer.elements());
-      hash = hash_combine(hash,
-                          static_cast<uint64_t>(buffer.dtype) * 2 + (buffer.role == Role::kScratch ? 1 : 0));
-    }
+  uint64_t hash = hash_combine(hash_combine(hash_of(kernel.body), kernel.work_items), kernel.threads);
+  for (const TensorId id : buffers_used(kernel).all()) {
+    const Tensor& buffer = program.buffers[id];
+    hash = hash_combine(hash, buffer.elements());
+    hash =
+        hash_combine(hash, static_cast<uint64_t>(buffer.dtype) * 2 + (buffer.role == Role::kScratch ? 1 : 0));
   }
   return hash;
 }

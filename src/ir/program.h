@@ -51,21 +51,26 @@ struct Prefetch {
   Expr offset;
 };
 
-struct Statement : std::variant<Loop, Branch, Let, Assign, Store, Prefetch> {
+// Every thread of the work item arrives, and sees what the others stored in scratch, before any goes on.
+struct Barrier {};
+
+struct Statement : std::variant<Loop, Branch, Let, Assign, Store, Prefetch, Barrier> {
   using variant::variant;
 };
 
 void append(Block& block, Block more);
 
-// The variable that holds the work item's number in a kernel's body.
+// In a kernel's body, the variables that hold the work item's number and the thread's within it.
 inline constexpr const char* kWorkItem = "$item";
+inline constexpr const char* kThread = "$thread";
 
-// Its body runs once for each work item, in any order and on any thread.
+// Its body runs once for each thread of each work item, the items in any order. On a GPU an item is a block.
 struct Kernel {
   std::string name;
   int64_t work_items = 1;
   Block body;
-  bool setup = false;  // makes derived buffers, so it runs once rather than in each call
+  bool setup = false;   // makes derived buffers, so it runs once rather than in each call
+  int64_t threads = 1;  // always 1 on a CPU
 };
 
 struct Program {
@@ -77,6 +82,8 @@ struct Program {
 struct BufferUse {
   std::vector<TensorId> read;
   std::vector<TensorId> written;
+
+  std::vector<TensorId> all() const;
 };
 
 BufferUse buffers_used(const Kernel& kernel);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "support/arithmetic.h"
 #include "support/hash.h"
 
 namespace autotune {
@@ -97,6 +98,15 @@ std::optional<int64_t> slope(const Expr& index, std::string_view variable) {
 
 std::optional<int64_t> slope_across_lanes(const Expr& index) {
   return slope_along(index, Op::kLane, [](const Expr& term) { return term->lanes > 1; });
+}
+
+Expr at_lane(const Expr& expr, int index) {
+  return expr->lanes == 1 ? expr : rewrite(expr, Op::kLane, [&](const Expr&) { return Expr(index); });
+}
+
+LiftedNumerator lifted_numerator(const Expr& division) {
+  const int64_t lift = ceil_div(std::max<int64_t>(-division->args[0]->range.least, 0), division->integer);
+  return {division->args[0] + lift * division->integer, lift};
 }
 
 std::vector<Expr> conjuncts(const Expr& condition) {

@@ -28,6 +28,16 @@ bool indexes_table(const Expr& expr, std::string_view variable);
 // How much an index grows when the variable grows by one; nothing if that is not constant.
 std::optional<int64_t> slope(const Expr& index, std::string_view variable);
 std::optional<int64_t> slope_across_lanes(const Expr& index);
+// With this lane's number in place of `lane`.
+Expr at_lane(const Expr& expr, int index);
+
+// Of a quotient or a remainder: its numerator, raised by `lift` divisors so that it is never negative.
+// Unsigned division is the cheap kind, and rounds down.
+struct LiftedNumerator {
+  Expr numerator;
+  int64_t lift = 0;
+};
+LiftedNumerator lifted_numerator(const Expr& division);
 
 // The conditions that must all hold; none for `true`.
 std::vector<Expr> conjuncts(const Expr& condition);

@@ -1,14 +1,12 @@
 // The knobs of a Compute on a CPU, and what each member is: an algorithm, a size of fused block, and
 // the tiling of the main nest.
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "schedule/algorithms.h"
+#include "schedule/knob_space.h"
 #include "schedule/pipeline.h"
-#include "schedule/schedule.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -41,12 +39,6 @@ std::vector<Json> counting_to(int64_t most) {
   return values;
 }
 
-std::vector<Json> powers_of_two_covering(int64_t most) {
-  std::vector<Json> values = {1};
-  while (values.back().as_int() < most) values.emplace_back(values.back().as_int() * 2);
-  return values;
-}
-
 std::string vector_axis_name(const Nest& nest, const Orientation& orientation) {
   return orientation.vector_axis ? nest.axes[*orientation.vector_axis].name : "none";
 }
@@ -65,7 +57,7 @@ std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
   return sizes;
 }
 
-class CpuSpace final : public ScheduleSpace {
+class CpuSpace final : public KnobSpace {
  public:
   CpuSpace(const Compute& compute, Target target, CacheMode cache)
       : target_(std::move(target)), cache_(cache), algorithms_(algorithms_for(compute)) {
@@ -74,13 +66,7 @@ class CpuSpace final : public ScheduleSpace {
     declare_knobs();
   }
 
-  const std::vector<Knob>& knobs() const override { return knobs_; }
   std::string family() const override { return "cpu"; }
-
-  Point default_point() const override {
-    if (!default_) default_ = best_estimated();
-    return *default_;
-  }
 
   std::optional<Point> normalize(Point point) const override {
     const Member member = member_at(point);
@@ -114,7 +100,7 @@ class CpuSpace final : public ScheduleSpace {
     const Nest& nest = member.pipeline->main_nest();
     const Estimate parts = member.estimate();
     const double cycles = parts.cycles() + member.pipeline->other_cycles();
-    const auto size = [](auto n) { return std::log2(1.0 + static_cast<double>(n)); };
+    const auto size = [](auto n) { return log_size(static_cast<double>(n)); };
     const int64_t rows_per_block = ceil_div(t.row_tiles, t.row_blocks);
     const std::initializer_list<double> features = {
         size(t.rows),
@@ -167,18 +153,6 @@ class CpuSpace final : public ScheduleSpace {
       return estimate_nest(pipeline->main_nest(), tiling, pipeline->main_setting());
     }
   };
-
-  int64_t number(const Point& point, KnobIndex knob) const {
-    return knobs_[knob].values[point[knob]].as_int();
-  }
-
-  // Of the least value that is large enough.
-  int32_t position_of(KnobIndex knob, int64_t value) const {
-    const std::vector<Json>& values = knobs_[knob].values;
-    return static_cast<int32_t>(
-        std::ranges::lower_bound(values.begin(), values.end() - 1, value, {}, &Json::as_int) -
-        values.begin());
-  }
 
   const Pipeline& pipeline(size_t algorithm, int64_t block_size) const {
     const std::set<int64_t>& sizes = fused_sizes_[algorithm];
@@ -243,9 +217,6 @@ class CpuSpace final : public ScheduleSpace {
         if (inner_steps <= kMaxUnroll) unrolls.insert(inner_steps);
       }
     }
-    const auto listed = [](const std::set<int64_t>& values) {
-      return std::vector<Json>(values.begin(), values.end());
-    };
     knobs_.resize(kKnobCount);
     knobs_[kRows] = {"rows", counting_to(std::min(longest, kMaxRows))};
     knobs_[kVectors] = {"vectors",
@@ -262,37 +233,8 @@ class CpuSpace final : public ScheduleSpace {
     knobs_[kAlgorithm] = {"algorithm", names};
   }
 
-  struct Ranked {
-    Seconds seconds = 0;
-    Point point;
-  };
-
-  // Tries every value of two knobs together, since a tile's sides, like a block's, trade off.
-  bool improve(Ranked& best, KnobIndex first, KnobIndex second) const {
-    const Seconds before = best.seconds;
-    Point trial = best.point;
-    for (trial[first] = 0; trial[first] < std::ssize(knobs_[first].values); ++trial[first]) {
-      for (trial[second] = 0; trial[second] < std::ssize(knobs_[second].values); ++trial[second]) {
-        if (const Seconds seconds = *estimate(trial); seconds < best.seconds) best = {seconds, trial};
-      }
-    }
-    return best.seconds < before;
-  }
-
-  Ranked descend(const Point& start) const {
-    constexpr std::pair<KnobIndex, KnobIndex> kMoves[] = {
-        {kRows, kVectors},   {kRowBlock, kColumnBlock}, {kReduceBlock, kPrefetch},
-        {kOrder, kRowBlock}, {kPack, kUnroll},          {kFusedBlock, kRows}};
-    Ranked best{*estimate(start), start};
-    for (bool improved = true; improved;) {
-      improved = false;
-      for (const auto& [first, second] : kMoves) improved |= improve(best, first, second);
-    }
-    return best;
-  }
-
-  Point best_estimated() const {
-    std::optional<Ranked> best;
+  std::vector<Point> starts() const override {
+    std::vector<Point> starts;
     Point start(kKnobCount);
     for (start[kAlgorithm] = 0; start[kAlgorithm] < std::ssize(algorithms_); ++start[kAlgorithm]) {
       for (start[kVectorAxis] = 0; start[kVectorAxis] < std::ssize(knobs_[kVectorAxis].values);
@@ -300,27 +242,30 @@ class CpuSpace final : public ScheduleSpace {
         for (const int32_t order : {0, 1}) {
           start[kOrder] = start[kPrefetch] = order;
           start[kRowBlock] = position_of(kRowBlock, order == 0 ? 2 : 64);
-          const Ranked found = descend(start);
-          if (!best || found.seconds < best->seconds) best = found;
+          starts.push_back(start);
         }
       }
     }
-    return *normalize(best->point);
+    return starts;
+  }
+
+  std::span<const Move> moves() const override {
+    static constexpr Move kMoves[] = {{kRows, kVectors},         {kRowBlock, kColumnBlock},
+                                      {kReduceBlock, kPrefetch}, {kOrder, kRowBlock},
+                                      {kPack, kUnroll},          {kFusedBlock, kRows}};
+    return kMoves;
   }
 
   Target target_;
   CacheMode cache_;
   std::vector<Algorithm> algorithms_;
   std::vector<std::set<int64_t>> fused_sizes_;  // by algorithm
-  std::vector<Knob> knobs_;
   mutable std::map<std::pair<size_t, int64_t>, Pipeline> pipelines_;
-  mutable std::optional<Point> default_;
 };
 
 }  // namespace
 
-std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
-                                                   CacheMode cache) {
+std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache) {
   return std::make_unique<CpuSpace>(compute, target, cache);
 }
 

@@ -9,10 +9,6 @@
 namespace autotune {
 namespace {
 
-Expr with_guard(const Expr& old, const Expr& guard) {
-  return load(old->tensor(), {old->offset()}, guard, old->fill());
-}
-
 class NestLowering {
  public:
   NestLowering(const Nest& nest, const Tiling& tiling, const Target& target, Program& program)
@@ -25,7 +21,7 @@ class NestLowering {
       std::vector<Expr> needed = conjuncts(old->guard());
       std::erase_if(needed,
                     [&](const Expr& condition) { return std::ranges::count(ensured, condition) > 0; });
-      return with_guard(old, all_of(needed));
+      return load(old->tensor(), {old->offset()}, all_of(needed), old->fill());
     });
     if (t_.reduce_blocks > 1) add_parking();
   }
@@ -141,7 +137,7 @@ class NestLowering {
 
   // Packing is a stage like any other: once for a constant, or else for each panel. Returns the packed
   // element.
-  Expr pack(const Expr& source, PackedShape shape, bool ahead, bool is_panel) {
+  Expr pack(const Expr& source, const PackedShape& shape, bool ahead, bool is_panel) {
     std::vector<Axis> axes = ahead ? shape.panels : std::vector<Axis>();
     axes.insert(axes.end(), shape.steps.begin(), shape.steps.end());
     axes.insert(axes.end(), shape.places.begin(), shape.places.end());
@@ -151,10 +147,9 @@ class NestLowering {
     program_.buffers.push_back({name, {volume(axes)}, ahead ? Role::kDerived : Role::kScratch});
     Expr packed = load(buffer, {linearize(indices_of(axes), axes)}, Expr::boolean(true), 0.0);
 
-    shape.in_range.push_back(source->guard());
     const Nest copy = make_nest({.name = name,
                                  .spatial = axes,
-                                 .body = with_guard(source, all_of(shape.in_range)),
+                                 .body = guarded(source, all_of(shape.in_range)),
                                  .destination = packed},
                                 program_.buffers);
     const std::vector<Orientation> orientations = orientations_of(copy, t_.lanes);

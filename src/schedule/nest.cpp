@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 
 #include "ir/traverse.h"
 
@@ -102,6 +103,17 @@ int operations_in(const Expr& expr) {
   // A multiplication rides along with an addition.
   return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
          2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) + kPerFunction * count(Op::kFunction);
+}
+
+size_t main_stage(const Compute& compute) {
+  const auto weight = [&](const Stage& stage) {
+    const bool in_call = !compute.tensors[stage.output].is_constant();
+    const auto points = static_cast<double>(volume(stage.spatial));
+    // A transform's table hides how little of its arithmetic is done.
+    const int operations = parts_of(stage.body, Op::kTable).empty() ? operations_in(stage.body) : 0;
+    return std::tuple(in_call, points * static_cast<double>(volume(stage.reduce)) * std::max(operations, 1));
+  };
+  return std::ranges::max_element(compute.stages, {}, weight) - compute.stages.begin();
 }
 
 bool Nest::is_guarded(size_t axis) const {

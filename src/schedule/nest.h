@@ -56,6 +56,9 @@ std::vector<Tensor> buffers_for(const Compute& compute);
 // Roughly in instructions.
 int operations_in(const Expr& expr);
 
+// The stage of a call with the most arithmetic, which is the one that the knobs tile.
+size_t main_stage(const Compute& compute);
+
 FlatStage flatten(const Compute& compute, const Stage& stage);
 Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers);
 

@@ -3,27 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/traverse.h"
 #include "schedule/lower_nest.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
-namespace {
 
-// Judged before fusing, so that the knobs mean the same nest at every block size.
-size_t main_stage(const Compute& compute) {
-  const auto weight = [&](const Stage& stage) {
-    const bool in_call = !compute.tensors[stage.output].is_constant();
-    const auto points = static_cast<double>(volume(stage.spatial));
-    // A transform's table hides how little of its arithmetic is done.
-    const int operations = parts_of(stage.body, Op::kTable).empty() ? operations_in(stage.body) : 0;
-    return std::tuple(in_call, points * static_cast<double>(volume(stage.reduce)) * std::max(operations, 1));
-  };
-  return std::ranges::max_element(compute.stages, {}, weight) - compute.stages.begin();
-}
-
-}  // namespace
-
+// The main stage is chosen before fusing, so that the knobs mean the same nest at every block size.
 Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& target, CacheMode cache)
     : target_(target),
       run_(block_size > 0 ? find_fusible_run(compute) : std::nullopt),

@@ -1,7 +1,6 @@
 #include "schedule/tiling.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "support/arithmetic.h"
 
@@ -16,8 +15,6 @@ constexpr int64_t kMaxUnrolledUpdates = 128;
 constexpr double kSmallNest = 2e6;
 // The most accumulators that a thread parks between two blocks of a reduction.
 constexpr int64_t kMaxParkedBytes = 1 << 20;
-
-int64_t power_of_two_from(int64_t n) { return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n))); }
 
 void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   const Orientation& o = *t.orientation;

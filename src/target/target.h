@@ -14,6 +14,29 @@ enum class Isa : uint8_t { kSse2, kAvx2, kAvx512, kNeon };
 // Whether a kernel finds its constants in the caches, or in memory as it does inside a large network.
 enum class CacheMode : uint8_t { kWarm, kCold };
 
+enum class TargetKind : uint8_t { kCpu, kCuda, kOpenCl };
+
+// Of a CUDA or OpenCL device, in CUDA's words. Where OpenCL does not say, a cautious guess.
+struct GpuLimits {
+  int architecture = 0;  // CUDA's, as in sm_90
+  int units = 1;
+  int warp = 32;            // 1 where a block's threads run one after another, as on a CPU
+  int vector_lanes = 4;     // the widest vector of floats worth using
+  int max_threads = 256;    // of a block
+  int max_registers = 255;  // of a thread, in floats
+  int threads_per_unit = 2048;
+  int blocks_per_unit = 32;
+  int64_t registers_per_unit = 65536;
+  int64_t shared_bytes = 32 << 10;  // that a block may declare
+  int64_t shared_per_unit = 64 << 10;
+  int64_t max_blocks = (int64_t{1} << 31) - 1;
+  bool emulated_shared = false;  // it is cached global memory, so staging seldom pays
+  double flops = 1e12;           // a second, in float32. These two only order the space
+  double bandwidth = 1e11;       // of memory, in bytes a second
+
+  bool is_serial() const { return warp == 1; }
+};
+
 struct Target {
   std::string model;  // the chip, specific enough to tell generations apart
   Isa isa = Isa::kSse2;
@@ -22,6 +45,8 @@ struct Target {
   int64_t l2_bytes = 1 << 20;   // of one core
   int64_t last_level_bytes = 8 << 20;
   int64_t memory_bytes = 0;  // that a process may use
+  TargetKind kind = TargetKind::kCpu;
+  GpuLimits gpu;  // unless it is a CPU
 
   int float_lanes() const { return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4; }
   int vector_registers() const { return isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16; }

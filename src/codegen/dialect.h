@@ -1,0 +1,97 @@
+// How CUDA and OpenCL spell the same things. The emitter reads this table and never asks which it has.
+#pragma once
+
+#include <array>
+
+namespace autotune {
+
+struct Dialect {
+  const char* entry;  // {0} is the name and {1} the threads
+  const char* global;
+  const char* shared;
+  const char* shared_array;  // before its type
+  const char* restrict;
+  const char* barrier;
+  const char* block;
+  const char* thread;
+  const char* wide_integer;
+  const char* wide_unsigned;
+  const char* infinity;
+  const char* make_vector;      // {0} is the lanes
+  const char* function_suffix;  // for float, as in expf
+  const char* unaligned_load;   // {0} is the lanes and {1} the address; null if there is none
+  const char* unaligned_store;  // and {2} the value
+  bool vector_arithmetic;
+  std::array<const char*, 2> conversions;  // define from_TYPE and to_TYPE, for float16 and for bfloat16
+};
+
+inline constexpr Dialect kCuda{
+    .entry = "extern \"C\" __global__ void __launch_bounds__({1}) {0}",
+    .global = "",
+    .shared = "",
+    .shared_array = "__shared__ __attribute__((aligned(16))) ",
+    .restrict = "__restrict__",
+    .barrier = "__syncthreads()",
+    .block = "blockIdx.x",
+    .thread = "threadIdx.x",
+    .wide_integer = "long long",
+    .wide_unsigned = "unsigned long long",
+    .infinity = "__int_as_float(0x7f800000)",
+    .make_vector = "make_float{0}",
+    .function_suffix = "f",
+    .unaligned_load = nullptr,
+    .unaligned_store = nullptr,
+    .vector_arithmetic = false,
+    .conversions = {
+        R"(#ifdef __CUDACC__
+static __device__ float from_float16(unsigned short bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+static __device__ unsigned short to_float16(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+#endif
+)",
+        R"(static __device__ float from_bfloat16(unsigned short bits) { return __uint_as_float((unsigned)bits << 16); }
+static __device__ unsigned short to_bfloat16(float value) {
+  const unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+)"}};
+
+inline constexpr Dialect kOpenCl{
+    .entry = "__kernel __attribute__((reqd_work_group_size({1}, 1, 1))) void {0}",
+    .global = "__global ",
+    .shared = "__local ",
+    .shared_array = "__local __attribute__((aligned(64))) ",
+    .restrict = "restrict",
+    .barrier = "barrier(CLK_LOCAL_MEM_FENCE)",
+    .block = "get_group_id(0)",
+    .thread = "get_local_id(0)",
+    .wide_integer = "long",
+    .wide_unsigned = "ulong",
+    .infinity = "INFINITY",
+    .make_vector = "(float{0})",
+    .function_suffix = "",
+    .unaligned_load = "vload{0}(0, {1})",
+    .unaligned_store = "vstore{0}({2}, 0, {1})",
+    .vector_arithmetic = true,
+    .conversions = {R"(float from_float16(ushort bits) { return vload_half(0, (const half*)&bits); }
+ushort to_float16(float value) {
+  ushort bits;
+  vstore_half_rte(value, 0, (half*)&bits);
+  return bits;
+}
+)",
+                    R"(float from_bfloat16(ushort bits) { return as_float((uint)bits << 16); }
+ushort to_bfloat16(float value) {
+  const uint bits = as_uint(value);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+)"}};
+
+}  // namespace autotune

@@ -1,0 +1,354 @@
+#include "codegen/gpu_source.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "codegen/dialect.h"
+#include "codegen/memo.h"
+#include "ir/traverse.h"
+#include "support/arithmetic.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr const char* kEntry = "tuned_kernel";
+constexpr const char* kFunctions[] = {"fabs", "sqrt", "exp", "log", "tanh", "erf"};
+// A longer text gets a name, which keeps lines readable and a shared part from being spelled twice.
+constexpr size_t kLongestInline = 60;
+
+bool is_wide(const Expr& index) { return index->range.least < -(1 << 30) || index->range.most > (1 << 30); }
+
+bool is_multiple_of(const Expr& index, int64_t factor) { return constant_index(index % factor) == 0; }
+
+std::string float_type(int lanes) { return lanes == 1 ? "float" : fmt::format("float{}", lanes); }
+
+std::string lane_suffix(int index, int lanes) {
+  return lanes <= 4 ? fmt::format(".{}", "xyzw"[index]) : fmt::format(".s{:x}", index);
+}
+
+class CEmitter {
+ public:
+  CEmitter(const Program& program, const Dialect& dialect) : buffers_(program.buffers), d_(dialect) {}
+
+  GpuSource emit(const Kernel& kernel) {
+    GpuSource source{.entry = kEntry};
+    const BufferUse use = buffers_used(kernel);
+    std::vector<std::string> parameters;
+    std::set<DType> types;
+    std::string arrays;
+    for (const TensorId id : use.all()) {
+      const Tensor& buffer = buffers_[id];
+      types.insert(buffer.dtype);
+      if (buffer.role == Role::kScratch) {
+        arrays += fmt::format("  {}float {}[{}];\n", d_.shared_array, name_of(id), buffer.elements());
+        source.shared_bytes += round_up(buffer.bytes(), 64);
+        continue;
+      }
+      source.arguments.push_back(id);
+      parameters.push_back(fmt::format(
+          "{}{}{}* {} {}", d_.global, std::ranges::binary_search(use.written, id) ? "" : "const ",
+          buffer.dtype == DType::kFloat32 ? "float" : "unsigned short", d_.restrict, name_of(id)));
+    }
+    line(fmt::format("const int {} = {};", identifier(kWorkItem), d_.block));
+    line(fmt::format("const int {} = {};", identifier(kThread), d_.thread));
+    emit(kernel.body);
+
+    for (const DType type : types)
+      source.text += type == DType::kFloat32 ? "" : d_.conversions[static_cast<int>(type) - 1];
+    source.text += fmt::format(fmt::runtime(d_.entry), kEntry, kernel.threads) + "(" +
+                   joined(parameters, ", ") + ") {\n" + arrays;
+    for (const std::string& declaration : accumulators_) source.text += "  " + declaration + ";\n";
+    source.text += body_ + "}\n";
+    return source;
+  }
+
+ private:
+  void line(const std::string& text) { body_.append(2 * depth_, ' ').append(text).append("\n"); }
+
+  // Names come from users too, so none is trusted to be an identifier, or not to be a keyword.
+  std::string identifier(const std::string& name) {
+    const auto [known, fresh] = identifiers_.try_emplace(name);
+    if (!fresh) return known->second;
+    for (const char c : name) {
+      if (std::isalpha(static_cast<unsigned char>(c)) != 0 && known->second.size() < 24) known->second += c;
+    }
+    return known->second =
+               fmt::format("{}_{}", known->second.empty() ? "v" : known->second, identifiers_.size());
+  }
+
+  std::string name_of(TensorId buffer) {
+    return identifier(fmt::format("{}[{}]", buffers_[buffer].name, buffer));
+  }
+
+  std::string type_of(const Expr& expr) const {
+    if (expr->type == Type::kFloat) return float_type(expr->lanes);
+    return expr->type == Type::kBool ? "bool" : is_wide(expr) ? d_.wide_integer : "int";
+  }
+
+  std::string named(const std::string& type, const std::string& text) {
+    std::string name = fmt::format("t{}", ++temporaries_);
+    line(fmt::format("const {} {} = {};", type, name, text));
+    return name;
+  }
+
+  std::string value(const Expr& expr) {
+    return memo_.get(expr, [&] {
+      std::string text = expr->lanes == 1 ? scalar(expr, 0) : vector(expr);
+      const bool costly = expr->op == Op::kLoad || expr->op == Op::kFloorDiv || expr->op == Op::kFloorMod ||
+                          expr->op == Op::kFunction;
+      return costly || text.size() > kLongestInline ? named(type_of(expr), text) : text;
+    });
+  }
+
+  // Whether the vector exists as one, rather than lane by lane.
+  bool is_whole(const Expr& expr) const {
+    if (expr->op == Op::kLoad) return moves_whole(expr->tensor(), expr->offset(), expr->guard());
+    const bool arithmetic = expr->op == Op::kAdd || expr->op == Op::kSub || expr->op == Op::kMul;
+    return expr->op == Op::kVariable || (arithmetic && d_.vector_arithmetic);
+  }
+
+  bool moves_whole(TensorId buffer, const Expr& offset, const Expr& guard) const {
+    return offset->lanes > 1 && buffers_[buffer].dtype == DType::kFloat32 && guard->lanes == 1 &&
+           slope_across_lanes(offset) == 1 &&
+           (d_.unaligned_load != nullptr || is_multiple_of(at_lane(offset, 0), offset->lanes));
+  }
+
+  std::string component(const Expr& expr, int index) {
+    if (expr->lanes == 1) return value(expr);
+    if (is_whole(expr)) return value(expr) + lane_suffix(index, expr->lanes);
+    if (expr->op == Op::kLoad || expr->type == Type::kIndex || expr->op == Op::kNonNegative) {
+      return value(at_lane(expr, index));
+    }
+    const auto spell = [&] {
+      std::string text = scalar(expr, index);
+      return text.size() > kLongestInline ? named(expr->type == Type::kBool ? "bool" : "float", text) : text;
+    };
+    return memo_.get(expr, spell, index + 1);
+  }
+
+  std::string gathered(int lanes, const auto& at) {
+    std::vector<std::string> components;
+    for (int i = 0; i < lanes; ++i) components.push_back(at(i));
+    return fmt::format(fmt::runtime(d_.make_vector), lanes) + "(" + joined(components, ", ") + ")";
+  }
+
+  std::string spread(const Expr& expr, int lanes) {
+    if (expr->lanes == lanes && (lanes == 1 || is_whole(expr))) return value(expr);
+    if (expr->lanes == 1 && d_.vector_arithmetic)
+      return fmt::format(fmt::runtime(d_.make_vector), lanes) + "(" + value(expr) + ")";
+    return gathered(lanes, [&](int i) { return component(expr, i); });
+  }
+
+  std::string address(TensorId buffer, const Expr& offset) {
+    return name_of(buffer) + " + " + value(at_lane(offset, 0));
+  }
+
+  std::string as_vector(TensorId buffer, const Expr& offset, const char* constness) {
+    return fmt::format("*({}{}{}*)({})", buffers_[buffer].role == Role::kScratch ? d_.shared : d_.global,
+                       constness, float_type(offset->lanes), address(buffer, offset));
+  }
+
+  std::string vector(const Expr& expr) {
+    if (!is_whole(expr)) return spread(expr, expr->lanes);
+    if (expr->op != Op::kLoad) return operation(expr, [&](const Expr& arg) { return value(arg); });
+    const Expr& offset = expr->offset();
+    return if_guarded(expr, is_multiple_of(at_lane(offset, 0), expr->lanes)
+                                ? as_vector(expr->tensor(), offset, "const ")
+                                : fmt::format(fmt::runtime(d_.unaligned_load), expr->lanes,
+                                              address(expr->tensor(), offset)));
+  }
+
+  std::string if_guarded(const Expr& load, const std::string& read) {
+    if (is_true(load->guard())) return read;
+    const std::string guard = value(load->guard());
+    return fmt::format("{} ? {} : {}", guard, read, spread(load->fill(), load->lanes));
+  }
+
+  std::string scalar(const Expr& expr, int lane) {
+    switch (expr->op) {
+      case Op::kConstant: return constant(expr);
+      case Op::kAffine: return affine(expr);
+      case Op::kFloorDiv:
+      case Op::kFloorMod: return floor_division(expr);
+      case Op::kLoad:
+        return if_guarded(expr, converted("from_", expr->tensor(), element(expr->tensor(), expr->offset())));
+      case Op::kShuffle: {
+        const int64_t pick = expr->integers[lane];
+        return component(expr->args[pick / kSecondVector], static_cast<int>(pick % kSecondVector));
+      }
+      case Op::kHorizontal: {
+        const Expr& whole = expr->args[0];
+        Expr total = identity_of(static_cast<Reduction>(expr->integer));
+        for (int i = 0; i < whole->lanes; ++i)
+          total = combine(static_cast<Reduction>(expr->integer), total, shuffle(whole, whole, {i}));
+        return value(total);
+      }
+      default: return operation(expr, [&](const Expr& arg) { return component(arg, lane); });
+    }
+  }
+
+  std::string operation(const Expr& expr, const auto& spell) {
+    std::vector<std::string> args;
+    for (const Expr& arg : expr->args) args.push_back(spell(arg));
+    const auto infix = [&](const char* sign) { return "(" + joined(args, sign) + ")"; };
+    switch (expr->op) {
+      case Op::kVariable: return expr->type == Type::kFloat ? accumulator(expr) : identifier(expr->name);
+      // A NaN in the first survives, as on the CPU.
+      case Op::kMin: return fmt::format("({1} < {0} ? {1} : {0})", args[0], args[1]);
+      case Op::kMax: return fmt::format("({1} > {0} ? {1} : {0})", args[0], args[1]);
+      case Op::kNonNegative: return "(" + args[0] + " >= 0)";
+      case Op::kLess: return infix(" < ");
+      case Op::kAll: return infix(" && ");
+      case Op::kSelect: return fmt::format("({} ? {} : {})", args[0], args[1], args[2]);
+      case Op::kAdd: return infix(" + ");
+      case Op::kSub: return infix(" - ");
+      case Op::kMul: return infix(" * ");
+      case Op::kDiv: return infix(" / ");
+      case Op::kFunction:
+        return fmt::format("{}{}({})", kFunctions[expr->integer], d_.function_suffix, args[0]);
+      case Op::kToFloat: return "(float)" + args[0];
+      default: bug("a GPU kernel cannot hold this operation");
+    }
+  }
+
+  std::string constant(const Expr& expr) const {
+    if (expr->type != Type::kFloat)
+      return fmt::format(fmt::runtime(expr->integer < 0 ? "({})" : "{}"), expr->integer);
+    const auto number = static_cast<float>(expr->number);
+    if (std::isnan(number)) return fmt::format("({0} - {0})", d_.infinity);
+    std::string digits = std::isinf(number) ? d_.infinity : fmt::format("{}", std::abs(number));
+    if (std::isfinite(number)) digits += digits.find_first_of(".e") == std::string::npos ? ".0f" : "f";
+    return std::signbit(number) ? "(-" + digits + ")" : digits;
+  }
+
+  std::string affine(const Expr& sum) {
+    std::string text;
+    for (size_t i = 0; i < sum->args.size(); ++i) {
+      const int64_t factor = sum->integers[i];
+      text += factor < 0 ? (i == 0 ? "-" : " - ") : (i == 0 ? "" : " + ");
+      if (is_wide(sum) || is_wide(sum->args[i] * factor)) text += fmt::format("({})", d_.wide_integer);
+      text += value(sum->args[i]);
+      if (std::abs(factor) != 1) text += fmt::format(" * {}", std::abs(factor));
+    }
+    if (sum->integer != 0)
+      text += fmt::format(" {} {}", sum->integer < 0 ? '-' : '+', std::abs(sum->integer));
+    return "(" + text + ")";
+  }
+
+  std::string floor_division(const Expr& expr) {
+    const auto [numerator, lift] = lifted_numerator(expr);
+    const bool quotient = expr->op == Op::kFloorDiv;
+    const std::string text =
+        fmt::format("({})(({}){} {} {})", type_of(expr), is_wide(numerator) ? d_.wide_unsigned : "unsigned",
+                    value(numerator), quotient ? '/' : '%', expr->integer);
+    return quotient && lift != 0 ? fmt::format("{} - {}", text, lift) : text;
+  }
+
+  std::string element(TensorId buffer, const Expr& offset) {
+    return name_of(buffer) + "[" + value(offset) + "]";
+  }
+
+  std::string converted(const char* direction, TensorId buffer, const std::string& text) const {
+    const DType type = buffers_[buffer].dtype;
+    return type == DType::kFloat32 ? text : fmt::format("{}{}({})", direction, autotune::name_of(type), text);
+  }
+
+  std::string accumulator(const Expr& variable) {
+    const bool fresh = !identifiers_.contains(variable->name);
+    std::string name = identifier(variable->name);
+    if (fresh) accumulators_.push_back(float_type(variable->lanes) + " " + name);
+    return name;
+  }
+
+  void emit(const Block& block) {
+    for (const Statement& statement : block) std::visit([this](const auto& kind) { emit(kind); }, statement);
+  }
+
+  void nested(const std::string& head, const Block& block) {
+    line(head + " {");
+    ++depth_;
+    memo_.open_scope();
+    emit(block);
+    memo_.close_scope();
+    --depth_;
+    line("}");
+  }
+
+  void emit(const Loop& s) {
+    const std::string begin = value(s.begin);
+    const std::string end = value(s.end);
+    line("#pragma unroll 1");  // the schedule has unrolled as far as it wants
+    nested(fmt::format("for ({0} {1} = {2}; {1} < {3}; ++{1})", type_of(s.end), identifier(s.variable), begin,
+                       end),
+           s.body);
+  }
+
+  void emit(const Branch& s) {
+    nested("if (" + value(s.condition) + ")", s.if_true);
+    if (!s.if_false.empty()) nested("else", s.if_false);
+  }
+
+  void emit(const Let& s) {
+    const std::string text = value(s.value);
+    line(fmt::format("const {} {} = {};", type_of(s.value), identifier(s.variable), text));
+  }
+
+  void emit(const Assign& s) {
+    const int lanes = s.accumulator->lanes;
+    const std::string name = accumulator(s.accumulator);
+    line(name + " = " + spread(s.value, lanes) + ";");
+    memo_.wrote_accumulator();
+  }
+
+  void emit(const Store& s) {
+    const auto write = [&](const Expr& guard, const std::string& statement) {
+      line((is_true(guard) ? "" : "if (" + value(guard) + ") ") + statement + ";");
+    };
+    const int lanes = s.offset->lanes;
+    if (moves_whole(s.buffer, s.offset, s.guard)) {
+      const std::string text = spread(s.value, lanes);
+      write(s.guard,
+            is_multiple_of(at_lane(s.offset, 0), lanes)
+                ? as_vector(s.buffer, s.offset, "") + " = " + text
+                : fmt::format(fmt::runtime(d_.unaligned_store), lanes, address(s.buffer, s.offset), text));
+    } else {
+      for (int i = 0; i < lanes; ++i) {
+        const Expr guard = at_lane(s.guard, i);
+        if (is_false(guard)) continue;
+        const std::string text = converted("to_", s.buffer, component(s.value, i));
+        write(guard, element(s.buffer, at_lane(s.offset, i)) + " = " + text);
+      }
+    }
+    memo_.wrote_buffer(s.buffer);
+  }
+
+  void emit(const Barrier&) {
+    line(std::string(d_.barrier) + ";");
+    memo_.wrote_anything();
+  }
+
+  static void emit(const Prefetch&) { bug("a GPU kernel has no prefetches"); }
+
+  const std::vector<Tensor>& buffers_;
+  const Dialect& d_;
+  Memo<std::string> memo_;
+  std::map<std::string, std::string> identifiers_;
+  std::vector<std::string> accumulators_;
+  std::string body_;
+  int depth_ = 1;
+  int temporaries_ = 0;
+};
+
+}  // namespace
+
+GpuSource emit_gpu_source(const Program& program, const Kernel& kernel, TargetKind kind) {
+  return CEmitter(program, kind == TargetKind::kCuda ? kCuda : kOpenCl).emit(kernel);
+}
+
+}  // namespace autotune

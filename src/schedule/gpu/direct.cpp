@@ -1,0 +1,197 @@
+#include "schedule/gpu/direct.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kMaxUnrolledLoads = 64;
+constexpr int64_t kBaseRegisters = 32;
+
+double real(int64_t n) { return static_cast<double>(n); }
+
+bool runs_along_reduction(const Nest& nest) {
+  if (nest.reduce.empty() || nest.operands.empty()) return false;
+  const Access& largest = *std::ranges::max_element(nest.operands, {}, &Access::elements);
+  // Overlapping windows run along the results too, and those have the more to share.
+  const bool along_results = !nest.spatial.empty() && largest.strides[nest.spatial.size() - 1] != 0 &&
+                             largest.strides[nest.spatial.size() - 1] < nest.reduce.back().extent * 2 &&
+                             nest.reduce.size() > 1;
+  return largest.strides.back() == 1 && !along_results;
+}
+
+class DirectLowering {
+ public:
+  DirectLowering(const Nest& nest, const DirectTiling& t, Program& program)
+      : nest_(nest), t_(t), program_(program), writer_(nest, t.split, program) {
+    const Expr block = variable(kWorkItem, {0, t.launch.blocks - 1});
+    const Expr thread = variable(kThread, {0, t.threads - 1});
+    const int64_t teams = t.threads / t.team;
+    member_ = t.along_reduction ? thread % t.team : thread / teams;
+    part_ = block % t.split;
+    const Expr point = block / t.split * teams + (t.along_reduction ? thread / t.team : thread % teams);
+    has_point_ = less(point, t.points);
+    // A thread beyond the end repeats the last point, as it must still reach every barrier.
+    body_ = {Let{"$point", min(point, t.points - 1)}};
+    const int lanes = result_lanes();
+    bind_position(point_, nest.spatial, variable("$point", {0, t.points - 1}) * lanes + lane(lanes));
+  }
+
+  const ResultWriter& writer() const { return writer_; }
+
+  Kernel kernel() {
+    Expr total = nest_.reduce.empty() ? substitute(nest_.body, point_) : reduce();
+    if (t_.team > 1) total = add_up_team(total);
+    body_.emplace_back(writer_.store(point_, part_, total, all_of({has_point_, less(member_, 1)})));
+    return {nest_.name, t_.launch.blocks, std::move(body_), nest_.result.is_constant(), t_.threads};
+  }
+
+ private:
+  int result_lanes() const { return t_.along_reduction ? 1 : static_cast<int>(t_.lanes); }
+
+  Expr term(const Expr& step) const {
+    const int lanes = t_.along_reduction ? static_cast<int>(t_.lanes) : 1;
+    const int64_t places = volume(nest_.reduce) / lanes;
+    const Expr place = (part_ * t_.steps + step) * t_.team + member_;
+    Bindings bindings = point_;
+    bind_position(bindings, nest_.reduce, min(place, places - 1) * lanes + lane(lanes));
+    return select(less(place, places), substitute(nest_.body, bindings), identity_of(nest_.reduction));
+  }
+
+  Expr reduce() {
+    const Expr total = float_variable("total", static_cast<int>(t_.lanes));
+    const auto add = [&](Block& block, const Expr& step) {
+      block.emplace_back(Assign{total, combine(nest_.reduction, total, term(step))});
+    };
+    body_.emplace_back(Assign{total, identity_of(nest_.reduction)});
+    const Axis round{"$round", t_.steps / t_.unroll};
+    Block looped;
+    for (int64_t i = 0; i < t_.unroll && round.extent > 0; ++i)
+      add(round.extent > 1 ? looped : body_, round.index() * t_.unroll + i);
+    if (!looped.empty()) body_.emplace_back(Loop{round.name, 0, round.extent, std::move(looped)});
+    for (int64_t step = round.extent * t_.unroll; step < t_.steps; ++step) add(body_, step);
+    return t_.along_reduction ? horizontal(nest_.reduction, total) : total;
+  }
+
+  // Each round halves the members that still hold a part.
+  Expr add_up_team(const Expr& own) {
+    const int lanes = result_lanes();
+    const auto shared = static_cast<TensorId>(program_.buffers.size());
+    program_.buffers.push_back({nest_.name + "_team", {t_.threads * lanes}, Role::kScratch});
+    const Expr place = variable(kThread, {0, t_.threads - 1}) * lanes + lane(lanes);
+    const int64_t apart = (t_.along_reduction ? 1 : t_.threads / t_.team) * lanes;
+    const Expr total = float_variable("team_total", lanes);
+    body_.emplace_back(Assign{total, own});
+    for (int64_t half = t_.team / 2; half > 0; half /= 2) {
+      const Expr gives = all_of({at_least(member_, half), less(member_, 2 * half)});
+      body_.emplace_back(Store{shared, place, total, gives});
+      body_.emplace_back(Barrier{});
+      const Expr given =
+          load(shared, {place + half * apart}, less(member_, half), identity_of(nest_.reduction));
+      body_.emplace_back(Assign{total, combine(nest_.reduction, total, given)});
+    }
+    return total;
+  }
+
+  const Nest& nest_;
+  const DirectTiling& t_;
+  Program& program_;
+  ResultWriter writer_;
+  Expr member_;
+  Expr part_;
+  Expr has_point_;
+  Bindings point_;
+  Block body_;
+};
+
+}  // namespace
+
+DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLimits& gpu) {
+  DirectTiling t{knobs, runs_along_reduction(nest)};
+  const std::vector<Axis>& vector_axes = t.along_reduction ? nest.reduce : nest.spatial;
+  t.lanes = std::min<int64_t>(t.lanes, gpu.vector_lanes);
+  while ((vector_axes.empty() ? 1 : vector_axes.back().extent) % t.lanes != 0) t.lanes /= 2;
+  t.points = volume(nest.spatial) / (t.along_reduction ? 1 : t.lanes);
+  const int64_t places = volume(nest.reduce) / (t.along_reduction ? t.lanes : 1);
+
+  const auto loads = std::max<int64_t>(std::ssize(nest.operands), 1);
+  t.launch.registers =
+      std::min<int64_t>(kBaseRegisters + t.lanes * (2 + std::min<int64_t>(loads, 6)), gpu.max_registers);
+  t.launch.threads =
+      power_of_two_within(std::min<int64_t>(std::max<int64_t>(t.threads, gpu.warp), gpu.max_threads));
+  while (t.launch.threads > 1 &&
+         (!t.launch.registers_fit(gpu) || t.launch.threads * t.lanes * 4 > gpu.shared_bytes))
+    t.launch.threads /= 2;
+  // A team pays only where it has work, and the results alone would not fill the device.
+  const int64_t enough_threads = 4 * int64_t{gpu.units} * gpu.threads_per_unit;
+  const int64_t largest_team =
+      t.along_reduction ? std::max<int64_t>(gpu.warp, enough_threads / t.points) : enough_threads / t.points;
+  t.team = std::min({t.team, t.launch.threads, power_of_two_within(places),
+                     power_of_two_within(std::max<int64_t>(largest_team, 1))});
+  t.threads = t.launch.threads = std::min(t.launch.threads, power_of_two_from(t.points) * t.team);
+  t.split = fit_split(nest, t.split, ceil_div(places, t.team), gpu);
+  t.steps = ceil_div(places, t.team * t.split);
+  t.unroll = std::min({t.unroll, power_of_two_from(t.steps),
+                       power_of_two_within(std::max<int64_t>(kMaxUnrolledLoads / loads / t.lanes, 1))});
+  t.launch.blocks = ceil_div(t.points, t.threads / t.team) * t.split;
+  t.launch.shared_bytes = t.team > 1 ? t.threads * (t.along_reduction ? 1 : t.lanes) * 4 : 0;
+  return t;
+}
+
+Seconds estimate_direct(const Nest& nest, const DirectTiling& t, const GpuLimits& gpu) {
+  constexpr double kSectorBytes = 32;
+  const double per_vector = gpu.is_serial() ? 1 : real(t.lanes);
+  const size_t along = t.along_reduction ? nest.axes.size() - 1 : nest.spatial.size() - 1;
+  const double neighbours =
+      gpu.is_serial() ? kSectorBytes : real(t.along_reduction ? t.team : t.threads / t.team);
+  double per_step = per_vector * nest.body_operations + 3 / real(t.unroll) +
+                    (t.unroll < t.steps ? 4 * real(std::ssize(nest.reduce) - 1) : 0);
+  double traffic = 0;
+  for (const Access& operand : nest.operands) {
+    const int64_t stride =
+        nest.axes.empty() || (nest.spatial.empty() && !t.along_reduction) ? 0 : operand.strides[along];
+    per_step += 4 * (stride == 0 || stride == 1 ? 1 : real(t.lanes));
+    // Memory moves in sectors, of which scattered threads use little.
+    const double used = stride == 0 ? kSectorBytes : stride == 1 ? 4 * real(t.lanes) * neighbours : 4;
+    traffic += operand.bytes() * std::max(kSectorBytes / used, 1.0);
+  }
+  const double tree = std::log2(real(t.team)) * (gpu.is_serial() ? 40 : 8);
+  const ThreadWork work{real(t.steps) * per_step + tree + 12 + 4 * real(std::ssize(nest.spatial)) +
+                            per_vector * nest.tail_operations,
+                        real(ceil_div(t.steps, t.unroll)) + 1};
+  return launch_seconds(nest, t.launch, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
+}
+
+DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu) {
+  std::optional<std::pair<Seconds, DirectTiling>> best;
+  for (const int64_t threads : {128, 256}) {
+    for (int64_t team = 1; team <= threads; team *= 2) {
+      for (const int64_t lanes : {gpu.vector_lanes, 1}) {
+        for (const int64_t split : {1, 16, 128}) {
+          const DirectTiling tiling = fit_direct(nest, {threads, team, lanes, 4, split}, gpu);
+          const Seconds seconds = estimate_direct(nest, tiling, gpu);
+          if (!best || seconds < best->first) best.emplace(seconds, tiling);
+        }
+      }
+    }
+  }
+  return best->second;
+}
+
+void lower_direct(const Nest& nest, const DirectTiling& tiling, const GpuLimits& gpu, Program& program) {
+  DirectLowering lowering(nest, tiling, program);
+  Kernel kernel = lowering.kernel();
+  program.kernels.push_back(std::move(kernel));
+  if (const std::optional<FlatStage> sum = lowering.writer().summing_stage())
+    lower_plainly(*sum, gpu, program);
+}
+
+void lower_plainly(const FlatStage& stage, const GpuLimits& gpu, Program& program) {
+  const Nest nest = make_nest(stage, program.buffers);
+  lower_direct(nest, plain_direct(nest, gpu), gpu, program);
+}
+
+}  // namespace autotune

@@ -1,0 +1,60 @@
+// What a GPU kernel asks of the device, and what both GPU schedules share.
+#pragma once
+
+#include "ir/program.h"
+#include "ir/traverse.h"
+#include "schedule/nest.h"
+#include "support/units.h"
+#include "target/target.h"
+
+namespace autotune {
+
+struct Launch {
+  int64_t blocks = 1;
+  int64_t threads = 1;
+  int64_t registers = 0;  // of a thread; a guess on the safe side
+  int64_t shared_bytes = 0;
+
+  bool registers_fit(const GpuLimits& gpu) const;
+  // The blocks that one unit runs at once.
+  int64_t resident_blocks(const GpuLimits& gpu) const;
+};
+
+// What one thread does, for the estimate.
+struct ThreadWork {
+  double instructions = 0;
+  double waits = 0;  // for global memory, one after another
+};
+
+// `traffic` is the bytes that all blocks together ask of the last-level cache.
+Seconds launch_seconds(const Nest& nest, const Launch& launch, const ThreadWork& work, double traffic,
+                       const GpuLimits& gpu);
+
+// To write and add up the parts of a split reduction.
+Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu);
+
+// The most parts, up to `wanted`, into which so many steps can be split with none empty.
+int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimits& gpu);
+
+// The axes' values at a row-major position, added to `bindings`.
+void bind_position(Bindings& bindings, const std::vector<Axis>& axes, const Expr& position);
+
+// Where a nest's totals go: through its tail into its destination, or, for one part of a split
+// reduction, into a temporary that a second kernel adds up.
+class ResultWriter {
+ public:
+  ResultWriter(const Nest& nest, int64_t parts, Program& program);
+
+  Store store(const Bindings& point, const Expr& part, const Expr& total, const Expr& when) const;
+  // The second kernel's stage, if there is one.
+  std::optional<FlatStage> summing_stage() const;
+
+ private:
+  Expr partial(const Expr& part) const;
+
+  const Nest& nest_;
+  int64_t parts_;
+  TensorId partials_ = 0;
+};
+
+}  // namespace autotune

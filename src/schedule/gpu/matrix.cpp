@@ -1,0 +1,233 @@
+#include "schedule/gpu/matrix.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+constexpr int kSharedLanes = 4;  // the widest access that shared memory serves at once
+constexpr int64_t kBaseRegisters = 28;
+// Bounds the instructions in the innermost loop, and with them the time to compile.
+constexpr int64_t kMaxUnrolledUpdates = 512;
+constexpr int64_t kMaxSerialUpdates = 64;
+
+double real(int64_t n) { return static_cast<double>(n); }
+
+// The widest aligned vector along the lines or the depth that is one plain load under one guard.
+int widest_fetch(const MatrixProduct& product, const MatrixProduct::Side& side, bool along_depth, int most) {
+  const Axis line{"$line", side.lines()};
+  const Axis step{"$step", volume(product.depth)};
+  for (int lanes = most; lanes > 1; lanes /= 2) {
+    const Axis& axis = along_depth ? step : line;
+    const Expr vector = variable(axis.name, {0, ceil_div(axis.extent, lanes)}) * lanes + lane(lanes);
+    const Expr load =
+        product.element(side, along_depth ? line.index() : vector, along_depth ? vector : step.index());
+    if (load->op == Op::kLoad && load->guard()->lanes == 1 && slope_across_lanes(load->offset()) == 1)
+      return lanes;
+  }
+  return 1;
+}
+
+int64_t innermost_stride(const Expr& load, const std::vector<Axis>& axes) {
+  const int64_t stride = axes.empty() ? 0 : slope(load->offset(), axes.back().name).value_or(kIrregular);
+  return stride == 0 ? kIrregular : std::abs(stride);
+}
+
+void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t) {
+  const int64_t threads = t.threads[kRowSide] * t.threads[kColumnSide];
+  const int64_t warp = std::min<int64_t>(gpu.warp, threads);
+  t.warp_across =
+      std::clamp(t.warp_across, ceil_div(warp, t.threads[kRowSide]), std::min(t.threads[kColumnSide], warp));
+  t.launch = {.blocks = volume(product.batch),
+              .threads = threads,
+              .registers = kBaseRegisters + t.per_thread[kRowSide] * t.per_thread[kColumnSide]};
+  int64_t fetched = 0;
+  for (const size_t s : {kRowSide, kColumnSide}) {
+    const MatrixProduct::Side& operand = product.sides[s];
+    MatrixTiling::Side& side = t.sides[s];
+    side.per_block = t.per_thread[s] * t.threads[s];
+    side.blocks = ceil_div(operand.lines(), side.per_block);
+    side.warp_threads = s == kColumnSide ? t.warp_across : warp / t.warp_across;
+    side.lanes = static_cast<int>(std::min<int64_t>(t.per_thread[s], s == kColumnSide  ? gpu.vector_lanes
+                                                                     : gpu.is_serial() ? 1
+                                                                                       : kSharedLanes));
+    side.fetch_lanes =
+        static_cast<int>(std::min<int64_t>(operand.lanes, operand.along_depth ? t.depth : side.per_block));
+    side.fetches = ceil_div(side.per_block * t.depth / side.fetch_lanes, threads);
+    side.pitch = side.per_block + (t.padded && operand.along_depth ? side.lanes : 0);
+    t.launch.blocks *= side.blocks;
+    t.launch.shared_bytes += static_cast<int64_t>(t.staging) * t.depth * side.pitch * 4;
+    // Two sets of a step's values are alive at once; a fetch also needs its address and its guard.
+    t.launch.registers += gpu.is_serial() ? t.per_thread[s] : 2 * t.per_thread[s];
+    fetched += t.staging == Staging::kNone ? 2 * t.per_thread[s] : side.fetches * (side.fetch_lanes + 3);
+  }
+  if (!gpu.is_serial() && (t.staging == Staging::kNone || t.unrolls_fetches())) t.launch.registers += fetched;
+}
+
+int64_t& larger_of(std::array<int64_t, 2>& pair) {
+  return pair[kRowSide] >= pair[kColumnSide] ? pair[kRowSide] : pair[kColumnSide];
+}
+
+// Takes one step towards the device's limits; false once it is within them.
+bool shrink(const GpuLimits& gpu, MatrixTiling& t) {
+  constexpr int64_t kLeastUsefulDepth = 8;
+  const bool staged = t.staging != Staging::kNone;
+  const bool too_many_fetches = staged && !t.unrolls_fetches() && !gpu.is_serial();
+  const bool too_large = t.launch.shared_bytes > gpu.shared_bytes || too_many_fetches;
+  const bool fits = !too_large && t.launch.registers_fit(gpu);
+  if (t.launch.threads > gpu.max_threads) {
+    larger_of(t.threads) /= 2;
+  } else if (t.staging == Staging::kDouble && (gpu.is_serial() || t.steps == 1)) {
+    t.staging = Staging::kSingle;
+  } else if (fits) {
+    return false;
+  } else if (staged && t.depth > kLeastUsefulDepth && (too_large || !gpu.is_serial())) {
+    t.depth /= 2;
+  } else if (larger_of(t.per_thread) > 1) {
+    // A serial device's rows cost a whole register each.
+    (gpu.is_serial() && t.per_thread[kRowSide] > 1 ? t.per_thread[kRowSide] : larger_of(t.per_thread)) /= 2;
+  } else if (t.launch.threads > gpu.warp) {
+    larger_of(t.threads) /= 2;
+  } else if (staged) {
+    t.staging = Staging::kNone;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// No tile is larger than the matrix, and no block smaller than a warp if the matrix can fill one.
+void fit_to_shape(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t) {
+  std::array<int64_t, 2> most{};
+  for (const size_t s : {kRowSide, kColumnSide}) {
+    const int64_t lines = power_of_two_from(product.sides[s].lines());
+    t.per_thread[s] = std::min(t.per_thread[s], lines);
+    most[s] = lines / t.per_thread[s];
+    t.threads[s] = std::min(t.threads[s], most[s]);
+  }
+  for (const size_t s : {kColumnSide, kRowSide}) {
+    while (t.threads[kRowSide] * t.threads[kColumnSide] * 2 <= std::min(gpu.warp, gpu.max_threads) &&
+           t.threads[s] < most[s])
+      t.threads[s] *= 2;
+  }
+}
+
+}  // namespace
+
+Expr MatrixProduct::element(const Side& side, const Expr& line, const Expr& step) const {
+  Bindings bindings;
+  bind_position(bindings, side.axes, line);
+  bind_position(bindings, depth, step);
+  const Expr placed = substitute(side.load, bindings);
+  return placed->op == Op::kLoad
+             ? guarded(placed, all_of({less(line, side.lines()), less(step, volume(depth))}))
+             : placed;
+}
+
+std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits& gpu) {
+  const auto is_plain_load = [](const Expr& e) { return e->op == Op::kLoad && is_number(e->fill(), 0); };
+  if (nest.reduce.empty() || nest.reduction != Reduction::kSum || nest.body->op != Op::kMul ||
+      nest.operands.size() != 2 || !std::ranges::all_of(nest.body->args, is_plain_load)) {
+    return std::nullopt;
+  }
+  MatrixProduct product{.depth = nest.reduce};
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    const bool in_left = nest.operands[0].varies(axis);
+    (in_left && nest.operands[1].varies(axis) ? product.batch : product.sides[in_left ? 0 : 1].axes)
+        .push_back(nest.axes[axis]);
+  }
+  for (size_t s = 0; s < 2; ++s) {
+    MatrixProduct::Side& side = product.sides[s];
+    if (side.axes.empty()) return std::nullopt;
+    side.load = nest.operands[s].load;
+    side.prepacked =
+        nest.operands[s].is_constant() && !nest.result.is_constant() &&
+        volume(product.batch) * side.lines() * volume(product.depth) <= 8 * nest.operands[s].elements;
+    side.along_depth = !side.prepacked &&
+                       innermost_stride(side.load, product.depth) < innermost_stride(side.load, side.axes);
+    side.lanes =
+        side.prepacked ? gpu.vector_lanes : widest_fetch(product, side, side.along_depth, gpu.vector_lanes);
+  }
+  if (innermost_stride(nest.destination, product.sides[0].axes) <
+      innermost_stride(nest.destination, product.sides[1].axes)) {
+    std::swap(product.sides[0], product.sides[1]);
+  }
+  return product;
+}
+
+MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const MatrixKnobs& knobs,
+                        const GpuLimits& gpu) {
+  MatrixTiling t{knobs};
+  t.depth = std::min(t.depth, power_of_two_from(volume(product.depth)));
+  t.padded = t.padded && (product.sides[kRowSide].along_depth || product.sides[kColumnSide].along_depth);
+  do {
+    fit_to_shape(product, gpu, t);
+    t.warp_across = knobs.warp_across;
+    if (t.staging == Staging::kNone) t.padded = false;
+    derive(product, gpu, t);
+    const int64_t updates = t.per_thread[kRowSide] * t.per_thread[kColumnSide];
+    const int64_t most_unrolled =
+        gpu.is_serial() ? kMaxSerialUpdates * t.sides[kColumnSide].lanes : kMaxUnrolledUpdates;
+    t.unroll = std::min({knobs.unroll, t.depth, std::max<int64_t>(most_unrolled / updates, 1)});
+    // With nothing staged, a step is just one round of the loop.
+    const int64_t tiles = ceil_div(volume(product.depth), t.staging == Staging::kNone ? t.unroll : t.depth);
+    t.split = fit_split(nest, knobs.split, tiles, gpu);
+    t.steps = ceil_div(tiles, t.split);
+  } while (shrink(gpu, t));
+  if (t.staging == Staging::kNone) {
+    t.depth = t.unroll;
+    derive(product, gpu, t);
+  }
+  t.launch.blocks *= t.split;
+  if (t.sides[kRowSide].blocks == 1 || t.sides[kColumnSide].blocks == 1) t.rows_outer = true;
+  return t;
+}
+
+Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& t,
+                        const GpuLimits& gpu) {
+  // In the time of one multiply-add: a load or store has a quarter of their units.
+  const double access = gpu.is_serial() ? 1 : 4;
+  const int column_lanes = t.sides[kColumnSide].lanes;
+  const double updates =
+      real(t.per_thread[kRowSide] * t.per_thread[kColumnSide]) / (gpu.is_serial() ? column_lanes : 1);
+  const bool staged = t.staging != Staging::kNone;
+  double reads = 0;     // for one step of the depth
+  double fetching = 0;  // for one staged tile
+  double traffic = 0;
+  for (const size_t s : {kRowSide, kColumnSide}) {
+    const MatrixProduct::Side& operand = product.sides[s];
+    const MatrixTiling::Side& side = t.sides[s];
+    const double indexing =
+        operand.prepacked
+            ? 1
+            : 3 * real(std::ssize(product.depth) + std::ssize(conjuncts(operand.load->guard())));
+    if (staged) {
+      reads += real(t.per_thread[s]) / side.lanes * access * (side.lanes == 4 && !gpu.is_serial() ? 1.5 : 1);
+      const double stores = operand.along_depth ? side.fetch_lanes * (t.padded ? 1 : 2) : 1;
+      fetching += real(side.fetches) * (indexing + access * (1 + stores));
+    } else {
+      const int64_t lanes = operand.along_depth ? (gpu.is_serial() || s == kColumnSide ? 1 : side.fetch_lanes)
+                                                : std::min(side.lanes, operand.lanes);
+      const double scattered = operand.along_depth && !gpu.emulated_shared ? real(side.warp_threads) : 1;
+      reads += real(t.per_thread[s]) / real(lanes) *
+               (access * (gpu.emulated_shared ? 1 : 2) * scattered + indexing / 6);
+    }
+    const double sector_use = operand.along_depth && staged ? std::min(real(t.depth) / 8, 1.0) : 1;
+    traffic += real(t.launch.blocks * side.per_block * t.steps * t.depth * 4) / sector_use;
+  }
+  // A serial device has no other threads to fill a multiply-add's latency.
+  const double chain = gpu.is_serial() ? 8 : 0;
+  const double per_step =
+      std::max({updates, reads, chain}) + 0.25 * std::min(updates, reads) + 4 / real(t.unroll);
+  const double barriers =
+      staged ? (t.staging == Staging::kDouble ? 1 : 2) * (gpu.emulated_shared ? 2 * updates + 20 : 10) : 0;
+  const ThreadWork work{real(t.steps) * (real(t.depth) * per_step + fetching + barriers) +
+                            updates * (2 + nest.tail_operations) + 60,
+                        1 + real(t.steps) * (t.staging == Staging::kDouble ? 0.3 : 1)};
+  return launch_seconds(nest, t.launch, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
+}
+
+}  // namespace autotune

@@ -1,0 +1,83 @@
+// A contraction as an implicit matrix product, and its tiling on a GPU.
+//
+// The axes that only one operand has become the rows or the columns, those of both the batch, and the
+// reduce axes the depth. A convolution's windows are thus gathered as its tiles are fetched.
+#pragma once
+
+#include <array>
+
+#include "schedule/gpu/launch.h"
+
+namespace autotune {
+
+struct MatrixProduct {
+  // A "line" is a row of the left operand or a column of the right.
+  struct Side {
+    Expr load;
+    std::vector<Axis> axes;
+    bool prepacked = false;    // a constant: laid out ahead, padded, along its lines
+    bool along_depth = false;  // memory runs along the depth rather than the lines
+    int lanes = 1;             // that one load can fetch in that direction
+
+    int64_t lines() const { return volume(axes); }
+  };
+
+  std::array<Side, 2> sides;  // rows, then columns; the result runs along the columns if it can
+  std::vector<Axis> batch;
+  std::vector<Axis> depth;
+
+  // The operand's element, or 0 beyond its edges. The batch axes stay as variables.
+  Expr element(const Side& side, const Expr& line, const Expr& step) const;
+};
+
+inline constexpr size_t kRowSide = 0;
+inline constexpr size_t kColumnSide = 1;
+
+// Nothing unless the nest is a sum of products in which both operands are reused.
+std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits& gpu);
+
+enum class Staging : uint8_t { kNone, kSingle, kDouble };
+
+// All are powers of two. Arrays are by side.
+struct MatrixKnobs {
+  std::array<int64_t, 2> per_thread = {1, 1};
+  std::array<int64_t, 2> threads = {1, 1};
+  int64_t warp_across = 8;  // threads of a warp along the columns
+  int64_t depth = 8;        // of one staged tile
+  int64_t unroll = 1;
+  int64_t split = 1;  // blocks that share one tile's reduction
+  Staging staging = Staging::kSingle;
+  bool padded = true;      // the staged tiles, against bank conflicts
+  bool rows_outer = true;  // the order of the blocks
+};
+
+// The knobs cut to what fits, and what follows from them.
+struct MatrixTiling : MatrixKnobs {
+  struct Side {
+    int64_t per_block = 1;
+    int64_t blocks = 1;
+    int64_t warp_threads = 1;
+    int lanes = 1;        // of a thread's neighbouring lines
+    int fetch_lanes = 1;  // of one load from global memory
+    int64_t fetches = 1;  // by each thread, for one staged tile
+    int64_t pitch = 1;    // of the staged tile
+  };
+
+  std::array<Side, 2> sides;
+  int64_t steps = 1;  // staged tiles in one block's reduction
+  Launch launch;
+
+  // Otherwise they are a loop, and their values never wait in registers.
+  bool unrolls_fetches() const { return sides[kRowSide].fetches + sides[kColumnSide].fetches <= 16; }
+};
+
+MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const MatrixKnobs& knobs,
+                        const GpuLimits& gpu);
+Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,
+                        const GpuLimits& gpu);
+
+// In lower_matrix.cpp.
+void lower_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,
+                  const GpuLimits& gpu, Program& program);
+
+}  // namespace autotune
