@@ -27,9 +27,13 @@ class TuneCommand : public Command {
     flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
     flags.integer("--seed", 0, seed_, "Seeds the search (default: 0)");
-    flags.choice("--target", {"cpu"}, target_, "What to generate code for");
+    flags.text("--target", "TARGET", target_,
+               "cpu (the default), cuda or opencl; the last two may add :INDEX");
+    flags.text("--opencl-library", "PATH", opencl_library_,
+               "An OpenCL driver to load in place of the system's loader");
     flags.choice("--device", {"local"}, device_, "Where to measure");
-    flags.integer("--threads", 1, options_.threads, "Threads of a kernel (default: all that may be used)");
+    flags.integer("--threads", 1, options_.threads,
+                  "Threads of a CPU kernel (default: all that may be used)");
     flags.choice("--cache", {"warm", "cold"}, cache_,
                  "How kernels meet their weights (default: cold if they overflow the last-level cache)");
     flags.duration("--build-timeout", options_.build_timeout,
@@ -41,6 +45,8 @@ class TuneCommand : public Command {
 
   int run() override {
     const Surroundings surroundings = real_surroundings();
+    options_.target = parse_target(target_);
+    options_.target.opencl_library = library_path();
     TuneRequest request{.workload = model_flags_.open_workload(workload_),
                         .origin = display_name(workload_),
                         .log = log_.empty() ? default_log() : log_,
@@ -56,9 +62,19 @@ class TuneCommand : public Command {
     return (workload_ == "-" ? "workload" : std::filesystem::path(workload_).stem().string()) + ".log";
   }
 
+  // A file is named in full, as the run may be resumed from another folder. Any other name is the loader's to
+  // find.
+  std::string library_path() const {
+    std::error_code error;
+    return std::filesystem::exists(opencl_library_, error)
+               ? std::filesystem::absolute(opencl_library_).string()
+               : opencl_library_;
+  }
+
   std::string workload_;
   std::string log_;
-  std::string target_;
+  std::string target_ = "cpu";
+  std::string opencl_library_;
   std::string device_;
   std::string cache_;
   std::optional<int64_t> seed_;

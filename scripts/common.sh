@@ -16,6 +16,12 @@ fail() {
   exit 3
 }
 
+# Prints the comment that opens the script.
+usage() {
+  sed -n '1d; /^#/!q; s/^# \?//p' "$0" >&2
+  exit 2
+}
+
 # Installs those of the Debian packages that are missing.
 need_packages() {
   if ! command -v apt-get >/dev/null; then
@@ -53,7 +59,7 @@ job_count() {
 # Any arguments are CMake options.
 configure() {
   need_packages g++ cmake ninja-build ccache mold llvm-19-dev libcli11-dev libfmt-dev libsimdjson-dev \
-    libxgboost-dev libhwloc-dev libonnx-dev libprotobuf-dev libzstd-dev zlib1g-dev doctest-dev
+    libxgboost-dev libhwloc-dev libonnx-dev libprotobuf-dev libzstd-dev zlib1g-dev opencl-c-headers doctest-dev
   local generator=()
   [[ -f $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2

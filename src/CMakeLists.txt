@@ -6,6 +6,7 @@ find_package(simdjson REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+find_path(OPENCL_HEADERS CL/cl.h REQUIRED)
 find_library(HWLOC_LIBRARY hwloc REQUIRED)
 find_library(XGBOOST_LIBRARY xgboost REQUIRED)
 
@@ -21,7 +22,7 @@ endfunction()
 
 llvm_map_components_to_libnames(llvm_libraries X86CodeGen AArch64CodeGen RuntimeDyld TransformUtils)
 
-autotune_library(support PRIVATE simdjson::simdjson Threads::Threads)
+autotune_library(support PRIVATE simdjson::simdjson Threads::Threads ${CMAKE_DL_LIBS})
 autotune_library(runtime PRIVATE Threads::Threads)
 autotune_library(target USES support PRIVATE ${HWLOC_LIBRARY})
 autotune_library(ir USES support PRIVATE Threads::Threads)
@@ -46,5 +47,6 @@ set_source_files_properties(support/version.cpp PROPERTIES
 set_source_files_properties(support/seeded.cpp support/dtype.cpp ir/point_evaluator.cpp ir/reference.cpp PROPERTIES
   COMPILE_OPTIONS "-O3;-ffp-contract=fast")
 target_include_directories(autotune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_include_directories(autotune_worker SYSTEM PRIVATE ${OPENCL_HEADERS})
 # An exported LLVM symbol would clash with the LLVM inside an OpenCL driver.
 target_link_options(autotune_codegen INTERFACE -Wl,--exclude-libs,ALL -Wl,--gc-sections)

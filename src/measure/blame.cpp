@@ -11,6 +11,10 @@ constexpr size_t kMostAttempts = 4;
 
 Failure suspicion_from(const Fault& fault) {
   switch (fault.kind) {
+    case FaultKind::kUnlaunchable: return {ErrorNo::kInstantiation, Blame::kConfig, fault.message};
+    case FaultKind::kCompilerRefused:
+    case FaultKind::kCompilerCrashed: return {ErrorNo::kDeviceCompile, Blame::kConfig, fault.message};
+    case FaultKind::kCompilerTimedOut: return {ErrorNo::kBuildTimeout, Blame::kConfig, fault.message};
     case FaultKind::kWrongAnswer: return {ErrorNo::kWrongAnswer, Blame::kConfig, fault.message};
     case FaultKind::kCrashed: return {ErrorNo::kDeviceRun, Blame::kConfig, fault.message};
     case FaultKind::kTimedOut: return {ErrorNo::kRunTimeout, Blame::kConfig, fault.message};

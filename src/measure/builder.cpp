@@ -5,6 +5,7 @@
 #include <memory>
 #include <new>
 
+#include "codegen/nvrtc.h"
 #include "schedule/schedule.h"
 #include "support/files.h"
 #include "task/task.h"
@@ -36,6 +37,10 @@ class Builder {
 
       reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
       reply.binary = planner_->plan(task.compute, program, request.held);
+    } catch (const SourceRefused& refusal) {
+      reply.failure = {ErrorNo::kDeviceCompile, Blame::kConfig, refusal.what()};
+    } catch (const EnvironmentError& error) {
+      reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, error.what()};
     } catch (const std::bad_alloc&) {
       reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, "the builder ran out of memory"};
     } catch (const std::exception& error) {

@@ -33,65 +33,79 @@ std::optional<BuildResult> result_of(Process& process, Seconds elapsed, Seconds 
 
 }  // namespace
 
-BuilderPool::BuilderPool(std::vector<std::string> command, int size)
-    : command_(std::move(command)), slots_(size) {}
+BuilderPool::Ticket BuilderPool::submit(const BuildRequest& request, Seconds limit) {
+  queue_.push_back({next_ticket_, Frame::of(request).bytes(), limit});
+  hand_out();
+  return next_ticket_++;
+}
 
-std::vector<BuildResult> BuilderPool::build(std::span<const BuildRequest> requests, Seconds limit,
-                                            const Patience& patience) {
-  std::vector<BuildResult> results(requests.size());
-  try {
-    for (size_t next = 0, finished = 0; finished < requests.size();) {
-      patience.check();
-      for (Slot& slot : slots_) {
-        if (slot.request || next == requests.size()) continue;
-        hand_out(slot, requests[next], next);
-        ++next;
-      }
-      await_builders(std::min(limit, Patience::kTick));
-      for (Slot& slot : slots_) {
-        std::optional<BuildResult> result = collect(slot, limit);
-        if (!result) continue;
-        results[*std::exchange(slot.request, std::nullopt)] = std::move(*result);
-        ++finished;
-      }
-    }
-  } catch (...) {
-    for (Slot& slot : slots_) {
-      if (slot.request) slot = Slot();
-    }
-    throw;
+void BuilderPool::tend() { exchange(0); }
+
+void BuilderPool::wait(const Patience& patience) {
+  patience.check();
+  Seconds timeout = Patience::kTick;
+  for (const Slot& slot : slots_) {
+    if (slot.job) timeout = std::min(timeout, slot.job->limit);
   }
-  return results;
+  exchange(timeout);
 }
 
-BuildResult BuilderPool::build_afresh(const BuildRequest& request, Seconds limit, const Patience& patience) {
-  slots_.front().process.reset();  // a lone request goes to the first
-  return std::move(build({&request, 1}, limit, patience).front());
+BuildResult BuilderPool::take(Ticket ticket, const Patience& patience) {
+  while (!is_finished(ticket)) wait(patience);
+  return std::move(finished_.extract(ticket).mapped());
 }
 
-void BuilderPool::hand_out(Slot& slot, const BuildRequest& request, size_t position) {
-  if (!slot.process) slot.process = std::make_unique<Process>(command_);
-  slot.process->send(Frame::of(request).bytes());
-  slot.request = position;
-  slot.started = monotonic_now();
+void BuilderPool::cancel_all() {
+  queue_.clear();
+  finished_.clear();
+  for (Slot& slot : slots_) {
+    if (slot.job) slot = Slot();
+  }
 }
 
-void BuilderPool::await_builders(Seconds timeout) {
+BuildResult BuilderPool::build_now(const BuildRequest& request, Seconds limit, bool afresh,
+                                   const Patience& patience) {
+  const Ticket ticket = next_ticket_++;
+  queue_.push_front({ticket, Frame::of(request).bytes(), limit, afresh});
+  hand_out();
+  return take(ticket, patience);
+}
+
+void BuilderPool::hand_out() {
+  for (Slot& slot : slots_) {
+    if (slot.job || queue_.empty()) continue;
+    if (!slot.process || queue_.front().afresh) slot.process = std::make_unique<Process>(command_);
+    slot.job = std::move(queue_.front());
+    queue_.pop_front();
+    slot.process->send(slot.job->request);
+    slot.started = monotonic_now();
+  }
+}
+
+void BuilderPool::exchange(Seconds timeout) {
   std::vector<Process*> busy;
   for (const Slot& slot : slots_) {
-    if (slot.request) busy.push_back(slot.process.get());
+    if (slot.job) busy.push_back(slot.process.get());
   }
+  if (busy.empty()) return;
   Process::exchange(busy, timeout);
+  for (Slot& slot : slots_) {
+    if (slot.job) collect(slot);
+  }
+  hand_out();
 }
 
-std::optional<BuildResult> BuilderPool::collect(Slot& slot, Seconds limit) {
-  if (!slot.request) return std::nullopt;
+void BuilderPool::collect(Slot& slot) {
+  // A reply may come in many pieces, and the next look may be long in coming.
+  for (size_t seen = 0; seen < slot.process->output().size(); slot.process->exchange(0))
+    seen = slot.process->output().size();
   const Seconds elapsed = monotonic_now() - slot.started;
-  std::optional<BuildResult> result = result_of(*slot.process, elapsed, limit);
-  if (!result) return std::nullopt;
+  std::optional<BuildResult> result = result_of(*slot.process, elapsed, slot.job->limit);
+  if (!result) return;
   result->seconds = elapsed;
   if (result->builder_failed) slot.process.reset();
-  return result;
+  finished_.emplace(slot.job->ticket, std::move(*result));
+  slot.job.reset();
 }
 
 }  // namespace autotune

@@ -18,6 +18,7 @@ constexpr double kCallMultiple = 100;
 
 constexpr double kFastestClock = 6e9;
 constexpr double kMostFlopsPerLaneAndCycle = 8;  // four fused multiply-adds
+constexpr double kMostFlopsPerGpuUnit = 2e12;    // 256 fused multiply-adds at about 4 GHz
 constexpr double kMostSavedByAlgorithm = 5;      // Winograd
 
 }  // namespace
@@ -31,10 +32,20 @@ Seconds call_limit(std::optional<Seconds> default_call, double flops) {
   return std::max(kLeastCallLimit, kCallMultiple * *default_call);
 }
 
+Seconds typical_build(const Target& target) {
+  switch (target.kind) {
+    case TargetKind::kCpu: return 0.02;
+    case TargetKind::kCuda: return 0.1;  // a third of a second, on several builders at once
+    case TargetKind::kOpenCl: break;
+  }
+  return 0.7;
+}
+
 std::string implausibility(Seconds call, double flops, const Target& target) {
-  const double ceiling = kMostSavedByAlgorithm * kFastestClock * kMostFlopsPerLaneAndCycle *
-                         target.float_lanes() * target.threads;
-  if (flops <= ceiling * call) return {};
+  const double peak = target.kind == TargetKind::kCpu
+                          ? kFastestClock * kMostFlopsPerLaneAndCycle * target.float_lanes() * target.threads
+                          : kMostFlopsPerGpuUnit * target.gpu.units;
+  if (flops <= kMostSavedByAlgorithm * peak * call) return {};
   return fmt::format("{} a call would be {} GFLOP/s, more than this chip can do; distrust the clock",
                      format_seconds(call), format_number(flops / call / 1e9));
 }

@@ -16,6 +16,12 @@ namespace autotune {
 Seconds build_limit(std::optional<Seconds> default_build);
 Seconds call_limit(std::optional<Seconds> default_call, double flops);
 
+// On one kernel in an OpenCL driver, whose speed is not known to the host.
+inline constexpr Seconds kDriverCompileLimit = 60;
+
+// What building a trial is taken to cost until it has been measured.
+Seconds typical_build(const Target& target);
+
 // Empty unless no algorithm could do the task's operations in that time on that chip.
 std::string implausibility(Seconds call, double flops, const Target& target);
 

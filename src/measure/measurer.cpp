@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "measure/limits.h"
-#include "measure/lru_cache.h"
 #include "measure/rig.h"
+#include "support/lru_cache.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {
@@ -30,21 +31,43 @@ void add_turn(Outcome& total, Outcome turn) {
   costs.insert(costs.end(), timing->costs.begin(), timing->costs.end());
 }
 
-// The whole batch is built before any of it is timed, as a compiler would disturb the kernel's cores.
+std::string joined_warnings(std::vector<std::string> warnings) {
+  std::erase(warnings, "");
+  return joined(warnings, "; ");
+}
+
+// However a batch ends, it leaves no builder at work.
+class BatchScope {
+ public:
+  explicit BatchScope(Rig& rig) : rig_(rig) {}
+  BatchScope(const BatchScope&) = delete;
+  BatchScope& operator=(const BatchScope&) = delete;
+  ~BatchScope() { rig_.stop_building(); }
+
+ private:
+  Rig& rig_;
+};
+
 class ProcessMeasurer final : public Measurer {
  public:
   explicit ProcessMeasurer(const MeasureOptions& options) : rig_(options) {}
 
   const Target& target() const override { return rig_.target(); }
-  int build_slots() const override { return rig_.build_slots(); }
+
+  // With two rounds, the first is timed while the second is built. An OpenCL driver compiles in the worker,
+  // so there the builders have little to do.
+  int batch_multiple() const override {
+    if (target().kind == TargetKind::kOpenCl) return 1;
+    return rig_.builders() * (target().uses_host_cores() ? 1 : 2);
+  }
 
   void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
+    const BatchScope scope(rig_);
     try {
-      std::vector<Candidate> candidates = candidates_for(batch);
       Sampling sampling{.cache = batch.cache, .best = batch.best};
-      for (size_t config = 0; config < candidates.size(); ++config) {
-        report(measure_one(batch, config, candidates[config], sampling));
-      }
+      for_each_candidate(batch, [&](size_t config, Candidate candidate) {
+        report(measure_one(batch, config, candidate, sampling));
+      });
     } catch (const OutOfTime&) {
       return;  // the rest of the batch gets no result
     }
@@ -52,8 +75,11 @@ class ProcessMeasurer final : public Measurer {
 
   std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
     std::vector<Outcome> outcomes;  // of whole rounds only
+    const BatchScope scope(rig_);
     try {
-      std::vector<Candidate> candidates = candidates_for(finalists);
+      std::vector<Candidate> candidates(finalists.configs.size());
+      for_each_candidate(finalists,
+                         [&](size_t config, Candidate built) { candidates[config] = std::move(built); });
       const Seconds end = monotonic_now() + duration;
       for (int round = 0; round < kMostRounds; ++round) {
         const Seconds start = monotonic_now();
@@ -68,19 +94,16 @@ class ProcessMeasurer final : public Measurer {
   }
 
  private:
-  std::vector<Candidate> candidates_for(const Batch& batch) {
-    std::vector<Candidate> candidates(batch.configs.size());
+  void for_each_candidate(const Batch& batch, const std::function<void(size_t, Candidate)>& use) {
     std::vector<size_t> unbuilt;
-    for (size_t config = 0; config < candidates.size(); ++config) {
+    for (size_t config = 0; config < batch.configs.size(); ++config) {
       if (const Binary* known = timed_binaries_.find(cache_key(batch, config))) {
-        candidates[config].built = *known;
+        use(config, {*known});
       } else {
         unbuilt.push_back(config);
       }
     }
-    std::vector<Candidate> built = rig_.build(batch, unbuilt);
-    for (size_t i = 0; i < unbuilt.size(); ++i) candidates[unbuilt[i]] = std::move(built[i]);
-    return candidates;
+    rig_.build(batch, unbuilt, use);
   }
 
   // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
@@ -91,17 +114,20 @@ class ProcessMeasurer final : public Measurer {
       result.outcome = std::get<Failure>(candidate.built);
       return result;
     }
-    Patience(batch.deadline).check();
+    // A trial that is cut short costs the worker, and on OpenCL with it the finalists' compiled kernels.
+    Patience(batch.deadline).check(target().kind == TargetKind::kOpenCl ? -typical_build(target()) : 0);
     result.binary = binary->hash;
     if (batch.already_timed && batch.already_timed(binary->hash)) return result;
 
     rig_.prepare(batch);
     const Seconds start = monotonic_now();
-    result.outcome = rig_.run(batch, config, *binary, sampling);
+    RunResult ran = rig_.run(batch, config, *binary, sampling);
+    result.outcome = std::move(ran.outcome);
     result.all_cost += monotonic_now() - start;
     if (const auto* timing = std::get_if<Timing>(&*result.outcome)) {
       const Seconds seconds = timing->seconds();
-      result.warning = implausibility(seconds, batch.task->flops, target());
+      result.warning = joined_warnings(
+          {ran.printed, implausibility(seconds, batch.task->flops, target()), binary->warning});
       sampling.best = std::min(seconds, sampling.best.value_or(seconds));
       timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
     }
@@ -116,7 +142,7 @@ class ProcessMeasurer final : public Measurer {
       if (const auto* failure = std::get_if<Failure>(&candidates[config].built)) outcomes[config] = *failure;
       if (std::holds_alternative<Failure>(outcomes[config])) continue;
       add_turn(outcomes[config],
-               rig_.run(finalists, config, std::get<Binary>(candidates[config].built), sampling));
+               rig_.run(finalists, config, std::get<Binary>(candidates[config].built), sampling).outcome);
     }
     return outcomes;
   }

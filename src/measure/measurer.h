@@ -9,14 +9,15 @@
 
 #include "log/outcome.h"
 #include "space/space.h"
-#include "target/target.h"
+#include "target/presets.h"
 #include "task/task.h"
 
 namespace autotune {
 
 struct MeasureOptions {
   std::string executable;  // ours, which builders and workers also are
-  int threads = 0;         // 0 for all that the affinity mask and the CPU quota allow
+  TargetChoice target;
+  int threads = 0;  // 0 for all that the affinity mask and the CPU quota allow
   // Unless given, a multiple of what the task's default config needed.
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
@@ -54,10 +55,10 @@ class Measurer {
   virtual ~Measurer() = default;
 
   virtual const Target& target() const = 0;
-  // How many configs are built at once; a batch is best a multiple of it.
-  virtual int build_slots() const = 0;
+  // A batch keeps the builders busiest if its size is a multiple of this.
+  virtual int batch_multiple() const = 0;
 
-  // Builds, checks and times each config, and reports each as soon as it is known.
+  // Builds, checks and times each config, and reports each as soon as it is known, in any order.
   virtual void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) = 0;
 
   // Times the configs again, in turns, for about `duration` in all. One outcome for each, or none at

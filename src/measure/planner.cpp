@@ -1,7 +1,11 @@
 #include "measure/planner.h"
 
+#include <fmt/core.h>
+
 #include <bit>
 
+#include "codegen/cpu.h"
+#include "codegen/gpu_source.h"
 #include "ir/test_data.h"
 #include "support/hash.h"
 
@@ -36,7 +40,7 @@ Buffer buffer_for(const Compute& compute, const Tensor& tensor, TensorId id) {
 // Without code yet. What it writes is keyed by the kernel and by the keys of what it reads.
 Launch setup_launch(const Program& program, const Kernel& kernel, std::vector<Buffer>& buffers) {
   const BufferUse use = buffers_used(kernel);
-  Launch launch{.name = kernel.name, .items = kernel.work_items};
+  Launch launch{.name = kernel.name};
   uint64_t recipe = hash_combine(fingerprint(program, kernel), kernel.work_items);
   for (const TensorId id : use.read) {
     if (program.buffers[id].role == Role::kScratch) continue;
@@ -53,6 +57,10 @@ Launch setup_launch(const Program& program, const Kernel& kernel, std::vector<Bu
 
 }  // namespace
 
+CudaOptions cuda_options_for(const Target& target) {
+  return {.architecture = target.gpu.architecture, .driver_release = target.gpu.driver_release};
+}
+
 Planner::Planner(Target target) : target_(std::move(target)), code_by_fingerprint_(kCachedCodeBytes) {}
 
 Binary Planner::plan(const Compute& compute, const Program& program, const BufferKeys& held) {
@@ -62,6 +70,7 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
   }
 
   uint64_t hash = 0;
+  std::string warning;
   std::vector<const Kernel*> setup_kernels;
   for (const Kernel& kernel : program.kernels) {
     if (kernel.setup) {
@@ -69,36 +78,57 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
       plan.setup.push_back(setup_launch(program, kernel, plan.buffers));
       hash = hash_combine(hash, fingerprint(program, kernel));
     } else {
-      Launch& launch = plan.call.emplace_back(Launch{.name = kernel.name, .items = kernel.work_items});
-      compile_into(launch, program, kernel);
-      hash = hash_combine(hash_combine(hash, hash_bytes(launch.image)), launch.items);
+      const auto& [launch, spill_bytes] = compiled(program, kernel);
+      plan.call.emplace_back(launch).name = kernel.name;
+      hash = hash_combine(hash_combine(hash, hash_bytes(launch.image)), kernel.work_items);
+      if (spill_bytes > 0)
+        warning = fmt::format("{} spills {} bytes of registers a thread", kernel.name, spill_bytes);
     }
   }
 
   const Preparation todo = preparation_for(plan, held);
   for (size_t i = 0; i < plan.setup.size(); ++i) {
-    if (todo.runs_setup[i]) compile_into(plan.setup[i], program, *setup_kernels[i]);
+    if (!todo.runs_setup[i]) continue;
+    Launch launch = compiled(program, *setup_kernels[i]).launch;
+    launch.name = std::move(plan.setup[i].name);
+    launch.written = std::move(plan.setup[i].written);
+    plan.setup[i] = std::move(launch);
   }
-  return {std::move(plan), to_hex(hash)};
+  return {std::move(plan), to_hex(hash), std::move(warning)};
 }
 
-void Planner::compile_into(Launch& launch, const Program& program, const Kernel& kernel) {
+const Planner::Compiled& Planner::compiled(const Program& program, const Kernel& kernel) {
   // Equal code may still take its buffers under other ids.
   uint64_t key = fingerprint(program, kernel);
   const BufferUse use = buffers_used(kernel);
   for (const TensorId id : use.read) key = hash_combine(key, id);
   for (const TensorId id : use.written) key = hash_combine(key, ~id);
 
-  const CpuCode* code = code_by_fingerprint_.find(key);
-  if (code == nullptr) {
-    CpuCode compiled = compile_for_cpu(program, kernel, target_);
-    const size_t bytes = compiled.image.size();
-    code = &code_by_fingerprint_.insert(key, std::move(compiled), bytes);
+  if (const Compiled* known = code_by_fingerprint_.find(key)) return *known;
+  Compiled made = compile(program, kernel);
+  const size_t bytes = made.launch.image.size();
+  return code_by_fingerprint_.insert(key, std::move(made), bytes);
+}
+
+Planner::Compiled Planner::compile(const Program& program, const Kernel& kernel) const {
+  if (target_.kind == TargetKind::kCpu) {
+    CpuCode code = compile_for_cpu(program, kernel, target_);
+    return {{.image = std::move(code.image),
+             .entry_offset = code.entry_offset,
+             .items = kernel.work_items,
+             .scratch_bytes = code.scratch_bytes,
+             .arguments = std::move(code.arguments)}};
   }
-  launch.image = code->image;
-  launch.entry_offset = code->entry_offset;
-  launch.scratch_bytes = code->scratch_bytes;
-  launch.arguments = code->arguments;
+  GpuSource source = emit_gpu_source(program, kernel, target_.kind);
+  Launch launch{.image = std::move(source.text),
+                .entry = std::move(source.entry),
+                .grid = {kernel.work_items},
+                .block = {kernel.threads},
+                .arguments = std::move(source.arguments)};
+  if (target_.kind == TargetKind::kOpenCl) return {std::move(launch)};
+  CudaCode code = compile_cuda(launch.image, cuda_options_for(target_));
+  launch.image = std::move(code.cubin);
+  return {std::move(launch), code.spill_bytes};
 }
 
 }  // namespace autotune

@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "codegen/cpu.h"
+#include "codegen/nvrtc.h"
 #include "ir/program.h"
-#include "measure/lru_cache.h"
+#include "support/lru_cache.h"
 #include "target/target.h"
 #include "worker/plan.h"
 
@@ -14,9 +14,13 @@ namespace autotune {
 struct Binary {
   Plan plan;         // with no checks; its buffers are the program's, under the same ids
   std::string hash;  // equal for configs that run the same code
+  std::string warning;
 
-  static auto fields(auto& b) { return std::tie(b.plan, b.hash); }
+  static auto fields(auto& b) { return std::tie(b.plan, b.hash, b.warning); }
 };
+
+// How kernels are compiled for a CUDA target.
+CudaOptions cuda_options_for(const Target& target);
 
 // Configs often share kernels, so it remembers what it has compiled.
 class Planner {
@@ -24,13 +28,21 @@ class Planner {
   explicit Planner(Target target);
 
   // Arguments hold the Compute's test_data. Setup kernels whose results are `held` are not compiled.
+  // OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
   Binary plan(const Compute& compute, const Program& program, const BufferKeys& held = {});
 
  private:
-  void compile_into(Launch& launch, const Program& program, const Kernel& kernel);
+  struct Compiled {
+    Launch launch;
+    int64_t spill_bytes = 0;
+  };
+
+  // The result lasts until the next call.
+  const Compiled& compiled(const Program& program, const Kernel& kernel);
+  Compiled compile(const Program& program, const Kernel& kernel) const;
 
   Target target_;
-  LruCache<uint64_t, CpuCode> code_by_fingerprint_;
+  LruCache<uint64_t, Compiled> code_by_fingerprint_;
 };
 
 }  // namespace autotune

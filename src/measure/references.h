@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "ir/reference.h"
-#include "measure/lru_cache.h"
 #include "measure/worker_link.h"
+#include "support/lru_cache.h"
 #include "task/task.h"
 
 namespace autotune {

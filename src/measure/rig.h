@@ -23,20 +23,29 @@ struct Candidate {
   Seconds build_seconds = 0;
 };
 
+struct RunResult {
+  Outcome outcome;
+  std::string printed;  // by the driver, during a run that succeeded
+};
+
 // Its calls throw OutOfTime at the batch's deadline.
 class Rig {
  public:
   explicit Rig(const MeasureOptions& options);
 
   const Target& target() const { return target_; }
-  int build_slots() const { return builders_.size(); }
+  int builders() const { return builders_.size(); }
 
-  // Some of the batch's configs, by position, on all the builders at once.
-  std::vector<Candidate> build(const Batch& batch, std::span<const size_t> configs);
+  // Some of the batch's configs, by position, on all the builders at once. Each is passed on to `use`, which
+  // may run it: on a device with cores of its own as soon as it is built, and otherwise once all are.
+  void build(const Batch& batch, std::span<const size_t> configs,
+             const std::function<void(size_t, Candidate)>& use);
+  // After a call has thrown, builders may still be at work.
+  void stop_building() { builders_.cancel_all(); }
   // Does ahead what a task needs once, so that no trial is charged for it.
   void prepare(const Batch& batch) { references_.prepare(*batch.task, Patience(batch.deadline)); }
   // Completes the binary, if it counted on packed constants that the device has since lost.
-  Outcome run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
+  RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 
  private:
   Rig(const MeasureOptions& options, int cores);
@@ -47,9 +56,10 @@ class Rig {
 
   BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
   Seconds build_limit_for(const Task& task) const;
-  Candidate settle(const Batch& batch, const BuildRequest& request, BuildResult result);
-  Outcome attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
-  Timing check_and_time(const Task& task, TrialRequest request, const Patience& patience);
+  BuildResult build_alone(const Batch& batch, size_t config, bool afresh);
+  Candidate settle(const Batch& batch, size_t config, BuildResult result);
+  RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
+  RunResult check_and_time(const Task& task, TrialRequest request, const Patience& patience);
 
   MeasureOptions options_;
   BuilderPool builders_;

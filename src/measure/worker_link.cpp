@@ -12,8 +12,8 @@ constexpr Seconds kDeadlineGrace = 0.2;
 
 }  // namespace
 
-WorkerLink::WorkerLink(std::vector<std::string> command, int threads)
-    : command_(std::move(command)), threads_(threads) {}
+WorkerLink::WorkerLink(std::vector<std::string> command, OpenRequest device, std::function<void()> meanwhile)
+    : command_(std::move(command)), device_(std::move(device)), meanwhile_(std::move(meanwhile)) {}
 
 template <typename Reply>
 Reply WorkerLink::ask(const Frame& request, const Patience& patience) {
@@ -23,7 +23,7 @@ Reply WorkerLink::ask(const Frame& request, const Patience& patience) {
     const Frame reply = await_reply(patience);
     if (reply.kind != FrameKind::kFault) return reply.as<Reply>();
     fault = reply.as<Fault>();
-    forget_worker();
+    if (!fault.spares_worker()) forget_worker();
   } catch (const EnvironmentError& error) {
     fault = {FaultKind::kLost, supervisor_->with_errors(error.what()), error.hint()};
     hang_up();
@@ -37,9 +37,9 @@ Reply WorkerLink::ask(const Frame& request, const Patience& patience) {
 Target WorkerLink::open(const Patience& patience) {
   if (target_) return *target_;
   if (!supervisor_) supervisor_.emplace(command_);
-  const auto opened = ask<Opened>(Frame::of(OpenRequest{threads_}), patience);
+  const auto opened = ask<Opened>(Frame::of(device_), patience);
   target_ = target_from_json(Json::parse(opened.target));
-  threads_ = target_->threads;
+  device_.threads = target_->threads;
   return *target_;
 }
 
@@ -54,16 +54,17 @@ void WorkerLink::upload(BufferKey key, std::span<const float> values, const Pati
   } while (request.offset < request.total_bytes);
 }
 
-std::vector<Seconds> WorkerLink::run(const TrialRequest& request, const Patience& patience) {
+Done WorkerLink::run(const TrialRequest& request, const Patience& patience) {
   open(patience);
   Done done = ask<Done>(Frame::of(request), patience);
-  held_ = std::move(done.held);
-  return std::move(done.samples);
+  held_ = done.held;
+  return done;
 }
 
 Frame WorkerLink::await_reply(const Patience& patience) {
   for (Seconds last_heard = monotonic_now();;) {
     patience.check(kDeadlineGrace);
+    meanwhile_();
     supervisor_->exchange(Patience::kTick);
     while (std::optional<Frame> frame = take_frame(supervisor_->output())) {
       if (frame->kind != FrameKind::kHeartbeat) return std::move(*frame);

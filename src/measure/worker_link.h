@@ -1,6 +1,7 @@
 // The host's end of the protocol: starts `autotune serve`, and starts it again when it is lost.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,18 +13,12 @@
 
 namespace autotune {
 
-// After this the device holds nothing, and the next request goes to a fresh worker.
-struct DeviceFailed : std::exception {
-  explicit DeviceFailed(Fault fault) : fault(std::move(fault)) {}
-  const char* what() const noexcept override { return fault.message.c_str(); }
-
-  Fault fault;
-};
-
-// Its requests throw DeviceFailed, and what Patience::check throws.
+// Its requests throw what Patience::check throws, and DeviceFailed. Unless that fault spares the worker,
+// the device then holds nothing, and the next request goes to a fresh worker.
 class WorkerLink {
  public:
-  WorkerLink(std::vector<std::string> command, int threads);
+  // `meanwhile` is called now and then during every wait.
+  WorkerLink(std::vector<std::string> command, OpenRequest device, std::function<void()> meanwhile);
   WorkerLink(const WorkerLink&) = delete;
   WorkerLink& operator=(const WorkerLink&) = delete;
   ~WorkerLink() { hang_up(); }
@@ -32,8 +27,7 @@ class WorkerLink {
   Target open(const Patience& patience);
   const BufferKeys& held() const { return held_; }
   void upload(BufferKey key, std::span<const float> values, const Patience& patience);
-  // The samples.
-  std::vector<Seconds> run(const TrialRequest& request, const Patience& patience);
+  Done run(const TrialRequest& request, const Patience& patience);
 
  private:
   template <typename Reply>
@@ -43,7 +37,8 @@ class WorkerLink {
   void hang_up();
 
   std::vector<std::string> command_;
-  int threads_;
+  OpenRequest device_;
+  std::function<void()> meanwhile_;
   std::optional<Process> supervisor_;
   std::optional<Target> target_;  // while there is a worker
   BufferKeys held_;

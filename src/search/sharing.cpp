@@ -24,8 +24,7 @@ constexpr double kLeastWeight = 0.1;
 constexpr size_t kFewestTrials = 8;
 constexpr double kLeastGainPerSecond = 0.02 / 60;
 
-// What a trial is taken to cost before any has been charged.
-constexpr Seconds kTypicalBuild = 0.02;
+// What a trial is taken to make before any has been charged.
 constexpr double kTypicalCalls = 10;
 
 }  // namespace
@@ -44,7 +43,7 @@ std::optional<Seconds> Prospect::latency() const {
 bool Prospect::converged() const { return trials() > last_gain_ + kPatience; }
 
 Seconds Prospect::trial_cost() const {
-  const Seconds typical = kTypicalBuild + (latency() ? kTypicalCalls * best_after_.back() : 0);
+  const Seconds typical = typical_build_ + (latency() ? kTypicalCalls * best_after_.back() : 0);
   return (spent_ + typical) / static_cast<double>(std::max<size_t>(trials(), 1));
 }
 

@@ -14,7 +14,9 @@ namespace autotune {
 // How one task's search has gone, and so what more of it is worth.
 class Prospect {
  public:
-  explicit Prospect(int64_t count) : count_(count) {}
+  // `typical_build` is what a trial's build is taken to cost before any has been charged.
+  explicit Prospect(int64_t count, Seconds typical_build = 0.02)
+      : count_(count), typical_build_(typical_build) {}
 
   // One trial; no time if it failed.
   void record(std::optional<Seconds> seconds);
@@ -35,6 +37,7 @@ class Prospect {
 
  private:
   int64_t count_;
+  Seconds typical_build_;
   std::vector<Seconds> best_after_;  // each trial; infinite until one succeeds
   size_t last_gain_ = 0;             // the trial that made it
   Seconds spent_ = 0;

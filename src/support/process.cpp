@@ -185,11 +185,16 @@ void Process::read_errors() {
   if (errors_.size() > kKeptErrorBytes) errors_.erase(0, errors_.size() - kKeptErrorBytes);
 }
 
-std::string Process::with_errors(const std::string& message) {
+std::string Process::take_errors() {
   if (error_stream_) read_errors();
-  std::string errors(trimmed(errors_));
+  std::string errors(trimmed(std::exchange(errors_, {})));
   std::ranges::replace(errors, '\n', ' ');
-  return errors.empty() ? message : message + ": " + printable(errors);
+  return printable(errors);
+}
+
+std::string Process::with_errors(const std::string& message) {
+  const std::string errors = take_errors();
+  return errors.empty() ? message : message + ": " + errors;
 }
 
 Exit Process::stop(Seconds grace) {

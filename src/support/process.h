@@ -50,7 +50,9 @@ class Process {
   std::string& output() { return output_; }
   // Whether its output has ended, as it does when the process dies.
   bool hung_up() const { return hung_up_; }
-  // A message, followed by the last of what it wrote to standard error.
+  // The last of what it has written to standard error since this was last called, on one line.
+  std::string take_errors();
+  // A message, followed by that.
   std::string with_errors(const std::string& message);
 
   // Closes its input, lets it end by itself within `grace`, then kills its group and waits for it.

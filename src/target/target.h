@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +19,8 @@ enum class TargetKind : uint8_t { kCpu, kCuda, kOpenCl };
 
 // Of a CUDA or OpenCL device, in CUDA's words. Where OpenCL does not say, a cautious guess.
 struct GpuLimits {
-  int architecture = 0;  // CUDA's, as in sm_90
+  int architecture = 0;    // CUDA's, as in sm_90
+  int driver_release = 0;  // as in CUDA 12; 0 where there is no driver
   int units = 1;
   int warp = 32;            // 1 where a block's threads run one after another, as on a CPU
   int vector_lanes = 4;     // the widest vector of floats worth using
@@ -37,6 +39,10 @@ struct GpuLimits {
   bool is_serial() const { return warp == 1; }
 };
 
+// Of a GPU like Mali's: narrow, with few registers, and with no memory of its own.
+GpuLimits mobile_gpu_limits(int units);
+
+// Of a GPU, only the model, the last level (its L2), the memory, the kind and the limits say anything.
 struct Target {
   std::string model;  // the chip, specific enough to tell generations apart
   Isa isa = Isa::kSse2;
@@ -50,6 +56,8 @@ struct Target {
 
   int float_lanes() const { return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4; }
   int vector_registers() const { return isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16; }
+  // Then a compiler at work would disturb its timings.
+  bool uses_host_cores() const { return kind == TargetKind::kCpu || gpu.is_serial(); }
 };
 
 // Covers all that changes timings: two times may be compared only under one identity.
@@ -57,6 +65,8 @@ std::string identity_of(const Target& target, CacheMode cache);
 
 std::string_view name_of(Isa isa);
 std::string_view name_of(CacheMode cache);
+std::string_view name_of(TargetKind kind);
+std::optional<TargetKind> target_kind_named(std::string_view name);
 // These throw InputError.
 CacheMode cache_mode_named(std::string_view name);
 Target target_from_json(const Json& json);

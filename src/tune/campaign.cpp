@@ -1,6 +1,7 @@
 #include "tune/campaign.h"
 
 #include "log/reader.h"
+#include "measure/limits.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -16,7 +17,8 @@ Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMo
       tuners_(options.tuner) {
   for (const Task& task : tasks) {
     throw_if_interrupted();
-    TaskSearch& search = searches_.emplace_back(TaskSearch{.task = task, .prospect = Prospect(task.count)});
+    TaskSearch& search = searches_.emplace_back(
+        TaskSearch{.task = task, .prospect = Prospect(task.count, typical_build(device))});
     search.space = make_space_(search.task);
     search.tuner = tuners_.make(*search.space, hash_combine(options.seed, hash_bytes(task.key)));
     by_key_[task.key] = &search;

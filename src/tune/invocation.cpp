@@ -100,7 +100,7 @@ bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
 
 size_t Invocation::batch_size(const TaskSearch& search) const {
   if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
-  const int64_t size = round_up(kBatchSize, measurer_.build_slots());
+  const int64_t size = round_up(kBatchSize, measurer_.batch_multiple());
   return budget_.trials ? std::min(size, *budget_.trials - new_trials_) : size;
 }
 

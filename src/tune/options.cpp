@@ -48,20 +48,36 @@ std::string as_tuner(const Json& json) {
 
 }  // namespace
 
+void validate(const TuneOptions& options) {
+  const TargetChoice& target = options.target;
+  require_real_device(target);
+  if (options.threads && target.kind != TargetKind::kCpu) {
+    throw InputError(fmt::format("--threads: it is for the CPU, and the target is {}", to_string(target)),
+                     "omit it; a GPU kernel's threads are among the knobs that are searched");
+  }
+  if (!target.opencl_library.empty() && target.kind != TargetKind::kOpenCl) {
+    throw InputError(fmt::format("--opencl-library: the target is {}", to_string(target)),
+                     "add --target opencl");
+  }
+}
+
 Json to_json(const TuneOptions& options) {
   Json learn_from = Json::array();
   for (const std::string& path : options.learn_from) {
     if (path != "-") learn_from.push_back(std::filesystem::absolute(path).string());
   }
-  return Json::object({{"time", options.budget.time},
-                       {"trials", options.budget.trials},
-                       {"tasks", options.tasks},
-                       {"tuner", options.tuner},
-                       {"seed", options.seed},
-                       {"threads", options.threads},
-                       {"build_timeout", options.build_timeout},
-                       {"run_timeout", options.run_timeout},
-                       {"learn_from", std::move(learn_from)}});
+  Json json = Json::object({{"time", options.budget.time},
+                            {"trials", options.budget.trials},
+                            {"tasks", options.tasks},
+                            {"tuner", options.tuner},
+                            {"seed", options.seed},
+                            {"threads", options.threads},
+                            {"build_timeout", options.build_timeout},
+                            {"run_timeout", options.run_timeout},
+                            {"learn_from", std::move(learn_from)}});
+  if (options.target.kind != TargetKind::kCpu) json.set("target", to_string(options.target));
+  if (!options.target.opencl_library.empty()) json.set("opencl_library", options.target.opencl_library);
+  return json;
 }
 
 TuneOptions options_from_json(const Json& json) {
@@ -75,6 +91,9 @@ TuneOptions options_from_json(const Json& json) {
   read(json, "build_timeout", options.build_timeout, as_duration);
   read(json, "run_timeout", options.run_timeout, as_duration);
   read(json, "learn_from", options.learn_from, as_strings);
+  read(json, "target", options.target, [](const Json& field) { return parse_target(field.as_string()); });
+  read(json, "opencl_library", options.target.opencl_library,
+       [](const Json& field) { return field.as_string(); });
   return options;
 }
 

@@ -9,6 +9,7 @@
 #include "search/tuners.h"
 #include "support/json.h"
 #include "support/units.h"
+#include "target/presets.h"
 
 namespace autotune {
 
@@ -29,7 +30,11 @@ struct TuneOptions {
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
   std::vector<std::string> learn_from;
+  TargetChoice target;
 };
+
+// Throws InputError if they contradict each other, or name a target that cannot be measured.
+void validate(const TuneOptions& options);
 
 // Paths are made absolute, as a run may be resumed from another folder.
 Json to_json(const TuneOptions& options);

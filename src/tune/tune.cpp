@@ -10,6 +10,7 @@
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "support/version.h"
+#include "target/host.h"
 #include "tune/invocation.h"
 #include "tune/last_run.h"
 
@@ -18,35 +19,18 @@ namespace {
 
 using Funds = Invocation::Funds;
 
-// The tasks that --task names, or all.
-Workload chosen_part(const TuneRequest& request) {
-  const std::vector<std::string>& wanted = request.options.tasks;
-  std::vector<std::string> names;
-  for (const Task& task : request.workload.tasks) names.push_back(task.name);
-  for (const std::string& name : wanted) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    const std::optional<std::string> meant = nearest_spelling(name, names);
-    throw InputError(fmt::format("--task: {} has no task \"{}\"", request.origin, printable(name)),
-                     printable(meant ? fmt::format("did you mean \"{}\"?", *meant)
-                                     : "its tasks are " + joined(names, ", ")));
-  }
-  Workload part = request.workload;
-  std::erase_if(part.tasks, [&](const Task& task) {
-    return !wanted.empty() && std::ranges::find(wanted, task.name) == wanted.end();
-  });
-  return part;
-}
-
 MeasureOptions measure_options(const TuneOptions& options) {
   const int64_t threads = std::min<int64_t>(options.threads.value_or(0), std::numeric_limits<int>::max());
-  return {.threads = static_cast<int>(threads),
+  return {.target = options.target,
+          .threads = static_cast<int>(threads),
           .build_timeout = options.build_timeout,
           .run_timeout = options.run_timeout};
 }
 
-CacheMode cache_mode_for(const TuneRequest& request, const Target& device) {
-  const bool overflows = constant_bytes(request.workload) > static_cast<double>(device.last_level_bytes);
-  return request.cache.value_or(overflows ? CacheMode::kCold : CacheMode::kWarm);
+// A GPU's reference is made on the host, so a task must fit both.
+int64_t memory_for_checking(const Target& device) {
+  if (device.kind == TargetKind::kCpu) return device.memory_bytes;
+  return std::min(device.memory_bytes, detect_host().target.memory_bytes);
 }
 
 std::string resume_command(const std::string& log) {
@@ -102,13 +86,15 @@ ExitStatus see_through(const std::function<void()>& work, const Invocation& invo
 ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& surroundings,
                   const ReportResults& report) {
   const TuneOptions& options = request.options;
-  const Workload part = chosen_part(request);
+  validate(options);
+  const Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
   lock_log(request.log);  // refuses a log in use before our processes can disturb its writer's timings
 
   const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(measure_options(options));
   const Target& device = measurer->target();
-  refuse_oversized(part, request.origin, device.memory_bytes);
-  Campaign campaign(part.tasks, device, cache_mode_for(request, device), options, surroundings);
+  refuse_oversized(part, request.origin, memory_for_checking(device));
+  const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
+  Campaign campaign(part.tasks, device, cache, options, surroundings);
   Progress progress(surroundings.progress);
   for (const std::string& other : options.learn_from) {
     progress.note(
@@ -134,7 +120,8 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& s
 // Needs no device: the run line describes the one that was used.
 ExitStatus report_finished(const TuneRequest& request, const LastRun& last, const Surroundings& surroundings,
                            const ReportResults& report) {
-  Campaign campaign(chosen_part(request).tasks, last.device, last.cache, request.options, surroundings);
+  Campaign campaign(chosen_part(request.workload, request.options.tasks, request.origin).tasks, last.device,
+                    last.cache, request.options, surroundings);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(surroundings.progress);
   replay(campaign, request.log, progress);
@@ -144,6 +131,29 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
 }
 
 }  // namespace
+
+Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
+                     const std::string& origin) {
+  std::vector<std::string> names;
+  for (const Task& task : workload.tasks) names.push_back(task.name);
+  for (const std::string& name : wanted) {
+    if (std::ranges::find(names, name) != names.end()) continue;
+    const std::optional<std::string> meant = nearest_spelling(name, names);
+    throw InputError(fmt::format("--task: {} has no task \"{}\"", origin, printable(name)),
+                     printable(meant ? fmt::format("did you mean \"{}\"?", *meant)
+                                     : "its tasks are " + joined(names, ", ")));
+  }
+  Workload part = workload;
+  std::erase_if(part.tasks, [&](const Task& task) {
+    return !wanted.empty() && std::ranges::find(wanted, task.name) == wanted.end();
+  });
+  return part;
+}
+
+CacheMode usual_cache_mode(const Workload& workload, const Target& device) {
+  return constant_bytes(workload) > static_cast<double>(device.last_level_bytes) ? CacheMode::kCold
+                                                                                 : CacheMode::kWarm;
+}
 
 ReportResults results_printer(bool as_json) {
   return [as_json](const Summary& summary) {

@@ -19,9 +19,16 @@ struct TuneRequest {
   Workload workload;
   std::string origin;  // of the workload, for messages
   std::string log;
-  std::optional<CacheMode> cache;  // unless given, cold if the constants overflow the last-level cache
+  std::optional<CacheMode> cache;  // unless given, the usual one
   TuneOptions options;
 };
+
+// The tasks that --task names, or all. `origin` names the workload in messages.
+Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
+                     const std::string& origin);
+
+// Cold if the constants overflow the last-level cache.
+CacheMode usual_cache_mode(const Workload& workload, const Target& device);
 
 using ReportResults = std::function<void(const Summary&)>;
 

@@ -107,10 +107,7 @@ void CpuDevice::bind_buffers(const Preparation& todo) {
       buffers_[i] = store_.find(buffer.key);
     if (buffers_[i] != nullptr && buffers_[i]->bytes() != buffer.bytes) buffers_[i] = nullptr;
   }
-  if (const auto memory = static_cast<double>(target_.memory_bytes); needed > memory) {
-    throw EnvironmentError(fmt::format("the buffers need {}, and the device has {}", format_bytes(needed),
-                                       format_bytes(memory)));
-  }
+  require_memory(needed, target_);
   for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     if (todo.uses_buffer[i] && buffers_[i] == nullptr) {
       buffers_[i] = &make_buffer(plan_.buffers[i], todo.makes_buffer[i]);
@@ -120,9 +117,7 @@ void CpuDevice::bind_buffers(const Preparation& todo) {
 }
 
 GuardedBuffer& CpuDevice::make_buffer(const Buffer& buffer, bool made_by_setup) {
-  if (buffer.contents == Contents::kUploaded || (buffer.contents == Contents::kDerived && !made_by_setup)) {
-    throw InputError(fmt::format("the device does not hold {}, and the plan cannot make it", buffer.name));
-  }
+  require_makeable(buffer, made_by_setup);
   GuardedBuffer& memory = store_.take(buffer.bytes);
   if (buffer.contents == Contents::kSeeded) {
     const int element = size_of(buffer.dtype);

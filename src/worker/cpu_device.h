@@ -29,12 +29,11 @@ class CpuDevice final : public Device {
   Seconds time_calls(int64_t calls) override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
+  std::vector<float> decoded(int32_t buffer) const override;
   void rest() override { pool_.sleep(); }
 
   // A float32 buffer of the loaded plan. It is read-only unless calls write it.
   std::span<const float> values(int32_t buffer) const;
-  // A copy of any buffer.
-  std::vector<float> decoded(int32_t buffer) const;
 
   // Says on standard error which buffer an address lies in or beside. Safe in a signal handler.
   void explain_address(const void* address) const;

@@ -1,17 +1,20 @@
 // What a trial needs of a device, whatever its kind. One plan is loaded at a time.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/units.h"
-#include "target/target.h"
-#include "worker/plan.h"
+#include "worker/phase_clock.h"
+#include "worker/protocol.h"
 
 namespace autotune {
 
 // Its calls throw InputError for a plan that cannot run, and EnvironmentError when memory runs out.
+// A GPU's also throw DeviceFailed, for a kernel that its driver refuses or that faults.
 class Device {
  public:
   Device() = default;
@@ -38,13 +41,24 @@ class Device {
   virtual void poison() = 0;
   // Runs the plan's call so many times, and returns how long that took in all.
   virtual Seconds time_calls(int64_t calls) = 0;
-  // Evicts from every cache the constants that a call reads, and nothing else.
+  // Evicts from every cache the constants that a call reads. A CPU spares all else; a GPU cannot.
   virtual void make_constants_cold() = 0;
   // Describes the first wrong element, or a write beside a buffer.
   virtual std::optional<std::string> find_mistake() = 0;
+  // A copy of a buffer of the loaded plan.
+  virtual std::vector<float> decoded(int32_t buffer) const = 0;
 
   // Leaves the host's cores to others until the next call.
   virtual void rest() = 0;
+
+ protected:
+  static void require_memory(double bytes, const Target& target);
+  // Of a buffer that is not held.
+  static void require_makeable(const Buffer& buffer, bool made_by_setup);
 };
+
+// In this process, which must not fork afterwards. `threads` is for a CPU, and 0 leaves it the choice.
+// The clock is told when a driver compiles. Throws EnvironmentError, which says what to install.
+std::unique_ptr<Device> open_device(const TargetChoice& choice, int threads = 0, PhaseClock* clock = nullptr);
 
 }  // namespace autotune

@@ -25,6 +25,9 @@ void validate(const Plan& plan, const Launch& launch) {
   require(launch.image.empty() || launch.entry_offset < launch.image.size(), launch.name,
           "entry outside the code");
   require(is_size(launch.items) && is_size(launch.scratch_bytes), launch.name, "impossible size");
+  for (const auto& [x, y, z] : {launch.grid, launch.block}) {
+    require(std::min({x, y, z}) >= 1 && is_size(std::max({x, y, z})), launch.name, "impossible extents");
+  }
   for (const int32_t argument : launch.arguments)
     require(is_buffer(plan, argument), launch.name, "no such buffer");
   for (const int32_t written : launch.written) {

@@ -40,17 +40,34 @@ struct Buffer {
   }
 };
 
+struct Extents {
+  int64_t x = 1;
+  int64_t y = 1;
+  int64_t z = 1;
+
+  static auto fields(auto& e) { return std::tie(e.x, e.y, e.z); }
+};
+
 struct Launch {
   std::string name;
-  std::string image;  // may be left out of a setup launch that the device does not need
+  // Machine code, a cubin or OpenCL source. It may be left out of a setup launch that the device does not
+  // need.
+  std::string image;
+  // On a CPU:
   uint64_t entry_offset = 0;
   int64_t items = 1;
   int64_t scratch_bytes = 0;
+  // On a GPU:
+  std::string entry;
+  Extents grid;   // in blocks
+  Extents block;  // in threads
+
   std::vector<int32_t> arguments;  // positions among the plan's buffers
   std::vector<int32_t> written;    // of a setup launch: the buffers that it makes
 
   static auto fields(auto& l) {
-    return std::tie(l.name, l.image, l.entry_offset, l.items, l.scratch_bytes, l.arguments, l.written);
+    return std::tie(l.name, l.image, l.entry_offset, l.items, l.scratch_bytes, l.entry, l.grid, l.block,
+                    l.arguments, l.written);
   }
 };
 

@@ -4,9 +4,9 @@
 //   UploadRequest  ->  Done
 //   TrialRequest   ->  Done
 //
-// Any may get a Fault instead. The worker is then gone with all that it held, since a kernel that has
-// failed may have written anywhere, and the next request must be an OpenRequest. While the host waits,
-// it gets a heartbeat every second.
+// Any may get a Fault instead. Unless that spares the worker, it is then gone with all that it held, since
+// a kernel that has failed may have written anywhere, and the next request must be an OpenRequest. While
+// the host waits, it gets a heartbeat every second.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "support/units.h"
-#include "target/target.h"
+#include "target/presets.h"
 #include "worker/frame.h"
 #include "worker/plan.h"
 
@@ -24,9 +24,10 @@ inline constexpr Seconds kHeartbeatPeriod = 1;
 
 struct OpenRequest {
   static constexpr FrameKind kKind = FrameKind::kOpen;
-  int32_t threads = 0;  // 0 for the device's choice
+  TargetChoice target;
+  int32_t threads = 0;  // of a CPU; 0 for its own choice
 
-  static auto fields(auto& m) { return std::tie(m.threads); }
+  static auto fields(auto& m) { return std::tie(m.target, m.threads); }
 };
 
 struct Opened {
@@ -60,20 +61,26 @@ struct TrialRequest {
   Plan plan;
   Sampling sampling;
   Seconds call_limit = 10;
+  Seconds compile_limit = 60;  // on each kernel that the device's driver compiles
 
-  static auto fields(auto& m) { return std::tie(m.plan, m.sampling, m.call_limit); }
+  static auto fields(auto& m) { return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit); }
 };
 
 struct Done {
   static constexpr FrameKind kKind = FrameKind::kDone;
   std::vector<Seconds> samples;  // of a trial: each the time of one call
   BufferKeys held;
+  std::string printed;  // on standard error during a trial, as by a driver that checks kernels
 
-  static auto fields(auto& m) { return std::tie(m.samples, m.held); }
+  static auto fields(auto& m) { return std::tie(m.samples, m.held, m.printed); }
 };
 
 enum class FaultKind : uint8_t {
   // What a kernel can cause:
+  kUnlaunchable,  // once compiled, it turns out to need more than the device has
+  kCompilerRefused,
+  kCompilerCrashed,
+  kCompilerTimedOut,
   kWrongAnswer,
   kCrashed,
   kTimedOut,
@@ -90,7 +97,17 @@ struct Fault {
   std::string message;
   std::string hint;
 
+  bool spares_worker() const { return kind == FaultKind::kUnlaunchable; }
+
   static auto fields(auto& m) { return std::tie(m.kind, m.message, m.hint); }
+};
+
+// A Fault on its way: out of a device, and again out of the host's link to it.
+struct DeviceFailed : std::exception {
+  explicit DeviceFailed(Fault fault) : fault(std::move(fault)) {}
+  const char* what() const noexcept override { return fault.message.c_str(); }
+
+  Fault fault;
 };
 
 }  // namespace autotune

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,8 @@
 
 #include "support/error.h"
 #include "support/process.h"
+#include "support/text.h"
+#include "worker/gpu/driver_files.h"
 #include "worker/mapping.h"
 #include "worker/protocol.h"
 #include "worker/worker.h"
@@ -25,29 +28,51 @@ constexpr Seconds kTimeToDie = 1;
 // All that is not a call may take this long, and more with the size of the buffers.
 constexpr Seconds kLeastChoreLimit = 10;
 constexpr double kSlowestBytesPerSecond = 20e6;
+// A driver may first have to wake every card of the machine.
+constexpr Seconds kGpuOpeningLimit = 60;
 
 struct TimeLimits {
   Seconds call = kLeastChoreLimit;
   Seconds chore = kLeastChoreLimit;
+  Seconds compile = kLeastChoreLimit;
 
-  Seconds of(Phase phase) const { return phase == Phase::kCalling ? call : chore; }
+  Seconds of(Phase phase) const {
+    return phase == Phase::kCalling ? call : phase == Phase::kCompiling ? compile : chore;
+  }
 };
 
+std::optional<TargetKind> kind_opened_by(const Frame& request) {
+  return request.kind == FrameKind::kOpen ? std::optional(request.as<OpenRequest>().target.kind)
+                                          : std::nullopt;
+}
+
 TimeLimits limits_for(const Frame& request) {
+  if (kind_opened_by(request).value_or(TargetKind::kCpu) != TargetKind::kCpu)
+    return {.chore = kGpuOpeningLimit};
   if (request.kind != FrameKind::kTrial) return {};
   const auto trial = request.as<TrialRequest>();
   Seconds chore = kLeastChoreLimit;
   for (const Buffer& buffer : trial.plan.buffers)
     chore += static_cast<double>(buffer.bytes) / kSlowestBytesPerSecond;
-  return {.call = trial.call_limit, .chore = std::max(chore, trial.call_limit)};
+  return {
+      .call = trial.call_limit, .chore = std::max(chore, trial.call_limit), .compile = trial.compile_limit};
 }
 
-bool runs_candidate(Phase phase) { return phase == Phase::kSetup || phase == Phase::kCalling; }
+FaultKind crash_during(Phase phase) {
+  if (phase == Phase::kCompiling) return FaultKind::kCompilerCrashed;
+  return phase >= Phase::kSetup ? FaultKind::kCrashed : FaultKind::kLost;
+}
+
+FaultKind time_out_during(Phase phase) {
+  if (phase == Phase::kCompiling) return FaultKind::kCompilerTimedOut;
+  return phase == Phase::kSetup || phase == Phase::kCalling ? FaultKind::kTimedOut : FaultKind::kStalled;
+}
 
 std::string_view activity(Phase phase) {
   switch (phase) {
     case Phase::kStarting: return "taking the request";
     case Phase::kAllocating: return "making the buffers";
+    case Phase::kCompiling: return "compiling the kernel";
     case Phase::kSetup: return "packing the constants";
     case Phase::kCalling: return "running the kernel";
     case Phase::kChecking: break;
@@ -71,24 +96,47 @@ class Supervisor {
   // Nothing if the host has gone away meanwhile.
   std::optional<Frame> answer(const Frame& request) {
     const TimeLimits limits = limits_for(request);
-    progress_.begin(Phase::kStarting);
-    if (!worker_) worker_.emplace([this] { return run_worker(progress_); });
+    if (kind_opened_by(request) == TargetKind::kOpenCl) hold_driver_files();
+    clock_.begin(Phase::kStarting);
+    if (!worker_) worker_.emplace([this] { return run_worker(clock_); });
     worker_->send(request.bytes());
     std::optional<Frame> reply = await_reply(limits);
-    if (!reply || reply->kind == FrameKind::kFault) worker_.reset();
+    if (!reply || (reply->kind == FrameKind::kFault && !reply->as<Fault>().spares_worker())) worker_.reset();
     return reply;
   }
 
  private:
+  // They are ours to remove, as the worker may die at any moment. So we must outlive a host that is killed,
+  // and leave because it has hung up.
+  void hold_driver_files() {
+    if (driver_files_) return;
+    prctl(PR_SET_PDEATHSIG, 0);
+    driver_files_.emplace();
+  }
+
+  // What a driver has printed belongs to the request that it was serving.
+  Frame with_printed(Frame reply) {
+    if (reply.kind == FrameKind::kFault) {
+      auto fault = reply.as<Fault>();
+      fault.message = worker_->with_errors(std::string(trimmed(fault.message)));
+      return Frame::of(fault);
+    }
+    std::string printed = worker_->take_errors();
+    if (reply.kind != FrameKind::kDone || printed.empty()) return reply;
+    auto done = reply.as<Done>();
+    done.printed = std::move(printed);
+    return Frame::of(done);
+  }
+
   std::optional<Frame> await_reply(const TimeLimits& limits) {
     for (Seconds last_heartbeat = monotonic_now(); !host_hung_up();) {
       worker_->exchange(std::min(kTick, limits.call));
-      if (std::optional<Frame> reply = take_frame(worker_->output())) return reply;
+      if (std::optional<Frame> reply = take_frame(worker_->output())) return with_printed(std::move(*reply));
       if (worker_->hung_up()) return Frame::of(death(worker_->stop(kTimeToDie)));
 
       const Seconds now = monotonic_now();
-      const Phase phase = progress_.phase();
-      if (now - progress_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
+      const Phase phase = clock_.phase();
+      if (now - clock_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
       if (now - last_heartbeat >= kHeartbeatPeriod) {
         write_frame(STDOUT_FILENO, {FrameKind::kHeartbeat, {}});
         last_heartbeat = now;
@@ -98,22 +146,20 @@ class Supervisor {
   }
 
   Fault death(const Exit& exit) {
-    const std::string what =
-        fmt::format("the worker {} while {}", exit.describe(), activity(progress_.phase()));
-    const bool candidate_has_run = progress_.phase() >= Phase::kSetup;
-    return {exit.crashed() && candidate_has_run ? FaultKind::kCrashed : FaultKind::kLost,
-            worker_->with_errors(what)};
+    const std::string what = fmt::format("the worker {} while {}", exit.describe(), activity(clock_.phase()));
+    return {exit.crashed() ? crash_during(clock_.phase()) : FaultKind::kLost, worker_->with_errors(what)};
   }
 
   Fault time_out(Phase phase, Seconds limit) {
     // It may have been dying slowly, with much memory to give back: a crash is never a time-out.
     if (const Exit exit = worker_->stop(); exit.crashed()) return death(exit);
     const std::string what = fmt::format("stopped after {} of {}", format_seconds(limit), activity(phase));
-    return {runs_candidate(phase) ? FaultKind::kTimedOut : FaultKind::kStalled, worker_->with_errors(what)};
+    return {time_out_during(phase), worker_->with_errors(what)};
   }
 
-  Pages shared_ = map_shared(sizeof(Progress));
-  Progress& progress_ = *new (shared_.get()) Progress;
+  Pages shared_ = map_shared(sizeof(PhaseClock));
+  PhaseClock& clock_ = *new (shared_.get()) PhaseClock;
+  std::optional<DriverFiles> driver_files_;
   std::optional<Process> worker_;
 };
 

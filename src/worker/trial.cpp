@@ -8,6 +8,8 @@ namespace {
 
 // A sample lasts this long at least, so that the clock and the threads' wake-up do not show in it.
 constexpr Seconds kShortestSample = 100e-6;
+// An idle GPU takes some microseconds to get going. In cold timing it is never idle: it is filling its cache.
+constexpr Seconds kShortestWarmGpuSample = 1e-3;
 constexpr double kMostCallsPerSample = 1 << 16;
 // In a call this long, neither the caches' state nor a lost time slice matters.
 constexpr Seconds kLongCall = 0.05;
@@ -32,30 +34,32 @@ bool is_clear_loser(const std::vector<Seconds>& samples, Seconds best) {
   return fastest > kLoserRatio * best && (samples.size() > 2 || slowest < kAgreement * fastest);
 }
 
-Seconds time_sample(Device& device, int64_t calls, CacheMode cache, Progress& progress) {
+Seconds time_sample(Device& device, int64_t calls, CacheMode cache, PhaseClock& clock) {
   const int64_t calls_at_once = cache == CacheMode::kCold ? 1 : calls;
   Seconds total = 0;
   for (int64_t done = 0; done < calls; done += calls_at_once) {
     if (cache == CacheMode::kCold) device.make_constants_cold();
-    progress.begin(Phase::kCalling);
+    clock.begin(Phase::kCalling);
     total += device.time_calls(calls_at_once);
-    progress.begin(Phase::kChecking);
+    clock.begin(Phase::kChecking);
   }
   return total / static_cast<double>(calls);
 }
 
 std::vector<Seconds> take_samples(Device& device, const Sampling& sampling, Seconds first_call,
-                                  Progress& progress) {
+                                  PhaseClock& clock) {
   std::vector<Seconds> samples;
   if (first_call >= kLongCall) samples.push_back(first_call);
   const Seconds start = monotonic_now() - (samples.empty() ? 0 : first_call);
+  const bool starts_idle = !device.target().uses_host_cores() && sampling.cache == CacheMode::kWarm;
+  const Seconds shortest = starts_idle ? kShortestWarmGpuSample : kShortestSample;
   double calls = 1;
   while (!has_enough_samples(samples, monotonic_now() - start, sampling)) {
-    const Seconds sample = time_sample(device, static_cast<int64_t>(calls), sampling.cache, progress);
-    if (sample * calls >= kShortestSample || calls == kMostCallsPerSample) {
+    const Seconds sample = time_sample(device, static_cast<int64_t>(calls), sampling.cache, clock);
+    if (sample * calls >= shortest || calls == kMostCallsPerSample) {
       samples.push_back(sample);
     } else {
-      calls = std::min(std::ceil(1.25 * kShortestSample / sample), kMostCallsPerSample);
+      calls = std::min(std::ceil(1.25 * shortest / sample), kMostCallsPerSample);
     }
   }
   return samples;
@@ -72,17 +76,17 @@ bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, co
   });
 }
 
-std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, Progress& progress) {
-  progress.begin(Phase::kAllocating);
+std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock) {
+  clock.begin(Phase::kAllocating);
   device.allocate(request.plan);
   device.poison();
-  progress.begin(Phase::kSetup);
+  clock.begin(Phase::kSetup);
   device.run_setup();
-  const Seconds first_call = time_sample(device, 1, CacheMode::kWarm, progress);
+  const Seconds first_call = time_sample(device, 1, CacheMode::kWarm, clock);
   if (std::optional<std::string> mistake = device.find_mistake()) {
     return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
   }
-  std::vector<Seconds> samples = take_samples(device, request.sampling, first_call, progress);
+  std::vector<Seconds> samples = take_samples(device, request.sampling, first_call, clock);
   return Done{std::move(samples), device.held_keys()};
 }
 

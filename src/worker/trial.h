@@ -5,13 +5,13 @@
 #include <variant>
 
 #include "worker/device.h"
-#include "worker/progress.h"
+#include "worker/phase_clock.h"
 #include "worker/protocol.h"
 
 namespace autotune {
 
 // The samples, or a wrong answer.
-std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, Progress& progress);
+std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock);
 
 // Whether to stop timing. `elapsed` is what the samples have cost so far.
 bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling);

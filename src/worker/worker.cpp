@@ -24,23 +24,24 @@ void explain_bad_access(int signal, siginfo_t* info, void*) {
   std::raise(signal);
 }
 
-std::unique_ptr<Device> open_device(const OpenRequest& request) {
-  auto device = std::make_unique<CpuDevice>(detect_host(request.threads));
-  watched_device = device.get();
+void watch_for_bad_accesses(const Device& device) {
+  watched_device = dynamic_cast<const CpuDevice*>(&device);
+  if (watched_device == nullptr) return;
   struct sigaction action{};
   action.sa_sigaction = explain_bad_access;
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGSEGV, &action, nullptr);
-  return device;
 }
 
 class Worker {
  public:
-  explicit Worker(Progress& progress) : progress_(progress) {}
+  explicit Worker(PhaseClock& clock) : clock_(clock) {}
 
   Frame answer(const Frame& request) {
     try {
       return carry_out(request);
+    } catch (const DeviceFailed& failed) {
+      return Frame::of(failed.fault);
     } catch (const InputError& error) {
       return Frame::of(Fault{FaultKind::kBadRequest, error.what(), error.hint()});
     } catch (const Error& error) {
@@ -51,7 +52,9 @@ class Worker {
  private:
   Frame carry_out(const Frame& request) {
     if (request.kind == FrameKind::kOpen) {
-      device_ = open_device(request.as<OpenRequest>());
+      const auto open = request.as<OpenRequest>();
+      device_ = open_device(open.target, open.threads, &clock_);
+      watch_for_bad_accesses(*device_);
       return Frame::of(Opened{to_json(device_->target()).dump()});
     }
     if (!device_) throw InputError("no device has been opened");
@@ -60,22 +63,22 @@ class Worker {
       device_->upload(upload.key, upload.total_bytes, upload.offset, upload.piece);
       return Frame::of(Done{.held = device_->held_keys()});
     }
-    const std::variant<Done, Fault> result = run_trial(*device_, request.as<TrialRequest>(), progress_);
+    const std::variant<Done, Fault> result = run_trial(*device_, request.as<TrialRequest>(), clock_);
     device_->rest();
     return std::visit([](const auto& reply) { return Frame::of(reply); }, result);
   }
 
-  Progress& progress_;
+  PhaseClock& clock_;
   std::unique_ptr<Device> device_;
 };
 
 }  // namespace
 
-int run_worker(Progress& progress) {
+int run_worker(PhaseClock& clock) {
   // Whatever a kernel or a driver prints must not get into the protocol.
   const Descriptor replies(dup(STDOUT_FILENO));
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Worker worker(progress);
+  Worker worker(clock);
   while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
     if (!write_frame(replies.get(), worker.answer(*request))) break;
   }

@@ -72,7 +72,7 @@ struct Rig {
     explicit FakeMeasurer(Rig& rig) : rig_(rig) { ++rig.measurers_started; }
 
     const Target& target() const override { return rig_.device; }
-    int build_slots() const override { return 2; }
+    int batch_multiple() const override { return 2; }
 
     void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
       for (size_t i = 0; i < batch.configs.size() && spend(kTrialCost, batch); ++i) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <list>
 #include <map>
+#include <set>
 
 namespace autotune {
 
@@ -28,6 +29,12 @@ class LruCache {
     index_.emplace(key, entries_.begin());
     weight_ += weight;
     return entries_.front().value;
+  }
+
+  std::set<Key> keys() const {
+    std::set<Key> all;
+    for (const Entry& entry : entries_) all.insert(entry.key);
+    return all;
   }
 
  private:

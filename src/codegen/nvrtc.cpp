@@ -1,0 +1,184 @@
+#include "codegen/nvrtc.h"
+
+#include <fmt/core.h>
+#include <glob.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "codegen/nvrtc_api.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr int kReleases[] = {13, 12};
+constexpr int kOldestInRelease13 = 75;
+// From here on NVRTC starts the driver to keep a cache on disk, unless told not to.
+constexpr std::pair kFirstWithCache{12, 9};
+
+std::vector<std::string> paths_matching(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
+    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+// Where toolkits are put without the loader being told.
+std::vector<std::string> toolkit_folders() {
+  std::vector<std::string> roots;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) {
+    if (const char* root = std::getenv(variable); root != nullptr && *root != '\0') roots.emplace_back(root);
+  }
+  for (const char* pattern : {"/usr/local/cuda*", "/opt/cuda*"}) {
+    for (std::string& root : paths_matching(pattern)) roots.push_back(std::move(root));
+  }
+  std::vector<std::string> folders;
+  for (const std::string& root : roots) folders.insert(folders.end(), {root + "/lib64", root + "/lib"});
+  return folders;
+}
+
+SharedLibrary find_library(int release) {
+  const std::string soname = fmt::format("libnvrtc.so.{}", release);
+  SharedLibrary library(soname);
+  for (const std::string& folder : toolkit_folders()) {
+    if (library) break;
+    library = SharedLibrary(folder + "/" + soname);
+    if (!library) continue;
+    // NVRTC will ask for this by its bare name, which is then found among what is already loaded.
+    for (const std::string& path :
+         paths_matching(fmt::format("{}/libnvrtc-builtins.so.{}.*", folder, release))) {
+      const SharedLibrary builtins(path);
+    }
+  }
+  return library;
+}
+
+// The greatest of the numbers that come just before `label`, as in "Used 40 registers".
+int64_t figure_before(std::string_view log, std::string_view label) {
+  int64_t greatest = 0;
+  for (size_t end = 0; (end = log.find(label, end + 1)) != std::string_view::npos;) {
+    const size_t start = log.find_last_not_of("0123456789", end - 1) + 1;
+    greatest = std::max<int64_t>(greatest, std::strtoll(&log[start], nullptr, 10));
+  }
+  return greatest;
+}
+
+class Compiler {
+ public:
+  explicit Compiler(SharedLibrary library) : api_{std::move(library)} {
+    check(api_.nvrtcVersion(&version_.first, &version_.second));
+    int count = 0;
+    check(api_.nvrtcGetNumSupportedArchs(&count));
+    architectures_.resize(count);
+    check(api_.nvrtcGetSupportedArchs(architectures_.data()));
+  }
+
+  // Why it cannot be used, if so.
+  std::optional<std::string> objection(const CudaOptions& options) const {
+    const std::string name = fmt::format("NVRTC {}.{}", version_.first, version_.second);
+    if (std::ranges::find(architectures_, options.architecture) == architectures_.end()) {
+      return fmt::format("{} does not compile for sm_{}", name, options.architecture);
+    }
+    if (options.driver_release != 0 && version_.first > options.driver_release) {
+      return fmt::format("{} is too new for a driver of CUDA {}", name, options.driver_release);
+    }
+    return std::nullopt;
+  }
+
+  CudaCode compile(const std::string& source, const CudaOptions& options) const {
+    nvrtc::Program program = nullptr;
+    check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+    const std::unique_ptr<nvrtc::Program, nvrtc::Result (*)(nvrtc::Program*)> owner(&program,
+                                                                                    api_.nvrtcDestroyProgram);
+    const std::string architecture = fmt::format("--gpu-architecture=sm_{}", options.architecture);
+    std::vector<const char*> flags = {architecture.c_str(), "--ptxas-options=-v"};
+    if (version_ >= kFirstWithCache) flags.push_back("--no-cache");
+    const nvrtc::Result result =
+        api_.nvrtcCompileProgram(program, static_cast<int>(flags.size()), flags.data());
+
+    CudaCode code{.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog)};
+    std::erase(code.log, '\0');  // there is one in the middle, before the errors
+    if (result == nvrtc::kErrorCompilation) throw SourceRefused("NVRTC refused the kernel: " + code.log);
+    check(result, code.log);
+    code.cubin = fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);
+    if (options.keep_ptx) code.ptx = fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
+    std::erase(code.ptx, '\0');
+    code.registers = static_cast<int>(figure_before(code.log, " registers"));
+    code.spill_bytes = figure_before(code.log, " bytes spill stores");
+    code.stack_bytes = figure_before(code.log, " bytes stack frame");
+    code.shared_bytes = figure_before(code.log, " bytes smem");
+    return code;
+  }
+
+ private:
+  void check(nvrtc::Result result, std::string_view log = {}) const {
+    if (result == nvrtc::kSuccess) return;
+    throw EnvironmentError(fmt::format("NVRTC failed with {}{}{}", api_.nvrtcGetErrorString(result),
+                                       log.empty() ? "" : ": ", log));
+  }
+
+  std::string fetch(nvrtc::Program program, nvrtc::Result (*get_size)(nvrtc::Program, size_t*),
+                    nvrtc::Result (*get)(nvrtc::Program, char*)) const {
+    size_t size = 0;
+    check(get_size(program, &size));
+    std::string bytes(size, '\0');
+    check(get(program, bytes.data()));
+    return bytes;
+  }
+
+  nvrtc::Api api_;
+  std::pair<int, int> version_;
+  std::vector<int> architectures_;
+};
+
+// Null if that release is not installed.
+const Compiler* installed(int release) {
+  static std::map<int, std::optional<Compiler>> known;
+  if (!known.contains(release)) {
+    SharedLibrary library = find_library(release);
+    known.emplace(release, library ? std::optional(Compiler(std::move(library))) : std::nullopt);
+  }
+  const std::optional<Compiler>& compiler = known.at(release);
+  return compiler ? &*compiler : nullptr;
+}
+
+std::string what_to_install(const CudaOptions& options) {
+  const bool needs_12 = options.architecture < kOldestInRelease13 || options.driver_release == 12;
+  return fmt::format(
+      "install {} (the CUDA Toolkit, or only its cuda-nvrtc package), and put its lib folder in "
+      "LD_LIBRARY_PATH",
+      needs_12 ? "NVRTC 12.9" : "the newest NVRTC 13");
+}
+
+const Compiler& compiler_for(const CudaOptions& options) {
+  std::vector<std::string> objections;
+  for (const int release : kReleases) {
+    const Compiler* compiler = installed(release);
+    if (compiler == nullptr) continue;
+    const std::optional<std::string> objection = compiler->objection(options);
+    if (!objection) return *compiler;
+    objections.push_back(*objection);
+  }
+  throw EnvironmentError(objections.empty()
+                             ? "there is no NVRTC: neither libnvrtc.so.13 nor libnvrtc.so.12 loads"
+                             : joined(objections, ", and "),
+                         what_to_install(options));
+}
+
+}  // namespace
+
+void require_nvrtc(const CudaOptions& options) { compiler_for(options); }
+
+CudaCode compile_cuda(const std::string& source, const CudaOptions& options) {
+  return compiler_for(options).compile(source, options);
+}
+
+}  // namespace autotune

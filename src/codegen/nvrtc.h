@@ -1,0 +1,38 @@
+// CUDA source to machine code, by whichever NVRTC, 13 or 12, is installed. It needs no GPU and no driver.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace autotune {
+
+struct CudaOptions {
+  int architecture = 0;    // as in sm_90
+  int driver_release = 0;  // as in CUDA 12: a newer NVRTC's code would not load. 0 if any will do
+  bool keep_ptx = false;
+};
+
+// Where the source has several kernels, the figures are those of the hungriest.
+struct CudaCode {
+  std::string cubin;
+  std::string ptx;  // on request
+  int registers = 0;
+  int64_t spill_bytes = 0;  // that a thread stores to memory for want of registers
+  int64_t stack_bytes = 0;  // of a thread: spills, and arrays that could not live in registers
+  int64_t shared_bytes = 0;
+  std::string log;
+};
+
+// The source is at fault. The message holds the compiler's whole log.
+struct SourceRefused : std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+// Throws EnvironmentError, which says what to install, unless an NVRTC that suits is found.
+void require_nvrtc(const CudaOptions& options);
+
+// Throws SourceRefused, and what require_nvrtc throws.
+CudaCode compile_cuda(const std::string& source, const CudaOptions& options);
+
+}  // namespace autotune

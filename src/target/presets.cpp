@@ -1,0 +1,159 @@
+#include "target/presets.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kKiB = 1 << 10;
+constexpr int64_t kMiB = 1 << 20;
+constexpr int64_t kGiB = 1 << 30;
+
+// What tells one NVIDIA card from another.
+struct Card {
+  const char* model;
+  int architecture;
+  int units;
+  int threads_per_unit;
+  int blocks_per_unit;
+  int64_t shared_per_unit;
+  int64_t l2_bytes;
+  int64_t memory_bytes;
+  double bandwidth;
+  double flops;
+};
+
+Target nvidia(const Card& card) {
+  return {.model = card.model,
+          .last_level_bytes = card.l2_bytes,
+          .memory_bytes = card.memory_bytes,
+          .kind = TargetKind::kCuda,
+          .gpu = {.architecture = card.architecture,
+                  .units = card.units,
+                  .max_threads = 1024,
+                  .threads_per_unit = card.threads_per_unit,
+                  .blocks_per_unit = card.blocks_per_unit,
+                  .shared_bytes = 48 * kKiB,
+                  .shared_per_unit = card.shared_per_unit,
+                  .flops = card.flops,
+                  .bandwidth = card.bandwidth}};
+}
+
+Target mali_t860() {
+  return {.model = "Mali-T860",
+          .last_level_bytes = 256 * kKiB,
+          .memory_bytes = 2 * kGiB,
+          .kind = TargetKind::kOpenCl,
+          .gpu = mobile_gpu_limits(4)};
+}
+
+struct Preset {
+  std::vector<std::string> names;  // its own, then its aliases
+  Target target;
+};
+
+const std::vector<Preset>& presets() {
+  static const std::vector<Preset> all = {
+      {{"gtx1050ti", "1050ti", "sm_61"},
+       nvidia({"GTX 1050 Ti", 61, 6, 2048, 32, 96 * kKiB, kMiB, 4 * kGiB, 112e9, 2.1e12})},
+      {{"gtx1070ti", "1070ti"},
+       nvidia({"GTX 1070 Ti", 61, 19, 2048, 32, 96 * kKiB, 2 * kMiB, 8 * kGiB, 256e9, 8.2e12})},
+      {{"v100", "v100-sxm2", "sm_70"},
+       nvidia({"V100 SXM2", 70, 80, 2048, 32, 96 * kKiB, 6 * kMiB, 16 * kGiB, 900e9, 15.7e12})},
+      {{"t4", "sm_75"}, nvidia({"T4", 75, 40, 1024, 16, 64 * kKiB, 4 * kMiB, 16 * kGiB, 320e9, 8.1e12})},
+      {{"a100", "sm_80"},
+       nvidia({"A100", 80, 108, 2048, 32, 164 * kKiB, 40 * kMiB, 40 * kGiB, 1555e9, 19.5e12})},
+      {{"h100", "h100-sxm", "sm_90"},
+       nvidia({"H100 SXM", 90, 132, 2048, 32, 228 * kKiB, 50 * kMiB, 80 * kGiB, 3350e9, 67e12})},
+      {{"h100-pcie"},
+       nvidia({"H100 PCIe", 90, 114, 2048, 32, 228 * kKiB, 50 * kMiB, 80 * kGiB, 2000e9, 51e12})},
+      {{"mali-t860", "mali-t860-mp4", "t860", "mali"}, mali_t860()}};
+  return all;
+}
+
+std::string plain(std::string_view name) {
+  std::string letters = lower_case(name);
+  std::erase_if(letters, [](char c) { return c == '-' || c == '_' || c == ' '; });
+  return letters;
+}
+
+const Preset* find_preset(std::string_view name) {
+  for (const Preset& preset : presets()) {
+    if (std::ranges::find(preset.names, plain(name), plain) != preset.names.end()) return &preset;
+  }
+  return nullptr;
+}
+
+std::optional<int32_t> as_index(std::string_view text) {
+  int32_t index = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), index);
+  return error == std::errc() && end == text.end() && index >= 0 ? std::optional(index) : std::nullopt;
+}
+
+std::string preset_for(TargetKind kind, std::string_view name) {
+  const Preset* preset = find_preset(name);
+  if (preset == nullptr) {
+    throw InputError(
+        fmt::format("--target: \"{}\" is neither a device's number nor a preset", printable(name)),
+        "devices count from 0, and the presets are " + joined(preset_names(), ", "));
+  }
+  if (kind == TargetKind::kCuda && preset->target.kind != kind) {
+    throw InputError(fmt::format("--target: the {} does not run CUDA", preset->target.model),
+                     "use opencl:" + preset->names.front());
+  }
+  return preset->names.front();
+}
+
+}  // namespace
+
+std::optional<Target> preset_named(std::string_view name) {
+  const Preset* preset = find_preset(name);
+  return preset != nullptr ? std::optional(preset->target) : std::nullopt;
+}
+
+std::vector<std::string> preset_names() {
+  std::vector<std::string> names;
+  for (const Preset& preset : presets()) names.push_back(preset.names.front());
+  return names;
+}
+
+TargetChoice parse_target(std::string_view text) {
+  const size_t colon = text.find(':');
+  const std::optional<TargetKind> kind = target_kind_named(text.substr(0, colon));
+  if (!kind || (kind == TargetKind::kCpu && colon != std::string_view::npos)) {
+    throw InputError(fmt::format("--target: there is no target \"{}\"", printable(text)),
+                     "the targets are cpu, cuda and opencl; the last two may add :INDEX or :PRESET");
+  }
+  if (colon == std::string_view::npos) return {.kind = *kind};
+  const std::string_view device = text.substr(colon + 1);
+  if (const std::optional<int32_t> index = as_index(device)) return {.kind = *kind, .index = *index};
+  return {.kind = *kind, .preset = preset_for(*kind, device)};
+}
+
+std::string to_string(const TargetChoice& choice) {
+  if (choice.preset.empty() && choice.index == 0) return std::string(name_of(choice.kind));
+  return fmt::format("{}:{}", name_of(choice.kind),
+                     choice.preset.empty() ? std::to_string(choice.index) : choice.preset);
+}
+
+Target preset_target(const TargetChoice& choice) {
+  Target target = preset_named(choice.preset).value();
+  target.kind = choice.kind;
+  return target;
+}
+
+void require_real_device(const TargetChoice& choice) {
+  if (choice.preset.empty()) return;
+  throw InputError(
+      fmt::format("--target: {} is a preset, and nothing can be measured on one", to_string(choice)),
+      fmt::format("use --target {} on a machine that has the device; \"autotune space\" inspects a preset",
+                  name_of(choice.kind)));
+}
+
+}  // namespace autotune

@@ -1,0 +1,36 @@
+// What --target names: a device of this machine, or a preset, which describes a GPU that need not be here.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "target/target.h"
+
+namespace autotune {
+
+// Case, '-', '_' and spaces are ignored. Aliases such as "1050ti" and "sm_90" are known too.
+std::optional<Target> preset_named(std::string_view name);
+std::vector<std::string> preset_names();
+
+struct TargetChoice {
+  TargetKind kind = TargetKind::kCpu;
+  int32_t index = 0;           // among the devices of its kind
+  std::string preset;          // as preset_names() spells it; empty for a real device
+  std::string opencl_library;  // empty for the system's ICD loader
+
+  static auto fields(auto& c) { return std::tie(c.kind, c.index, c.preset, c.opencl_library); }
+};
+
+// "cpu", "cuda" or "opencl"; the last two may add ":INDEX" or ":PRESET". Throws InputError.
+TargetChoice parse_target(std::string_view text);
+// What parse_target reads.
+std::string to_string(const TargetChoice& choice);
+// Of a choice with a preset. An NVIDIA card may be programmed in OpenCL too.
+Target preset_target(const TargetChoice& choice);
+// Throws InputError for a choice with a preset, on which nothing can run.
+void require_real_device(const TargetChoice& choice);
+
+}  // namespace autotune

@@ -1,0 +1,250 @@
+#include "worker/gpu/gpu_device.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "worker/compare.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kStoreBytes = 512 << 20;
+constexpr int64_t kLeastStoredBytes = kStoreBytes / 1024;  // what a buffer counts as, lest tiny ones pile up
+constexpr size_t kCachedKernels = 256;
+// A cache does not always evict its oldest line, so filling it once would leave some behind.
+constexpr int64_t kCacheFillings = 2;
+constexpr Seconds kClockResolution = 0.5e-6;
+
+using Canary = std::array<std::byte, 256>;
+
+Canary fresh_canary() {
+  Canary canary;
+  canary.fill(std::byte{0xfe});
+  return canary;
+}
+
+void require_fit(const Launch& launch, std::string_view what, int64_t wanted, int64_t most) {
+  if (wanted <= most) return;
+  throw DeviceFailed({FaultKind::kUnlaunchable, fmt::format("{} needs {} {}, and can have {} on this device",
+                                                            launch.name, wanted, what, most)});
+}
+
+void require_fit(const Launch& launch, std::string_view what, const Extents& wanted, const Extents& most) {
+  require_fit(launch, fmt::format("{} along x", what), wanted.x, most.x);
+  require_fit(launch, fmt::format("{} along y", what), wanted.y, most.y);
+  require_fit(launch, fmt::format("{} along z", what), wanted.z, most.z);
+}
+
+}  // namespace
+
+GpuDevice::GpuDevice(std::unique_ptr<GpuDriver> driver, PhaseClock* clock)
+    : driver_(std::move(driver)),
+      clock_(clock),
+      store_(std::min(kStoreBytes, target().memory_bytes / 4)),
+      kernels_(kCachedKernels) {}
+
+BufferKeys GpuDevice::held_keys() const {
+  BufferKeys keys = store_.keys();
+  for (const auto& [key, storage] : uploads_) keys.insert(key);
+  return keys;
+}
+
+void GpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::string_view piece) {
+  if (offset == 0) uploading_.clear();
+  if (offset != std::ssize(uploading_) || total_bytes > target().memory_bytes ||
+      offset + std::ssize(piece) > total_bytes) {
+    throw InputError(fmt::format("cannot place byte {} of an upload of {} bytes", offset, total_bytes));
+  }
+  const std::span<const std::byte> bytes = std::as_bytes(std::span(piece));
+  uploading_.reserve(total_bytes);
+  uploading_.insert(uploading_.end(), bytes.begin(), bytes.end());
+  if (std::ssize(uploading_) < total_bytes) return;
+  uploads_[key] =
+      std::make_shared<Storage>(Storage{.bytes = total_bytes, .uploaded = std::exchange(uploading_, {})});
+}
+
+void GpuDevice::allocate(const Plan& plan) {
+  validate(plan);
+  setup_.clear();
+  call_.clear();
+  buffers_.clear();
+  has_been_called_ = false;
+  plan_ = plan;
+
+  const Preparation todo = preparation_for(plan_, held_keys());
+  bind_buffers(todo);
+  for (size_t i = 0; i < plan_.setup.size(); ++i) {
+    if (todo.runs_setup[i]) setup_.push_back(bind_launch(plan_.setup[i]));
+  }
+  for (const Launch& launch : plan_.call) call_.push_back(bind_launch(launch));
+}
+
+void GpuDevice::bind_buffers(const Preparation& todo) {
+  buffers_.resize(plan_.buffers.size());
+  to_derive_.clear();
+  // What is held is claimed first, or keeping the rest could evict it.
+  double needed = 0;
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (!todo.uses_buffer[i]) continue;
+    needed += static_cast<double>(plan_.buffers[i].bytes);
+    if (!todo.makes_buffer[i]) buffers_[i] = find_held(plan_.buffers[i]);
+  }
+  for (const auto& [key, storage] : std::exchange(uploads_, {})) keep(key, storage);
+  require_memory(needed, target());
+
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    const Buffer& buffer = plan_.buffers[i];
+    if (!todo.uses_buffer[i] || buffers_[i] != nullptr || buffer.bytes == 0) continue;
+    require_makeable(buffer, todo.makes_buffer[i]);
+    buffers_[i] = buffer.contents == Contents::kSeeded ? make_seeded(buffer) : make_writable(buffer);
+    if (!todo.makes_buffer[i]) continue;
+    buffers_[i]->memory->fill(buffer.bytes, kPoisonByte);
+    to_derive_.push_back(i);
+  }
+}
+
+GpuDevice::Shared GpuDevice::find_held(const Buffer& buffer) {
+  if (buffer.contents == Contents::kComputed) return nullptr;
+  const auto upload = uploads_.find(buffer.key);
+  const Shared* held = upload != uploads_.end() ? &upload->second : store_.find(buffer.key);
+  return held != nullptr && (*held)->bytes == buffer.bytes ? *held : nullptr;
+}
+
+// It has no canary, so that a tool that checks bounds sees even the nearest stray read.
+GpuDevice::Shared GpuDevice::make_seeded(const Buffer& buffer) {
+  std::vector<std::byte> values(buffer.bytes);
+  encode_seeded(buffer.dtype, buffer.data, 0, values);
+  auto storage = std::make_shared<Storage>(Storage{buffer.bytes, driver_->allocate(buffer.bytes)});
+  storage->memory->write(0, values);
+  keep(buffer.key, storage);
+  return storage;
+}
+
+GpuDevice::Shared GpuDevice::make_writable(const Buffer& buffer) {
+  auto storage = std::make_shared<Storage>(
+      Storage{.bytes = buffer.bytes, .has_canary = !driver_->facts().checks_bounds});
+  storage->memory = driver_->allocate(buffer.bytes + (storage->has_canary ? sizeof(Canary) : 0));
+  if (storage->has_canary) storage->memory->write(buffer.bytes, fresh_canary());
+  return storage;
+}
+
+void GpuDevice::keep(BufferKey key, const Shared& storage) {
+  store_.insert(key, storage, std::max(storage->bytes, kLeastStoredBytes));
+}
+
+GpuLaunch GpuDevice::bind_launch(const Launch& launch) {
+  const GpuFacts& facts = driver_->facts();
+  require_fit(launch, "blocks", launch.grid, facts.max_grid);
+  require_fit(launch, "threads", launch.block, facts.max_block);
+  GpuLaunch bound{launch.name, kernel_of(launch), launch.grid, launch.block};
+  require_fit(launch, "threads a block", launch.block.x * launch.block.y * launch.block.z,
+              bound.kernel->max_threads);
+  require_fit(launch, "bytes of shared memory", bound.kernel->shared_bytes, facts.max_shared_bytes);
+  for (const int32_t argument : launch.arguments) bound.arguments.push_back(&memory_of(argument));
+  return bound;
+}
+
+std::shared_ptr<GpuKernel> GpuDevice::kernel_of(const Launch& launch) {
+  if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
+  const uint64_t key = hash_combine(hash_bytes(launch.image), hash_bytes(launch.entry));
+  if (const auto* known = kernels_.find(key)) return *known;
+  const CompilingSpell spell(clock_);
+  return kernels_.insert(key, driver_->load(launch.image, launch.entry), 1);
+}
+
+GpuMemory& GpuDevice::memory_of(int32_t buffer) {
+  Storage* storage = buffers_[buffer].get();
+  if (storage == nullptr)
+    throw InputError(fmt::format("a kernel takes {}, which is empty", plan_.buffers[buffer].name));
+  if (storage->memory == nullptr) {
+    storage->memory = driver_->allocate(storage->bytes);
+    storage->memory->write(0, std::exchange(storage->uploaded, {}));
+  }
+  return *storage->memory;
+}
+
+// So a fault names its kernel, and a driver that compiles at the first launch does so outside the time.
+Seconds GpuDevice::run_one_by_one(const std::vector<GpuLaunch>& launches) {
+  Seconds total = 0;
+  for (const GpuLaunch& launch : launches) {
+    try {
+      total += driver_->run({&launch, 1}, 1);
+    } catch (DeviceFailed& failed) {
+      failed.fault.message = launch.name + ": " + failed.fault.message;
+      throw;
+    }
+  }
+  return total;
+}
+
+void GpuDevice::run_setup() {
+  run_one_by_one(std::exchange(setup_, {}));
+  for (const int32_t derived : std::exchange(to_derive_, {}))
+    keep(plan_.buffers[derived].key, buffers_[derived]);
+}
+
+void GpuDevice::poison() {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (plan_.buffers[i].contents != Contents::kComputed || buffers_[i] == nullptr) continue;
+    buffers_[i]->memory->fill(buffers_[i]->bytes, kPoisonByte);
+  }
+}
+
+Seconds GpuDevice::time_calls(int64_t calls) {
+  Seconds total = 0;
+  if (calls > 0 && !std::exchange(has_been_called_, true)) {
+    total = run_one_by_one(call_);
+    --calls;
+  }
+  if (calls > 0 && !call_.empty()) total += driver_->run(call_, calls);
+  return std::max(total, kClockResolution);
+}
+
+void GpuDevice::make_constants_cold() {
+  const int64_t bytes = kCacheFillings * target().last_level_bytes;
+  if (cache_filler_ == nullptr) cache_filler_ = driver_->allocate(bytes);
+  cache_filler_->fill(bytes, kPoisonByte);  // not zeros, which hardware may treat specially
+}
+
+std::optional<std::string> GpuDevice::find_mistake() {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i] == nullptr || !buffers_[i]->has_canary) continue;
+    Canary found;
+    buffers_[i]->memory->read(buffers_[i]->bytes, found);
+    if (found != fresh_canary()) return fmt::format("it wrote just outside {}", plan_.buffers[i].name);
+  }
+  for (const Check& check : plan_.checks) {
+    const Buffer& output = plan_.buffers[check.found];
+    std::vector<std::byte> copy;
+    const std::span<const std::byte> expected = contents_of(check.expected, copy);
+    const std::optional<WrongElement> wrong = first_wrong_element(
+        output.dtype, contents_of(check.found, read_back_).data(),
+        {reinterpret_cast<const float*>(expected.data()), expected.size() / sizeof(float)}, check);
+    if (wrong) return describe(*wrong, output.name, check);
+  }
+  return std::nullopt;
+}
+
+std::vector<float> GpuDevice::decoded(int32_t buffer) const {
+  std::vector<std::byte> copy;
+  const std::span<const std::byte> contents = contents_of(buffer, copy);
+  const DType dtype = plan_.buffers[buffer].dtype;
+  std::vector<float> values(contents.size() / size_of(dtype));
+  decode(dtype, contents.data(), values);
+  return values;
+}
+
+// What is on the device is read into `copy`.
+std::span<const std::byte> GpuDevice::contents_of(int32_t buffer, std::vector<std::byte>& copy) const {
+  const Storage* storage = buffers_.at(buffer).get();
+  if (storage == nullptr) throw InputError("the plan does not use " + plan_.buffers[buffer].name);
+  if (storage->memory == nullptr) return storage->uploaded;
+  copy.resize(storage->bytes);
+  storage->memory->read(0, copy);
+  return copy;
+}
+
+}  // namespace autotune
