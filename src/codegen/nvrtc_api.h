@@ -1,5 +1,5 @@
 // The part of NVRTC that we use, declared here so that the build needs no CUDA Toolkit.
-// tests/codegen compares it with nvrtc.h where there is one.
+// tests/measure compares it with nvrtc.h where there is one.
 #pragma once
 
 #include <cstddef>

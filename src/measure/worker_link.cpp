@@ -7,6 +7,8 @@ constexpr size_t kUploadPieceBytes = 1 << 20;
 constexpr Seconds kLongestSilence = 15 * kHeartbeatPeriod;
 // The supervisor gets this long to end its worker and wait for it.
 constexpr Seconds kTimeToLeave = 0.3;
+// A driver is slow to give back what it holds, and there may be files to remove.
+constexpr Seconds kTimeToLeaveGpu = 3;
 // A trial that is nearly done is worth this wait, as ending it costs all that the worker holds.
 constexpr Seconds kDeadlineGrace = 0.2;
 
@@ -85,7 +87,8 @@ void WorkerLink::forget_worker() {
 }
 
 void WorkerLink::hang_up() {
-  if (supervisor_) supervisor_->stop(kTimeToLeave);
+  if (supervisor_)
+    supervisor_->stop(device_.target.kind == TargetKind::kCpu ? kTimeToLeave : kTimeToLeaveGpu);
   supervisor_.reset();
   forget_worker();
 }

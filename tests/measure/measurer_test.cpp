@@ -198,6 +198,27 @@ TEST_CASE_FIXTURE(Bench, "the deadline cuts a build or a run short, with no resu
   }
 }
 
+TEST_CASE_FIXTURE(Bench,
+                  "a device with cores of its own runs one config while another is still being built") {
+  options.target = {.kind = TargetKind::kOpenCl, .opencl_library = "/usr/lib/oclgrind/liboclgrind-rt.so"};
+  if (!std::filesystem::exists(options.target.opencl_library)) {
+    MESSAGE("skipped: there is no Oclgrind");
+    return;
+  }
+  batch.cache = CacheMode::kWarm;
+  measure({});
+  space = make_schedule_space(task.compute, measurer->target(), batch.cache);
+  batch.configs = {default_config(), act("hang")};
+  const auto stop_at_first = [](const Measurement& measurement) {
+    CHECK(is_timed(measurement));
+    throw std::runtime_error("enough");
+  };
+  batch.deadline =
+      monotonic_now() + 60;  // before the hang's own limit, so waiting for it would yield nothing
+  CHECK_THROWS_WITH(measurer->measure(batch, stop_at_first), "enough");
+  CHECK(is_timed(measure({default_config()}).at(0)));
+}
+
 TEST_CASE_FIXTURE(Bench, "more threads than can run is the user's mistake") {
   options.threads = 100000;
   CHECK_THROWS_AS(start_measurer(options), InputError);
@@ -230,6 +251,9 @@ TEST_CASE("only a speed that no algorithm explains draws a warning") {
   const Target chip{.isa = Isa::kAvx512, .threads = 2};
   CHECK(implausibility(1, 5 * 300e9, chip).empty());
   CHECK_FALSE(implausibility(1e-3, 300e9, chip).empty());
+  const Target card = preset_named("h100").value();
+  CHECK(implausibility(1, 5 * card.gpu.flops, card).empty());
+  CHECK_FALSE(implausibility(1e-3, card.gpu.flops, card).empty());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "target/cgroup.h"
 #include "target/chip.h"
 #include "target/host.h"
+#include "target/presets.h"
 
 namespace autotune {
 namespace {
@@ -85,6 +86,35 @@ TEST_CASE("chip, instruction set, threads and cache mode each change the identit
                                             identity_of({.model = "a", .isa = Isa::kAvx2}, CacheMode::kWarm),
                                             identity_of({.model = "a", .threads = 2}, CacheMode::kWarm)};
   CHECK(identities.size() == 5);
+}
+
+TEST_CASE("every preset survives JSON and has an identity of its own") {
+  std::set<std::string> identities;
+  for (const std::string& name : preset_names()) {
+    const Target target = preset_named(name).value();
+    Json json = to_json(target);
+    CHECK(to_json(target_from_json(Json::parse(json.dump()))) == json);
+    CHECK_THROWS_AS(target_from_json(json.set("limits", Json(json.at("limits")).set("warp", 0))), InputError);
+    identities.insert(identity_of(target, CacheMode::kWarm));
+  }
+  CHECK(identities.size() == preset_names().size());
+  CHECK(identities.contains("cuda/T4/sm_75/40u/warm"));
+  CHECK(identity_of({.model = "a", .threads = 2}, CacheMode::kCold) == "cpu/a/sse2/2t/cold");
+}
+
+TEST_CASE("a target is a kind, with a device's number or a preset") {
+  const std::map<std::string, std::string> spellings = {{"cpu", "cpu"},
+                                                        {"cuda:0", "cuda"},
+                                                        {"opencl:12", "opencl:12"},
+                                                        {"cuda:GTX 1050 Ti", "cuda:gtx1050ti"},
+                                                        {"cuda:sm_90", "cuda:h100"},
+                                                        {"opencl:Mali_T860", "opencl:mali-t860"}};
+  for (const auto& [given, canonical] : spellings) CHECK(to_string(parse_target(given)) == canonical);
+  CHECK(preset_target(parse_target("opencl:t4")).kind == TargetKind::kOpenCl);
+  for (const char* bad :
+       {"", "gpu", "cpu:0", "cuda:", "cuda:-1", "cuda:99999999999", "cuda:1:2", "cuda:mali"}) {
+    CHECK_THROWS_AS(parse_target(bad), InputError);
+  }
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "common/temp_dir.h"
 #include "plans.h"
 #include "support/process.h"
 #include "worker/protocol.h"
@@ -173,6 +174,98 @@ TEST_CASE_FIXTURE(Served, "input that is not the protocol is named for what it i
   }
   supervisor.send(bytes);
   CHECK(doctest::String(receive().as<Fault>().message.c_str()) == Contains(words));
+}
+
+// The kernel has a thread for each element, `i`, and must copy x to y.
+Plan opencl_plan(const std::string& body) {
+  Plan plan = copy_plan(copy_kernel, kElements);
+  plan.call = {{.name = "copy",
+                .image = "kernel void copy(global const float* x, global float* y) {"
+                         "  int i = get_global_id(0) + 100 * get_global_id(1) + 200 * get_global_id(2);" +
+                         body + "}",
+                .entry = "copy",
+                .grid = {2, 1, 5},
+                .block = {50, 2, 1},
+                .arguments = {kInput, kOutput}}};
+  return plan;
+}
+
+// Sets a variable for the processes that are started while it lives.
+struct Variable {
+  Variable(const char* name, const std::string& value) : name(name) {
+    if (const char* old = std::getenv(name)) before = old;
+    setenv(name, value.c_str(), 1);
+  }
+  ~Variable() { before ? setenv(name, before->c_str(), 1) : unsetenv(name); }
+
+  const char* name;
+  std::optional<std::string> before;
+};
+
+struct ServedOpenCl {
+  // False, having said so, where there is no such driver.
+  bool open() {
+    served.supervisor.send(Frame::of(OpenRequest{choice}).bytes());
+    const Frame reply = served.receive();
+    if (reply.kind == FrameKind::kFault) MESSAGE("skipped: ", reply.as<Fault>().message);
+    if (reply.kind == FrameKind::kOpened) device = target_from_json(Json::parse(reply.as<Opened>().target));
+    return reply.kind == FrameKind::kOpened;
+  }
+
+  Frame run(const TrialRequest& request) {
+    served.supervisor.send(Frame::of(request).bytes());
+    return served.receive();
+  }
+
+  void expect_fault(const TrialRequest& request, FaultKind kind, const char* words) {
+    const auto fault = run(request).as<Fault>();
+    CHECK(fault.kind == kind);
+    CHECK(doctest::String(fault.message.c_str()) == Contains(words));
+    if (!fault.spares_worker()) REQUIRE(open());
+  }
+
+  TempDir folder;
+  Variable temporary{"TMPDIR", folder.file("")};
+  Served served;
+  TargetChoice choice{.kind = TargetKind::kOpenCl};
+  Target device;
+};
+
+TEST_CASE_FIXTURE(ServedOpenCl,
+                  "on Oclgrind, each kind of bad kernel is told apart, and findings come back") {
+  choice.opencl_library = "/usr/lib/oclgrind/liboclgrind-rt.so";
+  if (!open()) return;
+  const auto stray = run({opencl_plan("y[i] = x[i]; if (i == 0) y[1000] = 1;")}).as<Done>();
+  CHECK(doctest::String(stray.printed.c_str()) == Contains("Invalid write"));
+
+  Plan too_wide = opencl_plan("y[i] = x[i];");
+  too_wide.call[0].block = {1024, 2, 1};
+  expect_fault({too_wide}, FaultKind::kUnlaunchable, "copy needs 2048 threads a block");
+  expect_fault(
+      {opencl_plan("local float t[1 << 20]; t[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = t[i ^ 1];")},
+      FaultKind::kUnlaunchable, "bytes of shared memory");
+  const auto good =
+      run({opencl_plan("y[i] = x[i];"), {.cache = CacheMode::kCold, .most_samples = 1}}).as<Done>();
+  CHECK(good.printed.empty());
+  CHECK(good.held.size() == 1);
+
+  expect_fault({opencl_plan("if (i != 7) y[i] = x[i];")}, FaultKind::kWrongAnswer, "y[7] is unwritten");
+  expect_fault({opencl_plan("y[i] = nonsense;")}, FaultKind::kCompilerRefused, "'nonsense'");
+}
+
+TEST_CASE_FIXTURE(ServedOpenCl, "on PoCL, compiling and running have their own limits, and no file is left") {
+  if (!open()) return;
+  if (!device.uses_host_cores()) {
+    MESSAGE("skipped: the first OpenCL device is a GPU, which an endless kernel may freeze");
+    return;
+  }
+  const Plan endless = opencl_plan("while (((volatile global const float*)x)[0] < 2) y[i] = 0;");
+  expect_fault({.plan = endless, .compile_limit = 0.001}, FaultKind::kCompilerTimedOut, "of compiling");
+  expect_fault({.plan = endless, .call_limit = 0.02}, FaultKind::kTimedOut, "of running");
+  expect_fault({opencl_plan("y[i] = x[i]; y[1000] = 1;")}, FaultKind::kWrongAnswer, "just outside y");
+  expect_fault({opencl_plan("y[(long)i << 34] = 1;")}, FaultKind::kCrashed, "while running");
+  CHECK(served.supervisor.stop(60).status == 0);
+  CHECK(std::filesystem::is_empty(folder.file("")));
 }
 
 TEST_CASE("a message survives the wire, and is refused if cut anywhere") {

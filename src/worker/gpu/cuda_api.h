@@ -1,5 +1,5 @@
 // The part of the CUDA driver's API that we use, declared here so that the build needs no CUDA Toolkit.
-// tests/worker compares it with cuda.h where there is one.
+// tests/measure compares it with cuda.h where there is one.
 //
 // The names are those of the library's symbols, which cuda.h hides behind macros. All are in CUDA 12.0.
 #pragma once
