@@ -66,6 +66,7 @@ std::unique_ptr<Command> resume_command();
 std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> best_command();
 std::unique_ptr<Command> prune_command();
+std::unique_ptr<Command> space_command();
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> builder_command();
 

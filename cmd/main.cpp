@@ -19,7 +19,7 @@ int report(const Error& error) {
 int run(int argc, char** argv) {
   std::vector<std::unique_ptr<Command>> commands;
   for (const auto make : {extract_command, tune_command, resume_command, analyze_command, best_command,
-                          prune_command, serve_command, builder_command}) {
+                          prune_command, space_command, serve_command, builder_command}) {
     commands.push_back(make());
   }
   try {
