@@ -1,0 +1,246 @@
+// GPU kernels with no GPU: OpenCL on PoCL and on Oclgrind, CUDA on the stand-in driver, and the presets'
+// limits.
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+
+#include "common/agreement.h"
+#include "common/random_tasks.h"
+#include "common/rounds.h"
+#include "common/temp_dir.h"
+#include "deploy/inspection.h"
+#include "frontend/workload_file.h"
+#include "measure/planner.h"
+#include "support/files.h"
+#include "support/shared_library.h"
+#include "target/presets.h"
+#include "task/operators.h"
+#include "worker/device.h"
+
+namespace autotune {
+namespace {
+
+// Null, with a message, if this machine cannot open it.
+std::unique_ptr<Device> open_or_skip(const TargetChoice& choice) {
+  try {
+    return open_device(choice);
+  } catch (const EnvironmentError& error) {
+    MESSAGE("skipped: ", std::string(error.what()));
+    return nullptr;
+  }
+}
+
+// A preset's kernels, as far as another device can launch them.
+Target imitating(const char* preset, const Target& device) {
+  Target target = device;
+  target.gpu = preset_named(preset)->gpu;
+  target.gpu.architecture = device.gpu.architecture;
+  target.gpu.max_threads = std::min(target.gpu.max_threads, device.gpu.max_threads);
+  target.gpu.shared_bytes = std::min(target.gpu.shared_bytes, device.gpu.shared_bytes);
+  return target;
+}
+
+struct Sweep {
+  int tasks = 0;
+  int configs_each = 1;
+  double most_flops = 0;
+  bool every_operator = false;  // the first tasks are one of each
+  uint64_t seed = 0;
+};
+
+// Every other one is a contraction, as those have the most knobs.
+Task task_of(const Sweep& sweep, size_t number, Random& random) {
+  const bool in_turn = sweep.every_operator && number < operators().size();
+  for (;;) {
+    const Json spelling = !in_turn && number % 2 == 0
+                              ? random_tasks::completed(random, random_tasks::contraction(random))
+                              : random_task(random);
+    if (in_turn && spelling.at("op").as_string() != operators()[number].name) continue;
+    if (Task task = make_task(spelling); task.flops <= sweep.most_flops) return task;
+  }
+}
+
+// Runs it once, and counts the elements that differ from the naive loops'.
+size_t wrong_elements(Device& device, const Target& target, const Task& task, const Program& program) {
+  device.allocate(Planner(target).plan(task.compute, program).plan);
+  device.poison();
+  device.run_setup();
+  device.time_calls(1);
+  CHECK(device.find_mistake().value_or("").empty());
+  return NaiveResult(task).disagreements(device.decoded(task.compute.stages.back().output));
+}
+
+// Returns the configs that it ran.
+std::vector<Config> check_random_kernels(Device& device, const Target& target, const Sweep& sweep,
+                                         const std::function<std::string()>& findings = {}) {
+  std::vector<Config> configs;
+  for (int number = 0; number < cases(sweep.tasks); ++number) {
+    Random random(hash_combine(sweep.seed, number));
+    const Task task = task_of(sweep, number, random);
+    const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
+    for (int draw = 0; draw < sweep.configs_each; ++draw) {
+      const Point member = *space->draw(random);
+      configs.push_back(space->config_of(member));
+      INFO(task.definition.dump(), " with ", configs.back().dump());
+      CHECK(wrong_elements(device, target, task, space->lower(member)) == 0);
+      if (findings) REQUIRE(findings() == std::string());
+    }
+  }
+  return configs;
+}
+
+bool any_has(const std::vector<Config>& configs, const char* knob, int64_t least) {
+  return std::ranges::any_of(configs,
+                             [&](const Config& config) { return config.at(knob).as_int() >= least; });
+}
+
+// With a Mali's limits. It reports in a file, and its calls succeed whatever it finds.
+class Oclgrind {
+ public:
+  Oclgrind() {
+    for (const auto& [name, value] : {std::pair("OCLGRIND_DATA_RACES", "1"),
+                                      {"OCLGRIND_UNIFORM_WRITES", "1"},
+                                      {"OCLGRIND_CHECK_API", "1"},
+                                      {"OCLGRIND_MAX_WGSIZE", "256"},
+                                      {"OCLGRIND_LOCAL_MEM_SIZE", "32768"},
+                                      {"OCLGRIND_MAX_ERRORS", "1000000"}}) {
+      setenv(name, value, 1);
+    }
+    // Optimised code may switch on a two-bit integer, which Oclgrind 21.10 gets wrong.
+    setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable", 1);
+    setenv("OCLGRIND_LOG", log_.c_str(), 1);
+    device =
+        open_or_skip({.kind = TargetKind::kOpenCl, .opencl_library = "/usr/lib/oclgrind/liboclgrind-rt.so"});
+  }
+
+  // Since it was last asked.
+  std::string findings() {
+    const std::string all = read_file(log_);
+    return all.substr(std::exchange(reported_, all.size()), 2000);
+  }
+
+  std::unique_ptr<Device> device;
+
+ private:
+  TempDir folder_;
+  std::string log_ = folder_.file("findings");
+  size_t reported_ = 0;
+};
+
+// One for all tests, since its log is opened once in a process.
+Oclgrind& oclgrind() {
+  static Oclgrind instance;
+  return instance;
+}
+
+// Counts `left` down at each barrier, and removes the one at which it reaches zero.
+void remove_barrier(Block& block, int& left) {
+  for (Statement& statement : block) {
+    if (auto* loop = std::get_if<Loop>(&statement)) remove_barrier(loop->body, left);
+  }
+  std::erase_if(block, [&](const Statement& s) { return std::holds_alternative<Barrier>(s) && --left == 0; });
+}
+
+TEST_CASE("on Oclgrind, a Mali's kernels of every operator have no race, bad access or refused launch") {
+  Device* device = oclgrind().device.get();
+  if (device == nullptr) return;
+  REQUIRE(device->target().gpu.max_threads == 256);
+  REQUIRE(device->target().gpu.shared_bytes == 32 << 10);
+  const std::vector<Config> configs = check_random_kernels(
+      *device, imitating("mali-t860", device->target()),
+      {.tasks = 100, .configs_each = 2, .most_flops = 2e4, .every_operator = true, .seed = 1},
+      [] { return oclgrind().findings(); });
+  for (const char* knob : {"staging", "team", "split"}) CHECK(any_has(configs, knob, 2));
+}
+
+TEST_CASE("on Oclgrind, so have an H100's, with their warp tiles and double buffers") {
+  Device* device = oclgrind().device.get();
+  if (device == nullptr) return;
+  const std::vector<Config> configs = check_random_kernels(
+      *device, imitating("h100", device->target()),
+      {.tasks = 12, .configs_each = 3, .most_flops = 6e4, .seed = 2}, [] { return oclgrind().findings(); });
+  for (const char* knob : {"staging", "warp_across"}) CHECK(any_has(configs, knob, 2));
+}
+
+TEST_CASE("on Oclgrind, the removal of any one barrier is a race") {
+  Device* device = oclgrind().device.get();
+  if (device == nullptr) return;
+  const Target target = imitating("mali-t860", device->target());
+  const char* matmul = R"({"op": "matmul", "m": 4, "n": 4, "k": 6})";
+  const char* sum = R"({"op": "reduce", "kind": "sum", "shape": [2, 16], "axes": [1]})";
+  for (const auto& [spelling, knobs] :
+       {std::pair(matmul, R"({"schedule": "tiled", "staging": 1, "depth": 2})"),
+        {matmul, R"({"schedule": "tiled", "staging": 2, "depth": 2})"},
+        {sum, R"({"threads_across": 8, "team": 4})"}}) {
+    const Task task = make_task(Json::parse(spelling));
+    const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
+    const Json wanted = Json::parse(knobs).set("split", 1).set("rows", 1).set("columns", 1);
+    const Program sound =
+        space->lower(*space->point_of(inspect(task, target, {.config = wanted}).chosen.config));
+    INFO(wanted.dump());
+    CHECK(wrong_elements(*device, target, task, sound) == 0);
+    CHECK(oclgrind().findings() == std::string());
+    for (const int barrier : {1, 2}) {
+      Program racy = sound;
+      int left = barrier;
+      remove_barrier(racy.kernels.back().body, left);
+      REQUIRE(left <= 0);
+      wrong_elements(*device, target, task, racy);
+      CHECK(oclgrind().findings().find("data race") != std::string::npos);
+    }
+  }
+}
+
+TEST_CASE("on the machine's OpenCL device, random kernels agree with the naive loops") {
+  const TempDir cache;
+  setenv("POCL_CACHE_DIR", cache.path().c_str(), 1);
+  const std::unique_ptr<Device> device = open_or_skip({.kind = TargetKind::kOpenCl});
+  if (device) check_random_kernels(*device, device->target(), {.tasks = 8, .most_flops = 1e7, .seed = 3});
+}
+
+TEST_CASE("on the stand-in driver, random CUDA kernels agree with the naive loops") {
+#ifdef STAND_IN_DRIVER
+  const TempDir folder;
+  setenv("STAND_IN_FOLDER", folder.path().c_str(), 1);
+  // Once loaded, they answer to the real libraries' names.
+  REQUIRE(SharedLibrary(STAND_IN_DRIVER));
+  REQUIRE(SharedLibrary(STAND_IN_NVRTC));
+  const std::unique_ptr<Device> device = open_device({.kind = TargetKind::kCuda});
+  check_random_kernels(*device, device->target(),
+                       {.tasks = 30, .most_flops = 1e7, .every_operator = true, .seed = 4});
+#else
+  MESSAGE("skipped: there is no CUDA Toolkit");
+#endif
+}
+
+TEST_CASE("on every preset, members of the reported shapes' spaces stand for themselves and fit the limits") {
+  const Workload workload = read_workload(AUTOTUNE_SOURCE_DIR "/examples/reported.json");
+  for (const char* preset : {"gtx1050ti", "v100", "h100", "mali-t860"}) {
+    const Target target = *preset_named(preset);
+    for (const Task& task : workload.tasks) {
+      INFO(task.name, " on ", target.model);
+      const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
+      Random random(1);
+      for (int draw = 0; draw < 1000; ++draw) {
+        const Point member = *space->draw(random);
+        REQUIRE(space->normalize(member) == member);
+      }
+      const Inspection inspection = inspect(task, target, {.samples = cases(1000)});
+      if (inspection.has_problems()) FAIL(to_string(inspection));
+    }
+  }
+}
+
+TEST_CASE("each limit that a kernel breaks is named") {
+  const GpuLimits mali = preset_named("mali-t860")->gpu;
+  CHECK(
+      broken_limits({.blocks = 9, .threads = 256, .shared_bytes = 32768, .accumulators = 64}, mali).empty());
+  CHECK(broken_limits({.blocks = 9, .threads = 512}, mali) ==
+        std::vector<std::string>{"512 threads a block, where the limit is 256"});
+  const KernelFacts huge{
+      .blocks = int64_t{1} << 31, .threads = 257, .shared_bytes = 32769, .accumulators = 129};
+  CHECK(broken_limits(huge, mali).size() == 5);
+}
+
+}  // namespace
+}  // namespace autotune

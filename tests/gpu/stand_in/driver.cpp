@@ -1,0 +1,343 @@
+// The part of the CUDA driver API that autotune calls, for a device with a T4's limits and the host's speed.
+//
+// It is as strict as the real one: calls need a context, sizes and launches are checked, and a kernel's fault
+// shows only when the host next waits, and from then on in every call. orders.h lists what a test may ask.
+#include <cuda.h>
+
+#include <chrono>
+#include <map>
+#include <optional>
+
+#include "cubin.h"
+#include "host_kernel.h"
+#include "orders.h"
+
+// Drivers before 12.8 have only the plain name.
+#undef cuEventElapsedTime
+
+using namespace stand_in;
+
+struct CUctx_st {};
+
+struct CUevent_st {
+  std::optional<std::chrono::steady_clock::time_point> time;
+};
+
+struct CUfunc_st {
+  const Cubin& cubin;
+  std::string name;
+  HostKernel kernel;
+};
+
+struct CUmod_st {
+  Cubin cubin;
+  std::map<std::string, CUfunc_st> functions;
+};
+
+namespace {
+
+constexpr size_t kMemoryBytes = size_t{8} << 30;
+constexpr int kMaxThreads = 1024;
+constexpr unsigned kMaxBlockZ = 64;
+constexpr unsigned kMaxGridYZ = 65535;
+constexpr int kRegistersPerUnit = 65536;
+
+struct Driver {
+  bool initialised = false;
+  CUctx_st primary;
+  CUresult pending = CUDA_SUCCESS;  // a fault that the host has not yet waited for
+  CUresult sticky = CUDA_SUCCESS;
+  bool endless = false;
+  std::map<CUdeviceptr, GuardedMemory> allocations;
+  size_t allocated_bytes = 0;
+};
+
+// Never destroyed, as a client may still free things at exit.
+Driver& driver = *new Driver;
+thread_local CUcontext current = nullptr;
+
+int architecture() { return static_cast<int>(ordered_number("STAND_IN_ARCH", 75)); }
+int device_count() { return static_cast<int>(ordered_number("STAND_IN_DEVICES", 1)); }
+size_t free_bytes() { return ordered_number("STAND_IN_FREE", kMemoryBytes) - driver.allocated_bytes; }
+size_t hash_of(const Cubin& cubin) { return std::hash<std::string>()(cubin.source()); }
+
+// Does the work, which may return a result, unless there is an error already.
+CUresult unless(CUresult error, const auto& work) {
+  if (error != CUDA_SUCCESS) return error;
+  if constexpr (std::is_same_v<decltype(work()), CUresult>) {
+    return work();
+  } else {
+    work();
+    return CUDA_SUCCESS;
+  }
+}
+
+CUresult driver_status() { return driver.initialised ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED; }
+
+CUresult device_status(CUdevice device) {
+  return unless(driver_status(), [&] {
+    return device >= 0 && device < device_count() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+  });
+}
+
+CUresult context_status() {
+  return unless(driver_status(),
+                [] { return current == nullptr ? CUDA_ERROR_INVALID_CONTEXT : driver.sticky; });
+}
+
+CUresult wait_for_device() {
+  return unless(context_status(), [] {
+    while (driver.endless) pause();
+    return driver.sticky = driver.pending;
+  });
+}
+
+// Does the work on the host's view of a range, which must lie within one allocation.
+CUresult with_range(CUresult error, CUdeviceptr address, size_t bytes, const auto& work) {
+  if (error != CUDA_SUCCESS) return error;
+  const auto after = driver.allocations.upper_bound(address);
+  if (after == driver.allocations.begin()) return CUDA_ERROR_INVALID_VALUE;
+  const auto& [start, memory] = *std::prev(after);
+  if (address - start + bytes > memory.size()) return CUDA_ERROR_INVALID_VALUE;
+  work(memory.data() + (address - start));
+  return CUDA_SUCCESS;
+}
+
+int most_threads(const CUfunc_st& function) {
+  const int registers_per_warp = std::max((function.cubin.registers() + 7) / 8, 1) * 8 * 32;
+  const int by_registers = std::min(kRegistersPerUnit / 4 / registers_per_warp * 4 * 32, kMaxThreads);
+  const int bound = function.cubin.launch_bound(function.name);
+  return bound > 0 ? std::min(bound, by_registers) : by_registers;
+}
+
+CUresult check_launch(const CUfunc_st& function, Dim3 grid, Dim3 block) {
+  const uint64_t threads = uint64_t{block.x} * block.y * block.z;
+  const auto bound = static_cast<uint64_t>(function.cubin.launch_bound(function.name));
+  const bool bad_grid =
+      std::min({grid.x, grid.y, grid.z}) == 0 || grid.x > INT32_MAX || std::max(grid.y, grid.z) > kMaxGridYZ;
+  if (bad_grid || threads == 0 || threads > (bound > 0 ? bound : kMaxThreads) || block.z > kMaxBlockZ)
+    return CUDA_ERROR_INVALID_VALUE;
+  return static_cast<int>(threads) > most_threads(function) ? CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+                                                            : CUDA_SUCCESS;
+}
+
+void execute(const CUfunc_st& function, Dim3 grid, Dim3 block, void* const* arguments) {
+  if (driver.pending != CUDA_SUCCESS || driver.endless) return;
+  if (!Saboteur::shared().strikes_launch(hash_of(function.cubin))) {
+    driver.pending = function.kernel.run(grid, block, arguments);
+    return;
+  }
+  close(creat((folder() + "/struck").c_str(), 0600));
+  if (ordered("STAND_IN_FAULT") == "endless") {
+    driver.endless = true;
+  } else {
+    driver.pending = static_cast<CUresult>(ordered_number("STAND_IN_FAULT", CUDA_ERROR_ILLEGAL_ADDRESS));
+  }
+}
+
+int device_attribute(CUdevice_attribute attribute) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return architecture() / 10;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return architecture() % 10;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 40;
+    case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return 32;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z: return kMaxBlockZ;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return kMaxThreads;
+    case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: return 16;
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: return INT32_MAX;
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
+    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return kMaxGridYZ;
+    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: return kRegistersPerUnit;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return 48 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return 64 << 10;
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 4 << 20;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return 1'590'000;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return 5'001'000;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return 256;
+    default: give_up("device attribute " + std::to_string(attribute) + " is not imitated");
+  }
+}
+
+int function_attribute(const CUfunc_st& function, CUfunction_attribute attribute) {
+  switch (attribute) {
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return most_threads(function);
+    case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: return function.cubin.shared_bytes(function.name);
+    default: give_up("function attribute " + std::to_string(attribute) + " is not imitated");
+  }
+}
+
+struct ErrorWords {
+  CUresult error;
+  const char* name;
+  const char* text;
+};
+
+CUresult describe(CUresult error, const char* ErrorWords::* part, const char** words) {
+#define WORDS(error, text) {error, #error, text}
+  static constexpr ErrorWords kErrors[] = {
+      WORDS(CUDA_ERROR_INVALID_VALUE, "invalid argument"),
+      WORDS(CUDA_ERROR_OUT_OF_MEMORY, "out of memory"),
+      WORDS(CUDA_ERROR_NO_DEVICE, "no CUDA-capable device is detected"),
+      WORDS(CUDA_ERROR_NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device"),
+      WORDS(CUDA_ERROR_ILLEGAL_ADDRESS, "an illegal memory access was encountered"),
+      WORDS(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "too many resources requested for launch"),
+      WORDS(CUDA_ERROR_LAUNCH_TIMEOUT, "the launch timed out and was terminated"),
+      WORDS(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),
+      WORDS(CUDA_ERROR_LAUNCH_FAILED, "unspecified launch failure")};
+  const auto* found = std::ranges::find(kErrors, error, &ErrorWords::error);
+  *words = found != std::end(kErrors) ? found->*part : nullptr;
+  return *words != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuInit(unsigned) {
+  driver.initialised = device_count() > 0;
+  return driver.initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = static_cast<int>(ordered_number("STAND_IN_DRIVER", CUDA_VERSION));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char** name) {
+  return describe(error, &ErrorWords::name, name);
+}
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  return describe(error, &ErrorWords::text, text);
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  return unless(driver_status(), [&] { *count = device_count(); });
+}
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  return unless(device_status(ordinal), [&] { *device = ordinal; });
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
+  return unless(device_status(device), [&] { std::snprintf(name, length, "Stand-in GPU"); });
+}
+
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) {
+  return unless(device_status(device), [&] { *bytes = kMemoryBytes; });
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) {
+  return unless(device_status(device), [&] { *value = device_attribute(attribute); });
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return unless(device_status(device), [&] { *context = &driver.primary; });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return device_status(device); }
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  return unless(driver_status(), [&] { current = context; });
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  return unless(context_status(), [&] {
+    if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+    if (bytes > free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
+    // The key is the address, which is known only once the memory is in its node.
+    auto node = driver.allocations.extract(driver.allocations.emplace(0, bytes).first);
+    std::memset(node.mapped().data(), 0xff, bytes);  // NaN, since nothing may count on zeros
+    *address = node.key() = reinterpret_cast<CUdeviceptr>(node.mapped().data());
+    driver.allocations.insert(std::move(node));
+    driver.allocated_bytes += bytes;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  return unless(wait_for_device(), [&] {
+    const auto node = driver.allocations.extract(address);
+    if (node.empty()) return CUDA_ERROR_INVALID_VALUE;
+    driver.allocated_bytes -= node.mapped().size();
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
+  return with_range(wait_for_device(), to, bytes, [&](char* memory) { std::memcpy(memory, from, bytes); });
+}
+
+CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t bytes) {
+  return with_range(wait_for_device(), from, bytes, [&](char* memory) { std::memcpy(to, memory, bytes); });
+}
+
+CUresult cuMemsetD8(CUdeviceptr address, unsigned char value, size_t bytes) {
+  return with_range(context_status(), address, bytes,
+                    [&](char* memory) { std::memset(memory, value, bytes); });
+}
+
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return unless(context_status(), [&] {
+    std::optional<Cubin> cubin = Cubin::at(static_cast<const char*>(image));
+    if (!cubin) return CUDA_ERROR_INVALID_IMAGE;
+    if (cubin->architecture() / 10 != architecture() / 10 || cubin->architecture() > architecture())
+      return CUDA_ERROR_NO_BINARY_FOR_GPU;
+    Saboteur::shared().note_module(hash_of(*cubin));
+    *module = new CUmod_st{std::move(*cubin)};
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  return unless(wait_for_device(), [&] { delete module; });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
+  return unless(context_status(), [&] {
+    if (!module->cubin.has_kernel(name)) return CUDA_ERROR_NOT_FOUND;
+    CUfunc_st made{module->cubin, name, HostKernel(module->cubin.source(), name, folder())};
+    *function = &module->functions.try_emplace(name, std::move(made)).first->second;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return unless(context_status(), [&] { *value = function_attribute(*function, attribute); });
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned dynamic_shared_bytes,
+                        CUstream, void** arguments, void** extra) {
+  if (dynamic_shared_bytes != 0 || extra != nullptr) give_up("only static shared memory and plain arguments");
+  const Dim3 grid{grid_x, grid_y, grid_z};
+  const Dim3 block{block_x, block_y, block_z};
+  const CUresult refusal = unless(context_status(), [&] { return check_launch(*function, grid, block); });
+  return unless(refusal, [&] { execute(*function, grid, block, arguments); });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return unless(context_status(), [&] { *event = new CUevent_st; });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return unless(context_status(), [&] { delete event; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream) {
+  return unless(context_status(), [&] { event->time = std::chrono::steady_clock::now(); });
+}
+
+CUresult cuEventSynchronize(CUevent) { return wait_for_device(); }
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  return unless(context_status(), [&] {
+    if (!start->time || !end->time) return CUDA_ERROR_INVALID_HANDLE;
+    *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+    return CUDA_SUCCESS;
+  });
+}
+
+}  // extern "C"
