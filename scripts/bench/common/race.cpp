@@ -1,4 +1,4 @@
-#include "race.h"
+#include "common/race.h"
 
 #include <algorithm>
 
@@ -7,18 +7,17 @@
 namespace autotune::bench {
 namespace {
 
-constexpr Seconds kWarmUp = 3e-3;
-constexpr Seconds kTurn = 15e-3;
+constexpr double kWarmUpShare = 0.2;
 constexpr Seconds kLeastSample = 50e-6;  // so that reading the clock does not count
 
-Seconds take_turn(Contender& contender, CacheMode cache) {
+Seconds take_turn(Contender& contender, CacheMode cache, Seconds turn) {
   Seconds call = contender.time_calls(1);
-  for (const Seconds end = monotonic_now() + kWarmUp - call; monotonic_now() < end;)
+  for (const Seconds end = monotonic_now() + kWarmUpShare * turn - call; monotonic_now() < end;)
     call = contender.time_calls(1);
 
   const int64_t calls = cache == CacheMode::kCold ? 1 : 1 + static_cast<int64_t>(kLeastSample / call);
   std::vector<Seconds> samples;
-  for (const Seconds end = monotonic_now() + kTurn; samples.empty() || monotonic_now() < end;) {
+  for (const Seconds end = monotonic_now() + turn; samples.empty() || monotonic_now() < end;) {
     if (cache == CacheMode::kCold) contender.make_constants_cold();
     samples.push_back(contender.time_calls(calls) / static_cast<double>(calls));
   }
@@ -35,10 +34,11 @@ Score score_of(std::vector<Seconds> turns) {
 
 }  // namespace
 
-std::vector<Score> race(std::span<Contender* const> contenders, CacheMode cache, int rounds) {
+std::vector<Score> race(std::span<Contender* const> contenders, CacheMode cache, Pace pace) {
   std::vector<std::vector<Seconds>> turns(contenders.size());
-  for (int round = 0; round < rounds; ++round) {
-    for (size_t i = 0; i < contenders.size(); ++i) turns[i].push_back(take_turn(*contenders[i], cache));
+  for (int round = 0; round < pace.rounds; ++round) {
+    for (size_t i = 0; i < contenders.size(); ++i)
+      turns[i].push_back(take_turn(*contenders[i], cache, pace.turn));
   }
   std::vector<Score> scores;
   for (const std::vector<Seconds>& own : turns) scores.push_back(score_of(own));

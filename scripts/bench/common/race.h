@@ -21,8 +21,13 @@ class Contender {
   virtual void make_constants_cold() = 0;
   // In all, for so many calls.
   virtual Seconds time_calls(int64_t calls) = 0;
-  // The calls above leave threads spinning. This gives the cores back.
-  virtual void rest() = 0;
+  // The calls above may leave threads spinning. This gives the cores back.
+  virtual void rest() {}
+};
+
+struct Pace {
+  int rounds = 15;
+  Seconds turn = 15e-3;  // of one contender in one round, after it has warmed up
 };
 
 struct Score {
@@ -31,6 +36,6 @@ struct Score {
 };
 
 // One score for each contender.
-std::vector<Score> race(std::span<Contender* const> contenders, CacheMode cache, int rounds);
+std::vector<Score> race(std::span<Contender* const> contenders, CacheMode cache, Pace pace);
 
 }  // namespace autotune::bench

@@ -1,23 +1,26 @@
 // Our side of a race: the winners of a log, compiled and run in this process as a worker would run them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
+#include "common/race.h"
 #include "log/standings.h"
-#include "race.h"
-#include "target/host.h"
 #include "task/task.h"
-#include "worker/cpu_device.h"
+#include "worker/device.h"
 
 namespace autotune::bench {
 
+// Times so many calls of the loaded plan, in the way that the other side is timed.
+using Stopwatch = std::function<Seconds(Device&, int64_t calls)>;
+
 class TunedKernels {
  public:
-  // Takes the threads and the cache mode from the log's last run, which must be of this machine.
-  explicit TunedKernels(std::string log);
+  // Takes the threads and the cache mode from the log's last run, which must be of this device.
+  TunedKernels(std::string log, const TargetChoice& choice, Stopwatch stopwatch = &Device::time_calls);
 
-  const Host& host() const { return host_; }
+  const Target& target() const { return device_->target(); }
   CacheMode cache() const { return run_.cache; }
 
   // Valid until the next is asked for. Throws InputError if the log has no usable result for the task.
@@ -25,10 +28,10 @@ class TunedKernels {
 
  private:
   std::string log_;
+  Stopwatch stopwatch_;
   Standings standings_;
   RunRecord run_;
-  Host host_;
-  std::unique_ptr<CpuDevice> device_;
+  std::unique_ptr<Device> device_;
 };
 
 }  // namespace autotune::bench

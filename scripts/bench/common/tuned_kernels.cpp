@@ -1,4 +1,4 @@
-#include "tuned_kernels.h"
+#include "common/tuned_kernels.h"
 
 #include <fmt/core.h>
 
@@ -11,7 +11,8 @@ namespace {
 
 class LoadedKernel final : public Contender {
  public:
-  LoadedKernel(CpuDevice& device, const Plan& plan, TensorId output) : device_(device), output_(output) {
+  LoadedKernel(Device& device, const Stopwatch& stopwatch, const Plan& plan, TensorId output)
+      : device_(device), stopwatch_(stopwatch), output_(output) {
     device_.load(plan);
     device_.rest();
   }
@@ -19,21 +20,22 @@ class LoadedKernel final : public Contender {
   std::vector<float> output() override {
     device_.poison();
     device_.time_calls(1);
-    const std::span<const float> values = device_.values(output_);
-    return {values.begin(), values.end()};
+    return device_.decoded(output_);
   }
   void make_constants_cold() override { device_.make_constants_cold(); }
-  Seconds time_calls(int64_t calls) override { return device_.time_calls(calls); }
+  Seconds time_calls(int64_t calls) override { return stopwatch_(device_, calls); }
   void rest() override { device_.rest(); }
 
  private:
-  CpuDevice& device_;
+  Device& device_;
+  const Stopwatch& stopwatch_;
   TensorId output_;
 };
 
 }  // namespace
 
-TunedKernels::TunedKernels(std::string log) : log_(std::move(log)) {
+TunedKernels::TunedKernels(std::string log, const TargetChoice& choice, Stopwatch stopwatch)
+    : log_(std::move(log)), stopwatch_(std::move(stopwatch)) {
   read_log(log_, [&](const LogLine& line) {
     if (!line.record) return;
     standings_.add(*line.record);
@@ -41,26 +43,25 @@ TunedKernels::TunedKernels(std::string log) : log_(std::move(log)) {
   });
   if (run_.target.empty())
     throw InputError(log_ + ": it has no \"run\" line", "give a log that \"autotune tune\" wrote");
-  host_ = detect_host(run_.device.threads);
-  if (const std::string here = identity_of(host_.target, run_.cache); here != run_.target) {
+  device_ = open_device(choice, run_.device.threads);
+  if (const std::string here = identity_of(target(), run_.cache); here != run_.target) {
     throw InputError(fmt::format("{}: it was tuned on {}, and this is {}", log_, run_.target, here),
                      "leave the log out to tune here");
   }
-  device_ = std::make_unique<CpuDevice>(host_);
 }
 
 std::unique_ptr<Contender> TunedKernels::best_for(const Task& task) {
   const Standing* standing = standings_.find(task.key, run_.target);
   const Result* best =
       standing != nullptr && standing->space_version() == kSpaceVersion ? standing->best() : nullptr;
-  const auto space = make_schedule_space(task.compute, host_.target, run_.cache);
+  const auto space = make_schedule_space(task.compute, target(), run_.cache);
   const std::optional<Point> point = best != nullptr ? space->point_of(best->config) : std::nullopt;
   if (!point) {
     throw InputError(fmt::format("{}: the result for task \"{}\" is missing or stale", log_, task.name),
                      "leave the log out to tune anew");
   }
-  const Binary binary = Planner(host_.target).plan(task.compute, space->lower(*point));
-  return std::make_unique<LoadedKernel>(*device_, binary.plan, task.compute.stages.back().output);
+  const Binary binary = Planner(target()).plan(task.compute, space->lower(*point));
+  return std::make_unique<LoadedKernel>(*device_, stopwatch_, binary.plan, task.compute.stages.back().output);
 }
 
 }  // namespace autotune::bench

@@ -5,16 +5,14 @@
 #include <algorithm>
 #include <list>
 
-#include "onednn_recipes.h"
 #include "ir/test_data.h"
-#include "support/error.h"
+#include "onednn_recipes.h"
 #include "worker/evict.h"
 #include "worker/mapping.h"
 
 namespace autotune::bench {
 namespace {
 
-constexpr int kSelectionRounds = 5;
 constexpr int64_t kEvictionPiece = 64 << 10;
 
 // Constants are reordered once. Reorders of anything else are part of each call.
@@ -140,22 +138,10 @@ class OnednnKernel final : public Contender {
 
 }  // namespace
 
-Peer fastest_onednn_kernel(const Task& task, CacheMode cache, OpenMpTeam& team) {
+void offer_onednn_kernels(const Task& task, OpenMpTeam& team, Selection& selection) {
   const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  Peer fastest;
-  // Two at a time, to bound the memory.
-  for (const Recipe& recipe : recipes_for(task, engine)) {
-    Peer next{std::make_unique<OnednnKernel>(task.compute, recipe, team), recipe.description};
-    if (fastest.kernel) {
-      const std::vector<Score> scores =
-          race({{fastest.kernel.get(), next.kernel.get()}}, cache, kSelectionRounds);
-      if (scores[0].seconds <= scores[1].seconds) continue;
-    }
-    fastest = std::move(next);
-  }
-  if (!fastest.kernel)
-    throw InputError(fmt::format("oneDNN cannot run task \"{}\"", task.name), "leave it out");
-  return fastest;
+  for (const Recipe& recipe : recipes_for(task, engine))
+    selection.offer({std::make_unique<OnednnKernel>(task.compute, recipe, team), recipe.description});
 }
 
 std::string onednn_version() {

@@ -1,0 +1,52 @@
+// A library at its best: the fastest of its ways to run a task that gives the right answer.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "common/race.h"
+#include "task/task.h"
+#include "worker/plan.h"
+
+namespace autotune::bench {
+
+// What the task's output should be, on its test data. Every contender is held to it.
+class Truth {
+ public:
+  explicit Truth(const Task& task);
+
+  // `slack` multiplies the tolerance that tuning allows.
+  std::optional<std::string> mistake_of(Contender& contender, float slack) const;
+
+ private:
+  std::vector<float> values_;
+  Check check_;
+};
+
+struct Peer {
+  std::unique_ptr<Contender> kernel;
+  std::string description;
+};
+
+class Selection {
+ public:
+  Selection(const Truth& truth, float slack, CacheMode cache, Pace pace)
+      : truth_(truth), slack_(slack), cache_(cache), pace_(pace) {}
+
+  // True if it takes the lead. Losers are destroyed at once, which bounds the memory.
+  bool offer(Peer peer);
+
+  // Nothing if none was offered. Throws Error if all were wrong or refused to run.
+  std::optional<Peer> take_winner();
+
+ private:
+  const Truth& truth_;
+  float slack_;
+  CacheMode cache_;
+  Pace pace_;
+  std::optional<Peer> leader_;
+  bool has_dropped_one_ = false;
+};
+
+}  // namespace autotune::bench
