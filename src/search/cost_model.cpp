@@ -1,7 +1,6 @@
 #include "search/cost_model.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -18,29 +17,8 @@ constexpr double kGrowthBeforeTraining = 0.08;
 
 constexpr double kLargestError = 1.5;  // in the logarithm; also the error of a failure
 constexpr double kLeastWeight = 0.03;
-constexpr double kLeastSpeed = 0.01;
-constexpr size_t kMostPairedFeatures = 16;
 
 double square(double x) { return x * x; }
-
-// Raw knobs say little by themselves: what counts is alignment, and sizes such as threads a block.
-void add_derived_features(std::vector<float>& features) {
-  const size_t count = features.size();
-  for (size_t i = 0; i < count; ++i) {
-    const float value = features[i];
-    const bool whole = value >= 1 && value < 0x1p62F && value == std::floor(value);
-    features.push_back(whole && std::has_single_bit(static_cast<uint64_t>(value)) ? 1 : 0);
-  }
-  for (size_t i = 0; i < std::min(count, kMostPairedFeatures); ++i) {
-    for (size_t j = 0; j < i; ++j) features.push_back(features[i] * features[j]);
-  }
-}
-
-std::vector<float> features_of(const Space& space, const Point& member, std::optional<Seconds> estimate) {
-  std::vector<float> features = space.features(member);
-  if (!estimate) add_derived_features(features);
-  return features;
-}
 
 }  // namespace
 
@@ -50,28 +28,27 @@ size_t CostModel::open_series(double trust) {
 }
 
 void CostModel::add(size_t series, const Space& space, const Observation& observation) {
-  const std::optional<Seconds> estimate = space.estimate(observation.member);
   if (observation.seconds && *observation.seconds <= 0) return;  // it has no logarithm
   std::vector<Example>& examples = series_[series].examples;
-  examples.push_back({features_of(space, observation.member, estimate), estimate, observation.seconds});
+  examples.push_back(
+      {space.features(observation.member), *space.estimate(observation.member), observation.seconds});
   if (examples.size() > 1) ++added_since_;  // one time alone says nothing about order
 }
 
 std::vector<double> CostModel::log_times(const Space& space, const std::vector<Point>& members) {
   train_if_due();
-  std::vector<std::optional<Seconds>> estimates;
+  std::vector<Seconds> estimates;
   FeatureMatrix features;
   for (const Point& member : members) {
-    estimates.push_back(space.estimate(member));
-    if (trees_) features.add(features_of(space, member, estimates.back()));
+    estimates.push_back(*space.estimate(member));
+    if (trees_) features.add(space.features(member));
   }
   const auto predictions = trees_ ? trees_->predict(features) : std::nullopt;
 
   std::vector<double> log_times;
   for (size_t i = 0; i < members.size(); ++i) {
     const double learned = predictions ? (*predictions)[i] : 0;
-    log_times.push_back(estimates[i] ? std::log(*estimates[i]) + learned
-                                     : -std::log(std::max(learned, kLeastSpeed)) / 2);
+    log_times.push_back(std::log(estimates[i]) + learned);
   }
   return log_times;
 }
@@ -94,7 +71,7 @@ void CostModel::add_examples(const Series& series, size_t most, TrainingSet& set
   Seconds best_estimate = kNever;
   for (const Example& example : series.examples) {
     best = std::min(best, example.seconds.value_or(kNever));
-    best_estimate = std::min(best_estimate, example.estimate.value_or(kNever));
+    best_estimate = std::min(best_estimate, example.estimate);
   }
   if (series.examples.size() < 2 || best == kNever) return;
   const auto speed_of = [&](const Example& example) {
@@ -105,22 +82,19 @@ void CostModel::add_examples(const Series& series, size_t most, TrainingSet& set
   double error_sum = 0;
   double speed_sum = 0;
   for (const Example& example : series.examples) {
-    if (!example.estimate || !example.seconds) continue;
-    error_sum += speed_of(example) * std::log(*example.seconds / *example.estimate);
+    if (!example.seconds) continue;
+    error_sum += speed_of(example) * std::log(*example.seconds / example.estimate);
     speed_sum += speed_of(example);
   }
 
   const auto stride = static_cast<size_t>(ceil_div(std::ssize(series.examples), static_cast<int64_t>(most)));
   for (size_t i = 0; i < series.examples.size(); i += stride) {
     const Example& example = series.examples[i];
-    double label = speed_of(example);
-    double weight = 1;
-    if (example.estimate) {
-      const double error = std::log(example.seconds.value_or(kNever) / *example.estimate);
-      label = std::clamp(error - error_sum / speed_sum, -kLargestError, kLargestError);
-      // A member that only looked fast matters as much as one that is: its like would be chosen next.
-      weight = std::max({speed_of(example), square(best_estimate / *example.estimate), kLeastWeight});
-    }
+    const double error = std::log(example.seconds.value_or(kNever) / example.estimate);
+    const double label = std::clamp(error - error_sum / speed_sum, -kLargestError, kLargestError);
+    // A member that only looked fast matters as much as one that is: its like would be chosen next.
+    const double weight =
+        std::max({speed_of(example), square(best_estimate / example.estimate), kLeastWeight});
     set.features.add(example.features);
     set.labels.push_back(static_cast<float>(label));
     set.weights.push_back(static_cast<float>(weight * series.trust));

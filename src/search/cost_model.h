@@ -1,9 +1,8 @@
 // Predicts which members of a space are fast, from the trials so far.
 //
-// Where spaces have estimates, the model learns only their error, log(measured / estimate). That is
+// It serves spaces that have estimates, and learns only their error, log(measured / estimate). That is
 // alike from task to task, so the few trials of each pay for all of a family, and an untrained model
-// is simply the estimate. With no estimate it learns (best / measured)^2, which is flat over the slow
-// members and so spends the trees on the fast ones.
+// is simply the estimate.
 #pragma once
 
 #include <optional>
@@ -28,7 +27,7 @@ class CostModel {
  private:
   struct Example {
     std::vector<float> features;
-    std::optional<Seconds> estimate;
+    Seconds estimate = 0;
     std::optional<Seconds> seconds;
   };
   struct Series {

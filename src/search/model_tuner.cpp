@@ -72,8 +72,6 @@ void ModelTuner::learn_hints(const std::vector<Observation>& observations) {
 
 std::vector<Point> ModelTuner::choose(size_t count) {
   const bool opening = trials() < kOpeningTrials;
-  if (opening && !space().estimate(space().default_point())) return {};  // nothing to rank by: random
-
   std::vector<Point> runners_up = leaders(1 + kRunnersUp);
   if (!runners_up.empty()) runners_up.erase(runners_up.begin());
   const Candidates beside_leader = ranked(around(leaders(1)));

@@ -1,4 +1,5 @@
-// `xgb`: the cost model ranks candidates, and each batch mixes exploration with descent.
+// `xgb` in a space with an estimate: the cost model ranks candidates, and each batch mixes exploration with
+// descent.
 //
 // The model is never trusted alone. It knows nothing of a knob that has not been varied, so part of
 // each batch is the leaders' neighbours; and it cannot recover from a wrong opinion of an algorithm

@@ -26,6 +26,9 @@ class Tuner {
   Tuner& operator=(const Tuner&) = delete;
   virtual ~Tuner() = default;
 
+  // Smaller batches learn sooner; larger ones keep the builders busy.
+  virtual size_t preferred_batch() const { return 8; }
+
   // Up to `count` untried members. None means that the space is exhausted.
   std::vector<Point> propose(size_t count);
 

@@ -1,5 +1,6 @@
 #include "search/tuners.h"
 
+#include "search/bayesian_tuner.h"
 #include "search/genetic_tuner.h"
 #include "search/grid_tuner.h"
 #include "search/model_tuner.h"
@@ -13,7 +14,10 @@ const std::vector<std::string>& tuner_names() {
 }
 
 std::unique_ptr<Tuner> TunerFactory::make(const Space& space, uint64_t seed) {
-  if (name_ == "xgb") return std::make_unique<ModelTuner>(space, seed, model_for(space.family()));
+  if (name_ == "xgb") {
+    if (!space.estimate(space.default_point())) return std::make_unique<BayesianTuner>(space, seed);
+    return std::make_unique<ModelTuner>(space, seed, model_for(space.family()));
+  }
   if (name_ == "ga") return std::make_unique<GeneticTuner>(space, seed);
   if (name_ == "grid") return std::make_unique<GridTuner>(space, seed);
   expect(name_ == "random", "an unknown tuner");

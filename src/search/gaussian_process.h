@@ -1,0 +1,43 @@
+// A Gaussian process over points of [0, 1]^n: a guess at each, and how far it can be trusted.
+//
+// Two points correlate by exp(-sum of weight * distance) over the features. The weights and the noise are
+// learnt, a little with each fit, so the process finds out which features matter. The only file that
+// speaks to Eigen.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "search/boosted_trees.h"
+
+namespace autotune {
+
+struct GaussianFeature {
+  double usual_weight = 1;
+  bool is_category = false;  // its distance is 1 between any two different values
+  bool is_trend = false;     // the value may also be linear in it
+};
+
+class GaussianProcess {
+ public:
+  explicit GaussianProcess(std::vector<GaussianFeature> features);
+  GaussianProcess(const GaussianProcess&) = delete;
+  GaussianProcess& operator=(const GaussianProcess&) = delete;
+  ~GaussianProcess();
+
+  // The time grows with the cube of the examples.
+  void fit(const FeatureMatrix& examples, const std::vector<float>& values);
+
+  // After a fit. The rest refer to these candidates by position.
+  void consider(const FeatureMatrix& candidates);
+  // The mean, plus so many standard deviations.
+  double optimistic_value(size_t candidate, double deviations) const;
+  // The candidate is about to be measured, which leaves less to learn from those like it.
+  void expect_measurement(size_t candidate);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace autotune
