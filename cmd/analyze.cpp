@@ -2,6 +2,9 @@
 
 #include "command.h"
 #include "report/analysis.h"
+#include "report/output_log.h"
+#include "report/t4.h"
+#include "support/error.h"
 
 namespace autotune {
 namespace {
@@ -15,18 +18,29 @@ class Analyze : public Command {
 
   void declare(Flags& flags) override {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
+    flags.text("--t4", "FILE", t4_path_, "Write the trials in the T4 format; - is standard output");
     flags.flag("--json", json_, "Print the report as JSON");
   }
 
   int run() override {
-    const Analysis analysis = analyze(paths_);
+    std::optional<OutputLog> output;
+    if (!t4_path_.empty() && output.emplace(t4_path_).is_among(paths_)) {
+      throw InputError(t4_path_ + ": the results would replace their own log", "name another file");
+    }
+    T4Results results;
+    const Analysis analysis = analyze(paths_, [&](const TrialRecord& trial) {
+      if (output) results.add(trial);
+    });
+    if (output) output->write(results.text());
     fmt::print(stderr, "{}", analysis.logs.warnings());
-    fmt::print("{}", json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));
+    fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",
+               json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));
     return kExitDone;
   }
 
  private:
   std::vector<std::string> paths_;
+  std::string t4_path_;
   bool json_ = false;
 };
 

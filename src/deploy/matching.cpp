@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "schedule/schedule.h"
+#include "measure/task_space.h"
 
 namespace autotune {
 namespace {
@@ -31,8 +31,7 @@ Match match_task(const Task& task, const std::string& target, const Standings& s
     return stale(fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion));
   }
   if (standing->best() == nullptr) return missing("every trial failed");
-  if (run != nullptr &&
-      !make_schedule_space(task.compute, run->device, run->cache)->point_of(standing->best()->config)) {
+  if (run != nullptr && !space_of(task, run->device, run->cache)->point_of(standing->best()->config)) {
     return stale("its best config is not in this program's space");
   }
   return {Match::Status::kHit, standing};

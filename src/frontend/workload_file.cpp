@@ -7,10 +7,12 @@
 #include <map>
 #include <set>
 
+#include "frontend/t1.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "support/units.h"
 #include "task/fields.h"
+#include "task/user_kernel.h"
 
 namespace autotune {
 namespace {
@@ -22,12 +24,14 @@ constexpr const char* kShapeHint =
 // Gathers tasks so that their keys and their names are distinct.
 class TaskList {
  public:
+  explicit TaskList(std::string folder) : folder_(std::move(folder)) {}
+
   // `position` is "task 3" or "line 3".
   void add(const Json& spelling, const std::string& position) {
     const Json* name = spelling.find("name");
     const bool named = name != nullptr && name->is_string();
     within(named ? fmt::format("{} (\"{}\")", position, printable(name->as_string())) : position,
-           [&] { merge(make_task(spelling), named); });
+           [&] { merge(make_task(spelling, folder_), named); });
   }
 
   std::vector<Task> finish() && {
@@ -62,6 +66,7 @@ class TaskList {
     }
   }
 
+  std::string folder_;
   std::vector<Task> tasks_;
   std::map<std::string, size_t> index_of_key_;
   std::map<std::string, std::string> key_of_name_;
@@ -74,7 +79,7 @@ void refuse_log(const Json& json) {
   }
 }
 
-Workload from_object(const Json& json) {
+Workload from_object(const Json& json, const std::string& folder) {
   if (!json.is_object())
     throw InputError(fmt::format("expected an object, found {}", json.kind()), kShapeHint);
   refuse_log(json);
@@ -91,16 +96,10 @@ Workload from_object(const Json& json) {
   if (spellings == nullptr || !spellings->is_array() || spellings->as_array().empty()) {
     refuse_field("tasks", "expected a list of at least one task", kShapeHint);
   }
-  TaskList tasks;
+  TaskList tasks(folder);
   size_t number = 0;
   for (const Json& spelling : spellings->as_array()) tasks.add(spelling, fmt::format("task {}", ++number));
   return {fields.text("name", ""), fields.text("description", ""), std::move(tasks).finish()};
-}
-
-std::string_view take_line(std::string_view& text) {
-  const std::string_view line = text.substr(0, text.find('\n'));
-  text.remove_prefix(std::min(line.size() + 1, text.size()));
-  return line;
 }
 
 std::optional<Json> try_parse(std::string_view text) {
@@ -111,8 +110,8 @@ std::optional<Json> try_parse(std::string_view text) {
   }
 }
 
-Workload from_lines(std::string_view text) {
-  TaskList tasks;
+Workload from_lines(std::string_view text, const std::string& folder) {
+  TaskList tasks(folder);
   for (size_t number = 1; !text.empty(); ++number) {
     const std::string_view line = take_line(text);
     if (trimmed(line).empty()) continue;
@@ -125,20 +124,18 @@ Workload from_lines(std::string_view text) {
   return {.tasks = std::move(tasks).finish()};
 }
 
-Workload from_text(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    throw InputError("the text is UTF-16", "save it as UTF-8");
+Workload from_text(std::string_view text, const std::string& folder) {
   std::string_view rest = trimmed(text);
   if (rest.empty()) throw InputError("it is empty", kShapeHint);
 
   const std::optional<Json> first = try_parse(take_line(rest));
   if (first && first->is_object() && first->find("tasks") == nullptr && !rest.empty())
-    return from_lines(text);
+    return from_lines(text, folder);
   const Json whole = Json::parse(text);
-  if (whole.find("op") == nullptr || whole.find("tasks") != nullptr) return from_object(whole);
-  TaskList only;
+  if (is_t1(whole))
+    return {.tasks = {within("T1", [&] { return make_task(task_from_t1(whole, folder), folder); })}};
+  if (whole.find("op") == nullptr || whole.find("tasks") != nullptr) return from_object(whole, folder);
+  TaskList only(folder);
   only.add(whole, "task 1");
   return {.tasks = std::move(only).finish()};
 }
@@ -151,21 +148,27 @@ double bytes_to_check(const Task& task) {
     const int copies = tensor.role == Role::kOutput || tensor.role == Role::kConstant ? 3 : 2;
     bytes += copies * static_cast<double>(tensor.bytes());
   }
+  if (!task.kernel) return bytes;
+  for (const KernelArgument& argument : task.kernel->arguments) {
+    bytes += (argument.is_result() ? 4 : 2) * static_cast<double>(argument.bytes());
+  }
   return bytes;
 }
 
 }  // namespace
 
 Workload read_workload(const std::string& path) {
-  const std::string text = read_file(path);
-  Workload workload = within(display_name(path), [&] { return from_text(text); });
+  std::string bytes = read_file(path);
+  const std::string folder = std::filesystem::path(path).parent_path().string();
+  Workload workload =
+      within(display_name(path), [&] { return from_text(decoded_text(std::move(bytes)), folder); });
   if (workload.name.empty())
     workload.name = path == "-" ? "workload" : std::filesystem::path(path).stem().string();
   return workload;
 }
 
 Workload workload_from_json(const Json& json, const std::string& origin) {
-  return within(origin, [&] { return from_object(json); });
+  return within(origin, [&] { return from_object(json, {}); });
 }
 
 Json to_json(const Workload& workload) {

@@ -1,4 +1,4 @@
-// Workload files, as schemas/workload.schema.json describes them.
+// Workload files, as schemas/workload.schema.json describes them, and T1 problem files.
 #pragma once
 
 #include <string>

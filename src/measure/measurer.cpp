@@ -6,6 +6,7 @@
 #include "measure/rig.h"
 #include "support/lru_cache.h"
 #include "support/text.h"
+#include "task/recorded.h"
 
 namespace autotune {
 namespace {
@@ -48,6 +49,15 @@ class BatchScope {
   Rig& rig_;
 };
 
+Outcome recorded_outcome(const RecordedSpace& table, const Config& config) {
+  using Status = RecordedSpace::Result::Status;
+  const RecordedSpace::Result& result = table.look_up(table.point_of(config).value());
+  if (result.status == Status::kOk) return Timing{{result.seconds}};
+  return result.status == Status::kCompileError
+             ? Failure{ErrorNo::kDeviceCompile, Blame::kConfig, "the table records a compile error"}
+             : Failure{ErrorNo::kDeviceRun, Blame::kConfig, "the table records a run-time error"};
+}
+
 class ProcessMeasurer final : public Measurer {
  public:
   explicit ProcessMeasurer(const MeasureOptions& options) : rig_(options) {}
@@ -62,6 +72,11 @@ class ProcessMeasurer final : public Measurer {
   }
 
   void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
+    if (batch.task->recorded) {
+      for (size_t i = 0; i < batch.configs.size(); ++i)
+        report({.index = i, .outcome = recorded_outcome(*batch.task->recorded, batch.configs[i])});
+      return;
+    }
     const BatchScope scope(rig_);
     try {
       Sampling sampling{.cache = batch.cache, .best = batch.best};
@@ -74,7 +89,8 @@ class ProcessMeasurer final : public Measurer {
   }
 
   std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
-    std::vector<Outcome> outcomes;  // of whole rounds only
+    std::vector<Outcome> outcomes;                  // of whole rounds only
+    if (finalists.task->recorded) return outcomes;  // a table has nothing more to say
     const BatchScope scope(rig_);
     try {
       std::vector<Candidate> candidates(finalists.configs.size());

@@ -102,6 +102,9 @@ Expr TermReader::value(const Syntax& syntax) const {
                   "infinity is written inf");
       }
       return syntax.number;
+    case Kind::kString:
+    case Kind::kList:
+    case Kind::kComprehension: refuse_at(source_, syntax.position, "a list or a string has no meaning here");
     case Kind::kName: return name(syntax);
     case Kind::kSubscript: return load_(syntax);
     case Kind::kCall: return function(syntax);

@@ -67,11 +67,14 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
 
 }  // namespace
 
-Analysis analyze(const std::vector<std::string>& paths) {
+Analysis analyze(const std::vector<std::string>& paths,
+                 const std::function<void(const TrialRecord&)>& visit) {
   Analysis analysis;
   analysis.logs = read_logs(paths, [&](Place place, const LogLine& line) {
     const auto* trial = line.record ? std::get_if<TrialRecord>(&*line.record) : nullptr;
-    if (trial != nullptr) analysis.tally.add(*trial, place);
+    if (trial == nullptr) return;
+    analysis.tally.add(*trial, place);
+    if (visit) visit(*trial);
   });
   analysis.verdict = judge(analysis.tally);
   return analysis;

@@ -16,7 +16,9 @@ struct Analysis {
   Verdict verdict;
 };
 
-Analysis analyze(const std::vector<std::string>& paths);
+// `visit` sees each trial too.
+Analysis analyze(const std::vector<std::string>& paths,
+                 const std::function<void(const TrialRecord&)>& visit = {});
 
 Json to_json(const Analysis& analysis);
 std::string to_text(const Analysis& analysis);

@@ -49,11 +49,11 @@ bool Space::advance(Point& point) const {
   return false;
 }
 
-std::optional<Point> Space::draw(Random& random) const {
+Point Space::any_combination(Random& random) const {
   Point point;
   point.reserve(knobs().size());
   for (const Knob& knob : knobs()) point.push_back(static_cast<int32_t>(random.below(knob.values.size())));
-  return normalize(std::move(point));
+  return point;
 }
 
 std::vector<Point> Space::neighbours(const Point& point) const {

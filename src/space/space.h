@@ -58,8 +58,9 @@ class Space {
   double grid_size() const;
   // Steps to the next combination, the first knob fastest; false once it has wrapped round.
   bool advance(Point& point) const;
-  // One draw; nothing if the combination drawn is not allowed.
-  std::optional<Point> draw(Random& random) const;
+  Point any_combination(Random& random) const;
+  // One draw, which may well find no member.
+  virtual std::optional<Point> draw(Random& random) const { return normalize(any_combination(random)); }
   // The distinct members reached by changing one knob of a member.
   std::vector<Point> neighbours(const Point& point) const;
 };

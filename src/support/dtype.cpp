@@ -1,8 +1,10 @@
 #include "support/dtype.h"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <iterator>
+#include <limits>
 
 namespace autotune {
 namespace {
@@ -10,13 +12,23 @@ namespace {
 struct Traits {
   std::string_view name;
   int bytes;
-  double precision;
-  double least_positive;
+  double precision = 0;
+  double least_positive = 0;
 };
 
 // In the order of DType. Kernels flush float32's subnormals to zero, and with them bfloat16's.
-constexpr Traits kTraits[] = {
-    {"float32", 4, 0x1p-23, 0x1p-126}, {"float16", 2, 0x1p-10, 0x1p-24}, {"bfloat16", 2, 0x1p-7, 0x1p-126}};
+constexpr Traits kTraits[] = {{"float32", 4, 0x1p-23, 0x1p-126},
+                              {"float16", 2, 0x1p-10, 0x1p-24},
+                              {"bfloat16", 2, 0x1p-7, 0x1p-126},
+                              {"float64", 8, 0x1p-52, 0x1p-1022},
+                              {"int8", 1},
+                              {"uint8", 1},
+                              {"int16", 2},
+                              {"uint16", 2},
+                              {"int32", 4},
+                              {"uint32", 4},
+                              {"int64", 8},
+                              {"uint64", 8}};
 
 const Traits& traits_of(DType dtype) { return kTraits[static_cast<size_t>(dtype)]; }
 
@@ -49,6 +61,67 @@ uint16_t to_bfloat(float value) {
 
 float from_bfloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
+// Each says how its type is stored, and converts to and from it.
+template <typename T>
+struct Plain {
+  using Stored = T;
+  static T to_stored(auto value) {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      if (value >= static_cast<double>(Limits::max())) return Limits::max();
+      return value > static_cast<double>(Limits::min()) ? static_cast<T>(std::floor(value)) : Limits::min();
+    } else {
+      return static_cast<T>(value);
+    }
+  }
+  static T from_stored(T stored) { return stored; }
+};
+
+template <uint16_t (*kTo)(float), float (*kFrom)(uint16_t)>
+struct Narrow {
+  using Stored = uint16_t;
+  static uint16_t to_stored(auto value) { return kTo(static_cast<float>(value)); }
+  static float from_stored(uint16_t stored) { return kFrom(stored); }
+};
+
+void with_codec(DType dtype, const auto& use) {
+  switch (dtype) {
+    case DType::kFloat32: return use(Plain<float>());
+    case DType::kFloat16: return use(Narrow<to_half, from_half>());
+    case DType::kBFloat16: return use(Narrow<to_bfloat, from_bfloat>());
+    case DType::kFloat64: return use(Plain<double>());
+    case DType::kInt8: return use(Plain<int8_t>());
+    case DType::kUInt8: return use(Plain<uint8_t>());
+    case DType::kInt16: return use(Plain<int16_t>());
+    case DType::kUInt16: return use(Plain<uint16_t>());
+    case DType::kInt32: return use(Plain<int32_t>());
+    case DType::kUInt32: return use(Plain<uint32_t>());
+    case DType::kInt64: return use(Plain<int64_t>());
+    case DType::kUInt64: return use(Plain<uint64_t>());
+  }
+}
+
+template <typename Number>
+void encode_all(DType dtype, std::span<const Number> values, std::byte* elements) {
+  with_codec(dtype, [&](auto codec) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto stored = codec.to_stored(values[i]);
+      std::memcpy(elements + i * sizeof stored, &stored, sizeof stored);
+    }
+  });
+}
+
+template <typename Number>
+void decode_all(DType dtype, const std::byte* elements, std::span<Number> values) {
+  with_codec(dtype, [&](auto codec) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      typename decltype(codec)::Stored stored{};
+      std::memcpy(&stored, elements + i * sizeof stored, sizeof stored);
+      values[i] = static_cast<Number>(codec.from_stored(stored));
+    }
+  });
+}
+
 }  // namespace
 
 int size_of(DType dtype) { return traits_of(dtype).bytes; }
@@ -64,38 +137,33 @@ std::optional<DType> dtype_named(std::string_view name) {
   return std::nullopt;
 }
 
-void encode(DType dtype, std::span<const float> values, std::byte* elements) {
-  const auto each = [&](auto convert) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      const auto element = convert(values[i]);
-      std::memcpy(elements + i * sizeof element, &element, sizeof element);
-    }
-  };
-  switch (dtype) {
-    case DType::kFloat32: return each([](float value) { return value; });
-    case DType::kFloat16: return each([](float value) { return to_half(value); });
-    case DType::kBFloat16: return each([](float value) { return to_bfloat(value); });
-  }
+std::vector<std::string> dtype_names() {
+  std::vector<std::string> names;
+  for (const Traits& traits : kTraits) names.emplace_back(traits.name);
+  return names;
 }
 
+void encode_one(DType dtype, double value, std::byte* element) {
+  encode_all<double>(dtype, {&value, 1}, element);
+}
+
+double decode_one(DType dtype, const std::byte* element) {
+  double value = 0;
+  decode_all<double>(dtype, element, {&value, 1});
+  return value;
+}
+
+void encode(DType dtype, std::span<const float> values, std::byte* elements) {
+  encode_all(dtype, values, elements);
+}
 void decode(DType dtype, const std::byte* elements, std::span<float> values) {
-  const auto each = [&](auto element, auto convert) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      std::memcpy(&element, elements + i * sizeof element, sizeof element);
-      values[i] = convert(element);
-    }
-  };
-  switch (dtype) {
-    case DType::kFloat32: return each(float{}, [](float value) { return value; });
-    case DType::kFloat16: return each(uint16_t{}, [](uint16_t bits) { return from_half(bits); });
-    case DType::kBFloat16: return each(uint16_t{}, [](uint16_t bits) { return from_bfloat(bits); });
-  }
+  decode_all(dtype, elements, values);
 }
 
 void round_to(DType dtype, std::span<float> values) {
-  if (dtype == DType::kFloat32) return;
-  for (float& value : values)
-    value = dtype == DType::kFloat16 ? from_half(to_half(value)) : from_bfloat(to_bfloat(value));
+  with_codec(dtype, [&](auto codec) {
+    for (float& value : values) value = static_cast<float>(codec.from_stored(codec.to_stored(value)));
+  });
 }
 
 }  // namespace autotune

@@ -30,7 +30,7 @@ Precedence infix_precedence(std::string_view text) {
   if (text == "if") return kChoice;
   if (text == "or") return kOr;
   if (text == "and") return kAnd;
-  if (is_among(text, {"<", "<=", ">", ">=", "==", "!="})) return kRelation;
+  if (is_among(text, {"<", "<=", ">", ">=", "==", "!=", "in"})) return kRelation;
   if (is_among(text, {"+", "-"})) return kSum;
   if (is_among(text, {"*", "/", "//", "%"})) return kProduct;
   return text == "**" ? kPower : kAtom;
@@ -42,7 +42,7 @@ Precedence prefix_precedence(std::string_view text) { return text == "not" ? kNo
 int right_precedence(Precedence precedence) { return precedence == kPower ? kSign : precedence + 1; }
 
 struct Token {
-  enum class Type : uint8_t { kNumber, kName, kSymbol, kNewLine, kEnd };
+  enum class Type : uint8_t { kNumber, kName, kString, kSymbol, kNewLine, kEnd };
 
   Type type = Type::kEnd;
   std::string_view text;
@@ -68,9 +68,14 @@ Token token_at(std::string_view source, size_t position) {
     const bool is_keyword = is_among(word, {"and", "or", "not", "if", "else"});
     return {is_keyword ? Token::Type::kSymbol : Token::Type::kName, word, position};
   }
+  if (rest[0] == '\'' || rest[0] == '"') {
+    const size_t close = rest.find(rest[0], 1);
+    if (close == std::string_view::npos) refuse_at(source, position, "this string has no closing quote");
+    return {Token::Type::kString, rest.substr(0, close + 1), position};
+  }
   if (rest[0] == '\n') return {Token::Type::kNewLine, "\n", position};
   const bool is_pair =
-      is_among(rest.substr(0, 2), {"**", "//", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/="});
+      is_among(rest.substr(0, 2), {"**", "//", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "&&", "||"});
   if (!is_pair && std::string_view("+-*/%^<>=()[],;").find(rest[0]) == std::string_view::npos) {
     const std::string_view character = rest.substr(0, std::max<size_t>(utf8_length(rest), 1));
     refuse_at(source, position, fmt::format("\"{}\" has no meaning here", printable(character)));
@@ -97,6 +102,8 @@ std::vector<Token> tokens_of(std::string_view source) {
     if (is_among(token.text, {"(", "["})) ++open_brackets;
     if (is_among(token.text, {")", "]"})) --open_brackets;
     if (token.text == "^") token.text = "**";
+    if (token.text == "&&") token.text = "and";
+    if (token.text == "||") token.text = "or";
     tokens.push_back(token);
   }
   tokens.push_back({.position = end});
@@ -115,6 +122,15 @@ class Parser {
       if (!is_among(peek().text, {";", "\n", ""}))
         refuse_expecting("an operator or the end of the statement");
     }
+    return result;
+  }
+
+  Syntax whole_expression() {
+    Syntax result = expression(kChoice);
+    while (accept("\n")) {
+    }
+    if (peek().text == "=") refuse_at(source_, peek().position, "this assigns", "a comparison is written ==");
+    if (peek().type != Token::Type::kEnd) refuse_expecting("an operator or the end");
     return result;
   }
 
@@ -206,6 +222,11 @@ class Parser {
   Syntax operand(int loosest) {
     if (peek().type == Token::Type::kNumber) return node(Kind::kNumber, take());
     if (peek().type == Token::Type::kName) return named();
+    if (peek().type == Token::Type::kString) {
+      const Token& quoted = take();
+      return {Kind::kString, std::string(quoted.text.substr(1, quoted.text.size() - 2)), quoted.position};
+    }
+    if (peek().text == "[") return list();
     if (is_among(peek().text, {"-", "+", "not"}) && prefix_precedence(peek().text) >= loosest) {
       Syntax result = node(Kind::kUnary, take());
       adopt(result, expression(prefix_precedence(result.text)));
@@ -215,6 +236,27 @@ class Parser {
     Syntax inside = expression(kChoice);
     if (!accept(")")) refuse_expecting("\")\"");
     return inside;
+  }
+
+  Syntax list() {
+    Syntax result = node(Kind::kList, take());
+    while (!accept("]")) {
+      adopt(result, expression(kChoice));
+      if (result.operands.size() == 1 && accept("for")) return comprehension(std::move(result));
+      if (!accept(",") && peek().text != "]") refuse_expecting(R"("," or "]")");
+    }
+    return result;
+  }
+
+  Syntax comprehension(Syntax result) {
+    if (peek().type != Token::Type::kName) refuse_expecting("a name");
+    result.kind = Kind::kComprehension;
+    result.text = take().text;
+    if (!accept("in")) refuse_expecting("\"in\"");
+    adopt(result, expression(kOr));
+    if (accept("if")) adopt(result, expression(kOr));
+    if (!accept("]")) refuse_expecting("\"]\"");
+    return result;
   }
 
   Syntax named() {
@@ -236,7 +278,9 @@ class Parser {
 };
 
 Precedence precedence_of(const Syntax& syntax) {
-  return syntax.kind == Kind::kUnary ? prefix_precedence(syntax.text) : infix_precedence(syntax.text);
+  if (syntax.kind == Kind::kUnary) return prefix_precedence(syntax.text);
+  return syntax.kind >= Kind::kBinary && syntax.kind <= Kind::kConditional ? infix_precedence(syntax.text)
+                                                                           : kAtom;
 }
 
 std::string operand_text(const Syntax& syntax, int loosest) {
@@ -261,6 +305,8 @@ std::string chain_text(const Syntax& chain) {
 
 std::vector<Assignment> parse_assignments(std::string_view source) { return Parser(source).assignments(); }
 
+Syntax parse_expression(std::string_view source) { return Parser(source).whole_expression(); }
+
 std::string to_string(const Syntax& syntax) {
   const std::vector<Syntax>& operands = syntax.operands;
   const Precedence precedence = precedence_of(syntax);
@@ -275,6 +321,13 @@ std::string to_string(const Syntax& syntax) {
       return fmt::format("{} {} {}", operand_text(operands[0], precedence == kPower ? kAtom : precedence),
                          syntax.text, operand_text(operands[1], right_precedence(precedence)));
     case Kind::kComparison: return chain_text(syntax);
+    case Kind::kString:
+      return fmt::format("{0}{1}{0}", syntax.text.find('\'') == std::string::npos ? '\'' : '"', syntax.text);
+    case Kind::kList: return fmt::format("[{}]", list_text(operands, ", "));
+    case Kind::kComprehension:
+      return fmt::format("[{} for {} in {}{}]", to_string(operands[0]), syntax.text,
+                         operand_text(operands[1], kOr),
+                         operands.size() > 2 ? " if " + operand_text(operands[2], kOr) : "");
     case Kind::kConditional:
       return fmt::format("{} if {} else {}", operand_text(operands[0], kOr), operand_text(operands[1], kOr),
                          to_string(operands[2]));

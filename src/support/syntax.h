@@ -1,8 +1,8 @@
 // Parses the expressions that users write into trees, and shows their mistakes with a caret.
 //
-// Operators and their precedence are Python's, except that ^ is another spelling of **. The tree gives them
-// no meaning: each language that uses it walks it, and refuses what it has no use for. The size and the
-// height of a tree are bounded, so a walk may recurse.
+// Operators and their precedence are Python's, except that ^, && and || also spell **, `and` and `or`. The
+// tree gives them no meaning: each language that uses it walks it, and refuses what it has no use for. The
+// size and the height of a tree are bounded, so a walk may recurse.
 #pragma once
 
 #include <string>
@@ -21,6 +21,9 @@ struct Syntax {
     kBinary,       // + - * / // % **, and, or
     kComparison,   // a chain: operands[0] relations[0] operands[1] relations[1]...
     kConditional,  // operands[0] if operands[1] else operands[2]
+    kString,       // `text` is without its quotes
+    kList,
+    kComprehension,  // [operands[0] for text in operands[1]], perhaps with `if operands[2]`
   };
 
   Kind kind = Kind::kNumber;
@@ -45,6 +48,8 @@ struct Assignment {
 
 // Statements end at a semicolon, or at a new line outside brackets that does not follow an operator.
 std::vector<Assignment> parse_assignments(std::string_view source);
+
+Syntax parse_expression(std::string_view source);
 
 // With regular spacing and no needless parentheses. It parses to the same tree.
 std::string to_string(const Syntax& syntax);

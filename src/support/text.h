@@ -15,6 +15,10 @@ size_t utf8_length(std::string_view text);
 std::string printable(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
+// Removes the first line from the text, and returns it without its "\n".
+std::string_view take_line(std::string_view& text);
+// A file's bytes as UTF-8 with no byte order mark. UTF-16 is known by its mark.
+std::string decoded_text(std::string bytes);
 std::string lower_case(std::string_view text);
 std::string joined(std::span<const std::string> parts, std::string_view separator);
 

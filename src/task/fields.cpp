@@ -62,12 +62,18 @@ int64_t whole_number(std::string_view key, const Json& value, int64_t least) {
   return static_cast<int64_t>(value.as_number());
 }
 
-Fields::Fields(const Json& object) : object_(object) {
+Fields::Fields(const Json& object, std::filesystem::path folder)
+    : object_(object), folder_(std::move(folder)) {
   std::set<std::string_view> seen;
   for (const auto& [key, value] : object.as_object()) {
     if (!seen.insert(key).second)
       refuse_field(shortened(key), "this key is given twice", "remove one of them");
   }
+}
+
+std::filesystem::path Fields::path(const std::string& given) const {
+  if (given.empty()) throw InputError("the path is empty");
+  return std::filesystem::absolute(folder_ / given);
 }
 
 void Fields::allow_only(const std::vector<std::string>& keys) const {

@@ -5,6 +5,7 @@
 // field can be added without orphaning old logs. The price is that no default may ever change.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,7 +38,12 @@ int64_t whole_number(std::string_view key, const Json& value, int64_t least);
 class Fields {
  public:
   // Refuses what is no object, or has a key twice. The object must outlive this.
-  explicit Fields(const Json& object);
+  // Paths are relative to `folder`.
+  explicit Fields(const Json& object, std::filesystem::path folder = {});
+
+  const std::filesystem::path& folder() const { return folder_; }
+  // Absolute, so that a log means the same wherever it is read.
+  std::filesystem::path path(const std::string& given) const;
 
   // Call it before reading: a misspelt key is then reported as that, and not as a missing one.
   void allow_only(const std::vector<std::string>& keys) const;
@@ -69,6 +75,7 @@ class Fields {
 
  private:
   const Json& object_;
+  std::filesystem::path folder_;
   Json definition_ = Json::object();
   Json::Object essentials_;
 };

@@ -7,6 +7,7 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "task/common_fields.h"
+#include "task/kernel_operators.h"
 #include "task/notation_operator.h"
 #include "task/reducing_operators.h"
 
@@ -166,6 +167,7 @@ std::vector<Operator> all_operators() {
   };
   for (Operator& op : reducing_operators()) table.push_back(std::move(op));
   table.push_back(notation_operator());
+  for (Operator& op : kernel_operators()) table.push_back(std::move(op));
   return table;
 }
 

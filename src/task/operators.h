@@ -12,9 +12,10 @@ namespace autotune {
 
 struct Operator {
   std::string name;
-  std::vector<std::string> keys;  // besides op, name, count, dtype and epilogue
+  std::vector<std::string> keys;  // besides op, name and count
   // Gives the Compute, flops, summary and a name for a task that has none.
   Task (*read)(Fields& fields) = nullptr;
+  bool has_tensors = true;  // and so takes the keys dtype and epilogue too
 };
 
 std::span<const Operator> operators();

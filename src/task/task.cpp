@@ -3,6 +3,8 @@
 #include "support/hash.h"
 #include "support/text.h"
 #include "task/operators.h"
+#include "task/recorded.h"
+#include "task/user_kernel.h"
 
 namespace autotune {
 namespace {
@@ -11,7 +13,8 @@ const Operator& read_operator(Fields& fields) {
   std::vector<std::string> names;
   for (const Operator& op : operators()) names.push_back(op.name);
   const Operator& op = operators()[fields.choice("op", names)];
-  std::vector<std::string> keys = {"op", "name", "count", "dtype", "epilogue"};
+  std::vector<std::string> keys = {"op", "name", "count"};
+  if (op.has_tensors) keys.insert(keys.end(), {"dtype", "epilogue"});
   keys.insert(keys.end(), op.keys.begin(), op.keys.end());
   fields.allow_only(keys);
   return op;
@@ -19,8 +22,8 @@ const Operator& read_operator(Fields& fields) {
 
 }  // namespace
 
-Task make_task(const Json& spelling) {
-  Fields fields(spelling);
+Task make_task(const Json& spelling, const std::string& folder) {
+  Fields fields(spelling, folder);
   Task task = read_operator(fields).read(fields);
   task.definition = fields.definition();
   task.key = to_hex(hash_bytes(fields.essentials().dump()));
@@ -31,6 +34,11 @@ Task make_task(const Json& spelling) {
   if (trimmed(task.name).empty()) refuse_field("name", "it is empty", "leave it out to have one made up");
   if (printable(task.name) != task.name) refuse_field("name", "it holds a control character");
   return task;
+}
+
+std::shared_ptr<const Space> Task::own_space() const {
+  if (kernel) return kernel->space;
+  return recorded;
 }
 
 Json to_json(const Task& task) {

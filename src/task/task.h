@@ -1,6 +1,7 @@
 // A thing to tune, and a workload: the tasks of one model.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,10 @@
 
 namespace autotune {
 
+class RecordedSpace;
+class Space;
+struct UserKernel;
+
 struct Task {
   std::string name;
   int64_t count = 1;    // uses in the model
@@ -16,7 +21,13 @@ struct Task {
   std::string key;      // hashes the definition
   std::string summary;  // one short line, such as "conv 1x56x56x64 * 64x64x3x3 +bias +relu"
   double flops = 0;     // of one call, by the operator's definition
+  // A task is one of these three.
   Compute compute;
+  std::shared_ptr<const UserKernel> kernel;
+  std::shared_ptr<const RecordedSpace> recorded;
+
+  // Null for a Compute, whose space is the scheduler's to make.
+  std::shared_ptr<const Space> own_space() const;
 };
 
 struct Workload {
@@ -27,7 +38,8 @@ struct Workload {
 
 // From a task as workload files spell it, or from a Task's definition. Throws InputError that starts
 // with the field.
-Task make_task(const Json& spelling);
+// Paths are relative to `folder`.
+Task make_task(const Json& spelling, const std::string& folder = {});
 
 // The definition with name and count, which make_task reads back.
 Json to_json(const Task& task);

@@ -12,16 +12,26 @@ void Experience::add(const RunRecord& run) {
   } catch (const InputError&) {
     return;  // a later release may know operators that this one does not
   }
-  for (const Task& task : workload.tasks) others_.try_emplace(task.key, OtherTask{task, nullptr});
+  for (const Task& task : workload.tasks) {
+    if (!task.own_space()) others_.try_emplace(task.key, OtherTask{task, nullptr});
+  }
 }
 
 void Experience::add(const TrialRecord& trial) {
-  const Space* space = space_of(trial.task);
-  const std::optional<Point> member = space != nullptr ? space->point_of(trial.config) : std::nullopt;
-  if (!member) return;
-  if (std::optional<Observation> observation = observation_of(*member, trial.outcome)) {
-    series_[{trial.task, trial.target, trial.space_version}].push_back(std::move(*observation));
+  // Users' knobs mean what their names say, so they carry over from an edited source or another table.
+  bool taken = false;
+  for (const auto& [key, search] : tasks_) {
+    if (search->task.own_space()) taken |= add(trial, key, *search->space);
   }
+  if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.task, *space);
+}
+
+bool Experience::add(const TrialRecord& trial, const std::string& key, const Space& space) {
+  const std::optional<Point> member = space.point_of(trial.config);
+  std::optional<Observation> observation = member ? observation_of(*member, trial.outcome) : std::nullopt;
+  if (observation)
+    series_[{key, trial.task, trial.target, trial.space_version}].push_back(std::move(*observation));
+  return observation.has_value();
 }
 
 size_t Experience::teach(TunerFactory& tuners) const {

@@ -17,7 +17,7 @@ namespace autotune {
 
 class Experience {
  public:
-  using MakeSpace = std::function<std::unique_ptr<Space>(const Task&)>;
+  using MakeSpace = std::function<std::shared_ptr<const Space>(const Task&)>;
 
   // `tasks`, by key, are those of this run. `make_space` is for all others.
   Experience(const std::map<std::string, TaskSearch*>& tasks, MakeSpace make_space)
@@ -31,12 +31,14 @@ class Experience {
   size_t teach(TunerFactory& tuners) const;
 
  private:
-  using SeriesKey = std::tuple<std::string, std::string, int>;  // task, target, space version
+  // The task that learns; and the task, target and space version that were measured.
+  using SeriesKey = std::tuple<std::string, std::string, std::string, int>;
   struct OtherTask {
     Task task;
-    std::unique_ptr<Space> space;  // made at its first trial
+    std::shared_ptr<const Space> space;  // made at its first trial
   };
 
+  bool add(const TrialRecord& trial, const std::string& key, const Space& space);
   const Space* space_of(const std::string& key);
 
   const std::map<std::string, TaskSearch*>& tasks_;

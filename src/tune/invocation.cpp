@@ -10,7 +10,6 @@
 namespace autotune {
 namespace {
 
-constexpr int64_t kBatchSize = 8;
 constexpr double kMostForFinals = 0.2;  // of a fresh time budget
 constexpr int kEnvironmentFailuresThatSetAside = 5;
 
@@ -100,7 +99,8 @@ bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
 
 size_t Invocation::batch_size(const TaskSearch& search) const {
   if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
-  const int64_t size = round_up(kBatchSize, measurer_.batch_multiple());
+  const int64_t size =
+      round_up(static_cast<int64_t>(search.tuner->preferred_batch()), measurer_.batch_multiple());
   return budget_.trials ? std::min(size, *budget_.trials - new_trials_) : size;
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "schedule/schedule.h"
+#include "measure/task_space.h"
 
 namespace autotune {
 
@@ -11,11 +11,8 @@ Surroundings real_surroundings() {
     options.executable = std::filesystem::read_symlink("/proc/self/exe");
     return start_measurer(options);
   };
-  const auto make_space = [](const Task& task, const Target& target, CacheMode cache) {
-    return make_schedule_space(task.compute, target, cache);
-  };
   return {.start_measurer = start,
-          .make_space = make_space,
+          .make_space = space_of,
           .space_version = kSpaceVersion,
           .now = monotonic_now,
           .started = monotonic_now(),

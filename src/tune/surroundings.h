@@ -9,7 +9,7 @@
 
 namespace autotune {
 
-using SpaceMaker = std::function<std::unique_ptr<Space>(const Task&, const Target&, CacheMode)>;
+using SpaceMaker = std::function<std::shared_ptr<const Space>(const Task&, const Target&, CacheMode)>;
 
 struct Surroundings {
   std::function<std::unique_ptr<Measurer>(MeasureOptions)> start_measurer;

@@ -19,7 +19,7 @@ std::optional<Observation> observation_of(const Point& member, const Outcome& ou
 
 struct TaskSearch {
   Task task;
-  std::unique_ptr<Space> space;
+  std::shared_ptr<const Space> space;
   std::unique_ptr<Tuner> tuner;
   Prospect prospect;
   std::unordered_set<std::string> binaries;  // that have had their trial

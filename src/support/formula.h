@@ -1,0 +1,46 @@
+// The small language of constraints, launch sizes and lists of knob values.
+//
+// It means what Python would, but it can only calculate: no attribute, no import, no unbounded loop.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/json.h"
+
+namespace autotune {
+
+class Formula {
+ public:
+  // The values of the variables, in the order of their names.
+  using Values = std::span<const Json* const>;
+
+  // Throws InputError, with a caret under the mistake.
+  Formula(const std::string& text, const std::vector<std::string>& variables);
+
+  // Throws InputError for such things as a division by zero.
+  Json evaluate(Values values = {}) const;
+  // A formula that cannot be evaluated does not hold.
+  bool holds(Values values) const;
+  // Also throws if the result is no whole number.
+  int64_t whole_number(Values values = {}) const;
+
+  // Alike for all spellings.
+  const std::string& text() const { return text_; }
+  // Positions among the variables, each once.
+  const std::vector<size_t>& uses() const { return uses_; }
+
+ private:
+  struct Node;
+  class Compiler;
+  class Evaluator;
+
+  std::string source_;
+  std::string text_;
+  std::vector<size_t> uses_;
+  std::shared_ptr<const Node> root_;
+};
+
+}  // namespace autotune

@@ -1,0 +1,98 @@
+#include "support/npy.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kMaxRank = 32;
+
+// The header is a Python dictionary. This is all that follows the key's colon.
+std::string_view after_key(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  if (colon == std::string_view::npos) throw InputError(fmt::format("its header has no '{}'", key));
+  return trimmed(header.substr(colon + 1));
+}
+
+DType dtype_described(std::string_view code) {
+  std::optional<DType> dtype = code == "b1" ? std::optional(DType::kUInt8) : std::nullopt;
+  if (code.size() == 2 && std::string_view("fiu").find(code[0]) != std::string_view::npos) {
+    dtype = dtype_named(fmt::format("{}{}",
+                                    code[0] == 'f'   ? "float"
+                                    : code[0] == 'i' ? "int"
+                                                     : "uint",
+                                    (code[1] - '0') * 8));
+  }
+  if (!dtype)
+    throw InputError(fmt::format("its elements are of type '{}'", printable(code.substr(0, 20))),
+                     "save plain integers or floats");
+  return *dtype;
+}
+
+std::vector<int64_t> shape_listed(std::string_view text) {
+  std::vector<int64_t> shape;
+  text = text.substr(0, text.find(')'));
+  for (size_t at = 0; (at = text.find_first_not_of("(, L", at)) != std::string_view::npos;) {
+    const auto [end, error] = std::from_chars(&text[at], text.data() + text.size(), shape.emplace_back());
+    if (error != std::errc() || shape.back() < 0 || shape.size() > kMaxRank)
+      throw InputError("its shape is damaged");
+    at = end - text.data();
+  }
+  return shape;
+}
+
+std::string row_major(std::string_view column_major, const std::vector<int64_t>& shape, size_t element) {
+  std::string bytes(column_major.size(), '\0');
+  for (size_t from = 0; from < bytes.size() / element; ++from) {
+    size_t to = 0;
+    size_t rest = from;
+    for (const int64_t extent : shape) {
+      to = to * extent + rest % extent;
+      rest /= extent;
+    }
+    std::memcpy(&bytes[to * element], &column_major[from * element], element);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+NpyArray parse_npy(std::string_view file) {
+  if (file.starts_with("PK")) throw InputError("it is a .npz archive", "save one array, with numpy.save");
+  if (!file.starts_with(kMagic) || file.size() < 12) throw InputError("it is no .npy file");
+  const size_t length_bytes = file[kMagic.size()] == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, &file[8], length_bytes);
+  file.remove_prefix(8 + length_bytes);
+  if (length > file.size()) throw InputError("it is cut short in its header");
+  const std::string_view header = file.substr(0, length);
+  file.remove_prefix(length);
+
+  const std::string_view quoted = after_key(header, "descr");
+  const std::string_view code = quoted.substr(0, quoted.find_first_of("'\"", 1));
+  NpyArray array{dtype_described(code.substr(std::min<size_t>(2, code.size()))),
+                 shape_listed(after_key(header, "shape"))};
+  const int element = size_of(array.dtype);
+  double bytes = element;
+  for (const int64_t extent : array.shape) bytes *= static_cast<double>(extent);
+  if (bytes != static_cast<double>(file.size())) {
+    throw InputError(fmt::format("its shape needs {} bytes of data, and it has {}", bytes, file.size()));
+  }
+  array.bytes = after_key(header, "fortran_order").starts_with("True") ? row_major(file, array.shape, element)
+                                                                       : std::string(file);
+  if (code[1] == '>') {
+    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += element)
+      std::reverse(at, at + element);
+  }
+  return array;
+}
+
+}  // namespace autotune

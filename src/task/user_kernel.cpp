@@ -1,0 +1,144 @@
+#include "task/user_kernel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/reference.h"
+#include "support/files.h"
+#include "support/npy.h"
+#include "support/text.h"
+#include "task/knobs.h"
+
+namespace autotune {
+namespace {
+
+std::byte* start_of(std::string& bytes) { return reinterpret_cast<std::byte*>(bytes.data()); }
+
+std::string generated(const KernelArgument& argument, const auto& value_at) {
+  std::string bytes(argument.bytes(), '\0');
+  for (int64_t i = 0; i < argument.elements(); ++i)
+    encode_one(argument.dtype, value_at(i), start_of(bytes) + i * size_of(argument.dtype));
+  return bytes;
+}
+
+double number_in(const Json& value, const KernelArgument& argument) {
+  return value.is_bool() ? static_cast<double>(value.as_bool())
+                         : within(argument.name, [&] { return value.as_number(); });
+}
+
+std::string contents_of(const DataFile& file, const KernelArgument& argument) {
+  const std::string contents = read_file(file.path);
+  if (hash_bytes(contents) != file.hash)
+    throw InputError(file.path + ": it has changed since the run began", "tune the workload again");
+  return bytes_in(contents, file.path, argument);
+}
+
+std::string bytes_of(const Elements& elements, const KernelArgument& argument) {
+  if (const auto* file = std::get_if<DataFile>(&elements)) return contents_of(*file, argument);
+  if (const auto* formula = std::get_if<Formula>(&elements)) {
+    const auto value_at = [&](const Json& i) {
+      return number_in(formula->evaluate(std::array{&i}), argument);
+    };
+    if (!formula->uses().empty()) return generated(argument, value_at);
+    return generated(argument, [constant = value_at(0)](int64_t) { return constant; });
+  }
+  std::string bytes(argument.bytes(), '\0');
+  encode_seeded(argument.dtype, std::get<SeededData>(elements), 0, {start_of(bytes), bytes.size()});
+  return bytes;
+}
+
+// Each header is spliced wherever it is included, under its own guards. `#pragma once` becomes one of ours.
+void splice(const UserKernel& kernel, const SourceFile& file, std::vector<const SourceFile*>& open,
+            std::string& out) {
+  constexpr size_t kMaxSourceBytes = 64 << 20;
+  if (out.size() > kMaxSourceBytes) throw InputError("with its headers, the source is larger than 64 MiB");
+  const auto mark = [&](size_t line) { out += fmt::format("#line {} {}\n", line, Json(file.name).dump()); };
+  const std::string guard = fmt::format("AUTOTUNE_INCLUDED_{}", &file - kernel.files.data());
+  out += fmt::format("#ifndef {}\n", guard);
+  open.push_back(&file);
+  mark(1);
+  std::string_view rest = file.text;
+  for (size_t number = 1; !rest.empty(); ++number) {
+    const std::string_view line = take_line(rest);
+    const std::optional<std::string> quoted = quoted_include(line);
+    if (const SourceFile* header = quoted ? find_header(kernel.files, file.name, *quoted) : nullptr) {
+      if (std::ranges::count(open, header) == 0) splice(kernel, *header, open, out);
+      mark(number + 1);
+    } else {
+      out.append(trimmed(line) == "#pragma once" ? "#define " + guard : std::string(line)).append("\n");
+    }
+  }
+  open.pop_back();
+  out += "\n#endif\n";
+}
+
+TensorValues reference_arguments(const UserKernel& kernel) {
+  const std::vector<Tensor>& tensors = kernel.reference->tensors;
+  TensorValues values(tensors.size());
+  for (const KernelArgument& argument : kernel.arguments) {
+    const auto tensor = std::ranges::find(
+        tensors, argument.is_result() ? name_before_call(argument.name) : argument.name, &Tensor::name);
+    if (tensor == tensors.end()) continue;
+    std::string bytes = argument.value ? scalar_bytes(kernel, argument, kernel.space->default_point())
+                                       : initial_bytes(argument);
+    std::vector<float>& floats = values[tensor - tensors.begin()];
+    floats.resize(argument.elements());
+    decode(argument.dtype, start_of(bytes), floats);
+  }
+  return values;
+}
+
+}  // namespace
+
+std::string preprocessed_source(const UserKernel& kernel, const Config& config) {
+  std::string source;
+  for (const auto& [name, text] : macros_of(config)) source += fmt::format("#define {} {}\n", name, text);
+  std::vector<const SourceFile*> open;
+  splice(kernel, kernel.files.front(), open, source);
+  return source;
+}
+
+std::string bytes_in(const std::string& contents, const std::string& path, const KernelArgument& argument) {
+  const bool is_npy = lower_case(path).ends_with(".npy") || contents.starts_with("\x93NUMPY") ||
+                      lower_case(path).ends_with(".npz");
+  NpyArray array =
+      is_npy ? within(path, [&] { return parse_npy(contents); }) : NpyArray{argument.dtype, {}, contents};
+  const int element = size_of(array.dtype);
+  if (std::ssize(array.bytes) != argument.elements() * element) {
+    throw InputError(fmt::format("{}: it has {} elements, and the argument {}", path,
+                                 array.bytes.size() / element, argument.elements()));
+  }
+  if (array.dtype == argument.dtype) return std::move(array.bytes);
+  return generated(argument,
+                   [&](int64_t i) { return decode_one(array.dtype, start_of(array.bytes) + i * element); });
+}
+
+std::string initial_bytes(const KernelArgument& argument) { return bytes_of(argument.fill, argument); }
+
+std::string scalar_bytes(const UserKernel& kernel, const KernelArgument& scalar, const Point& member) {
+  return generated(scalar, [&](int64_t) {
+    return number_in(scalar.value->evaluate(kernel.space->values(member)), scalar);
+  });
+}
+
+std::vector<std::optional<std::string>> expected_bytes(const UserKernel& kernel, int threads,
+                                                       const std::function<void()>& checkpoint) {
+  TensorValues values;
+  if (kernel.reference)
+    values = evaluate_reference(*kernel.reference, reference_arguments(kernel), threads, checkpoint);
+  std::vector<std::optional<std::string>> expected;
+  for (const KernelArgument& argument : kernel.arguments) {
+    std::optional<std::string>& bytes = expected.emplace_back();
+    for (size_t id = 0; id < values.size() && argument.is_result(); ++id) {
+      if (kernel.reference->tensors[id].name == argument.name)
+        bytes = generated(argument, [&](int64_t i) { return values[id][i]; });
+    }
+    if (!std::holds_alternative<std::monostate>(argument.expected))
+      bytes = bytes_of(argument.expected, argument);
+  }
+  return expected;
+}
+
+}  // namespace autotune
