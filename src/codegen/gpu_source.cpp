@@ -21,6 +21,9 @@ constexpr const char* kEntry = "tuned_kernel";
 constexpr const char* kFunctions[] = {"fabs", "sqrt", "exp", "log", "tanh", "erf"};
 // A longer text gets a name, which keeps lines readable and a shared part from being spelled twice.
 constexpr size_t kLongestInline = 60;
+// A scattered access of so many lanes is a loop. Spelled out, a tile's guarded lanes take a minute to
+// compile.
+constexpr int kLoopedLanes = 8;
 
 bool is_wide(const Expr& index) { return index->range.least < -(1 << 30) || index->range.most > (1 << 30); }
 
@@ -108,7 +111,8 @@ class CEmitter {
 
   // Whether the vector exists as one, rather than lane by lane.
   bool is_whole(const Expr& expr) const {
-    if (expr->op == Op::kLoad) return moves_whole(expr->tensor(), expr->offset(), expr->guard());
+    if (expr->op == Op::kLoad)
+      return expr->lanes >= kLoopedLanes || moves_whole(expr->tensor(), expr->offset(), expr->guard());
     const bool arithmetic = expr->op == Op::kAdd || expr->op == Op::kSub || expr->op == Op::kMul;
     return expr->op == Op::kVariable || (arithmetic && d_.vector_arithmetic);
   }
@@ -158,10 +162,90 @@ class CEmitter {
     if (!is_whole(expr)) return spread(expr, expr->lanes);
     if (expr->op != Op::kLoad) return operation(expr, [&](const Expr& arg) { return value(arg); });
     const Expr& offset = expr->offset();
+    if (!moves_whole(expr->tensor(), offset, expr->guard())) return looped_load(expr);
     return if_guarded(expr, is_multiple_of(at_lane(offset, 0), expr->lanes)
                                 ? as_vector(expr->tensor(), offset, "const ")
                                 : fmt::format(fmt::runtime(d_.unaligned_load), expr->lanes,
                                               address(expr->tensor(), offset)));
+  }
+
+  // Where the lanes are neighbours and the two ends pass the guard, so do all between: only an edge is
+  // ragged.
+  std::optional<Expr> passes_whole(TensorId buffer, const Expr& offset, const Expr& guard) const {
+    const auto is_even = [](const Expr& e) {
+      return e->op == Op::kNonNegative && slope_across_lanes(e->args[0]);
+    };
+    if (!moves_whole(buffer, offset, Expr::boolean(true)) || !std::ranges::all_of(conjuncts(guard), is_even))
+      return std::nullopt;
+    return all_of({at_lane(guard, 0), at_lane(guard, offset->lanes - 1)});
+  }
+
+  void plain_block(const std::string& head, const auto& emit_body) {
+    line(head + " {");
+    ++depth_;
+    memo_.within_scope(emit_body);
+    --depth_;
+    line("}");
+  }
+
+  // Gives `emit_lane` the loop's variable, and a function that puts it in place of `lane`.
+  void lane_loop(int lanes, const auto& emit_lane) {
+    const auto in_lane = [&](const Expr& e) {
+      return rewrite(e, Op::kLane, [&](const Expr&) { return variable("$lane", {0, lanes - 1}); });
+    };
+    const std::string index = identifier("$lane");
+    line("#pragma unroll 1");
+    plain_block(fmt::format("for (int {0} = 0; {0} < {1}; ++{0})", index, lanes),
+                [&] { emit_lane(index, in_lane); });
+  }
+
+  std::string lane_array(int lanes) {
+    std::string name = fmt::format("t{}", ++temporaries_);
+    line(fmt::format("float {}[{}];", name, lanes));
+    return name;
+  }
+
+  std::string looped_load(const Expr& read) {
+    std::string name = fmt::format("t{}", ++temporaries_);
+    line(fmt::format("{} {};", float_type(read->lanes), name));
+    const std::optional<Expr> whole = passes_whole(read->tensor(), read->offset(), read->guard());
+    if (whole) {
+      const Expr unguarded = load(read->tensor(), {read->offset()}, Expr::boolean(true), 0.0);
+      plain_block("if (" + value(*whole) + ")", [&] { line(name + " = " + value(unguarded) + ";"); });
+    }
+    plain_block(whole ? "else" : "", [&] {
+      const std::string lanes = lane_array(read->lanes);
+      lane_loop(read->lanes, [&](const std::string& index, const auto& in_lane) {
+        line(fmt::format("{}[{}] = {};", lanes, index, value(in_lane(read))));
+      });
+      line(name + " = " + fmt::format(fmt::runtime(d_.unaligned_load), read->lanes, lanes) + ";");
+    });
+    return name;
+  }
+
+  void looped_store(const Store& s) {
+    const int count = s.offset->lanes;
+    const std::string stored = named(float_type(count), spread(s.value, count));
+    const std::optional<Expr> whole = passes_whole(s.buffer, s.offset, s.guard);
+    if (whole) plain_block("if (" + value(*whole) + ")", [&] { line(whole_store(s, stored) + ";"); });
+    plain_block(whole ? "else" : "", [&] {
+      const std::string lanes = lane_array(count);
+      line(fmt::format(fmt::runtime(d_.unaligned_store), count, lanes, stored) + ";");
+      lane_loop(count, [&](const std::string& index, const auto& in_lane) {
+        write(in_lane(s.guard), element(s.buffer, in_lane(s.offset)) + " = " +
+                                    converted("to_", s.buffer, lanes + "[" + index + "]"));
+      });
+    });
+  }
+
+  std::string whole_store(const Store& s, const std::string& text) {
+    if (is_multiple_of(at_lane(s.offset, 0), s.offset->lanes))
+      return as_vector(s.buffer, s.offset, "") + " = " + text;
+    return fmt::format(fmt::runtime(d_.unaligned_store), s.offset->lanes, address(s.buffer, s.offset), text);
+  }
+
+  void write(const Expr& guard, const std::string& statement) {
+    line((is_true(guard) ? "" : "if (" + value(guard) + ") ") + statement + ";");
   }
 
   std::string if_guarded(const Expr& load, const std::string& read) {
@@ -267,7 +351,7 @@ class CEmitter {
   }
 
   void emit(const Block& block) {
-    for (const Statement& statement : block) std::visit([this](const auto& kind) { emit(kind); }, statement);
+    for (const Statement& statement : block) std::visit([&](const auto& kind) { emit(kind); }, statement);
   }
 
   void nested(const std::string& head, const Block& block) {
@@ -307,16 +391,11 @@ class CEmitter {
   }
 
   void emit(const Store& s) {
-    const auto write = [&](const Expr& guard, const std::string& statement) {
-      line((is_true(guard) ? "" : "if (" + value(guard) + ") ") + statement + ";");
-    };
     const int lanes = s.offset->lanes;
     if (moves_whole(s.buffer, s.offset, s.guard)) {
-      const std::string text = spread(s.value, lanes);
-      write(s.guard,
-            is_multiple_of(at_lane(s.offset, 0), lanes)
-                ? as_vector(s.buffer, s.offset, "") + " = " + text
-                : fmt::format(fmt::runtime(d_.unaligned_store), lanes, address(s.buffer, s.offset), text));
+      write(s.guard, whole_store(s, spread(s.value, lanes)));
+    } else if (lanes >= kLoopedLanes) {
+      looped_store(s);
     } else {
       for (int i = 0; i < lanes; ++i) {
         const Expr guard = at_lane(s.guard, i);

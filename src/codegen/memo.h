@@ -40,6 +40,13 @@ class Memo {
     wrote_anything();
   }
 
+  // For a scope that writes nothing, which leaves all reads current.
+  void within_scope(const auto& emit) {
+    scopes_.emplace_back();
+    emit();
+    scopes_.pop_back();
+  }
+
  private:
   struct Entry {
     Result result{};

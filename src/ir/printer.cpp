@@ -46,7 +46,7 @@ class Printer {
       case Op::kHorizontal: return applied(std::string("lane_") + kReductions[expr->integer]);
       case Op::kLoad: break;
     }
-    const std::string element = at(expr->tensor(), expr->indices());
+    std::string element = at(expr->tensor(), expr->indices());
     if (is_true(expr->guard())) return element;
     return fmt::format("({} if {} else {})", element, text(expr->guard()), text(expr->fill()));
   }

@@ -45,7 +45,7 @@ std::optional<FusibleRun> find_fusible_run(const Compute& compute) {
   for (size_t length = compute.stages.size(); length >= 2; --length) {
     for (size_t first = 0; first + length <= compute.stages.size(); ++first) {
       for (const Axis& axis : compute.stages[first].spatial) {
-        const FusibleRun run{first, first + length, axis};
+        FusibleRun run{first, first + length, axis};
         if (axis.extent > 1 && is_fusible(compute, run)) return run;
       }
     }

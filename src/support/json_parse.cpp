@@ -99,7 +99,8 @@ class MistakeFinder {
       for (end = at_ + 1; end < text_.size() && text_[end] != '"' && text_[end] != '\n'; ++end) {
         if (text_[end] == '\\') ++end;
       }
-      if (end >= text_.size() || text_[end++] != '"') fail("this string has no closing quote");
+      if (end >= text_.size() || text_[end] != '"') fail("this string has no closing quote");
+      ++end;
     } else {
       end = std::min(text_.find_first_of(" \t\r\n,:]}", at_), text_.size());
     }

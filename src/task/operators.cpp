@@ -81,7 +81,8 @@ std::vector<BatchDimension> broadcast(std::vector<int64_t> a, std::vector<int64_
                    "counted from the end, two extents are equal or one of them is 1");
     }
     if (next.extent() == 1) continue;
-    if ((total *= next.extent()) > kMaxFieldValue) {
+    total *= next.extent();
+    if (total > kMaxFieldValue) {
       refuse_field(a[d] > 1 ? "batch_a" : "batch_b",
                    fmt::format("the batch is too large; the most is {}", kMaxFieldValue));
     }

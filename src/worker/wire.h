@@ -55,7 +55,7 @@ T take(std::string_view& bytes) {
   if constexpr (std::is_same_v<T, bool>) {
     value = take<uint8_t>(bytes) != 0;
   } else if constexpr (Number<T>) {
-    std::memcpy(&value, take_bytes(bytes, sizeof value).data(), sizeof value);
+    take_bytes(bytes, sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   } else if constexpr (Optional<T>) {
     if (take<bool>(bytes)) value = take<typename T::value_type>(bytes);
   } else if constexpr (Struct<T>) {

@@ -269,8 +269,8 @@ inline Json notation(Random& random) {
                             "O[i,j] = where(j <= i, X[i,j], -1) + where(Y[j] > 0, i / 32, 0)",
                             "T[i,j] = X[i,j] + X[i + 1,j]; O[i,j] += T[i,j + r - 1] - Y[i,j]",
                             "T[i,j] += X[i,k] * Y[k,j]; O[i,r] += tanh(T[i,j]) * Z[j,r]",
-                            "S[i,j] += X[i,r] * Y[j,r]; m[i] max= S[i,j]; E[i,j] = exp(S[i,j] - m[i]); z[i] "
-                            "+= E[i,j]; O[i,k] += E[i,j] * V[j,k] / z[i]"});
+                            ("S[i,j] += X[i,r] * Y[j,r]; m[i] max= S[i,j]; E[i,j] = exp(S[i,j] - m[i]); "
+                             "z[i] += E[i,j]; O[i,k] += E[i,j] * V[j,k] / z[i]")});
   Json extents = Json::object();
   for (const std::string index : {"i", "j", "k", "r"}) {
     if (text.find("[" + index) == std::string::npos && text.find(index + "]") == std::string::npos &&

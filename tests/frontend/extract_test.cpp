@@ -19,7 +19,7 @@ class Net {
   ValueId input(const Shape& shape) { return add({.type = type_, .shape = shape}); }
   ValueId weight(const Shape& shape) { return add({.type = type_, .shape = shape, .constant = true}); }
   ValueId filled(double number, const Shape& shape = {}) {
-    const auto data =
+    auto data =
         std::make_shared<const Tensor>(Tensor::of_reals(Reals(element_count(shape), number), shape, type_));
     return add({.type = type_, .shape = shape, .constant = true, .data = [data] { return data; }});
   }

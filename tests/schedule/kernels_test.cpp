@@ -1,25 +1,16 @@
 // Generated kernels against the naive loops, over seeded random shapes and configs.
 #include <doctest/doctest.h>
 
-#include <cmath>
-#include <cstdlib>
-#include <set>
-
 #include "codegen/cpu.h"
-#include "common/naive.h"
+#include "common/agreement.h"
 #include "common/random_tasks.h"
+#include "common/rounds.h"
 #include "common/run_program.h"
 #include "schedule/schedule.h"
 #include "task/task.h"
 
 namespace autotune {
 namespace {
-
-// AUTOTUNE_TEST_ROUNDS multiplies the cases, for a longer hunt.
-int cases(int usual) {
-  const char* rounds = std::getenv("AUTOTUNE_TEST_ROUNDS");
-  return usual * (rounds != nullptr ? std::stoi(rounds) : 1);
-}
 
 // With `wanted` in place of what was drawn.
 Point draw_with(const Space& space, Random& random, const Json& wanted) {
@@ -37,23 +28,13 @@ Point draw_with(const Space& space, Random& random, const Json& wanted) {
 void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, const Json& wanted = {}) {
   const Task task = make_task(spelling);
   const Target target = host_with(isa);
-  const std::vector<double> expected = naive_result(task.definition, test_arguments(task.compute));
-  const Tolerance tolerance =
-      tolerance_for(task.compute, task.compute.stages.back().output, {expected.begin(), expected.end()});
+  const NaiveResult expected(task);
   const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
   for (int draw = 0; draw <= draws; ++draw) {
     const Point member = draw == 0 ? space->default_point() : draw_with(*space, random, wanted);
     INFO(task.definition.dump(), " on ", std::string(name_of(isa)), " with ",
          space->config_of(member).dump());
-    const std::vector<float> found = run_program(task.compute, space->lower(member), target);
-    REQUIRE(found.size() == expected.size());
-    size_t wrong = 0;
-    // Half the tolerance, so that a kernel near the limit shows here and not in a user's run.
-    for (size_t i = 0; i < found.size(); ++i) {
-      const double allowed = (tolerance.absolute + tolerance.relative * std::abs(expected[i])) / 2;
-      wrong += std::abs(found[i] - expected[i]) <= allowed ? 0 : 1;
-    }
-    CHECK(wrong == 0);
+    CHECK(expected.disagreements(run_program(task.compute, space->lower(member), target)) == 0);
   }
 }
 

@@ -192,8 +192,8 @@ struct Candidate {
   Curve curve;
 };
 
-Candidate candidate(Json step, const std::function<double(double)>& function) {
-  return {Json::Array(1, std::move(step)), curve_of(function)};
+Candidate candidate(const Json& step, const std::function<double(double)>& function) {
+  return {Json::Array(1, step), curve_of(function)};
 }
 
 // The clip that has the curve's ends.

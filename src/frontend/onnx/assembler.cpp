@@ -28,7 +28,7 @@ std::function<TensorPtr()> filled_with(const TensorPtr& element, const Shape& sh
 }  // namespace
 
 Value constant_value(Tensor tensor, std::string name) {
-  const auto data = std::make_shared<const Tensor>(std::move(tensor));
+  auto data = std::make_shared<const Tensor>(std::move(tensor));
   return {std::move(name), data->type(), data->shape(), true, [data] { return data; }};
 }
 

@@ -80,11 +80,14 @@ bool shrink(const GpuLimits& gpu, MatrixTiling& t) {
   const bool fits = !too_large && t.launch.registers_fit(gpu);
   if (t.launch.threads > gpu.max_threads) {
     larger_of(t.threads) /= 2;
-  } else if (t.staging == Staging::kDouble && (gpu.is_serial() || t.steps == 1)) {
+    return true;
+  }
+  if (t.staging == Staging::kDouble && (gpu.is_serial() || t.steps == 1)) {
     t.staging = Staging::kSingle;
-  } else if (fits) {
-    return false;
-  } else if (staged && t.depth > kLeastUsefulDepth && (too_large || !gpu.is_serial())) {
+    return true;
+  }
+  if (fits) return false;
+  if (staged && t.depth > kLeastUsefulDepth && (too_large || !gpu.is_serial())) {
     t.depth /= 2;
   } else if (larger_of(t.per_thread) > 1) {
     // A serial device's rows cost a whole register each.
