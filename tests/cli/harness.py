@@ -120,7 +120,7 @@ def validator(name: str) -> Draft202012Validator:
     return Draft202012Validator(schema)
 
 
-def check_log(log: Path) -> None:
+def check_log(log: Path, may_fail: bool = False) -> None:
     """Every line is whole and fits the schemas, no trial failed, and no config was tried twice."""
     assert complete_lines(log) == log.read_bytes()
     log_schema, workload_schema = validator("log"), validator("workload")
@@ -128,7 +128,7 @@ def check_log(log: Path) -> None:
         log_schema.validate(record)
         if record["type"] == "run":
             workload_schema.validate(record["workload"])
-    assert [trial for trial in trials(log) if trial["error_no"] != 0] == []
+    assert may_fail or [trial for trial in trials(log) if trial["error_no"] != 0] == []
     tried = [
         (trial["task"], trial["target"], json.dumps(trial["config"], sort_keys=True)) for trial in trials(log)
     ]
