@@ -222,7 +222,8 @@ Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const Ma
     traffic += real(t.launch.blocks * side.per_block * t.steps * t.depth * 4) / sector_use;
   }
   // A serial device has no other threads to fill a multiply-add's latency.
-  const double chain = gpu.is_serial() ? 8 : 0;
+  // With barriers it also keeps the accumulators in memory, which was measured to cost four times over.
+  const double chain = gpu.is_serial() ? std::max(8.0, staged ? 4 * updates : 0) : 0;
   const double per_step =
       std::max({updates, reads, chain}) + 0.25 * std::min(updates, reads) + 4 / real(t.unroll);
   const double barriers =
