@@ -18,17 +18,20 @@ class ResumeCommand : public Command {
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
     flags.choice("--device", {"local"}, device_, "Where to measure");
+    flags.text("--cc", "PROGRAM", c_compiler_,
+               "The compiler of C kernels (default: cc, whatever the log says)");
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     catch_interrupts();
-    return resume(log_, budget_, real_surroundings(), results_printer(json_));
+    return resume(log_, budget_, real_surroundings(), results_printer(json_), c_compiler_);
   }
 
  private:
   std::string log_;
   std::string device_;
+  std::string c_compiler_;
   Budget budget_;
   bool json_ = false;
 };

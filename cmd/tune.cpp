@@ -28,7 +28,8 @@ class TuneCommand : public Command {
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
     flags.integer("--seed", 0, seed_, "Seeds the search (default: 0)");
     flags.text("--target", "TARGET", target_,
-               "cpu (the default), cuda or opencl; the last two may add :INDEX");
+               "cpu, cuda[:INDEX] or opencl[:INDEX] (default: cpu, or what your own kernels are for)");
+    flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C kernels (default: cc)");
     flags.text("--opencl-library", "PATH", opencl_library_,
                "An OpenCL driver to load in place of the system's loader");
     flags.choice("--device", {"local"}, device_, "Where to measure");
@@ -45,12 +46,15 @@ class TuneCommand : public Command {
 
   int run() override {
     const Surroundings surroundings = real_surroundings();
-    options_.target = parse_target(target_);
+    if (!target_.empty()) options_.target = parse_target(target_);
     options_.target.opencl_library = library_path();
     TuneRequest request{.workload = model_flags_.open_workload(workload_),
                         .origin = display_name(workload_),
                         .log = log_.empty() ? default_log() : log_,
                         .options = options_};
+    if (target_.empty())
+      request.options.target.kind =
+          usual_target_kind(chosen_part(request.workload, options_.tasks, request.origin));
     request.options.seed = seed_.value_or(0);
     if (!cache_.empty()) request.cache = cache_mode_named(cache_);
     catch_interrupts();
@@ -73,7 +77,7 @@ class TuneCommand : public Command {
 
   std::string workload_;
   std::string log_;
-  std::string target_ = "cpu";
+  std::string target_;
   std::string opencl_library_;
   std::string device_;
   std::string cache_;

@@ -1,5 +1,6 @@
 #include "codegen/nvrtc.h"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <glob.h>
 
@@ -43,6 +44,22 @@ std::vector<std::string> toolkit_folders() {
   std::vector<std::string> folders;
   for (const std::string& root : roots) folders.insert(folders.end(), {root + "/lib64", root + "/lib"});
   return folders;
+}
+
+// The headers beside the library that holds this function are of its release, so they come first.
+std::optional<std::string> toolkit_headers(const void* function) {
+  std::vector<std::string> folders = toolkit_folders();
+  if (Dl_info info{}; dladdr(function, &info) != 0) {
+    const std::string_view library = info.dli_fname;
+    folders.emplace(folders.begin(), library.substr(0, library.rfind('/')));
+  }
+  for (const std::string& folder : folders) {
+    for (const char* place : {"/../include", "/../targets/*/include"}) {
+      const std::vector<std::string> found = paths_matching(folder + place + "/cuda_fp16.h");
+      if (!found.empty()) return found.front().substr(0, found.front().rfind('/'));
+    }
+  }
+  return std::nullopt;
 }
 
 SharedLibrary find_library(int release) {
@@ -98,16 +115,19 @@ class Compiler {
     check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
     const std::unique_ptr<nvrtc::Program, nvrtc::Result (*)(nvrtc::Program*)> owner(&program,
                                                                                     api_.nvrtcDestroyProgram);
-    const std::string architecture = fmt::format("--gpu-architecture=sm_{}", options.architecture);
-    std::vector<const char*> flags = {architecture.c_str(), "--ptxas-options=-v"};
-    if (version_ >= kFirstWithCache) flags.push_back("--no-cache");
+    if (!options.entry.empty()) check(api_.nvrtcAddNameExpression(program, options.entry.c_str()));
+    const std::vector<std::string> words = flags_for(options);
+    std::vector<const char*> flags;
+    for (const std::string& word : words) flags.push_back(word.c_str());
     const nvrtc::Result result =
         api_.nvrtcCompileProgram(program, static_cast<int>(flags.size()), flags.data());
 
     CudaCode code{.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog)};
     std::erase(code.log, '\0');  // there is one in the middle, before the errors
-    if (result == nvrtc::kErrorCompilation) throw SourceRefused("NVRTC refused the kernel: " + code.log);
+    if (result == nvrtc::kErrorCompilation || result == nvrtc::kErrorInvalidOption)
+      throw SourceRefused("NVRTC refused the kernel: " + code.log);
     check(result, code.log);
+    if (!options.entry.empty()) code.entry = lowered_name(program, options.entry);
     code.cubin = fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);
     if (options.keep_ptx) code.ptx = fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
     std::erase(code.ptx, '\0');
@@ -119,6 +139,23 @@ class Compiler {
   }
 
  private:
+  std::vector<std::string> flags_for(const CudaOptions& options) const {
+    std::vector<std::string> flags = {fmt::format("--gpu-architecture=sm_{}", options.architecture),
+                                      "--ptxas-options=-v"};
+    if (version_ >= kFirstWithCache) flags.emplace_back("--no-cache");
+    if (options.entry.empty()) return flags;
+    flags.insert(flags.end(), options.flags.begin(), options.flags.end());
+    if (const auto headers = toolkit_headers(reinterpret_cast<const void*>(api_.nvrtcVersion)))
+      flags.insert(flags.end(), {"-I" + *headers, "-I" + *headers + "/cccl"});
+    return flags;
+  }
+
+  std::string lowered_name(nvrtc::Program program, const std::string& name) const {
+    const char* lowered = nullptr;
+    check(api_.nvrtcGetLoweredName(program, name.c_str(), &lowered));
+    return lowered;
+  }
+
   void check(nvrtc::Result result, std::string_view log = {}) const {
     if (result == nvrtc::kSuccess) return;
     throw EnvironmentError(fmt::format("NVRTC failed with {}{}{}", api_.nvrtcGetErrorString(result),

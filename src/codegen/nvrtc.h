@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace autotune {
 
@@ -11,6 +12,9 @@ struct CudaOptions {
   int architecture = 0;    // as in sm_90
   int driver_release = 0;  // as in CUDA 12: a newer NVRTC's code would not load. 0 if any will do
   bool keep_ptx = false;
+  // For a user's source, which may also include the toolkit's headers:
+  std::string entry;  // as the source spells it
+  std::vector<std::string> flags;
 };
 
 // Where the source has several kernels, the figures are those of the hungriest.
@@ -22,6 +26,7 @@ struct CudaCode {
   int64_t stack_bytes = 0;  // of a thread: spills, and arrays that could not live in registers
   int64_t shared_bytes = 0;
   std::string log;
+  std::string entry;  // that of the options, as the cubin spells it
 };
 
 // The source is at fault. The message holds the compiler's whole log.

@@ -14,6 +14,7 @@ using Result = int;
 using Program = _nvrtcProgram*;
 
 inline constexpr Result kSuccess = 0;
+inline constexpr Result kErrorInvalidOption = 5;
 inline constexpr Result kErrorCompilation = 6;
 
 struct Api {
@@ -26,6 +27,8 @@ struct Api {
   AUTOTUNE_IMPORT(nvrtcCreateProgram, Result(Program*, const char* source, const char* name, int headers,
                                              const char* const* texts, const char* const* names));
   AUTOTUNE_IMPORT(nvrtcDestroyProgram, Result(Program*));
+  AUTOTUNE_IMPORT(nvrtcAddNameExpression, Result(Program, const char* name));
+  AUTOTUNE_IMPORT(nvrtcGetLoweredName, Result(Program, const char* name, const char** lowered));
   AUTOTUNE_IMPORT(nvrtcCompileProgram, Result(Program, int count, const char* const* options));
   AUTOTUNE_IMPORT(nvrtcGetProgramLogSize, Result(Program, size_t*));
   AUTOTUNE_IMPORT(nvrtcGetProgramLog, Result(Program, char*));

@@ -10,15 +10,17 @@
 #include "codegen/nvrtc.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
-#include "measure/planner.h"
+#include "measure/kernel_planner.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "task/recorded.h"
 
 namespace autotune {
 namespace {
 
 // So many draws in a row with nothing new mean that the space is as good as exhausted.
 constexpr int kMostFruitlessDraws = 1000;
+constexpr double kLargestCountedGrid = 4e6;
 
 // The most floats that any one block of statements updates from their own values.
 int64_t accumulators_in(const Block& block) {
@@ -167,6 +169,79 @@ class Inspector {
   const InspectOptions& options_;
 };
 
+// For a user's kernel or a recorded table.
+class OwnSpaceInspector {
+ public:
+  OwnSpaceInspector(const Task& task, Target target, const InspectOptions& options)
+      : task_(task), target_(std::move(target)), options_(options) {
+    if (options.architecture != 0) target_.gpu.architecture = options.architecture;
+    if (options.listing != Listing::kNone && (options.listing != Listing::kSource || !task.kernel))
+      throw InputError(printable(fmt::format("--show: {} has no such form", task.name)),
+                       "a kernel of your own has --show source");
+    if (compiles() &&
+        (target_kind_for(task.kernel->language) != target_.kind || target_.kind == TargetKind::kOpenCl)) {
+      throw InputError(
+          printable(fmt::format("--compile: the {} cannot be compiled for this target", task.summary)),
+          "C needs --target cpu, and CUDA one like --target cuda:h100; OpenCL is compiled only when it is "
+          "tuned");
+    }
+  }
+
+  ConfigFacts facts(const Point& member) const {
+    ConfigFacts config{.config = task_.own_space()->config_of(member)};
+    if (!task_.kernel) return config;
+    try {
+      Plan outline = outline_plan(*task_.kernel, member);
+      if (compiles()) compile_plan(std::move(outline), *task_.kernel, member, target_, kUsualCompiler);
+    } catch (const InputError& error) {
+      config.problems.emplace_back(error.what());
+    } catch (const SourceRefused& refusal) {
+      config.problems.emplace_back(refusal.what());
+    }
+    return config;
+  }
+
+  std::string listing(const Point& member) const {
+    if (options_.listing == Listing::kNone) return {};
+    return preprocessed_source(*task_.kernel, task_.kernel->space->config_of(member));
+  }
+
+ private:
+  bool compiles() const { return options_.compile && task_.kernel; }
+
+  const Task& task_;
+  Target target_;
+  const InspectOptions& options_;
+};
+
+std::optional<int64_t> count_members(const Task& task) {
+  if (task.recorded) return std::ssize(task.recorded->members());
+  const ConstrainedSpace& space = *task.kernel->space;
+  if (space.grid_size() > kLargestCountedGrid) return std::nullopt;
+  int64_t count = 0;
+  Point point(space.knobs().size());
+  do {
+    count += space.broken_by(point) == nullptr ? 1 : 0;
+  } while (space.advance(point));
+  return count;
+}
+
+Inspection inspect_space(const Task& task, const Space& space, const auto& inspector,
+                         const InspectOptions& options) {
+  const Point chosen =
+      options.config ? requested_member(space, *options.config, task.name) : space.default_point();
+  Inspection inspection{.task = &task,
+                        .knobs = space.knobs(),
+                        .grid_size = space.grid_size(),
+                        .is_default = chosen == space.default_point(),
+                        .chosen = inspector.facts(chosen),
+                        .listing = inspector.listing(chosen)};
+  for (const Point& member :
+       distinct_draws(space, options.samples, hash_combine(options.seed, hash_bytes(task.key))))
+    inspection.samples.push_back(inspector.facts(member));
+  return inspection;
+}
+
 }  // namespace
 
 Seconds ConfigFacts::compile_seconds() const {
@@ -201,21 +276,14 @@ std::vector<std::string> broken_limits(const KernelFacts& kernel, const GpuLimit
 }
 
 Inspection inspect(const Task& task, const Target& target, const InspectOptions& options) {
+  if (const std::shared_ptr<const Space> own = task.own_space()) {
+    Inspection inspection = inspect_space(task, *own, OwnSpaceInspector(task, target, options), options);
+    inspection.members = count_members(task);
+    return inspection;
+  }
   refuse_unsuitable(target, options);
   const auto space = make_schedule_space(task.compute, target, options.cache);
-  const Inspector inspector(*space, target, options);
-  const Point chosen =
-      options.config ? requested_member(*space, *options.config, task.name) : space->default_point();
-  Inspection inspection{.task = &task,
-                        .knobs = space->knobs(),
-                        .grid_size = space->grid_size(),
-                        .is_default = chosen == space->default_point(),
-                        .chosen = inspector.facts(chosen),
-                        .listing = inspector.listing(chosen)};
-  for (const Point& member :
-       distinct_draws(*space, options.samples, hash_combine(options.seed, hash_bytes(task.key))))
-    inspection.samples.push_back(inspector.facts(member));
-  return inspection;
+  return inspect_space(task, *space, Inspector(*space, target, options), options);
 }
 
 }  // namespace autotune

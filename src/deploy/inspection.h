@@ -43,7 +43,7 @@ struct KernelFacts {
 
 struct ConfigFacts {
   Config config;
-  std::vector<KernelFacts> kernels;
+  std::vector<KernelFacts> kernels;   // the generated ones
   std::vector<std::string> problems;  // limits that it breaks, and a compiler's refusals
 
   Seconds compile_seconds() const;
@@ -54,6 +54,7 @@ struct Inspection {
   const Task* task = nullptr;
   std::vector<Knob> knobs;
   double grid_size = 0;
+  std::optional<int64_t> members;  // of a task's own space, unless there are too many to count
   bool is_default = true;
   ConfigFacts chosen;
   std::string listing;               // of the chosen config

@@ -11,6 +11,8 @@
 namespace autotune {
 namespace {
 
+constexpr size_t kMostValuesShown = 32;
+
 std::string indented(const Table& table) {
   std::string text;
   for (const std::string& line : table.lines())
@@ -27,6 +29,9 @@ std::string knob_table(const Inspection& inspection) {
   for (const Knob& knob : inspection.knobs) {
     std::vector<std::string> values;
     for (const Json& value : knob.values) values.push_back(spelled(value));
+    if (values.size() > kMostValuesShown) {
+      values = {values[0], values[1], "...", values.back(), fmt::format("({} values)", values.size())};
+    }
     table.add({knob.name, spelled(inspection.chosen.config.at(knob.name)), joined(values, " ")});
   }
   return indented(table);
@@ -66,6 +71,7 @@ std::string sample_summary(const std::vector<ConfigFacts>& samples) {
     }
   }
   const auto valid = std::ranges::count_if(samples, [](const ConfigFacts& s) { return s.problems.empty(); });
+  if (samples.front().kernels.empty()) return fmt::format("  sampled {}, valid {}\n", samples.size(), valid);
   std::string text =
       fmt::format("  sampled {}, valid {}; at most: threads {}, shared bytes {}, accumulators {}\n",
                   samples.size(), valid, most.threads, most.shared_bytes, most.accumulators);
@@ -108,10 +114,13 @@ Json to_json(const ConfigFacts& config) {
 }  // namespace
 
 std::string to_string(const Inspection& inspection) {
-  std::string text = fmt::format("{}: {}; a grid of {:.0f}\n", printable(inspection.task->name),
-                                 printable(inspection.task->summary), inspection.grid_size);
-  text += knob_table(inspection) + "\n" + kernel_table(inspection.chosen.kernels) +
-          problem_lines(inspection.chosen);
+  std::string text =
+      fmt::format("{}: {}; a grid of {:.0f}{}\n", printable(inspection.task->name),
+                  printable(inspection.task->summary), inspection.grid_size,
+                  inspection.members ? fmt::format(", of which {} are allowed", *inspection.members) : "");
+  text += knob_table(inspection);
+  if (!inspection.chosen.kernels.empty()) text += "\n" + kernel_table(inspection.chosen.kernels);
+  text += problem_lines(inspection.chosen);
   if (!inspection.samples.empty()) text += "\n" + sample_summary(inspection.samples);
   for (const ConfigFacts& sample : inspection.samples) text += problem_lines(sample);
   return inspection.listing.empty() ? text : text + "\n" + inspection.listing;
@@ -125,6 +134,7 @@ Json to_json(const Inspection& inspection) {
                             {"knobs", std::move(knobs)},
                             {"grid_size", inspection.grid_size},
                             {"default", inspection.is_default}});
+  if (inspection.members) json.set("members", *inspection.members);
   const Json chosen = to_json(inspection.chosen);
   for (const auto& [key, value] : chosen.as_object()) json.set(key, value);
   if (!inspection.listing.empty()) json.set("listing", inspection.listing);

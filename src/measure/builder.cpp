@@ -6,6 +6,7 @@
 #include <new>
 
 #include "codegen/nvrtc.h"
+#include "measure/kernel_planner.h"
 #include "schedule/schedule.h"
 #include "support/files.h"
 #include "task/task.h"
@@ -17,7 +18,11 @@ constexpr size_t kCachedTasks = 256;
 
 struct ScheduledTask {
   Task task;
-  std::unique_ptr<ScheduleSpace> space;
+  std::unique_ptr<ScheduleSpace> schedules;  // unless it is a user's kernel
+
+  const Space& space() const {
+    return task.kernel ? static_cast<const Space&>(*task.kernel->space) : *schedules;
+  }
 };
 
 class Builder {
@@ -26,19 +31,28 @@ class Builder {
     // Each step first says what its failure would mean.
     BuildReply reply{.failure = {ErrorNo::kUnknown, Blame::kEnvironment}};
     try {
-      const auto& [task, space] = scheduled(request);
+      const ScheduledTask& known = scheduled(request);
+      const Space& space = known.space();
 
       reply.failure = {ErrorNo::kInstantiation, Blame::kConfig};
       const std::optional<Point> point =
-          request.config ? space->point_of(Json::parse(*request.config)) : space->default_point();
+          request.config ? space.point_of(Json::parse(*request.config)) : space.default_point();
       if (!point) throw InputError("the config is not in the task's space");
-      reply.is_default = *point == space->default_point();
-      const Program program = space->lower(*point);
-
-      reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
-      reply.binary = planner_->plan(task.compute, program, request.held);
+      reply.is_default = *point == space.default_point();
+      if (const UserKernel* kernel = known.task.kernel.get()) {
+        Plan outline = outline_plan(*kernel, *point);
+        reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
+        reply.binary =
+            compile_plan(std::move(outline), *kernel, *point, planner_->target(), request.c_compiler);
+      } else {
+        const Program program = known.schedules->lower(*point);
+        reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
+        reply.binary = planner_->plan(known.task.compute, program, request.held);
+      }
     } catch (const SourceRefused& refusal) {
-      reply.failure = {ErrorNo::kDeviceCompile, Blame::kConfig, refusal.what()};
+      reply.failure = {
+          planner_->target().kind == TargetKind::kCpu ? ErrorNo::kHostCompile : ErrorNo::kDeviceCompile,
+          Blame::kConfig, refusal.what()};
     } catch (const EnvironmentError& error) {
       reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, error.what()};
     } catch (const std::bad_alloc&) {
@@ -60,7 +74,7 @@ class Builder {
     if (const auto* known = tasks_.find(key)) return **known;
     auto made = std::make_unique<ScheduledTask>();
     made->task = make_task(Json::parse(request.task));
-    made->space = make_schedule_space(made->task.compute, target, request.cache);
+    if (!made->task.kernel) made->schedules = make_schedule_space(made->task.compute, target, request.cache);
     return *tasks_.insert(key, std::move(made), 1);
   }
 

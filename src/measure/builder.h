@@ -17,8 +17,9 @@ struct BuildRequest {
   CacheMode cache = CacheMode::kWarm;
   std::optional<std::string> config;  // as JSON; nothing for the default
   BufferKeys held;                    // by the device
+  std::string c_compiler;
 
-  static auto fields(auto& m) { return std::tie(m.task, m.target, m.cache, m.config, m.held); }
+  static auto fields(auto& m) { return std::tie(m.task, m.target, m.cache, m.config, m.held, m.c_compiler); }
 };
 
 struct BuildReply {

@@ -16,6 +16,10 @@ constexpr double kSlowestFlops = 20e6;  // an emulated core
 constexpr Seconds kLeastCallLimit = 5;
 constexpr double kCallMultiple = 100;
 
+constexpr int64_t kLeastMemoryLimit = 1 << 30;
+constexpr int64_t kThreadStackBytes = 16 << 20;  // one of ours and one of the kernel's
+constexpr int64_t kCopiesOfArguments = 3;        // itself, its initial contents and its truth
+
 constexpr double kFastestClock = 6e9;
 constexpr double kMostFlopsPerLaneAndCycle = 8;  // four fused multiply-adds
 constexpr double kMostFlopsPerGpuUnit = 2e12;    // 256 fused multiply-adds at about 4 GHz
@@ -30,6 +34,11 @@ Seconds build_limit(std::optional<Seconds> default_build) {
 Seconds call_limit(std::optional<Seconds> default_call, double flops) {
   if (!default_call) return kLeastFirstCallLimit + flops / kSlowestFlops;
   return std::max(kLeastCallLimit, kCallMultiple * *default_call);
+}
+
+int64_t memory_limit(int64_t argument_bytes, const Target& target) {
+  const int64_t ours = kCopiesOfArguments * argument_bytes + kThreadStackBytes * target.threads;
+  return ours + std::min(kLeastMemoryLimit + 2 * argument_bytes, target.memory_bytes / 2);
 }
 
 Seconds typical_build(const Target& target) {

@@ -16,6 +16,9 @@ namespace autotune {
 Seconds build_limit(std::optional<Seconds> default_build);
 Seconds call_limit(std::optional<Seconds> default_call, double flops);
 
+// On a worker that runs a user's C kernel, whose arguments take so many bytes.
+int64_t memory_limit(int64_t argument_bytes, const Target& target);
+
 // On one kernel in an OpenCL driver, whose speed is not known to the host.
 inline constexpr Seconds kDriverCompileLimit = 60;
 

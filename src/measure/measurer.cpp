@@ -79,6 +79,7 @@ class ProcessMeasurer final : public Measurer {
     }
     const BatchScope scope(rig_);
     try {
+      require_truth(batch, report);
       Sampling sampling{.cache = batch.cache, .best = batch.best};
       for_each_candidate(batch, [&](size_t config, Candidate candidate) {
         report(measure_one(batch, config, candidate, sampling));
@@ -93,6 +94,7 @@ class ProcessMeasurer final : public Measurer {
     if (finalists.task->recorded) return outcomes;  // a table has nothing more to say
     const BatchScope scope(rig_);
     try {
+      require_truth(finalists, [](const Measurement&) {});
       std::vector<Candidate> candidates(finalists.configs.size());
       for_each_candidate(finalists,
                          [&](size_t config, Candidate built) { candidates[config] = std::move(built); });
@@ -110,6 +112,22 @@ class ProcessMeasurer final : public Measurer {
   }
 
  private:
+  // If the default config fails at supplying it, that is the default's trial.
+  void require_truth(const Batch& batch, const std::function<void(const Measurement&)>& report) {
+    if (!batch.task->kernel) return;
+    const Seconds start = monotonic_now();
+    const std::optional<Failure> failure = rig_.prepare_kernel(batch);
+    if (!failure) return;
+    const Space& space = *batch.task->kernel->space;
+    for (size_t i = 0; i < batch.configs.size(); ++i) {
+      if (space.point_of(batch.configs[i]) == space.default_point())
+        report({.index = i, .outcome = *failure, .all_cost = monotonic_now() - start});
+    }
+    throw Uncheckable(
+        "with no \"reference\", the truth is the default config's output, and that config failed: " +
+        failure->message);
+  }
+
   void for_each_candidate(const Batch& batch, const std::function<void(size_t, Candidate)>& use) {
     std::vector<size_t> unbuilt;
     for (size_t config = 0; config < batch.configs.size(); ++config) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,12 @@ struct MeasureOptions {
   // Unless given, a multiple of what the task's default config needed.
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
+  std::string c_compiler;  // empty unless some task is in C
+};
+
+// A task has no truth to check its configs against, so none can be measured. The message says why.
+struct Uncheckable : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 struct Batch {
@@ -46,7 +53,7 @@ struct Measurement {
 };
 
 // Its calls throw Interrupted within a fraction of a second, and EnvironmentError when the probe
-// fails on a fresh worker. Its processes end with it, or with this process.
+// fails on a fresh worker, and Uncheckable. Its processes end with it, or with this process.
 class Measurer {
  public:
   Measurer() = default;

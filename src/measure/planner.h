@@ -27,6 +27,8 @@ class Planner {
  public:
   explicit Planner(Target target);
 
+  const Target& target() const { return target_; }
+
   // Arguments hold the Compute's test_data. Setup kernels whose results are `held` are not compiled.
   // OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
   Binary plan(const Compute& compute, const Program& program, const BufferKeys& held = {});

@@ -32,7 +32,7 @@ void References::upload(const Task& task, WorkerLink& link, const Patience& pati
   if (std::ranges::all_of(outputs, is_held)) return;
   // All of them, since making room for one could evict another.
   for (const Expected& expected : outputs)
-    link.upload(expected.key, values_of(task, patience)[expected.output], patience);
+    link.upload(expected.key, std::as_bytes(std::span(values_of(task, patience)[expected.output])), patience);
 }
 
 void References::add_checks(const Task& task, Plan& plan) {

@@ -18,6 +18,15 @@ constexpr int kProbeAttempts = 3;
 // The probe has its own limit, as the user's may be too short for anything.
 constexpr Seconds kProbeLimit = 20;
 constexpr const char* kProbeHint = "no config is at fault; mend the cause, then resume the run";
+constexpr const char* kCompilerHint =
+    "no config is at fault; install a C compiler, or name one that works with --cc";
+
+Task make_c_probe_task() {
+  return make_task(Json::parse(R"({
+    "op": "kernel", "language": "c", "source": "probe.c", "entry": "probe", "knobs": {"ANSWER": [42]},
+    "files": {"probe.c": "#include <stdlib.h>\nvoid probe(int* y) { *y = ANSWER; }"},
+    "arguments": [{"role": "output", "dtype": "int32", "shape": [1], "expected_value": 42}]})"));
+}
 
 Task make_probe_task() {
   return make_task(Json::object({{"op", "matmul"}, {"m", 8}, {"n", 16}, {"k", 8}, {"constant_b", true}}));
@@ -29,6 +38,7 @@ Rig::Rig(const MeasureOptions& options) : Rig(options, detect_host().target.thre
 
 Rig::Rig(const MeasureOptions& options, int cores)
     : options_(options),
+      cores_(cores),
       builders_({options.executable, "builder"}),
       link_({options.executable, "serve"}, {options.target, options.threads}, [this] { builders_.tend(); }),
       references_(cores),
@@ -38,7 +48,10 @@ Rig::Rig(const MeasureOptions& options, int cores)
   builders_.resize(
       std::clamp(target_.uses_host_cores() || cores <= kFewCores ? cores : cores - 1, 1, kMostBuilders));
   if (target_.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(target_));
-  probe(Patience());
+  probe(probe_task_, Patience());
+  if (options.c_compiler.empty()) return;
+  c_probe_task_ = make_c_probe_task();
+  probe(*c_probe_task_, Patience());
 }
 
 Target Rig::open_device() {
@@ -54,22 +67,22 @@ Target Rig::open_device() {
   }
 }
 
-void Rig::probe(const Patience& patience) {
+void Rig::probe(const Task& task, const Patience& patience) {
   for (int attempt = 1;; ++attempt) {
-    const std::optional<std::string> failure = probe_failure(patience);
+    const std::optional<std::string> failure = probe_failure(task, patience);
     if (!failure) return;
-    if (attempt == kProbeAttempts) throw EnvironmentError(*failure, kProbeHint);
+    if (attempt == kProbeAttempts) throw EnvironmentError(*failure, task.kernel ? kCompilerHint : kProbeHint);
   }
 }
 
-std::optional<std::string> Rig::probe_failure(const Patience& patience) {
-  BuildRequest request = request_for(probe_task_, CacheMode::kWarm, nullptr);
+std::optional<std::string> Rig::probe_failure(const Task& task, const Patience& patience) {
+  BuildRequest request = request_for(task, CacheMode::kWarm, nullptr);
   request.held.clear();
   BuildReply reply = builders_.build_now(request, kProbeLimit, false, patience).reply;
   if (!reply.binary) return "a known-good kernel cannot be built: " + reply.failure.message;
   try {
-    references_.upload(probe_task_, link_, patience);
-    check_and_time(probe_task_, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience);
+    upload(task, patience);
+    check_and_time(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience);
     return std::nullopt;
   } catch (const DeviceFailed& failed) {
     return "a known-good kernel fails on a fresh worker: " + failed.fault.message;
@@ -103,7 +116,8 @@ BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* c
           .target = to_json(target_).dump(),
           .cache = cache,
           .config = config != nullptr ? std::optional(config->dump()) : std::nullopt,
-          .held = link_.held()};
+          .held = link_.held(),
+          .c_compiler = options_.c_compiler};
 }
 
 Seconds Rig::build_limit_for(const Task& task) const {
@@ -116,7 +130,7 @@ Candidate Rig::settle(const Batch& batch, size_t config, BuildResult result) {
   const Patience patience(batch.deadline);
   Seconds seconds = result.seconds;
   for (Evidence evidence; !result.reply.binary; seconds += result.seconds) {
-    probe(patience);
+    probe(batch.task->kernel && c_probe_task_ ? *c_probe_task_ : probe_task_, patience);
     if (!result.builder_failed)
       return {std::move(result.reply.failure), seconds};  // a refusal is proof enough
     if (auto verdict = evidence.add(std::move(result.reply.failure))) return {std::move(*verdict), seconds};
@@ -126,14 +140,44 @@ Candidate Rig::settle(const Batch& batch, size_t config, BuildResult result) {
   return {std::move(*result.reply.binary), seconds};
 }
 
+std::optional<Failure> Rig::prepare_kernel(const Batch& batch) {
+  const Patience patience(batch.deadline);
+  KernelData& data = data_of(*batch.task, patience);
+  if (!data.lacks_truth()) return std::nullopt;
+
+  const Space& space = *batch.task->kernel->space;
+  Batch alone = batch;
+  alone.configs = {space.config_of(space.default_point())};
+  const Candidate candidate = settle(alone, 0, build_alone(alone, 0, false));
+  if (const auto* failure = std::get_if<Failure>(&candidate.built)) return *failure;
+  const RunResult result = until_settled(patience, [&] {
+    data.adopt_results(trial_of(alone, std::get<Binary>(candidate.built).plan, {}), link_, patience);
+    return RunResult();
+  });
+  const auto* failure = std::get_if<Failure>(&result.outcome);
+  return failure != nullptr ? std::optional(*failure) : std::nullopt;
+}
+
+KernelData& Rig::data_of(const Task& task, const Patience& patience) {
+  try {
+    return kernel_data_.try_emplace(task.key, task, cores_, patience).first->second;
+  } catch (const InputError& error) {
+    throw Uncheckable(error.what());
+  }
+}
+
 RunResult Rig::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+  return until_settled(Patience(batch.deadline), [&] { return attempt(batch, config, binary, sampling); });
+}
+
+RunResult Rig::until_settled(const Patience& patience, const std::function<RunResult()>& try_once) {
   for (Evidence evidence;;) {
     try {
-      return attempt(batch, config, binary, sampling);
+      return try_once();
     } catch (const DeviceFailed& failed) {
       const Fault& fault = failed.fault;
       if (fault.spares_worker()) return {suspicion_from(fault)};
-      probe(Patience(batch.deadline));
+      probe(probe_task_, patience);
       if (fault.kind == FaultKind::kCompilerRefused) return {suspicion_from(fault)};  // proof enough
       if (std::optional<Failure> verdict = evidence.add(suspicion_from(fault))) return {std::move(*verdict)};
     }
@@ -144,21 +188,35 @@ RunResult Rig::attempt(const Batch& batch, size_t config, Binary& binary, const 
   const Task& task = *batch.task;
   const Patience patience(batch.deadline);
   patience.check();
-  references_.upload(task, link_, patience);
+  upload(task, patience);
   // Building may replace the worker, by way of the probe, and what was held is then lost again.
   while (!has_needed_code(binary.plan, link_.held())) {
     Candidate rebuilt = settle(batch, config, build_alone(batch, config, false));
     if (auto* failure = std::get_if<Failure>(&rebuilt.built)) return {std::move(*failure)};
     binary = std::get<Binary>(std::move(rebuilt.built));
-    references_.upload(task, link_, patience);
+    upload(task, patience);
   }
-  const Seconds limit = options_.run_timeout.value_or(call_limit(batch.default_seconds, task.flops));
-  return check_and_time(
-      task, {binary.plan, sampling, limit, options_.build_timeout.value_or(kDriverCompileLimit)}, patience);
+  return check_and_time(task, trial_of(batch, binary.plan, sampling), patience);
+}
+
+TrialRequest Rig::trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const {
+  const std::optional<Seconds> scale = batch.default_seconds ? batch.default_seconds : batch.best;
+  TrialRequest request{plan, sampling, options_.run_timeout.value_or(call_limit(scale, batch.task->flops)),
+                       options_.build_timeout.value_or(kDriverCompileLimit)};
+  if (batch.task->kernel && target_.kind == TargetKind::kCpu) {
+    int64_t bytes = 0;
+    for (const Buffer& buffer : plan.buffers) bytes += buffer.bytes;
+    request.memory_limit = memory_limit(bytes, target_);
+  }
+  return request;
+}
+
+void Rig::upload(const Task& task, const Patience& patience) {
+  task.kernel ? data_of(task, patience).upload(link_, patience) : references_.upload(task, link_, patience);
 }
 
 RunResult Rig::check_and_time(const Task& task, TrialRequest request, const Patience& patience) {
-  references_.add_checks(task, request.plan);
+  task.kernel ? data_of(task, patience).complete(request.plan) : references_.add_checks(task, request.plan);
   Done done = link_.run(request, patience);
   return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }

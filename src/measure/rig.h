@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "measure/builder_pool.h"
+#include "measure/kernel_data.h"
 #include "measure/measurer.h"
 #include "measure/references.h"
 #include "measure/worker_link.h"
@@ -43,7 +44,12 @@ class Rig {
   // After a call has thrown, builders may still be at work.
   void stop_building() { builders_.cancel_all(); }
   // Does ahead what a task needs once, so that no trial is charged for it.
-  void prepare(const Batch& batch) { references_.prepare(*batch.task, Patience(batch.deadline)); }
+  void prepare(const Batch& batch) {
+    if (!batch.task->kernel) references_.prepare(*batch.task, Patience(batch.deadline));
+  }
+  // The same for a user's kernel, and before any of it is built. The default config's failure, if that was to
+  // supply the truth. Throws Uncheckable if what the user has given fails.
+  std::optional<Failure> prepare_kernel(const Batch& batch);
   // Completes the binary, if it counted on packed constants that the device has since lost.
   RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 
@@ -51,22 +57,29 @@ class Rig {
   Rig(const MeasureOptions& options, int cores);
 
   Target open_device();
-  void probe(const Patience& patience);
-  std::optional<std::string> probe_failure(const Patience& patience);
+  void probe(const Task& task, const Patience& patience);
+  std::optional<std::string> probe_failure(const Task& task, const Patience& patience);
 
   BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
   Seconds build_limit_for(const Task& task) const;
   BuildResult build_alone(const Batch& batch, size_t config, bool afresh);
   Candidate settle(const Batch& batch, size_t config, BuildResult result);
+  RunResult until_settled(const Patience& patience, const std::function<RunResult()>& try_once);
+  TrialRequest trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const;
+  KernelData& data_of(const Task& task, const Patience& patience);
+  void upload(const Task& task, const Patience& patience);
   RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
   RunResult check_and_time(const Task& task, TrialRequest request, const Patience& patience);
 
   MeasureOptions options_;
+  int cores_;
   BuilderPool builders_;
   WorkerLink link_;
   References references_;
   Target target_;
   Task probe_task_;
+  std::optional<Task> c_probe_task_;
+  std::map<std::string, KernelData> kernel_data_;         // by task key
   std::map<std::string, Seconds> default_build_seconds_;  // by task key
 };
 

@@ -1,9 +1,11 @@
 #include "measure/worker_link.h"
 
+#include <algorithm>
+
 namespace autotune {
 namespace {
 
-constexpr size_t kUploadPieceBytes = 1 << 20;
+constexpr int64_t kPieceBytes = 1 << 20;
 constexpr Seconds kLongestSilence = 15 * kHeartbeatPeriod;
 // The supervisor gets this long to end its worker and wait for it.
 constexpr Seconds kTimeToLeave = 0.3;
@@ -45,12 +47,12 @@ Target WorkerLink::open(const Patience& patience) {
   return *target_;
 }
 
-void WorkerLink::upload(BufferKey key, std::span<const float> values, const Patience& patience) {
+void WorkerLink::upload(BufferKey key, std::span<const std::byte> contents, const Patience& patience) {
   open(patience);
-  const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+  const std::string_view bytes(reinterpret_cast<const char*>(contents.data()), contents.size());
   UploadRequest request{.key = key, .total_bytes = std::ssize(bytes)};
   do {
-    request.piece = bytes.substr(request.offset, kUploadPieceBytes);
+    request.piece = bytes.substr(request.offset, kPieceBytes);
     held_ = ask<Done>(Frame::of(request), patience).held;
     request.offset += std::ssize(request.piece);
   } while (request.offset < request.total_bytes);
@@ -61,6 +63,15 @@ Done WorkerLink::run(const TrialRequest& request, const Patience& patience) {
   Done done = ask<Done>(Frame::of(request), patience);
   held_ = done.held;
   return done;
+}
+
+std::string WorkerLink::fetch(int32_t buffer, int64_t bytes, const Patience& patience) {
+  std::string contents;
+  for (int64_t offset = 0; offset < bytes; offset += kPieceBytes)
+    contents +=
+        ask<Fetched>(Frame::of(FetchRequest{buffer, offset, std::min(kPieceBytes, bytes - offset)}), patience)
+            .piece;
+  return contents;
 }
 
 Frame WorkerLink::await_reply(const Patience& patience) {

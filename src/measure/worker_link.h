@@ -26,8 +26,10 @@ class WorkerLink {
   // Starts a worker unless there is one. Later workers get as many threads as the first.
   Target open(const Patience& patience);
   const BufferKeys& held() const { return held_; }
-  void upload(BufferKey key, std::span<const float> values, const Patience& patience);
+  void upload(BufferKey key, std::span<const std::byte> contents, const Patience& patience);
   Done run(const TrialRequest& request, const Patience& patience);
+  // A buffer of the plan that was run last.
+  std::string fetch(int32_t buffer, int64_t bytes, const Patience& patience);
 
  private:
   template <typename Reply>

@@ -6,6 +6,7 @@
 
 #include "support/arithmetic.h"
 #include "support/interrupt.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {
@@ -13,9 +14,18 @@ namespace {
 constexpr double kMostForFinals = 0.2;  // of a fresh time budget
 constexpr int kEnvironmentFailuresThatSetAside = 5;
 
+// One line. A compiler's first is often only a heading, so its first error is added.
+std::string gist_of(std::string_view message) {
+  std::string first(take_line(message));
+  while (first.find("error") == std::string::npos && !message.empty()) {
+    const std::string_view line = take_line(message);
+    if (line.find("error") != std::string_view::npos) return fmt::format("{} {}", first, line);
+  }
+  return first;
+}
+
 std::string describe(const Failure& failure) {
-  return fmt::format("{}: {}", name_of(failure.error_no),
-                     failure.message.substr(0, failure.message.find('\n')));
+  return fmt::format("{}: {}", name_of(failure.error_no), gist_of(failure.message));
 }
 
 }  // namespace
@@ -55,7 +65,11 @@ void Invocation::search(Funds funds) {
     const std::optional<Seconds> deadline =
         prospects[*task]->trials() == 0 ? final_deadline() : search_deadline(funds);
     if (deadline && surroundings_.now() >= *deadline) return;
-    if (!run_batch(*task, deadline)) return;
+    try {
+      if (!run_batch(*task, deadline)) return;
+    } catch (const Uncheckable& reason) {
+      set_aside(*task, reason);
+    }
   }
 }
 
@@ -159,6 +173,13 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
   }
 }
 
+void Invocation::set_aside(size_t task, const Uncheckable& reason) {
+  TaskSearch& search = campaign_.searches()[task];
+  search.prospect.close();
+  progress_.note(
+      fmt::format("{}: set aside, as it cannot be checked: {}", search.task.name, gist_of(reason.what())));
+}
+
 void Invocation::run_finals() {
   const Seconds run_length = surroundings_.elapsed();
   for (std::vector<size_t> waiting = finals_.owed(); !waiting.empty(); waiting.erase(waiting.begin())) {
@@ -166,7 +187,11 @@ void Invocation::run_finals() {
     const std::optional<Seconds> left = time_left();
     if (left && *left <= 0) return;
     show_progress(waiting.front(), "timing the finalists");
-    run_final(waiting.front(), finals_.duration(waiting, run_length, left));
+    try {
+      run_final(waiting.front(), finals_.duration(waiting, run_length, left));
+    } catch (const Uncheckable& reason) {
+      set_aside(waiting.front(), reason);
+    }
   }
 }
 

@@ -43,6 +43,8 @@ class Invocation {
   void record_trial(size_t task, const Point& member, const Measurement& measurement);
   void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
 
+  void set_aside(size_t task, const Uncheckable& reason);
+
   void run_finals();
   void run_final(size_t task, Seconds duration);
 

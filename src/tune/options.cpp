@@ -77,6 +77,7 @@ Json to_json(const TuneOptions& options) {
                             {"learn_from", std::move(learn_from)}});
   if (options.target.kind != TargetKind::kCpu) json.set("target", to_string(options.target));
   if (!options.target.opencl_library.empty()) json.set("opencl_library", options.target.opencl_library);
+  if (!options.c_compiler.empty()) json.set("cc", options.c_compiler);
   return json;
 }
 
@@ -94,6 +95,7 @@ TuneOptions options_from_json(const Json& json) {
   read(json, "target", options.target, [](const Json& field) { return parse_target(field.as_string()); });
   read(json, "opencl_library", options.target.opencl_library,
        [](const Json& field) { return field.as_string(); });
+  read(json, "cc", options.c_compiler, [](const Json& field) { return field.as_string(); });
   return options;
 }
 

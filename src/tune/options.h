@@ -31,6 +31,7 @@ struct TuneOptions {
   std::optional<Seconds> run_timeout;
   std::vector<std::string> learn_from;
   TargetChoice target;
+  std::string c_compiler;  // empty for the usual one
 };
 
 // Throws InputError if they contradict each other, or name a target that cannot be measured.

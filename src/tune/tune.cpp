@@ -1,12 +1,16 @@
 #include "tune/tune.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 #include <limits>
+#include <set>
 
 #include "frontend/workload_file.h"
+#include "measure/kernel_planner.h"
+#include "support/files.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -19,12 +23,50 @@ namespace {
 
 using Funds = Invocation::Funds;
 
-MeasureOptions measure_options(const TuneOptions& options) {
+std::set<TargetKind> kinds_needed(const Workload& workload) {
+  std::set<TargetKind> kinds;
+  for (const Task& task : workload.tasks) {
+    if (task.kernel) kinds.insert(target_kind_for(task.kernel->language));
+  }
+  return kinds;
+}
+
+void refuse_foreign_kernels(const Workload& workload, const std::string& origin, const TargetChoice& target) {
+  for (const Task& task : workload.tasks) {
+    if (!task.kernel || target_kind_for(task.kernel->language) == target.kind) continue;
+    throw InputError(
+        fmt::format("{}: task \"{}\": the {} cannot run on the target {}", origin, task.name, task.summary,
+                    to_string(target)),
+        fmt::format("use --target {}{}", name_of(target_kind_for(task.kernel->language)),
+                    kinds_needed(workload).size() > 1 ? ", and choose its tasks with --task" : ""));
+  }
+}
+
+void note_edited_sources(const Workload& workload, Progress& progress) {
+  for (const Task& task : workload.tasks) {
+    if (!task.kernel) continue;
+    const std::filesystem::path main = task.definition.at("source").as_string();
+    for (const SourceFile& file : task.kernel->files) {
+      const std::string path = (main.parent_path() / file.name).string();
+      if (std::error_code error;
+          !std::filesystem::is_regular_file(path, error) || access(path.c_str(), R_OK) != 0)
+        continue;
+      if (Json(decoded_text(read_file(path))).dump() == Json(file.text).dump()) continue;
+      progress.note(printable(path) +
+                    ": it differs from the log's copy, which the run goes on with; to tune the new one, use "
+                    "\"autotune tune\"");
+    }
+  }
+}
+
+MeasureOptions measure_options(const TuneOptions& options, const Workload& workload) {
+  const std::string c_compiler = options.c_compiler.empty() ? kUsualCompiler : options.c_compiler;
   const int64_t threads = std::min<int64_t>(options.threads.value_or(0), std::numeric_limits<int>::max());
   return {.target = options.target,
           .threads = static_cast<int>(threads),
           .build_timeout = options.build_timeout,
-          .run_timeout = options.run_timeout};
+          .run_timeout = options.run_timeout,
+          .c_compiler = kinds_needed(workload).contains(TargetKind::kCpu) ? c_compiler : ""};
 }
 
 // A GPU's reference is made on the host, so a task must fit both.
@@ -88,9 +130,10 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& s
   const TuneOptions& options = request.options;
   validate(options);
   const Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
+  refuse_foreign_kernels(part, request.origin, options.target);
   lock_log(request.log);  // refuses a log in use before our processes can disturb its writer's timings
 
-  const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(measure_options(options));
+  const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(measure_options(options, part));
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
@@ -150,6 +193,11 @@ Workload chosen_part(const Workload& workload, const std::vector<std::string>& w
   return part;
 }
 
+TargetKind usual_target_kind(const Workload& workload) {
+  const std::set<TargetKind> kinds = kinds_needed(workload);
+  return kinds.size() == 1 ? *kinds.begin() : TargetKind::kCpu;
+}
+
 CacheMode usual_cache_mode(const Workload& workload, const Target& device) {
   return constant_bytes(workload) > static_cast<double>(device.last_level_bytes) ? CacheMode::kCold
                                                                                  : CacheMode::kWarm;
@@ -167,14 +215,23 @@ ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, co
 }
 
 ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
-                  const ReportResults& report) {
+                  const ReportResults& report, const std::string& c_compiler) {
   const LastRun last = read_last_run(log);
   TuneRequest request{last.workload, log, log, last.cache, last.options};
   if (last.finished && !budget.is_limited()) return report_finished(request, last, surroundings, report);
 
+  Progress progress(surroundings.progress);
+  note_edited_sources(last.workload, progress);
+  request.options.c_compiler = c_compiler;
+  if (c_compiler.empty() && !last.options.c_compiler.empty()) {
+    progress.note(
+        fmt::format("{}: the last run had --cc {}, and this one uses {}; a log cannot name a program to run, "
+                    "so give the flag again",
+                    log, printable(last.options.c_compiler), kUsualCompiler));
+  }
   std::erase_if(request.options.learn_from, [&](const std::string& other) {
     if (std::error_code error; std::filesystem::is_regular_file(other, error)) return false;
-    Progress(surroundings.progress).note(other + ": gone, so the run goes on without learning from it");
+    progress.note(other + ": gone, so the run goes on without learning from it");
     return true;
   });
   if (budget.is_limited()) request.options.budget = budget;

@@ -27,6 +27,9 @@ struct TuneRequest {
 Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
                      const std::string& origin);
 
+// The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.
+TargetKind usual_target_kind(const Workload& workload);
+
 // Cold if the constants overflow the last-level cache.
 CacheMode usual_cache_mode(const Workload& workload, const Target& device);
 
@@ -37,8 +40,9 @@ ReportResults results_printer(bool as_json);
 
 ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report);
 
-// With an unlimited budget, finishes what the log's last invocation left.
+// With an unlimited budget, finishes what the log's last invocation left. The C compiler is never the
+// log's to name; empty is the usual one.
 ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
-                  const ReportResults& report);
+                  const ReportResults& report, const std::string& c_compiler = {});
 
 }  // namespace autotune

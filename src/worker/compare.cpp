@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "support/text.h"
@@ -18,7 +19,7 @@ constexpr size_t kBlock = 256;
 bool is_poison(float value) { return std::bit_cast<uint32_t>(value) >> 16 == kPoisonByte * 0x0101U; }
 
 float allowance(float expected, const Check& check) {
-  return check.absolute + check.relative * std::abs(expected);
+  return static_cast<float>(check.absolute) + static_cast<float>(check.relative) * std::abs(expected);
 }
 
 // False for anything that is not finite. It has no branch, so that a loop of it vectorises.
@@ -39,6 +40,36 @@ bool is_right(float found, float expected, const Check& check) {
   return found == expected || is_near(found, expected, check) != 0;
 }
 
+// On the machines that we run on, a long double holds every value of every type.
+long double exact_value(DType dtype, const std::byte* element) {
+  if (dtype != DType::kInt64 && dtype != DType::kUInt64) return decode_one(dtype, element);
+  uint64_t bits = 0;
+  std::memcpy(&bits, element, sizeof bits);
+  return dtype == DType::kInt64 ? static_cast<long double>(static_cast<int64_t>(bits)) : bits;
+}
+
+std::string spelled(DType dtype, long double value) {
+  return is_integer(dtype) ? fmt::format("{:.0f}", value) : fmt::format("{}", static_cast<double>(value));
+}
+
+std::optional<WrongElement> first_wrong_in_own_type(const Buffer& output, std::span<const std::byte> found,
+                                                    const std::byte* expected, const Check& check) {
+  const DType dtype = output.dtype;
+  const size_t size = size_of(dtype);
+  if (is_integer(dtype) && std::memcmp(found.data(), expected, found.size()) == 0) return std::nullopt;
+  for (size_t at = 0; at < found.size(); at += size) {
+    const long double value = exact_value(dtype, &found[at]);
+    const long double wanted = exact_value(dtype, expected + at);
+    const long double allowed = check.absolute + check.relative * std::abs(wanted);
+    if (value == wanted || (std::isfinite(wanted) && std::abs(value - wanted) <= allowed)) continue;
+    const bool unwritten = is_poison(output, &found[at]);
+    if (std::isnan(wanted) && std::isnan(value) && !unwritten) continue;
+    return WrongElement{at / size, unwritten ? std::nullopt : std::optional(spelled(dtype, value)),
+                        spelled(dtype, wanted), static_cast<double>(allowed)};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::optional<WrongElement> first_wrong_element(DType dtype, const std::byte* found,
@@ -49,22 +80,44 @@ std::optional<WrongElement> first_wrong_element(DType dtype, const std::byte* fo
     decode(dtype, found + first * size_of(dtype), {block, count});
     if (count == kBlock && block_is_near(block, &expected[first], check)) continue;
     for (size_t i = 0; i < count; ++i) {
-      if (!is_right(block[i], expected[first + i], check))
-        return WrongElement{first + i, block[i], expected[first + i]};
+      const float wanted = expected[first + i];
+      if (is_right(block[i], wanted, check)) continue;
+      return WrongElement{first + i,
+                          is_poison(block[i]) ? std::nullopt : std::optional(fmt::format("{}", block[i])),
+                          fmt::format("{}", wanted), allowance(wanted, check)};
     }
   }
   return std::nullopt;
 }
 
-std::string describe(const WrongElement& wrong, const std::string& name, const Check& check) {
-  auto [position, found, expected] = wrong;
-  std::vector<std::string> indices(check.shape.size());
-  for (size_t axis = indices.size(); axis-- > 0; position /= check.shape[axis]) {
-    indices[axis] = std::to_string(position % check.shape[axis]);
+std::optional<WrongElement> first_wrong_element(const Buffer& output, std::span<const std::byte> found,
+                                                DType expected_dtype, const std::byte* expected,
+                                                const Check& check) {
+  if (expected_dtype != DType::kFloat32) return first_wrong_in_own_type(output, found, expected, check);
+  return first_wrong_element(output.dtype, found.data(),
+                             {reinterpret_cast<const float*>(expected), found.size() / size_of(output.dtype)},
+                             check);
+}
+
+bool is_poison(const Buffer& output, const std::byte* element) {
+  const int size = size_of(output.dtype);
+  const int telling = is_integer(output.dtype) ? size : 2;
+  return !output.initial && std::all_of(element + size - telling, element + size,
+                                        [&](std::byte byte) { return byte == std::byte{output.poison}; });
+}
+
+std::string element_name(const std::string& name, std::span<const int64_t> shape, size_t position) {
+  std::vector<std::string> indices(shape.size());
+  for (size_t axis = indices.size(); axis-- > 0; position /= shape[axis]) {
+    indices[axis] = std::to_string(position % shape[axis]);
   }
-  return fmt::format("{}[{}] is {}, expected {} within {:.2g}", name, joined(indices, ", "),
-                     is_poison(found) ? "unwritten or made from unwritten memory" : fmt::format("{}", found),
-                     expected, allowance(expected, check));
+  return fmt::format("{}[{}]", name, joined(indices, ", "));
+}
+
+std::string describe(const WrongElement& wrong, const std::string& name, const Check& check) {
+  return fmt::format("{} is {}, expected {}{}", element_name(name, check.shape, wrong.position),
+                     wrong.found.value_or("unwritten or made from unwritten memory"), wrong.expected,
+                     wrong.allowance > 0 ? fmt::format(" within {:.2g}", wrong.allowance) : "");
 }
 
 }  // namespace autotune

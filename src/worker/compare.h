@@ -9,13 +9,11 @@
 
 namespace autotune {
 
-// Fills memory that a kernel has yet to write. Repeated, it is a NaN in every float format.
-inline constexpr int kPoisonByte = 0xff;
-
 struct WrongElement {
   size_t position = 0;
-  float found = 0;
-  float expected = 0;
+  std::optional<std::string> found;  // nothing for poison
+  std::string expected;
+  double allowance = 0;
 };
 
 // A NaN or an infinity is right only where the reference has the same; poison never is.
@@ -27,6 +25,16 @@ inline std::optional<WrongElement> first_wrong_element(std::span<const float> fo
   return first_wrong_element(DType::kFloat32, std::as_bytes(found).data(), expected, check);
 }
 
+// `found` is some of the output's elements, and `expected` as many of the reference's.
+std::optional<WrongElement> first_wrong_element(const Buffer& output, std::span<const std::byte> found,
+                                                DType expected_dtype, const std::byte* expected,
+                                                const Check& check);
+
+// Whether nothing was written to this element of the output, or what was is made from poison.
+bool is_poison(const Buffer& output, const std::byte* element);
+
+// Such as "y[3, 0]".
+std::string element_name(const std::string& name, std::span<const int64_t> shape, size_t position);
 std::string describe(const WrongElement& wrong, const std::string& name, const Check& check);
 
 }  // namespace autotune

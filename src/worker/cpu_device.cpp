@@ -41,6 +41,8 @@ std::span<float> floats_in(const GuardedBuffer& buffer) {
   return {reinterpret_cast<float*>(buffer.data()), buffer.bytes() / sizeof(float)};
 }
 
+bool calls_library(const Plan& plan) { return plan.call.size() == 1 && plan.call.front().is_library; }
+
 void explain_if_near(const void* address, std::string_view name, const GuardedBuffer& buffer) {
   const int64_t offset = reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(buffer.data());
   if (buffer.bytes() == 0 || offset < -kNearbyBytes || offset >= buffer.bytes() + kNearbyBytes) return;
@@ -70,6 +72,7 @@ void CpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::
 
 void CpuDevice::allocate(const Plan& plan) {
   validate(plan);
+  library_.reset();
   buffers_.clear();
   scratch_.clear();
   setup_.clear();
@@ -86,7 +89,7 @@ void CpuDevice::allocate(const Plan& plan) {
   }
   std::set<int32_t> constants;
   for (const Launch& launch : plan_.call) {
-    call_.push_back(load_launch(launch));
+    if (!calls_library(plan_)) call_.push_back(load_launch(launch));
     for (const int32_t argument : launch.arguments) {
       if (plan_.buffers[argument].constant) constants.insert(argument);
     }
@@ -103,8 +106,7 @@ void CpuDevice::bind_buffers(const Preparation& todo) {
     const Buffer& buffer = plan_.buffers[i];
     if (!todo.uses_buffer[i]) continue;
     needed += static_cast<double>(buffer.bytes);
-    if (buffer.contents != Contents::kComputed && !todo.makes_buffer[i])
-      buffers_[i] = store_.find(buffer.key);
+    if (buffer.has_key() && !todo.makes_buffer[i]) buffers_[i] = store_.find(buffer.key);
     if (buffers_[i] != nullptr && buffers_[i]->bytes() != buffer.bytes) buffers_[i] = nullptr;
   }
   require_memory(needed, target_);
@@ -127,7 +129,8 @@ GuardedBuffer& CpuDevice::make_buffer(const Buffer& buffer, bool made_by_setup) 
     });
     store_.keep(memory, buffer.key);
   }
-  if (made_by_setup) fill_with_nan(memory);
+  if (buffer.contents == Contents::kScalar) std::memcpy(memory.data(), buffer.value.data(), buffer.bytes);
+  if (made_by_setup) fill(memory, kPoisonByte);
   return memory;
 }
 
@@ -142,14 +145,24 @@ CpuDevice::LoadedLaunch CpuDevice::load_launch(const Launch& launch) const {
   if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
   LoadedLaunch loaded{.code = CodeMapping(launch.image), .items = launch.items};
   loaded.entry = reinterpret_cast<KernelEntry>(loaded.code.start() + launch.entry_offset);
-  for (const int32_t argument : launch.arguments) loaded.arguments.push_back(buffers_[argument]->data());
+  loaded.arguments = addresses_for(launch);
   for (const GuardedBuffer* scratch : scratch_) {
     loaded.scratch.push_back(scratch->guard() - round_up(launch.scratch_bytes, kScratchAlignment));
   }
   return loaded;
 }
 
+std::vector<void*> CpuDevice::addresses_for(const Launch& launch) const {
+  std::vector<void*> addresses;
+  for (const int32_t argument : launch.arguments) addresses.push_back(buffers_[argument]->data());
+  return addresses;
+}
+
 void CpuDevice::run_setup() {
+  if (calls_library(plan_)) {
+    pool_.sleep();  // OpenMP counts the caller's cores as it is loaded
+    library_.emplace(plan_.call.front().image, target_.threads);
+  }
   for (const LoadedLaunch& launch : setup_) run(launch);
   for (const int32_t derived : to_derive_) store_.keep(*buffers_[derived], plan_.buffers[derived].key);
   setup_.clear();
@@ -158,12 +171,28 @@ void CpuDevice::run_setup() {
 
 void CpuDevice::poison() {
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (plan_.buffers[i].contents == Contents::kComputed) fill_with_nan(*buffers_[i]);
+    if (plan_.buffers[i].contents == Contents::kComputed) fill(*buffers_[i], plan_.buffers[i].poison);
   }
-  for (const GuardedBuffer* scratch : scratch_) fill_with_nan(*scratch);
+  for (const GuardedBuffer* scratch : scratch_) fill(*scratch, kPoisonByte);
+}
+
+void CpuDevice::restore() {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const Buffer& buffer = plan_.buffers[i];
+    if (buffer.initial) std::memcpy(buffers_[i]->data(), buffers_[*buffer.initial]->data(), buffer.bytes);
+  }
+}
+
+Seconds CpuDevice::time_library_calls(int64_t calls) {
+  pool_.sleep();  // so the caller has all its cores, and its denormals
+  const std::vector<void*> arguments = addresses_for(plan_.call.front());
+  const Seconds start = monotonic_now();
+  for (int64_t call = 0; call < calls; ++call) library_->call(arguments.data());
+  return monotonic_now() - start;
 }
 
 Seconds CpuDevice::time_calls(int64_t calls) {
+  if (library_) return time_library_calls(calls);
   pool_.wake();
   const Seconds start = monotonic_now();
   for (int64_t call = 0; call < calls; ++call) {
@@ -197,14 +226,14 @@ std::optional<std::string> CpuDevice::find_mistake() {
 
 std::optional<std::string> CpuDevice::find_wrong_element(const Check& check) {
   const Buffer& output = plan_.buffers[check.found];
-  const std::span<const float> expected = values(check.expected);
+  const DType expected_dtype = plan_.buffers[check.expected].dtype;
   const int element = size_of(output.dtype);
   std::mutex mutex;
   std::optional<WrongElement> earliest;
   for_each_piece(pool_, output.bytes, [&](int64_t offset, int64_t bytes) {
-    std::optional<WrongElement> wrong =
-        first_wrong_element(output.dtype, buffers_[check.found]->data() + offset,
-                            expected.subspan(offset / element, bytes / element), check);
+    std::optional<WrongElement> wrong = first_wrong_element(
+        output, {buffers_[check.found]->data() + offset, static_cast<size_t>(bytes)}, expected_dtype,
+        buffers_[check.expected]->data() + offset / element * size_of(expected_dtype), check);
     if (!wrong) return;
     wrong->position += offset / element;
     const std::lock_guard lock(mutex);
@@ -218,6 +247,12 @@ std::vector<float> CpuDevice::decoded(int32_t buffer) const {
   std::vector<float> copy(plan_.buffers[buffer].bytes / size_of(dtype));
   decode(dtype, std::as_bytes(values(buffer)).data(), copy);
   return copy;
+}
+
+std::string CpuDevice::fetch(const FetchRequest& request) const {
+  require_within(plan_, request);
+  return {reinterpret_cast<const char*>(buffers_[request.buffer]->data()) + request.offset,
+          static_cast<size_t>(request.bytes)};
 }
 
 std::span<const float> CpuDevice::values(int32_t buffer) const {
@@ -236,10 +271,9 @@ void CpuDevice::run(const LoadedLaunch& launch) {
   pool_.run(launch.entry, launch.arguments.data(), launch.items, launch.scratch.data());
 }
 
-void CpuDevice::fill_with_nan(const GuardedBuffer& buffer) {
-  for_each_piece(pool_, buffer.bytes(), [&](int64_t offset, int64_t bytes) {
-    std::memset(buffer.data() + offset, kPoisonByte, bytes);
-  });
+void CpuDevice::fill(const GuardedBuffer& buffer, uint8_t value) {
+  for_each_piece(pool_, buffer.bytes(),
+                 [&](int64_t offset, int64_t bytes) { std::memset(buffer.data() + offset, value, bytes); });
 }
 
 }  // namespace autotune

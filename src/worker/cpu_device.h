@@ -13,6 +13,7 @@
 #include "target/host.h"
 #include "worker/buffer_store.h"
 #include "worker/device.h"
+#include "worker/kernel_library.h"
 
 namespace autotune {
 
@@ -26,10 +27,12 @@ class CpuDevice final : public Device {
   void allocate(const Plan& plan) override;
   void run_setup() override;
   void poison() override;
+  void restore() override;
   Seconds time_calls(int64_t calls) override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
   std::vector<float> decoded(int32_t buffer) const override;
+  std::string fetch(const FetchRequest& request) const override;
   void rest() override { pool_.sleep(); }
 
   // A float32 buffer of the loaded plan. It is read-only unless calls write it.
@@ -51,8 +54,10 @@ class CpuDevice final : public Device {
   GuardedBuffer& make_buffer(const Buffer& buffer, bool made_by_setup);
   void bind_scratch();
   LoadedLaunch load_launch(const Launch& launch) const;
+  std::vector<void*> addresses_for(const Launch& launch) const;
   void run(const LoadedLaunch& launch);
-  void fill_with_nan(const GuardedBuffer& buffer);
+  Seconds time_library_calls(int64_t calls);
+  void fill(const GuardedBuffer& buffer, uint8_t value);
   std::optional<std::string> find_wrong_element(const Check& check);
 
   Target target_;
@@ -67,6 +72,7 @@ class CpuDevice final : public Device {
   std::vector<int32_t> call_constants_;
   std::vector<LoadedLaunch> setup_;
   std::vector<LoadedLaunch> call_;
+  std::optional<KernelLibrary> library_;  // in their place
 };
 
 }  // namespace autotune

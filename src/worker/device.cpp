@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "worker/cpu_device.h"
 #include "worker/gpu/gpu_device.h"
 
@@ -12,6 +14,15 @@ void Device::require_memory(double bytes, const Target& target) {
   if (bytes <= memory) return;
   throw EnvironmentError(
       fmt::format("the buffers need {}, and the device has {}", format_bytes(bytes), format_bytes(memory)));
+}
+
+void Device::require_within(const Plan& plan, const FetchRequest& request) {
+  const auto [buffer, offset, bytes] = request;
+  if (buffer < 0 || buffer >= std::ssize(plan.buffers) ||
+      plan.buffers[buffer].contents != Contents::kComputed || std::min(offset, bytes) < 0 ||
+      bytes > plan.buffers[buffer].bytes - offset) {
+    throw InputError("the plan computes no such bytes");
+  }
 }
 
 void Device::require_makeable(const Buffer& buffer, bool made_by_setup) {

@@ -37,8 +37,10 @@ class Device {
   virtual void allocate(const Plan& plan) = 0;
   virtual void run_setup() = 0;
 
-  // Fills all that a call should write with NaN.
+  // Fills all that a call should write with its poison.
   virtual void poison() = 0;
+  // Gives their initial contents to the buffers that have some.
+  virtual void restore() = 0;
   // Runs the plan's call so many times, and returns how long that took in all.
   virtual Seconds time_calls(int64_t calls) = 0;
   // Evicts from every cache the constants that a call reads. A CPU spares all else; a GPU cannot.
@@ -47,12 +49,14 @@ class Device {
   virtual std::optional<std::string> find_mistake() = 0;
   // A copy of a buffer of the loaded plan.
   virtual std::vector<float> decoded(int32_t buffer) const = 0;
+  virtual std::string fetch(const FetchRequest& request) const = 0;
 
   // Leaves the host's cores to others until the next call.
   virtual void rest() = 0;
 
  protected:
   static void require_memory(double bytes, const Target& target);
+  static void require_within(const Plan& plan, const FetchRequest& request);
   // Of a buffer that is not held.
   static void require_makeable(const Buffer& buffer, bool made_by_setup);
 };

@@ -24,12 +24,14 @@ bool is_buffer(const Plan& plan, int32_t position) {
 void validate(const Plan& plan, const Launch& launch) {
   require(launch.image.empty() || launch.entry_offset < launch.image.size(), launch.name,
           "entry outside the code");
-  require(is_size(launch.items) && is_size(launch.scratch_bytes), launch.name, "impossible size");
+  require(is_size(launch.items) && is_size(launch.scratch_bytes) && is_size(launch.shared_bytes), launch.name,
+          "impossible size");
   for (const auto& [x, y, z] : {launch.grid, launch.block}) {
     require(std::min({x, y, z}) >= 1 && is_size(std::max({x, y, z})), launch.name, "impossible extents");
   }
   for (const int32_t argument : launch.arguments)
     require(is_buffer(plan, argument), launch.name, "no such buffer");
+  for (const int32_t symbol : launch.symbols) require(is_buffer(plan, symbol), launch.name, "no such buffer");
   for (const int32_t written : launch.written) {
     require(is_buffer(plan, written) && plan.buffers[written].contents == Contents::kDerived, launch.name,
             "it makes a buffer that is not derived");
@@ -41,16 +43,22 @@ void validate(const Plan& plan, const Launch& launch) {
 void validate(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     require(is_size(buffer.bytes), buffer.name, "impossible size");
-    require(buffer.contents <= Contents::kDerived && is_valid(buffer.dtype), buffer.name, "unknown contents");
+    require(buffer.contents <= Contents::kScalar && is_valid(buffer.dtype), buffer.name, "unknown contents");
+    require(buffer.contents != Contents::kScalar || std::ssize(buffer.value) == buffer.bytes, buffer.name,
+            "impossible value");
+    require(!buffer.initial || (buffer.contents == Contents::kComputed && is_buffer(plan, *buffer.initial) &&
+                                plan.buffers[*buffer.initial].bytes == buffer.bytes),
+            buffer.name, "impossible initial contents");
   }
   for (const Launch& launch : plan.setup) validate(plan, launch);
   for (const Launch& launch : plan.call) validate(plan, launch);
   for (const Check& check : plan.checks) {
     require(is_buffer(plan, check.found) && is_buffer(plan, check.expected), "check", "no such buffer");
     const Buffer& found = plan.buffers[check.found];
-    require(
-        found.bytes * size_of(DType::kFloat32) == plan.buffers[check.expected].bytes * size_of(found.dtype),
-        "check", "sizes differ");
+    const Buffer& expected = plan.buffers[check.expected];
+    require(expected.dtype == DType::kFloat32 || expected.dtype == found.dtype, "check", "types differ");
+    require(found.bytes * size_of(expected.dtype) == expected.bytes * size_of(found.dtype), "check",
+            "sizes differ");
     require(std::ranges::all_of(check.shape, [](int64_t extent) { return extent > 0; }), "check",
             "empty shape");
   }

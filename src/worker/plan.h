@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <tuple>
@@ -18,11 +19,18 @@ namespace autotune {
 using BufferKey = uint64_t;
 using BufferKeys = std::set<BufferKey>;
 
+// Fills memory that a kernel has yet to write. Repeated, it is a NaN in every float format.
+inline constexpr uint8_t kPoisonByte = 0xff;
+
+// What a shared library exports: void (void* const* arguments).
+inline constexpr const char* kLibraryEntry = "autotune_call";
+
 enum class Contents : uint8_t {
   kComputed,  // by each call: an output or a temporary. It has no key
   kSeeded,    // made by the device, from `data`
   kUploaded,  // sent under its key before the plan
   kDerived,   // written by setup launches
+  kScalar,    // `value`, which a kernel takes by value
 };
 
 struct Buffer {
@@ -33,10 +41,16 @@ struct Buffer {
   SeededData data;
   bool constant = false;  // what cold timing evicts
   DType dtype = DType::kFloat32;
+  std::string value;
+  // Of a computed buffer:
+  uint8_t poison = kPoisonByte;
+  std::optional<int32_t> initial;  // the buffer that is copied to it before each call
+
+  bool has_key() const { return contents != Contents::kComputed && contents != Contents::kScalar; }
 
   static auto fields(auto& b) {
     return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant,
-                    b.dtype);
+                    b.dtype, b.value, b.poison, b.initial);
   }
 };
 
@@ -57,26 +71,30 @@ struct Launch {
   uint64_t entry_offset = 0;
   int64_t items = 1;
   int64_t scratch_bytes = 0;
+  bool is_library = false;  // the image is a shared library, which is called once and finds its own threads
   // On a GPU:
   std::string entry;
-  Extents grid;   // in blocks
-  Extents block;  // in threads
+  Extents grid;                  // in blocks
+  Extents block;                 // in threads
+  int64_t shared_bytes = 0;      // CUDA's dynamic shared memory
+  std::vector<int32_t> symbols;  // buffers that are also copied to CUDA's variables of their names
+  std::string options;           // for an OpenCL compiler
 
   std::vector<int32_t> arguments;  // positions among the plan's buffers
   std::vector<int32_t> written;    // of a setup launch: the buffers that it makes
 
   static auto fields(auto& l) {
     return std::tie(l.name, l.image, l.entry_offset, l.items, l.scratch_bytes, l.entry, l.grid, l.block,
-                    l.arguments, l.written);
+                    l.arguments, l.written, l.is_library, l.shared_bytes, l.symbols, l.options);
   }
 };
 
 // An element is right if |found - expected| <= absolute + relative * |expected|.
 struct Check {
   int32_t found = 0;     // positions among the plan's buffers
-  int32_t expected = 0;  // in float32, whatever the other's type
-  float absolute = 0;
-  float relative = 0;
+  int32_t expected = 0;  // in float32, or else in the other's type
+  double absolute = 0;
+  double relative = 0;
   std::vector<int64_t> shape;  // to name a wrong element by
 
   static auto fields(auto& c) { return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape); }

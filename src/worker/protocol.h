@@ -3,6 +3,7 @@
 //   OpenRequest    ->  Opened
 //   UploadRequest  ->  Done
 //   TrialRequest   ->  Done
+//   FetchRequest   ->  Fetched
 //
 // Any may get a Fault instead. Unless that spares the worker, it is then gone with all that it held, since
 // a kernel that has failed may have written anywhere, and the next request must be an OpenRequest. While
@@ -50,7 +51,7 @@ struct UploadRequest {
 struct Sampling {
   CacheMode cache = CacheMode::kWarm;
   std::optional<Seconds> best;  // a clear loser to this is dropped early
-  int32_t most_samples = 8;
+  int32_t most_samples = 8;     // with 0, the buffers stay as one call has left them
 
   static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples); }
 };
@@ -61,9 +62,29 @@ struct TrialRequest {
   Plan plan;
   Sampling sampling;
   Seconds call_limit = 10;
-  Seconds compile_limit = 60;  // on each kernel that the device's driver compiles
+  Seconds compile_limit = 60;           // on each kernel that the device's driver compiles
+  std::optional<int64_t> memory_limit;  // on all that the worker has allocated, touched or not
 
-  static auto fields(auto& m) { return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit); }
+  static auto fields(auto& m) {
+    return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit, m.memory_limit);
+  }
+};
+
+// A piece of a buffer of the last trial's plan.
+struct FetchRequest {
+  static constexpr FrameKind kKind = FrameKind::kFetch;
+  int32_t buffer = 0;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  static auto fields(auto& m) { return std::tie(m.buffer, m.offset, m.bytes); }
+};
+
+struct Fetched {
+  static constexpr FrameKind kKind = FrameKind::kFetched;
+  std::string piece;
+
+  static auto fields(auto& m) { return std::tie(m.piece); }
 };
 
 struct Done {

@@ -1,5 +1,6 @@
 #include "worker/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 #include <memory>
 
 #include "support/error.h"
@@ -31,10 +33,11 @@ constexpr double kSlowestBytesPerSecond = 20e6;
 // A driver may first have to wake every card of the machine.
 constexpr Seconds kGpuOpeningLimit = 60;
 
-struct TimeLimits {
+struct Limits {
   Seconds call = kLeastChoreLimit;
   Seconds chore = kLeastChoreLimit;
   Seconds compile = kLeastChoreLimit;
+  std::optional<int64_t> memory;
 
   Seconds of(Phase phase) const {
     return phase == Phase::kCalling ? call : phase == Phase::kCompiling ? compile : chore;
@@ -46,7 +49,7 @@ std::optional<TargetKind> kind_opened_by(const Frame& request) {
                                           : std::nullopt;
 }
 
-TimeLimits limits_for(const Frame& request) {
+Limits limits_for(const Frame& request) {
   if (kind_opened_by(request).value_or(TargetKind::kCpu) != TargetKind::kCpu)
     return {.chore = kGpuOpeningLimit};
   if (request.kind != FrameKind::kTrial) return {};
@@ -54,8 +57,10 @@ TimeLimits limits_for(const Frame& request) {
   Seconds chore = kLeastChoreLimit;
   for (const Buffer& buffer : trial.plan.buffers)
     chore += static_cast<double>(buffer.bytes) / kSlowestBytesPerSecond;
-  return {
-      .call = trial.call_limit, .chore = std::max(chore, trial.call_limit), .compile = trial.compile_limit};
+  return {.call = trial.call_limit,
+          .chore = std::max(chore, trial.call_limit),
+          .compile = trial.compile_limit,
+          .memory = trial.memory_limit};
 }
 
 FaultKind crash_during(Phase phase) {
@@ -80,6 +85,20 @@ std::string_view activity(Phase phase) {
   return "checking the output";
 }
 
+// What it has allocated, touched or not. Unlike a limit that makes malloc fail, watching this can name the
+// cause.
+int64_t memory_of(pid_t pid) {
+  const Descriptor file(open(fmt::format("/proc/{}/status", pid).c_str(), O_RDONLY));
+  std::string status(1 << 13, '\0');
+  if (read(file.get(), status.data(), status.size()) <= 0) return 0;
+  int64_t kibibytes = 0;
+  for (const std::string_view label : {"VmData:", "VmRSS:"}) {
+    if (const size_t at = status.find(label); at != std::string::npos)
+      kibibytes = std::max<int64_t>(kibibytes, std::strtoll(&status[at + label.size()], nullptr, 10));
+  }
+  return kibibytes << 10;
+}
+
 bool host_hung_up() {
   pollfd input{STDIN_FILENO, POLLRDHUP, 0};
   return poll(&input, 1, 0) > 0;
@@ -95,7 +114,7 @@ class Supervisor {
  public:
   // Nothing if the host has gone away meanwhile.
   std::optional<Frame> answer(const Frame& request) {
-    const TimeLimits limits = limits_for(request);
+    const Limits limits = limits_for(request);
     if (kind_opened_by(request) == TargetKind::kOpenCl) hold_driver_files();
     clock_.begin(Phase::kStarting);
     if (!worker_) worker_.emplace([this] { return run_worker(clock_); });
@@ -128,7 +147,7 @@ class Supervisor {
     return Frame::of(done);
   }
 
-  std::optional<Frame> await_reply(const TimeLimits& limits) {
+  std::optional<Frame> await_reply(const Limits& limits) {
     for (Seconds last_heartbeat = monotonic_now(); !host_hung_up();) {
       worker_->exchange(std::min(kTick, limits.call));
       if (std::optional<Frame> reply = take_frame(worker_->output())) return with_printed(std::move(*reply));
@@ -136,6 +155,8 @@ class Supervisor {
 
       const Seconds now = monotonic_now();
       const Phase phase = clock_.phase();
+      if (limits.memory && phase >= Phase::kSetup && memory_of(worker_->pid()) > *limits.memory)
+        return Frame::of(out_of_memory(*limits.memory));
       if (now - clock_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
       if (now - last_heartbeat >= kHeartbeatPeriod) {
         write_frame(STDOUT_FILENO, {FrameKind::kHeartbeat, {}});
@@ -147,7 +168,16 @@ class Supervisor {
 
   Fault death(const Exit& exit) {
     const std::string what = fmt::format("the worker {} while {}", exit.describe(), activity(clock_.phase()));
-    return {exit.crashed() ? crash_during(clock_.phase()) : FaultKind::kLost, worker_->with_errors(what)};
+    const bool kernel_exited = exit.signal == 0 && clock_.phase() == Phase::kCalling;
+    return {exit.crashed() || kernel_exited ? crash_during(clock_.phase()) : FaultKind::kLost,
+            worker_->with_errors(what)};
+  }
+
+  Fault out_of_memory(int64_t limit) {
+    worker_->stop();
+    return {FaultKind::kCrashed, worker_->with_errors(fmt::format(
+                                     "stopped for allocating more than the worker's limit of {} of memory",
+                                     format_bytes(static_cast<double>(limit))))};
   }
 
   Fault time_out(Phase phase, Seconds limit) {

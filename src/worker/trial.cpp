@@ -11,6 +11,8 @@ constexpr Seconds kShortestSample = 100e-6;
 // An idle GPU takes some microseconds to get going. In cold timing it is never idle: it is filling its cache.
 constexpr Seconds kShortestWarmGpuSample = 1e-3;
 constexpr double kMostCallsPerSample = 1 << 16;
+// Restoring a buffer may take far longer than the call that follows.
+constexpr double kMostRestoredCallsPerSample = 16;
 // In a call this long, neither the caches' state nor a lost time slice matters.
 constexpr Seconds kLongCall = 0.05;
 
@@ -34,10 +36,15 @@ bool is_clear_loser(const std::vector<Seconds>& samples, Seconds best) {
   return fastest > kLoserRatio * best && (samples.size() > 2 || slowest < kAgreement * fastest);
 }
 
-Seconds time_sample(Device& device, int64_t calls, CacheMode cache, PhaseClock& clock) {
-  const int64_t calls_at_once = cache == CacheMode::kCold ? 1 : calls;
+bool needs_restoring(const Plan& plan) {
+  return std::ranges::any_of(plan.buffers, [](const Buffer& buffer) { return buffer.initial.has_value(); });
+}
+
+Seconds time_sample(Device& device, const Plan& plan, int64_t calls, CacheMode cache, PhaseClock& clock) {
+  const int64_t calls_at_once = cache == CacheMode::kCold || needs_restoring(plan) ? 1 : calls;
   Seconds total = 0;
   for (int64_t done = 0; done < calls; done += calls_at_once) {
+    device.restore();
     if (cache == CacheMode::kCold) device.make_constants_cold();
     clock.begin(Phase::kCalling);
     total += device.time_calls(calls_at_once);
@@ -46,20 +53,24 @@ Seconds time_sample(Device& device, int64_t calls, CacheMode cache, PhaseClock& 
   return total / static_cast<double>(calls);
 }
 
-std::vector<Seconds> take_samples(Device& device, const Sampling& sampling, Seconds first_call,
+std::vector<Seconds> take_samples(Device& device, const TrialRequest& request, Seconds first_call,
                                   PhaseClock& clock) {
+  const Sampling& sampling = request.sampling;
   std::vector<Seconds> samples;
+  if (sampling.most_samples == 0) return samples;
   if (first_call >= kLongCall) samples.push_back(first_call);
   const Seconds start = monotonic_now() - (samples.empty() ? 0 : first_call);
   const bool starts_idle = !device.target().uses_host_cores() && sampling.cache == CacheMode::kWarm;
   const Seconds shortest = starts_idle ? kShortestWarmGpuSample : kShortestSample;
+  const double most_calls = needs_restoring(request.plan) ? kMostRestoredCallsPerSample : kMostCallsPerSample;
   double calls = 1;
   while (!has_enough_samples(samples, monotonic_now() - start, sampling)) {
-    const Seconds sample = time_sample(device, static_cast<int64_t>(calls), sampling.cache, clock);
-    if (sample * calls >= shortest || calls == kMostCallsPerSample) {
+    const Seconds sample =
+        time_sample(device, request.plan, static_cast<int64_t>(calls), sampling.cache, clock);
+    if (sample * calls >= shortest || calls == most_calls) {
       samples.push_back(sample);
     } else {
-      calls = std::min(std::ceil(1.25 * shortest / sample), kMostCallsPerSample);
+      calls = std::min(std::ceil(1.25 * shortest / sample), most_calls);
     }
   }
   return samples;
@@ -82,11 +93,11 @@ std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request,
   device.poison();
   clock.begin(Phase::kSetup);
   device.run_setup();
-  const Seconds first_call = time_sample(device, 1, CacheMode::kWarm, clock);
+  const Seconds first_call = time_sample(device, request.plan, 1, CacheMode::kWarm, clock);
   if (std::optional<std::string> mistake = device.find_mistake()) {
     return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
   }
-  std::vector<Seconds> samples = take_samples(device, request.sampling, first_call, clock);
+  std::vector<Seconds> samples = take_samples(device, request, first_call, clock);
   return Done{std::move(samples), device.held_keys()};
 }
 

@@ -1,8 +1,10 @@
 #include "worker/worker.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 #include <memory>
 
 #include "support/error.h"
@@ -63,8 +65,11 @@ class Worker {
       device_->upload(upload.key, upload.total_bytes, upload.offset, upload.piece);
       return Frame::of(Done{.held = device_->held_keys()});
     }
+    if (request.kind == FrameKind::kFetch)
+      return Frame::of(Fetched{device_->fetch(request.as<FetchRequest>())});
     const std::variant<Done, Fault> result = run_trial(*device_, request.as<TrialRequest>(), clock_);
     device_->rest();
+    std::fflush(stdout);  // what a kernel has printed belongs to its own trial
     return std::visit([](const auto& reply) { return Frame::of(reply); }, result);
   }
 
@@ -75,11 +80,13 @@ class Worker {
 }  // namespace
 
 int run_worker(PhaseClock& clock) {
-  // Whatever a kernel or a driver prints must not get into the protocol.
+  // Whatever a kernel or a driver prints or reads must not touch the protocol.
+  const Descriptor requests(dup(STDIN_FILENO));
+  dup2(Descriptor(open("/dev/null", O_RDONLY)).get(), STDIN_FILENO);
   const Descriptor replies(dup(STDOUT_FILENO));
   dup2(STDERR_FILENO, STDOUT_FILENO);
   Worker worker(clock);
-  while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
+  while (const std::optional<Frame> request = read_frame(requests.get())) {
     if (!write_frame(replies.get(), worker.answer(*request))) break;
   }
   return kExitDone;

@@ -7,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import SMALL_TASKS, processes_in, wait_until, write_workload  # noqa: E402
+from harness import SMALL_TASKS, STAND_IN, processes_in, wait_until, write_workload  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -20,6 +20,14 @@ def leaves_nothing(
     yield
     wait_until(lambda: not processes_in(tmp_path), "the test's processes have ended")
     assert list(temporary.iterdir()) == []
+
+
+@pytest.fixture
+def stand_in(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> pytest.MonkeyPatch:
+    """Puts the stand-in in the driver's place. tests/gpu/stand_in/orders.h lists its variables."""
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAND_IN), prepend=":")
+    monkeypatch.setenv("STAND_IN_FOLDER", str(tmp_path_factory.mktemp("stand_in")))
+    return monkeypatch
 
 
 @pytest.fixture

@@ -9,13 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import pytest
 from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 EXECUTABLE = Path(os.environ.get("AUTOTUNE", ROOT / "build" / "autotune")).resolve()
+STAND_IN = EXECUTABLE.parent / "tests" / "stand_in"
 # Only a hang should reach it, however busy the machine.
 PATIENCE_SECONDS = 180
+
+needs_toolkit = pytest.mark.skipif(
+    not (STAND_IN / "libcuda.so.1").exists(), reason="there is no CUDA Toolkit"
+)
 
 SMALL_TASKS: list[dict[str, Any]] = [
     {"name": "conv", "op": "conv", "in_channels": 32, "out_channels": 48, "size": 14, "kernel": 3, "pad": 1},

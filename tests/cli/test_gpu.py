@@ -9,25 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXAMPLES, EXECUTABLE, autotune, check_log, report, trials, write_workload
+from harness import EXAMPLES, EXECUTABLE, autotune, check_log, needs_toolkit, report, trials, write_workload
 
 ROUNDS = int(os.environ.get("AUTOTUNE_TEST_ROUNDS", "1"))
 AWKWARD, REPORTED, RESNET = (EXAMPLES / f"{name}.json" for name in ("awkward", "reported", "resnet50"))
-STAND_IN = EXECUTABLE.parent / "tests" / "stand_in"
 # Nothing to pack and no reduction to split, so a config is one module.
 ONE_KERNEL = {"name": "outer", "op": "matmul", "m": 40, "n": 50, "k": 1}
-
-needs_toolkit = pytest.mark.skipif(
-    not (STAND_IN / "libcuda.so.1").exists(), reason="there is no CUDA Toolkit"
-)
-
-
-@pytest.fixture
-def stand_in(monkeypatch: pytest.MonkeyPatch, tmp_path_factory: pytest.TempPathFactory) -> pytest.MonkeyPatch:
-    """Puts the stand-in in the driver's place. tests/gpu/stand_in/orders.h lists its variables."""
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(STAND_IN), prepend=":")
-    monkeypatch.setenv("STAND_IN_FOLDER", str(tmp_path_factory.mktemp("stand_in")))
-    return monkeypatch
 
 
 def order(stand_in: pytest.MonkeyPatch, **orders: object) -> None:

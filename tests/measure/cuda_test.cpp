@@ -43,6 +43,8 @@ SAME_FUNCTION(nvrtc, nvrtcGetNumSupportedArchs);
 SAME_FUNCTION(nvrtc, nvrtcGetSupportedArchs);
 SAME_FUNCTION(nvrtc, nvrtcCreateProgram);
 SAME_FUNCTION(nvrtc, nvrtcDestroyProgram);
+SAME_FUNCTION(nvrtc, nvrtcAddNameExpression);
+SAME_FUNCTION(nvrtc, nvrtcGetLoweredName);
 SAME_FUNCTION(nvrtc, nvrtcCompileProgram);
 SAME_FUNCTION(nvrtc, nvrtcGetProgramLogSize);
 SAME_FUNCTION(nvrtc, nvrtcGetProgramLog);
@@ -71,6 +73,8 @@ SAME_FUNCTION(cuda, cuMemsetD8_v2);
 SAME_FUNCTION(cuda, cuModuleLoadData);
 SAME_FUNCTION(cuda, cuModuleUnload);
 SAME_FUNCTION(cuda, cuModuleGetFunction);
+SAME_FUNCTION(cuda, cuModuleGetGlobal_v2);
+SAME_FUNCTION(cuda, cuFuncSetAttribute);
 SAME_FUNCTION(cuda, cuFuncGetAttribute);
 SAME_FUNCTION(cuda, cuLaunchKernel);
 SAME_FUNCTION(cuda, cuEventCreate);
@@ -79,6 +83,7 @@ SAME_FUNCTION(cuda, cuEventRecord);
 SAME_FUNCTION(cuda, cuEventSynchronize);
 SAME_CALL(std::declval<cuda::Api>().cuEventElapsedTime, &::cuEventElapsedTime_in_header);
 
+SAME_NUMBER(nvrtc::kErrorInvalidOption, NVRTC_ERROR_INVALID_OPTION);
 SAME_NUMBER(nvrtc::kSuccess, NVRTC_SUCCESS);
 SAME_NUMBER(nvrtc::kErrorCompilation, NVRTC_ERROR_COMPILATION);
 SAME_NUMBER(cuda::kSuccess, CUDA_SUCCESS);
@@ -121,6 +126,7 @@ SAME_NUMBER(cuda::kComputeCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILIT
 SAME_NUMBER(cuda::kMaxSharedMemoryPerMultiprocessor,
             CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
 SAME_NUMBER(cuda::kMaxBlocksPerMultiprocessor, CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR);
+SAME_NUMBER(cuda::kFunctionMaxDynamicSharedSizeBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 SAME_NUMBER(cuda::kFunctionMaxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 SAME_NUMBER(cuda::kFunctionSharedSizeBytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
 

@@ -69,7 +69,11 @@ enum DeviceAttribute : int {
   kMaxBlocksPerMultiprocessor = 106,
 };
 
-enum FunctionAttribute : int { kFunctionMaxThreadsPerBlock = 0, kFunctionSharedSizeBytes = 1 };
+enum FunctionAttribute : int {
+  kFunctionMaxThreadsPerBlock = 0,
+  kFunctionSharedSizeBytes = 1,
+  kFunctionMaxDynamicSharedSizeBytes = 8
+};
 
 struct Api {
   SharedLibrary library;
@@ -97,6 +101,8 @@ struct Api {
   AUTOTUNE_IMPORT(cuModuleLoadData, Result(Module*, const void* image));
   AUTOTUNE_IMPORT(cuModuleUnload, Result(Module));
   AUTOTUNE_IMPORT(cuModuleGetFunction, Result(Function*, Module, const char* name));
+  AUTOTUNE_IMPORT(cuModuleGetGlobal_v2, Result(Pointer*, size_t*, Module, const char* name));
+  AUTOTUNE_IMPORT(cuFuncSetAttribute, Result(Function, FunctionAttribute, int));
   AUTOTUNE_IMPORT(cuFuncGetAttribute, Result(int*, FunctionAttribute, Function));
   // The grid, the block and the dynamic shared bytes are the seven numbers.
   AUTOTUNE_IMPORT(cuLaunchKernel, Result(Function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,

@@ -179,6 +179,11 @@ class CudaMemory final : public GpuMemory {
   cuda::Pointer pointer_ = 0;
 };
 
+void* address_of(const std::variant<GpuMemory*, std::string>& argument) {
+  if (const auto* scalar = std::get_if<std::string>(&argument)) return const_cast<char*>(scalar->data());
+  return static_cast<CudaMemory*>(std::get<GpuMemory*>(argument))->as_argument();
+}
+
 template <typename Object>
 using Owned = std::unique_ptr<Object, cuda::Result (*)(Object*)>;
 
@@ -222,9 +227,10 @@ class CudaDriver final : public GpuDriver {
     return std::make_unique<CudaMemory>(api_, bytes);
   }
 
-  std::unique_ptr<GpuKernel> load(const std::string& image, const std::string& entry) override {
+  std::unique_ptr<GpuKernel> load(const Launch& launch) override {
+    const std::string& entry = launch.entry;
     cuda::Module loaded = nullptr;
-    check(api_, api_.cuModuleLoadData(&loaded, image.data()), "cuModuleLoadData");
+    check(api_, api_.cuModuleLoadData(&loaded, launch.image.data()), "cuModuleLoadData");
     auto kernel = std::make_unique<CudaKernel>(Owned<CUmod_st>(loaded, api_.cuModuleUnload));
     const cuda::Result result = api_.cuModuleGetFunction(&kernel->function, loaded, entry.c_str());
     if (result == cuda::kNotFound)
@@ -235,11 +241,26 @@ class CudaDriver final : public GpuDriver {
     return kernel;
   }
 
+  void write_symbol(GpuKernel& kernel, const std::string& name, std::span<const std::byte> bytes) override {
+    cuda::Pointer address = 0;
+    size_t size = 0;
+    const cuda::Result result = api_.cuModuleGetGlobal_v2(
+        &address, &size, static_cast<CudaKernel&>(kernel).owner.get(), name.c_str());
+    if (result == cuda::kNotFound) return;  // a knob may have compiled it out
+    check(api_, result, "cuModuleGetGlobal");
+    if (size < bytes.size()) {
+      throw DeviceFailed(
+          {FaultKind::kUnlaunchable,
+           fmt::format("the variable {} has {} bytes, and its argument {}", name, size, bytes.size())});
+    }
+    check(api_, api_.cuMemcpyHtoD_v2(address, bytes.data(), bytes.size()), "cuMemcpyHtoD");
+  }
+
   Seconds run(std::span<const GpuLaunch> launches, int64_t times) override {
     std::vector<std::vector<void*>> arguments(launches.size());
     for (size_t i = 0; i < launches.size(); ++i) {
-      for (GpuMemory* memory : launches[i].arguments)
-        arguments[i].push_back(static_cast<CudaMemory*>(memory)->as_argument());
+      for (const auto& argument : launches[i].arguments) arguments[i].push_back(address_of(argument));
+      allow_shared_bytes(launches[i]);
     }
     check(api_, api_.cuEventRecord(start_.get(), nullptr), "cuEventRecord");
     for (int64_t time = 0; time < times; ++time) {
@@ -265,11 +286,24 @@ class CudaDriver final : public GpuDriver {
     return value;
   }
 
+  // A kernel must ask for more than the usual limit.
+  void allow_shared_bytes(const GpuLaunch& launch) const {
+    const int64_t total = launch.shared_bytes + launch.kernel->shared_bytes;
+    if (total <= facts_.max_shared_bytes) return;
+    const cuda::Result result = api_.cuFuncSetAttribute(
+        static_cast<const CudaKernel&>(*launch.kernel).function, cuda::kFunctionMaxDynamicSharedSizeBytes,
+        static_cast<int>(launch.shared_bytes));
+    if (result == cuda::kInvalidValue)
+      throw DeviceFailed({FaultKind::kUnlaunchable,
+                          fmt::format("this device cannot give a block {} bytes of shared memory", total)});
+    check(api_, result, "cuFuncSetAttribute");
+  }
+
   void enqueue(const GpuLaunch& launch, void** arguments) const {
-    const auto& [name, kernel, grid, block, memories] = launch;
+    const auto& [name, kernel, grid, block, shared_bytes, values] = launch;
     const cuda::Result result =
         api_.cuLaunchKernel(static_cast<const CudaKernel&>(*kernel).function, grid.x, grid.y, grid.z, block.x,
-                            block.y, block.z, 0, nullptr, arguments, nullptr);
+                            block.y, block.z, shared_bytes, nullptr, arguments, nullptr);
     if (result == cuda::kLaunchOutOfResources || result == cuda::kInvalidValue) {
       throw DeviceFailed({FaultKind::kUnlaunchable, describe(api_, result, "cuLaunchKernel")});
     }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "worker/phase_clock.h"
@@ -35,7 +36,8 @@ struct GpuLaunch {
   std::shared_ptr<GpuKernel> kernel;
   Extents grid;
   Extents block;
-  std::vector<GpuMemory*> arguments;
+  int64_t shared_bytes = 0;                                      // dynamic
+  std::vector<std::variant<GpuMemory*, std::string>> arguments;  // a string holds a scalar's bytes
 };
 
 struct GpuFacts {
@@ -56,7 +58,9 @@ class GpuDriver {
 
   virtual const GpuFacts& facts() const = 0;
   virtual std::unique_ptr<GpuMemory> allocate(int64_t bytes) = 0;
-  virtual std::unique_ptr<GpuKernel> load(const std::string& image, const std::string& entry) = 0;
+  virtual std::unique_ptr<GpuKernel> load(const Launch& launch) = 0;
+  // Fills a variable of the kernel's module, if it has one of this name.
+  virtual void write_symbol(GpuKernel& kernel, const std::string& name, std::span<const std::byte> bytes) = 0;
   // Runs the launches so many times over, and waits. The time from first to last, on the device's clock.
   virtual Seconds run(std::span<const GpuLaunch> launches, int64_t times) = 0;
 };

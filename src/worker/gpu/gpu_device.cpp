@@ -97,7 +97,9 @@ void GpuDevice::bind_buffers(const Preparation& todo) {
 
   for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     const Buffer& buffer = plan_.buffers[i];
-    if (!todo.uses_buffer[i] || buffers_[i] != nullptr || buffer.bytes == 0) continue;
+    if (!todo.uses_buffer[i] || buffers_[i] != nullptr || buffer.bytes == 0 ||
+        buffer.contents == Contents::kScalar)
+      continue;
     require_makeable(buffer, todo.makes_buffer[i]);
     buffers_[i] = buffer.contents == Contents::kSeeded ? make_seeded(buffer) : make_writable(buffer);
     if (!todo.makes_buffer[i]) continue;
@@ -107,7 +109,7 @@ void GpuDevice::bind_buffers(const Preparation& todo) {
 }
 
 GpuDevice::Shared GpuDevice::find_held(const Buffer& buffer) {
-  if (buffer.contents == Contents::kComputed) return nullptr;
+  if (!buffer.has_key()) return nullptr;
   const auto upload = uploads_.find(buffer.key);
   const Shared* held = upload != uploads_.end() ? &upload->second : store_.find(buffer.key);
   return held != nullptr && (*held)->bytes == buffer.bytes ? *held : nullptr;
@@ -139,20 +141,29 @@ GpuLaunch GpuDevice::bind_launch(const Launch& launch) {
   const GpuFacts& facts = driver_->facts();
   require_fit(launch, "blocks", launch.grid, facts.max_grid);
   require_fit(launch, "threads", launch.block, facts.max_block);
-  GpuLaunch bound{launch.name, kernel_of(launch), launch.grid, launch.block};
+  GpuLaunch bound{launch.name, kernel_of(launch), launch.grid, launch.block, launch.shared_bytes};
   require_fit(launch, "threads a block", launch.block.x * launch.block.y * launch.block.z,
               bound.kernel->max_threads);
   require_fit(launch, "bytes of shared memory", bound.kernel->shared_bytes, facts.max_shared_bytes);
-  for (const int32_t argument : launch.arguments) bound.arguments.push_back(&memory_of(argument));
+  for (const int32_t argument : launch.arguments) {
+    if (plan_.buffers[argument].contents == Contents::kScalar) {
+      bound.arguments.emplace_back(plan_.buffers[argument].value);
+    } else {
+      bound.arguments.emplace_back(&memory_of(argument));
+    }
+  }
+  for (const int32_t symbol : launch.symbols)
+    driver_->write_symbol(*bound.kernel, plan_.buffers[symbol].name, contents_of(symbol, read_back_));
   return bound;
 }
 
 std::shared_ptr<GpuKernel> GpuDevice::kernel_of(const Launch& launch) {
   if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
-  const uint64_t key = hash_combine(hash_bytes(launch.image), hash_bytes(launch.entry));
+  const uint64_t key =
+      hash_combine(hash_bytes(launch.image), hash_bytes(launch.entry + " " + launch.options));
   if (const auto* known = kernels_.find(key)) return *known;
   const CompilingSpell spell(clock_);
-  return kernels_.insert(key, driver_->load(launch.image, launch.entry), 1);
+  return kernels_.insert(key, driver_->load(launch), 1);
 }
 
 GpuMemory& GpuDevice::memory_of(int32_t buffer) {
@@ -189,7 +200,14 @@ void GpuDevice::run_setup() {
 void GpuDevice::poison() {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     if (plan_.buffers[i].contents != Contents::kComputed || buffers_[i] == nullptr) continue;
-    buffers_[i]->memory->fill(buffers_[i]->bytes, kPoisonByte);
+    buffers_[i]->memory->fill(buffers_[i]->bytes, plan_.buffers[i].poison);
+  }
+}
+
+void GpuDevice::restore() {
+  for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
+    if (const std::optional<int32_t> initial = plan_.buffers[i].initial)
+      memory_of(i).write(0, contents_of(*initial, read_back_));
   }
 }
 
@@ -220,9 +238,9 @@ std::optional<std::string> GpuDevice::find_mistake() {
     const Buffer& output = plan_.buffers[check.found];
     std::vector<std::byte> copy;
     const std::span<const std::byte> expected = contents_of(check.expected, copy);
-    const std::optional<WrongElement> wrong = first_wrong_element(
-        output.dtype, contents_of(check.found, read_back_).data(),
-        {reinterpret_cast<const float*>(expected.data()), expected.size() / sizeof(float)}, check);
+    const std::optional<WrongElement> wrong =
+        first_wrong_element(output, contents_of(check.found, read_back_), plan_.buffers[check.expected].dtype,
+                            expected.data(), check);
     if (wrong) return describe(*wrong, output.name, check);
   }
   return std::nullopt;
@@ -235,6 +253,14 @@ std::vector<float> GpuDevice::decoded(int32_t buffer) const {
   std::vector<float> values(contents.size() / size_of(dtype));
   decode(dtype, contents.data(), values);
   return values;
+}
+
+std::string GpuDevice::fetch(const FetchRequest& request) const {
+  require_within(plan_, request);
+  std::string piece(request.bytes, '\0');
+  if (!piece.empty())
+    buffers_[request.buffer]->memory->read(request.offset, std::as_writable_bytes(std::span(piece)));
+  return piece;
 }
 
 // What is on the device is read into `copy`.

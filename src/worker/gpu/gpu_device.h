@@ -20,10 +20,12 @@ class GpuDevice final : public Device {
   void allocate(const Plan& plan) override;
   void run_setup() override;
   void poison() override;
+  void restore() override;
   Seconds time_calls(int64_t calls) override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
   std::vector<float> decoded(int32_t buffer) const override;
+  std::string fetch(const FetchRequest& request) const override;
   void rest() override {}
 
  private:

@@ -17,7 +17,9 @@ using opencl::describe;
 using opencl::value_from;
 
 // Warnings are off, as some drivers print them on standard error, where they would pass for findings.
-constexpr const char* kBuildOptions = "-cl-std=CL1.2 -w";
+std::string build_options(const std::string& given) {
+  return (given.find("-cl-std=") == std::string::npos ? "-cl-std=CL1.2 -w " : "-w ") + given;
+}
 
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
@@ -42,7 +44,8 @@ void check_after_kernel(cl_int status, std::string_view call) {
 
 bool refuses_launch(cl_int status) {
   return status == CL_OUT_OF_RESOURCES || status == CL_INVALID_WORK_GROUP_SIZE ||
-         status == CL_INVALID_WORK_ITEM_SIZE || status == CL_INVALID_GLOBAL_WORK_SIZE;
+         status == CL_INVALID_WORK_ITEM_SIZE || status == CL_INVALID_GLOBAL_WORK_SIZE ||
+         status == CL_INVALID_KERNEL_ARGS;
 }
 
 class OpenClMemory final : public GpuMemory {
@@ -129,8 +132,9 @@ class OpenClDriver final : public GpuDriver {
                api_.clCreateBuffer, context_.get(), CL_MEM_READ_WRITE, bytes, nullptr));
   }
 
-  std::unique_ptr<GpuKernel> load(const std::string& image, const std::string& entry) override {
-    const Owned<cl_program> program = build(image);
+  std::unique_ptr<GpuKernel> load(const Launch& launch) override {
+    const std::string& entry = launch.entry;
+    const Owned<cl_program> program = build(launch.image, build_options(launch.options));
     cl_int status = CL_SUCCESS;
     auto kernel = std::make_unique<OpenClKernel>(
         Owned<cl_kernel>(api_.clCreateKernel(program.get(), entry.c_str(), &status), api_.clReleaseKernel));
@@ -142,6 +146,10 @@ class OpenClDriver final : public GpuDriver {
     kernel->max_threads = value_from<size_t>(get, handle, device_.id, CL_KERNEL_WORK_GROUP_SIZE);
     kernel->shared_bytes = value_from<cl_ulong>(get, handle, device_.id, CL_KERNEL_LOCAL_MEM_SIZE);
     return kernel;
+  }
+
+  void write_symbol(GpuKernel&, const std::string& name, std::span<const std::byte>) override {
+    throw InputError("OpenCL cannot fill the variable " + name);
   }
 
   // Only the first and the last launch have an event, as each event costs time.
@@ -171,11 +179,14 @@ class OpenClDriver final : public GpuDriver {
                   nullptr, nullptr);
   }
 
-  Owned<cl_program> build(const std::string& source) const {
+  Owned<cl_program> build(const std::string& source, const std::string& options) const {
     const char* text = source.c_str();
     Owned<cl_program> program = create("clCreateProgramWithSource", api_.clReleaseProgram,
                                        api_.clCreateProgramWithSource, context_.get(), 1, &text, nullptr);
-    const cl_int status = api_.clBuildProgram(program.get(), 1, &device_.id, kBuildOptions, nullptr, nullptr);
+    const cl_int status =
+        api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
+    if (status == CL_INVALID_BUILD_OPTIONS)
+      throw DeviceFailed({FaultKind::kCompilerRefused, "the OpenCL compiler refused the options " + options});
     if (status == CL_BUILD_PROGRAM_FAILURE) {
       const std::string log =
           opencl::text_from(api_.clGetProgramBuildInfo, program.get(), device_.id, CL_PROGRAM_BUILD_LOG);
@@ -195,13 +206,26 @@ class OpenClDriver final : public GpuDriver {
     return {event, api_.clReleaseEvent};
   }
 
+  void set_argument(OpenClKernel& kernel, cl_uint position,
+                    const std::variant<GpuMemory*, std::string>& argument) {
+    cl_int status = CL_SUCCESS;
+    if (const auto* scalar = std::get_if<std::string>(&argument)) {
+      status = api_.clSetKernelArg(kernel.handle.get(), position, scalar->size(), scalar->data());
+    } else {
+      cl_mem buffer = static_cast<const OpenClMemory*>(std::get<GpuMemory*>(argument))->get();
+      status = api_.clSetKernelArg(kernel.handle.get(), position, sizeof(cl_mem),
+                                   static_cast<const void*>(&buffer));
+    }
+    if (status == CL_SUCCESS) return;
+    late_compiling_.end();
+    throw DeviceFailed(
+        {FaultKind::kUnlaunchable, "argument " + std::to_string(position + 1) +
+                                       " does not suit the kernel: " + describe(status, "clSetKernelArg")});
+  }
+
   void enqueue(const GpuLaunch& launch, cl_event* event) {
     auto& kernel = static_cast<OpenClKernel&>(*launch.kernel);
-    for (cl_uint i = 0; i < launch.arguments.size(); ++i) {
-      cl_mem buffer = static_cast<const OpenClMemory*>(launch.arguments[i])->get();
-      check(api_.clSetKernelArg(kernel.handle.get(), i, sizeof(cl_mem), static_cast<const void*>(&buffer)),
-            "clSetKernelArg");
-    }
+    for (cl_uint i = 0; i < launch.arguments.size(); ++i) set_argument(kernel, i, launch.arguments[i]);
     const auto size = [](int64_t count) { return static_cast<size_t>(count); };
     const size_t local[] = {size(launch.block.x), size(launch.block.y), size(launch.block.z)};
     const size_t global[] = {local[0] * launch.grid.x, local[1] * launch.grid.y, local[2] * launch.grid.z};

@@ -27,6 +27,7 @@ struct CUfunc_st {
   const Cubin& cubin;
   std::string name;
   HostKernel kernel;
+  int granted_shared_bytes = 0;
 };
 
 struct CUmod_st {
@@ -41,6 +42,8 @@ constexpr int kMaxThreads = 1024;
 constexpr unsigned kMaxBlockZ = 64;
 constexpr unsigned kMaxGridYZ = 65535;
 constexpr int kRegistersPerUnit = 65536;
+constexpr int kUsualSharedBytes = 48 << 10;
+constexpr int kMostSharedBytes = 64 << 10;
 
 struct Driver {
   bool initialised = false;
@@ -49,6 +52,7 @@ struct Driver {
   CUresult sticky = CUDA_SUCCESS;
   bool endless = false;
   std::map<CUdeviceptr, GuardedMemory> allocations;
+  std::map<CUdeviceptr, std::span<char>> variables;  // of modules
   size_t allocated_bytes = 0;
 };
 
@@ -95,6 +99,11 @@ CUresult wait_for_device() {
 // Does the work on the host's view of a range, which must lie within one allocation.
 CUresult with_range(CUresult error, CUdeviceptr address, size_t bytes, const auto& work) {
   if (error != CUDA_SUCCESS) return error;
+  if (const auto found = driver.variables.find(address);
+      found != driver.variables.end() && bytes <= found->second.size()) {
+    work(found->second.data());
+    return CUDA_SUCCESS;
+  }
   const auto after = driver.allocations.upper_bound(address);
   if (after == driver.allocations.begin()) return CUDA_ERROR_INVALID_VALUE;
   const auto& [start, memory] = *std::prev(after);
@@ -110,7 +119,10 @@ int most_threads(const CUfunc_st& function) {
   return bound > 0 ? std::min(bound, by_registers) : by_registers;
 }
 
-CUresult check_launch(const CUfunc_st& function, Dim3 grid, Dim3 block) {
+CUresult check_launch(const CUfunc_st& function, Dim3 grid, Dim3 block, int shared_bytes) {
+  if (shared_bytes >
+      std::max(kUsualSharedBytes - function.cubin.shared_bytes(function.name), function.granted_shared_bytes))
+    return CUDA_ERROR_INVALID_VALUE;
   const uint64_t threads = uint64_t{block.x} * block.y * block.z;
   const auto bound = static_cast<uint64_t>(function.cubin.launch_bound(function.name));
   const bool bad_grid =
@@ -151,8 +163,8 @@ int device_attribute(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return kMaxGridYZ;
     case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: return kRegistersPerUnit;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return 48 << 10;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return 64 << 10;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return kUsualSharedBytes;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return kMostSharedBytes;
     case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return 4 << 20;
     case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return 1'590'000;
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return 5'001'000;
@@ -304,6 +316,28 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
+CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module, const char* name) {
+  return unless(context_status(), [&] {
+    if (module->functions.empty()) give_up("a module's variables come after its functions");
+    const std::span<char> variable = module->functions.begin()->second.kernel.variable(name);
+    if (variable.empty()) return CUDA_ERROR_NOT_FOUND;
+    *address = reinterpret_cast<CUdeviceptr>(variable.data());
+    *bytes = variable.size();
+    driver.variables[*address] = variable;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) give_up("only shared memory can be set");
+  return unless(context_status(), [&] {
+    if (value > kMostSharedBytes - function->cubin.shared_bytes(function->name))
+      return CUDA_ERROR_INVALID_VALUE;
+    function->granted_shared_bytes = value;
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   return unless(context_status(), [&] { *value = function_attribute(*function, attribute); });
 }
@@ -311,10 +345,12 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned dynamic_shared_bytes,
                         CUstream, void** arguments, void** extra) {
-  if (dynamic_shared_bytes != 0 || extra != nullptr) give_up("only static shared memory and plain arguments");
+  if (extra != nullptr) give_up("only plain arguments");
   const Dim3 grid{grid_x, grid_y, grid_z};
   const Dim3 block{block_x, block_y, block_z};
-  const CUresult refusal = unless(context_status(), [&] { return check_launch(*function, grid, block); });
+  const CUresult refusal = unless(context_status(), [&] {
+    return check_launch(*function, grid, block, static_cast<int>(dynamic_shared_bytes));
+  });
   return unless(refusal, [&] { execute(*function, grid, block, arguments); });
 }
 

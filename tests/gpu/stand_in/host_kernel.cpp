@@ -1,6 +1,7 @@
 #include "host_kernel.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -127,6 +128,23 @@ class FaultCatcher {
   struct sigaction before_[std::size(kSignals)]{};
 };
 
+// Of a function outside any namespace: "_Z5scalePf" is "scale".
+std::string unmangled(const std::string& name) {
+  if (!name.starts_with("_Z")) return name;
+  size_t digits = 0;
+  const size_t length = std::stoul(name.substr(2), &digits);
+  return name.substr(2 + digits, length);
+}
+
+std::string with_dynamic_shared_memory(std::string source) {
+  const std::string declaration = "extern __shared__";
+  for (size_t at = 0; (at = source.find(declaration, at)) != std::string::npos;) {
+    source.replace(source.find("[]", at), 2, "[1 << 16]");
+    source.replace(at, declaration.size(), "static");
+  }
+  return source;
+}
+
 // Returns the library's path.
 std::string compile(const std::string& text, const std::string& folder) {
   const std::string stem = folder + "/" + std::to_string(std::hash<std::string>()(text));
@@ -165,14 +183,22 @@ GuardedMemory::GuardedMemory(size_t bytes) : size_(bytes) {
 GuardedMemory::~GuardedMemory() { munmap(mapping_, mapped_bytes_); }
 
 HostKernel::HostKernel(const std::string& source, const std::string& entry, const std::string& folder) {
-  const std::string text = source +
+  const std::string text = with_dynamic_shared_memory(source) +
                            "\nextern \"C\" void stand_in_entry(void* const* arguments) { stand_in::call(" +
-                           entry + ", arguments); }\n";
+                           unmangled(entry) + ", arguments); }\n";
   void* library = dlopen(compile(text, folder).c_str(), RTLD_NOW);
   if (library == nullptr) give_up(dlerror());
   library_.reset(library, dlclose);
   state_ = static_cast<ThreadState*>(dlsym(library, "stand_in_state"));
   entry_ = reinterpret_cast<decltype(entry_)>(dlsym(library, "stand_in_entry"));
+}
+
+std::span<char> HostKernel::variable(const std::string& name) const {
+  void* address = dlsym(library_.get(), name.c_str());
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (address == nullptr || dladdr1(address, &info, &symbol, RTLD_DL_SYMENT) == 0) return {};
+  return {static_cast<char*>(address), static_cast<const Elf64_Sym*>(symbol)->st_size};
 }
 
 CUresult HostKernel::run(Dim3 grid, Dim3 block, void* const* arguments) const {

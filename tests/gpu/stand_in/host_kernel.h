@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "thread_state.h"
@@ -39,6 +40,9 @@ class HostKernel {
 
   // A fault is a sticky error, after which no kernel may run in this process.
   CUresult run(Dim3 grid, Dim3 block, void* const* arguments) const;
+
+  // A variable of its module; empty if there is none.
+  std::span<char> variable(const std::string& name) const;
 
  private:
   std::shared_ptr<void> library_;

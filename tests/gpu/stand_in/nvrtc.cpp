@@ -77,6 +77,13 @@ nvrtcResult nvrtcGetCUBIN(nvrtcProgram prog, char* cubin) {
   return REAL(nvrtcGetCUBIN)(prog, cubin);
 }
 
+nvrtcResult nvrtcAddNameExpression(nvrtcProgram prog, const char* const name_expression) {
+  return REAL(nvrtcAddNameExpression)(prog, name_expression);
+}
+nvrtcResult nvrtcGetLoweredName(nvrtcProgram prog, const char* const name_expression,
+                                const char** lowered_name) {
+  return REAL(nvrtcGetLoweredName)(prog, name_expression, lowered_name);
+}
 nvrtcResult nvrtcDestroyProgram(nvrtcProgram* prog) { return REAL(nvrtcDestroyProgram)(prog); }
 nvrtcResult nvrtcVersion(int* major, int* minor) { return REAL(nvrtcVersion)(major, minor); }
 const char* nvrtcGetErrorString(nvrtcResult result) { return REAL(nvrtcGetErrorString)(result); }

@@ -1,5 +1,5 @@
 // Makes CUDA source into host C++. It is compiled with every kernel, so it avoids the standard headers.
-// Not here: dynamic shared memory, warp shuffles and inline PTX.
+// Not here: warp shuffles and inline PTX.
 #pragma once
 
 #include "thread_state.h"

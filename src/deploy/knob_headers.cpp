@@ -1,0 +1,61 @@
+#include "deploy/knob_headers.h"
+
+#include <fmt/core.h>
+
+#include <cctype>
+#include <filesystem>
+#include <set>
+
+#include "support/files.h"
+#include "support/text.h"
+#include "task/knobs.h"
+
+namespace autotune {
+namespace {
+
+constexpr size_t kLongestStem = 200;
+
+std::string safe_stem(const std::string& name) {
+  std::string stem = name.empty() ? "kernel" : name.substr(0, kLongestStem);
+  for (char& c : stem) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && (c != '-' || &c == stem.data())) c = '_';
+  }
+  return stem;
+}
+
+std::string guard_for(std::string stem) {
+  for (char& c : stem) c = c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return "AUTOTUNE_" + stem + "_H";
+}
+
+std::string header_text(const TunedKernel& kernel, const std::string& guard) {
+  std::string text =
+      fmt::format("// Written by autotune: the best knobs of {}\n// on {}.\n#ifndef {}\n#define {}\n\n",
+                  Json(kernel.name).dump(), printable(kernel.target), guard, guard);
+  for (const auto& [name, value] : macros_of(kernel.config))
+    text += printable(fmt::format("#define {} {}", name, value)) + "\n";
+  return text + "\n#endif\n";
+}
+
+}  // namespace
+
+std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kernels,
+                                            const std::string& folder) {
+  std::error_code error;
+  if (!kernels.empty()) std::filesystem::create_directories(folder, error);
+  if (error)
+    throw InputError(fmt::format("--emit: {}: {}", folder, error.message()),
+                     "name a folder that can be written");
+  std::set<std::string> guards;
+  std::vector<std::string> paths;
+  for (const TunedKernel& kernel : kernels) {
+    std::string stem = safe_stem(kernel.name);
+    for (int number = 2; !guards.insert(guard_for(stem)).second; ++number)
+      stem = fmt::format("{}-{}", safe_stem(kernel.name), number);
+    paths.push_back((std::filesystem::path(folder) / (stem + ".h")).string());
+    replace_file(paths.back(), header_text(kernel, guard_for(stem)));
+  }
+  return paths;
+}
+
+}  // namespace autotune

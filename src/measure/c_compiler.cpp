@@ -1,0 +1,133 @@
+#include "measure/c_compiler.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "codegen/nvrtc.h"
+#include "measure/patience.h"
+#include "support/error.h"
+#include "support/process.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+// Only a compiler that is running wild says more.
+constexpr size_t kLongestMessage = 1 << 20;
+// A dying process closes its streams a moment before it can be waited for.
+constexpr Seconds kTimeToDie = 5;
+constexpr int kCannotStart = 127;
+
+// The keeper's exit status, which says what its output is.
+enum Verdict : uint8_t { kLibrary, kRefusal, kTrouble };
+
+struct Product {
+  Verdict verdict = kTrouble;
+  std::string bytes;
+};
+
+class WorkFolder {
+ public:
+  WorkFolder() {
+    const char* chosen = std::getenv("TMPDIR");
+    const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+    path_ = parent + "/autotune-XXXXXX";
+    if (mkdtemp(path_.data()) == nullptr)
+      throw EnvironmentError(
+          fmt::format("cannot make a folder in {} (set TMPDIR): {}", parent, errno_text()));
+    setenv("TMPDIR", path_.c_str(), 1);
+  }
+  WorkFolder(const WorkFolder&) = delete;
+  WorkFolder& operator=(const WorkFolder&) = delete;
+  ~WorkFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+  }
+
+  std::string file(const std::string& name) const { return path_ + "/" + name; }
+
+ private:
+  std::string path_;
+};
+
+// Both its streams go to its output, since a Process keeps only the end of the other.
+int become(const std::vector<std::string>& command) {
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  write_all(STDERR_FILENO, "it cannot be started: " + errno_text());
+  return kCannotStart;
+}
+
+bool caller_is_gone() {
+  pollfd input{STDIN_FILENO, POLLRDHUP, 0};
+  return poll(&input, 1, 0) > 0;
+}
+
+// Afterwards none of its processes is left, so none can make another file.
+Exit run_to_end(const std::vector<std::string>& command, std::string& said) {
+  Process compiler([&] { return become(command); });
+  const pid_t group = compiler.pid();
+  while (!compiler.hung_up() && !caller_is_gone()) {
+    compiler.exchange(Patience::kTick);
+    if (compiler.output().size() > kLongestMessage) compiler.output().resize(kLongestMessage);
+  }
+  said = trimmed(compiler.output());
+  const Exit exit = compiler.stop(compiler.hung_up() ? kTimeToDie : 0);
+  while (waitpid(-group, nullptr, 0) > 0) {
+  }
+  return exit;
+}
+
+Product compile_in_folder(const std::string& compiler, const std::string& source,
+                          const std::vector<std::string>& options) {
+  const WorkFolder folder;
+  const std::string input = folder.file("kernel.c");
+  const std::string output = folder.file("kernel.so");
+  if (!write_all(Descriptor(creat(input.c_str(), 0600)).get(), source))
+    throw EnvironmentError(fmt::format("cannot write {}: {}", input, errno_text()));
+  // -Bsymbolic: the kernel's own functions win over namesakes in the C library.
+  std::vector<std::string> command = {compiler, "-O3",         "-march=native",  "-fPIC", "-shared",
+                                      "-pipe",  "-Wl,-z,defs", "-Wl,-Bsymbolic", "-o",    output,
+                                      input};
+  command.insert(command.end(), options.begin(), options.end());
+  command.emplace_back("-lm");
+
+  std::string said;
+  const Exit exit = run_to_end(command, said);
+  if (exit.signal == 0 && exit.status == 0) return {kLibrary, read_file(output)};
+  if (exit.signal == 0 && exit.status != kCannotStart)
+    return {kRefusal, fmt::format("{} refused the kernel: {}", compiler, said)};
+  return {exit.crashed() ? kRefusal : kTrouble, fmt::format("{} {}: {}", compiler, exit.describe(), said)};
+}
+
+}  // namespace
+
+std::string compile_c(const std::string& compiler, const std::string& source,
+                      const std::vector<std::string>& options) {
+  Process keeper([&] {
+    prctl(PR_SET_PDEATHSIG, 0);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const Product product = compile_in_folder(compiler, source, options);
+    write_all(STDOUT_FILENO, product.bytes);
+    return static_cast<int>(product.verdict);
+  });
+  while (!keeper.hung_up()) keeper.exchange(Patience::kTick);
+  const Exit exit = keeper.stop(kTimeToDie);
+  if (exit.signal != 0) throw EnvironmentError("the compiler's keeper " + exit.describe());
+  if (exit.status == kLibrary) return std::move(keeper.output());
+  if (exit.status == kRefusal) throw SourceRefused(keeper.output());
+  throw EnvironmentError(keeper.output() + keeper.take_errors());
+}
+
+}  // namespace autotune

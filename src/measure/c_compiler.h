@@ -1,0 +1,17 @@
+// C source to a shared library, by the system's compiler.
+//
+// A compiler makes temporary files and starts processes, and we may be killed at any moment. So it runs under
+// a keeper: a process that outlives us just long enough to end the compiler and remove its folder.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace autotune {
+
+// The library's bytes. This process must have one thread. Throws SourceRefused with all that the compiler has
+// said, and EnvironmentError.
+std::string compile_c(const std::string& compiler, const std::string& source,
+                      const std::vector<std::string>& options);
+
+}  // namespace autotune
