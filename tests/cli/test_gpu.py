@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXAMPLES, EXECUTABLE, autotune, check_log, needs_toolkit, report, trials, write_workload
+from harness import EXAMPLES, autotune, check_log, needs_toolkit, report, trials, write_workload
 
 ROUNDS = int(os.environ.get("AUTOTUNE_TEST_ROUNDS", "1"))
 AWKWARD, REPORTED, RESNET = (EXAMPLES / f"{name}.json" for name in ("awkward", "reported", "resnet50"))

@@ -223,7 +223,10 @@ def test_opencl_takes_options_and_refuses_what_cannot_be_launched() -> None:
     #endif
       y[get_global_id(0)] += step + EXTRA;
     }"""
-    arguments = [array("y", "inout", "int32", value="i", expected_value="i + 7"), {"dtype": "int32", "value": 3}]
+    arguments = [
+        array("y", "inout", "int32", value="i", expected_value="i + 7"),
+        {"dtype": "int32", "value": 3},
+    ]
     launch = {"grid": ["100 // MODE"], "block": ["MODE if MODE != 5 else 1000000"]}
     task = kernel(source, [1, 2, 0, 5], arguments, "opencl", options=["-DEXTRA=4"], **launch)
     by_mode = tune_all(task)

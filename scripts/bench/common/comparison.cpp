@@ -129,6 +129,17 @@ class Comparison {
 
 }  // namespace
 
+Workload read_operators(const std::string& path) {
+  Workload workload = read_workload(path);
+  for (const Task& task : workload.tasks) {
+    if (task.own_space() == nullptr) continue;
+    throw InputError(fmt::format("{}: task \"{}\": it is no operator, so no library can be compared with it",
+                                 path, task.name),
+                     "leave it out");
+  }
+  return workload;
+}
+
 ExitStatus compare(const Workload& workload, TunedKernels& tuned, const std::vector<Library>& libraries,
                    Pace pace) {
   fmt::print("{}: autotune {} against", workload.name, version());

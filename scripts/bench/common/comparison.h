@@ -20,6 +20,10 @@ struct Library {
   float slack = 2;  // see Truth
 };
 
+// A workload with only operators. Throws InputError for a user's kernel or a recorded table, which no library
+// has.
+Workload read_operators(const std::string& path);
+
 // A task or a library that fails is reported and left out, which makes the result incomplete.
 ExitStatus compare(const Workload& workload, TunedKernels& tuned, const std::vector<Library>& libraries,
                    Pace pace);

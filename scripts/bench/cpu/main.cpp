@@ -10,7 +10,7 @@ namespace autotune::bench {
 namespace {
 
 ExitStatus run(const Words& arguments) {
-  const Workload workload = read_workload(arguments[0]);
+  const Workload workload = read_operators(arguments[0]);
   for (const Task& task : workload.tasks) refuse_unsupported(task);
   TunedKernels tuned(arguments[1], parse_target("cpu"));
   OpenMpTeam team(detect_host(tuned.target().threads).cpus);

@@ -9,7 +9,7 @@ namespace {
 constexpr Pace kPace = {.rounds = 9, .turn = 3e-3};
 
 ExitStatus run(const Words& arguments) {
-  const Workload workload = read_workload(arguments[0]);
+  const Workload workload = read_operators(arguments[0]);
   Gpu gpu;
   TunedKernels tuned(arguments[1], parse_target("cuda"), [&](Device& device, int64_t calls) {
     gpu.hold_back(calls);

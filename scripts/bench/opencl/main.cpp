@@ -15,7 +15,7 @@ Seconds time_by_host_clock(Device& device, int64_t calls) {
 }
 
 ExitStatus run(const Words& arguments) {
-  const Workload workload = read_workload(arguments[0]);
+  const Workload workload = read_operators(arguments[0]);
   const Seconds budget = parse_duration(arguments[3]);
   TunedKernels tuned(arguments[1], parse_target(arguments[2]), time_by_host_clock);
   Clblast clblast(tuned.target());
