@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <span>
+
 #include "support/table.h"
 #include "support/text.h"
 
@@ -30,22 +32,96 @@ Json histogram_json(const Histogram& histogram) {
   return json;
 }
 
-Json verdict_json(const Verdict& verdict, const Logs& logs) {
-  Json json = Json::object({{"kind", name_of(verdict.kind)}, {"message", verdict.message}});
-  if (verdict.since) json.set("since_line", verdict.since->line).set("file", logs.paths[verdict.since->log]);
+Json seconds_lost_json(const Histogram& histogram) {
+  Json json = Json::object();
+  for (const size_t code : codes_in(histogram)) {
+    if (code != 0) json.set(std::to_string(code), histogram.seconds[code]);
+  }
   return json;
+}
+
+Json with_place(Json json, const char* key, Place place, const Logs& logs) {
+  return json.set(key, place.line).set("file", logs.paths[place.log]);
+}
+
+std::string next_step(const Verdict& verdict, const Logs& logs) {
+  if (!verdict.example || logs.paths[verdict.example->log] == "-") return verdict.next_step;
+  return fmt::format("{} To see one failure whole: autotune replay {} --line {}", verdict.next_step,
+                     logs.paths[verdict.example->log], verdict.example->line);
+}
+
+Json verdict_json(const Verdict& verdict, const Logs& logs) {
+  Json json = Json::object({{"kind", name_of(verdict.kind)},
+                            {"message", verdict.message},
+                            {"next_step", next_step(verdict, logs)}});
+  return verdict.since ? with_place(json, "since_line", *verdict.since, logs) : json;
+}
+
+void add_evidence(Json& report, const Analysis& analysis) {
+  Json causes = Json::array();
+  for (const Cause& cause : analysis.tally.ranked_causes()) {
+    const Json json = Json::object({{"error_no", static_cast<int>(cause.error_no)},
+                                    {"message", cause.example},
+                                    {"trials", cause.trials},
+                                    {"seconds", cause.seconds}});
+    causes.push_back(with_place(json, "first_line", cause.first, analysis.logs));
+  }
+  Json streaks = Json::array();
+  for (const TargetTally& target : analysis.tally.targets) {
+    for (const Streak& streak : target.telling_streaks()) {
+      const Json json =
+          Json::object({{"target", target.target}, {"trials", streak.length}, {"seconds", streak.seconds}});
+      streaks.push_back(with_place(json, "since_line", streak.start, analysis.logs));
+    }
+  }
+  Json rules = Json::array();
+  for (const FailureRule& rule : analysis.verdict.rules) rules.push_back(to_json(rule));
+  report.set("seconds_lost", seconds_lost_json(analysis.tally.histogram))
+      .set("causes", causes)
+      .set("streaks", streaks)
+      .set("rules", rules);
 }
 
 std::string histogram_text(const Histogram& histogram) {
   constexpr double kBarWidth = 30;
-  Table table({{"error_no"}, {"meaning", kLeft}, {"trials"}, {"share"}, {"", kLeft}});
+  Table table({{"error_no"}, {"meaning", kLeft}, {"trials"}, {"time"}, {"share"}, {"", kLeft}});
   for (const size_t code : codes_in(histogram)) {
     const double share =
         static_cast<double>(histogram.counts[code]) / static_cast<double>(histogram.trials());
     table.add({std::to_string(code), meaning_of(code), std::to_string(histogram.counts[code]),
-               format_number(100 * share) + "%", std::string(static_cast<size_t>(kBarWidth * share), '#')});
+               format_seconds(histogram.seconds[code]), format_number(100 * share) + "%",
+               std::string(static_cast<size_t>(kBarWidth * share), '#')});
   }
   return table.text();
+}
+
+std::string causes_text(const Tally& tally, const Logs& logs) {
+  constexpr size_t kMostShown = 10;
+  const std::vector<Cause> causes = tally.ranked_causes();
+  if (causes.empty()) return {};
+  Table table({{"trials"}, {"time"}, {"error_no"}, {"first line"}, {"cause", kLeft}});
+  for (const Cause& cause : std::span(causes).first(std::min(causes.size(), kMostShown))) {
+    table.add({std::to_string(cause.trials), format_seconds(cause.seconds),
+               std::to_string(static_cast<int>(cause.error_no)), logs.line_name(cause.first), cause.example});
+  }
+  return table.text() + (causes.size() > kMostShown
+                             ? fmt::format("and {} more causes\n\n", causes.size() - kMostShown)
+                             : "\n");
+}
+
+// Streaks and rules, a line each.
+std::string patterns_text(const Analysis& analysis) {
+  std::string text;
+  for (const TargetTally& target : analysis.tally.targets) {
+    for (const Streak& streak : target.telling_streaks()) {
+      text += printable(fmt::format("{} failures in a row from line {}, in {}, cost {}", streak.length,
+                                    analysis.logs.line_name(streak.start), counted(streak.tasks, "task"),
+                                    format_seconds(streak.seconds))) +
+              "\n";
+    }
+  }
+  for (const FailureRule& rule : analysis.verdict.rules) text += printable(to_text(rule)) + "\n";
+  return text.empty() ? text : text + "\n";
 }
 
 // One column for each code that occurs on the target.
@@ -71,10 +147,9 @@ Analysis analyze(const std::vector<std::string>& paths,
                  const std::function<void(const TrialRecord&)>& visit) {
   Analysis analysis;
   analysis.logs = read_logs(paths, [&](Place place, const LogLine& line) {
-    const auto* trial = line.record ? std::get_if<TrialRecord>(&*line.record) : nullptr;
-    if (trial == nullptr) return;
-    analysis.tally.add(*trial, place);
-    if (visit) visit(*trial);
+    if (!line.record) return;
+    analysis.tally.add(*line.record, place);
+    if (const auto* trial = std::get_if<TrialRecord>(&*line.record); trial != nullptr && visit) visit(*trial);
   });
   analysis.verdict = judge(analysis.tally);
   return analysis;
@@ -96,6 +171,7 @@ Json to_json(const Analysis& analysis) {
                             {"error_no", histogram_json(analysis.tally.histogram)},
                             {"tasks", std::move(tasks)},
                             {"verdict", verdict_json(analysis.verdict, analysis.logs)}});
+  add_evidence(json, analysis);
   analysis.logs.add_skipped_to(json);
   return json;
 }
@@ -107,9 +183,10 @@ std::string to_text(const Analysis& analysis) {
   text += "\n\n";
   if (!tally.targets.empty()) text += histogram_text(tally.histogram) + "\n";
   for (const TargetTally& target : tally.targets) text += tasks_text(target, logs) + "\n";
+  text += causes_text(tally, logs) + patterns_text(analysis);
   const std::string since = verdict.since ? " since line " + logs.line_name(*verdict.since) : "";
-  return text + printable(fmt::format("Verdict: {}{}. {}", name_of(verdict.kind), since, verdict.message)) +
-         "\n";
+  text += printable(fmt::format("Verdict: {}{}. {}", name_of(verdict.kind), since, verdict.message)) + "\n";
+  return verdict.next_step.empty() ? text : text + printable("Next: " + next_step(verdict, logs)) + "\n";
 }
 
 }  // namespace autotune

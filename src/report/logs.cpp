@@ -20,7 +20,8 @@ void add_record(const Record& record, Place place, Logs& logs) {
   const size_t known = logs.standings.all().size();
   logs.standings.add(record, place);
   if (logs.standings.all().size() > known) note_target(logs.standings.all().back().target(), logs);
-  if (const auto* run = std::get_if<RunRecord>(&record)) logs.last_run.insert_or_assign(run->target, *run);
+  const auto* run = std::get_if<RunRecord>(&record);
+  if (run != nullptr && run->reached_device()) logs.last_run.insert_or_assign(run->target, *run);
 }
 
 }  // namespace

@@ -1,10 +1,20 @@
 #include "report/tally.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+
+#include "support/text.h"
 
 namespace autotune {
 namespace {
+
+constexpr size_t kMaxCauses = 200;
+constexpr size_t kMaxStreaks = 5;
+constexpr size_t kMaxConfigsOfTask = 20'000;
+constexpr size_t kMaxConfigs = 500'000;
+constexpr int64_t kLeastStreak = 8;
+constexpr double kStreakByChance = 0.01;  // anywhere in the log
 
 TaskTally& tally_of(const std::string& task, TargetTally& target) {
   const auto [found, is_new] = target.task_positions.try_emplace(task, target.tasks.size());
@@ -13,32 +23,119 @@ TaskTally& tally_of(const std::string& task, TargetTally& target) {
 }
 
 // Before the failure is counted anywhere else.
-void extend_streak(const Failure& failure, Place place, const TaskTally& task, TargetTally& target) {
+void extend_streak(const TrialRecord& trial, Place place, const TaskTally& task, TargetTally& target) {
+  const auto& failure = std::get<Failure>(trial.outcome);
   Streak& streak = target.streak;
   if (streak.length == 0) streak = {.start = place, .first_message = failure.message};
   if (task.last_trial <= target.histogram.trials() - streak.length) ++streak.tasks;
   if (task.histogram.successes() > 0) ++streak.in_proven_tasks;
   ++streak.length;
+  streak.seconds += trial.all_cost;
+  streak.last_message = failure.message;
+  streak.broke_off =
+      failure.blame == Blame::kEnvironment ? std::optional(streak.broke_off.value_or(place)) : std::nullopt;
+}
+
+void end_streak(TargetTally& target) {
+  if (target.streak.length == 0) return;
+  if (target.streak.length >= kLeastStreak) target.overcome.push_back(target.streak);
+  std::ranges::stable_sort(target.overcome, std::greater(), &Streak::length);
+  if (target.overcome.size() > kMaxStreaks) target.overcome.pop_back();
+  target.streak = {};
+}
+
+// Each number becomes '#'. Signals and error codes keep their names, which tell them apart.
+std::string without_numbers(std::string_view line) {
+  std::string pattern;
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (std::isdigit(static_cast<unsigned char>(line[i])) == 0) {
+      pattern += line[i];
+      continue;
+    }
+    if (pattern.ends_with('-')) pattern.pop_back();
+    pattern += '#';
+    i = std::min(line.find_first_not_of("0123456789abcdefx.+-", i), line.size()) - 1;
+  }
+  return pattern;
+}
+
+void count_cause(const TrialRecord& trial, Place place, std::map<std::string, Cause>& causes) {
+  const auto& failure = std::get<Failure>(trial.outcome);
+  const std::string code = std::to_string(static_cast<int>(failure.error_no));
+  std::string line = telling_line(failure.message);
+  std::string key = code + " " + without_numbers(line);
+  if (causes.size() >= kMaxCauses && !causes.contains(key)) {
+    key = code;
+    line = "(other messages)";
+  }
+  Cause& cause = causes.try_emplace(key, Cause{failure.error_no, std::move(line), place}).first->second;
+  ++cause.trials;
+  cause.seconds += trial.all_cost;
 }
 
 }  // namespace
 
-int64_t Histogram::trials() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
+void Histogram::add(const TrialRecord& trial) {
+  const auto code = static_cast<size_t>(error_no_of(trial.outcome));
+  ++counts[code];
+  seconds[code] += trial.all_cost;
+}
 
-void Tally::add(const TrialRecord& trial, Place place) {
-  const auto found = std::ranges::find(targets, trial.target, &TargetTally::target);
-  TargetTally& target = found != targets.end() ? *found : targets.emplace_back(TargetTally{trial.target});
-  TaskTally& task = tally_of(trial.task, target);
-  if (const auto* failure = std::get_if<Failure>(&trial.outcome)) {
-    extend_streak(*failure, place, task, target);
-    task.last_message = failure->message;
-  } else {
-    target.streak = {};
+int64_t Histogram::trials() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
+Seconds Histogram::seconds_lost() const { return std::accumulate(seconds.begin() + 1, seconds.end(), 0.0); }
+
+// By Laplace's rule.
+double TargetTally::chance_of_failing(int64_t times) const {
+  const auto other_failures = static_cast<double>(histogram.failures() - times);
+  const auto other_trials = static_cast<double>(histogram.trials() - times);
+  return std::pow((other_failures + 1) / (other_trials + 2), times);
+}
+
+std::vector<Streak> TargetTally::telling_streaks() const {
+  std::vector<Streak> streaks = overcome;
+  streaks.push_back(streak);
+  std::erase_if(streaks, [&](const Streak& each) {
+    const auto starts = static_cast<double>(histogram.successes());
+    return each.length < kLeastStreak || starts * chance_of_failing(each.length) > kStreakByChance;
+  });
+  std::ranges::stable_sort(streaks, std::greater(), &Streak::length);
+  return streaks;
+}
+
+void Tally::add(const Record& record, Place place) {
+  if (std::holds_alternative<EndRecord>(record)) {
+    for (TargetTally& target : targets) {
+      if (target.target == open_target) target.streak.broke_off.reset();
+    }
   }
-  for (Histogram* each : {&histogram, &target.histogram, &task.histogram})
-    each->add(error_no_of(trial.outcome));
-  task.name = trial.name;
+  const auto* trial = std::get_if<TrialRecord>(&record);
+  if (trial == nullptr) return;
+  open_target = trial->target;
+  const auto found = std::ranges::find(targets, trial->target, &TargetTally::target);
+  TargetTally& target = found != targets.end() ? *found : targets.emplace_back(TargetTally{trial->target});
+  TaskTally& task = tally_of(trial->task, target);
+  if (const auto* failure = std::get_if<Failure>(&trial->outcome)) {
+    extend_streak(*trial, place, task, target);
+    count_cause(*trial, place, causes);
+    task.last_message = failure->message;
+    task.last_failure = place;
+  } else {
+    end_streak(target);
+  }
+  for (Histogram* each : {&histogram, &target.histogram, &task.histogram}) each->add(*trial);
+  task.name = trial->name;
   task.last_trial = target.histogram.trials();
+  if (task.configs.size() < kMaxConfigsOfTask && configs_kept < kMaxConfigs) {
+    task.configs.add(trial->config, error_no_of(trial->outcome), task.last_trial);
+    ++configs_kept;
+  }
+}
+
+std::vector<Cause> Tally::ranked_causes() const {
+  std::vector<Cause> ranked;
+  for (const auto& entry : causes) ranked.push_back(entry.second);
+  std::ranges::stable_sort(ranked, std::greater(), &Cause::trials);
+  return ranked;
 }
 
 }  // namespace autotune

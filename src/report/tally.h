@@ -1,4 +1,4 @@
-// What `analyze` counts as the trials go by. Its size does not grow with theirs.
+// What `analyze` counts as the trials go by. Its size is bounded, however many they are.
 #pragma once
 
 #include <array>
@@ -7,17 +7,31 @@
 #include <vector>
 
 #include "log/standings.h"
+#include "report/rules.h"
 
 namespace autotune {
 
-// Trials by error code.
+// Trials, and the time that they took, by error code.
 struct Histogram {
-  std::array<int64_t, static_cast<size_t>(ErrorNo::kUnknown) + 1> counts{};
+  static constexpr size_t kCodes = static_cast<size_t>(ErrorNo::kUnknown) + 1;
 
-  void add(ErrorNo error_no) { ++counts[static_cast<size_t>(error_no)]; }
+  std::array<int64_t, kCodes> counts{};
+  std::array<Seconds, kCodes> seconds{};
+
+  void add(const TrialRecord& trial);
   int64_t trials() const;
   int64_t successes() const { return counts.front(); }
   int64_t failures() const { return trials() - successes(); }
+  Seconds seconds_lost() const;
+};
+
+// Failures whose messages differ in their numbers alone.
+struct Cause {
+  ErrorNo error_no = ErrorNo::kUnknown;
+  std::string example;  // the telling line of the first
+  Place first;
+  int64_t trials = 0;
+  Seconds seconds = 0;
 };
 
 struct TaskTally {
@@ -25,16 +39,22 @@ struct TaskTally {
   std::string name;
   Histogram histogram;
   std::string last_message;
+  Place last_failure;
   int64_t last_trial = 0;  // its number among the target's trials, from 1
+  ConfigTable configs;     // of the first trials
 };
 
-// The failures with which a target's trials end.
+// Failures in a row.
 struct Streak {
   Place start;
   std::string first_message;
   int64_t length = 0;
   int64_t in_proven_tasks = 0;  // of tasks that had succeeded before
   int64_t tasks = 0;
+  Seconds seconds = 0;
+  // Where the failures with which it ends were blamed on the environment, and the run did not get to its end.
+  std::optional<Place> broke_off;
+  std::string last_message;
 };
 
 struct TargetTally {
@@ -42,14 +62,25 @@ struct TargetTally {
   Histogram histogram;
   std::vector<TaskTally> tasks;
   std::map<std::string, size_t> task_positions;
-  Streak streak;
+  Streak streak;                 // with which the trials end
+  std::vector<Streak> overcome;  // the longest of those that a success ended
+
+  // So many times in a row, at the rate of the other trials.
+  double chance_of_failing(int64_t times) const;
+  // The streaks that are no bad luck, the longest first.
+  std::vector<Streak> telling_streaks() const;
 };
 
 struct Tally {
   Histogram histogram;
   std::vector<TargetTally> targets;
+  std::map<std::string, Cause> causes;
+  size_t configs_kept = 0;
+  std::string open_target;  // of the last trial
 
-  void add(const TrialRecord& trial, Place place);
+  void add(const Record& record, Place place);
+  // The most frequent first.
+  std::vector<Cause> ranked_causes() const;
 };
 
 }  // namespace autotune

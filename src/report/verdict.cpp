@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
+#include <algorithm>
 
 #include "report/logs.h"
 #include "support/text.h"
@@ -21,16 +21,8 @@ constexpr double kTaskByChance = 0.05;
 constexpr double kMostOrdinaryFailureShare = 0.9;
 constexpr size_t kMaxNamedTasks = 5;
 
-// Of `length` failures in a row, at the rate of the target's other trials (by Laplace's rule).
-double chance_of_failing(int64_t length, const Histogram& all) {
-  const auto other_failures = static_cast<double>(all.failures() - length);
-  const auto other_trials = static_cast<double>(all.trials() - length);
-  return std::pow((other_failures + 1) / (other_trials + 2), length);
-}
-
 std::string quoting(std::string_view which, const std::string& message) {
-  if (message.empty()) return {};
-  return fmt::format(" The {} failure says: {}", which, message.substr(0, message.find('\n')));
+  return message.empty() ? "" : fmt::format(" The {} failure says: {}", which, telling_line(message));
 }
 
 Verdict judge_without_success(const TargetTally& target) {
@@ -38,68 +30,107 @@ Verdict judge_without_success(const TargetTally& target) {
   const std::string facts =
       fmt::format("No trial succeeded, of {} in {}", streak.length, counted(streak.tasks, "task"));
   const std::string quote = quoting("first", streak.first_message);
-  if (streak.length < kManyFailures && streak.tasks < kManyTasks) {
-    return {Kind::kUnknown, facts + ": too few to tell bad configs from a broken set-up." + quote};
+  if (streak.length < kManyFailures && streak.tasks < kManyTasks && !streak.broke_off) {
+    return {Kind::kUnknown, facts + ": too few to tell bad configs from a broken set-up." + quote,
+            "Run \"autotune doctor\"; if it passes, resume with more trials.", streak.start};
   }
-  return {Kind::kEnvironment, facts + ", whatever the config. Check the device and the compiler." + quote};
+  return {Kind::kEnvironment, facts + ", whatever the config." + quote,
+          "Run \"autotune doctor\", mend what it finds, and resume. Longer time-outs will not help. If it "
+          "passes, the fault is in "
+          "what all the configs share, such as a kernel's source.",
+          streak.start};
 }
 
 std::optional<Verdict> find_stuck(const TargetTally& target) {
+  constexpr const char* kCure = "Run \"autotune doctor\", mend or restart the device, and resume.";
   const Streak& streak = target.streak;
   // One or two tasks that never ran say nothing about the device.
   const bool is_telling = streak.in_proven_tasks >= kManyFailures || streak.tasks >= kManyTasks;
-  if (!is_telling || chance_of_failing(streak.length, target.histogram) > kStreakByChance)
-    return std::nullopt;
-  return Verdict{
-      Kind::kStuck,
-      fmt::format("Kernels ran, and then the last {} trials all failed. Check the device, then resume.{}",
-                  streak.length, quoting("first such", streak.first_message)),
-      streak.start};
+  if (is_telling && target.chance_of_failing(streak.length) <= kStreakByChance) {
+    return Verdict{
+        Kind::kStuck,
+        fmt::format("Kernels ran, and then the last {} trials all failed, which cost {}.{}", streak.length,
+                    format_seconds(streak.seconds), quoting("first such", streak.first_message)),
+        kCure, streak.start, streak.start};
+  }
+  if (!streak.broke_off) return std::nullopt;
+  return Verdict{Kind::kStuck,
+                 "Kernels ran, and then the run stopped at a fault of the environment." +
+                     quoting("last", streak.last_message),
+                 kCure, streak.broke_off, streak.broke_off};
 }
 
 std::optional<Verdict> find_failing_tasks(const TargetTally& target) {
   std::vector<std::string> names;
   int64_t failures = 0;
-  std::string message;
+  const TaskTally* last = nullptr;
   for (const TaskTally& task : target.tasks) {
     if (task.histogram.successes() > 0) continue;
     names.push_back(task.name);
     failures += task.histogram.failures();
-    message = task.last_message;
+    last = &task;
   }
-  if (names.empty()) return std::nullopt;
+  if (last == nullptr) return std::nullopt;
   if (const size_t all = names.size(); all > kMaxNamedTasks) {
     names.resize(kMaxNamedTasks);
     names.push_back(fmt::format("and {} more", all - kMaxNamedTasks));
   }
   const std::string facts =
       fmt::format("{} never succeeded in {}", joined(names, ", "), counted(failures, "trial"));
-  if (chance_of_failing(failures, target.histogram) > kTaskByChance) {
-    return Verdict{Kind::kUnknown, facts + ": too few to rule out bad luck." + quoting("last", message)};
+  const std::string quote = quoting("last", last->last_message);
+  if (target.chance_of_failing(failures) > kTaskByChance) {
+    return Verdict{Kind::kUnknown, facts + ": too few to rule out bad luck." + quote,
+                   "Resume with more trials.", last->last_failure};
   }
-  return Verdict{Kind::kTask, facts + ", while other tasks ran." + quoting("last", message)};
+  return Verdict{Kind::kTask, facts + ", while other tasks ran." + quote,
+                 "The set-up works; look at the task's size or source.", last->last_failure};
+}
+
+// A task whose search is mostly spent on configs that its knobs doom.
+std::optional<Verdict> find_doomed_configs(const TaskTally& task, const std::vector<FailureRule>& rules) {
+  int64_t explained = 0;
+  for (const FailureRule& rule : rules) explained += rule.explained;
+  if (2 * explained <= task.histogram.trials()) return std::nullopt;
+  return Verdict{Kind::kTask,
+                 fmt::format("{} of the {} trials of {} failed, and the failures follow its configs.",
+                             task.histogram.failures(), task.histogram.trials(), task.name),
+                 "The set-up works. Leave out the knob values that predict failure, or add a constraint.",
+                 task.last_failure};
 }
 
 Verdict healthy(const Histogram& all) {
   if (all.failures() == 0)
     return {Kind::kHealthy, fmt::format("No failure in {}.", counted(all.trials(), "trial"))};
   return {Kind::kHealthy,
-          fmt::format("Every task has a result; {} of {} trials failed, the ordinary cost of searching.",
-                      all.failures(), all.trials())};
+          fmt::format(
+              "Every task has a result; {} of {} trials failed and cost {}, the ordinary price of searching.",
+              all.failures(), all.trials(), format_seconds(all.seconds_lost()))};
 }
 
-Verdict judge_target(const TargetTally& target) {
-  if (target.histogram.successes() == 0) return judge_without_success(target);
-  if (std::optional<Verdict> verdict = find_stuck(target)) return *verdict;
-  if (std::optional<Verdict> verdict = find_failing_tasks(target)) return *verdict;
+// Adds the target's rules to `rules`.
+Verdict judge_target(const TargetTally& target, size_t tasks_in_log, std::vector<FailureRule>& rules) {
   const Histogram& all = target.histogram;
-  if (static_cast<double>(all.failures()) > kMostOrdinaryFailureShare * static_cast<double>(all.trials())) {
-    return {
-        Kind::kUnknown,
-        fmt::format("Every task has a result, but {} of {} trials failed: more than searching usually costs.",
-                    all.failures(), all.trials())};
+  if (all.successes() == 0) return judge_without_success(target);
+  std::optional<Verdict> verdict = find_stuck(target);
+  // A dead device fails whatever the search happened to be trying.
+  const int64_t end = all.trials() + 1 - (verdict ? target.streak.length : 0);
+  if (!verdict) verdict = find_failing_tasks(target);
+  for (const TaskTally& task : target.tasks) {
+    const std::vector<FailureRule> own = task.configs.rules(task.name, end, tasks_in_log);
+    rules.insert(rules.end(), own.begin(), own.end());
+    if (!verdict) verdict = find_doomed_configs(task, own);
   }
-  return healthy(all);
+  if (verdict) return *verdict;
+  if (static_cast<double>(all.failures()) <= kMostOrdinaryFailureShare * static_cast<double>(all.trials()))
+    return healthy(all);
+  return {Kind::kUnknown,
+          fmt::format("Every task has a result, but {} of {} trials failed: more than searching usually "
+                      "costs, and no knob explains it.",
+                      all.failures(), all.trials()),
+          "Replay a failure: if it passes now, the device is unreliable.",
+          std::ranges::max(target.tasks, {}, [](const TaskTally& task) {
+            return task.histogram.failures();
+          }).last_failure};
 }
 
 }  // namespace
@@ -112,12 +143,16 @@ std::string_view name_of(Verdict::Kind kind) {
 Verdict judge(const Tally& tally) {
   if (tally.targets.empty()) return {Kind::kUnknown, "There are no trials to judge by."};
   Verdict worst = healthy(tally.histogram);
+  size_t tasks = 0;
+  for (const TargetTally& target : tally.targets) tasks += target.tasks.size();
+  std::vector<FailureRule> rules;
   for (const TargetTally& target : tally.targets) {
-    Verdict verdict = judge_target(target);
+    Verdict verdict = judge_target(target, tasks, rules);
     if (verdict.kind <= worst.kind) continue;
     if (tally.targets.size() > 1) verdict.message = fmt::format("On {}: {}", target.target, verdict.message);
     worst = std::move(verdict);
   }
+  worst.rules = std::move(rules);
   return worst;
 }
 

@@ -1,7 +1,8 @@
 // Whether a log's failures are the ordinary cost of searching, or a sign of something broken.
 //
-// It rests on which trials failed and in what order, not on their `blame`, which a log need not have.
-// Where that cannot decide, it says so.
+// It rests on which trials failed and in what order, so it also serves a log that has no `blame`. Blame
+// counts in one place: a run that found its device dead stops too soon to leave a long streak. Where the
+// records cannot decide, the verdict says so.
 #pragma once
 
 #include <optional>
@@ -17,13 +18,16 @@ struct Verdict {
   enum class Kind : uint8_t { kHealthy, kUnknown, kTask, kStuck, kEnvironment };
 
   Kind kind = Kind::kUnknown;
-  std::string message;
-  std::optional<Place> since;  // for kStuck: the first of the failures
+  std::string message;           // with its evidence
+  std::string next_step;         // empty if there is nothing to do
+  std::optional<Place> example;  // a failure worth replaying
+  std::optional<Place> since;    // for kStuck: the first of the failures
+  std::vector<FailureRule> rules;
 };
 
 std::string_view name_of(Verdict::Kind kind);
 
-// Each target is judged by itself, and the most worrying verdict is given.
+// Each target is judged by itself, and the most worrying verdict is given, with the rules of them all.
 Verdict judge(const Tally& tally);
 
 }  // namespace autotune

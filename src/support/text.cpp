@@ -124,4 +124,16 @@ std::optional<std::string> nearest_spelling(std::string_view word, std::span<con
   return nearest;
 }
 
+std::string telling_line(std::string_view message) {
+  constexpr size_t kMaxLineBytes = 200;
+  std::string_view chosen;
+  while (!message.empty()) {
+    const std::string_view line = trimmed(take_line(message));
+    const bool is_error = line.find("error:") != std::string_view::npos;
+    if (chosen.empty() || is_error) chosen = line;
+    if (is_error) break;
+  }
+  return std::string(chosen.substr(0, kMaxLineBytes)) + (chosen.size() > kMaxLineBytes ? "..." : "");
+}
+
 }  // namespace autotune

@@ -17,6 +17,9 @@ std::string printable(std::string_view text);
 std::string_view trimmed(std::string_view text);
 // Removes the first line from the text, and returns it without its "\n".
 std::string_view take_line(std::string_view& text);
+// The line of a message that says most, cut to a readable length: a compiler's first error, or the first
+// line.
+std::string telling_line(std::string_view message);
 // A file's bytes as UTF-8 with no byte order mark. UTF-16 is known by its mark.
 std::string decoded_text(std::string bytes);
 std::string lower_case(std::string_view text);

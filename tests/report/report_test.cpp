@@ -57,6 +57,96 @@ TEST_CASE("the verdict claims nothing on thin evidence") {
   CHECK(verdict_of("AAAAaAAAAaAAAAaAAAAAAAA").kind == Kind::kHealthy);
 }
 
+TEST_CASE("a run that stops at a fault of the environment is stuck, unless it goes on to its end") {
+  Tally tally;
+  TrialRecord lost = failed_trial(3);
+  lost.outcome = Failure{ErrorNo::kDeviceRun, Blame::kEnvironment, "the device is gone"};
+  int64_t line = 0;
+  for (const TrialRecord& each : {trial(0, 1), trial(1, 1), failed_trial(2), lost})
+    tally.add(each, {0, ++line});
+  CHECK(judge(tally).kind == Kind::kStuck);
+  CHECK(judge(tally).since->line == 4);
+  tally.add(EndRecord{}, {0, ++line});
+  CHECK(judge(tally).kind == Kind::kHealthy);
+}
+
+TEST_CASE("failures are grouped by cause, with the time that they cost, and an overcome streak is found") {
+  Tally tally;
+  for (int64_t line = 1; line <= 100; ++line) {
+    TrialRecord each = trial(line, 1);
+    each.all_cost = 2;
+    const std::string at = std::to_string(line * 7);
+    if (line > 40 && line <= 60)
+      each.outcome = Failure{ErrorNo::kWrongAnswer, Blame::kConfig, "y[" + at + "] is -" + at + ".5e-3"};
+    if (line % 30 == 1)
+      each.outcome =
+          Failure{ErrorNo::kHostCompile, Blame::kConfig, "In function f:\nk.c:" + at + ": error: no"};
+    tally.add(each, {0, line});
+  }
+  const std::vector<Cause> causes = tally.ranked_causes();
+  REQUIRE(causes.size() == 2);
+  CHECK(causes[0].trials == 20);
+  CHECK(causes[0].seconds == 40);
+  CHECK(causes[1].example == "k.c:7: error: no");
+  CHECK(tally.histogram.seconds_lost() == 48);
+  CHECK(tally.targets[0].telling_streaks().at(0).start.line == 41);
+}
+
+// 300 trials of each task, over six knobs.
+Verdict verdict_with(uint64_t seed, int tasks,
+                     const std::function<ErrorNo(const Config&, Random&)>& outcome_of) {
+  Random random(seed);
+  Tally tally;
+  for (int64_t line = 1; line <= 300 * tasks; ++line) {
+    TrialRecord each = trial(0, 1, "task" + std::to_string(line % tasks));
+    const int64_t unroll = int64_t{16} << random.below(8);
+    each.config = Json::object({{"UNROLL", unroll},
+                                {"follower", unroll > 128 && random.chance(0.9)},
+                                {"x", random.between(1, 32)},
+                                {"y", random.between(1, 4)},
+                                {"mode", random.chance(0.3) ? "odd" : "plain"},
+                                {"split", std::vector{random.between(1, 8), random.between(1, 8)}}});
+    if (const ErrorNo error_no = outcome_of(each.config, random); error_no != ErrorNo::kNone)
+      each.outcome = Failure{error_no, Blame::kConfig};
+    tally.add(each, {0, line});
+  }
+  return judge(tally);
+}
+
+TEST_CASE("planted rules are found, amid noise, and a knob that only goes with the culprit is not blamed") {
+  for (uint64_t seed = 0; seed < 10; ++seed) {
+    const Verdict verdict = verdict_with(seed, 1, [](const Config& config, Random& random) {
+      if (config.at("UNROLL").as_int() >= 512) return ErrorNo::kBuildTimeout;
+      if (config.at("mode") == Json("odd") && config.at("split").as_array()[1].as_int() <= 4)
+        return ErrorNo::kWrongAnswer;
+      return random.chance(0.05) ? ErrorNo::kDeviceRun : ErrorNo::kNone;
+    });
+    std::string text;
+    for (const FailureRule& rule : verdict.rules) text += to_text(rule) + "\n";
+    INFO(text);
+    for (const char* expected : {"have UNROLL >= 512; all ", "mode == \"odd\"", "split[1] <= 4"})
+      CHECK(text.find(expected) != std::string::npos);
+    CHECK(text.find("have follower") == std::string::npos);
+  }
+  const auto mostly = [](const Config& config, Random&) {
+    return config.at("x").as_int() > 6 ? ErrorNo::kDeviceRun : ErrorNo::kNone;
+  };
+  CHECK(verdict_with(0, 1, mostly).kind == Kind::kTask);
+}
+
+TEST_CASE("of 100 logs with failures at random, at most 5 get a rule") {
+  int claimed = 0;
+  for (int seed = 0; seed < 100; ++seed) {
+    const auto at_random = [&](const Config&, Random& random) {
+      return random.chance(0.02 + 0.006 * seed) ? static_cast<ErrorNo>(random.between(4, 4 + seed % 4))
+                                                : ErrorNo::kNone;
+    };
+    claimed += verdict_with(seed, 1 + seed % 3, at_random).rules.empty() ? 0 : 1;
+  }
+  MESSAGE("logs with a false rule: ", claimed);
+  CHECK(claimed <= 5);
+}
+
 TEST_CASE("totals weigh by count, and targets are compared on the tasks that they share") {
   TrialRecord thrice = trial(0, 2);
   thrice.count = 3;
