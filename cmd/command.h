@@ -67,6 +67,8 @@ std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> best_command();
 std::unique_ptr<Command> prune_command();
 std::unique_ptr<Command> space_command();
+std::unique_ptr<Command> doctor_command();
+std::unique_ptr<Command> replay_command();
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> builder_command();
 

@@ -18,8 +18,9 @@ int report(const Error& error) {
 
 int run(int argc, char** argv) {
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make : {extract_command, tune_command, resume_command, analyze_command, best_command,
-                          prune_command, space_command, serve_command, builder_command}) {
+  for (const auto make :
+       {extract_command, tune_command, resume_command, analyze_command, best_command, prune_command,
+        space_command, doctor_command, replay_command, serve_command, builder_command}) {
     commands.push_back(make());
   }
   try {

@@ -1,4 +1,5 @@
 #include "command.h"
+#include "override_flags.h"
 #include "support/interrupt.h"
 #include "tune/tune.h"
 
@@ -18,20 +19,19 @@ class ResumeCommand : public Command {
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
     flags.choice("--device", {"local"}, device_, "Where to measure");
-    flags.text("--cc", "PROGRAM", c_compiler_,
-               "The compiler of C kernels (default: cc, whatever the log says)");
+    declare_overrides(flags, overrides_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     catch_interrupts();
-    return resume(log_, budget_, real_surroundings(), results_printer(json_), c_compiler_);
+    return resume(log_, budget_, real_surroundings(), results_printer(json_), overrides_);
   }
 
  private:
   std::string log_;
   std::string device_;
-  std::string c_compiler_;
+  Overrides overrides_;
   Budget budget_;
   bool json_ = false;
 };

@@ -34,13 +34,6 @@ int architecture_named(std::string_view name) {
   return number;
 }
 
-Listing listing_named(std::string_view name) {
-  if (name.empty()) return Listing::kNone;
-  if (name == "ir") return Listing::kIr;
-  if (name == "source") return Listing::kSource;
-  return name == "ptx" ? Listing::kPtx : Listing::kAssembly;
-}
-
 Config config_from(const std::string& text) {
   try {
     return Json::parse(text);

@@ -40,6 +40,7 @@ autotune_library(search USES space PRIVATE ${XGBOOST_LIBRARY} Eigen3::Eigen)
 autotune_library(tune USES search measure frontend)
 autotune_library(report USES log)
 autotune_library(deploy USES frontend measure)
+autotune_library(diagnose USES tune deploy)
 
 target_link_libraries(autotune_support PUBLIC fmt::fmt)
 set_source_files_properties(support/version.cpp PROPERTIES

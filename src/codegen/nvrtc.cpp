@@ -98,14 +98,15 @@ class Compiler {
     check(api_.nvrtcGetSupportedArchs(architectures_.data()));
   }
 
+  std::string name() const { return fmt::format("NVRTC {}.{}", version_.first, version_.second); }
+
   // Why it cannot be used, if so.
   std::optional<std::string> objection(const CudaOptions& options) const {
-    const std::string name = fmt::format("NVRTC {}.{}", version_.first, version_.second);
     if (std::ranges::find(architectures_, options.architecture) == architectures_.end()) {
-      return fmt::format("{} does not compile for sm_{}", name, options.architecture);
+      return fmt::format("{} does not compile for sm_{}", name(), options.architecture);
     }
     if (options.driver_release != 0 && version_.first > options.driver_release) {
-      return fmt::format("{} is too new for a driver of CUDA {}", name, options.driver_release);
+      return fmt::format("{} is too new for a driver of CUDA {}", name(), options.driver_release);
     }
     return std::nullopt;
   }
@@ -217,5 +218,7 @@ void require_nvrtc(const CudaOptions& options) { compiler_for(options); }
 CudaCode compile_cuda(const std::string& source, const CudaOptions& options) {
   return compiler_for(options).compile(source, options);
 }
+
+std::string nvrtc_name(const CudaOptions& options) { return compiler_for(options).name(); }
 
 }  // namespace autotune

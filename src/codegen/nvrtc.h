@@ -37,6 +37,9 @@ struct SourceRefused : std::runtime_error {
 // Throws EnvironmentError, which says what to install, unless an NVRTC that suits is found.
 void require_nvrtc(const CudaOptions& options);
 
+// Such as "NVRTC 13.0". Throws likewise.
+std::string nvrtc_name(const CudaOptions& options);
+
 // Throws SourceRefused, and what require_nvrtc throws.
 CudaCode compile_cuda(const std::string& source, const CudaOptions& options);
 

@@ -286,4 +286,11 @@ Inspection inspect(const Task& task, const Target& target, const InspectOptions&
   return inspect_space(task, *space, Inspector(*space, target, options), options);
 }
 
+Listing listing_named(std::string_view name) {
+  if (name.empty()) return Listing::kNone;
+  if (name == "ir") return Listing::kIr;
+  if (name == "source") return Listing::kSource;
+  return name == "ptx" ? Listing::kPtx : Listing::kAssembly;
+}
+
 }  // namespace autotune

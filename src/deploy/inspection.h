@@ -13,6 +13,9 @@ namespace autotune {
 
 enum class Listing : uint8_t { kNone, kIr, kSource, kPtx, kAssembly };
 
+// Of a value of --show.
+Listing listing_named(std::string_view name);
+
 struct InspectOptions {
   CacheMode cache = CacheMode::kWarm;
   std::optional<Config> config;  // in place of the default, which fills in the knobs that it leaves out

@@ -23,6 +23,9 @@ struct RunRecord {
   CacheMode cache = CacheMode::kWarm;
   Json workload;  // whole, as a workload file spells it
   Json options;   // the tuner's settings and this invocation's budget
+
+  // If not, the set-up was broken, and the target, the device and the cache say nothing.
+  bool reached_device() const { return !target.empty(); }
 };
 
 // "trial": one measurement, which says enough to be reported with no other line.

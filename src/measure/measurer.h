@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "log/outcome.h"
+#include "measure/setup_error.h"
 #include "space/space.h"
 #include "target/presets.h"
 #include "task/task.h"
@@ -52,7 +53,7 @@ struct Measurement {
   std::string warning;
 };
 
-// Its calls throw Interrupted within a fraction of a second, and EnvironmentError when the probe
+// Its calls throw Interrupted within a fraction of a second, and SetupError when the probe
 // fails on a fresh worker, and Uncheckable. Its processes end with it, or with this process.
 class Measurer {
  public:

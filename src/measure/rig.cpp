@@ -13,13 +13,44 @@ namespace {
 constexpr int kMostBuilders = 32;
 // With no more than these, one cannot be spared.
 constexpr int kFewCores = 2;
-// One or two failures may be somebody killing processes.
-constexpr int kProbeAttempts = 3;
+// A few failures may be somebody killing processes.
+constexpr int kProbeAttempts = 5;
 // The probe has its own limit, as the user's may be too short for anything.
 constexpr Seconds kProbeLimit = 20;
-constexpr const char* kProbeHint = "no config is at fault; mend the cause, then resume the run";
-constexpr const char* kCompilerHint =
-    "no config is at fault; install a C compiler, or name one that works with --cc";
+constexpr const char* kCompilerCure = "install a C compiler, or name one that works with --cc";
+
+// What hangs is not waited for five times.
+class Attempts {
+ public:
+  bool allow_another() { return ++made_ < kProbeAttempts && monotonic_now() - began_ < 1.5 * kProbeLimit; }
+
+ private:
+  int made_ = 0;
+  Seconds began_ = monotonic_now();
+};
+
+SetupStage stage_of_trial(const Fault& fault) {
+  if (fault.kind == FaultKind::kWrongAnswer) return SetupStage::kCheck;
+  if (fault.kind == FaultKind::kCompilerRefused) return SetupStage::kCompile;
+  if (!fault.phase) return SetupStage::kStart;
+  switch (*fault.phase) {
+    case Phase::kStarting: return SetupStage::kLoad;
+    case Phase::kAllocating: return SetupStage::kAllocate;
+    case Phase::kCompiling: return SetupStage::kCompile;
+    case Phase::kSetup:
+    case Phase::kCalling: return SetupStage::kLaunch;
+    case Phase::kChecking: break;
+  }
+  return SetupStage::kCheck;
+}
+
+void require_compiler(const Target& target) {
+  try {
+    if (target.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(target));
+  } catch (const EnvironmentError& error) {
+    throw SetupError(SetupStage::kCompile, error.what(), error.hint());
+  }
+}
 
 Task make_c_probe_task() {
   return make_task(Json::parse(R"({
@@ -47,7 +78,7 @@ Rig::Rig(const MeasureOptions& options, int cores)
   // A GPU's worker needs a core to itself, or its launches would come late and that would be timed.
   builders_.resize(
       std::clamp(target_.uses_host_cores() || cores <= kFewCores ? cores : cores - 1, 1, kMostBuilders));
-  if (target_.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(target_));
+  require_compiler(target_);
   probe(probe_task_, Patience());
   if (options.c_compiler.empty()) return;
   c_probe_task_ = make_c_probe_task();
@@ -55,37 +86,48 @@ Rig::Rig(const MeasureOptions& options, int cores)
 }
 
 Target Rig::open_device() {
-  for (int attempt = 1;; ++attempt) {
+  for (Attempts attempts;;) {
     try {
       return link_.open(Patience());
     } catch (const DeviceFailed& failed) {
       const Fault& fault = failed.fault;
       if (fault.kind == FaultKind::kBadRequest) throw InputError(fault.message, fault.hint);
-      if (fault.kind == FaultKind::kRefused || attempt == kProbeAttempts)
-        throw EnvironmentError("cannot open the device: " + fault.message, fault.hint);
+      if (fault.kind == FaultKind::kRefused || !attempts.allow_another())
+        throw SetupError(SetupStage::kStart, "cannot open the device: " + fault.message, fault.hint);
     }
   }
 }
 
 void Rig::probe(const Task& task, const Patience& patience) {
-  for (int attempt = 1;; ++attempt) {
-    const std::optional<std::string> failure = probe_failure(task, patience);
-    if (!failure) return;
-    if (attempt == kProbeAttempts) throw EnvironmentError(*failure, task.kernel ? kCompilerHint : kProbeHint);
+  for (Attempts attempts;;) {
+    try {
+      probe_once(task, patience);
+      return;
+    } catch (const SetupError&) {
+      if (!attempts.allow_another()) throw;
+    }
   }
 }
 
-std::optional<std::string> Rig::probe_failure(const Task& task, const Patience& patience) {
+void Rig::probe_once(const Task& task, const Patience& patience) {
   BuildRequest request = request_for(task, CacheMode::kWarm, nullptr);
   request.held.clear();
   BuildReply reply = builders_.build_now(request, kProbeLimit, false, patience).reply;
-  if (!reply.binary) return "a known-good kernel cannot be built: " + reply.failure.message;
+  if (!reply.binary) {
+    throw SetupError(SetupStage::kCompile, "a known-good kernel cannot be built: " + reply.failure.message,
+                     task.kernel ? kCompilerCure : "");
+  }
+  std::optional<SetupStage> stage = SetupStage::kStart;
   try {
+    link_.open(patience);
+    stage = SetupStage::kFill;
     upload(task, patience);
+    stage.reset();
     check_and_time(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience);
-    return std::nullopt;
   } catch (const DeviceFailed& failed) {
-    return "a known-good kernel fails on a fresh worker: " + failed.fault.message;
+    throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
+                     "a known-good kernel fails on a fresh worker: " + failed.fault.message,
+                     failed.fault.hint);
   }
 }
 

@@ -1,7 +1,7 @@
 // Builds and runs single configs on the real processes, and gets to the bottom of every failure.
 //
 // After a process fails, the probe (a tiny task that is known to be good) must be built, run and checked;
-// if it cannot be, the environment is broken and EnvironmentError says how. Then the config is tried
+// if it cannot be, the environment is broken and SetupError says how. Then the config is tried
 // again on a fresh process, until it succeeds or blame.h has a verdict.
 #pragma once
 
@@ -58,7 +58,7 @@ class Rig {
 
   Target open_device();
   void probe(const Task& task, const Patience& patience);
-  std::optional<std::string> probe_failure(const Task& task, const Patience& patience);
+  void probe_once(const Task& task, const Patience& patience);
 
   BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
   Seconds build_limit_for(const Task& task) const;

@@ -59,4 +59,12 @@ std::optional<std::vector<float>> BoostedTrees::predict(const FeatureMatrix& fea
   return std::vector<float>(values, values + features.rows);
 }
 
+std::string xgboost_version() {
+  int major = 0;
+  int minor = 0;
+  int patch = 0;
+  XGBoostVersion(&major, &minor, &patch);
+  return std::to_string(major) + "." + std::to_string(minor) + "." + std::to_string(patch);
+}
+
 }  // namespace autotune

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace autotune {
@@ -39,5 +40,7 @@ class BoostedTrees {
 
   Handle booster_;
 };
+
+std::string xgboost_version();
 
 }  // namespace autotune

@@ -81,6 +81,7 @@ bool Exit::crashed() const {
 
 std::string Exit::describe() const {
   if (signal == 0) return fmt::format("exited with status {}", status);
+  if (signal == SIGSTOP) return "was stopped from outside";
   const char* name = sigabbrev_np(signal);
   if (name == nullptr) return fmt::format("was killed by signal {}", signal);
   return fmt::format("was killed by SIG{} ({})", name, sigdescr_np(signal));
@@ -146,8 +147,9 @@ void Process::exchange(std::span<Process* const> processes, Seconds timeout) {
     watched.push_back({process->error_stream_.get(), POLLIN, 0});
   }
   const int milliseconds = static_cast<int>(std::ceil(std::max(timeout, 0.0) * 1e3));
-  if (poll(watched.data(), watched.size(), milliseconds) <= 0) return;
+  if (poll(watched.data(), watched.size(), milliseconds) < 0) return;
   for (size_t i = 0; i < processes.size(); ++i) {
+    if (watched[2 * i].revents == 0) processes[i]->end_if_stopped();
     if ((watched[2 * i].revents & POLLOUT) != 0) processes[i]->write_input();
     if ((watched[2 * i].revents & ~POLLOUT) != 0) processes[i]->read_output();
     if (watched[2 * i + 1].revents != 0) processes[i]->read_errors();
@@ -157,6 +159,13 @@ void Process::exchange(std::span<Process* const> processes, Seconds timeout) {
 void Process::exchange(Seconds timeout) {
   Process* const only[] = {this};
   exchange(only, timeout);
+}
+
+void Process::end_if_stopped() {
+  siginfo_t info{};
+  if (pid_ < 0 || waitid(P_PID, pid_, &info, WSTOPPED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return;
+  stop();
+  exit_ = {.signal = SIGSTOP};
 }
 
 void Process::write_input() {

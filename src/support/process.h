@@ -43,6 +43,7 @@ class Process {
   // Queues bytes for its standard input.
   void send(std::string_view bytes);
   // Moves bytes to and from the processes. Returns once some have moved, on a signal, or at the time-out.
+  // One that somebody has stopped is ended, so that its silence is not taken for a hang of its own.
   static void exchange(std::span<Process* const> processes, Seconds timeout);
   void exchange(Seconds timeout);
 
@@ -63,6 +64,7 @@ class Process {
   void write_input();
   void read_output();
   void read_errors();
+  void end_if_stopped();
 
   pid_t pid_ = -1;
   Exit exit_;

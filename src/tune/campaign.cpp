@@ -11,6 +11,8 @@ Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMo
     : target_(identity_of(device, cache)),
       cache_(cache),
       space_version_(surroundings.space_version),
+      build_timeout_(options.build_timeout),
+      run_timeout_(options.run_timeout),
       make_space_([make = surroundings.make_space, device, cache](const Task& task) {
         return make(task, device, cache);
       }),
@@ -29,20 +31,29 @@ Campaign::Replay Campaign::replay(const std::string& log) {
   Replay replay;
   Unanswered unanswered;
   Experience experience = new_experience();
+  Json options_then = Json::object();
   read_log(log, [&](const LogLine& line) {
     throw_if_interrupted();
     if (!line.record) {
       if (line.kind == LineKind::kUnreadable || line.kind == LineKind::kNewerVersion) ++replay.unreadable;
     } else if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
-      if (!replay_trial(*trial, replay, unanswered)) experience.add(*trial);
+      TrialRecord judged = *trial;
+      if (deserves_more_time(judged, options_then))
+        std::get<Failure>(judged.outcome).blame = Blame::kEnvironment;
+      if (!replay_trial(judged, replay, unanswered)) experience.add(*trial);
     } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
       replay_final(*final);
     } else if (const auto* run = std::get_if<RunRecord>(&*line.record)) {
+      options_then = run->options;
       standings_.add(*line.record);
       experience.add(*run);
     }
   });
-  for (const auto& [trial, search] : unanswered) search->tuner->retry(trial.second);
+  for (const auto& [trial, search] : unanswered) {
+    search->tuner->retry(trial.second);
+    ++search->retries_owed;
+  }
+  replay.to_retry = std::ssize(unanswered);
   experience.teach(tuners_);
   return replay;
 }
@@ -66,6 +77,17 @@ bool Campaign::replay_trial(const TrialRecord& trial, Replay& replay, Unanswered
   if (search.prospect.trials() > 0) search.prospect.charge(trial.all_cost);
   add(search, *member, trial);
   return true;
+}
+
+bool Campaign::deserves_more_time(const TrialRecord& trial, const Json& options_then) const {
+  const ErrorNo error_no = error_no_of(trial.outcome);
+  if (error_no != ErrorNo::kBuildTimeout && error_no != ErrorNo::kRunTimeout) return false;
+  const bool building = error_no == ErrorNo::kBuildTimeout;
+  const std::optional<Seconds> limit = building ? build_timeout_ : run_timeout_;
+  const Json* given = options_then.find(building ? "build_timeout" : "run_timeout");
+  // An automatic limit is not logged, but the trial has run into it twice.
+  const Seconds limit_then = given != nullptr && given->is_number() ? given->as_number() : trial.all_cost / 2;
+  return limit && *limit > limit_then;
 }
 
 void Campaign::replay_final(FinalRecord final) {

@@ -22,6 +22,7 @@ class Campaign {
     int64_t unreadable = 0;
     int64_t stale = 0;
     int64_t of_other_targets = 0;
+    int64_t to_retry = 0;
   };
 
   Campaign(const std::vector<Task>& tasks, const Target& device, CacheMode cache, const TuneOptions& options,
@@ -29,7 +30,8 @@ class Campaign {
   Campaign(const Campaign&) = delete;
   Campaign& operator=(const Campaign&) = delete;
 
-  // The campaign's own log. Configs that only the environment failed are proposed again.
+  // The campaign's own log. Configs that only the environment failed are proposed again, and so are
+  // those that timed out under a lower limit than today's.
   Replay replay(const std::string& log);
   // Another log. Returns how many of its trials were of use.
   size_t learn_from(const std::string& log);
@@ -53,11 +55,14 @@ class Campaign {
   Experience new_experience() const;
   bool is_current(int space_version) const { return space_version == 0 || space_version == space_version_; }
   bool replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered);
+  bool deserves_more_time(const TrialRecord& trial, const Json& options_then) const;
   void replay_final(FinalRecord final);
 
   std::string target_;
   CacheMode cache_;
   int space_version_;
+  std::optional<Seconds> build_timeout_;
+  std::optional<Seconds> run_timeout_;
   Experience::MakeSpace make_space_;
   TunerFactory tuners_;
   std::deque<TaskSearch> searches_;

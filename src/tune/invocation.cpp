@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/arithmetic.h"
 #include "support/interrupt.h"
@@ -14,18 +15,8 @@ namespace {
 constexpr double kMostForFinals = 0.2;  // of a fresh time budget
 constexpr int kEnvironmentFailuresThatSetAside = 5;
 
-// One line. A compiler's first is often only a heading, so its first error is added.
-std::string gist_of(std::string_view message) {
-  std::string first(take_line(message));
-  while (first.find("error") == std::string::npos && !message.empty()) {
-    const std::string_view line = take_line(message);
-    if (line.find("error") != std::string_view::npos) return fmt::format("{} {}", first, line);
-  }
-  return first;
-}
-
 std::string describe(const Failure& failure) {
-  return fmt::format("{}: {}", name_of(failure.error_no), gist_of(failure.message));
+  return fmt::format("{}: {}", name_of(failure.error_no), telling_line(failure.message));
 }
 
 }  // namespace
@@ -38,12 +29,22 @@ Invocation::Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, P
       progress_(progress),
       surroundings_(surroundings),
       finals_(campaign),
+      drift_(surroundings.now()),
       troubles_(campaign.searches().size()) {}
 
 void Invocation::run(const Budget& budget, Funds funds) {
   budget_ = budget;
-  search(funds);
-  run_finals();
+  if (funds == Funds::kRetriesOnly) {
+    budget_ = {.trials = 0};
+    for (const TaskSearch& search : campaign_.searches()) *budget_.trials += search.retries_owed;
+  }
+  try {
+    search(funds);
+    run_finals();
+  } catch (const SetupError& error) {
+    record_breakdown(error);
+    throw;
+  }
   log_.append(EndRecord{surroundings_.timestamp()});
   log_.sync();
 }
@@ -59,7 +60,8 @@ void Invocation::search(Funds funds) {
 
   while (!budget_.trials || new_trials_ < *budget_.trials) {
     throw_if_interrupted();
-    const std::optional<size_t> task = next_task(prospects, thrift);
+    std::optional<size_t> task = task_owed_retries();
+    if (!task) task = next_task(prospects, thrift);
     if (!task) return;
     // A first kernel for a task is worth more than the finals of the others.
     const std::optional<Seconds> deadline =
@@ -73,6 +75,13 @@ void Invocation::search(Funds funds) {
   }
 }
 
+std::optional<size_t> Invocation::task_owed_retries() const {
+  const std::deque<TaskSearch>& searches = campaign_.searches();
+  const auto found =
+      std::ranges::find_if(searches, [](const auto& search) { return search.retries_owed > 0; });
+  return found == searches.end() ? std::nullopt : std::optional<size_t>(found - searches.begin());
+}
+
 std::optional<Seconds> Invocation::search_deadline(Funds funds) const {
   if (!budget_.time) return std::nullopt;
   const Seconds most = *budget_.time * (funds == Funds::kFresh ? kMostForFinals : 1);
@@ -84,8 +93,9 @@ bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
   show_progress(task, "searching");
   const bool first = search.prospect.trials() == 0;
   const std::vector<Point> members = search.tuner->propose(batch_size(search));
+  search.retries_owed -= std::min(search.retries_owed, std::ssize(members));
   if (members.empty()) {
-    search.prospect.close();
+    search.close();
     return true;
   }
 
@@ -94,10 +104,14 @@ bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
   Batch batch = batch_of(search, std::move(configs), deadline);
   batch.already_timed = [&](const std::string& binary) { return search.binaries.contains(binary); };
 
+  std::set<size_t> unreported;
+  for (size_t i = 0; i < members.size(); ++i) unreported.insert(i);
+  in_hand_ = {task, batch.configs.front()};
+  check_drift(task, deadline);
   const Seconds began = surroundings_.now();
-  size_t reported = 0;
   measurer_.measure(batch, [&](const Measurement& measurement) {
-    ++reported;
+    unreported.erase(measurement.index);
+    if (!unreported.empty()) in_hand_ = {task, batch.configs[*unreported.begin()]};
     if (measurement.outcome) {
       record_trial(task, members[measurement.index], measurement);
     } else {
@@ -108,13 +122,13 @@ bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
   log_.sync();
   // The first trial also paid for the task's reference, which later ones do not.
   if (!first) search.prospect.charge(surroundings_.now() - began);
-  return reported == members.size();
+  return unreported.empty();
 }
 
 size_t Invocation::batch_size(const TaskSearch& search) const {
   if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
-  const int64_t size =
-      round_up(static_cast<int64_t>(search.tuner->preferred_batch()), measurer_.batch_multiple());
+  int64_t size = round_up(static_cast<int64_t>(search.tuner->preferred_batch()), measurer_.batch_multiple());
+  if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
   return budget_.trials ? std::min(size, *budget_.trials - new_trials_) : size;
 }
 
@@ -148,6 +162,8 @@ void Invocation::record_trial(size_t task, const Point& member, const Measuremen
   log_.append(trial);
   ++new_trials_;
   campaign_.add(search, member, trial);
+  if (const auto* timing = std::get_if<Timing>(&trial.outcome))
+    drift_.add_trial(task, trial.config, timing->seconds());
   handle_trouble(task, member, trial);
 }
 
@@ -167,17 +183,44 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
   }
   if (troubles.retried.insert(member).second) search.tuner->retry(member);
   if (++troubles.environment_failures_in_a_row == kEnvironmentFailuresThatSetAside) {
-    search.prospect.close();
+    search.close();
     progress_.note(fmt::format("{}: set aside, as the environment keeps failing it: {}", trial.name,
                                describe(*failure)));
   }
 }
 
+void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
+  const TaskSearch& search = campaign_.searches()[task];
+  const Standing* standing = campaign_.standing(search);
+  const Result* usual = standing != nullptr ? standing->default_result() : nullptr;
+  const Seconds began = surroundings_.now();
+  if (usual == nullptr || !drift_.is_check_due(began)) return;
+  const std::vector<Outcome> outcomes = measurer_.compare(batch_of(search, {usual->config}, deadline), 0);
+  drift_.note_check(began, surroundings_.now());
+  const auto* timing = outcomes.empty() ? nullptr : std::get_if<Timing>(outcomes.data());
+  if (timing == nullptr || !drift_.add_default(task, usual->seconds(), timing->seconds())) return;
+  progress_.note(
+      fmt::format("warning: the device has slowed {:.2f}x, from heat or other work; the best configs "
+                  "will be timed again side by side",
+                  drift_.slowdown()));
+}
+
+// So that the log, too, says why the run ended.
+void Invocation::record_breakdown(const SetupError& error) {
+  if (!in_hand_) return;
+  const auto& [task, config] = *in_hand_;
+  const ErrorNo error_no =
+      error.stage() == SetupStage::kCompile ? ErrorNo::kHostCompile : ErrorNo::kDeviceRun;
+  troubles_[task].failure_shown = true;
+  record_trial(task, campaign_.searches()[task].space->point_of(config).value(),
+               {.outcome = Failure{error_no, Blame::kEnvironment, error.what()}});
+}
+
 void Invocation::set_aside(size_t task, const Uncheckable& reason) {
   TaskSearch& search = campaign_.searches()[task];
-  search.prospect.close();
-  progress_.note(
-      fmt::format("{}: set aside, as it cannot be checked: {}", search.task.name, gist_of(reason.what())));
+  search.close();
+  progress_.note(fmt::format("{}: set aside, as it cannot be checked: {}", search.task.name,
+                             telling_line(reason.what())));
 }
 
 void Invocation::run_finals() {
@@ -197,7 +240,12 @@ void Invocation::run_finals() {
 
 void Invocation::run_final(size_t task, Seconds duration) {
   const TaskSearch& search = campaign_.searches()[task];
-  const Batch batch = batch_of(search, finals_.finalists(task), final_deadline());
+  Batch batch = batch_of(search, finals_.finalists(task), final_deadline());
+  for (Config& config : drift_.wronged(task, batch.best.value_or(0))) {
+    if (std::ranges::find(batch.configs, config) == batch.configs.end())
+      batch.configs.push_back(std::move(config));
+  }
+  in_hand_ = {task, batch.configs.front()};
   const std::vector<Outcome> outcomes = measurer_.compare(batch, duration);
 
   std::vector<FinalRecord::Finalist> finalists;

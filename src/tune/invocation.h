@@ -7,6 +7,7 @@
 
 #include "log/writer.h"
 #include "tune/campaign.h"
+#include "tune/drift.h"
 #include "tune/finals.h"
 #include "tune/progress.h"
 
@@ -14,8 +15,9 @@ namespace autotune {
 
 class Invocation {
  public:
-  // A budget that is what an interrupted run left may have to go to the finals alone.
-  enum class Funds : uint8_t { kFresh, kLeftOver };
+  // A budget that is what an interrupted run left may have to go to the finals alone. With
+  // kRetriesOnly it is whatever the trials that are owed a retry need.
+  enum class Funds : uint8_t { kFresh, kLeftOver, kRetriesOnly };
 
   Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, Progress& progress,
              const Surroundings& surroundings);
@@ -34,6 +36,7 @@ class Invocation {
   };
 
   void search(Funds funds);
+  std::optional<size_t> task_owed_retries() const;
   std::optional<Seconds> search_deadline(Funds funds) const;
   // False if the deadline cut it short.
   bool run_batch(size_t task, std::optional<Seconds> deadline);
@@ -43,6 +46,8 @@ class Invocation {
   void record_trial(size_t task, const Point& member, const Measurement& measurement);
   void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
 
+  void check_drift(size_t task, std::optional<Seconds> deadline);
+  void record_breakdown(const SetupError& error);
   void set_aside(size_t task, const Uncheckable& reason);
 
   void run_finals();
@@ -58,8 +63,10 @@ class Invocation {
   Progress& progress_;
   const Surroundings& surroundings_;
   Finals finals_;
+  Drift drift_;
   Budget budget_;
-  std::vector<Troubles> troubles_;  // by task
+  std::optional<std::pair<size_t, Config>> in_hand_;  // the task and config that are being measured
+  std::vector<Troubles> troubles_;                    // by task
   int64_t new_trials_ = 0;
 };
 

@@ -72,6 +72,10 @@ LastRun read_last_run(const std::string& log) {
                .ends_in_mid_line = scan.ends_in_mid_line};
   try {
     last.options = options_from_json(scan.run->options);
+    if (!scan.run->reached_device()) {
+      const Json* asked = scan.run->options.find("cache");
+      last.cache = asked != nullptr ? std::optional(cache_mode_named(asked->as_string())) : std::nullopt;
+    }
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", origin, error.what()));
   }

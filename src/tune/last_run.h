@@ -12,8 +12,8 @@ namespace autotune {
 struct LastRun {
   Workload workload;
   Target device;
-  CacheMode cache = CacheMode::kWarm;
-  TuneOptions options;  // with what it left of its budget
+  std::optional<CacheMode> cache;  // nothing if the run ended before it was chosen
+  TuneOptions options;             // with what it left of its budget
   bool finished = false;
   bool ends_in_mid_line = false;
 };

@@ -25,8 +25,14 @@ struct TaskSearch {
   std::unordered_set<std::string> binaries;  // that have had their trial
   int64_t trials = 0;                        // lines in the log, whatever their blame
   int64_t failures = 0;
+  int64_t retries_owed = 0;  // trials of the log that settled nothing, and that the tuner proposes first
 
   void add(const Point& member, const TrialRecord& trial);
+  // No more trials in this invocation.
+  void close() {
+    prospect.close();
+    retries_owed = 0;
+  }
 };
 
 }  // namespace autotune

@@ -59,30 +59,54 @@ void note_edited_sources(const Workload& workload, Progress& progress) {
   }
 }
 
-MeasureOptions measure_options(const TuneOptions& options, const Workload& workload) {
-  const std::string c_compiler = options.c_compiler.empty() ? kUsualCompiler : options.c_compiler;
-  const int64_t threads = std::min<int64_t>(options.threads.value_or(0), std::numeric_limits<int>::max());
-  return {.target = options.target,
-          .threads = static_cast<int>(threads),
-          .build_timeout = options.build_timeout,
-          .run_timeout = options.run_timeout,
-          .c_compiler = kinds_needed(workload).contains(TargetKind::kCpu) ? c_compiler : ""};
-}
-
 // A GPU's reference is made on the host, so a task must fit both.
 int64_t memory_for_checking(const Target& device) {
   if (device.kind == TargetKind::kCpu) return device.memory_bytes;
   return std::min(device.memory_bytes, detect_host().target.memory_bytes);
 }
 
-std::string resume_command(const std::string& log) {
-  const bool plain = std::ranges::all_of(log, [](unsigned char c) {
+std::string shell_word(const std::string& text) {
+  const bool plain = std::ranges::all_of(text, [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("_-+.,/").find(static_cast<char>(c)) != std::string::npos;
   });
-  if (plain) return "autotune resume " + log;
+  if (plain) return text;
   std::string quoted;
-  for (const char c : log) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return fmt::format("autotune resume '{}'", printable(quoted));
+  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return fmt::format("'{}'", printable(quoted));
+}
+
+std::string resume_command(const TuneRequest& request) {
+  const std::string& c_compiler = request.options.c_compiler;
+  return "autotune resume " + shell_word(request.log) +
+         (c_compiler.empty() ? "" : " --cc " + shell_word(c_compiler));
+}
+
+[[noreturn]] void throw_with_way_on(const EnvironmentError& error, const TuneRequest& request) {
+  if (error.hint().find("autotune resume") != std::string::npos) throw EnvironmentError(error);
+  const std::string cure = error.hint().empty() ? "once that is mended" : error.hint() + "; then";
+  throw EnvironmentError(error.what(), fmt::format("{}, go on with: {}", cure, resume_command(request)));
+}
+
+RunRecord run_record(const TuneRequest& request, const Surroundings& surroundings) {
+  return {.timestamp = surroundings.started_unix,
+          .program_version = std::string(version()),
+          .workload = to_json(request.workload),
+          .options = to_json(request.options)};
+}
+
+// If the set-up is broken, the log still gets what `resume` needs after the repair.
+std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Workload& part,
+                                          const Surroundings& surroundings) {
+  try {
+    return surroundings.start_measurer(measure_options(request.options, part));
+  } catch (const EnvironmentError& error) {
+    RunRecord run = run_record(request, surroundings);
+    if (request.cache) run.options.set("cache", name_of(*request.cache));
+    LogWriter log(request.log);
+    log.append(run);
+    log.sync();
+    throw_with_way_on(error, request);
+  }
 }
 
 void replay(Campaign& campaign, const std::string& log, Progress& progress) {
@@ -94,6 +118,7 @@ void replay(Campaign& campaign, const std::string& log, Progress& progress) {
   mention(replay.unreadable, "unreadable lines, passed over");
   mention(replay.of_other_targets, "trials of other targets, which only guide the search");
   mention(replay.stale, "stale trials, which only guide the search");
+  mention(replay.to_retry, "configs owed a retry, after a fault of the environment or a lower time limit");
 }
 
 ExitStatus conclude(const Summary& summary, const ReportResults& report) {
@@ -102,8 +127,9 @@ ExitStatus conclude(const Summary& summary, const ReportResults& report) {
 }
 
 // Runs `work`, and reports what there is however it ends.
-ExitStatus see_through(const std::function<void()>& work, const Invocation& invocation, LogWriter& log,
-                       Progress& progress, const ReportResults& report) {
+ExitStatus see_through(const std::function<void()>& work, const TuneRequest& request,
+                       const Invocation& invocation, LogWriter& log, Progress& progress,
+                       const ReportResults& report) {
   const auto wind_up = [&] {
     progress.erase();
     return conclude(invocation.summary(), report);
@@ -113,14 +139,12 @@ ExitStatus see_through(const std::function<void()>& work, const Invocation& invo
   } catch (const Interrupted&) {
     wind_up();
     log.sync();
-    progress.note("interrupted; to go on: " + resume_command(log.path()));
+    progress.note("interrupted; to go on: " + resume_command(request));
     throw;
   } catch (const EnvironmentError& error) {
     wind_up();
     log.sync();
-    if (error.hint().find("autotune resume") != std::string::npos) throw;
-    const std::string cure = error.hint().empty() ? "once that is mended" : error.hint() + "; then";
-    throw EnvironmentError(error.what(), fmt::format("{}, go on with: {}", cure, resume_command(log.path())));
+    throw_with_way_on(error, request);
   }
   return wind_up();
 }
@@ -133,7 +157,7 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& s
   refuse_foreign_kernels(part, request.origin, options.target);
   lock_log(request.log);  // refuses a log in use before our processes can disturb its writer's timings
 
-  const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(measure_options(options, part));
+  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, surroundings);
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
@@ -145,26 +169,24 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& s
   }
 
   LogWriter log(request.log);
-  const Record run = RunRecord{.timestamp = surroundings.started_unix,
-                               .program_version = std::string(version()),
-                               .target = campaign.target(),
-                               .device = device,
-                               .cache = campaign.cache(),
-                               .workload = to_json(request.workload),
-                               .options = to_json(options)};
+  RunRecord run = run_record(request, surroundings);
+  run.target = campaign.target();
+  run.device = device;
+  run.cache = campaign.cache();
   log.append(run);
   if (log.trimmed_bytes() > 0) progress.note(log.path() + ": trimmed an unfinished last line");
   replay(campaign, log.path(), progress);
 
   Invocation invocation(campaign, *measurer, log, progress, surroundings);
-  return see_through([&] { invocation.run(options.budget, funds); }, invocation, log, progress, report);
+  return see_through([&] { invocation.run(options.budget, funds); }, request, invocation, log, progress,
+                     report);
 }
 
 // Needs no device: the run line describes the one that was used.
 ExitStatus report_finished(const TuneRequest& request, const LastRun& last, const Surroundings& surroundings,
                            const ReportResults& report) {
   Campaign campaign(chosen_part(request.workload, request.options.tasks, request.origin).tasks, last.device,
-                    last.cache, request.options, surroundings);
+                    last.cache.value_or(CacheMode::kWarm), request.options, surroundings);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(surroundings.progress);
   replay(campaign, request.log, progress);
@@ -210,20 +232,41 @@ ReportResults results_printer(bool as_json) {
   };
 }
 
+void Overrides::apply_to(TuneOptions& options) const {
+  if (build_timeout) options.build_timeout = build_timeout;
+  if (run_timeout) options.run_timeout = run_timeout;
+  options.c_compiler = c_compiler;
+}
+
+MeasureOptions measure_options(const TuneOptions& options, const Workload& workload) {
+  const std::string c_compiler = options.c_compiler.empty() ? kUsualCompiler : options.c_compiler;
+  const int64_t threads = std::min<int64_t>(options.threads.value_or(0), std::numeric_limits<int>::max());
+  return {.target = options.target,
+          .threads = static_cast<int>(threads),
+          .build_timeout = options.build_timeout,
+          .run_timeout = options.run_timeout,
+          .c_compiler = kinds_needed(workload).contains(TargetKind::kCpu) ? c_compiler : ""};
+}
+
 ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report) {
   return invoke(request, Funds::kFresh, surroundings, report);
 }
 
 ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
-                  const ReportResults& report, const std::string& c_compiler) {
+                  const ReportResults& report, const Overrides& overrides) {
   const LastRun last = read_last_run(log);
   TuneRequest request{last.workload, log, log, last.cache, last.options};
-  if (last.finished && !budget.is_limited()) return report_finished(request, last, surroundings, report);
+  Funds funds = budget.is_limited() ? Funds::kFresh : Funds::kLeftOver;
+  if (last.finished && !budget.is_limited()) {
+    if (!overrides.build_timeout && !overrides.run_timeout)
+      return report_finished(request, last, surroundings, report);
+    funds = Funds::kRetriesOnly;
+  }
 
   Progress progress(surroundings.progress);
   note_edited_sources(last.workload, progress);
-  request.options.c_compiler = c_compiler;
-  if (c_compiler.empty() && !last.options.c_compiler.empty()) {
+  overrides.apply_to(request.options);
+  if (overrides.c_compiler.empty() && !last.options.c_compiler.empty()) {
     progress.note(
         fmt::format("{}: the last run had --cc {}, and this one uses {}; a log cannot name a program to run, "
                     "so give the flag again",
@@ -235,7 +278,7 @@ ExitStatus resume(const std::string& log, const Budget& budget, const Surroundin
     return true;
   });
   if (budget.is_limited()) request.options.budget = budget;
-  return invoke(request, budget.is_limited() ? Funds::kFresh : Funds::kLeftOver, surroundings, report);
+  return invoke(request, funds, surroundings, report);
 }
 
 }  // namespace autotune

@@ -40,9 +40,19 @@ ReportResults results_printer(bool as_json);
 
 ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report);
 
-// With an unlimited budget, finishes what the log's last invocation left. The C compiler is never the
-// log's to name; empty is the usual one.
+// What a user may say in place of a logged run's options.
+struct Overrides {
+  std::optional<Seconds> build_timeout;
+  std::optional<Seconds> run_timeout;
+  std::string c_compiler;  // never the log's to name; empty is the usual one
+
+  void apply_to(TuneOptions& options) const;
+};
+
+MeasureOptions measure_options(const TuneOptions& options, const Workload& workload);
+
+// With an unlimited budget, finishes what the log's last invocation left.
 ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
-                  const ReportResults& report, const std::string& c_compiler = {});
+                  const ReportResults& report, const Overrides& overrides = {});
 
 }  // namespace autotune

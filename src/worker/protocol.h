@@ -17,6 +17,7 @@
 #include "support/units.h"
 #include "target/presets.h"
 #include "worker/frame.h"
+#include "worker/phase_clock.h"
 #include "worker/plan.h"
 
 namespace autotune {
@@ -117,10 +118,11 @@ struct Fault {
   FaultKind kind = FaultKind::kLost;
   std::string message;
   std::string hint;
+  std::optional<Phase> phase;  // the worker's; nothing if the link failed
 
   bool spares_worker() const { return kind == FaultKind::kUnlaunchable; }
 
-  static auto fields(auto& m) { return std::tie(m.kind, m.message, m.hint); }
+  static auto fields(auto& m) { return std::tie(m.kind, m.message, m.hint, m.phase); }
 };
 
 // A Fault on its way: out of a device, and again out of the host's link to it.

@@ -120,8 +120,12 @@ class Supervisor {
     if (!worker_) worker_.emplace([this] { return run_worker(clock_); });
     worker_->send(request.bytes());
     std::optional<Frame> reply = await_reply(limits);
-    if (!reply || (reply->kind == FrameKind::kFault && !reply->as<Fault>().spares_worker())) worker_.reset();
-    return reply;
+    if (!reply) worker_.reset();
+    if (!reply || reply->kind != FrameKind::kFault) return reply;
+    auto fault = reply->as<Fault>();
+    fault.phase = clock_.phase();
+    if (!fault.spares_worker()) worker_.reset();
+    return Frame::of(fault);
   }
 
  private:

@@ -146,7 +146,9 @@ def test_a_device_that_stays_broken_ends_the_run_and_no_config_is_blamed(
     order(stand_in, fault=719, module=4, lasts="device")
     assert "unspecified launch failure" in tune_one_kernel(log, status=3).stderr
     assert [trial["error_no"] for trial in trials(log)[:2]] == [0, 0]
-    assert all(trial["blame"] == "environment" for trial in failures(log))
+    assert [trial["blame"] for trial in failures(log)] == ["environment"]
+    verdict = report("analyze", log)["verdict"]
+    assert (verdict["kind"], verdict["since_line"]) == ("stuck", 4)
     order(stand_in, lasts="once")
     autotune("resume", log)
     assert len(trials(log)) - len(failures(log)) >= 3
@@ -162,14 +164,14 @@ def test_a_device_that_stays_broken_ends_the_run_and_no_config_is_blamed(
         ({"free": 1000}, "memory"),
     ],
 )
-def test_an_unusable_card_exits_3_before_a_log_is_made(
+def test_an_unusable_card_exits_3_before_any_trial(
     stand_in: pytest.MonkeyPatch, log: Path, orders: dict[str, int], told: str
 ) -> None:
     order(stand_in, **orders)
     errors = tune_one_kernel(log, status=3).stderr
     assert told in errors
     assert "hint:" in errors
-    assert not log.exists()
+    assert trials(log) == []
 
 
 @pytest.mark.parametrize("target", ["cuda", "opencl"])
@@ -179,7 +181,7 @@ def test_a_missing_driver_exits_3_and_the_cpu_works_regardless(
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
     assert "hint:" in autotune("tune", workload, "--target", target, status=3).stderr
-    assert not log.exists()
+    assert trials(log) == []
     assert "preset" in autotune("space", workload, "--target", target, status=3).stderr
     autotune("tune", workload, "--trials", 2)
 

@@ -158,7 +158,7 @@ def test_a_task_whose_default_leaves_no_truth_is_set_aside(dtype: str) -> None:
 def test_a_missing_or_broken_compiler_blames_no_config() -> None:
     workload = write_workload(WORKLOAD, [plain_kernel()])
     for compiler in ("./absent", script("echo out of order; exit 1")):
-        assert "--cc" in autotune("tune", workload, "--cc", compiler, status=3).stderr
+        assert "works with --cc" in autotune("tune", workload, "--cc", compiler, status=3).stderr
     assert trials(LOG) == []
 
 

@@ -1,0 +1,17 @@
+// The flags that the commands which go back to a logged run have in common.
+#pragma once
+
+#include "command.h"
+#include "tune/tune.h"
+
+namespace autotune {
+
+inline void declare_overrides(Flags& flags, Overrides& overrides) {
+  flags.duration("--build-timeout", overrides.build_timeout,
+                 "Limit on one build (default: the logged run's)");
+  flags.duration("--run-timeout", overrides.run_timeout, "Limit on one run (default: the logged run's)");
+  flags.text("--cc", "PROGRAM", overrides.c_compiler,
+             "The compiler of C kernels (default: cc, whatever the log says)");
+}
+
+}  // namespace autotune
