@@ -50,7 +50,7 @@ struct Sweep {
 
 // Every other one is a contraction, as those have the most knobs.
 Task task_of(const Sweep& sweep, size_t number, Random& random) {
-  const bool in_turn = sweep.every_operator && number < operators().size();
+  const bool in_turn = sweep.every_operator && number < operators().size() && operators()[number].has_tensors;
   for (;;) {
     const Json spelling = !in_turn && number % 2 == 0
                               ? random_tasks::completed(random, random_tasks::contraction(random))
