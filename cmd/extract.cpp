@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "command.h"
+#include "frontend/tvm_tasks.h"
 #include "model_flags.h"
 #include "support/text.h"
 
@@ -23,12 +24,13 @@ std::string free_path(const std::string& stem, const std::string& contents) {
 class Extract : public Command {
  public:
   Description describe() const override {
-    return {"extract", "Find the tasks of an ONNX model, and write them as a workload",
+    return {"extract", "Find the tasks of an ONNX model or an AutoTVM log, and write them as a workload",
             "autotune extract resnet50.onnx --shape input=8x3x224x224 -o resnet50.json"};
   }
 
   void declare(Flags& flags) override {
-    flags.text("model", "MODEL", model_, "The ONNX model; - is standard input");
+    flags.text("model", "MODEL", model_,
+               "The ONNX model or AutoTVM log; a model may be -, which is standard input");
     flags.text("-o,--output", "WORKLOAD", output_,
                "The workload to write; - is standard output (default: MODEL's stem + .json, here)");
     model_flags_.declare(flags);
@@ -38,6 +40,10 @@ class Extract : public Command {
   int run() override {
     if (std::error_code error; std::filesystem::equivalent(model_, output_, error))
       throw InputError(output_ + ": the workload would replace its own model", "name another file");
+    if (model_ != "-" && !is_model(model_)) {
+      if (const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(model_))
+        return write_recovered(*recovered);
+    }
     Extraction extraction = extract_model(model_, model_flags_.options());
     const bool has_tasks = !extraction.workload.tasks.empty();
     const std::optional<std::string> written = has_tasks ? std::optional(write(extraction)) : std::nullopt;
@@ -55,6 +61,27 @@ class Extract : public Command {
   }
 
  private:
+  int write_recovered(const RecoveredTasks& recovered) const {
+    model_flags_.refuse_if_given(model_ + " is a log of TVM's");
+    Extraction extraction;
+    extraction.workload = recovered.workload;
+    const size_t count = recovered.workload.tasks.size();
+    const std::optional<std::string> written = count > 0 ? std::optional(write(extraction)) : std::nullopt;
+    std::FILE* report = output_ == "-" ? stderr : stdout;
+    if (json_) {
+      Json skipped = Json::array();
+      for (const auto& [task, reason] : recovered.lost)
+        skipped.push_back(Json::object({{"op", task}, {"reason", reason}}));
+      Json json = to_json(recovered.workload);
+      json.set("workload", written).set("notes", extraction.notes).set("skipped", skipped);
+      fmt::print(report, "{}\n", json.set("unreadable_lines", recovered.unreadable_lines).pretty());
+    } else {
+      fmt::print(report, "{}{}tasks recovered: {}\n", recovered.remarks(), remarks(extraction), count);
+      if (written && output_ != "-") fmt::print(report, "wrote {}\n", printable(*written));
+    }
+    return written ? kExitDone : kExitIncomplete;
+  }
+
   // Returns where to.
   std::string write(Extraction& extraction) const {
     const std::string contents = to_json(extraction.workload).pretty() + "\n";

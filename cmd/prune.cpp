@@ -30,10 +30,20 @@ class Prune : public Command {
     Pruner pruner;
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) { pruner.add(place, line); });
     const Excerpt kept = pruner.prune(logs.standings, keep_.value_or(1));
-    output.write(kept.text);
+    const int64_t unreadable = std::ranges::count(logs.skipped, LineKind::kUnreadable, &SkippedLine::kind);
+    const int64_t torn = std::ranges::count(logs.skipped, LineKind::kUnfinished, &SkippedLine::kind);
+    const int64_t dropped = pruner.drops_unreadable_lines() ? unreadable : 0;
     fmt::print(stderr, "{}", logs.warnings());
+    if (pruner.drops_unreadable_lines() && unreadable + torn > 0 && output.is_among(paths_)) {
+      throw InputError(fmt::format("{}: pruning it in place would lose {} that could not be read",
+                                   output_path_, counted(unreadable + torn, "line")),
+                       "name another file with -o");
+    }
+    output.write(kept.text);
     fmt::print(output.is_standard_output() ? stderr : stdout, "{}",
-               json_ ? summary_json(kept, pruner.trials(), logs) : summary_text(kept, pruner.trials(), logs));
+               json_ ? summary_json(kept, pruner.trials(), logs)
+                     : summary_text(kept, pruner.trials(), std::ssize(logs.skipped) - torn - dropped, dropped,
+                                    torn));
     return kExitDone;
   }
 
@@ -47,13 +57,13 @@ class Prune : public Command {
     return json.pretty() + "\n";
   }
 
-  static std::string summary_text(const Excerpt& kept, int64_t trials, const Logs& logs) {
+  static std::string summary_text(const Excerpt& kept, int64_t trials, int64_t copied, int64_t dropped,
+                                  int64_t torn) {
     std::string text = fmt::format("Kept {} of {}, in {}.\n", kept.trials, counted(trials, "trial"),
                                    counted(kept.lines, "line"));
-    const int64_t dropped = std::ranges::count(logs.skipped, LineKind::kUnfinished, &SkippedLine::kind);
-    const int64_t copied = std::ssize(logs.skipped) - dropped;
     if (copied > 0) text += fmt::format("Copied {} that could not be read.\n", counted(copied, "line"));
-    if (dropped > 0) text += fmt::format("Dropped {}.\n", counted(dropped, "unfinished last line"));
+    if (dropped > 0) text += fmt::format("Dropped {} that TVM could not load.\n", counted(dropped, "line"));
+    if (torn > 0) text += fmt::format("Dropped {}.\n", counted(torn, "unfinished last line"));
     return text;
   }
 

@@ -1,6 +1,12 @@
+#include <fmt/core.h>
+
+#include <filesystem>
+
 #include "command.h"
+#include "frontend/tvm_tasks.h"
 #include "override_flags.h"
 #include "support/interrupt.h"
+#include "support/text.h"
 #include "tune/tune.h"
 
 namespace autotune {
@@ -24,11 +30,32 @@ class ResumeCommand : public Command {
   }
 
   int run() override {
+    const Surroundings surroundings = real_surroundings();
+    const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(log_);
     catch_interrupts();
-    return resume(log_, budget_, real_surroundings(), results_printer(json_), overrides_);
+    if (recovered) return tune_beside(*recovered, surroundings);
+    return resume(log_, budget_, surroundings, results_printer(json_), overrides_);
   }
 
  private:
+  int tune_beside(const RecoveredTasks& recovered, const Surroundings& surroundings) const {
+    fmt::print(stderr, "{}", recovered.remarks());
+    if (recovered.workload.tasks.empty()) {
+      throw InputError(log_ + ": no task can be recovered from this log of TVM's",
+                       "tune the model itself: autotune tune MODEL.onnx");
+    }
+    TuneRequest request{.workload = recovered.workload,
+                        .origin = log_,
+                        .log = std::filesystem::path(log_).replace_extension(".autotune.log").string(),
+                        .options = {.budget = budget_}};
+    overrides_.apply_to(request.options);
+    fmt::print(stderr,
+               "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
+               "\"autotune extract\" and \"autotune tune --target\"\n",
+               printable(log_), printable(request.log));
+    return tune(request, surroundings, results_printer(json_));
+  }
+
   std::string log_;
   std::string device_;
   Overrides overrides_;

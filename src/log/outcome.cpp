@@ -3,9 +3,9 @@
 namespace autotune {
 
 std::string_view name_of(ErrorNo error_no) {
-  constexpr std::string_view kNames[] = {"no error",       "instantiation",   "host compile",
-                                         "device compile", "device run time", "wrong answer",
-                                         "build time-out", "run time-out",    "unknown"};
+  constexpr std::string_view kNames[] = {
+      "no error",     "instantiation",  "host compile", "device compile", "device run time",
+      "wrong answer", "build time-out", "run time-out", "unknown",        "no code"};
   return kNames[static_cast<int>(error_no)];
 }
 

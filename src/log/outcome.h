@@ -22,6 +22,7 @@ enum class ErrorNo : int {
   kBuildTimeout = 6,
   kRunTimeout = 7,
   kUnknown = 8,
+  kUncoded = 9,  // a failure in one of TVM's formats that store no code; we never write it
 };
 
 // Such as "run time-out".

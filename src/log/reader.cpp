@@ -1,18 +1,19 @@
 #include "log/reader.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <cerrno>
+#include <utility>
 
+#include "log/lines.h"
+#include "log/tvm/console.h"
+#include "log/tvm/records.h"
 #include "support/files.h"
-#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace autotune {
 namespace {
 
-constexpr size_t kMaxLineBytes = 64 << 20;
+constexpr size_t kMostLinesOfARecord = 100'000;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // A line, and what the reader of a whole file needs to know about it besides.
@@ -67,60 +68,179 @@ Parsed parse(std::string_view text) {
   return parsed;
 }
 
-using LineVisitor = std::function<void(int64_t number, std::string_view text, bool has_newline)>;
-
-void split_lines(const std::string& path, const LineVisitor& visit) {
-  const Descriptor file = open_for_reading(path);
-  std::string pending;
-  int64_t number = 1;
-  char buffer[1 << 16];
-  while (const ssize_t count = read(file.get(), buffer, sizeof buffer)) {
-    if (count < 0 && errno != EINTR) {
-      throw InputError(fmt::format("{}: cannot read: {}", display_name(path), errno_text()));
-    }
-    throw_if_interrupted();
-    std::string_view chunk(buffer, std::max<ssize_t>(count, 0));
-    for (size_t end = 0; (end = chunk.find('\n')) != std::string_view::npos; chunk.remove_prefix(end + 1)) {
-      visit(number++, pending.append(chunk.substr(0, end)), true);
-      pending.clear();
-    }
-    if (pending.append(chunk).size() > kMaxLineBytes) {
-      throw InputError(fmt::format("{}: line {} is longer than {}", display_name(path), number,
-                                   format_bytes(kMaxLineBytes)),
-                       "a tuning log has one JSON object a line; is this the right file?");
+// What is known of a file as its lines go by.
+class Recognition {
+ public:
+  // Settles whether the line is an unfinished one.
+  void note(Parsed& parsed, bool has_newline) {
+    LogLine& line = parsed.line;
+    const bool is_torn_first_record =
+        !has_newline && first_problem_.empty() && starts_like_a_record(line.text);
+    is_log_ = is_log_ || parsed.is_ours || is_torn_first_record || line.format != LogFormat::kOurs;
+    if (!is_log_ && first_problem_.empty())
+      first_problem_ = fmt::format("line {}: {}", line.number, line.problem);
+    if (!has_newline && !parsed.is_json) {
+      line.kind = LineKind::kUnfinished;
+      line.problem = "the last line is unfinished";
     }
   }
-  visit(number, pending, false);
+  void accept() { is_log_ = true; }
+
+  void require_log(const std::string& path, const std::string& hint) const {
+    if (is_log_ || first_problem_.empty()) return;
+    throw InputError(fmt::format("{}: this is not an autotune log ({})", display_name(path), first_problem_),
+                     hint);
+  }
+
+ private:
+  bool is_log_ = false;
+  std::string first_problem_;
+};
+
+// On any line, as logs may have been joined.
+std::string_view without_mark(std::string_view text) {
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
+
+std::string with_straight_quotes(std::string_view text) {
+  std::string mended;
+  while (!text.empty()) {
+    const bool curly = text.starts_with("\u201c") || text.starts_with("\u201d");
+    mended += curly ? '"' : text[0];
+    text.remove_prefix(curly ? std::string_view("\u201c").size() : 1);
+  }
+  return mended;
+}
+
+// Python writes these, and JSON has no word for them.
+std::string with_null_for_non_finite(std::string_view text) {
+  std::string mended;
+  for (bool quoted = false; !text.empty();) {
+    size_t length = quoted && text[0] == '\\' ? 2 : 1;
+    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!quoted && text.starts_with(word)) length = word.size();
+    }
+    mended += !quoted && length > 1 ? "null" : text.substr(0, length);
+    quoted = quoted != (text[0] == '"');
+    text.remove_prefix(std::min(length, text.size()));
+  }
+  return mended;
+}
+
+class LenientReader {
+ public:
+  explicit LenientReader(const std::function<void(const LogLine&)>& visit) : visit_(visit), console_(visit) {}
+
+  void take(int64_t number, std::string_view text, bool has_newline) {
+    text = without_mark(text);
+    if (const size_t hole = text.rfind('\0'); hole != std::string_view::npos) {
+      // A power cut leaves zeros, and the next run's first record follows them on their line.
+      const std::string_view rest = text.substr(hole + 1);
+      if (!trimmed(rest).empty()) {
+        if (text.find_first_not_of('\0') < hole) read(number, text.substr(0, text.find('\0')), true);
+        text = rest;
+      } else if (text.front() != '\0') {
+        text = text.substr(0, text.find('\0'));
+      }
+    }
+    if (!spread_.empty() && continue_spread(number, text)) return;
+    const std::string_view bare = trimmed(text);
+    if (bare == "{" || bare == "[") {
+      spread_.emplace_back(number, text);
+    } else if (!bare.empty() && !bare.starts_with('#')) {
+      read(number, text, has_newline);
+    }
+  }
+
+  void finish(const std::string& path) {
+    give_up_spread();
+    console_.finish();
+    recognition_.require_log(path,
+                             "a log is the file that \"autotune tune --log LOG\" writes, or one of TVM's");
+  }
+
+ private:
+  bool continue_spread(int64_t number, std::string_view text) {
+    const bool closes = text.starts_with('}') || text.starts_with(']');
+    if ((!closes && !text.starts_with(' ') && !text.starts_with('\t')) ||
+        spread_.size() > kMostLinesOfARecord) {
+      give_up_spread();
+      return false;
+    }
+    spread_.emplace_back(number, text);
+    if (!closes) return true;
+    std::string whole;
+    for (const auto& part : spread_) whole += trimmed(part.second);
+    read(std::exchange(spread_, {}).front().first, whole, true);
+    return true;
+  }
+
+  void give_up_spread() {
+    for (const auto& [number, text] : std::exchange(spread_, {})) read(number, text, true);
+  }
+
+  // Whichever format the last line had is tried first, so that a line is parsed once.
+  Parsed parse_json(std::string_view text) {
+    Parsed ours;
+    if (last_was_ours_ && (ours = parse(text)).is_ours) return ours;
+    Parsed theirs{.line = {.text = text}, .is_json = true};
+    if (tvm_.parse(text, theirs.line)) {
+      last_was_ours_ = false;
+      return theirs;
+    }
+    return std::exchange(last_was_ours_, true) ? ours : parse(text);
+  }
+
+  void read(int64_t number, std::string_view text, bool has_newline) {
+    Parsed parsed = parse_json(text);
+    std::string straight;
+    if (!parsed.is_json && (trimmed(text).starts_with('{') || trimmed(text).starts_with('['))) {
+      straight = text.find('"') == std::string_view::npos ? with_straight_quotes(text) : std::string(text);
+      if (Parsed mended = parse_json(with_null_for_non_finite(straight)); mended.is_json) {
+        parsed = std::move(mended);
+        parsed.line.text = straight;
+      }
+    }
+    if (!parsed.is_json && console_.take(number, text)) {
+      recognition_.accept();
+      return;
+    }
+    parsed.line.number = number;
+    recognition_.note(parsed, has_newline);
+    visit_(parsed.line);
+  }
+
+  const std::function<void(const LogLine&)>& visit_;
+  Recognition recognition_;
+  tvm::RecordParser tvm_;
+  tvm::ConsoleParser console_;
+  bool last_was_ours_ = true;
+  std::vector<std::pair<int64_t, std::string>> spread_;  // the lines of a pretty-printed record
+};
 
 }  // namespace
 
 LogLine parse_line(std::string_view text) { return parse(text).line; }
 
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
-  bool any_ours = false;
-  std::string first_problem;
-  split_lines(path, [&](int64_t number, std::string_view text, bool has_newline) {
-    // On any line, as logs may have been joined.
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  Recognition recognition;
+  split_lines(path, Bytes::kAsStored, [&](int64_t number, std::string_view text, bool has_newline) {
+    text = without_mark(text);
     if (trimmed(text).empty()) return;
     Parsed parsed = parse(text);
     parsed.line.number = number;
-    const bool is_torn_first_record = !has_newline && first_problem.empty() && starts_like_a_record(text);
-    any_ours = any_ours || parsed.is_ours || is_torn_first_record;
-    if (!any_ours && first_problem.empty()) {
-      first_problem = fmt::format("line {}: {}", number, parsed.line.problem);
-    }
-    if (!has_newline && !parsed.is_json) {
-      parsed.line.kind = LineKind::kUnfinished;
-      parsed.line.problem = "the last line is unfinished";
-    }
+    recognition.note(parsed, has_newline);
     visit(parsed.line);
   });
-  if (!any_ours && !first_problem.empty()) {
-    throw InputError(fmt::format("{}: this is not an autotune log ({})", display_name(path), first_problem),
-                     "a log is the file that \"autotune tune --log LOG\" writes");
-  }
+  recognition.require_log(path, "a log is the file that \"autotune tune --log LOG\" writes");
+}
+
+void read_any_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
+  LenientReader reader(visit);
+  split_lines(path, Bytes::kDecoded, [&](int64_t number, std::string_view text, bool has_newline) {
+    reader.take(number, text, has_newline);
+  });
+  reader.finish(path);
 }
 
 }  // namespace autotune

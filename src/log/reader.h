@@ -14,12 +14,20 @@
 
 namespace autotune {
 
+namespace tvm {
+struct LoggedTask;
+}
+
+enum class LogFormat : uint8_t { kOurs, kAutoTvm, kAutoScheduler, kMetaSchedule, kConsole };
+
 enum class LineKind : uint8_t {
   kRecord,
   kUnknownType,   // of our format and version, with a type that this program does not know
   kNewerVersion,  // of our format, from a later release
   kUnreadable,
   kUnfinished,  // the last line, with no newline and not whole: a writer died in it, or is at it now
+  kCompanion,   // a MetaSchedule workload, which records refer to by its position
+  kMark,        // with a record that has no time and is no trial; see tvm/console.h
 };
 
 struct LogLine {
@@ -29,11 +37,18 @@ struct LogLine {
   LineKind kind = LineKind::kUnreadable;
   std::optional<Record> record;  // for kRecord
   std::string problem;           // for the other kinds
+  LogFormat format = LogFormat::kOurs;
+  const tvm::LoggedTask* tvm_task = nullptr;  // of a JSON record of TVM's; valid only during the call
 };
 
 // Visits every line that is not blank. "-" is standard input. Throws InputError if the file cannot be
 // read or, after the last visit, if it has lines and none is of our format.
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit);
+
+// The same for a file that will not be appended to, which may be TVM's too, and as people have it:
+// compressed, in UTF-16, with comments, curly quotes or a record over several lines. A line's text is
+// then the mended one.
+void read_any_log(const std::string& path, const std::function<void(const LogLine&)>& visit);
 
 // One line by itself; its number is left 0.
 LogLine parse_line(std::string_view text);

@@ -20,6 +20,10 @@ std::vector<size_t> codes_in(const Histogram& histogram) {
   return codes;
 }
 
+std::string label_of(size_t code) {
+  return code == static_cast<size_t>(ErrorNo::kUncoded) ? "failed" : std::to_string(code);
+}
+
 std::string meaning_of(size_t code) { return std::string(name_of(static_cast<ErrorNo>(code))); }
 
 std::optional<Seconds> best_seconds(const TaskTally& task, const TargetTally& target, const Logs& logs) {
@@ -28,14 +32,14 @@ std::optional<Seconds> best_seconds(const TaskTally& task, const TargetTally& ta
 
 Json histogram_json(const Histogram& histogram) {
   Json json = Json::object();
-  for (const size_t code : codes_in(histogram)) json.set(std::to_string(code), histogram.counts[code]);
+  for (const size_t code : codes_in(histogram)) json.set(label_of(code), histogram.counts[code]);
   return json;
 }
 
 Json seconds_lost_json(const Histogram& histogram) {
   Json json = Json::object();
   for (const size_t code : codes_in(histogram)) {
-    if (code != 0) json.set(std::to_string(code), histogram.seconds[code]);
+    if (code != 0) json.set(label_of(code), histogram.seconds[code]);
   }
   return json;
 }
@@ -60,10 +64,12 @@ Json verdict_json(const Verdict& verdict, const Logs& logs) {
 void add_evidence(Json& report, const Analysis& analysis) {
   Json causes = Json::array();
   for (const Cause& cause : analysis.tally.ranked_causes()) {
-    const Json json = Json::object({{"error_no", static_cast<int>(cause.error_no)},
-                                    {"message", cause.example},
-                                    {"trials", cause.trials},
-                                    {"seconds", cause.seconds}});
+    const Json json = Json::object(
+        {{"error_no",
+          cause.error_no == ErrorNo::kUncoded ? Json("failed") : Json(static_cast<int>(cause.error_no))},
+         {"message", cause.example},
+         {"trials", cause.trials},
+         {"seconds", cause.seconds}});
     causes.push_back(with_place(json, "first_line", cause.first, analysis.logs));
   }
   Json streaks = Json::array();
@@ -88,7 +94,7 @@ std::string histogram_text(const Histogram& histogram) {
   for (const size_t code : codes_in(histogram)) {
     const double share =
         static_cast<double>(histogram.counts[code]) / static_cast<double>(histogram.trials());
-    table.add({std::to_string(code), meaning_of(code), std::to_string(histogram.counts[code]),
+    table.add({label_of(code), meaning_of(code), std::to_string(histogram.counts[code]),
                format_seconds(histogram.seconds[code]), format_number(100 * share) + "%",
                std::string(static_cast<size_t>(kBarWidth * share), '#')});
   }
@@ -102,7 +108,7 @@ std::string causes_text(const Tally& tally, const Logs& logs) {
   Table table({{"trials"}, {"time"}, {"error_no"}, {"first line"}, {"cause", kLeft}});
   for (const Cause& cause : std::span(causes).first(std::min(causes.size(), kMostShown))) {
     table.add({std::to_string(cause.trials), format_seconds(cause.seconds),
-               std::to_string(static_cast<int>(cause.error_no)), logs.line_name(cause.first), cause.example});
+               label_of(static_cast<size_t>(cause.error_no)), logs.line_name(cause.first), cause.example});
   }
   return table.text() + (causes.size() > kMostShown
                              ? fmt::format("and {} more causes\n\n", causes.size() - kMostShown)
@@ -128,7 +134,7 @@ std::string patterns_text(const Analysis& analysis) {
 std::string tasks_text(const TargetTally& target, const Logs& logs) {
   const std::vector<size_t> codes = codes_in(target.histogram);
   std::vector<Table::Column> columns = {{"task", kLeft}, {"trials"}};
-  for (const size_t code : codes) columns.push_back({fmt::format("{} {}", code, meaning_of(code))});
+  for (const size_t code : codes) columns.push_back({fmt::format("{} {}", label_of(code), meaning_of(code))});
   columns.push_back({"best"});
   Table table(columns);
   for (const TaskTally& task : target.tasks) {
@@ -146,12 +152,20 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
 Analysis analyze(const std::vector<std::string>& paths,
                  const std::function<void(const TrialRecord&)>& visit) {
   Analysis analysis;
+  Tally marks;
   analysis.logs = read_logs(paths, [&](Place place, const LogLine& line) {
     if (!line.record) return;
+    if (line.kind == LineKind::kMark) {
+      marks.add(*line.record, place);
+      return;
+    }
     analysis.tally.add(*line.record, place);
     if (const auto* trial = std::get_if<TrialRecord>(&*line.record); trial != nullptr && visit) visit(*trial);
   });
-  analysis.verdict = judge(analysis.tally);
+  // Marks cover all of a run, and entries only what ran in debug mode.
+  analysis.verdict =
+      judge(marks.histogram.trials() > analysis.tally.histogram.trials() ? marks : analysis.tally);
+  if (analysis.logs.has_tvm_lines) advise_on_tvm(analysis.verdict);
   return analysis;
 }
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
+#include "log/tvm/records.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -67,11 +69,18 @@ Logs read_logs(const std::vector<std::string>& paths,
                const std::function<void(Place, const LogLine&)>& visit) {
   Logs logs{.paths = paths};
   for (size_t log = 0; log < paths.size(); ++log) {
-    read_log(paths[log], [&](const LogLine& line) {
+    bool is_console = false;
+    read_any_log(paths[log], [&](const LogLine& line) {
       const Place place{log, line.number};
-      if (line.record) {
-        add_record(*line.record, place, logs);
-      } else {
+      logs.has_tvm_lines = logs.has_tvm_lines || line.format != LogFormat::kOurs;
+      // The text before the first sign of it was ordinary output too.
+      if (line.format == LogFormat::kConsole && !std::exchange(is_console, true))
+        std::erase_if(logs.skipped, [&](const SkippedLine& skipped) { return skipped.place.log == log; });
+      if (line.kind == LineKind::kRecord) {
+        // TVM has no finals, so only a leader can matter.
+        if (line.tvm_task == nullptr || line.tvm_task->latest_leads)
+          add_record(line.record.value(), place, logs);
+      } else if (line.kind != LineKind::kCompanion && line.kind != LineKind::kMark) {
         logs.skipped.push_back({place, line.kind, line.problem});
       }
       if (visit) visit(place, line);

@@ -24,6 +24,7 @@ struct Logs {
   std::vector<std::string> targets;           // in order of first appearance
   std::map<std::string, RunRecord> last_run;  // of each target that has one
   std::vector<SkippedLine> skipped;
+  bool has_tvm_lines = false;
 
   // "17", or "a.log:17" among several logs.
   std::string line_name(Place place) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "log/tvm/records.h"
 #include "support/hash.h"
 
 namespace autotune {
@@ -42,8 +43,18 @@ bool same_result(const Standing& before, const Standing* after) {
 
 void Pruner::add(Place place, const LogLine& line) {
   if (line.kind == LineKind::kUnfinished) return;
+  if (line.format == LogFormat::kConsole)
+    throw InputError("console output has no records to keep", "name the log that TVM wrote");
+  has_tvm_lines_ = has_tvm_lines_ || line.format != LogFormat::kOurs;
+  if (line.tvm_task != nullptr) {
+    add_tvm_trial(place, line);
+    return;
+  }
   Line& stored = lines_.emplace_back(Line{place, std::string(line.text)});
-  if (!line.record) return;
+  if (!line.record) {
+    stored.role = line.kind == LineKind::kUnreadable ? Role::kUnread : Role::kForeign;
+    return;
+  }
   if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
     stored.role = Role::kTrial;
     stored.owner = owner_of(trial->task, trial->target);
@@ -55,23 +66,51 @@ void Pruner::add(Place place, const LogLine& line) {
   }
 }
 
-int64_t Pruner::trials() const { return std::ranges::count(lines_, Role::kTrial, &Line::role); }
+void Pruner::add_tvm_trial(Place place, const LogLine& line) {
+  const auto* timing = std::get_if<Timing>(&std::get<TrialRecord>(line.record.value()).outcome);
+  if (timing == nullptr) {
+    ++tvm_failures_;
+    return;
+  }
+  lines_.push_back({place, std::string(line.text), Role::kTvmTrial});
+  for (const uint64_t slot : line.tvm_task->slots) tvm_slots_[slot].emplace_back(timing->seconds(), place);
+}
+
+void Pruner::keep_tvm_winners(int64_t keep, Places& kept) const {
+  for (auto [slot, rivals] : tvm_slots_) {
+    std::ranges::sort(rivals);
+    rivals.resize(std::min(keep, std::ssize(rivals)));
+    for (const auto& rival : rivals) kept.insert(rival.second);
+  }
+}
+
+int64_t Pruner::trials() const {
+  return tvm_failures_ + std::ranges::count_if(lines_, [](const Line& line) { return line.is_trial(); });
+}
 
 Excerpt Pruner::prune(const Standings& standings, int64_t keep) const {
   std::vector<const Standing*> all;
   for (const Standing& standing : standings.all()) all.push_back(&standing);
   Places kept = choose(all, keep);
   for (const Line& line : lines_) {
-    if (line.role == Role::kUnread) kept.insert(line.place);
+    if (line.role == Role::kForeign || (line.role == Role::kUnread && !has_tvm_lines_))
+      kept.insert(line.place);
   }
+  keep_tvm_winners(keep, kept);
   return excerpt_of(kept);
 }
 
 Excerpt Pruner::winners(const std::vector<const Standing*>& standings) const {
-  return excerpt_of(choose(standings, 1));
+  Places kept = choose(standings, 1);
+  keep_tvm_winners(1, kept);
+  return excerpt_of(kept);
 }
 
-Pruner::Places Pruner::choose(const std::vector<const Standing*>& standings, int64_t keep) const {
+Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t keep) const {
+  std::set<uint64_t> ours;
+  for (const Line& line : lines_) ours.insert(line.owner);
+  std::erase_if(standings,
+                [&](const Standing* each) { return !ours.contains(owner_of(each->task(), each->target())); });
   Places kept;
   for (const Standing* standing : standings) keep_best(*standing, keep, kept);
   add_run_lines(kept);
@@ -110,7 +149,8 @@ void Pruner::add_run_lines(Places& kept) const {
 Standings Pruner::replay(const Places& kept) const {
   Standings standings;
   for (const Line& line : lines_) {
-    if (kept.contains(line.place)) standings.add(*parse_line(line.text).record, line.place);
+    if (!kept.contains(line.place)) continue;
+    if (const std::optional<Record> record = parse_line(line.text).record) standings.add(*record, line.place);
   }
   return standings;
 }
@@ -121,7 +161,7 @@ Excerpt Pruner::excerpt_of(const Places& kept) const {
     if (!kept.contains(line.place)) continue;
     excerpt.text.append(line.text).push_back('\n');
     ++excerpt.lines;
-    if (line.role == Role::kTrial) ++excerpt.trials;
+    if (line.is_trial()) ++excerpt.trials;
   }
   return excerpt;
 }

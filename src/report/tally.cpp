@@ -26,7 +26,8 @@ TaskTally& tally_of(const std::string& task, TargetTally& target) {
 void extend_streak(const TrialRecord& trial, Place place, const TaskTally& task, TargetTally& target) {
   const auto& failure = std::get<Failure>(trial.outcome);
   Streak& streak = target.streak;
-  if (streak.length == 0) streak = {.start = place, .first_message = failure.message};
+  if (streak.length == 0)
+    streak = {.start = place, .first_task = trial.name, .first_message = failure.message};
   if (task.last_trial <= target.histogram.trials() - streak.length) ++streak.tasks;
   if (task.histogram.successes() > 0) ++streak.in_proven_tasks;
   ++streak.length;
@@ -103,16 +104,13 @@ std::vector<Streak> TargetTally::telling_streaks() const {
 }
 
 void Tally::add(const Record& record, Place place) {
-  if (std::holds_alternative<EndRecord>(record)) {
-    for (TargetTally& target : targets) {
-      if (target.target == open_target) target.streak.broke_off.reset();
-    }
-  }
+  if (std::holds_alternative<EndRecord>(record) && !targets.empty())
+    targets[open_target].streak.broke_off.reset();
   const auto* trial = std::get_if<TrialRecord>(&record);
   if (trial == nullptr) return;
-  open_target = trial->target;
-  const auto found = std::ranges::find(targets, trial->target, &TargetTally::target);
-  TargetTally& target = found != targets.end() ? *found : targets.emplace_back(TargetTally{trial->target});
+  open_target = std::ranges::find(targets, trial->target, &TargetTally::target) - targets.begin();
+  if (open_target == targets.size()) targets.push_back({trial->target});
+  TargetTally& target = targets[open_target];
   TaskTally& task = tally_of(trial->task, target);
   if (const auto* failure = std::get_if<Failure>(&trial->outcome)) {
     extend_streak(*trial, place, task, target);
@@ -125,7 +123,7 @@ void Tally::add(const Record& record, Place place) {
   for (Histogram* each : {&histogram, &target.histogram, &task.histogram}) each->add(*trial);
   task.name = trial->name;
   task.last_trial = target.histogram.trials();
-  if (task.configs.size() < kMaxConfigsOfTask && configs_kept < kMaxConfigs) {
+  if (trial->config.is_object() && task.configs.size() < kMaxConfigsOfTask && configs_kept < kMaxConfigs) {
     task.configs.add(trial->config, error_no_of(trial->outcome), task.last_trial);
     ++configs_kept;
   }

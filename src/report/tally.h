@@ -13,7 +13,7 @@ namespace autotune {
 
 // Trials, and the time that they took, by error code.
 struct Histogram {
-  static constexpr size_t kCodes = static_cast<size_t>(ErrorNo::kUnknown) + 1;
+  static constexpr size_t kCodes = static_cast<size_t>(ErrorNo::kUncoded) + 1;
 
   std::array<int64_t, kCodes> counts{};
   std::array<Seconds, kCodes> seconds{};
@@ -47,6 +47,7 @@ struct TaskTally {
 // Failures in a row.
 struct Streak {
   Place start;
+  std::string first_task;  // its name
   std::string first_message;
   int64_t length = 0;
   int64_t in_proven_tasks = 0;  // of tasks that had succeeded before
@@ -76,7 +77,7 @@ struct Tally {
   std::vector<TargetTally> targets;
   std::map<std::string, Cause> causes;
   size_t configs_kept = 0;
-  std::string open_target;  // of the last trial
+  size_t open_target = 0;  // the position of the last trial's
 
   void add(const Record& record, Place place);
   // The most frequent first.

@@ -47,11 +47,11 @@ std::optional<Verdict> find_stuck(const TargetTally& target) {
   // One or two tasks that never ran say nothing about the device.
   const bool is_telling = streak.in_proven_tasks >= kManyFailures || streak.tasks >= kManyTasks;
   if (is_telling && target.chance_of_failing(streak.length) <= kStreakByChance) {
-    return Verdict{
-        Kind::kStuck,
-        fmt::format("Kernels ran, and then the last {} trials all failed, which cost {}.{}", streak.length,
-                    format_seconds(streak.seconds), quoting("first such", streak.first_message)),
-        kCure, streak.start, streak.start};
+    return Verdict{Kind::kStuck,
+                   fmt::format("Kernels ran, and then the last {} trials all failed, {} {}, which cost {}.{}",
+                               streak.length, streak.tasks == 1 ? "all in" : "starting in", streak.first_task,
+                               format_seconds(streak.seconds), quoting("first such", streak.first_message)),
+                   kCure, streak.start, streak.start};
   }
   if (!streak.broke_off) return std::nullopt;
   return Verdict{Kind::kStuck,
@@ -138,6 +138,26 @@ Verdict judge_target(const TargetTally& target, size_t tasks_in_log, std::vector
 std::string_view name_of(Verdict::Kind kind) {
   constexpr std::string_view kNames[] = {"healthy", "unknown", "task", "stuck", "environment"};
   return kNames[static_cast<size_t>(kind)];
+}
+
+void advise_on_tvm(Verdict& verdict) {
+  verdict.example.reset();
+  if (verdict.kind == Kind::kHealthy) return;
+  constexpr const char* kMislabels =
+      " Do not trust the codes: TVM stores crashes as time-outs, and AutoTVM most time-outs as 4.";
+  switch (verdict.kind) {
+    case Kind::kEnvironment:
+      verdict.next_step =
+          "Build and run one kernel outside the tuner, to see the real error. Longer time-outs will not "
+          "help.";
+      break;
+    case Kind::kStuck:
+      verdict.next_step =
+          "Restart the device or its RPC server; if that task still fails alone, the task is at fault.";
+      break;
+    default: verdict.next_step = "Tune with TVM's debug output on; only that says why a trial failed.";
+  }
+  verdict.next_step += kMislabels;
 }
 
 Verdict judge(const Tally& tally) {

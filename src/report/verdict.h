@@ -30,4 +30,7 @@ std::string_view name_of(Verdict::Kind kind);
 // Each target is judged by itself, and the most worrying verdict is given, with the rules of them all.
 Verdict judge(const Tally& tally);
 
+// Our commands cannot look into a trial of TVM's, and its error codes mislead.
+void advise_on_tvm(Verdict& verdict);
+
 }  // namespace autotune

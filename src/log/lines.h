@@ -1,0 +1,19 @@
+// A file as numbered lines, in constant memory.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace autotune {
+
+using LineVisitor = std::function<void(int64_t number, std::string_view text, bool has_newline)>;
+
+// kDecoded also undoes gzip and UTF-16; the latter is read whole.
+enum class Bytes : uint8_t { kAsStored, kDecoded };
+
+// The last line is visited even if it is empty. Throws InputError.
+void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit);
+
+}  // namespace autotune
