@@ -1,0 +1,231 @@
+#include "report/page.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "report/page_charts.h"
+#include "report/page_markup.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+using html::escaped;
+using html::note;
+
+constexpr size_t kMostTargets = 8;
+constexpr size_t kMostCurves = 12;  // and tasks whose knobs are shown
+constexpr size_t kMostRows = 30;
+constexpr size_t kMostKnobs = 3;
+constexpr size_t kLongText = 2000;
+
+struct TaskView {
+  std::string name;  // markup
+  const TaskHistory* history = nullptr;
+  int64_t count = 1;
+  Seconds best = 0;
+
+  Seconds latency() const { return best * static_cast<double>(count); }
+};
+
+struct TargetView {
+  const TargetTally* tally = nullptr;
+  const Timeline* timeline = nullptr;
+  bool ends_badly = false;
+  std::vector<TaskView> tasks;  // those with a result, the heaviest first
+};
+
+template <typename T>
+std::span<const T> at_most(size_t most, const std::vector<T>& all) {
+  return std::span(all).first(std::min(all.size(), most));
+}
+
+std::string left_out(size_t most, size_t all, std::string_view noun) {
+  return all > most ? note(counted(static_cast<int64_t>(all - most), noun) + " not shown.") : "";
+}
+
+std::string or_else(const std::string& markup, std::string_view reason) {
+  return markup.empty() ? note(reason) : markup;
+}
+
+bool ends_badly(const TargetTally& target, const Verdict& verdict) {
+  const Streak& last = target.streak;
+  if (last.length == 0) return false;
+  if (target.histogram.successes() == 0 ||
+      (verdict.since && (verdict.since == last.start || verdict.since == last.broke_off)))
+    return true;
+  return std::ranges::any_of(target.telling_streaks(),
+                             [&](const Streak& each) { return each.start == last.start; });
+}
+
+// Those that end badly come first, so that the limit does not hide them.
+std::vector<TargetView> views_of(const Analysis& analysis, const History& history) {
+  std::vector<TargetView> views;
+  for (const TargetTally& target : analysis.tally.targets) {
+    const TargetHistory& past = history.targets.at(target.target);
+    TargetView view{&target, &past.timeline, ends_badly(target, analysis.verdict)};
+    for (const TaskTally& task : target.tasks) {
+      const Standing* standing = analysis.logs.standings.find(task.task, target.target);
+      const std::optional<Seconds> best = standing->best_seconds();
+      if (best)
+        view.tasks.push_back({escaped(task.name), &past.tasks.at(task.task), standing->count(), *best});
+    }
+    std::ranges::stable_sort(view.tasks, std::greater(), &TaskView::latency);
+    views.push_back(std::move(view));
+  }
+  std::ranges::stable_sort(views, std::greater(), &TargetView::ends_badly);
+  return views;
+}
+
+std::string verdict_part(const Analysis& analysis) {
+  const Verdict& verdict = analysis.verdict;
+  const Logs& logs = analysis.logs;
+  const std::string since = verdict.since ? " since line " + escaped(logs.line_name(*verdict.since)) : "";
+  std::string markup = fmt::format("<header class=\"{0}\">\n<h1>Verdict: {0}{1}</h1>\n<p>{2}</p>\n",
+                                   name_of(verdict.kind), since, escaped(verdict.message, kLongText));
+  if (!verdict.next_step.empty()) {
+    const std::string example =
+        verdict.example ? " One such failure is on line " + escaped(logs.line_name(*verdict.example)) + "."
+                        : "";
+    markup += fmt::format("<p><b>Next:</b> {}{}</p>\n", escaped(verdict.next_step, kLongText), example);
+  }
+  std::vector<std::string> names;
+  for (const std::string& path : logs.paths) names.push_back(display_name(path));
+  std::string source = fmt::format("{} in {}", counted(analysis.tally.histogram.trials(), "trial"),
+                                   escaped(joined(names, ", ")));
+  if (!logs.skipped.empty())
+    source += fmt::format("; {} not read", counted(std::ssize(logs.skipped), "line"));
+  return markup + note(source) + "</header>\n";
+}
+
+std::string curves_part(const TargetView& target) {
+  std::string figures;
+  for (const TaskView& task : at_most(kMostCurves, target.tasks)) {
+    if (task.history->steps.empty()) continue;  // its result is a final's
+    figures += fmt::format("<figure><figcaption title=\"{0}\">{0}</figcaption>{1}</figure>\n", task.name,
+                           curve_chart(*task.history));
+  }
+  if (figures.empty()) return note("No trial succeeded.");
+  return "<div class=\"curves\">\n" + figures + "</div>\n" +
+         left_out(kMostCurves, target.tasks.size(), "lighter task");
+}
+
+std::string timeline_part(const TargetView& target, const Logs& logs) {
+  const Streak& streak = target.tally->streak;
+  const int64_t marked = target.ends_badly ? streak.length : 0;
+  const std::string label = marked == 0
+                                ? ""
+                                : fmt::format("Ends in {} in a row, from line {}", counted(marked, "failure"),
+                                              escaped(logs.line_name(streak.start)));
+  std::string legend;
+  for (size_t code = 0; code < Histogram::kCodes; ++code) {
+    if (target.tally->histogram.counts[code] > 0) legend += html::code_label(code) + " ";
+  }
+  return timeline_chart(*target.timeline, marked, label) + "<p>" + legend + "</p>\n";
+}
+
+std::string latency_part(const TargetView& target) {
+  Seconds total = 0;
+  for (const TaskView& task : target.tasks) total += task.latency();
+  std::string rows;
+  for (const TaskView& task : at_most(kMostRows, target.tasks)) {
+    rows +=
+        html::row({task.name, format_seconds(task.best), std::to_string(task.count),
+                   format_seconds(task.latency()), html::share_bar(html::fraction(task.latency(), total))});
+  }
+  std::string markup =
+      html::table({"Task", "Best", "Count", "Latency", "Share of " + format_seconds(total)}, rows) +
+      left_out(kMostRows, target.tasks.size(), "lighter task");
+  const int64_t missing = std::ssize(target.tally->tasks) - std::ssize(target.tasks);
+  return missing == 0
+             ? markup
+             : markup + note(counted(missing, "task") + " without a result, and so without a share.");
+}
+
+std::string losses_part(const Analysis& analysis) {
+  const Histogram& all = analysis.tally.histogram;
+  if (all.failures() == 0) return note("No trial failed.");
+  // A log that does not say how long its trials took is ranked by their number.
+  const bool timed = all.seconds_lost() > 0;
+  std::vector<Cause> causes = analysis.tally.ranked_causes();
+  std::ranges::stable_sort(causes, std::greater(), &Cause::seconds);
+  std::string rows;
+  for (const Cause& cause : at_most(kMostRows, causes)) {
+    const auto code = static_cast<size_t>(cause.error_no);
+    const double share =
+        timed ? html::fraction(cause.seconds, all.seconds_lost())
+              : html::fraction(static_cast<double>(cause.trials), static_cast<double>(all.failures()));
+    rows += html::row(
+        {html::code_label(code), cause.example.empty() ? "(no message)" : escaped(cause.example),
+         escaped(analysis.logs.line_name(cause.first)), std::to_string(cause.trials),
+         timed ? format_seconds(cause.seconds) : "-", html::share_bar(share, html::colour_of(code))});
+  }
+  const std::string summary =
+      timed ? fmt::format("Failures took {} of the trials' {}.", format_seconds(all.seconds_lost()),
+                          format_seconds(all.seconds_lost() + all.seconds.front()))
+            : "The log does not say how long the failures took, so the shares are of their number.";
+  return note(summary) + html::table({"Error", "Cause", "First line", "Trials", "Time", "Share"}, rows) +
+         left_out(kMostRows, causes.size(), "smaller cause");
+}
+
+std::string knobs_part(const TargetView& target) {
+  std::string rows;
+  for (const TaskView& task : at_most(kMostCurves, target.tasks)) {
+    const std::vector<KnobEffect> effects = task.history->knobs.effects();
+    for (const KnobEffect& effect : at_most(kMostKnobs, effects)) {
+      rows += html::row({&effect == effects.data() ? task.name : "", escaped(effect.knob),
+                         escaped(effect.fastest), escaped(effect.slowest), format_number(effect.ratio) + "x",
+                         html::share_bar(effect.explained)});
+    }
+  }
+  return or_else(
+      html::table({"Task", "Knob", "Fastest value", "Slowest value", "Ratio", "Variance explained"}, rows),
+      "No knob stands out from chance.");
+}
+
+std::string rules_part(const std::vector<FailureRule>& rules) {
+  if (rules.empty()) return {};
+  std::string markup = "<h3>Values that predict a failure</h3>\n";
+  for (const FailureRule& rule : at_most(kMostRows, rules))
+    markup += "<p>" + escaped(to_text(rule), kLongText) + "</p>\n";
+  return markup + left_out(kMostRows, rules.size(), "rule");
+}
+
+}  // namespace
+
+std::string to_html(const Analysis& analysis, const History& history) {
+  const std::vector<TargetView> targets = views_of(analysis, history);
+  const auto for_targets = [&](const auto& part) {
+    std::string markup;
+    for (const TargetView& target : at_most(kMostTargets, targets)) {
+      markup += "<h3>" + escaped(target.tally->target) + "</h3>\n" + part(target);
+    }
+    return markup + left_out(kMostTargets, targets.size(), "target");
+  };
+
+  std::string body = verdict_part(analysis);
+  if (!targets.empty()) {
+    body += "<h2>Best so far</h2>\n" +
+            note("The fastest trial yet, on a log scale. The heaviest tasks come first.") +
+            for_targets(curves_part);
+    body += "<h2>Timeline</h2>\n" +
+            note("The trials in the log's order. Each column is split by error code.") +
+            for_targets([&](const TargetView& target) { return timeline_part(target, analysis.logs); });
+    body += "<h2>Share of the latency</h2>\n" +
+            note("A winner that was timed again has that time here, not its trial's.") +
+            for_targets(latency_part);
+    body += "<h2>Time lost by cause</h2>\n" + losses_part(analysis);
+    body += "<h2>Knobs that matter</h2>\n" +
+            note(
+                "How much of the variance of log time goes with each knob alone, in the heaviest tasks. A "
+                "search does "
+                "not sample evenly, so this is no proof of cause.") +
+            for_targets(knobs_part) + rules_part(analysis.verdict.rules);
+  }
+  return html::document(fmt::format("autotune: {}", name_of(analysis.verdict.kind)), body);
+}
+
+}  // namespace autotune

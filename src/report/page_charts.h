@@ -1,0 +1,17 @@
+// The page's two drawings, as inline SVG.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "report/page_history.h"
+
+namespace autotune {
+
+// The best time so far against the trials, of a task that has a success.
+std::string curve_chart(const TaskHistory& task);
+
+// The last `marked` trials get a bracket with `label`, which is markup.
+std::string timeline_chart(const Timeline& timeline, int64_t marked, std::string_view label);
+
+}  // namespace autotune
