@@ -7,8 +7,10 @@
 #include <map>
 #include <set>
 
+#include "frontend/mending.h"
 #include "frontend/t1.h"
 #include "support/files.h"
+#include "support/lines.h"
 #include "support/text.h"
 #include "support/units.h"
 #include "task/fields.h"
@@ -119,7 +121,7 @@ Workload from_lines(std::string_view text, const std::string& folder) {
     // Parsed again at its true height, so that the error gives the line of the file.
     if (!spelling) spelling = Json::parse(std::string(number - 1, '\n').append(line));
     refuse_log(*spelling);
-    tasks.add(*spelling, fmt::format("line {}", number));
+    tasks.add(mended_workload(*spelling), fmt::format("line {}", number));
   }
   return {.tasks = std::move(tasks).finish()};
 }
@@ -129,11 +131,12 @@ Workload from_text(std::string_view text, const std::string& folder) {
   if (rest.empty()) throw InputError("it is empty", kShapeHint);
 
   const std::optional<Json> first = try_parse(take_line(rest));
-  if (first && first->is_object() && first->find("tasks") == nullptr && !rest.empty())
+  if (first && first->is_object() && mended_workload(*first).find("tasks") == nullptr && !rest.empty())
     return from_lines(text, folder);
-  const Json whole = Json::parse(text);
+  Json whole = Json::parse(text);
   if (is_t1(whole))
     return {.tasks = {within("T1", [&] { return make_task(task_from_t1(whole, folder), folder); })}};
+  whole = mended_workload(whole);
   if (whole.find("op") == nullptr || whole.find("tasks") != nullptr) return from_object(whole, folder);
   TaskList only(folder);
   only.add(whole, "task 1");
@@ -158,10 +161,9 @@ double bytes_to_check(const Task& task) {
 }  // namespace
 
 Workload read_workload(const std::string& path) {
-  std::string bytes = read_file(path);
+  const std::string text = mended_text(read_text(path));
   const std::string folder = std::filesystem::path(path).parent_path().string();
-  Workload workload =
-      within(display_name(path), [&] { return from_text(decoded_text(std::move(bytes)), folder); });
+  Workload workload = within(display_name(path), [&] { return from_text(text, folder); });
   if (workload.name.empty())
     workload.name = path == "-" ? "workload" : std::filesystem::path(path).stem().string();
   return workload;

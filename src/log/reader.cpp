@@ -4,10 +4,10 @@
 
 #include <utility>
 
-#include "log/lines.h"
 #include "log/tvm/console.h"
 #include "log/tvm/records.h"
 #include "support/files.h"
+#include "support/lines.h"
 #include "support/text.h"
 
 namespace autotune {

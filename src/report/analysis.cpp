@@ -144,7 +144,8 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
     cells.push_back(best ? format_seconds(*best) : "-");
     table.add(cells);
   }
-  return fmt::format("Target {}\n{}", printable(target.target), table.text());
+  return target.target.empty() ? table.text()
+                               : fmt::format("Target {}\n{}", printable(target.target), table.text());
 }
 
 }  // namespace

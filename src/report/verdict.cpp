@@ -22,7 +22,7 @@ constexpr double kMostOrdinaryFailureShare = 0.9;
 constexpr size_t kMaxNamedTasks = 5;
 
 std::string quoting(std::string_view which, const std::string& message) {
-  return message.empty() ? "" : fmt::format(" The {} failure says: {}", which, telling_line(message));
+  return message.empty() ? "" : fmt::format(" The {} failure says: \"{}\".", which, telling_line(message));
 }
 
 Verdict judge_without_success(const TargetTally& target) {
@@ -114,7 +114,9 @@ Verdict judge_target(const TargetTally& target, size_t tasks_in_log, std::vector
   std::optional<Verdict> verdict = find_stuck(target);
   // A dead device fails whatever the search happened to be trying.
   const int64_t end = all.trials() + 1 - (verdict ? target.streak.length : 0);
-  if (!verdict) verdict = find_failing_tasks(target);
+  const std::optional<Verdict> failing = find_failing_tasks(target);
+  if (verdict && failing && failing->kind == Kind::kTask) verdict->message += " Also, " + failing->message;
+  if (!verdict) verdict = failing;
   for (const TaskTally& task : target.tasks) {
     const std::vector<FailureRule> own = task.configs.rules(task.name, end, tasks_in_log);
     rules.insert(rules.end(), own.begin(), own.end());

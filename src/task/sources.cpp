@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/files.h"
+#include "support/lines.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -21,10 +22,13 @@ std::string beside(const std::string& includer, const std::string& quoted) {
 
 // As it will be after a journey through a log, which holds only valid UTF-8.
 std::string text_of(const fs::path& path) {
-  if (std::error_code error; fs::file_size(path, error) > kMaxFileBytes && !error) {
+  std::error_code error;
+  const bool too_large = fs::file_size(path, error) > kMaxFileBytes && !error;
+  const std::string text = too_large ? "" : read_text(path.string());
+  if (too_large || text.size() > kMaxFileBytes) {
     throw InputError(fmt::format("{}: it is larger than {} MiB", path.string(), kMaxFileBytes >> 20));
   }
-  return Json::parse(Json(decoded_text(read_file(path.string()))).dump()).as_string();
+  return Json::parse(Json(text).dump()).as_string();
 }
 
 std::vector<SourceFile> from_disk(const fs::path& main, bool headers,

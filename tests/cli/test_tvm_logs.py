@@ -140,3 +140,12 @@ def test_pasted_console_output_is_read() -> None:
     LOG.write_text(pasted)
     assert results(LOG) == ({"0": 1, "6": 1, "failed": 1}, [("run 1", 0.003), ("run 2", None)])
     assert report("analyze", LOG)["unreadable_lines"] == []
+
+
+@pytest.mark.parametrize("variant", ["crlf", "bom", "utf-16", "comments", "curly", "pretty", "gzip"])
+def test_a_workload_as_people_have_it_gives_the_clean_tasks(variant: str) -> None:
+    clean = {"op": "matmul", "m": 8, "n": 16, "k": 4, "constant_b": True, "epilogue": ["relu"]}
+    typed = {"OP": " MatMul", "M ": "8", "n": " 16", "k": 4, "constant_b": "TRUE", "Epilogue": ["ReLU "]}
+    Path("w.json").write_bytes(VARIANTS[variant](json.dumps({"Version": "1", "Tasks": [typed]}) + "\n"))
+    expected = report("space", "-", stdin="My layers\n" + json.dumps(clean))["tasks"]
+    assert report("space", "w.json")["tasks"] == expected

@@ -17,7 +17,7 @@ MALFORMED = {
     "size": CONV | {"size": [1, 3, 8, 8]},
     "pad": CONV | {"pad": -1},
     "m": MATMUL | {"m": 0},
-    "k": MATMUL | {"k": "64"},
+    "k": MATMUL | {"k": "many"},
     "dtype": MATMUL | {"dtype": "int4"},
     "epilogue": MATMUL | {"epilogue": [{"op": "relu", "alpha": 1}]},
 }

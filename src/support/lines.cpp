@@ -1,4 +1,4 @@
-#include "log/lines.h"
+#include "support/lines.h"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -17,7 +17,7 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxLineBytes = 64 << 20;
-constexpr size_t kMaxUtf16Bytes = 1 << 30;
+constexpr size_t kMaxWholeBytes = 1 << 29;
 constexpr unsigned kChunkBytes = 1 << 16;
 
 class Chunks {
@@ -53,11 +53,15 @@ class Chunks {
 std::string whole_as_utf8(const std::string& path, std::string_view chunk, Chunks& rest) {
   std::string bytes;
   for (; !chunk.empty(); chunk = rest.next()) {
-    if (bytes.append(chunk).size() > kMaxUtf16Bytes)
+    if (bytes.append(chunk).size() > kMaxWholeBytes)
       throw InputError(display_name(path) + ": too large for a file in UTF-16",
                        "convert it with iconv -f UTF-16 -t UTF-8");
   }
-  return decoded_text(std::move(bytes));
+  try {
+    return decoded_text(std::move(bytes));
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}: {}", display_name(path), error.what()), error.hint());
+  }
 }
 
 }  // namespace
@@ -82,10 +86,21 @@ void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit)
     if (pending.append(chunk).size() > kMaxLineBytes) {
       throw InputError(fmt::format("{}: line {} is longer than {}", display_name(path), number,
                                    format_bytes(kMaxLineBytes)),
-                       "a tuning log has one JSON object a line; is this the right file?");
+                       "is this the right file?");
     }
   }
   visit(number, pending, false);
+}
+
+std::string read_text(const std::string& path) {
+  std::string text;
+  split_lines(path, Bytes::kDecoded, [&](int64_t, std::string_view line, bool has_newline) {
+    if (text.append(line).append(has_newline ? "\n" : "").size() > kMaxWholeBytes)
+      throw InputError(
+          fmt::format("{}: it is larger than {}", display_name(path), format_bytes(kMaxWholeBytes)),
+          "is this the right file?");
+  });
+  return decoded_text(std::move(text));
 }
 
 }  // namespace autotune

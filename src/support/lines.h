@@ -16,4 +16,7 @@ enum class Bytes : uint8_t { kAsStored, kDecoded };
 // The last line is visited even if it is empty. Throws InputError.
 void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit);
 
+// All of a file that a person keeps, decoded and with no byte order mark.
+std::string read_text(const std::string& path);
+
 }  // namespace autotune

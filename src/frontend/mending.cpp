@@ -1,0 +1,86 @@
+#include "frontend/mending.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+constexpr std::string_view kOpeningQuote = "\u201c";
+constexpr std::string_view kClosingQuote = "\u201d";
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
+// Curly quotes within straight ones are text.
+void append_straightened(std::string_view line, std::string& mended) {
+  for (bool in_straight = false; !line.empty();) {
+    const bool curly = !in_straight && (line.starts_with(kOpeningQuote) || line.starts_with(kClosingQuote));
+    const size_t length = curly ? kOpeningQuote.size() : line[0] == '\\' ? 2 : 1;
+    mended += curly ? "\"" : line.substr(0, length);
+    in_straight = in_straight != (line[0] == '"');
+    line.remove_prefix(std::min(length, line.size()));
+  }
+}
+
+Json mended_word(std::string_view word) {
+  const std::string lower = lower_case(word);
+  if (lower == "true" || lower == "false") return lower == "true";
+  if (word.find_first_not_of("0123456789+-.eE") != std::string_view::npos) return word;
+  try {
+    return Json::parse(word);
+  } catch (const InputError&) {
+    return word;
+  }
+}
+
+Json mended_value(const Json& value, bool keys_are_names) {
+  if (value.is_string()) return mended_word(trimmed(value.as_string()));
+  if (value.is_object() && !keys_are_names) return mended_workload(value);
+  if (value.is_object()) {
+    Json::Object members = value.as_object();
+    for (auto& member : members) member.second = mended_value(member.second, true);
+    return members;
+  }
+  if (!value.is_array()) return value;
+  Json::Array elements;
+  for (const Json& element : value.as_array()) elements.push_back(mended_value(element, keys_are_names));
+  return elements;
+}
+
+}  // namespace
+
+std::string mended_text(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of('\0') + 1);
+  const bool has_object = text.find('{') != std::string_view::npos;
+  const bool ends_in_newline = text.ends_with('\n');
+  std::string mended;
+  for (bool in_title = has_object; !text.empty();) {
+    const std::string_view line = take_line(text);
+    const bool is_comment = trimmed(line).starts_with('#') || trimmed(line).starts_with("//");
+    in_title = in_title && (is_comment || line.find_first_of("{[\"") == std::string_view::npos);
+    if (!is_comment && !in_title) append_straightened(line, mended);
+    if (!text.empty() || ends_in_newline) mended += '\n';
+  }
+  return mended;
+}
+
+Json mended_workload(const Json& workload_or_task) {
+  if (!workload_or_task.is_object()) return workload_or_task;
+  Json::Object members = workload_or_task.as_object();
+  for (auto& [key, value] : members) {
+    key = lower_case(trimmed(key));
+    const bool is_the_users =
+        is_among(key, {"name", "description", "expression", "constants", "source", "entry", "files",
+                       "options", "knobs", "default", "constraints", "arguments", "reference", "grid",
+                       "block", "shared_bytes", "table"});
+    if (!is_the_users) value = mended_value(value, is_among(key, {"shapes", "extents"}));
+  }
+  return members;
+}
+
+}  // namespace autotune
