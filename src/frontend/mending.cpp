@@ -61,7 +61,7 @@ std::string mended_text(std::string_view text) {
   std::string mended;
   for (bool in_title = has_object; !text.empty();) {
     const std::string_view line = take_line(text);
-    const bool is_comment = trimmed(line).starts_with('#') || trimmed(line).starts_with("//");
+    const bool is_comment = is_comment_line(line);
     in_title = in_title && (is_comment || line.find_first_of("{[\"") == std::string_view::npos);
     if (!is_comment && !in_title) append_straightened(line, mended);
     if (!text.empty() || ends_in_newline) mended += '\n';

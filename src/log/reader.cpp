@@ -147,7 +147,7 @@ class LenientReader {
     const std::string_view bare = trimmed(text);
     if (bare == "{" || bare == "[") {
       spread_.emplace_back(number, text);
-    } else if (!bare.empty() && !bare.starts_with('#')) {
+    } else if (!bare.empty() && !is_comment_line(bare)) {
       read(number, text, has_newline);
     }
   }

@@ -124,6 +124,11 @@ std::optional<std::string> nearest_spelling(std::string_view word, std::span<con
   return nearest;
 }
 
+bool is_comment_line(std::string_view line) {
+  line = trimmed(line);
+  return line.starts_with('#') || line.starts_with("//") || line.starts_with("```");
+}
+
 std::string telling_line(std::string_view message) {
   constexpr size_t kMaxLineBytes = 200;
   std::string_view chosen;

@@ -15,6 +15,8 @@ size_t utf8_length(std::string_view text);
 std::string printable(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
+// Whether it starts with # or //, or is the fence that a forum puts around code.
+bool is_comment_line(std::string_view line);
 // Removes the first line from the text, and returns it without its "\n".
 std::string_view take_line(std::string_view& text);
 // The line of a message that says most, cut to a readable length: a compiler's first error, or the first

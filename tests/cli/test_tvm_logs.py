@@ -90,7 +90,7 @@ VARIANTS: dict[str, Callable[[str], bytes]] = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "comments": lambda text: ("# note\n\n" + text).encode(),
+    "comments": lambda text: ("# note\n\n```json\n// more\n" + text + "```").encode(),
     "curly": lambda text: text.replace('"', "\u201d").encode(),
     "non-finite": lambda text: text.replace("1000000000.0", "Infinity").replace("1.5", "NaN").encode(),
     "pretty": pretty,
