@@ -133,7 +133,8 @@ class LenientReader {
 
   void take(int64_t number, std::string_view text, bool has_newline) {
     text = without_mark(text);
-    if (const size_t hole = text.rfind('\0'); hole != std::string_view::npos) {
+    if (text.find('\0') != std::string_view::npos) {
+      const size_t hole = text.rfind('\0');
       // A power cut leaves zeros, and the next run's first record follows them on their line.
       const std::string_view rest = text.substr(hole + 1);
       if (!trimmed(rest).empty()) {
@@ -181,14 +182,16 @@ class LenientReader {
 
   // Whichever format the last line had is tried first, so that a line is parsed once.
   Parsed parse_json(std::string_view text) {
-    Parsed ours;
-    if (last_was_ours_ && (ours = parse(text)).is_ours) return ours;
-    Parsed theirs{.line = {.text = text}, .is_json = true};
-    if (tvm_.parse(text, theirs.line)) {
-      last_was_ours_ = false;
-      return theirs;
+    Parsed parsed = last_was_ours_ ? parse(text) : Parsed{.line = {.text = text}};
+    if (parsed.is_ours) return parsed;
+    const bool tried_ours = last_was_ours_;
+    last_was_ours_ = !tvm_.parse(text, parsed.line);
+    if (!last_was_ours_) {
+      parsed.is_json = true;
+    } else if (!tried_ours) {
+      parsed = parse(text);
     }
-    return std::exchange(last_was_ours_, true) ? ours : parse(text);
+    return parsed;
   }
 
   void read(int64_t number, std::string_view text, bool has_newline) {

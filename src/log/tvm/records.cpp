@@ -19,6 +19,7 @@ using Type = simdjson::dom::element_type;
 
 constexpr size_t kDeepestNesting = 256;
 constexpr int64_t kRecordsWithKnobs = 4000;
+constexpr double kNewestAutoTvm = 0.2;
 constexpr double kMetaScheduleFailure = 1e10;
 constexpr Seconds kNever = std::numeric_limits<Seconds>::infinity();
 
@@ -131,6 +132,7 @@ class RecordParser::State {
   }
 
   bool parse(std::string_view text, LogLine& line) {
+    if (read_with_known_input(text, line)) return true;
     element root;
     if (parser_.parse(text.data(), text.size()).get(root) != simdjson::SUCCESS) return false;
     try {
@@ -140,38 +142,74 @@ class RecordParser::State {
     } catch (const InputError& error) {
       refuse(error.what(), line);
     }
+    remember_input(text, line);
     return line.format != LogFormat::kOurs;
   }
 
  private:
+  // AutoTVM starts each of a task's lines with the same bytes, half of the line, and these are parsed once.
+  void remember_input(std::string_view text, const LogLine& line) {
+    if (!line.record || !text.starts_with(R"({"input":)")) return;
+    const size_t end = text.find(R"("config":)");
+    known_input_ = text.substr(0, end == std::string_view::npos ? 0 : end);
+    task_of_known_input_ = last_task_;
+  }
+
+  // False for anything unusual, which is then read in full.
+  bool read_with_known_input(std::string_view text, LogLine& line) {
+    if (known_input_.empty() || !text.starts_with(known_input_)) return false;
+    rest_.assign("{").append(text.substr(known_input_.size()));
+    const size_t length = rest_.size();
+    rest_.append(simdjson::SIMDJSON_PADDING, ' ');
+    try {
+      const element root = parser_.parse(rest_.data(), length, /*realloc_if_needed=*/false);
+      const simdjson::dom::array knobs = root["config"]["entity"];
+      if (double(root["version"]) > kNewestAutoTvm) return false;
+      TrialRecord& trial = begin_trial(line);
+      read_result(root["result"], LogFormat::kAutoTvm, trial);
+      line.format = LogFormat::kAutoTvm;
+      finish_trial(*task_of_known_input_, trial, line, [&] { return knobs_of(knobs); });
+      return true;
+    } catch (const simdjson::simdjson_error&) {
+      line = {.text = text};
+    } catch (const InputError&) {
+      line = {.text = text};
+    }
+    return false;
+  }
+
   static void refuse(const std::string& why, LogLine& line) {
+    line.kind = LineKind::kUnreadable;
     line.record.reset();
+    line.tvm_task = nullptr;
     line.problem = "a damaged record of TVM's: " + why;
   }
 
   template <typename Make>
   LoggedTask& task_known_by(uint64_t print, Make make) {
     const auto found = tasks_.find(print);
-    return found != tasks_.end() ? found->second : tasks_.emplace(print, make()).first->second;
+    last_task_ = found != tasks_.end() ? &found->second : &tasks_.emplace(print, make()).first->second;
+    return *last_task_;
   }
 
   static TrialRecord& begin_trial(LogLine& line) {
     return std::get<TrialRecord>(line.record.emplace(std::in_place_type<TrialRecord>));
   }
 
-  // True if the trial is worth its knobs.
-  static bool finish_trial(LoggedTask& task, TrialRecord& trial, LogLine& line) {
+  static void finish_trial(LoggedTask& task, TrialRecord& trial, LogLine& line, const auto& make_config) {
     trial.task = task.key;
     trial.name = task.op.summary;
     trial.target = task.target;
     trial.flops = task.op.flops;
     const auto* timing = std::get_if<Timing>(&trial.outcome);
     const Seconds seconds = timing != nullptr ? timing->costs.front() : kNever;
-    task.latest_leads = task.records++ == 0 || seconds < task.best;
+    task.latest_leads = task.records == 0 || seconds < task.best;
+    if (task.latest_leads || task.records < kRecordsWithKnobs) trial.config = make_config();
+    ++task.records;
     task.best = std::min(task.best, seconds);
     line.kind = LineKind::kRecord;
+    line.problem.clear();
     line.tvm_task = &task;
-    return task.latest_leads || task.records <= kRecordsWithKnobs;
   }
 
   void read_object(element root, LogLine& line) {
@@ -187,21 +225,22 @@ class RecordParser::State {
       const size_t steps = simdjson::dom::array(input.at(1).at(1)).size();
       LoggedTask& task = task_known_by(fingerprint(about.at(0), fingerprint(about.at(1), 1)),
                                        [&] { return auto_scheduler_task(about); });
-      if (finish_trial(task, trial, line)) trial.config = Json::object({{"steps", steps}});
+      finish_trial(task, trial, line, [&] { return Json::object({{"steps", steps}}); });
       return;
     }
     uint64_t print = 0;
     for (const size_t part : {0, 1, 2}) print = fingerprint(input.at(part), print);
     if (!is_new) print = fingerprint(input.at(4), print);
     const simdjson::dom::array knobs = is_new ? root["config"]["entity"] : input.at(5)["e"];
-    if (finish_trial(task_known_by(print, [&] { return autotvm_task(input, !is_new); }), trial, line))
-      trial.config = knobs_of(knobs);
+    finish_trial(task_known_by(print, [&] { return autotvm_task(input, !is_new); }), trial, line,
+                 [&] { return knobs_of(knobs); });
   }
 
   static bool is_newer(element root, bool is_new, LogLine& line) {
     element version;
     if (root[is_new ? "version" : "v"].get(version) != simdjson::SUCCESS) return false;
-    const bool newer = version.is_string() ? std::string_view(version) > "v0.6" : double(version) > 0.2;
+    const bool newer =
+        version.is_string() ? std::string_view(version) > "v0.6" : double(version) > kNewestAutoTvm;
     if (!newer) return false;
     line.kind = LineKind::kNewerVersion;
     line.problem = fmt::format("TVM's log version {} is newer than those that this program knows",
@@ -214,6 +253,7 @@ class RecordParser::State {
     if (root.at(0).is_string() && root.at(1).is_string()) {
       line.format = LogFormat::kMetaSchedule;
       line.kind = LineKind::kCompanion;
+      line.problem.clear();
       return;
     }
     if (!root.at(0).is_int64() || !root.at(1).is_array()) return;
@@ -229,12 +269,15 @@ class RecordParser::State {
     TrialRecord& trial = begin_trial(line);
     trial.outcome = seconds < kMetaScheduleFailure ? Outcome(Timing{{seconds}})
                                                    : Failure{ErrorNo::kUncoded, Blame::kConfig};
-    trial.config = Json::object();
-    finish_trial(task, trial, line);
+    finish_trial(task, trial, line, [] { return Json::object(); });
   }
 
   simdjson::dom::parser parser_;
   std::unordered_map<uint64_t, LoggedTask> tasks_;
+  LoggedTask* last_task_ = nullptr;
+  std::string known_input_;
+  LoggedTask* task_of_known_input_ = nullptr;
+  std::string rest_;
 };
 
 RecordParser::RecordParser() : state_(std::make_unique<State>()) {}
