@@ -121,7 +121,7 @@ class ConfigTable::Search {
         numbers.emplace(column.values[v].as_number(), v);
     }
     // Of equally good conditions the first is kept, and among many sizes a bound says more than one value.
-    const auto add_bounds = [&](auto first, auto last, const char* relation) {
+    const auto add_bounds = [&](auto first, const auto& last, const char* relation) {
       for (Count so_far; first != last && numbers.size() > 2; ++first) {
         so_far = so_far + counts[first->second];
         conditions.push_back({{column.knob, relation, column.values[first->second]}, so_far});

@@ -201,11 +201,15 @@ class Formula::Evaluator {
   }
 
   // A copy of a list is paid for, or nested ones could grow without limit.
-  const Json& paid_for(const Node& node, const Json& value) {
-    if (!value.is_array()) return value;
-    spend(node, static_cast<double>(value.as_array().size()));
-    for (const Json& inner : value.as_array()) paid_for(node, inner);
+  Json paid_for(const Node& node, const Json& value) {
+    pay_for(node, value);
     return value;
+  }
+
+  void pay_for(const Node& node, const Json& value) {
+    if (!value.is_array()) return;
+    spend(node, static_cast<double>(value.as_array().size()));
+    for (const Json& inner : value.as_array()) pay_for(node, inner);
   }
 
   const Json& slot(size_t index) const {

@@ -19,7 +19,8 @@ Task task_of(const Json& expression, const std::string& fields = kSmall) {
   return make_task(Json::parse("{" + fields + "}").set("op", "compute").set("expression", expression));
 }
 
-std::vector<float> result_of(const Task& task, TensorValues arguments) {
+std::vector<float> result_of(const Task& task, const TensorValues& given) {
+  TensorValues arguments = given;
   arguments.resize(task.compute.tensors.size());
   return evaluate_reference(task.compute, std::move(arguments), 1).back();
 }

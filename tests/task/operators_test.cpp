@@ -13,7 +13,8 @@ namespace {
 
 Task task_of(std::string_view text) { return make_task(Json::parse(text)); }
 
-std::vector<float> reference_of(const Task& task, TensorValues arguments) {
+std::vector<float> reference_of(const Task& task, const TensorValues& given) {
+  TensorValues arguments = given;
   arguments.resize(task.compute.tensors.size());
   return evaluate_reference(task.compute, std::move(arguments), 1).back();
 }
