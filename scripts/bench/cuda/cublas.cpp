@@ -64,7 +64,8 @@ auto operation_of(const Layer& layer, const Product& product, Precision precisio
     require(cublasLtMatmulDescCreate(made, compute, CUDA_R_32F), "cublasLtMatmulDescCreate");
   });
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    require(cublasLtMatmulDescSetAttribute(operation.get(), attribute, &value, sizeof value),
+    require(cublasLtMatmulDescSetAttribute(operation.get(), attribute, static_cast<const void*>(&value),
+                                           sizeof value),
             "cublasLtMatmulDescSetAttribute");
   };
   constexpr cublasLtEpilogue_t kEpilogues[2][2] = {{CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_RELU},

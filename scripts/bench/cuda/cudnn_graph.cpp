@@ -24,7 +24,8 @@ class Node {
     return set_list(name, type, std::array{value});
   }
   Node& set_list(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, const auto& values) {
-    require(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values), values.data()),
+    require(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values),
+                                     static_cast<const void*>(values.data())),
             fmt::format("setting attribute {}", static_cast<int>(name)));
     return *this;
   }
