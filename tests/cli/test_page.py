@@ -83,7 +83,9 @@ def test_a_healthy_run_has_no_mark_and_its_shares_follow_the_counts() -> None:
 
 def test_only_the_knob_that_sets_the_time_matters() -> None:
     chance = random.Random(1)
-    configs = [{"tile": [chance.randrange(4), chance.choice([2, 8])], "index": i} for i in range(400)]
+    configs: list[Any] = [
+        {"tile": [chance.randrange(4), chance.choice([2, 8])], "index": i} for i in range(400)
+    ]
     page = page_of(trial(seconds=chance.uniform(1, 1.001) / each["tile"][1], config=each) for each in configs)
     assert page.after("Variance explained") == ["t", "tile[1]", "8", "2", "4.00x", "100.0%"]
 
@@ -95,7 +97,7 @@ def test_a_curve_starts_afresh_with_a_new_space_version() -> None:
 
 
 def test_text_from_a_log_stays_text() -> None:
-    same = {"target": "target" + HOSTILE, "name": "name" + HOSTILE}
+    same: dict[str, Any] = {"target": "target" + HOSTILE, "name": "name" + HOSTILE}
     fast = trial(config={"knob" + HOSTILE: "fast" + HOSTILE}, **same)
     slow = trial(seconds=1, config={"knob" + HOSTILE: "slow" + HOSTILE}, **same)
     failed = trial(error_no=4, config={"knob" + HOSTILE: HOSTILE}, message="message\0" + HOSTILE, **same)
