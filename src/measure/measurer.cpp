@@ -11,7 +11,7 @@
 namespace autotune {
 namespace {
 
-constexpr size_t kCachedBinaryBytes = 32 << 20;
+constexpr size_t kCachedBinaryBytes = 8 << 20;
 // Short turns and many rounds, so that a slow spell of the machine falls on every finalist.
 constexpr int kSamplesPerTurn = 3;
 constexpr int kMostRounds = 16;

@@ -12,7 +12,7 @@
 namespace autotune {
 namespace {
 
-constexpr size_t kCachedCodeBytes = 32 << 20;
+constexpr size_t kCachedCodeBytes = 4 << 20;
 
 BufferKey key_of(const SeededData& data, int64_t bytes) {
   const uint64_t range =
