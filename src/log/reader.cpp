@@ -211,6 +211,7 @@ class LenientReader {
     parsed.line.number = number;
     recognition_.note(parsed, has_newline);
     visit_(parsed.line);
+    tvm_.recycle(parsed.line);
   }
 
   const std::function<void(const LogLine&)>& visit_;

@@ -47,9 +47,11 @@ void end_streak(TargetTally& target) {
 
 // Each number becomes '#'. Signals and error codes keep their names, which tell them apart.
 std::string without_numbers(std::string_view line) {
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (std::ranges::none_of(line, is_digit)) return std::string(line);
   std::string pattern;
   for (size_t i = 0; i < line.size(); ++i) {
-    if (std::isdigit(static_cast<unsigned char>(line[i])) == 0) {
+    if (!is_digit(line[i])) {
       pattern += line[i];
       continue;
     }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <unordered_map>
+#include <utility>
 
 #include "log/tvm/slots.h"
 #include "support/error.h"
@@ -73,8 +74,12 @@ void read_result(element result, LogFormat format, TrialRecord& trial) {
   if (code < 0 || code > static_cast<int>(ErrorNo::kUnknown))
     throw InputError(fmt::format("{} is none of TVM's error codes", code));
   const auto error_no = static_cast<ErrorNo>(code);
-  trial.outcome = code == 0 ? Outcome(Timing{{mean_of(result.at(0))}})
-                            : Failure{error_no, Blame::kConfig, meaning_of(error_no, format)};
+  auto* used = std::get_if<Timing>(&trial.outcome);
+  if (code != 0) {
+    trial.outcome = Failure{error_no, Blame::kConfig, meaning_of(error_no, format)};
+  } else {
+    (used != nullptr ? *used : trial.outcome.emplace<Timing>()).costs.assign(1, mean_of(result.at(0)));
+  }
   trial.all_cost = std::max(number_or(result.at(2), 0), 0.0);
   trial.timestamp = number_or(result.at(3), 0);
 }
@@ -146,6 +151,10 @@ class RecordParser::State {
     return line.format != LogFormat::kOurs;
   }
 
+  void recycle(LogLine& line) {
+    if (line.tvm_task != nullptr) spare_ = std::get<TrialRecord>(std::move(line.record.value()));
+  }
+
  private:
   // AutoTVM starts each of a task's lines with the same bytes, half of the line, and these are parsed once.
   void remember_input(std::string_view text, const LogLine& line) {
@@ -192,8 +201,11 @@ class RecordParser::State {
     return *last_task_;
   }
 
-  static TrialRecord& begin_trial(LogLine& line) {
-    return std::get<TrialRecord>(line.record.emplace(std::in_place_type<TrialRecord>));
+  TrialRecord& begin_trial(LogLine& line) {
+    auto& trial = std::get<TrialRecord>(line.record.emplace(std::exchange(spare_, {})));
+    trial.config = Json();
+    trial.all_cost = trial.timestamp = 0;
+    return trial;
   }
 
   static void finish_trial(LoggedTask& task, TrialRecord& trial, LogLine& line, const auto& make_config) {
@@ -278,11 +290,14 @@ class RecordParser::State {
   std::string known_input_;
   LoggedTask* task_of_known_input_ = nullptr;
   std::string rest_;
+  TrialRecord spare_;
 };
 
 RecordParser::RecordParser() : state_(std::make_unique<State>()) {}
 RecordParser::~RecordParser() = default;
 
 bool RecordParser::parse(std::string_view text, LogLine& line) { return state_->parse(text, line); }
+
+void RecordParser::recycle(LogLine& line) { state_->recycle(line); }
 
 }  // namespace autotune::tvm

@@ -33,6 +33,8 @@ class RecordParser {
 
   // False if the text is no JSON of TVM's. Otherwise it fills in the line, as unreadable if need be.
   bool parse(std::string_view text, LogLine& line);
+  // Takes back a line that has been used, so that the next needs no new memory.
+  void recycle(LogLine& line);
 
  private:
   class State;
