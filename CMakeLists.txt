@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 
 option(AUTOTUNE_TESTS "Build the tests" ON)
+option(AUTOTUNE_DEVICE_ONLY "Build only what a remote device needs: serve, and a doctor that lists devices" OFF)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -20,7 +21,7 @@ endif()
 # LLVM's static libraries take the default linker many times longer.
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fuse-ld=mold HAVE_MOLD)
-if(HAVE_MOLD)
+if(HAVE_MOLD AND NOT AUTOTUNE_DEVICE_ONLY)
   add_link_options(-fuse-ld=mold)
 endif()
 
@@ -30,8 +31,15 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 
+if(AUTOTUNE_DEVICE_ONLY)
+  add_compile_options(-ffunction-sections -fdata-sections)
+endif()
+
 add_subdirectory(src)
 add_subdirectory(cmd)
+if(AUTOTUNE_DEVICE_ONLY)
+  return()
+endif()
 add_subdirectory(scripts/bench)
 if(AUTOTUNE_TESTS)
   enable_testing()

@@ -60,6 +60,9 @@ class Command {
 // Parses the arguments and runs the command that they name.
 int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv);
 
+// Those of this build, in the order of the help.
+std::vector<std::unique_ptr<Command> (*)()> command_makers();
+
 std::unique_ptr<Command> extract_command();
 std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> resume_command();

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "command.h"
+#include "device_flags.h"
 #include "diagnose/checkup.h"
 #include "support/interrupt.h"
 
@@ -17,7 +18,7 @@ class DoctorCommand : public Command {
   void declare(Flags& flags) override {
     flags.text("--target", "TARGET", target_,
                "Check only cpu, cuda[:INDEX] or opencl[:INDEX], which must then work");
-    flags.choice("--device", {"local"}, device_, "Where to look");
+    declare_devices(flags, options_.devices);
     flags.text("--cc", "PROGRAM", options_.c_compiler,
                "The compiler of C kernels, which must then work (default: cc)");
     flags.text("--opencl-library", "PATH", opencl_library_,
@@ -28,6 +29,7 @@ class DoctorCommand : public Command {
   int run() override {
     if (!target_.empty()) options_.target = parse_target(target_);
     require_real_device(options_.target);
+    validate(options_.devices);
     options_.target.opencl_library = opencl_library_;
     catch_interrupts();
     const Checkup checkup = check_up(options_, !target_.empty(), real_surroundings());
@@ -37,7 +39,6 @@ class DoctorCommand : public Command {
 
  private:
   std::string target_;
-  std::string device_;
   std::string opencl_library_;
   MeasureOptions options_;
   bool json_ = false;

@@ -18,11 +18,7 @@ int report(const Error& error) {
 
 int run(int argc, char** argv) {
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make :
-       {extract_command, tune_command, resume_command, analyze_command, best_command, prune_command,
-        space_command, doctor_command, replay_command, serve_command, builder_command}) {
-    commands.push_back(make());
-  }
+  for (const auto make : command_makers()) commands.push_back(make());
   try {
     const int status = dispatch(commands, argc, argv);
     if (std::fflush(stdout) != 0) throw EnvironmentError("cannot write to standard output: " + errno_text());

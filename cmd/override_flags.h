@@ -2,6 +2,7 @@
 #pragma once
 
 #include "command.h"
+#include "device_flags.h"
 #include "tune/tune.h"
 
 namespace autotune {
@@ -12,6 +13,7 @@ inline void declare_overrides(Flags& flags, Overrides& overrides) {
   flags.duration("--run-timeout", overrides.run_timeout, "Limit on one run (default: the logged run's)");
   flags.text("--cc", "PROGRAM", overrides.c_compiler,
              "The compiler of C kernels (default: cc, whatever the log says)");
+  declare_devices(flags, overrides.devices);
 }
 
 }  // namespace autotune

@@ -21,14 +21,12 @@ class ReplayCommand : public Command {
     flags.integer("--line", 1, line_, "The trial's line, counting from 1");
     flags.require("--line");
     flags.choice("--show", {"ir", "source", "ptx", "asm"}, listing_, "Also print its kernels in this form");
-    flags.choice("--device", {"local"}, device_, "Where to measure");
     declare_overrides(flags, overrides_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     LoggedTrial logged = find_trial(log_, line_.value());
-    overrides_.apply_to(logged.options);
     const std::string listing = listing_of(logged, listing_named(listing_));
     // First, as this much is of use even if the device is broken.
     if (!json_)
@@ -36,6 +34,7 @@ class ReplayCommand : public Command {
                  outcome_text("logged", logged.trial));
     std::fflush(stdout);
 
+    overrides_.apply_to(logged.options, log_);
     catch_interrupts();
     const TrialRecord fresh = run_again(logged, real_surroundings());
     Json json = Json::object({{"line", logged.line},
@@ -53,7 +52,6 @@ class ReplayCommand : public Command {
   std::string log_;
   std::optional<int64_t> line_;
   std::string listing_;
-  std::string device_;
   Overrides overrides_;
   bool json_ = false;
 };

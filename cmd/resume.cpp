@@ -24,7 +24,6 @@ class ResumeCommand : public Command {
     flags.duration("--time", budget_.time, "Tune for this much longer, such as 90s or 5m");
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
-    flags.choice("--device", {"local"}, device_, "Where to measure");
     declare_overrides(flags, overrides_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
@@ -48,7 +47,7 @@ class ResumeCommand : public Command {
                         .origin = log_,
                         .log = std::filesystem::path(log_).replace_extension(".autotune.log").string(),
                         .options = {.budget = budget_}};
-    overrides_.apply_to(request.options);
+    overrides_.apply_to(request.options, log_);
     fmt::print(stderr,
                "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
                "\"autotune extract\" and \"autotune tune --target\"\n",
@@ -57,7 +56,6 @@ class ResumeCommand : public Command {
   }
 
   std::string log_;
-  std::string device_;
   Overrides overrides_;
   Budget budget_;
   bool json_ = false;

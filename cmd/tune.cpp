@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "command.h"
+#include "device_flags.h"
 #include "model_flags.h"
 #include "support/files.h"
 #include "support/interrupt.h"
@@ -27,12 +28,15 @@ class TuneCommand : public Command {
     flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
     flags.integer("--seed", 0, seed_, "Seeds the search (default: 0)");
-    flags.text("--target", "TARGET", target_,
-               "cpu, cuda[:INDEX] or opencl[:INDEX] (default: cpu, or what your own kernels are for)");
+    flags.text(
+        "--target", "TARGET", target_,
+        "cpu, cuda[:INDEX,...] or opencl[:INDEX,...] (default: cpu, or what your own kernels are for)");
     flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C kernels (default: cc)");
     flags.text("--opencl-library", "PATH", opencl_library_,
                "An OpenCL driver to load in place of the system's loader");
-    flags.choice("--device", {"local"}, device_, "Where to measure");
+    declare_devices(flags, options_.devices);
+    flags.choice("--cores", {"big", "little", "all"}, cores_,
+                 "Which to use of a CPU that has two kinds (default: big)");
     flags.integer("--threads", 1, options_.threads,
                   "Threads of a CPU kernel (default: all that may be used)");
     flags.choice("--cache", {"warm", "cold"}, cache_,
@@ -55,6 +59,7 @@ class TuneCommand : public Command {
     if (target_.empty())
       request.options.target.kind =
           usual_target_kind(chosen_part(request.workload, options_.tasks, request.origin));
+    request.options.cores = cores_named(cores_);
     request.options.seed = seed_.value_or(0);
     if (!cache_.empty()) request.cache = cache_mode_named(cache_);
     catch_interrupts();
@@ -66,11 +71,11 @@ class TuneCommand : public Command {
     return (workload_ == "-" ? "workload" : std::filesystem::path(workload_).stem().string()) + ".log";
   }
 
-  // A file is named in full, as the run may be resumed from another folder. Any other name is the loader's to
-  // find.
+  // A file of this machine is named in full, as the run may be resumed from another folder. Any other name is
+  // the loader's to find.
   std::string library_path() const {
     std::error_code error;
-    return std::filesystem::exists(opencl_library_, error)
+    return !options_.devices.has_remote() && std::filesystem::exists(opencl_library_, error)
                ? std::filesystem::absolute(opencl_library_).string()
                : opencl_library_;
   }
@@ -79,7 +84,7 @@ class TuneCommand : public Command {
   std::string log_;
   std::string target_;
   std::string opencl_library_;
-  std::string device_;
+  std::string cores_ = "big";
   std::string cache_;
   std::optional<int64_t> seed_;
   TuneOptions options_;

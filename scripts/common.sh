@@ -48,6 +48,38 @@ need_packages() {
       "these are Debian 12's names; elsewhere, install the equivalents and run cmake yourself"
 }
 
+# Usage: unpack_packages FOLDER ARCHITECTURE PACKAGE...
+# Unpacks them without installing them, and with package lists of its own, so the system stays as it is.
+unpack_packages() {
+  local folder=$1 architecture=$2 package
+  shift 2
+  [[ ! -d $folder ]] || return 0
+  local state=$folder.apt
+  local apt=(apt-get -qq -o APT::Architecture="$architecture" -o APT::Architectures="$architecture"
+    -o APT::Sandbox::User="$(id -un)" -o Dir::State="$state" -o Dir::State::status="$state/status"
+    -o Dir::Cache="$state/cache" -o Acquire::Languages=none)
+  say "Unpacking $* for $architecture into $folder"
+  rm -rf "$state"
+  mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$state/files"
+  touch "$state/status"
+  "${apt[@]}" update >&2 || say "Some package lists could not be updated"
+  (cd "$state" && "${apt[@]}" download "$@" >&2) || fail "apt could not fetch $* for $architecture"
+  for package in "$state"/*.deb; do dpkg-deb --extract "$package" "$state/files"; done
+  mv "$state/files" "$folder"
+  rm -rf "$state"
+}
+
+# To install the server would start it, on every interface. The tests start their own, on loopback.
+need_sshd() {
+  need_packages openssh-client libwrap0
+  command -v apt-get >/dev/null || return 0
+  unpack_packages "$build_dir/sshd" "$(dpkg --print-architecture)" openssh-server
+  ((EUID == 0)) || return 0
+  # Root's sshd gives up its rights in these.
+  id sshd &>/dev/null || useradd --system --no-create-home --shell /usr/sbin/nologin sshd
+  mkdir -p /run/sshd
+}
+
 # One for each core, as far as memory allows: a file that includes LLVM takes about 1 GiB to compile.
 job_count() {
   local cores gibibytes

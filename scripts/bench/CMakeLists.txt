@@ -15,6 +15,7 @@ function(bench_program name folder)
 endfunction()
 
 bench_program(gpu_faults faults)
+bench_program(stand_in_device device)
 bench_program(bench_search recorded autotune_search)
 
 # scripts/bench/onednn installs it there.

@@ -27,9 +27,14 @@ std::string compiler_for(const Target& device) {
   return device.kind == TargetKind::kCuda ? nvrtc_name(cuda_options_for(device)) : "its driver";
 }
 
+bool has_opened(const Finding& finding) {
+  return !finding.error || finding.error->stage() != SetupStage::kStart;
+}
+
 // Starting a measurer runs the probe.
 Finding examine(const MeasureOptions& options, const Surroundings& surroundings) {
   Finding finding{.name = options.c_compiler.empty() ? to_string(options.target) : "c",
+                  .place = options.devices.has_remote() ? options.devices.names.front() : "",
                   .compiler = options.c_compiler};
   const Seconds began = surroundings.now();
   try {
@@ -37,6 +42,8 @@ Finding examine(const MeasureOptions& options, const Surroundings& surroundings)
     if (options.c_compiler.empty()) {
       finding.device = device;
       finding.compiler = compiler_for(device);
+    } else {
+      finding.compiler = c_compiler_for(device, options.c_compiler);
     }
   } catch (const SetupError& error) {
     finding.status = Status::kBroken;
@@ -46,31 +53,40 @@ Finding examine(const MeasureOptions& options, const Surroundings& surroundings)
   return finding;
 }
 
-void examine_devices(TargetChoice choice, const Surroundings& surroundings, Checkup& checkup) {
-  for (; choice.index < kMostDevices; ++choice.index) {
-    Finding finding = examine({.target = choice}, surroundings);
-    const bool opened = !finding.error || finding.error->stage() != SetupStage::kStart;
+void examine_devices(MeasureOptions options, const Surroundings& surroundings, Checkup& checkup) {
+  for (; options.target.index < kMostDevices; ++options.target.index) {
+    Finding finding = examine(options, surroundings);
+    const bool opened = has_opened(finding);
     if (!opened) finding.status = Status::kAbsent;
-    if (opened || choice.index == 0) checkup.findings.push_back(std::move(finding));
+    if (opened || options.target.index == 0) checkup.findings.push_back(std::move(finding));
     if (!opened) return;
   }
 }
 
-std::string bytes(int64_t count) { return format_bytes(static_cast<double>(count)); }
-
-std::string limits_of(const Target& device) {
-  if (device.kind == TargetKind::kCpu) {
-    return fmt::format("{}, {} threads, caches of {}, {} and {}, {} of memory", name_of(device.isa),
-                       device.threads, bytes(device.l1_bytes), bytes(device.l2_bytes),
-                       bytes(device.last_level_bytes), bytes(device.memory_bytes));
+void examine_machine(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings,
+                     Checkup& checkup) {
+  const auto on = [&](TargetChoice target, std::string c_compiler = {}) {
+    return MeasureOptions{
+        .target = std::move(target), .c_compiler = std::move(c_compiler), .devices = options.devices};
+  };
+  TargetChoice first = only_its_target ? options.target : TargetChoice();
+  const std::vector<int32_t> more_indices = std::exchange(first.more_indices, {});
+  checkup.findings.push_back(examine(on(first), surroundings));
+  if (options.devices.has_remote() && !has_opened(checkup.findings.back())) return;
+  for (const int32_t index : more_indices) {
+    first.index = index;
+    checkup.findings.push_back(examine(on(first), surroundings));
   }
-  const GpuLimits& gpu = device.gpu;
-  const std::string cuda =
-      device.kind == TargetKind::kCuda
-          ? fmt::format("sm_{}, a driver of CUDA {}, ", gpu.architecture, gpu.driver_release)
-          : "";
-  return fmt::format("{}{} units, {} threads and {} shared in a block, {} of memory", cuda, gpu.units,
-                     gpu.max_threads, bytes(gpu.shared_bytes), bytes(device.memory_bytes));
+  const bool compiler_named = !options.c_compiler.empty();
+  if (compiler_named || !only_its_target) {
+    Finding& compiler = checkup.findings.emplace_back(
+        examine(on({}, compiler_named ? options.c_compiler : kUsualCompiler), surroundings));
+    if (compiler.error && !compiler_named) compiler.status = Status::kAbsent;
+  }
+  if (only_its_target) return;
+  examine_devices(on({.kind = TargetKind::kCuda}), surroundings, checkup);
+  examine_devices(on({.kind = TargetKind::kOpenCl, .opencl_library = options.target.opencl_library}),
+                  surroundings, checkup);
 }
 
 }  // namespace
@@ -80,17 +96,14 @@ bool Checkup::has_broken() const {
 }
 
 Checkup check_up(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings) {
-  Checkup checkup{{examine({.target = only_its_target ? options.target : TargetChoice()}, surroundings)}};
-  const bool compiler_named = !options.c_compiler.empty();
-  if (compiler_named || !only_its_target) {
-    Finding& compiler = checkup.findings.emplace_back(
-        examine({.c_compiler = compiler_named ? options.c_compiler : kUsualCompiler}, surroundings));
-    if (compiler.error && !compiler_named) compiler.status = Status::kAbsent;
+  Checkup checkup;
+  for (const std::string& name :
+       options.devices.names.empty() ? std::vector<std::string>{"local"} : options.devices.names) {
+    MeasureOptions one = options;
+    one.devices.names = {name};
+    one.devices.slurm_count.reset();
+    examine_machine(one, only_its_target, surroundings, checkup);
   }
-  if (only_its_target) return checkup;
-  examine_devices({.kind = TargetKind::kCuda}, surroundings, checkup);
-  examine_devices({.kind = TargetKind::kOpenCl, .opencl_library = options.target.opencl_library},
-                  surroundings, checkup);
   return checkup;
 }
 
@@ -98,7 +111,9 @@ std::string to_text(const Checkup& checkup) {
   std::string text =
       fmt::format("autotune {}, with LLVM {} and XGBoost {}\n", version(), llvm_version(), xgboost_version());
   for (const Finding& finding : checkup.findings) {
-    text += fmt::format("\n{}: {}\n", finding.name, name_of(finding.status));
+    text +=
+        fmt::format("\n{}{}: {}\n", finding.name,
+                    finding.place.empty() ? "" : " on " + printable(finding.place), name_of(finding.status));
     if (finding.device)
       text += fmt::format("  {}\n  {}\n", printable(finding.device->model), limits_of(*finding.device));
     text += finding.error ? fmt::format("  {}\n  hint: {}\n", finding.error->what(), finding.error->hint())
@@ -113,6 +128,7 @@ Json to_json(const Checkup& checkup) {
   for (const Finding& finding : checkup.findings) {
     Json entry = Json::object(
         {{"target", finding.name}, {"status", name_of(finding.status)}, {"seconds", finding.seconds}});
+    if (!finding.place.empty()) entry.set("on", finding.place);
     if (finding.device) entry.set("device", to_json(*finding.device));
     if (finding.error) {
       entry.set("stage", name_of(finding.error->stage())).set("message", std::string(finding.error->what()));

@@ -13,7 +13,8 @@ struct Finding {
   // What is absent was not asked for, and is not needed to tune on the CPU.
   enum class Status : uint8_t { kWorks, kAbsent, kBroken };
 
-  std::string name;  // as --target spells it, or "c" for the compiler of users' kernels
+  std::string name;   // as --target spells it, or "c" for the compiler of users' kernels
+  std::string place;  // the --device, unless it is this machine
   Status status = Status::kWorks;
   Seconds seconds = 0;
   std::optional<Target> device;
@@ -27,7 +28,7 @@ struct Checkup {
   bool has_broken() const;
 };
 
-// Of one target or else of all. Only the OpenCL library of `options` counts in the second case.
+// Of one target or else of all, on each of the devices.
 Checkup check_up(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings);
 
 std::string to_text(const Checkup& checkup);

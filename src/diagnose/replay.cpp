@@ -61,8 +61,9 @@ std::string listing_of(const LoggedTrial& logged, Listing listing) {
 
 TrialRecord run_again(const LoggedTrial& logged, const Surroundings& surroundings) {
   validate(logged.options);
-  const std::unique_ptr<Measurer> measurer =
-      surroundings.start_measurer(measure_options(logged.options, {.tasks = {logged.task}}));
+  MeasureOptions options = measure_options(logged.options, {.tasks = {logged.task}});
+  options.target.more_indices.clear();
+  const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(options);
   TrialRecord fresh{.target = identity_of(measurer->target(), logged.trial.cache)};
   const auto keep = [&](const Measurement& measurement) {
     fresh.outcome = measurement.outcome.value();

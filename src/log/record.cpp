@@ -33,6 +33,7 @@ Json line_of(const TrialRecord& trial) {
   if (trial.is_default) line.set("default", true);
   if (!trial.binary.empty()) line.set("binary", trial.binary);
   if (!trial.warning.empty()) line.set("warning", trial.warning);
+  if (!trial.device.empty()) line.set("device", trial.device);
   return line;
 }
 

@@ -45,6 +45,7 @@ struct TrialRecord {
   bool is_default = false;
   std::string binary;  // a hash of the machine code
   std::string warning;
+  std::string device;  // that measured it, if the run had several
 };
 
 // "final": a task's best configs and its default, timed again in turn. It outranks the trials before it.

@@ -107,6 +107,7 @@ TrialRecord trial_from(const Json& line) {
   read_if_present(line, "default", &Json::as_bool, trial.is_default);
   read_if_present(line, "binary", &Json::as_string, trial.binary);
   read_if_present(line, "warning", &Json::as_string, trial.warning);
+  read_if_present(line, "device", &Json::as_string, trial.device);
   return trial;
 }
 

@@ -7,6 +7,7 @@ namespace {
 
 // A dying process closes its streams a moment before it can be waited for.
 constexpr Seconds kTimeToDie = 0.5;
+constexpr Seconds kLongestNap = 60;
 
 BuildResult failed(Process& process, ErrorNo error_no, Blame suspect, const std::string& message) {
   return {.reply = {.failure = {error_no, suspect, process.with_errors(message)}}, .builder_failed = true};
@@ -33,78 +34,88 @@ std::optional<BuildResult> result_of(Process& process, Seconds elapsed, Seconds 
 
 }  // namespace
 
-BuilderPool::Ticket BuilderPool::submit(const BuildRequest& request, Seconds limit) {
-  queue_.push_back({next_ticket_, Frame::of(request).bytes(), limit});
-  hand_out();
-  return next_ticket_++;
+BuilderPool::BuilderPool(std::vector<std::string> command)
+    : command_(std::move(command)), tender_([this] { tend(); }) {}
+
+BuilderPool::Order BuilderPool::submit(const BuildRequest& request, Seconds limit) {
+  auto order = std::make_shared<Order::element_type>();
+  queue_.push_back({order, Frame::of(request).bytes(), limit});
+  return order;
 }
 
-void BuilderPool::tend() { exchange(0); }
-
-void BuilderPool::wait(const Patience& patience) {
-  patience.check();
-  Seconds timeout = Patience::kTick;
-  for (const Slot& slot : slots_) {
-    if (slot.job) timeout = std::min(timeout, slot.job->limit);
-  }
-  exchange(timeout);
-}
-
-BuildResult BuilderPool::take(Ticket ticket, const Patience& patience) {
-  while (!is_finished(ticket)) wait(patience);
-  return std::move(finished_.extract(ticket).mapped());
-}
-
-void BuilderPool::cancel_all() {
-  queue_.clear();
-  finished_.clear();
-  for (Slot& slot : slots_) {
-    if (slot.job) slot = Slot();
-  }
+void BuilderPool::wait(const Condition& until, const Patience& patience) {
+  patience.wait([&] { return until() || tender_.is_done(); });
+  tender_.rethrow();
 }
 
 BuildResult BuilderPool::build_now(const BuildRequest& request, Seconds limit, bool afresh,
                                    const Patience& patience) {
-  const Ticket ticket = next_ticket_++;
-  queue_.push_front({ticket, Frame::of(request).bytes(), limit, afresh});
-  hand_out();
-  return take(ticket, patience);
+  const auto order = std::make_shared<Order::element_type>();
+  queue_.push_front({order, Frame::of(request).bytes(), limit, true, afresh});
+  wait([&] { return order->has_value(); }, patience);
+  return std::move(**order);
+}
+
+BuilderPool::Hush BuilderPool::hush(const Patience& patience) {
+  Hush hush = hush_.lock();
+  if (!hush) hush_ = hush = std::make_shared<char>();
+  wait([this] { return std::ranges::none_of(slots_, [](const Slot& slot) { return slot.job.has_value(); }); },
+       patience);
+  return hush;
+}
+
+void BuilderPool::tend() {
+  for (;;) {
+    hand_out();
+    std::vector<Process*> busy;
+    Seconds timeout = kLongestNap;
+    for (const Slot& slot : slots_) {
+      if (!slot.job) continue;
+      busy.push_back(slot.process.get());
+      timeout = std::min({timeout, Patience::kTick, slot.job->limit});
+    }
+    Process::exchange(busy, timeout, [this] { return can_hand_out() || has_cancelled_job(); });
+    for (Slot& slot : slots_) {
+      if (slot.job) collect(slot);
+    }
+  }
+}
+
+bool BuilderPool::can_hand_out() const {
+  return !queue_.empty() && (queue_.front().urgent || hush_.expired()) &&
+         std::ranges::count_if(slots_, [](const Slot& slot) { return slot.job.has_value(); }) < size_;
+}
+
+bool BuilderPool::has_cancelled_job() const {
+  return std::ranges::any_of(slots_, [](const Slot& slot) { return slot.job && slot.job->result.expired(); });
 }
 
 void BuilderPool::hand_out() {
+  slots_.resize(size_);
   for (Slot& slot : slots_) {
-    if (slot.job || queue_.empty()) continue;
-    if (!slot.process || queue_.front().afresh) slot.process = std::make_unique<Process>(command_);
+    while (!queue_.empty() && queue_.front().result.expired()) queue_.pop_front();
+    if (slot.job || !can_hand_out()) continue;
     slot.job = std::move(queue_.front());
     queue_.pop_front();
+    if (!slot.process || slot.job->afresh) slot.process = std::make_unique<Process>(command_);
     slot.process->send(slot.job->request);
     slot.started = monotonic_now();
   }
 }
 
-void BuilderPool::exchange(Seconds timeout) {
-  std::vector<Process*> busy;
-  for (const Slot& slot : slots_) {
-    if (slot.job) busy.push_back(slot.process.get());
-  }
-  if (busy.empty()) return;
-  Process::exchange(busy, timeout);
-  for (Slot& slot : slots_) {
-    if (slot.job) collect(slot);
-  }
-  hand_out();
-}
-
 void BuilderPool::collect(Slot& slot) {
-  // A reply may come in many pieces, and the next look may be long in coming.
-  for (size_t seen = 0; seen < slot.process->output().size(); slot.process->exchange(0))
-    seen = slot.process->output().size();
+  const Order order = slot.job->result.lock();
+  if (!order) {
+    slot = Slot();
+    return;
+  }
   const Seconds elapsed = monotonic_now() - slot.started;
+  if (elapsed >= slot.job->limit) slot.process->exchange(0);  // it may be the host that has been busy
   std::optional<BuildResult> result = result_of(*slot.process, elapsed, slot.job->limit);
   if (!result) return;
   result->seconds = elapsed;
   if (result->builder_failed) slot.process.reset();
-  finished_.emplace(slot.job->ticket, std::move(*result));
+  *order = std::move(result);
   slot.job.reset();
 }
 

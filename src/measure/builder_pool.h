@@ -2,13 +2,15 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "measure/builder.h"
 #include "measure/patience.h"
 #include "support/process.h"
+#include "support/strands.h"
 
 namespace autotune {
 
@@ -19,55 +21,57 @@ struct BuildResult {
   Seconds seconds = 0;
 };
 
-// Builds go on while the host does other things, as long as it calls tend() now and then.
+// Builds go on whenever the host waits for anything, since a strand of its own tends them.
 class BuilderPool {
  public:
-  using Ticket = uint64_t;
+  // Empty until the build is finished. To drop it cancels the build.
+  using Order = std::shared_ptr<std::optional<BuildResult>>;
 
-  // With one builder, until it is resized.
-  explicit BuilderPool(std::vector<std::string> command) : command_(std::move(command)), slots_(1) {}
+  // While one lives no ordinary build starts, so that kernels can be timed on the host's cores.
+  using Hush = std::shared_ptr<void>;
 
-  int size() const { return static_cast<int>(slots_.size()); }
-  void resize(int size) { slots_.resize(size); }
+  // With one builder, until it grows.
+  explicit BuilderPool(std::vector<std::string> command);
+
+  int size() const { return size_; }
+  void grow_to(int size) { size_ = std::max(size_, size); }
 
   // The request goes to the next builder that is free, with `limit` to finish it.
-  Ticket submit(const BuildRequest& request, Seconds limit);
-  // Without waiting, collects what is finished and hands out what is queued.
-  void tend();
-  bool is_finished(Ticket ticket) const { return finished_.contains(ticket); }
-  // Until some builder has made progress, or for a tick.
-  void wait(const Patience& patience);
-  // Waits for it.
-  BuildResult take(Ticket ticket, const Patience& patience);
-  // Forgets every ticket. Afterwards no builder is at work.
-  void cancel_all();
+  Order submit(const BuildRequest& request, Seconds limit);
+  void wait(const Condition& until, const Patience& patience);
 
-  // Ahead of the queue; if asked, on a new process.
+  // Ahead of the queue, and even during a hush; if asked, on a new process.
   BuildResult build_now(const BuildRequest& request, Seconds limit, bool afresh, const Patience& patience);
+
+  // Waits until no builder is at work.
+  Hush hush(const Patience& patience);
 
  private:
   struct Job {
-    Ticket ticket = 0;
+    Order::weak_type result;
     std::string request;  // framed
     Seconds limit = 0;
+    bool urgent = false;
     bool afresh = false;
   };
-
   struct Slot {
     std::unique_ptr<Process> process;
     std::optional<Job> job;  // that it is working on
     Seconds started = 0;
   };
 
+  [[noreturn]] void tend();
+  bool can_hand_out() const;
+  bool has_cancelled_job() const;
   void hand_out();
-  void collect(Slot& slot);
-  void exchange(Seconds timeout);
+  static void collect(Slot& slot);
 
   std::vector<std::string> command_;
-  std::vector<Slot> slots_;
+  int size_ = 1;
+  std::vector<Slot> slots_;  // only `tend` changes them
   std::deque<Job> queue_;
-  std::map<Ticket, BuildResult> finished_;
-  Ticket next_ticket_ = 0;
+  Hush::weak_type hush_;
+  Strand tender_;
 };
 
 }  // namespace autotune

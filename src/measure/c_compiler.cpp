@@ -15,6 +15,8 @@
 #include "support/error.h"
 #include "support/process.h"
 #include "support/text.h"
+#include "target/chip.h"
+#include "target/host.h"
 
 namespace autotune {
 namespace {
@@ -97,9 +99,8 @@ Product compile_in_folder(const std::string& compiler, const std::string& source
   if (!write_all(Descriptor(creat(input.c_str(), 0600)).get(), source))
     throw EnvironmentError(fmt::format("cannot write {}: {}", input, errno_text()));
   // -Bsymbolic: the kernel's own functions win over namesakes in the C library.
-  std::vector<std::string> command = {compiler, "-O3",         "-march=native",  "-fPIC", "-shared",
-                                      "-pipe",  "-Wl,-z,defs", "-Wl,-Bsymbolic", "-o",    output,
-                                      input};
+  std::vector<std::string> command = {compiler,         "-O3", "-fPIC", "-shared", "-pipe", "-Wl,-z,defs",
+                                      "-Wl,-Bsymbolic", "-o",  output,  input};
   command.insert(command.end(), options.begin(), options.end());
   command.emplace_back("-lm");
 
@@ -112,6 +113,24 @@ Product compile_in_folder(const std::string& compiler, const std::string& source
 }
 
 }  // namespace
+
+std::string c_compiler_for(const Target& cpu, const std::string& asked) {
+  const bool is_arm = cpu.isa == Isa::kNeon;
+  if (asked != kUsualCompiler || is_arm == (best_isa() == Isa::kNeon)) return asked;
+  return is_arm ? "aarch64-linux-gnu-gcc" : "x86_64-linux-gnu-gcc";
+}
+
+std::string architecture_flag(const Target& cpu) {
+  static const Target host = detect_host().target;
+  if (cpu.isa == host.isa && cpu.model.starts_with(host.model)) return "-march=native";
+  switch (cpu.isa) {
+    case Isa::kSse2: return "-march=x86-64";
+    case Isa::kAvx2: return "-march=x86-64-v3";
+    case Isa::kAvx512: return "-march=x86-64-v4";
+    case Isa::kNeon: break;
+  }
+  return "-march=armv8-a";
+}
 
 std::string compile_c(const std::string& compiler, const std::string& source,
                       const std::vector<std::string>& options) {

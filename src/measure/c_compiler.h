@@ -7,7 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "target/target.h"
+
 namespace autotune {
+
+inline constexpr const char* kUsualCompiler = "cc";
+
+// The one asked for; but for another architecture, Debian's cross-compiler stands in for the usual one.
+std::string c_compiler_for(const Target& cpu, const std::string& asked);
+// All that the chip has if it is this machine's, and otherwise its instruction set.
+std::string architecture_flag(const Target& cpu);
 
 // The library's bytes. This process must have one thread. Throws SourceRefused with all that the compiler has
 // said, and EnvironmentError.

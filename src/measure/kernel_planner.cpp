@@ -96,7 +96,9 @@ Binary compile_plan(Plan outline, const UserKernel& kernel, const Point& member,
   Launch& launch = binary.plan.call.front();
   const std::string source = preprocessed_source(kernel, kernel.space->config_of(member));
   if (kernel.language == Language::kC) {
-    launch.image = compile_c(c_compiler, source + trampoline(kernel), kernel.options);
+    std::vector<std::string> options = kernel.options;
+    options.insert(options.begin(), architecture_flag(target));
+    launch.image = compile_c(c_compiler_for(target, c_compiler), source + trampoline(kernel), options);
     launch.is_library = true;
   } else if (kernel.language == Language::kCuda) {
     CudaOptions options = cuda_options_for(target);

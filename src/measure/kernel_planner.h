@@ -1,12 +1,11 @@
 // From a config of a user's kernel to the Plan that a device runs.
 #pragma once
 
+#include "measure/c_compiler.h"
 #include "measure/planner.h"
 #include "task/user_kernel.h"
 
 namespace autotune {
-
-inline constexpr const char* kUsualCompiler = "cc";
 
 // The only kind of device that can run it.
 TargetKind target_kind_for(Language language);

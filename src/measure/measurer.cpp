@@ -1,9 +1,11 @@
 #include "measure/measurer.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "measure/fleet.h"
 #include "measure/limits.h"
-#include "measure/rig.h"
 #include "support/lru_cache.h"
 #include "support/text.h"
 #include "task/recorded.h"
@@ -15,6 +17,10 @@ constexpr size_t kCachedBinaryBytes = 8 << 20;
 // Short turns and many rounds, so that a slow spell of the machine falls on every finalist.
 constexpr int kSamplesPerTurn = 3;
 constexpr int kMostRounds = 16;
+
+// A kernel may bring a whole board down, and must not hold up the run for ever.
+constexpr int kMostAttemptsCutOff = 4;
+constexpr const char* kCutOff = "the device was lost each time that this trial was under way";
 
 std::string cache_key(const Batch& batch, size_t config) {
   return batch.task->key + batch.configs[config].dump();
@@ -37,18 +43,6 @@ std::string joined_warnings(std::vector<std::string> warnings) {
   return joined(warnings, "; ");
 }
 
-// However a batch ends, it leaves no builder at work.
-class BatchScope {
- public:
-  explicit BatchScope(Rig& rig) : rig_(rig) {}
-  BatchScope(const BatchScope&) = delete;
-  BatchScope& operator=(const BatchScope&) = delete;
-  ~BatchScope() { rig_.stop_building(); }
-
- private:
-  Rig& rig_;
-};
-
 Outcome recorded_outcome(const RecordedSpace& table, const Config& config) {
   using Status = RecordedSpace::Result::Status;
   const RecordedSpace::Result& result = table.look_up(table.point_of(config).value());
@@ -58,31 +52,50 @@ Outcome recorded_outcome(const RecordedSpace& table, const Config& config) {
              : Failure{ErrorNo::kDeviceRun, Blame::kConfig, "the table records a run-time error"};
 }
 
+using Report = std::function<void(const Measurement&)>;
+using Candidates = std::map<size_t, Candidate>;  // by config
+
+// A batch outlives the loss of a device, and goes on where it was.
+struct BatchProgress {
+  std::set<size_t> unreported;
+  Sampling sampling;
+  std::map<size_t, int> attempts;
+};
+
+std::set<size_t> all_configs(const Batch& batch) {
+  std::set<size_t> configs;
+  for (size_t config = 0; config < batch.configs.size(); ++config) configs.insert(config);
+  return configs;
+}
+
 class ProcessMeasurer final : public Measurer {
  public:
-  explicit ProcessMeasurer(const MeasureOptions& options) : rig_(options) {}
+  explicit ProcessMeasurer(const MeasureOptions& options) : workshop_(options), fleet_(workshop_) {}
 
-  const Target& target() const override { return rig_.target(); }
+  const Target& target() const override { return workshop_.target.value(); }
+  int width() const override { return fleet_.width(); }
+  Seconds time_queued() const override { return fleet_.time_queued(); }
 
   // With two rounds, the first is timed while the second is built. An OpenCL driver compiles in the worker,
   // so there the builders have little to do.
   int batch_multiple() const override {
     if (target().kind == TargetKind::kOpenCl) return 1;
-    return rig_.builders() * (target().uses_host_cores() ? 1 : 2);
+    const int builders = std::max(workshop_.builders.size() / std::max(fleet_.working_devices(), 1), 1);
+    return builders * (fleet_.times_while_building() ? 2 : 1);
   }
 
-  void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
+  void measure(const Batch& batch, const Report& report) override {
     if (batch.task->recorded) {
       for (size_t i = 0; i < batch.configs.size(); ++i)
         report({.index = i, .outcome = recorded_outcome(*batch.task->recorded, batch.configs[i])});
       return;
     }
-    const BatchScope scope(rig_);
+    BatchProgress progress{all_configs(batch), {.cache = batch.cache, .best = batch.best}};
     try {
-      require_truth(batch, report);
-      Sampling sampling{.cache = batch.cache, .best = batch.best};
-      for_each_candidate(batch, [&](size_t config, Candidate candidate) {
-        report(measure_one(batch, config, candidate, sampling));
+      fleet_.with_device(Fleet::Pick::kIdlest, Patience(batch.deadline), [&](Fleet::Lease& lease) {
+        require_truth(lease, batch, report);
+        for_each_built(lease, batch, progress.unreported,
+                       [&](Candidates& built) { measure_all(lease, batch, built, progress, report); });
       });
     } catch (const OutOfTime&) {
       return;  // the rest of the batch gets no result
@@ -92,19 +105,24 @@ class ProcessMeasurer final : public Measurer {
   std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
     std::vector<Outcome> outcomes;                  // of whole rounds only
     if (finalists.task->recorded) return outcomes;  // a table has nothing more to say
-    const BatchScope scope(rig_);
-    try {
-      require_truth(finalists, [](const Measurement&) {});
-      std::vector<Candidate> candidates(finalists.configs.size());
-      for_each_candidate(finalists,
-                         [&](size_t config, Candidate built) { candidates[config] = std::move(built); });
+    int attempts = 0;
+    const auto compare_on = [&](Fleet::Lease& lease) {
+      outcomes.clear();  // they were another device's
+      if (++attempts > kMostAttemptsCutOff) return;
+      require_truth(lease, finalists, [](const Measurement&) {});
+      Candidates candidates;
+      for_each_built(lease, finalists, all_configs(finalists),
+                     [&](Candidates& built) { candidates.merge(built); });
       const Seconds end = monotonic_now() + duration;
       for (int round = 0; round < kMostRounds; ++round) {
         const Seconds start = monotonic_now();
-        outcomes = with_another_round(finalists, candidates, outcomes);
+        outcomes = with_another_round(lease.rig(), finalists, candidates, outcomes);
         const Seconds now = monotonic_now();
         if (now + (now - start) / 2 > end) break;
       }
+    };
+    try {
+      fleet_.with_device(Fleet::Pick::kFirst, Patience(finalists.deadline), compare_on);
     } catch (const OutOfTime&) {
       return outcomes;
     }
@@ -113,10 +131,12 @@ class ProcessMeasurer final : public Measurer {
 
  private:
   // If the default config fails at supplying it, that is the default's trial.
-  void require_truth(const Batch& batch, const std::function<void(const Measurement&)>& report) {
-    if (!batch.task->kernel) return;
+  static void require_truth(Fleet::Lease& lease, const Batch& batch, const Report& report) {
+    if (!lease.rig().lacks_truth(batch)) return;
+    lease.take_turn(Patience(batch.deadline));
     const Seconds start = monotonic_now();
-    const std::optional<Failure> failure = rig_.prepare_kernel(batch);
+    const std::optional<Failure> failure = lease.rig().find_truth(batch);
+    lease.end_turn();
     if (!failure) return;
     const Space& space = *batch.task->kernel->space;
     for (size_t i = 0; i < batch.configs.size(); ++i) {
@@ -128,20 +148,67 @@ class ProcessMeasurer final : public Measurer {
         failure->message);
   }
 
-  void for_each_candidate(const Batch& batch, const std::function<void(size_t, Candidate)>& use) {
-    std::vector<size_t> unbuilt;
-    for (size_t config = 0; config < batch.configs.size(); ++config) {
+  // On all the builders at once. `use` gets them in one or more lots, and it is then the lease's turn.
+  void for_each_built(Fleet::Lease& lease, const Batch& batch, const std::set<size_t>& configs,
+                      const std::function<void(Candidates&)>& use) {
+    Rig& rig = lease.rig();
+    Candidates built;
+    std::map<size_t, BuilderPool::Order> orders;
+    for (const size_t config : configs) {
       if (const Binary* known = timed_binaries_.find(cache_key(batch, config))) {
-        use(config, {*known});
+        built[config] = {*known};
       } else {
-        unbuilt.push_back(config);
+        orders[config] = rig.order(batch, config);
       }
     }
-    rig_.build(batch, unbuilt, use);
+    const Patience patience(batch.deadline);
+    const auto is_finished = [](const auto& entry) { return entry.second->has_value(); };
+    const auto has_a_lot = [&] {
+      return rig.times_while_building() ? !built.empty() || std::ranges::any_of(orders, is_finished)
+                                        : std::ranges::all_of(orders, is_finished);
+    };
+    while (!built.empty() || !orders.empty()) {
+      workshop_.builders.wait(has_a_lot, patience);
+      lease.take_turn(patience);
+      for (const auto& [config, order] : orders) {
+        if (order->has_value()) built[config] = rig.settle(batch, config, std::move(**order));
+      }
+      std::erase_if(orders, [&](const auto& entry) { return built.contains(entry.first); });
+      use(built);
+      built.clear();
+    }
+  }
+
+  static void send_ahead(Rig& rig, const Batch& batch, const Candidates& candidates,
+                         const Sampling& sampling) {
+    if (!rig.link().launcher().is_remote) return;
+    std::set<std::string> sent;
+    for (const auto& [config, candidate] : candidates) {
+      const auto* binary = std::get_if<Binary>(&candidate.built);
+      if (binary == nullptr) continue;
+      if (batch.already_timed && (batch.already_timed(binary->hash) || !sent.insert(binary->hash).second))
+        continue;
+      if (!rig.send_ahead(batch, *binary, sampling)) return;
+    }
+  }
+
+  void measure_all(Fleet::Lease& lease, const Batch& batch, Candidates& built, BatchProgress& progress,
+                   const Report& report) {
+    if (progress.attempts.empty()) send_ahead(lease.rig(), batch, built, progress.sampling);
+    for (auto& [config, candidate] : built) {
+      Measurement result{.index = config,
+                         .outcome = Failure{ErrorNo::kDeviceRun, Blame::kEnvironment, kCutOff}};
+      if (++progress.attempts[config] <= kMostAttemptsCutOff)
+        result = measure_one(lease.rig(), batch, config, candidate, progress.sampling);
+      result.device = lease.device_name();
+      progress.unreported.erase(config);
+      report(result);
+    }
   }
 
   // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
-  Measurement measure_one(const Batch& batch, size_t config, Candidate& candidate, Sampling& sampling) {
+  Measurement measure_one(Rig& rig, const Batch& batch, size_t config, Candidate& candidate,
+                          Sampling& sampling) {
     Measurement result{.index = config, .all_cost = candidate.build_seconds};
     auto* binary = std::get_if<Binary>(&candidate.built);
     if (binary == nullptr) {
@@ -153,11 +220,12 @@ class ProcessMeasurer final : public Measurer {
     result.binary = binary->hash;
     if (batch.already_timed && batch.already_timed(binary->hash)) return result;
 
-    rig_.prepare(batch);
+    rig.prepare(batch);
     const Seconds start = monotonic_now();
-    RunResult ran = rig_.run(batch, config, *binary, sampling);
+    RunResult ran = rig.run(batch, config, *binary, sampling);
     result.outcome = std::move(ran.outcome);
-    result.all_cost += monotonic_now() - start;
+    result.run_cost = monotonic_now() - start;
+    result.all_cost += result.run_cost;
     if (const auto* timing = std::get_if<Timing>(&*result.outcome)) {
       const Seconds seconds = timing->seconds();
       result.warning = joined_warnings(
@@ -168,20 +236,23 @@ class ProcessMeasurer final : public Measurer {
     return result;
   }
 
-  std::vector<Outcome> with_another_round(const Batch& finalists, std::vector<Candidate>& candidates,
-                                          std::vector<Outcome> outcomes) {
+  // A finalist that fails stays among the candidates, as its failure.
+  static std::vector<Outcome> with_another_round(Rig& rig, const Batch& finalists, Candidates& candidates,
+                                                 std::vector<Outcome> outcomes) {
     outcomes.resize(candidates.size());
     const Sampling sampling{.cache = finalists.cache, .most_samples = kSamplesPerTurn};
-    for (size_t config = 0; config < candidates.size(); ++config) {
-      if (const auto* failure = std::get_if<Failure>(&candidates[config].built)) outcomes[config] = *failure;
-      if (std::holds_alternative<Failure>(outcomes[config])) continue;
-      add_turn(outcomes[config],
-               rig_.run(finalists, config, std::get<Binary>(candidates[config].built), sampling).outcome);
+    send_ahead(rig, finalists, candidates, sampling);
+    for (auto& [config, candidate] : candidates) {
+      auto* binary = std::get_if<Binary>(&candidate.built);
+      add_turn(outcomes[config], binary != nullptr ? rig.run(finalists, config, *binary, sampling).outcome
+                                                   : std::get<Failure>(candidate.built));
+      if (const auto* failure = std::get_if<Failure>(&outcomes[config])) candidate.built = *failure;
     }
     return outcomes;
   }
 
-  Rig rig_;
+  Workshop workshop_;
+  Fleet fleet_;
   // So that finalists need not be compiled again.
   LruCache<std::string, Binary> timed_binaries_{kCachedBinaryBytes};
 };

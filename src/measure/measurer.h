@@ -9,8 +9,10 @@
 #include <vector>
 
 #include "log/outcome.h"
+#include "measure/launcher.h"
 #include "measure/setup_error.h"
 #include "space/space.h"
+#include "target/host.h"
 #include "target/presets.h"
 #include "task/task.h"
 
@@ -24,6 +26,9 @@ struct MeasureOptions {
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
   std::string c_compiler;  // empty unless some task is in C
+  Cores cores = Cores::kBig;
+  DeviceOptions devices;
+  std::function<void(const std::string&)> note;  // is told of devices that wait, go and come back
 };
 
 // A task has no truth to check its configs against, so none can be measured. The message says why.
@@ -51,6 +56,8 @@ struct Measurement {
   std::optional<Outcome> outcome;  // nothing for a duplicate, which is no trial
   Seconds all_cost = 0;
   std::string warning;
+  Seconds run_cost = 0;  // the device's part of all_cost
+  std::string device;    // if there are several
 };
 
 // Its calls throw Interrupted within a fraction of a second, and SetupError when the probe
@@ -65,6 +72,10 @@ class Measurer {
   virtual const Target& target() const = 0;
   // A batch keeps the builders busiest if its size is a multiple of this.
   virtual int batch_multiple() const = 0;
+  // How many batches should now be in flight, each on a strand of its own.
+  virtual int width() const { return 1; }
+  // In a cluster's queue, before the first device started.
+  virtual Seconds time_queued() const { return 0; }
 
   // Builds, checks and times each config, and reports each as soon as it is known, in any order.
   virtual void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) = 0;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "support/interrupt.h"
+#include "support/strands.h"
 #include "support/units.h"
 
 namespace autotune {
@@ -22,6 +23,14 @@ class Patience {
   void check(Seconds grace = 0) const {
     throw_if_interrupted();
     if (deadline_ && monotonic_now() >= *deadline_ + grace) throw OutOfTime();
+  }
+
+  // Gives way to the other strands until the condition holds.
+  void wait(const Condition& until) const {
+    while (!until()) {
+      check();
+      give_way(kTick, until);
+    }
   }
 
  private:

@@ -15,12 +15,12 @@ References::References(int threads) : threads_(threads), values_(kCachedBytes) {
 
 void References::prepare(const Task& task, const Patience& patience) {
   if (expected_.contains(task.key)) return;
-  const TensorValues& values = values_of(task, patience);
+  const auto values = values_of(task, patience);
   std::vector<Expected> outputs;
   for (TensorId id = 0; id < std::ssize(task.compute.tensors); ++id) {
     if (task.compute.tensors[id].role != Role::kOutput) continue;
     outputs.push_back(
-        {id, hash_combine(hash_bytes(task.key), id), tolerance_for(task.compute, id, values[id])});
+        {id, hash_combine(hash_bytes(task.key), id), tolerance_for(task.compute, id, (*values)[id])});
   }
   expected_.emplace(task.key, std::move(outputs));
 }
@@ -31,8 +31,9 @@ void References::upload(const Task& task, WorkerLink& link, const Patience& pati
   const auto is_held = [&](const Expected& expected) { return link.held().contains(expected.key); };
   if (std::ranges::all_of(outputs, is_held)) return;
   // All of them, since making room for one could evict another.
+  const auto values = values_of(task, patience);
   for (const Expected& expected : outputs)
-    link.upload(expected.key, std::as_bytes(std::span(values_of(task, patience)[expected.output])), patience);
+    link.upload(expected.key, std::as_bytes(std::span((*values)[expected.output])), patience);
 }
 
 void References::add_checks(const Task& task, Plan& plan) {
@@ -50,13 +51,13 @@ void References::add_checks(const Task& task, Plan& plan) {
   }
 }
 
-const TensorValues& References::values_of(const Task& task, const Patience& patience) {
-  if (const TensorValues* known = values_.find(task.key)) return *known;
+std::shared_ptr<const TensorValues> References::values_of(const Task& task, const Patience& patience) {
+  if (const auto* known = values_.find(task.key)) return *known;
   TensorValues values =
       evaluate_reference(task.compute, test_arguments(task.compute), threads_, [&] { patience.check(); });
   size_t bytes = 0;
   for (const std::vector<float>& tensor : values) bytes += tensor.size() * sizeof(float);
-  return values_.insert(task.key, std::move(values), bytes);
+  return values_.insert(task.key, std::make_shared<const TensorValues>(std::move(values)), bytes);
 }
 
 }  // namespace autotune

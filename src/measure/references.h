@@ -30,11 +30,12 @@ class References {
     Tolerance tolerance;
   };
 
-  const TensorValues& values_of(const Task& task, const Patience& patience);
+  // Shared, since another strand may evict them during an upload.
+  std::shared_ptr<const TensorValues> values_of(const Task& task, const Patience& patience);
 
   int threads_;
   std::map<std::string, std::vector<Expected>> expected_;  // by task key
-  LruCache<std::string, TensorValues> values_;
+  LruCache<std::string, std::shared_ptr<const TensorValues>> values_;
 };
 
 }  // namespace autotune

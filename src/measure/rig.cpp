@@ -9,10 +9,6 @@
 namespace autotune {
 namespace {
 
-// Each holds a compiler, and a batch is seldom larger.
-constexpr int kMostBuilders = 32;
-// With no more than these, one cannot be spared.
-constexpr int kFewCores = 2;
 // A few failures may be somebody killing processes.
 constexpr int kProbeAttempts = 5;
 // The probe has its own limit, as the user's may be too short for anything.
@@ -44,6 +40,8 @@ SetupStage stage_of_trial(const Fault& fault) {
   return SetupStage::kCheck;
 }
 
+std::string tag_of(const Batch& batch, const Binary& binary) { return batch.task->key + binary.hash; }
+
 void require_compiler(const Target& target) {
   try {
     if (target.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(target));
@@ -52,38 +50,36 @@ void require_compiler(const Target& target) {
   }
 }
 
-Task make_c_probe_task() {
-  return make_task(Json::parse(R"({
+const Task& c_probe_task() {
+  static const Task task = make_task(Json::parse(R"({
     "op": "kernel", "language": "c", "source": "probe.c", "entry": "probe", "knobs": {"ANSWER": [42]},
     "files": {"probe.c": "#include <stdlib.h>\nvoid probe(int* y) { *y = ANSWER; }"},
     "arguments": [{"role": "output", "dtype": "int32", "shape": [1], "expected_value": 42}]})"));
+  return task;
 }
 
-Task make_probe_task() {
-  return make_task(Json::object({{"op", "matmul"}, {"m", 8}, {"n", 16}, {"k", 8}, {"constant_b", true}}));
+const Task& probe_task() {
+  static const Task task =
+      make_task(Json::object({{"op", "matmul"}, {"m", 8}, {"n", 16}, {"k", 8}, {"constant_b", true}}));
+  return task;
 }
 
 }  // namespace
 
-Rig::Rig(const MeasureOptions& options) : Rig(options, detect_host().target.threads) {}
+Rig::Rig(Workshop& workshop, Launcher launcher, OpenRequest device)
+    : workshop_(workshop), link_(std::move(launcher), std::move(device)) {}
 
-Rig::Rig(const MeasureOptions& options, int cores)
-    : options_(options),
-      cores_(cores),
-      builders_({options.executable, "builder"}),
-      link_({options.executable, "serve"}, {options.target, options.threads}, [this] { builders_.tend(); }),
-      references_(cores),
-      target_(open_device()),
-      probe_task_(make_probe_task()) {
-  // A GPU's worker needs a core to itself, or its launches would come late and that would be timed.
-  builders_.resize(
-      std::clamp(target_.uses_host_cores() || cores <= kFewCores ? cores : cores - 1, 1, kMostBuilders));
-  require_compiler(target_);
-  probe(probe_task_, Patience());
-  if (options.c_compiler.empty()) return;
-  c_probe_task_ = make_c_probe_task();
-  probe(*c_probe_task_, Patience());
+void Rig::prove_set_up() {
+  const Whereabouts& device = link_.whereabouts();
+  shares_host_cores_ =
+      target().uses_host_cores() &&
+      (!link_.launcher().is_remote || (!device.machine.empty() && device.machine == machine_id()));
+  require_compiler(target());
+  probe(probe_task(), Patience());
+  if (!options().c_compiler.empty()) probe(c_probe_task(), Patience());
 }
+
+bool Rig::times_while_building() const { return !link_.launcher().is_remote && !target().uses_host_cores(); }
 
 Target Rig::open_device() {
   for (Attempts attempts;;) {
@@ -112,7 +108,7 @@ void Rig::probe(const Task& task, const Patience& patience) {
 void Rig::probe_once(const Task& task, const Patience& patience) {
   BuildRequest request = request_for(task, CacheMode::kWarm, nullptr);
   request.held.clear();
-  BuildReply reply = builders_.build_now(request, kProbeLimit, false, patience).reply;
+  BuildReply reply = workshop_.builders.build_now(request, kProbeLimit, false, patience).reply;
   if (!reply.binary) {
     throw SetupError(SetupStage::kCompile, "a known-good kernel cannot be built: " + reply.failure.message,
                      task.kernel ? kCompilerCure : "");
@@ -123,7 +119,8 @@ void Rig::probe_once(const Task& task, const Patience& patience) {
     stage = SetupStage::kFill;
     upload(task, patience);
     stage.reset();
-    check_and_time(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience);
+    link_.run(with_checks(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience),
+              patience);
   } catch (const DeviceFailed& failed) {
     throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
                      "a known-good kernel fails on a fresh worker: " + failed.fault.message,
@@ -131,58 +128,54 @@ void Rig::probe_once(const Task& task, const Patience& patience) {
   }
 }
 
-void Rig::build(const Batch& batch, std::span<const size_t> configs,
-                const std::function<void(size_t, Candidate)>& use) {
-  std::map<BuilderPool::Ticket, size_t> waiting;
-  for (const size_t config : configs) {
-    const BuildRequest request = request_for(*batch.task, batch.cache, &batch.configs[config]);
-    waiting.emplace(builders_.submit(request, build_limit_for(*batch.task)), config);
-  }
-  const Patience patience(batch.deadline);
-  const auto is_finished = [&](const auto& entry) { return builders_.is_finished(entry.first); };
-  while (target_.uses_host_cores() && !std::ranges::all_of(waiting, is_finished)) builders_.wait(patience);
-  while (!waiting.empty()) {
-    while (std::ranges::none_of(waiting, is_finished)) builders_.wait(patience);
-    const auto next = waiting.extract(std::ranges::find_if(waiting, is_finished));
-    use(next.mapped(), settle(batch, next.mapped(), builders_.take(next.key(), patience)));
-  }
+BuilderPool::Order Rig::order(const Batch& batch, size_t config) {
+  return workshop_.builders.submit(request_for(*batch.task, batch.cache, &batch.configs[config]),
+                                   build_limit_for(*batch.task));
 }
 
 BuildResult Rig::build_alone(const Batch& batch, size_t config, bool afresh) {
-  return builders_.build_now(request_for(*batch.task, batch.cache, &batch.configs[config]),
-                             build_limit_for(*batch.task), afresh, Patience(batch.deadline));
+  return workshop_.builders.build_now(request_for(*batch.task, batch.cache, &batch.configs[config]),
+                                      build_limit_for(*batch.task), afresh, Patience(batch.deadline));
 }
 
 BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* config) const {
   return {.task = task.definition.dump(),
-          .target = to_json(target_).dump(),
+          .target = to_json(target()).dump(),
           .cache = cache,
           .config = config != nullptr ? std::optional(config->dump()) : std::nullopt,
           .held = link_.held(),
-          .c_compiler = options_.c_compiler};
+          .c_compiler = options().c_compiler};
 }
 
 Seconds Rig::build_limit_for(const Task& task) const {
-  const auto known = default_build_seconds_.find(task.key);
-  return options_.build_timeout.value_or(
-      build_limit(known == default_build_seconds_.end() ? std::nullopt : std::optional(known->second)));
+  const auto known = workshop_.default_build_seconds.find(task.key);
+  return options().build_timeout.value_or(build_limit(
+      known == workshop_.default_build_seconds.end() ? std::nullopt : std::optional(known->second)));
 }
 
 Candidate Rig::settle(const Batch& batch, size_t config, BuildResult result) {
   const Patience patience(batch.deadline);
   Seconds seconds = result.seconds;
   for (Evidence evidence; !result.reply.binary; seconds += result.seconds) {
-    probe(batch.task->kernel && c_probe_task_ ? *c_probe_task_ : probe_task_, patience);
+    probe(batch.task->kernel && !options().c_compiler.empty() ? c_probe_task() : probe_task(), patience);
     if (!result.builder_failed)
       return {std::move(result.reply.failure), seconds};  // a refusal is proof enough
     if (auto verdict = evidence.add(std::move(result.reply.failure))) return {std::move(*verdict), seconds};
     result = build_alone(batch, config, true);
   }
-  if (result.reply.is_default) default_build_seconds_.emplace(batch.task->key, result.seconds);
+  if (result.reply.is_default) workshop_.default_build_seconds.emplace(batch.task->key, result.seconds);
   return {std::move(*result.reply.binary), seconds};
 }
 
-std::optional<Failure> Rig::prepare_kernel(const Batch& batch) {
+void Rig::prepare(const Batch& batch) {
+  if (!batch.task->kernel) workshop_.references.prepare(*batch.task, Patience(batch.deadline));
+}
+
+bool Rig::lacks_truth(const Batch& batch) {
+  return batch.task->kernel && data_of(*batch.task, Patience(batch.deadline)).lacks_truth();
+}
+
+std::optional<Failure> Rig::find_truth(const Batch& batch) {
   const Patience patience(batch.deadline);
   KernelData& data = data_of(*batch.task, patience);
   if (!data.lacks_truth()) return std::nullopt;
@@ -202,10 +195,23 @@ std::optional<Failure> Rig::prepare_kernel(const Batch& batch) {
 
 KernelData& Rig::data_of(const Task& task, const Patience& patience) {
   try {
-    return kernel_data_.try_emplace(task.key, task, cores_, patience).first->second;
+    return workshop_.kernel_data.try_emplace(task.key, task, workshop_.cores, patience).first->second;
   } catch (const InputError& error) {
     throw Uncheckable(error.what());
   }
+}
+
+bool Rig::send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling) {
+  const Patience patience(batch.deadline);
+  try {
+    upload(*batch.task, patience);
+  } catch (const DeviceFailed&) {
+    return false;  // `run` will meet it again, and find the cause
+  }
+  if (!has_needed_code(binary.plan, link_.held())) return false;
+  link_.send_ahead(with_checks(*batch.task, trial_of(batch, binary.plan, sampling), patience),
+                   tag_of(batch, binary));
+  return true;
 }
 
 RunResult Rig::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
@@ -219,7 +225,7 @@ RunResult Rig::until_settled(const Patience& patience, const std::function<RunRe
     } catch (const DeviceFailed& failed) {
       const Fault& fault = failed.fault;
       if (fault.spares_worker()) return {suspicion_from(fault)};
-      probe(probe_task_, patience);
+      probe(probe_task(), patience);
       if (fault.kind == FaultKind::kCompilerRefused) return {suspicion_from(fault)};  // proof enough
       if (std::optional<Failure> verdict = evidence.add(suspicion_from(fault))) return {std::move(*verdict)};
     }
@@ -238,29 +244,32 @@ RunResult Rig::attempt(const Batch& batch, size_t config, Binary& binary, const 
     binary = std::get<Binary>(std::move(rebuilt.built));
     upload(task, patience);
   }
-  return check_and_time(task, trial_of(batch, binary.plan, sampling), patience);
+  Done done = link_.run(with_checks(task, trial_of(batch, binary.plan, sampling), patience), patience,
+                        tag_of(batch, binary));
+  return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }
 
 TrialRequest Rig::trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const {
   const std::optional<Seconds> scale = batch.default_seconds ? batch.default_seconds : batch.best;
-  TrialRequest request{plan, sampling, options_.run_timeout.value_or(call_limit(scale, batch.task->flops)),
-                       options_.build_timeout.value_or(kDriverCompileLimit)};
-  if (batch.task->kernel && target_.kind == TargetKind::kCpu) {
+  TrialRequest request{plan, sampling, options().run_timeout.value_or(call_limit(scale, batch.task->flops)),
+                       options().build_timeout.value_or(kDriverCompileLimit)};
+  if (batch.task->kernel && target().kind == TargetKind::kCpu) {
     int64_t bytes = 0;
     for (const Buffer& buffer : plan.buffers) bytes += buffer.bytes;
-    request.memory_limit = memory_limit(bytes, target_);
+    request.memory_limit = memory_limit(bytes, target());
   }
   return request;
 }
 
 void Rig::upload(const Task& task, const Patience& patience) {
-  task.kernel ? data_of(task, patience).upload(link_, patience) : references_.upload(task, link_, patience);
+  task.kernel ? data_of(task, patience).upload(link_, patience)
+              : workshop_.references.upload(task, link_, patience);
 }
 
-RunResult Rig::check_and_time(const Task& task, TrialRequest request, const Patience& patience) {
-  task.kernel ? data_of(task, patience).complete(request.plan) : references_.add_checks(task, request.plan);
-  Done done = link_.run(request, patience);
-  return {Timing{std::move(done.samples)}, std::move(done.printed)};
+TrialRequest Rig::with_checks(const Task& task, TrialRequest request, const Patience& patience) {
+  task.kernel ? data_of(task, patience).complete(request.plan)
+              : workshop_.references.add_checks(task, request.plan);
+  return request;
 }
 
 }  // namespace autotune

@@ -29,6 +29,7 @@ std::string_view name_of(SetupStage stage) { return describe(stage).name; }
 SetupError::SetupError(SetupStage stage, const std::string& cause, const std::string& cure)
     : EnvironmentError(fmt::format("the set-up fails at the {} stage: {}", name_of(stage), cause),
                        cure.empty() ? std::string(describe(stage).likely_cure) : cure),
-      stage_(stage) {}
+      stage_(stage),
+      cause_(cause) {}
 
 }  // namespace autotune

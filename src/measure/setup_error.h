@@ -19,9 +19,11 @@ class SetupError : public EnvironmentError {
   SetupError(SetupStage stage, const std::string& cause, const std::string& cure = {});
 
   SetupStage stage() const { return stage_; }
+  const std::string& cause() const { return cause_; }
 
  private:
   SetupStage stage_;
+  std::string cause_;
 };
 
 }  // namespace autotune

@@ -1,48 +1,82 @@
 // The host's end of the protocol: starts `autotune serve`, and starts it again when it is lost.
 #pragma once
 
-#include <functional>
+#include <deque>
 #include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
+#include "measure/launcher.h"
 #include "measure/patience.h"
 #include "support/process.h"
 #include "worker/protocol.h"
 
 namespace autotune {
 
-// Its requests throw what Patience::check throws, and DeviceFailed. Unless that fault spares the worker,
-// the device then holds nothing, and the next request goes to a fresh worker.
+// The connection to a remote device has ended or fallen silent. That is never a config's fault.
+struct LinkLost : EnvironmentError {
+  using EnvironmentError::EnvironmentError;
+};
+
+// Its requests throw what Patience::check throws, LinkLost, and DeviceFailed. Unless that fault spares the
+// worker, the device then holds nothing, and the next request goes to a fresh worker.
 class WorkerLink {
  public:
-  // `meanwhile` is called now and then during every wait.
-  WorkerLink(std::vector<std::string> command, OpenRequest device, std::function<void()> meanwhile);
+  WorkerLink(Launcher launcher, OpenRequest device);
   WorkerLink(const WorkerLink&) = delete;
   WorkerLink& operator=(const WorkerLink&) = delete;
   ~WorkerLink() { hang_up(); }
 
+  const Launcher& launcher() const { return launcher_; }
+
   // Starts a worker unless there is one. Later workers get as many threads as the first.
   Target open(const Patience& patience);
+  const Whereabouts& whereabouts() const { return whereabouts_; }
+  // What the scheduler has said, while `open` waits in its queue; otherwise empty.
+  const std::string& queue_message() const { return queue_message_; }
+
   const BufferKeys& held() const { return held_; }
   void upload(BufferKey key, std::span<const std::byte> contents, const Patience& patience);
-  Done run(const TrialRequest& request, const Patience& patience);
+
+  // So that a slow link costs its latency once for many trials. A `run` with the same tag then only waits for
+  // the reply; any other request passes over it.
+  void send_ahead(const TrialRequest& request, const std::string& tag);
+  Done run(const TrialRequest& request, const Patience& patience, const std::string& tag = {});
   // A buffer of the plan that was run last.
   std::string fetch(int32_t buffer, int64_t bytes, const Patience& patience);
 
- private:
-  template <typename Reply>
-  Reply ask(const Frame& request, const Patience& patience);
-  Frame await_reply(const Patience& patience);
-  void forget_worker();
+  // To be called every second or so while nothing is asked. Throws LinkLost.
+  void keep_alive();
+  // Lets the far end begin to leave, without waiting for it.
+  void say_goodbye();
   void hang_up();
 
-  std::vector<std::string> command_;
+ private:
+  template <typename Work>
+  auto guarded(const Work& work);
+  template <typename Reply>
+  Reply receive(const Patience& patience);
+  template <typename Reply, typename Request, typename Take>
+  void in_pieces(int64_t bytes, const Patience& patience, const Request& request_at, const Take& take);
+
+  void post(const Frame& request, const std::string& tag = {});
+  void pass_over_replies(const Patience& patience, const std::string& wanted_tag = {});
+  Frame await_reply(const Patience& patience);
+  std::optional<Frame> take_reply();
+  void require_signs_of_life(Seconds silence);
+  void beat();
+  void forget_worker();
+
+  Launcher launcher_;
   OpenRequest device_;
-  std::function<void()> meanwhile_;
   std::optional<Process> supervisor_;
+  bool has_answered_ = false;  // until then, a login script may be printing
+  std::string said_before_answering_;
+  std::string queue_message_;
+  Seconds last_beat_ = 0;
+  std::deque<std::string> owed_;  // a tag for each reply to come
   std::optional<Target> target_;  // while there is a worker
+  Whereabouts whereabouts_;
   BufferKeys held_;
 };
 

@@ -48,7 +48,7 @@ Seconds Prospect::trial_cost() const {
 }
 
 double Prospect::gain_per_trial() const {
-  double gain = kRegret / std::pow(static_cast<double>(trials()) + kHeadStart, 2);
+  double gain = kRegret / std::pow(static_cast<double>(trials() + under_way_) + kHeadStart, 2);
   if (latency()) {
     const Seconds earlier = best_after_[trials() - 1 - std::min(trials() - 1, kRecentTrials)];
     if (earlier > 0) gain += kMomentum * (1 - best_after_.back() / earlier) / kRecentTrials;
@@ -67,12 +67,13 @@ std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift t
   double highest = 0;
   for (size_t i = 0; i < tasks.size(); ++i) {
     const Prospect& task = *tasks[i];
-    if (task.closed()) continue;
+    if (task.closed() || task.awaits_first_batch() || (task.trials() == 0 && task.under_way() > 0)) continue;
     if (task.trials() == 0) return i;
     const double share = task.latency() && total > 0 ? *task.latency() / total : average_share;
     const double rate =
         std::max(share, kLeastWeight * average_share) * task.gain_per_trial() / task.trial_cost();
-    const bool pays = task.trials() < kFewestTrials || (!task.converged() && rate >= kLeastGainPerSecond);
+    const bool pays = task.trials() + task.under_way() < kFewestTrials ||
+                      (!task.converged() && rate >= kLeastGainPerSecond);
     if ((pays || thrift == Thrift::kSpendAll) && (!chosen || rate > highest)) {
       chosen = i;
       highest = rate;

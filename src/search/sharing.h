@@ -22,6 +22,15 @@ class Prospect {
   void record(std::optional<Seconds> seconds);
   // Tuning time that was spent on the task, duplicates included.
   void charge(Seconds spent) { spent_ += spent; }
+  // Trials that are on their way to a device, and that have come back, with results or without.
+  void send(size_t count) { under_way_ += count; }
+  void receive(size_t count) {
+    under_way_ -= count;
+    has_received_ = true;
+  }
+  // The first batch of an invocation goes alone, as it prepares what the others need.
+  bool awaits_first_batch() const { return under_way_ > 0 && !has_received_; }
+  size_t under_way() const { return under_way_; }
   // It gets no more batches.
   void close() { closed_ = true; }
 
@@ -41,6 +50,8 @@ class Prospect {
   std::vector<Seconds> best_after_;  // each trial; infinite until one succeeds
   size_t last_gain_ = 0;             // the trial that made it
   Seconds spent_ = 0;
+  size_t under_way_ = 0;
+  bool has_received_ = false;
   bool closed_ = false;
 };
 
@@ -49,7 +60,7 @@ enum class Thrift : uint8_t {
   kWhileTrialsPay  // there is none
 };
 
-// The task that gets the next batch; nothing when the run is over. Tasks with no trial go first.
+// The task that gets the next batch; nothing if none is worth one just now. Tasks with no trial go first.
 std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift thrift);
 
 }  // namespace autotune

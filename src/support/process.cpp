@@ -22,7 +22,10 @@ namespace autotune {
 namespace {
 
 constexpr size_t kKeptErrorBytes = 2000;
+constexpr int kMostPiecesAtOnce = 16;
 constexpr int kCannotStart = 127;
+constexpr Seconds kTimeToComply = 2;
+constexpr Seconds kBetweenLooks = 0.0005;
 // In the child: where it reports a failed exec. A successful one closes it.
 constexpr int kReportFd = 3;
 
@@ -47,13 +50,13 @@ Ends pipe_ends() {
 }
 
 // Runs between fork and exec, where only plain system calls are safe.
-void isolate_child(pid_t parent, int stream, int errors, int report) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+void isolate_child(pid_t parent, int death_signal, int stream, int errors, int report) {
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD}) std::signal(signal, SIG_DFL);
+  prctl(PR_SET_PDEATHSIG, death_signal);
   if (getppid() != parent) _exit(kCannotStart);
   setpgid(0, 0);
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
-  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD}) std::signal(signal, SIG_DFL);
 
   // Any of them may sit where another is going, if our own standard streams were closed.
   for (int* fd : {&stream, &errors, &report}) *fd = fcntl(*fd, F_DUPFD, kReportFd + 1);
@@ -87,7 +90,7 @@ std::string Exit::describe() const {
   return fmt::format("was killed by SIG{} ({})", name, sigdescr_np(signal));
 }
 
-Process::Process(const std::vector<std::string>& command) {
+Process::Process(const std::vector<std::string>& command, Ending ending) : ending_(ending) {
   std::vector<char*> words;
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
@@ -125,7 +128,8 @@ Descriptor Process::start(const std::function<int()>& body) {
   pid_ = fork();
   if (pid_ < 0) throw EnvironmentError("cannot start a process: " + errno_text());
   if (pid_ == 0) {
-    isolate_child(parent, stream.theirs.get(), errors.theirs.get(), report.theirs.get());
+    isolate_child(parent, ending_ == Ending::kKill ? SIGKILL : SIGTERM, stream.theirs.get(),
+                  errors.theirs.get(), report.theirs.get());
     _exit(body());
   }
   stream_ = std::move(stream.ours);
@@ -139,15 +143,18 @@ void Process::send(std::string_view bytes) {
   write_input();
 }
 
-void Process::exchange(std::span<Process* const> processes, Seconds timeout) {
+void Process::close_input() {
+  if (stream_) shutdown(stream_.get(), SHUT_WR);
+}
+
+void Process::exchange(std::span<Process* const> processes, Seconds timeout, const Condition& until) {
   std::vector<pollfd> watched;
   for (const Process* process : processes) {
     const short events = process->input_.empty() ? POLLIN : POLLIN | POLLOUT;
     watched.push_back({process->hung_up_ ? -1 : process->stream_.get(), events, 0});
     watched.push_back({process->error_stream_.get(), POLLIN, 0});
   }
-  const int milliseconds = static_cast<int>(std::ceil(std::max(timeout, 0.0) * 1e3));
-  if (poll(watched.data(), watched.size(), milliseconds) < 0) return;
+  give_way(watched, timeout, until);
   for (size_t i = 0; i < processes.size(); ++i) {
     if (watched[2 * i].revents == 0) processes[i]->end_if_stopped();
     if ((watched[2 * i].revents & POLLOUT) != 0) processes[i]->write_input();
@@ -181,9 +188,12 @@ void Process::write_input() {
 
 void Process::read_output() {
   char buffer[1 << 16];
-  const ssize_t count = recv(stream_.get(), buffer, sizeof buffer, MSG_DONTWAIT);
-  if (count > 0) output_.append(buffer, count);
-  hung_up_ = count == 0 || (count < 0 && !should_try_again());
+  for (int piece = 0; piece < kMostPiecesAtOnce; ++piece) {
+    const ssize_t count = recv(stream_.get(), buffer, sizeof buffer, MSG_DONTWAIT);
+    if (count > 0) output_.append(buffer, count);
+    hung_up_ = count == 0 || (count < 0 && !should_try_again());
+    if (count < std::ssize(buffer)) return;
+  }
 }
 
 void Process::read_errors() {
@@ -206,11 +216,20 @@ std::string Process::with_errors(const std::string& message) {
   return errors.empty() ? message : message + ": " + errors;
 }
 
+void Process::await_end(Seconds limit) const {
+  for (const Seconds end = monotonic_now() + limit; monotonic_now() < end && !has_ended(pid_);)
+    sleep_aside(kBetweenLooks);
+}
+
 Exit Process::stop(Seconds grace) {
   if (pid_ < 0) return exit_;
   stream_ = Descriptor();
   hung_up_ = true;
-  for (const Seconds end = monotonic_now() + grace; monotonic_now() < end && !has_ended(pid_);) usleep(500);
+  await_end(grace);
+  if (ending_ == Ending::kAskFirst && !has_ended(pid_)) {
+    kill(pid_, SIGTERM);
+    await_end(kTimeToComply);
+  }
   kill(-pid_, SIGKILL);
   kill(pid_, SIGKILL);  // it may not have made its group yet
   int status = 0;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "support/files.h"
+#include "support/strands.h"
 #include "support/units.h"
 
 namespace autotune {
@@ -30,8 +31,11 @@ struct Exit {
 
 class Process {
  public:
+  // A launcher such as srun has a job to cancel, so it gets SIGTERM and a moment's time.
+  enum class Ending : uint8_t { kKill, kAskFirst };
+
   // The first word is the program, looked for in PATH if it has no slash. Throws EnvironmentError.
-  explicit Process(const std::vector<std::string>& command);
+  explicit Process(const std::vector<std::string>& command, Ending ending = Ending::kKill);
   // A copy of this process, which must have one thread. It exits with what `body` returns.
   explicit Process(const std::function<int()>& body);
   Process(const Process&) = delete;
@@ -42,9 +46,10 @@ class Process {
 
   // Queues bytes for its standard input.
   void send(std::string_view bytes);
-  // Moves bytes to and from the processes. Returns once some have moved, on a signal, or at the time-out.
+  void close_input();
+  // Moves bytes to and from the processes. Returns once some have moved, or else as give_way does.
   // One that somebody has stopped is ended, so that its silence is not taken for a hang of its own.
-  static void exchange(std::span<Process* const> processes, Seconds timeout);
+  static void exchange(std::span<Process* const> processes, Seconds timeout, const Condition& until = {});
   void exchange(Seconds timeout);
 
   // Its standard output so far; erase what has been used.
@@ -65,7 +70,9 @@ class Process {
   void read_output();
   void read_errors();
   void end_if_stopped();
+  void await_end(Seconds limit) const;
 
+  Ending ending_ = Ending::kKill;
   pid_t pid_ = -1;
   Exit exit_;
   Descriptor stream_;  // its input and output: a socket, since writing to one need not raise SIGPIPE

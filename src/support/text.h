@@ -24,6 +24,9 @@ std::string_view take_line(std::string_view& text);
 std::string telling_line(std::string_view message);
 // A file's bytes as UTF-8 with no byte order mark. UTF-16 is known by its mark.
 std::string decoded_text(std::string bytes);
+// Quoted for a POSIX shell, unless it needs no quotes.
+std::string shell_word(std::string_view text);
+
 std::string lower_case(std::string_view text);
 std::string joined(std::span<const std::string> parts, std::string_view separator);
 

@@ -49,6 +49,13 @@ Isa best_isa() {
   return avx2 && avx512 ? Isa::kAvx512 : avx2 ? Isa::kAvx2 : Isa::kSse2;
 }
 
+bool reads_masked_lanes() {
+  constexpr unsigned kHypervisorLeaf = 0x40000000;
+  std::array<unsigned, 4> registers{};
+  __cpuid(kHypervisorLeaf, registers[0], registers[1], registers[2], registers[3]);
+  return std::memcmp(&registers[1], "TCGTCGTCGTCG", 12) == 0;
+}
+
 std::string chip_model(int) {
   const auto cpuid = [](unsigned leaf) {
     std::array<unsigned, 4> registers{};
@@ -67,6 +74,8 @@ std::string chip_model(int) {
 #else
 
 Isa best_isa() { return Isa::kNeon; }
+
+bool reads_masked_lanes() { return false; }
 
 std::string chip_model(int cpu) {
   std::ifstream file(fmt::format("/sys/devices/system/cpu/cpu{}/regs/identification/midr_el1", cpu));

@@ -10,6 +10,9 @@ namespace autotune {
 // The widest that both the processor and the operating system support.
 Isa best_isa();
 
+// QEMU reads the whole of a masked x86 vector, so it faults on lanes that no chip would touch.
+bool reads_masked_lanes();
+
 std::string chip_model(int cpu);
 
 // An x86 brand string without its trade marks. Hypervisors often report only "AMD EPYC" or the like; a

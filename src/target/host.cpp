@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <set>
+#include <span>
 
 #include "support/error.h"
 #include "target/cgroup.h"
@@ -32,26 +34,73 @@ Topology load_topology() {
   return topology;
 }
 
+constexpr std::string_view kCoresNames[] = {"big", "little", "all"};  // in the order of Cores
+
+// A chip's favoured cores clock a little higher than the rest, which does not make those little.
+constexpr double kLittleCapacity = 0.7;
+constexpr double kLittleClock = 0.85;
+
+Bitmap little_cpus(hwloc_topology_t topology) {
+  struct Kind {
+    Bitmap cpus{hwloc_bitmap_alloc(), hwloc_bitmap_free};
+    double capacity = 0;
+    double clock = 0;
+    bool is_atom = false;
+  };
+  std::vector<Kind> kinds(std::max(hwloc_cpukinds_get_nr(topology, 0), 0));
+  double most_capacity = 0;
+  double fastest_clock = 0;
+  for (unsigned index = 0; index < kinds.size(); ++index) {
+    Kind& kind = kinds[index];
+    unsigned count = 0;
+    hwloc_info_s* facts = nullptr;
+    hwloc_cpukinds_get_info(topology, index, kind.cpus.get(), nullptr, &count, &facts, 0);
+    for (const hwloc_info_s& fact : std::span(facts, count)) {
+      const std::string_view name = fact.name;
+      if (name == "LinuxCapacity") kind.capacity = std::strtod(fact.value, nullptr);
+      if (name == "FrequencyMaxMHz") kind.clock = std::strtod(fact.value, nullptr);
+      if (name == "CoreType") kind.is_atom = std::string_view(fact.value) == "IntelAtom";
+    }
+    most_capacity = std::max(most_capacity, kind.capacity);
+    fastest_clock = std::max(fastest_clock, kind.clock);
+  }
+  const bool capacities_differ =
+      std::ranges::any_of(kinds, [&](const Kind& kind) { return kind.capacity < most_capacity; });
+  Bitmap little(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  for (const Kind& kind : kinds) {
+    const bool is_slow = capacities_differ ? kind.capacity < kLittleCapacity * most_capacity
+                                           : kind.clock < kLittleClock * fastest_clock;
+    if (kind.is_atom || is_slow) hwloc_bitmap_or(little.get(), little.get(), kind.cpus.get());
+  }
+  return little;
+}
+
+bool is_among(hwloc_obj_t cpu, const Bitmap& cpus) {
+  return hwloc_bitmap_isset(cpus.get(), cpu->os_index) != 0;
+}
+
 struct AllowedCpus {
-  std::vector<hwloc_obj_t> cpus;  // one of each core comes before any core's second
-  int cores = 0;
+  std::vector<hwloc_obj_t> cpus;  // one of each core comes before any core's second; the wanted kind first
+  int cores = 0;                  // of the wanted kind, if there are any
 };
 
-AllowedCpus allowed_cpus(hwloc_topology_t topology) {
+AllowedCpus allowed_cpus(hwloc_topology_t topology, const Bitmap& little, Cores wanted) {
   const Bitmap mask(hwloc_bitmap_alloc(), hwloc_bitmap_free);
   if (hwloc_get_cpubind(topology, mask.get(), HWLOC_CPUBIND_THREAD) != 0) hwloc_bitmap_fill(mask.get());
 
   std::map<hwloc_obj_t, int> siblings_seen;
-  std::multimap<int, hwloc_obj_t> by_place_in_core;
+  std::multimap<std::pair<int, bool>, hwloc_obj_t> by_place_in_core;
   for (hwloc_obj_t cpu = nullptr;
        (cpu = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, cpu)) != nullptr;) {
-    if (hwloc_bitmap_isset(mask.get(), cpu->os_index) == 0) continue;
+    if (!is_among(cpu, mask)) continue;
     hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, cpu);
-    by_place_in_core.emplace(siblings_seen[core != nullptr ? core : cpu]++, cpu);
+    const bool is_second_choice = is_among(cpu, little) != (wanted == Cores::kLittle);
+    by_place_in_core.emplace(std::pair(siblings_seen[core != nullptr ? core : cpu]++, is_second_choice), cpu);
   }
   if (by_place_in_core.empty()) throw EnvironmentError("hwloc finds none of the CPUs in the affinity mask");
 
-  AllowedCpus allowed{.cores = static_cast<int>(siblings_seen.size())};
+  const size_t first_choices = wanted == Cores::kAll ? 0 : by_place_in_core.count({0, false});
+  AllowedCpus allowed{.cores = static_cast<int>(first_choices > 0 ? first_choices : siblings_seen.size())};
   for (const auto& [place, cpu] : by_place_in_core) allowed.cpus.push_back(cpu);
   return allowed;
 }
@@ -91,10 +140,25 @@ void describe_caches(hwloc_topology_t topology, const std::vector<hwloc_obj_t>& 
 
 }  // namespace
 
-Host detect_host(int threads) {
+std::string_view name_of(Cores cores) { return kCoresNames[static_cast<size_t>(cores)]; }
+
+Cores cores_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCoresNames, name);
+  if (found == std::end(kCoresNames)) throw InputError("must be big, little or all");
+  return static_cast<Cores>(found - kCoresNames);
+}
+
+std::string machine_id() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
+
+Host detect_host(int threads, Cores cores) {
   const Topology topology = load_topology();
   const CgroupLimits limits = read_cgroup_limits();
-  AllowedCpus allowed = allowed_cpus(topology.get());
+  const Bitmap little = little_cpus(topology.get());
+  AllowedCpus allowed = allowed_cpus(topology.get(), little, cores);
   threads = choose_threads(threads, allowed, limits.cpus);
   allowed.cpus.resize(threads);
 
@@ -105,6 +169,8 @@ Host detect_host(int threads) {
                  .isa = best_isa(),
                  .threads = threads,
                  .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed))};
+  const auto littles = std::ranges::count_if(allowed.cpus, [&](auto cpu) { return is_among(cpu, little); });
+  if (littles > 0) host.target.model += fmt::format(" with {} little cores", littles);
   describe_caches(topology.get(), allowed.cpus, host.target);
   return host;
 }

@@ -7,13 +7,23 @@
 
 namespace autotune {
 
+// Of a chip that has two kinds, as with big.LITTLE. Work split evenly would wait for the little ones.
+enum class Cores : uint8_t { kBig, kLittle, kAll };
+
+std::string_view name_of(Cores cores);
+// Throws InputError.
+Cores cores_named(std::string_view name);
+
 struct Host {
   Target target;
   std::vector<int> cpus;  // for each thread; on distinct cores while there are enough
 };
 
-// With 0, one thread for each physical core that is allowed. Throws InputError for more threads than
-// can run at once.
-Host detect_host(int threads = 0);
+// With 0, one thread for each physical core of that kind that is allowed; more threads spill over to
+// the other kind. Throws InputError for more threads than can run at once.
+Host detect_host(int threads = 0, Cores cores = Cores::kBig);
+
+// The same for all processes under one running kernel, in a container or an emulator too; or else empty.
+std::string machine_id();
 
 }  // namespace autotune

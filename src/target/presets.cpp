@@ -96,6 +96,21 @@ std::optional<int32_t> as_index(std::string_view text) {
   return error == std::errc() && end == text.end() && index >= 0 ? std::optional(index) : std::nullopt;
 }
 
+// Nothing unless the text is a list of numbers.
+std::optional<std::vector<int32_t>> as_indices(std::string_view text) {
+  std::vector<int32_t> indices;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    const std::optional<int32_t> index = as_index(text.substr(start, end - start));
+    if (!index) return std::nullopt;
+    if (std::ranges::find(indices, *index) != indices.end())
+      throw InputError(fmt::format("--target: device {} is named twice", *index));
+    indices.push_back(*index);
+    start = end + 1;
+  }
+  return indices;
+}
+
 std::string preset_for(TargetKind kind, std::string_view name) {
   const Preset* preset = find_preset(name);
   if (preset == nullptr) {
@@ -132,14 +147,16 @@ TargetChoice parse_target(std::string_view text) {
   }
   if (colon == std::string_view::npos) return {.kind = *kind};
   const std::string_view device = text.substr(colon + 1);
-  if (const std::optional<int32_t> index = as_index(device)) return {.kind = *kind, .index = *index};
+  if (const auto indices = as_indices(device))
+    return {.kind = *kind, .index = indices->front(), .more_indices = {indices->begin() + 1, indices->end()}};
   return {.kind = *kind, .preset = preset_for(*kind, device)};
 }
 
 std::string to_string(const TargetChoice& choice) {
-  if (choice.preset.empty() && choice.index == 0) return std::string(name_of(choice.kind));
-  return fmt::format("{}:{}", name_of(choice.kind),
-                     choice.preset.empty() ? std::to_string(choice.index) : choice.preset);
+  std::string device = choice.preset.empty() ? std::to_string(choice.index) : choice.preset;
+  for (const int32_t index : choice.more_indices) device += fmt::format(",{}", index);
+  return device == "0" ? std::string(name_of(choice.kind))
+                       : fmt::format("{}:{}", name_of(choice.kind), device);
 }
 
 Target preset_target(const TargetChoice& choice) {

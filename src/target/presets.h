@@ -20,11 +20,14 @@ struct TargetChoice {
   int32_t index = 0;           // among the devices of its kind
   std::string preset;          // as preset_names() spells it; empty for a real device
   std::string opencl_library;  // empty for the system's ICD loader
+  // Further devices to pool with it. Each gets a worker of its own, so they do not travel.
+  std::vector<int32_t> more_indices;
 
   static auto fields(auto& c) { return std::tie(c.kind, c.index, c.preset, c.opencl_library); }
 };
 
-// "cpu", "cuda" or "opencl"; the last two may add ":INDEX" or ":PRESET". Throws InputError.
+// "cpu", "cuda" or "opencl"; the last two may add ":INDEX", ":INDEX,INDEX..." or ":PRESET". Throws
+// InputError.
 TargetChoice parse_target(std::string_view text);
 // What parse_target reads.
 std::string to_string(const TargetChoice& choice);

@@ -7,6 +7,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "support/units.h"
 
 namespace autotune {
 namespace {
@@ -120,6 +121,22 @@ std::string identity_of(const Target& target, CacheMode cache) {
       : target.kind == TargetKind::kCuda ? fmt::format("sm_{}/{}u", gpu.architecture, gpu.units)
                                          : fmt::format("{}u", gpu.units);
   return fmt::format("{}/{}/{}/{}", name_of(target.kind), target.model, details, name_of(cache));
+}
+
+std::string limits_of(const Target& device) {
+  const auto bytes = [](int64_t count) { return format_bytes(static_cast<double>(count)); };
+  if (device.kind == TargetKind::kCpu) {
+    return fmt::format("{}, {} threads, caches of {}, {} and {}, {} of memory", name_of(device.isa),
+                       device.threads, bytes(device.l1_bytes), bytes(device.l2_bytes),
+                       bytes(device.last_level_bytes), bytes(device.memory_bytes));
+  }
+  const GpuLimits& gpu = device.gpu;
+  const std::string cuda =
+      device.kind == TargetKind::kCuda
+          ? fmt::format("sm_{}, a driver of CUDA {}, ", gpu.architecture, gpu.driver_release)
+          : "";
+  return fmt::format("{}{} units, {} threads and {} shared in a block, {} of memory", cuda, gpu.units,
+                     gpu.max_threads, bytes(gpu.shared_bytes), bytes(device.memory_bytes));
 }
 
 std::string_view name_of(Isa isa) { return kIsaNames[static_cast<size_t>(isa)]; }

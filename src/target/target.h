@@ -63,6 +63,9 @@ struct Target {
 // Covers all that changes timings: two times may be compared only under one identity.
 std::string identity_of(const Target& target, CacheMode cache);
 
+// One line, for people.
+std::string limits_of(const Target& device);
+
 std::string_view name_of(Isa isa);
 std::string_view name_of(CacheMode cache);
 std::string_view name_of(TargetKind kind);

@@ -56,7 +56,11 @@ Seconds Finals::time_needed(std::span<const size_t> tasks, Seconds run_length) c
   const Seconds extra =
       std::min(kShareOfRun * run_length / static_cast<double>(searches.size()), kLongestExtra);
   Seconds total = 0;
-  for (const size_t task : tasks) total += (kMostLeaders + 1) * searches[task].prospect.trial_cost() + extra;
+  for (const size_t task : tasks) {
+    // With many devices a trial costs the run little, but a final has only one of them.
+    const Seconds turn = std::max(searches[task].prospect.trial_cost(), searches[task].run_cost);
+    total += (kMostLeaders + 1) * turn + extra;
+  }
   return total;
 }
 

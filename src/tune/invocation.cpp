@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kMostForFinals = 0.2;  // of a fresh time budget
 constexpr int kEnvironmentFailuresThatSetAside = 5;
+constexpr Seconds kLongestNap = 1;
 
 std::string describe(const Failure& failure) {
   return fmt::format("{}: {}", name_of(failure.error_no), telling_line(failure.message));
@@ -38,13 +39,8 @@ void Invocation::run(const Budget& budget, Funds funds) {
     budget_ = {.trials = 0};
     for (const TaskSearch& search : campaign_.searches()) *budget_.trials += search.retries_owed;
   }
-  try {
-    search(funds);
-    run_finals();
-  } catch (const SetupError& error) {
-    record_breakdown(error);
-    throw;
-  }
+  search(funds);
+  run_finals();
   log_.append(EndRecord{surroundings_.timestamp()});
   log_.sync();
 }
@@ -54,31 +50,71 @@ Summary Invocation::summary() const {
 }
 
 void Invocation::search(Funds funds) {
+  std::list<Flight> flights;
+  const auto has_landed = [](const Flight& flight) { return flight.strand->is_done(); };
+  for (;;) {
+    throw_if_interrupted();
+    flights.remove_if([&](const Flight& flight) {
+      const bool landed = has_landed(flight);
+      if (landed) flight.strand->rethrow();
+      return landed;
+    });
+    const bool has_room = std::ssize(flights) < measurer_.width();
+    if (has_room && start_batch(funds, flights)) {
+      give_way(0, {});  // so that its builds start before the next batch is chosen
+      continue;
+    }
+    if (flights.empty()) return;
+    give_way(kLongestNap, [&] {
+      return std::ranges::any_of(flights, has_landed) ||
+             (!has_room && std::ssize(flights) < measurer_.width());
+    });
+  }
+}
+
+bool Invocation::start_batch(Funds funds, std::list<Flight>& flights) {
+  if (is_out_of_time_ || (budget_.trials && new_trials_ + trials_under_way_ >= *budget_.trials)) return false;
   std::vector<const Prospect*> prospects;
   for (const TaskSearch& search : campaign_.searches()) prospects.push_back(&search.prospect);
-  const Thrift thrift = budget_.is_limited() ? Thrift::kSpendAll : Thrift::kWhileTrialsPay;
+  std::optional<size_t> task = task_owed_retries();
+  if (!task) task = next_task(prospects, budget_.is_limited() ? Thrift::kSpendAll : Thrift::kWhileTrialsPay);
+  if (!task) return false;
+  TaskSearch& search = campaign_.searches()[*task];
+  // A first kernel for a task is worth more than the finals of the others.
+  const std::optional<Seconds> deadline =
+      search.prospect.trials() == 0 ? final_deadline() : search_deadline(funds);
+  if (deadline && surroundings_.now() >= *deadline) return false;
 
-  while (!budget_.trials || new_trials_ < *budget_.trials) {
-    throw_if_interrupted();
-    std::optional<size_t> task = task_owed_retries();
-    if (!task) task = next_task(prospects, thrift);
-    if (!task) return;
-    // A first kernel for a task is worth more than the finals of the others.
-    const std::optional<Seconds> deadline =
-        prospects[*task]->trials() == 0 ? final_deadline() : search_deadline(funds);
-    if (deadline && surroundings_.now() >= *deadline) return;
-    try {
-      if (!run_batch(*task, deadline)) return;
-    } catch (const Uncheckable& reason) {
-      set_aside(*task, reason);
-    }
+  show_progress(*task, "searching");
+  std::vector<Point> members = search.tuner->propose(batch_size(search));
+  search.retries_owed -= std::min(search.retries_owed, std::ssize(members));
+  if (members.empty()) {
+    search.close();
+    return true;
   }
+  Flight& flight = flights.emplace_back();
+  std::vector<Config> configs;
+  for (const Point& member : members) {
+    flight.unreported.insert(configs.size());
+    configs.push_back(search.space->config_of(member));
+  }
+  flight.task = *task;
+  flight.members = std::move(members);
+  flight.batch = batch_of(search, std::move(configs), deadline);
+  flight.batch.already_timed = [&search](const std::string& binary) {
+    return search.binaries.contains(binary);
+  };
+  search.prospect.send(flight.members.size());
+  trials_under_way_ += std::ssize(flight.members);
+  flight.strand.emplace([this, &flight] { fly(flight); });
+  return true;
 }
 
 std::optional<size_t> Invocation::task_owed_retries() const {
   const std::deque<TaskSearch>& searches = campaign_.searches();
-  const auto found =
-      std::ranges::find_if(searches, [](const auto& search) { return search.retries_owed > 0; });
+  const auto found = std::ranges::find_if(searches, [](const auto& search) {
+    return search.retries_owed > 0 && !search.prospect.awaits_first_batch();
+  });
   return found == searches.end() ? std::nullopt : std::optional<size_t>(found - searches.begin());
 }
 
@@ -88,48 +124,50 @@ std::optional<Seconds> Invocation::search_deadline(Funds funds) const {
   return *final_deadline() - std::min(finals_.time_needed(finals_.owed(), *budget_.time), most);
 }
 
-bool Invocation::run_batch(size_t task, std::optional<Seconds> deadline) {
-  TaskSearch& search = campaign_.searches()[task];
-  show_progress(task, "searching");
-  const bool first = search.prospect.trials() == 0;
-  const std::vector<Point> members = search.tuner->propose(batch_size(search));
-  search.retries_owed -= std::min(search.retries_owed, std::ssize(members));
-  if (members.empty()) {
-    search.close();
-    return true;
+void Invocation::fly(Flight& flight) {
+  ++batches_under_way_;
+  try {
+    run_batch(flight);
+    if (!flight.unreported.empty()) is_out_of_time_ = true;
+  } catch (const Uncheckable& reason) {
+    set_aside(flight.task, reason);
+  } catch (const SetupError& error) {
+    if (!flight.unreported.empty())
+      record_breakdown(flight.task, flight.batch.configs[*flight.unreported.begin()], error);
+    throw;
   }
+  --batches_under_way_;
+  trials_under_way_ -= std::ssize(flight.unreported);
+  campaign_.searches()[flight.task].prospect.receive(flight.unreported.size());
+}
 
-  std::vector<Config> configs;
-  for (const Point& member : members) configs.push_back(search.space->config_of(member));
-  Batch batch = batch_of(search, std::move(configs), deadline);
-  batch.already_timed = [&](const std::string& binary) { return search.binaries.contains(binary); };
-
-  std::set<size_t> unreported;
-  for (size_t i = 0; i < members.size(); ++i) unreported.insert(i);
-  in_hand_ = {task, batch.configs.front()};
-  check_drift(task, deadline);
+void Invocation::run_batch(Flight& flight) {
+  TaskSearch& search = campaign_.searches()[flight.task];
+  const bool first = search.prospect.trials() == 0;
+  check_drift(flight.task, flight.batch.deadline);
   const Seconds began = surroundings_.now();
-  measurer_.measure(batch, [&](const Measurement& measurement) {
-    unreported.erase(measurement.index);
-    if (!unreported.empty()) in_hand_ = {task, batch.configs[*unreported.begin()]};
-    if (measurement.outcome) {
-      record_trial(task, members[measurement.index], measurement);
+  measurer_.measure(flight.batch, [&](const Measurement& measurement) {
+    flight.unreported.erase(measurement.index);
+    --trials_under_way_;
+    search.prospect.receive(1);
+    // Another batch may have timed the same binary meanwhile.
+    if (measurement.outcome && !search.binaries.contains(measurement.binary)) {
+      record_trial(flight.task, flight.members[measurement.index], measurement);
     } else {
-      search.tuner->tell_duplicate(members[measurement.index]);
+      search.tuner->tell_duplicate(flight.members[measurement.index]);
     }
-    show_progress(task, "searching");
+    show_progress(flight.task, "searching");
   });
   log_.sync();
   // The first trial also paid for the task's reference, which later ones do not.
-  if (!first) search.prospect.charge(surroundings_.now() - began);
-  return unreported.empty();
+  if (!first) search.prospect.charge((surroundings_.now() - began) / batches_under_way_);
 }
 
 size_t Invocation::batch_size(const TaskSearch& search) const {
   if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
   int64_t size = round_up(static_cast<int64_t>(search.tuner->preferred_batch()), measurer_.batch_multiple());
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
-  return budget_.trials ? std::min(size, *budget_.trials - new_trials_) : size;
+  return budget_.trials ? std::min(size, *budget_.trials - new_trials_ - trials_under_way_) : size;
 }
 
 Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs,
@@ -158,12 +196,16 @@ void Invocation::record_trial(size_t task, const Point& member, const Measuremen
                           .cache = campaign_.cache(),
                           .is_default = member == search.space->default_point(),
                           .binary = measurement.binary,
-                          .warning = measurement.warning};
+                          .warning = measurement.warning,
+                          .device = measurement.device};
   log_.append(trial);
   ++new_trials_;
   campaign_.add(search, member, trial);
-  if (const auto* timing = std::get_if<Timing>(&trial.outcome))
+  if (const auto* timing = std::get_if<Timing>(&trial.outcome)) {
     drift_.add_trial(task, trial.config, timing->seconds());
+    if (timing->seconds() == campaign_.standing(search)->best_seconds())
+      search.run_cost = measurement.run_cost;
+  }
   handle_trouble(task, member, trial);
 }
 
@@ -195,10 +237,12 @@ void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
   const Result* usual = standing != nullptr ? standing->default_result() : nullptr;
   const Seconds began = surroundings_.now();
   if (usual == nullptr || !drift_.is_check_due(began)) return;
+  drift_.note_check(began, began);  // so that no other batch starts one meanwhile
+  const Seconds logged = usual->seconds();
   const std::vector<Outcome> outcomes = measurer_.compare(batch_of(search, {usual->config}, deadline), 0);
   drift_.note_check(began, surroundings_.now());
   const auto* timing = outcomes.empty() ? nullptr : std::get_if<Timing>(outcomes.data());
-  if (timing == nullptr || !drift_.add_default(task, usual->seconds(), timing->seconds())) return;
+  if (timing == nullptr || !drift_.add_default(task, logged, timing->seconds())) return;
   progress_.note(
       fmt::format("warning: the device has slowed {:.2f}x, from heat or other work; the best configs "
                   "will be timed again side by side",
@@ -206,9 +250,8 @@ void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
 }
 
 // So that the log, too, says why the run ended.
-void Invocation::record_breakdown(const SetupError& error) {
-  if (!in_hand_) return;
-  const auto& [task, config] = *in_hand_;
+void Invocation::record_breakdown(size_t task, const Config& config, const SetupError& error) {
+  if (std::exchange(has_broken_down_, true)) return;
   const ErrorNo error_no =
       error.stage() == SetupStage::kCompile ? ErrorNo::kHostCompile : ErrorNo::kDeviceRun;
   troubles_[task].failure_shown = true;
@@ -234,6 +277,9 @@ void Invocation::run_finals() {
       run_final(waiting.front(), finals_.duration(waiting, run_length, left));
     } catch (const Uncheckable& reason) {
       set_aside(waiting.front(), reason);
+    } catch (const SetupError& error) {
+      record_breakdown(waiting.front(), finals_.finalists(waiting.front()).front(), error);
+      throw;
     }
   }
 }
@@ -245,7 +291,6 @@ void Invocation::run_final(size_t task, Seconds duration) {
     if (std::ranges::find(batch.configs, config) == batch.configs.end())
       batch.configs.push_back(std::move(config));
   }
-  in_hand_ = {task, batch.configs.front()};
   const std::vector<Outcome> outcomes = measurer_.compare(batch, duration);
 
   std::vector<FinalRecord::Finalist> finalists;

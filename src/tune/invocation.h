@@ -2,10 +2,13 @@
 // log before anything else is done with it.
 #pragma once
 
+#include <list>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "log/writer.h"
+#include "support/strands.h"
 #include "tune/campaign.h"
 #include "tune/drift.h"
 #include "tune/finals.h"
@@ -35,11 +38,22 @@ class Invocation {
     bool warning_shown = false;
   };
 
+  // A batch on its way through the measurer.
+  struct Flight {
+    size_t task = 0;
+    std::vector<Point> members;
+    Batch batch;
+    std::set<size_t> unreported;
+    std::optional<Strand> strand;
+  };
+
   void search(Funds funds);
+  // False if no batch can start just now.
+  bool start_batch(Funds funds, std::list<Flight>& flights);
   std::optional<size_t> task_owed_retries() const;
   std::optional<Seconds> search_deadline(Funds funds) const;
-  // False if the deadline cut it short.
-  bool run_batch(size_t task, std::optional<Seconds> deadline);
+  void fly(Flight& flight);
+  void run_batch(Flight& flight);
   size_t batch_size(const TaskSearch& search) const;
   Batch batch_of(const TaskSearch& search, std::vector<Config> configs,
                  std::optional<Seconds> deadline) const;
@@ -47,7 +61,7 @@ class Invocation {
   void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
 
   void check_drift(size_t task, std::optional<Seconds> deadline);
-  void record_breakdown(const SetupError& error);
+  void record_breakdown(size_t task, const Config& config, const SetupError& error);
   void set_aside(size_t task, const Uncheckable& reason);
 
   void run_finals();
@@ -65,9 +79,12 @@ class Invocation {
   Finals finals_;
   Drift drift_;
   Budget budget_;
-  std::optional<std::pair<size_t, Config>> in_hand_;  // the task and config that are being measured
-  std::vector<Troubles> troubles_;                    // by task
+  std::vector<Troubles> troubles_;  // by task
   int64_t new_trials_ = 0;
+  int64_t trials_under_way_ = 0;
+  int batches_under_way_ = 0;
+  bool is_out_of_time_ = false;
+  bool has_broken_down_ = false;
 };
 
 }  // namespace autotune

@@ -51,6 +51,7 @@ std::string as_tuner(const Json& json) {
 void validate(const TuneOptions& options) {
   const TargetChoice& target = options.target;
   require_real_device(target);
+  validate(options.devices);
   if (options.threads && target.kind != TargetKind::kCpu) {
     throw InputError(fmt::format("--threads: it is for the CPU, and the target is {}", to_string(target)),
                      "omit it; a GPU kernel's threads are among the knobs that are searched");
@@ -78,6 +79,8 @@ Json to_json(const TuneOptions& options) {
   if (options.target.kind != TargetKind::kCpu) json.set("target", to_string(options.target));
   if (!options.target.opencl_library.empty()) json.set("opencl_library", options.target.opencl_library);
   if (!options.c_compiler.empty()) json.set("cc", options.c_compiler);
+  if (options.cores != Cores::kBig) json.set("cores", name_of(options.cores));
+  if (options.devices.has_remote()) json.set("devices", options.devices.names);
   return json;
 }
 
@@ -96,6 +99,8 @@ TuneOptions options_from_json(const Json& json) {
   read(json, "opencl_library", options.target.opencl_library,
        [](const Json& field) { return field.as_string(); });
   read(json, "cc", options.c_compiler, [](const Json& field) { return field.as_string(); });
+  read(json, "cores", options.cores, [](const Json& field) { return cores_named(field.as_string()); });
+  read(json, "devices", options.devices.names, as_strings);
   return options;
 }
 

@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "measure/launcher.h"
 #include "search/tuners.h"
 #include "support/json.h"
 #include "support/units.h"
+#include "target/host.h"
 #include "target/presets.h"
 
 namespace autotune {
@@ -32,6 +34,9 @@ struct TuneOptions {
   std::vector<std::string> learn_from;
   TargetChoice target;
   std::string c_compiler;  // empty for the usual one
+  Cores cores = Cores::kBig;
+  // Only their names are logged, and only to be shown: a log never makes us start a program.
+  DeviceOptions devices;
 };
 
 // Throws InputError if they contradict each other, or name a target that cannot be measured.

@@ -1,14 +1,19 @@
 #include "tune/surroundings.h"
 
+#include <fmt/core.h>
+
 #include <filesystem>
 
 #include "measure/task_space.h"
+#include "support/text.h"
 
 namespace autotune {
 
 Surroundings real_surroundings() {
   const auto start = [](MeasureOptions options) {
     options.executable = std::filesystem::read_symlink("/proc/self/exe");
+    if (!options.note)
+      options.note = [](const std::string& text) { fmt::print(stderr, "{}\n", printable(text)); };
     return start_measurer(options);
   };
   return {.start_measurer = start,

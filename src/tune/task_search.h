@@ -26,6 +26,7 @@ struct TaskSearch {
   int64_t trials = 0;                        // lines in the log, whatever their blame
   int64_t failures = 0;
   int64_t retries_owed = 0;  // trials of the log that settled nothing, and that the tuner proposes first
+  Seconds run_cost = 0;  // what the trial of its best config took of a device, if that was in this invocation
 
   void add(const Point& member, const TrialRecord& trial);
   // No more trials in this invocation.

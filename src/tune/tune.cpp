@@ -59,26 +59,22 @@ void note_edited_sources(const Workload& workload, Progress& progress) {
   }
 }
 
-// A GPU's reference is made on the host, so a task must fit both.
+// The reference is made on the host, so a task must fit both.
 int64_t memory_for_checking(const Target& device) {
-  if (device.kind == TargetKind::kCpu) return device.memory_bytes;
   return std::min(device.memory_bytes, detect_host().target.memory_bytes);
 }
 
-std::string shell_word(const std::string& text) {
-  const bool plain = std::ranges::all_of(text, [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-+.,/").find(static_cast<char>(c)) != std::string::npos;
-  });
-  if (plain) return text;
-  std::string quoted;
-  for (const char c : text) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return fmt::format("'{}'", printable(quoted));
+std::string device_flags(const std::vector<std::string>& devices) {
+  std::string flags;
+  for (const std::string& device : devices) flags += " --device " + shell_word(device);
+  return printable(flags);
 }
 
 std::string resume_command(const TuneRequest& request) {
-  const std::string& c_compiler = request.options.c_compiler;
-  return "autotune resume " + shell_word(request.log) +
-         (c_compiler.empty() ? "" : " --cc " + shell_word(c_compiler));
+  std::string command = "autotune resume " + shell_word(request.log);
+  if (!request.options.c_compiler.empty()) command += " --cc " + shell_word(request.options.c_compiler);
+  for (const std::string& word : request.options.devices.as_flags()) command += " " + shell_word(word);
+  return printable(command);
 }
 
 [[noreturn]] void throw_with_way_on(const EnvironmentError& error, const TuneRequest& request) {
@@ -96,9 +92,11 @@ RunRecord run_record(const TuneRequest& request, const Surroundings& surrounding
 
 // If the set-up is broken, the log still gets what `resume` needs after the repair.
 std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Workload& part,
-                                          const Surroundings& surroundings) {
+                                          const Surroundings& surroundings, Progress& progress) {
+  MeasureOptions options = measure_options(request.options, part);
+  options.note = [&progress](const std::string& text) { progress.note(text); };
   try {
-    return surroundings.start_measurer(measure_options(request.options, part));
+    return surroundings.start_measurer(options);
   } catch (const EnvironmentError& error) {
     RunRecord run = run_record(request, surroundings);
     if (request.cache) run.options.set("cache", name_of(*request.cache));
@@ -149,7 +147,7 @@ ExitStatus see_through(const std::function<void()>& work, const TuneRequest& req
   return wind_up();
 }
 
-ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& surroundings,
+ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surroundings,
                   const ReportResults& report) {
   const TuneOptions& options = request.options;
   validate(options);
@@ -157,12 +155,14 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, const Surroundings& s
   refuse_foreign_kernels(part, request.origin, options.target);
   lock_log(request.log);  // refuses a log in use before our processes can disturb its writer's timings
 
-  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, surroundings);
+  Progress progress(surroundings.progress);
+  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, surroundings, progress);
+  surroundings.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
+  surroundings.started_unix += measurer->time_queued();
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
   Campaign campaign(part.tasks, device, cache, options, surroundings);
-  Progress progress(surroundings.progress);
   for (const std::string& other : options.learn_from) {
     progress.note(
         fmt::format("{}: trials to learn from: {}", display_name(other), campaign.learn_from(other)));
@@ -232,7 +232,14 @@ ReportResults results_printer(bool as_json) {
   };
 }
 
-void Overrides::apply_to(TuneOptions& options) const {
+void Overrides::apply_to(TuneOptions& options, const std::string& log) const {
+  if (devices.names.empty() && options.devices.has_remote()) {
+    throw InputError(
+        fmt::format("{}: the run used{}", printable(display_name(log)), device_flags(options.devices.names)),
+        "a log cannot make autotune start a program, so give --device again, with any flags that "
+        "it needs; --device local measures here");
+  }
+  options.devices = devices;
   if (build_timeout) options.build_timeout = build_timeout;
   if (run_timeout) options.run_timeout = run_timeout;
   options.c_compiler = c_compiler;
@@ -245,7 +252,9 @@ MeasureOptions measure_options(const TuneOptions& options, const Workload& workl
           .threads = static_cast<int>(threads),
           .build_timeout = options.build_timeout,
           .run_timeout = options.run_timeout,
-          .c_compiler = kinds_needed(workload).contains(TargetKind::kCpu) ? c_compiler : ""};
+          .c_compiler = kinds_needed(workload).contains(TargetKind::kCpu) ? c_compiler : "",
+          .cores = options.cores,
+          .devices = options.devices};
 }
 
 ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report) {
@@ -265,7 +274,7 @@ ExitStatus resume(const std::string& log, const Budget& budget, const Surroundin
 
   Progress progress(surroundings.progress);
   note_edited_sources(last.workload, progress);
-  overrides.apply_to(request.options);
+  overrides.apply_to(request.options, log);
   if (overrides.c_compiler.empty() && !last.options.c_compiler.empty()) {
     progress.note(
         fmt::format("{}: the last run had --cc {}, and this one uses {}; a log cannot name a program to run, "

@@ -46,7 +46,10 @@ struct Overrides {
   std::optional<Seconds> run_timeout;
   std::string c_compiler;  // never the log's to name; empty is the usual one
 
-  void apply_to(TuneOptions& options) const;
+  DeviceOptions devices;  // nor are these
+
+  // Throws InputError if the logged run used a remote device, and none is named now.
+  void apply_to(TuneOptions& options, const std::string& log) const;
 };
 
 MeasureOptions measure_options(const TuneOptions& options, const Workload& workload);

@@ -31,10 +31,10 @@ void Device::require_makeable(const Buffer& buffer, bool made_by_setup) {
   }
 }
 
-std::unique_ptr<Device> open_device(const TargetChoice& choice, int threads, PhaseClock* clock) {
+std::unique_ptr<Device> open_device(const TargetChoice& choice, int threads, Cores cores, PhaseClock* clock) {
   require_real_device(choice);
   switch (choice.kind) {
-    case TargetKind::kCpu: return std::make_unique<CpuDevice>(detect_host(threads));
+    case TargetKind::kCpu: return std::make_unique<CpuDevice>(detect_host(threads, cores));
     case TargetKind::kCuda: return std::make_unique<GpuDevice>(open_cuda(choice.index), clock);
     case TargetKind::kOpenCl:
       return std::make_unique<GpuDevice>(open_opencl(choice.index, choice.opencl_library, clock), clock);

@@ -61,8 +61,9 @@ class Device {
   static void require_makeable(const Buffer& buffer, bool made_by_setup);
 };
 
-// In this process, which must not fork afterwards. `threads` is for a CPU, and 0 leaves it the choice.
+// In this process, which must not fork afterwards. `threads` and `cores` are as for detect_host.
 // The clock is told when a driver compiles. Throws EnvironmentError, which says what to install.
-std::unique_ptr<Device> open_device(const TargetChoice& choice, int threads = 0, PhaseClock* clock = nullptr);
+std::unique_ptr<Device> open_device(const TargetChoice& choice, int threads = 0, Cores cores = Cores::kBig,
+                                    PhaseClock* clock = nullptr);
 
 }  // namespace autotune

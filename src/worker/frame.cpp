@@ -63,6 +63,15 @@ std::string Frame::bytes() const {
   return std::string(kMagic) + wire::encode(header) + payload;
 }
 
+// Text has no NUL, and a header has one in its version and another in its kind.
+std::optional<size_t> find_first_frame(std::string_view stream) {
+  for (size_t at = stream.find(kMagic); at != std::string_view::npos; at = stream.find(kMagic, at + 1)) {
+    const std::string_view rest = stream.substr(at + kMagic.size());
+    if (rest.size() >= 4 && rest[1] == '\0' && rest[3] == '\0') return at;
+  }
+  return std::nullopt;
+}
+
 std::optional<Frame> take_frame(std::string& stream) {
   if (stream.size() < kHeaderBytes) return std::nullopt;
   const FrameHeader header = parse_header(stream);

@@ -11,7 +11,7 @@
 namespace autotune {
 
 // Rises with any change to a message, to a Plan or to how kernels are called.
-inline constexpr uint16_t kProtocolVersion = 4;
+inline constexpr uint16_t kProtocolVersion = 5;
 inline constexpr uint32_t kLargestPayload = 64 << 20;
 
 enum class FrameKind : uint16_t {
@@ -45,6 +45,9 @@ struct Frame {
 
   std::string bytes() const;
 };
+
+// Where the first header starts, in a stream that may open with what a login script has printed.
+std::optional<size_t> find_first_frame(std::string_view stream);
 
 // All of these throw EnvironmentError for garbage, another version or an oversized frame.
 

@@ -10,6 +10,7 @@
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/units.h"
+#include "target/chip.h"
 
 namespace autotune {
 namespace {
@@ -32,6 +33,11 @@ std::byte canary_at(const std::byte* address) {
       fmt::format("cannot {} {}: {}", verb, format_bytes(static_cast<double>(bytes)), cause));
 }
 
+int guard_access() {
+  static const int access = reads_masked_lanes() ? PROT_READ : PROT_NONE;
+  return access;
+}
+
 Pages map_pages(int64_t bytes, int access) {
   void* start = mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) refuse("allocate", bytes);
@@ -43,7 +49,8 @@ Pages map_pages(int64_t bytes, int access) {
 void Unmap::operator()(std::byte* start) const { munmap(start, bytes); }
 
 GuardedBuffer::GuardedBuffer(int64_t bytes)
-    : capacity_(capacity_for(bytes)), pages_(map_pages(capacity_ + 2 * kGuardBytes + kHugePage, PROT_NONE)) {
+    : capacity_(capacity_for(bytes)),
+      pages_(map_pages(capacity_ + 2 * kGuardBytes + kHugePage, guard_access())) {
   const auto address = reinterpret_cast<intptr_t>(pages_.get());
   start_ = pages_.get() + (round_up(address + kGuardBytes, kHugePage) - address);
   if (bytes >= kLeastForHugePages) madvise(start_, capacity_, MADV_HUGEPAGE);

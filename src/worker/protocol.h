@@ -7,7 +7,8 @@
 //
 // Any may get a Fault instead. Unless that spares the worker, it is then gone with all that it held, since
 // a kernel that has failed may have written anywhere, and the next request must be an OpenRequest. While
-// the host waits, it gets a heartbeat every second.
+// the host waits, it gets a heartbeat every second; over a remote link it sends them too. It may send
+// requests ahead of their replies.
 #pragma once
 
 #include <optional>
@@ -15,6 +16,7 @@
 #include <vector>
 
 #include "support/units.h"
+#include "target/host.h"
 #include "target/presets.h"
 #include "worker/frame.h"
 #include "worker/phase_clock.h"
@@ -28,15 +30,27 @@ struct OpenRequest {
   static constexpr FrameKind kKind = FrameKind::kOpen;
   TargetChoice target;
   int32_t threads = 0;  // of a CPU; 0 for its own choice
+  Cores cores = Cores::kBig;
+  // A dead link gives no sign, so the supervisor leaves if it hears nothing for this long.
+  std::optional<Seconds> longest_silence;
 
-  static auto fields(auto& m) { return std::tie(m.target, m.threads); }
+  static auto fields(auto& m) { return std::tie(m.target, m.threads, m.cores, m.longest_silence); }
+};
+
+// Enough to tell whether two workers, or a worker and the host, would disturb each other.
+struct Whereabouts {
+  std::string machine;
+  std::vector<int32_t> cpus;  // on which its kernels run; none for a GPU
+
+  static auto fields(auto& w) { return std::tie(w.machine, w.cpus); }
 };
 
 struct Opened {
   static constexpr FrameKind kKind = FrameKind::kOpened;
   std::string target;  // as JSON
+  Whereabouts whereabouts;
 
-  static auto fields(auto& m) { return std::tie(m.target); }
+  static auto fields(auto& m) { return std::tie(m.target, m.whereabouts); }
 };
 
 struct UploadRequest {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -13,9 +12,11 @@
 #include <memory>
 
 #include "support/error.h"
+#include "support/interrupt.h"
 #include "support/process.h"
 #include "support/text.h"
 #include "worker/gpu/driver_files.h"
+#include "worker/host_end.h"
 #include "worker/mapping.h"
 #include "worker/protocol.h"
 #include "worker/worker.h"
@@ -99,11 +100,6 @@ int64_t memory_of(pid_t pid) {
   return kibibytes << 10;
 }
 
-bool host_hung_up() {
-  pollfd input{STDIN_FILENO, POLLRDHUP, 0};
-  return poll(&input, 1, 0) > 0;
-}
-
 Pages map_shared(size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw EnvironmentError("cannot map shared memory: " + errno_text());
@@ -112,9 +108,12 @@ Pages map_shared(size_t bytes) {
 
 class Supervisor {
  public:
+  explicit Supervisor(HostEnd& host) : host_(host) {}
+
   // Nothing if the host has gone away meanwhile.
   std::optional<Frame> answer(const Frame& request) {
     const Limits limits = limits_for(request);
+    if (request.kind == FrameKind::kOpen) host_.limit_silence(request.as<OpenRequest>().longest_silence);
     if (kind_opened_by(request) == TargetKind::kOpenCl) hold_driver_files();
     clock_.begin(Phase::kStarting);
     if (!worker_) worker_.emplace([this] { return run_worker(clock_); });
@@ -152,7 +151,7 @@ class Supervisor {
   }
 
   std::optional<Frame> await_reply(const Limits& limits) {
-    for (Seconds last_heartbeat = monotonic_now(); !host_hung_up();) {
+    while (host_.is_there()) {
       worker_->exchange(std::min(kTick, limits.call));
       if (std::optional<Frame> reply = take_frame(worker_->output())) return with_printed(std::move(*reply));
       if (worker_->hung_up()) return Frame::of(death(worker_->stop(kTimeToDie)));
@@ -162,10 +161,7 @@ class Supervisor {
       if (limits.memory && phase >= Phase::kSetup && memory_of(worker_->pid()) > *limits.memory)
         return Frame::of(out_of_memory(*limits.memory));
       if (now - clock_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
-      if (now - last_heartbeat >= kHeartbeatPeriod) {
-        write_frame(STDOUT_FILENO, {FrameKind::kHeartbeat, {}});
-        last_heartbeat = now;
-      }
+      host_.beat();
     }
     return std::nullopt;
   }
@@ -191,6 +187,7 @@ class Supervisor {
     return {time_out_during(phase), worker_->with_errors(what)};
   }
 
+  HostEnd& host_;
   Pages shared_ = map_shared(sizeof(PhaseClock));
   PhaseClock& clock_ = *new (shared_.get()) PhaseClock;
   std::optional<DriverFiles> driver_files_;
@@ -201,15 +198,17 @@ class Supervisor {
 
 void serve() {
   std::signal(SIGPIPE, SIG_IGN);  // when the host has gone, there is still the worker to wait for
-  Supervisor supervisor;
+  catch_interrupts();             // a scheduler ends a job with SIGTERM, and there may be files to remove
+  HostEnd host;
+  Supervisor supervisor(host);
   try {
-    while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
+    while (const std::optional<Frame> request = host.next_request()) {
       const std::optional<Frame> reply = supervisor.answer(*request);
-      if (!reply || !write_frame(STDOUT_FILENO, *reply)) return;
+      if (!reply || !host.reply(*reply)) return;
     }
   } catch (const Error& error) {
     // Even a host of another version can read this frame's header, and so learn ours.
-    write_frame(STDOUT_FILENO, Frame::of(Fault{FaultKind::kLost, error.what(), error.hint()}));
+    host.reply(Frame::of(Fault{FaultKind::kLost, error.what(), error.hint()}));
     throw;
   }
 }

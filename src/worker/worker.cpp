@@ -35,6 +35,11 @@ void watch_for_bad_accesses(const Device& device) {
   sigaction(SIGSEGV, &action, nullptr);
 }
 
+Whereabouts whereabouts_of(const Target& device, const OpenRequest& open) {
+  if (!device.uses_host_cores()) return {machine_id()};
+  return {machine_id(), detect_host(device.kind == TargetKind::kCpu ? device.threads : 0, open.cores).cpus};
+}
+
 class Worker {
  public:
   explicit Worker(PhaseClock& clock) : clock_(clock) {}
@@ -55,9 +60,9 @@ class Worker {
   Frame carry_out(const Frame& request) {
     if (request.kind == FrameKind::kOpen) {
       const auto open = request.as<OpenRequest>();
-      device_ = open_device(open.target, open.threads, &clock_);
+      device_ = open_device(open.target, open.threads, open.cores, &clock_);
       watch_for_bad_accesses(*device_);
-      return Frame::of(Opened{to_json(device_->target()).dump()});
+      return Frame::of(Opened{to_json(device_->target()).dump(), whereabouts_of(device_->target(), open)});
     }
     if (!device_) throw InputError("no device has been opened");
     if (request.kind == FrameKind::kUpload) {

@@ -38,6 +38,14 @@ SMALL_TASKS: list[dict[str, Any]] = [
 ]
 
 
+def shared(name: str) -> Path:
+    """A real input from beside the project. Where it is absent the test is skipped, unless this is CI."""
+    path = ROOT.parent / "shared" / name
+    if not path.exists() and os.environ.get("CI") != "true":
+        pytest.skip(f"../shared/{name} is absent")
+    return path
+
+
 def command(*arguments: object) -> list[str]:
     return [str(EXECUTABLE), *map(str, arguments)]
 

@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <map>
@@ -70,6 +71,40 @@ TEST_CASE("the host keeps within the affinity mask, and refuses more threads tha
   CHECK_THROWS_WITH_AS(detect_host(2), "--threads: 2 threads cannot run at once; the affinity mask allows 1",
                        InputError);
   sched_setaffinity(0, sizeof before, &before);
+}
+
+TEST_CASE("of two kinds of core the big ones are used, unless the user says otherwise") {
+  const auto detect = [](const char* fact, int little, int big, int threads, Cores cores) {
+    const std::string sets =
+        R"(cpuset="{0:#x}" complete_cpuset="{0:#x}" nodeset="0x1" complete_nodeset="0x1")";
+    std::string xml = R"(<?xml version="1.0"?>
+<topology version="2.0"><object type="Machine" )" +
+                      fmt::format(fmt::runtime(sets), 3) + ">";
+    xml += R"(<object type="NUMANode" os_index="0" )" + fmt::format(fmt::runtime(sets), 3) + "/>";
+    for (const int cpu : {0, 1})
+      xml += fmt::format(R"(<object type="PU" os_index="{}" {}/>)", cpu,
+                         fmt::format(fmt::runtime(sets), 1 << cpu));
+    xml += "</object>";
+    for (const auto& [set, value] : {std::pair(1, little), std::pair(2, big)})
+      xml +=
+          fmt::format(R"(<cpukind cpuset="{:#x}"><info name="{}" value="{}"/></cpukind>)", set, fact, value);
+    const TempDir folder;
+    replace_file(folder.file("board.xml"), xml + "</topology>");
+    setenv("HWLOC_XMLFILE", folder.file("board.xml").c_str(), 1);
+    Host host = detect_host(threads, cores);
+    unsetenv("HWLOC_XMLFILE");
+    return host;
+  };
+  const Host big = detect("LinuxCapacity", 485, 1024, 0, Cores::kBig);
+  const Host little = detect("LinuxCapacity", 485, 1024, 0, Cores::kLittle);
+  CHECK(big.cpus == std::vector{1});
+  CHECK(little.cpus == std::vector{0});
+  CHECK(big.target.model != little.target.model);
+  CHECK(detect("FrequencyMaxMHz", 1416, 1800, 0, Cores::kBig).cpus == std::vector{1});
+  if (detect_host().target.threads < 2) return;
+  CHECK(detect("LinuxCapacity", 485, 1024, 0, Cores::kAll).cpus == std::vector{1, 0});
+  CHECK(detect("LinuxCapacity", 485, 1024, 2, Cores::kBig).cpus == std::vector{1, 0});
+  CHECK(detect("FrequencyMaxMHz", 4800, 5000, 0, Cores::kBig).cpus == std::vector{0, 1});
 }
 
 TEST_CASE("a target survives JSON, and an impossible one is refused") {

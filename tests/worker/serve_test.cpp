@@ -268,6 +268,14 @@ TEST_CASE_FIXTURE(ServedOpenCl, "on PoCL, compiling and running have their own l
   CHECK(std::filesystem::is_empty(folder.file("")));
 }
 
+TEST_CASE("the supervisor leaves when the host falls silent") {
+  Served served;
+  served.supervisor.send(Frame::of(OpenRequest{.longest_silence = 1}).bytes());
+  REQUIRE(served.receive().kind == FrameKind::kOpened);
+  while (!served.supervisor.hung_up()) served.supervisor.exchange(1);
+  CHECK(served.supervisor.stop(60).describe() == "exited with status 0");
+}
+
 TEST_CASE("a message survives the wire, and is refused if cut anywhere") {
   const std::string bytes = wire::encode(TrialRequest{copy_plan(copy_kernel, 9), {.best = 2.5}});
   CHECK(wire::encode(wire::decode<TrialRequest>(bytes)) == bytes);

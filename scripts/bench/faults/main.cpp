@@ -68,7 +68,7 @@ ExitStatus run(const Words& arguments) {
   if (mishap == std::end(kMishaps))
     throw InputError("there is no fault \"" + arguments[1] + "\"", "say illegal-access or endless-kernel");
 
-  WorkerLink link({arguments[0], "serve"}, {.target = parse_target("cuda")}, [] {});
+  WorkerLink link({.command = {arguments[0], "serve"}}, {.target = parse_target("cuda")});
   if (attempt(link, "a sound kernel", kCopy))
     throw EnvironmentError("the device does not work to begin with");
   const std::optional<Fault> fault = attempt(link, mishap->name, mishap->body);

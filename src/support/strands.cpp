@@ -1,0 +1,146 @@
+#include "support/strands.h"
+
+#include <pthread.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/error.h"
+#include "support/files.h"
+
+namespace autotune {
+
+struct Strand::State {
+  std::function<void()> body;
+  std::exception_ptr error;
+  bool cancelled = false;
+  bool done = false;
+};
+
+namespace {
+
+constexpr Seconds kLongTime = 3600;
+
+// A thread that takes part. It never ends, since the system would kill the processes that it has started.
+struct Seat {
+  Descriptor bell{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  const Condition* awaited = nullptr;
+  std::shared_ptr<Strand::State> strand;
+};
+
+struct Table {
+  std::mutex turn;
+  std::vector<std::unique_ptr<Seat>> seats;  // the first is that of the thread that made the first strand
+};
+
+// Never destroyed, as its threads outlive main.
+Table& table() {
+  static Table& only = *new Table;
+  return only;
+}
+
+thread_local Seat* own_seat = nullptr;
+
+Seat& add_seat() {
+  auto seat = std::make_unique<Seat>();
+  if (!seat->bell) throw EnvironmentError("cannot make an event descriptor: " + errno_text());
+  return *table().seats.emplace_back(std::move(seat));
+}
+
+void wake_those_ready() {
+  for (const auto& seat : table().seats) {
+    if (seat->awaited == nullptr || !(*seat->awaited)()) continue;
+    seat->awaited = nullptr;
+    eventfd_write(seat->bell.get(), 1);
+  }
+}
+
+void poll_for(std::span<pollfd> watched, Seconds timeout) {
+  timeout = std::clamp(timeout, 0.0, kLongTime);
+  const timespec limit{static_cast<time_t>(timeout), static_cast<long>(std::fmod(timeout, 1) * 1e9)};
+  if (ppoll(watched.data(), watched.size(), &limit, nullptr) >= 0) return;
+  for (pollfd& entry : watched) entry.revents = 0;
+}
+
+void wait_in_turn(std::span<pollfd> watched, Seconds timeout, const Condition& until) {
+  if (own_seat == nullptr) {
+    poll_for(watched, until && until() ? 0 : timeout);
+    return;
+  }
+  std::vector<pollfd> all(watched.begin(), watched.end());
+  all.push_back({own_seat->bell.get(), POLLIN, 0});
+  own_seat->awaited = until ? &until : nullptr;
+  wake_those_ready();
+  table().turn.unlock();
+  poll_for(all, timeout);
+  table().turn.lock();
+  own_seat->awaited = nullptr;
+  eventfd_t rings = 0;
+  eventfd_read(own_seat->bell.get(), &rings);
+  std::copy_n(all.begin(), watched.size(), watched.begin());
+}
+
+[[noreturn]] void serve_strands(Seat* seat) {
+  own_seat = seat;
+  table().turn.lock();
+  for (;;) {
+    while (!seat->strand) wait_in_turn({}, kLongTime, [seat] { return seat->strand != nullptr; });
+    Strand::State& strand = *seat->strand;
+    try {
+      if (!strand.cancelled) strand.body();
+    } catch (...) {
+      strand.error = std::current_exception();
+    }
+    strand.body = nullptr;
+    strand.done = true;
+    seat->strand.reset();
+  }
+}
+
+Seat& free_seat() {
+  if (own_seat == nullptr) {
+    expect(table().seats.empty(), "strands are made by one thread, or by each other");
+    own_seat = &add_seat();
+    table().turn.lock();
+    pthread_atfork(nullptr, nullptr, [] { own_seat = nullptr; });
+  }
+  for (size_t i = 1; i < table().seats.size(); ++i) {
+    if (!table().seats[i]->strand) return *table().seats[i];
+  }
+  Seat& seat = add_seat();
+  std::thread(serve_strands, &seat).detach();
+  return seat;
+}
+
+}  // namespace
+
+Strand::Strand(std::function<void()> body) : state_(std::make_shared<State>(State{std::move(body)})) {
+  free_seat().strand = state_;
+}
+
+Strand::~Strand() {
+  state_->cancelled = true;
+  while (!state_->done) wait_in_turn({}, kLongTime, [this] { return state_->done; });
+}
+
+bool Strand::is_done() const { return state_->done; }
+
+void Strand::rethrow() const {
+  if (state_->error) std::rethrow_exception(state_->error);
+}
+
+void give_way(std::span<pollfd> watched, Seconds timeout, const Condition& until) {
+  const Strand::State* strand = own_seat != nullptr ? own_seat->strand.get() : nullptr;
+  const auto is_cancelled = [strand] { return strand != nullptr && strand->cancelled; };
+  wait_in_turn(watched, timeout, [&] { return is_cancelled() || (until && until()); });
+  if (is_cancelled()) throw Cancelled();
+}
+
+void sleep_aside(Seconds duration) { wait_in_turn({}, duration, {}); }
+
+}  // namespace autotune

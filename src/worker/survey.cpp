@@ -1,0 +1,30 @@
+#include "worker/survey.h"
+
+#include "worker/device.h"
+#include "worker/gpu/driver_files.h"
+
+namespace autotune {
+namespace {
+
+constexpr int kMostDevices = 64;
+
+void survey_kind(TargetChoice choice, std::vector<Sighting>& sightings) {
+  try {
+    for (; choice.index < kMostDevices; ++choice.index)
+      sightings.push_back({to_string(choice), open_device(choice)->target()});
+  } catch (const std::exception& error) {
+    if (choice.index == 0) sightings.push_back({.name = to_string(choice), .absence = error.what()});
+  }
+}
+
+}  // namespace
+
+std::vector<Sighting> survey_devices(const std::string& opencl_library) {
+  std::vector<Sighting> sightings = {{"cpu", detect_host().target}};
+  survey_kind({.kind = TargetKind::kCuda}, sightings);
+  const DriverFiles files;
+  survey_kind({.kind = TargetKind::kOpenCl, .opencl_library = opencl_library}, sightings);
+  return sightings;
+}
+
+}  // namespace autotune
