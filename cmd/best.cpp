@@ -4,8 +4,9 @@
 #include <set>
 
 #include "command.h"
-#include "deploy/knob_headers.h"
+#include "deploy/export/emission.h"
 #include "deploy/matching.h"
+#include "measure/c_compiler.h"
 #include "model_flags.h"
 #include "report/output_log.h"
 #include "report/pruner.h"
@@ -34,38 +35,6 @@ Winners winners_for(const Workload& workload, const Logs& logs) {
   return winners;
 }
 
-// By their spelling alone, as a task's data files may be gone.
-void add_kernel_names(const RunRecord& run, std::set<std::string>& names) {
-  const Json* tasks = run.workload.is_object() ? run.workload.find("tasks") : nullptr;
-  if (tasks == nullptr || !tasks->is_array()) return;
-  for (const Json& task : tasks->as_array()) {
-    if (!task.is_object() || task.find("op") == nullptr || task.at("op") != Json("kernel")) continue;
-    if (const Json* name = task.find("name"); name != nullptr && name->is_string())
-      names.insert(name->as_string());
-  }
-}
-
-void emit(std::vector<Winner> winners, const std::set<std::string>& kernel_names, const std::string& folder) {
-  // Of a kernel that has been edited, the version that was tuned last.
-  std::ranges::sort(winners, std::greater(), [](const Winner& w) { return w.standing->best()->place(); });
-  std::set<std::pair<std::string, std::string>> seen;
-  std::vector<TunedKernel> kernels;
-  std::vector<std::string> others;
-  for (const auto& [name, count, standing] : winners) {
-    if (!kernel_names.contains(name)) {
-      others.push_back(printable(name));
-    } else if (seen.emplace(name, standing->target()).second) {
-      kernels.push_back({name, standing->target(), standing->best()->config});
-    }
-  }
-  for (const std::string& path : write_knob_headers(kernels, folder)) fmt::print(stderr, "wrote {}\n", path);
-  if (others.empty()) return;
-  fmt::print(stderr,
-             "not exported, as --emit is only for tasks that a \"run\" line or --workload gives as \"op\": "
-             "\"kernel\": {}\n",
-             joined(others, ", "));
-}
-
 class Best : public Command {
  public:
   Description describe() const override {
@@ -77,7 +46,8 @@ class Best : public Command {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
     flags.text("-o,--output", "FILE", output_path_, "Write the winning lines as a log; - is standard output");
     flags.text("--emit", "DIR", emit_folder_,
-               "Write the winning knobs of each of your own kernels as DIR/NAME.h");
+               "Write the winners ready to link, and the knobs of your own kernels as DIR/NAME.h");
+    flags.text("--cc", "PROGRAM", compiler_, "The C compiler for --emit (default: cc, or Debian's cross-compiler for the target)");
     flags.text("--workload", "WORKLOAD", workload_path_,
                "Report the tasks of this workload or ONNX model: which are tuned, missing or stale");
     model_flags_.declare(flags);
@@ -88,14 +58,12 @@ class Best : public Command {
     const std::optional<OutputLog> output = open_output();
     const std::optional<Workload> workload = open_workload();
     Pruner pruner;
-    std::set<std::string> kernel_names;
-    for (const Task& task : workload ? workload->tasks : std::vector<Task>()) {
-      if (task.kernel) kernel_names.insert(task.name);
-    }
+    exported::Emission emission;
+    if (workload) emission.learn_tasks(*workload);
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
       if (output) pruner.add(place, line);
       const auto* run = line.record ? std::get_if<RunRecord>(&*line.record) : nullptr;
-      if (run != nullptr && !workload) add_kernel_names(*run, kernel_names);
+      if (run != nullptr && !workload && !emit_folder_.empty()) emission.learn_tasks(*run);
     });
     const Winners winners = workload ? winners_for(*workload, logs) : winners_of(logs);
     if (output) {
@@ -103,7 +71,10 @@ class Best : public Command {
       for (const Winner& winner : winners.found) standings.push_back(winner.standing);
       output->write(pruner.winners(standings).text);
     }
-    if (!emit_folder_.empty()) emit(winners.found, kernel_names, emit_folder_);
+    if (!emit_folder_.empty()) {
+      for (const Winner& winner : winners.found) emission.add(winner.name, *winner.standing);
+      emission.write(logs.last_run, emit_folder_, compiler_, [](const std::string& news) { fmt::print(stderr, "{}\n", printable(news)); });
+    }
     fmt::print(stderr, "{}", logs.warnings());
     fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",
                json_ ? to_json(winners, logs).pretty() + "\n" : to_text(winners, logs));
@@ -135,6 +106,7 @@ class Best : public Command {
   std::vector<std::string> paths_;
   std::string output_path_;
   std::string emit_folder_;
+  std::string compiler_ = kUsualCompiler;
   std::string workload_path_;
   ModelFlags model_flags_;
   bool json_ = false;

@@ -69,6 +69,8 @@ std::unique_ptr<Command> resume_command();
 std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> best_command();
 std::unique_ptr<Command> prune_command();
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> build_command();
 std::unique_ptr<Command> space_command();
 std::unique_ptr<Command> doctor_command();
 std::unique_ptr<Command> replay_command();

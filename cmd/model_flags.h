@@ -25,7 +25,6 @@ class ModelFlags {
 
   ExtractOptions options() const {
     ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_)};
-    if (layout_ == "channels-last" || layout_ == "NHWC") options.layout = Layout::kChannelsLast;
     if (layout_ == "channels-first" || layout_ == "NCHW") options.layout = Layout::kChannelsFirst;
     return options;
   }

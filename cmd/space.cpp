@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "deploy/inspection.h"
+#include "measure/task_space.h"
 #include "model_flags.h"
 #include "support/text.h"
 #include "target/presets.h"

@@ -30,6 +30,7 @@ else()
   target_link_libraries(autotune_support PUBLIC fmt::fmt)
 endif()
 autotune_library(runtime PRIVATE Threads::Threads)
+target_sources(autotune_runtime PRIVATE runtime/pool.c)
 autotune_library(target USES support PRIVATE ${HWLOC_LIBRARY})
 autotune_library(worker USES target runtime)
 
@@ -65,6 +66,19 @@ autotune_library(tune USES search measure frontend)
 autotune_library(report USES log)
 autotune_library(deploy USES frontend measure)
 autotune_library(diagnose USES tune deploy)
+
+# Exported libraries are compiled from the text of these files. The object library only checks them.
+file(GLOB exported_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/runtime runtime/pool.* runtime/exported/*)
+foreach(file IN LISTS exported_files)
+  file(READ runtime/${file} text)
+  string(APPEND embedded_files "{\"${file}\", R\"embedded(${text})embedded\"},\n")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/${file})
+endforeach()
+configure_file(deploy/export/embedded.cpp.in embedded.cpp @ONLY)
+target_sources(autotune_deploy PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cpp)
+file(GLOB exported_sources runtime/exported/*.c)
+add_library(exported_runtime OBJECT ${exported_sources})
+target_link_libraries(exported_runtime PRIVATE autotune_runtime)
 
 target_include_directories(autotune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 # An exported LLVM symbol would clash with the LLVM inside an OpenCL driver.

@@ -69,11 +69,16 @@ class Converter {
 }  // namespace
 
 llvm::Type* stored_type(llvm::IRBuilder<>& builder, DType dtype) {
-  return dtype == DType::kFloat32 ? builder.getFloatTy() : builder.getInt16Ty();
+  if (dtype == DType::kFloat32) return builder.getFloatTy();
+  return dtype == DType::kFloat64 ? builder.getDoubleTy() : builder.getIntNTy(8 * size_of(dtype));
 }
 
 Value* emit_decode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, Value* stored) {
   if (dtype == DType::kFloat32) return stored;
+  llvm::Type* floats = stored->getType()->getWithNewType(builder.getFloatTy());
+  if (dtype == DType::kFloat64) return builder.CreateFPTrunc(stored, floats);
+  if (is_integer(dtype))
+    return is_unsigned(dtype) ? builder.CreateUIToFP(stored, floats) : builder.CreateSIToFP(stored, floats);
   Converter converter(builder, stored);
   return dtype == DType::kBFloat16 ? converter.from_bfloat(stored)
                                    : converter.from_half(stored, isa != Isa::kSse2);
@@ -81,6 +86,11 @@ Value* emit_decode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, Value* stor
 
 Value* emit_encode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, Value* value) {
   if (dtype == DType::kFloat32) return value;
+  llvm::Type* stored = value->getType()->getWithNewType(stored_type(builder, dtype));
+  if (dtype == DType::kFloat64) return builder.CreateFPExt(value, stored);
+  // By way of the widest, so that a narrow integer wraps round.
+  if (is_integer(dtype))
+    return builder.CreateTrunc(builder.CreateFPToSI(value, stored->getWithNewBitWidth(64)), stored);
   Converter converter(builder, value);
   return dtype == DType::kBFloat16 ? converter.to_bfloat(value) : converter.to_half(value, isa != Isa::kSse2);
 }

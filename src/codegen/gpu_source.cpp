@@ -29,6 +29,8 @@ bool is_wide(const Expr& index) { return index->range.least < -(1 << 30) || inde
 
 bool is_multiple_of(const Expr& index, int64_t factor) { return constant_index(index % factor) == 0; }
 
+bool is_short_float(DType type) { return type == DType::kFloat16 || type == DType::kBFloat16; }
+
 std::string float_type(int lanes) { return lanes == 1 ? "float" : fmt::format("float{}", lanes); }
 
 std::string lane_suffix(int index, int lanes) {
@@ -54,16 +56,16 @@ class CEmitter {
         continue;
       }
       source.arguments.push_back(id);
-      parameters.push_back(fmt::format(
-          "{}{}{}* {} {}", d_.global, std::ranges::binary_search(use.written, id) ? "" : "const ",
-          buffer.dtype == DType::kFloat32 ? "float" : "unsigned short", d_.restrict, name_of(id)));
+      parameters.push_back(fmt::format("{}{}{}* {} {}", d_.global,
+                                       std::ranges::binary_search(use.written, id) ? "" : "const ",
+                                       stored_type(buffer.dtype), d_.restrict, name_of(id)));
     }
     line(fmt::format("const int {} = {};", identifier(kWorkItem), d_.block));
     line(fmt::format("const int {} = {};", identifier(kThread), d_.thread));
     emit(kernel.body);
 
     for (const DType type : types)
-      source.text += type == DType::kFloat32 ? "" : d_.conversions[static_cast<int>(type) - 1];
+      source.text += is_short_float(type) ? d_.conversions[static_cast<int>(type) - 1] : "";
     source.text += fmt::format(fmt::runtime(d_.entry), kEntry, kernel.threads) + "(" +
                    joined(parameters, ", ") + ") {\n" + arrays;
     for (const std::string& declaration : accumulators_) source.text += "  " + declaration + ";\n";
@@ -87,6 +89,11 @@ class CEmitter {
 
   std::string name_of(TensorId buffer) {
     return identifier(fmt::format("{}[{}]", buffers_[buffer].name, buffer));
+  }
+
+  std::string_view stored_type(DType type) const {
+    if (type == DType::kInt64) return d_.wide_integer;
+    return type == DType::kUInt64 ? d_.wide_unsigned : c_type_of(type);
   }
 
   std::string type_of(const Expr& expr) const {
@@ -297,6 +304,7 @@ class CEmitter {
       case Op::kFunction:
         return fmt::format("{}{}({})", kFunctions[expr->integer], d_.function_suffix, args[0]);
       case Op::kToFloat: return "(float)" + args[0];
+      case Op::kToIndex: return fmt::format("({})({})", type_of(expr), args[0]);
       default: bug("a GPU kernel cannot hold this operation");
     }
   }
@@ -340,7 +348,14 @@ class CEmitter {
 
   std::string converted(const char* direction, TensorId buffer, const std::string& text) const {
     const DType type = buffers_[buffer].dtype;
-    return type == DType::kFloat32 ? text : fmt::format("{}{}({})", direction, autotune::name_of(type), text);
+    if (type == DType::kFloat32) return text;
+    if (is_short_float(type)) return fmt::format("{}{}({})", direction, autotune::name_of(type), text);
+    const bool is_stored = std::string_view(direction) == "to_";
+    return fmt::format("({})({})",
+                       !is_stored         ? "float"
+                       : is_integer(type) ? d_.wide_integer
+                                          : "double",
+                       text);
   }
 
   std::string accumulator(const Expr& variable) {

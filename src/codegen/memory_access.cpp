@@ -108,7 +108,7 @@ void ValueEmitter::emit(const Store& store) {
   const llvm::Align alignment = alignment_of(access.element);
   Value* pointer = access.pointer;
   if (access.condition != nullptr) {
-    if (discard_ == nullptr) discard_ = stack_slot(llvm::ArrayType::get(b_.getFloatTy(), kMaxSpan));
+    if (discard_ == nullptr) discard_ = stack_slot(llvm::ArrayType::get(b_.getInt64Ty(), kMaxSpan));
     pointer = b_.CreateSelect(access.condition, pointer, discard_);
   }
   if (access.stride == 0) {

@@ -235,6 +235,7 @@ Value* ValueEmitter::compute(const Expr& expr) {
       return args[0]->type == Type::kBool ? b_.CreateUIToFP(value(args[0]), type)
                                           : b_.CreateSIToFP(value(args[0]), type);
     }
+    case Op::kToIndex: return b_.CreateFPToSI(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
     case Op::kTable: bug("the axes that index a table must be unrolled");
     case Op::kLoad: return loaded(expr);
     case Op::kShuffle: return shuffled(expr);

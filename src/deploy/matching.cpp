@@ -20,6 +20,14 @@ bool has_namesake(const Task& task, const std::string& target, const Standings& 
 
 }  // namespace
 
+std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run) {
+  if (const int version = standing.space_version(); version != 0 && version != kSpaceVersion)
+    return fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion);
+  if (run == nullptr || standing.best() == nullptr || space_of(task, run->device, run->cache)->point_of(standing.best()->config))
+    return std::nullopt;
+  return "its best config is not in this program's space";
+}
+
 Match match_task(const Task& task, const std::string& target, const Standings& standings,
                  const RunRecord* run) {
   const Standing* standing = standings.find(task.key, target);
@@ -27,13 +35,8 @@ Match match_task(const Task& task, const std::string& target, const Standings& s
     return has_namesake(task, target, standings) ? stale("the log's task of this name has another definition")
                                                  : missing("never tried");
   }
-  if (const int version = standing->space_version(); version != 0 && version != kSpaceVersion) {
-    return stale(fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion));
-  }
+  if (std::optional<std::string> reason = why_stale(task, *standing, run)) return stale(std::move(*reason));
   if (standing->best() == nullptr) return missing("every trial failed");
-  if (run != nullptr && !space_of(task, run->device, run->cache)->point_of(standing->best()->config)) {
-    return stale("its best config is not in this program's space");
-  }
   return {Match::Status::kHit, standing};
 }
 

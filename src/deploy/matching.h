@@ -22,4 +22,7 @@ struct Match {
 Match match_task(const Task& task, const std::string& target, const Standings& standings,
                  const RunRecord* run);
 
+// Nothing if the standing's best config, if it has one, can be honoured.
+std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run);
+
 }  // namespace autotune

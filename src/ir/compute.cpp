@@ -7,6 +7,12 @@
 
 namespace autotune {
 
+Expr Placement::offset_of(const std::vector<Expr>& indices) const {
+  Expr sum = offset;
+  for (size_t d = 0; d < strides.size(); ++d) sum = sum + indices.at(d) * strides[d];
+  return sum;
+}
+
 int64_t Tensor::elements() const {
   int64_t elements = 1;
   for (const int64_t extent : shape) elements *= extent;

@@ -5,6 +5,7 @@
 // points may name the same element, and a point whose indices are out of range stores nothing.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,11 +23,21 @@ enum class Role : uint8_t {
   kScratch,    // a temporary of which each running work item has its own; shared memory on a GPU
 };
 
+// Where an argument's or an output's elements lie within a larger array, in elements.
+struct Placement {
+  int64_t offset = 0;
+  std::vector<int64_t> strides;
+  int64_t elements = 0;  // of the whole array
+
+  Expr offset_of(const std::vector<Expr>& indices) const;
+};
+
 struct Tensor {
   std::string name;
   std::vector<int64_t> shape;
   Role role = Role::kInput;
   DType dtype = DType::kFloat32;
+  std::optional<Placement> placement;  // in a whole model; the reference evaluator ignores it
 
   int64_t elements() const;
   int64_t bytes() const { return elements() * size_of(dtype); }

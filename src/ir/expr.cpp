@@ -42,6 +42,12 @@ Expr arithmetic(Op op, const Expr& left, const Expr& right) {
   return seal({.op = op, .type = Type::kFloat, .args = {a, b}});
 }
 
+Expr whole_part(const Expr& value, Range range) {
+  if (range.least == range.most) return range.least;
+  if (value->op == Op::kConstant) return static_cast<int64_t>(value->number);
+  return seal({.op = Op::kToIndex, .args = {value}, .integers = {range.least, range.most}, .range = range});
+}
+
 }  // namespace
 
 Expr seal(Node node, std::optional<int> lanes) {
@@ -152,6 +158,12 @@ Expr to_float(const Expr& value) {
   return seal({.op = Op::kToFloat, .type = Type::kFloat, .args = {value}});
 }
 
+Expr to_index(const Expr& value, Range range) {
+  const auto least = static_cast<double>(range.least);
+  const Expr x = to_float(value);
+  return whole_part(select(less(least, x), min(x, static_cast<double>(range.most)), least), range);
+}
+
 Expr table(std::shared_ptr<const std::vector<double>> numbers, const Expr& index) {
   if (index->op == Op::kConstant) return numbers->at(index->integer);
   return seal({.op = Op::kTable, .type = Type::kFloat, .args = {index}, .numbers = std::move(numbers)});
@@ -228,6 +240,7 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
     case Op::kDiv: return arithmetic(expr->op, args[0], args[1]);
     case Op::kFunction: return call(static_cast<Function>(expr->integer), args[0]);
     case Op::kToFloat: return to_float(args[0]);
+    case Op::kToIndex: return whole_part(args[0], expr->range);
     case Op::kTable: return table(expr->numbers, args[0]);
     case Op::kLoad: return load(expr->tensor(), {args.begin() + 2, args.end()}, args[0], args[1]);
     case Op::kShuffle: return shuffle(args[0], args[1], expr->integers);

@@ -40,6 +40,7 @@ enum class Op : uint8_t {
   kLoad,        // of tensor `integer`; args are the guard, the fill and the indices
   kShuffle,     // picks the lanes `integers`: i from args[0], kSecondVector + i from args[1]
   kHorizontal,  // `integer` is the Reduction
+  kToIndex,     // of a float that lies within `integers`, the ends of its range
 };
 
 enum class Function : uint8_t { kAbs, kSqrt, kExp, kLog, kTanh, kErf };
@@ -123,6 +124,8 @@ Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 
 Expr call(Function function, const Expr& argument);
 Expr to_float(const Expr& value);
+// Rounded towards zero, and moved into the range; a NaN becomes its least.
+Expr to_index(const Expr& value, Range range);
 Expr table(std::shared_ptr<const std::vector<double>> numbers, const Expr& index);
 // Yields `fill`, and touches no memory, where `guard` is false.
 Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, const Expr& fill);

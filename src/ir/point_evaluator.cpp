@@ -137,6 +137,7 @@ void PointEvaluator::execute(const Instruction& instruction) {
     case Op::kDiv: return each([=](int i) { return a[i] / b[i]; });
     case Op::kFunction: return each([&](int i) { return apply(static_cast<Function>(node.integer), a[i]); });
     case Op::kToFloat: return each([=](int i) { return a[i]; });
+    case Op::kToIndex: return each([=](int i) { return whole(a[i]); });
     case Op::kTable: return each([&](int i) { return (*node.numbers)[whole(a[i])]; });
     case Op::kLoad:
       return each(

@@ -41,6 +41,7 @@ class Printer {
       case Op::kDiv: return infix(" / ");
       case Op::kFunction: return applied(kFunctions[expr->integer]);
       case Op::kToFloat: return applied("float");
+      case Op::kToIndex: return applied("index");
       case Op::kTable: return applied("table");
       case Op::kShuffle: return applied("shuffle");
       case Op::kHorizontal: return applied(std::string("lane_") + kReductions[expr->integer]);

@@ -31,29 +31,12 @@ Extents extents_from(const std::vector<Formula>& formulas, Formula::Values knobs
   return {sizes[0], sizes[1], sizes[2]};
 }
 
-std::string_view c_type_of(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat32: return "float";
-    case DType::kFloat16: return "_Float16";
-    case DType::kFloat64: return "double";
-    case DType::kInt8: return "signed char";
-    case DType::kUInt8: return "unsigned char";
-    case DType::kInt16: return "short";
-    case DType::kBFloat16:  // as its bits
-    case DType::kUInt16: return "unsigned short";
-    case DType::kInt32: return "int";
-    case DType::kUInt32: return "unsigned";
-    case DType::kInt64: return "long long";
-    case DType::kUInt64: break;
-  }
-  return "unsigned long long";
-}
-
 // An array goes as void*, so the kernel may take it as rows or vectors too.
 std::string trampoline(const UserKernel& kernel) {
   std::vector<std::string> arguments;
   for (const KernelArgument& argument : kernel.arguments) {
-    const std::string cast = argument.value ? fmt::format("*({}*)", c_type_of(argument.dtype)) : "";
+    const std::string_view type = argument.dtype == DType::kFloat16 ? "_Float16" : c_type_of(argument.dtype);
+    const std::string cast = argument.value ? fmt::format("*({}*)", type) : "";
     arguments.push_back(fmt::format("{}autotune_arguments[{}]", cast, arguments.size()));
   }
   return fmt::format(

@@ -97,36 +97,36 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
   return {std::move(plan), to_hex(hash), std::move(warning)};
 }
 
-const Planner::Compiled& Planner::compiled(const Program& program, const Kernel& kernel) {
+const CompiledKernel& Planner::compiled(const Program& program, const Kernel& kernel) {
   // Equal code may still take its buffers under other ids.
   uint64_t key = fingerprint(program, kernel);
   const BufferUse use = buffers_used(kernel);
   for (const TensorId id : use.read) key = hash_combine(key, id);
   for (const TensorId id : use.written) key = hash_combine(key, ~id);
 
-  if (const Compiled* known = code_by_fingerprint_.find(key)) return *known;
-  Compiled made = compile(program, kernel);
+  if (const CompiledKernel* known = code_by_fingerprint_.find(key)) return *known;
+  CompiledKernel made = compile_kernel(program, kernel, target_);
   const size_t bytes = made.launch.image.size();
   return code_by_fingerprint_.insert(key, std::move(made), bytes);
 }
 
-Planner::Compiled Planner::compile(const Program& program, const Kernel& kernel) const {
-  if (target_.kind == TargetKind::kCpu) {
-    CpuCode code = compile_for_cpu(program, kernel, target_);
+CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, const Target& target) {
+  if (target.kind == TargetKind::kCpu) {
+    CpuCode code = compile_for_cpu(program, kernel, target);
     return {{.image = std::move(code.image),
              .entry_offset = code.entry_offset,
              .items = kernel.work_items,
              .scratch_bytes = code.scratch_bytes,
              .arguments = std::move(code.arguments)}};
   }
-  GpuSource source = emit_gpu_source(program, kernel, target_.kind);
+  GpuSource source = emit_gpu_source(program, kernel, target.kind);
   Launch launch{.image = std::move(source.text),
                 .entry = std::move(source.entry),
                 .grid = {kernel.work_items},
                 .block = {kernel.threads},
                 .arguments = std::move(source.arguments)};
-  if (target_.kind == TargetKind::kOpenCl) return {std::move(launch)};
-  CudaCode code = compile_cuda(launch.image, cuda_options_for(target_));
+  if (target.kind == TargetKind::kOpenCl) return {std::move(launch)};
+  CudaCode code = compile_cuda(launch.image, cuda_options_for(target));
   launch.image = std::move(code.cubin);
   return {std::move(launch), code.spill_bytes};
 }

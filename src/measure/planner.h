@@ -22,6 +22,14 @@ struct Binary {
 // How kernels are compiled for a CUDA target.
 CudaOptions cuda_options_for(const Target& target);
 
+struct CompiledKernel {
+  Launch launch;  // its arguments are the program's buffers
+  int64_t spill_bytes = 0;
+};
+
+// OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
+CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, const Target& target);
+
 // Configs often share kernels, so it remembers what it has compiled.
 class Planner {
  public:
@@ -30,21 +38,14 @@ class Planner {
   const Target& target() const { return target_; }
 
   // Arguments hold the Compute's test_data. Setup kernels whose results are `held` are not compiled.
-  // OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
   Binary plan(const Compute& compute, const Program& program, const BufferKeys& held = {});
 
  private:
-  struct Compiled {
-    Launch launch;
-    int64_t spill_bytes = 0;
-  };
-
   // The result lasts until the next call.
-  const Compiled& compiled(const Program& program, const Kernel& kernel);
-  Compiled compile(const Program& program, const Kernel& kernel) const;
+  const CompiledKernel& compiled(const Program& program, const Kernel& kernel);
 
   Target target_;
-  LruCache<uint64_t, Compiled> code_by_fingerprint_;
+  LruCache<uint64_t, CompiledKernel> code_by_fingerprint_;
 };
 
 }  // namespace autotune

@@ -143,7 +143,8 @@ BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* c
           .target = to_json(target()).dump(),
           .cache = cache,
           .config = config != nullptr ? std::optional(config->dump()) : std::nullopt,
-          .held = link_.held(),
+          // A trial that is sent ahead cannot know what the device will hold by then.
+.held = link_.launcher().is_remote ? BufferKeys() : link_.held(),
           .c_compiler = options().c_compiler};
 }
 

@@ -122,6 +122,14 @@ Done WorkerLink::run(const TrialRequest& request, const Patience& patience, cons
   });
 }
 
+Timed WorkerLink::time(const TimeRequest& request, const Patience& patience) {
+  open(patience);
+  return guarded([&] {
+    post(Frame::of(request));
+    return receive<Timed>(patience);
+  });
+}
+
 std::string WorkerLink::fetch(int32_t buffer, int64_t bytes, const Patience& patience) {
   open(patience);
   std::string contents;

@@ -42,7 +42,8 @@ class WorkerLink {
   // the reply; any other request passes over it.
   void send_ahead(const TrialRequest& request, const std::string& tag);
   Done run(const TrialRequest& request, const Patience& patience, const std::string& tag = {});
-  // A buffer of the plan that was run last.
+  // These two are of the plan that was run last.
+  Timed time(const TimeRequest& request, const Patience& patience);
   std::string fetch(int32_t buffer, int64_t bytes, const Patience& patience);
 
   // To be called every second or so while nothing is asked. Throws LinkLost.

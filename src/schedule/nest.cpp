@@ -13,8 +13,8 @@ constexpr int64_t kLineBytes = 64;
 // Rows this far apart fall into so few sets of a first-level cache that they evict each other.
 constexpr int64_t kConflictBytes = 1024;
 
-// One more than the dimensions: first comes the size of the whole.
-std::vector<int64_t> storage_strides(const Tensor& tensor) {
+Placement storage_of(const Tensor& tensor) {
+  if (tensor.placement) return *tensor.placement;
   const bool is_ours = tensor.role == Role::kTemporary || tensor.role == Role::kScratch;
   std::vector<int64_t> strides(tensor.shape.size() + 1, 1);
   for (size_t d = tensor.shape.size(); d-- > 0;) {
@@ -23,14 +23,11 @@ std::vector<int64_t> storage_strides(const Tensor& tensor) {
       strides[d] += kLineBytes / size_of(tensor.dtype);
     }
   }
-  return strides;
+  return {0, {strides.begin() + 1, strides.end()}, strides[0]};
 }
 
 Expr flat_load(const Compute& compute, const Expr& shaped) {
-  const std::vector<int64_t> strides = storage_strides(compute.tensors[shaped->tensor()]);
-  const std::vector<Expr> indices = shaped->indices();
-  Expr offset = 0;
-  for (size_t d = 0; d < indices.size(); ++d) offset = offset + indices[d] * strides[d + 1];
+  const Expr offset = storage_of(compute.tensors[shaped->tensor()]).offset_of(shaped->indices());
   return load(shaped->tensor(), {offset}, shaped->guard(), shaped->fill());
 }
 
@@ -123,7 +120,7 @@ bool Nest::is_guarded(size_t axis) const {
 std::vector<Tensor> buffers_for(const Compute& compute) {
   std::vector<Tensor> buffers = compute.tensors;
   for (Tensor& buffer : buffers) {
-    if (const int64_t stored = storage_strides(buffer)[0]; stored != buffer.elements())
+    if (const int64_t stored = storage_of(buffer).elements; stored != buffer.elements())
       buffer.shape = {stored};
   }
   return buffers;

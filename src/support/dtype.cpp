@@ -130,6 +130,24 @@ bool is_valid(DType dtype) { return static_cast<size_t>(dtype) < std::size(kTrai
 double precision_of(DType dtype) { return traits_of(dtype).precision; }
 double least_positive(DType dtype) { return traits_of(dtype).least_positive; }
 
+std::string_view c_type_of(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32: return "float";
+    case DType::kFloat64: return "double";
+    case DType::kInt8: return "signed char";
+    case DType::kUInt8: return "unsigned char";
+    case DType::kInt16: return "short";
+    case DType::kFloat16:
+    case DType::kBFloat16:
+    case DType::kUInt16: return "unsigned short";
+    case DType::kInt32: return "int";
+    case DType::kUInt32: return "unsigned";
+    case DType::kInt64: return "long long";
+    case DType::kUInt64: break;
+  }
+  return "unsigned long long";
+}
+
 std::optional<DType> dtype_named(std::string_view name) {
   for (size_t i = 0; i < std::size(kTraits); ++i) {
     if (kTraits[i].name == name) return static_cast<DType>(i);

@@ -11,7 +11,7 @@
 
 namespace autotune {
 
-// Generated kernels use the first three. The rest are for users' own kernels.
+// Tasks use the first three. The rest are for users' own kernels and for the ends of a model.
 enum class DType : uint8_t {
   kFloat32,
   kFloat16,
@@ -33,6 +33,10 @@ std::optional<DType> dtype_named(std::string_view name);
 std::vector<std::string> dtype_names();
 bool is_valid(DType dtype);
 inline bool is_integer(DType dtype) { return dtype >= DType::kInt8; }
+inline bool is_unsigned(DType dtype) { return name_of(dtype).starts_with('u'); }
+
+// In C. The 16-bit floats are known by their bits.
+std::string_view c_type_of(DType dtype);
 
 // The gap from 1 to the next value, and the least value above 0. Both are 0 for an integer, which is exact.
 double precision_of(DType dtype);

@@ -53,6 +53,12 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
+void make_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw InputError(path + ": " + error.message(), "name a folder that can be written");
+}
+
 void replace_file(const std::string& path, std::string_view contents) {
   struct stat old{};
   const bool exists = stat(path.c_str(), &old) == 0;

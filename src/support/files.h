@@ -35,6 +35,9 @@ std::string read_file(const std::string& path);
 // False, with errno set, if not all could be written.
 bool write_all(int fd, std::string_view bytes);
 
+// With its parents, unless it is there. Throws InputError.
+void make_folder(const std::string& path);
+
 // The file is its old self or its new self, whenever the process dies. Permissions are kept and
 // symbolic links followed. Throws InputError for a bad path, EnvironmentError for a failing disk.
 void replace_file(const std::string& path, std::string_view contents);

@@ -65,6 +65,28 @@ std::string row_major(std::string_view column_major, const std::vector<int64_t>&
 
 }  // namespace
 
+std::string npy_file(const NpyArray& array, bool bools) {
+  constexpr size_t kAlignment = 64;
+  if (array.dtype == DType::kBFloat16) {
+    std::vector<float> values(array.bytes.size() / size_of(array.dtype));
+    decode(array.dtype, reinterpret_cast<const std::byte*>(array.bytes.data()), values);
+    return npy_file({DType::kFloat32,
+                     array.shape,
+                     {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float)}});
+  }
+  std::string shape;
+  for (const int64_t extent : array.shape) shape += fmt::format("{},", extent);
+  const int size = size_of(array.dtype);
+  std::string header =
+      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({})}}", size == 1 ? '|' : '<',
+                  bools ? 'b' : name_of(array.dtype).front(), size, shape);
+  const size_t before = kMagic.size() + 4;
+  header.append(kAlignment - 1 - (before + header.size()) % kAlignment, ' ').append("\n");
+  const char version_and_length[] = {1, 0, static_cast<char>(header.size() % 256),
+                                     static_cast<char>(header.size() / 256)};
+  return std::string(kMagic).append(version_and_length, sizeof version_and_length) + header + array.bytes;
+}
+
 NpyArray parse_npy(std::string_view file) {
   if (file.starts_with("PK")) throw InputError("it is a .npz archive", "save one array, with numpy.save");
   if (!file.starts_with(kMagic) || file.size() < 12) throw InputError("it is no .npy file");

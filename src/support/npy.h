@@ -18,4 +18,7 @@ struct NpyArray {
 // Throws InputError.
 NpyArray parse_npy(std::string_view file);
 
+// Bytes that are `bools` are marked so. NumPy has no bfloat16, which is therefore widened to float32.
+std::string npy_file(const NpyArray& array, bool bools = false);
+
 }  // namespace autotune

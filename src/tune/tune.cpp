@@ -10,6 +10,7 @@
 
 #include "frontend/workload_file.h"
 #include "measure/kernel_planner.h"
+#include "measure/task_space.h"
 #include "support/files.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -218,11 +219,6 @@ Workload chosen_part(const Workload& workload, const std::vector<std::string>& w
 TargetKind usual_target_kind(const Workload& workload) {
   const std::set<TargetKind> kinds = kinds_needed(workload);
   return kinds.size() == 1 ? *kinds.begin() : TargetKind::kCpu;
-}
-
-CacheMode usual_cache_mode(const Workload& workload, const Target& device) {
-  return constant_bytes(workload) > static_cast<double>(device.last_level_bytes) ? CacheMode::kCold
-                                                                                 : CacheMode::kWarm;
 }
 
 ReportResults results_printer(bool as_json) {

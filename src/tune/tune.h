@@ -30,9 +30,6 @@ Workload chosen_part(const Workload& workload, const std::vector<std::string>& w
 // The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.
 TargetKind usual_target_kind(const Workload& workload);
 
-// Cold if the constants overflow the last-level cache.
-CacheMode usual_cache_mode(const Workload& workload, const Target& device);
-
 using ReportResults = std::function<void(const Summary&)>;
 
 // Prints on standard output.

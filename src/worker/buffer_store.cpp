@@ -30,11 +30,13 @@ GuardedBuffer& BufferStore::take(int64_t bytes) {
   return use(entry);
 }
 
-void BufferStore::keep(GuardedBuffer& buffer, BufferKey key) {
+void BufferStore::keep(GuardedBuffer& buffer, BufferKey key, bool dear) {
   buffer.make_read_only();
   for (Entry& entry : entries_) {
     if (entry.key == key) entry.key.reset();
-    if (&entry.buffer == &buffer) entry.key = key;
+    if (&entry.buffer != &buffer) continue;
+    entry.key = key;
+    entry.dear = dear;
   }
 }
 
@@ -68,8 +70,16 @@ BufferStore::Position BufferStore::smallest_spare(int64_t bytes) {
 // Makes room for a new mapping, unless it meets one that will do instead.
 BufferStore::Position BufferStore::evict_for(int64_t bytes) {
   int64_t excess = mapped_bytes() + GuardedBuffer::capacity_for(bytes) - capacity_;
+  const auto is_dear = [](const Entry& entry) { return entry.dear && entry.key; };
+  int64_t dear_bytes = 0;
+  for (const Entry& entry : entries_) dear_bytes += is_dear(entry) ? entry.buffer.capacity() : 0;
   for (auto entry = entries_.begin(); entry != entries_.end() && !entry->in_use;) {
     if (excess <= 0 && entries_.size() < kMostBuffers) break;
+    if (is_dear(*entry) && dear_bytes <= capacity_ / 2 && entries_.size() < kMostBuffers) {
+      ++entry;
+      continue;
+    }
+    if (is_dear(*entry)) dear_bytes -= entry->buffer.capacity();
     if (suits(entry->buffer, bytes)) return entry;
     excess -= entry->buffer.capacity();
     entry = entries_.erase(entry);

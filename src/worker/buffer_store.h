@@ -20,7 +20,8 @@ class BufferStore {
   // Writable, with any contents.
   GuardedBuffer& take(int64_t bytes);
   // Names a buffer's finished contents. It becomes read-only, so no kernel can spoil it for the next.
-  void keep(GuardedBuffer& buffer, BufferKey key);
+  // What is `dear` had to cross a link, and goes last while it fills no more than half the store.
+  void keep(GuardedBuffer& buffer, BufferKey key, bool dear = false);
   void release_all();
 
   BufferKeys keys() const;
@@ -31,6 +32,7 @@ class BufferStore {
     GuardedBuffer buffer;
     std::optional<BufferKey> key;
     bool in_use = false;
+    bool dear = false;
   };
   using Position = std::list<Entry>::iterator;
 

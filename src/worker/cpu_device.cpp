@@ -67,7 +67,7 @@ void CpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::
     throw InputError(fmt::format("cannot place byte {} of an upload of {} bytes", offset, total_bytes));
   }
   std::memcpy(uploading_->data() + offset, piece.data(), piece.size());
-  if (offset + std::ssize(piece) == total_bytes) store_.keep(*std::exchange(uploading_, nullptr), key);
+  if (offset + std::ssize(piece) == total_bytes) store_.keep(*std::exchange(uploading_, nullptr), key, true);
 }
 
 void CpuDevice::allocate(const Plan& plan) {
@@ -199,6 +199,17 @@ Seconds CpuDevice::time_calls(int64_t calls) {
     for (const LoadedLaunch& launch : call_) run(launch);
   }
   return monotonic_now() - start;
+}
+
+std::vector<Seconds> CpuDevice::time_launches() {
+  pool_.wake();
+  std::vector<Seconds> times;
+  for (const LoadedLaunch& launch : call_) {
+    const Seconds start = monotonic_now();
+    run(launch);
+    times.push_back(monotonic_now() - start);
+  }
+  return times;
 }
 
 void CpuDevice::make_constants_cold() {

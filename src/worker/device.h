@@ -43,6 +43,9 @@ class Device {
   virtual void restore() = 0;
   // Runs the plan's call so many times, and returns how long that took in all.
   virtual Seconds time_calls(int64_t calls) = 0;
+  // One call, launch by launch.
+  virtual std::vector<Seconds> time_launches() = 0;
+
   // Evicts from every cache the constants that a call reads. A CPU spares all else; a GPU cannot.
   virtual void make_constants_cold() = 0;
   // Describes the first wrong element, or a write beside a buffer.

@@ -25,7 +25,9 @@ enum class FrameKind : uint16_t {
   kBuild,
   kBuilt,
   kFetch,
-  kFetched
+  kFetched,
+  kTime,
+  kTimed
 };
 
 struct Frame {

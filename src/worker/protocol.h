@@ -4,6 +4,7 @@
 //   UploadRequest  ->  Done
 //   TrialRequest   ->  Done
 //   FetchRequest   ->  Fetched
+//   TimeRequest    ->  Timed
 //
 // Any may get a Fault instead. Unless that spares the worker, it is then gone with all that it held, since
 // a kernel that has failed may have written anywhere, and the next request must be an OpenRequest. While
@@ -100,6 +101,24 @@ struct Fetched {
   std::string piece;
 
   static auto fields(auto& m) { return std::tie(m.piece); }
+};
+
+// More calls of the last trial's plan, each timed by itself.
+struct TimeRequest {
+  static constexpr FrameKind kKind = FrameKind::kTime;
+  std::optional<int64_t> calls;  // unless given, as many as fill about a second
+  bool by_launch = false;
+  Seconds call_limit = 10;
+
+  static auto fields(auto& m) { return std::tie(m.calls, m.by_launch, m.call_limit); }
+};
+
+struct Timed {
+  static constexpr FrameKind kKind = FrameKind::kTimed;
+  std::vector<Seconds> calls;
+  std::vector<Seconds> launches;  // on request: the median of each, from further calls
+
+  static auto fields(auto& m) { return std::tie(m.calls, m.launches); }
 };
 
 struct Done {

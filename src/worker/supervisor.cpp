@@ -53,6 +53,7 @@ std::optional<TargetKind> kind_opened_by(const Frame& request) {
 Limits limits_for(const Frame& request) {
   if (kind_opened_by(request).value_or(TargetKind::kCpu) != TargetKind::kCpu)
     return {.chore = kGpuOpeningLimit};
+  if (request.kind == FrameKind::kTime) return {.call = request.as<TimeRequest>().call_limit};
   if (request.kind != FrameKind::kTrial) return {};
   const auto trial = request.as<TrialRequest>();
   Seconds chore = kLeastChoreLimit;

@@ -72,6 +72,11 @@ class Worker {
     }
     if (request.kind == FrameKind::kFetch)
       return Frame::of(Fetched{device_->fetch(request.as<FetchRequest>())});
+    if (request.kind == FrameKind::kTime) {
+      const Timed timed = time_plan(*device_, request.as<TimeRequest>(), clock_);
+      device_->rest();
+      return Frame::of(timed);
+    }
     const std::variant<Done, Fault> result = run_trial(*device_, request.as<TrialRequest>(), clock_);
     device_->rest();
     std::fflush(stdout);  // what a kernel has printed belongs to its own trial

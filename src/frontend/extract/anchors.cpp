@@ -285,6 +285,8 @@ bool holds_reduction(const Node& node) {
   return maker_of(node) != nullptr || reduces_without_task(node);
 }
 
+bool can_be_task(const Node& node) { return maker_of(node) != nullptr && holds_reduction(node); }
+
 Draft anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
   const MakeAnchor make = maker_of(node);
   if (make == nullptr) throw InputError("there is no kernel for this operator");

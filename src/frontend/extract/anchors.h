@@ -6,6 +6,8 @@
 namespace autotune::graph {
 
 bool holds_reduction(const Node& node);
+// At least in its usual form.
+bool can_be_task(const Node& node);
 
 // For a node that holds a reduction. Throws InputError with the reason why it cannot be a task.
 Draft anchor_of(const Dataflow& flow, const Node& node, Layout layout);

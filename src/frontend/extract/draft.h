@@ -31,6 +31,8 @@ struct Draft : Group {
 
   void add_step(std::string_view name, Operand operand) {
     add_step(name);
+    if (name == "bias") operand.kind = Operand::Kind::kBias;
+    if (name == "add" || name == "mul") operand.kind = Operand::Kind::kLikeOutput;
     operands.push_back(std::move(operand));
   }
 

@@ -20,25 +20,6 @@ namespace {
 
 using graph::DataSize;
 
-// The CPU's kernels run their vectors along the channels.
-constexpr Layout kBestLayout = Layout::kChannelsLast;
-
-std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
-  std::vector<const Task*> distinct;
-  std::map<std::string, int64_t> counts;
-  for (const graph::Group& group : groups) {
-    int64_t& count = counts[group.task.key];
-    if (count == 0) distinct.push_back(&group.task);
-    count += std::min(group.task.count, kMaxFieldValue - count);
-  }
-  if (distinct.empty()) return {};
-  // Read back as from a file, which gives the tasks distinct names.
-  Json spellings = Json::array();
-  for (const Task* task : distinct)
-    spellings.push_back(Json(task->definition).set("count", counts[task->key]));
-  return workload_from_json(Json::object({{"tasks", spellings}}), "the extracted tasks").tasks;
-}
-
 void add_skipped(std::vector<SkippedNodes>& kinds, const graph::Skipped& skipped) {
   auto kind = std::ranges::find_if(kinds, [&](const SkippedNodes& other) {
     return other.op == skipped.op && other.reason == skipped.reason;
@@ -99,6 +80,22 @@ std::string skipped_text(const SkippedNodes& skipped) {
 
 }  // namespace
 
+std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
+  std::vector<const Task*> distinct;
+  std::map<std::string, int64_t> counts;
+  for (const graph::Group& group : groups) {
+    int64_t& count = counts[group.task.key];
+    if (count == 0) distinct.push_back(&group.task);
+    count += std::min(group.task.count, kMaxFieldValue - count);
+  }
+  if (distinct.empty()) return {};
+  // Read back as from a file, which gives the tasks distinct names.
+  Json spellings = Json::array();
+  for (const Task* task : distinct)
+    spellings.push_back(Json(task->definition).set("count", counts[task->key]));
+  return workload_from_json(Json::object({{"tasks", spellings}}), "the extracted tasks").tasks;
+}
+
 Extraction extract_tasks(graph::Graph graph, Layout layout) {
   graph = graph::without_quantization(std::move(graph));
   const graph::Partition partition = graph::partition(graph, layout);
@@ -113,9 +110,8 @@ Extraction extract_tasks(graph::Graph graph, Layout layout) {
 
 Extraction extract_model(const std::string& path, const ExtractOptions& options) {
   graph::Graph graph = graph::import_onnx(path, options.model);
-  Extraction extraction = within(display_name(path), [&] {
-    return extract_tasks(std::move(graph), options.layout.value_or(kBestLayout));
-  });
+  Extraction extraction =
+      within(display_name(path), [&] { return extract_tasks(std::move(graph), options.layout); });
   const std::filesystem::path file = path == "-" ? "model" : path;
   extraction.workload.name = file.stem().string();
   extraction.workload.description = "The tasks of " + (path == "-" ? "a model" : file.filename().string());

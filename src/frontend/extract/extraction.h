@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "frontend/extract/partition.h"
 #include "frontend/onnx/import.h"
 #include "ops/window.h"
 #include "task/task.h"
@@ -11,7 +12,7 @@ namespace autotune {
 
 struct ExtractOptions {
   graph::ModelOptions model;
-  std::optional<Layout> layout;  // of images; unless given, the one that runs best
+  Layout layout = Layout::kChannelsLast;  // of images. The CPU's kernels run their vectors along the channels
 };
 
 // Nodes of one operator that are left out for one reason.
@@ -28,6 +29,9 @@ struct Extraction {
   std::vector<graph::DataSize> data_sizes;
   std::vector<SkippedNodes> skipped;
 };
+
+// Each once, with its count and a name of its own.
+std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups);
 
 Extraction extract_tasks(graph::Graph graph, Layout layout);
 

@@ -10,10 +10,6 @@
 namespace autotune::graph {
 namespace {
 
-bool is_quantized(const Node& node) {
-  return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
-}
-
 std::string dtype_of(const Dataflow& flow, const Draft& draft) {
   const ElementType type = flow[draft.operands.front().value].type;
   if (type != ElementType::kFloat32 && type != ElementType::kFloat16 && type != ElementType::kBfloat16)
@@ -89,6 +85,10 @@ class Partitioner {
 };
 
 }  // namespace
+
+bool is_quantized(const Node& node) {
+  return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
+}
 
 Partition partition(const Graph& graph, Layout layout) { return Partitioner(graph, layout).run(); }
 

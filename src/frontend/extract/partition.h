@@ -19,6 +19,7 @@ struct Operand {
   // Nodes that each calculate `a * x + b` with constants a and b for each output channel, in order.
   // A bias goes through them as their x. Weights and scales are only multiplied by each a.
   Nodes folded;
+  enum class Kind : uint8_t { kOther, kBias, kLikeOutput } kind = Kind::kOther;
 };
 
 struct Group {
@@ -40,6 +41,8 @@ struct Partition {
   std::vector<Group> groups;     // in the order of their last nodes
   std::vector<Skipped> skipped;  // the nodes that hold a reduction and are in no group
 };
+
+bool is_quantized(const Node& node);
 
 // `layout` is that of images. The operands of a quantised operator keep their integer type, though its task
 // is in float32.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 
@@ -11,9 +12,11 @@ namespace autotune::graph {
 
 // What the user says of a model's open shapes.
 struct ModelOptions {
-  std::map<std::string, Shape> shapes;   // by input
-  std::map<std::string, int64_t> dims;   // by the name of an open dimension or of a data-dependent size
-  std::map<std::string, double> values;  // by input of one element
+  std::map<std::string, Shape> shapes;      // by input
+  std::map<std::string, int64_t> dims;      // by the name of an open dimension or of a data-dependent size
+  std::map<std::string, double> values;     // by input of one element
+  std::map<std::string, Reals> arrays;      // by input, likewise fixed, whose shape is known
+  std::set<std::string> shapes_from_files;  // for messages: those that --input gave, not --shape
 };
 
 // From the texts of --shape (INPUT=1x3x224x224), --dim (NAME=N) and --value (INPUT=16000). Throws InputError.

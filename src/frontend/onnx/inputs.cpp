@@ -72,13 +72,17 @@ class InputBinder {
     }
   }
 
+  std::string_view flag_for(const std::string& input) const {
+    return options_.shapes_from_files.contains(input) ? "--input" : "--shape";
+  }
+
   void check_names() const {
     std::vector<std::string> names;
     for (const Declared& input : inputs_) names.push_back(input.name);
     const auto check = [&](std::string_view flag, const std::string& name) {
       if (std::ranges::count(names, name) == 0) refuse_name(flag, name, "input", names);
     };
-    for (const auto& [name, shape] : options_.shapes) check("--shape", name);
+    for (const auto& [name, shape] : options_.shapes) check(flag_for(name), name);
     for (const auto& [name, value] : options_.values) check("--value", name);
   }
 
@@ -92,8 +96,8 @@ class InputBinder {
     const Shape& shape = options_.shapes.at(input.name);
     for (size_t axis = 0; axis < std::max(shape.size(), dims.size()); ++axis) {
       if (shape.size() != dims.size() || dims[axis].extent.value_or(shape[axis]) != shape[axis]) {
-        throw InputError(fmt::format("--shape: {} does not fit input '{}', which is {}", list_text(shape),
-                                     input.name, dims_text(dims)),
+        throw InputError(fmt::format("{}: {} does not fit input '{}', which is {}", flag_for(input.name),
+                                     list_text(shape), input.name, dims_text(dims)),
                          "only open dimensions can be chosen; to change a fixed one, export the model again");
       }
       const std::string& name = dims[axis].name;
@@ -153,6 +157,8 @@ class InputBinder {
       require(shape->front() > 0 || input.dims->front().extent || !is_batch(*input.dims, 0),
               "its batch size is 0, but must be at least 1");
     }
+    if (const auto fixed = options_.arrays.find(input.name); fixed != options_.arrays.end() && shape)
+      return constant_value(Tensor::of_reals(fixed->second, *shape, input.type), input.name);
     if (!options_.values.contains(input.name)) return {input.name, input.type, shape};
     require(shape && element_count(*shape) == 1, "--value needs an input of one element");
     const double value = options_.values.at(input.name);

@@ -221,6 +221,12 @@ Seconds GpuDevice::time_calls(int64_t calls) {
   return std::max(total, kClockResolution);
 }
 
+std::vector<Seconds> GpuDevice::time_launches() {
+  std::vector<Seconds> times;
+  for (const GpuLaunch& launch : call_) times.push_back(driver_->run({&launch, 1}, 1));
+  return times;
+}
+
 void GpuDevice::make_constants_cold() {
   const int64_t bytes = kCacheFillings * target().last_level_bytes;
   if (cache_filler_ == nullptr) cache_filler_ = driver_->allocate(bytes);

@@ -22,6 +22,7 @@ class GpuDevice final : public Device {
   void poison() override;
   void restore() override;
   Seconds time_calls(int64_t calls) override;
+  std::vector<Seconds> time_launches() override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
   std::vector<float> decoded(int32_t buffer) const override;

@@ -251,6 +251,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return device_status(device); }
 
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return unless(driver_status(), [&] { *context = current; });
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
   return unless(driver_status(), [&] { current = context; });
 }

@@ -1,4 +1,4 @@
-#include "deploy/knob_headers.h"
+#include "deploy/export/knob_headers.h"
 
 #include <fmt/core.h>
 
@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "deploy/export/winners.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "task/knobs.h"
@@ -41,12 +42,8 @@ std::string header_text(const TunedKernel& kernel, const std::string& guard) {
 
 std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kernels,
                                             const std::string& folder) {
-  std::error_code error;
-  if (!kernels.empty()) std::filesystem::create_directories(folder, error);
-  if (error)
-    throw InputError(fmt::format("--emit: {}: {}", folder, error.message()),
-                     "name a folder that can be written");
-  std::set<std::string> guards;
+  if (!kernels.empty()) make_folder(folder);
+  std::set<std::string> guards = {guard_for(exported::kKernelsName)};
   std::vector<std::string> paths;
   for (const TunedKernel& kernel : kernels) {
     std::string stem = safe_stem(kernel.name);

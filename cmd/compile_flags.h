@@ -1,0 +1,84 @@
+// What `run` and `build` have in common: a model, the logs that tune it, and the device that it is for.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "command.h"
+#include "deploy/model/inputs.h"
+#include "deploy/model/tuning.h"
+#include "device_flags.h"
+#include "model_flags.h"
+#include "report/logs.h"
+#include "support/text.h"
+#include "worker/protocol.h"
+
+namespace autotune {
+
+class CompileFlags {
+ public:
+  void declare(Flags& flags, const std::string& target_help) {
+    flags.text("model", "MODEL", model_, "The ONNX model");
+    flags.texts("--log", "LOG", log_paths_, "Take each task's best config from this log; may be repeated");
+    flags.flag("--strict", strict_, "Refuse a model with a task that the log has no config for");
+    flags.text("--target", "TARGET", target_, target_help);
+    declare_devices(flags, devices_);
+    flags.integer("--threads", 1, threads_, "Threads of a CPU kernel (default: all that may be used)");
+    flags.choice("--cores", {"big", "little", "all"}, cores_,
+                 "Which to use of a CPU that has two kinds (default: big)");
+    flags.text("--opencl-library", "PATH", opencl_library_,
+               "An OpenCL driver to load in place of the system's loader");
+    model_flags_.declare(flags);
+  }
+
+  const std::string& model_path() const { return model_; }
+  const DeviceOptions& devices() const { return devices_; }
+  bool names_target() const { return !target_.empty(); }
+
+  OpenRequest device() const {
+    TargetChoice choice = names_target() ? parse_target(target_) : TargetChoice();
+    choice.opencl_library = opencl_library_;
+    return {choice, static_cast<int32_t>(std::min<int64_t>(threads_.value_or(0), INT32_MAX)),
+            cores_named(cores_)};
+  }
+
+  // Remarks go to standard error, here and below.
+  model::Model open_model(const model::GivenInputs& given = {}) {
+    logs_ = read_logs(log_paths_);
+    fmt::print(stderr, "{}", logs_.warnings());
+    model::Model model = model::open_model(model_, model_flags_.options(), given);
+    for (const std::string& note : model.notes) fmt::print(stderr, "note: {}\n", printable(note));
+    return model;
+  }
+
+  model::Records records() const { return {logs_.standings, logs_.last_run}; }
+
+  model::Tuning tuning_for(const model::Model& model, const Target& device) const {
+    model::Tuning tuning = model::tuning_for(model.workload, device, records());
+    const std::vector<std::string> untuned = untuned_tasks(model.workload, tuning);
+    if (untuned.empty()) return tuning;
+    const std::string list =
+        fmt::format("{} of {} untuned:\n  {}", untuned.size(),
+                    counted(std::ssize(model.workload.tasks), "task"), joined(untuned, "\n  "));
+    const std::string cure =
+        !tuning.note.empty() ? printable(tuning.note)
+                             : fmt::format("tune with \"autotune tune {} --log LOG\", and give that --log",
+                                           printable(shell_word(model_)));
+    if (strict_) throw InputError("--strict: " + list, cure);
+    fmt::print(stderr, "{}\nThey run with their defaults; {}\n", list, cure);
+    return tuning;
+  }
+
+ private:
+  std::string model_;
+  std::vector<std::string> log_paths_;
+  bool strict_ = false;
+  std::string target_;
+  DeviceOptions devices_;
+  std::optional<int64_t> threads_;
+  std::string cores_ = "big";
+  std::string opencl_library_;
+  ModelFlags model_flags_;
+  Logs logs_;
+};
+
+}  // namespace autotune

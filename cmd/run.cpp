@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include "command.h"
+#include "compile_flags.h"
+#include "deploy/model/running.h"
+#include "support/interrupt.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kMostCalls = 1'000'000;
+
+class RunCommand : public Command {
+ public:
+  Description describe() const override {
+    return {"run", "Compile a whole ONNX model with a log's best configs, run it and time it",
+            "autotune run model.onnx --log model.log --input image=cat.npy --output results"};
+  }
+
+  void declare(Flags& flags) override {
+    flags_.declare(flags, "cpu, cuda[:INDEX] or opencl[:INDEX] (default: cpu)");
+    flags.texts("--input", "NAME=FILE.npy", inputs_, "An input's values (default: random); may be repeated");
+    flags.text("-o,--output", "DIR", output_, "Write the outputs here, as 0.npy, 1.npy...");
+    flags.integer("--repeat", 1, repeat_, "Time this many calls (default: as many as fill a second)");
+    flags.flag("--profile", profile_, "Show each kernel's time beside what the log promised");
+    flags.flag("--json", json_, "Print the results as JSON");
+  }
+
+  int run() override {
+    const Seconds started = monotonic_now();
+    if (repeat_ > kMostCalls) throw InputError(fmt::format("--repeat: the most is {}", kMostCalls));
+    const OpenRequest device = flags_.device();
+    const model::GivenInputs given = model::read_inputs(inputs_);
+    const model::Model model = flags_.open_model(given);
+    const std::vector<std::string> inputs = input_bytes(model, given);
+    for (const model::Port& port : model.inputs) {
+      if (!given.empty() && !given.contains(port.name))
+        fmt::print(stderr, "note: '{}' has no --input, so its values are made up\n", printable(port.name));
+    }
+    catch_interrupts();
+    model::Runner runner(flags_.devices(), device);
+    const model::Tuning tuning = flags_.tuning_for(model, runner.target());
+    if (!output_.empty()) make_folder(output_);
+    const model::Executable executable = compile_model(model, tuning);
+    const Seconds compile_seconds = monotonic_now() - started;
+
+    const std::vector<std::string> outputs = runner.run(model, executable, inputs);
+    for (size_t i = 0; i < outputs.size() && !output_.empty(); ++i) {
+      const model::Port& port = model.outputs[i];
+      replace_file(fmt::format("{}/{}.npy", output_, i),
+                   npy_file({port.dtype, port.shape, outputs[i]}, port.is_bool));
+    }
+    const model::RunReport report{model, tuning, executable, runner.time(repeat_, profile_), compile_seconds};
+    fmt::print("{}", json_ ? to_json(report).pretty() + "\n" : to_text(report));
+    return kExitDone;
+  }
+
+ private:
+  CompileFlags flags_;
+  std::vector<std::string> inputs_;
+  std::string output_;
+  std::optional<int64_t> repeat_;
+  bool profile_ = false;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> run_command() { return std::make_unique<RunCommand>(); }
+
+}  // namespace autotune

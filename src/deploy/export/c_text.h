@@ -1,0 +1,32 @@
+// Names and comments for generated C, out of text that a model or a log has supplied.
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "support/dtype.h"
+
+namespace autotune::exported {
+
+// Hands out identifiers that differ even in upper case, since macros are made of them.
+class Identifiers {
+ public:
+  std::string take(std::string_view name);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+std::string upper_case(std::string name);
+
+// Safe within /* */.
+std::string commented(std::string_view text);
+
+// As a header spells it. The 16-bit floats are known by their bits.
+std::string element_type(DType dtype);
+
+// The text, with each @NAME@ replaced.
+std::string filled_in(std::string text, std::initializer_list<std::pair<std::string_view, std::string>> fields);
+
+}  // namespace autotune::exported

@@ -1,0 +1,57 @@
+// Whether an offset moves evenly with its indices, which is when a kernel can use a view instead of a copy.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+#include "ir/traverse.h"
+
+namespace autotune::model {
+
+inline std::vector<Axis> axes_for(const std::vector<int64_t>& shape, const std::string& prefix = "d") {
+  std::vector<Axis> axes;
+  for (const int64_t extent : shape) axes.push_back({prefix + std::to_string(axes.size()), extent});
+  return axes;
+}
+
+inline Placement dense_placement(const std::vector<int64_t>& shape) {
+  const Tensor tensor{.shape = shape};
+  return {0, tensor.strides(), tensor.elements()};
+}
+
+// Nothing unless the offset is affine in the axes, and in nothing else.
+inline std::optional<Placement> placement_of(const Expr& offset, const std::vector<Axis>& axes,
+                                             int64_t elements) {
+  Placement placement{.elements = elements};
+  Expr rest = offset;
+  for (const Axis& axis : axes) {
+    const std::optional<int64_t> stride = slope(offset, axis.name);
+    if (!stride) return std::nullopt;
+    placement.strides.push_back(*stride);
+    rest = rest - axis.index() * *stride;
+  }
+  const std::optional<int64_t> start = constant_index(rest);
+  if (!start) return std::nullopt;
+  placement.offset = *start;
+  return placement;
+}
+
+// The tensor's last real dimension still runs along memory, so a kernel is as fast as it was when tuned.
+inline bool keeps_rows_whole(const Placement& placement, const std::vector<int64_t>& shape) {
+  bool is_last = true;
+  for (size_t d = shape.size(); d-- > 0;) {
+    if (shape[d] == 1) continue;
+    if (is_last ? placement.strides[d] != 1 : placement.strides[d] < 1) return false;
+    is_last = false;
+  }
+  return true;
+}
+
+inline size_t divisions_in(const Expr& expr) {
+  return parts_of(expr, Op::kFloorDiv).size() + parts_of(expr, Op::kFloorMod).size();
+}
+
+}  // namespace autotune::model

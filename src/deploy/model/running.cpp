@@ -1,0 +1,84 @@
+#include "deploy/model/running.h"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "measure/limits.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+Launcher only_launcher(const DeviceOptions& devices, const OpenRequest& request) {
+  validate(devices);
+  require_real_device(request.target);
+  if (request.threads > 0 && request.target.kind != TargetKind::kCpu)
+    throw InputError("--threads: it is for the CPU, and the target is " + to_string(request.target),
+                     "omit it");
+  const auto launchers =
+      launchers_for(devices, std::filesystem::read_symlink("/proc/self/exe"), request.threads);
+  if (launchers.size() > 1 || !request.target.more_indices.empty())
+    throw InputError("a model runs on one device, and several are named");
+  return launchers.front();
+}
+
+}  // namespace
+
+template <typename Work>
+auto Runner::asking(const Work& work) {
+  const std::string device = printable(link_.launcher().name);
+  try {
+    return work();
+  } catch (const DeviceFailed& failed) {
+    throw Error(failed.fault.kind == FaultKind::kBadRequest ? kExitBadInput : kExitEnvironment,
+                fmt::format("{}: {}", device, failed.fault.message), failed.fault.hint);
+  } catch (const LinkLost& lost) {
+    throw EnvironmentError(fmt::format("{}: {}", device, lost.what()), lost.hint());
+  }
+}
+
+Runner::Runner(const DeviceOptions& devices, const OpenRequest& request)
+    : link_(only_launcher(devices, request), request) {
+  const Strand watcher([this] {
+    Patience().wait([this] { return !link_.queue_message().empty(); });
+    fmt::print(stderr, "waiting in the queue: {}\n", link_.queue_message());
+  });
+  target_ = asking([&] { return link_.open(Patience()); });
+}
+
+std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
+                                     const std::vector<std::string>& inputs) {
+  double flops = 0;
+  for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
+  call_limit_ = call_limit(std::nullopt, flops);
+  const auto upload = [&](ArrayId array, const std::string& bytes) {
+    if (const auto buffer = executable.buffer_of[array])
+      link_.upload(executable.plan.buffers[*buffer].key, std::as_bytes(std::span(bytes)), Patience());
+  };
+  return asking([&] {
+    // The device may have given the host up while it was compiling.
+    try {
+      link_.keep_alive();
+    } catch (const LinkLost&) {
+      link_.open(Patience());
+    }
+    for (ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
+      if (model.arrays[array].data) upload(array, *model.arrays[array].data);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) upload(model.inputs[i].array, inputs[i]);
+    link_.run({executable.plan, {.most_samples = 0}, call_limit_, kDriverCompileLimit}, Patience());
+    std::vector<std::string> outputs;
+    for (const Port& port : model.outputs) {
+      const auto buffer = executable.buffer_of[port.array];
+      outputs.push_back(buffer ? link_.fetch(*buffer, port.bytes(), Patience()) : "");
+    }
+    return outputs;
+  });
+}
+
+Timed Runner::time(std::optional<int64_t> calls, bool by_launch) {
+  return asking([&] { return link_.time({calls, by_launch, call_limit_}, Patience()); });
+}
+
+}  // namespace autotune::model

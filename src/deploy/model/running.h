@@ -1,0 +1,48 @@
+// A compiled model on a worker: its outputs, and how long it takes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "deploy/model/executable.h"
+#include "measure/worker_link.h"
+#include "target/presets.h"
+
+namespace autotune::model {
+
+// One worker on one device. Its calls throw EnvironmentError, with the device's own words.
+class Runner {
+ public:
+  // Opens the device.
+  Runner(const DeviceOptions& devices, const OpenRequest& request);
+
+  const Target& target() const { return target_; }
+
+  // Runs it once on the inputs, and returns the outputs.
+  std::vector<std::string> run(const Model& model, const Executable& executable,
+                               const std::vector<std::string>& inputs);
+  // Then again and again.
+  Timed time(std::optional<int64_t> calls, bool by_launch);
+
+ private:
+  template <typename Work>
+  auto asking(const Work& work);
+
+  WorkerLink link_;
+  Target target_;
+  Seconds call_limit_ = 0;
+};
+
+struct RunReport {
+  const Model& model;
+  const Tuning& tuning;
+  const Executable& executable;
+  Timed timed;
+  Seconds compile_seconds = 0;
+};
+
+std::string to_text(const RunReport& report);
+Json to_json(const RunReport& report);
+
+}  // namespace autotune::model

@@ -1,0 +1,65 @@
+// A model as a list of Computes over flat arrays, with no trace of ONNX and no word yet of a target.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/compute.h"
+#include "task/task.h"
+
+namespace autotune::model {
+
+using Shape = std::vector<int64_t>;
+using ArrayId = int;
+inline constexpr ArrayId kNoArray = -1;
+
+struct Array {
+  std::string name;
+  int64_t elements = 0;
+  DType dtype = DType::kFloat32;
+  Role role = Role::kTemporary;             // or an input, a constant or an output
+  std::shared_ptr<const std::string> data;  // of a constant
+
+  int64_t bytes() const { return elements * size_of(dtype); }
+};
+
+struct Step {
+  std::string name;  // of a node
+  Compute compute;
+  // By tensor; kNoArray for the Compute's own temporaries. A tensor with no placement is its whole array,
+  // flat.
+  std::vector<ArrayId> arrays;
+  // That whose record tunes it. Without one it is glue: element-wise work or a copy that no task took in.
+  std::shared_ptr<const Task> task;
+
+  TensorId output() const { return compute.stages.back().output; }
+};
+
+// From loads that name arrays to loads of the step's flat tensors, which it gains as needed.
+Expr adopt_arrays(Step& step, const std::vector<Array>& arrays, const Expr& expr);
+
+// What a caller gives or gets: a dense array in the model's own order.
+struct Port {
+  std::string name;
+  Shape shape;
+  DType dtype = DType::kFloat32;
+  bool is_bool = false;
+  ArrayId array = kNoArray;
+  std::optional<int64_t> index_limit;  // of an input that picks among so many rows
+
+  int64_t elements() const { return Tensor{.shape = shape}.elements(); }
+  int64_t bytes() const { return elements() * size_of(dtype); }
+};
+
+struct Model {
+  std::vector<Array> arrays;
+  std::vector<Step> steps;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Workload workload;  // as `extract` finds it
+  std::vector<std::string> notes;
+};
+
+}  // namespace autotune::model

@@ -1,0 +1,86 @@
+#include "deploy/model/tuning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "deploy/matching.h"
+#include "measure/task_space.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+int64_t tasks_with_records(const Workload& workload, const std::string& target, const Standings& standings) {
+  return std::ranges::count_if(workload.tasks, [&](const Task& task) {
+    const Standing* standing = standings.find(task.key, target);
+    return standing != nullptr && standing->best() != nullptr;
+  });
+}
+
+std::string note_on_other_records(const Workload& workload, const Tuning& tuning,
+                                  const Standings& standings) {
+  std::set<std::string> targets;
+  for (const Standing& standing : standings.all()) targets.insert(standing.target());
+  if (targets.empty() || workload.tasks.empty() ||
+      tasks_with_records(workload, tuning.identity(), standings) > 0)
+    return {};
+  std::erase_if(targets, [&](const std::string& target) {
+    return tasks_with_records(workload, target, standings) == 0;
+  });
+  if (targets.empty())
+    return "the log has none of this model's tasks; were --shape, --dim and --layout the same?";
+  return fmt::format(
+      "the log is for {}, and this is {}; give the --target, --device and --threads that it was tuned with",
+      joined(std::vector(targets.begin(), targets.end()), " and "), tuning.identity());
+}
+
+}  // namespace
+
+Tuning tuning_for(const Workload& workload, const Target& device, const Records& records) {
+  Tuning tuning{device, usual_cache_mode(workload, device)};
+  for (const CacheMode cache : {CacheMode::kWarm, CacheMode::kCold}) {
+    if (tasks_with_records(workload, identity_of(device, cache), records.standings) >
+        tasks_with_records(workload, tuning.identity(), records.standings)) {
+      tuning.cache = cache;
+    }
+  }
+  const RunRecord run{.device = device, .cache = tuning.cache};
+  for (const Task& task : workload.tasks) {
+    const Match match = match_task(task, tuning.identity(), records.standings, &run);
+    Choice& choice = tuning.choices[task.key] = {.name = task.name, .reason = match.reason};
+    if (match.status != Match::Status::kHit) continue;
+    choice.config = match.standing->best()->config;
+    choice.seconds = match.standing->best_seconds();
+  }
+  tuning.note = note_on_other_records(workload, tuning, records.standings);
+  return tuning;
+}
+
+std::optional<Target> tuned_device(const Workload& workload, std::optional<TargetKind> kind,
+                                   const Target& preferred, const Records& records) {
+  const auto merit = [&](const RunRecord& run) {
+    return std::tuple(run.target == identity_of(preferred, run.cache), run.timestamp);
+  };
+  const RunRecord* best = nullptr;
+  for (const auto& [target, run] : records.last_run) {
+    if (!run.reached_device() || run.device.kind != kind.value_or(run.device.kind)) continue;
+    if (tasks_with_records(workload, target, records.standings) > 0 &&
+        (best == nullptr || merit(run) > merit(*best)))
+      best = &run;
+  }
+  return best != nullptr ? std::optional(best->device) : std::nullopt;
+}
+
+std::vector<std::string> untuned_tasks(const Workload& workload, const Tuning& tuning) {
+  std::vector<std::string> lines;
+  for (const Task& task : workload.tasks) {
+    const Choice& choice = tuning.choices.at(task.key);
+    if (!choice.config) lines.push_back(printable(task.name + ": " + choice.reason));
+  }
+  return lines;
+}
+
+}  // namespace autotune::model

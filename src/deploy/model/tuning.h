@@ -1,0 +1,46 @@
+// Which config each of a model's tasks runs with: a log's winner, or else its default.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "log/standings.h"
+#include "task/task.h"
+
+namespace autotune::model {
+
+// What some logs hold.
+struct Records {
+  const Standings& standings;
+  const std::map<std::string, RunRecord>& last_run;  // by target
+};
+
+struct Choice {
+  std::string name;              // as `extract` calls the task
+  std::optional<Config> config;  // nothing for the default
+  std::optional<Seconds> seconds;
+  std::string reason;  // why there is none
+};
+
+struct Tuning {
+  Target device;
+  CacheMode cache = CacheMode::kWarm;
+  std::map<std::string, Choice> choices;  // by task key
+  std::string note;                       // if the records are all for something else
+
+  std::string identity() const { return identity_of(device, cache); }
+};
+
+// In the cache mode of which there are the most records, and in `tune`'s own if that is a tie.
+Tuning tuning_for(const Workload& workload, const Target& device, const Records& records);
+
+// Of the devices of this kind that have records of the workload, `preferred` or else the last that was used.
+std::optional<Target> tuned_device(const Workload& workload, std::optional<TargetKind> kind,
+                                   const Target& preferred, const Records& records);
+
+// A line for each task that has no record.
+std::vector<std::string> untuned_tasks(const Workload& workload, const Tuning& tuning);
+
+}  // namespace autotune::model

@@ -1,0 +1,222 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runtime/pool.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+  kSpinNanoseconds = 500 * 1000,
+  kLongestWakeNanoseconds = 2 * 1000 * 1000,
+  kSpinsBetweenClockReads = 64,
+  kSpinsBeforeYielding = 1 << 16,
+  // A claim takes half of what is left, so an undisturbed share runs in five pieces.
+  kChunksPerShare = 16,
+  kApart = 128,  // bytes, so that no two threads write one pair of cache lines
+};
+
+#if defined(__x86_64__)
+static const uint64_t kFlushDenormals = 0x8040;  // MXCSR.FTZ and MXCSR.DAZ
+static void relax(void) { __builtin_ia32_pause(); }
+static uint64_t float_mode(void) { return __builtin_ia32_stmxcsr(); }
+void at_restore_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+static const uint64_t kFlushDenormals = 1 << 24;  // FPCR.FZ
+static void relax(void) { __asm__ volatile("yield"); }
+static uint64_t float_mode(void) {
+  uint64_t mode = 0;
+  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+  return mode;
+}
+void at_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+#error "autotune runs on x86-64 and AArch64"
+#endif
+
+typedef struct {
+  // The chunks that nobody has claimed: the first in the low half, and their end in the high.
+  alignas(kApart) _Atomic uint32_t unclaimed;
+  at_pool* pool;
+  pthread_t helper;
+  int cpu;  // or -1
+} at_share;
+
+struct at_pool {
+  // What helpers read at the start of a call shares one cache line.
+  alignas(kApart) _Atomic uint32_t announcements;
+  atomic_int sleepers;
+  atomic_bool drowsy;
+  atomic_bool stopping;
+  int threads;
+  // These are read only by a thread that holds a claim, during which they cannot change.
+  at_kernel kernel;
+  void* const* arguments;
+  int64_t items;
+  void* const* scratch;
+
+  alignas(kApart) atomic_int unfinished_chunks;
+  int started;  // threads, with the caller
+  at_share shares[];
+};
+
+uint64_t at_flush_denormals(void) {
+  const uint64_t before = float_mode();
+  at_restore_float_mode(before | kFlushDenormals);
+  return before;
+}
+
+// Where the system refuses, kernels still run, only less evenly.
+void at_pin(int cpu) {
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof only, &only);
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
+}
+
+static int64_t first_item_of(const at_pool* pool, int share) { return pool->items * share / pool->threads; }
+
+// Returns how many it has run: none, once the share is used up.
+static int run_some(at_pool* pool, int share, int thread) {
+  _Atomic uint32_t* unclaimed = &pool->shares[share].unclaimed;
+  uint32_t left = atomic_load_explicit(unclaimed, memory_order_relaxed);
+  uint32_t first = 0;
+  uint32_t half = 0;
+  uint32_t rest = 0;
+  do {
+    const uint32_t end = left >> 16;
+    half = (end - (left & 0xffff) + 1) / 2;
+    if (half == 0) return 0;
+    first = share == thread ? left & 0xffff : end - half;
+    rest = share == thread ? left + half : left - (half << 16);
+  } while (!atomic_compare_exchange_weak_explicit(unclaimed, &left, rest, memory_order_acquire, memory_order_relaxed));
+
+  const int64_t start = first_item_of(pool, share);
+  const int64_t items = first_item_of(pool, share + 1) - start;
+  const int64_t scale = items <= kChunksPerShare ? kChunksPerShare : items;
+  pool->kernel(pool->arguments, start + scale * first / kChunksPerShare, start + scale * (first + half) / kChunksPerShare,
+               pool->scratch != NULL ? pool->scratch[thread] : NULL);
+  return (int)half;
+}
+
+static void work(at_pool* pool, int thread) {
+  int finished = 0;
+  for (int step = 0; step < pool->threads; ++step) {
+    for (int chunks = 1; chunks > 0; finished += chunks) chunks = run_some(pool, (thread + step) % pool->threads, thread);
+  }
+  if (finished != 0) atomic_fetch_sub_explicit(&pool->unfinished_chunks, finished, memory_order_release);
+}
+
+// A helper counts itself a sleeper before the system compares the word, so no announcement is missed.
+static void announce(at_pool* pool) {
+  ++pool->announcements;
+  if (pool->sleepers != 0) syscall(SYS_futex, &pool->announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void await_announcement(at_pool* pool, uint32_t seen) {
+  const int64_t bedtime = nanoseconds() + kSpinNanoseconds;
+  while (!atomic_load_explicit(&pool->drowsy, memory_order_relaxed) && nanoseconds() < bedtime) {
+    for (int spin = 0; spin < kSpinsBetweenClockReads; ++spin) {
+      if (atomic_load_explicit(&pool->announcements, memory_order_acquire) != seen) return;
+      relax();
+    }
+  }
+  ++pool->sleepers;
+  while (pool->announcements == seen) syscall(SYS_futex, &pool->announcements, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+  --pool->sleepers;
+}
+
+static void* help(void* own) {
+  const at_share* share = own;
+  at_pool* pool = share->pool;
+  if (share->cpu >= 0) at_pin(share->cpu);
+  at_flush_denormals();
+  for (uint32_t seen = pool->announcements; !pool->stopping; seen = pool->announcements) {
+    work(pool, (int)(share - pool->shares));
+    await_announcement(pool, seen);
+  }
+  return NULL;
+}
+
+at_pool* at_pool_create(int threads, const int* cpus) {
+  const size_t bytes = sizeof(at_pool) + (size_t)threads * sizeof(at_share);
+  void* memory = NULL;
+  if (posix_memalign(&memory, kApart, bytes) != 0) return NULL;
+  at_pool* pool = memset(memory, 0, bytes);
+  pool->threads = threads;
+  pool->drowsy = true;
+  for (pool->started = 1; pool->started < threads; ++pool->started) {
+    at_share* share = &pool->shares[pool->started];
+    share->pool = pool;
+    share->cpu = cpus != NULL ? cpus[pool->started] : -1;
+    if (pthread_create(&share->helper, NULL, help, share) == 0) continue;
+    at_pool_destroy(pool);
+    return NULL;
+  }
+  return pool;
+}
+
+void at_pool_destroy(at_pool* pool) {
+  if (pool == NULL) return;
+  pool->stopping = true;
+  announce(pool);
+  for (int thread = 1; thread < pool->started; ++thread) pthread_join(pool->shares[thread].helper, NULL);
+  free(pool);
+}
+
+static void stay_up(at_pool* pool) {
+  if (atomic_load_explicit(&pool->drowsy, memory_order_relaxed)) pool->drowsy = false;
+}
+
+void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items, void* const* scratch) {
+  if (items <= 1 || pool->threads == 1) {
+    if (items > 0) kernel(arguments, 0, items, scratch != NULL ? scratch[0] : NULL);
+    return;
+  }
+  stay_up(pool);
+  pool->kernel = kernel;
+  pool->arguments = arguments;
+  pool->items = items;
+  pool->scratch = scratch;
+  const int64_t most_chunks = (int64_t)kChunksPerShare * pool->threads;
+  atomic_store_explicit(&pool->unfinished_chunks, (int)(items < most_chunks ? items : most_chunks), memory_order_relaxed);
+  for (int share = 0; share < pool->threads; ++share) {
+    const int64_t own = first_item_of(pool, share + 1) - first_item_of(pool, share);
+    const uint32_t chunks = own < kChunksPerShare ? (uint32_t)own : kChunksPerShare;
+    atomic_store_explicit(&pool->shares[share].unclaimed, chunks << 16, memory_order_release);
+  }
+  announce(pool);
+  work(pool, 0);
+  for (int64_t spins = 0; atomic_load_explicit(&pool->unfinished_chunks, memory_order_acquire) != 0; ++spins) {
+    if (spins < kSpinsBeforeYielding) {
+      relax();
+    } else {
+      sched_yield();
+    }
+  }
+}
+
+void at_pool_wake(at_pool* pool) {
+  stay_up(pool);
+  announce(pool);
+  const int64_t give_up = nanoseconds() + kLongestWakeNanoseconds;
+  while (pool->sleepers != 0 && nanoseconds() < give_up) relax();
+}
+
+void at_pool_sleep(at_pool* pool) { pool->drowsy = true; }

@@ -1,0 +1,61 @@
+"""Making small ONNX models, and running any model on arrays."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from harness import autotune
+from onnx import helper, numpy_helper
+
+Array = np.ndarray[Any, Any]
+
+
+def outputs_of(model: Path, inputs: Mapping[str, Array], *flags: object) -> list[Array]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        given: list[str] = []
+        for position, (input_name, array) in enumerate(inputs.items()):
+            np.save(folder / f"{position}.npy", array)
+            given += ["--input", f"{input_name}={folder}/{position}.npy"]
+        autotune("run", model, *given, "--output", folder / "out", "--repeat", 1, *flags)
+        return [np.load(folder / "out" / f"{i}.npy") for i in range(len(list((folder / "out").iterdir())))]
+
+
+def noise(*shape: int, seed: int = 0) -> Array:
+    return np.random.default_rng([seed, *shape]).uniform(-1, 1, shape).astype(np.float32)
+
+
+class Sketch:
+    """A graph under construction. `sketch.Relu(x)` adds a node; an array among its inputs is a constant."""
+
+    def __init__(self, **inputs: Array) -> None:
+        self.inputs = inputs
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+
+    def __getattr__(self, op: str) -> Any:
+        def add(*inputs: str | Array, **attributes: object) -> str:
+            name = f"{op}{len(self._nodes)}"
+            self._nodes.append(helper.make_node(op, list(map(self._value, inputs)), [name], **attributes))
+            return name
+
+        return add
+
+    def _value(self, value: str | Array) -> str:
+        if isinstance(value, str):
+            return value
+        self._constants.append(numpy_helper.from_array(value, f"constant{len(self._constants)}"))
+        return str(self._constants[-1].name)
+
+    def save(self, path: Path, *outputs: str) -> Path:
+        inputs = [
+            helper.make_tensor_value_info(name, numpy_helper.from_array(array).data_type, array.shape)
+            for name, array in self.inputs.items()
+        ]
+        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        graph = helper.make_graph(self._nodes, "sketch", inputs, results, self._constants)
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+        return path
