@@ -80,6 +80,30 @@ need_sshd() {
   mkdir -p /run/sshd
 }
 
+# Usage: need_python_packages FOLDER PACKAGE...    (from PyPI, into an environment of their own)
+need_python_packages() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/installed" 2>/dev/null) != "$*" ]] || return 0
+  need_packages python3-venv
+  say "Installing $* into $folder"
+  "$python" -m venv --clear "$folder"
+  "$folder/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+  echo "$*" >"$folder/installed"
+}
+
+# Usage: need_conda_packages FOLDER PACKAGE...    (from conda-forge, likewise)
+need_conda_packages() {
+  local folder=$1 installer
+  shift
+  [[ ! -d $folder/lib ]] || return 0
+  installer=$(command -v micromamba || command -v mamba || command -v conda) ||
+    fail "$* must come from conda-forge, and there is no micromamba, mamba or conda" \
+      "install one of them, or install the same with the prefix $folder"
+  say "Installing $* into $folder"
+  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
+}
+
 # One for each core, as far as memory allows: a file that includes LLVM takes about 1 GiB to compile.
 job_count() {
   local cores gibibytes

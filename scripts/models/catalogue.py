@@ -1,0 +1,98 @@
+"""The models that are checked and raced, with inputs for them, and the two ways to run one."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+ROOT = Path(__file__).resolve().parents[2]
+EXECUTABLE = os.environ.get("AUTOTUNE", str(ROOT / "build" / "autotune"))
+
+Array = np.ndarray[Any, Any]
+
+# For the dimensions that a model leaves open; any others are 1.
+SHAPES = {
+    "ppocr_v3_det": {"x": [1, 3, 640, 640]},
+    "swift_f0_op20": {"input_audio": [1, 16000]},
+    "silero_vad_op18": {"input": [1, 576], "state": [2, 1, 128]},
+    "tiny_transformer": dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (3, 7)),
+    "minilm": dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (1, 128)),
+}
+SCALARS = {"silero_vad_op18": {"sr": 16000}}
+VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000}
+FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
+
+
+def autotune(*words: object) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([EXECUTABLE, *map(str, words)], capture_output=True, text=True)
+
+
+def report(*words: object) -> Any:
+    result = autotune(*words, "--json")
+    if result.returncode != 0:
+        raise SystemExit(result.stderr)
+    return json.loads(result.stdout)
+
+
+def peer(path: Path, threads: int = 0) -> Any:
+    onnxruntime.set_default_logger_severity(4)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+@dataclass
+class Model:
+    path: Path
+    inputs: dict[str, Array]
+
+    def tuning_flags(self) -> list[str]:
+        return [
+            f"--shape={name}={'x'.join(map(str, array.shape))}" if array.ndim else f"--value={name}={array}"
+            for name, array in self.inputs.items()
+        ]
+
+    def input_flags(self, folder: Path) -> list[str]:
+        for position, array in enumerate(self.inputs.values()):
+            np.save(folder / f"input{position}.npy", array)
+        return [f"--input={name}={folder}/input{position}.npy" for position, name in enumerate(self.inputs)]
+
+
+def like_print(random: Any, shape: list[int]) -> Array:
+    """In plain noise a text detector finds nothing, and its output is then all rounding error."""
+    height, width = shape[-2:]
+    strokes = np.kron(random.random((height // 4, width // 2)) < 0.4, np.ones((4, 2)))
+    in_line = (np.arange(height) % 48 < 16)[:, None]
+    return np.broadcast_to(2 - 4 * strokes * in_line, shape).astype(np.float32)
+
+
+def made_up(model: str, declared: Any) -> Array:
+    random = np.random.default_rng(0)
+    shape = SHAPES.get(model, {}).get(declared.name) or [n if isinstance(n, int) else 1 for n in declared.shape]
+    if declared.name in SCALARS.get(model, {}):
+        return np.array(SCALARS[model][declared.name], np.int64)
+    if model == "ppocr_v3_det":
+        return like_print(random, shape)
+    if declared.type in FLOAT_TYPES:
+        return random.uniform(0, 1, shape).astype(FLOAT_TYPES[declared.type])
+    if declared.name == "attention_mask":
+        return (np.arange(shape[-1]) < 0.8 * shape[-1]) * np.ones(shape, np.int64)
+    return random.integers(0, VOCABULARIES.get(model, 2) if declared.name == "input_ids" else 2, shape)
+
+
+def runnable(places: list[Path]) -> Iterator[Model]:
+    """Of these files and the files in these folders. It says which it passes over, and why."""
+    for path in [file for place in places for file in (sorted(place.glob("*.onnx")) if place.is_dir() else [place])]:
+        shapes = {name: np.empty(shape) for name, shape in SHAPES.get(path.stem, {}).items()}
+        said = autotune("run", path, *Model(path, shapes).tuning_flags(), "--strict").stderr
+        if "is not covered" in said or "which is not there" in said:
+            print(f"{path.stem}: passed over: {said.splitlines()[1].strip()}", flush=True)
+        else:
+            yield Model(path, {declared.name: made_up(path.stem, declared) for declared in peer(path).get_inputs()})

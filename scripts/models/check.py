@@ -1,0 +1,45 @@
+"""Compares whole models' outputs with ONNX Runtime's, untuned and then tuned."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from catalogue import Model, peer, report, runnable
+
+
+def worst_error(model: Model, folder: Path, flags: list[object]) -> float:
+    """As a share of what is allowed: 1e-4 of the output's norm, or 1e-2 in float16."""
+    report("run", model.path, *model.input_flags(folder), "--output", folder, "--repeat", 1, *flags)
+    shares = []
+    for position, theirs in enumerate(peer(model.path).run(None, model.inputs)):
+        ours = np.load(folder / f"{position}.npy")
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        error = np.linalg.norm(ours.astype(float) - theirs) / np.linalg.norm(theirs.astype(float))
+        shares.append(error / (1e-2 if theirs.dtype == np.float16 else 1e-4))
+    return float(np.max(shares))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/check-models", description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path, help="files, or folders of them")
+    parser.add_argument("--time", help="tune each for this long (default: do not tune)")
+    parser.add_argument("--target", default="cpu")
+    arguments = parser.parse_args()
+    shares = []
+    for model in runnable(arguments.models):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            flags: list[object] = ["--target", arguments.target]
+            own = [worst_error(model, folder, flags)]
+            if arguments.time:
+                flags += ["--log", folder / "log"]
+                report("tune", model.path, *model.tuning_flags(), "--time", arguments.time, *flags)
+                own.append(worst_error(model, folder, [*flags, "--strict"]))
+        print(f"{model.path.stem}: error {', tuned '.join(f'{share:.3f}' for share in own)} of the limit", flush=True)
+        shares += own
+    return 0 if shares and all(share <= 1 for share in shares) else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
