@@ -23,6 +23,11 @@ needs_toolkit = pytest.mark.skipif(
     not (STAND_IN / "libcuda.so.1").exists(), reason="there is no CUDA Toolkit"
 )
 
+BOARD = EXECUTABLE.parent / "aarch64" / "autotune"
+QEMU_BOARD = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"]
+ON_BOARD = f"exec:{' '.join(QEMU_BOARD)} {BOARD} serve"
+needs_board = pytest.mark.skipif(not BOARD.exists(), reason="scripts/build-device has not run")
+
 SMALL_TASKS: list[dict[str, Any]] = [
     {"name": "conv", "op": "conv", "in_channels": 32, "out_channels": 48, "size": 14, "kernel": 3, "pad": 1},
     {

@@ -59,3 +59,11 @@ class Sketch:
         graph = helper.make_graph(self._nodes, "sketch", inputs, results, self._constants)
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
         return path
+
+
+def dense_model(path: Path) -> tuple[Array, Array]:
+    """Saves two dense layers, and returns an input `x` and its output."""
+    x, first, bias, second = noise(9, 40), noise(40, 70), noise(70), noise(70, 5)
+    s = Sketch(x=x)
+    s.save(path, s.MatMul(s.Relu(s.Gemm("x", first, bias)), second))
+    return x, np.maximum(x @ first + bias, 0) @ second

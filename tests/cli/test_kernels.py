@@ -183,12 +183,12 @@ def test_resume_keeps_the_logs_source_and_never_runs_the_logs_compiler() -> None
     check_log(LOG)
 
 
-def test_emit_writes_a_header_for_each_kernel_alone() -> None:
+def test_emit_writes_a_header_for_each_kernel_beside_the_generated_ones() -> None:
     workload = write_workload(WORKLOAD, [{**plain_kernel(), "name": "../my kernel"}, SMALL_TASKS[1]])
     best = {task["name"]: task["config"] for task in report("tune", workload, "--trials", 4)["tasks"]}
-    assert "dense" in autotune("best", LOG, "--emit", "out").stderr
-    (header,) = Path("out").iterdir()
-    assert header.name == "___my_kernel.h"
+    autotune("best", LOG, "--emit", "out")
+    header, generated = sorted(Path("out").glob("*.h"))
+    assert (header.name, generated.name) == ("___my_kernel.h", "autotune_kernels.h")
     assert f"#define MODE {best['../my kernel']['MODE']}\n" in header.read_text()
 
 

@@ -10,6 +10,8 @@ import pytest
 from harness import (
     EXAMPLES,
     EXECUTABLE,
+    ON_BOARD,
+    needs_board,
     autotune,
     check_log,
     complete_lines,
@@ -27,10 +29,7 @@ from harness import (
 from servers import LOOPBACK, Relay, sshd
 
 SERVE = f"{shlex.quote(str(EXECUTABLE))} serve"
-BOARD = EXECUTABLE.parent / "aarch64" / "autotune"
-ON_BOARD = f"exec:qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu {BOARD} serve"
 ON_HASWELL = f"exec:qemu-x86_64 -cpu Haswell {SERVE}"
-needs_board = pytest.mark.skipif(not BOARD.exists(), reason="scripts/build-device has not run")
 
 
 @pytest.fixture

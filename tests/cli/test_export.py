@@ -1,0 +1,114 @@
+"""`build` and `best --emit`: what they write is compiled into C programs, and those are run."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import ON_BOARD, QEMU_BOARD, SMALL_TASKS, autotune, needs_board, needs_toolkit, report, write_workload
+from models import dense_model, noise
+
+PROGRAMS = Path(__file__).parent / "programs"
+MODEL = Path("model.onnx")
+CONV = [{**SMALL_TASKS[0], "epilogue": ["bias"]}]
+
+
+def program(source, library, compiler="cc"):
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-pthread", "-Iout", "-Lout"]
+    subprocess.run([compiler, source, *flags, f"-l{library}", "-Wl,-rpath,out", "-o", "program"], check=True)
+    return "./program"
+
+
+def answer(command, *arrays):
+    result = subprocess.run(command, input=b"".join(array.tobytes() for array in arrays), capture_output=True)
+    return np.frombuffer(result.stdout, np.float32) if result.returncode == 0 else result.stderr.decode()
+
+
+def example_made_by_cmake():
+    subprocess.run("cmake -S out -B made -G Ninja && cmake --build made", shell=True, check=True)
+    return subprocess.run(["./example"], cwd="made", capture_output=True, text=True)
+
+
+def check_model(*build_flags, compiler="cc", emulator=()):
+    x, expected = dense_model(MODEL)
+    manifest = report("build", MODEL, "-o", "out", *build_flags)
+    found = answer([*emulator, program(PROGRAMS / "run_model.c", "model", compiler)], x)
+    np.testing.assert_allclose(found, expected.ravel(), atol=1e-4)
+    return manifest
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_a_c_program_runs_the_tuned_model_for_the_logs_target(target):
+    dense_model(MODEL)
+    autotune("tune", MODEL, "--target", target, "--trials", 2)
+    manifest = check_model("--log", "model.log", "--strict")
+    assert manifest["target"].startswith(target) and manifest["tuned"] == 2
+    assert example_made_by_cmake().returncode == 0
+    needed = subprocess.run(["readelf", "-d", "out/libmodel.so"], capture_output=True, text=True).stdout
+    assert needed.count("(NEEDED)") == needed.count("[libc.so")
+
+
+@needs_board
+def test_a_boards_log_gives_a_boards_library():
+    dense_model(MODEL)
+    autotune("tune", MODEL, "--trials", 4, "--device", ON_BOARD)
+    check_model("--log", "model.log", "--strict", compiler="aarch64-linux-gnu-gcc", emulator=QEMU_BOARD)
+
+
+@needs_toolkit
+def test_a_cuda_library_runs_on_the_stand_in(stand_in):
+    dense_model(MODEL)
+    autotune("build", MODEL, "--target", "cuda", "-o", "out")
+    first = float(subprocess.run([program("out/example.c", "model")], capture_output=True).stdout.split()[-1])
+    assert first == pytest.approx((np.maximum(noise(70), 0) @ noise(70, 5))[0], abs=1e-4)
+    stand_in.setenv("STAND_IN_DEVICES", "0")
+    assert "no device of that number" in answer(["./program"])
+
+
+def test_a_library_says_what_is_wrong_instead_of_crashing():
+    x, _ = dense_model(MODEL)
+    target = report("build", MODEL, "-o", "out")["target"]
+    runner = program(PROGRAMS / "run_model.c", "model")
+    if "/avx" in target:
+        assert "an instruction set" in answer(["qemu-x86_64", "-cpu", "Nehalem", runner], x)
+    weights = Path("out/model.weights")
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "cut short" in answer([runner], x)
+    weights.unlink()
+    assert "cannot be read" in answer([runner], x)
+
+
+def test_with_no_compiler_the_source_is_still_written():
+    dense_model(MODEL)
+    assert "--cc" in autotune("build", MODEL, "-o", "out", "--cc", "no-such-cc", status=3).stderr
+    assert example_made_by_cmake().returncode == 0
+
+
+def test_a_c_program_runs_an_emitted_kernel_on_any_pool():
+    autotune("tune", write_workload(Path("conv.json"), [*CONV, SMALL_TASKS[1]]), "--trials", 12)
+    autotune("best", "conv.log", "--emit", "out")
+    x, w, bias = noise(14, 14, 32), noise(48, 32, 3, 3), noise(48)
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
+    expected = np.einsum("hwcij,ocij->hwo", windows, w) + bias
+    found = answer([program(PROGRAMS / "run_kernel.c", "autotune_kernels")], x, w, bias)
+    np.testing.assert_allclose(found, np.tile(expected.ravel(), 3), atol=1e-3)
+    manifest = json.loads(Path("out/manifest.json").read_text())
+    assert [kernel["prefix"] for kernel in manifest["kernels"]] == ["tuned_conv", "tuned_dense"]
+    assert example_made_by_cmake().stdout == "tuned_conv: no error\n"
+
+
+def test_emitted_opencl_source_runs():
+    autotune("tune", write_workload(Path("conv.json"), CONV), "--target", "opencl", "--trials", 1)
+    autotune("best", "conv.log", "--emit", "out")
+    assert example_made_by_cmake().stdout == "tuned_conv: no error\n"
+
+
+@needs_toolkit
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not in PATH")
+def test_emitted_cuda_source_compiles_and_links(stand_in):
+    autotune("tune", write_workload(Path("conv.json"), CONV), "--target", "cuda", "--trials", 1)
+    autotune("best", "conv.log", "--emit", "out")
+    stand_in.delenv("LD_LIBRARY_PATH")
+    assert example_made_by_cmake().stdout.startswith("tuned_conv: ")
