@@ -20,6 +20,7 @@ class CompileFlags {
     flags.text("model", "MODEL", model_, "The ONNX model");
     flags.texts("--log", "LOG", log_paths_, "Take each task's best config from this log; may be repeated");
     flags.flag("--strict", strict_, "Refuse a model with a task that the log has no config for");
+    flags.flag("--exact", exact_, "Use no algorithm that rounds more than a plain sum, such as Winograd's");
     flags.text("--target", "TARGET", target_, target_help);
     declare_devices(flags, devices_);
     flags.integer("--threads", 1, threads_, "Threads of a CPU kernel (default: all that may be used)");
@@ -53,7 +54,8 @@ class CompileFlags {
   model::Records records() const { return {logs_.standings, logs_.last_run}; }
 
   model::Tuning tuning_for(const model::Model& model, const Target& device) const {
-    model::Tuning tuning = model::tuning_for(model.workload, device, records());
+    model::Tuning tuning =
+        model::tuning_for(model.workload, device, records(), exact_ ? Rounding::kExact : Rounding::kChecked);
     const std::vector<std::string> untuned = untuned_tasks(model.workload, tuning);
     if (untuned.empty()) return tuning;
     const std::string list =
@@ -72,6 +74,7 @@ class CompileFlags {
   std::string model_;
   std::vector<std::string> log_paths_;
   bool strict_ = false;
+  bool exact_ = false;
   std::string target_;
   DeviceOptions devices_;
   std::optional<int64_t> threads_;

@@ -27,6 +27,8 @@ class TuneCommand : public Command {
     flags.texts("--task", "NAME", options_.tasks, "Tune only this task; may be repeated");
     flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
+    flags.flag("--exact", options_.exact,
+               "Leave out the algorithms that round more than a plain sum, such as Winograd's");
     flags.integer("--seed", 0, seed_, "Seeds the search (default: 0)");
     flags.text(
         "--target", "TARGET", target_,

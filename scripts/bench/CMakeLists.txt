@@ -16,12 +16,14 @@ endfunction()
 
 bench_program(gpu_faults faults)
 bench_program(stand_in_device device)
+bench_program(bench_logs logs)
 bench_program(bench_search recorded autotune_search)
 
 # scripts/bench/onednn installs it there.
 find_package(dnnl 3 QUIET CONFIG PATHS ${PROJECT_BINARY_DIR}/onednn NO_DEFAULT_PATH)
 if(dnnl_FOUND)
   bench_program(bench_onednn cpu DNNL::dnnl)
+  target_compile_definitions(bench_onednn PRIVATE OPENBLAS_LIBRARY="${PROJECT_BINARY_DIR}/openblas/lib/libopenblas.so.0")
   # By flag, since the libgomp to load is the one that came with oneDNN, not the one that FindOpenMP names.
   target_compile_options(bench_onednn PRIVATE -fopenmp)
   target_link_options(bench_onednn PRIVATE -fopenmp)

@@ -6,6 +6,7 @@
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
 #include "codegen/machine_code.h"
+#include "codegen/pointer_steps.h"
 #include "codegen/value_emitter.h"
 #include "support/arithmetic.h"
 
@@ -28,6 +29,7 @@ class KernelEmitter {
     b_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(values_->accumulators(), dominators);
+    step_pointers(dominators);
   }
 
   llvm::Module& module() { return module_; }

@@ -29,7 +29,8 @@ void start_llvm() {
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
   // Guards are selects so that they cost no branch; the converter would make them branches again.
-  const char* const options[] = {"autotune", "-x86-cmov-converter=false"};
+  // pointer_steps.h stands in for strength reduction.
+  const char* const options[] = {"autotune", "-x86-cmov-converter=false", "-disable-lsr"};
   llvm::cl::ParseCommandLineOptions(std::size(options), options);
 }
 

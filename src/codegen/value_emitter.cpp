@@ -124,7 +124,8 @@ Value* ValueEmitter::shuffled(const Expr& expr) {
   std::vector<int> picks(width_of(expr->lanes), llvm::PoisonMaskElem);
   for (int i = 0; i < expr->lanes; ++i) {
     const int64_t pick = expr->integers[i];
-    const int lane = static_cast<int>(pick % kSecondVector);
+    const bool is_scalar = expr->args[pick / kSecondVector]->lanes == 1;  // and so the same in every lane
+    const int lane = is_scalar ? 0 : static_cast<int>(pick % kSecondVector);
     if (lane < width) picks[i] = pick >= kSecondVector ? width + lane : lane;
   }
   Value* first = resized(value(expr->args[0]), width);

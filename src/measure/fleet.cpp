@@ -20,6 +20,8 @@ constexpr Seconds kFirstBackOff = 0.25;
 constexpr Seconds kLongestBackOffAlone = 4;
 constexpr Seconds kLongestBackOff = 60;
 constexpr Seconds kUsualReconnectTimeout = 20;
+// Once one device works, so that one of another kind is refused before the run begins. Later ones join it.
+constexpr Seconds kWaitForStragglers = 5;
 
 // The device was lost by another batch, while this one waited for its turn.
 struct LostMeanwhile : std::exception {};
@@ -124,7 +126,8 @@ void Fleet::await_first_device() {
       const bool all_settled = std::ranges::all_of(stations_, is_settled);
       for (const Station& station : stations_) station.keeper->rethrow();
       if (refusal_) throw InputError(*refusal_);
-      if (all_settled && working_devices() > 0) break;
+      if (working_devices() == 0) last_hope_ = monotonic_now();
+      if (working_devices() > 0 && (all_settled || monotonic_now() - last_hope_ > kWaitForStragglers)) break;
       if (all_settled && !any_queued()) throw SetupError(*stations_.front().trouble);
       show_queues();
       Patience().check();
@@ -231,7 +234,8 @@ Fleet::Station& Fleet::await_station(Pick pick, const Patience& patience) {
     for (const Station& station : stations_) {
       if (station.keeper) station.keeper->rethrow();
     }
-    if (any_queued() || working_devices() > 0) last_hope_ = monotonic_now();
+    const auto is_on_its_way = [](const Station& s) { return s.is_queued() || !s.trouble; };
+    if (std::ranges::any_of(stations_, is_on_its_way)) last_hope_ = monotonic_now();
     if (monotonic_now() - last_hope_ > limit) give_up();
     try {
       patience.check();
@@ -294,7 +298,8 @@ void Fleet::show_queues() {
 }
 
 void Fleet::give_up() const {
-  const SetupError& trouble = stations_.front().trouble.value();
+  const SetupError& trouble =
+      *std::ranges::find_if(stations_, [](const Station& s) { return s.trouble.has_value(); })->trouble;
   throw SetupError(trouble.stage(), "no device is left: " + trouble.cause(), trouble.hint());
 }
 

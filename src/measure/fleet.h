@@ -44,7 +44,7 @@ class Fleet {
   // Times from two devices are never set side by side, so comparisons all go to the first that works.
   enum class Pick : uint8_t { kIdlest, kFirst };
 
-  // Returns once a device has passed the probe, and the others have too, or have failed, or wait in a queue.
+  // Returns once a device has passed the probe, and the others have had a few seconds to do so.
   // Throws SetupError if none works, and InputError if they differ.
   explicit Fleet(Workshop& workshop);
   Fleet(const Fleet&) = delete;
@@ -105,7 +105,7 @@ class Fleet {
   bool has_started_ = false;
   std::optional<InputError> refusal_;  // of a device before that, which ends the run
   int64_t loans_ = 0;
-  Seconds last_hope_ = 0;  // when a device last worked or waited in a queue
+  Seconds last_hope_ = 0;  // when a device last worked, or was on its way
   Seconds time_queued_ = 0;
 };
 

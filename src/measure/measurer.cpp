@@ -20,7 +20,7 @@ constexpr int kMostRounds = 16;
 
 // A kernel may bring a whole board down, and must not hold up the run for ever.
 constexpr int kMostAttemptsCutOff = 4;
-constexpr const char* kCutOff = "the device was lost each time that this trial was under way";
+constexpr const char* kCutOff = "the device was lost each time that the kernel was under way";
 
 std::string cache_key(const Batch& batch, size_t config) {
   return batch.task->key + batch.configs[config].dump();
@@ -60,6 +60,7 @@ struct BatchProgress {
   std::set<size_t> unreported;
   Sampling sampling;
   std::map<size_t, int> attempts;
+  int attempts_at_truth = 0;
 };
 
 std::set<size_t> all_configs(const Batch& batch) {
@@ -93,6 +94,8 @@ class ProcessMeasurer final : public Measurer {
     BatchProgress progress{all_configs(batch), {.cache = batch.cache, .best = batch.best}};
     try {
       fleet_.with_device(Fleet::Pick::kIdlest, Patience(batch.deadline), [&](Fleet::Lease& lease) {
+        if (lease.rig().lacks_truth(batch) && ++progress.attempts_at_truth > kMostAttemptsCutOff)
+          throw Uncheckable(kCutOff);
         require_truth(lease, batch, report);
         for_each_built(lease, batch, progress.unreported,
                        [&](Candidates& built) { measure_all(lease, batch, built, progress, report); });

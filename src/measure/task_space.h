@@ -14,9 +14,10 @@ inline CacheMode usual_cache_mode(const Workload& workload, const Target& device
                                                                                  : CacheMode::kWarm;
 }
 
-inline std::shared_ptr<const Space> space_of(const Task& task, const Target& target, CacheMode cache) {
+inline std::shared_ptr<const Space> space_of(const Task& task, const Target& target, CacheMode cache,
+                                             Rounding rounding = Rounding::kChecked) {
   if (std::shared_ptr<const Space> own = task.own_space()) return own;
-  return make_schedule_space(task.compute, target, cache);
+  return make_schedule_space(task.compute, target, cache, rounding);
 }
 
 }  // namespace autotune

@@ -26,7 +26,8 @@ constexpr size_t kMostLoginNoise = 1 << 20;
 constexpr size_t kMostQuoted = 400;
 
 bool tells_of_a_queue(std::string_view said) {
-  return said.find("queued") != std::string_view::npos || said.find("retrying") != std::string_view::npos;
+  const auto has = [&](std::string_view word) { return said.find(word) != std::string_view::npos; };
+  return (has("queued") || has("retrying")) && !has("allocated");
 }
 
 }  // namespace
@@ -163,6 +164,7 @@ Frame WorkerLink::await_reply(const Patience& patience) {
   for (Seconds last_heard = monotonic_now();;) {
     if (std::optional<Frame> reply = take_reply()) return std::move(*reply);
     require_signs_of_life(monotonic_now() - last_heard);
+    if (!queue_message_.empty()) last_heard = monotonic_now();
     patience.check(kDeadlineGrace);
     beat();
     const size_t before = supervisor_->output().size();
@@ -216,8 +218,7 @@ void WorkerLink::require_signs_of_life(Seconds silence) {
   if (is_dialling && launcher_.may_queue) {
     if (std::string said = supervisor_->take_errors(); !said.empty())
       said_before_answering_ = std::move(said);
-    if (tells_of_a_queue(said_before_answering_)) queue_message_ = said_before_answering_;
-    if (!queue_message_.empty()) return;
+    queue_message_ = tells_of_a_queue(said_before_answering_) ? said_before_answering_ : "";
   }
   if (const Seconds limit = is_dialling ? kLongestFirstSilence : kLongestSilence; silence > limit)
     throw EnvironmentError(with_noise(fmt::format("{} was silent for {}", who, format_seconds(limit))));

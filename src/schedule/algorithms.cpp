@@ -41,7 +41,7 @@ std::vector<Algorithm> algorithms_for(const Compute& written) {
   if (std::optional<Compute> phased = split_phases(compute))
     return {{"phases", widen_operands(std::move(*phased))}};
   std::vector<Algorithm> algorithms = {{"direct", widen_operands(compute)}};
-  for (const int outputs : {2, 4}) {
+  for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
       algorithms.push_back({"winograd" + std::to_string(outputs), std::move(*transformed)});
     }

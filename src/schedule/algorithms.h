@@ -16,7 +16,7 @@ struct Algorithm {
   Compute compute;
 };
 
-// Never empty.
+// Never empty. The first makes the same products and sums as the original.
 std::vector<Algorithm> algorithms_for(const Compute& written);
 
 // Merges the stages that need not be apart, and moves what depends on constants alone out of the call.

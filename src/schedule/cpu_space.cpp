@@ -59,8 +59,8 @@ std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
 
 class CpuSpace final : public KnobSpace {
  public:
-  CpuSpace(const Compute& compute, Target target, CacheMode cache)
-      : target_(std::move(target)), cache_(cache), algorithms_(algorithms_for(compute)) {
+  CpuSpace(const Compute& compute, Target target, CacheMode cache, Rounding rounding)
+      : target_(std::move(target)), cache_(cache), rounding_(rounding), algorithms_(algorithms_for(compute)) {
     for (const Algorithm& algorithm : algorithms_)
       fused_sizes_.push_back(fused_block_sizes(algorithm.compute, target_.threads));
     declare_knobs();
@@ -71,6 +71,7 @@ class CpuSpace final : public KnobSpace {
   std::optional<Point> normalize(Point point) const override {
     const Member member = member_at(point);
     const Tiling& t = member.tiling;
+    point[kAlgorithm] = algorithm_at(point);
     point[kRows] = position_of(kRows, t.rows);
     point[kVectors] = position_of(kVectors, t.vectors);
     point[kRowBlock] = position_of(kRowBlock, t.row_block);
@@ -162,8 +163,13 @@ class CpuSpace final : public KnobSpace {
         .first->second;
   }
 
+  // The knobs stay those of the whole space, so that a config means the same in both.
+  int32_t algorithm_at(const Point& point) const {
+    return rounding_ == Rounding::kExact ? 0 : point[kAlgorithm];
+  }
+
   Member member_at(const Point& point) const {
-    const Pipeline& chosen = pipeline(point[kAlgorithm], number(point, kFusedBlock));
+    const Pipeline& chosen = pipeline(algorithm_at(point), number(point, kFusedBlock));
     const Nest& nest = chosen.main_nest();
     const Orientation* orientation = &chosen.orientations().front();
     for (const Orientation& other : chosen.orientations()) {
@@ -258,6 +264,7 @@ class CpuSpace final : public KnobSpace {
 
   Target target_;
   CacheMode cache_;
+  Rounding rounding_;
   std::vector<Algorithm> algorithms_;
   std::vector<std::set<int64_t>> fused_sizes_;  // by algorithm
   mutable std::map<std::pair<size_t, int64_t>, Pipeline> pipelines_;
@@ -265,8 +272,9 @@ class CpuSpace final : public KnobSpace {
 
 }  // namespace
 
-std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache) {
-  return std::make_unique<CpuSpace>(compute, target, cache);
+std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache,
+                                              Rounding rounding) {
+  return std::make_unique<CpuSpace>(compute, target, cache, rounding);
 }
 
 }  // namespace autotune

@@ -54,8 +54,8 @@ std::vector<Json> KnobSpace::powers_of_two_covering(int64_t most) {
 double KnobSpace::log_size(double n) { return std::log2(1 + n); }
 
 std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
-                                                   CacheMode cache) {
-  return target.kind == TargetKind::kCpu ? make_cpu_space(compute, target, cache)
+                                                   CacheMode cache, Rounding rounding) {
+  return target.kind == TargetKind::kCpu ? make_cpu_space(compute, target, cache, rounding)
                                          : make_gpu_space(compute, target);
 }
 

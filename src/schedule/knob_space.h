@@ -35,7 +35,8 @@ class KnobSpace : public ScheduleSpace {
   mutable std::optional<Point> default_;
 };
 
-std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache);
+std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache,
+                                              Rounding rounding);
 std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target);
 
 }  // namespace autotune

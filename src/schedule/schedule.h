@@ -17,8 +17,11 @@ class ScheduleSpace : public Space {
   virtual Program lower(const Point& member) const = 0;
 };
 
+// kExact leaves out the algorithms that round more than a plain sum does, such as Winograd's.
+enum class Rounding : uint8_t { kChecked, kExact };
+
 // The cache mode changes the estimates, and so the default, but not which configs are members.
 std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
-                                                   CacheMode cache);
+                                                   CacheMode cache, Rounding rounding = Rounding::kChecked);
 
 }  // namespace autotune

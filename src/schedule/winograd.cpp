@@ -33,7 +33,7 @@ struct Transforms {
       : input(outputs + kTaps - 1, outputs + kTaps - 1),
         weights(input.columns, kTaps),
         output(outputs, input.columns) {
-    constexpr double kPoints[] = {0, 1, -1, 2, -2};
+    constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
     const int finite = input.columns - 1;
     for (int row = 0; row <= finite; ++row) {
       // Row j of Bt holds the polynomial whose roots are the finite points other than j.

@@ -13,8 +13,8 @@ Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMo
       space_version_(surroundings.space_version),
       build_timeout_(options.build_timeout),
       run_timeout_(options.run_timeout),
-      make_space_([make = surroundings.make_space, device, cache](const Task& task) {
-        return make(task, device, cache);
+      make_space_([make = surroundings.make_space, device, cache, exact = options.exact](const Task& task) {
+        return make(task, device, cache, exact ? Rounding::kExact : Rounding::kChecked);
       }),
       tuners_(options.tuner) {
   for (const Task& task : tasks) {

@@ -34,6 +34,7 @@ struct TuneOptions {
   std::vector<std::string> learn_from;
   TargetChoice target;
   std::string c_compiler;  // empty for the usual one
+  bool exact = false;
   Cores cores = Cores::kBig;
   // Only their names are logged, and only to be shown: a log never makes us start a program.
   DeviceOptions devices;

@@ -6,10 +6,12 @@
 #include <memory>
 
 #include "measure/measurer.h"
+#include "schedule/schedule.h"
 
 namespace autotune {
 
-using SpaceMaker = std::function<std::shared_ptr<const Space>(const Task&, const Target&, CacheMode)>;
+using SpaceMaker =
+    std::function<std::shared_ptr<const Space>(const Task&, const Target&, CacheMode, Rounding)>;
 
 struct Surroundings {
   std::function<std::unique_ptr<Measurer>(MeasureOptions)> start_measurer;

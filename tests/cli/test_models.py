@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, autotune, report, shared
+from harness import EXECUTABLE, autotune, report, shared, trials
 from models import Sketch, dense_model, noise, outputs_of
 
 MODEL = Path("model.onnx")
@@ -113,3 +113,41 @@ def test_an_unfit_input_is_refused(name, array, cause):
     s.save(MODEL, s.Gather(noise(5, 3), "rows"))
     np.save("given.npy", array)
     assert cause in autotune("run", MODEL, "--input", f"{name}=given.npy", status=2).stderr
+
+
+def test_a_broadcast_value_survives_a_turned_tile():
+    x = noise(1, 18)
+    s = Sketch(x=x)
+    check(s, [s.Reshape(s.Expand("x", ints(12, 18)), ints(54, 4))], [np.tile(x, (12, 1)).reshape(54, 4)], 1)
+
+
+def test_whole_numbers_truncate_and_wrap_within_a_chain():
+    x = np.array([[1] * 41, [2] * 40 + [40], [300] * 41], np.int64)
+    s = Sketch(x=x)
+    mean = s.ReduceMean("x", axes=[1], keepdims=0)
+    check(s, [s.Cast(s.Cast(s.Mul(mean, ints(2)), to=2), to=1)], [[2, 4, 600 % 256]], 1)
+
+
+def test_columns_of_one_input_may_index_different_tables():
+    large, small = noise(100, 2), noise(3, 2)
+    s = Sketch(x=np.array([[50, 2], [7, 1]]))
+    rows = [s.Gather(table, s.Gather("x", np.array(i), axis=1)) for i, table in enumerate([large, small])]
+    check(s, [s.Add(*rows)], [large[[50, 7]] + small[[2, 1]]], 1)
+
+
+def test_enlarging_with_aligned_corners_keeps_both_ends():
+    s = Sketch(x=np.arange(7, dtype=np.float32))
+    y = s.Resize("x", "", np.float32([1.5]), mode="linear", coordinate_transformation_mode="align_corners")
+    check(s, [y], [np.linspace(0, 6, 10)], 1)
+
+
+def test_exact_leaves_winograd_out_of_the_search_and_the_model():
+    s = Sketch(x=noise(1, 32, 24, 24))
+    s.save(MODEL, s.Conv("x", noise(32, 32, 3, 3), pads=[1] * 4))
+    autotune("tune", MODEL, "--trials", 1, "--log", "any.log")
+    assert trials(Path("any.log"))[0]["config"]["algorithm"].startswith("winograd")
+    assert "no exact config" in autotune("run", MODEL, "--log", "any.log", "--exact", "--strict", status=2).stderr
+    autotune("tune", MODEL, "--trials", 6, "--exact")
+    autotune("resume", "model.log", "--trials", 6)
+    assert {trial["config"]["algorithm"] for trial in trials(Path("model.log"))} == {"direct"}
+    assert report("run", MODEL, "--log", "model.log", "--exact", "--repeat", 1)["tuned"] == 1

@@ -144,9 +144,9 @@ def test_a_log_never_starts_a_launcher(workload, log, tmp_path):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (r"printf 'ATUN\377\0\5\0\0\0\0\0'; cat >/dev/null", "protocol version 255, and this one version 5"),
-        (r"printf 'ATUN\5\0\1\0\377\377\377\377'; cat >/dev/null", "the limit is"),
-        (r"printf 'ATUN\5\0\1\0\3\0\0\0abc'; cat >/dev/null", "cut short"),
+        (r"printf 'ATUN\377\0\5\0\0\0\0\0'; cat >/dev/null", "protocol version 255, and this one version 6"),
+        (r"printf 'ATUN\6\0\1\0\377\377\377\377'; cat >/dev/null", "the limit is"),
+        (r"printf 'ATUN\6\0\1\0\3\0\0\0abc'; cat >/dev/null", "cut short"),
         ("yes", "does not speak autotune's protocol"),
         ("echo no such container", "no such container"),
     ],
@@ -201,3 +201,17 @@ def test_the_device_build_lists_its_devices():
     words = [*shlex.split(ON_BOARD.removeprefix("exec:"))[:-1], "doctor", "--json"]
     cpu = json.loads(subprocess.run(words, capture_output=True, check=True).stdout)["targets"][0]
     assert (cpu["target"], cpu["device"]["isa"]) == ("cpu", "neon")
+
+
+def test_a_device_that_never_answers_does_not_hold_up_the_others(workload, log):
+    result = report("tune", workload, "--trials", 4, "--device", "local", "--device", "exec:exec sleep 600")
+    assert result["new_trials"] == 4 and result["elapsed"] < 60
+
+
+def test_a_kernel_that_brings_its_device_down_does_not_hold_up_the_run(tmp_path):
+    (tmp_path / "down.c").write_text("#include <unistd.h>\nint kill(int, int);\nvoid f(int* y) { kill(getppid(), 9); pause(); }")
+    output = {"name": "y", "role": "output", "dtype": "int32", "shape": [1]}
+    task = {"op": "kernel", "language": "c", "source": "down.c", "entry": "f", "knobs": {"A": [1]}}
+    write_workload(tmp_path / "down.json", [task | {"arguments": [output]}])
+    said = autotune("tune", "down.json", "--trials", 2, "--device", f"exec:exec {SERVE}", status=1).stderr
+    assert "the device was lost each time" in said

@@ -122,13 +122,14 @@ struct Rig {
 
   Surroundings surroundings() {
     reported.reset();
-    return {.start_measurer = [this](const MeasureOptions&) { return std::make_unique<FakeMeasurer>(*this); },
-            .make_space = [this](const Task& task, const Target&, CacheMode) { return space_of(task); },
-            .space_version = space_version,
-            .now = [this] { return clock; },
-            .started = clock,
-            .started_unix = 1e9 + clock,
-            .progress = progress.get()};
+    return {
+        .start_measurer = [this](const MeasureOptions&) { return std::make_unique<FakeMeasurer>(*this); },
+        .make_space = [this](const Task& task, const Target&, CacheMode, Rounding) { return space_of(task); },
+        .space_version = space_version,
+        .now = [this] { return clock; },
+        .started = clock,
+        .started_unix = 1e9 + clock,
+        .progress = progress.get()};
   }
 };
 

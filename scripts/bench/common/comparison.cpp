@@ -19,7 +19,8 @@ struct Row {
   double speed_up() const { return theirs.seconds / ours.seconds; }
 };
 
-void print_table(const std::string& library, const std::vector<Row>& rows) {
+void print_table(const std::string& library, const std::vector<Row>& rows,
+                 const std::optional<Roofline>& roofline, CacheMode cache) {
   Table table({{"task", Table::Align::kLeft},
                {"count"},
                {"autotune"},
@@ -29,6 +30,7 @@ void print_table(const std::string& library, const std::vector<Row>& rows) {
                {"spread"},
                {"GFLOP/s"},
                {"speed-up"},
+               {"of roofline"},
                {"its fastest", Table::Align::kLeft}});
   for (const Row& row : rows) {
     std::vector<std::string> cells = {row.task->name, std::to_string(row.task->count)};
@@ -36,7 +38,12 @@ void print_table(const std::string& library, const std::vector<Row>& rows) {
       cells.insert(cells.end(), {format_seconds(score.seconds), fmt::format("{:.1f}%", 100 * score.spread),
                                  format_number(row.task->flops / score.seconds * 1e-9)});
     }
-    cells.insert(cells.end(), {format_number(row.speed_up()) + "x", row.implementation});
+    cells.insert(
+        cells.end(),
+        {format_number(row.speed_up()) + "x",
+         roofline ? fmt::format("{:.0f}%", 100 * roofline->least_time(*row.task, cache) / row.ours.seconds)
+                  : "",
+         row.implementation});
     table.add(cells);
   }
   fmt::print("\n{}", table.text());
@@ -65,14 +72,14 @@ class Comparison {
     survive(task, "autotune", [&] { race_on(task); });
   }
 
-  ExitStatus finish() {
+  ExitStatus finish(const std::optional<Roofline>& roofline) {
     for (size_t i = 0; i < libraries_.size(); ++i) {
       if (rows_[i].empty()) {
         fmt::print("\n{} ran no task.\n", libraries_[i].name);
         status_ = kExitIncomplete;
         continue;
       }
-      print_table(libraries_[i].name, rows_[i]);
+      print_table(libraries_[i].name, rows_[i], roofline, tuned_.cache());
       print_totals(libraries_[i].name, rows_[i]);
     }
     return status_;
@@ -141,16 +148,22 @@ Workload read_operators(const std::string& path) {
 }
 
 ExitStatus compare(const Workload& workload, TunedKernels& tuned, const std::vector<Library>& libraries,
-                   Pace pace) {
+                   Pace pace, std::optional<Roofline> roofline) {
   fmt::print("{}: autotune {} against", workload.name, version());
   for (const Library& library : libraries)
     fmt::print("{} {} {}", &library == libraries.data() ? "" : ",", library.name, library.version);
   fmt::print("\nOn {}\n", identity_of(tuned.target(), tuned.cache()));
   fmt::print("Medians of {} interleaved rounds; the spread is their interquartile range.\n", pace.rounds);
 
+  if (roofline) {
+    fmt::print(
+        "The roofline is {:.0f} GFLOP/s, and {:.0f} GB/s for cold weights. Winograd and skipped padding can "
+        "pass it.\n",
+        roofline->flops * 1e-9, roofline->cold_bytes * 1e-9);
+  }
   Comparison comparison(tuned, libraries, pace);
   for (const Task& task : workload.tasks) comparison.add(task);
-  return comparison.finish();
+  return comparison.finish(roofline);
 }
 
 }  // namespace autotune::bench

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/roofline.h"
 #include "common/selection.h"
 #include "common/tuned_kernels.h"
 #include "frontend/workload_file.h"
@@ -26,6 +27,6 @@ Workload read_operators(const std::string& path);
 
 // A task or a library that fails is reported and left out, which makes the result incomplete.
 ExitStatus compare(const Workload& workload, TunedKernels& tuned, const std::vector<Library>& libraries,
-                   Pace pace);
+                   Pace pace, std::optional<Roofline> roofline = std::nullopt);
 
 }  // namespace autotune::bench

@@ -60,7 +60,16 @@ std::unique_ptr<Contender> TunedKernels::best_for(const Task& task) {
     throw InputError(fmt::format("{}: the result for task \"{}\" is missing or stale", log_, task.name),
                      "leave the log out to tune anew");
   }
-  const Binary binary = Planner(target()).plan(task.compute, space->lower(*point));
+  return load(task, space->lower(*point));
+}
+
+std::unique_ptr<Contender> TunedKernels::default_for(const Task& task) {
+  const auto space = make_schedule_space(task.compute, target(), run_.cache);
+  return load(task, space->lower(space->default_point()));
+}
+
+std::unique_ptr<Contender> TunedKernels::load(const Task& task, const Program& program) {
+  const Binary binary = Planner(target()).plan(task.compute, program);
   return std::make_unique<LoadedKernel>(*device_, stopwatch_, binary.plan, task.compute.stages.back().output);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "common/race.h"
+#include "ir/program.h"
 #include "log/standings.h"
 #include "task/task.h"
 #include "worker/device.h"
@@ -25,8 +26,11 @@ class TunedKernels {
 
   // Valid until the next is asked for. Throws InputError if the log has no usable result for the task.
   std::unique_ptr<Contender> best_for(const Task& task);
+  std::unique_ptr<Contender> default_for(const Task& task);
 
  private:
+  std::unique_ptr<Contender> load(const Task& task, const Program& program);
+
   std::string log_;
   Stopwatch stopwatch_;
   Standings standings_;

@@ -1,9 +1,11 @@
-// bench_onednn WORKLOAD LOG: each task's best kernel beside oneDNN's. Start it with scripts/bench/onednn.
+// bench_onednn WORKLOAD LOG: each task's best kernel beside oneDNN's and OpenBLAS's. Start it with
+// scripts/bench/onednn.
 
 #include "common/comparison.h"
 #include "common/program.h"
 #include "onednn_kernels.h"
 #include "onednn_recipes.h"
+#include "openblas_kernels.h"
 #include "target/host.h"
 
 namespace autotune::bench {
@@ -18,7 +20,9 @@ ExitStatus run(const Words& arguments) {
       .name = "oneDNN", .version = onednn_version(), .offer_kernels = [&](const Task& task, Selection& to) {
         offer_onednn_kernels(task, team, to);
       }};
-  return compare(workload, tuned, {onednn}, Pace());
+  std::vector<Library> libraries = {onednn};
+  if (std::ranges::all_of(workload.tasks, is_matmul)) libraries.push_back(openblas(team));
+  return compare(workload, tuned, libraries, Pace(), measure_roofline(tuned.target()));
 }
 
 }  // namespace

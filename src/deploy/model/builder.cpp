@@ -174,9 +174,12 @@ void Builder::store_unless_view(Field& field) {
 }
 
 void Builder::limit_indices(const Field& indices, int64_t extent) {
+  const std::vector<Axis> axes = axes_for(indices.shape);
   const Expr element = indices.any_element();
   for (Port& port : model_.inputs) {
-    if (element->op == Op::kLoad && element->tensor() == port.array)
+    if (element->op != Op::kLoad || element->tensor() != port.array) continue;
+    port.safe_index_limit = std::min(port.safe_index_limit.value_or(extent), extent);
+    if (element->offset() == linearize(indices_of(axes), axes) && indices.elements() == port.elements())
       port.index_limit = std::min(port.index_limit.value_or(extent), extent);
   }
 }

@@ -62,7 +62,7 @@ Point nearest_member(const Space& space, const Config& config) {
 void compile(CompiledStep& compiled, const Tuning& tuning) {
   throw_if_interrupted();
   const Step& step = *compiled.example;
-  const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache);
+  const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache, tuning.rounding);
   const std::optional<Config> config = step.task ? tuning.choices.at(step.task->key).config : std::nullopt;
   compiled.program = std::make_shared<const Program>(
       space->lower(config ? nearest_member(*space, *config) : space->default_point()));

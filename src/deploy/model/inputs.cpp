@@ -58,7 +58,7 @@ std::string made_up(const Port& port, uint64_t seed) {
   Random random(seed);
   graph::Reals values(port.elements(), 1);
   for (double& value : values) {
-    if (port.index_limit) value = static_cast<double>(random.below(*port.index_limit));
+    if (port.safe_index_limit) value = static_cast<double>(random.below(*port.safe_index_limit));
     if (!is_integer(port.dtype)) value = random.uniform();
   }
   return bytes_of(values, port.dtype);

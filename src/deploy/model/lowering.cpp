@@ -155,6 +155,9 @@ class Lowering {
       draft.anchor = &node;
       draft.task = make_task(draft.spelling.set("epilogue", draft.epilogue));
       lower(draft, false);
+      if (const FieldPtr sum = fields_[draft.output]; !is_real(graph_[draft.output].type))
+        fields_[draft.output] =
+            derive({sum}, sum->shape, [sum](const Indices& i) { return whole_number(sum->at(i)); });
       return true;
     } catch (const InputError&) {
       if (rule_for(node) == nullptr || node.op.starts_with("Reduce")) throw;

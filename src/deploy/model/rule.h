@@ -40,6 +40,9 @@ Rules movement_rules();
 Rules reducing_rules();
 void lower_resize(const Call& call);
 
+// Rounded towards zero, but never to fall short of a whole number that it misses only by rounding.
+Expr whole_number(const Expr& x);
+
 // A BatchNormalization as `factor * x + term`, both shaped like its parameters.
 struct Line {
   FieldPtr factor;

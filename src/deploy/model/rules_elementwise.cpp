@@ -43,7 +43,8 @@ Expr raised(const Expr& base, const Expr& exponent) {
   const Expr parity = magnitude(exponent - 2.0 * truncated(exponent * 0.5));
   const Expr of_negative = select(less(0.0, magnitude(exponent - truncated(exponent))), std::nan(""),
                                   select(less(0.5, parity), -size, size));
-  return select(less(0.5, is_equal(exponent, 0.0)), 1.0, select(less(base, 0.0), of_negative, size));
+  return select(less(0.5, is_equal(exponent, 0.0) + is_equal(base, 1.0)), 1.0,
+                select(less(base, 0.0), of_negative, size));
 }
 
 Rule pointwise(Formula formula) {
@@ -59,8 +60,7 @@ Rule pointwise(Formula formula) {
       for (const FieldPtr& input : inputs)
         values.push_back(input != nullptr ? broadcast_at(*input, indices) : Expr());
       const Expr result = formula(values, node);
-      // A power is a little off, and must not fall short of the whole number that it stands for.
-      if (is_whole && node.is("Pow")) return truncated(result + min(max(result * 1e-5, -0.5), 0.5));
+      if (is_whole && node.is("Pow")) return whole_number(result);
       return is_whole && node.is("Div") ? truncated(result) : result;
     });
   };
@@ -113,7 +113,12 @@ void cast(const Call& call) {
   call.yield([x = call.input(0), from, to](const Indices& indices) {
     const Expr value = x->at(indices);
     if (to == ElementType::kBool) return 1.0 - is_equal(value, 0.0);
-    return is_real(from) && !is_real(to) ? truncated(value) : value;
+    if (is_real(to)) return value;
+    const Expr whole = is_real(from) ? truncated(value) : value;
+    if (size_of(to) > 2) return whole;
+    const double span = std::exp2(8 * size_of(to));
+    const double least = to == ElementType::kUint8 || to == ElementType::kUint16 ? 0 : -span / 2;
+    return whole - span * rounded_down((whole - least) / span);
   });
   // Only memory rounds.
   if (call.results[0]->dtype != DType::kFloat32) call.builder.store(*call.results[0]);
@@ -133,6 +138,8 @@ void batch_norm(const Call& call) {
 }
 
 }  // namespace
+
+Expr whole_number(const Expr& x) { return truncated(x + min(max(x * 2e-6, -0.5), 0.5)); }
 
 Line line_of_batch_norm(const graph::Node& node, const std::vector<FieldPtr>& inputs) {
   const FieldPtr scale = inputs.at(1), bias = inputs.at(2), mean = inputs.at(3), variance = inputs.at(4);

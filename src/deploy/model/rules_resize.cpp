@@ -23,6 +23,8 @@ struct Stretch {
 double source_of(const std::string& mode, const Stretch& s, double place) {
   const auto last = static_cast<double>(s.from - 1);
   const double exact_size = s.scale * static_cast<double>(s.from);
+  // Where that is not whole, ONNX's test cases shrink by it, and runtimes enlarge by the whole size.
+  const double corners_apart = (s.scale < 1 ? exact_size : static_cast<double>(s.to)) - 1;
   const double centred = (place + 0.5) / s.scale - 0.5;
   if (mode == "half_pixel") return centred;
   if (mode == "pytorch_half_pixel") return s.to > 1 ? centred : 0;
@@ -30,9 +32,10 @@ double source_of(const std::string& mode, const Stretch& s, double place) {
     return centred + static_cast<double>(s.from) / 2 * (1 - static_cast<double>(s.to) / exact_size);
   if (mode == "asymmetric") return place / s.scale;
   if (mode == "tf_half_pixel_for_nn") return (place + 0.5) / s.scale;
-  if (mode == "align_corners") return s.to > 1 ? place * last / (exact_size - 1) : 0;
+  if (mode == "align_corners") return s.to > 1 ? place * last / corners_apart : 0;
   if (mode != "tf_crop_and_resize") throw InputError("it has the unknown coordinate mode " + mode);
-  return last * (s.roi_begin + (s.roi_end - s.roi_begin) * (s.to > 1 ? place / (exact_size - 1) : 0.5));
+  return last *
+         (s.roi_begin + (s.roi_end - s.roi_begin) * (s.to > 1 ? place / static_cast<double>(s.to - 1) : 0.5));
 }
 
 // In single precision, so that a place meant to be whole is so.

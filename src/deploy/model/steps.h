@@ -47,7 +47,9 @@ struct Port {
   DType dtype = DType::kFloat32;
   bool is_bool = false;
   ArrayId array = kNoArray;
-  std::optional<int64_t> index_limit;  // of an input that picks among so many rows
+  // Of an input that picks among so many rows: with all of its elements, and with any.
+  std::optional<int64_t> index_limit;
+  std::optional<int64_t> safe_index_limit;
 
   int64_t elements() const { return Tensor{.shape = shape}.elements(); }
   int64_t bytes() const { return elements() * size_of(dtype); }

@@ -39,8 +39,8 @@ std::string note_on_other_records(const Workload& workload, const Tuning& tuning
 
 }  // namespace
 
-Tuning tuning_for(const Workload& workload, const Target& device, const Records& records) {
-  Tuning tuning{device, usual_cache_mode(workload, device)};
+Tuning tuning_for(const Workload& workload, const Target& device, const Records& records, Rounding rounding) {
+  Tuning tuning{.device = device, .cache = usual_cache_mode(workload, device), .rounding = rounding};
   for (const CacheMode cache : {CacheMode::kWarm, CacheMode::kCold}) {
     if (tasks_with_records(workload, identity_of(device, cache), records.standings) >
         tasks_with_records(workload, tuning.identity(), records.standings)) {
@@ -52,8 +52,16 @@ Tuning tuning_for(const Workload& workload, const Target& device, const Records&
     const Match match = match_task(task, tuning.identity(), records.standings, &run);
     Choice& choice = tuning.choices[task.key] = {.name = task.name, .reason = match.reason};
     if (match.status != Match::Status::kHit) continue;
-    choice.config = match.standing->best()->config;
-    choice.seconds = match.standing->best_seconds();
+    const auto space = space_of(task, device, tuning.cache, rounding);
+    const std::vector<const Result*> ranking = match.standing->ranking();
+    const auto best = std::ranges::find_if(
+        ranking, [&](const Result* result) { return space->point_of(result->config).has_value(); });
+    if (best == ranking.end()) {
+      choice.reason = "no exact config was tried";
+      continue;
+    }
+    choice.config = (*best)->config;
+    choice.seconds = (*best)->seconds();
   }
   tuning.note = note_on_other_records(workload, tuning, records.standings);
   return tuning;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "log/standings.h"
+#include "schedule/schedule.h"
 #include "task/task.h"
 
 namespace autotune::model {
@@ -28,13 +29,14 @@ struct Tuning {
   Target device;
   CacheMode cache = CacheMode::kWarm;
   std::map<std::string, Choice> choices;  // by task key
-  std::string note;                       // if the records are all for something else
+  Rounding rounding = Rounding::kChecked;
+  std::string note;  // if the records are all for something else
 
   std::string identity() const { return identity_of(device, cache); }
 };
 
 // In the cache mode of which there are the most records, and in `tune`'s own if that is a tie.
-Tuning tuning_for(const Workload& workload, const Target& device, const Records& records);
+Tuning tuning_for(const Workload& workload, const Target& device, const Records& records, Rounding rounding);
 
 // Of the devices of this kind that have records of the workload, `preferred` or else the last that was used.
 std::optional<Target> tuned_device(const Workload& workload, std::optional<TargetKind> kind,
