@@ -15,15 +15,18 @@ class BuildCommand : public Command {
  public:
   Description describe() const override {
     return {"build", "Compile a whole ONNX model into a shared library with a C header",
-            "autotune build model.onnx --log model.log -o model"};
+            "autotune build resnet50.onnx --log resnet50.log -o resnet50"};
   }
 
   void declare(Flags& flags) override {
-    flags_.declare(flags, "cpu, cuda or opencl, with any :INDEX or :PRESET (default: what the log is for, or cpu)");
+    flags_.declare(flags,
+                   "cpu, cuda or opencl, with any :INDEX or :PRESET (default: what the log is for, or cpu)");
     flags.text("-o,--output", "DIR", output_, "The folder to write");
     flags.require("--output");
-    flags.text("--name", "NAME", name_, "Of the library, its header and its functions (default: MODEL's stem)");
-    flags.text("--cc", "PROGRAM", compiler_, "The C compiler (default: cc, or Debian's cross-compiler for the target)");
+    flags.text("--name", "NAME", name_,
+               "Of the library, its header and its functions (default: MODEL's stem)");
+    flags.text("--cc", "PROGRAM", compiler_,
+               "The C compiler (default: cc, or Debian's cross-compiler for the target)");
     flags.flag("--json", json_, "Print the manifest");
   }
 
@@ -35,8 +38,10 @@ class BuildCommand : public Command {
     const model::Executable executable = compile_model(model, tuning);
     const Json manifest = exported::write_model_library(model, tuning, executable, name, output_, compiler_);
     fmt::print("{}\n", json_ ? manifest.pretty()
-                             : printable(fmt::format("{0}: lib{1}.so, {1}.h and {1}.weights, for {2}; {3} tuned, {4} untuned", output_, name,
-                                                     tuning.identity(), counted(executable.count(true), "kernel"), executable.count(false))));
+                             : printable(fmt::format(
+                                   "{0}: lib{1}.so, {1}.h and {1}.weights, for {2}; {3} tuned, {4} untuned",
+                                   output_, name, tuning.identity(),
+                                   counted(executable.count(true), "kernel"), executable.count(false))));
     return kExitDone;
   }
 
@@ -47,7 +52,8 @@ class BuildCommand : public Command {
     if (!wanted.target.preset.empty()) return preset_target(wanted.target);
     if (flags_.devices().names.empty() && wanted.threads == 0) {
       const auto kind = flags_.names_target() ? std::optional(wanted.target.kind) : std::nullopt;
-      if (const auto logged = tuned_device(model.workload, kind, detect_host().target, flags_.records())) return *logged;
+      if (const auto logged = tuned_device(model.workload, kind, detect_host().target, flags_.records()))
+        return *logged;
     }
     return model::Runner(flags_.devices(), wanted).target();
   }

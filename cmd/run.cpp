@@ -14,7 +14,7 @@ class RunCommand : public Command {
  public:
   Description describe() const override {
     return {"run", "Compile a whole ONNX model with a log's best configs, run it and time it",
-            "autotune run model.onnx --log model.log --input image=cat.npy --output results"};
+            "autotune run resnet50.onnx --log resnet50.log --input image=cat.npy -o results"};
   }
 
   void declare(Flags& flags) override {

@@ -27,7 +27,10 @@ def main(workload: str, seconds: str) -> None:
         print(f"ssh: {direct:.1f} ({direct / local:.2f}x)", flush=True)
         with Relay(server.port, delay=ROUND_TRIP_SECONDS / 2) as relay:
             slow = rate(workload, seconds, *server.flags(relay.port))
-        print(f"ssh, {ROUND_TRIP_SECONDS * 1e3:.0f} ms a round trip: {slow:.1f} ({slow / local:.2f}x)", flush=True)
+        print(
+            f"ssh, {ROUND_TRIP_SECONDS * 1e3:.0f} ms a round trip: {slow:.1f} ({slow / local:.2f}x)",
+            flush=True,
+        )
     device = f"exec:{EXECUTABLE.parent / 'stand_in_device'} {STAND_IN_TRIAL}"
     for count in (1, 8, 64):
         pooled = rate(workload, seconds, *["--device", device] * count)

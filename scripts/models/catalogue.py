@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnxruntime
@@ -14,15 +14,16 @@ import onnxruntime
 ROOT = Path(__file__).resolve().parents[2]
 EXECUTABLE = os.environ.get("AUTOTUNE", str(ROOT / "build" / "autotune"))
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 
+TEXT_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 # For the dimensions that a model leaves open; any others are 1.
-SHAPES = {
+SHAPES: dict[str, dict[str, list[int]]] = {
     "ppocr_v3_det": {"x": [1, 3, 640, 640]},
     "swift_f0_op20": {"input_audio": [1, 16000]},
     "silero_vad_op18": {"input": [1, 576], "state": [2, 1, 128]},
-    "tiny_transformer": dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (3, 7)),
-    "minilm": dict.fromkeys(["input_ids", "attention_mask", "token_type_ids"], (1, 128)),
+    "tiny_transformer": {name: [3, 7] for name in TEXT_INPUTS},
+    "minilm": {name: [1, 128] for name in TEXT_INPUTS},
 }
 SCALARS = {"silero_vad_op18": {"sr": 16000}}
 VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000}
@@ -75,7 +76,9 @@ def like_print(random: Any, shape: list[int]) -> Array:
 
 def made_up(model: str, declared: Any) -> Array:
     random = np.random.default_rng(0)
-    shape = SHAPES.get(model, {}).get(declared.name) or [n if isinstance(n, int) else 1 for n in declared.shape]
+    shape = SHAPES.get(model, {}).get(declared.name) or [
+        n if isinstance(n, int) else 1 for n in declared.shape
+    ]
     if declared.name in SCALARS.get(model, {}):
         return np.array(SCALARS[model][declared.name], np.int64)
     if model == "ppocr_v3_det":
@@ -89,10 +92,14 @@ def made_up(model: str, declared: Any) -> Array:
 
 def runnable(places: list[Path]) -> Iterator[Model]:
     """Of these files and the files in these folders. It says which it passes over, and why."""
-    for path in [file for place in places for file in (sorted(place.glob("*.onnx")) if place.is_dir() else [place])]:
+    for path in [
+        file for place in places for file in (sorted(place.glob("*.onnx")) if place.is_dir() else [place])
+    ]:
         shapes = {name: np.empty(shape) for name, shape in SHAPES.get(path.stem, {}).items()}
         said = autotune("run", path, *Model(path, shapes).tuning_flags(), "--strict").stderr
         if "is not covered" in said or "which is not there" in said:
             print(f"{path.stem}: passed over: {said.splitlines()[1].strip()}", flush=True)
         else:
-            yield Model(path, {declared.name: made_up(path.stem, declared) for declared in peer(path).get_inputs()})
+            yield Model(
+                path, {declared.name: made_up(path.stem, declared) for declared in peer(path).get_inputs()}
+            )

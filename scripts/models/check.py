@@ -36,7 +36,10 @@ def main() -> int:
                 flags += ["--log", folder / "log"]
                 report("tune", model.path, *model.tuning_flags(), "--time", arguments.time, *flags)
                 own.append(worst_error(model, folder, [*flags, "--strict"]))
-        print(f"{model.path.stem}: error {', tuned '.join(f'{share:.3f}' for share in own)} of the limit", flush=True)
+        print(
+            f"{model.path.stem}: error {', tuned '.join(f'{share:.3f}' for share in own)} of the limit",
+            flush=True,
+        )
         shares += own
     return 0 if shares and all(share <= 1 for share in shares) else 1
 

@@ -37,7 +37,10 @@ def race(model: Model, log: Path, seconds: str) -> tuple[float, float]:
     ours, theirs, untuned = (statistics.median(times) for times in zip(*rounds, strict=True))
     ratios = sorted(their / our for our, their, _ in rounds)
     times = " | ".join(f"{1e3 * each:.3g} ms" for each in (untuned, ours, tuned["promised_seconds"], theirs))
-    print(f"| `{model.path.stem}` | {times} | {theirs / ours:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f}) |", flush=True)
+    print(
+        f"| `{model.path.stem}` | {times} | {theirs / ours:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f}) |",
+        flush=True,
+    )
     return ours, theirs
 
 
@@ -48,7 +51,8 @@ def main() -> None:
     parser.add_argument("--logs", type=Path, help="keep the logs in this folder, and use any that are there")
     arguments = parser.parse_args()
     models = list(runnable(arguments.models))
-    print(f"ONNX Runtime {onnxruntime.__version__} on {report('doctor', '--target', 'cpu')['targets'][0]['device']}")
+    device = report("doctor", "--target", "cpu")["targets"][0]["device"]
+    print(f"ONNX Runtime {onnxruntime.__version__} on {device['model']}, {device['threads']} threads")
     print("| Model | Untuned | Tuned | Promised | ONNX Runtime | Speed-up |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         logs = arguments.logs or Path(scratch)

@@ -29,8 +29,10 @@ void start_llvm() {
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
   // Guards are selects so that they cost no branch; the converter would make them branches again.
-  // pointer_steps.h stands in for strength reduction.
-  const char* const options[] = {"autotune", "-x86-cmov-converter=false", "-disable-lsr"};
+  // pointer_steps.h stands in for strength reduction. A tile's statements come in an order that needs the
+  // fewest registers, and another order would spill.
+  const char* const options[] = {"autotune", "-x86-cmov-converter=false", "-disable-lsr",
+                                 "-enable-misched=false", "-pre-RA-sched=source"};
   llvm::cl::ParseCommandLineOptions(std::size(options), options);
 }
 

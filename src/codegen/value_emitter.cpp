@@ -1,5 +1,7 @@
 #include "codegen/value_emitter.h"
 
+#include <llvm/IR/InlineAsm.h>
+
 #include <numeric>
 
 #include "codegen/vector_math.h"
@@ -168,7 +170,20 @@ llvm::AllocaInst* ValueEmitter::slot_of(const Expr& accumulator) {
   return slot;
 }
 
+// LLVM moves loads of neighbouring addresses together, those of an unrolled loop's next step too, where a
+// large tile has no register left for them. Nothing moves across an empty assembly statement.
+void ValueEmitter::separate_steps(const Expr& accumulator) {
+  constexpr size_t kLargeTile = 10;
+  if (step_block_ != b_.GetInsertBlock()) step_.clear();
+  step_block_ = b_.GetInsertBlock();
+  if (step_.insert(accumulator->hash).second) return;
+  if (step_.size() >= kLargeTile)
+    b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "", true));
+  step_ = {accumulator->hash};
+}
+
 void ValueEmitter::emit(const Assign& assign) {
+  separate_steps(assign.accumulator);
   b_.CreateStore(spread(assign.value, assign.accumulator->lanes), slot_of(assign.accumulator));
   memo_.wrote_accumulator();
 }

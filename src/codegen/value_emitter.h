@@ -8,6 +8,7 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "codegen/memo.h"
@@ -61,6 +62,7 @@ class ValueEmitter {
   llvm::Value* lanes_below(int count, int width);
   llvm::AllocaInst* slot_of(const Expr& accumulator);
   llvm::AllocaInst* stack_slot(llvm::Type* type);
+  void separate_steps(const Expr& accumulator);
   size_t depth_of(const Expr& index) const;
 
   // In memory_access.cpp.
@@ -81,6 +83,8 @@ class ValueEmitter {
   std::vector<llvm::AllocaInst*> accumulator_order_;
   std::map<llvm::Constant*, llvm::Value*> fills_;
   llvm::Value* discard_ = nullptr;
+  std::set<uint64_t> step_;  // the accumulators assigned, once each, by the latest statements of step_block_
+  llvm::BasicBlock* step_block_ = nullptr;
 };
 
 inline int width_of(int lanes) {

@@ -105,12 +105,14 @@ static int run_some(at_pool* pool, int share, int thread) {
     if (half == 0) return 0;
     first = share == thread ? left & 0xffff : end - half;
     rest = share == thread ? left + half : left - (half << 16);
-  } while (!atomic_compare_exchange_weak_explicit(unclaimed, &left, rest, memory_order_acquire, memory_order_relaxed));
+  } while (!atomic_compare_exchange_weak_explicit(unclaimed, &left, rest, memory_order_acquire,
+                                                  memory_order_relaxed));
 
   const int64_t start = first_item_of(pool, share);
   const int64_t items = first_item_of(pool, share + 1) - start;
   const int64_t scale = items <= kChunksPerShare ? kChunksPerShare : items;
-  pool->kernel(pool->arguments, start + scale * first / kChunksPerShare, start + scale * (first + half) / kChunksPerShare,
+  pool->kernel(pool->arguments, start + scale * first / kChunksPerShare,
+               start + scale * (first + half) / kChunksPerShare,
                pool->scratch != NULL ? pool->scratch[thread] : NULL);
   return (int)half;
 }
@@ -118,7 +120,8 @@ static int run_some(at_pool* pool, int share, int thread) {
 static void work(at_pool* pool, int thread) {
   int finished = 0;
   for (int step = 0; step < pool->threads; ++step) {
-    for (int chunks = 1; chunks > 0; finished += chunks) chunks = run_some(pool, (thread + step) % pool->threads, thread);
+    for (int chunks = 1; chunks > 0; finished += chunks)
+      chunks = run_some(pool, (thread + step) % pool->threads, thread);
   }
   if (finished != 0) atomic_fetch_sub_explicit(&pool->unfinished_chunks, finished, memory_order_release);
 }
@@ -126,7 +129,8 @@ static void work(at_pool* pool, int thread) {
 // A helper counts itself a sleeper before the system compares the word, so no announcement is missed.
 static void announce(at_pool* pool) {
   ++pool->announcements;
-  if (pool->sleepers != 0) syscall(SYS_futex, &pool->announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+  if (pool->sleepers != 0)
+    syscall(SYS_futex, &pool->announcements, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
 static void await_announcement(at_pool* pool, uint32_t seen) {
@@ -138,7 +142,8 @@ static void await_announcement(at_pool* pool, uint32_t seen) {
     }
   }
   ++pool->sleepers;
-  while (pool->announcements == seen) syscall(SYS_futex, &pool->announcements, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+  while (pool->announcements == seen)
+    syscall(SYS_futex, &pool->announcements, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
   --pool->sleepers;
 }
 
@@ -184,7 +189,8 @@ static void stay_up(at_pool* pool) {
   if (atomic_load_explicit(&pool->drowsy, memory_order_relaxed)) pool->drowsy = false;
 }
 
-void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items, void* const* scratch) {
+void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items,
+                 void* const* scratch) {
   if (items <= 1 || pool->threads == 1) {
     if (items > 0) kernel(arguments, 0, items, scratch != NULL ? scratch[0] : NULL);
     return;
@@ -195,7 +201,8 @@ void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_
   pool->items = items;
   pool->scratch = scratch;
   const int64_t most_chunks = (int64_t)kChunksPerShare * pool->threads;
-  atomic_store_explicit(&pool->unfinished_chunks, (int)(items < most_chunks ? items : most_chunks), memory_order_relaxed);
+  atomic_store_explicit(&pool->unfinished_chunks, (int)(items < most_chunks ? items : most_chunks),
+                        memory_order_relaxed);
   for (int share = 0; share < pool->threads; ++share) {
     const int64_t own = first_item_of(pool, share + 1) - first_item_of(pool, share);
     const uint32_t chunks = own < kChunksPerShare ? (uint32_t)own : kChunksPerShare;
@@ -203,7 +210,8 @@ void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_
   }
   announce(pool);
   work(pool, 0);
-  for (int64_t spins = 0; atomic_load_explicit(&pool->unfinished_chunks, memory_order_acquire) != 0; ++spins) {
+  for (int64_t spins = 0; atomic_load_explicit(&pool->unfinished_chunks, memory_order_acquire) != 0;
+       ++spins) {
     if (spins < kSpinsBeforeYielding) {
       relax();
     } else {

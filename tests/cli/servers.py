@@ -179,10 +179,18 @@ def slurm(folder: Path) -> Iterator[Slurm]:
     munge = f"munged -F -f --key-file=key --socket={folder}/munge.sock --pid-file=munge.pid --seed-file=seed"
     with ExitStack() as stack:
         script = f"{network}; cd {folder}; exec {munge}"
-        first = stack.enter_context(daemon("unshare", "-n", "-u", "sh", "-c", script, log=folder / "munge.log"))
+        first = stack.enter_context(
+            daemon("unshare", "-n", "-u", "sh", "-c", script, log=folder / "munge.log")
+        )
         wait_until((folder / "munge.sock").exists, "munged listens")
-        cluster = Slurm(["nsenter", "-n", "-u", "-t", str(first.pid), "env", f"SLURM_CONF={folder}/slurm.conf"])
+        cluster = Slurm(
+            ["nsenter", "-n", "-u", "-t", str(first.pid), "env", f"SLURM_CONF={folder}/slurm.conf"]
+        )
         stack.enter_context(daemon(*cluster.prefix, "slurmctld", "-D", "-c", log=folder / "slurmctld.log"))
-        stack.enter_context(daemon(*cluster.prefix, "slurmd", "-D", "-N", "localhost", log=folder / "slurmd.log"))
-        wait_until(lambda: cluster.run("sinfo", "--noheader", "--format=%T").strip() == "idle", "the node is up")
+        stack.enter_context(
+            daemon(*cluster.prefix, "slurmd", "-D", "-N", "localhost", log=folder / "slurmd.log")
+        )
+        wait_until(
+            lambda: cluster.run("sinfo", "--noheader", "--format=%T").strip() == "idle", "the node is up"
+        )
         yield cluster

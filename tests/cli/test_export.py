@@ -7,7 +7,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import ON_BOARD, QEMU_BOARD, SMALL_TASKS, autotune, needs_board, needs_toolkit, report, write_workload
+from harness import (
+    ON_BOARD,
+    QEMU_BOARD,
+    SMALL_TASKS,
+    autotune,
+    needs_board,
+    needs_toolkit,
+    report,
+    write_workload,
+)
 from models import dense_model, noise
 
 PROGRAMS = Path(__file__).parent / "programs"

@@ -40,7 +40,9 @@ def test_attention_needs_a_copy_only_for_its_turned_keys():
     x, mask, w = noise(1, 6, 32), noise(1, 1, 1, 6), [noise(32, 32, seed=i) for i in range(3)]
     s = Sketch(x=x, mask=mask)
     orders = [(0, 2, 1, 3), (0, 2, 3, 1), (0, 2, 1, 3)]
-    q, k, v = (s.Transpose(s.Reshape(s.MatMul("x", w[i]), ints(1, 6, 2, 16)), perm=orders[i]) for i in range(3))
+    q, k, v = (
+        s.Transpose(s.Reshape(s.MatMul("x", w[i]), ints(1, 6, 2, 16)), perm=orders[i]) for i in range(3)
+    )
     mixed = s.Transpose(s.MatMul(s.Softmax(s.Add(s.MatMul(q, k), "mask")), v), perm=orders[0])
     q, k, v = ((x @ w[i]).reshape(1, 6, 2, 16).transpose(orders[i]) for i in range(3))
     scores = np.exp((q @ k + mask).astype(float))
@@ -50,8 +52,18 @@ def test_attention_needs_a_copy_only_for_its_turned_keys():
 def test_a_chain_of_movements_and_arithmetic_is_one_kernel():
     x = noise(3, 8, 5)
     s = Sketch(x=x)
-    y = s.Tanh(s.Mul(s.Pad(s.Transpose(s.Reshape("x", ints(6, 4, 5)), perm=[2, 0, 1]), ints(0, 1, 0, 0, 0, 2)), noise(6)))
-    check(s, [y], [np.tanh(np.pad(x.reshape(6, 4, 5).transpose(2, 0, 1), [(0, 0), (1, 0), (0, 2)]) * noise(6))], 1)
+    y = s.Tanh(
+        s.Mul(
+            s.Pad(s.Transpose(s.Reshape("x", ints(6, 4, 5)), perm=[2, 0, 1]), ints(0, 1, 0, 0, 0, 2)),
+            noise(6),
+        )
+    )
+    check(
+        s,
+        [y],
+        [np.tanh(np.pad(x.reshape(6, 4, 5).transpose(2, 0, 1), [(0, 0), (1, 0), (0, 2)]) * noise(6))],
+        1,
+    )
 
 
 def test_what_follows_a_transposed_convolution_folds_into_the_right_channels():
@@ -146,7 +158,10 @@ def test_exact_leaves_winograd_out_of_the_search_and_the_model():
     s.save(MODEL, s.Conv("x", noise(32, 32, 3, 3), pads=[1] * 4))
     autotune("tune", MODEL, "--trials", 1, "--log", "any.log")
     assert trials(Path("any.log"))[0]["config"]["algorithm"].startswith("winograd")
-    assert "no exact config" in autotune("run", MODEL, "--log", "any.log", "--exact", "--strict", status=2).stderr
+    assert (
+        "no exact config"
+        in autotune("run", MODEL, "--log", "any.log", "--exact", "--strict", status=2).stderr
+    )
     autotune("tune", MODEL, "--trials", 6, "--exact")
     autotune("resume", "model.log", "--trials", 6)
     assert {trial["config"]["algorithm"] for trial in trials(Path("model.log"))} == {"direct"}

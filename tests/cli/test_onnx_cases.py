@@ -25,7 +25,9 @@ def is_wanted(case):
     graph = onnx.load(case / "model.onnx").graph
     types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
     is_covered = all(node.op_type in COVERED and not node.domain for node in graph.node)
-    return is_covered and TensorProto.FLOAT in types and not types & UNFIT_TYPES and "training" not in case.name
+    return (
+        is_covered and TensorProto.FLOAT in types and not types & UNFIT_TYPES and "training" not in case.name
+    )
 
 
 def tensors(case, kind):

@@ -11,10 +11,10 @@ from harness import (
     EXAMPLES,
     EXECUTABLE,
     ON_BOARD,
-    needs_board,
     autotune,
     check_log,
     complete_lines,
+    needs_board,
     needs_toolkit,
     processes_in,
     records,
@@ -41,13 +41,18 @@ def server(tmp_path_factory):
 
 @pytest.mark.parametrize(("target", "count"), [("cpu", 64), ("opencl", 16)])
 def test_awkward_shapes_tune_over_ssh_despite_a_talking_login(server, tmp_path, target, count):
-    result = report("tune", shared("workloads/awkward.json"), "--target", target, "--trials", count, *server.flags())
+    result = report(
+        "tune", shared("workloads/awkward.json"), "--target", target, "--trials", count, *server.flags()
+    )
     assert result["missing"] == []
     check_log(tmp_path / "awkward.log")
 
 
 def test_a_cut_connection_loses_nothing_and_blames_nobody(server, workload, log):
-    with Relay(server.port) as relay, running("tune", workload, "--trials", 150, *server.flags(relay.port)) as run:
+    with (
+        Relay(server.port) as relay,
+        running("tune", workload, "--trials", 150, *server.flags(relay.port)) as run,
+    ):
         for _ in range(10):
             wait_for_trials(run, log, len(trials(log)) + 5)
             before = complete_lines(log)
@@ -71,7 +76,9 @@ def test_with_no_device_left_the_run_ends_and_can_be_resumed(server, workload, l
 
 
 def test_a_killed_host_leaves_no_remote_process_even_in_an_endless_kernel(server, tmp_path):
-    (tmp_path / "spin.c").write_text('#include <stdio.h>\nvoid f(int* y) { fopen("spinning", "w"); for (;;); }')
+    (tmp_path / "spin.c").write_text(
+        '#include <stdio.h>\nvoid f(int* y) { fopen("spinning", "w"); for (;;); }'
+    )
     output = {"name": "y", "role": "output", "dtype": "int32", "shape": [1]}
     task = {"op": "kernel", "language": "c", "source": "spin.c", "entry": "f", "knobs": {"A": [1]}}
     write_workload(tmp_path / "spin.json", [task | {"arguments": [output]}])
@@ -183,7 +190,9 @@ def test_mixed_identities_are_refused_by_name(workload, log):
     assert not log.exists()
 
 
-@pytest.mark.parametrize(("device", "isa"), [pytest.param(ON_BOARD, "neon", marks=needs_board), (ON_HASWELL, "avx2")])
+@pytest.mark.parametrize(
+    ("device", "isa"), [pytest.param(ON_BOARD, "neon", marks=needs_board), (ON_HASWELL, "avx2")]
+)
 def test_the_host_builds_for_what_the_worker_reports(tmp_path, device, isa):
     result = report("tune", shared("workloads/awkward.json"), "--trials", 32, "--device", device)
     assert f"/{isa}/" in result["target"] and result["missing"] == []
@@ -205,11 +214,13 @@ def test_the_device_build_lists_its_devices():
 
 def test_a_device_that_never_answers_does_not_hold_up_the_others(workload, log):
     result = report("tune", workload, "--trials", 4, "--device", "local", "--device", "exec:exec sleep 600")
-    assert result["new_trials"] == 4 and result["elapsed"] < 60
+    assert result["new_trials"] == 4 and result["elapsed_seconds"] < 60
 
 
 def test_a_kernel_that_brings_its_device_down_does_not_hold_up_the_run(tmp_path):
-    (tmp_path / "down.c").write_text("#include <unistd.h>\nint kill(int, int);\nvoid f(int* y) { kill(getppid(), 9); pause(); }")
+    (tmp_path / "down.c").write_text(
+        "#include <unistd.h>\nint kill(int, int);\nvoid f(int* y) { kill(getppid(), 9); pause(); }"
+    )
     output = {"name": "y", "role": "output", "dtype": "int32", "shape": [1]}
     task = {"op": "kernel", "language": "c", "source": "down.c", "entry": "f", "knobs": {"A": [1]}}
     write_workload(tmp_path / "down.json", [task | {"arguments": [output]}])

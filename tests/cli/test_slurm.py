@@ -16,7 +16,10 @@ def cluster(tmp_path_factory):
 
 @contextmanager
 def tuning(cluster, said, *arguments):
-    with said.open("w") as errors, subprocess.Popen(cluster.prefix + command("tune", *arguments), stderr=errors) as run:
+    with (
+        said.open("w") as errors,
+        subprocess.Popen(cluster.prefix + command("tune", *arguments), stderr=errors) as run,
+    ):
         try:
             yield run
         finally:
@@ -41,7 +44,9 @@ def test_two_workers_share_a_run_and_a_cancelled_one_loses_nothing(cluster, work
 def test_a_wait_in_the_queue_is_shown_and_outlasts_the_time_to_reconnect(cluster, workload, log, tmp_path):
     said = tmp_path / "said"
     partition = ["scontrol", "update", "PartitionName=main"]
-    with tuning(cluster, said, workload, "--trials", 60, "--device", "slurm://", "--reconnect-timeout", "1s") as run:
+    with tuning(
+        cluster, said, workload, "--trials", 60, "--device", "slurm://", "--reconnect-timeout", "1s"
+    ) as run:
         wait_for_trials(run, log, 10)
         cluster.run(*partition, "State=DOWN")
         cluster.run("scancel", *cluster.jobs("RUNNING"))

@@ -37,7 +37,7 @@ def test_each_command_has_an_example_that_it_accepts() -> None:
         if len(example) > 2:
             # The flags are understood: the only complaint is that the example's file is not here.
             told = autotune(*example[1:], status=2).stderr
-            assert re.search(r"resnet50\.\w+: .*no such", told, re.IGNORECASE), told
+            assert re.search(r"(resnet50|cat)\.\w+: .*no such", told, re.IGNORECASE), told
 
 
 @pytest.mark.parametrize(

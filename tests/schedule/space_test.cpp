@@ -111,5 +111,24 @@ TEST_CASE("the default uses the target's full vectors and its multiply-add") {
   }
 }
 
+TEST_CASE("a tile that fills the registers is not spilled when its loop is unrolled") {
+  const auto space = space_of(layer(512, 28, 1));
+  for (const auto& [rows, vectors] : {std::pair(14, 2), std::pair(6, 4), std::pair(9, 3)}) {
+    Config config = space->config_of(space->default_point());
+    config.set("rows", rows)
+        .set("vectors", vectors)
+        .set("unroll", 2)
+        .set("prefetch", 1)
+        .set("reduce_block", 0);
+    const Program program = space->lower(space->point_of(config).value());
+    const std::string assembly = cpu_assembly(program, program.kernels.back(), kServer);
+    const size_t loop = assembly.rfind(".LBB", assembly.find("vfmadd"));
+    const std::string body = assembly.substr(loop, assembly.find("\tj", loop) - loop);
+    INFO(body);
+    CHECK(occurrences(body, "vfmadd") == 2 * rows * vectors);
+    CHECK(occurrences(body, "(%rsp)") == 0);
+  }
+}
+
 }  // namespace
 }  // namespace autotune

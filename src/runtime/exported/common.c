@@ -15,7 +15,8 @@ enum { kHugePage = 2 << 20, kCacheLine = 64 };
 // Kernels were tuned in huge pages.
 void* at_allocate(size_t bytes) {
   void* memory = NULL;
-  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kCacheLine, bytes + kCacheLine) != 0) return NULL;
+  if (posix_memalign(&memory, bytes >= kHugePage ? kHugePage : kCacheLine, bytes + kCacheLine) != 0)
+    return NULL;
   if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
   return memory;
 }
@@ -26,12 +27,14 @@ static char own_folder[4096];
 __attribute__((constructor)) static void find_own_folder(void) {
   Dl_info library;
   char* path = dladdr(own_folder, &library) != 0 ? realpath(library.dli_fname, NULL) : NULL;
-  if (path != NULL) snprintf(own_folder, sizeof own_folder, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
+  if (path != NULL)
+    snprintf(own_folder, sizeof own_folder, "%.*s", (int)(strrchr(path, '/') + 1 - path), path);
   free(path);
 }
 
 // The file is the build's id, and then the bytes.
-autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id, void** packed) {
+autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id,
+                                void** packed) {
   char beside[sizeof own_folder + 256];
   snprintf(beside, sizeof beside, "%s%s", own_folder, usual_name);
   FILE* file = fopen(path != NULL ? path : beside, "rbe");
@@ -49,7 +52,8 @@ const char* at_status_text(autotune_status status) {
     case AUTOTUNE_OK: return "no error";
     case AUTOTUNE_BAD_ARGUMENT: return "a pointer is null, or an option is out of range";
     case AUTOTUNE_OUT_OF_RESOURCES: return "there is not enough memory, or no thread can be started";
-    case AUTOTUNE_UNSUPPORTED: return "the code was built for an instruction set or a GPU that this machine lacks";
+    case AUTOTUNE_UNSUPPORTED:
+      return "the code was built for an instruction set or a GPU that this machine lacks";
     case AUTOTUNE_NO_WEIGHTS: return "the file of weights cannot be read";
     case AUTOTUNE_WRONG_WEIGHTS: return "the file of weights is cut short, or is from another build";
     case AUTOTUNE_NO_DEVICE: return "there is no driver, or no device of that number";

@@ -10,7 +10,8 @@ enum { kMostThreads = 4096, kAlignment = 64 };
 static int can_run(const char* isa) {
 #if defined(__x86_64__)
   __builtin_cpu_init();
-  const int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+  const int avx2 =
+      __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   if (strcmp(isa, "avx2") == 0) return avx2;
   if (strcmp(isa, "avx512") != 0) return strcmp(isa, "sse2") == 0;
   return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
@@ -63,11 +64,13 @@ typedef struct {
 static void run_share(void* erased, int share) {
   const shared_job* job = erased;
   const uint64_t mode = at_flush_denormals();
-  job->kernel(job->arguments, job->items * share / job->shares, job->items * (share + 1) / job->shares, job->scratch[share]);
+  job->kernel(job->arguments, job->items * share / job->shares, job->items * (share + 1) / job->shares,
+              job->scratch[share]);
   at_restore_float_mode(mode);
 }
 
-static void launch(const at_launch* launch, void* const* arguments, void* const* scratch, const autotune_threads* threads) {
+static void launch(const at_launch* launch, void* const* arguments, void* const* scratch,
+                   const autotune_threads* threads) {
   shared_job job = {NULL, arguments, launch->items, scratch, 1};
   memcpy((void*)&job.kernel, (const void*)&launch->code, sizeof job.kernel);
   if (threads == NULL || launch->items == 1) {
@@ -88,7 +91,8 @@ autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* 
                               const autotune_threads* threads) {
   if (!can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
   const int count = threads != NULL ? threads->count : 1;
-  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL)) return AUTOTUNE_BAD_ARGUMENT;
+  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL))
+    return AUTOTUNE_BAD_ARGUMENT;
   if (workspace == NULL || (packed == NULL && plan->packed_bytes > 0)) return AUTOTUNE_BAD_ARGUMENT;
   char* const aligned = (char*)workspace + (-(uintptr_t)workspace & (kAlignment - 1));
 
@@ -97,10 +101,12 @@ autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* 
     const at_buffer* buffer = &plan->buffers[plan->arguments[i]];
     const int is_callers = buffer->home == AT_INPUT || buffer->home == AT_OUTPUT;
     if (is_callers && pointers[buffer->place] == NULL) return AUTOTUNE_BAD_ARGUMENT;
-    arguments[i] = is_callers ? pointers[buffer->place] : (buffer->home == AT_PACKED ? (char*)packed : aligned) + buffer->place;
+    arguments[i] = is_callers ? pointers[buffer->place]
+                              : (buffer->home == AT_PACKED ? (char*)packed : aligned) + buffer->place;
   }
   void* scratch[count];
-  for (int i = 0; i < count; ++i) scratch[i] = aligned + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
+  for (int i = 0; i < count; ++i)
+    scratch[i] = aligned + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
 
   const uint64_t mode = at_flush_denormals();
   for (int i = 0; i < plan->launch_count; ++i)
@@ -117,14 +123,18 @@ struct at_instance {
   autotune_threads threads;
 };
 
-static autotune_status fill(at_instance* instance, const char* weights_name, uint64_t weights_id, const autotune_options* options) {
+static autotune_status fill(at_instance* instance, const char* weights_name, uint64_t weights_id,
+                            const autotune_options* options) {
   const at_plan* plan = instance->plan;
   if (!can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
-  const int count = options->pool != NULL ? options->pool->count : options->threads != 0 ? options->threads : plan->threads;
+  const int count = options->pool != NULL   ? options->pool->count
+                    : options->threads != 0 ? options->threads
+                                            : plan->threads;
   if (count < 1 || count > kMostThreads) return AUTOTUNE_BAD_ARGUMENT;
   if (options->pool == NULL) instance->own_threads = at_threads_create(count);
   instance->workspace = at_allocate(at_workspace_bytes(plan, count));
-  if (instance->workspace == NULL || (options->pool == NULL && instance->own_threads == NULL)) return AUTOTUNE_OUT_OF_RESOURCES;
+  if (instance->workspace == NULL || (options->pool == NULL && instance->own_threads == NULL))
+    return AUTOTUNE_OUT_OF_RESOURCES;
   instance->threads = options->pool != NULL ? *options->pool : *instance->own_threads;
   return at_read_weights(plan, options->weights, weights_name, weights_id, &instance->packed);
 }

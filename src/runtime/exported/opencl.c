@@ -28,7 +28,8 @@ struct at_gpu {
     int (*clFinish)(void*);
     at_memory (*clCreateBuffer)(void*, uint64_t, size_t, void*, int*);
     int (*clReleaseMemObject)(at_memory);
-    int (*clEnqueueWriteBuffer)(void*, at_memory, unsigned, size_t, size_t, const void*, unsigned, void*, void*);
+    int (*clEnqueueWriteBuffer)(void*, at_memory, unsigned, size_t, size_t, const void*, unsigned, void*,
+                                void*);
     int (*clEnqueueReadBuffer)(void*, at_memory, unsigned, size_t, size_t, void*, unsigned, void*, void*);
     void* (*clCreateProgramWithSource)(void*, unsigned, const unsigned char**, const size_t*, int*);
     int (*clBuildProgram)(void*, unsigned, void* const*, const char*, void*, void*);
@@ -36,7 +37,8 @@ struct at_gpu {
     void* (*clCreateKernel)(void*, const char*, int*);
     int (*clReleaseKernel)(void*);
     int (*clSetKernelArg)(void*, unsigned, size_t, const void*);
-    int (*clEnqueueNDRangeKernel)(void*, void*, unsigned, const size_t*, const size_t*, const size_t*, unsigned, void*, void*);
+    int (*clEnqueueNDRangeKernel)(void*, void*, unsigned, const size_t*, const size_t*, const size_t*,
+                                  unsigned, void*, void*);
   } api;
 };
 
@@ -69,12 +71,15 @@ autotune_status at_gpu_open(const autotune_options* options, at_gpu** gpu) {
   if (g == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
   pthread_mutex_lock(&waking);
   g->library = dlopen(options->driver != NULL ? options->driver : "libOpenCL.so.1", RTLD_NOW);
-  const int is_there = g->library != NULL && AT_IMPORT(g, clGetPlatformIDs) && AT_IMPORT(g, clGetDeviceIDs) &&
+  const int is_there =
+      g->library != NULL && AT_IMPORT(g, clGetPlatformIDs) && AT_IMPORT(g, clGetDeviceIDs) &&
       AT_IMPORT(g, clCreateContext) && AT_IMPORT(g, clReleaseContext) && AT_IMPORT(g, clCreateCommandQueue) &&
-      AT_IMPORT(g, clReleaseCommandQueue) && AT_IMPORT(g, clFinish) && AT_IMPORT(g, clCreateBuffer) && AT_IMPORT(g, clReleaseMemObject) &&
-      AT_IMPORT(g, clEnqueueWriteBuffer) && AT_IMPORT(g, clEnqueueReadBuffer) && AT_IMPORT(g, clCreateProgramWithSource) &&
-      AT_IMPORT(g, clBuildProgram) && AT_IMPORT(g, clReleaseProgram) && AT_IMPORT(g, clCreateKernel) && AT_IMPORT(g, clReleaseKernel) &&
-      AT_IMPORT(g, clSetKernelArg) && AT_IMPORT(g, clEnqueueNDRangeKernel) && find_device(g, options->device);
+      AT_IMPORT(g, clReleaseCommandQueue) && AT_IMPORT(g, clFinish) && AT_IMPORT(g, clCreateBuffer) &&
+      AT_IMPORT(g, clReleaseMemObject) && AT_IMPORT(g, clEnqueueWriteBuffer) &&
+      AT_IMPORT(g, clEnqueueReadBuffer) && AT_IMPORT(g, clCreateProgramWithSource) &&
+      AT_IMPORT(g, clBuildProgram) && AT_IMPORT(g, clReleaseProgram) && AT_IMPORT(g, clCreateKernel) &&
+      AT_IMPORT(g, clReleaseKernel) && AT_IMPORT(g, clSetKernelArg) && AT_IMPORT(g, clEnqueueNDRangeKernel) &&
+      find_device(g, options->device);
   const intptr_t properties[] = {kContextPlatform, (intptr_t)g->platform, 0};
   if (is_there) g->context = g->api.clCreateContext(properties, 1, &g->device, NULL, NULL, NULL);
   if (g->context != NULL) g->queue = g->api.clCreateCommandQueue(g->context, g->device, 0, NULL);
@@ -109,7 +114,9 @@ int at_gpu_read(at_gpu* gpu, void* to, at_memory from, size_t bytes) {
 
 int at_gpu_load(at_gpu* gpu, const unsigned char* code, at_gpu_kernel* kernel) {
   kernel->module = gpu->api.clCreateProgramWithSource(gpu->context, 1, &code, NULL, NULL);
-  if (kernel->module == NULL || gpu->api.clBuildProgram(kernel->module, 1, &gpu->device, "-cl-std=CL1.2 -w", NULL, NULL) != 0) return 1;
+  if (kernel->module == NULL ||
+      gpu->api.clBuildProgram(kernel->module, 1, &gpu->device, "-cl-std=CL1.2 -w", NULL, NULL) != 0)
+    return 1;
   kernel->entry = gpu->api.clCreateKernel(kernel->module, "tuned_kernel", NULL);
   return kernel->entry == NULL;
 }
