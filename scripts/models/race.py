@@ -8,6 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 from catalogue import Model, peer, report, runnable
+from check import worst_error
 
 ROUNDS = 3
 SECONDS_A_ROUND = 1
@@ -28,6 +29,8 @@ def race(model: Model, log: Path, seconds: str) -> tuple[float, float]:
     if not log.exists():
         report("tune", model.path, *model.tuning_flags(), "--time", seconds, "--log", log)
     with tempfile.TemporaryDirectory() as folder:
+        if worst_error(model, Path(folder), ["--log", log, "--strict"]) > 1:
+            raise SystemExit(f"{model.path.stem}: the outputs differ from ONNX Runtime's")
         words = ["run", model.path, *model.input_flags(Path(folder))]
         rounds = []
         for _ in range(ROUNDS):

@@ -137,7 +137,7 @@ def test_whole_numbers_truncate_and_wrap_within_a_chain():
     x = np.array([[1] * 41, [2] * 40 + [40], [300] * 41], np.int64)
     s = Sketch(x=x)
     mean = s.ReduceMean("x", axes=[1], keepdims=0)
-    check(s, [s.Cast(s.Cast(s.Mul(mean, ints(2)), to=2), to=1)], [[2, 4, 600 % 256]], 1)
+    check(s, [s.Cast(s.Cast(s.Mul(mean, ints(2)), to=2), to=1)], [[2, 4, 600 % 256]], 3)
 
 
 def test_columns_of_one_input_may_index_different_tables():
