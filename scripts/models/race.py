@@ -1,50 +1,72 @@
 """Times whole models beside ONNX Runtime's CPU provider, in turns, with the same inputs and threads."""
 
 import argparse
+import ctypes
 import statistics
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 from catalogue import Model, peer, report, runnable
 from check import worst_error
 
-ROUNDS = 3
-SECONDS_A_ROUND = 1
+ROUNDS = 21
+SECONDS_A_TURN = 0.08
+SECONDS_TO_STOP_SPINNING = 0.1
 
 
-def peers_time(model: Model, threads: int) -> float:
-    """With a session of its own, so that no thread of it spins while we are timed."""
-    session = peer(model.path, threads)
+@contextmanager
+def built(model: Model, folder: Path, *flags: object) -> Iterator[Callable[[], object]]:
+    """A call of the model's library. Like the peer, it is called from Python."""
+    name = folder.name
+    manifest = report("build", model.path, *model.tuning_flags(), "-o", folder, "--name", name, *flags)
+    library = ctypes.CDLL(str(folder / f"lib{name}.so"))
+    instance = ctypes.c_void_p()
+    if library[f"{name}_create"](None, ctypes.byref(instance)) != 0:
+        raise SystemExit(f"{model.path.stem}: its library does not start")
+    arrays = [np.ascontiguousarray(model.inputs[port["name"]]) for port in manifest["inputs"]]
+    arrays += [np.empty(port["shape"], port["dtype"]) for port in manifest["outputs"]]
+    yield partial(library[f"{name}_run"], instance, *(ctypes.c_void_p(array.ctypes.data) for array in arrays))
+    library[f"{name}_destroy"](instance)
+
+
+def turn(call: Callable[[], object]) -> float:
+    time.sleep(SECONDS_TO_STOP_SPINNING)
     times: list[float] = []
-    while len(times) < 6 or sum(times[3:]) < SECONDS_A_ROUND:
+    while len(times) < 5 or sum(times) < SECONDS_A_TURN:
         start = time.perf_counter()
-        session.run(None, model.inputs)
+        call()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[3:])
+    return statistics.median(times[2:])
 
 
 def race(model: Model, log: Path, seconds: str) -> tuple[float, float]:
+    """Returns the speed-up and the peer's time."""
     if not log.exists():
         report("tune", model.path, *model.tuning_flags(), "--time", seconds, "--log", log)
-    with tempfile.TemporaryDirectory() as folder:
-        if worst_error(model, Path(folder), ["--log", log, "--strict"]) > 1:
+    with tempfile.TemporaryDirectory() as name:
+        folder, tuned_flags = Path(name), ["--log", log, "--strict"]
+        if worst_error(model, folder, tuned_flags) > 1:
             raise SystemExit(f"{model.path.stem}: the outputs differ from ONNX Runtime's")
-        words = ["run", model.path, *model.input_flags(Path(folder))]
-        rounds = []
-        for _ in range(ROUNDS):
-            tuned = report(*words, "--log", log, "--strict")
-            theirs = peers_time(model, int(tuned["target"].split("/")[-2].removesuffix("t")))
-            rounds.append((tuned["seconds"], theirs, report(*words)["seconds"]))
-    ours, theirs, untuned = (statistics.median(times) for times in zip(*rounds, strict=True))
-    ratios = sorted(their / our for our, their, _ in rounds)
-    times = " | ".join(f"{1e3 * each:.3g} ms" for each in (untuned, ours, tuned["promised_seconds"], theirs))
-    print(
-        f"| `{model.path.stem}` | {times} | {theirs / ours:.2f}x ({ratios[0]:.2f} to {ratios[-1]:.2f}) |",
-        flush=True,
-    )
-    return ours, theirs
+        facts = report("run", model.path, *model.input_flags(folder), *tuned_flags, "--repeat", 1)
+        session = peer(model.path, int(facts["target"].split("/")[-2].removesuffix("t")))
+        with (
+            built(model, folder / f"untuned_{model.path.stem}") as untuned,
+            built(model, folder / f"tuned_{model.path.stem}", *tuned_flags) as tuned,
+        ):
+            calls = (untuned, tuned, partial(session.run, None, model.inputs))
+            rounds = [[turn(call) for call in calls] for _ in range(ROUNDS)]
+    ours, theirs = (statistics.median(times[side] for times in rounds) for side in (1, 2))
+    gain = statistics.median(times[0] / times[1] for times in rounds)
+    low, middle, high = statistics.quantiles([times[2] / times[1] for times in rounds])
+    cells = " | ".join(f"{1e3 * each:.3g} ms" for each in (facts["promised_seconds"], ours, theirs))
+    print(f"| `{model.path.stem}` | {cells} | {middle:.2f}x ({low:.2f} to {high:.2f}) | {gain:.2f}x |", flush=True)
+    return middle, theirs
 
 
 def main() -> None:
@@ -56,12 +78,12 @@ def main() -> None:
     models = list(runnable(arguments.models))
     device = report("doctor", "--target", "cpu")["targets"][0]["device"]
     print(f"ONNX Runtime {onnxruntime.__version__} on {device['model']}, {device['threads']} threads")
-    print("| Model | Untuned | Tuned | Promised | ONNX Runtime | Speed-up |\n|---|---|---|---|---|---|")
+    print("| Model | Promised | autotune | ONNX Runtime | Speed-up | Over untuned |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         logs = arguments.logs or Path(scratch)
         logs.mkdir(exist_ok=True)
         results = [race(model, logs / f"{model.path.stem}.log", arguments.time) for model in models]
-    if ratios := [theirs / ours for ours, theirs in results if theirs > 1e-3]:
+    if ratios := [ratio for ratio, theirs in results if theirs > 1e-3]:
         print(f"Geometric mean of those over 1 ms: {statistics.geometric_mean(ratios):.2f}x")
 
 

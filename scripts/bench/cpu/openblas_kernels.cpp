@@ -73,16 +73,22 @@ class OpenBlasKernel final : public Contender {
                         k, 1, matrix(0) + b * m * k, turn_a ? m : k, matrix(1) + b * k * n, turn_b ? k : n, 0,
                         matrix(2) + b * m * n, n);
     };
+    // Called from several threads, OpenBLAS hangs if it also has threads of its own. The setting is OpenMP's too.
+    const int threads = omp_get_max_threads();
+    if (divides_batch_) api().openblas_set_num_threads(1);
     const Seconds start = monotonic_now();
     for (int64_t call = 0; call < calls; ++call) {
       if (divides_batch_) {
-#pragma omp parallel for schedule(static)
+#pragma omp parallel for schedule(static) num_threads(threads)
         for (int b = 0; b < batch; ++b) multiply(b);
       } else {
         for (int b = 0; b < batch; ++b) multiply(b);
       }
     }
-    return monotonic_now() - start;
+    const Seconds taken = monotonic_now() - start;
+    api().openblas_set_num_threads(threads);
+    omp_set_num_threads(threads);
+    return taken;
   }
 
   void rest() override { team_.stop(); }
