@@ -47,7 +47,8 @@ class Best : public Command {
     flags.text("-o,--output", "FILE", output_path_, "Write the winning lines as a log; - is standard output");
     flags.text("--emit", "DIR", emit_folder_,
                "Write the winners ready to link, and the knobs of your own kernels as DIR/NAME.h");
-    flags.text("--cc", "PROGRAM", compiler_, "The C compiler for --emit (default: cc, or Debian's cross-compiler for the target)");
+    flags.text("--cc", "PROGRAM", compiler_,
+               "The C compiler for --emit (default: cc, or Debian's cross-compiler for the target)");
     flags.text("--workload", "WORKLOAD", workload_path_,
                "Report the tasks of this workload or ONNX model: which are tuned, missing or stale");
     model_flags_.declare(flags);
@@ -73,7 +74,8 @@ class Best : public Command {
     }
     if (!emit_folder_.empty()) {
       for (const Winner& winner : winners.found) emission.add(winner.name, *winner.standing);
-      emission.write(logs.last_run, emit_folder_, compiler_, [](const std::string& news) { fmt::print(stderr, "{}\n", printable(news)); });
+      emission.write(logs.last_run, emit_folder_, compiler_,
+                     [](const std::string& news) { fmt::print(stderr, "{}\n", printable(news)); });
     }
     fmt::print(stderr, "{}", logs.warnings());
     fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",

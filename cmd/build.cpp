@@ -7,6 +7,7 @@
 #include "deploy/export/model_library.h"
 #include "deploy/model/running.h"
 #include "measure/c_compiler.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {
@@ -49,11 +50,14 @@ class BuildCommand : public Command {
   // The log describes the device that it was tuned on, which therefore need not be at hand.
   Target device_for(const model::Model& model) const {
     const OpenRequest wanted = flags_.device();
+    if (flags_.names_target()) refuse_idle_flags(wanted.target, wanted.threads > 0);
     if (!wanted.target.preset.empty()) return preset_target(wanted.target);
-    if (flags_.devices().names.empty() && wanted.threads == 0) {
+    if (flags_.devices().names.empty() && !flags_.names_threads_or_cores()) {
       const auto kind = flags_.names_target() ? std::optional(wanted.target.kind) : std::nullopt;
-      if (const auto logged = tuned_device(model.workload, kind, detect_host().target, flags_.records()))
+      if (const auto logged = tuned_device(model.workload, kind, detect_host().target, flags_.records())) {
+        refuse_idle_flags({.kind = logged->kind, .opencl_library = wanted.target.opencl_library}, false);
         return *logged;
+      }
     }
     return model::Runner(flags_.devices(), wanted).target();
   }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -17,10 +16,8 @@ CLI::Option* required_if_positional(CLI::Option* option) {
 }
 
 [[noreturn]] void refuse_command(const std::string& word, const std::vector<std::string>& names) {
-  const std::optional<std::string> meant = nearest_spelling(word, names);
-  throw InputError(
-      fmt::format("there is no command \"{}\"", printable(word)),
-      meant ? fmt::format("did you mean \"{}\"?", *meant) : "the commands are " + joined(names, ", "));
+  throw InputError(fmt::format("there is no command \"{}\"", printable(word)),
+                   spelling_hint(word, names, "commands"));
 }
 
 }  // namespace
@@ -56,9 +53,8 @@ void Flags::choice(const std::string& name, const std::vector<std::string>& choi
 void Flags::integer(const std::string& name, int64_t least, std::optional<int64_t>& value,
                     const std::string& help) {
   const auto read = [name, least, &value](const std::string& text) {
-    int64_t number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size() || number < least) {
+    const std::optional<int64_t> number = parse_number<int64_t>(text);
+    if (!number || *number < least) {
       throw InputError(
           fmt::format("{}: \"{}\" is not a whole number of at least {}", name, printable(text), least));
     }
@@ -69,11 +65,7 @@ void Flags::integer(const std::string& name, int64_t least, std::optional<int64_
 
 void Flags::duration(const std::string& name, std::optional<Seconds>& value, const std::string& help) {
   const auto read = [name, &value](const std::string& text) {
-    try {
-      value = parse_duration(text);
-    } catch (const InputError& error) {
-      throw InputError(name + ": " + error.what(), error.hint());
-    }
+    value = within(name, [&] { return parse_duration(text); });
     if (*value == 0) throw InputError(name + ": the duration must be longer than zero");
   };
   app_.add_option_function<std::string>(name, read, help)->type_name("DURATION");
@@ -83,7 +75,8 @@ void Flags::require(const std::string& name) { app_.get_option(name)->required()
 
 int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv) {
   CLI::App app("Finds the fastest kernel for each operator of a neural network.", "autotune");
-  app.set_version_flag("--version", fmt::format("autotune {}", version()));
+  app.set_version_flag("--version",
+                       [] { return fmt::format("autotune {}\n{}", version(), library_versions()); });
   app.footer("Each command has its own --help, with an example.");
   app.require_subcommand(1);
 

@@ -63,6 +63,9 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
 // Those of this build, in the order of the help.
 std::vector<std::unique_ptr<Command> (*)()> command_makers();
 
+// The lines that follow our own version in --version.
+std::string library_versions();
+
 std::unique_ptr<Command> extract_command();
 std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> resume_command();

@@ -10,6 +10,7 @@
 #include "model_flags.h"
 #include "report/logs.h"
 #include "support/text.h"
+#include "target_flags.h"
 #include "worker/protocol.h"
 
 namespace autotune {
@@ -23,23 +24,22 @@ class CompileFlags {
     flags.flag("--exact", exact_, "Use no algorithm that rounds more than a plain sum, such as Winograd's");
     flags.text("--target", "TARGET", target_, target_help);
     declare_devices(flags, devices_);
-    flags.integer("--threads", 1, threads_, "Threads of a CPU kernel (default: all that may be used)");
-    flags.choice("--cores", {"big", "little", "all"}, cores_,
-                 "Which to use of a CPU that has two kinds (default: big)");
-    flags.text("--opencl-library", "PATH", opencl_library_,
-               "An OpenCL driver to load in place of the system's loader");
+    declare_threads(flags, threads_);
+    declare_cores(flags, cores_);
+    declare_opencl_library(flags, opencl_library_);
     model_flags_.declare(flags);
   }
 
   const std::string& model_path() const { return model_; }
   const DeviceOptions& devices() const { return devices_; }
   bool names_target() const { return !target_.empty(); }
+  bool names_threads_or_cores() const { return threads_.has_value() || !cores_.empty(); }
 
   OpenRequest device() const {
     TargetChoice choice = names_target() ? parse_target(target_) : TargetChoice();
     choice.opencl_library = opencl_library_;
     return {choice, static_cast<int32_t>(std::min<int64_t>(threads_.value_or(0), INT32_MAX)),
-            cores_named(cores_)};
+            cores_.empty() ? Cores::kBig : cores_named(cores_)};
   }
 
   // Remarks go to standard error, here and below.
@@ -78,7 +78,7 @@ class CompileFlags {
   std::string target_;
   DeviceOptions devices_;
   std::optional<int64_t> threads_;
-  std::string cores_ = "big";
+  std::string cores_;
   std::string opencl_library_;
   ModelFlags model_flags_;
   Logs logs_;

@@ -4,6 +4,7 @@
 #include "device_flags.h"
 #include "diagnose/checkup.h"
 #include "support/interrupt.h"
+#include "target_flags.h"
 
 namespace autotune {
 namespace {
@@ -21,8 +22,7 @@ class DoctorCommand : public Command {
     declare_devices(flags, options_.devices);
     flags.text("--cc", "PROGRAM", options_.c_compiler,
                "The compiler of C kernels, which must then work (default: cc)");
-    flags.text("--opencl-library", "PATH", opencl_library_,
-               "An OpenCL driver to load in place of the system's loader");
+    declare_opencl_library(flags, opencl_library_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 

@@ -3,6 +3,7 @@
 
 #include "command.h"
 #include "device_flags.h"
+#include "target_flags.h"
 #include "tune/tune.h"
 
 namespace autotune {
@@ -13,6 +14,7 @@ inline void declare_overrides(Flags& flags, Overrides& overrides) {
   flags.duration("--run-timeout", overrides.run_timeout, "Limit on one run (default: the logged run's)");
   flags.text("--cc", "PROGRAM", overrides.c_compiler,
              "The compiler of C kernels (default: cc, whatever the log says)");
+  declare_opencl_library(flags, overrides.opencl_library);
   declare_devices(flags, overrides.devices);
 }
 

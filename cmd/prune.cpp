@@ -5,6 +5,7 @@
 #include "command.h"
 #include "report/output_log.h"
 #include "report/pruner.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {

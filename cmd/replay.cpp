@@ -34,6 +34,7 @@ class ReplayCommand : public Command {
                  outcome_text("logged", logged.trial));
     std::fflush(stdout);
 
+    for (const std::string& note : overrides_.notes(logged.options, log_)) fmt::print(stderr, "{}\n", note);
     overrides_.apply_to(logged.options, log_);
     catch_interrupts();
     const TrialRecord fresh = run_again(logged, real_surroundings());

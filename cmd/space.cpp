@@ -1,7 +1,5 @@
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "command.h"
 #include "deploy/inspection.h"
 #include "measure/task_space.h"
@@ -27,9 +25,8 @@ Target described_by(const TargetChoice& choice) {
 
 int architecture_named(std::string_view name) {
   const std::string_view digits = name.substr(name.starts_with("sm_") ? 3 : 0);
-  int number = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-  if (error != std::errc() || end != digits.end() || number <= 0)
+  const int number = parse_number<int>(digits).value_or(0);
+  if (number <= 0)
     throw InputError(fmt::format("--arch: \"{}\" is no architecture", printable(name)),
                      "write it like sm_75");
   return number;

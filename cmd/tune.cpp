@@ -7,6 +7,7 @@
 #include "model_flags.h"
 #include "support/files.h"
 #include "support/interrupt.h"
+#include "target_flags.h"
 
 namespace autotune {
 namespace {
@@ -34,13 +35,10 @@ class TuneCommand : public Command {
         "--target", "TARGET", target_,
         "cpu, cuda[:INDEX,...] or opencl[:INDEX,...] (default: cpu, or what your own kernels are for)");
     flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C kernels (default: cc)");
-    flags.text("--opencl-library", "PATH", opencl_library_,
-               "An OpenCL driver to load in place of the system's loader");
+    declare_opencl_library(flags, opencl_library_);
     declare_devices(flags, options_.devices);
-    flags.choice("--cores", {"big", "little", "all"}, cores_,
-                 "Which to use of a CPU that has two kinds (default: big)");
-    flags.integer("--threads", 1, options_.threads,
-                  "Threads of a CPU kernel (default: all that may be used)");
+    declare_cores(flags, cores_);
+    declare_threads(flags, options_.threads);
     flags.choice("--cache", {"warm", "cold"}, cache_,
                  "How kernels meet their weights (default: cold if they overflow the last-level cache)");
     flags.duration("--build-timeout", options_.build_timeout,

@@ -80,6 +80,12 @@ need_sshd() {
   mkdir -p /run/sshd
 }
 
+need_test_packages() {
+  need_packages python3-pytest python3-jsonschema python3-onnx libonnx-testdata pocl-opencl-icd ocl-icd-libopencl1 \
+    ocl-icd-opencl-dev oclgrind qemu-user slurmctld slurmd slurm-client munge iproute2
+  need_sshd
+}
+
 # Usage: need_python_packages FOLDER PACKAGE...    (from PyPI, into an environment of their own)
 need_python_packages() {
   local folder=$1
@@ -119,6 +125,12 @@ configure() {
   local generator=()
   [[ -f $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2
+}
+
+# Usage: configure_instrumented address|thread|fuzzer
+configure_instrumented() {
+  need_packages clang-19 libclang-rt-19-dev llvm-19
+  configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DAUTOTUNE_INSTRUMENT="$1"
 }
 
 build_targets() {

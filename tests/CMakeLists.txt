@@ -44,6 +44,13 @@ autotune_test(tune)
 autotune_test(report)
 autotune_test(deploy)
 
+autotune_test(fuzz deploy report)
+add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/driver/fuzzer.cpp fuzz/readers.cpp)
+target_include_directories(fuzzer PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(fuzzer PRIVATE AUTOTUNE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(fuzzer PRIVATE autotune_deploy autotune_report -fsanitize=fuzzer)
+set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
 # tests/gpu runs the GPU kernels on whatever can run them here.
 autotune_test(gpu deploy)
 add_subdirectory(gpu/stand_in)

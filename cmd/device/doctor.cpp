@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "../command.h"
+#include "../target_flags.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -19,8 +20,7 @@ class DoctorCommand : public Command {
   }
 
   void declare(Flags& flags) override {
-    flags.text("--opencl-library", "PATH", opencl_library_,
-               "An OpenCL driver to load in place of the system's loader");
+    declare_opencl_library(flags, opencl_library_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 

@@ -65,7 +65,10 @@ def race(model: Model, log: Path, seconds: str) -> tuple[float, float]:
     gain = statistics.median(times[0] / times[1] for times in rounds)
     low, middle, high = statistics.quantiles([times[2] / times[1] for times in rounds])
     cells = " | ".join(f"{1e3 * each:.3g} ms" for each in (facts["promised_seconds"], ours, theirs))
-    print(f"| `{model.path.stem}` | {cells} | {middle:.2f}x ({low:.2f} to {high:.2f}) | {gain:.2f}x |", flush=True)
+    print(
+        f"| `{model.path.stem}` | {cells} | {middle:.2f}x ({low:.2f} to {high:.2f}) | {gain:.2f}x |",
+        flush=True,
+    )
     return middle, theirs
 
 
@@ -78,7 +81,9 @@ def main() -> None:
     models = list(runnable(arguments.models))
     device = report("doctor", "--target", "cpu")["targets"][0]["device"]
     print(f"ONNX Runtime {onnxruntime.__version__} on {device['model']}, {device['threads']} threads")
-    print("| Model | Promised | autotune | ONNX Runtime | Speed-up | Over untuned |\n|---|---|---|---|---|---|")
+    print(
+        "| Model | Promised | autotune | ONNX Runtime | Speed-up | Over untuned |\n|---|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as scratch:
         logs = arguments.logs or Path(scratch)
         logs.mkdir(exist_ok=True)

@@ -134,7 +134,6 @@ class Compiler {
     std::erase(code.ptx, '\0');
     code.registers = static_cast<int>(figure_before(code.log, " registers"));
     code.spill_bytes = figure_before(code.log, " bytes spill stores");
-    code.stack_bytes = figure_before(code.log, " bytes stack frame");
     code.shared_bytes = figure_before(code.log, " bytes smem");
     return code;
   }

@@ -23,7 +23,6 @@ struct CudaCode {
   std::string ptx;  // on request
   int registers = 0;
   int64_t spill_bytes = 0;  // that a thread stores to memory for want of registers
-  int64_t stack_bytes = 0;  // of a thread: spills, and arrays that could not live in registers
   int64_t shared_bytes = 0;
   std::string log;
   std::string entry;  // that of the options, as the cubin spells it

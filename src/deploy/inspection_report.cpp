@@ -15,12 +15,9 @@ constexpr size_t kMostValuesShown = 32;
 
 std::string indented(const Table& table) {
   std::string text;
-  for (const std::string& line : table.lines())
-    text += "  " + std::string(line, 0, line.find_last_not_of(' ') + 1) + "\n";
+  for (const std::string& line : table.lines()) text += "  " + line + "\n";
   return text;
 }
-
-std::string spelled(const Json& value) { return value.is_string() ? value.as_string() : value.dump(); }
 
 std::string knob_table(const Inspection& inspection) {
   Table table({{"knob", Table::Align::kLeft},
@@ -28,11 +25,11 @@ std::string knob_table(const Inspection& inspection) {
                {"values", Table::Align::kLeft}});
   for (const Knob& knob : inspection.knobs) {
     std::vector<std::string> values;
-    for (const Json& value : knob.values) values.push_back(spelled(value));
+    for (const Json& value : knob.values) values.push_back(value.text());
     if (values.size() > kMostValuesShown) {
       values = {values[0], values[1], "...", values.back(), fmt::format("({} values)", values.size())};
     }
-    table.add({knob.name, spelled(inspection.chosen.config.at(knob.name)), joined(values, " ")});
+    table.add({knob.name, inspection.chosen.config.at(knob.name).text(), joined(values, " ")});
   }
   return indented(table);
 }

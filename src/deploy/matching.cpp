@@ -23,7 +23,8 @@ bool has_namesake(const Task& task, const std::string& target, const Standings& 
 std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run) {
   if (const int version = standing.space_version(); version != 0 && version != kSpaceVersion)
     return fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion);
-  if (run == nullptr || standing.best() == nullptr || space_of(task, run->device, run->cache)->point_of(standing.best()->config))
+  if (run == nullptr || standing.best() == nullptr ||
+      space_of(task, run->device, run->cache)->point_of(standing.best()->config))
     return std::nullopt;
   return "its best config is not in this program's space";
 }

@@ -10,13 +10,12 @@
 #include "search/boosted_trees.h"
 #include "support/text.h"
 #include "support/version.h"
+#include "target/presets.h"
 
 namespace autotune {
 namespace {
 
 using Status = Finding::Status;
-
-constexpr int kMostDevices = 64;
 
 std::string_view name_of(Status status) {
   return status == Status::kWorks ? "works" : status == Status::kAbsent ? "absent" : "broken";

@@ -1,7 +1,6 @@
 #include "frontend/mending.h"
 
 #include <algorithm>
-#include <initializer_list>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -11,10 +10,6 @@ namespace {
 
 constexpr std::string_view kOpeningQuote = "\u201c";
 constexpr std::string_view kClosingQuote = "\u201d";
-
-bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
 
 // Curly quotes within straight ones are text.
 void append_straightened(std::string_view line, std::string& mended) {

@@ -30,11 +30,9 @@ const Json& required(const Json& object, std::string_view key) {
   return *value;
 }
 
-std::string text_of(const Json& value) { return value.is_string() ? value.as_string() : value.dump(); }
-
 std::string word(const Json& object, std::string_view key, const std::string& fallback = {}) {
   const Json* value = member(&object, key);
-  return value != nullptr ? lower_case(text_of(*value)) : fallback;
+  return value != nullptr ? lower_case(value->text()) : fallback;
 }
 
 Json::Array list(const Json* value) {
@@ -74,10 +72,9 @@ class Translator {
     Json knobs = Json::object();
     Json wanted = Json::object();
     for (const Json& parameter : list(&required(space_, "TuningParameters"))) {
-      const std::string name = text_of(required(parameter, "Name"));
+      const std::string name = required(parameter, "Name").text();
       const Json::Array values = within(printable(name), [&] {
-        return list(
-            &value_lists_.emplace_back(Formula(text_of(required(parameter, "Values")), {}).evaluate()));
+        return list(&value_lists_.emplace_back(Formula(required(parameter, "Values").text(), {}).evaluate()));
       });
       names_.push_back(name);
       knobs.set(name, values);
@@ -90,7 +87,7 @@ class Translator {
     for (const auto& [name, value] : wanted.as_object()) at_default.push_back(&value);
     bool default_is_allowed = at_default.size() == names_.size();
     for (const Json& condition : list(member(&space_, "Conditions"))) {
-      const std::string text = text_of(required(condition, "Expression"));
+      const std::string text = required(condition, "Expression").text();
       constraints.push_back(text);
       default_is_allowed =
           default_is_allowed && within("Conditions", [&] { return Formula(text, names_).holds(at_default); });
@@ -111,15 +108,14 @@ class Translator {
   void add_source() {
     Json options = Json::array();
     for (const Json& option : list(member(&kernel_, "CompilerOptions"))) {
-      const bool is_foreign =
-          word(kernel_, "Language") == "opencl" && text_of(option).starts_with("-std=c++");
-      if (!trimmed(text_of(option)).empty() && !is_foreign) options.push_back(text_of(option));
+      const bool is_foreign = word(kernel_, "Language") == "opencl" && option.text().starts_with("-std=c++");
+      if (!trimmed(option.text()).empty() && !is_foreign) options.push_back(option.text());
     }
     if (member(&kernel_, "ProblemSize") != nullptr)
       options.push_back("-Dkernel_tuner=1");  // its kernels test for this
-    task_.set("language", text_of(required(kernel_, "Language")))
-        .set("source", locate(text_of(required(kernel_, "KernelFile"))))
-        .set("entry", text_of(required(kernel_, "KernelName")))
+    task_.set("language", required(kernel_, "Language").text())
+        .set("source", locate(required(kernel_, "KernelFile").text()))
+        .set("entry", required(kernel_, "KernelName").text())
         .set("options", options);
   }
 
@@ -132,7 +128,7 @@ class Translator {
     for (size_t d = 0; d < std::size(kAxes); ++d) {
       const auto size = [&](std::string_view key) {
         const Json* given = member(member(&kernel_, key), kAxes[d]);
-        return given != nullptr ? text_of(*given) : "1";
+        return given != nullptr ? given->text() : "1";
       };
       const std::string parameter = "block_size_" + lower_case(kAxes[d]);
       const std::string threads =
@@ -146,9 +142,9 @@ class Translator {
       }
       std::vector<std::string> divisors;
       for (const Json& divisor : list(member(&kernel_, std::string("GridDiv") + kAxes[d])))
-        divisors.push_back("(" + text_of(divisor) + ")");
+        divisors.push_back("(" + divisor.text() + ")");
       grid.push_back(d >= problem.size() ? "1"
-                                         : fmt::format("ceil(({}) / ({}))", text_of(problem[d]),
+                                         : fmt::format("ceil(({}) / ({}))", problem[d].text(),
                                                        divisors.empty() ? threads : joined(divisors, " * ")));
     }
     task_.set("grid", grid).set("block", block);
@@ -165,7 +161,7 @@ class Translator {
     names.emplace_back("ProblemSize");
     values.push_back(&problem);
     return within("Size",
-                  [&] { return Formula(text_of(required(argument, "Size")), names).whole_number(values); });
+                  [&] { return Formula(required(argument, "Size").text(), names).whole_number(values); });
   }
 
   void add_fill(const Json& given, Json& argument) const {
@@ -179,7 +175,7 @@ class Translator {
     } else if (fill == "generator") {
       argument.set("value", required(given, "DataSource"));
     } else if (fill == "binaryraw") {
-      argument.set("file", locate(text_of(required(given, "DataSource"))));
+      argument.set("file", locate(required(given, "DataSource").text()));
     } else {
       refuse_field("FillType", fmt::format("\"{}\" is not supported", printable(fill)),
                    "use Constant, Random, Generator or BinaryRaw");
@@ -187,9 +183,9 @@ class Translator {
   }
 
   Json argument_from(const Json& given, bool outputs_are_marked) const {
-    const auto [dtype, lanes] = element_of(lower_case(text_of(required(given, "Type"))));
+    const auto [dtype, lanes] = element_of(lower_case(required(given, "Type").text()));
     Json argument = Json::object({{"dtype", dtype}});
-    if (const Json* name = member(&given, "Name"); name != nullptr && is_identifier(text_of(*name)))
+    if (const Json* name = member(&given, "Name"); name != nullptr && is_identifier(name->text()))
       argument.set("name", *name);
     const std::string memory = word(given, "MemoryType");
     if (memory == "scalar" && lanes == 1) return argument.set("value", required(given, "FillValue"));

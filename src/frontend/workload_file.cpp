@@ -14,12 +14,14 @@
 #include "support/text.h"
 #include "support/units.h"
 #include "task/fields.h"
-#include "task/user_kernel.h"
 
 namespace autotune {
 namespace {
 
 constexpr int kWorkloadVersion = 1;
+constexpr size_t kMaxTasks = 20'000;
+// With the files that it names. All of it must fit in one line of a log.
+constexpr size_t kMaxBytes = 48 << 20;
 constexpr const char* kShapeHint =
     R"(a workload looks like {"version": 1, "tasks": [{"op": "matmul", "m": 64, "n": 64, "k": 64}]})";
 
@@ -30,6 +32,9 @@ class TaskList {
 
   // `position` is "task 3" or "line 3".
   void add(const Json& spelling, const std::string& position) {
+    if (++added_ > kMaxTasks)
+      throw InputError(fmt::format("it has more than {} tasks", kMaxTasks),
+                       "split it into several workloads");
     const Json* name = spelling.find("name");
     const bool named = name != nullptr && name->is_string();
     within(named ? fmt::format("{} (\"{}\")", position, printable(name->as_string())) : position,
@@ -56,6 +61,12 @@ class TaskList {
     const bool gives_name = named && named_keys_.insert(task.key).second;
     const auto [entry, is_new] = index_of_key_.emplace(task.key, tasks_.size());
     if (is_new) {
+      bytes_ += to_json(task).dump().size();
+      if (bytes_ > kMaxBytes) {
+        throw InputError(
+            fmt::format("with this task's files the workload is larger than {}", format_bytes(kMaxBytes)),
+            "split it into several workloads");
+      }
       tasks_.push_back(std::move(task));
       return;
     }
@@ -69,6 +80,8 @@ class TaskList {
   }
 
   std::string folder_;
+  size_t added_ = 0;
+  size_t bytes_ = 0;
   std::vector<Task> tasks_;
   std::map<std::string, size_t> index_of_key_;
   std::map<std::string, std::string> key_of_name_;
@@ -143,25 +156,10 @@ Workload from_text(std::string_view text, const std::string& folder) {
   return {.tasks = std::move(only).finish()};
 }
 
-// The host holds every tensor to make the reference. So does the device, which also has the expected
-// output and a packed copy of each constant.
-double bytes_to_check(const Task& task) {
-  double bytes = 0;
-  for (const Tensor& tensor : task.compute.tensors) {
-    const int copies = tensor.role == Role::kOutput || tensor.role == Role::kConstant ? 3 : 2;
-    bytes += copies * static_cast<double>(tensor.bytes());
-  }
-  if (!task.kernel) return bytes;
-  for (const KernelArgument& argument : task.kernel->arguments) {
-    bytes += (argument.is_result() ? 4 : 2) * static_cast<double>(argument.bytes());
-  }
-  return bytes;
-}
-
 }  // namespace
 
 Workload read_workload(const std::string& path) {
-  const std::string text = mended_text(read_text(path));
+  const std::string text = mended_text(read_text(path, kMaxBytes));
   const std::string folder = std::filesystem::path(path).parent_path().string();
   Workload workload = within(display_name(path), [&] { return from_text(text, folder); });
   if (workload.name.empty())
@@ -180,18 +178,6 @@ Json to_json(const Workload& workload) {
                        {"name", workload.name},
                        {"description", workload.description},
                        {"tasks", tasks}});
-}
-
-void refuse_oversized(const Workload& workload, const std::string& origin, int64_t memory_bytes) {
-  const auto available = static_cast<double>(memory_bytes);
-  for (const Task& task : workload.tasks) {
-    const double needed = bytes_to_check(task);
-    if (needed <= available) continue;
-    throw InputError(fmt::format("{}: task \"{}\": {}: checking {} takes {} of memory, and there is only {}",
-                                 origin, task.name, largest_field(task.definition), task.summary,
-                                 format_bytes(needed), format_bytes(available)),
-                     "make the task smaller, or leave it out");
-  }
 }
 
 }  // namespace autotune

@@ -15,7 +15,4 @@ Workload read_workload(const std::string& path);
 Workload workload_from_json(const Json& json, const std::string& origin);
 Json to_json(const Workload& workload);
 
-// Throws InputError if checking some task would take more memory than the device has.
-void refuse_oversized(const Workload& workload, const std::string& origin, int64_t memory_bytes);
-
 }  // namespace autotune

@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "ir/node.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/hash.h"
 
 namespace autotune {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 bool both_indices(const Expr& a, const Expr& b) { return a->type == Type::kIndex && b->type == Type::kIndex; }
 

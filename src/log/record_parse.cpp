@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "log/record.h"
+#include "support/error.h"
 
 namespace autotune {
 namespace {
@@ -12,11 +13,7 @@ namespace {
 template <typename Convert>
 auto field(const Json& object, std::string_view key, Convert convert) {
   const Json& value = object.at(key);
-  try {
-    return std::invoke(convert, value);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("\"{}\": {}", key, error.what()));
-  }
+  return within(fmt::format("\"{}\"", key), [&] { return std::invoke(convert, value); });
 }
 
 template <typename Convert, typename T>

@@ -8,11 +8,11 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "codegen/nvrtc.h"
 #include "measure/patience.h"
 #include "support/error.h"
+#include "support/files.h"
 #include "support/process.h"
 #include "support/text.h"
 #include "target/chip.h"
@@ -33,30 +33,6 @@ enum Verdict : uint8_t { kLibrary, kRefusal, kTrouble };
 struct Product {
   Verdict verdict = kTrouble;
   std::string bytes;
-};
-
-class WorkFolder {
- public:
-  WorkFolder() {
-    const char* chosen = std::getenv("TMPDIR");
-    const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-    path_ = parent + "/autotune-XXXXXX";
-    if (mkdtemp(path_.data()) == nullptr)
-      throw EnvironmentError(
-          fmt::format("cannot make a folder in {} (set TMPDIR): {}", parent, errno_text()));
-    setenv("TMPDIR", path_.c_str(), 1);
-  }
-  WorkFolder(const WorkFolder&) = delete;
-  WorkFolder& operator=(const WorkFolder&) = delete;
-  ~WorkFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  std::string file(const std::string& name) const { return path_ + "/" + name; }
-
- private:
-  std::string path_;
 };
 
 // Both its streams go to its output, since a Process keeps only the end of the other.
@@ -93,9 +69,10 @@ Exit run_to_end(const std::vector<std::string>& command, std::string& said) {
 
 Product compile_in_folder(const std::string& compiler, const std::string& source,
                           const std::vector<std::string>& options) {
-  const WorkFolder folder;
-  const std::string input = folder.file("kernel.c");
-  const std::string output = folder.file("kernel.so");
+  const TemporaryFolder folder("the C compiler");
+  setenv("TMPDIR", folder.path().c_str(), 1);  // so that the compiler's own files go with it
+  const std::string input = folder.path() + "/kernel.c";
+  const std::string output = folder.path() + "/kernel.so";
   if (!write_all(Descriptor(creat(input.c_str(), 0600)).get(), source))
     throw EnvironmentError(fmt::format("cannot write {}: {}", input, errno_text()));
   // -Bsymbolic: the kernel's own functions win over namesakes in the C library.

@@ -90,9 +90,7 @@ Binary compile_plan(Plan outline, const UserKernel& kernel, const Point& member,
     CudaCode code = compile_cuda(source, options);
     launch.image = std::move(code.cubin);
     launch.entry = std::move(code.entry);
-    if (code.spill_bytes > 0)
-      binary.warning =
-          fmt::format("{} spills {} bytes of registers a thread", kernel.entry, code.spill_bytes);
+    if (code.spill_bytes > 0) binary.warning = spill_warning(kernel.entry, code.spill_bytes);
   } else {
     launch.image = source;
     launch.options = joined(kernel.options, " ");

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -47,10 +46,8 @@ std::vector<std::string> ssh_destination(std::string_view device) {
     rest.remove_prefix(at + 1);
   }
   if (const size_t colon = rest.rfind(':'); colon != std::string_view::npos && !rest.ends_with(']')) {
-    uint16_t port = 0;
-    const auto [end, error] = std::from_chars(rest.begin() + colon + 1, rest.end(), port);
-    if (error != std::errc() || end != rest.end() || port == 0)
-      refuse(device, "the port must be a number from 1 to 65535");
+    const uint16_t port = parse_number<uint16_t>(rest.substr(colon + 1)).value_or(0);
+    if (port == 0) refuse(device, "the port must be a number from 1 to 65535");
     words.insert(words.end(), {"-p", std::to_string(port)});
     rest = rest.substr(0, colon);
   }

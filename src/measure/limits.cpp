@@ -23,7 +23,7 @@ constexpr int64_t kCopiesOfArguments = 3;        // itself, its initial contents
 constexpr double kFastestClock = 6e9;
 constexpr double kMostFlopsPerLaneAndCycle = 8;  // four fused multiply-adds
 constexpr double kMostFlopsPerGpuUnit = 2e12;    // 256 fused multiply-adds at about 4 GHz
-constexpr double kMostSavedByAlgorithm = 5;      // Winograd
+constexpr double kMostSavedByAlgorithm = 6;      // Winograd
 
 }  // namespace
 

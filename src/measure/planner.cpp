@@ -81,8 +81,7 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
       const auto& [launch, spill_bytes] = compiled(program, kernel);
       plan.call.emplace_back(launch).name = kernel.name;
       hash = hash_combine(hash_combine(hash, hash_bytes(launch.image)), kernel.work_items);
-      if (spill_bytes > 0)
-        warning = fmt::format("{} spills {} bytes of registers a thread", kernel.name, spill_bytes);
+      if (spill_bytes > 0) warning = spill_warning(kernel.name, spill_bytes);
     }
   }
 
@@ -108,6 +107,10 @@ const CompiledKernel& Planner::compiled(const Program& program, const Kernel& ke
   CompiledKernel made = compile_kernel(program, kernel, target_);
   const size_t bytes = made.launch.image.size();
   return code_by_fingerprint_.insert(key, std::move(made), bytes);
+}
+
+std::string spill_warning(const std::string& kernel, int64_t spill_bytes) {
+  return fmt::format("{} spills {} bytes of registers a thread", kernel, spill_bytes);
 }
 
 CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, const Target& target) {

@@ -22,6 +22,8 @@ struct Binary {
 // How kernels are compiled for a CUDA target.
 CudaOptions cuda_options_for(const Target& target);
 
+std::string spill_warning(const std::string& kernel, int64_t spill_bytes);
+
 struct CompiledKernel {
   Launch launch;  // its arguments are the program's buffers
   int64_t spill_bytes = 0;

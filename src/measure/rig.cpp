@@ -144,7 +144,7 @@ BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* c
           .cache = cache,
           .config = config != nullptr ? std::optional(config->dump()) : std::nullopt,
           // A trial that is sent ahead cannot know what the device will hold by then.
-.held = link_.launcher().is_remote ? BufferKeys() : link_.held(),
+          .held = link_.launcher().is_remote ? BufferKeys() : link_.held(),
           .c_compiler = options().c_compiler};
 }
 

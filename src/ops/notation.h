@@ -13,14 +13,14 @@
 
 namespace autotune {
 
-using Extents = std::map<std::string, int64_t>;
+using IndexExtents = std::map<std::string, int64_t>;
 using Shapes = std::map<std::string, std::vector<int64_t>>;
 
 // Names in `extents`, `shapes` and `constants` that the text lacks are ignored.
 struct NotationSpec {
   std::string text;
-  Extents extents;  // an index that has none takes that of a dimension in `shapes` where it stands alone
-  Shapes shapes;    // an input that has none reaches from 0 to the largest index read
+  IndexExtents extents;  // an index that has none takes that of a dimension in `shapes` where it stands alone
+  Shapes shapes;         // an input that has none reaches from 0 to the largest index read
   std::set<std::string> constants;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;  // follows the last statement; per-channel operands follow its last index
@@ -32,8 +32,8 @@ struct Notation {
   std::set<std::string> tensors;
   // These three are alike for all the spellings of one operator.
   std::string text;
-  Extents extents;  // of every index
-  Shapes shapes;    // only those that the extents do not imply
+  IndexExtents extents;  // of every index
+  Shapes shapes;         // only those that the extents do not imply
 };
 
 // Throws InputError, with the statement and a caret under the mistake.

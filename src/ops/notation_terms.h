@@ -18,7 +18,7 @@ class TermReader {
   using Load = std::function<Expr(const Syntax& element)>;
 
   // `extents` has every index. It and the source must outlive this.
-  TermReader(std::string_view source, const Extents& extents, Load load)
+  TermReader(std::string_view source, const IndexExtents& extents, Load load)
       : source_(source), extents_(extents), load_(std::move(load)) {}
 
   Expr index(const Syntax& syntax) const;
@@ -36,7 +36,7 @@ class TermReader {
   void expect_arguments(const Syntax& call, size_t least, size_t most) const;
 
   std::string_view source_;
-  const Extents& extents_;
+  const IndexExtents& extents_;
   Load load_;
 };
 

@@ -89,8 +89,4 @@ Logs read_logs(const std::vector<std::string>& paths,
   return logs;
 }
 
-std::string counted(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 }  // namespace autotune

@@ -38,7 +38,4 @@ struct Logs {
 Logs read_logs(const std::vector<std::string>& paths,
                const std::function<void(Place, const LogLine&)>& visit = {});
 
-// "1 trial", "2 trials".
-std::string counted(int64_t count, std::string_view noun);
-
 }  // namespace autotune

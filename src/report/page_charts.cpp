@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "report/logs.h"
 #include "report/page_markup.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {

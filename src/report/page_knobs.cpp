@@ -31,7 +31,7 @@ void KnobTimes::add(const Config& config, Seconds seconds, size_t& room) {
 }
 
 void KnobTimes::add_value(const std::string& knob, const Json& value, double log_time, size_t& room) {
-  const std::string text = value.is_string() ? value.as_string() : value.dump();
+  const std::string text = value.text();
   if (knob.size() > kMaxBytes || text.size() > kMaxBytes) return;
   auto groups = knobs_.find(knob);
   if (groups == knobs_.end()) {

@@ -112,7 +112,7 @@ std::string gain_text(Seconds seconds, std::optional<Seconds> default_seconds) {
 std::string config_text(const Config& config) {
   std::vector<std::string> knobs;
   for (const auto& [name, value] : config.as_object()) {
-    knobs.push_back(name + "=" + (value.is_string() ? value.as_string() : value.dump()));
+    knobs.push_back(name + "=" + value.text());
   }
   return joined(knobs, " ");
 }

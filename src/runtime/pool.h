@@ -1,5 +1,5 @@
-// Runs a kernel's work items on several threads, with a hand-off of well under a microsecond. It is in C, since
-// exported libraries carry it too.
+// Runs a kernel's work items on several threads, with a hand-off of well under a microsecond. It is in C,
+// since exported libraries carry it too.
 //
 // Each thread starts on its own contiguous share of the items, the same in every call, so that it finds
 // its data in its own caches. One that is done steals from the far end of another's share. Nobody waits
@@ -17,13 +17,14 @@ extern "C" {
 typedef void (*at_kernel)(void* const* arguments, int64_t first_item, int64_t end_item, void* scratch);
 typedef struct at_pool at_pool;
 
-// For use by one thread at a time, which takes part in the work as thread 0. Given `cpus`, each other thread is
-// pinned to its own. Null if the system refuses.
+// For use by one thread at a time, which takes part in the work as thread 0. Given `cpus`, each other thread
+// is pinned to its own. Null if the system refuses.
 at_pool* at_pool_create(int threads, const int* cpus);
 void at_pool_destroy(at_pool* pool);
 
 // Returns when every item has run. `scratch` holds a pointer for each thread, or is null.
-void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items, void* const* scratch);
+void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items,
+                 void* const* scratch);
 
 // Idle threads spin for half a millisecond and then sleep. These two cut the wait either way.
 void at_pool_wake(at_pool* pool);

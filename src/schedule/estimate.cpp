@@ -17,8 +17,6 @@ constexpr double kLoopCycles = 3;
 // The share of a wait for the last-level cache that the hardware's prefetchers do not hide.
 constexpr double kExposed = 0.5;
 
-double real(int64_t n) { return static_cast<double>(n); }
-
 class Estimator {
  public:
   Estimator(const Nest& nest, const Tiling& tiling, const Setting& setting)

@@ -37,6 +37,7 @@ class KnobSpace : public ScheduleSpace {
 
 std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache,
                                               Rounding rounding);
-std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target);
+std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target,
+                                              Rounding rounding);
 
 }  // namespace autotune

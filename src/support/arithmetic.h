@@ -1,11 +1,17 @@
-// Integer division that rounds as asked, whatever the numerator's sign. Divisors are positive.
+// Small helpers for numbers.
 #pragma once
 
 #include <bit>
 #include <cstdint>
+#include <limits>
 
 namespace autotune {
 
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr double real(int64_t n) { return static_cast<double>(n); }
+
+// Integer division that rounds as asked, whatever the numerator's sign. Divisors are positive.
 constexpr int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 constexpr int64_t floor_mod(int64_t a, int64_t b) { return a % b + (a % b < 0 ? b : 0); }
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0 ? 1 : 0); }

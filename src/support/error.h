@@ -34,6 +34,16 @@ struct EnvironmentError : Error {
       : Error(kExitEnvironment, message, std::move(hint)) {}
 };
 
+// Runs `read`, and puts `place` before the message of any InputError.
+template <typename Read>
+auto within(std::string_view place, const Read& read) {
+  try {
+    return read();
+  } catch (const InputError& error) {
+    throw InputError(std::string(place) + ": " + error.what(), error.hint());
+  }
+}
+
 // Throws std::logic_error: these two are for our own bugs.
 [[noreturn]] void bug(std::string_view what, std::source_location where = std::source_location::current());
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 
 #include "support/error.h"
@@ -24,6 +25,22 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
+TemporaryFolder::TemporaryFolder(std::string_view user) {
+  const char* chosen = std::getenv("TMPDIR");
+  const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  path_ = parent + "/autotune-XXXXXX";
+  if (mkdtemp(path_.data()) != nullptr) return;
+  // The message names TMPDIR too, since a forked child passes on no hint.
+  throw EnvironmentError(
+      fmt::format("cannot make a folder for {} in {} (TMPDIR): {}", user, parent, errno_text()),
+      "set TMPDIR to a folder that can be written");
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
 std::string display_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
 Descriptor open_for_reading(const std::string& path) {
@@ -33,12 +50,19 @@ Descriptor open_for_reading(const std::string& path) {
   return file;
 }
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path) { return *read_file_of_at_most(path, SIZE_MAX); }
+
+std::optional<std::string> read_file_of_at_most(const std::string& path, size_t most_bytes) {
   const Descriptor file = open_for_reading(path);
+  struct stat status{};
+  const size_t size = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+  if (size > most_bytes) return std::nullopt;
   std::string contents;
+  contents.reserve(size);
   char buffer[1 << 16];
   while (const ssize_t count = read(file.get(), buffer, sizeof buffer)) {
     if (count < 0 && errno != EINTR) throw InputError(cannot("read", path));
+    if (count > 0 && contents.size() + count > most_bytes) return std::nullopt;
     if (count > 0) contents.append(buffer, count);
   }
   return contents;

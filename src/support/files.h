@@ -1,6 +1,7 @@
 // Whole files in and out.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -25,12 +26,29 @@ class Descriptor {
   int fd_;
 };
 
+// A new folder under TMPDIR, removed with all that it holds.
+class TemporaryFolder {
+ public:
+  // `user` is for the message, such as "the C compiler". Throws EnvironmentError.
+  explicit TemporaryFolder(std::string_view user);
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
+
 // What messages call a path: "-" is standard input.
 std::string display_name(const std::string& path);
 
 // "-" is standard input. These throw InputError.
 Descriptor open_for_reading(const std::string& path);
 std::string read_file(const std::string& path);
+// Nothing if it is larger.
+std::optional<std::string> read_file_of_at_most(const std::string& path, size_t most_bytes);
 
 // False, with errno set, if not all could be written.
 bool write_all(int fd, std::string_view bytes);

@@ -130,11 +130,8 @@ class Formula::Compiler {
 
   [[noreturn]] void refuse_unknown(const Syntax& syntax, std::string_view noun,
                                    const std::vector<std::string>& known) const {
-    const std::optional<std::string> meant = nearest_spelling(syntax.text, known);
     refuse_at(formula_.source_, syntax.position, fmt::format("there is no {} \"{}\"", noun, syntax.text),
-              meant           ? fmt::format("did you mean \"{}\"?", *meant)
-              : known.empty() ? ""
-                              : fmt::format("the {}s are {}", noun, joined(known, ", ")));
+              spelling_hint(syntax.text, known, fmt::format("{}s", noun)));
   }
 
   size_t slot_of(const Syntax& syntax) {

@@ -147,6 +147,7 @@ void Json::erase(std::string_view key) {
 void Json::push_back(Json element) { std::get<Array>(value_).push_back(std::move(element)); }
 
 std::string Json::dump() const { return Writer(0, false).text(*this); }
+std::string Json::text() const { return is_string() ? as_string() : dump(); }
 std::string Json::pretty(int depth) const { return Writer(depth, true).text(*this); }
 
 bool Json::operator==(const Json& other) const {

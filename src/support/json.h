@@ -73,6 +73,8 @@ class Json {
 
   // One line. Invalid UTF-8 becomes U+FFFD and a non-finite number null, so the text always parses.
   std::string dump() const;
+  // A string without its quotes, or else the dump.
+  std::string text() const;
   // Indented; containers nested deeper than `depth`, and lists of plain values, stay on one line.
   std::string pretty(int depth = 2) const;
 

@@ -13,6 +13,24 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxNesting = 256;
+constexpr size_t kMaxValues = 4'000'000;
+constexpr size_t kMaxKeys = 10'000;  // of one object, in which a key is sought from the start
+
+// Before parsing, which takes many times the text's size.
+void refuse_too_many_values(std::string_view text) {
+  if (text.size() <= 2 * kMaxValues) return;
+  size_t values = 1;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{') && ++values > kMaxValues) {
+      throw InputError(fmt::format("it has more than {} JSON values", kMaxValues), "is this the right file?");
+    }
+  }
+}
 
 Json copy_of(simdjson::dom::element element) {
   using Type = simdjson::dom::element_type;
@@ -23,6 +41,8 @@ Json copy_of(simdjson::dom::element element) {
       return elements;
     }
     case Type::OBJECT: {
+      if (simdjson::dom::object(element).size() > kMaxKeys)
+        throw InputError(fmt::format("an object has more than {} keys", kMaxKeys), "is this the right file?");
       Json::Object members;
       for (auto [key, child] : simdjson::dom::object(element)) members.emplace_back(key, copy_of(child));
       return members;
@@ -120,6 +140,7 @@ class MistakeFinder {
 }  // namespace
 
 Json Json::parse(std::string_view text) {
+  refuse_too_many_values(text);
   thread_local simdjson::dom::parser parser;
   simdjson::error_code error = simdjson::SUCCESS;
   if (parser.max_depth() != kMaxNesting) error = parser.allocate(text.size(), kMaxNesting);

@@ -17,7 +17,7 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxLineBytes = 64 << 20;
-constexpr size_t kMaxWholeBytes = 1 << 29;
+constexpr size_t kMaxUtf16Bytes = 256 << 20;
 constexpr unsigned kChunkBytes = 1 << 16;
 
 class Chunks {
@@ -43,6 +43,13 @@ class Chunks {
     }
   }
 
+  // Known at the end. To gzread, a stream that stops early is no error.
+  bool is_cut_short() const {
+    int status = Z_OK;
+    if (unzipped_) gzerror(unzipped_.get(), &status);
+    return status == Z_BUF_ERROR;
+  }
+
  private:
   const std::string& path_;
   Descriptor file_;
@@ -53,21 +60,15 @@ class Chunks {
 std::string whole_as_utf8(const std::string& path, std::string_view chunk, Chunks& rest) {
   std::string bytes;
   for (; !chunk.empty(); chunk = rest.next()) {
-    if (bytes.append(chunk).size() > kMaxWholeBytes)
+    if (bytes.size() + chunk.size() > kMaxUtf16Bytes)
       throw InputError(display_name(path) + ": too large for a file in UTF-16",
                        "convert it with iconv -f UTF-16 -t UTF-8");
+    bytes += chunk;
   }
-  try {
-    return decoded_text(std::move(bytes));
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", display_name(path), error.what()), error.hint());
-  }
+  return within(display_name(path), [&] { return decoded_text(std::move(bytes)); });
 }
 
-}  // namespace
-
-void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit) {
-  Chunks chunks(path, bytes);
+void visit_lines(const std::string& path, Bytes bytes, Chunks& chunks, const LineVisitor& visit) {
   std::string_view chunk = chunks.next();
   std::string converted;
   if (bytes == Bytes::kDecoded && (chunk.starts_with("\xff\xfe") || chunk.starts_with("\xfe\xff"))) {
@@ -92,14 +93,24 @@ void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit)
   visit(number, pending, false);
 }
 
-std::string read_text(const std::string& path) {
+}  // namespace
+
+void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit) {
+  Chunks chunks(path, bytes);
+  visit_lines(path, bytes, chunks, visit);
+}
+
+std::string read_text(const std::string& path, size_t most_bytes) {
   std::string text;
-  split_lines(path, Bytes::kDecoded, [&](int64_t, std::string_view line, bool has_newline) {
-    if (text.append(line).append(has_newline ? "\n" : "").size() > kMaxWholeBytes)
-      throw InputError(
-          fmt::format("{}: it is larger than {}", display_name(path), format_bytes(kMaxWholeBytes)),
-          "is this the right file?");
+  Chunks chunks(path, Bytes::kDecoded);
+  visit_lines(path, Bytes::kDecoded, chunks, [&](int64_t, std::string_view line, bool has_newline) {
+    if (text.append(line).append(has_newline ? "\n" : "").size() > most_bytes)
+      throw InputError(fmt::format("{}: it is larger than {}", display_name(path),
+                                   format_bytes(static_cast<double>(most_bytes))),
+                       "is this the right file?");
   });
+  if (chunks.is_cut_short())
+    throw InputError(display_name(path) + ": the compressed data is cut short", "copy or compress it again");
   return decoded_text(std::move(text));
 }
 

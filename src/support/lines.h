@@ -13,10 +13,12 @@ using LineVisitor = std::function<void(int64_t number, std::string_view text, bo
 // kDecoded also undoes gzip and UTF-16; the latter is read whole.
 enum class Bytes : uint8_t { kAsStored, kDecoded };
 
-// The last line is visited even if it is empty. Throws InputError.
+// The last line is visited even if it is empty. A gzip file that is cut short yields the lines that it has.
+// Throws InputError.
 void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit);
 
-// All of a file that a person keeps, decoded and with no byte order mark.
-std::string read_text(const std::string& path);
+// All of a file that a person keeps, decoded and with no byte order mark. Throws InputError, also for a
+// gzip file that is cut short.
+std::string read_text(const std::string& path, size_t most_bytes);
 
 }  // namespace autotune

@@ -14,6 +14,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -238,5 +239,7 @@ Exit Process::stop(Seconds grace) {
   exit_ = WIFSIGNALED(status) ? Exit{.signal = WTERMSIG(status)} : Exit{.status = WEXITSTATUS(status)};
   return exit_;
 }
+
+std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe").string(); }
 
 }  // namespace autotune

@@ -84,4 +84,7 @@ class Process {
   bool hung_up_ = false;
 };
 
+// The path of this program, for starting it again as a worker or a builder.
+std::string own_executable();
+
 }  // namespace autotune

@@ -21,10 +21,6 @@ constexpr size_t kShownBytes = 100;  // on each side of a mistake
 // From the loosest to the tightest.
 enum Precedence : int { kChoice, kOr, kAnd, kNot, kRelation, kSum, kProduct, kSign, kPower, kAtom };
 
-bool is_among(std::string_view text, std::initializer_list<std::string_view> choices) {
-  return std::ranges::find(choices, text) != choices.end();
-}
-
 // kAtom for what does not stand between two operands.
 Precedence infix_precedence(std::string_view text) {
   if (text == "if") return kChoice;

@@ -116,6 +116,14 @@ std::string joined(std::span<const std::string> parts, std::string_view separato
   return out;
 }
 
+std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words) {
+  return std::ranges::find(words, word) != words.end();
+}
+
 std::optional<std::string> nearest_spelling(std::string_view word, std::span<const std::string> candidates) {
   const std::string typed = lower_case(word.substr(0, 100));
   std::optional<std::string> nearest;
@@ -133,6 +141,14 @@ std::optional<std::string> nearest_spelling(std::string_view word, std::span<con
     }
   }
   return nearest;
+}
+
+std::string spelling_hint(std::string_view word, std::span<const std::string> known,
+                          std::string_view plural) {
+  if (known.empty()) return {};
+  const std::optional<std::string> meant = nearest_spelling(word, known);
+  return meant ? fmt::format("did you mean \"{}\"?", *meant)
+               : fmt::format("the {} are {}", plural, joined(known, ", "));
 }
 
 bool is_comment_line(std::string_view line) {

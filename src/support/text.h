@@ -1,6 +1,9 @@
 // Small helpers for text that people wrote or will read.
 #pragma once
 
+#include <charconv>
+#include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,8 +32,26 @@ std::string shell_word(std::string_view text);
 
 std::string lower_case(std::string_view text);
 std::string joined(std::span<const std::string> parts, std::string_view separator);
+// "1 trial", "2 trials".
+std::string counted(int64_t count, std::string_view noun);
+
+inline bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+bool is_among(std::string_view word, std::initializer_list<std::string_view> words);
+
+// Nothing unless the whole text is a number that fits.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
 
 // The candidate that `word` is most likely a slip for, if any is close.
 std::optional<std::string> nearest_spelling(std::string_view word, std::span<const std::string> candidates);
+// Suggests the nearest, or else lists them all as "the `plural` are ...". Empty if none is known.
+std::string spelling_hint(std::string_view word, std::span<const std::string> known, std::string_view plural);
 
 }  // namespace autotune

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -90,19 +89,13 @@ const Preset* find_preset(std::string_view name) {
   return nullptr;
 }
 
-std::optional<int32_t> as_index(std::string_view text) {
-  int32_t index = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), index);
-  return error == std::errc() && end == text.end() && index >= 0 ? std::optional(index) : std::nullopt;
-}
-
 // Nothing unless the text is a list of numbers.
 std::optional<std::vector<int32_t>> as_indices(std::string_view text) {
   std::vector<int32_t> indices;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(',', start), text.size());
-    const std::optional<int32_t> index = as_index(text.substr(start, end - start));
-    if (!index) return std::nullopt;
+    const std::optional<int32_t> index = parse_number<int32_t>(text.substr(start, end - start));
+    if (!index || *index < 0) return std::nullopt;
     if (std::ranges::find(indices, *index) != indices.end())
       throw InputError(fmt::format("--target: device {} is named twice", *index));
     indices.push_back(*index);
@@ -171,6 +164,17 @@ void require_real_device(const TargetChoice& choice) {
       fmt::format("--target: {} is a preset, and nothing can be measured on one", to_string(choice)),
       fmt::format("use --target {} on a machine that has the device; \"autotune space\" inspects a preset",
                   name_of(choice.kind)));
+}
+
+void refuse_idle_flags(const TargetChoice& choice, bool has_threads) {
+  if (has_threads && choice.kind != TargetKind::kCpu) {
+    throw InputError(fmt::format("--threads: it is for the CPU, and the target is {}", to_string(choice)),
+                     "omit it; a GPU kernel's threads are among the knobs that are searched");
+  }
+  if (!choice.opencl_library.empty() && choice.kind != TargetKind::kOpenCl) {
+    throw InputError(fmt::format("--opencl-library: the target is {}", to_string(choice)),
+                     "add --target opencl");
+  }
 }
 
 }  // namespace autotune

@@ -15,6 +15,9 @@ namespace autotune {
 std::optional<Target> preset_named(std::string_view name);
 std::vector<std::string> preset_names();
 
+// Of one kind, that a search for devices looks for.
+inline constexpr int kMostDevices = 64;
+
 struct TargetChoice {
   TargetKind kind = TargetKind::kCpu;
   int32_t index = 0;           // among the devices of its kind
@@ -35,5 +38,7 @@ std::string to_string(const TargetChoice& choice);
 Target preset_target(const TargetChoice& choice);
 // Throws InputError for a choice with a preset, on which nothing can run.
 void require_real_device(const TargetChoice& choice);
+// Throws InputError for --threads or --opencl-library with a kind of target that has no use for it.
+void refuse_idle_flags(const TargetChoice& choice, bool has_threads);
 
 }  // namespace autotune

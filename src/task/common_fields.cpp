@@ -1,6 +1,6 @@
 #include "task/common_fields.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -186,11 +186,7 @@ void refuse_overflow(const Fields& fields, const std::vector<std::vector<int64_t
     refuse(fmt::format("{:.3g} operations are too many to count", product(loops)));
 }
 
-std::string shape_text(const std::vector<int64_t>& shape) {
-  std::vector<std::string> extents;
-  for (const int64_t extent : shape) extents.push_back(std::to_string(extent));
-  return joined(extents, "x");
-}
+std::string shape_text(const std::vector<int64_t>& shape) { return fmt::format("{}", fmt::join(shape, "x")); }
 
 std::string unless_ones(std::string_view word, const std::vector<int64_t>& values) {
   return std::ranges::max(values) == 1 ? "" : fmt::format(" {} {}", word, shape_text(values));

@@ -18,13 +18,6 @@ std::string shortened(std::string_view text) {
   return printable(text.substr(0, kMaxQuotedBytes)) + (text.size() > kMaxQuotedBytes ? "..." : "");
 }
 
-std::string spelling_hint(std::string_view word, const std::vector<std::string>& known,
-                          std::string_view plural) {
-  const std::optional<std::string> meant = nearest_spelling(word, known);
-  return meant ? fmt::format("did you mean \"{}\"?", *meant)
-               : fmt::format("the {} are {}", plural, joined(known, ", "));
-}
-
 // The shortest decimal that names the same float32.
 double rounded_to_float(double number) {
   const std::string digits = fmt::format("{}", static_cast<float>(number) + 0.0F);  // the sum turns -0 into 0

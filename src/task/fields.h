@@ -21,16 +21,6 @@ inline constexpr int64_t kMaxFieldValue = (int64_t{1} << 31) - 1;
 
 [[noreturn]] void refuse_field(std::string_view field, std::string_view cause, std::string hint = {});
 
-// Runs `read`, and puts `place` before the message of any InputError.
-template <typename Read>
-auto within(std::string_view place, const Read& read) {
-  try {
-    return read();
-  } catch (const InputError& error) {
-    refuse_field(place, error.what(), error.hint());
-  }
-}
-
 // 56.0 counts as whole, as it does in JSON Schema.
 int64_t whole_number(std::string_view key, const Json& value, int64_t least);
 

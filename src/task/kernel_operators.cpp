@@ -181,7 +181,7 @@ void rename_early_reads(Syntax& syntax, const std::set<std::string>& unassigned)
   for (Syntax& operand : syntax.operands) rename_early_reads(operand, unassigned);
 }
 
-Notation compile_reference(const std::string& text, const Extents& extents,
+Notation compile_reference(const std::string& text, const IndexExtents& extents,
                            const std::vector<KernelArgument>& arguments) {
   NotationSpec spec{.extents = extents};
   std::set<std::string> unassigned;
@@ -243,7 +243,7 @@ double read_truth(Fields& fields, UserKernel& kernel) {
   std::string text;
   for (const Json& statement : listed(fields.find("reference")))
     text += within("reference", [&] { return statement.as_string(); }) + "\n";
-  Extents extents;
+  IndexExtents extents;
   if (const Json* given = fields.find("extents")) {
     within("extents", [&] {
       for (const auto& [index, extent] : given->as_object()) extents[index] = whole_number(index, extent, 1);

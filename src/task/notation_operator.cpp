@@ -87,7 +87,7 @@ std::string name_of(const Compute& compute) {
 
 Task read_compute(Fields& fields) {
   NotationSpec spec{.text = joined(strings_from("expression", fields.require("expression")), "\n")};
-  spec.extents = map_from<Extents>(fields, "extents", [](std::string_view name, const Json& extent) {
+  spec.extents = map_from<IndexExtents>(fields, "extents", [](std::string_view name, const Json& extent) {
     return whole_number(name, extent, 1);
   });
   spec.shapes = map_from<Shapes>(fields, "shapes", shape_from);

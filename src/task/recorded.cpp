@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "support/text.h"
@@ -66,9 +65,9 @@ std::vector<Row> rows_of(std::string_view text) {
 }
 
 Json value_in(const std::string& cell) {
-  double number = 0;
-  const auto [end, error] = std::from_chars(cell.data(), cell.data() + cell.size(), number);
-  if (error != std::errc() || end != cell.data() + cell.size() || !std::isfinite(number)) return cell;
+  const std::optional<double> parsed = parse_number<double>(cell);
+  if (!parsed || !std::isfinite(*parsed)) return cell;
+  const double number = *parsed;
   return number == std::floor(number) && std::abs(number) < 0x1p53 ? Json(static_cast<int64_t>(number))
                                                                    : Json(number);
 }

@@ -20,20 +20,9 @@ std::string beside(const std::string& includer, const std::string& quoted) {
   return (fs::path(includer).parent_path() / quoted).lexically_normal().string();
 }
 
-// As it will be after a journey through a log, which holds only valid UTF-8.
-std::string text_of(const fs::path& path) {
-  std::error_code error;
-  const bool too_large = fs::file_size(path, error) > kMaxFileBytes && !error;
-  const std::string text = too_large ? "" : read_text(path.string());
-  if (too_large || text.size() > kMaxFileBytes) {
-    throw InputError(fmt::format("{}: it is larger than {} MiB", path.string(), kMaxFileBytes >> 20));
-  }
-  return Json::parse(Json(text).dump()).as_string();
-}
-
 std::vector<SourceFile> from_disk(const fs::path& main, bool headers,
                                   const std::vector<fs::path>& include_folders) {
-  std::vector<SourceFile> files = {{main.filename().string(), text_of(main)}};
+  std::vector<SourceFile> files = {{main.filename().string(), read_source_text(main)}};
   for (size_t i = 0; headers && i < files.size(); ++i) {
     const SourceFile includer = files[i];
     for (std::string_view rest = includer.text; !rest.empty();) {
@@ -47,7 +36,7 @@ std::vector<SourceFile> from_disk(const fs::path& main, bool headers,
         std::error_code error;
         return fs::is_regular_file(place.second, error);
       });
-      if (found != places.end()) files.push_back({found->first, text_of(found->second)});
+      if (found != places.end()) files.push_back({found->first, read_source_text(found->second)});
       if (files.size() > kMaxFiles)
         throw InputError(fmt::format("it includes more than {} files", kMaxFiles));
     }
@@ -56,6 +45,10 @@ std::vector<SourceFile> from_disk(const fs::path& main, bool headers,
 }
 
 }  // namespace
+
+std::string read_source_text(const fs::path& path) {
+  return Json::parse(Json(read_text(path.string(), kMaxFileBytes)).dump()).as_string();
+}
 
 std::optional<std::string> quoted_include(std::string_view line) {
   for (const std::string_view expected : {"#", "include", "\""}) {

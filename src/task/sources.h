@@ -15,6 +15,9 @@ struct SourceFile {
   std::string text;
 };
 
+// As it will be after a journey through a log, which holds only valid UTF-8. Throws InputError.
+std::string read_source_text(const std::filesystem::path& path);
+
 // The file that the field `key` names comes first. With `headers`, all that it includes in quotes follows,
 // as far as it is found beside the includer or in `include_folders`. Files come from the field "files" if the
 // task has it, and otherwise from the disk.

@@ -1,7 +1,13 @@
 #include "task/task.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "support/hash.h"
 #include "support/text.h"
+#include "support/units.h"
+#include "task/fields.h"
 #include "task/operators.h"
 #include "task/recorded.h"
 #include "task/user_kernel.h"
@@ -18,6 +24,21 @@ const Operator& read_operator(Fields& fields) {
   keys.insert(keys.end(), op.keys.begin(), op.keys.end());
   fields.allow_only(keys);
   return op;
+}
+
+// The host holds every tensor to make the reference. So does the device, which also has the expected
+// output and a packed copy of each constant.
+double bytes_to_check(const Task& task) {
+  double bytes = 0;
+  for (const Tensor& tensor : task.compute.tensors) {
+    const int copies = tensor.role == Role::kOutput || tensor.role == Role::kConstant ? 3 : 2;
+    bytes += copies * static_cast<double>(tensor.bytes());
+  }
+  if (!task.kernel) return bytes;
+  for (const KernelArgument& argument : task.kernel->arguments) {
+    bytes += (argument.is_result() ? 4 : 2) * static_cast<double>(argument.bytes());
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -56,6 +77,36 @@ double constant_bytes(const Workload& workload) {
     }
   }
   return bytes;
+}
+
+Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
+                     const std::string& origin) {
+  std::vector<std::string> names;
+  for (const Task& task : workload.tasks) names.push_back(task.name);
+  for (const std::string& name : wanted) {
+    if (std::ranges::find(names, name) != names.end()) continue;
+    const std::optional<std::string> meant = nearest_spelling(name, names);
+    throw InputError(fmt::format("--task: {} has no task \"{}\"", origin, printable(name)),
+                     printable(meant ? fmt::format("did you mean \"{}\"?", *meant)
+                                     : "its tasks are " + joined(names, ", ")));
+  }
+  Workload part = workload;
+  std::erase_if(part.tasks, [&](const Task& task) {
+    return !wanted.empty() && std::ranges::find(wanted, task.name) == wanted.end();
+  });
+  return part;
+}
+
+void refuse_oversized(const Workload& workload, const std::string& origin, int64_t memory_bytes) {
+  const auto available = static_cast<double>(memory_bytes);
+  for (const Task& task : workload.tasks) {
+    const double needed = bytes_to_check(task);
+    if (needed <= available) continue;
+    throw InputError(fmt::format("{}: task \"{}\": {}: checking {} takes {} of memory, and there is only {}",
+                                 origin, task.name, largest_field(task.definition), task.summary,
+                                 format_bytes(needed), format_bytes(available)),
+                     "make the task smaller, or leave it out");
+  }
 }
 
 }  // namespace autotune

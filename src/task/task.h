@@ -47,4 +47,11 @@ Json to_json(const Task& task);
 // The bytes of all the workload's constants, counting every use.
 double constant_bytes(const Workload& workload);
 
+// The tasks that --task names, or all. `origin` names the workload in messages.
+Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
+                     const std::string& origin);
+
+// Throws InputError if checking some task would take more memory than the device has.
+void refuse_oversized(const Workload& workload, const std::string& origin, int64_t memory_bytes);
+
 }  // namespace autotune

@@ -7,6 +7,7 @@
 
 #include "frontend/workload_file.h"
 #include "log/reader.h"
+#include "support/error.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -70,15 +71,13 @@ LastRun read_last_run(const std::string& log) {
                .cache = scan.run->cache,
                .finished = scan.finished,
                .ends_in_mid_line = scan.ends_in_mid_line};
-  try {
+  within(origin, [&] {
     last.options = options_from_json(scan.run->options);
     if (!scan.run->reached_device()) {
       const Json* asked = scan.run->options.find("cache");
       last.cache = asked != nullptr ? std::optional(cache_mode_named(asked->as_string())) : std::nullopt;
     }
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("{}: {}", origin, error.what()));
-  }
+  });
   deduct_what_was_spent(last.options.budget, scan);
   return last;
 }

@@ -16,11 +16,7 @@ template <typename T, typename Convert>
 void read(const Json& json, std::string_view key, T& value, Convert convert) {
   const Json* field = json.find(key);
   if (field == nullptr || field->is_null()) return;
-  try {
-    value = convert(*field);
-  } catch (const InputError& error) {
-    throw InputError(fmt::format("options: {}: {}", key, error.what()));
-  }
+  within(fmt::format("options: {}", key), [&] { value = convert(*field); });
 }
 
 int64_t as_count(const Json& json) {
@@ -49,17 +45,9 @@ std::string as_tuner(const Json& json) {
 }  // namespace
 
 void validate(const TuneOptions& options) {
-  const TargetChoice& target = options.target;
-  require_real_device(target);
+  require_real_device(options.target);
   validate(options.devices);
-  if (options.threads && target.kind != TargetKind::kCpu) {
-    throw InputError(fmt::format("--threads: it is for the CPU, and the target is {}", to_string(target)),
-                     "omit it; a GPU kernel's threads are among the knobs that are searched");
-  }
-  if (!target.opencl_library.empty() && target.kind != TargetKind::kOpenCl) {
-    throw InputError(fmt::format("--opencl-library: the target is {}", to_string(target)),
-                     "add --target opencl");
-  }
+  refuse_idle_flags(options.target, options.threads.has_value());
 }
 
 Json to_json(const TuneOptions& options) {

@@ -32,7 +32,7 @@ struct TuneOptions {
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
   std::vector<std::string> learn_from;
-  TargetChoice target;
+  TargetChoice target;     // a logged opencl_library is only to be shown, never loaded
   std::string c_compiler;  // empty for the usual one
   bool exact = false;
   Cores cores = Cores::kBig;

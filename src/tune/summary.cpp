@@ -65,9 +65,9 @@ std::string to_text(const Summary& summary) {
   if (const std::vector<std::string> missing = summary.missing(); !missing.empty()) {
     text += fmt::format("no valid result: {}\n", printable(joined(missing, ", ")));
   }
-  return text + fmt::format("{} new trial{} in {} on {}\nlog: {}\n", summary.new_trials,
-                            summary.new_trials == 1 ? "" : "s", format_seconds(summary.elapsed),
-                            printable(summary.target), printable(summary.log));
+  return text + fmt::format("{} in {} on {}\nlog: {}\n", counted(summary.new_trials, "new trial"),
+                            format_seconds(summary.elapsed), printable(summary.target),
+                            printable(summary.log));
 }
 
 Json to_json(const Summary& summary) {

@@ -2,16 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "measure/task_space.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace autotune {
 
 Surroundings real_surroundings() {
   const auto start = [](MeasureOptions options) {
-    options.executable = std::filesystem::read_symlink("/proc/self/exe");
+    options.executable = own_executable();
     if (!options.note)
       options.note = [](const std::string& text) { fmt::print(stderr, "{}\n", printable(text)); };
     return start_measurer(options);

@@ -16,6 +16,7 @@
 #include "support/text.h"
 #include "support/version.h"
 #include "target/host.h"
+#include "task/sources.h"
 #include "tune/invocation.h"
 #include "tune/last_run.h"
 
@@ -43,6 +44,14 @@ void refuse_foreign_kernels(const Workload& workload, const std::string& origin,
   }
 }
 
+bool still_holds(const std::string& path, const std::string& text) {
+  try {
+    return read_source_text(path) == text;
+  } catch (const InputError&) {
+    return false;  // the run needs only the log's copy
+  }
+}
+
 void note_edited_sources(const Workload& workload, Progress& progress) {
   for (const Task& task : workload.tasks) {
     if (!task.kernel) continue;
@@ -52,7 +61,7 @@ void note_edited_sources(const Workload& workload, Progress& progress) {
       if (std::error_code error;
           !std::filesystem::is_regular_file(path, error) || access(path.c_str(), R_OK) != 0)
         continue;
-      if (Json(decoded_text(read_file(path))).dump() == Json(file.text).dump()) continue;
+      if (still_holds(path, file.text)) continue;
       progress.note(printable(path) +
                     ": it differs from the log's copy, which the run goes on with; to tune the new one, use "
                     "\"autotune tune\"");
@@ -74,6 +83,8 @@ std::string device_flags(const std::vector<std::string>& devices) {
 std::string resume_command(const TuneRequest& request) {
   std::string command = "autotune resume " + shell_word(request.log);
   if (!request.options.c_compiler.empty()) command += " --cc " + shell_word(request.options.c_compiler);
+  if (const std::string& library = request.options.target.opencl_library; !library.empty())
+    command += " --opencl-library " + shell_word(library);
   for (const std::string& word : request.options.devices.as_flags()) command += " " + shell_word(word);
   return printable(command);
 }
@@ -198,24 +209,6 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
 
 }  // namespace
 
-Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
-                     const std::string& origin) {
-  std::vector<std::string> names;
-  for (const Task& task : workload.tasks) names.push_back(task.name);
-  for (const std::string& name : wanted) {
-    if (std::ranges::find(names, name) != names.end()) continue;
-    const std::optional<std::string> meant = nearest_spelling(name, names);
-    throw InputError(fmt::format("--task: {} has no task \"{}\"", origin, printable(name)),
-                     printable(meant ? fmt::format("did you mean \"{}\"?", *meant)
-                                     : "its tasks are " + joined(names, ", ")));
-  }
-  Workload part = workload;
-  std::erase_if(part.tasks, [&](const Task& task) {
-    return !wanted.empty() && std::ranges::find(wanted, task.name) == wanted.end();
-  });
-  return part;
-}
-
 TargetKind usual_target_kind(const Workload& workload) {
   const std::set<TargetKind> kinds = kinds_needed(workload);
   return kinds.size() == 1 ? *kinds.begin() : TargetKind::kCpu;
@@ -226,6 +219,23 @@ ReportResults results_printer(bool as_json) {
     fmt::print("{}", as_json ? to_json(summary).pretty() + "\n" : to_text(summary));
     std::fflush(stdout);  // so that it precedes whatever standard error says next
   };
+}
+
+std::vector<std::string> Overrides::notes(const TuneOptions& logged, const std::string& log) const {
+  std::vector<std::string> texts;
+  if (c_compiler.empty() && !logged.c_compiler.empty()) {
+    texts.push_back(
+        fmt::format("{}: the logged run had --cc {}, and this one uses {}; a log cannot name a program to "
+                    "run, so give the flag again",
+                    printable(display_name(log)), printable(logged.c_compiler), kUsualCompiler));
+  }
+  if (opencl_library.empty() && !logged.target.opencl_library.empty()) {
+    texts.push_back(
+        fmt::format("{}: the logged run had --opencl-library {}, and this one uses the system's loader; a "
+                    "log cannot name a library to load, so give the flag again",
+                    printable(display_name(log)), printable(logged.target.opencl_library)));
+  }
+  return texts;
 }
 
 void Overrides::apply_to(TuneOptions& options, const std::string& log) const {
@@ -239,6 +249,7 @@ void Overrides::apply_to(TuneOptions& options, const std::string& log) const {
   if (build_timeout) options.build_timeout = build_timeout;
   if (run_timeout) options.run_timeout = run_timeout;
   options.c_compiler = c_compiler;
+  options.target.opencl_library = opencl_library;
 }
 
 MeasureOptions measure_options(const TuneOptions& options, const Workload& workload) {
@@ -271,12 +282,7 @@ ExitStatus resume(const std::string& log, const Budget& budget, const Surroundin
   Progress progress(surroundings.progress);
   note_edited_sources(last.workload, progress);
   overrides.apply_to(request.options, log);
-  if (overrides.c_compiler.empty() && !last.options.c_compiler.empty()) {
-    progress.note(
-        fmt::format("{}: the last run had --cc {}, and this one uses {}; a log cannot name a program to run, "
-                    "so give the flag again",
-                    log, printable(last.options.c_compiler), kUsualCompiler));
-  }
+  for (const std::string& note : overrides.notes(last.options, log)) progress.note(note);
   std::erase_if(request.options.learn_from, [&](const std::string& other) {
     if (std::error_code error; std::filesystem::is_regular_file(other, error)) return false;
     progress.note(other + ": gone, so the run goes on without learning from it");

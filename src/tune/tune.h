@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "support/error.h"
 #include "tune/options.h"
@@ -23,10 +24,6 @@ struct TuneRequest {
   TuneOptions options;
 };
 
-// The tasks that --task names, or all. `origin` names the workload in messages.
-Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
-                     const std::string& origin);
-
 // The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.
 TargetKind usual_target_kind(const Workload& workload);
 
@@ -41,9 +38,13 @@ ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, co
 struct Overrides {
   std::optional<Seconds> build_timeout;
   std::optional<Seconds> run_timeout;
-  std::string c_compiler;  // never the log's to name; empty is the usual one
+  // These three are never the log's to name. Empty means the usual one.
+  std::string c_compiler;
+  std::string opencl_library;
+  DeviceOptions devices;
 
-  DeviceOptions devices;  // nor are these
+  // A note for each flag that the logged run had, and that this one goes without.
+  std::vector<std::string> notes(const TuneOptions& logged, const std::string& log) const;
 
   // Throws InputError if the logged run used a remote device, and none is named now.
   void apply_to(TuneOptions& options, const std::string& log) const;

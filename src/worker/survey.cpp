@@ -1,12 +1,11 @@
 #include "worker/survey.h"
 
+#include "target/presets.h"
 #include "worker/device.h"
 #include "worker/gpu/driver_files.h"
 
 namespace autotune {
 namespace {
-
-constexpr int kMostDevices = 64;
 
 void survey_kind(TargetChoice choice, std::vector<Sighting>& sightings) {
   try {

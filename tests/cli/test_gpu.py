@@ -194,6 +194,19 @@ def test_opencl_tunes_on_pocl(log: Path, monkeypatch: pytest.MonkeyPatch, tmp_pa
     check_log(log)
 
 
+@pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+def test_resume_and_replay_never_load_the_logs_opencl_library(log: Path) -> None:
+    workload = write_workload(log.with_suffix(".json"), [ONE_KERNEL])
+    autotune("tune", workload, "--target", "opencl", "--trials", 1)
+    first, rest = log.read_text().split("\n", 1)
+    run = json.loads(first)
+    run["options"]["opencl_library"] = "./absent.so"
+    log.write_text(json.dumps(run, separators=(",", ":")) + "\n" + rest)
+    for words in (["replay", log, "--line", 2], ["resume", log, "--trials", 1]):
+        assert "had --opencl-library ./absent.so" in autotune(*words).stderr
+        assert "absent.so" in autotune(*words, "--opencl-library", "./absent.so", status=3).stderr
+
+
 @needs_toolkit
 @pytest.mark.usefixtures("stand_in")
 @pytest.mark.parametrize(

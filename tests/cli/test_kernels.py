@@ -1,5 +1,6 @@
 """Users' own kernels: in C, in OpenCL on PoCL, and in CUDA on the stand-in driver."""
 
+import gzip
 import os
 from pathlib import Path
 from typing import Any
@@ -181,6 +182,23 @@ def test_resume_keeps_the_logs_source_and_never_runs_the_logs_compiler() -> None
     assert not Path("used").exists()
     assert len(trials(LOG)) == 3
     check_log(LOG)
+
+
+def test_resume_knows_a_gzipped_source_for_the_logs_copy() -> None:
+    workload, source = write_workload(WORKLOAD, [plain_kernel()]), Path("k.c")
+    source.write_bytes(gzip.compress(source.read_bytes()))
+    autotune("tune", workload, "--trials", 1)
+    assert "it differs" not in autotune("resume", LOG, "--trials", 1).stderr
+    source.write_bytes(source.read_bytes()[:-20])
+    assert "k.c: it differs" in autotune("resume", LOG, "--trials", 1).stderr
+
+
+def test_a_gzip_file_that_is_cut_short_is_refused_unless_it_is_a_log() -> None:
+    autotune("tune", write_workload(WORKLOAD, [plain_kernel()]), "--trials", 1)
+    for path in (WORKLOAD, LOG):
+        path.write_bytes(gzip.compress(path.read_bytes())[:-4])
+    assert "k.json: the compressed data is cut short" in autotune("space", WORKLOAD, status=2).stderr
+    assert [task["name"] for task in report("best", LOG)["tasks"]] == ["k"]
 
 
 def test_emit_writes_a_header_for_each_kernel_beside_the_generated_ones() -> None:

@@ -198,6 +198,28 @@ TEST_CASE("on the machine's OpenCL device, random kernels agree with the naive l
   if (device) check_random_kernels(*device, device->target(), {.tasks = 8, .most_flops = 1e7, .seed = 3});
 }
 
+TEST_CASE("on the machine's OpenCL device, Winograd's kernels agree with the naive loops") {
+  const auto device = open_or_skip({.kind = TargetKind::kOpenCl});
+  if (!device) return;
+  const Json layer =
+      Json::parse(R"({"op": "conv", "batch": 2, "in_channels": 12, "out_channels": 20, "size": [9, 14],
+                                     "kernel": 3, "pad": 1, "epilogue": ["bias", "add", "relu"]})");
+  for (const auto& [algorithm, layout, target] :
+       {std::tuple("winograd2", "NCHW", device->target()),
+        std::tuple("winograd4", "NHWC", imitating("h100", device->target()))}) {
+    const Task task = make_task(Json(layer).set("layout", layout));
+    const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
+    Point point = space->default_point();
+    point.back() = static_cast<int32_t>(std::ranges::find(space->knobs().back().values, Json(algorithm)) -
+                                        space->knobs().back().values.begin());
+    const Point member = space->normalize(point).value();
+    REQUIRE(space->config_of(member).at("algorithm") == Json(algorithm));
+    CHECK(wrong_elements(*device, target, task, space->lower(member)) == 0);
+    const auto exact = make_schedule_space(task.compute, target, CacheMode::kWarm, Rounding::kExact);
+    CHECK(exact->config_of(exact->normalize(member).value()).at("algorithm") == Json("direct"));
+  }
+}
+
 TEST_CASE("on the stand-in driver, random CUDA kernels agree with the naive loops") {
 #ifdef STAND_IN_DRIVER
   const TempDir folder;

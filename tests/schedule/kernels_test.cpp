@@ -53,7 +53,7 @@ TEST_CASE("Winograd is right when fused over blocks of any size, and when not") 
         Json::parse(R"({"op": "conv", "batch": 2, "in_channels": 40, "out_channels": 35, "size": [19, 22],
                                 "kernel": 3, "pad": [1, 0, 2, 1], "epilogue": ["bias", "add", "relu"]})");
     conv.set("layout", layout);
-    for (const char* algorithm : {"winograd2", "winograd4"}) {
+    for (const char* algorithm : {"winograd2", "winograd4", "winograd6"}) {
       check_kernels(conv, runnable_isas()[0], random, cases(3), Json::object({{"algorithm", algorithm}}));
     }
   }

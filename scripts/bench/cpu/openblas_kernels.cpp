@@ -73,7 +73,8 @@ class OpenBlasKernel final : public Contender {
                         k, 1, matrix(0) + b * m * k, turn_a ? m : k, matrix(1) + b * k * n, turn_b ? k : n, 0,
                         matrix(2) + b * m * n, n);
     };
-    // Called from several threads, OpenBLAS hangs if it also has threads of its own. The setting is OpenMP's too.
+    // Called from several threads, OpenBLAS hangs if it also has threads of its own. The setting is OpenMP's
+    // too.
     const int threads = omp_get_max_threads();
     if (divides_batch_) api().openblas_set_num_threads(1);
     const Seconds start = monotonic_now();

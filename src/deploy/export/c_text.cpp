@@ -19,7 +19,8 @@ std::string Identifiers::take(std::string_view name) {
   if (stem.ends_with('_')) stem.pop_back();
   if (stem.empty()) stem = "unnamed";
   std::string identifier = stem;
-  for (int number = 2; !taken_.insert(upper_case(identifier)).second; ++number) identifier = fmt::format("{}_{}", stem, number);
+  for (int number = 2; !taken_.insert(upper_case(identifier)).second; ++number)
+    identifier = fmt::format("{}_{}", stem, number);
   return identifier;
 }
 
@@ -31,8 +32,9 @@ std::string upper_case(std::string name) {
 std::string commented(std::string_view text) {
   std::string safe;
   for (const char c : printable(text)) {
-    const bool makes_a_pair = !safe.empty() && ((safe.back() == '*' && c == '/') || (safe.back() == '/' && c == '*') ||
-                                                (safe.back() == '?' && c == '?'));
+    const bool makes_a_pair =
+        !safe.empty() && ((safe.back() == '*' && c == '/') || (safe.back() == '/' && c == '*') ||
+                          (safe.back() == '?' && c == '?'));
     safe += makes_a_pair ? std::string{' ', c} : std::string{c};
   }
   return safe;
@@ -43,10 +45,12 @@ std::string element_type(DType dtype) {
   return size_of(dtype) == 2 ? "uint16_t" : std::string(c_type_of(dtype));
 }
 
-std::string filled_in(std::string text, std::initializer_list<std::pair<std::string_view, std::string>> fields) {
+std::string filled_in(std::string text,
+                      std::initializer_list<std::pair<std::string_view, std::string>> fields) {
   for (size_t at = text.find('@'); at != std::string::npos; at = text.find('@', at)) {
     const size_t length = text.find('@', at + 1) - at - 1;
-    const auto* field = std::ranges::find(fields, std::string_view(text).substr(at + 1, length), &std::pair<std::string_view, std::string>::first);
+    const auto* field = std::ranges::find(fields, std::string_view(text).substr(at + 1, length),
+                                          &std::pair<std::string_view, std::string>::first);
     expect(field != fields.end(), "a template has an unknown field");
     text.replace(at, length + 2, field->second);
     at += field->second.size();

@@ -27,6 +27,7 @@ std::string commented(std::string_view text);
 std::string element_type(DType dtype);
 
 // The text, with each @NAME@ replaced.
-std::string filled_in(std::string text, std::initializer_list<std::pair<std::string_view, std::string>> fields);
+std::string filled_in(std::string text,
+                      std::initializer_list<std::pair<std::string_view, std::string>> fields);
 
 }  // namespace autotune::exported

@@ -82,11 +82,13 @@ model::Executable compile_alone(const Winner& winner, const Shipment& shipment) 
   model::Model alone;
   model::Step step{winner.task.name, winner.task.compute, {}, std::make_shared<const Task>(winner.task)};
   for (const Tensor& tensor : step.compute.tensors) {
-    step.arrays.push_back(tensor.role == Role::kTemporary ? model::kNoArray : static_cast<model::ArrayId>(alone.arrays.size()));
+    step.arrays.push_back(tensor.role == Role::kTemporary ? model::kNoArray
+                                                          : static_cast<model::ArrayId>(alone.arrays.size()));
     alone.arrays.push_back({tensor.name, tensor.elements(), tensor.dtype, tensor.role});
   }
   alone.steps = {std::move(step)};
-  return compile_model(alone, {shipment.device, shipment.cache, {{winner.task.key, {.config = winner.config}}}});
+  return compile_model(alone,
+                       {shipment.device, shipment.cache, {{winner.task.key, {.config = winner.config}}}});
 }
 
 // The arrays that one of the two functions takes.
@@ -95,7 +97,8 @@ struct Parameters {
   size_t count = 0;
 
   size_t add(const Tensor& tensor, const std::string& name) {
-    declared += fmt::format("{}{}* {}, ", tensor.is_argument() ? "const " : "", element_type(tensor.dtype), name);
+    declared +=
+        fmt::format("{}{}* {}, ", tensor.is_argument() ? "const " : "", element_type(tensor.dtype), name);
     pointers += fmt::format("(void*){}, ", name);
     names += name + ", ";
     return count++;
@@ -121,14 +124,16 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
   for (size_t id = 0; id < names.size(); ++id) {
     const Tensor& tensor = winner.task.compute.tensors[id];
     if (tensor.role == Role::kTemporary) continue;
-    allocations += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype), names[id], tensor.elements());
+    allocations += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype),
+                               names[id], tensor.elements());
     const size_t position = (tensor.is_constant() ? constants : arrays).add(tensor, names[id]);
     const std::optional<int32_t> buffer = executable.buffer_of[id];
     if (!buffer) continue;
     (tensor.is_constant() ? setup : call).give_to_caller(*buffer, position, !tensor.is_argument());
     if (const auto place = call.packed_at(*buffer)) {
-      copies += fmt::format("  if ({0} == NULL) return AUTOTUNE_BAD_ARGUMENT;\n  memcpy((char*)packed + {1}u, {0}, {2}u);\n",
-                            names[id], *place, tensor.bytes());
+      copies += fmt::format(
+          "  if ({0} == NULL) return AUTOTUNE_BAD_ARGUMENT;\n  memcpy((char*)packed + {1}u, {0}, {2}u);\n",
+          names[id], *place, tensor.bytes());
     }
   }
   call.put_rest_in_workspace(plan.call);
@@ -136,24 +141,37 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
   const std::string& prefix = winner.prefix;
   library.add_plan("at_" + prefix + "_setup", setup, {}, plan.setup);
   library.add_plan("at_" + prefix + "_call", call, {}, plan.call);
-  library.add_functions(filled_in(kFunctions, {{"PREFIX", prefix}, {"CONSTANTS", constants.declared}, {"CONSTANT_POINTERS", constants.pointers},
-                                               {"COPIES", copies}, {"ARRAYS", arrays.declared}, {"ARRAY_POINTERS", arrays.pointers}}));
+  library.add_functions(filled_in(kFunctions, {{"PREFIX", prefix},
+                                               {"CONSTANTS", constants.declared},
+                                               {"CONSTANT_POINTERS", constants.pointers},
+                                               {"COPIES", copies},
+                                               {"ARRAYS", arrays.declared},
+                                               {"ARRAY_POINTERS", arrays.pointers}}));
   winner.entry.set("packed_bytes", call.packed_bytes()).set("workspace_bytes", call.workspace_bytes());
   winner.entry.set("workspace_bytes_per_thread", scratch_bytes_of(plan.call));
-  return {filled_in(kDeclarations, {{"COMMENT", winner.comment}, {"MACRO", upper_case(prefix)}, {"PREFIX", prefix},
-                                    {"PACKED_BYTES", std::to_string(call.packed_bytes())}, {"CONSTANTS", constants.declared}, {"ARRAYS", arrays.declared}}),
-          filled_in(kExample, {{"ALLOCATIONS", allocations}, {"MACRO", upper_case(prefix)}, {"PREFIX", prefix},
-                               {"CONSTANTS", constants.names}, {"ARRAYS", arrays.names}})};
+  return {filled_in(kDeclarations, {{"COMMENT", winner.comment},
+                                    {"MACRO", upper_case(prefix)},
+                                    {"PREFIX", prefix},
+                                    {"PACKED_BYTES", std::to_string(call.packed_bytes())},
+                                    {"CONSTANTS", constants.declared},
+                                    {"ARRAYS", arrays.declared}}),
+          filled_in(kExample, {{"ALLOCATIONS", allocations},
+                               {"MACRO", upper_case(prefix)},
+                               {"PREFIX", prefix},
+                               {"CONSTANTS", constants.names},
+                               {"ARRAYS", arrays.names}})};
 }
 
 }  // namespace
 
 void write_cpu_winners(Shipment& shipment, const std::string& compiler) {
   std::vector<model::Executable> executables(shipment.winners.size());
-  in_parallel(executables.size(), [&](size_t i) { executables[i] = compile_alone(shipment.winners[i], shipment); });
+  in_parallel(executables.size(),
+              [&](size_t i) { executables[i] = compile_alone(shipment.winners[i], shipment); });
   Library library(kKernelsName, shipment.device);
   library.add_functions(kCommonFunctions);
-  std::string declarations = filled_in(kCommonDeclarations, {{"THREADS", std::to_string(shipment.device.threads)}});
+  std::string declarations =
+      filled_in(kCommonDeclarations, {{"THREADS", std::to_string(shipment.device.threads)}});
   std::string example;
   for (size_t i = 0; i < executables.size(); ++i) {
     const Texts texts = add_to(library, shipment.winners[i], executables[i]);

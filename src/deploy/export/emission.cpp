@@ -42,8 +42,8 @@ void Emission::learn_tasks(const Workload& workload) {
   }
 }
 
-void Emission::write(const std::map<std::string, RunRecord>& last_run, const std::string& folder, const std::string& compiler,
-                     const std::function<void(const std::string&)>& say) const {
+void Emission::write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
+                     const std::string& compiler, const std::function<void(const std::string&)>& say) const {
   std::map<std::string, std::vector<Winner>> generated;  // by target
   std::vector<std::pair<std::string, const Standing*>> own;
   for (const auto& [name, standing] : winners_) {
@@ -56,7 +56,8 @@ void Emission::write(const std::map<std::string, RunRecord>& last_run, const std
     } else if (const auto stale = why_stale(task->second, *standing, &run->second)) {
       say(fmt::format("{}: not exported: {}", name, *stale));
     } else {
-      generated[standing->target()].push_back({task->second, standing->best()->config, *standing->best_seconds()});
+      generated[standing->target()].push_back(
+          {task->second, standing->best()->config, *standing->best_seconds()});
       generated[standing->target()].back().task.name = name;
     }
   }
@@ -66,7 +67,8 @@ void Emission::write(const std::map<std::string, RunRecord>& last_run, const std
   std::set<std::pair<std::string, std::string>> seen;
   std::vector<TunedKernel> kernels;
   for (const auto& [name, standing] : own) {
-    if (seen.emplace(name, standing->target()).second) kernels.push_back({name, standing->target(), standing->best()->config});
+    if (seen.emplace(name, standing->target()).second)
+      kernels.push_back({name, standing->target(), standing->best()->config});
   }
   for (const std::string& path : write_knob_headers(kernels, folder)) say("wrote " + path);
 

@@ -22,8 +22,8 @@ class Emission {
   void add(const std::string& name, const Standing& standing) { winners_.emplace_back(name, &standing); }
 
   // Generated kernels of several targets get a folder each. `say` is told what is written and what is not.
-  void write(const std::map<std::string, RunRecord>& last_run, const std::string& folder, const std::string& compiler,
-             const std::function<void(const std::string&)>& say) const;
+  void write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
+             const std::string& compiler, const std::function<void(const std::string&)>& say) const;
 
  private:
   std::set<std::string> kernel_names_;  // of users' own

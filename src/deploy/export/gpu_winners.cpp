@@ -35,7 +35,8 @@ typedef struct {
 #endif
 )";
 
-constexpr const char* kOpenClExample = R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels. */
+constexpr const char* kOpenClExample =
+    R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
@@ -126,7 +127,8 @@ if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
 endif()
 )";
 
-constexpr const char* kCudaCMake = R"(# Written by autotune. Use it with add_subdirectory(), and link to "autotune_kernels".
+constexpr const char* kCudaCMake =
+    R"(# Written by autotune. Use it with add_subdirectory(), and link to "autotune_kernels".
 cmake_minimum_required(VERSION 3.18)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES @ARCHITECTURE@)
@@ -144,7 +146,8 @@ endif()
 
 class SourceWriter {
  public:
-  explicit SourceWriter(const Shipment& shipment) : shipment_(shipment), is_cuda_(shipment.device.kind == TargetKind::kCuda) {}
+  explicit SourceWriter(const Shipment& shipment)
+      : shipment_(shipment), is_cuda_(shipment.device.kind == TargetKind::kCuda) {}
 
   void add(NamedWinner& winner) {
     const auto space = make_schedule_space(winner.task.compute, shipment_.device, shipment_.cache);
@@ -167,30 +170,43 @@ class SourceWriter {
       std::vector<size_t> arguments;
       for (const TensorId id : source.arguments) arguments.push_back(position_of(id));
       most_arguments_ = std::max(most_arguments_, arguments.size());
-      rows += fmt::format("\n  {{\"{}\", \"{}\", {}, {}, {:d}, {}, {{{}}}}},", file, entry, kernel.work_items, kernel.threads,
-                          kernel.setup, arguments.size(), fmt::join(arguments, ", "));
-      launches.push_back(Json::object({{"file", file}, {"entry", entry}, {"blocks", kernel.work_items}, {"threads", kernel.threads},
-                                       {"once", kernel.setup}, {"arguments", arguments}}));
+      rows += fmt::format("\n  {{\"{}\", \"{}\", {}, {}, {:d}, {}, {{{}}}}},", file, entry, kernel.work_items,
+                          kernel.threads, kernel.setup, arguments.size(), fmt::join(arguments, ", "));
+      launches.push_back(Json::object({{"file", file},
+                                       {"entry", entry},
+                                       {"blocks", kernel.work_items},
+                                       {"threads", kernel.threads},
+                                       {"once", kernel.setup},
+                                       {"arguments", arguments}}));
     }
-    tasks_ += fmt::format("\n{0}#define {1}_BUFFERS {3}\n#define {1}_LAUNCHES {4}\nstatic const size_t {2}_bytes[] = {{{5}}};\n"
-                          "static const tuned_launch {2}_launches[] = {{{6}\n}};\n",
-                          winner.comment, upper_case(winner.prefix), winner.prefix, bytes.size(), program.kernels.size(), fmt::join(bytes, ", "), rows);
+    tasks_ += fmt::format(
+        "\n{0}#define {1}_BUFFERS {3}\n#define {1}_LAUNCHES {4}\nstatic const size_t {2}_bytes[] = {{{5}}};\n"
+        "static const tuned_launch {2}_launches[] = {{{6}\n}};\n",
+        winner.comment, upper_case(winner.prefix), winner.prefix, bytes.size(), program.kernels.size(),
+        fmt::join(bytes, ", "), rows);
     winner.entry.set("buffer_bytes", bytes).set("launches", std::move(launches));
   }
 
   void finish() const {
     const std::string& prefix = shipment_.winners.front().prefix;
-    write(std::string(kKernelsName) + ".h", filled_in(kHeader, {{"TITLE", commented(shipment_.title())},
-                                                                {"MOST_ARGUMENTS", std::to_string(most_arguments_)}, {"TASKS", tasks_}}));
+    write(std::string(kKernelsName) + ".h",
+          filled_in(kHeader, {{"TITLE", commented(shipment_.title())},
+                              {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
+                              {"TASKS", tasks_}}));
     write(is_cuda_ ? "example.cu" : "example.c",
-          filled_in(is_cuda_ ? kCudaExample : kOpenClExample,
-                    {{"PREFIX", prefix}, {"MACRO", upper_case(prefix)}, {"PROTOTYPES", prototypes_}, {"ENTRIES", entries_}}));
+          filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
+                                                               {"MACRO", upper_case(prefix)},
+                                                               {"PROTOTYPES", prototypes_},
+                                                               {"ENTRIES", entries_}}));
     write("CMakeLists.txt", filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
-                                      {{"FILES", files_}, {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
+                                      {{"FILES", files_},
+                                       {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
   }
 
  private:
-  void write(const std::string& file, const std::string& text) const { replace_file(shipment_.folder + "/" + file, text); }
+  void write(const std::string& file, const std::string& text) const {
+    replace_file(shipment_.folder + "/" + file, text);
+  }
 
   std::string write_source(GpuSource& source, const std::string& entry, bool is_in_example) {
     const size_t at = source.text.find(source.entry + "(");
@@ -199,7 +215,8 @@ class SourceWriter {
     write(file, source.text);
     files_ += "\n  " + file;
     if (is_in_example) {
-      prototypes_ += fmt::format("extern \"C\" __global__ void {};\n", source.text.substr(at, source.text.find(')', at) + 1 - at));
+      prototypes_ += fmt::format("extern \"C\" __global__ void {};\n",
+                                 source.text.substr(at, source.text.find(')', at) + 1 - at));
       entries_ += fmt::format("(const void*){}, ", entry);
     }
     return file;

@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cctype>
 #include <filesystem>
 #include <set>
 
+#include "deploy/export/c_text.h"
 #include "deploy/export/winners.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -25,8 +27,8 @@ std::string safe_stem(const std::string& name) {
 }
 
 std::string guard_for(std::string stem) {
-  for (char& c : stem) c = c == '-' ? '_' : static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-  return "AUTOTUNE_" + stem + "_H";
+  std::ranges::replace(stem, '-', '_');
+  return "AUTOTUNE_" + exported::upper_case(stem) + "_H";
 }
 
 std::string header_text(const TunedKernel& kernel, const std::string& guard) {

@@ -61,7 +61,8 @@ endif()
 )";
 
 std::vector<std::string_view> runtime_for(TargetKind kind) {
-  if (kind == TargetKind::kCpu) return {"exported/tables.h", "pool.h", "pool.c", "exported/common.c", "exported/cpu.c"};
+  if (kind == TargetKind::kCpu)
+    return {"exported/tables.h", "pool.h", "pool.c", "exported/common.c", "exported/cpu.c"};
   return {"exported/tables.h", "exported/gpu.h", "exported/common.c", "exported/gpu.c",
           kind == TargetKind::kCuda ? "exported/cuda.c" : "exported/opencl.c"};
 }
@@ -69,7 +70,8 @@ std::vector<std::string_view> runtime_for(TargetKind kind) {
 std::string without_own_includes(std::string_view file) {
   std::string text;
   while (!file.empty()) {
-    if (const std::string_view line = take_line(file); !line.starts_with("#include \"")) text.append(line).append("\n");
+    if (const std::string_view line = take_line(file); !line.starts_with("#include \""))
+      text.append(line).append("\n");
   }
   return text;
 }
@@ -85,7 +87,8 @@ std::string as_assembly(std::string code, bool is_executable) {
   for (size_t word = 0; word < code.size() / sizeof(uint64_t); ++word) {
     uint64_t value = 0;
     code.copy(reinterpret_cast<char*>(&value), sizeof value, word * sizeof value);
-    text += fmt::format("{}{:#x}{}", word % kWordsInLine == 0 ? "\n\".quad " : ",", value, (word + 1) % kWordsInLine == 0 ? "\\n\"" : "");
+    text += fmt::format("{}{:#x}{}", word % kWordsInLine == 0 ? "\n\".quad " : ",", value,
+                        (word + 1) % kWordsInLine == 0 ? "\\n\"" : "");
   }
   return text + "\n\".popsection\");\n";
 }
@@ -114,11 +117,13 @@ void Homes::put_rest_in_workspace(const std::vector<Launch>& launches) {
 
 std::optional<int64_t> Homes::packed_at(int32_t buffer) const {
   const auto home = homes_.find(buffer);
-  return home != homes_.end() && home->second.kind == "AT_PACKED" ? std::optional(home->second.place) : std::nullopt;
+  return home != homes_.end() && home->second.kind == "AT_PACKED" ? std::optional(home->second.place)
+                                                                  : std::nullopt;
 }
 
 void Homes::append(int32_t buffer, std::string_view kind, int64_t& total) {
-  if (homes_.try_emplace(buffer, Home{kind, total}).second) total += round_up(plan_.buffers[buffer].bytes, kAlignment);
+  if (homes_.try_emplace(buffer, Home{kind, total}).second)
+    total += round_up(plan_.buffers[buffer].bytes, kAlignment);
 }
 
 int64_t scratch_bytes_of(const std::vector<Launch>& launches) {
@@ -143,7 +148,8 @@ void Library::add_plan(const std::string& name, const Homes& homes, const std::v
   std::string buffers;
   for (const auto& [buffer, home] : homes.all()) {
     positions.emplace(buffer, positions.size());
-    buffers += fmt::format("  {{{}, {}u, {}u}},\n", home.kind, home.place, homes.plan().buffers[buffer].bytes);
+    buffers +=
+        fmt::format("  {{{}, {}u, {}u}},\n", home.kind, home.place, homes.plan().buffers[buffer].bytes);
   }
   std::string arguments;
   std::string launches;
@@ -151,8 +157,8 @@ void Library::add_plan(const std::string& name, const Homes& homes, const std::v
   for (const std::vector<Launch>* list : {&setup, &call}) {
     for (const Launch& launch : *list) {
       launches += fmt::format("  {{{}, {}, {}, {}, {}}}, /* {} */\n", code_of(launch),
-                              target_.kind == TargetKind::kCpu ? launch.items : launch.grid.x, launch.block.x, argument_count,
-                              launch.arguments.size(), commented(launch.name));
+                              target_.kind == TargetKind::kCpu ? launch.items : launch.grid.x, launch.block.x,
+                              argument_count, launch.arguments.size(), commented(launch.name));
       arguments += " ";
       for (const int32_t buffer : launch.arguments) arguments += fmt::format(" {},", positions.at(buffer));
       arguments += "\n";
@@ -160,11 +166,14 @@ void Library::add_plan(const std::string& name, const Homes& homes, const std::v
     }
   }
   tables_ += fmt::format(
-      "\nstatic const at_buffer {0}_buffers[] = {{\n{1}  {{0}}}};\nstatic const int {0}_arguments[] = {{\n{2}  0}};\n"
+      "\nstatic const at_buffer {0}_buffers[] = {{\n{1}  {{0}}}};\nstatic const int {0}_arguments[] = "
+      "{{\n{2}  0}};\n"
       "static const at_launch {0}_launches[] = {{\n{3}  {{0}}}};\n"
-      "static const at_plan {0} = {{\n  {0}_buffers, {4}, {0}_arguments, {5}, {0}_launches, {6}, {7},\n  {8}u, {9}u, {10}u, \"{11}\", {12}}};\n",
-      name, buffers, arguments, launches, positions.size(), argument_count, setup.size(), setup.size() + call.size(),
-      homes.packed_bytes(), homes.workspace_bytes(), scratch_bytes_of(call), name_of(target_.isa), target_.threads);
+      "static const at_plan {0} = {{\n  {0}_buffers, {4}, {0}_arguments, {5}, {0}_launches, {6}, {7},\n  "
+      "{8}u, {9}u, {10}u, \"{11}\", {12}}};\n",
+      name, buffers, arguments, launches, positions.size(), argument_count, setup.size(),
+      setup.size() + call.size(), homes.packed_bytes(), homes.workspace_bytes(), scratch_bytes_of(call),
+      name_of(target_.isa), target_.threads);
 }
 
 std::string Library::source() const {
@@ -173,17 +182,20 @@ std::string Library::source() const {
     const char* architecture = target_.isa == Isa::kNeon ? "aarch64" : "x86_64";
     text += fmt::format("#ifndef __{0}__\n#error \"these kernels are for {0}\"\n#endif\n", architecture);
   }
-  for (const std::string_view file : runtime_for(target_.kind)) text += "\n" + without_own_includes(runtime_file(file));
+  for (const std::string_view file : runtime_for(target_.kind))
+    text += "\n" + without_own_includes(runtime_file(file));
   return text + "\n" + as_assembly(code_, target_.kind == TargetKind::kCpu) + tables_ + functions_;
 }
 
 void Library::write(const std::string& folder, const std::string& title, const std::string& declarations,
                     const std::string& example, const std::string& compiler) const {
-  const std::string header = filled_in(kHeader, {{"TITLE", commented(title)}, {"VERSION", std::string(version())},
+  const std::string header = filled_in(kHeader, {{"TITLE", commented(title)},
+                                                 {"VERSION", std::string(version())},
                                                  {"GUARD", upper_case(name_)},
                                                  {"TYPES", std::string(runtime_file("exported/types.h"))},
                                                  {"DECLARATIONS", declarations}});
-  const std::string opening = "/* Written by autotune. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n";
+  const std::string opening =
+      "/* Written by autotune. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n";
   const std::string body = source();
   const std::string stem = folder + "/" + name_;
   make_folder(folder);
@@ -197,12 +209,14 @@ void Library::write(const std::string& folder, const std::string& title, const s
   std::error_code ignored;
   std::filesystem::remove(folder + "/" + file, ignored);  // an older one must not pass for this
   const auto without_library = [&](const char* cause) {
-    return EnvironmentError(fmt::format("{} was not made: {}", file, cause),
-                            "install a C compiler for the target, or name one with --cc; or build the folder with CMake");
+    return EnvironmentError(
+        fmt::format("{} was not made: {}", file, cause),
+        "install a C compiler for the target, or name one with --cc; or build the folder with CMake");
   };
   try {
     replace_file(folder + "/" + file,
-                 compile_c(program, opening + header + body, {"-O2", "-fvisibility=hidden", "-pthread", "-Wl,-soname," + file, "-ldl"}));
+                 compile_c(program, opening + header + body,
+                           {"-O2", "-fvisibility=hidden", "-pthread", "-Wl,-soname," + file, "-ldl"}));
   } catch (const SourceRefused& refusal) {
     throw without_library(refusal.what());
   } catch (const EnvironmentError& error) {

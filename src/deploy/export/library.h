@@ -1,5 +1,5 @@
-// A shared library as one C file: the runtime, the kernels' finished code, and tables that say how to launch it.
-// So any C compiler can make it, for any system, with no LLVM.
+// A shared library as one C file: the runtime, the kernels' finished code, and tables that say how to launch
+// it. So any C compiler can make it, for any system, with no LLVM.
 #pragma once
 
 #include <map>
@@ -50,13 +50,14 @@ class Library {
   Library(std::string name, Target target) : name_(std::move(name)), target_(std::move(target)) {}
 
   // Defines `static const at_plan NAME`.
-  void add_plan(const std::string& name, const Homes& homes, const std::vector<Launch>& setup, const std::vector<Launch>& call);
+  void add_plan(const std::string& name, const Homes& homes, const std::vector<Launch>& setup,
+                const std::vector<Launch>& call);
   void add_functions(const std::string& text) { functions_ += text; }
 
   // NAME.h, NAME.c, example.c, CMakeLists.txt and libNAME.so. Throws InputError for a bad folder, and
   // EnvironmentError, once all else is written, if the compiler fails.
-  void write(const std::string& folder, const std::string& title, const std::string& declarations, const std::string& example,
-             const std::string& compiler) const;
+  void write(const std::string& folder, const std::string& title, const std::string& declarations,
+             const std::string& example, const std::string& compiler) const;
 
  private:
   std::string code_of(const Launch& launch);

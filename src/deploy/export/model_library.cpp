@@ -13,7 +13,8 @@
 namespace autotune::exported {
 namespace {
 
-constexpr const char* kDeclarations = R"(/* Arrays are dense and row-major, in the host's memory, and must not overlap. */
+constexpr const char* kDeclarations =
+    R"(/* Arrays are dense and row-major, in the host's memory, and must not overlap. */
 @PORTS@
 /* An instance is for one thread at a time. Different instances may run at once. */
 typedef struct @NAME@_instance @NAME@_instance;
@@ -72,19 +73,22 @@ int main(void) {
 struct Interface {
   std::string ports, parameters, pointers, arrays, arguments, prints;
 
-  Json add(const std::string& library, const model::Port& port, const std::string& parameter, bool is_output) {
+  Json add(const std::string& library, const model::Port& port, const std::string& parameter,
+           bool is_output) {
     const std::string type = element_type(port.dtype);
     const std::string dtype(port.is_bool ? "bool" : name_of(port.dtype));
     const std::string macro = upper_case(fmt::format("{}_{}_ELEMENTS", library, parameter));
     const std::string limit = port.index_limit ? fmt::format(", each below {}", *port.index_limit) : "";
-    ports += fmt::format("#define {} {} /* '{}': {} {}{} */\n", macro, port.elements(), commented(port.name), dtype,
-                         graph::list_text(port.shape), limit);
+    ports += fmt::format("#define {} {} /* '{}': {} {}{} */\n", macro, port.elements(), commented(port.name),
+                         dtype, graph::list_text(port.shape), limit);
     parameters += fmt::format(", {}{}* {}", is_output ? "" : "const ", type, parameter);
     pointers += fmt::format("(void*){}, ", parameter);
     arrays += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", type, parameter, macro);
     arguments += ", " + parameter;
-    if (is_output && port.elements() > 0) prints += fmt::format("  printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter);
-    return Json::object({{"name", port.name}, {"parameter", parameter}, {"dtype", dtype}, {"shape", port.shape}});
+    if (is_output && port.elements() > 0)
+      prints += fmt::format("  printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter);
+    return Json::object(
+        {{"name", port.name}, {"parameter", parameter}, {"dtype", dtype}, {"shape", port.shape}});
   }
 };
 
@@ -93,32 +97,42 @@ struct Interface {
 std::string library_name(std::string_view wish) {
   const std::string name = Identifiers().take(wish);
   // These would meet the runtime's names, the system's, or those of the files beside it.
-  const bool is_taken = name.size() <= 2 || name.starts_with("at_") || name == "autotune" || name == "example" ||
-                        name == "pthread" || name == "timer";
+  const bool is_taken = name.size() <= 2 || name.starts_with("at_") || name == "autotune" ||
+                        name == "example" || name == "pthread" || name == "timer";
   return is_taken || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "model_" + name : name;
 }
 
-Json write_model_library(const model::Model& model, const model::Tuning& tuning, const model::Executable& executable,
-                         const std::string& name, const std::string& folder, const std::string& compiler) {
+Json write_model_library(const model::Model& model, const model::Tuning& tuning,
+                         const model::Executable& executable, const std::string& name,
+                         const std::string& folder, const std::string& compiler) {
   const Plan& plan = executable.plan;
   Homes homes(plan);
   Interface interface;
-  Json manifest = Json::object({{"version", 1}, {"name", name}, {"target", tuning.identity()}, {"library", "lib" + name + ".so"},
-                                {"header", name + ".h"}, {"weights", name + ".weights"},
-                                {"tuned", executable.count(true)}, {"untuned", executable.count(false)}});
+  Json manifest = Json::object({{"version", 1},
+                                {"name", name},
+                                {"target", tuning.identity()},
+                                {"library", "lib" + name + ".so"},
+                                {"header", name + ".h"},
+                                {"weights", name + ".weights"},
+                                {"tuned", executable.count(true)},
+                                {"untuned", executable.count(false)}});
   size_t position = 0;
   for (const bool is_output : {false, true}) {
     Json listed = Json::array();
     for (const model::Port& port : is_output ? model.outputs : model.inputs) {
-      listed.push_back(interface.add(name, port, fmt::format("{}{}", is_output ? "output" : "input", listed.as_array().size()), is_output));
-      if (const auto buffer = executable.buffer_of[port.array]) homes.give_to_caller(*buffer, position, is_output);
+      listed.push_back(interface.add(
+          name, port, fmt::format("{}{}", is_output ? "output" : "input", listed.as_array().size()),
+          is_output));
+      if (const auto buffer = executable.buffer_of[port.array])
+        homes.give_to_caller(*buffer, position, is_output);
       ++position;
     }
     manifest.set(is_output ? "outputs" : "inputs", std::move(listed));
   }
 
   // A GPU's setup launches run as an instance is created.
-  const std::vector<Launch> setup = tuning.device.kind == TargetKind::kCpu ? std::vector<Launch>() : plan.setup;
+  const std::vector<Launch> setup =
+      tuning.device.kind == TargetKind::kCpu ? std::vector<Launch>() : plan.setup;
   for (const Launch& launch : setup) homes.put_rest_in_workspace({{.arguments = launch.written}});
   homes.pack_constants_of(setup);
   homes.pack_constants_of(plan.call);
@@ -132,10 +146,17 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
 
   Library library(name, tuning.device);
   library.add_plan("at_model", homes, setup, plan.call);
-  library.add_functions(filled_in(kFunctions, {{"NAME", name}, {"ID", std::to_string(id)}, {"PARAMETERS", interface.parameters}, {"POINTERS", interface.pointers}}));
+  library.add_functions(filled_in(kFunctions, {{"NAME", name},
+                                               {"ID", std::to_string(id)},
+                                               {"PARAMETERS", interface.parameters},
+                                               {"POINTERS", interface.pointers}}));
   library.write(folder, fmt::format("The model {}, for {}.", name, tuning.identity()),
-                filled_in(kDeclarations, {{"NAME", name}, {"PORTS", interface.ports}, {"PARAMETERS", interface.parameters}}),
-                filled_in(kExample, {{"NAME", name}, {"ARRAYS", interface.arrays}, {"ARGUMENTS", interface.arguments}, {"PRINTS", interface.prints}}),
+                filled_in(kDeclarations,
+                          {{"NAME", name}, {"PORTS", interface.ports}, {"PARAMETERS", interface.parameters}}),
+                filled_in(kExample, {{"NAME", name},
+                                     {"ARRAYS", interface.arrays},
+                                     {"ARGUMENTS", interface.arguments},
+                                     {"PRINTS", interface.prints}}),
                 compiler);
   return manifest;
 }

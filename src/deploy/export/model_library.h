@@ -11,7 +11,8 @@ namespace autotune::exported {
 std::string library_name(std::string_view wish);
 
 // Returns the manifest, which it has also written. Throws what Library::write throws.
-Json write_model_library(const model::Model& model, const model::Tuning& tuning, const model::Executable& executable,
-                         const std::string& name, const std::string& folder, const std::string& compiler);
+Json write_model_library(const model::Model& model, const model::Tuning& tuning,
+                         const model::Executable& executable, const std::string& name,
+                         const std::string& folder, const std::string& compiler);
 
 }  // namespace autotune::exported

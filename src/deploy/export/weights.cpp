@@ -32,17 +32,21 @@ std::string packed_weights(const model::Model& model, const model::Executable& e
     throw_if_interrupted();
     const Launch& launch = plan.setup[i];
     const auto& [program, kernel] = executable.setup_sources[i];
-    if (here.isa != target.isa && !recompiled.contains(kernel)) recompiled[kernel] = compile_kernel(*program, *kernel, here).launch;
+    if (here.isa != target.isa && !recompiled.contains(kernel))
+      recompiled[kernel] = compile_kernel(*program, *kernel, here).launch;
     const Launch& runnable = here.isa == target.isa ? launch : recompiled[kernel];
     for (const int32_t buffer : launch.written) {
       const auto place = homes.packed_at(buffer);
-      addresses[buffer] = place ? &packed[*place] : on_the_way.try_emplace(buffer, plan.buffers[buffer].bytes, '\0').first->second.data();
+      addresses[buffer] =
+          place ? &packed[*place]
+                : on_the_way.try_emplace(buffer, plan.buffers[buffer].bytes, '\0').first->second.data();
     }
     std::vector<void*> arguments;
     for (const int32_t buffer : launch.arguments) arguments.push_back(addresses[buffer]);
     const CodeMapping code(runnable.image);
     const GuardedBuffer scratch(runnable.scratch_bytes);
-    reinterpret_cast<KernelEntry>(code.start() + runnable.entry_offset)(arguments.data(), 0, launch.items, scratch.data());
+    reinterpret_cast<KernelEntry>(code.start() + runnable.entry_offset)(arguments.data(), 0, launch.items,
+                                                                        scratch.data());
   }
   return packed;
 }

@@ -8,8 +8,8 @@
 
 namespace autotune::exported {
 
-// All that has its home among the packed bytes. What a CPU's setup launches would make is made here, by the same
-// kernels compiled for this machine.
+// All that has its home among the packed bytes. What a CPU's setup launches would make is made here, by the
+// same kernels compiled for this machine.
 std::string packed_weights(const model::Model& model, const model::Executable& executable, const Homes& homes,
                            const Target& target);
 

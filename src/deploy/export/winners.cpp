@@ -12,20 +12,29 @@ NamedWinner named(const Winner& winner, Identifiers& identifiers) {
   const Task& task = winner.task;
   NamedWinner result{winner, "tuned_" + identifiers.take(task.name)};
   const Json* layout = task.definition.find("layout");
-  result.comment = fmt::format("/* {}: {}{}", commented(task.name), commented(task.summary),
-                               layout != nullptr ? fmt::format("\n   Images are {}, and any weights as in ONNX.", layout->as_string()) : "");
+  result.comment = fmt::format(
+      "/* {}: {}{}", commented(task.name), commented(task.summary),
+      layout != nullptr ? fmt::format("\n   Images are {}, and any weights as in ONNX.", layout->as_string())
+                        : "");
   const std::vector<std::string> names = parameter_names(task.compute);
   Json tensors = Json::array();
   for (size_t id = 0; id < names.size(); ++id) {
     const Tensor& tensor = task.compute.tensors[id];
     if (tensor.role == Role::kTemporary) continue;
     const char* role = tensor.role == Role::kOutput ? "output" : tensor.is_constant() ? "constant" : "input";
-    result.comment += fmt::format("\n     {}: {}, {} {}", names[id], role, name_of(tensor.dtype), graph::list_text(tensor.shape));
-    tensors.push_back(Json::object({{"name", names[id]}, {"role", role}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}}));
+    result.comment += fmt::format("\n     {}: {}, {} {}", names[id], role, name_of(tensor.dtype),
+                                  graph::list_text(tensor.shape));
+    tensors.push_back(Json::object(
+        {{"name", names[id]}, {"role", role}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}}));
   }
   result.comment += " */\n";
-  result.entry = Json::object({{"name", task.name}, {"task", task.key}, {"prefix", result.prefix}, {"definition", task.definition},
-                               {"config", winner.config}, {"seconds", winner.seconds}, {"tensors", std::move(tensors)}});
+  result.entry = Json::object({{"name", task.name},
+                               {"task", task.key},
+                               {"prefix", result.prefix},
+                               {"definition", task.definition},
+                               {"config", winner.config},
+                               {"seconds", winner.seconds},
+                               {"tensors", std::move(tensors)}});
   return result;
 }
 
@@ -42,13 +51,16 @@ std::vector<std::string> parameter_names(const Compute& compute) {
 void Shipment::write_manifest() const {
   Json kernels = Json::array();
   for (const NamedWinner& winner : winners) kernels.push_back(winner.entry);
-  const Json manifest = Json::object({{"version", 1}, {"target", identity_of(device, cache)}, {"device", to_json(device)},
-                                      {"header", std::string(kKernelsName) + ".h"}, {"kernels", std::move(kernels)}});
+  const Json manifest = Json::object({{"version", 1},
+                                      {"target", identity_of(device, cache)},
+                                      {"device", to_json(device)},
+                                      {"header", std::string(kKernelsName) + ".h"},
+                                      {"kernels", std::move(kernels)}});
   replace_file(folder + "/manifest.json", manifest.pretty(4) + "\n");
 }
 
-void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache, const std::string& folder,
-                   const std::string& compiler) {
+void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache,
+                   const std::string& folder, const std::string& compiler) {
   Shipment shipment{.device = device, .cache = cache, .folder = folder};
   Identifiers identifiers;
   for (const Winner& winner : winners) shipment.winners.push_back(named(winner, identifiers));

@@ -17,9 +17,9 @@ struct Winner {
   Seconds seconds = 0;
 };
 
-// For a CPU a library, and for a GPU the kernels' source; with a header, a manifest, a CMake file and an example.
-// Throws what Library::write throws.
-void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache, const std::string& folder,
-                   const std::string& compiler);
+// For a CPU a library, and for a GPU the kernels' source; with a header, a manifest, a CMake file and an
+// example. Throws what Library::write throws.
+void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache,
+                   const std::string& folder, const std::string& compiler);
 
 }  // namespace autotune::exported

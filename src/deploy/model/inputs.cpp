@@ -7,10 +7,10 @@
 
 #include "deploy/model/coverage.h"
 #include "deploy/model/lowering.h"
+#include "support/error.h"
 #include "support/files.h"
 #include "support/seeded.h"
 #include "support/text.h"
-#include "task/fields.h"
 
 namespace autotune::model {
 namespace {

@@ -1,16 +1,15 @@
 // The reductions that no task covers, as they give positions or statistics. They run untuned.
 #include <algorithm>
-#include <limits>
 
 #include "deploy/model/affine.h"
 #include "deploy/model/rule.h"
 #include "ops/power.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace autotune::model {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kMostPositions = 1 << 24;  // that a float counts exactly
 
 FieldPtr stored_input(const Call& call) {

@@ -2,9 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "measure/limits.h"
+#include "support/process.h"
 #include "support/text.h"
 
 namespace autotune::model {
@@ -13,11 +12,8 @@ namespace {
 Launcher only_launcher(const DeviceOptions& devices, const OpenRequest& request) {
   validate(devices);
   require_real_device(request.target);
-  if (request.threads > 0 && request.target.kind != TargetKind::kCpu)
-    throw InputError("--threads: it is for the CPU, and the target is " + to_string(request.target),
-                     "omit it");
-  const auto launchers =
-      launchers_for(devices, std::filesystem::read_symlink("/proc/self/exe"), request.threads);
+  refuse_idle_flags(request.target, request.threads > 0);
+  const auto launchers = launchers_for(devices, own_executable(), request.threads);
   if (launchers.size() > 1 || !request.target.more_indices.empty())
     throw InputError("a model runs on one device, and several are named");
   return launchers.front();

@@ -4,16 +4,16 @@
 #include <array>
 #include <cmath>
 #include <functional>
-#include <limits>
 #include <map>
 #include <numbers>
+
+#include "support/arithmetic.h"
 
 namespace autotune::graph {
 namespace {
 
 constexpr size_t kMaxPieces = 16;
 constexpr double kFarOut = 0x1p40;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double clip(double x, double least, double most) { return std::min(std::max(x, least), most); }
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }

@@ -138,8 +138,8 @@ std::string task_table(const Extraction& extraction) {
                percent(share_of(task, total)), task.summary});
     uses += task.count;
   }
-  return fmt::format("{}\n{} task{} for {} kernel call{}, {} GFLOP in all\n", table.text(),
-                     workload.tasks.size(), workload.tasks.size() == 1 ? "" : "s", uses, uses == 1 ? "" : "s",
+  return fmt::format("{}\n{} for {}, {} GFLOP in all\n", table.text(),
+                     counted(std::ssize(workload.tasks), "task"), counted(uses, "kernel call"),
                      format_number(total / 1e9));
 }
 

@@ -1,7 +1,6 @@
 #include "frontend/onnx/import.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <set>
 
@@ -11,14 +10,6 @@
 
 namespace autotune::graph {
 namespace {
-
-template <typename Number>
-std::optional<Number> parse_number(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return number;
-}
 
 std::optional<int64_t> parse_extent(std::string_view text) {
   const std::optional<int64_t> extent = parse_number<int64_t>(text);
@@ -106,9 +97,13 @@ ModelOptions parse_model_options(std::span<const std::string> shapes, std::span<
 }
 
 Graph import_onnx(const std::string& path, const ModelOptions& options) {
-  std::string bytes = read_file(path);
+  std::optional<std::string> bytes = read_file_of_at_most(path, INT32_MAX);
+  if (!bytes) {
+    throw InputError(display_name(path) + ": the file is larger than the 2 GiB that an ONNX model can be",
+                     "give the .onnx file, with its weights saved as external data");
+  }
   try {
-    return import_model(read_model(path, std::move(bytes)), options);
+    return import_model(read_model(path, std::move(*bytes)), options);
   } catch (const InputError& error) {
     // Names in the message come from the file.
     throw InputError(display_name(path) + ": " + printable(error.what()), printable(error.hint()));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "frontend/onnx/assembler.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace autotune::graph {
@@ -53,11 +54,7 @@ class InputBinder {
     for (const Declared& input : inputs_) learn_from_flags(input);
     for (const Declared& input : inputs_) default_batch(input);
     for (const Declared& input : inputs_) {
-      try {
-        bound_.values.push_back(value_of(input));
-      } catch (const InputError& error) {
-        throw InputError(fmt::format("input '{}': {}", input.name, error.what()), error.hint());
-      }
+      within(fmt::format("input '{}'", input.name), [&] { bound_.values.push_back(value_of(input)); });
     }
     if (!open_.empty()) refuse_open();
     return std::move(bound_);

@@ -186,16 +186,14 @@ class Reader {
                 .type = static_cast<ElementType>(proto.data_type()),
                 .shape = Shape(proto.dims().begin(), proto.dims().end()),
                 .constant = true};
-    try {
+    within(fmt::format("tensor '{}'", proto.name()), [&] {
       const int64_t length = element_count(*value.shape) * size_of(value.type);
       if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
         attach_external(proto, length, value);
       } else if (size_of(value.type) > 0) {
         attach_embedded(proto, length, value);
       }
-    } catch (const InputError& error) {
-      throw InputError(fmt::format("tensor '{}': {}", proto.name(), error.what()), error.hint());
-    }
+    });
     return value;
   }
 
@@ -243,10 +241,6 @@ class Reader {
 }  // namespace
 
 SourceModel read_model(const std::string& path, std::string bytes) {
-  if (bytes.size() > INT32_MAX) {
-    throw InputError("the file is larger than the 2 GiB that an ONNX model can be",
-                     "give the .onnx file, with its weights saved as external data");
-  }
   auto proto = std::make_shared<onnx::ModelProto>();
   if (!proto->ParseFromString(bytes) || !proto->has_graph()) refuse_non_model(bytes);
   std::string().swap(bytes);

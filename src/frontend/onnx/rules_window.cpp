@@ -4,6 +4,7 @@
 
 #include "frontend/onnx/rule.h"
 #include "support/arithmetic.h"
+#include "support/text.h"
 
 namespace autotune::graph {
 namespace {
@@ -89,8 +90,8 @@ class Window {
 
 void require_fit(bool fits, const Shape& input, const Shape& weights, int64_t groups) {
   if (fits) return;
-  throw InputError(fmt::format("the weights {} do not fit the input {} in {} group{}", list_text(weights),
-                               list_text(input), groups, groups == 1 ? "" : "s"));
+  throw InputError(fmt::format("the weights {} do not fit the input {} in {}", list_text(weights),
+                               list_text(input), counted(groups, "group")));
 }
 
 void require_bias(const Call& call, size_t input, int64_t channels) {

@@ -1,6 +1,6 @@
 #include "frontend/onnx/tensor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
@@ -71,11 +71,7 @@ int64_t element_count(const Shape& shape) {
   return empty ? 0 : count;
 }
 
-std::string list_text(const Ints& values) {
-  std::string text;
-  for (const int64_t value : values) text += (text.empty() ? "" : ", ") + std::to_string(value);
-  return "[" + text + "]";
-}
+std::string list_text(const Ints& values) { return fmt::format("[{}]", fmt::join(values, ", ")); }
 
 Tensor::Tensor(ElementType type, Shape shape)
     : type_(type), shape_(std::move(shape)), bytes_(element_count(shape_) * size_of(type), '\0') {

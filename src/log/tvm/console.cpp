@@ -26,8 +26,6 @@ constexpr std::pair<std::string_view, std::string_view> kCodeNames[] = {
     {"RUN_TIMEOUT", "RunTimeoutError"},
     {"UNKNOWN_ERROR", "UnknownError"}};
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != kNowhere; }
-
 std::string_view after(std::string_view text, std::string_view label) {
   const size_t at = text.find(label);
   return at == kNowhere ? std::string_view() : text.substr(at + label.size());

@@ -21,8 +21,6 @@ void require(bool holds, const std::string& otherwise) {
   if (!holds) throw InputError(otherwise);
 }
 
-bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
-
 const Json& at(const Arguments& arguments, size_t position) {
   require(position < arguments.size(), "it has too few arguments");
   return arguments[position];

@@ -1,5 +1,5 @@
-// The little that differs between CUDA and OpenCL in an exported library. Drivers are loaded when first needed
-// and declared here, so that the library builds with no toolkit and loads on any machine.
+// The little that differs between CUDA and OpenCL in an exported library. Drivers are loaded when first
+// needed and declared here, so that the library builds with no toolkit and loads on any machine.
 #ifndef AUTOTUNE_RUNTIME_GPU_H
 #define AUTOTUNE_RUNTIME_GPU_H
 

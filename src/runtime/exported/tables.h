@@ -53,7 +53,8 @@ void at_destroy(at_instance* instance);
 
 // To be freed.
 void* at_allocate(size_t bytes);
-autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id, void** packed);
+autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id,
+                                void** packed);
 
 const char* at_status_text(autotune_status status);
 

@@ -16,8 +16,8 @@ typedef enum {
   AUTOTUNE_DEVICE_FAILED = 7
 } autotune_status;
 
-/* A thread pool of your own. `run` must call `body(job, i)` once for each i below `count`, on any threads and in
-   any order, and return when all have returned. */
+/* A thread pool of your own. `run` must call `body(job, i)` once for each i below `count`, on any threads and
+   in any order, and return when all have returned. */
 typedef struct {
   int count;
   void (*run)(void* context, int count, void (*body)(void* job, int i), void* job);

@@ -20,7 +20,7 @@ struct DirectTiling : DirectKnobs {
   bool along_reduction = false;  // memory runs along it, and so do vectors and neighbouring threads
   int64_t points = 1;            // each a team's work
   int64_t steps = 1;             // of each thread's reduction
-  Launch launch;
+  LaunchNeeds launch;
 };
 
 DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLimits& gpu);

@@ -24,6 +24,7 @@ enum KnobIndex : uint8_t {
   kTeam,
   kSplit,
   kSchedule,
+  kAlgorithm,
   kKnobCount,
 };
 
@@ -32,16 +33,46 @@ constexpr int64_t kEnoughLines = 16;
 constexpr int64_t kMaxSplit = 128;
 constexpr int64_t kMaxUnroll = 16;
 
+// An algorithm's stages, ready to tile.
+struct Variant {
+  Variant(const Algorithm& algorithm, const GpuLimits& gpu)
+      : name(algorithm.name), buffers(buffers_for(algorithm.compute)), main(main_stage(algorithm.compute)) {
+    for (const Stage& stage : algorithm.compute.stages)
+      nests.push_back(make_nest(flatten(algorithm.compute, stage), buffers));
+    product = as_matrix_product(nests[main], gpu);
+    for (size_t s = 0; s < nests.size(); ++s) {
+      if (s == main || nests[s].result.is_constant()) continue;
+      other_seconds += estimate_direct(nests[s], plain_direct(nests[s], gpu), gpu);
+    }
+  }
+
+  std::string name;
+  std::vector<Tensor> buffers;
+  size_t main;
+  std::vector<Nest> nests;
+  std::optional<MatrixProduct> product;
+  Seconds other_seconds = 0;
+};
+
+// F(6,3) is left out, since its 64 points overflow a thread's registers.
+std::vector<Variant> variants_of(const Compute& written, const GpuLimits& gpu) {
+  const Compute compute = inline_stages(written);
+  if (std::optional<Compute> phased = split_phases(compute))
+    return {Variant({"phases", std::move(*phased)}, gpu)};
+  std::vector<Variant> variants = {Variant({"direct", compute}, gpu)};
+  for (const int outputs : {2, 4}) {
+    std::optional<Compute> transformed = variants[0].product ? winograd(compute, outputs) : std::nullopt;
+    if (!transformed) continue;
+    Variant variant({"winograd" + std::to_string(outputs), std::move(*transformed)}, gpu);
+    if (variant.product) variants.push_back(std::move(variant));
+  }
+  return variants;
+}
+
 class GpuSpace final : public KnobSpace {
  public:
-  GpuSpace(const Compute& compute, const GpuLimits& gpu)
-      : gpu_(gpu), buffers_(buffers_for(compute)), main_(main_stage(compute)) {
-    for (const Stage& stage : compute.stages) nests_.push_back(make_nest(flatten(compute, stage), buffers_));
-    product_ = as_matrix_product(nest(), gpu_);
-    for (size_t s = 0; s < nests_.size(); ++s) {
-      if (s == main_ || nests_[s].result.is_constant()) continue;
-      other_seconds_ += estimate_direct(nests_[s], plain_direct(nests_[s], gpu_), gpu_);
-    }
+  GpuSpace(const Compute& compute, const GpuLimits& gpu, Rounding rounding)
+      : gpu_(gpu), rounding_(rounding), variants_(variants_of(compute, gpu)) {
     declare_knobs();
   }
 
@@ -50,6 +81,7 @@ class GpuSpace final : public KnobSpace {
   std::optional<Point> normalize(Point point) const override {
     Point member(kKnobCount);
     member[kSchedule] = point[kSchedule];
+    member[kAlgorithm] = algorithm_at(point);
     const auto set = [&](KnobIndex knob, int64_t value) { member[knob] = position_of(knob, value); };
     if (is_tiled(point)) {
       const MatrixTiling t = matrix_at(point);
@@ -77,15 +109,19 @@ class GpuSpace final : public KnobSpace {
   }
 
   std::optional<Seconds> estimate(const Point& point) const override {
-    return other_seconds_ + (is_tiled(point) ? estimate_matrix(nest(), *product_, matrix_at(point), gpu_)
-                                             : estimate_direct(nest(), direct_at(point), gpu_));
+    return variant(point).other_seconds +
+           (is_tiled(point) ? estimate_matrix(nest(point), *variant(point).product, matrix_at(point), gpu_)
+                            : estimate_direct(nest(point), direct_at(point), gpu_));
   }
 
   std::vector<float> features(const Point& point) const override {
-    const Launch launch = launch_at(point);
-    std::vector<double> values = {is_tiled(point) ? 1.0 : 0.0, static_cast<double>(point[kOrder]),
-                                  *estimate(point) * 1e9, static_cast<double>(launch.blocks) / gpu_.units,
-                                  nest().result.bytes()};
+    const LaunchNeeds launch = launch_at(point);
+    std::vector<double> values = {is_tiled(point) ? 1.0 : 0.0,
+                                  static_cast<double>(point[kOrder]),
+                                  static_cast<double>(algorithm_at(point)),
+                                  *estimate(point) * 1e9,
+                                  static_cast<double>(launch.blocks) / gpu_.units,
+                                  nest(point).result.bytes()};
     for (const KnobIndex knob : {kRows, kColumns, kThreadsDown, kThreadsAcross, kWarpAcross, kDepth, kUnroll,
                                  kStaging, kPadded, kTeam, kSplit}) {
       values.push_back(static_cast<double>(number(point, knob)));
@@ -93,8 +129,8 @@ class GpuSpace final : public KnobSpace {
     for (const int64_t size :
          {number(point, kRows) * number(point, kColumns), number(point, kRows) * number(point, kThreadsDown),
           number(point, kColumns) * number(point, kThreadsAcross), launch.threads, launch.registers,
-          launch.shared_bytes, launch.resident_blocks(gpu_), volume(nest().reduce),
-          std::ssize(nest().reduce)}) {
+          launch.shared_bytes, launch.resident_blocks(gpu_), volume(nest(point).reduce),
+          std::ssize(nest(point).reduce)}) {
       values.push_back(static_cast<double>(size));
     }
     std::vector<float> features;
@@ -103,14 +139,14 @@ class GpuSpace final : public KnobSpace {
   }
 
   Program lower(const Point& point) const override {
-    Program program{.buffers = buffers_};
-    for (size_t s = 0; s < nests_.size(); ++s) {
-      if (s != main_) {
-        lower_direct(nests_[s], plain_direct(nests_[s], gpu_), gpu_, program);
+    Program program{.buffers = variant(point).buffers};
+    for (const Nest& each : variant(point).nests) {
+      if (&each != &nest(point)) {
+        lower_direct(each, plain_direct(each, gpu_), gpu_, program);
       } else if (is_tiled(point)) {
-        lower_matrix(nest(), *product_, matrix_at(point), gpu_, program);
+        lower_matrix(nest(point), *variant(point).product, matrix_at(point), gpu_, program);
       } else {
-        lower_direct(nest(), direct_at(point), gpu_, program);
+        lower_direct(nest(point), direct_at(point), gpu_, program);
       }
     }
     std::ranges::stable_partition(program.kernels, &Kernel::setup);
@@ -118,9 +154,14 @@ class GpuSpace final : public KnobSpace {
   }
 
  private:
-  const Nest& nest() const { return nests_[main_]; }
-  bool is_tiled(const Point& point) const { return product_ && point[kSchedule] == 0; }
-  Launch launch_at(const Point& point) const {
+  // The knobs stay those of the whole space, so that a config means the same in both.
+  int32_t algorithm_at(const Point& point) const {
+    return rounding_ == Rounding::kExact ? 0 : point[kAlgorithm];
+  }
+  const Variant& variant(const Point& point) const { return variants_[algorithm_at(point)]; }
+  const Nest& nest(const Point& point) const { return variant(point).nests[variant(point).main]; }
+  bool is_tiled(const Point& point) const { return variant(point).product && point[kSchedule] == 0; }
+  LaunchNeeds launch_at(const Point& point) const {
     return is_tiled(point) ? matrix_at(point).launch : direct_at(point).launch;
   }
 
@@ -134,21 +175,24 @@ class GpuSpace final : public KnobSpace {
                             .staging = static_cast<Staging>(number(point, kStaging)),
                             .padded = number(point, kPadded) == 1,
                             .rows_outer = point[kOrder] == 0};
-    return fit_matrix(nest(), *product_, knobs, gpu_);
+    return fit_matrix(nest(point), *variant(point).product, knobs, gpu_);
   }
 
   DirectTiling direct_at(const Point& point) const {
-    return fit_direct(nest(),
+    return fit_direct(nest(point),
                       {number(point, kThreadsAcross), number(point, kTeam), number(point, kColumns),
                        number(point, kUnroll), number(point, kSplit)},
                       gpu_);
   }
 
+  // Winograd's products are smaller than the first algorithm's, whose ranges therefore serve all.
   void declare_knobs() {
-    const int64_t rows = product_ ? product_->sides[kRowSide].lines() : 1;
-    const int64_t columns = product_ ? product_->sides[kColumnSide].lines() : 1;
+    const Variant& first = variants_[0];
+    const std::optional<MatrixProduct>& product = first.product;
+    const int64_t rows = product ? product->sides[kRowSide].lines() : 1;
+    const int64_t columns = product ? product->sides[kColumnSide].lines() : 1;
     const bool direct = std::min(rows, columns) < kEnoughLines;
-    const int64_t steps = volume(nest().reduce);
+    const int64_t steps = volume(first.nests[first.main].reduce);
     const int64_t most_threads = std::min(gpu_.max_threads, gpu_.is_serial() ? 256 : 1024);
     const auto up_to = [](int64_t a, int64_t b) { return powers_of_two_covering(std::min(a, b)); };
     knobs_.resize(kKnobCount);
@@ -160,17 +204,19 @@ class GpuSpace final : public KnobSpace {
     knobs_[kThreadsDown] = {"threads_down", up_to(rows, 64)};
     knobs_[kThreadsAcross] = {"threads_across",
                               direct ? powers_of_two_covering(most_threads) : up_to(columns, 64)};
-    knobs_[kWarpAcross] = {"warp_across", powers_of_two_covering(product_ ? gpu_.warp : 1)};
-    knobs_[kDepth] = {"depth", up_to(product_ ? steps : 1, gpu_.is_serial() ? 256 : 32)};
+    knobs_[kWarpAcross] = {"warp_across", powers_of_two_covering(product ? gpu_.warp : 1)};
+    knobs_[kDepth] = {"depth", up_to(product ? steps : 1, gpu_.is_serial() ? 256 : 32)};
     knobs_[kUnroll] = {"unroll", up_to(steps, kMaxUnroll)};
-    knobs_[kStaging] = {"staging", product_ ? listed({0, 1, 2}) : listed({0})};
-    knobs_[kPadded] = {"padded", product_ ? listed({0, 1}) : listed({0})};
-    knobs_[kOrder] = {"outer", product_ ? std::vector<Json>{"rows", "columns"} : std::vector<Json>{"rows"}};
+    knobs_[kStaging] = {"staging", product ? listed({0, 1, 2}) : listed({0})};
+    knobs_[kPadded] = {"padded", product ? listed({0, 1}) : listed({0})};
+    knobs_[kOrder] = {"outer", product ? std::vector<Json>{"rows", "columns"} : std::vector<Json>{"rows"}};
     knobs_[kTeam] = {"team", up_to(direct ? steps : 1, most_threads)};
     knobs_[kSplit] = {"split", up_to(steps, kMaxSplit)};
     knobs_[kSchedule] = {"schedule"};
-    if (product_) knobs_[kSchedule].values.emplace_back("tiled");
+    if (product) knobs_[kSchedule].values.emplace_back("tiled");
     if (direct) knobs_[kSchedule].values.emplace_back("direct");
+    knobs_[kAlgorithm] = {.name = "algorithm", .neutral = Json(first.name)};
+    for (const Variant& each : variants_) knobs_[kAlgorithm].values.emplace_back(each.name);
   }
 
   std::vector<Point> starts() const override {
@@ -193,6 +239,10 @@ class GpuSpace final : public KnobSpace {
           starts.push_back(start);
       }
     }
+    start[kSchedule] = start[kSplit] = 0;
+    start[kStaging] = position_of(kStaging, 1);
+    for (start[kAlgorithm] = 1; start[kAlgorithm] < std::ssize(variants_); ++start[kAlgorithm])
+      starts.push_back(start);
     return starts;
   }
 
@@ -204,18 +254,15 @@ class GpuSpace final : public KnobSpace {
   }
 
   GpuLimits gpu_;
-  std::vector<Tensor> buffers_;
-  size_t main_;
-  std::vector<Nest> nests_;
-  std::optional<MatrixProduct> product_;
-  Seconds other_seconds_ = 0;
+  Rounding rounding_;
+  std::vector<Variant> variants_;
 };
 
 }  // namespace
 
-std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target) {
-  const Compute inlined = inline_stages(compute);
-  return std::make_unique<GpuSpace>(split_phases(inlined).value_or(inlined), target.gpu);
+std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target,
+                                              Rounding rounding) {
+  return std::make_unique<GpuSpace>(compute, target.gpu, rounding);
 }
 
 }  // namespace autotune

@@ -17,18 +17,18 @@ constexpr double kWarpsToFill = 8;
 // A warp's registers are allotted eight a thread at a time.
 constexpr int64_t kRegisterGranule = 8;
 
-int64_t registers_of_block(const Launch& launch, const GpuLimits& gpu) {
+int64_t registers_of_block(const LaunchNeeds& launch, const GpuLimits& gpu) {
   return round_up(launch.registers, kRegisterGranule) * round_up(launch.threads, gpu.warp);
 }
 
 }  // namespace
 
-bool Launch::registers_fit(const GpuLimits& gpu) const {
+bool LaunchNeeds::registers_fit(const GpuLimits& gpu) const {
   return registers <= gpu.max_registers &&
          (gpu.is_serial() || registers_of_block(*this, gpu) <= gpu.registers_per_unit);
 }
 
-int64_t Launch::resident_blocks(const GpuLimits& gpu) const {
+int64_t LaunchNeeds::resident_blocks(const GpuLimits& gpu) const {
   const int64_t limit =
       std::min({int64_t{gpu.blocks_per_unit}, gpu.threads_per_unit / round_up(threads, gpu.warp),
                 gpu.registers_per_unit / registers_of_block(*this, gpu),
@@ -36,7 +36,7 @@ int64_t Launch::resident_blocks(const GpuLimits& gpu) const {
   return std::max<int64_t>(limit, 1);
 }
 
-Seconds launch_seconds(const Nest& nest, const Launch& launch, const ThreadWork& work, double traffic,
+Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, const ThreadWork& work, double traffic,
                        const GpuLimits& gpu) {
   const int64_t blocks = ceil_div(launch.blocks, gpu.units);  // on the busiest unit
   // A serial device's instruction is a whole vector; any other's is one lane.

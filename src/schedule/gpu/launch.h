@@ -9,7 +9,7 @@
 
 namespace autotune {
 
-struct Launch {
+struct LaunchNeeds {
   int64_t blocks = 1;
   int64_t threads = 1;
   int64_t registers = 0;  // of a thread; a guess on the safe side
@@ -27,7 +27,7 @@ struct ThreadWork {
 };
 
 // `traffic` is the bytes that all blocks together ask of the last-level cache.
-Seconds launch_seconds(const Nest& nest, const Launch& launch, const ThreadWork& work, double traffic,
+Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, const ThreadWork& work, double traffic,
                        const GpuLimits& gpu);
 
 // To write and add up the parts of a split reduction.

@@ -14,8 +14,6 @@ constexpr int64_t kBaseRegisters = 28;
 constexpr int64_t kMaxUnrolledUpdates = 512;
 constexpr int64_t kMaxSerialUpdates = 64;
 
-double real(int64_t n) { return static_cast<double>(n); }
-
 // The widest aligned vector along the lines or the depth that is one plain load under one guard.
 int widest_fetch(const MatrixProduct& product, const MatrixProduct::Side& side, bool along_depth, int most) {
   const Axis line{"$line", side.lines()};

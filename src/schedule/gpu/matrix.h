@@ -65,7 +65,7 @@ struct MatrixTiling : MatrixKnobs {
 
   std::array<Side, 2> sides;
   int64_t steps = 1;  // staged tiles in one block's reduction
-  Launch launch;
+  LaunchNeeds launch;
 
   // Otherwise they are a loop, and their values never wait in registers.
   bool unrolls_fetches() const { return sides[kRowSide].fetches + sides[kColumnSide].fetches <= 16; }

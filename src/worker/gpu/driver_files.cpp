@@ -1,9 +1,6 @@
 #include "worker/gpu/driver_files.h"
 
 #include <cstdlib>
-#include <filesystem>
-
-#include "support/error.h"
 
 namespace autotune {
 namespace {
@@ -17,23 +14,13 @@ DriverFiles::DriverFiles() {
   setenv("MESA_SHADER_CACHE_DISABLE", "true", 0);
   if (std::getenv(kFolderVariable) != nullptr) return;
 
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
-  std::string folder = parent + "/autotune-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) {
-    throw EnvironmentError("cannot make a folder for the OpenCL driver in " + parent + ": " + errno_text(),
-                           "set TMPDIR to a folder that can be written");
-  }
-  folder_ = std::move(folder);
-  setenv(kFolderVariable, folder_.c_str(), 1);
+  folder_.emplace("the OpenCL driver");
+  setenv(kFolderVariable, folder_->path().c_str(), 1);
   setenv("POCL_KERNEL_CACHE", "0", 0);
 }
 
 DriverFiles::~DriverFiles() {
-  if (folder_.empty()) return;
-  std::error_code ignored;
-  std::filesystem::remove_all(folder_, ignored);
-  unsetenv(kFolderVariable);
+  if (folder_) unsetenv(kFolderVariable);
 }
 
 }  // namespace autotune

@@ -1,7 +1,9 @@
 // Keeps OpenCL drivers from filling the user's home with a cached file for every candidate.
 #pragma once
 
-#include <string>
+#include <optional>
+
+#include "support/files.h"
 
 namespace autotune {
 
@@ -16,7 +18,7 @@ class DriverFiles {
   ~DriverFiles();
 
  private:
-  std::string folder_;  // empty unless it is ours
+  std::optional<TemporaryFolder> folder_;  // empty unless it is ours
 };
 
 }  // namespace autotune

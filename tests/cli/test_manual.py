@@ -1,0 +1,95 @@
+"""The manual's commands run, on small files of the names that it uses, and its links lead somewhere."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import EXECUTABLE, ROOT, SMALL_TASKS, STAND_IN, autotune, shared, write_workload
+from models import Sketch, noise
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SCALE_C = "void scale(float* y, const float* x, int n) { for (int i = 0; i < n; ++i) y[i] = 2 * x[i]; }"
+
+# What this machine lacks, and what stands in for it.
+LOCAL = shlex.quote(f"exec:{EXECUTABLE} serve")
+SUBSTITUTES = {
+    r"--time \w+": "--trials 2",
+    r"--device (ssh|slurm)://\w+( --(remote|slurm)-\S+ \S+)*": f"--device {LOCAL}",
+    r"opencl:1": "opencl",
+    r"--sample \d+": "--sample 2",
+    r"=8x3x224x224": "=2x3x8x8",
+    r"--line 17": "--line 2",
+}
+
+
+def commands_of(page):
+    """Not the synopses, which have words in capitals or in brackets."""
+    lines = re.findall(r"^(?: {4})?(?:build/)?autotune (\w+ ?[^#\n]*)", page.read_text(), re.MULTILINE)
+    return [
+        line for line in lines if not re.search(r"\[|\b[A-Z]{3,}\b", line) and not line.startswith("error")
+    ]
+
+
+def save_model(path, input_name, size):
+    s = Sketch(**{input_name: noise(1, 3, size, size)})
+    s.save(Path(path), s.Relu(s.Conv(input_name, noise(8, 3, 3, 3))))
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("manual"))
+        np.save("cat.npy", noise(1, 3, 8, 8))
+        Path("examples").mkdir()
+        for name in ("resnet50.json", "examples/resnet50.json"):
+            write_workload(Path(name), [SMALL_TASKS[0] | {"name": "res3b_3x3"}])
+        for name in ("model.onnx", "resnet50.onnx"):
+            save_model(name, "image", 8)
+        autotune("tune", "model.onnx", "--trials", 2)
+        autotune("tune", "resnet50.json", "--trials", 2)
+        shutil.copy("resnet50.log", "run.log")
+        Path("scale.c").write_text(SCALE_C)
+        Path("scale.json").write_text(
+            (ROOT / "docs/own-kernels.md").read_text().split("```")[1].removeprefix("json")
+        )
+        return Path.cwd()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
+def test_the_commands_run(page, files, stand_in):
+    shutil.copytree(files, ".", dirs_exist_ok=True)
+    if page.name == "tvm-logs.md":
+        records = shared("data/tvm-logs/autotvm02-android-mnist.log").read_text().splitlines(keepends=True)
+        Path("resnet.log.tmp").write_text(records[0] * 2)
+    for line in commands_of(page):
+        if re.search(r"cuda|--arch", line) and not (STAND_IN / "libcuda.so.1").exists():
+            continue
+        for pattern, substitute in SUBSTITUTES.items():
+            line = re.sub(pattern, substitute, line)
+        if "--shape input=" in line:
+            save_model("resnet50.onnx", "input", 8)
+        autotune(*shlex.split(line))
+        save_model("resnet50.onnx", "image", 8)
+
+
+def anchors_of(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name}: {name}#{anchor}"
+
+
+def test_the_manual_names_every_flag():
+    text = "".join(page.read_text() for page in PAGES)
+    for name in re.findall(r"^  (\w+) ", autotune("--help").stdout.split("Commands:")[1], re.MULTILINE):
+        flags = re.findall(r"^  (?:-\w,)?(--[\w-]+)", autotune(name, "--help").stdout, re.MULTILINE)
+        assert [flag for flag in flags if flag not in text and flag != "--help"] == []
