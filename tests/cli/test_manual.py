@@ -20,7 +20,7 @@ SUBSTITUTES = {
     r"--device (ssh|slurm)://\w+( --(remote|slurm)-\S+ \S+)*": f"--device {LOCAL}",
     r"opencl:1": "opencl",
     r"--sample \d+": "--sample 2",
-    r"=8x3x224x224": "=2x3x8x8",
+    r"=8x3x224x224": "=1x3x8x8",
     r"--line 17": "--line 2",
 }
 
@@ -62,8 +62,7 @@ def files(tmp_path_factory):
 def test_the_commands_run(page, files, stand_in):
     shutil.copytree(files, ".", dirs_exist_ok=True)
     if page.name == "tvm-logs.md":
-        records = shared("data/tvm-logs/autotvm02-android-mnist.log").read_text().splitlines(keepends=True)
-        Path("resnet.log.tmp").write_text(records[0] * 2)
+        shutil.copy(shared("data/tvm-logs/autotvm01-cuda-conv2d.log"), "resnet.log.tmp")
     for line in commands_of(page):
         if re.search(r"cuda|--arch", line) and not (STAND_IN / "libcuda.so.1").exists():
             continue

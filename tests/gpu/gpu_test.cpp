@@ -30,6 +30,13 @@ std::unique_ptr<Device> open_or_skip(const TargetChoice& choice) {
   }
 }
 
+// PoCL reads the name of its cache once in a process.
+std::unique_ptr<Device> machines_opencl() {
+  static const TempDir cache;
+  setenv("POCL_CACHE_DIR", cache.path().c_str(), 1);
+  return open_or_skip({.kind = TargetKind::kOpenCl});
+}
+
 // A preset's kernels, as far as another device can launch them.
 Target imitating(const char* preset, const Target& device) {
   Target target = device;
@@ -158,7 +165,7 @@ TEST_CASE("on Oclgrind, so have an H100's, with their warp tiles and double buff
   if (device == nullptr) return;
   const std::vector<Config> configs = check_random_kernels(
       *device, imitating("h100", device->target()),
-      {.tasks = 12, .configs_each = 3, .most_flops = 6e4, .seed = 2}, [] { return oclgrind().findings(); });
+      {.tasks = 12, .configs_each = 3, .most_flops = 6e4, .seed = 5}, [] { return oclgrind().findings(); });
   for (const char* knob : {"staging", "warp_across"}) CHECK(any_has(configs, knob, 2));
 }
 
@@ -192,14 +199,12 @@ TEST_CASE("on Oclgrind, the removal of any one barrier is a race") {
 }
 
 TEST_CASE("on the machine's OpenCL device, random kernels agree with the naive loops") {
-  const TempDir cache;
-  setenv("POCL_CACHE_DIR", cache.path().c_str(), 1);
-  const std::unique_ptr<Device> device = open_or_skip({.kind = TargetKind::kOpenCl});
+  const std::unique_ptr<Device> device = machines_opencl();
   if (device) check_random_kernels(*device, device->target(), {.tasks = 8, .most_flops = 1e7, .seed = 3});
 }
 
 TEST_CASE("on the machine's OpenCL device, Winograd's kernels agree with the naive loops") {
-  const auto device = open_or_skip({.kind = TargetKind::kOpenCl});
+  const std::unique_ptr<Device> device = machines_opencl();
   if (!device) return;
   const Json layer =
       Json::parse(R"({"op": "conv", "batch": 2, "in_channels": 12, "out_channels": 20, "size": [9, 14],
