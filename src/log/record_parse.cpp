@@ -13,7 +13,12 @@ namespace {
 template <typename Convert>
 auto field(const Json& object, std::string_view key, Convert convert) {
   const Json& value = object.at(key);
-  return within(fmt::format("\"{}\"", key), [&] { return std::invoke(convert, value); });
+  // Not within(), whose label would be made for every field of a million lines.
+  try {
+    return std::invoke(convert, value);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("\"{}\": {}", key, error.what()), error.hint());
+  }
 }
 
 template <typename Convert, typename T>
