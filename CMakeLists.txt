@@ -4,6 +4,7 @@ project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 option(AUTOTUNE_TESTS "Build the tests" ON)
 option(AUTOTUNE_DEVICE_ONLY "Build only what a remote device needs: serve, and a doctor that lists devices" OFF)
 set(AUTOTUNE_INSTRUMENT "" CACHE STRING "With Clang: address, thread or fuzzer. See scripts/sanitize and scripts/fuzz")
+option(AUTOTUNE_UNITY "Compile each folder as one file" ON)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -33,6 +34,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   add_compile_options(-Wno-restrict)
 endif()
 
+# GCC takes a source file that another includes for a header.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+
 if(AUTOTUNE_DEVICE_ONLY)
   add_compile_options(-ffunction-sections -fdata-sections)
 endif()
@@ -47,6 +51,18 @@ if(AUTOTUNE_INSTRUMENT)
   add_link_options(${flags_for_${AUTOTUNE_INSTRUMENT}})
   set(CMAKE_CXX_FLAGS_RELEASE "-O1")
 endif()
+
+# The files of a folder share most of their headers and templates, so together they compile in half the time.
+function(compile_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    get_filename_component(folder ${source} DIRECTORY)
+    get_filename_component(folder ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${AUTOTUNE_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
 
 add_subdirectory(src)
 add_subdirectory(cmd)

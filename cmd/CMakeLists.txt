@@ -9,6 +9,7 @@ if(AUTOTUNE_DEVICE_ONLY)
 else()
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(autotune ${sources})
+  compile_by_folder(autotune)
   target_link_libraries(autotune PRIVATE autotune_tune autotune_report autotune_deploy autotune_diagnose)
   # So that the linters know how these are compiled.
   add_library(device_commands OBJECT EXCLUDE_FROM_ALL ${device_sources})

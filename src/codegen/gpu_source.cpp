@@ -17,7 +17,7 @@
 namespace autotune {
 namespace {
 
-constexpr const char* kEntry = "tuned_kernel";
+constexpr const char* kGpuEntry = "tuned_kernel";
 constexpr const char* kFunctions[] = {"fabs", "sqrt", "exp", "log", "tanh", "erf"};
 // A longer text gets a name, which keeps lines readable and a shared part from being spelled twice.
 constexpr size_t kLongestInline = 60;
@@ -42,7 +42,7 @@ class CEmitter {
   CEmitter(const Program& program, const Dialect& dialect) : buffers_(program.buffers), d_(dialect) {}
 
   GpuSource emit(const Kernel& kernel) {
-    GpuSource source{.entry = kEntry};
+    GpuSource source{.entry = kGpuEntry};
     const BufferUse use = buffers_used(kernel);
     std::vector<std::string> parameters;
     std::set<DType> types;
@@ -66,7 +66,7 @@ class CEmitter {
 
     for (const DType type : types)
       source.text += is_short_float(type) ? d_.conversions[static_cast<int>(type) - 1] : "";
-    source.text += fmt::format(fmt::runtime(d_.entry), kEntry, kernel.threads) + "(" +
+    source.text += fmt::format(fmt::runtime(d_.entry), kGpuEntry, kernel.threads) + "(" +
                    joined(parameters, ", ") + ") {\n" + arrays;
     for (const std::string& declaration : accumulators_) source.text += "  " + declaration + ";\n";
     source.text += body_ + "}\n";

@@ -1,5 +1,6 @@
 #include "codegen/machine_code.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -18,6 +19,12 @@
 
 namespace autotune {
 namespace {
+
+#if LLVM_VERSION_MAJOR >= 21
+llvm::Triple triple_named(const std::string& name) { return llvm::Triple(name); }
+#else
+std::string triple_named(const std::string& name) { return name; }
+#endif
 
 void start_llvm() {
   LLVMInitializeX86TargetInfo();
@@ -43,7 +50,8 @@ llvm::TargetMachine& machine_for(Isa isa) {
   std::unique_ptr<llvm::TargetMachine>& machine = machines[isa];
   if (machine) return *machine;
 
-  const char* triple = isa == Isa::kNeon ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu";
+  const auto triple =
+      triple_named(isa == Isa::kNeon ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu");
   const char* cpu = isa == Isa::kAvx512 ? "x86-64-v4"
                     : isa == Isa::kAvx2 ? "x86-64-v3"
                     : isa == Isa::kSse2 ? "x86-64"
@@ -60,7 +68,7 @@ llvm::TargetMachine& machine_for(Isa isa) {
 
 std::string compile(llvm::Module& module, Isa isa, llvm::CodeGenFileType type) {
   llvm::TargetMachine& machine = machine_for(isa);
-  module.setTargetTriple(machine.getTargetTriple().str());
+  module.setTargetTriple(triple_named(machine.getTargetTriple().str()));
   module.setDataLayout(machine.createDataLayout());
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);

@@ -1,26 +1,10 @@
 #include "frontend/mending.h"
 
-#include <algorithm>
-
 #include "support/error.h"
 #include "support/text.h"
 
 namespace autotune {
 namespace {
-
-constexpr std::string_view kOpeningQuote = "\u201c";
-constexpr std::string_view kClosingQuote = "\u201d";
-
-// Curly quotes within straight ones are text.
-void append_straightened(std::string_view line, std::string& mended) {
-  for (bool in_straight = false; !line.empty();) {
-    const bool curly = !in_straight && (line.starts_with(kOpeningQuote) || line.starts_with(kClosingQuote));
-    const size_t length = curly ? kOpeningQuote.size() : line[0] == '\\' ? 2 : 1;
-    mended += curly ? "\"" : line.substr(0, length);
-    in_straight = in_straight != (line[0] == '"');
-    line.remove_prefix(std::min(length, line.size()));
-  }
-}
 
 Json mended_word(std::string_view word) {
   const std::string lower = lower_case(word);
@@ -58,7 +42,7 @@ std::string mended_text(std::string_view text) {
     const std::string_view line = take_line(text);
     const bool is_comment = is_comment_line(line);
     in_title = in_title && (is_comment || line.find_first_of("{[\"") == std::string_view::npos);
-    if (!is_comment && !in_title) append_straightened(line, mended);
+    if (!is_comment && !in_title) mended += with_straight_quotes(line);
     if (!text.empty() || ends_in_newline) mended += '\n';
   }
   return mended;

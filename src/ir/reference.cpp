@@ -1,13 +1,12 @@
 #include "ir/reference.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
-#include <future>
 
 #include "ir/point_evaluator.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
+#include "support/parallel.h"
 
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define AUTOTUNE_WIDEST_VECTORS __attribute__((target_clones("avx512f", "fma", "default")))
@@ -20,22 +19,6 @@ namespace {
 
 constexpr int kBatch = PointEvaluator::kBatch;
 constexpr int kDepth = 8;  // reduction steps gathered before they are multiplied out
-
-// `make_worker` gives each thread a function to call on the items that it takes.
-void in_parallel(int64_t items, int threads, const auto& make_worker) {
-  std::atomic<int64_t> next = 0;
-  const auto work = [&] {
-    auto worker = make_worker();
-    for (int64_t item = next++; item < items; item = next++) {
-      worker(item);
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  for (int64_t i = 1; i < std::min<int64_t>(threads, items); ++i)
-    helpers.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
-}
 
 void accumulate(Reduction reduction, double* totals, const double* terms, int count) {
   const auto each = [&](auto combined) {
@@ -93,7 +76,7 @@ class StageEvaluator {
   };
 
   void reduce_each_point() {
-    in_parallel(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
+    with_workers(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
       PointEvaluator points(compute_, values_, stage_.spatial, reduce_);
       const auto body = points.add(stage_.body);
       return [&, body, points = std::move(points)](int64_t batch) mutable {
@@ -127,7 +110,7 @@ class StageEvaluator {
     const int64_t column_blocks = ceil_div(volume(right.axes), kBatch);
     std::vector<Axis> stepped = shared;
     stepped.insert(stepped.end(), reduce_.begin(), reduce_.end());
-    in_parallel(volume(shared) * row_blocks * column_blocks, threads_, [&] {
+    with_workers(volume(shared) * row_blocks * column_blocks, threads_, [&] {
       return [&, rows = operand(left, stepped, shared),
               columns = operand(right, stepped, {})](int64_t item) mutable {
         rows.count = rows.points.start_batch(item / column_blocks % row_blocks * kBatch);
@@ -193,7 +176,7 @@ class StageEvaluator {
     const Tensor& tensor = compute_.tensors[stage_.output];
     std::vector<float>& output = values_[stage_.output];
     output.assign(tensor.elements(), std::nanf(""));
-    in_parallel(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
+    with_workers(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
       PointEvaluator points(compute_, values_, stage_.spatial, {});
       const auto value = points.add(stage_.tail);
       const auto offset = points.add(tensor.offset(stage_.indices));

@@ -102,16 +102,6 @@ std::string_view without_mark(std::string_view text) {
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
-std::string with_straight_quotes(std::string_view text) {
-  std::string mended;
-  while (!text.empty()) {
-    const bool curly = text.starts_with("\u201c") || text.starts_with("\u201d");
-    mended += curly ? '"' : text[0];
-    text.remove_prefix(curly ? std::string_view("\u201c").size() : 1);
-  }
-  return mended;
-}
-
 // Python writes these, and JSON has no word for them.
 std::string with_null_for_non_finite(std::string_view text) {
   std::string mended;

@@ -24,7 +24,7 @@ namespace {
 // Only a compiler that is running wild says more.
 constexpr size_t kLongestMessage = 1 << 20;
 // A dying process closes its streams a moment before it can be waited for.
-constexpr Seconds kTimeToDie = 5;
+constexpr Seconds kTimeForCompilerToDie = 5;
 constexpr int kCannotStart = 127;
 
 // The keeper's exit status, which says what its output is.
@@ -61,7 +61,7 @@ Exit run_to_end(const std::vector<std::string>& command, std::string& said) {
     if (compiler.output().size() > kLongestMessage) compiler.output().resize(kLongestMessage);
   }
   said = trimmed(compiler.output());
-  const Exit exit = compiler.stop(compiler.hung_up() ? kTimeToDie : 0);
+  const Exit exit = compiler.stop(compiler.hung_up() ? kTimeForCompilerToDie : 0);
   while (waitpid(-group, nullptr, 0) > 0) {
   }
   return exit;
@@ -119,7 +119,7 @@ std::string compile_c(const std::string& compiler, const std::string& source,
     return static_cast<int>(product.verdict);
   });
   while (!keeper.hung_up()) keeper.exchange(Patience::kTick);
-  const Exit exit = keeper.stop(kTimeToDie);
+  const Exit exit = keeper.stop(kTimeForCompilerToDie);
   if (exit.signal != 0) throw EnvironmentError("the compiler's keeper " + exit.describe());
   if (exit.status == kLibrary) return std::move(keeper.output());
   if (exit.status == kRefusal) throw SourceRefused(keeper.output());

@@ -10,8 +10,6 @@
 namespace autotune {
 namespace {
 
-constexpr Table::Align kLeft = Table::Align::kLeft;
-
 std::vector<size_t> codes_in(const Histogram& histogram) {
   std::vector<size_t> codes;
   for (size_t code = 0; code < histogram.counts.size(); ++code) {
@@ -90,7 +88,12 @@ void add_evidence(Json& report, const Analysis& analysis) {
 
 std::string histogram_text(const Histogram& histogram) {
   constexpr double kBarWidth = 30;
-  Table table({{"error_no"}, {"meaning", kLeft}, {"trials"}, {"time"}, {"share"}, {"", kLeft}});
+  Table table({{"error_no"},
+               {"meaning", Table::Align::kLeft},
+               {"trials"},
+               {"time"},
+               {"share"},
+               {"", Table::Align::kLeft}});
   for (const size_t code : codes_in(histogram)) {
     const double share =
         static_cast<double>(histogram.counts[code]) / static_cast<double>(histogram.trials());
@@ -105,7 +108,7 @@ std::string causes_text(const Tally& tally, const Logs& logs) {
   constexpr size_t kMostShown = 10;
   const std::vector<Cause> causes = tally.ranked_causes();
   if (causes.empty()) return {};
-  Table table({{"trials"}, {"time"}, {"error_no"}, {"first line"}, {"cause", kLeft}});
+  Table table({{"trials"}, {"time"}, {"error_no"}, {"first line"}, {"cause", Table::Align::kLeft}});
   for (const Cause& cause : std::span(causes).first(std::min(causes.size(), kMostShown))) {
     table.add({std::to_string(cause.trials), format_seconds(cause.seconds),
                label_of(static_cast<size_t>(cause.error_no)), logs.line_name(cause.first), cause.example});
@@ -133,7 +136,7 @@ std::string patterns_text(const Analysis& analysis) {
 // One column for each code that occurs on the target.
 std::string tasks_text(const TargetTally& target, const Logs& logs) {
   const std::vector<size_t> codes = codes_in(target.histogram);
-  std::vector<Table::Column> columns = {{"task", kLeft}, {"trials"}};
+  std::vector<Table::Column> columns = {{"task", Table::Align::kLeft}, {"trials"}};
   for (const size_t code : codes) columns.push_back({fmt::format("{} {}", label_of(code), meaning_of(code))});
   columns.push_back({"best"});
   Table table(columns);

@@ -9,7 +9,7 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxKnobs = 96;
-constexpr size_t kMaxValues = 48;
+constexpr size_t kMaxValuesShown = 48;
 constexpr size_t kMaxBytes = 200;   // of a name or a value
 constexpr double kLeastTrials = 3;  // of a value
 constexpr double kLeastExplained = 0.02;
@@ -40,7 +40,7 @@ void KnobTimes::add_value(const std::string& knob, const Json& value, double log
   }
   auto found = groups->second.find(text);
   if (found == groups->second.end()) {
-    if (room == 0 || groups->second.size() == kMaxValues) return;
+    if (room == 0 || groups->second.size() == kMaxValuesShown) return;
     --room;
     found = groups->second.try_emplace(text).first;
   }

@@ -16,7 +16,7 @@ using Kind = Verdict::Kind;
 constexpr int64_t kManyFailures = 8;
 constexpr int64_t kManyTasks = 3;
 // A streak is put down to luck above these chances. Every log ends in some streak, so its bar is high.
-constexpr double kStreakByChance = 1e-4;
+constexpr double kLastStreakByChance = 1e-4;
 constexpr double kTaskByChance = 0.05;
 constexpr double kMostOrdinaryFailureShare = 0.9;
 constexpr size_t kMaxNamedTasks = 5;
@@ -46,7 +46,7 @@ std::optional<Verdict> find_stuck(const TargetTally& target) {
   const Streak& streak = target.streak;
   // One or two tasks that never ran say nothing about the device.
   const bool is_telling = streak.in_proven_tasks >= kManyFailures || streak.tasks >= kManyTasks;
-  if (is_telling && target.chance_of_failing(streak.length) <= kStreakByChance) {
+  if (is_telling && target.chance_of_failing(streak.length) <= kLastStreakByChance) {
     return Verdict{Kind::kStuck,
                    fmt::format("Kernels ran, and then the last {} trials all failed, {} {}, which cost {}.{}",
                                streak.length, streak.tasks == 1 ? "all in" : "starting in", streak.first_task,

@@ -10,8 +10,6 @@
 namespace autotune {
 namespace {
 
-constexpr Table::Align kLeft = Table::Align::kLeft;
-
 using Group = std::vector<Winner>;  // of one target
 
 // Times multiplied by counts.
@@ -118,7 +116,13 @@ std::string config_text(const Config& config) {
 }
 
 std::string group_text(const Group& group, const Logs& logs) {
-  Table table({{"task", kLeft}, {"count"}, {"best"}, {"GFLOP/s"}, {"gain"}, {"line"}, {"config", kLeft}});
+  Table table({{"task", Table::Align::kLeft},
+               {"count"},
+               {"best"},
+               {"GFLOP/s"},
+               {"gain"},
+               {"line"},
+               {"config", Table::Align::kLeft}});
   for (const Winner& winner : group) {
     const Result& best = *winner.standing->best();
     const std::optional<double> gflops = gflops_of(*winner.standing);
@@ -138,7 +142,7 @@ std::string side_by_side_text(const std::vector<Group>& groups) {
   const bool comparable = !shared.front().empty();
   Seconds fastest = total_of(shared.front()).seconds;
   for (const Group& group : shared) fastest = std::min(fastest, total_of(group).seconds);
-  Table table({{"target", kLeft},
+  Table table({{"target", Table::Align::kLeft},
                {"tasks"},
                {"total"},
                {"on " + counted(std::ssize(shared.front()), "shared task")},
@@ -153,7 +157,10 @@ std::string side_by_side_text(const std::vector<Group>& groups) {
 }
 
 std::string missing_text(const std::vector<MissingTask>& missing) {
-  Table table({{"task", kLeft}, {"status", kLeft}, {"target", kLeft}, {"why", kLeft}});
+  Table table({{"task", Table::Align::kLeft},
+               {"status", Table::Align::kLeft},
+               {"target", Table::Align::kLeft},
+               {"why", Table::Align::kLeft}});
   for (const MissingTask& task : missing) {
     table.add({task.name, task.is_stale ? "stale" : "missing", task.target.empty() ? "-" : task.target,
                task.reason});

@@ -10,7 +10,7 @@ namespace autotune {
 namespace {
 
 constexpr size_t kRandomTrials = 8;
-constexpr size_t kMostExamples = 240;  // bounds the time of a fit
+constexpr size_t kMostFitted = 240;  // bounds the time of a fit
 constexpr size_t kMostHints = 20'000;
 constexpr double kHintWeight = 0.3;
 
@@ -98,11 +98,11 @@ void BayesianTuner::fit() {
   }
   // Of too many, the fastest and the latest.
   std::vector<Observation> examples = observations_;
-  if (examples.size() > kMostExamples) {
-    const auto latest = examples.end() - kMostExamples / 2;
+  if (examples.size() > kMostFitted) {
+    const auto latest = examples.end() - kMostFitted / 2;
     std::ranges::stable_sort(examples.begin(), latest, {},
                              [](const Observation& o) { return o.seconds.value_or(INFINITY); });
-    examples.erase(examples.begin() + kMostExamples / 2, latest);
+    examples.erase(examples.begin() + kMostFitted / 2, latest);
   }
   std::vector<Point> members;
   for (const Observation& example : examples) members.push_back(example.member);

@@ -19,7 +19,7 @@ constexpr double kConvergedDiscount = 0.25;
 constexpr double kUnsolvedPremium = 10;
 
 // Of an average task's weight, so that even a negligible task gets a batch or two.
-constexpr double kLeastWeight = 0.1;
+constexpr double kLeastTaskWeight = 0.1;
 // With no budget, a task gets so many trials, and more while a minute of them saves 2% of the total.
 constexpr size_t kFewestTrials = 8;
 constexpr double kLeastGainPerSecond = 0.02 / 60;
@@ -71,7 +71,7 @@ std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift t
     if (task.trials() == 0) return i;
     const double share = task.latency() && total > 0 ? *task.latency() / total : average_share;
     const double rate =
-        std::max(share, kLeastWeight * average_share) * task.gain_per_trial() / task.trial_cost();
+        std::max(share, kLeastTaskWeight * average_share) * task.gain_per_trial() / task.trial_cost();
     const bool pays = task.trials() + task.under_way() < kFewestTrials ||
                       (!task.converged() && rate >= kLeastGainPerSecond);
     if ((pays || thrift == Thrift::kSpendAll) && (!chosen || rate > highest)) {

@@ -1,38 +1,36 @@
-// Independent pieces of work on all the cores.
+// Independent pieces of work on several threads.
 #pragma once
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
-#include <functional>
-#include <mutex>
-#include <thread>
+#include <cstdint>
+#include <future>
 #include <vector>
 
 namespace autotune {
 
-// The first exception stops the rest from starting, and is passed on.
-inline void in_parallel(size_t count, const std::function<void(size_t)>& work) {
-  constexpr unsigned kMostThreads = 32;
-  std::atomic<size_t> next = 0;
-  std::exception_ptr error;
-  std::once_flag failed;
+// `make_worker` gives each thread a function to call on the pieces that it takes. An exception stops
+// the other pieces from starting, and is passed on.
+void with_workers(int64_t pieces, int threads, const auto& make_worker) {
+  std::atomic<int64_t> next = 0;
   const auto take_pieces = [&] {
     try {
-      for (size_t piece = next++; piece < count; piece = next++) work(piece);
+      auto worker = make_worker();
+      for (int64_t piece = next++; piece < pieces; piece = next++) worker(piece);
     } catch (...) {
-      next = count;
-      std::call_once(failed, [&] { error = std::current_exception(); });
+      next = pieces;
+      throw;
     }
   };
-  {
-    std::vector<std::jthread> helpers;
-    while (helpers.size() + 1 <
-           std::min<size_t>(count, std::min(std::thread::hardware_concurrency(), kMostThreads)))
-      helpers.emplace_back(take_pieces);
-    take_pieces();
-  }
-  if (error) std::rethrow_exception(error);
+  std::vector<std::future<void>> helpers;
+  for (int64_t i = 1; i < std::min<int64_t>(threads, pieces); ++i)
+    helpers.push_back(std::async(std::launch::async, take_pieces));
+  take_pieces();
+  for (std::future<void>& helper : helpers) helper.get();
+}
+
+void in_parallel(int64_t pieces, int threads, const auto& work) {
+  with_workers(pieces, threads, [&] { return work; });
 }
 
 }  // namespace autotune

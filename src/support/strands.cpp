@@ -33,14 +33,14 @@ struct Seat {
   std::shared_ptr<Strand::State> strand;
 };
 
-struct Table {
+struct StrandTable {
   std::mutex turn;
   std::vector<std::unique_ptr<Seat>> seats;  // the first is that of the thread that made the first strand
 };
 
 // Never destroyed, as its threads outlive main.
-Table& table() {
-  static Table& only = *new Table;
+StrandTable& table() {
+  static StrandTable& only = *new StrandTable;
   return only;
 }
 

@@ -19,23 +19,34 @@ constexpr int kMaxHeight = 200;
 constexpr size_t kShownBytes = 100;  // on each side of a mistake
 
 // From the loosest to the tightest.
-enum Precedence : int { kChoice, kOr, kAnd, kNot, kRelation, kSum, kProduct, kSign, kPower, kAtom };
+enum Precedence : int {
+  kOfChoice,
+  kOfOr,
+  kOfAnd,
+  kOfNot,
+  kOfRelation,
+  kOfSum,
+  kOfProduct,
+  kOfSign,
+  kOfPower,
+  kOfAtom
+};
 
-// kAtom for what does not stand between two operands.
+// kOfAtom for what does not stand between two operands.
 Precedence infix_precedence(std::string_view text) {
-  if (text == "if") return kChoice;
-  if (text == "or") return kOr;
-  if (text == "and") return kAnd;
-  if (is_among(text, {"<", "<=", ">", ">=", "==", "!=", "in"})) return kRelation;
-  if (is_among(text, {"+", "-"})) return kSum;
-  if (is_among(text, {"*", "/", "//", "%"})) return kProduct;
-  return text == "**" ? kPower : kAtom;
+  if (text == "if") return kOfChoice;
+  if (text == "or") return kOfOr;
+  if (text == "and") return kOfAnd;
+  if (is_among(text, {"<", "<=", ">", ">=", "==", "!=", "in"})) return kOfRelation;
+  if (is_among(text, {"+", "-"})) return kOfSum;
+  if (is_among(text, {"*", "/", "//", "%"})) return kOfProduct;
+  return text == "**" ? kOfPower : kOfAtom;
 }
 
-Precedence prefix_precedence(std::string_view text) { return text == "not" ? kNot : kSign; }
+Precedence prefix_precedence(std::string_view text) { return text == "not" ? kOfNot : kOfSign; }
 
 // The loosest that the right operand may be. Powers group to the right, and their exponent may have a sign.
-int right_precedence(Precedence precedence) { return precedence == kPower ? kSign : precedence + 1; }
+int right_precedence(Precedence precedence) { return precedence == kOfPower ? kOfSign : precedence + 1; }
 
 struct Token {
   enum class Type : uint8_t { kNumber, kName, kString, kSymbol, kNewLine, kEnd };
@@ -122,7 +133,7 @@ class Parser {
   }
 
   Syntax whole_expression() {
-    Syntax result = expression(kChoice);
+    Syntax result = expression(kOfChoice);
     while (accept("\n")) {
     }
     if (peek().text == "=") refuse_at(source_, peek().position, "this assigns", "a comparison is written ==");
@@ -177,7 +188,7 @@ class Parser {
     if (!is_among(peek().text, {"=", "+=", "-=", "*=", "/="}))
       refuse_expecting("an assignment, such as = or +=");
     result.sign += take().text;
-    result.value = expression(kChoice);
+    result.value = expression(kOfChoice);
     return result;
   }
 
@@ -187,7 +198,7 @@ class Parser {
     }
     refuse_deeper_than_allowed(++depth_, peek().position);
     Syntax left = operand(loosest);
-    while (infix_precedence(peek().text) != kAtom && infix_precedence(peek().text) >= loosest) {
+    while (infix_precedence(peek().text) != kOfAtom && infix_precedence(peek().text) >= loosest) {
       left = infix(std::move(left));
     }
     --depth_;
@@ -196,9 +207,9 @@ class Parser {
 
   Syntax infix(Syntax left) {
     const Precedence precedence = infix_precedence(peek().text);
-    const Kind kind = precedence == kChoice     ? Kind::kConditional
-                      : precedence == kRelation ? Kind::kComparison
-                                                : Kind::kBinary;
+    const Kind kind = precedence == kOfChoice     ? Kind::kConditional
+                      : precedence == kOfRelation ? Kind::kComparison
+                                                  : Kind::kBinary;
     Syntax result = node(kind, peek());
     adopt(result, std::move(left));
     do {
@@ -207,10 +218,10 @@ class Parser {
       // A chain is as deep as the conjunction that it stands for.
       refuse_deeper_than_allowed(depth_ + static_cast<int>(result.relations.size()), sign.position);
       adopt(result, expression(right_precedence(precedence)));
-    } while (kind == Kind::kComparison && infix_precedence(peek().text) == kRelation);
+    } while (kind == Kind::kComparison && infix_precedence(peek().text) == kOfRelation);
     if (kind == Kind::kConditional) {
       if (!accept("else")) refuse_expecting("\"else\"");
-      adopt(result, expression(kChoice));
+      adopt(result, expression(kOfChoice));
     }
     return result;
   }
@@ -229,7 +240,7 @@ class Parser {
       return result;
     }
     if (!accept("(")) refuse_expecting("a value");
-    Syntax inside = expression(kChoice);
+    Syntax inside = expression(kOfChoice);
     if (!accept(")")) refuse_expecting("\")\"");
     return inside;
   }
@@ -237,7 +248,7 @@ class Parser {
   Syntax list() {
     Syntax result = node(Kind::kList, take());
     while (!accept("]")) {
-      adopt(result, expression(kChoice));
+      adopt(result, expression(kOfChoice));
       if (result.operands.size() == 1 && accept("for")) return comprehension(std::move(result));
       if (!accept(",") && peek().text != "]") refuse_expecting(R"("," or "]")");
     }
@@ -249,8 +260,8 @@ class Parser {
     result.kind = Kind::kComprehension;
     result.text = take().text;
     if (!accept("in")) refuse_expecting("\"in\"");
-    adopt(result, expression(kOr));
-    if (accept("if")) adopt(result, expression(kOr));
+    adopt(result, expression(kOfOr));
+    if (accept("if")) adopt(result, expression(kOfOr));
     if (!accept("]")) refuse_expecting("\"]\"");
     return result;
   }
@@ -262,7 +273,7 @@ class Parser {
     const std::string_view closer = result.kind == Kind::kCall ? ")" : "]";
     while (!accept(closer)) {
       if (!result.operands.empty() && !accept(",")) refuse_expecting(fmt::format(R"("," or "{}")", closer));
-      adopt(result, expression(kChoice));
+      adopt(result, expression(kOfChoice));
     }
     return result;
   }
@@ -276,7 +287,7 @@ class Parser {
 Precedence precedence_of(const Syntax& syntax) {
   if (syntax.kind == Kind::kUnary) return prefix_precedence(syntax.text);
   return syntax.kind >= Kind::kBinary && syntax.kind <= Kind::kConditional ? infix_precedence(syntax.text)
-                                                                           : kAtom;
+                                                                           : kOfAtom;
 }
 
 std::string operand_text(const Syntax& syntax, int loosest) {
@@ -290,9 +301,9 @@ std::string list_text(const std::vector<Syntax>& elements, std::string_view sepa
 }
 
 std::string chain_text(const Syntax& chain) {
-  std::string text = operand_text(chain.operands[0], kSum);
+  std::string text = operand_text(chain.operands[0], kOfSum);
   for (size_t i = 0; i < chain.relations.size(); ++i) {
-    text += fmt::format(" {} {}", chain.relations[i], operand_text(chain.operands[i + 1], kSum));
+    text += fmt::format(" {} {}", chain.relations[i], operand_text(chain.operands[i + 1], kOfSum));
   }
   return text;
 }
@@ -312,9 +323,9 @@ std::string to_string(const Syntax& syntax) {
     case Kind::kCall: return fmt::format("{}({})", syntax.text, list_text(operands, ", "));
     case Kind::kSubscript: return fmt::format("{}[{}]", syntax.text, list_text(operands, ","));
     case Kind::kUnary:
-      return syntax.text + (precedence == kNot ? " " : "") + operand_text(operands[0], precedence);
+      return syntax.text + (precedence == kOfNot ? " " : "") + operand_text(operands[0], precedence);
     case Kind::kBinary:
-      return fmt::format("{} {} {}", operand_text(operands[0], precedence == kPower ? kAtom : precedence),
+      return fmt::format("{} {} {}", operand_text(operands[0], precedence == kOfPower ? kOfAtom : precedence),
                          syntax.text, operand_text(operands[1], right_precedence(precedence)));
     case Kind::kComparison: return chain_text(syntax);
     case Kind::kString:
@@ -322,11 +333,11 @@ std::string to_string(const Syntax& syntax) {
     case Kind::kList: return fmt::format("[{}]", list_text(operands, ", "));
     case Kind::kComprehension:
       return fmt::format("[{} for {} in {}{}]", to_string(operands[0]), syntax.text,
-                         operand_text(operands[1], kOr),
-                         operands.size() > 2 ? " if " + operand_text(operands[2], kOr) : "");
+                         operand_text(operands[1], kOfOr),
+                         operands.size() > 2 ? " if " + operand_text(operands[2], kOfOr) : "");
     case Kind::kConditional:
-      return fmt::format("{} if {} else {}", operand_text(operands[0], kOr), operand_text(operands[1], kOr),
-                         to_string(operands[2]));
+      return fmt::format("{} if {} else {}", operand_text(operands[0], kOfOr),
+                         operand_text(operands[1], kOfOr), to_string(operands[2]));
   }
   bug("unknown kind of syntax");
 }

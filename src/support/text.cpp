@@ -156,6 +156,20 @@ bool is_comment_line(std::string_view line) {
   return line.starts_with('#') || line.starts_with("//") || line.starts_with("```");
 }
 
+std::string with_straight_quotes(std::string_view line) {
+  constexpr std::string_view kOpening = "\u201c";
+  constexpr std::string_view kClosing = "\u201d";
+  std::string mended;
+  for (bool in_straight = false; !line.empty();) {
+    const bool curly = !in_straight && (line.starts_with(kOpening) || line.starts_with(kClosing));
+    const size_t length = curly ? kOpening.size() : in_straight && line[0] == '\\' ? 2 : 1;
+    mended += curly ? "\"" : line.substr(0, length);
+    in_straight = in_straight != (line[0] == '"');
+    line.remove_prefix(std::min(length, line.size()));
+  }
+  return mended;
+}
+
 std::string telling_line(std::string_view message) {
   constexpr size_t kMaxLineBytes = 200;
   std::string_view chosen;

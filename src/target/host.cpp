@@ -148,6 +148,11 @@ Cores cores_named(std::string_view name) {
   return static_cast<Cores>(found - kCoresNames);
 }
 
+int usable_threads() {
+  static const int threads = detect_host(0, Cores::kAll).target.threads;
+  return threads;
+}
+
 std::string machine_id() {
   std::string id;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> id;

@@ -23,6 +23,9 @@ struct Host {
 // the other kind. Throws InputError for more threads than can run at once.
 Host detect_host(int threads = 0, Cores cores = Cores::kBig);
 
+// For work that is not timed: as many threads as can run at once.
+int usable_threads();
+
 // The same for all processes under one running kernel, in a container or an emulator too; or else empty.
 std::string machine_id();
 

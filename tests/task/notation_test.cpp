@@ -13,9 +13,9 @@ namespace autotune {
 namespace {
 
 constexpr const char* kSmall = R"("extents": {"i": 2, "j": 3, "k": 4})";
-constexpr const char* kMatmul = "C[i,j] += A[i,k] * B[k,j]";
+constexpr const char* kMatmulNotation = "C[i,j] += A[i,k] * B[k,j]";
 
-Task task_of(const Json& expression, const std::string& fields = kSmall) {
+Task notation_task(const Json& expression, const std::string& fields = kSmall) {
   return make_task(Json::parse("{" + fields + "}").set("op", "compute").set("expression", expression));
 }
 
@@ -28,7 +28,7 @@ std::vector<float> result_of(const Task& task, const TensorValues& given) {
 void check_result(const std::string& expression, const std::string& fields, const TensorValues& arguments,
                   const std::vector<float>& expected) {
   CAPTURE(expression);
-  const std::vector<float> found = result_of(task_of(expression, fields), arguments);
+  const std::vector<float> found = result_of(notation_task(expression, fields), arguments);
   REQUIRE(found.size() == expected.size());
   for (size_t i = 0; i < found.size(); ++i) CHECK(found[i] == doctest::Approx(expected[i]));
 }
@@ -40,7 +40,7 @@ void check_caret(std::string marked, const char* part, const std::string& fields
   const size_t start = marked.find(';') == std::string::npos ? 0 : marked.rfind(';') + 2;
   const std::string shown =
       "\n    " + marked.substr(start) + "\n    " + std::string(place - start, ' ') + "^\n";
-  check_refusal([&] { task_of(marked, fields); }, "expression: ", {shown.c_str(), part});
+  check_refusal([&] { notation_task(marked, fields); }, "expression: ", {shown.c_str(), part});
 }
 
 TEST_CASE("operators bind as in Python, and are printed with only the parentheses that they need") {
@@ -88,8 +88,9 @@ TEST_CASE("scalars, shapes that are inferred, and results that are changed") {
 }
 
 TEST_CASE("what a later statement reads is a float32 temporary, and the other results are outputs") {
-  const Task task = task_of(Json::array({"T[i,j] += A[i,k] * B[k,j]", "M[i] max= T[i,j]", "S[j] += T[i,j]"}),
-                            std::string(kSmall) + R"(, "constants": ["B"], "dtype": "float16")");
+  const Task task =
+      notation_task(Json::array({"T[i,j] += A[i,k] * B[k,j]", "M[i] max= T[i,j]", "S[j] += T[i,j]"}),
+                    std::string(kSmall) + R"(, "constants": ["B"], "dtype": "float16")");
   std::vector<Role> roles;
   for (const Tensor& tensor : task.compute.tensors) {
     roles.push_back(tensor.role);
@@ -106,9 +107,9 @@ TEST_CASE("a typed matmul or convolution is the built-in one") {
     CHECK(typed.flops == built_in.flops);
     CHECK(result_of(typed, arguments) == result_of(built_in, arguments));
   };
-  check_alike(task_of(kMatmul), R"({"op": "matmul", "m": 2, "n": 3, "k": 4})");
+  check_alike(notation_task(kMatmulNotation), R"({"op": "matmul", "m": 2, "n": 3, "k": 4})");
   check_alike(
-      task_of(
+      notation_task(
           "Y[n,h,w,o] += X[n, 2*h + r - 1, 2*w + s - 1, c] * W[o,c,r,s]",
           R"("extents": {"h": 3, "w": 3}, "shapes": {"X": [1, 5, 5, 2], "W": [4, 2, 3, 3]}, "epilogue": ["bias"])"),
       R"({"op": "conv", "in_channels": 2, "out_channels": 4, "size": 5, "kernel": 3, "stride": 2, "pad": 1,
@@ -117,20 +118,21 @@ TEST_CASE("a typed matmul or convolution is the built-in one") {
 
 TEST_CASE("a factor that is steady along the sum leaves a plain contraction") {
   for (const char* term : {"0.5 * A[i,k] * B[k,j]", "-A[i,k] * (B[k,j] / 3)", "a * A[i,k] * B[k,j] / s[i]"}) {
-    CHECK(task_of(std::string("C[i,j] += ") + term).compute.stages.at(0).is_contraction());
+    CHECK(notation_task(std::string("C[i,j] += ") + term).compute.stages.at(0).is_contraction());
   }
   check_result("y += -a * x[k] * x[k] / 2", R"("extents": {"k": 2})", {{3}, {1, 3}}, {-15});
 }
 
 TEST_CASE("the key ignores white space, and whatever is only said another way") {
-  const std::string key = task_of(kMatmul).key;
+  const std::string key = notation_task(kMatmulNotation).key;
   CHECK(key == "46f5efe6ceccee01");
-  CHECK(task_of("\n C[ i , j ]+=(A[i,k]\t*B[k,j]);\n").key == key);
-  CHECK(task_of(Json::array({kMatmul}), R"("extents": {"k": 4, "j": 3, "i": 2}, "constants": [])").key ==
-        key);
-  CHECK(task_of(kMatmul, R"("shapes": {"A": [2, 4], "C": [2, 3]})").key == key);
-  CHECK(task_of(kMatmul, std::string(kSmall) + R"(, "shapes": {"A": [2, 5]})").key != key);
-  CHECK(task_of(kMatmul, std::string(kSmall) + R"(, "constants": ["B"])").key != key);
+  CHECK(notation_task("\n C[ i , j ]+=(A[i,k]\t*B[k,j]);\n").key == key);
+  CHECK(
+      notation_task(Json::array({kMatmulNotation}), R"("extents": {"k": 4, "j": 3, "i": 2}, "constants": [])")
+          .key == key);
+  CHECK(notation_task(kMatmulNotation, R"("shapes": {"A": [2, 4], "C": [2, 3]})").key == key);
+  CHECK(notation_task(kMatmulNotation, std::string(kSmall) + R"(, "shapes": {"A": [2, 5]})").key != key);
+  CHECK(notation_task(kMatmulNotation, std::string(kSmall) + R"(, "constants": ["B"])").key != key);
 }
 
 TEST_CASE("a mistake of syntax is shown with a caret") {
@@ -175,7 +177,7 @@ TEST_CASE("a mistake of meaning is shown with a caret") {
 
 TEST_CASE("a wrong field is refused by its name") {
   const auto with = [](const std::string& fields) {
-    return [=] { task_of("y[i] = x[i] * Weight", fields); };
+    return [=] { notation_task("y[i] = x[i] * Weight", fields); };
   };
   check_refusal(with(R"("extents": {"i": 2, "z": 3})"),
                 "extents: ", {"no index \"z\" in y[i] =", "\n    i, z\n       ^"});
@@ -186,15 +188,15 @@ TEST_CASE("a wrong field is refused by its name") {
   check_refusal(with(R"("extents": {"i": 1, "i": 2})"), "extents: i: ", {"twice"});
   check_refusal(with(R"("extents": [2])"), "extents: ", {"object"});
   check_refusal(with(R"("shapes": {"x": 2})"), "shapes: x: ", {"a list"});
-  check_refusal([] { task_of(7); }, "expression: ", {"a string"});
-  check_refusal([] { task_of(" ;\n"); }, "expression: ", {"empty"});
+  check_refusal([] { notation_task(7); }, "expression: ", {"a string"});
+  check_refusal([] { notation_task(" ;\n"); }, "expression: ", {"empty"});
 }
 
 TEST_CASE("depth and length are bounded") {
   const auto repeated = [](const std::string& start, const char* piece, int times, const char* end) {
     std::string text = start;
     while (times-- > 0) text += piece;
-    return [text = text + end] { task_of(text); };
+    return [text = text + end] { notation_task(text); };
   };
   check_refusal(repeated("y = ", "(", 5000, "x"), "expression: ", {"nested"});
   check_refusal(repeated("y = ", "x + ", 1000, "x"), "expression: ", {"nested"});

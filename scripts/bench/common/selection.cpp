@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <thread>
-
 #include "ir/reference.h"
 #include "support/error.h"
+#include "target/host.h"
 #include "worker/compare.h"
 
 namespace autotune::bench {
@@ -13,8 +12,7 @@ namespace autotune::bench {
 Truth::Truth(const Task& task) {
   const Compute& compute = task.compute;
   const TensorId output = compute.stages.back().output;
-  const int threads = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  values_ = evaluate_reference(compute, test_arguments(compute), threads)[output];
+  values_ = evaluate_reference(compute, test_arguments(compute), usable_threads())[output];
   const Tolerance tolerance = tolerance_for(compute, output, values_);
   check_ = {
       .absolute = tolerance.absolute, .relative = tolerance.relative, .shape = compute.tensors[output].shape};

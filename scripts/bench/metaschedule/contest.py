@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -35,6 +36,7 @@ def tune_peer(layer: dict[str, Any], folder: Path) -> float:
     """Returns its wall time. A finished run in the folder is used again."""
     finished = folder / "wall_seconds"
     if not finished.exists():
+        shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         start = time.perf_counter()
         with (folder / "output").open("w") as output:

@@ -5,6 +5,7 @@
 #include "deploy/export/library.h"
 #include "deploy/export/named_winner.h"
 #include "support/parallel.h"
+#include "target/host.h"
 
 namespace autotune::exported {
 namespace {
@@ -166,7 +167,7 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
 
 void write_cpu_winners(Shipment& shipment, const std::string& compiler) {
   std::vector<model::Executable> executables(shipment.winners.size());
-  in_parallel(executables.size(),
+  in_parallel(std::ssize(executables), usable_threads(),
               [&](size_t i) { executables[i] = compile_alone(shipment.winners[i], shipment); });
   Library library(kKernelsName, shipment.device);
   library.add_functions(kCommonFunctions);

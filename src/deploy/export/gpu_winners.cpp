@@ -11,7 +11,7 @@
 namespace autotune::exported {
 namespace {
 
-constexpr const char* kHeader = R"(/* @TITLE@
+constexpr const char* kLaunchesHeader = R"(/* @TITLE@
    Written by autotune.
 
    Make each of a task's buffers: its tensors, which are dense and row-major, and then any that hold what one
@@ -190,9 +190,9 @@ class SourceWriter {
   void finish() const {
     const std::string& prefix = shipment_.winners.front().prefix;
     write(std::string(kKernelsName) + ".h",
-          filled_in(kHeader, {{"TITLE", commented(shipment_.title())},
-                              {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
-                              {"TASKS", tasks_}}));
+          filled_in(kLaunchesHeader, {{"TITLE", commented(shipment_.title())},
+                                      {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
+                                      {"TASKS", tasks_}}));
     write(is_cuda_ ? "example.cu" : "example.c",
           filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
                                                                {"MACRO", upper_case(prefix)},

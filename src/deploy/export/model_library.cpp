@@ -13,7 +13,7 @@
 namespace autotune::exported {
 namespace {
 
-constexpr const char* kDeclarations =
+constexpr const char* kModelDeclarations =
     R"(/* Arrays are dense and row-major, in the host's memory, and must not overlap. */
 @PORTS@
 /* An instance is for one thread at a time. Different instances may run at once. */
@@ -27,7 +27,7 @@ void @NAME@_destroy(@NAME@_instance* instance);
 const char* @NAME@_status_text(autotune_status status);
 )";
 
-constexpr const char* kFunctions = R"(
+constexpr const char* kModelFunctions = R"(
 AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_instance** instance) {
   static const autotune_options usual = {0};
   if (instance == NULL) return AUTOTUNE_BAD_ARGUMENT;
@@ -48,7 +48,7 @@ AT_EXPORT void @NAME@_destroy(@NAME@_instance* instance) { at_destroy((at_instan
 AT_EXPORT const char* @NAME@_status_text(autotune_status status) { return at_status_text(status); }
 )";
 
-constexpr const char* kExample = R"(/* Runs the model once, on zeros.
+constexpr const char* kModelExample = R"(/* Runs the model once, on zeros.
    cc example.c -L. -l@NAME@ -Wl,-rpath,'$ORIGIN' -o example && ./example */
 #include <stdio.h>
 #include <stdlib.h>
@@ -146,17 +146,17 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
 
   Library library(name, tuning.device);
   library.add_plan("at_model", homes, setup, plan.call);
-  library.add_functions(filled_in(kFunctions, {{"NAME", name},
-                                               {"ID", std::to_string(id)},
-                                               {"PARAMETERS", interface.parameters},
-                                               {"POINTERS", interface.pointers}}));
+  library.add_functions(filled_in(kModelFunctions, {{"NAME", name},
+                                                    {"ID", std::to_string(id)},
+                                                    {"PARAMETERS", interface.parameters},
+                                                    {"POINTERS", interface.pointers}}));
   library.write(folder, fmt::format("The model {}, for {}.", name, tuning.identity()),
-                filled_in(kDeclarations,
+                filled_in(kModelDeclarations,
                           {{"NAME", name}, {"PORTS", interface.ports}, {"PARAMETERS", interface.parameters}}),
-                filled_in(kExample, {{"NAME", name},
-                                     {"ARRAYS", interface.arrays},
-                                     {"ARGUMENTS", interface.arguments},
-                                     {"PRINTS", interface.prints}}),
+                filled_in(kModelExample, {{"NAME", name},
+                                          {"ARRAYS", interface.arrays},
+                                          {"ARGUMENTS", interface.arguments},
+                                          {"PRINTS", interface.prints}}),
                 compiler);
   return manifest;
 }

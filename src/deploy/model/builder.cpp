@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <thread>
 
 #include "deploy/model/affine.h"
 #include "ir/reference.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "target/host.h"
 
 namespace autotune::model {
 namespace {
@@ -354,9 +354,8 @@ void Builder::evaluate(const Step& step) {
     arguments[id].resize(array.elements);
     decode(array.dtype, reinterpret_cast<const std::byte*>(array.data->data()), arguments[id]);
   }
-  const int threads = std::max<int>(std::thread::hardware_concurrency(), 1);
   const TensorValues results =
-      evaluate_reference(step.compute, std::move(arguments), threads, throw_if_interrupted);
+      evaluate_reference(step.compute, std::move(arguments), usable_threads(), throw_if_interrupted);
   Array& array = model_.arrays[step.arrays[step.output()]];
   std::string data = array.data ? *array.data : std::string(array.bytes(), '\0');
   const Tensor& output = step.compute.tensors[step.output()];

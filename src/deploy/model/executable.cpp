@@ -8,6 +8,7 @@
 #include "support/hash.h"
 #include "support/interrupt.h"
 #include "support/parallel.h"
+#include "target/host.h"
 
 namespace autotune::model {
 namespace {
@@ -201,7 +202,7 @@ Executable compile_model(const Model& model, const Tuning& tuning) {
     if (is_new) distinct.push_back({&step});
     kinds.push_back(kind->second);
   }
-  in_parallel(distinct.size(), [&](size_t kind) { compile(distinct[kind], tuning); });
+  in_parallel(std::ssize(distinct), usable_threads(), [&](size_t kind) { compile(distinct[kind], tuning); });
 
   Assembler assembler(model, tuning);
   for (size_t step = 0; step < kinds.size(); ++step) assembler.add(model.steps[step], distinct[kinds[step]]);

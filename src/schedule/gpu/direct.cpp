@@ -9,7 +9,7 @@ namespace autotune {
 namespace {
 
 constexpr int64_t kMaxUnrolledLoads = 64;
-constexpr int64_t kBaseRegisters = 32;
+constexpr int64_t kDirectBaseRegisters = 32;
 
 // One thread takes every value of the axes that index a table, so that a transform's sums are shared.
 std::vector<Axis> spatial_axes(const Nest& nest, bool unrolled) {
@@ -138,7 +138,7 @@ DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLim
   const int64_t places = volume(nest.reduce) / (t.along_reduction ? t.lanes : 1);
 
   const int64_t held = is_transform ? 2 * loads : 2 + std::min<int64_t>(loads, 6);
-  t.launch.registers = std::min<int64_t>(kBaseRegisters + t.lanes * held, gpu.max_registers);
+  t.launch.registers = std::min<int64_t>(kDirectBaseRegisters + t.lanes * held, gpu.max_registers);
   t.launch.threads =
       power_of_two_within(std::min<int64_t>(std::max<int64_t>(t.threads, gpu.warp), gpu.max_threads));
   while (t.launch.threads > 1 &&

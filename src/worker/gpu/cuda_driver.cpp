@@ -9,7 +9,7 @@
 namespace autotune {
 namespace {
 
-constexpr const char* kInstallDriver =
+constexpr const char* kInstallNvidiaDriver =
     "install NVIDIA's driver, 525 or later, and see that nvidia-smi lists the card; a container needs --gpus";
 constexpr int kOldestRelease = 12;
 constexpr int64_t kLeastCacheBytes = 256 << 10;
@@ -60,12 +60,12 @@ void check(const cuda::Api& api, cuda::Result result, std::string_view call) {
 
 cuda::Api start_driver() {
   SharedLibrary library("libcuda.so.1");
-  if (!library) throw EnvironmentError("there is no CUDA driver: " + library.error(), kInstallDriver);
+  if (!library) throw EnvironmentError("there is no CUDA driver: " + library.error(), kInstallNvidiaDriver);
   cuda::Api api{std::move(library)};
   if (const cuda::Result result = api.cuInit(0); result != cuda::kSuccess) {
     const std::string cure = cure_for(result);
     throw EnvironmentError("the CUDA driver does not start: " + describe(api, result, "cuInit"),
-                           cure.empty() ? kInstallDriver : cure);
+                           cure.empty() ? kInstallNvidiaDriver : cure);
   }
   return api;
 }
@@ -76,7 +76,7 @@ int release_of(const cuda::Api& api) {
   if (version / 1000 < kOldestRelease) {
     throw EnvironmentError(fmt::format("the driver is of CUDA {}.{}, and NVRTC's code needs CUDA {} or later",
                                        version / 1000, version % 1000 / 10, kOldestRelease),
-                           kInstallDriver);
+                           kInstallNvidiaDriver);
   }
   return version / 1000;
 }

@@ -22,13 +22,14 @@ std::string build_options(const std::string& given) {
 }
 
 template <typename Handle>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
+using Released = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
 
 // Calls one of the clCreate... functions, whose last argument takes the status.
 template <typename Handle, typename Create, typename... Arguments>
-Owned<Handle> create(std::string_view call, cl_int (*release)(Handle), Create make, Arguments... arguments) {
+Released<Handle> create(std::string_view call, cl_int (*release)(Handle), Create make,
+                        Arguments... arguments) {
   cl_int status = CL_SUCCESS;
-  Owned<Handle> made(make(arguments..., &status), release);
+  Released<Handle> made(make(arguments..., &status), release);
   check(status, call);
   return made;
 }
@@ -50,7 +51,7 @@ bool refuses_launch(cl_int status) {
 
 class OpenClMemory final : public GpuMemory {
  public:
-  OpenClMemory(const opencl::Api& api, cl_command_queue queue, Owned<cl_mem> buffer)
+  OpenClMemory(const opencl::Api& api, cl_command_queue queue, Released<cl_mem> buffer)
       : api_(api), queue_(queue), buffer_(std::move(buffer)) {}
 
   void write(int64_t offset, std::span<const std::byte> bytes) override {
@@ -79,13 +80,13 @@ class OpenClMemory final : public GpuMemory {
  private:
   const opencl::Api& api_;
   cl_command_queue queue_;
-  Owned<cl_mem> buffer_;
+  Released<cl_mem> buffer_;
 };
 
 struct OpenClKernel final : GpuKernel {
-  explicit OpenClKernel(Owned<cl_kernel> handle) : handle(std::move(handle)) {}
+  explicit OpenClKernel(Released<cl_kernel> handle) : handle(std::move(handle)) {}
 
-  Owned<cl_kernel> handle;  // which keeps its program alive
+  Released<cl_kernel> handle;  // which keeps its program alive
   bool has_been_launched = false;
 };
 
@@ -134,10 +135,10 @@ class OpenClDriver final : public GpuDriver {
 
   std::unique_ptr<GpuKernel> load(const Launch& launch) override {
     const std::string& entry = launch.entry;
-    const Owned<cl_program> program = build(launch.image, build_options(launch.options));
+    const Released<cl_program> program = build(launch.image, build_options(launch.options));
     cl_int status = CL_SUCCESS;
-    auto kernel = std::make_unique<OpenClKernel>(
-        Owned<cl_kernel>(api_.clCreateKernel(program.get(), entry.c_str(), &status), api_.clReleaseKernel));
+    auto kernel = std::make_unique<OpenClKernel>(Released<cl_kernel>(
+        api_.clCreateKernel(program.get(), entry.c_str(), &status), api_.clReleaseKernel));
     if (status == CL_INVALID_KERNEL_NAME)
       throw DeviceFailed({FaultKind::kCompilerRefused, "the code has no kernel named " + entry});
     check(status, "clCreateKernel");
@@ -155,10 +156,10 @@ class OpenClDriver final : public GpuDriver {
   // Only the first and the last launch have an event, as each event costs time.
   Seconds run(std::span<const GpuLaunch> launches, int64_t times) override {
     const int64_t count = times * std::ssize(launches);
-    const Owned<cl_event> first = enqueue_with_event(launches.front());
+    const Released<cl_event> first = enqueue_with_event(launches.front());
     for (int64_t i = 1; i + 1 < count; ++i) enqueue(launches[i % std::ssize(launches)], nullptr);
-    const Owned<cl_event> second =
-        count > 1 ? enqueue_with_event(launches.back()) : Owned<cl_event>(nullptr, nullptr);
+    const Released<cl_event> second =
+        count > 1 ? enqueue_with_event(launches.back()) : Released<cl_event>(nullptr, nullptr);
     cl_event last = count > 1 ? second.get() : first.get();
 
     check_after_kernel(api_.clFinish(queue_.get()), "clFinish");
@@ -172,17 +173,17 @@ class OpenClDriver final : public GpuDriver {
   }
 
  private:
-  Owned<cl_context> new_context() const {
+  Released<cl_context> new_context() const {
     const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
                                                 reinterpret_cast<cl_context_properties>(device_.platform), 0};
     return create("clCreateContext", api_.clReleaseContext, api_.clCreateContext, properties, 1, &device_.id,
                   nullptr, nullptr);
   }
 
-  Owned<cl_program> build(const std::string& source, const std::string& options) const {
+  Released<cl_program> build(const std::string& source, const std::string& options) const {
     const char* text = source.c_str();
-    Owned<cl_program> program = create("clCreateProgramWithSource", api_.clReleaseProgram,
-                                       api_.clCreateProgramWithSource, context_.get(), 1, &text, nullptr);
+    Released<cl_program> program = create("clCreateProgramWithSource", api_.clReleaseProgram,
+                                          api_.clCreateProgramWithSource, context_.get(), 1, &text, nullptr);
     const cl_int status =
         api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
     if (status == CL_INVALID_BUILD_OPTIONS)
@@ -196,7 +197,7 @@ class OpenClDriver final : public GpuDriver {
     return program;
   }
 
-  Owned<cl_event> enqueue_with_event(const GpuLaunch& launch) {
+  Released<cl_event> enqueue_with_event(const GpuLaunch& launch) {
     const bool compiles =
         watches_first_launches_ && !static_cast<OpenClKernel&>(*launch.kernel).has_been_launched;
     if (compiles) late_compiling_.begin();
@@ -243,8 +244,8 @@ class OpenClDriver final : public GpuDriver {
   opencl::Device device_;
   bool watches_first_launches_;
   LateCompiling late_compiling_;
-  Owned<cl_context> context_;
-  Owned<cl_command_queue> queue_;
+  Released<cl_context> context_;
+  Released<cl_command_queue> queue_;
 };
 
 }  // namespace
