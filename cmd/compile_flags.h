@@ -66,7 +66,12 @@ class CompileFlags {
                              : fmt::format("tune with \"autotune tune {} --log LOG\", and give that --log",
                                            printable(shell_word(model_)));
     if (strict_) throw InputError("--strict: " + list, cure);
-    fmt::print(stderr, "{}\nThey run with their defaults; {}\n", list, cure);
+    // With one cause for them all, their names would only bury it.
+    const bool has_one_cause = untuned.size() == model.workload.tasks.size() && !tuning.note.empty();
+    fmt::print(
+        stderr, "{}\nThey run with their defaults; {}\n",
+        has_one_cause ? fmt::format("All {} are untuned.", counted(std::ssize(untuned), "task")) : list,
+        cure);
     return tuning;
   }
 

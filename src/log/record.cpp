@@ -11,6 +11,10 @@ Json line_of(const RunRecord& run) {
   Json line = line_of_type("run");
   line.set("timestamp", run.timestamp).set("program_version", run.program_version);
   line.set("target", run.target).set("device", to_json(run.device)).set("cache", name_of(run.cache));
+  if (!run.error.empty()) line.set("error", run.error);
+  Json kernels = Json::object();
+  for (const auto& [name, key] : run.kernels) kernels.set(name, key);
+  if (!run.kernels.empty()) line.set("kernels", std::move(kernels));
   line.set("options", run.options.is_null() ? Json::object() : run.options);
   line.set("workload", run.workload.is_null() ? Json::object() : run.workload);
   return line;

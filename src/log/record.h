@@ -1,6 +1,7 @@
 // The lines of a tuning log, as schemas/log.schema.json describes them.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -23,6 +24,9 @@ struct RunRecord {
   CacheMode cache = CacheMode::kWarm;
   Json workload;  // whole, as a workload file spells it
   Json options;   // the tuner's settings and this invocation's budget
+  // A reader accepts a line without these.
+  std::map<std::string, std::string> kernels;  // the key of each of the user's own, by name
+  std::string error;                           // why the device was not reached
 
   // If not, the set-up was broken, and the target, the device and the cache say nothing.
   bool reached_device() const { return !target.empty(); }

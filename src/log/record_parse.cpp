@@ -80,6 +80,12 @@ std::vector<FinalRecord::Finalist> as_finalists(const Json& json) {
   return finalists;
 }
 
+std::map<std::string, std::string> as_keys(const Json& json) {
+  std::map<std::string, std::string> keys;
+  for (const auto& [name, key] : json.as_object()) keys.emplace(name, key.as_string());
+  return keys;
+}
+
 RunRecord run_from(const Json& line) {
   RunRecord run;
   run.target = field(line, "target", &Json::as_string);
@@ -89,6 +95,8 @@ RunRecord run_from(const Json& line) {
   run.options = field(line, "options", as_object);
   read_if_present(line, "timestamp", &Json::as_number, run.timestamp);
   read_if_present(line, "program_version", &Json::as_string, run.program_version);
+  read_if_present(line, "kernels", as_keys, run.kernels);
+  read_if_present(line, "error", &Json::as_string, run.error);
   return run;
 }
 

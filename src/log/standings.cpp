@@ -153,7 +153,8 @@ void Standings::add(const Record& record, Place place) {
     standing_of(trial->task, trial->target).add(*trial, place);
   } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
     if (!final->finalists.empty()) standing_of(final->task, final->target).add(*final, place);
-  } else if (std::holds_alternative<RunRecord>(record)) {
+  } else if (const auto* run = std::get_if<RunRecord>(&record)) {
+    for (const auto& [name, key] : run->kernels) kernel_keys_[{name, run->target}] = key;
     for (Standing& standing : standings_) standing.inherited_ = standing.results_.size();
   }
 }
@@ -161,6 +162,16 @@ void Standings::add(const Record& record, Place place) {
 const Standing* Standings::find(const std::string& task, const std::string& target) const {
   const auto found = positions_.find({task, target});
   return found != positions_.end() ? &standings_[found->second] : nullptr;
+}
+
+const std::string* Standings::latest_kernel(const Standing& standing) const {
+  const auto found = kernel_keys_.find({standing.name(), standing.target()});
+  return found != kernel_keys_.end() ? &found->second : nullptr;
+}
+
+bool Standings::is_superseded(const Standing& standing) const {
+  const std::string* latest = latest_kernel(standing);
+  return latest != nullptr && *latest != standing.task();
 }
 
 Standing& Standings::standing_of(const std::string& task, const std::string& target) {

@@ -108,6 +108,10 @@ class Standings {
 
   // Null if no trial or final is of this task key and target. A Standing never moves.
   const Standing* find(const std::string& task, const std::string& target) const;
+  // The key that a user's kernel of this standing's name had in the last run that had one; or null.
+  const std::string* latest_kernel(const Standing& standing) const;
+  // Whether it is of a user's kernel that has been edited since.
+  bool is_superseded(const Standing& standing) const;
   // In order of first appearance.
   const std::deque<Standing>& all() const { return standings_; }
 
@@ -116,6 +120,7 @@ class Standings {
 
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;
+  std::map<std::pair<std::string, std::string>, std::string> kernel_keys_;  // by name and target
 };
 
 }  // namespace autotune

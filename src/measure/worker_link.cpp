@@ -22,8 +22,9 @@ constexpr Seconds kTimeToLeave = 0.3;
 constexpr Seconds kTimeToLeaveSlowly = 3;
 // A trial that is nearly done is worth this wait, as ending it costs all that the worker holds.
 constexpr Seconds kDeadlineGrace = 0.2;
+constexpr int kNotFound = 127;
 constexpr size_t kMostLoginNoise = 1 << 20;
-constexpr size_t kMostQuoted = 400;
+constexpr size_t kMostQuoted = 120;
 
 bool tells_of_a_queue(std::string_view said) {
   const auto has = [&](std::string_view word) { return said.find(word) != std::string_view::npos; };
@@ -206,8 +207,9 @@ void WorkerLink::require_signs_of_life(Seconds silence) {
                        printable(trimmed(noise.substr(0, kMostQuoted))));
   };
   if (supervisor_->hung_up()) {
+    const Exit ending = supervisor_->stop(launcher_.is_remote ? kTimeToLeaveSlowly : kTimeToLeave);
     const std::string exit =
-        supervisor_->stop(launcher_.is_remote ? kTimeToLeaveSlowly : kTimeToLeave).describe();
+        ending.describe() + (ending.status == kNotFound ? ", a shell's word for \"not found\"" : "");
     const std::string& program = launcher_.command.front();
     throw EnvironmentError(with_noise(
         launcher_.is_remote ? fmt::format("{} {}", program.starts_with('/') ? "the command" : program, exit)

@@ -141,7 +141,8 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
   columns.push_back({"best"});
   Table table(columns);
   for (const TaskTally& task : target.tasks) {
-    std::vector<std::string> cells = {task.name, std::to_string(task.histogram.trials())};
+    std::vector<std::string> cells = {task.name + (task.is_superseded ? " (earlier version)" : ""),
+                                      std::to_string(task.histogram.trials())};
     for (const size_t code : codes) cells.push_back(std::to_string(task.histogram.counts[code]));
     const std::optional<Seconds> best = best_seconds(task, target, logs);
     cells.push_back(best ? format_seconds(*best) : "-");
@@ -149,6 +150,17 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
   }
   return target.target.empty() ? table.text()
                                : fmt::format("Target {}\n{}", printable(target.target), table.text());
+}
+
+void mark_versions(const Standings& standings, Tally& tally) {
+  for (TargetTally& target : tally.targets) {
+    for (TaskTally& task : target.tasks) {
+      const Standing* standing = standings.find(task.task, target.target);
+      if (standing == nullptr) continue;
+      task.is_users_kernel = standings.latest_kernel(*standing) != nullptr;
+      task.is_superseded = standings.is_superseded(*standing);
+    }
+  }
 }
 
 }  // namespace
@@ -166,6 +178,7 @@ Analysis analyze(const std::vector<std::string>& paths,
     analysis.tally.add(*line.record, place);
     if (const auto* trial = std::get_if<TrialRecord>(&*line.record); trial != nullptr && visit) visit(*trial);
   });
+  mark_versions(analysis.logs.standings, analysis.tally);
   // Marks cover all of a run, and entries only what ran in debug mode.
   analysis.verdict =
       judge(marks.histogram.trials() > analysis.tally.histogram.trials() ? marks : analysis.tally);

@@ -87,6 +87,11 @@ void Histogram::add(const TrialRecord& trial) {
 int64_t Histogram::trials() const { return std::accumulate(counts.begin(), counts.end(), int64_t{0}); }
 Seconds Histogram::seconds_lost() const { return std::accumulate(seconds.begin() + 1, seconds.end(), 0.0); }
 
+bool TaskTally::never_compiled() const {
+  const auto count = [&](ErrorNo code) { return histogram.counts[static_cast<size_t>(code)]; };
+  return count(ErrorNo::kHostCompile) + count(ErrorNo::kDeviceCompile) == histogram.trials();
+}
+
 // By Laplace's rule.
 double TargetTally::chance_of_failing(int64_t times) const {
   const auto other_failures = static_cast<double>(histogram.failures() - times);
@@ -108,6 +113,8 @@ std::vector<Streak> TargetTally::telling_streaks() const {
 void Tally::add(const Record& record, Place place) {
   if (std::holds_alternative<EndRecord>(record) && !targets.empty())
     targets[open_target].streak.broke_off.reset();
+  const auto* run = std::get_if<RunRecord>(&record);
+  start_error = run != nullptr && !run->reached_device() ? std::optional(run->error) : std::nullopt;
   const auto* trial = std::get_if<TrialRecord>(&record);
   if (trial == nullptr) return;
   open_target = std::ranges::find(targets, trial->target, &TargetTally::target) - targets.begin();

@@ -42,6 +42,10 @@ struct TaskTally {
   Place last_failure;
   int64_t last_trial = 0;  // its number among the target's trials, from 1
   ConfigTable configs;     // of the first trials
+  bool is_users_kernel = false;
+  bool is_superseded = false;  // by an edit
+
+  bool never_compiled() const;
 };
 
 // Failures in a row.
@@ -77,7 +81,8 @@ struct Tally {
   std::vector<TargetTally> targets;
   std::map<std::string, Cause> causes;
   size_t configs_kept = 0;
-  size_t open_target = 0;  // the position of the last trial's
+  std::optional<std::string> start_error;  // if the last run never reached its device
+  size_t open_target = 0;                  // the position of the last trial's
 
   void add(const Record& record, Place place);
   // The most frequent first.

@@ -25,6 +25,20 @@ std::string quoting(std::string_view which, const std::string& message) {
   return message.empty() ? "" : fmt::format(" The {} failure says: \"{}\".", which, telling_line(message));
 }
 
+// A compiler that fails everything breaks the run off, so any other is at odds with the source.
+std::optional<Verdict> find_broken_source(const TargetTally& target) {
+  if (target.streak.broke_off) return std::nullopt;
+  for (const TaskTally& task : target.tasks) {
+    if (!task.is_users_kernel || task.is_superseded || !task.never_compiled()) continue;
+    return Verdict{Kind::kTask,
+                   fmt::format("{} never compiled in {}.{}", task.name,
+                               counted(task.histogram.trials(), "trial"), quoting("last", task.last_message)),
+                   "Mend its source and run \"autotune tune\" again; \"resume\" would use the log's copy.",
+                   task.last_failure};
+  }
+  return std::nullopt;
+}
+
 Verdict judge_without_success(const TargetTally& target) {
   const Streak& streak = target.streak;
   const std::string facts =
@@ -36,8 +50,7 @@ Verdict judge_without_success(const TargetTally& target) {
   }
   return {Kind::kEnvironment, facts + ", whatever the config." + quote,
           "Run \"autotune doctor\", mend what it finds, and resume. Longer time-outs will not help. If it "
-          "passes, the fault is in "
-          "what all the configs share, such as a kernel's source.",
+          "passes, the fault is in what all the configs share, such as a kernel's source.",
           streak.start};
 }
 
@@ -65,7 +78,7 @@ std::optional<Verdict> find_failing_tasks(const TargetTally& target) {
   int64_t failures = 0;
   const TaskTally* last = nullptr;
   for (const TaskTally& task : target.tasks) {
-    if (task.histogram.successes() > 0) continue;
+    if (task.histogram.successes() > 0 || task.is_superseded) continue;
     names.push_back(task.name);
     failures += task.histogram.failures();
     last = &task;
@@ -110,14 +123,16 @@ Verdict healthy(const Histogram& all) {
 // Adds the target's rules to `rules`.
 Verdict judge_target(const TargetTally& target, size_t tasks_in_log, std::vector<FailureRule>& rules) {
   const Histogram& all = target.histogram;
-  if (all.successes() == 0) return judge_without_success(target);
+  if (all.successes() == 0) return find_broken_source(target).value_or(judge_without_success(target));
   std::optional<Verdict> verdict = find_stuck(target);
   // A dead device fails whatever the search happened to be trying.
   const int64_t end = all.trials() + 1 - (verdict ? target.streak.length : 0);
   const std::optional<Verdict> failing = find_failing_tasks(target);
+  if (!verdict) verdict = find_broken_source(target);
   if (verdict && failing && failing->kind == Kind::kTask) verdict->message += " Also, " + failing->message;
   if (!verdict) verdict = failing;
   for (const TaskTally& task : target.tasks) {
+    if (task.is_superseded) continue;
     const std::vector<FailureRule> own = task.configs.rules(task.name, end, tasks_in_log);
     rules.insert(rules.end(), own.begin(), own.end());
     if (!verdict) verdict = find_doomed_configs(task, own);
@@ -133,6 +148,13 @@ Verdict judge_target(const TargetTally& target, size_t tasks_in_log, std::vector
           std::ranges::max(target.tasks, {}, [](const TaskTally& task) {
             return task.histogram.failures();
           }).last_failure};
+}
+
+Verdict judge_failed_start(const std::string& error) {
+  const std::string quote = error.empty() ? "" : fmt::format(": \"{}\"", telling_line(error));
+  return {
+      Kind::kEnvironment, fmt::format("The last run stopped before its first trial{}.", quote),
+      "Run \"autotune doctor\" with that run's --target, --device and --cc, mend what it finds, and resume."};
 }
 
 }  // namespace
@@ -163,6 +185,7 @@ void advise_on_tvm(Verdict& verdict) {
 }
 
 Verdict judge(const Tally& tally) {
+  if (tally.start_error && tally.targets.empty()) return judge_failed_start(*tally.start_error);
   if (tally.targets.empty()) return {Kind::kUnknown, "There are no trials to judge by."};
   Verdict worst = healthy(tally.histogram);
   size_t tasks = 0;
@@ -174,6 +197,7 @@ Verdict judge(const Tally& tally) {
     if (tally.targets.size() > 1) verdict.message = fmt::format("On {}: {}", target.target, verdict.message);
     worst = std::move(verdict);
   }
+  if (tally.start_error) worst.message += " " + judge_failed_start(*tally.start_error).message;
   worst.rules = std::move(rules);
   return worst;
 }

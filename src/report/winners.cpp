@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "support/table.h"
 #include "support/text.h"
@@ -172,8 +173,15 @@ std::string missing_text(const std::vector<MissingTask>& missing) {
 
 Winners winners_of(const Logs& logs) {
   Winners winners;
+  std::set<std::pair<std::string, std::string>> untried;
   for (const Standing& standing : logs.standings.all()) {
-    if (standing.best() != nullptr) {
+    if (logs.standings.is_superseded(standing)) {
+      const std::string& latest = *logs.standings.latest_kernel(standing);
+      if (logs.standings.find(latest, standing.target()) == nullptr &&
+          untried.emplace(latest, standing.target()).second)
+        winners.missing.push_back(
+            {standing.name(), latest, standing.target(), true, "only an earlier version was tried"});
+    } else if (standing.best() != nullptr) {
       winners.found.push_back({standing.name(), standing.count(), &standing});
     } else {
       winners.missing.push_back(

@@ -30,7 +30,8 @@ struct Winners {
   bool complete() const { return missing.empty() && !found.empty(); }
 };
 
-// For every task that the logs have a record of, with the names and counts that they give.
+// For every task that the logs have a record of, with the names and counts that they give. Of a user's
+// kernel, only the version of the last run.
 Winners winners_of(const Logs& logs);
 
 Json to_json(const Winners& winners, const Logs& logs);

@@ -218,6 +218,13 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
   const auto* failure = std::get_if<Failure>(&trial.outcome);
   if (failure != nullptr && !std::exchange(troubles.failure_shown, true)) {
     progress_.note(fmt::format("{}: a trial failed: {}", trial.name, describe(*failure)));
+    const bool is_compile_error =
+        failure->error_no == ErrorNo::kHostCompile || failure->error_no == ErrorNo::kDeviceCompile;
+    if (search.task.kernel && trial.is_default && is_compile_error && failure->blame == Blame::kConfig) {
+      progress_.note(
+          trial.name +
+          ": that was its default; if the source is at fault, stop, mend it and run \"autotune tune\" again");
+    }
   }
   if (failure == nullptr || failure->blame == Blame::kConfig) {
     troubles.environment_failures_in_a_row = 0;

@@ -62,9 +62,13 @@ std::string latency_text(const Summary& summary) {
 
 std::string to_text(const Summary& summary) {
   std::string text = fmt::format("{}\n{}\n", task_table(summary.tasks).text(), latency_text(summary));
-  if (const std::vector<std::string> missing = summary.missing(); !missing.empty()) {
-    text += fmt::format("no valid result: {}\n", printable(joined(missing, ", ")));
+  std::vector<std::string> failed;
+  std::vector<std::string> untried;
+  for (const TaskSummary& task : summary.tasks) {
+    if (!task.seconds) (task.trials > 0 ? failed : untried).push_back(printable(task.name));
   }
+  if (!failed.empty()) text += fmt::format("no valid result: {}\n", joined(failed, ", "));
+  if (!untried.empty()) text += fmt::format("not tried yet: {}\n", joined(untried, ", "));
   return text + fmt::format("{} in {} on {}\nlog: {}\n", counted(summary.new_trials, "new trial"),
                             format_seconds(summary.elapsed), printable(summary.target),
                             printable(summary.log));

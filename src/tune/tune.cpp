@@ -111,6 +111,7 @@ std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Work
     return surroundings.start_measurer(options);
   } catch (const EnvironmentError& error) {
     RunRecord run = run_record(request, surroundings);
+    run.error = error.what();
     if (request.cache) run.options.set("cache", name_of(*request.cache));
     LogWriter log(request.log);
     log.append(run);
@@ -185,6 +186,9 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surround
   run.target = campaign.target();
   run.device = device;
   run.cache = campaign.cache();
+  for (const Task& task : request.workload.tasks) {
+    if (task.kernel) run.kernels.emplace(task.name, task.key);
+  }
   log.append(run);
   if (log.trimmed_bytes() > 0) progress.note(log.path() + ": trimmed an unfinished last line");
   replay(campaign, log.path(), progress);

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cinttypes>
+#include <cstdio>
 #include <cstring>
 #include <mutex>
 
@@ -47,12 +49,12 @@ void explain_if_near(const void* address, std::string_view name, const GuardedBu
   const int64_t offset = reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(buffer.data());
   if (buffer.bytes() == 0 || offset < -kNearbyBytes || offset >= buffer.bytes() + kNearbyBytes) return;
   const bool inside = offset >= 0 && offset < buffer.bytes();
-  char line[256];
-  const char* end = fmt::format_to_n(line, sizeof line, "it {} byte {} of {}, which has {} bytes{}\n",
-                                     inside ? "wrote" : "touched", offset, name, buffer.bytes(),
-                                     inside ? " and is read-only" : "")
-                        .out;
-  write_all(STDERR_FILENO, std::string_view(line, end));
+  // The heap may be in ruins, and Clang cannot link to the format_to_n of a libfmt that GCC built.
+  char line[256] = {};
+  std::snprintf(line, sizeof line, "it %s byte %" PRId64 " of %.*s, which has %" PRId64 " bytes%s\n",
+                inside ? "wrote" : "touched", offset, static_cast<int>(name.size()), name.data(),
+                buffer.bytes(), inside ? " and is read-only" : "");
+  write_all(STDERR_FILENO, line);
 }
 
 }  // namespace

@@ -210,6 +210,34 @@ def test_emit_writes_a_header_for_each_kernel_beside_the_generated_ones() -> Non
     assert f"#define MODE {best['../my kernel']['MODE']}\n" in header.read_text()
 
 
+def test_only_the_version_of_the_last_run_counts() -> None:
+    def tune(version: dict[str, Any], status: int = 0) -> Any:
+        workload = write_workload(WORKLOAD, [version])
+        return report("tune", workload, "--tuner", "grid", "--trials", 9, status=status)["tasks"][0]
+
+    body = "{ for (int i = 0; i < 100; ++i) y[i] = i; }"
+    output = [array("y", "output", "int32")]
+    tune(kernel("void k(int* y) oops", [1, 2], output), status=1)
+    verdict = report("analyze", LOG)["verdict"]
+    assert verdict["kind"] == "task" and "Mend its source" in verdict["next_step"]
+
+    first = tune(kernel(f"void k(int* y) {body}", [3], output))
+    tune(kernel(f"void k(int y[]) {body}", [5], output))
+    assert tune(kernel(f"void k(int* y) {body}", [3], output))["task"] == first["task"]
+    check_log(LOG, may_fail=True)
+    autotune("prune", LOG, "-o", "pruned.log")
+    for log in (LOG, "pruned.log"):
+        assert [task["task"] for task in report("best", log, "--emit", "out")["tasks"]] == [first["task"]]
+        assert "#define MODE 3\n" in Path("out/k.h").read_text()
+    assert report("analyze", LOG)["verdict"]["kind"] == "healthy"
+
+
+def test_analyze_says_why_a_run_never_started() -> None:
+    autotune("tune", write_workload(WORKLOAD, [plain_kernel()]), "--cc", "no-such-compiler", status=3)
+    verdict = report("analyze", LOG)["verdict"]
+    assert verdict["kind"] == "environment" and "no-such-compiler" in verdict["message"]
+
+
 def test_a_kernel_is_refused_on_another_kind_of_target() -> None:
     assert "--target cuda" in autotune("tune", KERNELS / "conv2d.json", "--target", "cpu", status=2).stderr
 

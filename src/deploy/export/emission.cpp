@@ -62,7 +62,7 @@ void Emission::write(const std::map<std::string, RunRecord>& last_run, const std
     }
   }
 
-  // Of a kernel that has been edited, the version that was tuned last.
+  // Where no run line says which version of an edited kernel is the latest, the one that was tuned last.
   std::ranges::sort(own, std::greater(), [](const auto& winner) { return winner.second->best()->place(); });
   std::set<std::pair<std::string, std::string>> seen;
   std::vector<TunedKernel> kernels;

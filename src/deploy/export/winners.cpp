@@ -27,7 +27,7 @@ NamedWinner named(const Winner& winner, Identifiers& identifiers) {
     tensors.push_back(Json::object(
         {{"name", names[id]}, {"role", role}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}}));
   }
-  result.comment += " */\n";
+  result.comment += fmt::format("\n   In full: {} */\n", commented(task.definition.dump()));
   result.entry = Json::object({{"name", task.name},
                                {"task", task.key},
                                {"prefix", result.prefix},

@@ -219,6 +219,7 @@ class GpuSpace final : public KnobSpace {
     for (const Variant& each : variants_) knobs_[kAlgorithm].values.emplace_back(each.name);
   }
 
+  // None is Winograd's: whether its three kernels beat one is for a measurement to say.
   std::vector<Point> starts() const override {
     std::vector<Point> starts;
     Point start(kKnobCount);
@@ -239,10 +240,6 @@ class GpuSpace final : public KnobSpace {
           starts.push_back(start);
       }
     }
-    start[kSchedule] = start[kSplit] = 0;
-    start[kStaging] = position_of(kStaging, 1);
-    for (start[kAlgorithm] = 1; start[kAlgorithm] < std::ssize(variants_); ++start[kAlgorithm])
-      starts.push_back(start);
     return starts;
   }
 
