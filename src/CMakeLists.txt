@@ -82,5 +82,5 @@ add_library(exported_runtime OBJECT ${exported_sources})
 target_link_libraries(exported_runtime PRIVATE autotune_runtime)
 
 target_include_directories(autotune_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-# An exported LLVM symbol would clash with the LLVM inside an OpenCL driver.
-target_link_options(autotune_codegen INTERFACE -Wl,--exclude-libs,ALL -Wl,--gc-sections)
+# An exported LLVM symbol would clash with the LLVM inside an OpenCL driver. But a sanitizer must export its malloc.
+target_link_options(autotune_codegen INTERFACE -Wl,--gc-sections $<$<NOT:$<BOOL:${AUTOTUNE_INSTRUMENT}>>:-Wl,--exclude-libs,ALL>)

@@ -58,7 +58,8 @@ void read_workload_file(std::string_view bytes) {
   const Task& task = workload.tasks.back();
   if (task.own_space() != nullptr) return;
   const auto space = make_schedule_space(task.compute, {.isa = Isa::kAvx2, .threads = 2}, CacheMode::kWarm);
-  space->lower(space->default_point());
+  // To find the default would take a hundred times as long as all the rest.
+  if (const std::optional<Point> first = space->normalize(Point(space->knobs().size()))) space->lower(*first);
 }
 
 void read_notation(std::string_view bytes) {
