@@ -24,7 +24,7 @@ bool has_clflushopt() {
 void evict_from_caches(std::span<std::byte> memory) {
   static const bool overlapping = has_clflushopt();  // plain CLFLUSH waits for each line in turn
   for (size_t at = 0; at < memory.size(); at += kLineBytes) {
-    if (overlapping) {
+    if (overlapping) {  // NOLINT(bugprone-branch-clone): it does not read assembly
       asm volatile("clflushopt %0" : : "m"(memory[at]));
     } else {
       asm volatile("clflush %0" : : "m"(memory[at]));

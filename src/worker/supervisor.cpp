@@ -159,7 +159,9 @@ class Supervisor {
 
       const Seconds now = monotonic_now();
       const Phase phase = clock_.phase();
-      if (limits.memory && phase >= Phase::kSetup && memory_of(worker_->pid()) > *limits.memory)
+      // Our own is what it takes just to start this program: terabytes, under a sanitizer.
+      if (limits.memory && phase >= Phase::kSetup &&
+          memory_of(worker_->pid()) - memory_of(getpid()) > *limits.memory)
         return Frame::of(out_of_memory(*limits.memory));
       if (now - clock_.since() > limits.of(phase)) return Frame::of(time_out(phase, limits.of(phase)));
       host_.beat();

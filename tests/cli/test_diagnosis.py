@@ -11,6 +11,7 @@ from typing import Any
 
 import pytest
 from harness import (
+    SANITIZED,
     autotune,
     check_log,
     needs_toolkit,
@@ -113,7 +114,7 @@ def test_processes_killed_or_stopped_from_outside_get_no_config_blamed(
         wait_for_trials(tuner, log, 2)
         blows = 0
         while blows < 50:
-            time.sleep(chance.uniform(0.02, 0.2))
+            time.sleep(chance.uniform(0.02, 0.2) * (8 if SANITIZED else 1))  # it restarts more slowly
             assert tuner.poll() is None
             with suppress(ProcessLookupError, IndexError):
                 victim = chance.choice([pid for pid in processes_in(tmp_path) if pid != tuner.pid])

@@ -111,10 +111,10 @@ void cast(const Call& call) {
   const ElementType from = call.graph[call.node.input(0)].type;
   const ElementType to = call.graph[call.node.output(0)].type;
   call.yield([x = call.input(0), from, to](const Indices& indices) {
-    const Expr value = x->at(indices);
+    Expr value = x->at(indices);
     if (to == ElementType::kBool) return 1.0 - is_equal(value, 0.0);
     if (is_real(to)) return value;
-    const Expr whole = is_real(from) ? truncated(value) : value;
+    Expr whole = is_real(from) ? truncated(value) : value;
     if (size_of(to) > 2) return whole;
     const double span = std::exp2(8 * size_of(to));
     const double least = to == ElementType::kUint8 || to == ElementType::kUint16 ? 0 : -span / 2;
@@ -142,7 +142,7 @@ void batch_norm(const Call& call) {
 Expr whole_number(const Expr& x) { return truncated(x + min(max(x * 2e-6, -0.5), 0.5)); }
 
 Line line_of_batch_norm(const graph::Node& node, const std::vector<FieldPtr>& inputs) {
-  const FieldPtr scale = inputs.at(1), bias = inputs.at(2), mean = inputs.at(3), variance = inputs.at(4);
+  const FieldPtr &scale = inputs.at(1), &bias = inputs.at(2), &mean = inputs.at(3), &variance = inputs.at(4);
   const FieldPtr factor =
       derive({scale, variance}, scale->shape, [=, epsilon = node.real("epsilon")](const Indices& i) {
         return scale->at(i) / call(Function::kSqrt, variance->at(i) + epsilon);

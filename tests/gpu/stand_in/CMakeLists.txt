@@ -16,6 +16,8 @@ function(stand_in_library name soversion)
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${CUDA_HEADERS})
   # The fortified longjmp refuses to jump between stacks.
   target_compile_options(stand_in_${name} PRIVATE -O1 -U_FORTIFY_SOURCE)
+  # Like a real driver it has no sanitizer, which could not follow those jumps.
+  target_compile_options(stand_in_${name} PRIVATE -fno-sanitize=all)
   target_link_libraries(stand_in_${name} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 
@@ -23,7 +25,8 @@ stand_in_library(nvrtc ${major} nvrtc.cpp)
 target_compile_definitions(stand_in_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}")
 stand_in_library(cuda 1 driver.cpp host_kernel.cpp)
 target_compile_definitions(stand_in_cuda PRIVATE
-  HOST_COMPILER="${CMAKE_CXX_COMPILER}" PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
+  HOST_COMPILER="${CMAKE_CXX_COMPILER}" UNLOADABLE="$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>"
+  PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
 
 add_dependencies(test_gpu stand_in_nvrtc stand_in_cuda)
 target_compile_definitions(test_gpu PRIVATE
