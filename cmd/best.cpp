@@ -72,15 +72,17 @@ class Best : public Command {
       for (const Winner& winner : winners.found) standings.push_back(winner.standing);
       output->write(pruner.winners(standings).text);
     }
+    bool is_complete = winners.complete();
     if (!emit_folder_.empty()) {
       for (const Winner& winner : winners.found) emission.add(winner.name, *winner.standing);
-      emission.write(logs.last_run, emit_folder_, compiler_,
-                     [](const std::string& news) { fmt::print(stderr, "{}\n", printable(news)); });
+      is_complete &= emission.write(logs.last_run, emit_folder_, compiler_, [](const std::string& news) {
+        fmt::print(stderr, "{}\n", printable(news));
+      });
     }
     fmt::print(stderr, "{}", logs.warnings());
     fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",
                json_ ? to_json(winners, logs).pretty() + "\n" : to_text(winners, logs));
-    return winners.complete() ? kExitDone : kExitIncomplete;
+    return is_complete ? kExitDone : kExitIncomplete;
   }
 
  private:

@@ -52,7 +52,7 @@ class BuildCommand : public Command {
     const OpenRequest wanted = flags_.device();
     if (flags_.names_target()) refuse_idle_flags(wanted.target, wanted.threads > 0);
     if (!wanted.target.preset.empty()) return preset_target(wanted.target);
-    if (flags_.devices().names.empty() && !flags_.names_threads_or_cores()) {
+    if (flags_.devices().names.empty() && wanted.target.index == 0 && !flags_.names_threads_or_cores()) {
       const auto kind = flags_.names_target() ? std::optional(wanted.target.kind) : std::nullopt;
       if (const auto logged = tuned_device(model.workload, kind, detect_host().target, flags_.records())) {
         refuse_idle_flags({.kind = logged->kind, .opencl_library = wanted.target.opencl_library}, false);

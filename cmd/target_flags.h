@@ -6,7 +6,8 @@
 namespace autotune {
 
 inline void declare_threads(Flags& flags, std::optional<int64_t>& threads) {
-  flags.integer("--threads", 1, threads, "Threads of a CPU kernel (default: all that may be used)");
+  flags.integer("--threads", 1, threads,
+                "Threads of a CPU kernel (default: one for each core that may be used)");
 }
 
 inline void declare_cores(Flags& flags, std::string& cores) {

@@ -52,6 +52,7 @@ Json line_of(const FinalRecord& final) {
   line.set("task", final.task);
   if (!final.name.empty()) line.set("name", final.name);
   line.set("target", final.target).set("finalists", std::move(finalists)).set("timestamp", final.timestamp);
+  if (!final.failed.empty()) line.set("failed", final.failed);
   if (final.space_version != 0) line.set("space_version", final.space_version);
   return line;
 }

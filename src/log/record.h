@@ -67,6 +67,7 @@ struct FinalRecord {
   // A reader accepts a line without these. Standing::final_record fills them in.
   std::string name;
   int space_version = 0;
+  std::vector<Config> failed;  // finalists that crashed or were wrong this time
 };
 
 // "end": the invocation that the last "run" line opened has used its budget or converged.

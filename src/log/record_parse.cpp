@@ -80,6 +80,12 @@ std::vector<FinalRecord::Finalist> as_finalists(const Json& json) {
   return finalists;
 }
 
+std::vector<Config> as_configs(const Json& json) {
+  std::vector<Config> configs;
+  for (const Json& entry : json.as_array()) configs.push_back(as_object(entry));
+  return configs;
+}
+
 std::map<std::string, std::string> as_keys(const Json& json) {
   std::map<std::string, std::string> keys;
   for (const auto& [name, key] : json.as_object()) keys.emplace(name, key.as_string());
@@ -129,6 +135,7 @@ FinalRecord final_from(const Json& line) {
   read_if_present(line, "timestamp", &Json::as_number, final.timestamp);
   read_if_present(line, "name", &Json::as_string, final.name);
   read_if_present(line, "space_version", as_version, final.space_version);
+  read_if_present(line, "failed", as_configs, final.failed);
   return final;
 }
 

@@ -79,7 +79,9 @@ void Standing::add(const FinalRecord& final, Place place) {
   if (!admit(final.space_version)) return;
   if (!final.name.empty()) name_ = final.name;
   const Order before = order();
-  const auto old_leader = std::ranges::find_if(before, [&](size_t i) { return i < inherited_; });
+  const auto old_leader = std::ranges::find_if(before, [&](size_t i) {
+    return i < inherited_ && std::ranges::count(final.failed, results_[i].config) == 0;
+  });
   const bool met_old_leader = old_leader == before.end() || takes_part(final, results_[*old_leader].config);
 
   const Order finalists = enter_finalists(final, place);
@@ -92,6 +94,21 @@ void Standing::add(const FinalRecord& final, Place place) {
   settled_ = interleave(decided, rivals);
   inherited_ = results_.size();
   fastest_later_.reset();
+  for (const Config& config : final.failed) withdraw(config);
+  if (!final.failed.empty()) last_failure_ = place;
+}
+
+// Only while every result is settled.
+void Standing::withdraw(const Config& config) {
+  for (size_t gone = results_.size(); gone-- > 0;) {
+    if (results_[gone].config != config) continue;
+    results_.erase(results_.begin() + static_cast<ptrdiff_t>(gone));
+    std::erase(settled_, gone);
+    for (size_t& i : settled_) i -= i > gone ? 1 : 0;
+    if (default_ == gone) default_.reset();
+    if (default_ > gone) --*default_;
+  }
+  inherited_ = results_.size();
 }
 
 // Gives each finalist's latest result its final time, and returns them, the fastest first.
@@ -152,7 +169,8 @@ void Standings::add(const Record& record, Place place) {
   if (const auto* trial = std::get_if<TrialRecord>(&record)) {
     standing_of(trial->task, trial->target).add(*trial, place);
   } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
-    if (!final->finalists.empty()) standing_of(final->task, final->target).add(*final, place);
+    if (!final->finalists.empty() || !final->failed.empty())
+      standing_of(final->task, final->target).add(*final, place);
   } else if (const auto* run = std::get_if<RunRecord>(&record)) {
     for (const auto& [name, key] : run->kernels) kernel_keys_[{name, run->target}] = key;
     for (Standing& standing : standings_) standing.inherited_ = standing.results_.size();

@@ -5,6 +5,7 @@
 // - A later trial displaces the final's winner only by beating both its trial time and its final time.
 // - A final that leaves out the leader of the earlier runs and finals never met it, as when two logs
 //   are joined. Those earlier results then compete with the final's by their times.
+// - A config that crashed or was wrong in a final loses all its results until then.
 // - Only a task's newest space version counts. A record that states none fits any.
 #pragma once
 
@@ -81,6 +82,7 @@ class Standing {
   void add(const TrialRecord& trial, Place place);
   void add(const FinalRecord& final, Place place);
   bool admit(int space_version);
+  void withdraw(const Config& config);
   Order enter_finalists(const FinalRecord& final, Place place);
   bool displaces_winner(size_t later) const;
   Order order() const;

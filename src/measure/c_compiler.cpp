@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "codegen/nvrtc.h"
@@ -67,6 +68,16 @@ Exit run_to_end(const std::vector<std::string>& command, std::string& said) {
   return exit;
 }
 
+// How GCC, its linker and Clang say that one of their processes was killed from outside.
+bool lost_a_pass(std::string_view said) {
+  const std::string_view signs[] = {
+      "Killed signal terminated program",  "Terminated signal terminated program",
+      "terminated with signal 9",          "terminated with signal 15",
+      "unable to execute command: Killed", "unable to execute command: Terminated"};
+  return std::ranges::any_of(
+      signs, [&](std::string_view sign) { return said.find(sign) != std::string_view::npos; });
+}
+
 Product compile_in_folder(const std::string& compiler, const std::string& source,
                           const std::vector<std::string>& options) {
   const TemporaryFolder folder("the C compiler");
@@ -84,7 +95,7 @@ Product compile_in_folder(const std::string& compiler, const std::string& source
   std::string said;
   const Exit exit = run_to_end(command, said);
   if (exit.signal == 0 && exit.status == 0) return {kLibrary, read_file(output)};
-  if (exit.signal == 0 && exit.status != kCannotStart)
+  if (exit.signal == 0 && exit.status != kCannotStart && !lost_a_pass(said))
     return {kRefusal, fmt::format("{} refused the kernel: {}", compiler, said)};
   return {exit.crashed() ? kRefusal : kTrouble, fmt::format("{} {}: {}", compiler, exit.describe(), said)};
 }

@@ -160,6 +160,7 @@ std::vector<std::string> DeviceOptions::as_flags() const {
   add("--slurm-constraint", slurm_constraint);
   if (slurm_exclusive) words.emplace_back("--slurm-exclusive");
   for (const std::string& option : slurm_options) add("--slurm-option", option);
+  if (reconnect_timeout) add("--reconnect-timeout", fmt::format("{:.0f}ms", *reconnect_timeout * 1e3));
   return words;
 }
 

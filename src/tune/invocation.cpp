@@ -284,9 +284,6 @@ void Invocation::run_finals() {
       run_final(waiting.front(), finals_.duration(waiting, run_length, left));
     } catch (const Uncheckable& reason) {
       set_aside(waiting.front(), reason);
-    } catch (const SetupError& error) {
-      record_breakdown(waiting.front(), finals_.finalists(waiting.front()).front(), error);
-      throw;
     }
   }
 }
@@ -301,17 +298,21 @@ void Invocation::run_final(size_t task, Seconds duration) {
   const std::vector<Outcome> outcomes = measurer_.compare(batch, duration);
 
   std::vector<FinalRecord::Finalist> finalists;
+  std::vector<Config> failed;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     if (const auto* failure = std::get_if<Failure>(&outcomes[i])) {
       progress_.note(fmt::format("warning: {}: a finalist failed: {}", search.task.name, describe(*failure)));
       if (failure->blame == Blame::kEnvironment) return;  // it must not lose its place for that
+      if (failure->error_no == ErrorNo::kDeviceRun || failure->error_no == ErrorNo::kWrongAnswer)
+        failed.push_back(batch.configs[i]);
     } else {
       finalists.push_back({batch.configs[i], std::get<Timing>(outcomes[i])});
     }
   }
-  if (finalists.empty()) return;
-  const Record final =
+  if (finalists.empty() && failed.empty()) return;
+  FinalRecord final =
       campaign_.standing(search)->final_record(std::move(finalists), surroundings_.timestamp());
+  final.failed = std::move(failed);
   log_.append(final);
   log_.sync();
   campaign_.add(final);

@@ -130,6 +130,15 @@ def test_processes_killed_or_stopped_from_outside_get_no_config_blamed(
     assert set(last_word.values()) == {0}
 
 
+def test_a_compiler_whose_pass_is_killed_gets_no_config_blamed() -> None:
+    Path("pass").write_text('#!/bin/sh\ngrep -qs "MODE 3" "$TMPDIR"/*.c && kill -9 $$\nexec "$@"\n')
+    Path("compiler").write_text('#!/bin/sh\nexec gcc -wrapper "$PWD/pass" "$@"\n')
+    for script in ("pass", "compiler"):
+        Path(script).chmod(0o755)
+    autotune("tune", own_kernel([0, 3]), "--trials", 2, "--cc", "./compiler")
+    assert [trial.get("blame") for trial in trials(LOG)] == [None, "environment"]
+
+
 def test_a_higher_limit_retries_the_time_outs_once() -> None:
     autotune("tune", own_kernel([0, 3]), "--trials", 2, "--run-timeout", "200ms")
     assert [trial["error_no"] for trial in trials(LOG)] == [0, 7]

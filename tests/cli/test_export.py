@@ -108,6 +108,12 @@ def test_a_c_program_runs_an_emitted_kernel_on_any_pool():
     assert example_made_by_cmake().stdout == "tuned_conv: no error\n"
 
 
+def test_emit_exits_1_if_it_leaves_a_winner_out():
+    autotune("tune", write_workload(Path("conv.json"), CONV), "--trials", 1)
+    Path("bare.log").write_text(Path("conv.log").read_text().split("\n", 1)[1])
+    assert "not exported" in autotune("best", "bare.log", "--emit", "out", status=1).stderr
+
+
 def test_emitted_opencl_source_runs():
     autotune("tune", write_workload(Path("conv.json"), CONV), "--target", "opencl", "--trials", 1)
     autotune("best", "conv.log", "--emit", "out")

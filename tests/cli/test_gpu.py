@@ -205,6 +205,8 @@ def test_resume_and_replay_never_load_the_logs_opencl_library(log: Path) -> None
     for words in (["replay", log, "--line", 2], ["resume", log, "--trials", 1]):
         assert "had --opencl-library ./absent.so" in autotune(*words).stderr
         assert "absent.so" in autotune(*words, "--opencl-library", "./absent.so", status=3).stderr
+    Path("driver.so").symlink_to(next(Path("/usr/lib").glob("*/libOpenCL.so.1")))
+    autotune("replay", log, "--line", 2, "--opencl-library", "driver.so")
 
 
 @needs_toolkit

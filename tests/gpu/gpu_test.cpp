@@ -242,6 +242,8 @@ TEST_CASE("on the stand-in driver, random CUDA kernels agree with the naive loop
 
 TEST_CASE("on every preset, members of the reported shapes' spaces stand for themselves and fit the limits") {
   const Workload workload = read_workload(AUTOTUNE_SOURCE_DIR "/examples/reported.json");
+  // Lowering takes twenty times as long under the sanitizers.
+  const int samples = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 50 : 1000);
   for (const char* preset : {"gtx1050ti", "v100", "h100", "mali-t860"}) {
     const Target target = *preset_named(preset);
     for (const Task& task : workload.tasks) {
@@ -252,7 +254,7 @@ TEST_CASE("on every preset, members of the reported shapes' spaces stand for the
         const Point member = *space->draw(random);
         REQUIRE(space->normalize(member) == member);
       }
-      const Inspection inspection = inspect(task, target, {.samples = cases(1000)});
+      const Inspection inspection = inspect(task, target, {.samples = samples});
       if (inspection.has_problems()) FAIL(to_string(inspection));
     }
   }

@@ -54,6 +54,17 @@ TEST_CASE("a later final that meets the old leader overrules the earlier one") {
                        final_of({{1, 6}, {3, 5}})}) == Tiles{3, 1, 2});
 }
 
+TEST_CASE("a config that fails in a final loses its results, and the rest keep their order") {
+  FinalRecord final = final_of({{3, 5}});
+  final.failed = {tile(1)};
+  const std::vector<Record> records = {trial(1, 1), trial(0, 9), trial(2, 2), final_of({{1, 1}, {2, 2}}),
+                                       run_line(),  trial(3, 3), final};
+  CHECK(ranking_after(records) == Tiles{2, 3, 0});
+  CHECK(standing_after(records).default_seconds() == 9);
+  final.finalists.clear();
+  CHECK(ranking_after({trial(1, 1), final}).empty());
+}
+
 TEST_CASE("joined logs give the better winner, in either order") {
   const std::vector<Record> good = {run_line(), trial(0, 9), trial(1, 2), final_of({{1, 3}, {0, 9}})};
   const std::vector<Record> lucky = {run_line(), trial(0, 9), trial(2, 1), final_of({{2, 5}, {0, 9}})};

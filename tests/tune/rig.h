@@ -61,6 +61,7 @@ struct Rig {
   bool prefetch_changes_binary = true;
   // Asked before each trial. It may throw.
   std::function<std::optional<Failure>(const Task&, const Config&)> sabotage;
+  std::function<std::optional<Failure>(const Config&)> sabotage_final;
 
   Seconds clock = 0;
   int measurers_started = 0;
@@ -93,7 +94,10 @@ struct Rig {
       if (!spend(one_round, finalists)) return {};
       spend(std::max(duration - one_round, 0.0), finalists);
       std::vector<Outcome> outcomes;
-      for (size_t i = 0; i < finalists.configs.size(); ++i) outcomes.push_back(time(finalists, i, 1));
+      for (size_t i = 0; i < finalists.configs.size(); ++i) {
+        const auto failure = rig_.sabotage_final ? rig_.sabotage_final(finalists.configs[i]) : std::nullopt;
+        outcomes.push_back(failure ? Outcome(*failure) : time(finalists, i, 1));
+      }
       return outcomes;
     }
 

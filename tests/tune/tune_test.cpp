@@ -60,6 +60,28 @@ TEST_CASE("--trials is exact, the defaults come first, and the finalists decide"
   }
 }
 
+TEST_CASE("an earlier winner that crashes in a final wins no more, also when the log is read again") {
+  Rig rig(1);
+  rig.tune({.trials = 200});
+  const Config winner = rig.reported->tasks[0].config;
+  rig.sabotage_final = [&](const Config& config) {
+    return config == winner ? std::optional(kCrash) : std::nullopt;
+  };
+  CHECK(rig.resume({.trials = 2}) == kExitDone);
+  CHECK(rig.records<FinalRecord>().back().failed == std::vector{winner});
+  CHECK(rig.reported->tasks[0].config != winner);
+  rig.resume();
+  CHECK(rig.reported->tasks[0].config != winner);
+}
+
+TEST_CASE("a task whose every result crashes in the final has none") {
+  Rig rig(1);
+  rig.sabotage_final = [](const Config&) { return kCrash; };
+  CHECK(rig.tune({.trials = 2}) == kExitIncomplete);
+  rig.sabotage_final = nullptr;
+  CHECK(rig.resume({.trials = 1}) == kExitDone);
+}
+
 TEST_CASE("--time is used in full and holds the finals too") {
   for (const auto& [tasks, time] : {std::pair{1, 2.0}, {3, 10.0}, {25, 60.0}}) {
     Rig rig(tasks);

@@ -42,10 +42,11 @@ void Emission::learn_tasks(const Workload& workload) {
   }
 }
 
-void Emission::write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
+bool Emission::write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
                      const std::string& compiler, const std::function<void(const std::string&)>& say) const {
   std::map<std::string, std::vector<Winner>> generated;  // by target
   std::vector<std::pair<std::string, const Standing*>> own;
+  bool is_whole = true;
   for (const auto& [name, standing] : winners_) {
     const auto task = tasks_.find(standing->task());
     const auto run = last_run.find(standing->target());
@@ -53,8 +54,10 @@ void Emission::write(const std::map<std::string, RunRecord>& last_run, const std
       own.emplace_back(name, standing);
     } else if (task == tasks_.end() || run == last_run.end()) {
       say(name + ": not exported, as no \"run\" line defines it as a kernel and describes its device");
+      is_whole = is_whole && run != last_run.end();  // a recorded space has no kernel to export
     } else if (const auto stale = why_stale(task->second, *standing, &run->second)) {
       say(fmt::format("{}: not exported: {}", name, *stale));
+      is_whole = false;
     } else {
       generated[standing->target()].push_back(
           {task->second, standing->best()->config, *standing->best_seconds()});
@@ -78,6 +81,7 @@ void Emission::write(const std::map<std::string, RunRecord>& last_run, const std
     write_winners(winners, last_run.at(target).device, last_run.at(target).cache, place, compiler);
     say(fmt::format("wrote the kernels for {} into {}; see its example and manifest.json", target, place));
   }
+  return is_whole;
 }
 
 }  // namespace autotune::exported

@@ -22,7 +22,8 @@ class Emission {
   void add(const std::string& name, const Standing& standing) { winners_.emplace_back(name, &standing); }
 
   // Generated kernels of several targets get a folder each. `say` is told what is written and what is not.
-  void write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
+  // False if a generated kernel had to be left out.
+  bool write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
              const std::string& compiler, const std::function<void(const std::string&)>& say) const;
 
  private:

@@ -1,6 +1,7 @@
 #include "worker/gpu/opencl_api.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
@@ -194,7 +195,9 @@ void check(cl_int status, std::string_view call) {
 }
 
 Api load_api(const std::string& library) {
-  SharedLibrary loaded(library.empty() ? "libOpenCL.so.1" : library);
+  // The system does not look for a bare name in the current folder, but the user means a file that is there.
+  const bool is_here = library.find('/') == std::string::npos && access(library.c_str(), F_OK) == 0;
+  SharedLibrary loaded(library.empty() ? "libOpenCL.so.1" : is_here ? "./" + library : library);
   if (!loaded && library.empty())
     throw EnvironmentError("there is no OpenCL loader: " + loaded.error(), kInstallDriver);
   if (!loaded) {

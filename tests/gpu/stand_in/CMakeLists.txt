@@ -3,7 +3,9 @@
 
 find_path(CUDA_HEADERS nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
 find_library(REAL_NVRTC nvrtc HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES lib64 lib)
-if(NOT CUDA_HEADERS OR NOT REAL_NVRTC)
+# Clang does not check the alignment of a vector that is copied whole.
+find_program(STAND_IN_COMPILER g++)
+if(NOT CUDA_HEADERS OR NOT REAL_NVRTC OR NOT STAND_IN_COMPILER)
   return()
 endif()
 file(STRINGS ${CUDA_HEADERS}/cuda.h version REGEX "^#define CUDA_VERSION ")
@@ -25,8 +27,7 @@ stand_in_library(nvrtc ${major} nvrtc.cpp)
 target_compile_definitions(stand_in_nvrtc PRIVATE REAL_NVRTC="${REAL_NVRTC}")
 stand_in_library(cuda 1 driver.cpp host_kernel.cpp)
 target_compile_definitions(stand_in_cuda PRIVATE
-  HOST_COMPILER="${CMAKE_CXX_COMPILER}" UNLOADABLE="$<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>"
-  PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
+  HOST_COMPILER="${STAND_IN_COMPILER}" PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
 
 add_dependencies(test_gpu stand_in_nvrtc stand_in_cuda)
 target_compile_definitions(test_gpu PRIVATE

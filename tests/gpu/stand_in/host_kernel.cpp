@@ -156,8 +156,8 @@ std::string compile(const std::string& text, const std::string& folder) {
   // The library gets its name last, as this process may be killed at any moment.
   const std::string command = "stem='" + stem + "'; TMPDIR='" + folder +
                               "' '" HOST_COMPILER
-                              "' -std=c++20 -O1 -w -pipe -shared -fPIC -fno-strict-aliasing " UNLOADABLE
-                              " -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wl,-Bsymbolic "
+                              "' -std=c++20 -O1 -w -pipe -shared -fPIC -fno-strict-aliasing -fno-gnu-unique "
+                              "-fsanitize=alignment -fsanitize-undefined-trap-on-error -Wl,-Bsymbolic "
                               "-include '" PRELUDE R"(' "$stem.cpp" -o "$stem.new" </dev/null >&2 && )"
                               R"(mv "$stem.new" "$stem.so")";
   // NOLINTNEXTLINE(bugprone-command-processor): the paths are the build's and the test's own
