@@ -8,7 +8,14 @@
 #include "support/arithmetic.h"
 #include "support/parallel.h"
 
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+// A clone is chosen before TSan has started, by code that would call it.
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#define AUTOTUNE_UNDER_TSAN
+#endif
+#endif
+
+#if defined(__x86_64__) && !defined(AUTOTUNE_UNDER_TSAN)
 #define AUTOTUNE_WIDEST_VECTORS __attribute__((target_clones("avx512f", "fma", "default")))
 #else
 #define AUTOTUNE_WIDEST_VECTORS

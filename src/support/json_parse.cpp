@@ -145,6 +145,7 @@ Json Json::parse(std::string_view text) {
   simdjson::error_code error = simdjson::SUCCESS;
   if (parser.max_depth() != kMaxNesting) error = parser.allocate(text.size(), kMaxNesting);
   simdjson::dom::element root;
+  if (text.empty()) text = "";  // simdjson copies from it, so it must not be null
   if (error == simdjson::SUCCESS) error = parser.parse(text.data(), text.size()).get(root);
   if (error == simdjson::SUCCESS) return copy_of(root);
   MistakeFinder(text, parser).scan();

@@ -11,6 +11,7 @@ from harness import (
     EXAMPLES,
     EXECUTABLE,
     ON_BOARD,
+    SANITIZED,
     autotune,
     check_log,
     complete_lines,
@@ -191,7 +192,11 @@ def test_mixed_identities_are_refused_by_name(workload, log):
 
 
 @pytest.mark.parametrize(
-    ("device", "isa"), [pytest.param(ON_BOARD, "neon", marks=needs_board), (ON_HASWELL, "avx2")]
+    ("device", "isa"),
+    [
+        pytest.param(ON_BOARD, "neon", marks=needs_board),
+        pytest.param(ON_HASWELL, "avx2", marks=pytest.mark.skipif(SANITIZED, reason="qemu cannot run ASan")),
+    ],
 )
 def test_the_host_builds_for_what_the_worker_reports(tmp_path, device, isa):
     result = report("tune", shared("workloads/awkward.json"), "--trials", 32, "--device", device)
