@@ -119,7 +119,7 @@ class KernelEmitter {
   void emit(const Assign& s) { values_->emit(s); }
   void emit(const Store& s) { values_->emit(s); }
   void emit(const Prefetch& s) { values_->emit(s); }
-  void emit(const Barrier&) {}  // a work item has one thread
+  void emit(const Barrier&) { values_->keep_order(); }  // a work item has one thread
 
   llvm::LLVMContext context_;
   llvm::Module module_;

@@ -177,9 +177,12 @@ void ValueEmitter::separate_steps(const Expr& accumulator) {
   if (step_block_ != b_.GetInsertBlock()) step_.clear();
   step_block_ = b_.GetInsertBlock();
   if (step_.insert(accumulator->hash).second) return;
-  if (step_.size() >= kLargeTile)
-    b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "", true));
+  if (step_.size() >= kLargeTile) keep_order();
   step_ = {accumulator->hash};
+}
+
+void ValueEmitter::keep_order() {
+  b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "", true));
 }
 
 void ValueEmitter::emit(const Assign& assign) {

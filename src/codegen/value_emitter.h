@@ -25,6 +25,8 @@ class ValueEmitter {
 
   llvm::Value* value(const Expr& expr);
   void emit(const Assign& assign);
+  // No load moves across this point. It costs no instruction.
+  void keep_order();
   void emit(const Store& store);
   void emit(const Prefetch& prefetch);
 

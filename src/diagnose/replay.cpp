@@ -12,6 +12,8 @@
 namespace autotune {
 namespace {
 
+// A new worker's first calls are slower than those of a run, by half for a kernel that waits for memory.
+constexpr Seconds kTimeToSettle = 0.1;
 constexpr const char* kWhichLine =
     "name the line of a trial; \"autotune analyze\" gives one for each cause of failure";
 
@@ -72,8 +74,10 @@ TrialRecord run_again(const LoggedTrial& logged, const Surroundings& surrounding
   };
   fresh.outcome = Failure();
   try {
-    measurer->measure({.task = &logged.task, .cache = logged.trial.cache, .configs = {logged.trial.config}},
-                      keep);
+    const Batch batch{.task = &logged.task, .cache = logged.trial.cache, .configs = {logged.trial.config}};
+    measurer->measure(batch, keep);
+    if (std::holds_alternative<Timing>(fresh.outcome))
+      fresh.outcome = measurer->compare(batch, kTimeToSettle).at(0);
   } catch (const Uncheckable& reason) {
     if (auto* failure = std::get_if<Failure>(&fresh.outcome)) failure->message = reason.what();
   }

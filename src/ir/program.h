@@ -52,6 +52,7 @@ struct Prefetch {
 };
 
 // Every thread of the work item arrives, and sees what the others stored in scratch, before any goes on.
+// On a CPU it only keeps the loads on its two sides apart.
 struct Barrier {};
 
 struct Statement : std::variant<Loop, Branch, Let, Assign, Store, Prefetch, Barrier> {

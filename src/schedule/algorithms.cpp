@@ -38,8 +38,12 @@ Compute widen_operands(Compute compute) {
 std::vector<Algorithm> algorithms_for(const Compute& written) {
   const Compute compute = inline_stages(written);
   // Run as written, such a stage would spend most of its time on taps that miss.
-  if (std::optional<Compute> phased = split_phases(compute))
-    return {{"phases", widen_operands(std::move(*phased))}};
+  if (std::optional<Compute> phased = split_phases(compute)) {
+    std::vector<Algorithm> algorithms = {{"phases", widen_operands(std::move(*phased))}};
+    if (std::optional<Compute> permuted = split_phases_with_channels_last(compute))
+      algorithms.push_back({"phases_permuted", std::move(*permuted)});
+    return algorithms;
+  }
   std::vector<Algorithm> algorithms = {{"direct", widen_operands(compute)}};
   for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
@@ -47,6 +51,13 @@ std::vector<Algorithm> algorithms_for(const Compute& written) {
     }
   }
   return algorithms;
+}
+
+std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis) {
+  const auto found =
+      std::ranges::find_if(indices, [&](const Expr& index) { return depends_on(index, axis.name); });
+  if (found == indices.end() || found + 1 == indices.end()) return std::nullopt;
+  return found - indices.begin();
 }
 
 size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension) {

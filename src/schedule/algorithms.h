@@ -26,8 +26,14 @@ Compute inline_stages(Compute compute);
 // splits the output axis by its remainder so that each phase visits only the taps that it has.
 std::optional<Compute> split_phases(const Compute& compute);
 
+// The same between copies that put the channels last, if they are not. The innermost loop is then a long one.
+std::optional<Compute> split_phases_with_channels_last(const Compute& compute);
+
 // Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.
 std::optional<Compute> winograd(const Compute& compute, int outputs);
+
+// The dimension to move last so that `axis` runs along memory, unless it does already.
+std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis);
 
 // These two add a copy before or after a stage, so that it meets a float32 tensor with this dimension last.
 // The first returns the stage's new position.

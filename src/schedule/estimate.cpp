@@ -14,6 +14,9 @@ constexpr double kSecondLevelBytesPerCycle = 32;
 constexpr double kMemoryBytesPerCycle = 4;
 constexpr double kTileCycles = 20;
 constexpr double kLoopCycles = 3;
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kTlbEntries = 64;
+constexpr double kPageMissCycles = 2;
 // The share of a wait for the last-level cache that the hardware's prefetchers do not hide.
 constexpr double kExposed = 0.5;
 
@@ -83,6 +86,7 @@ class Estimator {
   double step_cycles(double rows, double vectors) const {
     double loads = t_.prefetch ? 0.5 / real(t_.unroll) : 0;  // in cycles
     double streamed = 0;                                     // bytes from the second-level cache
+    double misses = 0;                                       // in cycles
     const bool panel_stays = t_.row_block > 1 && result_.panel_bytes <= 0.6 * real(target_.l1_bytes);
     for (size_t i = 0; i < nest_.operands.size(); ++i) {
       const Access& operand = nest_.operands[i];
@@ -100,6 +104,7 @@ class Estimator {
       if (i == o_.panel && !(panel_stays && is_packed(i)))
         streamed += count * t_.lanes * (is_packed(i) ? 4 : 8);
       if (!is_vector) streamed += count * 4;
+      if (!is_packed(i) && steps_by_pages(operand)) misses += kPageMissCycles;
     }
     const double arithmetic = rows * vectors * nest_.body_operations * unrolled_work();
     const double instructions = arithmetic + 2 * loads + 3 / real(t_.unroll);
@@ -107,7 +112,14 @@ class Estimator {
         std::max({arithmetic / 2, loads, streamed / kSecondLevelBytesPerCycle,
                   instructions / kInstructionsPerCycle, nest_.reduce.empty() ? 0 : kLatency});
     // No limit is ever quite reached, the less so the nearer the others are.
-    return bound + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle + 0.2 / real(t_.unroll);
+    return bound + misses + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle +
+           0.2 / real(t_.unroll);
+  }
+
+  // No prefetcher follows such steps, and each needs another entry of the TLB.
+  bool steps_by_pages(const Access& operand) const {
+    const int64_t stride = nest_.reduce.empty() ? 0 : operand.strides.back();
+    return stride != kIrregular && std::abs(stride) * 4 >= kPageBytes && volume(nest_.reduce) > kTlbEntries;
   }
 
   // Loads that taps share are saved, but need registers: vectors those of the taps' weights, and

@@ -75,4 +75,27 @@ std::optional<Compute> split_phases(const Compute& compute) {
   return phased;
 }
 
+std::optional<Compute> split_phases_with_channels_last(const Compute& compute) {
+  if (compute.stages.size() != 1 || !find_upsampling(compute.stages[0])) return std::nullopt;
+  const Stage& stage = compute.stages[0];
+  const bool is_first = !parts_of(stage.body->args[0]->guard(), Op::kFloorMod).empty();
+  const Expr& image = stage.body->args[is_first ? 0 : 1];
+  const Expr& weights = stage.body->args[is_first ? 1 : 0];
+  const auto channels = std::ranges::find_if(stage.reduce, [&](const Axis& axis) {
+    return axis.extent > 1 && !depends_on(image->guard(), axis.name) && depends_on(image, axis.name);
+  });
+  const auto filters = std::ranges::find_if(stage.spatial, [&](const Axis& axis) {
+    return depends_on(weights, axis.name) && !depends_on(image, axis.name);
+  });
+  if (channels == stage.reduce.end() || filters == stage.spatial.end()) return std::nullopt;
+  const std::optional<size_t> read = misplaced(image->indices(), *channels);
+  const std::optional<size_t> written = misplaced(stage.indices, *filters);
+  if (!read || !written || image->tensor() == weights->tensor()) return std::nullopt;
+
+  Compute permuted = compute;
+  write_with_dimension_last(permuted, read_with_dimension_last(permuted, 0, image->tensor(), *read),
+                            *written);
+  return split_phases(permuted);
+}
+
 }  // namespace autotune

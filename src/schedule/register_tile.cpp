@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kFloatsPerLine = 16;
 // A longer axis keeps its guards, rather than being cut wherever one of them changes.
 constexpr int64_t kMaxCutExtent = 16;
+constexpr size_t kLargeTile = 10;
 
 // Vector i of the result holds lane i of every row. Each round interleaves two halves of the rows.
 std::vector<Expr> transpose(std::vector<Expr> rows, int columns, int lanes) {
@@ -112,7 +113,8 @@ class TileEmitter {
       }
     }
     // The longer side goes outermost: its operands are then used up at once, and need one register.
-    if (std::ssize(row_pieces) > tile_.rows) std::ranges::stable_sort(cells_, {}, &Cell::column);
+    is_by_column_ = tile_.rows > 1 && std::ssize(row_pieces) > tile_.rows;
+    if (is_by_column_) std::ranges::stable_sort(cells_, {}, &Cell::column);
     for (const Cell& cell : cells_) start_.terms.push_back(substitute(body, cell.point));
     if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
   }
@@ -219,7 +221,12 @@ class TileEmitter {
         block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
       }
     }
-    for (size_t i = 0; i < cells_.size(); ++i) add_update(block, i, step.terms[i]);
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      // LLVM would load four neighbouring vectors at once, for which a full tile has no registers.
+      if (is_by_column_ && cells_.size() >= kLargeTile && i > 0 && cells_[i].row == 0)
+        block.emplace_back(Barrier{});
+      add_update(block, i, step.terms[i]);
+    }
     return block;
   }
 
@@ -301,6 +308,7 @@ class TileEmitter {
   Expr tail_;
   Expr destination_;
   std::vector<Cell> cells_;
+  bool is_by_column_ = false;
   Step start_;
   Bindings outer_;  // the reduce axes entered so far
   int64_t steps_in_round_ = 0;

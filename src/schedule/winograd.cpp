@@ -146,14 +146,6 @@ std::optional<Pattern> find_pattern(const Compute& compute, const Stage& stage) 
   return pattern;
 }
 
-// The dimension to move last so that `axis` runs along memory, unless it does already.
-std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis) {
-  const auto found =
-      std::ranges::find_if(indices, [&](const Expr& index) { return depends_on(index, axis.name); });
-  if (found == indices.end() || found + 1 == indices.end()) return std::nullopt;
-  return found - indices.begin();
-}
-
 class Rewriter {
  public:
   Rewriter(Compute& compute, Stage original, Pattern pattern, int outputs)

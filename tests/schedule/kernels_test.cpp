@@ -59,6 +59,20 @@ TEST_CASE("Winograd is right when fused over blocks of any size, and when not") 
   }
 }
 
+TEST_CASE("a transposed convolution is right between changes of layout") {
+  Random random(3);
+  for (const char* shape :
+       {R"("layout": "NCHW", "size": [7, 9], "kernel": 3, "stride": 2, "pad": 1, "output_pad": 1)",
+        R"("layout": "NCHW", "size": [6, 5], "kernel": 4, "stride": [3, 2], "groups": 2)",
+        R"("layout": "NCW", "size": 11, "kernel": 5, "stride": 4, "dilation": 2, "dtype": "float16")"}) {
+    const Json conv = Json::parse(std::string(R"({"op": "conv_transpose", "batch": 2, "in_channels": 20,
+        "out_channels": 18, "epilogue": ["bias", "add", "relu"], )") +
+                                  shape + "}");
+    check_kernels(conv, runnable_isas()[0], random, cases(4),
+                  Json::object({{"algorithm", "phases_permuted"}}));
+  }
+}
+
 TEST_CASE("Winograd also serves one and three dimensions, and groups") {
   Random random(2);
   for (

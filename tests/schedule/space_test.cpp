@@ -112,8 +112,14 @@ TEST_CASE("the default uses the target's full vectors and its multiply-add") {
 }
 
 TEST_CASE("a tile that fills the registers is not spilled when its loop is unrolled") {
-  const auto space = space_of(layer(512, 28, 1));
-  for (const auto& [rows, vectors] : {std::pair(14, 2), std::pair(6, 4), std::pair(9, 3)}) {
+  for (const auto& [isa, rows, vectors] : {std::tuple(Isa::kAvx512, 14, 2),
+                                           {Isa::kAvx512, 6, 4},
+                                           {Isa::kAvx512, 9, 3},
+                                           {Isa::kAvx2, 4, 3},
+                                           {Isa::kAvx2, 3, 4}}) {
+    Target target = kServer;
+    target.isa = isa;
+    const auto space = space_of(layer(512, 28, 1), target);
     Config config = space->config_of(space->default_point());
     config.set("rows", rows)
         .set("vectors", vectors)
@@ -121,7 +127,7 @@ TEST_CASE("a tile that fills the registers is not spilled when its loop is unrol
         .set("prefetch", 1)
         .set("reduce_block", 0);
     const Program program = space->lower(space->point_of(config).value());
-    const std::string assembly = cpu_assembly(program, program.kernels.back(), kServer);
+    const std::string assembly = cpu_assembly(program, program.kernels.back(), target);
     const size_t loop = assembly.rfind(".LBB", assembly.find("vfmadd"));
     const std::string body = assembly.substr(loop, assembly.find("\tj", loop) - loop);
     INFO(body);
