@@ -54,6 +54,7 @@ set_target_properties(fuzzer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 # tests/gpu runs the GPU kernels on whatever can run them here.
 autotune_test(gpu deploy)
+set_tests_properties(gpu PROPERTIES COST 100) # the longest, so it starts first
 add_subdirectory(gpu/stand_in)
 if(CUDA_HEADERS)
   target_include_directories(test_measure SYSTEM PRIVATE ${CUDA_HEADERS})
