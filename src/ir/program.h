@@ -45,7 +45,7 @@ struct Store {
   Expr guard = Expr::boolean(true);
 };
 
-// Asks for a line to be brought near. The offset may lie outside the buffer.
+// Asks for a line to be brought near. Outside the buffer that is harmless, but slow.
 struct Prefetch {
   TensorId buffer = 0;
   Expr offset;

@@ -1,6 +1,7 @@
 #include "schedule/estimate.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "support/arithmetic.h"
@@ -17,6 +18,8 @@ constexpr double kLoopCycles = 3;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kTlbEntries = 64;
 constexpr double kPageMissCycles = 2;
+constexpr int64_t kFirstLevelWays = 8;
+constexpr double kBytesPerLine = 64;
 // The share of a wait for the last-level cache that the hardware's prefetchers do not hide.
 constexpr double kExposed = 0.5;
 
@@ -103,7 +106,7 @@ class Estimator {
         loads += window_cycles(rows, vectors, is_vector, cycles);
       if (i == o_.panel && !(panel_stays && is_packed(i)))
         streamed += count * t_.lanes * (is_packed(i) ? 4 : 8);
-      if (!is_vector) streamed += count * 4;
+      if (!is_vector) streamed += count * (rows_evict_each_other(i, rows) ? kBytesPerLine : 4);
       if (!is_packed(i) && steps_by_pages(operand)) misses += kPageMissCycles;
     }
     const double arithmetic = rows * vectors * nest_.body_operations * unrolled_work();
@@ -120,6 +123,14 @@ class Estimator {
   bool steps_by_pages(const Access& operand) const {
     const int64_t stride = nest_.reduce.empty() ? 0 : operand.strides.back();
     return stride != kIrregular && std::abs(stride) * 4 >= kPageBytes && volume(nest_.reduce) > kTlbEntries;
+  }
+
+  // Addresses a page apart fall in one set of the first-level cache.
+  bool rows_evict_each_other(size_t operand, double rows) const {
+    if (!o_.row_axis || is_packed(operand)) return false;
+    const int64_t stride = nest_.operands[operand].strides[*o_.row_axis];
+    if (stride == 0 || stride == kIrregular) return false;
+    return rows > real(kFirstLevelWays * kPageBytes / std::gcd(stride * 4, kPageBytes));
   }
 
   // Loads that taps share are saved, but need registers: vectors those of the taps' weights, and

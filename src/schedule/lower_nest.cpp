@@ -164,14 +164,18 @@ class NestLowering {
     return packed;
   }
 
-  // Panels are used in the order of memory, so each row of a block fetches its share of the next.
+  // Panels are used in the order of memory, so each row of a block fetches its share of the next. The first
+  // follows the last: on Intel's cores each prefetch from an unmapped page walks the page tables.
   void add_lookahead(TensorId buffer, const PackedShape& shape) {
     const int64_t steps = volume(shape.steps);
     const int64_t per_step = ceil_div(volume(shape.places), t_.row_tiles / t_.row_blocks);
-    const Expr next_panel =
-        (linearize(indices_of(shape.panels), shape.panels) + 1) * (steps * volume(shape.places));
-    const Expr step = row_in_block().index() * steps + linearize(indices_of(shape.steps), shape.steps);
-    recipe_.lookahead = {buffer, next_panel + step * per_step, per_step};
+    const int64_t panels = volume(shape.panels);
+    const int64_t panel = steps * volume(shape.places);
+    const int64_t share = steps * per_step;
+    const Expr next_panel = (linearize(indices_of(shape.panels), shape.panels) + 1) % panels * panel;
+    const Expr first = min(next_panel + row_in_block().index() * share, panels * panel - share);
+    recipe_.lookahead = {buffer, first + linearize(indices_of(shape.steps), shape.steps) * per_step,
+                         per_step};
   }
 
   void add_parking() {

@@ -136,5 +136,41 @@ TEST_CASE("a tile that fills the registers is not spilled when its loop is unrol
   }
 }
 
+// Returns how many there are.
+int check_prefetches(const Program& program, const Block& block) {
+  int count = 0;
+  for (const Statement& statement : block) {
+    if (const auto* loop = std::get_if<Loop>(&statement)) {
+      count += check_prefetches(program, loop->body);
+    } else if (const auto* branch = std::get_if<Branch>(&statement)) {
+      count += check_prefetches(program, branch->if_true) + check_prefetches(program, branch->if_false);
+    } else if (const auto* prefetch = std::get_if<Prefetch>(&statement)) {
+      CHECK(prefetch->offset->range.least >= 0);
+      CHECK(prefetch->offset->range.most < program.buffers[prefetch->buffer].shape.front());
+      ++count;
+    }
+  }
+  return count;
+}
+
+TEST_CASE("prefetches stay inside the weights") {
+  for (const int channels : {24, 96, 200}) {
+    const auto space = space_of(layer(channels, 14, 1), kServer, CacheMode::kCold);
+    Random random(channels);
+    int count = 0;
+    for (int draw = 0; draw < 30; ++draw) {
+      const Program program = space->lower(*space->draw(random));
+      count += check_prefetches(program, program.kernels.back().body);
+    }
+    CHECK(count > 0);
+  }
+}
+
+TEST_CASE("rows a page apart are not more than the cache has ways") {
+  const auto space =
+      space_of(Json::object({{"op", "matmul"}, {"m", 130}, {"n", 768}, {"k", 2048}, {"constant_b", true}}));
+  CHECK(space->config_of(space->default_point()).at("rows").as_int() <= 8);
+}
+
 }  // namespace
 }  // namespace autotune
