@@ -154,7 +154,7 @@ int check_prefetches(const Program& program, const Block& block) {
 }
 
 TEST_CASE("prefetches stay inside the weights") {
-  for (const int channels : {24, 96, 200}) {
+  for (const int channels : {96, 136, 200}) {
     const auto space = space_of(layer(channels, 14, 1), kServer, CacheMode::kCold);
     Random random(channels);
     int count = 0;
