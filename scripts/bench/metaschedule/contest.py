@@ -107,7 +107,11 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, help="keep TVM's runs in this folder, and use any that are there"
     )
+    layers = json.loads(LAYERS.read_text())["tasks"]
+    names = [layer["name"] for layer in layers]
+    parser.add_argument("--layer", action="append", choices=names, help="only this one; may be repeated")
     arguments = parser.parse_args()
+    layers = [layer for layer in layers if layer["name"] in (arguments.layer or names)]
     device = report("doctor", "--target", "cpu")["targets"][0]["device"]
     # Left alone, TVM takes half of an x86 machine's threads.
     os.environ.update(TVM_NUM_THREADS=str(device["threads"]), TVM_TRIALS=str(TRIALS))
@@ -118,7 +122,6 @@ def main() -> None:
     print("|---|---|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        layers = json.loads(LAYERS.read_text())["tasks"]
         results = [race(layer, (arguments.keep or scratch) / layer["name"], scratch) for layer in layers]
         network = report("tune", arguments.workload, "--time", "60s", "--log", scratch / "network.log")
     print(f"Geometric mean after 60 s: {statistics.geometric_mean(final for final, _ in results):.2f}x")

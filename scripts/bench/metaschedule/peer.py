@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tvm
 from tvm import te, topi
+from tvm.s_tir.meta_schedule.builder import LocalBuilder
 from tvm.s_tir.meta_schedule.database import JSONDatabase
 from tvm.s_tir.meta_schedule.tir_integration import compile_tir, tune_tir
 from tvm.s_tir.transform import RemoveWeightLayoutRewriteBlock
@@ -42,7 +43,11 @@ def this_machine() -> Any:
 
 def tune(layer: dict[str, Any], folder: str) -> None:
     trials = int(os.environ["TVM_TRIALS"])
-    tune_tir(function_of(layer), this_machine(), folder, trials, num_tuning_cores=THREADS, seed=0)
+    # On a slow CPU a builder needs more than the default 30 s just to start, and then every build fails.
+    builder = LocalBuilder(max_workers=THREADS, timeout_sec=300)
+    tune_tir(
+        function_of(layer), this_machine(), folder, trials, builder=builder, num_tuning_cores=THREADS, seed=0
+    )
 
 
 def serve_times(layer: dict[str, Any], folder: str) -> None:
