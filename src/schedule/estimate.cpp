@@ -19,7 +19,6 @@ constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kTlbEntries = 64;
 constexpr double kPageMissCycles = 2;
 constexpr int64_t kFirstLevelWays = 8;
-constexpr double kBytesPerLine = 64;
 // The share of a wait for the last-level cache that the hardware's prefetchers do not hide.
 constexpr double kExposed = 0.5;
 
@@ -106,7 +105,7 @@ class Estimator {
         loads += window_cycles(rows, vectors, is_vector, cycles);
       if (i == o_.panel && !(panel_stays && is_packed(i)))
         streamed += count * t_.lanes * (is_packed(i) ? 4 : 8);
-      if (!is_vector) streamed += count * (rows_evict_each_other(i, rows) ? kBytesPerLine : 4);
+      if (!is_vector) streamed += count * (rows_evict_each_other(i, rows) ? real(kLineBytes) : 4);
       if (!is_packed(i) && steps_by_pages(operand)) misses += kPageMissCycles;
     }
     const double arithmetic = rows * vectors * nest_.body_operations * unrolled_work();

@@ -9,7 +9,6 @@
 namespace autotune {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
 // Rows this far apart fall into so few sets of a first-level cache that they evict each other.
 constexpr int64_t kConflictBytes = 1024;
 

@@ -13,6 +13,8 @@ namespace autotune {
 // The stride of an offset that is not affine in the axis.
 inline constexpr int64_t kIrregular = std::numeric_limits<int64_t>::max();
 
+inline constexpr int64_t kLineBytes = 64;  // of a CPU's caches
+
 struct Access {
   Expr load;
   Role role = Role::kInput;

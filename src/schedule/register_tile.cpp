@@ -4,12 +4,13 @@
 #include <bit>
 #include <numeric>
 
+#include "schedule/nest.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
 namespace {
 
-constexpr int64_t kFloatsPerLine = 16;
+constexpr int64_t kFloatsPerLine = kLineBytes / 4;
 // A longer axis keeps its guards, rather than being cut wherever one of them changes.
 constexpr int64_t kMaxCutExtent = 16;
 constexpr size_t kLargeTile = 10;
