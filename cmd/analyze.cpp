@@ -1,10 +1,8 @@
-#include <fmt/core.h>
-
 #include "command.h"
 #include "report/analysis.h"
-#include "report/output_log.h"
 #include "report/page.h"
 #include "report/t4.h"
+#include "support/console.h"
 #include "support/error.h"
 
 namespace autotune {
@@ -21,32 +19,27 @@ class Analyze : public Command {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
     flags.text("--html", "FILE", html_path_, "Write the report as one web page; - is standard output");
     flags.text("--t4", "FILE", t4_path_, "Write the trials in the T4 format; - is standard output");
+    flags.force(force_);
     flags.flag("--json", json_, "Print the report as JSON");
   }
 
   int run() override {
-    if (!html_path_.empty() && html_path_ == t4_path_) {
-      throw InputError(html_path_ + ": --html and --t4 name the same file", "give each its own");
-    }
-    std::optional<OutputLog> page;
-    if (!html_path_.empty() && page.emplace(html_path_).is_among(paths_)) {
-      throw InputError(html_path_ + ": the page would replace its own log", "name another file");
-    }
-    std::optional<OutputLog> output;
-    if (!t4_path_.empty() && output.emplace(t4_path_).is_among(paths_)) {
-      throw InputError(t4_path_ + ": the results would replace their own log", "name another file");
-    }
+    Outputs outputs(force_);
+    outputs.protect_inputs("log", paths_);
+    const bool has_page = !html_path_.empty();
+    const bool has_t4 = !t4_path_.empty();
+    if (has_page) outputs.claim(html_path_, kPageFile);
+    if (has_t4) outputs.claim(t4_path_, kT4File);
     T4Results results;
     History history;
     const Analysis analysis = analyze(paths_, [&](const TrialRecord& trial) {
-      if (output) results.add(trial);
-      if (page) history.add(trial);
+      if (has_t4) results.add(trial);
+      if (has_page) history.add(trial);
     });
-    if (output) output->write(results.text());
-    if (page) page->write(to_html(analysis, history));
-    fmt::print(stderr, "{}", analysis.logs.warnings());
-    fmt::print(html_path_ == "-" || t4_path_ == "-" ? stderr : stdout, "{}",
-               json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));
+    if (has_t4) outputs.add(t4_path_, kT4File, results.text());
+    if (has_page) outputs.add(html_path_, kPageFile, to_html(analysis, history));
+    print_note(analysis.logs.warnings());
+    outputs.commit(json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));
     return kExitDone;
   }
 
@@ -54,6 +47,7 @@ class Analyze : public Command {
   std::vector<std::string> paths_;
   std::string html_path_;
   std::string t4_path_;
+  bool force_ = false;
   bool json_ = false;
 };
 

@@ -1,16 +1,13 @@
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <set>
 
 #include "command.h"
 #include "deploy/export/emission.h"
 #include "deploy/matching.h"
 #include "measure/c_compiler.h"
 #include "model_flags.h"
-#include "report/output_log.h"
 #include "report/pruner.h"
 #include "report/winners.h"
+#include "support/console.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -35,6 +32,18 @@ Winners winners_for(const Workload& workload, const Logs& logs) {
   return winners;
 }
 
+// A task with nothing but wrong answers goes along, or its default would pass for untried.
+std::vector<const Standing*> exported_standings(const Winners& winners, const Logs& logs) {
+  std::vector<const Standing*> standings;
+  for (const Winner& winner : winners.found) standings.push_back(winner.standing);
+  for (const MissingTask& task : winners.missing) {
+    const Standing* standing = logs.standings.find(task.task, task.target);
+    if (standing != nullptr && standing->best() == nullptr && !standing->disqualified().empty())
+      standings.push_back(standing);
+  }
+  return standings;
+}
+
 class Best : public Command {
  public:
   Description describe() const override {
@@ -52,50 +61,45 @@ class Best : public Command {
     flags.text("--workload", "WORKLOAD", workload_path_,
                "Report the tasks of this workload or ONNX model: which are tuned, missing or stale");
     model_flags_.declare(flags);
+    flags.force(force_);
     flags.flag("--json", json_, "Print the report as JSON");
   }
 
   int run() override {
-    const std::optional<OutputLog> output = open_output();
+    Outputs outputs(force_);
+    outputs.protect_inputs("log", paths_);
+    outputs.protect_inputs("workload", {workload_path_});
+    const bool has_output = !output_path_.empty();
+    if (has_output) outputs.lock(output_path_);
+    if (!emit_folder_.empty()) outputs.claim_folder(emit_folder_);
     const std::optional<Workload> workload = open_workload();
     Pruner pruner;
     exported::Emission emission;
     if (workload) emission.learn_tasks(*workload);
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
-      if (output) pruner.add(place, line);
+      if (has_output) pruner.add(place, line);
       const auto* run = line.record ? std::get_if<RunRecord>(&*line.record) : nullptr;
       if (run != nullptr && !workload && !emit_folder_.empty()) emission.learn_tasks(*run);
     });
     const Winners winners = workload ? winners_for(*workload, logs) : winners_of(logs);
-    if (output) {
-      std::vector<const Standing*> standings;
-      for (const Winner& winner : winners.found) standings.push_back(winner.standing);
-      output->write(pruner.winners(standings).text);
+    if (has_output) {
+      const Excerpt excerpt = pruner.winners(exported_standings(winners, logs));
+      outputs.add(output_path_, pruner.file_kind(excerpt, logs), excerpt.text);
     }
     bool is_complete = winners.complete();
+    std::string news;
     if (!emit_folder_.empty()) {
       for (const Winner& winner : winners.found) emission.add(winner.name, *winner.standing);
-      is_complete &= emission.write(logs.last_run, emit_folder_, compiler_, [](const std::string& news) {
-        fmt::print(stderr, "{}\n", printable(news));
-      });
+      is_complete &= emission.write(logs.last_run, {outputs, emit_folder_, compiler_},
+                                    [&](const std::string& line) { news += printable(line) + "\n"; });
     }
-    fmt::print(stderr, "{}", logs.warnings());
-    fmt::print(output && output->is_standard_output() ? stderr : stdout, "{}",
-               json_ ? to_json(winners, logs).pretty() + "\n" : to_text(winners, logs));
+    print_note(logs.warnings());
+    outputs.commit(json_ ? to_json(winners, logs).pretty() + "\n" : to_text(winners, logs));
+    print_note(news);
     return is_complete ? kExitDone : kExitIncomplete;
   }
 
  private:
-  std::optional<OutputLog> open_output() const {
-    if (output_path_.empty()) return std::nullopt;
-    OutputLog output(output_path_);
-    if (output.is_among(paths_)) {
-      throw InputError(output_path_ + ": the export would replace its own log",
-                       "name another file, or shrink the log in place with \"autotune prune\"");
-    }
-    return output;
-  }
-
   std::optional<Workload> open_workload() const {
     if (workload_path_.empty()) {
       model_flags_.refuse_if_given("no --workload names one");
@@ -113,6 +117,7 @@ class Best : public Command {
   std::string compiler_ = kUsualCompiler;
   std::string workload_path_;
   ModelFlags model_flags_;
+  bool force_ = false;
   bool json_ = false;
 };
 

@@ -5,8 +5,9 @@
 #include "command.h"
 #include "compile_flags.h"
 #include "deploy/export/model_library.h"
-#include "deploy/model/running.h"
+#include "deploy/model/checking.h"
 #include "measure/c_compiler.h"
+#include "support/interrupt.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -28,27 +29,39 @@ class BuildCommand : public Command {
                "Of the library, its header and its functions (default: MODEL's stem)");
     flags.text("--cc", "PROGRAM", compiler_,
                "The C compiler (default: cc, or Debian's cross-compiler for the target)");
+    flags.flag("--no-check", skips_check_, "Do not run the kernels and compare them with the reference");
+    flags.force(force_);
     flags.flag("--json", json_, "Print the manifest");
   }
 
   int run() override {
-    const model::Model model = flags_.open_model();
-    const model::Tuning tuning = flags_.tuning_for(model, device_for(model));
     const std::string name = exported::library_name(
         name_.empty() ? std::filesystem::path(flags_.model_path()).stem().string() : name_);
+    Outputs outputs(force_);
+    flags_.protect_inputs(outputs);
+    outputs.claim_folder(output_);
+    const exported::Destination destination{outputs, output_, compiler_};
+    exported::claim_model_library(destination, name);
+
+    const model::Model model = flags_.open_model();
+    catch_interrupts();
+    const model::Tuning tuning = flags_.tuning_for(model, device_for(model));
     const model::Executable executable = compile_model(model, tuning);
-    const Json manifest = exported::write_model_library(model, tuning, executable, name, output_, compiler_);
-    fmt::print("{}\n", json_ ? manifest.pretty()
-                             : printable(fmt::format(
-                                   "{0}: lib{1}.so, {1}.h and {1}.weights, for {2}; {3} tuned, {4} untuned",
-                                   output_, name, tuning.identity(),
-                                   counted(executable.count(true), "kernel"), executable.count(false))));
+    const std::optional<std::string> doubt = check(model, executable, tuning.device);
+    if (doubt) print_note(fmt::format("note: the kernels were not checked: {}\n", printable(*doubt)));
+    const Json manifest = exported::write_model_library(model, tuning, executable, !doubt, name, destination);
+    outputs.commit(
+        json_ ? manifest.pretty() + "\n"
+              : printable(fmt::format("{0}: lib{1}.so, {1}.h and {1}.weights, for {2}; kernels: {3}; {4}",
+                                      output_, name, tuning.identity(), tuned_and_untuned(executable),
+                                      doubt ? "not checked" : "all checked")) +
+                    "\n");
     return kExitDone;
   }
 
  private:
   // The log describes the device that it was tuned on, which therefore need not be at hand.
-  Target device_for(const model::Model& model) const {
+  Target device_for(const model::Model& model) {
     const OpenRequest wanted = flags_.device();
     if (flags_.names_target()) refuse_idle_flags(wanted.target, wanted.threads > 0);
     if (!wanted.target.preset.empty()) return preset_target(wanted.target);
@@ -59,13 +72,42 @@ class BuildCommand : public Command {
         return *logged;
       }
     }
-    return model::Runner(flags_.devices(), wanted).target();
+    return runner_.emplace(flags_.devices(), wanted).target();
+  }
+
+  // Whether some device that can run the code is at hand. If so, it is the runner's.
+  bool open_device_like(const Target& device) {
+    if (runner_) return true;
+    const TargetChoice like{.kind = device.kind, .opencl_library = flags_.device().target.opencl_library};
+    try {
+      return runs_code_for(runner_.emplace(flags_.devices(), OpenRequest{like}).target(), device);
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  // Why not all kernels were checked; nothing if they were.
+  std::optional<std::string> check(const model::Model& model, const model::Executable& executable,
+                                   const Target& device) {
+    std::optional<std::string> doubt;
+    if (skips_check_) {
+      doubt = "--no-check was given";
+    } else if (!open_device_like(device)) {
+      doubt = "no device that can run them is at hand; name one with --device";
+    } else if (const int64_t left = check_kernels(model, executable, *runner_); left > 0) {
+      doubt = fmt::format("this machine has too little memory for the reference of {} of them", left);
+    }
+    runner_.reset();
+    return doubt;
   }
 
   CompileFlags flags_;
   std::string output_;
   std::string name_;
   std::string compiler_ = kUsualCompiler;
+  std::optional<model::Runner> runner_;
+  bool skips_check_ = false;
+  bool force_ = false;
   bool json_ = false;
 };
 

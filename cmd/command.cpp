@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <sstream>
 
+#include "support/console.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -71,6 +73,10 @@ void Flags::duration(const std::string& name, std::optional<Seconds>& value, con
   app_.add_option_function<std::string>(name, read, help)->type_name("DURATION");
 }
 
+void Flags::force(bool& value) {
+  flag("--force", value, "Replace a file that would otherwise be kept, such as a log or one of your own");
+}
+
 void Flags::require(const std::string& name) { app_.get_option(name)->required(); }
 
 int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, char** argv) {
@@ -94,7 +100,7 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
     if (about.name == word) chosen = command.get();
   }
   if (word.empty()) {
-    fmt::print(stderr, "{}", app.help());
+    print_note(app.help());
     return kExitBadInput;
   }
   if (chosen == nullptr && !word.starts_with('-')) refuse_command(word, listed);
@@ -102,7 +108,10 @@ int dispatch(const std::vector<std::unique_ptr<Command>>& commands, int argc, ch
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& success) {
-    return app.exit(success);
+    std::ostringstream text;
+    app.exit(success, text);
+    print_result(text.str());
+    return kExitDone;
   } catch (const CLI::ParseError& error) {
     throw InputError(error.what(),
                      fmt::format("see \"autotune {}--help\"", chosen != nullptr ? word + " " : ""));

@@ -32,6 +32,8 @@ class Flags {
   void integer(const std::string& name, int64_t least, std::optional<int64_t>& value,
                const std::string& help);
   void duration(const std::string& name, std::optional<Seconds>& value, const std::string& help);
+  // --force, for every command that writes a file.
+  void force(bool& value);
   void require(const std::string& name);
 
  private:

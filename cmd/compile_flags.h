@@ -9,6 +9,8 @@
 #include "device_flags.h"
 #include "model_flags.h"
 #include "report/logs.h"
+#include "support/console.h"
+#include "support/outputs.h"
 #include "support/text.h"
 #include "target_flags.h"
 #include "worker/protocol.h"
@@ -35,6 +37,11 @@ class CompileFlags {
   bool names_target() const { return !target_.empty(); }
   bool names_threads_or_cores() const { return threads_.has_value() || !cores_.empty(); }
 
+  void protect_inputs(Outputs& outputs) const {
+    outputs.protect_inputs("model", {model_});
+    outputs.protect_inputs("log", log_paths_);
+  }
+
   OpenRequest device() const {
     TargetChoice choice = names_target() ? parse_target(target_) : TargetChoice();
     choice.opencl_library = opencl_library_;
@@ -45,9 +52,9 @@ class CompileFlags {
   // Remarks go to standard error, here and below.
   model::Model open_model(const model::GivenInputs& given = {}) {
     logs_ = read_logs(log_paths_);
-    fmt::print(stderr, "{}", logs_.warnings());
+    print_note(logs_.warnings());
     model::Model model = model::open_model(model_, model_flags_.options(), given);
-    for (const std::string& note : model.notes) fmt::print(stderr, "note: {}\n", printable(note));
+    for (const std::string& note : model.notes) print_note("note: " + printable(note) + "\n");
     return model;
   }
 
@@ -68,10 +75,10 @@ class CompileFlags {
     if (strict_) throw InputError("--strict: " + list, cure);
     // With one cause for them all, their names would only bury it.
     const bool has_one_cause = untuned.size() == model.workload.tasks.size() && !tuning.note.empty();
-    fmt::print(
-        stderr, "{}\nThey run with their defaults; {}\n",
+    print_note(fmt::format(
+        "{}\nThey run with their defaults; {}\n",
         has_one_cause ? fmt::format("All {} are untuned.", counted(std::ssize(untuned), "task")) : list,
-        cure);
+        cure));
     return tuning;
   }
 

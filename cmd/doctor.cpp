@@ -1,8 +1,7 @@
-#include <fmt/core.h>
-
 #include "command.h"
 #include "device_flags.h"
 #include "diagnose/checkup.h"
+#include "support/console.h"
 #include "support/interrupt.h"
 #include "target_flags.h"
 
@@ -33,7 +32,7 @@ class DoctorCommand : public Command {
     options_.target.opencl_library = opencl_library_;
     catch_interrupts();
     const Checkup checkup = check_up(options_, !target_.empty(), real_surroundings());
-    fmt::print("{}", json_ ? to_json(checkup).pretty() + "\n" : to_text(checkup));
+    print_result(json_ ? to_json(checkup).pretty() + "\n" : to_text(checkup));
     return checkup.has_broken() ? kExitEnvironment : kExitDone;
   }
 

@@ -5,6 +5,9 @@
 #include "command.h"
 #include "frontend/tvm_tasks.h"
 #include "model_flags.h"
+#include "support/console.h"
+#include "support/outputs.h"
+#include "support/seal.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -13,12 +16,25 @@ namespace {
 // The first of STEM.json, STEM-2.json... whose contents would not be lost.
 std::string free_path(const std::string& stem, const std::string& contents) {
   for (int number = 1;; ++number) {
-    std::string path = number == 1 ? stem + ".json" : fmt::format("{}-{}.json", stem, number);
+    std::string path = number == 1 ? stem + ".json" : numbered_path(stem + ".json", number);
     std::error_code error;
     if (!std::filesystem::exists(path, error)) return path;
     if (std::filesystem::file_size(path, error) == contents.size() && read_file(path) == contents)
       return path;
   }
+}
+
+constexpr std::string_view kDescriptionField = "\n  \"description\": \"The tasks of ";
+
+const FileKind kWorkloadFile{"workload", [](const ExistingFile& file) {
+                               return file.head.starts_with("{\n  \"version\": ") &&
+                                      has(file.head, kDescriptionField);
+                             }};
+
+// People edit workloads, so it is sealed like a source.
+std::string file_text(Workload workload) {
+  workload.description += fmt::format(". {}.", kBlankSeal);
+  return sealed(to_json(workload).pretty() + "\n");
 }
 
 class Extract : public Command {
@@ -34,74 +50,70 @@ class Extract : public Command {
     flags.text("-o,--output", "WORKLOAD", output_,
                "The workload to write; - is standard output (default: MODEL's stem + .json, here)");
     model_flags_.declare(flags);
+    flags.force(force_);
     flags.flag("--json", json_, "Print the report as JSON");
   }
 
   int run() override {
-    if (std::error_code error; std::filesystem::equivalent(model_, output_, error))
-      throw InputError(output_ + ": the workload would replace its own model", "name another file");
+    Outputs outputs(force_);
+    outputs.protect_inputs("model", {model_});
+    if (!output_.empty()) outputs.claim(output_, kWorkloadFile);
     if (model_ != "-" && !is_model(model_)) {
       if (const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(model_))
-        return write_recovered(*recovered);
+        return write_recovered(*recovered, outputs);
     }
     Extraction extraction = extract_model(model_, model_flags_.options());
-    const bool has_tasks = !extraction.workload.tasks.empty();
-    const std::optional<std::string> written = has_tasks ? std::optional(write(extraction)) : std::nullopt;
-
-    std::FILE* report = output_ == "-" ? stderr : stdout;
-    if (json_) {
-      fmt::print(report, "{}\n", to_json(extraction).set("workload", written).pretty());
-    } else {
-      fmt::print(report, "{}{}", has_tasks ? task_table(extraction) : "", remarks(extraction));
-      if (written && output_ != "-") fmt::print(report, "wrote {}\n", printable(*written));
-    }
-    if (has_tasks) return kExitDone;
-    fmt::print(stderr, "autotune: {}: {}\n", display_name(model_), why_no_task(extraction));
+    const std::optional<std::string> written = write(extraction, outputs);
+    outputs.commit(json_ ? to_json(extraction).set("workload", written).pretty() + "\n"
+                         : (written ? task_table(extraction) : "") + remarks(extraction) + news_of(written));
+    if (written) return kExitDone;
+    print_note(fmt::format("autotune: {}: {}\n", display_name(model_), why_no_task(extraction)));
     return kExitIncomplete;
   }
 
  private:
-  int write_recovered(const RecoveredTasks& recovered) const {
+  int write_recovered(const RecoveredTasks& recovered, Outputs& outputs) const {
     model_flags_.refuse_if_given(model_ + " is a log of TVM's");
     Extraction extraction;
     extraction.workload = recovered.workload;
-    const size_t count = recovered.workload.tasks.size();
-    const std::optional<std::string> written = count > 0 ? std::optional(write(extraction)) : std::nullopt;
-    std::FILE* report = output_ == "-" ? stderr : stdout;
+    extraction.workload.description = "The tasks of " + std::filesystem::path(model_).filename().string();
+    const std::optional<std::string> written = write(extraction, outputs);
     if (json_) {
       Json skipped = Json::array();
       for (const auto& [task, reason] : recovered.lost)
         skipped.push_back(Json::object({{"op", task}, {"reason", reason}}));
       Json json = to_json(recovered.workload);
       json.set("workload", written).set("notes", extraction.notes).set("skipped", skipped);
-      fmt::print(report, "{}\n", json.set("unreadable_lines", recovered.unreadable_lines).pretty());
+      outputs.commit(json.set("unreadable_lines", recovered.unreadable_lines).pretty() + "\n");
     } else {
-      fmt::print(report, "{}{}tasks recovered: {}\n", recovered.remarks(), remarks(extraction), count);
-      if (written && output_ != "-") fmt::print(report, "wrote {}\n", printable(*written));
+      outputs.commit(fmt::format("{}{}tasks recovered: {}\n{}", recovered.remarks(), remarks(extraction),
+                                 recovered.workload.tasks.size(), news_of(written)));
     }
     return written ? kExitDone : kExitIncomplete;
   }
 
-  // Returns where to.
-  std::string write(Extraction& extraction) const {
-    const std::string contents = to_json(extraction.workload).pretty() + "\n";
-    if (output_ == "-") {
-      fmt::print("{}", contents);
-      return output_;
-    }
+  // Returns where to; nothing if there is no task.
+  std::optional<std::string> write(Extraction& extraction, Outputs& outputs) const {
+    if (extraction.workload.tasks.empty()) return std::nullopt;
+    const std::string contents = file_text(extraction.workload);
     const std::string& stem = extraction.workload.name;
-    std::string path = output_.empty() ? free_path(stem, contents) : output_;
-    replace_file(path, contents);
+    std::string path = !output_.empty() ? output_ : force_ ? stem + ".json" : free_path(stem, contents);
+    outputs.add(path, kWorkloadFile, contents);
     if (output_.empty() && path != stem + ".json") {
       extraction.notes.push_back(
-          fmt::format("{0}.json holds something else and was kept; -o {0}.json would replace it", stem));
+          fmt::format("{}.json holds something else and was kept; --force would replace it", stem));
     }
     return path;
+  }
+
+  static std::string news_of(const std::optional<std::string>& written) {
+    return written && written != "-" ? fmt::format("wrote {}\n", printable(*written)) : "";
   }
 
   std::string model_;
   std::string output_;
   ModelFlags model_flags_;
+  bool force_ = false;
   bool json_ = false;
 };
 

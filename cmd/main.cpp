@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
-#include <cstdio>
 #include <new>
 
 #include "command.h"
+#include "support/console.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -11,20 +11,23 @@ namespace autotune {
 namespace {
 
 int report(const Error& error) {
-  fmt::print(stderr, "autotune: error: {}\n", error.what());
-  if (!error.hint().empty()) fmt::print(stderr, "  hint: {}\n", error.hint());
+  print_note(fmt::format("autotune: error: {}\n", error.what()));
+  if (!error.hint().empty()) print_note(fmt::format("  hint: {}\n", error.hint()));
   return error.status();
 }
 
 int run(int argc, char** argv) {
+  prepare_standard_streams();
+  exit_on_interrupts();
   std::vector<std::unique_ptr<Command>> commands;
   for (const auto make : command_makers()) commands.push_back(make());
   try {
-    const int status = dispatch(commands, argc, argv);
-    if (std::fflush(stdout) != 0) throw EnvironmentError("cannot write to standard output: " + errno_text());
-    return status;
+    return dispatch(commands, argc, argv);
   } catch (const Interrupted& interrupted) {
     return interrupted.exit_status();
+  } catch (const Overtime& overtime) {
+    print_note(overtime.what());
+    return kExitIncomplete;
   } catch (const Error& error) {
     return report(error);
   } catch (const std::bad_alloc&) {

@@ -1,11 +1,10 @@
 // The flags that go wherever a model does, and the opening of a file that is either a workload or a model.
 #pragma once
 
-#include <fmt/core.h>
-
 #include "command.h"
 #include "frontend/extract/extraction.h"
 #include "frontend/workload_file.h"
+#include "support/console.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -43,7 +42,7 @@ class ModelFlags {
       return workload;
     }
     Extraction extraction = extract_model(path, options());
-    fmt::print(stderr, "{}", remarks(extraction));
+    print_note(remarks(extraction));
     if (extraction.workload.tasks.empty())
       throw InputError(display_name(path) + ": " + why_no_task(extraction));
     return std::move(extraction.workload);

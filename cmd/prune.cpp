@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "command.h"
-#include "report/output_log.h"
 #include "report/pruner.h"
+#include "support/console.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -23,28 +23,33 @@ class Prune : public Command {
                "The pruned log, which may be an input; - is standard output");
     flags.require("--output");
     flags.integer("--keep", 1, keep_, "Trials to keep of each task and target (default 1)");
+    flags.force(force_);
     flags.flag("--json", json_, "Print the summary as JSON");
   }
 
   int run() override {
-    const OutputLog output(output_path_);
+    Outputs outputs(force_);
+    outputs.protect_inputs("log", paths_);
+    outputs.lock(output_path_);
+    const bool is_in_place = outputs.is_input(output_path_);
     Pruner pruner;
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) { pruner.add(place, line); });
-    const Excerpt kept = pruner.prune(logs.standings, keep_.value_or(1));
+    const Excerpt kept = pruner.prune(logs.standings, keep_.value_or(1), /*keeps_comments=*/is_in_place);
     const int64_t unreadable = std::ranges::count(logs.skipped, LineKind::kUnreadable, &SkippedLine::kind);
     const int64_t torn = std::ranges::count(logs.skipped, LineKind::kUnfinished, &SkippedLine::kind);
     const int64_t dropped = pruner.drops_unreadable_lines() ? unreadable : 0;
-    fmt::print(stderr, "{}", logs.warnings());
-    if (pruner.drops_unreadable_lines() && unreadable + torn > 0 && output.is_among(paths_)) {
+    print_note(logs.warnings());
+    if (pruner.drops_unreadable_lines() && unreadable + torn > 0 && is_in_place && !force_) {
       throw InputError(fmt::format("{}: pruning it in place would lose {} that could not be read",
                                    output_path_, counted(unreadable + torn, "line")),
-                       "name another file with -o");
+                       "name another file with -o, or give --force");
     }
-    output.write(kept.text);
-    fmt::print(output.is_standard_output() ? stderr : stdout, "{}",
-               json_ ? summary_json(kept, pruner.trials(), logs)
-                     : summary_text(kept, pruner.trials(), std::ssize(logs.skipped) - torn - dropped, dropped,
-                                    torn));
+    FileKind kind = pruner.file_kind(kept, logs);
+    kind.may_replace_input = true;
+    outputs.add(output_path_, kind, kept.text);
+    outputs.commit(json_ ? summary_json(kept, pruner.trials(), logs)
+                         : summary_text(kept, pruner.trials(), std::ssize(logs.skipped) - torn - dropped,
+                                        dropped, torn));
     return kExitDone;
   }
 
@@ -71,6 +76,7 @@ class Prune : public Command {
   std::vector<std::string> paths_;
   std::string output_path_;
   std::optional<int64_t> keep_;
+  bool force_ = false;
   bool json_ = false;
 };
 

@@ -1,9 +1,8 @@
 #include "diagnose/replay.h"
 
-#include <fmt/core.h>
-
 #include "command.h"
 #include "override_flags.h"
+#include "support/console.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -30,11 +29,11 @@ class ReplayCommand : public Command {
     const std::string listing = listing_of(logged, listing_named(listing_));
     // First, as this much is of use even if the device is broken.
     if (!json_)
-      fmt::print("{}{}{}", heading_of(logged), listing.empty() ? "" : "\n" + listing,
-                 outcome_text("logged", logged.trial));
-    std::fflush(stdout);
+      print_result(heading_of(logged) + (listing.empty() ? "" : "\n" + listing) +
+                   outcome_text("logged", logged.trial));
 
-    for (const std::string& note : overrides_.notes(logged.options, log_)) fmt::print(stderr, "{}\n", note);
+    overrides_.require_trust(logged.task, log_);
+    for (const std::string& note : overrides_.notes(logged.options, log_)) print_note(note + "\n");
     overrides_.apply_to(logged.options, log_);
     catch_interrupts();
     const TrialRecord fresh = run_again(logged, real_surroundings());
@@ -45,7 +44,7 @@ class ReplayCommand : public Command {
                               {"logged", outcome_json(logged.trial)},
                               {"fresh", outcome_json(fresh)}});
     if (!listing.empty()) json.set("listing", listing);
-    fmt::print("{}", json_ ? json.pretty() + "\n" : outcome_text("now", fresh));
+    print_result(json_ ? json.pretty() + "\n" : outcome_text("now", fresh));
     return std::holds_alternative<Timing>(fresh.outcome) ? kExitDone : kExitIncomplete;
   }
 

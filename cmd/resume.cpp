@@ -4,7 +4,9 @@
 
 #include "command.h"
 #include "frontend/tvm_tasks.h"
+#include "log/redirection.h"
 #include "override_flags.h"
+#include "support/console.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "tune/tune.h"
@@ -25,11 +27,14 @@ class ResumeCommand : public Command {
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
     declare_overrides(flags, overrides_);
+    flags.force(force_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     const Surroundings surroundings = real_surroundings();
+    surroundings.hold_to(budget_.time);
+    log_ = keep_console_out_of(log_);
     const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(log_);
     catch_interrupts();
     if (recovered) return tune_beside(*recovered, surroundings);
@@ -38,26 +43,30 @@ class ResumeCommand : public Command {
 
  private:
   int tune_beside(const RecoveredTasks& recovered, const Surroundings& surroundings) const {
-    fmt::print(stderr, "{}", recovered.remarks());
+    const std::string log =
+        keep_console_out_of(std::filesystem::path(log_).replace_extension(".autotune.log"));
+    print_note(recovered.remarks());
     if (recovered.workload.tasks.empty()) {
       throw InputError(log_ + ": no task can be recovered from this log of TVM's",
                        "tune the model itself: autotune tune MODEL.onnx");
     }
     TuneRequest request{.workload = recovered.workload,
                         .origin = log_,
-                        .log = std::filesystem::path(log_).replace_extension(".autotune.log").string(),
-                        .options = {.budget = budget_}};
+                        .log = log,
+                        .options = {.budget = budget_},
+                        .force = force_};
     overrides_.apply_to(request.options, log_);
-    fmt::print(stderr,
-               "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
-               "\"autotune extract\" and \"autotune tune --target\"\n",
-               printable(log_), printable(request.log));
+    print_note(fmt::format(
+        "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
+        "\"autotune extract\" and \"autotune tune --target\"\n",
+        printable(log_), printable(request.log)));
     return tune(request, surroundings, results_printer(json_));
   }
 
   std::string log_;
   Overrides overrides_;
   Budget budget_;
+  bool force_ = false;
   bool json_ = false;
 };
 

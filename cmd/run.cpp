@@ -10,6 +10,8 @@ namespace {
 
 constexpr int64_t kMostCalls = 1'000'000;
 
+const FileKind kArrayFile{"array", [](const ExistingFile& file) { return is_npy_of_ours(file.head); }};
+
 class RunCommand : public Command {
  public:
   Description describe() const override {
@@ -23,6 +25,7 @@ class RunCommand : public Command {
     flags.text("-o,--output", "DIR", output_, "Write the outputs here, as 0.npy, 1.npy...");
     flags.integer("--repeat", 1, repeat_, "Time this many calls (default: as many as fill a second)");
     flags.flag("--profile", profile_, "Show each kernel's time beside what the log promised");
+    flags.force(force_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
@@ -32,35 +35,45 @@ class RunCommand : public Command {
     const OpenRequest device = flags_.device();
     const model::GivenInputs given = model::read_inputs(inputs_);
     const model::Model model = flags_.open_model(given);
+    Outputs outputs(force_);
+    flags_.protect_inputs(outputs);
+    for (const auto& [name, file] : given) outputs.protect_inputs("input", {file->path()});
+    const size_t saved = output_.empty() ? 0 : model.outputs.size();
+    if (!output_.empty()) outputs.claim_folder(output_);
+    for (size_t i = 0; i < saved; ++i) outputs.claim(output_path(i), kArrayFile);
+
     const std::vector<std::string> inputs = input_bytes(model, given);
     for (const model::Port& port : model.inputs) {
       if (!given.empty() && !given.contains(port.name))
-        fmt::print(stderr, "note: '{}' has no --input, so its values are made up\n", printable(port.name));
+        print_note(
+            fmt::format("note: '{}' has no --input, so its values are made up\n", printable(port.name)));
     }
     catch_interrupts();
     model::Runner runner(flags_.devices(), device);
     const model::Tuning tuning = flags_.tuning_for(model, runner.target());
-    if (!output_.empty()) make_folder(output_);
     const model::Executable executable = compile_model(model, tuning);
     const Seconds compile_seconds = monotonic_now() - started;
 
-    const std::vector<std::string> outputs = runner.run(model, executable, inputs);
-    for (size_t i = 0; i < outputs.size() && !output_.empty(); ++i) {
-      const model::Port& port = model.outputs[i];
-      replace_file(fmt::format("{}/{}.npy", output_, i),
-                   npy_file({port.dtype, port.shape, outputs[i]}, port.is_bool));
-    }
+    std::vector<std::string> results = runner.run(model, executable, inputs);
     const model::RunReport report{model, tuning, executable, runner.time(repeat_, profile_), compile_seconds};
-    fmt::print("{}", json_ ? to_json(report).pretty() + "\n" : to_text(report));
+    for (size_t i = 0; i < saved; ++i) {
+      const model::Port& port = model.outputs[i];
+      outputs.add(output_path(i), kArrayFile,
+                  npy_file({port.dtype, port.shape, std::move(results[i])}, port.is_bool));
+    }
+    outputs.commit(json_ ? to_json(report).pretty() + "\n" : to_text(report));
     return kExitDone;
   }
 
  private:
+  std::string output_path(size_t position) const { return fmt::format("{}/{}.npy", output_, position); }
+
   CompileFlags flags_;
   std::vector<std::string> inputs_;
   std::string output_;
   std::optional<int64_t> repeat_;
   bool profile_ = false;
+  bool force_ = false;
   bool json_ = false;
 };
 

@@ -4,6 +4,7 @@
 #include "deploy/inspection.h"
 #include "measure/task_space.h"
 #include "model_flags.h"
+#include "support/console.h"
 #include "support/text.h"
 #include "target/presets.h"
 #include "tune/tune.h"
@@ -82,15 +83,16 @@ class SpaceCommand : public Command {
       if (json_) {
         tasks.push_back(to_json(inspection));
       } else {
-        if (&task == workload.tasks.data()) fmt::print("{}\n", printable(identity_of(target, options.cache)));
-        fmt::print("\n{}", to_string(inspection));
+        if (&task == workload.tasks.data())
+          print_result(printable(identity_of(target, options.cache)) + "\n");
+        print_result("\n" + to_string(inspection));
       }
     }
     if (json_) {
       const Json json = Json::object({{"target", identity_of(target, options.cache)},
                                       {"device", to_json(target)},
                                       {"tasks", std::move(tasks)}});
-      fmt::print("{}\n", json.pretty(4));
+      print_result(json.pretty(4) + "\n");
     }
     return has_problems ? kExitIncomplete : kExitDone;
   }

@@ -4,6 +4,7 @@
 
 #include "command.h"
 #include "device_flags.h"
+#include "log/redirection.h"
 #include "model_flags.h"
 #include "support/files.h"
 #include "support/interrupt.h"
@@ -45,17 +46,21 @@ class TuneCommand : public Command {
                    "Limit on one build (default: scaled to the task)");
     flags.duration("--run-timeout", options_.run_timeout, "Limit on one run (default: scaled to the task)");
     model_flags_.declare(flags);
+    flags.force(force_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
 
   int run() override {
     const Surroundings surroundings = real_surroundings();
+    surroundings.hold_to(options_.budget.time);
+    const std::string log = keep_console_out_of(log_.empty() ? default_log() : log_);
     if (!target_.empty()) options_.target = parse_target(target_);
     options_.target.opencl_library = library_path();
     TuneRequest request{.workload = model_flags_.open_workload(workload_),
                         .origin = display_name(workload_),
-                        .log = log_.empty() ? default_log() : log_,
-                        .options = options_};
+                        .log = log,
+                        .options = options_,
+                        .force = force_};
     if (target_.empty())
       request.options.target.kind =
           usual_target_kind(chosen_part(request.workload, options_.tasks, request.origin));
@@ -89,6 +94,7 @@ class TuneCommand : public Command {
   std::optional<int64_t> seed_;
   TuneOptions options_;
   ModelFlags model_flags_;
+  bool force_ = false;
   bool json_ = false;
 };
 

@@ -3,6 +3,7 @@
 
 #include "../command.h"
 #include "../target_flags.h"
+#include "support/console.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/version.h"
@@ -37,8 +38,7 @@ class DoctorCommand : public Command {
                      : fmt::format("\n{}: absent\n  {}\n", name, printable(absence));
     }
     const Json versions = Json::object({{"autotune", version()}, {"protocol", kProtocolVersion}});
-    fmt::print("{}",
-               json_ ? Json::object({{"versions", versions}, {"targets", targets}}).pretty() + "\n" : text);
+    print_result(json_ ? Json::object({{"versions", versions}, {"targets", targets}}).pretty() + "\n" : text);
     return kExitDone;
   }
 

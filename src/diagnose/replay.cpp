@@ -30,17 +30,17 @@ LoggedTrial find_trial(const std::string& log, int64_t line) {
   std::optional<TrialRecord> trial;
   std::vector<RunRecord>
       runs;  // the nearest before the line comes first; a pruned log may have only later ones
+  std::string problem = "there is no trial here";
   read_log(log, [&](const LogLine& read) {
     if (!read.record) {
-      if (read.number == line)
-        throw InputError(fmt::format("{}: {}", origin, printable(read.problem)), kWhichLine);
+      if (read.number == line) problem = printable(read.problem);
     } else if (const auto* run = std::get_if<RunRecord>(&*read.record)) {
       runs.insert(read.number < line ? runs.begin() : runs.end(), *run);
     } else if (read.number == line && std::holds_alternative<TrialRecord>(*read.record)) {
       trial = std::get<TrialRecord>(*read.record);
     }
   });
-  if (!trial) throw InputError(origin + ": there is no trial here", kWhichLine);
+  if (!trial) throw InputError(origin + ": " + problem, kWhichLine);
   for (const RunRecord& run : runs) {
     if (run.target != trial->target) continue;
     const Workload workload = workload_from_json(run.workload, origin);
@@ -77,7 +77,7 @@ TrialRecord run_again(const LoggedTrial& logged, const Surroundings& surrounding
     const Batch batch{.task = &logged.task, .cache = logged.trial.cache, .configs = {logged.trial.config}};
     measurer->measure(batch, keep);
     if (std::holds_alternative<Timing>(fresh.outcome))
-      fresh.outcome = measurer->compare(batch, kTimeToSettle).at(0);
+      fresh.outcome = measurer->compare(batch, kTimeToSettle, keep).at(0);
   } catch (const Uncheckable& reason) {
     if (auto* failure = std::get_if<Failure>(&fresh.outcome)) failure->message = reason.what();
   }
@@ -105,7 +105,8 @@ std::string outcome_text(std::string_view label, const TrialRecord& trial) {
 Json outcome_json(const TrialRecord& trial) {
   const Json line = Json::parse(to_line(trial));
   Json json = Json::object();
-  for (const char* key : {"target", "error_no", "costs", "blame", "message", "warning", "all_cost"}) {
+  for (const char* key : {"target", "error_no", "costs", "blame", "message", "attempts", "wrong_attempts",
+                          "warning", "all_cost"}) {
     if (const Json* value = line.find(key)) json.set(key, *value);
   }
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) json.set("seconds", timing->seconds());

@@ -10,10 +10,14 @@
 #include "frontend/mending.h"
 #include "frontend/t1.h"
 #include "support/files.h"
+#include "support/formula.h"
+#include "support/interrupt.h"
 #include "support/lines.h"
 #include "support/text.h"
 #include "support/units.h"
 #include "task/fields.h"
+#include "task/knobs.h"
+#include "task/user_kernel.h"
 
 namespace autotune {
 namespace {
@@ -32,6 +36,7 @@ class TaskList {
 
   // `position` is "task 3" or "line 3".
   void add(const Json& spelling, const std::string& position) {
+    throw_if_interrupted();
     if (++added_ > kMaxTasks)
       throw InputError(fmt::format("it has more than {} tasks", kMaxTasks),
                        "split it into several workloads");
@@ -55,6 +60,9 @@ class TaskList {
 
  private:
   void merge(Task task, bool named) {
+    if (task.kernel) {
+      for (const Knob& knob : task.kernel->space->knobs()) count_values(knob.values, knob_values_);
+    }
     if (named && key_of_name_.emplace(task.name, task.key).first->second != task.key) {
       refuse_field("name", "an earlier, different task has it too", "rename one of them");
     }
@@ -82,6 +90,7 @@ class TaskList {
   std::string folder_;
   size_t added_ = 0;
   size_t bytes_ = 0;
+  int64_t knob_values_ = 0;
   std::vector<Task> tasks_;
   std::map<std::string, size_t> index_of_key_;
   std::map<std::string, std::string> key_of_name_;
@@ -159,6 +168,7 @@ Workload from_text(std::string_view text, const std::string& folder) {
 }  // namespace
 
 Workload read_workload(const std::string& path) {
+  const FormulaBudget budget;
   const std::string text = mended_text(read_text(path, kMaxBytes));
   const std::string folder = std::filesystem::path(path).parent_path().string();
   Workload workload = within(display_name(path), [&] { return from_text(text, folder); });
@@ -168,6 +178,7 @@ Workload read_workload(const std::string& path) {
 }
 
 Workload workload_from_json(const Json& json, const std::string& origin) {
+  const FormulaBudget budget;
   return within(origin, [&] { return from_object(json, {}); });
 }
 

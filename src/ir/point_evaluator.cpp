@@ -9,11 +9,13 @@
 namespace autotune {
 
 PointEvaluator::PointEvaluator(const Compute& compute, const TensorValues& values,
-                               std::vector<Axis> batch_axes, std::vector<Axis> stepped_axes)
+                               std::vector<Axis> batch_axes, std::vector<Axis> stepped_axes,
+                               Arithmetic arithmetic)
     : compute_(compute),
       values_(values),
       batch_axes_(std::move(batch_axes)),
       stepped_axes_(std::move(stepped_axes)),
+      arithmetic_(arithmetic),
       odometer_(stepped_axes_.size()),
       instructions_(stepped_axes_.size() + 1) {
   // An axis of extent one is the constant 0, which its slot always holds.
@@ -54,8 +56,9 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
   Slot slot = 0;
   if (expr->op == Op::kConstant) {
     slot = new_slot(0);
-    std::ranges::fill(slots_[slot],
-                      expr->type == Type::kFloat ? expr->number : static_cast<double>(expr->integer));
+    std::ranges::fill(slots_[slot], expr->type != Type::kFloat ? static_cast<double>(expr->integer)
+                                    : arithmetic_.is_float32   ? static_cast<float>(expr->number)
+                                                               : expr->number);
   } else if (expr->op == Op::kAffine) {
     slot = add_affine(expr);
   } else if (expr->op == Op::kLoad) {
@@ -105,7 +108,23 @@ void PointEvaluator::step_to(int64_t position) {
   }
   fresh_batch_ = false;
   for (size_t level = stale_from; level < instructions_.size(); ++level) {
-    for (const Instruction& instruction : instructions_[level]) execute(instruction);
+    for (const Instruction& instruction : instructions_[level]) {
+      execute(instruction);
+      if (arithmetic_.is_float32 && instruction.expr->type == Type::kFloat) round_to_float32(instruction);
+    }
+  }
+}
+
+void PointEvaluator::round_to_float32(const Instruction& instruction) {
+  const Op op = instruction.expr->op;
+  const bool is_approximate =
+      op == Op::kFunction && static_cast<Function>(instruction.expr->integer) != Function::kAbs;
+  const double factor = is_approximate ? 1 + arithmetic_.function_error : 1;
+  std::vector<double>& result = slots_[instruction.result];
+  for (int i = 0; i < count_; ++i) {
+    const auto rounded = static_cast<float>(result[i] * factor);
+    result[i] = std::fpclassify(rounded) == FP_SUBNORMAL ? 0 : rounded;
+    if ((op == Op::kMin || op == Op::kMax) && std::isnan(slots_[instruction.args[1]][i])) result[i] = NAN;
   }
 }
 

@@ -18,7 +18,7 @@ class PointEvaluator {
   using Slot = size_t;
 
   PointEvaluator(const Compute& compute, const TensorValues& values, std::vector<Axis> batch_axes,
-                 std::vector<Axis> stepped_axes);
+                 std::vector<Axis> stepped_axes, Arithmetic arithmetic = {});
 
   Slot add(const Expr& expr);
 
@@ -42,11 +42,13 @@ class PointEvaluator {
   Slot emit(Instruction instruction);
   Slot add_affine(const Expr& sum);
   void execute(const Instruction& instruction);
+  void round_to_float32(const Instruction& instruction);
 
   const Compute& compute_;
   const TensorValues& values_;
   std::vector<Axis> batch_axes_;
   std::vector<Axis> stepped_axes_;
+  Arithmetic arithmetic_;
   std::vector<int64_t> odometer_;
   std::unordered_map<uint64_t, Slot> known_;
   std::vector<std::vector<double>> slots_;  // the batch axes, the stepped axes, reduced(), the rest

@@ -6,6 +6,7 @@
 #include "ir/point_evaluator.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
+#include "support/interrupt.h"
 #include "support/parallel.h"
 
 // A clone is chosen before TSan has started, by code that would call it.
@@ -57,12 +58,13 @@ AUTOTUNE_WIDEST_VECTORS void add_outer_products(double* __restrict totals, const
 class StageEvaluator {
  public:
   StageEvaluator(const Compute& compute, const Stage& stage, TensorValues& values, int threads,
-                 const Checkpoint& checkpoint)
+                 const Checkpoint& checkpoint, Arithmetic arithmetic)
       : compute_(compute),
         stage_(stage),
         values_(values),
         threads_(threads),
         checkpoint_(checkpoint),
+        arithmetic_(arithmetic),
         reduce_(stage.reduce) {
     // With the longest axis innermost, most steps move nothing but an offset.
     std::ranges::stable_sort(reduce_, {}, &Axis::extent);
@@ -84,7 +86,7 @@ class StageEvaluator {
 
   void reduce_each_point() {
     with_workers(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
-      PointEvaluator points(compute_, values_, stage_.spatial, reduce_);
+      PointEvaluator points(compute_, values_, stage_.spatial, reduce_, arithmetic_);
       const auto body = points.add(stage_.body);
       return [&, body, points = std::move(points)](int64_t batch) mutable {
         const int count = points.start_batch(batch * kBatch);
@@ -184,7 +186,7 @@ class StageEvaluator {
     std::vector<float>& output = values_[stage_.output];
     output.assign(tensor.elements(), std::nanf(""));
     with_workers(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
-      PointEvaluator points(compute_, values_, stage_.spatial, {});
+      PointEvaluator points(compute_, values_, stage_.spatial, {}, arithmetic_);
       const auto value = points.add(stage_.tail);
       const auto offset = points.add(tensor.offset(stage_.indices));
       const auto inside = points.add(tensor.contains(stage_.indices));
@@ -206,6 +208,7 @@ class StageEvaluator {
   TensorValues& values_;
   int threads_;
   const Checkpoint& checkpoint_;
+  Arithmetic arithmetic_;
   std::vector<Axis> reduce_;
   std::vector<float> reduced_;  // at each spatial point, in row-major order
 };
@@ -216,6 +219,7 @@ TensorValues test_arguments(const Compute& compute) {
   TensorValues values(compute.tensors.size());
   for (TensorId id = 0; id < std::ssize(values); ++id) {
     if (!compute.tensors[id].is_argument()) continue;
+    throw_if_interrupted();
     values[id].resize(compute.tensors[id].elements());
     fill_seeded(values[id], test_data(compute, id));
     round_to(compute.tensors[id].dtype, values[id]);
@@ -224,10 +228,11 @@ TensorValues test_arguments(const Compute& compute) {
 }
 
 TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, int threads,
-                                const Checkpoint& checkpoint) {
+                                const Checkpoint& checkpoint, Arithmetic arithmetic) {
   TensorValues values = std::move(arguments);
   values.resize(compute.tensors.size());
-  for (const Stage& stage : compute.stages) StageEvaluator(compute, stage, values, threads, checkpoint).run();
+  for (const Stage& stage : compute.stages)
+    StageEvaluator(compute, stage, values, threads, checkpoint, arithmetic).run();
   for (size_t id = 0; id < values.size(); ++id) {
     if (compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
   }

@@ -18,9 +18,17 @@ TensorValues test_arguments(const Compute& compute);
 // Called many times a second, on any thread. It abandons the work by throwing.
 using Checkpoint = std::function<void()>;
 
+// The truth is in float64. The other way shows how far a right kernel may stray from it: each operation is
+// rounded as a kernel's is, though sums are not, and a NaN survives min and max.
+struct Arithmetic {
+  bool is_float32 = false;
+  double function_error = 0;  // relative, in exp, tanh and the like
+};
+
 // From the arguments' values, those of the outputs.
 TensorValues evaluate_reference(
-    const Compute& compute, TensorValues arguments, int threads, const Checkpoint& checkpoint = [] {});
+    const Compute& compute, TensorValues arguments, int threads, const Checkpoint& checkpoint = [] {},
+    Arithmetic arithmetic = {});
 
 // An element is right if |found - expected| <= absolute + relative * |expected|.
 struct Tolerance {

@@ -34,6 +34,9 @@ struct Failure {
   ErrorNo error_no = ErrorNo::kUnknown;
   Blame blame = Blame::kEnvironment;
   std::string message;
+  // Of a wrong answer: how often the config was run, and how many of those runs were wrong. 0 if unknown.
+  int32_t attempts = 0;
+  int32_t wrong_attempts = 0;
 };
 
 // Only for a kernel whose output was checked.

@@ -14,6 +14,7 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMostLinesOfARecord = 100'000;
+constexpr size_t kMostPartsOfALine = 16;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // A line, and what the reader of a whole file needs to know about it besides.
@@ -68,6 +69,37 @@ Parsed parse(std::string_view text) {
   return parsed;
 }
 
+// Of a line that is no JSON: where it can be cut so that one side is a whole record of ours.
+std::optional<size_t> find_seam(std::string_view text) {
+  // What was cut off is a record, or the zeros that a power cut leaves. A record behind a # stays out.
+  if (!has(std::string_view("{[\0", 3), text.substr(0, 1))) return std::nullopt;
+  size_t seam = text.size();
+  for (size_t tries = 0; tries < kMostPartsOfALine; ++tries) {
+    seam = text.substr(0, seam).rfind(R"({"v":)");
+    if (seam == 0 || seam == std::string_view::npos) break;
+    if (parse(text.substr(seam)).line.record || parse(text.substr(0, seam)).line.record) return seam;
+  }
+  return std::nullopt;
+}
+
+// Calls `visit` with the line, or else with each of the parts that have run together in it.
+void visit_parts(std::string_view text, bool has_newline, const auto& parse_part, const auto& visit) {
+  Parsed first = parse_part(text);
+  std::vector<std::string_view> others;  // the last first
+  while (!first.is_json && others.size() < kMostPartsOfALine) {
+    const std::optional<size_t> seam = find_seam(text);
+    if (!seam) break;
+    others.push_back(text.substr(*seam));
+    text = text.substr(0, *seam);
+    first = parse_part(text);
+  }
+  visit(first, has_newline || !others.empty());
+  for (; !others.empty(); others.pop_back()) {
+    Parsed parsed = parse_part(others.back());
+    visit(parsed, has_newline || others.size() > 1);
+  }
+}
+
 // What is known of a file as its lines go by.
 class Recognition {
  public:
@@ -88,8 +120,8 @@ class Recognition {
 
   void require_log(const std::string& path, const std::string& hint) const {
     if (is_log_ || first_problem_.empty()) return;
-    throw InputError(fmt::format("{}: this is not an autotune log ({})", display_name(path), first_problem_),
-                     hint);
+    throw NotALog(fmt::format("{}: this is not an autotune log ({})", display_name(path), first_problem_),
+                  hint);
   }
 
  private:
@@ -138,7 +170,9 @@ class LenientReader {
     const std::string_view bare = trimmed(text);
     if (bare == "{" || bare == "[") {
       spread_.emplace_back(number, text);
-    } else if (!bare.empty() && !is_comment_line(bare)) {
+    } else if (is_comment_line(bare)) {
+      visit_({.number = number, .text = text, .kind = LineKind::kComment});
+    } else if (!bare.empty()) {
       read(number, text, has_newline);
     }
   }
@@ -184,17 +218,23 @@ class LenientReader {
     return parsed;
   }
 
-  void read(int64_t number, std::string_view text, bool has_newline) {
+  Parsed parse_mending(std::string_view text) {
     Parsed parsed = parse_json(text);
-    std::string straight;
-    if (!parsed.is_json && (trimmed(text).starts_with('{') || trimmed(text).starts_with('['))) {
-      straight = text.find('"') == std::string_view::npos ? with_straight_quotes(text) : std::string(text);
-      if (Parsed mended = parse_json(with_null_for_non_finite(straight)); mended.is_json) {
-        parsed = std::move(mended);
-        parsed.line.text = straight;
-      }
-    }
-    if (!parsed.is_json && console_.take(number, text)) {
+    if (parsed.is_json || !(trimmed(text).starts_with('{') || trimmed(text).starts_with('['))) return parsed;
+    straight_ = text.find('"') == std::string_view::npos ? with_straight_quotes(text) : std::string(text);
+    Parsed mended = parse_json(with_null_for_non_finite(straight_));
+    mended.line.text = straight_;
+    return mended.is_json ? std::move(mended) : std::move(parsed);
+  }
+
+  void read(int64_t number, std::string_view text, bool has_newline) {
+    visit_parts(
+        text, has_newline, [&](std::string_view part) { return parse_mending(part); },
+        [&](Parsed& parsed, bool is_ended) { hand_over(number, parsed, is_ended); });
+  }
+
+  void hand_over(int64_t number, Parsed& parsed, bool has_newline) {
+    if (!parsed.is_json && console_.take(number, parsed.line.text)) {
       recognition_.accept();
       return;
     }
@@ -209,6 +249,7 @@ class LenientReader {
   tvm::RecordParser tvm_;
   tvm::ConsoleParser console_;
   bool last_was_ours_ = true;
+  std::string straight_;                                 // the last line that was mended
   std::vector<std::pair<int64_t, std::string>> spread_;  // the lines of a pretty-printed record
 };
 
@@ -221,10 +262,11 @@ void read_log(const std::string& path, const std::function<void(const LogLine&)>
   split_lines(path, Bytes::kAsStored, [&](int64_t number, std::string_view text, bool has_newline) {
     text = without_mark(text);
     if (trimmed(text).empty()) return;
-    Parsed parsed = parse(text);
-    parsed.line.number = number;
-    recognition.note(parsed, has_newline);
-    visit(parsed.line);
+    visit_parts(text, has_newline, parse, [&](Parsed& parsed, bool is_ended) {
+      parsed.line.number = number;
+      recognition.note(parsed, is_ended);
+      visit(parsed.line);
+    });
   });
   recognition.require_log(path, "a log is the file that \"autotune tune --log LOG\" writes");
 }

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "log/record.h"
+#include "support/error.h"
 
 namespace autotune {
 
@@ -27,7 +28,8 @@ enum class LineKind : uint8_t {
   kUnreadable,
   kUnfinished,  // the last line, with no newline and not whole: a writer died in it, or is at it now
   kCompanion,   // a MetaSchedule workload, which records refer to by its position
-  kMark,        // with a record that has no time and is no trial; see tvm/console.h
+  kComment,
+  kMark,  // with a record that has no time and is no trial; see tvm/console.h
 };
 
 struct LogLine {
@@ -41,8 +43,14 @@ struct LogLine {
   const tvm::LoggedTask* tvm_task = nullptr;  // of a JSON record of TVM's; valid only during the call
 };
 
+// The file has lines, and none is of a format that was asked for.
+struct NotALog : InputError {
+  using InputError::InputError;
+};
+
 // Visits every line that is not blank. "-" is standard input. Throws InputError if the file cannot be
-// read or, after the last visit, if it has lines and none is of our format.
+// read, or NotALog after the last visit. Where logs were joined and a line's end was missing, so that a
+// record shares the line, each part is visited under that line's number.
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit);
 
 // The same for a file that will not be appended to, which may be TVM's too, and as people have it:

@@ -28,6 +28,8 @@ Json line_of(const TrialRecord& trial) {
     line.set("costs", Json::array());
     line.set("blame", failure->blame == Blame::kConfig ? "config" : "environment");
     line.set("message", failure->message);
+    if (failure->attempts > 0)
+      line.set("attempts", failure->attempts).set("wrong_attempts", failure->wrong_attempts);
   } else {
     line.set("costs", std::get<Timing>(trial.outcome).costs);
   }

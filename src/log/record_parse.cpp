@@ -39,7 +39,7 @@ ErrorNo as_error_no(const Json& json) {
   return static_cast<ErrorNo>(integer_between(json, 0, static_cast<int>(ErrorNo::kUnknown)));
 }
 
-int as_version(const Json& json) {
+int as_small_count(const Json& json) {
   return static_cast<int>(integer_between(json, 0, std::numeric_limits<int>::max()));
 }
 
@@ -68,6 +68,8 @@ Outcome outcome_of(const Json& line) {
   if (failure.error_no == ErrorNo::kNone) return field(line, "costs", as_timing);
   read_if_present(line, "blame", as_blame, failure.blame);
   read_if_present(line, "message", &Json::as_string, failure.message);
+  read_if_present(line, "attempts", as_small_count, failure.attempts);
+  read_if_present(line, "wrong_attempts", as_small_count, failure.wrong_attempts);
   return failure;
 }
 
@@ -118,7 +120,7 @@ TrialRecord trial_from(const Json& line) {
   read_if_present(line, "timestamp", &Json::as_number, trial.timestamp);
   read_if_present(line, "count", as_count, trial.count);
   read_if_present(line, "flops", &Json::as_number, trial.flops);
-  read_if_present(line, "space_version", as_version, trial.space_version);
+  read_if_present(line, "space_version", as_small_count, trial.space_version);
   read_if_present(line, "cache", as_cache_mode, trial.cache);
   read_if_present(line, "default", &Json::as_bool, trial.is_default);
   read_if_present(line, "binary", &Json::as_string, trial.binary);
@@ -134,7 +136,7 @@ FinalRecord final_from(const Json& line) {
   final.finalists = field(line, "finalists", as_finalists);
   read_if_present(line, "timestamp", &Json::as_number, final.timestamp);
   read_if_present(line, "name", &Json::as_string, final.name);
-  read_if_present(line, "space_version", as_version, final.space_version);
+  read_if_present(line, "space_version", as_small_count, final.space_version);
   read_if_present(line, "failed", as_configs, final.failed);
   return final;
 }

@@ -15,6 +15,13 @@ bool takes_part(const FinalRecord& final, const Config& config) {
   return std::ranges::find(final.finalists, config, &FinalRecord::Finalist::config) != final.finalists.end();
 }
 
+// Equal for equal configs, in whatever order they list their knobs.
+std::string key_of(const Config& config) {
+  Json::Object knobs = config.as_object();
+  std::ranges::sort(knobs, {}, &Json::Object::value_type::first);
+  return Json(std::move(knobs)).dump();
+}
+
 }  // namespace
 
 Standing::Standing(std::string task, std::string target)
@@ -54,8 +61,12 @@ FinalRecord Standing::final_record(std::vector<FinalRecord::Finalist> finalists,
 bool Standing::admit(int space_version) {
   if (space_version == 0) return true;
   if (space_version < space_version_) return false;
-  if (space_version > space_version_ && space_version_ != 0) *this = Standing(task_, target_);
+  if (space_version == space_version_) return true;
+  const std::vector<Disqualified> wrong = std::exchange(disqualified_, {});
+  disqualified_keys_.clear();
+  if (space_version_ != 0) *this = Standing(task_, target_);
   space_version_ = space_version;
+  for (const Disqualified& each : wrong) disqualify(each);
   return true;
 }
 
@@ -65,23 +76,23 @@ void Standing::add(const TrialRecord& trial, Place place) {
   count_ = trial.count;
   flops_ = trial.flops;
   const auto* timing = std::get_if<Timing>(&trial.outcome);
-  if (timing == nullptr) {
+  if (timing == nullptr || is_disqualified(trial.config, trial.binary)) {
+    if (timing != nullptr) disqualified_keys_.insert(key_of(trial.config));
     last_failure_ = place;
     return;
   }
   const Result::Time time{timing->seconds(), place};
   if (!fastest_later_ || time.seconds < results_[*fastest_later_].seconds()) fastest_later_ = results_.size();
   if (trial.is_default) default_ = results_.size();
-  results_.push_back({.config = trial.config, .trial = time, .is_default = trial.is_default});
+  results_.push_back(
+      {.config = trial.config, .binary = trial.binary, .trial = time, .is_default = trial.is_default});
 }
 
 void Standing::add(const FinalRecord& final, Place place) {
   if (!admit(final.space_version)) return;
   if (!final.name.empty()) name_ = final.name;
   const Order before = order();
-  const auto old_leader = std::ranges::find_if(before, [&](size_t i) {
-    return i < inherited_ && std::ranges::count(final.failed, results_[i].config) == 0;
-  });
+  const auto old_leader = std::ranges::find_if(before, [&](size_t i) { return i < inherited_; });
   const bool met_old_leader = old_leader == before.end() || takes_part(final, results_[*old_leader].config);
 
   const Order finalists = enter_finalists(final, place);
@@ -94,27 +105,52 @@ void Standing::add(const FinalRecord& final, Place place) {
   settled_ = interleave(decided, rivals);
   inherited_ = results_.size();
   fastest_later_.reset();
-  for (const Config& config : final.failed) withdraw(config);
-  if (!final.failed.empty()) last_failure_ = place;
+  if (results_.empty()) last_failure_ = place;
 }
 
-// Only while every result is settled.
-void Standing::withdraw(const Config& config) {
-  for (size_t gone = results_.size(); gone-- > 0;) {
-    if (results_[gone].config != config) continue;
-    results_.erase(results_.begin() + static_cast<ptrdiff_t>(gone));
-    std::erase(settled_, gone);
-    for (size_t& i : settled_) i -= i > gone ? 1 : 0;
-    if (default_ == gone) default_.reset();
-    if (default_ > gone) --*default_;
+bool Standing::is_disqualified(const Config& config, const std::string& binary) const {
+  return !disqualified_.empty() &&
+         (disqualified_keys_.contains(key_of(config)) || disqualified_keys_.contains(binary));
+}
+
+void Standing::disqualify(const Disqualified& wrong) {
+  if (wrong.space_version != 0 && wrong.space_version < space_version_) return;
+  const bool has_new_binary = !wrong.binary.empty() && disqualified_keys_.insert(wrong.binary).second;
+  if (!disqualified_keys_.insert(key_of(wrong.config)).second && !has_new_binary) return;
+  disqualified_.push_back(wrong);
+  for (; keyed_results_ < results_.size(); ++keyed_results_)
+    result_keys_.insert({key_of(results_[keyed_results_].config), results_[keyed_results_].binary});
+  if (!result_keys_.contains(key_of(wrong.config)) &&
+      !(has_new_binary && result_keys_.contains(wrong.binary)))
+    return;
+  for (size_t i = results_.size(); i-- > 0;) {
+    if (results_[i].config != wrong.config && (wrong.binary.empty() || results_[i].binary != wrong.binary))
+      continue;
+    disqualified_keys_.insert(key_of(results_[i].config));  // for its finals, which name no binary
+    last_failure_ = wrong.place;
+    withdraw(i);
   }
-  inherited_ = results_.size();
+}
+
+void Standing::withdraw(size_t gone) {
+  results_.erase(results_.begin() + static_cast<ptrdiff_t>(gone));
+  --keyed_results_;
+  std::erase(settled_, gone);
+  for (size_t& i : settled_) i -= i > gone ? 1 : 0;
+  if (inherited_ > gone) --inherited_;
+  if (default_ == gone) default_.reset();
+  if (default_ > gone) --*default_;
+  fastest_later_.reset();
+  for (size_t i = settled_.size(); i < results_.size(); ++i) {
+    if (!fastest_later_ || results_[i].seconds() < results_[*fastest_later_].seconds()) fastest_later_ = i;
+  }
 }
 
 // Gives each finalist's latest result its final time, and returns them, the fastest first.
 Standing::Order Standing::enter_finalists(const FinalRecord& final, Place place) {
   Order finalists;
   for (const FinalRecord::Finalist& finalist : final.finalists) {
+    if (is_disqualified(finalist.config)) continue;
     const auto latest =
         std::ranges::find(results_.rbegin(), results_.rend(), finalist.config, &Result::config);
     const size_t i = latest != results_.rend() ? results_.rend() - latest - 1 : results_.size();
@@ -167,10 +203,16 @@ Standing::Order Standing::interleave(const Order& first, const Order& second) co
 
 void Standings::add(const Record& record, Place place) {
   if (const auto* trial = std::get_if<TrialRecord>(&record)) {
-    standing_of(trial->task, trial->target).add(*trial, place);
+    Standing& standing = standing_of(trial->task, trial->target);
+    standing.add(*trial, place);
+    if (error_no_of(trial->outcome) == ErrorNo::kWrongAnswer)
+      disqualify(standing, {trial->config, trial->binary, trial->space_version, place});
   } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
-    if (!final->finalists.empty() || !final->failed.empty())
-      standing_of(final->task, final->target).add(*final, place);
+    if (final->finalists.empty() && final->failed.empty()) return;
+    Standing& standing = standing_of(final->task, final->target);
+    for (const Config& config : final->failed)
+      disqualify(standing, {config, "", final->space_version, place});
+    standing.add(*final, place);
   } else if (const auto* run = std::get_if<RunRecord>(&record)) {
     for (const auto& [name, key] : run->kernels) kernel_keys_[{name, run->target}] = key;
     for (Standing& standing : standings_) standing.inherited_ = standing.results_.size();
@@ -194,8 +236,24 @@ bool Standings::is_superseded(const Standing& standing) const {
 
 Standing& Standings::standing_of(const std::string& task, const std::string& target) {
   const auto [found, is_new] = positions_.try_emplace({task, target}, standings_.size());
-  if (is_new) standings_.emplace_back(task, target);
-  return standings_[found->second];
+  if (!is_new) return standings_[found->second];
+  Standing& standing = standings_.emplace_back(task, target);
+  if (const Standing* twin = twin_of(standing)) {
+    for (const Disqualified& wrong : twin->disqualified()) standing.disqualify(wrong);
+  }
+  return standing;
+}
+
+// The same task on the same device, in the other cache mode.
+Standing* Standings::twin_of(const Standing& standing) {
+  const auto found = positions_.find({standing.task(), in_other_cache_mode(standing.target())});
+  return found != positions_.end() && &standings_[found->second] != &standing ? &standings_[found->second]
+                                                                              : nullptr;
+}
+
+void Standings::disqualify(Standing& standing, const Disqualified& wrong) {
+  standing.disqualify(wrong);
+  if (Standing* twin = twin_of(standing)) twin->disqualify(wrong);
 }
 
 }  // namespace autotune

@@ -5,7 +5,8 @@
 // - A later trial displaces the final's winner only by beating both its trial time and its final time.
 // - A final that leaves out the leader of the earlier runs and finals never met it, as when two logs
 //   are joined. Those earlier results then compete with the final's by their times.
-// - A config that crashed or was wrong in a final loses all its results until then.
+// - A config that was wrong once, or crashed in a final, never wins: not by an earlier or a later result, not
+//   in the other cache mode, and not as another config with the same machine code.
 // - Only a task's newest space version counts. A record that states none fits any.
 #pragma once
 
@@ -14,6 +15,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -37,6 +39,7 @@ struct Result {
   };
 
   Config config;
+  std::string binary;  // the hash, if a trial gives it
   std::optional<Time> trial;
   std::optional<Time> final;
   bool is_default = false;
@@ -44,6 +47,14 @@ struct Result {
 
   Seconds seconds() const { return final ? final->seconds : trial->seconds; }
   Place place() const { return trial ? trial->place : final->place; }
+};
+
+// A config that must never be used.
+struct Disqualified {
+  Config config;
+  std::string binary;
+  int space_version = 0;
+  Place place;
 };
 
 // One task on one target. Pointers to its results last until the next record is added.
@@ -70,6 +81,8 @@ class Standing {
   // Whether some result has come since the last final.
   bool has_trials_since_final() const { return settled_.size() < results_.size(); }
   const std::optional<Place>& last_failure() const { return last_failure_; }
+  const std::vector<Disqualified>& disqualified() const { return disqualified_; }
+  bool is_disqualified(const Config& config, const std::string& binary = {}) const;
 
   // The record to log for these timings. It carries the name, the space version and which finalist is
   // the default, so that it means the same once the trials around it are pruned.
@@ -82,7 +95,8 @@ class Standing {
   void add(const TrialRecord& trial, Place place);
   void add(const FinalRecord& final, Place place);
   bool admit(int space_version);
-  void withdraw(const Config& config);
+  void disqualify(const Disqualified& wrong);
+  void withdraw(size_t gone);
   Order enter_finalists(const FinalRecord& final, Place place);
   bool displaces_winner(size_t later) const;
   Order order() const;
@@ -101,6 +115,11 @@ class Standing {
   std::optional<size_t> fastest_later_;  // among those after the last final
   std::optional<size_t> default_;
   std::optional<Place> last_failure_;
+  std::vector<Disqualified> disqualified_;
+  std::unordered_set<std::string> disqualified_keys_;  // of the configs, and the binaries
+  // The same of the first so many results. It saves a search of them all for each wrong answer.
+  std::unordered_set<std::string> result_keys_;
+  size_t keyed_results_ = 0;
 };
 
 class Standings {
@@ -119,6 +138,8 @@ class Standings {
 
  private:
   Standing& standing_of(const std::string& task, const std::string& target);
+  Standing* twin_of(const Standing& standing);
+  void disqualify(Standing& standing, const Disqualified& wrong);
 
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;

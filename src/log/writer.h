@@ -2,42 +2,53 @@
 //
 // A run can die at any byte, and its measurements may have cost hours. So a record is one write, and
 // opening trims an unfinished last line. Damage anywhere else is left in place for readers to report.
+// Editors and shells heed no lock, so before each write it looks whether the file is still the one that it
+// left, and if not, writes the log again.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "log/record.h"
-#include "support/files.h"
+#include "support/locked_file.h"
 
 namespace autotune {
+
+struct LogOptions {
+  bool replaces_other_file = false;              // one that is no log of ours
+  std::function<void(const std::string&)> note;  // is told of whatever had to be mended
+};
 
 class LogWriter {
  public:
   // Creates the file if need be, and holds its lock until destroyed: open first, then read the log.
   // Throws InputError, having changed nothing, if the file is in use or is not a log of ours.
-  explicit LogWriter(std::string path);
+  explicit LogWriter(std::string path, LogOptions options = {});
 
   // Throws EnvironmentError if the disk is full or failing, and leaves no partial line.
   void append(const Record& record);
   // An appended record survives the death of this process; a synced one survives a power cut.
   void sync();
 
+  // It changes if a file that is no log takes the name.
   const std::string& path() const { return path_; }
-  // The size of the unfinished last line that opening removed.
-  int64_t trimmed_bytes() const { return trimmed_bytes_; }
 
  private:
-  void mend_last_line();
+  void trim_unfinished_line();
+  void end_last_line();
   void write_whole(std::string_view bytes);
+  bool is_as_left() const;
+  void restore();
+  bool restore_at(const std::string& path, const std::string& old_contents);
+  void note(const std::string& text) const;
 
   std::string path_;
-  Descriptor file_;
-  int64_t trimmed_bytes_ = 0;
+  LogOptions options_;
+  LockedFile file_;
+  struct stat left_{};  // the file's status after our last write
+  std::string head_;    // its first bytes
+  std::string lines_;   // this run's, after those that it found unless they were too many to hold
 };
-
-// Keeps writers off a log that is about to be replaced, while the descriptor lives. Throws InputError
-// if one has it. Empty if `path` is no regular file.
-Descriptor lock_log(const std::string& path);
 
 }  // namespace autotune

@@ -29,7 +29,7 @@ constexpr Seconds kTimeForCompilerToDie = 5;
 constexpr int kCannotStart = 127;
 
 // The keeper's exit status, which says what its output is.
-enum Verdict : uint8_t { kLibrary, kRefusal, kTrouble };
+enum Verdict : uint8_t { kLibrary, kRefusal, kTrouble, kAbsent = kCannotStart };
 
 struct Product {
   Verdict verdict = kTrouble;
@@ -97,7 +97,10 @@ Product compile_in_folder(const std::string& compiler, const std::string& source
   if (exit.signal == 0 && exit.status == 0) return {kLibrary, read_file(output)};
   if (exit.signal == 0 && exit.status != kCannotStart && !lost_a_pass(said))
     return {kRefusal, fmt::format("{} refused the kernel: {}", compiler, said)};
-  return {exit.crashed() ? kRefusal : kTrouble, fmt::format("{} {}: {}", compiler, exit.describe(), said)};
+  return {exit.crashed()                ? kRefusal
+          : exit.status == kCannotStart ? kAbsent
+                                        : kTrouble,
+          fmt::format("{} {}: {}", compiler, exit.describe(), said)};
 }
 
 }  // namespace
@@ -134,6 +137,7 @@ std::string compile_c(const std::string& compiler, const std::string& source,
   if (exit.signal != 0) throw EnvironmentError("the compiler's keeper " + exit.describe());
   if (exit.status == kLibrary) return std::move(keeper.output());
   if (exit.status == kRefusal) throw SourceRefused(keeper.output());
+  if (exit.status == kAbsent) throw NoCompiler(keeper.output());
   throw EnvironmentError(keeper.output() + keeper.take_errors());
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "support/error.h"
 #include "target/target.h"
 
 namespace autotune {
@@ -18,8 +19,12 @@ std::string c_compiler_for(const Target& cpu, const std::string& asked);
 // All that the chip has if it is this machine's, and otherwise its instruction set.
 std::string architecture_flag(const Target& cpu);
 
+struct NoCompiler : EnvironmentError {
+  using EnvironmentError::EnvironmentError;
+};
+
 // The library's bytes. This process must have one thread. Throws SourceRefused with all that the compiler has
-// said, and EnvironmentError.
+// said, NoCompiler if it cannot be started, and EnvironmentError.
 std::string compile_c(const std::string& compiler, const std::string& source,
                       const std::vector<std::string>& options);
 

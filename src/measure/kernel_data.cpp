@@ -140,7 +140,7 @@ std::vector<std::string> KernelData::results_with(uint8_t integer_poison, TrialR
   upload(link, patience);
   link.run(request, patience);
   for (int32_t i = 0; i < std::ssize(results); ++i) {
-    if (lacks_truth(i)) results[i] = link.fetch(i, kernel_->arguments[i].bytes(), patience);
+    if (lacks_truth(i)) results[i] = link.fetch({i, 0, kernel_->arguments[i].bytes()}, patience);
   }
   return results;
 }

@@ -143,6 +143,10 @@ Launcher launcher_for(const std::string& device, const DeviceOptions& options, c
 
 }  // namespace
 
+bool DeviceOptions::may_queue() const {
+  return std::ranges::any_of(names, [](const std::string& name) { return name.starts_with(kSlurm); });
+}
+
 bool DeviceOptions::has_remote() const {
   return std::ranges::any_of(names, [](const std::string& name) { return name != kLocal; });
 }

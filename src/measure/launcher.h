@@ -24,6 +24,7 @@ struct DeviceOptions {
   std::optional<Seconds> reconnect_timeout;
 
   bool has_remote() const;
+  bool may_queue() const;
   // The words of a command line that asks for the same.
   std::vector<std::string> as_flags() const;
 };

@@ -52,7 +52,6 @@ Outcome recorded_outcome(const RecordedSpace& table, const Config& config) {
              : Failure{ErrorNo::kDeviceRun, Blame::kConfig, "the table records a run-time error"};
 }
 
-using Report = std::function<void(const Measurement&)>;
 using Candidates = std::map<size_t, Candidate>;  // by config
 
 // A batch outlives the loss of a device, and goes on where it was.
@@ -105,7 +104,8 @@ class ProcessMeasurer final : public Measurer {
     }
   }
 
-  std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
+  std::vector<Outcome> compare(const Batch& finalists, Seconds duration,
+                               const Report& report_wrong) override {
     std::vector<Outcome> outcomes;                  // of whole rounds only
     if (finalists.task->recorded) return outcomes;  // a table has nothing more to say
     int attempts = 0;
@@ -119,7 +119,7 @@ class ProcessMeasurer final : public Measurer {
       const Seconds end = monotonic_now() + duration;
       for (int round = 0; round < kMostRounds; ++round) {
         const Seconds start = monotonic_now();
-        outcomes = with_another_round(lease.rig(), finalists, candidates, outcomes);
+        outcomes = with_another_round(lease, finalists, candidates, outcomes, report_wrong);
         const Seconds now = monotonic_now();
         if (now + (now - start) / 2 > end) break;
       }
@@ -240,15 +240,25 @@ class ProcessMeasurer final : public Measurer {
   }
 
   // A finalist that fails stays among the candidates, as its failure.
-  static std::vector<Outcome> with_another_round(Rig& rig, const Batch& finalists, Candidates& candidates,
-                                                 std::vector<Outcome> outcomes) {
+  static std::vector<Outcome> with_another_round(Fleet::Lease& lease, const Batch& finalists,
+                                                 Candidates& candidates, std::vector<Outcome> outcomes,
+                                                 const Report& report_wrong) {
+    Rig& rig = lease.rig();
     outcomes.resize(candidates.size());
     const Sampling sampling{.cache = finalists.cache, .most_samples = kSamplesPerTurn};
     send_ahead(rig, finalists, candidates, sampling);
     for (auto& [config, candidate] : candidates) {
       auto* binary = std::get_if<Binary>(&candidate.built);
+      const Seconds start = monotonic_now();
       add_turn(outcomes[config], binary != nullptr ? rig.run(finalists, config, *binary, sampling).outcome
                                                    : std::get<Failure>(candidate.built));
+      if (binary != nullptr && error_no_of(outcomes[config]) == ErrorNo::kWrongAnswer) {
+        report_wrong({.index = config,
+                      .binary = binary->hash,
+                      .outcome = outcomes[config],
+                      .all_cost = monotonic_now() - start,
+                      .device = lease.device_name()});
+      }
       if (const auto* failure = std::get_if<Failure>(&outcomes[config])) candidate.built = *failure;
     }
     return outcomes;

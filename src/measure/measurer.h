@@ -64,6 +64,8 @@ struct Measurement {
 // fails on a fresh worker, and Uncheckable. Its processes end with it, or with this process.
 class Measurer {
  public:
+  using Report = std::function<void(const Measurement&)>;
+
   Measurer() = default;
   Measurer(const Measurer&) = delete;
   Measurer& operator=(const Measurer&) = delete;
@@ -78,11 +80,12 @@ class Measurer {
   virtual Seconds time_queued() const { return 0; }
 
   // Builds, checks and times each config, and reports each as soon as it is known, in any order.
-  virtual void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) = 0;
+  virtual void measure(const Batch& batch, const Report& report) = 0;
 
   // Times the configs again, in turns, for about `duration` in all. One outcome for each, or none at
-  // all if the deadline came first.
-  virtual std::vector<Outcome> compare(const Batch& finalists, Seconds duration) = 0;
+  // all if the deadline came first. A wrong answer is also reported, at once, whatever happens next.
+  virtual std::vector<Outcome> compare(const Batch& finalists, Seconds duration,
+                                       const Report& report_wrong) = 0;
 };
 
 // Starts the processes and proves with the probe that they work.

@@ -14,12 +14,6 @@ namespace {
 
 constexpr size_t kCachedCodeBytes = 4 << 20;
 
-BufferKey key_of(const SeededData& data, int64_t bytes) {
-  const uint64_t range =
-      uint64_t{std::bit_cast<uint32_t>(data.low)} << 32 | std::bit_cast<uint32_t>(data.high);
-  return hash_combine(hash_combine(data.seed, range), bytes);
-}
-
 Buffer buffer_for(const Compute& compute, const Tensor& tensor, TensorId id) {
   // Scratch is part of each launch. Its empty buffer only keeps the ids in step.
   Buffer buffer{.name = tensor.name,
@@ -27,9 +21,7 @@ Buffer buffer_for(const Compute& compute, const Tensor& tensor, TensorId id) {
                 .constant = tensor.is_constant(),
                 .dtype = tensor.dtype};
   if (tensor.is_argument()) {
-    buffer.contents = Contents::kSeeded;
-    buffer.data = test_data(compute, id);
-    buffer.key = hash_combine(key_of(buffer.data, buffer.bytes), static_cast<uint64_t>(tensor.dtype));
+    seed(buffer, test_data(compute, id));
   } else if (tensor.role == Role::kDerived) {
     buffer.contents = Contents::kDerived;
     buffer.key = scramble(buffer.bytes);
@@ -63,19 +55,39 @@ CudaOptions cuda_options_for(const Target& target) {
 
 Planner::Planner(Target target) : target_(std::move(target)), code_by_fingerprint_(kCachedCodeBytes) {}
 
-Binary Planner::plan(const Compute& compute, const Program& program, const BufferKeys& held) {
-  Plan plan;
-  for (TensorId id = 0; id < std::ssize(program.buffers); ++id) {
-    plan.buffers.push_back(buffer_for(compute, program.buffers[id], id));
-  }
+void seed(Buffer& buffer, const SeededData& data) {
+  const uint64_t range =
+      uint64_t{std::bit_cast<uint32_t>(data.low)} << 32 | std::bit_cast<uint32_t>(data.high);
+  buffer.contents = Contents::kSeeded;
+  buffer.data = data;
+  buffer.key = hash_combine(hash_combine(hash_combine(data.seed, range), buffer.bytes),
+                            static_cast<uint64_t>(buffer.dtype));
+}
 
+Plan outline_plan(const Compute& compute, const Program& program) {
+  Plan plan;
+  for (TensorId id = 0; id < std::ssize(program.buffers); ++id)
+    plan.buffers.push_back(buffer_for(compute, program.buffers[id], id));
+  for (const Kernel& kernel : program.kernels) {
+    if (kernel.setup) plan.setup.push_back(setup_launch(program, kernel, plan.buffers));
+  }
+  return plan;
+}
+
+void add_code(Launch& setup, Launch compiled) {
+  compiled.name = std::move(setup.name);
+  compiled.written = std::move(setup.written);
+  setup = std::move(compiled);
+}
+
+Binary Planner::plan(const Compute& compute, const Program& program, const BufferKeys& held) {
+  Plan plan = outline_plan(compute, program);
   uint64_t hash = 0;
   std::string warning;
   std::vector<const Kernel*> setup_kernels;
   for (const Kernel& kernel : program.kernels) {
     if (kernel.setup) {
       setup_kernels.push_back(&kernel);
-      plan.setup.push_back(setup_launch(program, kernel, plan.buffers));
       hash = hash_combine(hash, fingerprint(program, kernel));
     } else {
       const auto& [launch, spill_bytes] = compiled(program, kernel);
@@ -87,11 +99,7 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
 
   const Preparation todo = preparation_for(plan, held);
   for (size_t i = 0; i < plan.setup.size(); ++i) {
-    if (!todo.runs_setup[i]) continue;
-    Launch launch = compiled(program, *setup_kernels[i]).launch;
-    launch.name = std::move(plan.setup[i].name);
-    launch.written = std::move(plan.setup[i].written);
-    plan.setup[i] = std::move(launch);
+    if (todo.runs_setup[i]) add_code(plan.setup[i], compiled(program, *setup_kernels[i]).launch);
   }
   return {std::move(plan), to_hex(hash), std::move(warning)};
 }

@@ -32,6 +32,14 @@ struct CompiledKernel {
 // OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
 CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, const Target& target);
 
+// The program as a plan whose arguments hold the Compute's test_data. It has no call yet, and its setup
+// launches have no code.
+Plan outline_plan(const Compute& compute, const Program& program);
+// Makes the device fill the buffer with this data.
+void seed(Buffer& buffer, const SeededData& data);
+// Gives a setup launch of such a plan its code.
+void add_code(Launch& setup, Launch compiled);
+
 // Configs often share kernels, so it remembers what it has compiled.
 class Planner {
  public:

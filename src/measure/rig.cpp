@@ -1,9 +1,13 @@
 #include "measure/rig.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "measure/blame.h"
 #include "measure/limits.h"
+#include "support/process.h"
+#include "support/text.h"
 #include "target/host.h"
 
 namespace autotune {
@@ -13,6 +17,7 @@ namespace {
 constexpr int kProbeAttempts = 5;
 // The probe has its own limit, as the user's may be too short for anything.
 constexpr Seconds kProbeLimit = 20;
+constexpr int kMostAttemptsWhenWrong = 3;
 constexpr const char* kCompilerCure = "install a C compiler, or name one that works with --cc";
 
 // What hangs is not waited for five times.
@@ -220,17 +225,47 @@ RunResult Rig::run(const Batch& batch, size_t config, Binary& binary, const Samp
 }
 
 RunResult Rig::until_settled(const Patience& patience, const std::function<RunResult()>& try_once) {
+  if (postponed_) std::rethrow_exception(std::exchange(postponed_, nullptr));
   for (Evidence evidence;;) {
     try {
       return try_once();
     } catch (const DeviceFailed& failed) {
       const Fault& fault = failed.fault;
       if (fault.spares_worker()) return {suspicion_from(fault)};
+      if (fault.kind == FaultKind::kWrongAnswer)
+        return {with_recurrences(suspicion_from(fault), patience, try_once)};
       probe(probe_task(), patience);
       if (fault.kind == FaultKind::kCompilerRefused) return {suspicion_from(fault)};  // proof enough
       if (std::optional<Failure> verdict = evidence.add(suspicion_from(fault))) return {std::move(*verdict)};
     }
   }
+}
+
+// Only a device that gets the probe wrong too can clear the config.
+Failure Rig::with_recurrences(Failure wrong, const Patience& patience,
+                              const std::function<RunResult()>& try_once) {
+  wrong.attempts = wrong.wrong_attempts = 1;
+  try {
+    probe(probe_task(), patience);
+    while (wrong.attempts < kMostAttemptsWhenWrong && wrong.wrong_attempts == 1) {
+      try {
+        try_once();
+      } catch (const DeviceFailed& failed) {
+        if (failed.fault.kind != FaultKind::kWrongAnswer) break;
+        ++wrong.wrong_attempts;
+      }
+      ++wrong.attempts;
+    }
+  } catch (const EnvironmentError& error) {
+    const auto* setup = dynamic_cast<const SetupError*>(&error);
+    if (setup != nullptr && setup->stage() == SetupStage::kCheck) throw;
+    postponed_ = std::current_exception();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // An interrupt or the deadline. The next wait meets it again, once this is in the log.
+  }
+  wrong.message +=
+      fmt::format(" (wrong in {} of {})", wrong.wrong_attempts, counted(wrong.attempts, "attempt"));
+  return wrong;
 }
 
 RunResult Rig::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {

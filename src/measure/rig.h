@@ -2,9 +2,11 @@
 //
 // After a process fails, the probe (a tiny task that is known to be good) must be built, run and checked;
 // if it cannot be, the environment is broken and SetupError says how. Then the config is tried
-// again on a fresh process, until it succeeds or blame.h has a verdict.
+// again on a fresh process, until it succeeds or blame.h has a verdict. After a wrong answer that only
+// shows how often it recurs.
 #pragma once
 
+#include <exception>
 #include <string>
 #include <variant>
 
@@ -69,6 +71,8 @@ class Rig {
   BuildResult build_alone(const Batch& batch, size_t config, bool afresh);
 
   RunResult until_settled(const Patience& patience, const std::function<RunResult()>& try_once);
+  Failure with_recurrences(Failure wrong, const Patience& patience,
+                           const std::function<RunResult()>& try_once);
   TrialRequest trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const;
   KernelData& data_of(const Task& task, const Patience& patience);
   void upload(const Task& task, const Patience& patience);
@@ -78,6 +82,7 @@ class Rig {
   Workshop& workshop_;
   WorkerLink link_;
   bool shares_host_cores_ = false;
+  std::exception_ptr postponed_;  // a breakdown that came while a wrong answer had yet to be reported
 };
 
 }  // namespace autotune

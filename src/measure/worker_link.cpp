@@ -117,6 +117,7 @@ void WorkerLink::send_ahead(const TrialRequest& request, const std::string& tag)
 
 Done WorkerLink::run(const TrialRequest& request, const Patience& patience, const std::string& tag) {
   guarded([&] { pass_over_replies(patience, tag); });
+  if (auto wrong = wrong_answers_.extract(tag)) throw DeviceFailed(std::move(wrong.mapped()));
   if (owed_.empty()) open(patience);
   return guarded([&] {
     if (owed_.empty()) post(Frame::of(request));
@@ -132,13 +133,18 @@ Timed WorkerLink::time(const TimeRequest& request, const Patience& patience) {
   });
 }
 
-std::string WorkerLink::fetch(int32_t buffer, int64_t bytes, const Patience& patience) {
+std::string WorkerLink::fetch(const FetchRequest& range, const Patience& patience) {
   open(patience);
   std::string contents;
-  const auto request_at = [&](int64_t offset, int64_t size) { return FetchRequest{buffer, offset, size}; };
-  in_pieces<Fetched>(bytes, patience, request_at, [&](const Fetched& fetched) { contents += fetched.piece; });
+  contents.reserve(range.bytes);
+  const auto request_at = [&](int64_t offset, int64_t size) {
+    return FetchRequest{range.buffer, range.offset + offset, size};
+  };
+  in_pieces<Fetched>(range.bytes, patience, request_at,
+                     [&](const Fetched& fetched) { contents += fetched.piece; });
   guarded([&] {
-    if (std::ssize(contents) != bytes) throw EnvironmentError("the device sent a buffer of another size");
+    if (std::ssize(contents) != range.bytes)
+      throw EnvironmentError("the device sent a buffer of another size");
   });
   return contents;
 }
@@ -158,7 +164,12 @@ void WorkerLink::post(const Frame& request, const std::string& tag) {
 }
 
 void WorkerLink::pass_over_replies(const Patience& patience, const std::string& wanted_tag) {
-  while (!owed_.empty() && (wanted_tag.empty() || owed_.front() != wanted_tag)) await_reply(patience);
+  while (!owed_.empty() && (wanted_tag.empty() || owed_.front() != wanted_tag)) {
+    const std::string tag = owed_.front();
+    const Frame reply = await_reply(patience);
+    if (!tag.empty() && reply.kind == FrameKind::kFault && reply.as<Fault>().kind == FaultKind::kWrongAnswer)
+      wrong_answers_.emplace(tag, reply.as<Fault>());
+  }
 }
 
 Frame WorkerLink::await_reply(const Patience& patience) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -44,7 +45,7 @@ class WorkerLink {
   Done run(const TrialRequest& request, const Patience& patience, const std::string& tag = {});
   // These two are of the plan that was run last.
   Timed time(const TimeRequest& request, const Patience& patience);
-  std::string fetch(int32_t buffer, int64_t bytes, const Patience& patience);
+  std::string fetch(const FetchRequest& range, const Patience& patience);
 
   // To be called every second or so while nothing is asked. Throws LinkLost.
   void keep_alive();
@@ -75,8 +76,9 @@ class WorkerLink {
   std::string said_before_answering_;
   std::string queue_message_;
   Seconds last_beat_ = 0;
-  std::deque<std::string> owed_;  // a tag for each reply to come
-  std::optional<Target> target_;  // while there is a worker
+  std::deque<std::string> owed_;                // a tag for each reply to come
+  std::map<std::string, Fault> wrong_answers_;  // by tag: passed over, and kept for the `run` that asks
+  std::optional<Target> target_;                // while there is a worker
   Whereabouts whereabouts_;
   BufferKeys held_;
 };

@@ -80,7 +80,7 @@ Logs read_logs(const std::vector<std::string>& paths,
         // TVM has no finals, so only a leader can matter.
         if (line.tvm_task == nullptr || line.tvm_task->latest_leads)
           add_record(line.record.value(), place, logs);
-      } else if (line.kind != LineKind::kCompanion && line.kind != LineKind::kMark) {
+      } else if (!line.problem.empty()) {
         logs.skipped.push_back({place, line.kind, line.problem});
       }
       if (visit) visit(place, line);

@@ -228,4 +228,10 @@ std::string to_html(const Analysis& analysis, const History& history) {
   return html::document(fmt::format("autotune: {}", name_of(analysis.verdict.kind)), body);
 }
 
+const FileKind kPageFile{"page", [](const ExistingFile& file) {
+                           return file.head.starts_with("<!DOCTYPE html>\n") &&
+                                  has(file.head, "\n<title>autotune: ") &&
+                                  has(file.head, "content=\"default-src 'none';");
+                         }};
+
 }  // namespace autotune

@@ -7,10 +7,13 @@
 
 #include "report/analysis.h"
 #include "report/page_history.h"
+#include "support/outputs.h"
 
 namespace autotune {
 
 // `history` has seen the same trials as `analysis`.
 std::string to_html(const Analysis& analysis, const History& history);
+
+extern const FileKind kPageFile;
 
 }  // namespace autotune

@@ -1,9 +1,11 @@
 #include "report/pruner.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "log/tvm/records.h"
 #include "support/hash.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {
@@ -18,7 +20,8 @@ void keep_whole(const Result& result, std::set<Place>& kept) {
 }
 
 void keep_best(const Standing& standing, int64_t keep, std::set<Place>& kept) {
-  if (standing.best() == nullptr) kept.insert(*standing.last_failure());
+  if (standing.best() == nullptr) kept.insert(standing.last_failure().value());
+  for (const Disqualified& wrong : standing.disqualified()) kept.insert(wrong.place);
   for (const Result* result : standing.ranking()) {
     keep_whole(*result, kept);
     if (result->trial && --keep == 0) break;
@@ -52,7 +55,9 @@ void Pruner::add(Place place, const LogLine& line) {
   }
   Line& stored = lines_.emplace_back(Line{place, std::string(line.text)});
   if (!line.record) {
-    stored.role = line.kind == LineKind::kUnreadable ? Role::kUnread : Role::kForeign;
+    stored.role = line.kind == LineKind::kUnreadable ? Role::kUnread
+                  : line.kind == LineKind::kComment  ? Role::kComment
+                                                     : Role::kForeign;
     return;
   }
   if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
@@ -88,22 +93,51 @@ int64_t Pruner::trials() const {
   return tvm_failures_ + std::ranges::count_if(lines_, [](const Line& line) { return line.is_trial(); });
 }
 
-Excerpt Pruner::prune(const Standings& standings, int64_t keep) const {
+Excerpt Pruner::prune(const Standings& standings, int64_t keep, bool keeps_comments) const {
   std::vector<const Standing*> all;
   for (const Standing& standing : standings.all()) all.push_back(&standing);
   Places kept = choose(all, keep);
   for (const Line& line : lines_) {
-    if (line.role == Role::kForeign || (line.role == Role::kUnread && !has_tvm_lines_))
+    if (line.role == Role::kForeign || (line.role == Role::kUnread && !has_tvm_lines_) ||
+        (line.role == Role::kComment && keeps_comments))
       kept.insert(line.place);
   }
   keep_tvm_winners(keep, kept);
-  return excerpt_of(kept);
+  return excerpt_of(kept, !has_tvm_lines_);
 }
 
 Excerpt Pruner::winners(const std::vector<const Standing*>& standings) const {
   Places kept = choose(standings, 1);
   keep_tvm_winners(1, kept);
-  return excerpt_of(kept);
+  return excerpt_of(kept, false);
+}
+
+FileKind Pruner::file_kind(const Excerpt& excerpt, const Logs& logs) const {
+  const auto includes = [this, &excerpt, &logs](const ExistingFile& file) {
+    size_t all_bytes = 0;
+    for (const Line& line : lines_) all_bytes += line.text.size() + 1;
+    const std::optional<std::string> text = read_file_of_at_most(file.path, all_bytes);
+    return text && has_selection(*text, logs, *text == excerpt.text);
+  };
+  return {.noun = "excerpt of a log", .includes = includes, .is_stamped = true};
+}
+
+// A copy of a tuner's log, whole or as it once was, leaves no line out and is no selection.
+bool Pruner::has_selection(std::string_view text, const Logs& logs, bool may_be_whole) const {
+  std::optional<Place> last;
+  bool has_gap = false;
+  for (const Line& line : lines_) {
+    std::string_view rest = text;
+    // What came through a pipe may have come from this very file.
+    const std::string& source = logs.paths[line.place.log];
+    if (text.empty() || take_line(rest) != line.text || source == "-" ||
+        !std::filesystem::is_regular_file(source))
+      continue;
+    has_gap |= line.place.line > (last && last->log == line.place.log ? last->line : 0) + 1;
+    last = line.place;
+    text = rest;
+  }
+  return text.empty() && (has_gap || may_be_whole);
 }
 
 Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t keep) const {
@@ -155,10 +189,11 @@ Standings Pruner::replay(const Places& kept) const {
   return standings;
 }
 
-Excerpt Pruner::excerpt_of(const Places& kept) const {
+// A torn line may share its place with a record.
+Excerpt Pruner::excerpt_of(const Places& kept, bool has_unread_lines) const {
   Excerpt excerpt;
   for (const Line& line : lines_) {
-    if (!kept.contains(line.place)) continue;
+    if (!kept.contains(line.place) || (line.role == Role::kUnread && !has_unread_lines)) continue;
     excerpt.text.append(line.text).push_back('\n');
     ++excerpt.lines;
     if (line.is_trial()) ++excerpt.trials;

@@ -1,7 +1,7 @@
 // Makes a smaller log out of a log's own lines, byte for byte and in their order.
 //
 // The result gives the same winners, times and default times, and keeps the run lines that `resume`
-// and `--learn-from` need.
+// and `--learn-from` need. It keeps every wrong answer too, or that config could be tried again and win.
 #pragma once
 
 #include <map>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "report/logs.h"
+#include "support/outputs.h"
 
 namespace autotune {
 
@@ -32,12 +33,16 @@ class Pruner {
   // The best `keep` trials of each task and target; a failure of each that has none, so that it still
   // shows as missing; and every line that could not be read, but for an unfinished last one. Of TVM's
   // records, the best `keep` in each of its slots.
-  Excerpt prune(const Standings& standings, int64_t keep) const;
+  Excerpt prune(const Standings& standings, int64_t keep, bool keeps_comments = false) const;
   // The winners of these tasks, and nothing else.
   Excerpt winners(const std::vector<const Standing*>& standings) const;
 
+  // That of `excerpt` as a file. An excerpt has nothing but a log's own lines, so one that has lost its stamp
+  // is known only by holding a selection of what these logs hold. It lasts as long as the arguments.
+  FileKind file_kind(const Excerpt& excerpt, const Logs& logs) const;
+
  private:
-  enum class Role : uint8_t { kRun, kTrial, kFinal, kEnd, kUnread, kForeign, kTvmTrial };
+  enum class Role : uint8_t { kRun, kTrial, kFinal, kEnd, kUnread, kForeign, kComment, kTvmTrial };
   struct Line {
     Place place;
     std::string text;
@@ -51,7 +56,8 @@ class Pruner {
   Places choose(std::vector<const Standing*> standings, int64_t keep) const;
   void add_run_lines(Places& kept) const;
   Standings replay(const Places& kept) const;
-  Excerpt excerpt_of(const Places& kept) const;
+  Excerpt excerpt_of(const Places& kept, bool has_unread_lines) const;
+  bool has_selection(std::string_view text, const Logs& logs, bool may_be_whole) const;
 
   void add_tvm_trial(Place place, const LogLine& line);
   void keep_tvm_winners(int64_t keep, Places& kept) const;

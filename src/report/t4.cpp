@@ -10,6 +10,9 @@
 namespace autotune {
 namespace {
 
+constexpr const char* kOpening =
+    R"({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": [)";
+
 const char* invalidity_of(ErrorNo error_no) {
   switch (error_no) {
     case ErrorNo::kInstantiation: return "constraints";
@@ -58,9 +61,10 @@ void T4Results::add(const TrialRecord& trial) {
   results_ += (results_.empty() ? "\n" : ",\n") + result.dump();
 }
 
-std::string T4Results::text() const {
-  return R"({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": [)" + results_ +
-         "\n]}\n";
-}
+std::string T4Results::text() const { return kOpening + results_ + "\n]}\n"; }
+
+// Kernel Tuner's own results do not break the line there.
+const FileKind kT4File{
+    "T4 file", [](const ExistingFile& file) { return file.head.starts_with(std::string(kOpening) + "\n"); }};
 
 }  // namespace autotune

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "log/record.h"
+#include "support/outputs.h"
 
 namespace autotune {
 
@@ -14,5 +15,7 @@ class T4Results {
  private:
   std::string results_;
 };
+
+extern const FileKind kT4File;
 
 }  // namespace autotune

@@ -66,7 +66,8 @@ struct at_pool {
   void* const* scratch;
 
   alignas(kApart) atomic_int unfinished_chunks;
-  int started;  // threads, with the caller
+  int started;    // threads, with the caller
+  pid_t process;  // that has them
   at_share shares[];
 };
 
@@ -159,6 +160,16 @@ static void* help(void* own) {
   return NULL;
 }
 
+static bool start_helpers(at_pool* pool) {
+  pool->process = getpid();
+  pool->sleepers = 0;
+  for (pool->started = 1; pool->started < pool->threads; ++pool->started) {
+    at_share* share = &pool->shares[pool->started];
+    if (pthread_create(&share->helper, NULL, help, share) != 0) return false;
+  }
+  return true;
+}
+
 at_pool* at_pool_create(int threads, const int* cpus) {
   const size_t bytes = sizeof(at_pool) + (size_t)threads * sizeof(at_share);
   void* memory = NULL;
@@ -166,22 +177,28 @@ at_pool* at_pool_create(int threads, const int* cpus) {
   at_pool* pool = memset(memory, 0, bytes);
   pool->threads = threads;
   pool->drowsy = true;
-  for (pool->started = 1; pool->started < threads; ++pool->started) {
-    at_share* share = &pool->shares[pool->started];
-    share->pool = pool;
-    share->cpu = cpus != NULL ? cpus[pool->started] : -1;
-    if (pthread_create(&share->helper, NULL, help, share) == 0) continue;
-    at_pool_destroy(pool);
-    return NULL;
+  for (int thread = 0; thread < threads; ++thread) {
+    pool->shares[thread].pool = pool;
+    pool->shares[thread].cpu = cpus != NULL ? cpus[thread] : -1;
   }
-  return pool;
+  if (start_helpers(pool)) return pool;
+  at_pool_destroy(pool);
+  return NULL;
+}
+
+// The share of a helper that cannot be started is stolen like any other.
+void at_pool_recover_from_fork(at_pool* pool) {
+  if (pool->process == getpid()) return;
+  for (int thread = 0; thread < pool->threads; ++thread) pool->shares[thread].unclaimed = 0;
+  start_helpers(pool);
 }
 
 void at_pool_destroy(at_pool* pool) {
   if (pool == NULL) return;
   pool->stopping = true;
   announce(pool);
-  for (int thread = 1; thread < pool->started; ++thread) pthread_join(pool->shares[thread].helper, NULL);
+  for (int thread = 1; thread < pool->started && pool->process == getpid(); ++thread)
+    pthread_join(pool->shares[thread].helper, NULL);
   free(pool);
 }
 

@@ -21,6 +21,8 @@ typedef struct at_pool at_pool;
 // is pinned to its own. Null if the system refuses.
 at_pool* at_pool_create(int threads, const int* cpus);
 void at_pool_destroy(at_pool* pool);
+// A forked child has the pool but not its threads. Without this call it does all the work itself.
+void at_pool_recover_from_fork(at_pool* pool);
 
 // Returns when every item has run. `scratch` holds a pointer for each thread, or is null.
 void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items,

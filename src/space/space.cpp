@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/arithmetic.h"
+
 namespace autotune {
 
 std::vector<float> Space::features(const Point& point) const {
@@ -57,11 +59,15 @@ Point Space::any_combination(Random& random) const {
 }
 
 std::vector<Point> Space::neighbours(const Point& point) const {
+  constexpr int64_t kMostNeighbours = 16'384;
   std::vector<Point> found;
   for (size_t k = 0; k < point.size(); ++k) {
+    const int64_t count = std::ssize(knobs()[k].values);
+    const int64_t stride = ceil_div(count * std::ssize(point), kMostNeighbours);
     Point changed = point;
-    for (changed[k] = 0; changed[k] < std::ssize(knobs()[k].values); ++changed[k]) {
-      if (changed[k] == point[k]) continue;
+    for (changed[k] = 0; changed[k] < count; ++changed[k]) {
+      const int32_t distance = std::abs(changed[k] - point[k]);
+      if (distance == 0 || (distance > 1 && distance % stride != 0)) continue;
       std::optional<Point> member = normalize(changed);
       if (member && *member != point) found.push_back(std::move(*member));
     }

@@ -61,7 +61,8 @@ class Space {
   Point any_combination(Random& random) const;
   // One draw, which may well find no member.
   virtual std::optional<Point> draw(Random& random) const { return normalize(any_combination(random)); }
-  // The distinct members reached by changing one knob of a member.
+  // The distinct members reached by changing one knob of a member. A knob with thousands of values takes the
+  // two nearest, and an even sample of the rest.
   std::vector<Point> neighbours(const Point& point) const;
 };
 

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
@@ -19,15 +20,25 @@ std::string cannot(std::string_view verb, const std::string& path) {
   return fmt::format("{}: cannot {}: {}", display_name(path), verb, cause);
 }
 
+// 0 for a pipe or a device.
+size_t known_size(const Descriptor& file) {
+  const std::optional<struct stat> status = status_of(file.get());
+  return status && S_ISREG(status->st_mode) ? status->st_size : 0;
+}
+
 }  // namespace
 
 Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
-TemporaryFolder::TemporaryFolder(std::string_view user) {
+std::string temporary_root() {
   const char* chosen = std::getenv("TMPDIR");
-  const std::string parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
+}
+
+TemporaryFolder::TemporaryFolder(std::string_view user) {
+  const std::string parent = temporary_root();
   path_ = parent + "/autotune-XXXXXX";
   if (mkdtemp(path_.data()) != nullptr) return;
   // The message names TMPDIR too, since a forked child passes on no hint.
@@ -50,19 +61,23 @@ Descriptor open_for_reading(const std::string& path) {
   return file;
 }
 
-std::string read_file(const std::string& path) { return *read_file_of_at_most(path, SIZE_MAX); }
+std::string read_file(const std::string& path) { return read_up_to(open_for_reading(path), SIZE_MAX, path); }
 
 std::optional<std::string> read_file_of_at_most(const std::string& path, size_t most_bytes) {
   const Descriptor file = open_for_reading(path);
-  struct stat status{};
-  const size_t size = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-  if (size > most_bytes) return std::nullopt;
+  if (known_size(file) > most_bytes) return std::nullopt;
+  std::string contents = read_up_to(file, most_bytes + 1, path);
+  return contents.size() > most_bytes ? std::nullopt : std::optional(std::move(contents));
+}
+
+std::string read_up_to(const Descriptor& file, size_t most_bytes, const std::string& path) {
   std::string contents;
-  contents.reserve(size);
+  contents.reserve(std::min(known_size(file), most_bytes));
   char buffer[1 << 16];
-  while (const ssize_t count = read(file.get(), buffer, sizeof buffer)) {
+  while (contents.size() < most_bytes) {
+    const ssize_t count = read(file.get(), buffer, std::min(sizeof buffer, most_bytes - contents.size()));
+    if (count == 0) break;
     if (count < 0 && errno != EINTR) throw InputError(cannot("read", path));
-    if (count > 0 && contents.size() + count > most_bytes) return std::nullopt;
     if (count > 0) contents.append(buffer, count);
   }
   return contents;
@@ -77,33 +92,63 @@ bool write_all(int fd, std::string_view bytes) {
   return true;
 }
 
-void make_folder(const std::string& path) {
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error) throw InputError(path + ": " + error.message(), "name a folder that can be written");
+std::optional<struct stat> status_of(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? std::optional(status) : std::nullopt;
 }
 
-void replace_file(const std::string& path, std::string_view contents) {
-  struct stat old{};
-  const bool exists = stat(path.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {  // a device or a pipe is written, not replaced
-    const Descriptor file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!file) throw InputError(cannot("write", path));
-    if (!write_all(file.get(), contents)) throw EnvironmentError(cannot("write", path));
-    return;
-  }
+std::optional<struct stat> status_of(int fd) {
+  struct stat status{};
+  return fstat(fd, &status) == 0 ? std::optional(status) : std::nullopt;
+}
 
-  const std::string real = exists ? std::filesystem::canonical(path).string() : path;
-  const std::string temporary = fmt::format("{}.{}.tmp", real, getpid());
-  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
-  if (!file) throw InputError(cannot("write", path));
-  if (exists) fchmod(file.get(), old.st_mode & 0777);
-  if (!write_all(file.get(), contents) || fsync(file.get()) != 0 ||
-      rename(temporary.c_str(), real.c_str()) != 0) {
-    const std::string message = cannot("write", path);
-    unlink(temporary.c_str());
-    throw EnvironmentError(message);
+bool is_same_file(const std::optional<struct stat>& a, const std::optional<struct stat>& b) {
+  return a && b && a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+std::string real_path(const std::string& path) {
+  namespace fs = std::filesystem;
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  fs::path named = fs::absolute(path, error);
+  // weakly_canonical stops at a link to nothing.
+  for (int links = 0; links < kMostLinks && fs::is_symlink(named, error) && !fs::exists(named, error);
+       ++links)
+    named = named.parent_path() / fs::read_symlink(named, error);
+  const fs::path real = fs::weakly_canonical(named, error);
+  return error ? path : real.string();
+}
+
+std::string numbered_path(const std::string& path, int number) {
+  std::filesystem::path named = path;
+  return named.replace_filename(
+      fmt::format("{}-{}{}", named.stem().string(), number, named.extension().string()));
+}
+
+void refuse_to_write(const std::string& path) {
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG || errno == EIO)
+    throw EnvironmentError(cannot("write", path), "make room, or mend the disk");
+  throw InputError(cannot("write", path), "name a place that can be written");
+}
+
+StagedFile::StagedFile(std::string path, std::string_view contents)
+    : path_(std::move(path)), real_path_(real_path(path_)) {
+  static int count = 0;
+  Descriptor file;
+  while (!file) {
+    const std::string name = std::filesystem::path(real_path_)
+                                 .replace_filename(fmt::format(".autotune-{}-{}.tmp", getpid(), ++count));
+    file = Descriptor(open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (file) staged_ = TransientPath(name);
+    if (!file && errno != EEXIST) refuse_to_write(path_);
   }
+  if (const auto old = status_of(real_path_)) fchmod(file.get(), old->st_mode & 0777);
+  if (!write_all(file.get(), contents) || fsync(file.get()) != 0) refuse_to_write(path_);
+}
+
+void StagedFile::commit() {
+  if (rename(staged_.c_str(), real_path_.c_str()) != 0) refuse_to_write(path_);
+  staged_.keep();
 }
 
 }  // namespace autotune

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "support/error.h"
+#include "support/interrupt.h"
 #include "support/syntax.h"
 #include "support/text.h"
 
@@ -16,6 +18,16 @@ using Kind = Syntax::Kind;
 
 constexpr double kLargestExact = 0x1p53;
 constexpr int64_t kMaxElements = 1'000'000;  // made in one evaluation
+constexpr int64_t kMaxSteps = 100'000'000;
+
+thread_local std::optional<int64_t> steps_left;
+
+void take_steps(int64_t steps) {
+  throw_if_interrupted();
+  if (!steps_left || (*steps_left -= steps) >= 0) return;
+  throw InputError(fmt::format("reading the workload's formulas takes more than {} steps", kMaxSteps),
+                   "simplify them, or give a default that meets the constraints");
+}
 
 struct Mistake {
   size_t position = 0;
@@ -166,6 +178,7 @@ class Formula::Evaluator {
   explicit Evaluator(Values values) : values_(values) {}
 
   Json evaluate(const Node& node) {
+    take_steps(1);
     const std::vector<Node>& operands = node.operands;
     switch (node.kind) {
       case Kind::kNumber:
@@ -195,6 +208,7 @@ class Formula::Evaluator {
     spent_ += elements;
     if (spent_ > kMaxElements)
       throw Mistake{node.position, fmt::format("this makes more than {} values", kMaxElements)};
+    take_steps(static_cast<int64_t>(elements));
   }
 
   // A copy of a list is paid for, or nested ones could grow without limit.
@@ -349,6 +363,9 @@ class Formula::Evaluator {
   std::vector<const Json*> locals_;
   double spent_ = 0;
 };
+
+FormulaBudget::FormulaBudget() : outer_(std::exchange(steps_left, kMaxSteps)) {}
+FormulaBudget::~FormulaBudget() { steps_left = outer_; }
 
 Formula::Formula(const std::string& text, const std::vector<std::string>& variables) : source_(text) {
   const Syntax syntax = parse_expression(source_);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -41,6 +42,20 @@ class Formula {
   std::string text_;
   std::vector<size_t> uses_;
   std::shared_ptr<const Node> root_;
+};
+
+// While it lives, all the formulas that this thread evaluates share a limit on their work, past which they
+// throw InputError. Each one is cheap enough, but a short file can hold thousands, or have one tried a
+// million times.
+class FormulaBudget {
+ public:
+  FormulaBudget();
+  FormulaBudget(const FormulaBudget&) = delete;
+  FormulaBudget& operator=(const FormulaBudget&) = delete;
+  ~FormulaBudget();
+
+ private:
+  std::optional<int64_t> outer_;
 };
 
 }  // namespace autotune

@@ -11,7 +11,8 @@
 namespace autotune {
 namespace {
 
-void write_string(std::string_view text, std::string& out) {
+// Task keys hash the compact form, so only the one for people escapes more than JSON demands.
+void write_string(std::string_view text, bool is_for_people, std::string& out) {
   out += '"';
   while (!text.empty()) {
     const size_t length = utf8_length(text);
@@ -22,8 +23,8 @@ void write_string(std::string_view text, std::string& out) {
       out += {'\\', c};
     } else if (c == '\n') {
       out += "\\n";
-    } else if (static_cast<unsigned char>(c) < 0x20) {
-      out += fmt::format("\\u{:04x}", static_cast<int>(c));
+    } else if (is_for_people ? !is_printable(text.substr(0, length)) : static_cast<unsigned char>(c) < 0x20) {
+      out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code_point(text.substr(0, length))));
     } else {
       out += text.substr(0, length);
     }
@@ -45,7 +46,7 @@ class Writer {
   void write(const Json& value, int level) {
     if (value.is_object()) {
       write_items(value.as_object(), "{}", level, level < broken_levels_, [&](const auto& member) {
-        write_string(member.first, out_);
+        write_string(member.first, spaced_, out_);
         out_ += spaced_ ? ": " : ":";
         write(member.second, level + 1);
       });
@@ -53,7 +54,7 @@ class Writer {
       const bool broken = level < broken_levels_ && std::ranges::any_of(value.as_array(), &Json::is_object);
       write_items(value.as_array(), "[]", level, broken, [&](const Json& item) { write(item, level + 1); });
     } else if (value.is_string()) {
-      write_string(value.as_string(), out_);
+      write_string(value.as_string(), spaced_, out_);
     } else if (value.is_bool()) {
       out_ += value.as_bool() ? "true" : "false";
     } else if (value.is_int()) {

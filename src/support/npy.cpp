@@ -1,10 +1,12 @@
 #include "support/npy.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -13,6 +15,8 @@ namespace autotune {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr size_t kPreambleBytes = 12;  // the magic, the version and the longer kind of length
+constexpr size_t kMaxHeaderBytes = 1 << 20;
 constexpr size_t kMaxRank = 32;
 
 // The header is a Python dictionary. This is all that follows the key's colon.
@@ -63,6 +67,56 @@ std::string row_major(std::string_view column_major, const std::vector<int64_t>&
   return bytes;
 }
 
+// With the preamble, which is all that it needs.
+size_t header_length(std::string_view file) {
+  if (file.starts_with("PK")) throw InputError("it is a .npz archive", "save one array, with numpy.save");
+  if (!file.starts_with(kMagic) || file.size() < kPreambleBytes)
+    throw InputError("it is no .npy file", "save the array with numpy.save");
+  const size_t length_bytes = file[kMagic.size()] == 1 ? 2 : 4;
+  uint32_t length = 0;
+  std::memcpy(&length, &file[8], length_bytes);
+  if (length < 2 || length > kMaxHeaderBytes) throw InputError("its header is damaged");
+  return 8 + length_bytes + length;
+}
+
+// With its opening quote.
+std::string_view type_code(std::string_view header) {
+  const std::string_view quoted = after_key(header, "descr");
+  return quoted.substr(0, quoted.find_first_of("'\"", 1));
+}
+
+// With no data yet.
+NpyArray described_by(std::string_view header) {
+  const std::string_view code = type_code(header);
+  return {dtype_described(code.substr(std::min<size_t>(2, code.size()))),
+          shape_listed(after_key(header, "shape"))};
+}
+
+double data_bytes(const NpyArray& array) {
+  double bytes = size_of(array.dtype);
+  for (const int64_t extent : array.shape) bytes *= static_cast<double>(extent);
+  return bytes;
+}
+
+void require_data_bytes(const NpyArray& array, size_t found) {
+  if (data_bytes(array) != static_cast<double>(found))
+    throw InputError(
+        fmt::format("its shape needs {} bytes of data, and it has {}", data_bytes(array), found));
+}
+
+NpyArray with_data(std::string_view header, std::string data) {
+  NpyArray array = described_by(header);
+  require_data_bytes(array, data.size());
+  const int element = size_of(array.dtype);
+  array.bytes = after_key(header, "fortran_order").starts_with("True") ? row_major(data, array.shape, element)
+                                                                       : std::move(data);
+  if (type_code(header)[1] == '>') {
+    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += element)
+      std::reverse(at, at + element);
+  }
+  return array;
+}
+
 }  // namespace
 
 std::string npy_file(const NpyArray& array, bool bools) {
@@ -87,34 +141,36 @@ std::string npy_file(const NpyArray& array, bool bools) {
   return std::string(kMagic).append(version_and_length, sizeof version_and_length) + header + array.bytes;
 }
 
-NpyArray parse_npy(std::string_view file) {
-  if (file.starts_with("PK")) throw InputError("it is a .npz archive", "save one array, with numpy.save");
-  if (!file.starts_with(kMagic) || file.size() < 12) throw InputError("it is no .npy file");
-  const size_t length_bytes = file[kMagic.size()] == 1 ? 2 : 4;
-  uint32_t length = 0;
-  std::memcpy(&length, &file[8], length_bytes);
-  file.remove_prefix(8 + length_bytes);
-  if (length > file.size()) throw InputError("it is cut short in its header");
-  const std::string_view header = file.substr(0, length);
-  file.remove_prefix(length);
+bool is_npy_of_ours(std::string_view head) {
+  const std::string_view header = head.substr(0, head.find('\n', kPreambleBytes));
+  return header.starts_with(kMagic) && has(header, "'fortran_order': False, 'shape': (") &&
+         !has(header.substr(header.find("'shape'")), ", ") && trimmed(header).ends_with(")}") &&
+         (has(header, ",)}") || has(header, "()}"));
+}
 
-  const std::string_view quoted = after_key(header, "descr");
-  const std::string_view code = quoted.substr(0, quoted.find_first_of("'\"", 1));
-  NpyArray array{dtype_described(code.substr(std::min<size_t>(2, code.size()))),
-                 shape_listed(after_key(header, "shape"))};
-  const int element = size_of(array.dtype);
-  double bytes = element;
-  for (const int64_t extent : array.shape) bytes *= static_cast<double>(extent);
-  if (bytes != static_cast<double>(file.size())) {
-    throw InputError(fmt::format("its shape needs {} bytes of data, and it has {}", bytes, file.size()));
-  }
-  array.bytes = after_key(header, "fortran_order").starts_with("True") ? row_major(file, array.shape, element)
-                                                                       : std::string(file);
-  if (code[1] == '>') {
-    for (auto at = array.bytes.begin(); at != array.bytes.end(); at += element)
-      std::reverse(at, at + element);
-  }
-  return array;
+NpyArray parse_npy(std::string_view file) {
+  const size_t length = header_length(file);
+  if (length > file.size()) throw InputError("it is cut short in its header");
+  return with_data(file.substr(0, length), std::string(file.substr(length)));
+}
+
+NpyFile::NpyFile(std::string path) : path_(std::move(path)), file_(open_for_reading(path_)) {
+  header_ = read_up_to(file_, kPreambleBytes, path_);
+  const size_t length = within(display_name(path_), [&] { return header_length(header_); });
+  header_ += read_up_to(file_, length - header_.size(), path_);
+  within(display_name(path_), [&] {
+    if (header_.size() < length) throw InputError("it is cut short in its header");
+    array_ = described_by(header_);
+    const struct stat status = status_of(file_.get()).value();
+    if (S_ISREG(status.st_mode)) require_data_bytes(array_, status.st_size - lseek(file_.get(), 0, SEEK_CUR));
+  });
+}
+
+const NpyArray& NpyFile::array() {
+  if (!file_) return array_;
+  const auto wanted = static_cast<size_t>(std::min(data_bytes(array_), 0x1p62));
+  std::string data = read_up_to(std::exchange(file_, Descriptor()), wanted + 1, path_);
+  return array_ = within(display_name(path_), [&] { return with_data(header_, std::move(data)); });
 }
 
 }  // namespace autotune

@@ -15,6 +15,7 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -52,7 +53,7 @@ Ends pipe_ends() {
 
 // Runs between fork and exec, where only plain system calls are safe.
 void isolate_child(pid_t parent, int death_signal, int stream, int errors, int report) {
-  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD}) std::signal(signal, SIG_DFL);
+  for (const int signal : {SIGINT, SIGTERM, SIGPIPE, SIGCHLD, SIGALRM}) std::signal(signal, SIG_DFL);
   prctl(PR_SET_PDEATHSIG, death_signal);
   if (getppid() != parent) _exit(kCannotStart);
   setpgid(0, 0);
@@ -241,5 +242,11 @@ Exit Process::stop(Seconds grace) {
 }
 
 std::string own_executable() { return std::filesystem::read_symlink("/proc/self/exe").string(); }
+
+std::string machine_id() {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
+}
 
 }  // namespace autotune

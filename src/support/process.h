@@ -87,4 +87,7 @@ class Process {
 // The path of this program, for starting it again as a worker or a builder.
 std::string own_executable();
 
+// The same for all processes under one running kernel, in a container or an emulator too; or else empty.
+std::string machine_id();
+
 }  // namespace autotune

@@ -31,32 +31,70 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// Of a whole character.
+bool is_control(std::string_view character) {
+  const char32_t code = code_point(character);
+  return code < 0x20 || (code >= 0x7f && code < 0xa0);
+}
+
 }  // namespace
+
+char32_t code_point(std::string_view character) {
+  const auto lead = static_cast<unsigned char>(character.front());
+  char32_t code = character.size() == 1 ? lead : lead & (0x7f >> character.size());
+  for (const char c : character.substr(1)) code = code << 6 | (c & 0x3f);
+  return code;
+}
 
 size_t utf8_length(std::string_view text) {
   const auto lead = static_cast<unsigned char>(text.front());
   if (lead < 0x80) return 1;
   const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
   if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  char32_t code = lead & (0x7f >> length);
   for (size_t i = 1; i < length; ++i) {
     if ((text[i] & 0xc0) != 0x80) return 0;
-    code = code << 6 | (text[i] & 0x3f);
   }
+  const char32_t code = code_point(text.substr(0, length));
   constexpr char32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
   const bool surrogate = code >= 0xd800 && code <= 0xdfff;
   return code < kLeast[length] || code > 0x10ffff || surrogate ? 0 : length;
+}
+
+bool is_printable(std::string_view character) {
+  const char32_t code = code_point(character);
+  // Unicode's marks, embeddings, overrides and isolates of direction, and its two line separators.
+  const bool moves_text = code == 0x61c || code == 0x200e || code == 0x200f ||
+                          (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return !is_control(character) && !moves_text;
+}
+
+bool has_control_character(std::string_view text) {
+  for (size_t length = 0; !text.empty(); text.remove_prefix(length)) {
+    length = utf8_length(text);
+    if (length == 0 || is_control(text.substr(0, length))) return true;
+  }
+  return false;
 }
 
 std::string printable(std::string_view text) {
   std::string out;
   while (!text.empty()) {
     const size_t length = utf8_length(text);
-    const auto lead = static_cast<unsigned char>(text.front());
-    const bool c1_control = length == 2 && lead == 0xc2 && static_cast<unsigned char>(text[1]) < 0xa0;
-    const bool safe = length > 0 && lead >= 0x20 && lead != 0x7f && !c1_control;
-    out += safe ? std::string(text.substr(0, length)) : fmt::format("\\x{:02x}", lead);
+    const bool safe = length > 0 && is_printable(text.substr(0, length));
+    safe ? out.append(text.substr(0, length))
+         : out.append(fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front())));
     text.remove_prefix(safe ? length : 1);
+  }
+  return out;
+}
+
+std::string printable_lines(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\t\n"), text.size());
+    const size_t words = end - (end > 0 && text.substr(end - 1).starts_with("\r\n") ? 1 : 0);
+    out.append(printable(text.substr(0, words))).append(text.substr(words, end + 1 - words));
+    text.remove_prefix(std::min(end + 1, text.size()));
   }
   return out;
 }

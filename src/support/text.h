@@ -13,9 +13,17 @@ namespace autotune {
 
 // The bytes in the first character of a non-empty text; 0 if it is not valid UTF-8.
 size_t utf8_length(std::string_view text);
+// These two take one valid character.
+char32_t code_point(std::string_view character);
+// False for a control character, and for one that changes the direction of the text around it.
+bool is_printable(std::string_view character);
+// Invalid bytes count too.
+bool has_control_character(std::string_view text);
 
-// Safe on a terminal: control characters and invalid bytes are spelled as \xNN.
+// Safe on a terminal: invalid bytes, and those of unprintable characters, are spelled as \xNN.
 std::string printable(std::string_view text);
+// The same, but for tabs and the ends of lines.
+std::string printable_lines(std::string_view text);
 
 std::string_view trimmed(std::string_view text);
 // Whether it starts with # or //, or is the fence that a forum puts around code.

@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 #include <hwloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 #include <memory>
 #include <set>
@@ -153,27 +153,29 @@ int usable_threads() {
   return threads;
 }
 
-std::string machine_id() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id;
+int64_t usable_memory() {
+  int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  bytes = std::min(bytes, read_cgroup_limits().memory_bytes.value_or(bytes));
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0)
+      bytes = static_cast<int64_t>(std::min<rlim_t>(bytes, limit.rlim_cur));
+  }
+  return bytes;
 }
 
 Host detect_host(int threads, Cores cores) {
   const Topology topology = load_topology();
-  const CgroupLimits limits = read_cgroup_limits();
   const Bitmap little = little_cpus(topology.get());
   AllowedCpus allowed = allowed_cpus(topology.get(), little, cores);
-  threads = choose_threads(threads, allowed, limits.cpus);
+  threads = choose_threads(threads, allowed, read_cgroup_limits().cpus);
   allowed.cpus.resize(threads);
 
   Host host;
   for (hwloc_obj_t cpu : allowed.cpus) host.cpus.push_back(static_cast<int>(cpu->os_index));
-  const int64_t installed = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   host.target = {.model = chip_model(host.cpus[0]),
                  .isa = best_isa(),
                  .threads = threads,
-                 .memory_bytes = std::min(installed, limits.memory_bytes.value_or(installed))};
+                 .memory_bytes = usable_memory()};
   const auto littles = std::ranges::count_if(allowed.cpus, [&](auto cpu) { return is_among(cpu, little); });
   if (littles > 0) host.target.model += fmt::format(" with {} little cores", littles);
   describe_caches(topology.get(), allowed.cpus, host.target);

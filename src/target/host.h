@@ -25,8 +25,7 @@ Host detect_host(int threads = 0, Cores cores = Cores::kBig);
 
 // For work that is not timed: as many threads as can run at once.
 int usable_threads();
-
-// The same for all processes under one running kernel, in a container or an emulator too; or else empty.
-std::string machine_id();
+// The least of what is installed, the cgroup's limit and this process's own limits.
+int64_t usable_memory();
 
 }  // namespace autotune

@@ -123,6 +123,26 @@ std::string identity_of(const Target& target, CacheMode cache) {
   return fmt::format("{}/{}/{}/{}", name_of(target.kind), target.model, details, name_of(cache));
 }
 
+bool runs_code_for(const Target& device, const Target& other) {
+  if (device.kind != other.kind) return false;
+  switch (device.kind) {
+    case TargetKind::kCpu:
+      return (device.isa == Isa::kNeon) == (other.isa == Isa::kNeon) && device.isa >= other.isa;
+    case TargetKind::kCuda: return device.gpu.architecture == other.gpu.architecture;
+    case TargetKind::kOpenCl: break;
+  }
+  return device.model == other.model;  // its source means what the device's own compiler makes of it
+}
+
+std::string in_other_cache_mode(const std::string& identity) {
+  for (const auto& [mode, other] :
+       {std::pair(CacheMode::kWarm, CacheMode::kCold), {CacheMode::kCold, CacheMode::kWarm}}) {
+    if (identity.ends_with(fmt::format("/{}", name_of(mode))))
+      return identity.substr(0, identity.rfind('/') + 1).append(name_of(other));
+  }
+  return identity;
+}
+
 std::string limits_of(const Target& device) {
   const auto bytes = [](int64_t count) { return format_bytes(static_cast<double>(count)); };
   if (device.kind == TargetKind::kCpu) {

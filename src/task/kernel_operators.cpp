@@ -38,10 +38,10 @@ double plain_number(Fields& fields, std::string_view key, double fallback) {
 }
 
 // The key holds the file's contents, not its place.
-DataFile read_data_file(Fields& fields, std::string_view key, const KernelArgument& argument) {
+DataFile read_file_field(Fields& fields, std::string_view key, const KernelArgument& argument) {
   return within(key, [&] {
     const std::string path = fields.path(fields.require(key).as_string()).string();
-    const std::string contents = read_file(path);
+    const std::string contents = read_data_file(path, argument);
     bytes_in(contents, path, argument);
     fields.record(key, path, to_hex(hash_bytes(contents)));
     return DataFile{path, hash_bytes(contents)};
@@ -73,7 +73,7 @@ void read_fill(Fields& fields, size_t position, KernelArgument& argument) {
   if (fields.find("value") != nullptr) {
     argument.fill = read_element_formula(fields, "value");
   } else if (fields.find("file") != nullptr) {
-    argument.fill = read_data_file(fields, "file", argument);
+    argument.fill = read_file_field(fields, "file", argument);
   } else {
     const bool whole = is_integer(argument.dtype);
     const double low = plain_number(fields, "low", whole ? 0 : -1);
@@ -108,7 +108,7 @@ KernelArgument read_argument(Fields& fields, size_t position, const UserKernel& 
   read_fill(fields, position, argument);
   if (fields.find("expected_value") != nullptr)
     argument.expected = read_element_formula(fields, "expected_value");
-  if (fields.find("expected") != nullptr) argument.expected = read_data_file(fields, "expected", argument);
+  if (fields.find("expected") != nullptr) argument.expected = read_file_field(fields, "expected", argument);
   if (!argument.is_result() && !std::holds_alternative<std::monostate>(argument.expected)) {
     refuse_field("expected", "an input is not checked", "make its role output or inout");
   }

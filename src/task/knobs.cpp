@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kMaxKnobs = 256;
 constexpr size_t kMaxConstraints = 256;
 constexpr size_t kMaxValues = 100'000;
+constexpr int64_t kMaxValuesInAll = 4'000'000;  // each process of a run holds them
 constexpr int64_t kMaxParts = 16;
 constexpr size_t kMaxPermuted = 8;
 constexpr const char* kKnobHint =
@@ -109,7 +110,7 @@ void check_values(const std::vector<Json>& values) {
   if (values.empty()) throw InputError("it has no values", kKnobHint);
   refuse_too_many(values.size());
   const auto is_plain = [](const Json& v) {
-    return v.is_number() || v.is_bool() || (v.is_string() && printable(v.as_string()) == v.as_string());
+    return v.is_number() || v.is_bool() || (v.is_string() && !has_control_character(v.as_string()));
   };
   const auto parts_in = [](const Json& v) { return v.is_array() ? std::ssize(v.as_array()) : -1; };
   for (const Json& value : values) {
@@ -163,8 +164,15 @@ std::string macro_text(const Json& value) {
 
 }  // namespace
 
+void count_values(const std::vector<Json>& values, int64_t& total) {
+  total += std::ssize(values) * (values.front().is_array() ? std::ssize(values.front().as_array()) + 1 : 1);
+  if (total <= kMaxValuesInAll) return;
+  throw InputError(fmt::format("the workload's knobs have more than {} values in all", kMaxValuesInAll),
+                   "give them fewer, as with a \"step\", or split the workload");
+}
+
 std::vector<Json> sorted_values(std::vector<Json> values) {
-  std::ranges::sort(values, precedes);
+  if (!std::ranges::is_sorted(values, precedes)) std::ranges::sort(values, precedes);
   values.erase(std::unique(values.begin(), values.end()), values.end());
   return values;
 }
@@ -183,6 +191,7 @@ std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields) {
   const Json& declared = fields.require("knobs");
   std::vector<Knob> knobs;
   Point wanted;
+  int64_t total_values = 0;
   within("knobs", [&] {
     const Fields distinct(declared);
     if (declared.as_object().empty() || declared.as_object().size() > kMaxKnobs)
@@ -192,6 +201,7 @@ std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields) {
         if (!is_identifier(member.first)) throw InputError("a knob's name must be fit for a macro");
         const std::vector<Json> values = values_of(member.second);
         check_values(values);
+        count_values(values, total_values);
         knobs.push_back({member.first, sorted_values(values)});
         wanted.push_back(position_among(knobs.back().values, values.front()));
       });

@@ -11,6 +11,9 @@ namespace autotune {
 // From the fields "knobs", "constraints" and "default".
 std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields);
 
+// Adds a knob's values, and their parts, to the total of a workload. Throws InputError past its limit.
+void count_values(const std::vector<Json>& values, int64_t& total);
+
 // Each once: the numbers rising, then the rest by their text.
 std::vector<Json> sorted_values(std::vector<Json> values);
 // Of a value that is among the sorted ones.

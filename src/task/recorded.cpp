@@ -108,7 +108,8 @@ RecordedSpace::RecordedSpace(std::string_view table) {
 
   members_.resize(rows.size());
   for (size_t c = 0; c < header.size(); ++c) {
-    if (c == time || c == status) continue;
+    const bool is_row_number = c == 0 && header[c].empty();  // as pandas and R write it
+    if (c == time || c == status || is_row_number) continue;
     if (header[c].empty() || std::ranges::count(header, header[c]) > 1) {
       throw InputError(fmt::format("column {} needs a name of its own", c + 1), kTableHint);
     }

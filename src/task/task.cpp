@@ -53,7 +53,7 @@ Task make_task(const Json& spelling, const std::string& folder) {
   task.count = fields.integer("count", 1, 1);
   task.name = fields.text("name", task.name);
   if (trimmed(task.name).empty()) refuse_field("name", "it is empty", "leave it out to have one made up");
-  if (printable(task.name) != task.name) refuse_field("name", "it holds a control character");
+  if (has_control_character(task.name)) refuse_field("name", "it holds a control character");
   return task;
 }
 

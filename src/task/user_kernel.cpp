@@ -29,7 +29,7 @@ double number_in(const Json& value, const KernelArgument& argument) {
 }
 
 std::string contents_of(const DataFile& file, const KernelArgument& argument) {
-  const std::string contents = read_file(file.path);
+  const std::string contents = read_data_file(file.path, argument);
   if (hash_bytes(contents) != file.hash)
     throw InputError(file.path + ": it has changed since the run began", "tune the workload again");
   return bytes_in(contents, file.path, argument);
@@ -98,6 +98,16 @@ std::string preprocessed_source(const UserKernel& kernel, const Config& config) 
   std::vector<const SourceFile*> open;
   splice(kernel, kernel.files.front(), open, source);
   return source;
+}
+
+std::string read_data_file(const std::string& path, const KernelArgument& argument) {
+  constexpr size_t kSpareBytes = 16 << 20;  // for a header, and so that a near miss gets an exact message
+  std::optional<std::string> contents =
+      read_file_of_at_most(path, argument.elements() * size_of(DType::kFloat64) + kSpareBytes);
+  if (!contents)
+    throw InputError(
+        fmt::format("{}: it has far more than the argument's {} elements", path, argument.elements()));
+  return std::move(*contents);
 }
 
 std::string bytes_in(const std::string& contents, const std::string& path, const KernelArgument& argument) {

@@ -76,6 +76,8 @@ std::string scalar_bytes(const UserKernel& kernel, const KernelArgument& scalar,
 std::vector<std::optional<std::string>> expected_bytes(const UserKernel& kernel, int threads,
                                                        const std::function<void()>& checkpoint);
 
+// Throws InputError, also for a file far too large for the argument, which is then not read.
+std::string read_data_file(const std::string& path, const KernelArgument& argument);
 // The elements of the file, converted to the argument's dtype. Throws InputError if there are not as many as
 // it has.
 std::string bytes_in(const std::string& contents, const std::string& path, const KernelArgument& argument);

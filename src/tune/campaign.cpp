@@ -17,13 +17,14 @@ Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMo
         return make(task, device, cache, exact ? Rounding::kExact : Rounding::kChecked);
       }),
       tuners_(options.tuner) {
+  const auto make = [this, seed = options.seed](TaskSearch& search) {
+    std::shared_ptr<const Space> space = make_space_(search.task);
+    search.made_tuner = tuners_.make(*space, hash_combine(seed, hash_bytes(search.task.key)));
+    search.made_space = std::move(space);
+  };
   for (const Task& task : tasks) {
-    throw_if_interrupted();
-    TaskSearch& search = searches_.emplace_back(
-        TaskSearch{.task = task, .prospect = Prospect(task.count, typical_build(device))});
-    search.space = make_space_(search.task);
-    search.tuner = tuners_.make(*search.space, hash_combine(options.seed, hash_bytes(task.key)));
-    by_key_[task.key] = &search;
+    by_key_[task.key] = &searches_.emplace_back(TaskSearch{
+        .task = task, .prospect = Prospect(task.count, typical_build(device)), .make_space_and_tuner = make});
   }
 }
 
@@ -50,7 +51,7 @@ Campaign::Replay Campaign::replay(const std::string& log) {
     }
   });
   for (const auto& [trial, search] : unanswered) {
-    search->tuner->retry(trial.second);
+    search->tuner().retry(trial.second);
     ++search->retries_owed;
   }
   replay.to_retry = std::ssize(unanswered);
@@ -63,15 +64,18 @@ bool Campaign::replay_trial(const TrialRecord& trial, Replay& replay, Unanswered
   const auto found = by_key_.find(trial.task);
   if (found == by_key_.end()) return false;
   TaskSearch& search = *found->second;
-  const std::optional<Point> member = search.space->point_of(trial.config);
+  const std::optional<Point> member = search.space().point_of(trial.config);
   if (trial.target != target_ || !member || !is_current(trial.space_version)) {
     ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
+    // It holds in either cache mode.
+    if (error_no_of(trial.outcome) == ErrorNo::kWrongAnswer && is_current(trial.space_version))
+      standings_.add(trial);
     return false;
   }
 
   if (observation_of(*member, trial.outcome)) {
     unanswered.erase({trial.task, *member});
-  } else if (!search.tuner->has_tried(*member)) {
+  } else if (!search.tuner().has_tried(*member)) {
     unanswered[{trial.task, *member}] = &search;
   }
   if (search.prospect.trials() > 0) search.prospect.charge(trial.all_cost);
@@ -92,9 +96,9 @@ bool Campaign::deserves_more_time(const TrialRecord& trial, const Json& options_
 
 void Campaign::replay_final(FinalRecord final) {
   const auto found = by_key_.find(final.task);
-  if (found == by_key_.end() || final.target != target_ || !is_current(final.space_version)) return;
+  if (found == by_key_.end() || !is_current(final.space_version)) return;
   std::erase_if(final.finalists, [&](const FinalRecord::Finalist& finalist) {
-    return !found->second->space->point_of(finalist.config);
+    return final.target != target_ || !found->second->space().point_of(finalist.config);
   });
   standings_.add(final);
 }

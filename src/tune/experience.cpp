@@ -1,19 +1,26 @@
 #include "tune/experience.h"
 
+#include <utility>
+
 #include "frontend/workload_file.h"
 #include "support/interrupt.h"
 
 namespace autotune {
 
 void Experience::add(const RunRecord& run) {
-  Workload workload;
-  try {
-    workload = workload_from_json(run.workload, "run line");
-  } catch (const InputError&) {
-    return;  // a later release may know operators that this one does not
-  }
-  for (const Task& task : workload.tasks) {
-    if (!task.own_space()) others_.try_emplace(task.key, OtherTask{task, nullptr});
+  if (unread_workloads_.empty() || unread_workloads_.back() != run.workload)
+    unread_workloads_.push_back(run.workload);
+}
+
+void Experience::read_workloads() {
+  for (const Json& spelling : std::exchange(unread_workloads_, {})) {
+    try {
+      for (const Task& task : workload_from_json(spelling, "run line").tasks) {
+        if (!task.own_space()) others_.try_emplace(task.key, OtherTask{task, nullptr});
+      }
+    } catch (const InputError&) {
+      continue;  // a later release may know operators that this one does not
+    }
   }
 }
 
@@ -21,7 +28,7 @@ void Experience::add(const TrialRecord& trial) {
   // Users' knobs mean what their names say, so they carry over from an edited source or another table.
   bool taken = false;
   for (const auto& [key, search] : tasks_) {
-    if (search->task.own_space()) taken |= add(trial, key, *search->space);
+    if (search->task.own_space()) taken |= add(trial, key, search->space());
   }
   if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.task, *space);
 }
@@ -40,7 +47,7 @@ size_t Experience::teach(TunerFactory& tuners) const {
     throw_if_interrupted();
     const std::string& key = std::get<0>(series);
     if (const auto ours = tasks_.find(key); ours != tasks_.end()) {
-      ours->second->tuner->hint(observations);
+      ours->second->tuner().hint(observations);
     } else {
       tuners.make(*others_.at(key).space, 0)->hint(observations);  // for its family's sake
     }
@@ -50,7 +57,8 @@ size_t Experience::teach(TunerFactory& tuners) const {
 }
 
 const Space* Experience::space_of(const std::string& key) {
-  if (const auto ours = tasks_.find(key); ours != tasks_.end()) return ours->second->space.get();
+  if (const auto ours = tasks_.find(key); ours != tasks_.end()) return &ours->second->space();
+  read_workloads();
   const auto found = others_.find(key);
   if (found == others_.end()) return nullptr;
   OtherTask& other = found->second;

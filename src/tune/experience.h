@@ -40,9 +40,11 @@ class Experience {
 
   bool add(const TrialRecord& trial, const std::string& key, const Space& space);
   const Space* space_of(const std::string& key);
+  void read_workloads();
 
   const std::map<std::string, TaskSearch*>& tasks_;
   MakeSpace make_space_;
+  std::vector<Json> unread_workloads_;  // until a trial of some other task needs them
   std::map<std::string, OtherTask> others_;
   std::map<SeriesKey, std::vector<Observation>> series_;
 };

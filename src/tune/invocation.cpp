@@ -86,7 +86,7 @@ bool Invocation::start_batch(Funds funds, std::list<Flight>& flights) {
   if (deadline && surroundings_.now() >= *deadline) return false;
 
   show_progress(*task, "searching");
-  std::vector<Point> members = search.tuner->propose(batch_size(search));
+  std::vector<Point> members = search.tuner().propose(batch_size(search));
   search.retries_owed -= std::min(search.retries_owed, std::ssize(members));
   if (members.empty()) {
     search.close();
@@ -96,7 +96,7 @@ bool Invocation::start_batch(Funds funds, std::list<Flight>& flights) {
   std::vector<Config> configs;
   for (const Point& member : members) {
     flight.unreported.insert(configs.size());
-    configs.push_back(search.space->config_of(member));
+    configs.push_back(search.space().config_of(member));
   }
   flight.task = *task;
   flight.members = std::move(members);
@@ -151,10 +151,11 @@ void Invocation::run_batch(Flight& flight) {
     --trials_under_way_;
     search.prospect.receive(1);
     // Another batch may have timed the same binary meanwhile.
-    if (measurement.outcome && !search.binaries.contains(measurement.binary)) {
+    if (measurement.outcome && (!search.binaries.contains(measurement.binary) ||
+                                error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
       record_trial(flight.task, flight.members[measurement.index], measurement);
     } else {
-      search.tuner->tell_duplicate(flight.members[measurement.index]);
+      search.tuner().tell_duplicate(flight.members[measurement.index]);
     }
     show_progress(flight.task, "searching");
   });
@@ -163,9 +164,9 @@ void Invocation::run_batch(Flight& flight) {
   if (!first) search.prospect.charge((surroundings_.now() - began) / batches_under_way_);
 }
 
-size_t Invocation::batch_size(const TaskSearch& search) const {
+size_t Invocation::batch_size(TaskSearch& search) const {
   if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
-  int64_t size = round_up(static_cast<int64_t>(search.tuner->preferred_batch()), measurer_.batch_multiple());
+  int64_t size = round_up(static_cast<int64_t>(search.tuner().preferred_batch()), measurer_.batch_multiple());
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
   return budget_.trials ? std::min(size, *budget_.trials - new_trials_ - trials_under_way_) : size;
 }
@@ -186,7 +187,7 @@ void Invocation::record_trial(size_t task, const Point& member, const Measuremen
   const TrialRecord trial{.task = search.task.key,
                           .name = search.task.name,
                           .target = campaign_.target(),
-                          .config = search.space->config_of(member),
+                          .config = search.space().config_of(member),
                           .outcome = *measurement.outcome,
                           .all_cost = measurement.all_cost,
                           .timestamp = surroundings_.timestamp(),
@@ -194,7 +195,7 @@ void Invocation::record_trial(size_t task, const Point& member, const Measuremen
                           .flops = search.task.flops,
                           .space_version = surroundings_.space_version,
                           .cache = campaign_.cache(),
-                          .is_default = member == search.space->default_point(),
+                          .is_default = member == search.space().default_point(),
                           .binary = measurement.binary,
                           .warning = measurement.warning,
                           .device = measurement.device};
@@ -230,12 +231,21 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
     troubles.environment_failures_in_a_row = 0;
     return;
   }
-  if (troubles.retried.insert(member).second) search.tuner->retry(member);
+  if (troubles.retried.insert(member).second) search.tuner().retry(member);
   if (++troubles.environment_failures_in_a_row == kEnvironmentFailuresThatSetAside) {
     search.close();
     progress_.note(fmt::format("{}: set aside, as the environment keeps failing it: {}", trial.name,
                                describe(*failure)));
   }
+}
+
+// A wrong answer is a trial of its own, since no final may follow to record it.
+std::vector<Outcome> Invocation::time_again(size_t task, const Batch& batch, Seconds duration) {
+  return measurer_.compare(batch, duration, [&](const Measurement& wrong) {
+    record_trial(task, campaign_.searches()[task].space().point_of(batch.configs[wrong.index]).value(),
+                 wrong);
+    log_.sync();
+  });
 }
 
 void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
@@ -246,7 +256,7 @@ void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
   if (usual == nullptr || !drift_.is_check_due(began)) return;
   drift_.note_check(began, began);  // so that no other batch starts one meanwhile
   const Seconds logged = usual->seconds();
-  const std::vector<Outcome> outcomes = measurer_.compare(batch_of(search, {usual->config}, deadline), 0);
+  const std::vector<Outcome> outcomes = time_again(task, batch_of(search, {usual->config}, deadline), 0);
   drift_.note_check(began, surroundings_.now());
   const auto* timing = outcomes.empty() ? nullptr : std::get_if<Timing>(outcomes.data());
   if (timing == nullptr || !drift_.add_default(task, logged, timing->seconds())) return;
@@ -262,7 +272,7 @@ void Invocation::record_breakdown(size_t task, const Config& config, const Setup
   const ErrorNo error_no =
       error.stage() == SetupStage::kCompile ? ErrorNo::kHostCompile : ErrorNo::kDeviceRun;
   troubles_[task].failure_shown = true;
-  record_trial(task, campaign_.searches()[task].space->point_of(config).value(),
+  record_trial(task, campaign_.searches()[task].space().point_of(config).value(),
                {.outcome = Failure{error_no, Blame::kEnvironment, error.what()}});
 }
 
@@ -295,7 +305,10 @@ void Invocation::run_final(size_t task, Seconds duration) {
     if (std::ranges::find(batch.configs, config) == batch.configs.end())
       batch.configs.push_back(std::move(config));
   }
-  const std::vector<Outcome> outcomes = measurer_.compare(batch, duration);
+  std::erase_if(batch.configs,
+                [&](const Config& config) { return campaign_.standing(search)->is_disqualified(config); });
+  if (batch.configs.empty()) return;
+  const std::vector<Outcome> outcomes = time_again(task, batch, duration);
 
   std::vector<FinalRecord::Finalist> finalists;
   std::vector<Config> failed;

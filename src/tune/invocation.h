@@ -54,12 +54,13 @@ class Invocation {
   std::optional<Seconds> search_deadline(Funds funds) const;
   void fly(Flight& flight);
   void run_batch(Flight& flight);
-  size_t batch_size(const TaskSearch& search) const;
+  size_t batch_size(TaskSearch& search) const;
   Batch batch_of(const TaskSearch& search, std::vector<Config> configs,
                  std::optional<Seconds> deadline) const;
   void record_trial(size_t task, const Point& member, const Measurement& measurement);
   void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
 
+  std::vector<Outcome> time_again(size_t task, const Batch& batch, Seconds duration);
   void check_drift(size_t task, std::optional<Seconds> deadline);
   void record_breakdown(size_t task, const Config& config, const SetupError& error);
   void set_aside(size_t task, const Uncheckable& reason);

@@ -1,8 +1,8 @@
 #include "tune/surroundings.h"
 
-#include <fmt/core.h>
-
 #include "measure/task_space.h"
+#include "support/console.h"
+#include "support/interrupt.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -11,8 +11,7 @@ namespace autotune {
 Surroundings real_surroundings() {
   const auto start = [](MeasureOptions options) {
     options.executable = own_executable();
-    if (!options.note)
-      options.note = [](const std::string& text) { fmt::print(stderr, "{}\n", printable(text)); };
+    if (!options.note) options.note = [](const std::string& text) { print_note(printable(text) + "\n"); };
     return start_measurer(options);
   };
   return {.start_measurer = start,
@@ -21,7 +20,13 @@ Surroundings real_surroundings() {
           .now = monotonic_now,
           .started = monotonic_now(),
           .started_unix = unix_now(),
-          .progress = stderr};
+          .progress = stderr,
+          .limit_time = limit_time};
+}
+
+void Surroundings::hold_to(std::optional<Seconds> budget) const {
+  constexpr Seconds kGrace = 1;
+  limit_time(budget ? std::optional(*budget + kGrace - elapsed()) : std::nullopt);
 }
 
 }  // namespace autotune

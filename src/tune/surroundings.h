@@ -21,9 +21,13 @@ struct Surroundings {
   Seconds started = 0;           // on that clock; a time budget counts from here
   Seconds started_unix = 0;
   std::FILE* progress = nullptr;
+  std::function<void(std::optional<Seconds>)> limit_time = [](std::optional<Seconds>) {
+  };  // as in interrupt.h
 
   Seconds elapsed() const { return now() - started; }
   Seconds timestamp() const { return started_unix + elapsed(); }
+  // Trials stop at the budget's end by themselves. This stops all else, such as start-up, a moment later.
+  void hold_to(std::optional<Seconds> budget) const;
 };
 
 // Starts the clock, so a command calls it before anything else.

@@ -8,12 +8,22 @@ std::optional<Observation> observation_of(const Point& member, const Outcome& ou
   return Observation{member, std::nullopt};
 }
 
+const Space& TaskSearch::space() {
+  if (!made_space) make_space_and_tuner(*this);
+  return *made_space;
+}
+
+Tuner& TaskSearch::tuner() {
+  space();
+  return *made_tuner;
+}
+
 void TaskSearch::add(const Point& member, const TrialRecord& trial) {
   ++trials;
   if (std::holds_alternative<Failure>(trial.outcome)) ++failures;
   const std::optional<Observation> observation = observation_of(member, trial.outcome);
   if (!observation) return;
-  tuner->tell(*observation);
+  tuner().tell(*observation);
   prospect.record(observation->seconds);
   if (!trial.binary.empty()) binaries.insert(trial.binary);
 }

@@ -2,6 +2,7 @@
 // state in the same way whether it was measured just now or is read from the log.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -18,15 +19,21 @@ namespace autotune {
 std::optional<Observation> observation_of(const Point& member, const Outcome& outcome);
 
 struct TaskSearch {
+  // To find a space's default takes a millisecond or more, so these two are made when a task is first needed.
+  const Space& space();
+  Tuner& tuner();
+
   Task task;
-  std::shared_ptr<const Space> space;
-  std::unique_ptr<Tuner> tuner;
   Prospect prospect;
   std::unordered_set<std::string> binaries;  // that have had their trial
   int64_t trials = 0;                        // lines in the log, whatever their blame
   int64_t failures = 0;
   int64_t retries_owed = 0;  // trials of the log that settled nothing, and that the tuner proposes first
   Seconds run_cost = 0;  // what the trial of its best config took of a device, if that was in this invocation
+
+  std::function<void(TaskSearch&)> make_space_and_tuner;
+  std::shared_ptr<const Space> made_space;
+  std::unique_ptr<Tuner> made_tuner;
 
   void add(const Point& member, const TrialRecord& trial);
   // No more trials in this invocation.

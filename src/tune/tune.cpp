@@ -1,7 +1,6 @@
 #include "tune/tune.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -11,14 +10,15 @@
 #include "frontend/workload_file.h"
 #include "measure/kernel_planner.h"
 #include "measure/task_space.h"
+#include "support/console.h"
 #include "support/files.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "support/version.h"
 #include "target/host.h"
-#include "task/sources.h"
 #include "tune/invocation.h"
 #include "tune/last_run.h"
+#include "tune/trust.h"
 
 namespace autotune {
 namespace {
@@ -44,25 +44,10 @@ void refuse_foreign_kernels(const Workload& workload, const std::string& origin,
   }
 }
 
-bool still_holds(const std::string& path, const std::string& text) {
-  try {
-    return read_source_text(path) == text;
-  } catch (const InputError&) {
-    return false;  // the run needs only the log's copy
-  }
-}
-
 void note_edited_sources(const Workload& workload, Progress& progress) {
   for (const Task& task : workload.tasks) {
-    if (!task.kernel) continue;
-    const std::filesystem::path main = task.definition.at("source").as_string();
-    for (const SourceFile& file : task.kernel->files) {
-      const std::string path = (main.parent_path() / file.name).string();
-      if (std::error_code error;
-          !std::filesystem::is_regular_file(path, error) || access(path.c_str(), R_OK) != 0)
-        continue;
-      if (still_holds(path, file.text)) continue;
-      progress.note(printable(path) +
+    for (const std::string& path : edited_sources(task)) {
+      progress.note(path +
                     ": it differs from the log's copy, which the run goes on with; to tune the new one, use "
                     "\"autotune tune\"");
     }
@@ -70,9 +55,7 @@ void note_edited_sources(const Workload& workload, Progress& progress) {
 }
 
 // The reference is made on the host, so a task must fit both.
-int64_t memory_for_checking(const Target& device) {
-  return std::min(device.memory_bytes, detect_host().target.memory_bytes);
-}
+int64_t memory_for_checking(const Target& device) { return std::min(device.memory_bytes, usable_memory()); }
 
 std::string device_flags(const std::vector<std::string>& devices) {
   std::string flags;
@@ -80,8 +63,8 @@ std::string device_flags(const std::vector<std::string>& devices) {
   return printable(flags);
 }
 
-std::string resume_command(const TuneRequest& request) {
-  std::string command = "autotune resume " + shell_word(request.log);
+std::string resume_command(const TuneRequest& request, const LogWriter& log) {
+  std::string command = "autotune resume " + shell_word(log.path());
   if (!request.options.c_compiler.empty()) command += " --cc " + shell_word(request.options.c_compiler);
   if (const std::string& library = request.options.target.opencl_library; !library.empty())
     command += " --opencl-library " + shell_word(library);
@@ -89,10 +72,11 @@ std::string resume_command(const TuneRequest& request) {
   return printable(command);
 }
 
-[[noreturn]] void throw_with_way_on(const EnvironmentError& error, const TuneRequest& request) {
+[[noreturn]] void throw_with_way_on(const EnvironmentError& error, const TuneRequest& request,
+                                    const LogWriter& log) {
   if (error.hint().find("autotune resume") != std::string::npos) throw EnvironmentError(error);
   const std::string cure = error.hint().empty() ? "once that is mended" : error.hint() + "; then";
-  throw EnvironmentError(error.what(), fmt::format("{}, go on with: {}", cure, resume_command(request)));
+  throw EnvironmentError(error.what(), fmt::format("{}, go on with: {}", cure, resume_command(request, log)));
 }
 
 RunRecord run_record(const TuneRequest& request, const Surroundings& surroundings) {
@@ -102,21 +86,32 @@ RunRecord run_record(const TuneRequest& request, const Surroundings& surrounding
           .options = to_json(request.options)};
 }
 
+LogWriter open_log(const TuneRequest& request, Progress& progress) {
+  return LogWriter(request.log, {.replaces_other_file = request.force,
+                                 .note = [&progress](const std::string& text) { progress.note(text); }});
+}
+
 // If the set-up is broken, the log still gets what `resume` needs after the repair.
 std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Workload& part,
                                           const Surroundings& surroundings, Progress& progress) {
   MeasureOptions options = measure_options(request.options, part);
   options.note = [&progress](const std::string& text) { progress.note(text); };
   try {
-    return surroundings.start_measurer(options);
+    try {
+      return surroundings.start_measurer(options);
+    } catch (const Overtime&) {
+      throw EnvironmentError("the device or the compiler had not got going when --time ran out",
+                             "see whether \"autotune doctor\" finds a fault, or give more time");
+    }
   } catch (const EnvironmentError& error) {
+    surroundings.hold_to(std::nullopt);
     RunRecord run = run_record(request, surroundings);
     run.error = error.what();
     if (request.cache) run.options.set("cache", name_of(*request.cache));
-    LogWriter log(request.log);
+    LogWriter log = open_log(request, progress);
     log.append(run);
     log.sync();
-    throw_with_way_on(error, request);
+    throw_with_way_on(error, request, log);
   }
 }
 
@@ -140,22 +135,24 @@ ExitStatus conclude(const Summary& summary, const ReportResults& report) {
 // Runs `work`, and reports what there is however it ends.
 ExitStatus see_through(const std::function<void()>& work, const TuneRequest& request,
                        const Invocation& invocation, LogWriter& log, Progress& progress,
-                       const ReportResults& report) {
+                       const Surroundings& surroundings, const ReportResults& report) {
   const auto wind_up = [&] {
+    surroundings.hold_to(std::nullopt);
     progress.erase();
+    log.sync();
     return conclude(invocation.summary(), report);
   };
   try {
     work();
+  } catch (const Overtime&) {
+    log.append(EndRecord{surroundings.timestamp()});
   } catch (const Interrupted&) {
     wind_up();
-    log.sync();
-    progress.note("interrupted; to go on: " + resume_command(request));
+    progress.note("interrupted; to go on: " + resume_command(request, log));
     throw;
   } catch (const EnvironmentError& error) {
     wind_up();
-    log.sync();
-    throw_with_way_on(error, request);
+    throw_with_way_on(error, request, log);
   }
   return wind_up();
 }
@@ -166,12 +163,16 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surround
   validate(options);
   const Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
   refuse_foreign_kernels(part, request.origin, options.target);
-  lock_log(request.log);  // refuses a log in use before our processes can disturb its writer's timings
+  lock_if_present(request.log);  // refuses a log in use before our processes can disturb its writer's timings
+  for (const Task& task : part.tasks) remember_kernel(task);
 
   Progress progress(surroundings.progress);
+  if (options.devices.may_queue()) surroundings.hold_to(std::nullopt);
   const std::unique_ptr<Measurer> measurer = start_measuring(request, part, surroundings, progress);
   surroundings.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
   surroundings.started_unix += measurer->time_queued();
+  // What an interrupted run left may be less than it takes to start.
+  if (funds == Funds::kFresh) surroundings.hold_to(options.budget.time);
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
@@ -181,7 +182,7 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surround
         fmt::format("{}: trials to learn from: {}", display_name(other), campaign.learn_from(other)));
   }
 
-  LogWriter log(request.log);
+  LogWriter log = open_log(request, progress);
   RunRecord run = run_record(request, surroundings);
   run.target = campaign.target();
   run.device = device;
@@ -190,12 +191,12 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surround
     if (task.kernel) run.kernels.emplace(task.name, task.key);
   }
   log.append(run);
-  if (log.trimmed_bytes() > 0) progress.note(log.path() + ": trimmed an unfinished last line");
   replay(campaign, log.path(), progress);
 
   Invocation invocation(campaign, *measurer, log, progress, surroundings);
+  surroundings.hold_to(funds == Funds::kRetriesOnly ? std::nullopt : options.budget.time);
   return see_through([&] { invocation.run(options.budget, funds); }, request, invocation, log, progress,
-                     report);
+                     surroundings, report);
 }
 
 // Needs no device: the run line describes the one that was used.
@@ -220,8 +221,7 @@ TargetKind usual_target_kind(const Workload& workload) {
 
 ReportResults results_printer(bool as_json) {
   return [as_json](const Summary& summary) {
-    fmt::print("{}", as_json ? to_json(summary).pretty() + "\n" : to_text(summary));
-    std::fflush(stdout);  // so that it precedes whatever standard error says next
+    print_result(as_json ? to_json(summary).pretty() + "\n" : to_text(summary));
   };
 }
 
@@ -240,6 +240,10 @@ std::vector<std::string> Overrides::notes(const TuneOptions& logged, const std::
                     printable(display_name(log)), printable(logged.target.opencl_library)));
   }
   return texts;
+}
+
+void Overrides::require_trust(const Task& task, const std::string& log) const {
+  if (!trusts_source) require_trusted(task, display_name(log));
 }
 
 void Overrides::apply_to(TuneOptions& options, const std::string& log) const {
@@ -283,6 +287,8 @@ ExitStatus resume(const std::string& log, const Budget& budget, const Surroundin
     funds = Funds::kRetriesOnly;
   }
 
+  for (const Task& task : chosen_part(last.workload, last.options.tasks, log).tasks)
+    overrides.require_trust(task, log);
   Progress progress(surroundings.progress);
   note_edited_sources(last.workload, progress);
   overrides.apply_to(request.options, log);

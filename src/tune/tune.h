@@ -22,6 +22,7 @@ struct TuneRequest {
   std::string log;
   std::optional<CacheMode> cache;  // unless given, the usual one
   TuneOptions options;
+  bool force = false;  // replace a file of the log's name that is no log
 };
 
 // The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.
@@ -42,6 +43,10 @@ struct Overrides {
   std::string c_compiler;
   std::string opencl_library;
   DeviceOptions devices;
+  bool trusts_source = false;
+
+  // Throws InputError if the logged task is a kernel whose source must not be run.
+  void require_trust(const Task& task, const std::string& log) const;
 
   // A note for each flag that the logged run had, and that this one goes without.
   std::vector<std::string> notes(const TuneOptions& logged, const std::string& log) const;

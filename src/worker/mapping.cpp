@@ -33,6 +33,8 @@ std::byte canary_at(const std::byte* address) {
       fmt::format("cannot {} {}: {}", verb, format_bytes(static_cast<double>(bytes)), cause));
 }
 
+int64_t page_for(int64_t bytes) { return bytes >= kLeastForHugePages ? kHugePage : getpagesize(); }
+
 int guard_access() {
   static const int access = reads_masked_lanes() ? PROT_READ : PROT_NONE;
   return access;
@@ -50,15 +52,15 @@ void Unmap::operator()(std::byte* start) const { munmap(start, bytes); }
 
 GuardedBuffer::GuardedBuffer(int64_t bytes)
     : capacity_(capacity_for(bytes)),
-      pages_(map_pages(capacity_ + 2 * kGuardBytes + kHugePage, guard_access())) {
+      pages_(map_pages(capacity_ + 2 * kGuardBytes + page_for(bytes), guard_access())) {
   const auto address = reinterpret_cast<intptr_t>(pages_.get());
-  start_ = pages_.get() + (round_up(address + kGuardBytes, kHugePage) - address);
+  start_ = pages_.get() + (round_up(address + kGuardBytes, page_for(bytes)) - address);
   if (bytes >= kLeastForHugePages) madvise(start_, capacity_, MADV_HUGEPAGE);
   reuse(bytes);
 }
 
 int64_t GuardedBuffer::capacity_for(int64_t bytes) {
-  return round_up(std::max<int64_t>(bytes, 1), bytes >= kLeastForHugePages ? kHugePage : getpagesize());
+  return round_up(std::max<int64_t>(bytes, 1), page_for(bytes));
 }
 
 void GuardedBuffer::reuse(int64_t bytes) {

@@ -72,7 +72,8 @@ struct Sampling {
   static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples); }
 };
 
-// Load the plan, run it once on poisoned outputs, check it, and time it.
+// Load the plan, run it once on poisoned outputs, check it, time it, and check what the timed calls have
+// left.
 struct TrialRequest {
   static constexpr FrameKind kKind = FrameKind::kTrial;
   Plan plan;

@@ -60,18 +60,16 @@ Seconds time_sample(Device& device, const Plan& plan, int64_t calls, CacheMode c
   return total / static_cast<double>(calls);
 }
 
-std::vector<Seconds> take_samples(Device& device, const TrialRequest& request, Seconds first_call,
-                                  PhaseClock& clock) {
+// Adds to the samples that there are, until they suffice.
+void take_samples(Device& device, const TrialRequest& request, std::vector<Seconds>& samples,
+                  PhaseClock& clock) {
   const Sampling& sampling = request.sampling;
-  std::vector<Seconds> samples;
-  if (sampling.most_samples == 0) return samples;
-  if (first_call >= kLongCall) samples.push_back(first_call);
-  const Seconds start = monotonic_now() - (samples.empty() ? 0 : first_call);
+  const Seconds start = monotonic_now() - (samples.empty() ? 0 : samples.front());
   const bool starts_idle = !device.target().uses_host_cores() && sampling.cache == CacheMode::kWarm;
   const Seconds shortest = starts_idle ? kShortestWarmGpuSample : kShortestSample;
   const double most_calls = needs_restoring(request.plan) ? kMostRestoredCallsPerSample : kMostCallsPerSample;
   double calls = 1;
-  while (!has_enough_samples(samples, monotonic_now() - start, sampling)) {
+  do {
     const Seconds sample =
         time_sample(device, request.plan, static_cast<int64_t>(calls), sampling.cache, clock);
     if (sample * calls >= shortest || calls == most_calls) {
@@ -79,8 +77,7 @@ std::vector<Seconds> take_samples(Device& device, const TrialRequest& request, S
     } else {
       calls = std::min(std::ceil(1.25 * shortest / sample), most_calls);
     }
-  }
-  return samples;
+  } while (!has_enough_samples(samples, monotonic_now() - start, sampling));
 }
 
 }  // namespace
@@ -133,7 +130,14 @@ std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request,
   if (std::optional<std::string> mistake = device.find_mistake()) {
     return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
   }
-  std::vector<Seconds> samples = take_samples(device, request, first_call, clock);
+  std::vector<Seconds> samples;
+  if (request.sampling.most_samples > 0 && first_call >= kLongCall) samples.push_back(first_call);
+  if (request.sampling.most_samples > 0 && !has_enough_samples(samples, first_call, request.sampling)) {
+    device.poison();  // or a kernel that works only once would pass on its first answer
+    take_samples(device, request, samples, clock);
+    if (const std::optional<std::string> mistake = device.find_mistake())
+      return Fault{FaultKind::kWrongAnswer, "right at first, but after the timed calls " + *mistake};
+  }
   return Done{std::move(samples), device.held_keys()};
 }
 

@@ -1,4 +1,4 @@
-// One trial on a device: no time is taken before the output has been checked, and no more time is spent
+// One trial on a device: the output is checked before and after the timed calls, and no more time is spent
 // than can change the answer.
 #pragma once
 

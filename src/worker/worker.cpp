@@ -9,6 +9,7 @@
 
 #include "support/error.h"
 #include "support/files.h"
+#include "support/process.h"
 #include "worker/cpu_device.h"
 #include "worker/trial.h"
 

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 #include <sys/resource.h>
 
+#include <csignal>
 #include <fstream>
 
 #include "common/temp_dir.h"
@@ -100,10 +101,10 @@ TEST_CASE("a log has one writer at a time") {
   {
     const LogWriter first(path);
     CHECK_THROWS_AS(LogWriter{path}, InputError);
-    CHECK_THROWS_AS(lock_log(path), InputError);
+    CHECK_THROWS_AS(lock_if_present(path), InputError);
   }
   {
-    const Descriptor lock = lock_log(path);
+    const LockedFile lock = lock_if_present(path);
     CHECK_THROWS_AS(LogWriter{path}, InputError);
   }
   CHECK_NOTHROW(LogWriter(path).sync());
@@ -113,6 +114,7 @@ TEST_CASE("a write that does not fit leaves no partial line") {
   const std::string before = as_lines({trial(0, 1)});
   const TempLog log(before);
   LogWriter writer(log.path);
+  std::signal(SIGXFSZ, SIG_IGN);  // as every command does
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
   const rlimit tight{before.size() + 10, usual.rlim_max};

@@ -44,6 +44,8 @@ bool is_timed(const Measurement& measurement) {
   return measurement.outcome && std::holds_alternative<Timing>(*measurement.outcome);
 }
 
+void expect_no_report(const Measurement&) { FAIL("a right config was reported as wrong"); }
+
 void check_blamed(const Measurement& measurement, ErrorNo error_no, const std::string& words) {
   REQUIRE(measurement.outcome);
   const auto* failure = std::get_if<Failure>(&*measurement.outcome);
@@ -122,7 +124,7 @@ TEST_CASE_FIXTURE(Bench, "good configs are timed, a binary only once, and no pro
   CHECK(results.back().binary == results.front().binary);
   CHECK_FALSE(results.back().outcome);
 
-  const std::vector<Outcome> finals = measurer->compare(batch, 0.05);
+  const std::vector<Outcome> finals = measurer->compare(batch, 0.05, expect_no_report);
   REQUIRE(finals.size() == configs.size());
   for (const Outcome& outcome : finals) CHECK_FALSE(std::get<Timing>(outcome).costs.empty());
   measurer.reset();
@@ -192,7 +194,7 @@ TEST_CASE_FIXTURE(Bench, "the deadline cuts a build or a run short, with no resu
   for (const Config& config : {act("hang"), staged("endless", spoiled(0, int64_t{1} << 40))}) {
     batch.deadline = monotonic_now() + 0.3;
     CHECK(measure({config}).empty());
-    CHECK(measurer->compare(batch, 1).empty());
+    CHECK(measurer->compare(batch, 1, expect_no_report).empty());
     batch.deadline.reset();
     CHECK(is_timed(measure({default_config()}).at(0)));
   }

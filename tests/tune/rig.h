@@ -89,7 +89,7 @@ struct Rig {
       }
     }
 
-    std::vector<Outcome> compare(const Batch& finalists, Seconds duration) override {
+    std::vector<Outcome> compare(const Batch& finalists, Seconds duration, const Report&) override {
       const Seconds one_round = kTrialCost / 2 * static_cast<double>(finalists.configs.size());
       if (!spend(one_round, finalists)) return {};
       spend(std::max(duration - one_round, 0.0), finalists);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "support/seal.h"
 #include "support/text.h"
 
 namespace autotune::exported {
@@ -29,6 +30,25 @@ std::string upper_case(std::string name) {
   return name;
 }
 
+bool is_system_header(std::string_view stem) {
+  constexpr std::string_view kStems =
+      " aio aliases alloca ar argp argz assert byteswap complex cpio cpuid crypt ctype dirent dlfcn elf "
+      "endian envz"
+      " err errno error execinfo fcntl features fenv float fmtmsg fnmatch fstab fts ftw gconv getopt glob grp"
+      " gshadow iconv ifaddrs immintrin inttypes iso646 langinfo lastlog libgen libintl limits link locale "
+      "malloc"
+      " math mcheck memory mntent monetary mqueue netdb nl_types nss obstack omp paths poll printf pthread "
+      "pty pwd"
+      " regex regexp resolv sched search semaphore setjmp sgtty shadow signal spawn stab stdalign stdarg "
+      "stdatomic"
+      " stdbit stdbool stdckdint stddef stdint stdio stdio_ext stdlib stdnoreturn string strings syscall "
+      "sysexits"
+      " syslimits syslog tar termio termios tgmath threads time ttyent uchar ucontext ulimit unistd unwind "
+      "utime"
+      " utmp utmpx values wait wchar wctype wordexp ";
+  return has(kStems, fmt::format(" {} ", stem));
+}
+
 std::string commented(std::string_view text) {
   std::string safe;
   for (const char c : printable(text)) {
@@ -49,11 +69,12 @@ std::string filled_in(std::string text,
                       std::initializer_list<std::pair<std::string_view, std::string>> fields) {
   for (size_t at = text.find('@'); at != std::string::npos; at = text.find('@', at)) {
     const size_t length = text.find('@', at + 1) - at - 1;
-    const auto* field = std::ranges::find(fields, std::string_view(text).substr(at + 1, length),
-                                          &std::pair<std::string_view, std::string>::first);
-    expect(field != fields.end(), "a template has an unknown field");
-    text.replace(at, length + 2, field->second);
-    at += field->second.size();
+    const std::string_view name = std::string_view(text).substr(at + 1, length);
+    const auto* field = std::ranges::find(fields, name, &std::pair<std::string_view, std::string>::first);
+    expect(field != fields.end() || name == "SEAL", "a template has an unknown field");
+    const std::string_view value = field != fields.end() ? field->second : kBlankSeal;
+    text.replace(at, length + 2, value);
+    at += value.size();
   }
   return text;
 }

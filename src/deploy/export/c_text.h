@@ -20,13 +20,16 @@ class Identifiers {
 
 std::string upper_case(std::string name);
 
+// Whether STEM.h, in a folder that the compiler searches, would hide a header of the C library.
+bool is_system_header(std::string_view stem);
+
 // Safe within /* */.
 std::string commented(std::string_view text);
 
 // As a header spells it. The 16-bit floats are known by their bits.
 std::string element_type(DType dtype);
 
-// The text, with each @NAME@ replaced.
+// The text, with each @NAME@ replaced. @SEAL@ is always the blank seal.
 std::string filled_in(std::string text,
                       std::initializer_list<std::pair<std::string_view, std::string>> fields);
 

@@ -1,6 +1,8 @@
 // A CPU's winners as one library, with a function to pack each task's constants and one to run it.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "deploy/export/c_text.h"
 #include "deploy/export/library.h"
 #include "deploy/export/named_winner.h"
@@ -17,7 +19,8 @@ constexpr const char* kCommonDeclarations = R"(/* Each task has:
    Arrays are dense and row-major, must not overlap, and are fastest when aligned to 64 bytes. Calls may run at
    once if each has its own workspace and threads. */
 
-/* A ready-made pool, for one call at a time. Null if the system refuses. */
+/* A ready-made pool, for one call at a time, of no more threads than the affinity mask allows.
+   Null if the system refuses. */
 autotune_threads* tuned_threads_create(int count);
 void tuned_threads_destroy(autotune_threads* threads);
 
@@ -58,7 +61,7 @@ AT_EXPORT autotune_status @PREFIX@_run(@ARRAYS@const void* packed, void* workspa
 }
 )";
 
-constexpr const char* kExample = R"(/* Runs one of the kernels once, on zeros.
+constexpr const char* kExample = R"(/* Runs one of the kernels once, on zeros. @SEAL@.
    cc example.c -L. -lautotune_kernels -Wl,-rpath,'$ORIGIN' -o example && ./example */
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,7 +82,7 @@ int main(void) {
 )";
 
 // Its arrays have the ids of the task's tensors.
-model::Executable compile_alone(const Winner& winner, const Shipment& shipment) {
+model::Model model_of(const Winner& winner) {
   model::Model alone;
   model::Step step{winner.task.name, winner.task.compute, {}, std::make_shared<const Task>(winner.task)};
   for (const Tensor& tensor : step.compute.tensors) {
@@ -88,8 +91,7 @@ model::Executable compile_alone(const Winner& winner, const Shipment& shipment) 
     alone.arrays.push_back({tensor.name, tensor.elements(), tensor.dtype, tensor.role});
   }
   alone.steps = {std::move(step)};
-  return compile_model(alone,
-                       {shipment.device, shipment.cache, {{winner.task.key, {.config = winner.config}}}});
+  return alone;
 }
 
 // The arrays that one of the two functions takes.
@@ -165,10 +167,16 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
 
 }  // namespace
 
-void write_cpu_winners(Shipment& shipment, const std::string& compiler) {
-  std::vector<model::Executable> executables(shipment.winners.size());
-  in_parallel(std::ssize(executables), usable_threads(),
-              [&](size_t i) { executables[i] = compile_alone(shipment.winners[i], shipment); });
+void write_cpu_winners(Shipment& shipment) {
+  Library::claim_files(shipment.destination, kKernelsName);
+  std::vector<model::Model> models;
+  std::ranges::transform(shipment.winners, std::back_inserter(models), model_of);
+  std::vector<model::Executable> executables(models.size());
+  in_parallel(std::ssize(executables), usable_threads(), [&](size_t i) {
+    const Winner& winner = shipment.winners[i];
+    executables[i] = compile_model(
+        models[i], {shipment.device, shipment.cache, {{winner.task.key, {.config = winner.config}}}});
+  });
   Library library(kKernelsName, shipment.device);
   library.add_functions(kCommonFunctions);
   std::string declarations =
@@ -180,7 +188,7 @@ void write_cpu_winners(Shipment& shipment, const std::string& compiler) {
     if (i == 0) example = texts.example;
   }
   shipment.write_manifest();
-  library.write(shipment.folder, shipment.title(), declarations, example, compiler);
+  library.write(shipment.destination, shipment.title(), declarations, example);
 }
 
 }  // namespace autotune::exported

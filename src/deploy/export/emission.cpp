@@ -42,8 +42,8 @@ void Emission::learn_tasks(const Workload& workload) {
   }
 }
 
-bool Emission::write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
-                     const std::string& compiler, const std::function<void(const std::string&)>& say) const {
+bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Destination& destination,
+                     const std::function<void(const std::string&)>& say) const {
   std::map<std::string, std::vector<Winner>> generated;  // by target
   std::vector<std::pair<std::string, const Standing*>> own;
   bool is_whole = true;
@@ -73,13 +73,15 @@ bool Emission::write(const std::map<std::string, RunRecord>& last_run, const std
     if (seen.emplace(name, standing->target()).second)
       kernels.push_back({name, standing->target(), standing->best()->config});
   }
-  for (const std::string& path : write_knob_headers(kernels, folder)) say("wrote " + path);
+  for (const std::string& path : write_knob_headers(kernels, destination)) say("wrote " + path);
 
   Identifiers subfolders;
   for (const auto& [target, winners] : generated) {
-    const std::string place = generated.size() > 1 ? folder + "/" + subfolders.take(target) : folder;
-    write_winners(winners, last_run.at(target).device, last_run.at(target).cache, place, compiler);
-    say(fmt::format("wrote the kernels for {} into {}; see its example and manifest.json", target, place));
+    Destination place = destination;
+    if (generated.size() > 1) place.folder = destination.path_of(subfolders.take(target));
+    write_winners(winners, last_run.at(target).device, last_run.at(target).cache, place);
+    say(fmt::format("wrote the kernels for {} into {}; see its example and manifest.json", target,
+                    place.folder));
   }
   return is_whole;
 }

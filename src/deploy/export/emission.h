@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/export/destination.h"
 #include "log/standings.h"
 #include "task/task.h"
 
@@ -23,8 +24,8 @@ class Emission {
 
   // Generated kernels of several targets get a folder each. `say` is told what is written and what is not.
   // False if a generated kernel had to be left out.
-  bool write(const std::map<std::string, RunRecord>& last_run, const std::string& folder,
-             const std::string& compiler, const std::function<void(const std::string&)>& say) const;
+  bool write(const std::map<std::string, RunRecord>& last_run, const Destination& destination,
+             const std::function<void(const std::string&)>& say) const;
 
  private:
   std::set<std::string> kernel_names_;  // of users' own

@@ -5,14 +5,13 @@
 #include "deploy/export/c_text.h"
 #include "deploy/export/named_winner.h"
 #include "schedule/schedule.h"
-#include "support/files.h"
 #include "support/text.h"
 
 namespace autotune::exported {
 namespace {
 
 constexpr const char* kLaunchesHeader = R"(/* @TITLE@
-   Written by autotune.
+   @SEAL@.
 
    Make each of a task's buffers: its tensors, which are dense and row-major, and then any that hold what one
    launch hands to the next. Do the launches in order, each in one dimension. Those marked `once` read only
@@ -36,13 +35,15 @@ typedef struct {
 )";
 
 constexpr const char* kOpenClExample =
-    R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels. */
+    R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels.
+   @SEAL@. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "autotune_kernels.h"
+#include "deploy/export/file_kinds.h"
 
 static void check(cl_int status, const char* what) {
   if (status == CL_SUCCESS) return;
@@ -85,7 +86,7 @@ int main(void) {
 }
 )";
 
-constexpr const char* kCudaExample = R"(// Runs one of the tasks once, on zeros.
+constexpr const char* kCudaExample = R"(// Runs one of the tasks once, on zeros. @SEAL@.
 #include <cstdio>
 
 #include "autotune_kernels.h"
@@ -111,7 +112,8 @@ int main() {
 }
 )";
 
-constexpr const char* kOpenClCMake = R"(# Written by autotune. The kernels are compiled as the program runs.
+constexpr const char* kOpenClCMake = R"(# @SEAL@.
+# The kernels are compiled as the program runs.
 cmake_minimum_required(VERSION 3.13)
 project(autotune_kernels C)
 find_package(OpenCL REQUIRED)
@@ -128,7 +130,8 @@ endif()
 )";
 
 constexpr const char* kCudaCMake =
-    R"(# Written by autotune. Use it with add_subdirectory(), and link to "autotune_kernels".
+    R"(# @SEAL@.
+# Use it with add_subdirectory(), and link to "autotune_kernels".
 cmake_minimum_required(VERSION 3.18)
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES @ARCHITECTURE@)
@@ -189,30 +192,31 @@ class SourceWriter {
 
   void finish() const {
     const std::string& prefix = shipment_.winners.front().prefix;
-    write(std::string(kKernelsName) + ".h",
+    write(std::string(kKernelsName) + ".h", kSourceFile,
           filled_in(kLaunchesHeader, {{"TITLE", commented(shipment_.title())},
                                       {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
                                       {"TASKS", tasks_}}));
-    write(is_cuda_ ? "example.cu" : "example.c",
+    write(is_cuda_ ? "example.cu" : "example.c", kExampleFile,
           filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
                                                                {"MACRO", upper_case(prefix)},
                                                                {"PROTOTYPES", prototypes_},
                                                                {"ENTRIES", entries_}}));
-    write("CMakeLists.txt", filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
-                                      {{"FILES", files_},
-                                       {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
+    write(
+        "CMakeLists.txt", kSourceFile,
+        filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
+                  {{"FILES", files_}, {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
   }
 
  private:
-  void write(const std::string& file, const std::string& text) const {
-    replace_file(shipment_.folder + "/" + file, text);
+  void write(const std::string& file, const FileKind& kind, std::string text) const {
+    shipment_.destination.add_sealed(file, kind, std::move(text));
   }
 
   std::string write_source(GpuSource& source, const std::string& entry, bool is_in_example) {
     const size_t at = source.text.find(source.entry + "(");
     source.text.replace(at, source.entry.size(), entry);
     std::string file = entry + (is_cuda_ ? ".cu" : ".cl");
-    write(file, source.text);
+    write(file, kGpuKernelFile, filled_in("/* @SEAL@. */\n", {}) + source.text);
     files_ += "\n  " + file;
     if (is_in_example) {
       prototypes_ += fmt::format("extern \"C\" __global__ void {};\n",

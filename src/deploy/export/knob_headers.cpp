@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <filesystem>
 #include <set>
 
 #include "deploy/export/c_text.h"
+#include "deploy/export/file_kinds.h"
 #include "deploy/export/winners.h"
-#include "support/files.h"
 #include "support/text.h"
 #include "task/knobs.h"
 
@@ -23,7 +22,7 @@ std::string safe_stem(const std::string& name) {
   for (char& c : stem) {
     if (std::isalnum(static_cast<unsigned char>(c)) == 0 && (c != '-' || &c == stem.data())) c = '_';
   }
-  return stem;
+  return exported::is_system_header(stem) ? "kernel_" + stem : stem;
 }
 
 std::string guard_for(std::string stem) {
@@ -33,8 +32,8 @@ std::string guard_for(std::string stem) {
 
 std::string header_text(const TunedKernel& kernel, const std::string& guard) {
   std::string text =
-      fmt::format("// Written by autotune: the best knobs of {}\n// on {}.\n#ifndef {}\n#define {}\n\n",
-                  Json(kernel.name).dump(), printable(kernel.target), guard, guard);
+      fmt::format("// {}.\n// The best knobs of {}\n// on {}.\n#ifndef {}\n#define {}\n\n", kBlankSeal,
+                  Json(kernel.name).pretty(), printable(kernel.target), guard, guard);
   for (const auto& [name, value] : macros_of(kernel.config))
     text += printable(fmt::format("#define {} {}", name, value)) + "\n";
   return text + "\n#endif\n";
@@ -43,16 +42,15 @@ std::string header_text(const TunedKernel& kernel, const std::string& guard) {
 }  // namespace
 
 std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kernels,
-                                            const std::string& folder) {
-  if (!kernels.empty()) make_folder(folder);
+                                            const exported::Destination& destination) {
   std::set<std::string> guards = {guard_for(exported::kKernelsName)};
   std::vector<std::string> paths;
   for (const TunedKernel& kernel : kernels) {
     std::string stem = safe_stem(kernel.name);
     for (int number = 2; !guards.insert(guard_for(stem)).second; ++number)
       stem = fmt::format("{}-{}", safe_stem(kernel.name), number);
-    paths.push_back((std::filesystem::path(folder) / (stem + ".h")).string());
-    replace_file(paths.back(), header_text(kernel, guard_for(stem)));
+    paths.push_back(destination.path_of(stem + ".h"));
+    destination.add_sealed(stem + ".h", exported::kSourceFile, header_text(kernel, guard_for(stem)));
   }
   return paths;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/export/destination.h"
 #include "space/space.h"
 
 namespace autotune {
@@ -14,9 +15,9 @@ struct TunedKernel {
   Config config;
 };
 
-// Writes NAME.h for each, making the folder if need be, and returns the paths. Of namesakes, the first gets
-// the plain name and the rest a number. Throws InputError for a bad folder.
+// Writes NAME.h for each, and returns the paths. Of namesakes, the first gets the plain name and the rest a
+// number.
 std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kernels,
-                                            const std::string& folder);
+                                            const exported::Destination& destination);
 
 }  // namespace autotune

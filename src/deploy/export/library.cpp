@@ -3,27 +3,27 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "codegen/nvrtc.h"
 #include "deploy/export/c_text.h"
 #include "deploy/export/embedded.h"
+#include "deploy/export/file_kinds.h"
 #include "measure/c_compiler.h"
+#include "runtime/exported/weights.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/text.h"
 #include "support/version.h"
 
 namespace autotune::exported {
 namespace {
 
-constexpr int64_t kAlignment = 64;
+constexpr int64_t kAlignment = kWeightsAlignment;
 // AArch64's code finds its constants by the page.
 constexpr int64_t kPageBytes = 4096;
 
 constexpr const char* kHeader = R"(/* @TITLE@
-   Written by autotune @VERSION@. */
+   @SEAL@, version @VERSION@. */
 #ifndef AUTOTUNE_@GUARD@_H
 #define AUTOTUNE_@GUARD@_H
 
@@ -40,7 +40,8 @@ extern "C" {
 #endif
 )";
 
-constexpr const char* kCMake = R"(# Written by autotune. Use it with add_subdirectory(), and link to "@NAME@".
+constexpr const char* kCMake = R"(# @SEAL@.
+# Use it with add_subdirectory(), and link to "@NAME@".
 cmake_minimum_required(VERSION 3.13)
 project(@NAME@ C)
 find_package(Threads REQUIRED)
@@ -62,9 +63,11 @@ endif()
 
 std::vector<std::string_view> runtime_for(TargetKind kind) {
   if (kind == TargetKind::kCpu)
-    return {"exported/tables.h", "pool.h", "pool.c", "exported/common.c", "exported/cpu.c"};
-  return {"exported/tables.h", "exported/gpu.h", "exported/common.c", "exported/gpu.c",
-          kind == TargetKind::kCuda ? "exported/cuda.c" : "exported/opencl.c"};
+    return {"exported/tables.h", "pool.h",        "pool.c", "exported/weights.h",
+            "exported/common.c", "exported/cpu.c"};
+  return {"exported/tables.h",  "exported/gpu.h",
+          "exported/weights.h", "exported/common.c",
+          "exported/gpu.c",     kind == TargetKind::kCuda ? "exported/cuda.c" : "exported/opencl.c"};
 }
 
 std::string without_own_includes(std::string_view file) {
@@ -187,41 +190,51 @@ std::string Library::source() const {
   return text + "\n" + as_assembly(code_, target_.kind == TargetKind::kCpu) + tables_ + functions_;
 }
 
-void Library::write(const std::string& folder, const std::string& title, const std::string& declarations,
-                    const std::string& example, const std::string& compiler) const {
+void Library::claim_files(const Destination& destination, const std::string& name) {
+  destination.claim(name + ".h", kSourceFile);
+  destination.claim(name + ".c", kSourceFile);
+  destination.claim("example.c", kExampleFile);
+  destination.claim("CMakeLists.txt", kSourceFile);
+  destination.claim("lib" + name + ".so", kLibraryFile);
+}
+
+void Library::write(const Destination& destination, const std::string& title, const std::string& declarations,
+                    const std::string& example) const {
   const std::string header = filled_in(kHeader, {{"TITLE", commented(title)},
                                                  {"VERSION", std::string(version())},
                                                  {"GUARD", upper_case(name_)},
                                                  {"TYPES", std::string(runtime_file("exported/types.h"))},
                                                  {"DECLARATIONS", declarations}});
   const std::string opening =
-      "/* Written by autotune. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n";
+      filled_in("/* @SEAL@. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n", {});
   const std::string body = source();
-  const std::string stem = folder + "/" + name_;
-  make_folder(folder);
-  replace_file(stem + ".h", header);
-  replace_file(stem + ".c", opening + fmt::format("#include \"{}.h\"\n", name_) + body);
-  replace_file(folder + "/example.c", example);
-  replace_file(folder + "/CMakeLists.txt", filled_in(kCMake, {{"NAME", name_}}));
+  destination.add_sealed(name_ + ".h", kSourceFile, header);
+  destination.add_sealed(name_ + ".c", kSourceFile,
+                         opening + fmt::format("#include \"{}.h\"\n", name_) + body);
+  destination.add_sealed("example.c", kExampleFile, example);
+  destination.add_sealed("CMakeLists.txt", kSourceFile, filled_in(kCMake, {{"NAME", name_}}));
 
   const std::string file = "lib" + name_ + ".so";
-  const std::string program = target_.kind == TargetKind::kCpu ? c_compiler_for(target_, compiler) : compiler;
-  std::error_code ignored;
-  std::filesystem::remove(folder + "/" + file, ignored);  // an older one must not pass for this
-  const auto without_library = [&](const char* cause) {
-    return EnvironmentError(
-        fmt::format("{} was not made: {}", file, cause),
-        "install a C compiler for the target, or name one with --cc; or build the folder with CMake");
-  };
+  const std::string& asked = destination.compiler;
+  const auto not_made = [&](const char* cause) { return fmt::format("{} was not made: {}", file, cause); };
+  std::string library;
   try {
-    replace_file(folder + "/" + file,
-                 compile_c(program, opening + header + body,
-                           {"-O2", "-fvisibility=hidden", "-pthread", "-Wl,-soname," + file, "-ldl"}));
+    library = compile_c(target_.kind == TargetKind::kCpu ? c_compiler_for(target_, asked) : asked,
+                        opening + header + body,
+                        {"-O2", "-fvisibility=hidden", "-pthread", "-Wl,-soname," + file, "-ldl"});
+  } catch (const NoCompiler& absent) {
+    destination.outputs.remove(destination.path_of(file),
+                               kLibraryFile);  // an older one must not pass for this
+    destination.outputs.fail_after_commit(EnvironmentError(
+        not_made(absent.what()),
+        "install a C compiler for the target, or name one with --cc; or build the folder with CMake"));
+    return;
   } catch (const SourceRefused& refusal) {
-    throw without_library(refusal.what());
+    throw EnvironmentError(not_made(refusal.what()), "name a C compiler for the target with --cc");
   } catch (const EnvironmentError& error) {
-    throw without_library(error.what());
+    throw EnvironmentError(not_made(error.what()), error.hint());
   }
+  destination.add(file, kLibraryFile, library);
 }
 
 }  // namespace autotune::exported

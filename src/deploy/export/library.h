@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/export/destination.h"
 #include "target/target.h"
 #include "worker/plan.h"
 
@@ -54,10 +55,11 @@ class Library {
                 const std::vector<Launch>& call);
   void add_functions(const std::string& text) { functions_ += text; }
 
-  // NAME.h, NAME.c, example.c, CMakeLists.txt and libNAME.so. Throws InputError for a bad folder, and
-  // EnvironmentError, once all else is written, if the compiler fails.
-  void write(const std::string& folder, const std::string& title, const std::string& declarations,
-             const std::string& example, const std::string& compiler) const;
+  // NAME.h, NAME.c, example.c, CMakeLists.txt and libNAME.so. If there is no compiler, the sources are
+  // written all the same, and committing them throws EnvironmentError.
+  static void claim_files(const Destination& destination, const std::string& name);
+  void write(const Destination& destination, const std::string& title, const std::string& declarations,
+             const std::string& example) const;
 
  private:
   std::string code_of(const Launch& launch);

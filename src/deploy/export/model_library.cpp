@@ -5,10 +5,7 @@
 #include "deploy/export/c_text.h"
 #include "deploy/export/weights.h"
 #include "frontend/onnx/tensor.h"
-#include "support/files.h"
-#include "support/hash.h"
 #include "support/text.h"
-#include "worker/wire.h"
 
 namespace autotune::exported {
 namespace {
@@ -32,7 +29,7 @@ AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_
   static const autotune_options usual = {0};
   if (instance == NULL) return AUTOTUNE_BAD_ARGUMENT;
   at_instance* made = NULL;
-  const autotune_status status = at_create(&at_model, "@NAME@.weights", @ID@u, options != NULL ? options : &usual, &made);
+  const autotune_status status = at_create(&at_model, "@NAME@.weights", @CHECKSUM@u, options != NULL ? options : &usual, &made);
   if (status != AUTOTUNE_OK) at_destroy(made);
   *instance = status == AUTOTUNE_OK ? (@NAME@_instance*)made : NULL;
   return status;
@@ -48,12 +45,14 @@ AT_EXPORT void @NAME@_destroy(@NAME@_instance* instance) { at_destroy((at_instan
 AT_EXPORT const char* @NAME@_status_text(autotune_status status) { return at_status_text(status); }
 )";
 
-constexpr const char* kModelExample = R"(/* Runs the model once, on zeros.
+constexpr const char* kModelExample = R"(/* Runs the model once, on zeros. @SEAL@.
    cc example.c -L. -l@NAME@ -Wl,-rpath,'$ORIGIN' -o example && ./example */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "@NAME@.h"
+#include "deploy/export/file_kinds.h"
+#include "runtime/exported/weights.h"
 
 int main(void) {
 @ARRAYS@
@@ -98,13 +97,19 @@ std::string library_name(std::string_view wish) {
   const std::string name = Identifiers().take(wish);
   // These would meet the runtime's names, the system's, or those of the files beside it.
   const bool is_taken = name.size() <= 2 || name.starts_with("at_") || name == "autotune" ||
-                        name == "example" || name == "pthread" || name == "timer";
+                        name == "example" || name == "timer" || is_system_header(name);
   return is_taken || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "model_" + name : name;
 }
 
+void claim_model_library(const Destination& destination, const std::string& name) {
+  Library::claim_files(destination, name);
+  destination.claim(name + ".weights", kWeightsFile);
+  destination.claim("manifest.json", kManifestFile);
+}
+
 Json write_model_library(const model::Model& model, const model::Tuning& tuning,
-                         const model::Executable& executable, const std::string& name,
-                         const std::string& folder, const std::string& compiler) {
+                         const model::Executable& executable, bool is_checked, const std::string& name,
+                         const Destination& destination) {
   const Plan& plan = executable.plan;
   Homes homes(plan);
   Interface interface;
@@ -114,8 +119,10 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
                                 {"library", "lib" + name + ".so"},
                                 {"header", name + ".h"},
                                 {"weights", name + ".weights"},
-                                {"tuned", executable.count(true)},
-                                {"untuned", executable.count(false)}});
+                                {"tuned", executable.tuned()},
+                                {"untuned", executable.untuned()},
+                                {"adapted", executable.adapted()},
+                                {"checked", is_checked}});
   size_t position = 0;
   for (const bool is_output : {false, true}) {
     Json listed = Json::array();
@@ -138,26 +145,24 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
   homes.pack_constants_of(plan.call);
   homes.put_rest_in_workspace(plan.call);
   std::string weights = packed_weights(model, executable, homes, tuning.device);
-  const uint64_t id = hash_combine(hash_bytes(wire::encode(plan)), homes.packed_bytes());
-  make_folder(folder);
-  replace_file(fmt::format("{}/{}.weights", folder, name), weights.insert(0, wire::encode(id)));
+  const uint64_t checksum = at_checksum(weights.data(), weights.size());
+  destination.add(name + ".weights", kWeightsFile, weights.insert(0, AT_WEIGHTS_MAGIC));
   manifest.set("weights_bytes", homes.packed_bytes()).set("workspace_bytes", homes.workspace_bytes());
-  replace_file(folder + "/manifest.json", manifest.pretty() + "\n");
+  destination.add("manifest.json", kManifestFile, manifest.pretty() + "\n");
 
   Library library(name, tuning.device);
   library.add_plan("at_model", homes, setup, plan.call);
   library.add_functions(filled_in(kModelFunctions, {{"NAME", name},
-                                                    {"ID", std::to_string(id)},
+                                                    {"CHECKSUM", std::to_string(checksum)},
                                                     {"PARAMETERS", interface.parameters},
                                                     {"POINTERS", interface.pointers}}));
-  library.write(folder, fmt::format("The model {}, for {}.", name, tuning.identity()),
+  library.write(destination, fmt::format("The model {}, for {}.", name, tuning.identity()),
                 filled_in(kModelDeclarations,
                           {{"NAME", name}, {"PORTS", interface.ports}, {"PARAMETERS", interface.parameters}}),
                 filled_in(kModelExample, {{"NAME", name},
                                           {"ARRAYS", interface.arrays},
                                           {"ARGUMENTS", interface.arguments},
-                                          {"PRINTS", interface.prints}}),
-                compiler);
+                                          {"PRINTS", interface.prints}}));
   return manifest;
 }
 

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "deploy/export/destination.h"
 #include "deploy/model/executable.h"
 
 namespace autotune::exported {
@@ -10,9 +11,12 @@ namespace autotune::exported {
 // For a library's files and functions, from a model's file or the user's wish.
 std::string library_name(std::string_view wish);
 
-// Returns the manifest, which it has also written. Throws what Library::write throws.
+// Before any work: throws InputError if one of its files must not be replaced.
+void claim_model_library(const Destination& destination, const std::string& name);
+
+// Returns the manifest, which it has also written. `is_checked` is of all its kernels.
 Json write_model_library(const model::Model& model, const model::Tuning& tuning,
-                         const model::Executable& executable, const std::string& name,
-                         const std::string& folder, const std::string& compiler);
+                         const model::Executable& executable, bool is_checked, const std::string& name,
+                         const Destination& destination);
 
 }  // namespace autotune::exported

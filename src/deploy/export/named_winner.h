@@ -18,13 +18,13 @@ struct Shipment {
   std::vector<NamedWinner> winners;
   Target device;
   CacheMode cache = CacheMode::kWarm;
-  std::string folder;
+  Destination destination;
 
   std::string title() const { return "Tuned kernels for " + identity_of(device, cache) + "."; }
   void write_manifest() const;
 };
 
-void write_cpu_winners(Shipment& shipment, const std::string& compiler);
+void write_cpu_winners(Shipment& shipment);
 void write_gpu_winners(Shipment& shipment);
 
 // What C calls a task's tensors, by id.

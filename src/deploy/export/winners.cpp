@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include "deploy/export/c_text.h"
+#include "deploy/export/file_kinds.h"
 #include "deploy/export/named_winner.h"
 #include "frontend/onnx/tensor.h"
-#include "support/files.h"
 
 namespace autotune::exported {
 namespace {
@@ -56,16 +56,16 @@ void Shipment::write_manifest() const {
                                       {"device", to_json(device)},
                                       {"header", std::string(kKernelsName) + ".h"},
                                       {"kernels", std::move(kernels)}});
-  replace_file(folder + "/manifest.json", manifest.pretty(4) + "\n");
+  destination.add("manifest.json", kManifestFile, manifest.pretty(4) + "\n");
 }
 
 void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache,
-                   const std::string& folder, const std::string& compiler) {
-  Shipment shipment{.device = device, .cache = cache, .folder = folder};
+                   const Destination& destination) {
+  destination.claim("manifest.json", kManifestFile);
+  Shipment shipment{.device = device, .cache = cache, .destination = destination};
   Identifiers identifiers;
   for (const Winner& winner : winners) shipment.winners.push_back(named(winner, identifiers));
-  make_folder(folder);
-  device.kind == TargetKind::kCpu ? write_cpu_winners(shipment, compiler) : write_gpu_winners(shipment);
+  device.kind == TargetKind::kCpu ? write_cpu_winners(shipment) : write_gpu_winners(shipment);
 }
 
 }  // namespace autotune::exported

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/export/destination.h"
 #include "deploy/model/executable.h"
 
 namespace autotune::exported {
@@ -18,8 +19,8 @@ struct Winner {
 };
 
 // For a CPU a library, and for a GPU the kernels' source; with a header, a manifest, a CMake file and an
-// example. Throws what Library::write throws.
+// example.
 void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache,
-                   const std::string& folder, const std::string& compiler);
+                   const Destination& destination);
 
 }  // namespace autotune::exported

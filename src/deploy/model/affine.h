@@ -22,6 +22,25 @@ inline Placement dense_placement(const std::vector<int64_t>& shape) {
   return {0, tensor.strides(), tensor.elements()};
 }
 
+inline Placement placement_in_array(const Tensor& tensor) {
+  return tensor.placement ? *tensor.placement : dense_placement(tensor.shape);
+}
+
+// Visits where in its array each of the tensor's elements lies, in row-major order.
+void for_each_offset(const Tensor& tensor, const auto& visit) {
+  const Placement placement = placement_in_array(tensor);
+  std::vector<int64_t> indices(tensor.shape.size());
+  int64_t offset = placement.offset;
+  for (int64_t left = tensor.elements(); left > 0; --left) {
+    visit(offset);
+    for (size_t d = indices.size(); d-- > 0; indices[d] = 0) {
+      offset += placement.strides[d];
+      if (++indices[d] < tensor.shape[d]) break;
+      offset -= placement.strides[d] * tensor.shape[d];
+    }
+  }
+}
+
 // Nothing unless the offset is affine in the axes, and in nothing else.
 inline std::optional<Placement> placement_of(const Expr& offset, const std::vector<Axis>& axes,
                                              int64_t elements) {

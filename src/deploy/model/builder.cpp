@@ -66,20 +66,15 @@ void split_axes(Stage& stage, Placement& destination) {
 }
 
 // From dense values to where the placement says.
-void scatter(const std::vector<float>& values, const Tensor& tensor, const Placement& placement,
-             std::string& data) {
+void scatter(const std::vector<float>& values, const Tensor& tensor, std::string& data) {
   auto* bytes = reinterpret_cast<std::byte*>(data.data());
-  if (placement.strides == tensor.strides()) {
-    encode(tensor.dtype, values, bytes + placement.offset * size_of(tensor.dtype));
+  const int size = size_of(tensor.dtype);
+  if (const Placement& placement = tensor.placement.value(); placement.strides == tensor.strides()) {
+    encode(tensor.dtype, values, bytes + placement.offset * size);
     return;
   }
-  for (int64_t position = 0; position < std::ssize(values); ++position) {
-    int64_t offset = placement.offset;
-    int64_t rest = position;
-    for (size_t d = tensor.shape.size(); d-- > 0; rest /= tensor.shape[d])
-      offset += rest % tensor.shape[d] * placement.strides[d];
-    encode_one(tensor.dtype, values[position], bytes + offset * size_of(tensor.dtype));
-  }
+  auto value = values.begin();
+  for_each_offset(tensor, [&](int64_t offset) { encode_one(tensor.dtype, *value++, bytes + offset * size); });
 }
 
 }  // namespace
@@ -162,6 +157,7 @@ FieldPtr Builder::constant(const std::string& name, const Shape& shape, DType dt
 }
 
 FieldPtr Builder::constant(const std::string& name, const Shape& shape, std::span<const float> values) {
+  budget_.calculate(name, static_cast<int64_t>(values.size_bytes()));
   return constant(
       name, shape, DType::kFloat32,
       std::make_shared<const std::string>(reinterpret_cast<const char*>(values.data()), values.size_bytes()));
@@ -171,6 +167,11 @@ void Builder::store(Field& field) { store_as(field, best_order(field), field.dty
 
 void Builder::store_unless_view(Field& field) {
   if (field.elements() > 0 && !is_view(field.any_element())) store(field);
+}
+
+void Builder::leave_unwritten(Field& field) {
+  field.at = reader_of(new_array(field, natural_order(field.shape.size()), field.dtype));
+  field.effort = 0;
 }
 
 void Builder::limit_indices(const Field& indices, int64_t extent) {
@@ -347,20 +348,26 @@ void Builder::add(Step step, bool is_constant) {
 }
 
 void Builder::evaluate(const Step& step) {
+  Array& array = model_.arrays[step.arrays[step.output()]];
+  // The evaluator holds each tensor as floats, and a stage's results twice.
+  double working_bytes = 0;
+  for (const Tensor& tensor : step.compute.tensors)
+    working_bytes += static_cast<double>(tensor.elements()) * sizeof(float) * (tensor.is_argument() ? 1 : 2);
+  budget_.calculate(array.name, array.data ? 0 : array.bytes(), working_bytes);
+
   TensorValues arguments(step.arrays.size());
   for (size_t id = 0; id < arguments.size(); ++id) {
     if (!step.compute.tensors[id].is_argument()) continue;
-    const Array& array = model_.arrays[step.arrays[id]];
-    arguments[id].resize(array.elements);
-    decode(array.dtype, reinterpret_cast<const std::byte*>(array.data->data()), arguments[id]);
+    const Array& source = model_.arrays[step.arrays[id]];
+    arguments[id].resize(source.elements);
+    decode(source.dtype, reinterpret_cast<const std::byte*>(source.data->data()), arguments[id]);
   }
   const TensorValues results =
       evaluate_reference(step.compute, std::move(arguments), usable_threads(), throw_if_interrupted);
-  Array& array = model_.arrays[step.arrays[step.output()]];
-  std::string data = array.data ? *array.data : std::string(array.bytes(), '\0');
-  const Tensor& output = step.compute.tensors[step.output()];
-  scatter(results[step.output()], output, output.placement.value(), data);
-  array.data = std::make_shared<const std::string>(std::move(data));
+  // The parts of a Concat fill one array in turn.
+  if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
+  expect(array.data == being_filled_, "a constant is written after it was finished");
+  scatter(results[step.output()], step.compute.tensors[step.output()], *being_filled_);
   array.role = Role::kConstant;
 }
 

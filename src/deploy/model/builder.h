@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/model/constant_budget.h"
 #include "deploy/model/steps.h"
 #include "ops/window.h"
 
@@ -50,7 +51,7 @@ Expr at_or(const Field& field, const Indices& indices, const Expr& fill);
 
 class Builder {
  public:
-  explicit Builder(Model& model) : model_(model) {}
+  Builder(Model& model, ConstantBudget& budget) : model_(model), budget_(budget) {}
 
   FieldPtr input(Port port);
   void output(Port port, const Field& field);
@@ -62,6 +63,8 @@ class Builder {
   void store(Field& field);
   // The same, unless it is only a view of what is in memory.
   void store_unless_view(Field& field);
+  // It is read from an array that no step writes.
+  void leave_unwritten(Field& field);
   // Tells the model's caller how large these indices may be.
   void limit_indices(const Field& indices, int64_t extent);
 
@@ -97,6 +100,8 @@ class Builder {
   void evaluate(const Step& step);
 
   Model& model_;
+  ConstantBudget& budget_;
+  std::shared_ptr<std::string> being_filled_;  // the constant that was evaluated last
 };
 
 }  // namespace autotune::model

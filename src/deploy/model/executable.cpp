@@ -1,5 +1,7 @@
 #include "deploy/model/executable.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "measure/planner.h"
@@ -8,16 +10,11 @@
 #include "support/hash.h"
 #include "support/interrupt.h"
 #include "support/parallel.h"
+#include "support/text.h"
 #include "target/host.h"
 
 namespace autotune::model {
 namespace {
-
-struct CompiledStep {
-  const Step* example = nullptr;
-  std::shared_ptr<const Program> program;
-  std::vector<Launch> launches;  // by kernel
-};
 
 // Equal for steps that run the same code on whatever arrays.
 uint64_t signature_of(const Step& step) {
@@ -45,7 +42,6 @@ uint64_t signature_of(const Step& step) {
 // In a model a task's tensors may lie apart, or it may have a longer tail, and its space may then be a little
 // other than that in which the config won.
 Point nearest_member(const Space& space, const Config& config) {
-  if (const std::optional<Point> same = space.point_of(config)) return *same;
   Point point = space.default_point();
   for (size_t k = 0; k < point.size(); ++k) {
     const std::vector<Json>& values = space.knobs()[k].values;
@@ -60,13 +56,28 @@ Point nearest_member(const Space& space, const Config& config) {
   return space.normalize(point).value_or(space.default_point());
 }
 
+// A config that was changed to fit has never been measured, and may be one that the logs hold as wrong.
+Point member_for(const Space& space, const Step& step, const Choice& choice) {
+  if (choice.config) {
+    if (const std::optional<Point> same = space.point_of(*choice.config)) return *same;
+    if (Point nearest = nearest_member(space, *choice.config); !choice.is_wrong(space, nearest))
+      return nearest;
+  }
+  if (!choice.is_wrong(space, space.default_point())) return space.default_point();
+  throw NoValidKernel(
+      printable("'" + step.name + "' fits no config but one that the log holds as wrong"),
+      "\"autotune analyze\" shows the wrong answers; \"autotune resume\" may find another winner");
+}
+
 void compile(CompiledStep& compiled, const Tuning& tuning) {
   throw_if_interrupted();
   const Step& step = *compiled.example;
   const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache, tuning.rounding);
-  const std::optional<Config> config = step.task ? tuning.choices.at(step.task->key).config : std::nullopt;
-  compiled.program = std::make_shared<const Program>(
-      space->lower(config ? nearest_member(*space, *config) : space->default_point()));
+  const Choice choice = step.task ? tuning.choices.at(step.task->key) : Choice();
+  const Point member = member_for(*space, step, choice);
+  compiled.config = space->config_of(member);
+  compiled.is_adapted = choice.config && space->point_of(*choice.config) != member;
+  compiled.program = std::make_shared<const Program>(space->lower(member));
   try {
     for (const Kernel& kernel : compiled.program->kernels)
       compiled.launches.push_back(compile_kernel(*compiled.program, kernel, tuning.device).launch);
@@ -119,15 +130,23 @@ class Assembler {
   void add(const Step& step, const CompiledStep& compiled) {
     const Program& program = *compiled.program;
     std::map<TensorId, int32_t> own;
+    // Steps that share their code and their weights share the packed weights too.
+    const auto [packed, is_new] = packed_.try_emplace({&compiled, constants_of(step)});
     const auto buffer_for = [&](TensorId id) {
       if (id < std::ssize(step.arrays) && step.arrays[id] != kNoArray) return buffer_of(step.arrays[id]);
-      if (!own.contains(id)) own[id] = new_buffer(step.name, program.buffers[id]);
-      return own[id];
+      std::map<TensorId, int32_t>& known = program.buffers[id].role == Role::kDerived ? packed->second : own;
+      if (!known.contains(id)) known[id] = new_buffer(step.name, program.buffers[id]);
+      return known[id];
     };
-    Executable::Part& part = result_.parts.emplace_back(Executable::Part{step.name});
-    if (step.task) part.choice = tuning_.choices.at(step.task->key);
+    Executable::Part& part = result_.parts.emplace_back(
+        Executable::Part{.node = step.name, .task = step.task.get(), .is_adapted = compiled.is_adapted});
+    if (const Choice* choice = step.task ? &tuning_.choices.at(step.task->key) : nullptr) {
+      part.is_tuned = choice->config && !compiled.is_adapted;
+      if (part.is_tuned) part.promised = choice->seconds;
+    }
     for (size_t k = 0; k < program.kernels.size(); ++k) {
       const Kernel& kernel = program.kernels[k];
+      if (kernel.setup && !is_new) continue;
       Launch launch = compiled.launches[k];
       launch.name = step.name;
       for (int32_t& argument : launch.arguments) argument = buffer_for(argument);
@@ -156,6 +175,14 @@ class Assembler {
   Executable finish() && { return std::move(result_); }
 
  private:
+  static std::vector<ArrayId> constants_of(const Step& step) {
+    std::vector<ArrayId> arrays;
+    for (size_t id = 0; id < step.arrays.size(); ++id) {
+      if (step.compute.tensors[id].is_constant()) arrays.push_back(step.arrays[id]);
+    }
+    return arrays;
+  }
+
   int32_t buffer_of(ArrayId id) {
     const Array& array = model_.arrays[id];
     if (!result_.buffer_of[id])
@@ -181,16 +208,25 @@ class Assembler {
   const Model& model_;
   const Tuning& tuning_;
   std::vector<const Step*> last_use_;  // by array
+  std::map<std::pair<const CompiledStep*, std::vector<ArrayId>>, std::map<TensorId, int32_t>> packed_;
   Executable result_;
   BufferPool pool_{result_.plan.buffers};
 };
 
+void require_room(double bytes, const Target& device) {
+  const auto memory = static_cast<double>(device.memory_bytes);
+  if (bytes <= memory || memory == 0) return;
+  throw InputError(fmt::format("the model needs at least {} of memory, and the device has {}",
+                               format_bytes(bytes), format_bytes(memory)),
+                   "give it smaller shapes with --shape or --dim");
+}
+
 }  // namespace
 
-int64_t Executable::count(bool tuned) const {
-  return std::ranges::count_if(
-      parts, [&](const Part& part) { return part.choice && part.choice->config.has_value() == tuned; });
-}
+int64_t Executable::tuned() const { return std::ranges::count_if(parts, &Part::is_tuned); }
+int64_t Executable::untuned() const { return std::ssize(parts) - glue() - tuned(); }
+int64_t Executable::adapted() const { return std::ranges::count_if(parts, &Part::is_adapted); }
+int64_t Executable::glue() const { return std::ranges::count(parts, nullptr, &Part::task); }
 
 Executable compile_model(const Model& model, const Tuning& tuning) {
   if (tuning.device.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(tuning.device));
@@ -198,6 +234,7 @@ Executable compile_model(const Model& model, const Tuning& tuning) {
   std::vector<size_t> kinds;  // by step
   std::map<uint64_t, size_t> known;
   for (const Step& step : model.steps) {
+    require_room(static_cast<double>(model.arrays[step.arrays[step.output()]].bytes()), tuning.device);
     const auto [kind, is_new] = known.try_emplace(signature_of(step), distinct.size());
     if (is_new) distinct.push_back({&step});
     kinds.push_back(kind->second);
@@ -206,7 +243,12 @@ Executable compile_model(const Model& model, const Tuning& tuning) {
 
   Assembler assembler(model, tuning);
   for (size_t step = 0; step < kinds.size(); ++step) assembler.add(model.steps[step], distinct[kinds[step]]);
-  return std::move(assembler).finish();
+  Executable executable = std::move(assembler).finish();
+  executable.distinct_steps = std::move(distinct);
+  double bytes = 0;
+  for (const Buffer& buffer : executable.plan.buffers) bytes += static_cast<double>(buffer.bytes);
+  require_room(bytes, tuning.device);
+  return executable;
 }
 
 }  // namespace autotune::model

@@ -8,9 +8,10 @@
 #include "deploy/model/coverage.h"
 #include "deploy/model/lowering.h"
 #include "support/error.h"
-#include "support/files.h"
 #include "support/seeded.h"
 #include "support/text.h"
+#include "support/units.h"
+#include "target/host.h"
 
 namespace autotune::model {
 namespace {
@@ -56,12 +57,27 @@ std::string converted(const NpyArray& array, const Port& port) {
 // Ones suit a mask or a count.
 std::string made_up(const Port& port, uint64_t seed) {
   Random random(seed);
-  graph::Reals values(port.elements(), 1);
-  for (double& value : values) {
-    if (port.safe_index_limit) value = static_cast<double>(random.below(*port.safe_index_limit));
+  std::string bytes(port.bytes(), '\0');
+  for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
+    double value = port.safe_index_limit ? static_cast<double>(random.below(*port.safe_index_limit)) : 1;
     if (!is_integer(port.dtype)) value = random.uniform();
+    encode_one(port.dtype, value, reinterpret_cast<std::byte*>(&bytes[at]));
   }
-  return bytes_of(values, port.dtype);
+  return bytes;
+}
+
+void require_room_on_host(const Model& model) {
+  double bytes = 0;
+  for (const Array& array : model.arrays) {
+    if (array.data || array.role == Role::kInput || array.role == Role::kOutput)
+      bytes += static_cast<double>(array.bytes());
+  }
+  if (const auto memory = static_cast<double>(usable_memory()); bytes > memory) {
+    throw InputError(
+        fmt::format("the model's inputs, outputs and weights need {} of memory, and there is only {}",
+                    format_bytes(bytes), format_bytes(memory)),
+        "give it smaller shapes with --shape or --dim");
+  }
 }
 
 }  // namespace
@@ -72,20 +88,17 @@ GivenInputs read_inputs(std::span<const std::string> flags) {
     const size_t sign = flag.find('=');
     if (sign == std::string::npos || sign + 1 == flag.size())
       throw InputError(fmt::format("--input: \"{}\" is not NAME=FILE.npy", printable(flag)));
-    const std::string path = flag.substr(sign + 1);
-    const std::string file = read_file(path);
-    if (!given.emplace(flag.substr(0, sign), within(display_name(path), [&] { return parse_npy(file); }))
-             .second)
+    if (!given.emplace(flag.substr(0, sign), std::make_shared<NpyFile>(flag.substr(sign + 1))).second)
       throw InputError(fmt::format("--input: '{}' is given twice", printable(flag.substr(0, sign))));
   }
   return given;
 }
 
 Model open_model(const std::string& path, ExtractOptions options, const GivenInputs& given) {
-  for (const auto& [name, array] : given) {
-    if (options.model.shapes.try_emplace(name, array.shape).first->second != array.shape)
+  for (const auto& [name, file] : given) {
+    if (options.model.shapes.try_emplace(name, file->shape()).first->second != file->shape())
       throw InputError(fmt::format("--shape of '{}' differs from its --input, which is {}", printable(name),
-                                   graph::list_text(array.shape)),
+                                   graph::list_text(file->shape())),
                        "leave --shape out");
     if (options.model.values.contains(name))
       throw InputError(fmt::format("'{}' has both --value and --input", printable(name)), "leave one out");
@@ -95,7 +108,7 @@ Model open_model(const std::string& path, ExtractOptions options, const GivenInp
     const graph::Graph graph = graph::import_onnx(path, options.model);
     const size_t fixed = options.model.arrays.size();
     for (const std::string& name : deciding_inputs(graph)) {
-      if (given.contains(name)) options.model.arrays[name] = values_of(given.at(name));
+      if (given.contains(name)) options.model.arrays[name] = values_of(given.at(name)->array());
     }
     if (options.model.arrays.size() == fixed)
       return within(display_name(path), [&] { return lower_graph(graph, options.layout); });
@@ -103,12 +116,13 @@ Model open_model(const std::string& path, ExtractOptions options, const GivenInp
 }
 
 std::vector<std::string> input_bytes(const Model& model, const GivenInputs& given) {
+  require_room_on_host(model);
   std::vector<std::string> all;
   for (const Port& port : model.inputs) {
-    const auto array = given.find(port.name);
-    all.push_back(array == given.end() ? made_up(port, all.size())
-                                       : within("--input " + printable(port.name),
-                                                [&] { return converted(array->second, port); }));
+    const auto file = given.find(port.name);
+    all.push_back(file == given.end() ? made_up(port, all.size())
+                                      : within("--input " + printable(port.name),
+                                               [&] { return converted(file->second->array(), port); }));
   }
   return all;
 }

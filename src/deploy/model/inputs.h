@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,9 +13,10 @@
 
 namespace autotune::model {
 
-using GivenInputs = std::map<std::string, NpyArray>;
+using GivenInputs = std::map<std::string, std::shared_ptr<NpyFile>>;
 
-// From the texts of --input, NAME=FILE.npy. All here throw InputError.
+// From the texts of --input, NAME=FILE.npy. A file's data is read only once its shape has been found to fit.
+// All here throw InputError.
 GivenInputs read_inputs(std::span<const std::string> flags);
 
 // A given input on which a shape or a branch depends becomes a constant, and is no longer among the model's.

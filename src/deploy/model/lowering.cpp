@@ -1,5 +1,7 @@
 #include "deploy/model/lowering.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
@@ -19,6 +21,7 @@ using graph::ElementType;
 using graph::kAbsent;
 using graph::ValueId;
 
+constexpr size_t kMostNodes = 30'000;
 // A longer chain is cut, or its kernel would be slow to compile and short of registers.
 constexpr int64_t kMostEffort = 48;
 constexpr size_t kMostLoads = 12;
@@ -44,6 +47,14 @@ class Lowering {
         partition_(graph::partition(graph, layout)),
         fields_(graph.values.size()),
         wants_layout_(graph.values.size()) {}
+
+  Lowering(const Lowering&) = delete;
+  Lowering& operator=(const Lowering&) = delete;
+  // Each field keeps alive those that it was made from, so in the other order a long chain would overflow the
+  // stack.
+  ~Lowering() {
+    while (!fields_.empty()) fields_.pop_back();
+  }
 
   Model run() && {
     for (const ValueId input : graph_.inputs) {
@@ -100,6 +111,7 @@ class Lowering {
     if (fields_[id] != nullptr) return fields_[id];
     const graph::Value& value = graph_[id];
     if (!value.data) throw InputError("the value '" + value.name + "' has no data");
+    budget_.read(value);
     const graph::TensorPtr tensor = value.data();
     fields_[id] =
         builder_.constant(value.name, tensor->shape(), dtype_of(value.type), {tensor, &tensor->bytes()});
@@ -141,6 +153,10 @@ class Lowering {
       if (has_elements && !lower_as_task(node)) (*rule_for(node))(call);
     } catch (const InputError& error) {
       obstacles_.add(node, error.what());
+      // The search for obstacles goes on, and must not take these for constants to be folded.
+      for (const FieldPtr& result : call.results) {
+        if (result != nullptr) builder_.leave_unwritten(*result);
+      }
     }
     for (const ValueId output : node.outputs) {
       if (output != kAbsent && is_worth_storing(output)) builder_.store(*fields_[output]);
@@ -171,8 +187,9 @@ class Lowering {
     if (field.effort > kMostEffort) return true;
     const Expr element = field.any_element();
     if (graph_[id].constant) return element->op != Op::kLoad && element->op != Op::kConstant;
-    const size_t uses = flow_.readers(id).size() + (flow_.is_private(id, flow_.readers(id)) ? 0 : 1);
-    return parts_of(element, Op::kLoad).size() > kMostLoads || (uses > 1 && !is_cheap(element));
+    const size_t uses = flow_.readers(id).size() + (flow_.is_output(id) ? 1 : 0);
+    return parts_of(element, Op::kLoad).size() > kMostLoads || length_of(element) > kLongestFormula ||
+           (uses > 1 && !is_cheap(element));
   }
 
   const graph::Graph& graph_;
@@ -181,7 +198,8 @@ class Lowering {
   Obstacles& obstacles_;
   graph::Partition partition_;
   Model model_;
-  Builder builder_{model_};
+  ConstantBudget budget_{graph_};
+  Builder builder_{model_, budget_};
   std::vector<FieldPtr> fields_;    // by value
   std::vector<bool> wants_layout_;  // by value: some task will read it as an image
 };
@@ -193,6 +211,11 @@ DType dtype_of(ElementType type) {
 }
 
 Model lower_graph(const graph::Graph& graph, Layout layout) {
+  if (graph.nodes.size() > kMostNodes) {
+    throw InputError(fmt::format("it has {} nodes, and the most that can be compiled is {}",
+                                 graph.nodes.size(), kMostNodes),
+                     "export it in parts, or tune it and use \"best --emit\"");
+  }
   Obstacles obstacles(graph);
   obstacles.refuse_if_any();
   Model model = Lowering(graph, layout, obstacles).run();

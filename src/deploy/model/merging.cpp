@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "deploy/model/affine.h"
+#include "support/interrupt.h"
 
 namespace autotune::model {
 namespace {
@@ -14,8 +16,6 @@ bool is_elementwise_glue(const Step& step) {
          std::ranges::count_if(step.compute.tensors,
                                [](const Tensor& t) { return t.placement.has_value(); }) == 1;
 }
-
-bool uses(const Step& step, ArrayId array) { return std::ranges::count(step.arrays, array) > 0; }
 
 // A load by which glue reads each element of a temporary array exactly once.
 struct Passage {
@@ -81,34 +81,6 @@ bool follow(const Passage& passage, const Array& destination, Step& step, Tensor
   return stays_even;
 }
 
-bool move_source(Model& model, const Passage& copy) {
-  const Array& destination = model.arrays[copy.destination()];
-  if (model.arrays[copy.source].dtype != destination.dtype) return false;
-  std::map<Step*, Step> changed;
-  for (Step& step : model.steps) {
-    if (&step == copy.glue || !uses(step, copy.source)) continue;
-    Step& anew = changed[&step] = step;
-    for (TensorId id = 0; id < std::ssize(step.arrays); ++id) {
-      if (step.arrays[id] == copy.source && !follow(copy, destination, anew, id)) return false;
-    }
-  }
-  for (auto& [step, anew] : changed) *step = std::move(anew);
-  return true;
-}
-
-// The one other step that touches the source, if it writes all of it and can wait until the glue's turn.
-Step* sole_writer(Model& model, const Passage& passage) {
-  const auto touches = [&](const Step& step) { return &step != passage.glue && uses(step, passage.source); };
-  const auto writer = std::ranges::find_if(model.steps, touches);
-  if (std::ranges::count_if(model.steps, touches) != 1 ||
-      std::ranges::count(writer->arrays, passage.source) != 1)
-    return nullptr;
-  const bool writes_all =
-      writer->arrays[writer->output()] == passage.source &&
-      writer->compute.tensors[writer->output()].elements() == model.arrays[passage.source].elements;
-  return writes_all ? &*writer : nullptr;
-}
-
 std::optional<Step> with_tail(const Model& model, Step step, const Passage& passage) {
   const Step& glue = *passage.glue;
   const Expr& body = glue.compute.stages[0].body;
@@ -120,11 +92,12 @@ std::optional<Step> with_tail(const Model& model, Step step, const Passage& pass
       std::ranges::count_if(parts_of(body, Op::kLoad), reads_source) != 1) {
     return std::nullopt;
   }
+  const Stage& stage = step.compute.stages.back();
+  if (length_of(body) + length_of(stage.tail) + length_of(stage.body) > kLongestFormula) return std::nullopt;
   const Expr of_arrays = rewrite(body, Op::kLoad, [&](const Expr& old) {
     return reads_source(old) ? reduced()
                              : load(glue.arrays[old->tensor()], old->indices(), old->guard(), old->fill());
   });
-  const Stage& stage = step.compute.stages.back();
   const Expr offset = step.compute.tensors[step.output()].placement.value().offset_of(stage.indices);
   const Expr tail = substitute(of_arrays, passage.point_at(offset));
   const auto last =
@@ -139,23 +112,81 @@ std::optional<Step> with_tail(const Model& model, Step step, const Passage& pass
   return step;
 }
 
-// The position of the step that is no longer needed.
-std::optional<size_t> merge(Model& model, size_t position) {
-  Step& glue = model.steps[position];
-  if (!is_elementwise_glue(glue)) return std::nullopt;
-  const Expr body = glue.compute.stages[0].body;
-  for (const Expr& load : parts_of(body, Op::kLoad)) {
-    const std::optional<Passage> passage = passage_of(model, glue, load);
-    if (!passage) continue;
-    if (load == body && move_source(model, *passage)) return position;
-    const Step* writer = sole_writer(model, *passage);
-    if (std::optional<Step> merged = writer != nullptr ? with_tail(model, *writer, *passage) : std::nullopt) {
-      glue = std::move(*merged);
-      return writer - model.steps.data();
+class Merger {
+ public:
+  explicit Merger(Model& model) : model_(model), users_(model.arrays.size()) {
+    for (Step& step : model.steps) enlist(step);
+  }
+
+  void run() && {
+    for (Step& step : model_.steps) {
+      throw_if_interrupted();
+      if (is_elementwise_glue(step)) merge(step);
+    }
+    std::erase_if(model_.steps, [](const Step& step) { return step.arrays.empty(); });
+  }
+
+ private:
+  void merge(Step& glue) {
+    const Expr body = glue.compute.stages[0].body;
+    for (const Expr& load : parts_of(body, Op::kLoad)) {
+      const std::optional<Passage> passage = passage_of(model_, glue, load);
+      if (!passage) continue;
+      if (load == body && move_source(*passage)) return replace(glue, {});
+      Step* writer = sole_writer(*passage);
+      if (std::optional<Step> merged =
+              writer != nullptr ? with_tail(model_, *writer, *passage) : std::nullopt) {
+        replace(glue, std::move(*merged));
+        return replace(*writer, {});
+      }
     }
   }
-  return std::nullopt;
-}
+
+  bool move_source(const Passage& copy) {
+    const Array& destination = model_.arrays[copy.destination()];
+    if (model_.arrays[copy.source].dtype != destination.dtype) return false;
+    std::map<Step*, Step> changed;
+    for (Step* step : users_[copy.source]) {
+      if (step == copy.glue) continue;
+      Step& anew = changed[step] = *step;
+      for (TensorId id = 0; id < std::ssize(step->arrays); ++id) {
+        if (step->arrays[id] == copy.source && !follow(copy, destination, anew, id)) return false;
+      }
+    }
+    for (auto& [step, anew] : changed) replace(*step, std::move(anew));
+    return true;
+  }
+
+  // The one other step that touches the source, if it writes all of it and can wait until the glue's turn.
+  Step* sole_writer(const Passage& passage) const {
+    const std::set<Step*>& users = users_[passage.source];
+    if (users.size() != 2) return nullptr;
+    Step* writer = *users.begin() != passage.glue ? *users.begin() : *users.rbegin();
+    const bool writes_all =
+        std::ranges::count(writer->arrays, passage.source) == 1 &&
+        writer->arrays[writer->output()] == passage.source &&
+        writer->compute.tensors[writer->output()].elements() == model_.arrays[passage.source].elements;
+    return writes_all ? writer : nullptr;
+  }
+
+  void enlist(Step& step) {
+    for (const ArrayId array : step.arrays) {
+      if (array != kNoArray) users_[array].insert(&step);
+    }
+  }
+
+  // An empty step is one that is no longer needed.
+  void replace(Step& step, Step anew) {
+    for (const ArrayId array : step.arrays) {
+      if (array != kNoArray) users_[array].erase(&step);
+    }
+    step = std::move(anew);
+    enlist(step);
+  }
+
+  Model& model_;
+  std::vector<std::set<Step*>> users_;  // by array
+};
 
 void remove_unread(Model& model) {
   std::vector<bool> is_read(model.arrays.size());
@@ -178,13 +209,7 @@ void remove_unread(Model& model) {
 
 void merge_steps(Model& model) {
   remove_unread(model);
-  for (size_t position = 0; position < model.steps.size();) {
-    if (const std::optional<size_t> spare = merge(model, position)) {
-      model.steps.erase(model.steps.begin() + static_cast<ptrdiff_t>(*spare));
-    } else {
-      ++position;
-    }
-  }
+  Merger(model).run();
 }
 
 }  // namespace autotune::model

@@ -4,6 +4,7 @@
 
 #include "deploy/model/rule.h"
 #include "support/error.h"
+#include "support/interrupt.h"
 
 namespace autotune::model {
 namespace {
@@ -11,6 +12,8 @@ namespace {
 // With more taps than this at one result, the axes so far are stored first.
 constexpr int64_t kMostFusedTaps = 16;
 constexpr int64_t kMostTaps = 1024;
+// Of an axis: its places, which a float must count exactly, and the taps of all its results.
+constexpr int64_t kLongestTable = 1 << 24;
 
 struct Stretch {
   int64_t from = 1;
@@ -96,6 +99,9 @@ Taps taps_for(const graph::Node& node, const Stretch& s) {
     } else {
       add_weighted_taps(taps, node, s, place);
     }
+    if (s.from > kLongestTable || s.to > kLongestTable / taps.count)
+      throw InputError("along one axis it has more than 16,777,216 places or taps");
+    throw_if_interrupted();
   }
   return taps;
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "deploy/model/running.h"
 #include "frontend/onnx/tensor.h"
@@ -18,12 +19,11 @@ Seconds quantile(std::vector<Seconds> times, double share) {
   return times[static_cast<size_t>(std::lround(share * static_cast<double>(times.size() - 1)))];
 }
 
-// Nothing unless every task has a record.
+// Nothing unless every task runs its winner.
 std::optional<Seconds> promised_total(const Executable& executable) {
-  if (executable.count(false) > 0 || executable.count(true) == 0) return std::nullopt;
+  if (executable.untuned() > 0 || executable.tuned() == 0) return std::nullopt;
   Seconds total = 0;
-  for (const Executable::Part& part : executable.parts)
-    total += part.choice ? part.choice->seconds.value() : 0;
+  for (const Executable::Part& part : executable.parts) total += part.promised.value_or(0);
   return total;
 }
 
@@ -31,8 +31,7 @@ struct Share {
   const Executable::Part* part = nullptr;
   Seconds seconds = 0;
   double share = 0;
-
-  std::optional<Seconds> promised() const { return part->choice ? part->choice->seconds : std::nullopt; }
+  std::optional<std::string> task;  // its name
 };
 
 std::vector<Share> shares_in(const RunReport& report) {
@@ -45,6 +44,7 @@ std::vector<Share> shares_in(const RunReport& report) {
     const auto first = std::exchange(next, next + static_cast<ptrdiff_t>(part.launches));
     const Seconds seconds = std::accumulate(first, next, 0.0);
     shares.push_back({&part, seconds, total > 0 ? seconds / total : 0});
+    if (part.task != nullptr) shares.back().task = report.tuning.choices.at(part.task->key).name;
   }
   return shares;
 }
@@ -53,12 +53,13 @@ std::string profile_table(const std::vector<Share>& shares) {
   Table table(
       {{"node", Table::Align::kLeft}, {"task", Table::Align::kLeft}, {"time"}, {"share"}, {"promised"}});
   for (const Share& row : shares) {
-    const std::optional<Choice>& choice = row.part->choice;
-    table.add({row.part->node, choice ? choice->name : "(glue)", format_seconds(row.seconds),
+    const Executable::Part& part = *row.part;
+    table.add({part.node, row.task.value_or("(glue)"), format_seconds(row.seconds),
                fmt::format("{:.1f}%", 100 * row.share),
-               row.promised() ? format_seconds(*row.promised())
-               : choice       ? "untuned"
-                              : ""});
+               part.promised     ? format_seconds(*part.promised)
+               : part.is_adapted ? "changed to fit"
+               : row.task        ? "untuned"
+                                 : ""});
   }
   return table.text() + "\n";
 }
@@ -66,6 +67,14 @@ std::string profile_table(const std::vector<Share>& shares) {
 std::string type_of(const Port& port) { return port.is_bool ? "bool" : std::string(name_of(port.dtype)); }
 
 }  // namespace
+
+std::string tuned_and_untuned(const Executable& executable) {
+  const std::string adapted =
+      executable.adapted() > 0
+          ? fmt::format(" ({} with a winner that was changed to fit)", executable.adapted())
+          : "";
+  return fmt::format("{} tuned, {} untuned{}", executable.tuned(), executable.untuned(), adapted);
+}
 
 std::string to_text(const RunReport& report) {
   const std::vector<Share> shares = shares_in(report);
@@ -76,10 +85,9 @@ std::string to_text(const RunReport& report) {
                         graph::list_text(port.shape));
   }
   const Executable& executable = report.executable;
-  const int64_t glue = std::ssize(executable.parts) - executable.count(true) - executable.count(false);
-  text += fmt::format("kernels: {} tuned, {} untuned, {} of glue; compiled in {} for {}\n",
-                      executable.count(true), executable.count(false), glue,
-                      format_seconds(report.compile_seconds), printable(report.tuning.identity()));
+  text += fmt::format("kernels: {}, {} of glue; compiled in {} for {}\n", tuned_and_untuned(executable),
+                      executable.glue(), format_seconds(report.compile_seconds),
+                      printable(report.tuning.identity()));
   const std::vector<Seconds>& calls = report.timed.calls;
   text +=
       fmt::format("latency: {} (median of {}; 80% are from {} to {})", format_seconds(median(calls)),
@@ -94,34 +102,39 @@ Json to_json(const RunReport& report) {
   Json outputs = Json::array();
   for (const Port& port : report.model.outputs)
     outputs.push_back(Json::object({{"name", port.name}, {"dtype", type_of(port)}, {"shape", port.shape}}));
+  const Executable& executable = report.executable;
+  std::set<std::string> adapted;
+  for (const Executable::Part& part : executable.parts) {
+    if (part.is_adapted) adapted.insert(part.task->key);
+  }
   Json untuned = Json::array();
   for (const Task& task : report.model.workload.tasks) {
     const Choice& choice = report.tuning.choices.at(task.key);
-    if (!choice.config)
-      untuned.push_back(Json::object({{"name", task.name}, {"task", task.key}, {"reason", choice.reason}}));
+    if (choice.config && !adapted.contains(task.key)) continue;
+    const std::string reason = choice.config ? "its winner was changed to fit the model" : choice.reason;
+    untuned.push_back(Json::object({{"name", task.name}, {"task", task.key}, {"reason", reason}}));
   }
-  const Executable& executable = report.executable;
-  Json json =
-      Json::object({{"seconds", median(calls)},
-                    {"fastest", quantile(calls, 0)},
-                    {"p10", quantile(calls, 0.1)},
-                    {"p90", quantile(calls, 0.9)},
-                    {"calls", calls.size()},
-                    {"promised_seconds", promised_total(executable)},
-                    {"compile_seconds", report.compile_seconds},
-                    {"target", report.tuning.identity()},
-                    {"tuned", executable.count(true)},
-                    {"untuned", executable.count(false)},
-                    {"glue", std::ssize(executable.parts) - executable.count(true) - executable.count(false)},
-                    {"untuned_tasks", untuned},
-                    {"outputs", outputs}});
+  Json json = Json::object({{"seconds", median(calls)},
+                            {"fastest", quantile(calls, 0)},
+                            {"p10", quantile(calls, 0.1)},
+                            {"p90", quantile(calls, 0.9)},
+                            {"calls", calls.size()},
+                            {"promised_seconds", promised_total(executable)},
+                            {"compile_seconds", report.compile_seconds},
+                            {"target", report.tuning.identity()},
+                            {"tuned", executable.tuned()},
+                            {"untuned", executable.untuned()},
+                            {"adapted", executable.adapted()},
+                            {"glue", executable.glue()},
+                            {"untuned_tasks", untuned},
+                            {"outputs", outputs}});
   Json profile = Json::array();
   for (const Share& row : shares_in(report)) {
     profile.push_back(Json::object({{"node", row.part->node},
-                                    {"task", row.part->choice ? Json(row.part->choice->name) : Json()},
+                                    {"task", row.task},
                                     {"seconds", row.seconds},
                                     {"share", row.share},
-                                    {"promised_seconds", row.promised()}}));
+                                    {"promised_seconds", row.part->promised}}));
   }
   if (!profile.as_array().empty()) json.set("profile", std::move(profile));
   return json;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "measure/limits.h"
+#include "support/console.h"
 #include "support/process.h"
 #include "support/text.h"
 
@@ -27,8 +28,11 @@ auto Runner::asking(const Work& work) {
   try {
     return work();
   } catch (const DeviceFailed& failed) {
-    throw Error(failed.fault.kind == FaultKind::kBadRequest ? kExitBadInput : kExitEnvironment,
-                fmt::format("{}: {}", device, failed.fault.message), failed.fault.hint);
+    if (failed.fault.kind == FaultKind::kWrongAnswer)
+      throw NoValidKernel("a kernel is wrong: " + failed.fault.message, "");
+    const std::string message = fmt::format("{}: {}", device, failed.fault.message);
+    if (failed.fault.kind == FaultKind::kBadRequest) throw InputError(message, failed.fault.hint);
+    throw EnvironmentError(message, failed.fault.hint);
   } catch (const LinkLost& lost) {
     throw EnvironmentError(fmt::format("{}: {}", device, lost.what()), lost.hint());
   }
@@ -38,39 +42,55 @@ Runner::Runner(const DeviceOptions& devices, const OpenRequest& request)
     : link_(only_launcher(devices, request), request) {
   const Strand watcher([this] {
     Patience().wait([this] { return !link_.queue_message().empty(); });
-    fmt::print(stderr, "waiting in the queue: {}\n", link_.queue_message());
+    print_note("waiting in the queue: " + link_.queue_message() + "\n");
   });
   target_ = asking([&] { return link_.open(Patience()); });
 }
 
-std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
-                                     const std::vector<std::string>& inputs) {
-  double flops = 0;
-  for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
+void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
   call_limit_ = call_limit(std::nullopt, flops);
-  const auto upload = [&](ArrayId array, const std::string& bytes) {
-    if (const auto buffer = executable.buffer_of[array])
-      link_.upload(executable.plan.buffers[*buffer].key, std::as_bytes(std::span(bytes)), Patience());
-  };
-  return asking([&] {
+  const TrialRequest request{plan, {.most_samples = 0}, call_limit_, kDriverCompileLimit};
+  if (wire::encode(request).size() > kLargestPayload) {
+    throw InputError(fmt::format("the model's code is larger than the {} that a device can be sent",
+                                 format_bytes(kLargestPayload)),
+                     "export it in parts, or use \"autotune build\"");
+  }
+  asking([&] {
     // The device may have given the host up while it was compiling.
     try {
       link_.keep_alive();
     } catch (const LinkLost&) {
       link_.open(Patience());
     }
-    for (ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
-      if (model.arrays[array].data) upload(array, *model.arrays[array].data);
-    }
-    for (size_t i = 0; i < inputs.size(); ++i) upload(model.inputs[i].array, inputs[i]);
-    link_.run({executable.plan, {.most_samples = 0}, call_limit_, kDriverCompileLimit}, Patience());
-    std::vector<std::string> outputs;
-    for (const Port& port : model.outputs) {
-      const auto buffer = executable.buffer_of[port.array];
-      outputs.push_back(buffer ? link_.fetch(*buffer, port.bytes(), Patience()) : "");
-    }
-    return outputs;
+    for (const auto& [buffer, bytes] : uploads)
+      link_.upload(plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Patience());
+    link_.run(request, Patience());
   });
+}
+
+std::string Runner::fetch(const FetchRequest& range) {
+  return asking([&] { return link_.fetch(range, Patience()); });
+}
+
+std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
+                                     const std::vector<std::string>& inputs) {
+  double flops = 0;
+  for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
+  Uploads uploads;
+  const auto upload = [&](ArrayId array, const std::string& bytes) {
+    if (const auto buffer = executable.buffer_of[array]) uploads.emplace_back(*buffer, bytes);
+  };
+  for (ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
+    if (model.arrays[array].data) upload(array, *model.arrays[array].data);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) upload(model.inputs[i].array, inputs[i]);
+  run(executable.plan, uploads, flops);
+  std::vector<std::string> outputs;
+  for (const Port& port : model.outputs) {
+    const auto buffer = executable.buffer_of[port.array];
+    outputs.push_back(buffer ? fetch({*buffer, 0, port.bytes()}) : "");
+  }
+  return outputs;
 }
 
 Timed Runner::time(std::optional<int64_t> calls, bool by_launch) {

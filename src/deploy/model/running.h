@@ -19,7 +19,13 @@ class Runner {
 
   const Target& target() const { return target_; }
 
-  // Runs it once on the inputs, and returns the outputs.
+  // The contents of a plan's uploaded buffers, by position.
+  using Uploads = std::vector<std::pair<int32_t, std::string_view>>;
+  // Runs it once. `flops` scales the time-out.
+  void run(const Plan& plan, const Uploads& uploads, double flops);
+  std::string fetch(const FetchRequest& range);
+
+  // Runs a model once on the inputs, and returns the outputs.
   std::vector<std::string> run(const Model& model, const Executable& executable,
                                const std::vector<std::string>& inputs);
   // Then again and again.
@@ -41,6 +47,9 @@ struct RunReport {
   Timed timed;
   Seconds compile_seconds = 0;
 };
+
+// Such as "52 tuned, 1 untuned".
+std::string tuned_and_untuned(const Executable& executable);
 
 std::string to_text(const RunReport& report);
 Json to_json(const RunReport& report);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "schedule/nest.h"
 
 namespace autotune::model {
 
@@ -19,6 +20,10 @@ Expr adopt_arrays(Step& step, const std::vector<Array>& arrays, const Expr& expr
   return rewrite(expr, Op::kLoad, [&](const Expr& old) {
     return load(tensor_for(old->tensor()), old->indices(), old->guard(), old->fill());
   });
+}
+
+int length_of(const Expr& formula) {
+  return operations_in(formula) + static_cast<int>(parts_of(formula, Op::kLoad).size());
 }
 
 }  // namespace autotune::model

@@ -40,6 +40,11 @@ struct Step {
 // From loads that name arrays to loads of the step's flat tensors, which it gains as needed.
 Expr adopt_arrays(Step& step, const std::vector<Array>& arrays, const Expr& expr);
 
+// Roughly in instructions. The compiler takes four times as long over a formula twice as long, so a chain of
+// element-wise operators is cut into kernels of about this length.
+inline constexpr int kLongestFormula = 128;
+int length_of(const Expr& formula);
+
 // What a caller gives or gets: a dense array in the model's own order.
 struct Port {
   std::string name;

@@ -30,14 +30,47 @@ std::string note_on_other_records(const Workload& workload, const Tuning& tuning
   std::erase_if(targets, [&](const std::string& target) {
     return tasks_with_records(workload, target, standings) == 0;
   });
-  if (targets.empty())
-    return "the log has none of this model's tasks; were --shape, --dim and --layout the same?";
+  const auto was_tried = [&](const Standing& standing) { return tuning.choices.contains(standing.task()); };
+  if (targets.empty()) {
+    return std::ranges::any_of(standings.all(), was_tried)
+               ? "every trial in the log failed; \"autotune analyze\" says why"
+               : "the log has none of this model's tasks; were --shape, --dim and --layout the same?";
+  }
   return fmt::format(
       "the log is for {}, and this is {}; give the --target, --device and --threads that it was tuned with",
       joined(std::vector(targets.begin(), targets.end()), " and "), tuning.identity());
 }
 
+void note_wrong_configs(const Standings& standings, Tuning& tuning) {
+  for (const Standing& standing : standings.all()) {
+    const auto choice = tuning.choices.find(standing.task());
+    if (choice == tuning.choices.end()) continue;
+    for (const Disqualified& each : standing.disqualified()) {
+      if (each.space_version == 0 || each.space_version == kSpaceVersion)
+        choice->second.wrong.push_back(each.config);
+    }
+  }
+}
+
+void refuse_wrong_defaults(const Workload& workload, const Tuning& tuning) {
+  std::string list;
+  for (const Task& task : workload.tasks) {
+    const Choice& choice = tuning.choices.at(task.key);
+    if (choice.config || choice.wrong.empty()) continue;
+    const auto space = space_of(task, tuning.device, tuning.cache, tuning.rounding);
+    if (choice.is_wrong(*space, space->default_point())) list += "\n  " + printable(task.name);
+  }
+  if (list.empty()) return;
+  throw NoValidKernel(
+      "the log holds the default kernel of these tasks as wrong, and has no right one:" + list,
+      "\"autotune analyze\" shows the wrong answers; \"autotune resume\" may find a right kernel");
+}
+
 }  // namespace
+
+bool Choice::is_wrong(const Space& space, const Point& member) const {
+  return std::ranges::any_of(wrong, [&](const Config& each) { return space.point_of(each) == member; });
+}
 
 Tuning tuning_for(const Workload& workload, const Target& device, const Records& records, Rounding rounding) {
   Tuning tuning{.device = device, .cache = usual_cache_mode(workload, device), .rounding = rounding};
@@ -63,6 +96,8 @@ Tuning tuning_for(const Workload& workload, const Target& device, const Records&
     choice.config = (*best)->config;
     choice.seconds = (*best)->seconds();
   }
+  note_wrong_configs(records.standings, tuning);
+  refuse_wrong_defaults(workload, tuning);
   tuning.note = note_on_other_records(workload, tuning, records.standings);
   return tuning;
 }

@@ -8,6 +8,7 @@
 
 #include "log/standings.h"
 #include "schedule/schedule.h"
+#include "support/error.h"
 #include "task/task.h"
 
 namespace autotune::model {
@@ -22,7 +23,17 @@ struct Choice {
   std::string name;              // as `extract` calls the task
   std::optional<Config> config;  // nothing for the default
   std::optional<Seconds> seconds;
-  std::string reason;  // why there is none
+  std::string reason;         // why there is none
+  std::vector<Config> wrong;  // what the logs hold against the task, on any target
+
+  // Whether this member of a space of the task is among those.
+  bool is_wrong(const Space& space, const Point& member) const;
+};
+
+// A task or a step is left with no kernel but one that is wrong.
+struct NoValidKernel : Error {
+  NoValidKernel(const std::string& message, std::string hint)
+      : Error(kExitIncomplete, message, std::move(hint)) {}
 };
 
 struct Tuning {
@@ -35,7 +46,8 @@ struct Tuning {
   std::string identity() const { return identity_of(device, cache); }
 };
 
-// In the cache mode of which there are the most records, and in `tune`'s own if that is a tie.
+// In the cache mode of which there are the most records, and in `tune`'s own if that is a tie. Throws
+// NoValidKernel if a task would run with a default that the logs hold as wrong.
 Tuning tuning_for(const Workload& workload, const Target& device, const Records& records, Rounding rounding);
 
 // Of the devices of this kind that have records of the workload, `preferred` or else the last that was used.

@@ -35,6 +35,7 @@ class Dataflow {
   const Node* producer(ValueId id) const { return id == kAbsent ? nullptr : producers_[id]; }
   // Each once, in the graph's order.
   const Nodes& readers(ValueId id) const { return readers_[id]; }
+  bool is_output(ValueId id) const { return outputs_[id]; }
   // Nothing but these nodes needs the value, not even the model's caller.
   bool is_private(ValueId id, std::span<const Node* const> nodes) const;
   // Null unless the value is private to one node, which runs together with its producer.

@@ -6,6 +6,7 @@
 #include "frontend/extract/fusion.h"
 #include "frontend/extract/spelled_out.h"
 #include "support/error.h"
+#include "support/interrupt.h"
 
 namespace autotune::graph {
 namespace {
@@ -28,6 +29,7 @@ class Partitioner {
       if (is_work(*node) && !claimed_.contains(&*node)) claim_spelled_out(*node);
     }
     for (const Node& node : graph_.nodes) {
+      throw_if_interrupted();
       const auto found = spelled_out_.find(&node);
       if (found == spelled_out_.end() && (claimed_.contains(&node) || !is_work(node))) continue;
       try {

@@ -148,7 +148,9 @@ Ints reduced_axes(const Match& match) {
 }
 
 bool is_filled_with(const Value& value, double element) {
-  const TensorPtr data = value.constant && value.data ? value.data() : nullptr;
+  constexpr int64_t kMostGroups = 1 << 20;
+  const bool is_at_hand = value.constant && value.data && element_count(value.shape.value()) <= kMostGroups;
+  const TensorPtr data = is_at_hand ? value.data() : nullptr;
   return data != nullptr && std::ranges::count(data->reals(), element) == data->size();
 }
 

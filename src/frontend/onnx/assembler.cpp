@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/units.h"
+
 namespace autotune::graph {
 namespace {
 
@@ -19,8 +21,12 @@ bool any_present(const std::vector<ValueId>& ids, Predicate holds) {
 
 std::function<TensorPtr()> filled_with(const TensorPtr& element, const Shape& shape) {
   return [element, shape] {
-    std::string bytes;
-    for (int64_t i = element_count(shape); i > 0; --i) bytes += element->bytes();
+    const int64_t size = element_count(shape) * size_of(element->type());
+    require(size <= kMostCalculatedBytes, "a constant of shape {} takes {}, and the most is {}",
+            list_text(shape), format_bytes(static_cast<double>(size)), format_bytes(kMostCalculatedBytes));
+    std::string bytes = size > 0 ? element->bytes() : "";
+    bytes.reserve(size);
+    while (std::ssize(bytes) < size) bytes.append(bytes, 0, size - bytes.size());
     return std::make_shared<const Tensor>(element->type(), shape, std::move(bytes));
   };
 }
@@ -93,6 +99,7 @@ void Assembler::apply(const Rule& rule, const Node& node) {
     Value& value = (*this)[node.outputs[i]];
     if (folded) value.data = [data = result.data] { return data; };
     if (is_fill) value.data = filled_with(call.value(0).data(), result.shape);
+    value.is_fill = is_fill;
     value.type = result.type;
     value.shape = std::move(result.shape);
     value.constant = constant || folded;

@@ -249,6 +249,8 @@ Flattener::Ids Flattener::split_into_sequence(const Step& step) {
   const Node& node = step.node;
   const Shape shape = *out_[node.inputs[0]].shape;
   const int64_t axis = positive_axis(node.integer("axis", 0), std::ssize(shape));
+  require(node.inputs.size() == 1 || element_count(out_[node.inputs[1]].shape.value()) <= kLongestSequence,
+          "it makes more than {} parts", kLongestSequence);
   const Tensor split = node.inputs.size() > 1 ? *out_[node.inputs[1]].data() : Tensor::of_ints({1}, {});
   Ints sizes = split.integers();
   if (split.shape().empty()) {

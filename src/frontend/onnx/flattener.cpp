@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/onnx/upgrade.h"
+#include "support/interrupt.h"
 
 namespace autotune::graph {
 namespace {
@@ -118,6 +119,7 @@ Flattener::Step Flattener::resolve(const SourceNode& source, const Scope& scope)
 }
 
 Flattener::Ids Flattener::add_node(const SourceNode& source, const Scope& scope) {
+  throw_if_interrupted();
   try {
     require(++steps_ <= kMostSteps, "the model's functions expand to more than {} nodes", kMostSteps);
     return add_step(resolve(source, scope));

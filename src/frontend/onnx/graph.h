@@ -59,6 +59,9 @@ constexpr ValueId kAbsent = -1;  // an optional input or output that is left out
 
 using TensorPtr = std::shared_ptr<const Tensor>;
 
+// Of the constants that a model calculates, beyond what its stored weights account for.
+constexpr int64_t kMostCalculatedBytes = 1 << 30;
+
 struct Value {
   std::string name;
   ElementType type = ElementType::kUnknown;
@@ -68,6 +71,7 @@ struct Value {
   // output or a graph's input, or if its data is missing or of a type that cannot be read.
   std::function<TensorPtr()> data;
   std::string missing_file;  // the external file that should hold its data
+  bool is_fill = false;      // `data` repeats one element, so the file's size says nothing of its own
 
   // The element of a constant that has exactly one, if it is at hand.
   std::optional<double> scalar() const;

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "runtime/exported/tables.h"
+#include "runtime/exported/weights.h"
 
 enum { kHugePage = 2 << 20, kCacheLine = 64 };
 
@@ -32,17 +33,18 @@ __attribute__((constructor)) static void find_own_folder(void) {
   free(path);
 }
 
-// The file is the build's id, and then the bytes.
-autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id,
-                                void** packed) {
+autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name,
+                                uint64_t checksum, void** packed) {
   char beside[sizeof own_folder + 256];
   snprintf(beside, sizeof beside, "%s%s", own_folder, usual_name);
   FILE* file = fopen(path != NULL ? path : beside, "rbe");
   if (file == NULL) return AUTOTUNE_NO_WEIGHTS;
-  uint64_t found = 0;
+  char magic[kWeightsMagicBytes];
   *packed = at_allocate(plan->packed_bytes);
-  const int is_right = *packed != NULL && fread(&found, sizeof found, 1, file) == 1 && found == id &&
-                       fread(*packed, 1, plan->packed_bytes, file) == plan->packed_bytes;
+  const int is_right = *packed != NULL && fread(magic, sizeof magic, 1, file) == 1 &&
+                       memcmp(magic, AT_WEIGHTS_MAGIC, sizeof magic) == 0 &&
+                       fread(*packed, 1, plan->packed_bytes, file) == plan->packed_bytes &&
+                       fgetc(file) == EOF && at_checksum(*packed, plan->packed_bytes) == checksum;
   fclose(file);
   return *packed == NULL ? AUTOTUNE_OUT_OF_RESOURCES : is_right ? AUTOTUNE_OK : AUTOTUNE_WRONG_WEIGHTS;
 }
@@ -55,7 +57,8 @@ const char* at_status_text(autotune_status status) {
     case AUTOTUNE_UNSUPPORTED:
       return "the code was built for an instruction set or a GPU that this machine lacks";
     case AUTOTUNE_NO_WEIGHTS: return "the file of weights cannot be read";
-    case AUTOTUNE_WRONG_WEIGHTS: return "the file of weights is cut short, or is from another build";
+    case AUTOTUNE_WRONG_WEIGHTS:
+      return "the file of weights is cut short or damaged, or is from another build";
     case AUTOTUNE_NO_DEVICE: return "there is no driver, or no device of that number";
     case AUTOTUNE_DEVICE_FAILED: return "the device's driver reported an error";
   }

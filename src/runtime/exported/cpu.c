@@ -1,4 +1,8 @@
 // Runs a plan on the CPU, with our thread pool or the caller's.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,6 +46,10 @@ static void run_on_own_pool(void* pool, int count, void (*body)(void* job, int i
 autotune_threads* at_threads_create(int count) {
   autotune_threads* threads = count >= 1 && count <= kMostThreads ? malloc(sizeof *threads) : NULL;
   if (threads == NULL) return NULL;
+  // Threads that share a core would spin while waiting for each other.
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < count)
+    count = CPU_COUNT(&allowed);
   *threads = (autotune_threads){count, run_on_own_pool, at_pool_create(count, NULL)};
   if (threads->context != NULL) return threads;
   free(threads);
@@ -108,6 +116,7 @@ autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* 
   for (int i = 0; i < count; ++i)
     scratch[i] = aligned + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
 
+  if (threads != NULL && threads->run == run_on_own_pool) at_pool_recover_from_fork(threads->context);
   const uint64_t mode = at_flush_denormals();
   for (int i = 0; i < plan->launch_count; ++i)
     launch(&plan->launches[i], &arguments[plan->launches[i].first_argument], scratch, threads);
@@ -123,7 +132,7 @@ struct at_instance {
   autotune_threads threads;
 };
 
-static autotune_status fill(at_instance* instance, const char* weights_name, uint64_t weights_id,
+static autotune_status fill(at_instance* instance, const char* weights_name, uint64_t weights_checksum,
                             const autotune_options* options) {
   const at_plan* plan = instance->plan;
   if (!can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
@@ -136,15 +145,15 @@ static autotune_status fill(at_instance* instance, const char* weights_name, uin
   if (instance->workspace == NULL || (options->pool == NULL && instance->own_threads == NULL))
     return AUTOTUNE_OUT_OF_RESOURCES;
   instance->threads = options->pool != NULL ? *options->pool : *instance->own_threads;
-  return at_read_weights(plan, options->weights, weights_name, weights_id, &instance->packed);
+  return at_read_weights(plan, options->weights, weights_name, weights_checksum, &instance->packed);
 }
 
-autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_id,
+autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_checksum,
                           const autotune_options* options, at_instance** instance) {
   *instance = calloc(1, sizeof **instance);
   if (*instance == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
   (*instance)->plan = plan;
-  return fill(*instance, weights_name, weights_id, options);
+  return fill(*instance, weights_name, weights_checksum, options);
 }
 
 autotune_status at_run(at_instance* instance, void* const* pointers) {

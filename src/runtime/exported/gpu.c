@@ -1,7 +1,9 @@
 // Runs a whole model on a GPU. The caller's arrays are in the host's memory, and are copied in and out.
 #include "runtime/exported/gpu.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct at_instance {
   const at_plan* plan;
@@ -11,6 +13,13 @@ struct at_instance {
   at_memory* arguments;    // as the plan lists them
   at_gpu_kernel* kernels;  // by launch; only the first with its code has the module
 };
+
+// A driver that has been woken does not work in a forked child, and may wait for ever for its lost threads.
+static int owns_driver(void) {
+  static _Atomic pid_t owner;
+  pid_t first = 0;
+  return atomic_compare_exchange_strong(&owner, &first, getpid()) || first == getpid();
+}
 
 static int launch_some(const at_instance* instance, int first, int end) {
   for (int i = first; i < end; ++i) {
@@ -45,7 +54,7 @@ static autotune_status load(at_instance* instance, const char* packed) {
   return launch_some(instance, 0, plan->setup_count) == 0 ? AUTOTUNE_OK : AUTOTUNE_DEVICE_FAILED;
 }
 
-autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_id,
+autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_checksum,
                           const autotune_options* options, at_instance** instance) {
   at_instance* made = *instance = calloc(1, sizeof *made);
   if (made == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
@@ -55,12 +64,13 @@ autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_
   made->kernels = calloc((size_t)plan->launch_count + 1, sizeof *made->kernels);
   if (made->memory == NULL || made->arguments == NULL || made->kernels == NULL)
     return AUTOTUNE_OUT_OF_RESOURCES;
+  if (!owns_driver()) return AUTOTUNE_DEVICE_FAILED;
   autotune_status status = at_gpu_open(options, &made->gpu);
   if (status != AUTOTUNE_OK) return status;
   if (at_gpu_enter(made->gpu) != 0) return AUTOTUNE_DEVICE_FAILED;
   made->is_open = 1;
   void* packed = NULL;
-  status = at_read_weights(plan, options->weights, weights_name, weights_id, &packed);
+  status = at_read_weights(plan, options->weights, weights_name, weights_checksum, &packed);
   if (status == AUTOTUNE_OK) status = load(made, packed);
   if (at_gpu_leave(made->gpu) != 0 && status == AUTOTUNE_OK) status = AUTOTUNE_DEVICE_FAILED;
   free(packed);
@@ -86,7 +96,7 @@ autotune_status at_run(at_instance* instance, void* const* pointers) {
     if ((buffer->home == AT_INPUT || buffer->home == AT_OUTPUT) && pointers[buffer->place] == NULL)
       return AUTOTUNE_BAD_ARGUMENT;
   }
-  if (at_gpu_enter(instance->gpu) != 0) return AUTOTUNE_DEVICE_FAILED;
+  if (!owns_driver() || at_gpu_enter(instance->gpu) != 0) return AUTOTUNE_DEVICE_FAILED;
   const int failed = copy_all(instance, AT_INPUT, pointers) ||
                      launch_some(instance, plan->setup_count, plan->launch_count) ||
                      copy_all(instance, AT_OUTPUT, pointers);
@@ -95,7 +105,7 @@ autotune_status at_run(at_instance* instance, void* const* pointers) {
 
 void at_destroy(at_instance* instance) {
   if (instance == NULL) return;
-  if (instance->is_open && at_gpu_enter(instance->gpu) == 0) {
+  if (instance->is_open && owns_driver() && at_gpu_enter(instance->gpu) == 0) {
     for (int i = 0; i < instance->plan->launch_count; ++i) {
       if (instance->kernels[i].module != NULL) at_gpu_unload(instance->gpu, instance->kernels[i]);
     }
@@ -104,7 +114,7 @@ void at_destroy(at_instance* instance) {
     }
     at_gpu_leave(instance->gpu);
   }
-  at_gpu_close(instance->gpu);
+  if (owns_driver()) at_gpu_close(instance->gpu);
   free(instance->memory);
   free(instance->arguments);
   free(instance->kernels);

@@ -46,15 +46,15 @@ void at_threads_destroy(autotune_threads* threads);
 
 // A whole model. Each kind of device has its own version of these.
 typedef struct at_instance at_instance;
-autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_id,
+autotune_status at_create(const at_plan* plan, const char* weights_name, uint64_t weights_checksum,
                           const autotune_options* options, at_instance** instance);
 autotune_status at_run(at_instance* instance, void* const* pointers);
 void at_destroy(at_instance* instance);
 
 // To be freed.
 void* at_allocate(size_t bytes);
-autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name, uint64_t id,
-                                void** packed);
+autotune_status at_read_weights(const at_plan* plan, const char* path, const char* usual_name,
+                                uint64_t checksum, void** packed);
 
 const char* at_status_text(autotune_status status);
 

@@ -11,9 +11,9 @@ typedef enum {
   AUTOTUNE_OUT_OF_RESOURCES = 2, /* memory or threads */
   AUTOTUNE_UNSUPPORTED = 3,      /* the code is for an instruction set or a GPU that this machine lacks */
   AUTOTUNE_NO_WEIGHTS = 4,       /* the file cannot be read */
-  AUTOTUNE_WRONG_WEIGHTS = 5,    /* it is cut short, or is another build's */
+  AUTOTUNE_WRONG_WEIGHTS = 5,    /* it is cut short or damaged, or is another build's */
   AUTOTUNE_NO_DEVICE = 6,        /* there is no driver, or no GPU of that number */
-  AUTOTUNE_DEVICE_FAILED = 7
+  AUTOTUNE_DEVICE_FAILED = 7     /* also in a forked child of a process that has used the GPU */
 } autotune_status;
 
 /* A thread pool of your own. `run` must call `body(job, i)` once for each i below `count`, on any threads and
@@ -26,8 +26,8 @@ typedef struct {
 
 /* All zeros is a good start. */
 typedef struct {
-  const char* weights;          /* the file; by default, the one beside the library */
-  int threads;                  /* CPU: by default, as many as it was tuned for */
+  const char* weights; /* the file; by default, the one beside the library */
+  int threads;         /* CPU: by default as many as it was tuned for; never more than the affinity mask */
   const autotune_threads* pool; /* CPU: to use in place of threads of its own */
   int device;                   /* GPU: its number */
   const char* driver;           /* GPU: a library to load in place of the usual one */
