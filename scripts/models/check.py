@@ -1,4 +1,4 @@
-"""Compares whole models' outputs with ONNX Runtime's, untuned and then tuned."""
+"""Compares whole models' outputs with ONNX Runtime's, untuned and then tuned, and builds each."""
 
 import argparse
 import tempfile
@@ -20,6 +20,10 @@ def worst_error(model: Model, folder: Path, flags: list[object]) -> float:
     return float(np.max(shares))
 
 
+def is_built_and_checked(model: Model, folder: Path, flags: list[object]) -> bool:
+    return bool(report("build", model.path, *model.tuning_flags(), "-o", folder / "built", *flags)["checked"])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser("scripts/check-models", description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="files, or folders of them")
@@ -36,6 +40,7 @@ def main() -> int:
                 flags += ["--log", folder / "log"]
                 report("tune", model.path, *model.tuning_flags(), "--time", arguments.time, *flags)
                 own.append(worst_error(model, folder, [*flags, "--strict"]))
+            assert is_built_and_checked(model, folder, flags)
         print(
             f"{model.path.stem}: error {', tuned '.join(f'{share:.3f}' for share in own)} of the limit",
             flush=True,

@@ -1,6 +1,7 @@
 #include "ir/judging.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "support/interrupt.h"
@@ -8,10 +9,12 @@
 namespace autotune {
 namespace {
 
-constexpr double kNudge = 1e-4;
+// Near a pole a large nudge leaps over the values that a right kernel gives, hence the small ones.
+constexpr std::array kNudges = {1e-4, 1e-7, 1e-5, 1e-6};
 constexpr double kFunctionError = 0x1p-21;
-// A round fails to clear a right element about once in a hundred, when its nudges happen to cancel.
-constexpr int kMostRounds = 5;
+constexpr float kLeapInTolerances = 100;
+// A round may fail to clear a right element, when its nudges happen to cancel.
+constexpr int kMostRounds = 20;
 constexpr size_t kTooManyForChance = 8;
 
 // The values that the reference has given an element so far.
@@ -72,11 +75,19 @@ class Judge {
     return stored != value;
   }
 
+  // As on a pole, where the truth has not one digit to compare.
+  bool is_unstable(const Suspect& suspect) const {
+    const float swing = suspect.most - suspect.least;
+    return !is_integer(dtype_) &&
+           swing > std::max(std::abs(suspect.expected) / 2, kLeapInTolerances * tolerance_.absolute);
+  }
+
   bool is_cleared_by(float value, Suspect& suspect) const {
     const float found = found_[suspect.position];
     if (found == value || is_undefined(value)) return true;
     suspect.least = std::min(suspect.least, value);
     suspect.most = std::max(suspect.most, value);
+    if (is_unstable(suspect)) return true;
     const float nearest = std::clamp(found, suspect.least, suspect.most);
     return std::isfinite(nearest) &&
            std::abs(found - nearest) <= tolerance_.absolute + tolerance_.relative * std::abs(nearest);
@@ -94,9 +105,10 @@ class Judge {
 // Each element goes up or down, as the round has it. `sign` turns them all round.
 TensorValues nudged(TensorValues arguments, std::span<const TensorId> inexact, int round, int sign) {
   Random random(round);
+  const double nudge = kNudges[round % kNudges.size()];
   for (const TensorId id : inexact) {
     for (float& value : arguments[id])
-      value = static_cast<float>(value * (1 + (random.chance(0.5) ? sign : -sign) * kNudge));
+      value = static_cast<float>(value * (1 + (random.chance(0.5) ? sign : -sign) * nudge));
   }
   return arguments;
 }
@@ -109,11 +121,14 @@ std::optional<Misfit> find_misfit(const Compute& compute, TensorId output, const
   Judge judge(compute, output, found, threads);
   judge.hear_truth(arguments);
   if (!judge.suspects().empty()) judge.hear(arguments, {.is_float32 = true});
+  size_t before = judge.suspects().size();
   for (int round = 0; round < kMostRounds && !judge.suspects().empty(); ++round) {
-    const size_t before = judge.suspects().size();
     for (const int sign : {1, -1})
-      judge.hear(nudged(arguments, inexact, round, sign), {true, sign * kFunctionError});
-    if (judge.suspects().size() > std::max(before / 2, kTooManyForChance)) break;
+      judge.hear(nudged(arguments, inexact, round, sign),
+                 {true, sign * kFunctionError, (1U << round % 5) / 2});
+    if (round % 2 == 0) continue;
+    if (judge.suspects().size() > std::max(before * 3 / 4, kTooManyForChance)) break;
+    before = judge.suspects().size();
   }
   if (judge.suspects().empty()) return std::nullopt;
   return Misfit{judge.suspects().front().position, judge.suspects().front().expected};

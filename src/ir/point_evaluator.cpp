@@ -68,6 +68,10 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
     Instruction instruction{.expr = expr};
     for (const Expr& arg : expr->args) instruction.args.push_back(add(arg));
     expect(!instruction.args.empty(), "a stage uses a variable that is none of its axes");
+    if (expr->op == Op::kFunction && static_cast<Function>(expr->integer) != Function::kAbs) {
+      const bool is_turned = (approximate_functions_++ & arithmetic_.turning_bit) != 0;
+      instruction.error = is_turned ? -arithmetic_.function_error : arithmetic_.function_error;
+    }
     slot = emit(std::move(instruction));
   }
   return known_[expr->hash] = slot;
@@ -117,12 +121,9 @@ void PointEvaluator::step_to(int64_t position) {
 
 void PointEvaluator::round_to_float32(const Instruction& instruction) {
   const Op op = instruction.expr->op;
-  const bool is_approximate =
-      op == Op::kFunction && static_cast<Function>(instruction.expr->integer) != Function::kAbs;
-  const double factor = is_approximate ? 1 + arithmetic_.function_error : 1;
   std::vector<double>& result = slots_[instruction.result];
   for (int i = 0; i < count_; ++i) {
-    const auto rounded = static_cast<float>(result[i] * factor);
+    const auto rounded = static_cast<float>(result[i] * (1 + instruction.error));
     result[i] = std::fpclassify(rounded) == FP_SUBNORMAL ? 0 : rounded;
     if ((op == Op::kMin || op == Op::kMax) && std::isnan(slots_[instruction.args[1]][i])) result[i] = NAN;
   }

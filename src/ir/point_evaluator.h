@@ -36,6 +36,7 @@ class PointEvaluator {
     std::vector<Slot> args;
     Slot result = 0;
     double factor = 0;  // for a term of an affine sum: result = args[0] + factor * args[1]
+    double error = 0;   // relative
   };
 
   Slot new_slot(size_t level);
@@ -49,6 +50,7 @@ class PointEvaluator {
   std::vector<Axis> batch_axes_;
   std::vector<Axis> stepped_axes_;
   Arithmetic arithmetic_;
+  unsigned approximate_functions_ = 0;
   std::vector<int64_t> odometer_;
   std::unordered_map<uint64_t, Slot> known_;
   std::vector<std::vector<double>> slots_;  // the batch axes, the stepped axes, reduced(), the rest

@@ -23,6 +23,8 @@ using Checkpoint = std::function<void()>;
 struct Arithmetic {
   bool is_float32 = false;
   double function_error = 0;  // relative, in exp, tanh and the like
+  // Those are numbered, and the ones with this bit err the other way, so that errors do not always cancel.
+  unsigned turning_bit = 0;
 };
 
 // From the arguments' values, those of the outputs.

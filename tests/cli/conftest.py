@@ -16,6 +16,7 @@ def leaves_nothing(
 ) -> Iterator[None]:
     temporary = tmp_path_factory.mktemp("tmpdir")
     monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.chdir(tmp_path)
     yield
     wait_until(lambda: not processes_in(tmp_path), "the test's processes have ended")

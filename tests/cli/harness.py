@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from jsonschema import Draft202012Validator
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
+PROGRAMS = ROOT / "tests" / "cli" / "programs"
 EXECUTABLE = Path(os.environ.get("AUTOTUNE", ROOT / "build" / "autotune")).resolve()
 STAND_IN = EXECUTABLE.parent / "tests" / "stand_in"
 SANITIZED = os.environ.get("AUTOTUNE_SANITIZED") == "true"  # set by scripts/sanitize
@@ -64,6 +66,16 @@ def autotune(*arguments: object, stdin: str = "", status: int = 0) -> subprocess
     return result
 
 
+def shell(line: str, status: int = 0) -> subprocess.CompletedProcess[str]:
+    """For pipes, redirections and limits. The line calls the executable `autotune`."""
+    script = f'autotune() {{ {shlex.quote(str(EXECUTABLE))} "$@"; }}\n{line}'
+    result = subprocess.run(
+        ["bash", "-o", "pipefail", "-c", script], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
 def report(*arguments: object, stdin: str = "", status: int = 0) -> Any:
     return json.loads(autotune(*arguments, "--json", stdin=stdin, status=status).stdout)
 
@@ -105,6 +117,11 @@ def processes_in(folder: Path) -> list[int]:
             if link.readlink() == folder:
                 found.append(int(link.parent.name))
     return [pid for pid in found if pid != os.getpid()]
+
+
+def contents(folder: Path = Path()) -> dict[str, bytes | None]:
+    """Everything below a folder, to see that a command left it as it was."""
+    return {str(path): path.read_bytes() if path.is_file() else None for path in folder.rglob("*")}
 
 
 def write_workload(path: Path, tasks: list[dict[str, Any]]) -> Path:

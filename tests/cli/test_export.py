@@ -1,6 +1,8 @@
 """`build` and `best --emit`: what they write is compiled into C programs, and those are run."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -9,6 +11,7 @@ import numpy as np
 import pytest
 from harness import (
     ON_BOARD,
+    PROGRAMS,
     QEMU_BOARD,
     SMALL_TASKS,
     autotune,
@@ -17,9 +20,8 @@ from harness import (
     report,
     write_workload,
 )
-from models import dense_model, noise
+from models import Sketch, dense_model, noise
 
-PROGRAMS = Path(__file__).parent / "programs"
 MODEL = Path("model.onnx")
 CONV = [{**SMALL_TASKS[0], "epilogue": ["bias"]}]
 
@@ -87,6 +89,57 @@ def test_a_library_says_what_is_wrong_instead_of_crashing():
     assert "cut short" in answer([runner], x)
     weights.unlink()
     assert "cannot be read" in answer([runner], x)
+
+
+def test_a_library_refuses_weights_of_the_right_size_that_are_not_its_own():
+    for seed, folder in enumerate(["out", "retrained"]):
+        s = Sketch(x=noise(64, 128))
+        s.save(MODEL, s.Relu(s.MatMul("x", noise(128, 128, seed=seed))))
+        autotune("build", MODEL, "-o", folder)
+    runner, weights = program(PROGRAMS / "run_model.c", "model"), Path("out/model.weights")
+    own, other = weights.read_bytes(), Path("retrained/model.weights").read_bytes()
+    assert answer([runner], noise(64, 128)).size == 64 * 128
+    zeroed, flipped = own[:4096] + bytes(32768) + own[36864:], own[:-1] + bytes([own[-1] ^ 1])
+    for impostor in (other, zeroed, flipped):
+        assert len(impostor) == len(own)
+        weights.write_bytes(impostor)
+        assert "another build" in answer([runner], noise(64, 128))
+
+
+def test_a_library_keeps_to_its_affinity_mask_and_works_after_a_fork():
+    dense_model(MODEL)
+    autotune("build", MODEL, "-o", "out")
+    runner, allowed = program(PROGRAMS / "fork_model.c", "model"), sorted(os.sched_getaffinity(0))
+    for cpus in (allowed[:1], allowed[:2]):
+        threads = subprocess.check_output(["taskset", "-c", ",".join(map(str, cpus)), runner])
+        assert int(threads) == len(cpus)
+
+
+def test_a_models_name_hides_no_header_of_the_c_library():
+    dense_model(Path("features.onnx"))
+    autotune("build", "features.onnx", "-o", "out")
+    assert [path.name for path in Path("out").glob("*.h")] == ["model_features.h"]
+    assert subprocess.run([program("out/example.c", "model_features")]).returncode == 0
+
+
+def test_a_name_cannot_turn_the_text_around_it():
+    name = "in\u202e*/\x1b[31m\x9b"
+    s = Sketch(**{name: noise(8, 16)})
+    s.save(MODEL, s.MatMul(name, noise(16, 8), name=name))
+    printed = [
+        autotune(*arguments)
+        for arguments in (
+            ["extract", MODEL],
+            ["tune", MODEL, "--trials", 1],
+            ["run", MODEL, "--repeat", 1, "--profile"],
+            ["build", MODEL, "-o", "out", "--json"],
+            ["best", "model.log", "--emit", "kernels"],
+        )
+    ]
+    texts = [result.stdout + result.stderr for result in printed]
+    texts += [path.read_text() for path in Path().glob("*/*.[ch]")]
+    assert not re.search("[\u202e\x1b\x9b]", "".join(texts))
+    assert json.loads(printed[3].stdout)["inputs"][0]["name"] == name
 
 
 def test_with_no_compiler_the_source_is_still_written():

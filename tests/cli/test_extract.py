@@ -129,11 +129,12 @@ def test_flags_bind_shapes_and_choose_the_layout(net: Path) -> None:
     assert tasks == extracted(net, "--shape", "x=3x4x12x12", "--layout", "channels-first")
 
 
-def test_only_a_file_that_is_named_is_replaced(net: Path) -> None:
+def test_a_users_file_is_replaced_only_by_force(net: Path) -> None:
     Path("net.json").write_text("mine")
     assert [report("extract", net)["workload"] for _ in range(2)] == ["net-2.json"] * 2
     assert Path("net.json").read_text() == "mine"
-    autotune("extract", net, "-o", "net.json")
+    autotune("extract", net, "-o", "net.json", status=2)
+    autotune("extract", net, "-o", "net.json", "--force")
     assert Path("net.json").read_text() == Path("net-2.json").read_text()
     autotune("extract", net, "-o", net, status=2)
     assert net.read_bytes() == NET

@@ -59,11 +59,11 @@ def files(tmp_path_factory):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
-def test_the_commands_run(page, files, stand_in):
+def test_the_commands_run_twice_over(page, files, stand_in):
     shutil.copytree(files, ".", dirs_exist_ok=True)
     if page.name == "tvm-logs.md":
         shutil.copy(shared("data/tvm-logs/autotvm01-cuda-conv2d.log"), "resnet.log.tmp")
-    for line in commands_of(page):
+    for line in commands_of(page) * 2:
         if re.search(r"cuda|--arch", line) and not (STAND_IN / "libcuda.so.1").exists():
             continue
         for pattern, substitute in SUBSTITUTES.items():

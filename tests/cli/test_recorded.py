@@ -59,3 +59,9 @@ def test_analyze_writes_t4(tmp_path: Path, log: Path) -> None:
         assert result["times"]["runtimes"] == [cost * 1e3 for cost in trial["costs"]]
         assert result["correctness"] == (trial["error_no"] == 0)
     autotune("analyze", log, "--t4", log, status=2)
+
+
+def test_the_unnamed_index_column_of_pandas_is_no_knob(log: Path) -> None:
+    Path("t.csv").write_text(",tile,time_ms,status\n0,1,2.0,ok\n1,2,1.0,ok\n")
+    workload = write_workload(Path("t.json"), [{"op": "recorded", "table": "t.csv"}])
+    assert report("tune", workload, "--log", log)["tasks"][0]["config"] == {"tile": 2}

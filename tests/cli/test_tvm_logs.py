@@ -118,6 +118,12 @@ def test_damage_is_reported_and_never_pruned_away_in_place() -> None:
     assert autotune("prune", LOG, "-o", "-").stdout.splitlines() == [*LINES[2:], newer]
 
 
+def test_pruning_in_place_keeps_the_comments() -> None:
+    LOG.write_text("# ResNet on the V100\n" + CLEAN + "# to do: batch 8\n")
+    autotune("prune", LOG, "-o", LOG)
+    assert LOG.read_text().splitlines() == ["# ResNet on the V100", *LINES[2:], "# to do: batch 8"]
+
+
 def test_resume_tunes_into_a_new_log_and_tune_refuses_to_append(workload: Path) -> None:
     LOG.write_text(CLEAN)
     assert "tvm.autotune.log" in autotune("resume", LOG, "--trials", 2).stderr

@@ -85,6 +85,29 @@ TEST_CASE("appending after a cut at any byte loses only the unfinished record") 
   }
 }
 
+TEST_CASE("a log that is joined on after a cut at any byte loses no record") {
+  const std::string first = as_lines({run_line(), trial(0, 1)});
+  const std::string second = as_lines({run_line(), trial(1, 1)});
+  for (size_t cut = 0; cut <= first.size(); ++cut) {
+    const TempLog log(first.substr(0, cut) + second);
+    std::vector<Record> records;
+    read_log(log.path, [&](const LogLine& line) {
+      if (line.record) records.push_back(*line.record);
+    });
+    CAPTURE(cut);
+    CHECK(as_lines(records) == first.substr(0, first.rfind('\n', cut) + 1) + second);
+  }
+}
+
+TEST_CASE("a log that takes the writer's place is joined with the writer's own") {
+  const TempLog log(as_lines({trial(0, 1)}));
+  LogWriter writer(log.path);
+  writer.append(trial(1, 1));
+  replace_file(log.path, as_lines({trial(7, 1), trial(0, 1)}));
+  writer.append(trial(2, 1));
+  CHECK(read_file(log.path) == as_lines({trial(7, 1), trial(0, 1), trial(1, 1), trial(2, 1)}));
+}
+
 TEST_CASE("a file that is not our log is refused untouched") {
   for (const std::string contents :
        {R"({"version": 1, "tasks": []})", "{\n  \"version\": 1\n}", "{\"op\": \"matmul\"}\n{", "notes",

@@ -65,6 +65,41 @@ TEST_CASE("a config that fails in a final loses its results, and the rest keep t
   CHECK(ranking_after({trial(1, 1), final}).empty());
 }
 
+TrialRecord wrong_trial(int64_t size) {
+  TrialRecord record = trial(size, 1);
+  record.outcome = Failure{ErrorNo::kWrongAnswer, Blame::kConfig, "y[0] is 1"};
+  return record;
+}
+
+TEST_CASE("a config that was wrong once never wins, whatever came before or after") {
+  CHECK(ranking_after({trial(1, 1), trial(2, 2), wrong_trial(1)}) == Tiles{2});
+  CHECK(ranking_after({wrong_trial(1), run_line(), trial(1, 1), trial(2, 2)}) == Tiles{2});
+  CHECK(ranking_after({wrong_trial(1), trial(2, 2), final_of({{1, 1}, {2, 2}})}) == Tiles{2});
+  CHECK(ranking_after({trial(1, 1), trial(2, 2), final_of({{1, 1}, {2, 2}}), wrong_trial(1)}) == Tiles{2});
+  CHECK(standing_after({trial(0, 1), trial(2, 2), wrong_trial(0)}).default_seconds() == std::nullopt);
+}
+
+TEST_CASE("nor does its machine code, under another config") {
+  TrialRecord wrong = wrong_trial(1);
+  TrialRecord alias = trial(3, 1);
+  wrong.binary = alias.binary = "00ff";
+  CHECK(ranking_after({wrong, alias, trial(2, 2)}) == Tiles{2});
+  CHECK(ranking_after({alias, trial(2, 2), wrong}) == Tiles{2});
+}
+
+TEST_CASE("a wrong answer counts in both cache modes, but not on another chip or in another space version") {
+  const auto on = [](const std::string& target, TrialRecord record) {
+    record.target = target;
+    return record;
+  };
+  Standings standings;
+  standings.add(on("a/warm", wrong_trial(1)));
+  for (const char* target : {"a/cold", "b/warm"}) standings.add(on(target, trial(1, 1)));
+  CHECK(standings.find("conv", "a/cold")->best() == nullptr);
+  CHECK(standings.find("conv", "b/warm")->best() != nullptr);
+  CHECK(ranking_after({wrong_trial(1), in_version(2, trial(1, 1))}) == Tiles{1});
+}
+
 TEST_CASE("joined logs give the better winner, in either order") {
   const std::vector<Record> good = {run_line(), trial(0, 9), trial(1, 2), final_of({{1, 3}, {0, 9}})};
   const std::vector<Record> lucky = {run_line(), trial(0, 9), trial(2, 1), final_of({{2, 5}, {0, 9}})};

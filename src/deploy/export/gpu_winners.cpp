@@ -3,6 +3,7 @@
 
 #include "codegen/gpu_source.h"
 #include "deploy/export/c_text.h"
+#include "deploy/export/file_kinds.h"
 #include "deploy/export/named_winner.h"
 #include "schedule/schedule.h"
 #include "support/text.h"
@@ -43,7 +44,6 @@ constexpr const char* kOpenClExample =
 #include <stdlib.h>
 
 #include "autotune_kernels.h"
-#include "deploy/export/file_kinds.h"
 
 static void check(cl_int status, const char* what) {
   if (status == CL_SUCCESS) return;

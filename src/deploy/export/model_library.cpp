@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include "deploy/export/c_text.h"
+#include "deploy/export/file_kinds.h"
 #include "deploy/export/weights.h"
 #include "frontend/onnx/tensor.h"
+#include "runtime/exported/weights.h"
 #include "support/text.h"
 
 namespace autotune::exported {
@@ -51,8 +53,6 @@ constexpr const char* kModelExample = R"(/* Runs the model once, on zeros. @SEAL
 #include <stdlib.h>
 
 #include "@NAME@.h"
-#include "deploy/export/file_kinds.h"
-#include "runtime/exported/weights.h"
 
 int main(void) {
 @ARRAYS@
