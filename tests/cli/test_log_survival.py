@@ -32,7 +32,9 @@ def results_after(mishap):
     with running("tune", WORKLOAD, "--time", "1h", "--json") as run:
         wait_for_trials(run, LOG, 4)
         shell(mishap)
-        wait_until(lambda: any(log.read_bytes().count(b"\n") > 30 for log in Path().glob("*.log")), "it goes on")
+        wait_until(
+            lambda: any(log.read_bytes().count(b"\n") > 30 for log in Path().glob("*.log")), "it goes on"
+        )
         run.send_signal(signal.SIGINT)
         return json.loads(run.communicate(timeout=PATIENCE_SECONDS)[0])
 

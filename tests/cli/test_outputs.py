@@ -136,7 +136,9 @@ def test_an_output_replaces_one_of_its_kind_from_other_inputs(writer):
     shutil.move("b.log", "a.log")
     shutil.move("older.log", "b.log")
     shell(f"{writer} out")
-    assert "k.log" in writer or any(first[name] != now for name, now in contents().items() if name[:3] == "out")
+    assert "k.log" in writer or any(
+        first[name] != now for name, now in contents().items() if name[:3] == "out"
+    )
 
 
 def test_an_output_that_was_edited_is_the_users():

@@ -61,7 +61,9 @@ def test_an_input_is_judged_by_its_header(has_header):
     s.save(MODEL, s.Tanh("x"))
     with Path("big.npy").open("wb") as file:
         if has_header:
-            np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (1 << 31,)})
+            np.lib.format.write_array_header_1_0(
+                file, {"descr": "<f4", "fortran_order": False, "shape": (1 << 31,)}
+            )
         file.truncate(file.tell() + (8 << 30))
     told = in_a_gibibyte("autotune run model.onnx --input x=big.npy", 2).stderr
     assert ("2147483648" if has_header else "big.npy") in told

@@ -63,7 +63,9 @@ def test_a_winner_that_is_wrong_in_a_later_final_loses():
     tune_all(fickle("in_the_final", "steady + 0"))
     assert winner() == "in_the_final"
     Path("later").touch()
-    LOG.write_text("".join(json.dumps(each) + "\n" for each in records(LOG) if each["type"] in ("run", "trial")))
+    LOG.write_text(
+        "".join(json.dumps(each) + "\n" for each in records(LOG) if each["type"] in ("run", "trial"))
+    )
     autotune("resume", LOG)
     assert [trial["config"] for trial in trials(LOG) if trial["error_no"] == 5] == [{"MODE": "in_the_final"}]
     assert winner().startswith("steady")
@@ -80,8 +82,8 @@ def test_a_default_that_the_log_holds_as_wrong_is_not_used():
     Path("wrong.log").write_text(run_line + "".join(map(as_wrong, trials(MODEL_LOG))))
     autotune("best", "wrong.log", "-o", "best.log", status=1)
     for logs in (["wrong.log"], ["best.log"], ["wrong.log", "--log", MODEL_LOG]):
-        for command in (["run"], ["build", "--no-check"]):
-            told = autotune(*command, MODEL, "--log", *logs, "-o", "out", status=1).stderr
+        for words in (["run"], ["build", "--no-check"]):
+            told = autotune(*words, MODEL, "--log", *logs, "-o", "out", status=1).stderr
             assert "as wrong" in told and trials(MODEL_LOG)[0]["name"] in told
     autotune("best", "wrong.log", MODEL_LOG, "--emit", "out", status=1)
     assert not Path("out").exists()
@@ -130,8 +132,13 @@ def test_build_says_when_it_has_not_checked():
 
 
 def test_a_config_that_was_changed_to_fit_does_not_count_as_tuned():
-    s = Sketch(x=noise(1, 16, 8, 8))
-    s.save(MODEL, s.Concat(*[s.Conv("x", noise(16, 16, 1, 1, seed=seed)) for seed in (0, 1)], axis=2))
+    s = Sketch(x=noise(1, 8, 6, 6))
+    s.save(MODEL, s.Concat(*[s.Conv("x", noise(3, 8, 1, 1, seed=seed)) for seed in (0, 1)], axis=3))
     autotune("tune", MODEL, "--trials", 1)
+    # Alone, a tile may span two rows of the image. Side by side in the Concat, the rows lie apart.
+    wide = report("space", MODEL, "--config", '{"rows": 12, "vectors": 1}')["tasks"][0]["config"]
+    run_line, trial = records(MODEL_LOG)[:2]
+    MODEL_LOG.write_text(f"{json.dumps(run_line)}\n{json.dumps(trial | {'config': wide})}\n")
     result = report("run", MODEL, "--log", MODEL_LOG, "--repeat", 1, "--profile")
     assert (result["tuned"], result["untuned"], result["adapted"]) == (0, 2, 2)
+    assert result["promised_seconds"] is None
