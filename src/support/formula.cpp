@@ -24,7 +24,9 @@ thread_local std::optional<int64_t> steps_left;
 
 void take_steps(int64_t steps) {
   throw_if_interrupted();
-  if (!steps_left || (*steps_left -= steps) >= 0) return;
+  if (!steps_left) return;
+  *steps_left -= steps;
+  if (*steps_left >= 0) return;
   throw InputError(fmt::format("reading the workload's formulas takes more than {} steps", kMaxSteps),
                    "simplify them, or give a default that meets the constraints");
 }
