@@ -17,14 +17,16 @@ class MathEmitter {
 
   Value* abs(Value* x) { return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
 
-  // e^x = 2^n * e^r with |r| <= ln(2) / 2. The clamp leaves n from -127, which scales by 0, to 128,
-  // which scales by infinity; NaN passes through it.
+  // e^x = 2^n * e^r with |r| <= ln(2) / 2. The clamps leave n from -127, which scales by 0, to 127.
+  // Near overflow r is therefore larger, up to 1, and the product decides. NaN passes through.
   Value* exp(Value* x) {
     x = b_.CreateSelect(b_.CreateFCmpOLT(x, number(-88.0)), number(-88.0), x);
     x = b_.CreateSelect(b_.CreateFCmpOGT(x, number(89.0)), number(89.0), x);
     // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, with the exponent's bias.
     Value* rounder = number(0x1.8p23 + 127);
     Value* shifted = multiply_add(x, number(std::numbers::log2e), rounder);
+    Value* most = number(0x1.8p23 + 127 + 127);
+    shifted = b_.CreateSelect(b_.CreateFCmpOGT(shifted, most), most, shifted);
     Value* n = b_.CreateFSub(shifted, rounder);
     constexpr double kLn2High = 0.693359375;  // few bits, so that n times it is exact
     Value* r = multiply_add(n, number(-kLn2High), x);

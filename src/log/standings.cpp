@@ -238,22 +238,20 @@ Standing& Standings::standing_of(const std::string& task, const std::string& tar
   const auto [found, is_new] = positions_.try_emplace({task, target}, standings_.size());
   if (!is_new) return standings_[found->second];
   Standing& standing = standings_.emplace_back(task, target);
-  if (const Standing* twin = twin_of(standing)) {
-    for (const Disqualified& wrong : twin->disqualified()) standing.disqualify(wrong);
+  std::vector<size_t>& siblings = siblings_of(standing);
+  if (!siblings.empty()) {
+    for (const Disqualified& wrong : standings_[siblings.front()].disqualified()) standing.disqualify(wrong);
   }
+  siblings.push_back(found->second);
   return standing;
 }
 
-// The same task on the same device, in the other cache mode.
-Standing* Standings::twin_of(const Standing& standing) {
-  const auto found = positions_.find({standing.task(), in_other_cache_mode(standing.target())});
-  return found != positions_.end() && &standings_[found->second] != &standing ? &standings_[found->second]
-                                                                              : nullptr;
+std::vector<size_t>& Standings::siblings_of(const Standing& standing) {
+  return siblings_[{standing.task(), std::string(chip_in(standing.target()))}];
 }
 
-void Standings::disqualify(Standing& standing, const Disqualified& wrong) {
-  standing.disqualify(wrong);
-  if (Standing* twin = twin_of(standing)) twin->disqualify(wrong);
+void Standings::disqualify(const Standing& standing, const Disqualified& wrong) {
+  for (const size_t sibling : siblings_of(standing)) standings_[sibling].disqualify(wrong);
 }
 
 }  // namespace autotune

@@ -6,7 +6,7 @@
 // - A final that leaves out the leader of the earlier runs and finals never met it, as when two logs
 //   are joined. Those earlier results then compete with the final's by their times.
 // - A config that was wrong once, or crashed in a final, never wins: not by an earlier or a later result, not
-//   in the other cache mode, and not as another config with the same machine code.
+//   with other threads or in the other cache mode, and not as another config with the same machine code.
 // - Only a task's newest space version counts. A record that states none fits any.
 #pragma once
 
@@ -138,12 +138,14 @@ class Standings {
 
  private:
   Standing& standing_of(const std::string& task, const std::string& target);
-  Standing* twin_of(const Standing& standing);
-  void disqualify(Standing& standing, const Disqualified& wrong);
+  // The positions of the same task's standings on the same chip, its own included.
+  std::vector<size_t>& siblings_of(const Standing& standing);
+  void disqualify(const Standing& standing, const Disqualified& wrong);
 
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;
-  std::map<std::pair<std::string, std::string>, std::string> kernel_keys_;  // by name and target
+  std::map<std::pair<std::string, std::string>, std::vector<size_t>> siblings_;  // by task and chip
+  std::map<std::pair<std::string, std::string>, std::string> kernel_keys_;       // by name and target
 };
 
 }  // namespace autotune

@@ -44,19 +44,21 @@ std::string contents_of(const LockedFile& file) {
   return status ? bytes_at(file, 0, status->st_size) : "";
 }
 
-bool is_empty_or_log(std::string_view text) {
-  for (std::string_view rest = text; !rest.empty();) {
-    if (parse_line(take_line(rest)).record) return true;
+bool has_record(std::string_view text) {
+  while (!text.empty()) {
+    if (parse_line(take_line(text)).record) return true;
   }
-  return trimmed(text).empty();
+  return false;
 }
 
-// In their order.
-bool has_all_lines(std::string_view text, std::string_view lines) {
+bool is_empty_or_log(std::string_view text) { return has_record(text) || trimmed(text).empty(); }
+
+// Whether the text has all the lines in their order, and after them no record, which might open another run.
+bool is_whole_and_last(std::string_view text, std::string_view lines) {
   while (!text.empty() && !lines.empty()) {
     if (std::string_view rest = lines; take_line(text) == take_line(rest)) lines = rest;
   }
-  return lines.empty();
+  return lines.empty() && !has_record(text);
 }
 
 // Ours come last, so that the last run line is still ours.
@@ -160,10 +162,11 @@ bool LogWriter::is_as_left() const {
 
 void LogWriter::restore() {
   const std::string old_contents = contents_of(file_);
-  if (is_same_file(status_of(path_), left_) && has_all_lines(old_contents, lines_)) return end_last_line();
+  if (is_same_file(status_of(path_), left_) && is_whole_and_last(old_contents, lines_))
+    return end_last_line();
   file_.unlock();
   if (restore_at(path_, old_contents))
-    return note("it was replaced, moved or deleted during the run, and has been written again in full");
+    return note("it was changed, moved or deleted during the run, and has been written again in full");
   const std::string in_temporary_root = temporary_root() / std::filesystem::path(path_).filename();
   for (const std::string& other : {unused_path_like(path_), unused_path_like(in_temporary_root)}) {
     if (!restore_at(other, is_empty_or_log(old_contents) ? old_contents : "")) continue;

@@ -16,6 +16,7 @@ Failure suspicion_from(const Fault& fault) {
     case FaultKind::kCompilerCrashed: return {ErrorNo::kDeviceCompile, Blame::kConfig, fault.message};
     case FaultKind::kCompilerTimedOut: return {ErrorNo::kBuildTimeout, Blame::kConfig, fault.message};
     case FaultKind::kWrongAnswer: return {ErrorNo::kWrongAnswer, Blame::kConfig, fault.message};
+    case FaultKind::kStrayed:
     case FaultKind::kCrashed: return {ErrorNo::kDeviceRun, Blame::kConfig, fault.message};
     case FaultKind::kTimedOut: return {ErrorNo::kRunTimeout, Blame::kConfig, fault.message};
     case FaultKind::kStalled: return {ErrorNo::kRunTimeout, Blame::kEnvironment, fault.message};

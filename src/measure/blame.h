@@ -1,6 +1,6 @@
 // Whose fault a failure is. One failure proves nothing: the process may have been killed or starved from
 // outside, or spoiled by an earlier candidate. A config is blamed only for doing the same harm twice. A wrong
-// answer is the exception: a race may show once in a thousand runs, and must still not win.
+// answer or a stray access is the exception: a race may show once in a thousand runs, and must still not win.
 #pragma once
 
 #include <optional>

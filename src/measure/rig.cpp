@@ -235,7 +235,8 @@ RunResult Rig::until_settled(const Patience& patience, const std::function<RunRe
       if (fault.kind == FaultKind::kWrongAnswer)
         return {with_recurrences(suspicion_from(fault), patience, try_once)};
       probe(probe_task(), patience);
-      if (fault.kind == FaultKind::kCompilerRefused) return {suspicion_from(fault)};  // proof enough
+      if (fault.kind == FaultKind::kCompilerRefused || fault.kind == FaultKind::kStrayed)
+        return {suspicion_from(fault)};  // proof enough
       if (std::optional<Failure> verdict = evidence.add(suspicion_from(fault))) return {std::move(*verdict)};
     }
   }

@@ -192,13 +192,14 @@ Compute compute_of(const LrnSpec& lrn) {
   const Axis outer{"outer", image.batch * image.pixels() / inner_pixels};
   const Axis c{"c", image.channels};
   const Axis inner{"inner", inner_pixels};
-  const Axis tap{"k", lrn.window};
+  // No tap reaches further than the channels do.
+  const int64_t before = std::min((lrn.window - 1) / 2, image.channels - 1);
+  const Axis tap{"k", before + 1 + std::min(lrn.window / 2, image.channels - 1)};
   const std::vector<Axis> spatial = {outer, c, inner};
 
   Compute compute;
   const TensorId x = compute.add({"X", extents_of(spatial), Role::kInput, lrn.dtype});
-  const Expr neighbour =
-      compute.at(x, {outer.index(), c.index() + tap.index() - (lrn.window - 1) / 2, inner.index()});
+  const Expr neighbour = compute.at(x, {outer.index(), c.index() + tap.index() - before, inner.index()});
   const Expr energy = lrn.bias + reduced() * (lrn.alpha / static_cast<double>(lrn.window));
   Stage stage{.spatial = spatial,
               .indices = indices_of(spatial),

@@ -18,7 +18,7 @@ using Kind = Syntax::Kind;
 
 constexpr double kLargestExact = 0x1p53;
 constexpr int64_t kMaxElements = 1'000'000;  // made in one evaluation
-constexpr int64_t kMaxSteps = 100'000'000;
+constexpr int64_t kMaxSteps = 50'000'000;
 
 thread_local std::optional<int64_t> steps_left;
 

@@ -157,8 +157,11 @@ int64_t usable_memory() {
   int64_t bytes = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
   bytes = std::min(bytes, read_cgroup_limits().memory_bytes.value_or(bytes));
   for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    // Our code, stacks and malloc's arenas count against these.
+    constexpr rlim_t kOwnBytes = 384 << 20;
     if (rlimit limit{}; getrlimit(resource, &limit) == 0)
-      bytes = static_cast<int64_t>(std::min<rlim_t>(bytes, limit.rlim_cur));
+      bytes = static_cast<int64_t>(
+          std::min<rlim_t>(bytes, limit.rlim_cur - std::min(kOwnBytes, limit.rlim_cur / 2)));
   }
   return bytes;
 }

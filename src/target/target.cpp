@@ -134,13 +134,10 @@ bool runs_code_for(const Target& device, const Target& other) {
   return device.model == other.model;  // its source means what the device's own compiler makes of it
 }
 
-std::string in_other_cache_mode(const std::string& identity) {
-  for (const auto& [mode, other] :
-       {std::pair(CacheMode::kWarm, CacheMode::kCold), {CacheMode::kCold, CacheMode::kWarm}}) {
-    if (identity.ends_with(fmt::format("/{}", name_of(mode))))
-      return identity.substr(0, identity.rfind('/') + 1).append(name_of(other));
-  }
-  return identity;
+std::string_view chip_in(std::string_view identity) {
+  if (!identity.ends_with("/warm") && !identity.ends_with("/cold")) return identity;
+  identity = identity.substr(0, identity.rfind('/'));
+  return identity.starts_with("cpu/") ? identity.substr(0, identity.rfind('/')) : identity;
 }
 
 std::string limits_of(const Target& device) {

@@ -62,8 +62,8 @@ struct Target {
 
 // Covers all that changes timings: two times may be compared only under one identity.
 std::string identity_of(const Target& target, CacheMode cache);
-// Text that is no such identity stays as it is.
-std::string in_other_cache_mode(const std::string& identity);
+// An identity less its cache mode and a CPU's threads. Text that is no identity stays as it is.
+std::string_view chip_in(std::string_view identity);
 // Whether the device can run the very kernels that were made for the other.
 bool runs_code_for(const Target& device, const Target& other);
 

@@ -45,9 +45,9 @@ std::span<float> floats_in(const GuardedBuffer& buffer) {
 
 bool calls_library(const Plan& plan) { return plan.call.size() == 1 && plan.call.front().is_library; }
 
-void explain_if_near(const void* address, std::string_view name, const GuardedBuffer& buffer) {
+bool explain_if_near(const void* address, std::string_view name, const GuardedBuffer& buffer) {
   const int64_t offset = reinterpret_cast<intptr_t>(address) - reinterpret_cast<intptr_t>(buffer.data());
-  if (buffer.bytes() == 0 || offset < -kNearbyBytes || offset >= buffer.bytes() + kNearbyBytes) return;
+  if (buffer.bytes() == 0 || offset < -kNearbyBytes || offset >= buffer.bytes() + kNearbyBytes) return false;
   const bool inside = offset >= 0 && offset < buffer.bytes();
   // The heap may be in ruins, and Clang cannot link to the format_to_n of a libfmt that GCC built.
   char line[256] = {};
@@ -55,6 +55,7 @@ void explain_if_near(const void* address, std::string_view name, const GuardedBu
                 inside ? "wrote" : "touched", offset, static_cast<int>(name.size()), name.data(),
                 buffer.bytes(), inside ? " and is read-only" : "");
   write_all(STDERR_FILENO, line);
+  return true;
 }
 
 }  // namespace
@@ -273,11 +274,13 @@ std::span<const float> CpuDevice::values(int32_t buffer) const {
   return floats_in(*buffers_[buffer]);
 }
 
-void CpuDevice::explain_address(const void* address) const {
+bool CpuDevice::explain_address(const void* address) const {
+  bool is_near = false;
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (buffers_[i] != nullptr) explain_if_near(address, plan_.buffers[i].name, *buffers_[i]);
+    if (buffers_[i] != nullptr) is_near |= explain_if_near(address, plan_.buffers[i].name, *buffers_[i]);
   }
-  for (const GuardedBuffer* scratch : scratch_) explain_if_near(address, "its scratch", *scratch);
+  for (const GuardedBuffer* scratch : scratch_) is_near |= explain_if_near(address, "its scratch", *scratch);
+  return is_near;
 }
 
 void CpuDevice::run(const LoadedLaunch& launch) {

@@ -40,7 +40,8 @@ class CpuDevice final : public Device {
   std::span<const float> values(int32_t buffer) const;
 
   // Says on standard error which buffer an address lies in or beside. Safe in a signal handler.
-  void explain_address(const void* address) const;
+  // False if it is near none.
+  bool explain_address(const void* address) const;
 
  private:
   struct LoadedLaunch {

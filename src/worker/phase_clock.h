@@ -18,14 +18,19 @@ class PhaseClock {
   void begin(Phase phase) {
     since_ = monotonic_now();
     phase_ = phase;
+    has_strayed_ = false;
   }
+  // The worker is dying of an access beside one of the plan's buffers, or of a write to an input.
+  void note_stray_access() { has_strayed_ = true; }
 
   Phase phase() const { return phase_; }
   Seconds since() const { return since_; }
+  bool has_strayed() const { return has_strayed_; }
 
  private:
   std::atomic<Phase> phase_ = Phase::kStarting;
   std::atomic<Seconds> since_ = 0;
+  std::atomic<bool> has_strayed_ = false;
 };
 
 // A driver compiles when it pleases. While this lives the time counts as compiling; afterwards the phase

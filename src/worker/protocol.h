@@ -139,6 +139,7 @@ enum class FaultKind : uint8_t {
   kCompilerTimedOut,
   kWrongAnswer,
   kCrashed,
+  kStrayed,  // a crash at the edge of one of its own buffers, which nothing else can have caused
   kTimedOut,
   // What it cannot:
   kStalled,  // the worker ran out of time in our own code

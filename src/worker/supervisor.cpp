@@ -171,6 +171,7 @@ class Supervisor {
 
   Fault death(const Exit& exit) {
     const std::string what = fmt::format("the worker {} while {}", exit.describe(), activity(clock_.phase()));
+    if (exit.crashed() && clock_.has_strayed()) return {FaultKind::kStrayed, worker_->with_errors(what)};
     const bool kernel_exited = exit.signal == 0 && clock_.phase() == Phase::kCalling;
     return {exit.crashed() || kernel_exited ? crash_during(clock_.phase()) : FaultKind::kLost,
             worker_->with_errors(what)};

@@ -17,17 +17,19 @@ namespace autotune {
 namespace {
 
 const CpuDevice* watched_device = nullptr;
+PhaseClock* watched_clock = nullptr;
 
-// Adds to the message only: the process still dies of the signal.
+// The process still dies of the signal.
 void explain_bad_access(int signal, siginfo_t* info, void*) {
   static std::atomic_flag explained;
   while (explained.test_and_set()) pause();  // another thread is about to end us
-  if (info->si_code > 0) watched_device->explain_address(info->si_addr);
+  if (info->si_code > 0 && watched_device->explain_address(info->si_addr)) watched_clock->note_stray_access();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
 
-void watch_for_bad_accesses(const Device& device) {
+void watch_for_bad_accesses(const Device& device, PhaseClock& clock) {
+  watched_clock = &clock;
   watched_device = dynamic_cast<const CpuDevice*>(&device);
   if (watched_device == nullptr) return;
   struct sigaction action{};
@@ -62,7 +64,7 @@ class Worker {
     if (request.kind == FrameKind::kOpen) {
       const auto open = request.as<OpenRequest>();
       device_ = open_device(open.target, open.threads, open.cores, &clock_);
-      watch_for_bad_accesses(*device_);
+      watch_for_bad_accesses(*device_, clock_);
       return Frame::of(Opened{to_json(device_->target()).dump(), whereabouts_of(device_->target(), open)});
     }
     if (!device_) throw InputError("no device has been opened");

@@ -147,6 +147,13 @@ def test_columns_of_one_input_may_index_different_tables():
     check(s, [s.Add(*rows)], [large[[50, 7]] + small[[2, 1]]], 1)
 
 
+def test_exp_overflows_only_where_float32_does():
+    x = np.float32([88.3, 88.4, 88.6, 88.72, 88.73, 89, 1000, np.inf, np.nan])
+    s = Sketch(x=x)
+    with np.errstate(over="ignore"):
+        check(s, [s.Exp("x")], [np.exp(x)], 1)
+
+
 def test_enlarging_with_aligned_corners_keeps_both_ends():
     s = Sketch(x=np.arange(7, dtype=np.float32))
     y = s.Resize("x", "", np.float32([1.5]), mode="linear", coordinate_transformation_mode="align_corners")

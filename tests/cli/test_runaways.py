@@ -35,12 +35,18 @@ MODELS = {
     "fill": ((1, 10**6), lambda s: s.MatMul("x", s.ConstantOfShape(VAST, value=ONE))),
     "tile": ((1, 2 * 10**6), lambda s: s.MatMul("x", s.Tile(noise(2, 2), VAST))),
     "resize": ((1, 1, 1, 4), lambda s: s.Resize("x", "", np.float32([1, 1, 1, 2e8]), mode="linear")),
+    "product": (
+        (1, 5000),
+        lambda s: s.MatMul("x", s.MatMul(*[s.ConstantOfShape(VAST // 200, value=ONE)] * 2)),
+    ),
+    "resizes": ((1, 4), lambda s: s.Sum(*[s.Resize("x", "", np.float32([1, 4e6])) for _ in range(40)])),
+    "wide": ((4,), lambda s: s.Sum(*["x"] * 50_000)),
     "expand": ((1, 1), lambda s: s.Expand("x", VAST)),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_model_that_describes_vast_tensors_is_refused(name):
+def test_a_model_that_describes_vast_work_is_refused(name):
     shape, make = MODELS[name]
     s = Sketch(x=np.zeros(shape, np.float32))
     s.save(MODEL, s.Softmax(make(s)))
@@ -78,6 +84,16 @@ def test_a_long_chain_compiles_and_is_right():
     np.save("x.npy", x)
     in_a_gibibyte("autotune run model.onnx --input x=x.npy -o out --repeat 1", 0)
     np.testing.assert_allclose(np.load("out/0.npy"), expected, rtol=1e-3)
+
+
+def test_wide_nodes_compile_and_are_right():
+    x, parts = noise(1, 4, 2, 2), [noise(2, seed=seed) for seed in range(100)]
+    s = Sketch(x=x)
+    s.save(MODEL, s.Mean(*["x"] * 25_000), s.Sum(*parts, "x"), s.LRN("x", size=10**8, alpha=1e8))
+    np.save("x.npy", x)
+    in_a_gibibyte("autotune run model.onnx --input x=x.npy -o out --repeat 1", 0)
+    for i, expected in enumerate([x, sum(parts) + x, x / (1 + (x * x).sum(1, keepdims=True)) ** 0.75]):
+        np.testing.assert_allclose(np.load(f"out/{i}.npy"), expected, rtol=1e-3)
 
 
 def many_tasks():

@@ -17,12 +17,13 @@ MODEL, MODEL_LOG = Path("model.onnx"), Path("model.log")
 FICKLE = r"""
 #include <fcntl.h>
 #include <unistd.h>
-enum { steady, once_ever, after_first_call, in_the_final };
+enum { steady, once_ever, after_first_call, in_the_final, stray_once };
 void k(float* y, const float* x) {
   static int calls;
   for (int i = 0; i < 100; ++i) y[i] = 2 * x[i];
   if (MODE == steady) usleep(200);
   if (MODE == once_ever && calls++ == 0 && open("seen", O_CREAT | O_EXCL, 0600) >= 0) y[7] += 1;
+  if (MODE == stray_once && calls++ == 0 && open("seen", O_CREAT | O_EXCL, 0600) >= 0) y[500] = 1;
   if (MODE == after_first_call && calls++ > 0) y[7] += 1;
   if (MODE == in_the_final && access("later", F_OK) == 0) y[7] += 1;
 }
@@ -45,6 +46,11 @@ def test_one_wrong_answer_is_enough(mode, wrong, attempts):
     assert "y[7]" in trial["message"] and f"{wrong} of {attempts}" in trial["message"]
     check_log(LOG, may_fail=True)
     assert winner() == "steady"
+
+
+def test_so_is_one_write_past_the_end():
+    trial = tune_all(fickle("stray_once"))["stray_once"]
+    assert (trial["error_no"], trial["blame"], winner()) == (4, "config", "steady")
 
 
 def test_a_success_in_another_log_does_not_clear_it_and_pruning_does_not_forget_it():

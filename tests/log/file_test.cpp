@@ -108,6 +108,15 @@ TEST_CASE("a log that takes the writer's place is joined with the writer's own")
   CHECK(read_file(log.path) == as_lines({trial(7, 1), trial(0, 1), trial(1, 1), trial(2, 1)}));
 }
 
+TEST_CASE("a log that is appended meanwhile goes before the writer's own, whose run stays the last") {
+  const TempLog log("");
+  LogWriter writer(log.path);
+  writer.append(trial(1, 1));
+  std::ofstream(log.path, std::ios::app) << as_lines({run_line()});
+  writer.append(trial(2, 1));
+  CHECK(read_file(log.path) == as_lines({run_line(), trial(1, 1), trial(2, 1)}));
+}
+
 TEST_CASE("a file that is not our log is refused untouched") {
   for (const std::string contents :
        {R"({"version": 1, "tasks": []})", "{\n  \"version\": 1\n}", "{\"op\": \"matmul\"}\n{", "notes",

@@ -87,16 +87,17 @@ TEST_CASE("nor does its machine code, under another config") {
   CHECK(ranking_after({alias, trial(2, 2), wrong}) == Tiles{2});
 }
 
-TEST_CASE("a wrong answer counts in both cache modes, but not on another chip or in another space version") {
+TEST_CASE("a wrong answer counts on the whole chip, but not on another or in another space version") {
   const auto on = [](const std::string& target, TrialRecord record) {
     record.target = target;
     return record;
   };
   Standings standings;
-  standings.add(on("a/warm", wrong_trial(1)));
-  for (const char* target : {"a/cold", "b/warm"}) standings.add(on(target, trial(1, 1)));
-  CHECK(standings.find("conv", "a/cold")->best() == nullptr);
-  CHECK(standings.find("conv", "b/warm")->best() != nullptr);
+  standings.add(on("cpu/a/avx2/2t/warm", wrong_trial(1)));
+  for (const char* target : {"cpu/a/avx2/1t/cold", "cpu/b/avx2/2t/warm"})
+    standings.add(on(target, trial(1, 1)));
+  CHECK(standings.find("conv", "cpu/a/avx2/1t/cold")->best() == nullptr);
+  CHECK(standings.find("conv", "cpu/b/avx2/2t/warm")->best() != nullptr);
   CHECK(ranking_after({wrong_trial(1), in_version(2, trial(1, 1))}) == Tiles{1});
 }
 

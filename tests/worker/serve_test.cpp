@@ -117,10 +117,10 @@ TEST_CASE_FIXTURE(Served, "a hang is stopped at the limit") {
 TEST_CASE_FIXTURE(Served, "a stray write is caught, however near, and its buffer named") {
   expect_fault(copy_and_stray<kOutput, kElements>, FaultKind::kWrongAnswer, "just outside y");
   expect_fault(copy_and_stray<kOutput, -1>, FaultKind::kWrongAnswer, "just outside y");
-  expect_fault(copy_and_stray<kOutput, kElements + 8>, FaultKind::kCrashed, "byte 4032 of y, which has 4000");
-  expect_fault(copy_and_stray<kInput, 3>, FaultKind::kCrashed, "wrote byte 12 of x");
+  expect_fault(copy_and_stray<kOutput, kElements + 8>, FaultKind::kStrayed, "byte 4032 of y, which has 4000");
+  expect_fault(copy_and_stray<kInput, 3>, FaultKind::kStrayed, "wrote byte 12 of x");
   const KernelEntry overrun = [](void* const*, int64_t, int64_t, void* scratch) { floats(scratch)[16] = 1; };
-  expect_fault(overrun, FaultKind::kCrashed, "byte 64 of its scratch");
+  expect_fault(overrun, FaultKind::kStrayed, "byte 64 of its scratch");
 }
 
 TEST_CASE_FIXTURE(Served, "a kernel that writes nothing cannot pass on the output of the one before") {

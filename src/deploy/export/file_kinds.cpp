@@ -31,7 +31,8 @@ bool is_manifest(const ExistingFile& file) {
 
 // By one of the runtime's messages.
 bool is_library(const ExistingFile& file) {
-  return file.head.starts_with("\177ELF") &&
+  constexpr int64_t kLargestLibrary = 256 << 20;  // it holds no weights
+  return file.head.starts_with("\177ELF") && file.bytes <= kLargestLibrary &&
          has(read_file(file.path),
              "the code was built for an instruction set or a GPU that this machine lacks");
 }

@@ -14,6 +14,8 @@ namespace autotune::model {
 namespace {
 
 constexpr int kMostSplits = 8;
+// An element of a constant that is calculated.
+constexpr int kOperationsToStore = 16;
 
 template <typename T>
 std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
@@ -354,6 +356,11 @@ void Builder::evaluate(const Step& step) {
   for (const Tensor& tensor : step.compute.tensors)
     working_bytes += static_cast<double>(tensor.elements()) * sizeof(float) * (tensor.is_argument() ? 1 : 2);
   budget_.calculate(array.name, array.data ? 0 : array.bytes(), working_bytes);
+  for (const Stage& stage : step.compute.stages) {
+    budget_.work(array.name, static_cast<double>(volume(stage.spatial)) *
+                                 (static_cast<double>(volume(stage.reduce)) * length_of(stage.body) +
+                                  length_of(stage.tail) + kOperationsToStore));
+  }
 
   TensorValues arguments(step.arrays.size());
   for (size_t id = 0; id < arguments.size(); ++id) {

@@ -53,6 +53,8 @@ class Builder {
  public:
   Builder(Model& model, ConstantBudget& budget) : model_(model), budget_(budget) {}
 
+  ConstantBudget& budget() { return budget_; }
+
   FieldPtr input(Port port);
   void output(Port port, const Field& field);
   FieldPtr constant(const std::string& name, const Shape& shape, DType dtype,

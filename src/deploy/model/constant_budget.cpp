@@ -12,6 +12,8 @@ namespace {
 
 // A weight may be widened, transposed and scaled, each into a copy of its own.
 constexpr double kCopiesOfWeights = 8;
+// Or it may be the product of two thin matrices.
+constexpr double kOperationsPerByte = 10'000;
 
 int64_t bytes_of(const graph::Value& value) {
   return graph::element_count(value.shape.value()) * size_of(value.type);
@@ -21,8 +23,9 @@ int64_t bytes_of(const graph::Value& value) {
 
 ConstantBudget::ConstantBudget(const graph::Graph& graph) : memory_(static_cast<double>(usable_memory())) {
   for (const graph::Value& value : graph.values) {
-    if (value.data && !value.is_fill)
-      most_calculated_ += kCopiesOfWeights * static_cast<double>(bytes_of(value));
+    if (!value.data || value.is_fill) continue;
+    most_calculated_ += kCopiesOfWeights * static_cast<double>(bytes_of(value));
+    most_operations_ += kOperationsPerByte * static_cast<double>(bytes_of(value));
   }
 }
 
@@ -39,6 +42,16 @@ void ConstantBudget::calculate(const std::string& name, int64_t bytes, double wo
         "give it smaller shapes, or export it with those constants as inputs");
   }
   hold(name, bytes, working_bytes);
+}
+
+void ConstantBudget::work(const std::string& name, double operations) {
+  operations_ += operations;
+  if (operations_ <= most_operations_) return;
+  throw InputError(
+      fmt::format(
+          "with '{}' the model's constants take {:.2g} operations to calculate, and the most is {:.2g}",
+          printable(name), operations_, most_operations_),
+      "give it smaller shapes, or export it with those constants folded");
 }
 
 void ConstantBudget::hold(const std::string& name, int64_t bytes, double working_bytes) {

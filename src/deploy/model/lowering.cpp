@@ -22,6 +22,8 @@ using graph::kAbsent;
 using graph::ValueId;
 
 constexpr size_t kMostNodes = 30'000;
+// A node with more, such as a Concat, takes as long to compile as one for each input.
+constexpr size_t kMostInputsOfOne = 8;
 // A longer chain is cut, or its kernel would be slow to compile and short of registers.
 constexpr int64_t kMostEffort = 48;
 constexpr size_t kMostLoads = 12;
@@ -211,10 +213,13 @@ DType dtype_of(ElementType type) {
 }
 
 Model lower_graph(const graph::Graph& graph, Layout layout) {
-  if (graph.nodes.size() > kMostNodes) {
-    throw InputError(fmt::format("it has {} nodes, and the most that can be compiled is {}",
-                                 graph.nodes.size(), kMostNodes),
-                     "export it in parts, or tune it and use \"best --emit\"");
+  size_t nodes = 0;
+  for (const graph::Node& node : graph.nodes)
+    nodes += node.inputs.size() > kMostInputsOfOne ? node.inputs.size() : 1;
+  if (nodes > kMostNodes) {
+    throw InputError(
+        fmt::format("it has {} nodes, and the most that can be compiled is {}", nodes, kMostNodes),
+        "export it in parts, or tune it and use \"best --emit\"");
   }
   Obstacles obstacles(graph);
   obstacles.refuse_if_any();

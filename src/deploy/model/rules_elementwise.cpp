@@ -19,6 +19,8 @@ using Formula = std::function<Expr(const Values&, const graph::Node&)>;
 constexpr int64_t kFirstSparse = 1 << 23;
 // What is broadcast this many times over is worked out only once.
 constexpr int64_t kReuseThatPays = 4;
+// Of one formula. A Sum of more is worked out in several kernels.
+constexpr size_t kMostOperands = 32;
 
 Expr magnitude(const Expr& x) { return call(Function::kAbs, x); }
 Expr truth(const Expr& condition) { return select(condition, 1.0, 0.0); }
@@ -76,11 +78,24 @@ Rule function(Function which) {
 
 // Of any number of inputs, from the left.
 Rule binary(Expr (*formula)(const Expr&, const Expr&)) {
-  return pointwise([formula](const Values& x, const graph::Node&) {
+  const Rule at_once = pointwise([formula](const Values& x, const graph::Node&) {
     Expr result = x[0];
     for (size_t i = 1; i < x.size(); ++i) result = formula(result, x[i]);
     return result;
   });
+  return [at_once](const Call& call) {
+    std::vector<FieldPtr> operands;
+    for (const FieldPtr& input : call.inputs) {
+      if (operands.size() == kMostOperands) {
+        const auto so_far = std::make_shared<Field>(Field{.shape = call.shape(), .name = call.node.name});
+        at_once({call.graph, call.node, call.builder, operands, {so_far}});
+        call.builder.store(*so_far);
+        operands = {so_far};
+      }
+      operands.push_back(input);
+    }
+    at_once({call.graph, call.node, call.builder, operands, call.results});
+  };
 }
 
 Expr apply_step(std::string_view name, const Values& x, const graph::Node& node) {
@@ -101,10 +116,12 @@ Expr clip(const Values& x, const graph::Node&) {
   return x.size() > 2 && x[2] ? min(low, x[2]) : low;
 }
 
-Expr mean(const Values& x, const graph::Node&) {
-  Expr sum = 0.0;
-  for (const Expr& term : x) sum = sum + term;
-  return sum / static_cast<double>(x.size());
+Rule mean_by(Rule sum) {
+  return [sum = std::move(sum)](const Call& call) {
+    sum(call);
+    call.yield([total = call.results[0]->at, count = static_cast<double>(call.inputs.size())](
+                   const Indices& indices) { return total(indices) / count; });
+  };
 }
 
 void cast(const Call& call) {
@@ -167,7 +184,7 @@ Rules elementwise_rules() {
       {"Pow", binary(raised)},
       {"Min", binary(min)},
       {"Max", binary(max)},
-      {"Mean", pointwise(mean)},
+      {"Mean", mean_by(sum)},
       {"Equal", binary(is_equal)},
       {"Less", binary([](X a, X b) { return truth(less(a, b)); })},
       {"Greater", binary([](X a, X b) { return truth(less(b, a)); })},

@@ -14,6 +14,7 @@ constexpr int64_t kMostFusedTaps = 16;
 constexpr int64_t kMostTaps = 1024;
 // Of an axis: its places, which a float must count exactly, and the taps of all its results.
 constexpr int64_t kLongestTable = 1 << 24;
+constexpr double kOperationsPerTap = 200;
 
 struct Stretch {
   int64_t from = 1;
@@ -85,7 +86,7 @@ void add_weighted_taps(Taps& taps, const graph::Node& node, const Stretch& s, do
     taps.weights.push_back(static_cast<float>(total != 0 ? weight / total : 0));
 }
 
-Taps taps_for(const graph::Node& node, const Stretch& s) {
+Taps taps_for(const graph::Node& node, const Stretch& s, ConstantBudget& budget) {
   Taps taps;
   const std::string mode = node.text("coordinate_transformation_mode");
   const auto last = static_cast<double>(s.from - 1);
@@ -101,6 +102,7 @@ Taps taps_for(const graph::Node& node, const Stretch& s) {
     }
     if (s.from > kLongestTable || s.to > kLongestTable / taps.count)
       throw InputError("along one axis it has more than 16,777,216 places or taps");
+    if (result == 0) budget.work(node.name, kOperationsPerTap * static_cast<double>(s.to * taps.count));
     throw_if_interrupted();
   }
   return taps;
@@ -152,7 +154,7 @@ void lower_resize(const Call& call) {
   for (size_t axis = 0; axis < scales.size(); ++axis) {
     const Stretch s{x->shape[axis], call.shape()[axis], scales[axis], roi[axis], roi[scales.size() + axis]};
     if (s.from == s.to && s.scale == 1 && s.roi_begin == 0 && s.roi_end == 1) continue;
-    const Taps taps = taps_for(call.node, s);
+    const Taps taps = taps_for(call.node, s, call.builder.budget());
     if (fused_taps > 1 && fused_taps * taps.count > kMostFusedTaps) {
       x->wanted_order = call.results[0]->wanted_order;
       call.builder.store(*x);
