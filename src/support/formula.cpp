@@ -18,7 +18,8 @@ using Kind = Syntax::Kind;
 
 constexpr double kLargestExact = 0x1p53;
 constexpr int64_t kMaxElements = 1'000'000;  // made in one evaluation
-constexpr int64_t kMaxSteps = 50'000'000;
+constexpr int64_t kMaxSteps = 100'000'000;
+constexpr int64_t kStepsOfElement = 4;  // that is put in a list
 
 thread_local std::optional<int64_t> steps_left;
 
@@ -210,7 +211,7 @@ class Formula::Evaluator {
     spent_ += elements;
     if (spent_ > kMaxElements)
       throw Mistake{node.position, fmt::format("this makes more than {} values", kMaxElements)};
-    take_steps(static_cast<int64_t>(elements));
+    take_steps(kStepsOfElement * static_cast<int64_t>(elements));
   }
 
   // A copy of a list is paid for, or nested ones could grow without limit.
