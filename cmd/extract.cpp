@@ -28,7 +28,7 @@ constexpr std::string_view kDescriptionField = "\n  \"description\": \"The tasks
 
 const FileKind kWorkloadFile{"workload", [](const ExistingFile& file) {
                                return file.head.starts_with("{\n  \"version\": ") &&
-                                      has(file.head, kDescriptionField);
+                                      has(file.head, kDescriptionField) && has_seal(file.head);
                              }};
 
 // People edit workloads, so it is sealed like a source.

@@ -114,7 +114,9 @@ void Outputs::require_replaceable(const std::string& path, const struct stat& st
 
   const ExistingFile file{path, status.st_size, read_head(path)};
   if (!kind.includes(file))
-    refuse_to_replace(path, fmt::format("it would be lost, and is no {} that autotune wrote", kind.noun));
+    refuse_to_replace(
+        path,
+        fmt::format("it would be lost, and nothing marks it as an earlier {} of autotune's", kind.noun));
   if (!kind.is_stamped && has_seal(file.head) && !is_seal_intact(read_file(path)))
     refuse_to_replace(path, "it has been edited since autotune wrote it");
 }

@@ -148,6 +148,24 @@ def test_an_output_that_was_edited_is_the_users():
     assert "edited" in changes_nothing("autotune extract small.onnx -o tasks.json", 2)
 
 
+@pytest.mark.parametrize(
+    ("writer", "name"),
+    [
+        *[
+            ("autotune build small.onnx -o", f"out/{name}")
+            for name in ("CMakeLists.txt", "small.h", "example.c")
+        ],
+        ("autotune best k.log --emit", "out/k.h"),
+        ("autotune extract small.onnx -o", "out"),
+    ],
+)
+def test_a_text_without_a_checksum_may_have_been_edited(writer, name):
+    shell(f"{writer} out && sed -i 's/ (checksum [0-9a-f]*)//' {name}")
+    told = changes_nothing(f"{writer} out", 2)
+    assert name in told and "--force" in told
+    shell(f"{writer} out --force && {writer} out")
+
+
 @pytest.mark.parametrize("writer", WRITERS + FOLDER_WRITERS)
 def test_a_write_that_fails_leaves_nothing(writer):
     assert "File too large" in changes_nothing(f"ulimit -f 0; {writer} out", 3)

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "deploy/export/file_kinds.h"
 #include "support/outputs.h"
 #include "support/seal.h"
 
@@ -22,8 +23,8 @@ struct Destination {
     outputs.add(path_of(file), kind, contents);
   }
   // The text has kBlankSeal in its opening comment.
-  void add_sealed(const std::string& file, const FileKind& kind, std::string text) const {
-    add(file, kind, sealed(std::move(text)));
+  void add_source(const std::string& file, std::string text) const {
+    add(file, kSourceFile, sealed(std::move(text)));
   }
 };
 

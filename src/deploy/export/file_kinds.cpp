@@ -3,25 +3,16 @@
 #include <filesystem>
 
 #include "runtime/exported/weights.h"
+#include "support/seal.h"
 #include "support/text.h"
 
 namespace autotune::exported {
 namespace {
 
+// The seal is on the first line or the second. Without one, nothing shows that the file is unedited.
 bool is_generated_source(std::string_view head) {
   const std::string_view first = take_line(head);
-  return has(first, "Written by autotune") || trimmed(take_line(head)).starts_with("Written by autotune");
-}
-
-bool is_example(const ExistingFile& file) {
-  std::string_view head = file.head;
-  const std::string_view first = take_line(head);
-  return (first.starts_with("/* Runs ") || first.starts_with("// Runs ")) && has(first, " once, on zeros");
-}
-
-// It defines the entry that it is named for.
-bool is_gpu_kernel(const ExistingFile& file) {
-  return has(file.head, " " + std::filesystem::path(file.path).stem().string() + "(");
+  return has_seal(first) || has_seal(take_line(head));
 }
 
 bool is_manifest(const ExistingFile& file) {
@@ -50,8 +41,6 @@ bool is_weights(const ExistingFile& file) {
 
 const FileKind kSourceFile{"source file",
                            [](const ExistingFile& file) { return is_generated_source(file.head); }};
-const FileKind kExampleFile{"example", is_example};
-const FileKind kGpuKernelFile{"kernel", is_gpu_kernel};
 const FileKind kManifestFile{"manifest", is_manifest};
 const FileKind kLibraryFile{"library", is_library};
 const FileKind kWeightsFile{"file of weights", is_weights};

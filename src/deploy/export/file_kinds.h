@@ -7,8 +7,6 @@ namespace autotune::exported {
 
 // A header, a source or a CMakeLists.txt. Its opening comment has kBlankSeal.
 extern const FileKind kSourceFile;
-extern const FileKind kExampleFile;
-extern const FileKind kGpuKernelFile;
 extern const FileKind kManifestFile;
 extern const FileKind kLibraryFile;
 extern const FileKind kWeightsFile;

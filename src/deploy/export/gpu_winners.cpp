@@ -3,7 +3,6 @@
 
 #include "codegen/gpu_source.h"
 #include "deploy/export/c_text.h"
-#include "deploy/export/file_kinds.h"
 #include "deploy/export/named_winner.h"
 #include "schedule/schedule.h"
 #include "support/text.h"
@@ -192,31 +191,30 @@ class SourceWriter {
 
   void finish() const {
     const std::string& prefix = shipment_.winners.front().prefix;
-    write(std::string(kKernelsName) + ".h", kSourceFile,
+    write(std::string(kKernelsName) + ".h",
           filled_in(kLaunchesHeader, {{"TITLE", commented(shipment_.title())},
                                       {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
                                       {"TASKS", tasks_}}));
-    write(is_cuda_ ? "example.cu" : "example.c", kExampleFile,
+    write(is_cuda_ ? "example.cu" : "example.c",
           filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
                                                                {"MACRO", upper_case(prefix)},
                                                                {"PROTOTYPES", prototypes_},
                                                                {"ENTRIES", entries_}}));
-    write(
-        "CMakeLists.txt", kSourceFile,
-        filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
-                  {{"FILES", files_}, {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
+    write("CMakeLists.txt", filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
+                                      {{"FILES", files_},
+                                       {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
   }
 
  private:
-  void write(const std::string& file, const FileKind& kind, std::string text) const {
-    shipment_.destination.add_sealed(file, kind, std::move(text));
+  void write(const std::string& file, std::string text) const {
+    shipment_.destination.add_source(file, std::move(text));
   }
 
   std::string write_source(GpuSource& source, const std::string& entry, bool is_in_example) {
     const size_t at = source.text.find(source.entry + "(");
     source.text.replace(at, source.entry.size(), entry);
     std::string file = entry + (is_cuda_ ? ".cu" : ".cl");
-    write(file, kGpuKernelFile, filled_in("/* @SEAL@. */\n", {}) + source.text);
+    write(file, filled_in("/* @SEAL@. */\n", {}) + source.text);
     files_ += "\n  " + file;
     if (is_in_example) {
       prototypes_ += fmt::format("extern \"C\" __global__ void {};\n",

@@ -7,7 +7,6 @@
 #include <set>
 
 #include "deploy/export/c_text.h"
-#include "deploy/export/file_kinds.h"
 #include "deploy/export/winners.h"
 #include "support/text.h"
 #include "task/knobs.h"
@@ -50,7 +49,7 @@ std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kern
     for (int number = 2; !guards.insert(guard_for(stem)).second; ++number)
       stem = fmt::format("{}-{}", safe_stem(kernel.name), number);
     paths.push_back(destination.path_of(stem + ".h"));
-    destination.add_sealed(stem + ".h", exported::kSourceFile, header_text(kernel, guard_for(stem)));
+    destination.add_source(stem + ".h", header_text(kernel, guard_for(stem)));
   }
   return paths;
 }

@@ -193,7 +193,7 @@ std::string Library::source() const {
 void Library::claim_files(const Destination& destination, const std::string& name) {
   destination.claim(name + ".h", kSourceFile);
   destination.claim(name + ".c", kSourceFile);
-  destination.claim("example.c", kExampleFile);
+  destination.claim("example.c", kSourceFile);
   destination.claim("CMakeLists.txt", kSourceFile);
   destination.claim("lib" + name + ".so", kLibraryFile);
 }
@@ -208,11 +208,10 @@ void Library::write(const Destination& destination, const std::string& title, co
   const std::string opening =
       filled_in("/* @SEAL@. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n", {});
   const std::string body = source();
-  destination.add_sealed(name_ + ".h", kSourceFile, header);
-  destination.add_sealed(name_ + ".c", kSourceFile,
-                         opening + fmt::format("#include \"{}.h\"\n", name_) + body);
-  destination.add_sealed("example.c", kExampleFile, example);
-  destination.add_sealed("CMakeLists.txt", kSourceFile, filled_in(kCMake, {{"NAME", name_}}));
+  destination.add_source(name_ + ".h", header);
+  destination.add_source(name_ + ".c", opening + fmt::format("#include \"{}.h\"\n", name_) + body);
+  destination.add_source("example.c", example);
+  destination.add_source("CMakeLists.txt", filled_in(kCMake, {{"NAME", name_}}));
 
   const std::string file = "lib" + name_ + ".so";
   const std::string& asked = destination.compiler;
