@@ -10,7 +10,7 @@ else()
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(autotune ${sources})
   compile_by_folder(autotune)
-  target_link_libraries(autotune PRIVATE autotune_tune autotune_report autotune_deploy autotune_diagnose)
+  target_link_libraries(autotune PRIVATE autotune_tune autotune_report autotune_run autotune_export autotune_diagnose)
   # So that the linters know how these are compiled.
   add_library(device_commands OBJECT EXCLUDE_FROM_ALL ${device_sources})
   target_link_libraries(device_commands PRIVATE autotune_worker)

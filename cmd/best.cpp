@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "command.h"
-#include "deploy/export/emission.h"
-#include "deploy/matching.h"
+#include "compile/matching.h"
+#include "export/emission.h"
 #include "measure/c_compiler.h"
 #include "model_flags.h"
 #include "report/pruner.h"

@@ -4,9 +4,9 @@
 
 #include "command.h"
 #include "compile_flags.h"
-#include "deploy/export/model_library.h"
-#include "deploy/model/checking.h"
+#include "export/model_library.h"
 #include "measure/c_compiler.h"
+#include "run/checking.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 

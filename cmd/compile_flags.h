@@ -4,9 +4,9 @@
 #include <fmt/core.h>
 
 #include "command.h"
-#include "deploy/model/inputs.h"
-#include "deploy/model/tuning.h"
+#include "compile/tuning.h"
 #include "device_flags.h"
+#include "model/inputs.h"
 #include "model_flags.h"
 #include "report/logs.h"
 #include "support/console.h"

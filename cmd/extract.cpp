@@ -3,12 +3,12 @@
 #include <filesystem>
 
 #include "command.h"
-#include "frontend/tvm_tasks.h"
 #include "model_flags.h"
 #include "support/console.h"
 #include "support/outputs.h"
 #include "support/seal.h"
 #include "support/text.h"
+#include "workload/tvm_tasks.h"
 
 namespace autotune {
 namespace {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "command.h"
-#include "frontend/extract/extraction.h"
-#include "frontend/workload_file.h"
+#include "model/extraction.h"
 #include "support/console.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 

@@ -3,13 +3,13 @@
 #include <filesystem>
 
 #include "command.h"
-#include "frontend/tvm_tasks.h"
 #include "log/redirection.h"
 #include "override_flags.h"
 #include "support/console.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "tune/tune.h"
+#include "workload/tvm_tasks.h"
 
 namespace autotune {
 namespace {

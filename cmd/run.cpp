@@ -2,7 +2,7 @@
 
 #include "command.h"
 #include "compile_flags.h"
-#include "deploy/model/running.h"
+#include "run/running.h"
 #include "support/interrupt.h"
 
 namespace autotune {

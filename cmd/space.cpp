@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "command.h"
-#include "deploy/inspection.h"
-#include "measure/task_space.h"
+#include "compile/task_space.h"
+#include "diagnose/inspection.h"
 #include "model_flags.h"
 #include "support/console.h"
 #include "support/text.h"

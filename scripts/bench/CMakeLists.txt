@@ -5,7 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(bench_common STATIC EXCLUDE_FROM_ALL ${sources})
 compile_by_folder(bench_common)
 target_include_directories(bench_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(bench_common PUBLIC autotune_measure autotune_frontend)
+target_link_libraries(bench_common PUBLIC autotune_measure)
 
 # Any further arguments are libraries.
 function(bench_program name folder)

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "codegen/llvm_version.h"
+#include "compile/planner.h"
 #include "measure/kernel_planner.h"
-#include "measure/planner.h"
 #include "search/boosted_trees.h"
 #include "support/text.h"
 #include "support/version.h"

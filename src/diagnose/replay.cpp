@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "frontend/workload_file.h"
 #include "log/reader.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 namespace {

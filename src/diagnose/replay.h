@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "deploy/inspection.h"
+#include "diagnose/inspection.h"
 #include "log/record.h"
 #include "tune/tune.h"
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "compile/planner.h"
 #include "log/outcome.h"
-#include "measure/planner.h"
 #include "worker/frame.h"
 
 namespace autotune {

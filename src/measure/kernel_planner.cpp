@@ -6,10 +6,10 @@
 #include <limits>
 
 #include "measure/c_compiler.h"
+#include "plan/wire.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "task/fields.h"
-#include "worker/wire.h"
 
 namespace autotune {
 namespace {

@@ -1,8 +1,8 @@
 // From a config of a user's kernel to the Plan that a device runs.
 #pragma once
 
+#include "compile/planner.h"
 #include "measure/c_compiler.h"
-#include "measure/planner.h"
 #include "task/user_kernel.h"
 
 namespace autotune {

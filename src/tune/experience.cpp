@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "frontend/workload_file.h"
 #include "support/interrupt.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 

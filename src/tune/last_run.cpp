@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "frontend/workload_file.h"
 #include "log/reader.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 namespace {

@@ -1,6 +1,6 @@
 #include "tune/surroundings.h"
 
-#include "measure/task_space.h"
+#include "compile/task_space.h"
 #include "support/console.h"
 #include "support/interrupt.h"
 #include "support/process.h"

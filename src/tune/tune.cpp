@@ -7,9 +7,8 @@
 #include <limits>
 #include <set>
 
-#include "frontend/workload_file.h"
+#include "compile/task_space.h"
 #include "measure/kernel_planner.h"
-#include "measure/task_space.h"
 #include "support/console.h"
 #include "support/files.h"
 #include "support/interrupt.h"
@@ -19,6 +18,7 @@
 #include "tune/invocation.h"
 #include "tune/last_run.h"
 #include "tune/trust.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 namespace {

@@ -5,8 +5,8 @@
 #include <list>
 #include <optional>
 
+#include "plan/plan.h"
 #include "worker/mapping.h"
-#include "worker/plan.h"
 
 namespace autotune {
 

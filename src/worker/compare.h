@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "worker/plan.h"
+#include "plan/plan.h"
 
 namespace autotune {
 

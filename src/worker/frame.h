@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "worker/wire.h"
+#include "plan/wire.h"
 
 namespace autotune {
 

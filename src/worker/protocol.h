@@ -16,12 +16,12 @@
 #include <string>
 #include <vector>
 
+#include "plan/plan.h"
 #include "support/units.h"
 #include "target/host.h"
 #include "target/presets.h"
 #include "worker/frame.h"
 #include "worker/phase_clock.h"
-#include "worker/plan.h"
 
 namespace autotune {
 

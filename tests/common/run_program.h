@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "measure/planner.h"
+#include "compile/planner.h"
 #include "support/error.h"
 #include "worker/cpu_device.h"
 

@@ -2,11 +2,8 @@
 
 #include <sys/mman.h>
 
-#include "deploy/model/lowering.h"
-#include "frontend/extract/extraction.h"
-#include "frontend/t1.h"
-#include "frontend/tvm_tasks.h"
-#include "frontend/workload_file.h"
+#include "model/extraction.h"
+#include "model/lowering.h"
 #include "ops/notation.h"
 #include "report/analysis.h"
 #include "report/page.h"
@@ -18,6 +15,9 @@
 #include "support/npy.h"
 #include "task/recorded.h"
 #include "worker/protocol.h"
+#include "workload/t1.h"
+#include "workload/tvm_tasks.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 namespace {

@@ -8,14 +8,14 @@
 #include "common/random_tasks.h"
 #include "common/rounds.h"
 #include "common/temp_dir.h"
-#include "deploy/inspection.h"
-#include "frontend/workload_file.h"
-#include "measure/planner.h"
+#include "compile/planner.h"
+#include "diagnose/inspection.h"
 #include "support/files.h"
 #include "support/shared_library.h"
 #include "target/presets.h"
 #include "task/operators.h"
 #include "worker/device.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 namespace {

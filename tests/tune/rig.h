@@ -9,10 +9,10 @@
 
 #include "common/synthetic_space.h"
 #include "common/temp_dir.h"
-#include "frontend/workload_file.h"
 #include "log/reader.h"
 #include "support/files.h"
 #include "tune/tune.h"
+#include "workload/workload_file.h"
 
 namespace autotune {
 

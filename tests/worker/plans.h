@@ -3,8 +3,8 @@
 
 #include <cstring>
 
+#include "plan/plan.h"
 #include "runtime/thread_pool.h"
-#include "worker/plan.h"
 
 namespace autotune {
 

@@ -8,8 +8,8 @@
 #include "common/roofline.h"
 #include "common/selection.h"
 #include "common/tuned_kernels.h"
-#include "frontend/workload_file.h"
 #include "support/error.h"
+#include "workload/workload_file.h"
 
 namespace autotune::bench {
 

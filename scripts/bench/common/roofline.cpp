@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "measure/planner.h"
+#include "compile/planner.h"
 #include "worker/device.h"
 
 namespace autotune::bench {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "common/race.h"
+#include "plan/plan.h"
 #include "task/task.h"
-#include "worker/plan.h"
 
 namespace autotune::bench {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "compile/planner.h"
 #include "log/reader.h"
-#include "measure/planner.h"
 #include "schedule/schedule.h"
 
 namespace autotune::bench {

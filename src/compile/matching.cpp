@@ -1,0 +1,44 @@
+#include "compile/matching.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "compile/task_space.h"
+
+namespace autotune {
+namespace {
+
+Match missing(std::string reason) { return {Match::Status::kMissing, nullptr, std::move(reason)}; }
+Match stale(std::string reason) { return {Match::Status::kStale, nullptr, std::move(reason)}; }
+
+bool has_namesake(const Task& task, const std::string& target, const Standings& standings) {
+  return std::ranges::any_of(standings.all(), [&](const Standing& standing) {
+    return standing.name() == task.name && standing.target() == target;
+  });
+}
+
+}  // namespace
+
+std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run) {
+  if (const int version = standing.space_version(); version != 0 && version != kSpaceVersion)
+    return fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion);
+  if (run == nullptr || standing.best() == nullptr ||
+      space_of(task, run->device, run->cache)->point_of(standing.best()->config))
+    return std::nullopt;
+  return "its best config is not in this program's space";
+}
+
+Match match_task(const Task& task, const std::string& target, const Standings& standings,
+                 const RunRecord* run) {
+  const Standing* standing = standings.find(task.key, target);
+  if (standing == nullptr) {
+    return has_namesake(task, target, standings) ? stale("the log's task of this name has another definition")
+                                                 : missing("never tried");
+  }
+  if (std::optional<std::string> reason = why_stale(task, *standing, run)) return stale(std::move(*reason));
+  if (standing->best() == nullptr) return missing("every trial failed");
+  return {Match::Status::kHit, standing};
+}
+
+}  // namespace autotune

@@ -1,0 +1,61 @@
+// From a Program to the Plan that a device runs: compiles its kernels and gives its buffers keys.
+#pragma once
+
+#include <string>
+
+#include "codegen/nvrtc.h"
+#include "ir/program.h"
+#include "plan/plan.h"
+#include "support/lru_cache.h"
+#include "target/target.h"
+
+namespace autotune {
+
+struct Binary {
+  Plan plan;         // with no checks; its buffers are the program's, under the same ids
+  std::string hash;  // equal for configs that run the same code
+  std::string warning;
+
+  static auto fields(auto& b) { return std::tie(b.plan, b.hash, b.warning); }
+};
+
+// How kernels are compiled for a CUDA target.
+CudaOptions cuda_options_for(const Target& target);
+
+std::string spill_warning(const std::string& kernel, int64_t spill_bytes);
+
+struct CompiledKernel {
+  Launch launch;  // its arguments are the program's buffers
+  int64_t spill_bytes = 0;
+};
+
+// OpenCL kernels stay source, for the device's driver to compile. Throws what compile_cuda throws.
+CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, const Target& target);
+
+// The program as a plan whose arguments hold the Compute's test_data. It has no call yet, and its setup
+// launches have no code.
+Plan outline_plan(const Compute& compute, const Program& program);
+// Makes the device fill the buffer with this data.
+void seed(Buffer& buffer, const SeededData& data);
+// Gives a setup launch of such a plan its code.
+void add_code(Launch& setup, Launch compiled);
+
+// Configs often share kernels, so it remembers what it has compiled.
+class Planner {
+ public:
+  explicit Planner(Target target);
+
+  const Target& target() const { return target_; }
+
+  // Arguments hold the Compute's test_data. Setup kernels whose results are `held` are not compiled.
+  Binary plan(const Compute& compute, const Program& program, const BufferKeys& held = {});
+
+ private:
+  // The result lasts until the next call.
+  const CompiledKernel& compiled(const Program& program, const Kernel& kernel);
+
+  Target target_;
+  LruCache<uint64_t, CompiledKernel> code_by_fingerprint_;
+};
+
+}  // namespace autotune

@@ -1,0 +1,129 @@
+#include "compile/tuning.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "compile/matching.h"
+#include "compile/task_space.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+int64_t tasks_with_records(const Workload& workload, const std::string& target, const Standings& standings) {
+  return std::ranges::count_if(workload.tasks, [&](const Task& task) {
+    const Standing* standing = standings.find(task.key, target);
+    return standing != nullptr && standing->best() != nullptr;
+  });
+}
+
+std::string note_on_other_records(const Workload& workload, const Tuning& tuning,
+                                  const Standings& standings) {
+  std::set<std::string> targets;
+  for (const Standing& standing : standings.all()) targets.insert(standing.target());
+  if (targets.empty() || workload.tasks.empty() ||
+      tasks_with_records(workload, tuning.identity(), standings) > 0)
+    return {};
+  std::erase_if(targets, [&](const std::string& target) {
+    return tasks_with_records(workload, target, standings) == 0;
+  });
+  const auto was_tried = [&](const Standing& standing) { return tuning.choices.contains(standing.task()); };
+  if (targets.empty()) {
+    return std::ranges::any_of(standings.all(), was_tried)
+               ? "every trial in the log failed; \"autotune analyze\" says why"
+               : "the log has none of this model's tasks; were --shape, --dim and --layout the same?";
+  }
+  return fmt::format(
+      "the log is for {}, and this is {}; give the --target, --device and --threads that it was tuned with",
+      joined(std::vector(targets.begin(), targets.end()), " and "), tuning.identity());
+}
+
+void note_wrong_configs(const Standings& standings, Tuning& tuning) {
+  for (const Standing& standing : standings.all()) {
+    const auto choice = tuning.choices.find(standing.task());
+    if (choice == tuning.choices.end()) continue;
+    for (const Disqualified& each : standing.disqualified()) {
+      if (each.space_version == 0 || each.space_version == kSpaceVersion)
+        choice->second.wrong.push_back(each.config);
+    }
+  }
+}
+
+void refuse_wrong_defaults(const Workload& workload, const Tuning& tuning) {
+  std::string list;
+  for (const Task& task : workload.tasks) {
+    const Choice& choice = tuning.choices.at(task.key);
+    if (choice.config || choice.wrong.empty()) continue;
+    const auto space = space_of(task, tuning.device, tuning.cache, tuning.rounding);
+    if (choice.is_wrong(*space, space->default_point())) list += "\n  " + printable(task.name);
+  }
+  if (list.empty()) return;
+  throw NoValidKernel(
+      "the log holds the default kernel of these tasks as wrong, and has no right one:" + list,
+      "\"autotune analyze\" shows the wrong answers; \"autotune resume\" may find a right kernel");
+}
+
+}  // namespace
+
+bool Choice::is_wrong(const Space& space, const Point& member) const {
+  return std::ranges::any_of(wrong, [&](const Config& each) { return space.point_of(each) == member; });
+}
+
+Tuning tuning_for(const Workload& workload, const Target& device, const Records& records, Rounding rounding) {
+  Tuning tuning{.device = device, .cache = usual_cache_mode(workload, device), .rounding = rounding};
+  for (const CacheMode cache : {CacheMode::kWarm, CacheMode::kCold}) {
+    if (tasks_with_records(workload, identity_of(device, cache), records.standings) >
+        tasks_with_records(workload, tuning.identity(), records.standings)) {
+      tuning.cache = cache;
+    }
+  }
+  const RunRecord run{.device = device, .cache = tuning.cache};
+  for (const Task& task : workload.tasks) {
+    const Match match = match_task(task, tuning.identity(), records.standings, &run);
+    Choice& choice = tuning.choices[task.key] = {.name = task.name, .reason = match.reason};
+    if (match.status != Match::Status::kHit) continue;
+    const auto space = space_of(task, device, tuning.cache, rounding);
+    const std::vector<const Result*> ranking = match.standing->ranking();
+    const auto best = std::ranges::find_if(
+        ranking, [&](const Result* result) { return space->point_of(result->config).has_value(); });
+    if (best == ranking.end()) {
+      choice.reason = "no exact config was tried";
+      continue;
+    }
+    choice.config = (*best)->config;
+    choice.seconds = (*best)->seconds();
+  }
+  note_wrong_configs(records.standings, tuning);
+  refuse_wrong_defaults(workload, tuning);
+  tuning.note = note_on_other_records(workload, tuning, records.standings);
+  return tuning;
+}
+
+std::optional<Target> tuned_device(const Workload& workload, std::optional<TargetKind> kind,
+                                   const Target& preferred, const Records& records) {
+  const auto merit = [&](const RunRecord& run) {
+    return std::tuple(run.target == identity_of(preferred, run.cache), run.timestamp);
+  };
+  const RunRecord* best = nullptr;
+  for (const auto& [target, run] : records.last_run) {
+    if (!run.reached_device() || run.device.kind != kind.value_or(run.device.kind)) continue;
+    if (tasks_with_records(workload, target, records.standings) > 0 &&
+        (best == nullptr || merit(run) > merit(*best)))
+      best = &run;
+  }
+  return best != nullptr ? std::optional(best->device) : std::nullopt;
+}
+
+std::vector<std::string> untuned_tasks(const Workload& workload, const Tuning& tuning) {
+  std::vector<std::string> lines;
+  for (const Task& task : workload.tasks) {
+    const Choice& choice = tuning.choices.at(task.key);
+    if (!choice.config) lines.push_back(printable(task.name + ": " + choice.reason));
+  }
+  return lines;
+}
+
+}  // namespace autotune::model

@@ -1,0 +1,242 @@
+// A GPU's winners as source, a file for each kernel, with a header that says how to launch them.
+#include <fmt/format.h>
+
+#include "codegen/gpu_source.h"
+#include "export/c_text.h"
+#include "export/named_winner.h"
+#include "schedule/schedule.h"
+#include "support/text.h"
+
+namespace autotune::exported {
+namespace {
+
+constexpr const char* kLaunchesHeader = R"(/* @TITLE@
+   @SEAL@.
+
+   Make each of a task's buffers: its tensors, which are dense and row-major, and then any that hold what one
+   launch hands to the next. Do the launches in order, each in one dimension. Those marked `once` read only
+   constants, and need not be repeated. */
+#ifndef AUTOTUNE_KERNELS_H
+#define AUTOTUNE_KERNELS_H
+
+#include <stddef.h>
+
+typedef struct {
+  const char* file;
+  const char* entry;
+  size_t blocks;
+  size_t threads; /* of a block */
+  int once;
+  int argument_count;
+  int arguments[@MOST_ARGUMENTS@]; /* positions among the task's buffers */
+} tuned_launch;
+@TASKS@
+#endif
+)";
+
+constexpr const char* kOpenClExample =
+    R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels.
+   @SEAL@. */
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "autotune_kernels.h"
+
+static void check(cl_int status, const char* what) {
+  if (status == CL_SUCCESS) return;
+  fprintf(stderr, "%s failed: %d\n", what, status);
+  exit(1);
+}
+
+int main(void) {
+  cl_platform_id platform;
+  cl_device_id device;
+  cl_int status;
+  check(clGetPlatformIDs(1, &platform, NULL), "finding a platform");
+  check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL), "finding a device");
+  cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
+  cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+
+  cl_mem buffers[@MACRO@_BUFFERS];
+  for (int i = 0; i < @MACRO@_BUFFERS; ++i) {
+    const size_t bytes = @PREFIX@_bytes[i];
+    buffers[i] = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, calloc(bytes, 1), &status);
+    check(status, "allocating");
+  }
+  for (int i = 0; i < @MACRO@_LAUNCHES; ++i) {
+    const tuned_launch* launch = &@PREFIX@_launches[i];
+    char* source = NULL;
+    size_t room = 0;
+    FILE* file = fopen(launch->file, "r");
+    check(file == NULL || getdelim(&source, &room, '\0', file) < 0, launch->file);
+    cl_program program = clCreateProgramWithSource(context, 1, (const char**)&source, NULL, NULL);
+    check(clBuildProgram(program, 1, &device, "-cl-std=CL1.2 -w", NULL, NULL), "compiling");
+    cl_kernel kernel = clCreateKernel(program, launch->entry, NULL);
+    for (int a = 0; a < launch->argument_count; ++a)
+      check(clSetKernelArg(kernel, a, sizeof(cl_mem), &buffers[launch->arguments[a]]), "setting an argument");
+    const size_t all = launch->blocks * launch->threads;
+    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &all, &launch->threads, 0, NULL, NULL), "launching");
+  }
+  check(clFinish(queue), "running");
+  puts("@PREFIX@: no error");
+  return 0;
+}
+)";
+
+constexpr const char* kCudaExample = R"(// Runs one of the tasks once, on zeros. @SEAL@.
+#include <cstdio>
+
+#include "autotune_kernels.h"
+
+@PROTOTYPES@
+int main() {
+  void* buffers[@MACRO@_BUFFERS] = {};
+  for (int i = 0; i < @MACRO@_BUFFERS; ++i) {
+    cudaMalloc(&buffers[i], @PREFIX@_bytes[i]);
+    cudaMemset(buffers[i], 0, @PREFIX@_bytes[i]);
+  }
+  const void* entries[] = {@ENTRIES@};
+  cudaError_t status = cudaGetLastError();
+  for (int i = 0; i < @MACRO@_LAUNCHES && status == cudaSuccess; ++i) {
+    const tuned_launch& launch = @PREFIX@_launches[i];
+    void* arguments[sizeof launch.arguments / sizeof(int)];
+    for (int a = 0; a < launch.argument_count; ++a) arguments[a] = &buffers[launch.arguments[a]];
+    status = cudaLaunchKernel(entries[i], dim3(launch.blocks), dim3(launch.threads), arguments);
+  }
+  if (status == cudaSuccess) status = cudaDeviceSynchronize();
+  std::printf("@PREFIX@: %s\n", cudaGetErrorString(status));
+  return status != cudaSuccess;
+}
+)";
+
+constexpr const char* kOpenClCMake = R"(# @SEAL@.
+# The kernels are compiled as the program runs.
+cmake_minimum_required(VERSION 3.13)
+project(autotune_kernels C)
+find_package(OpenCL REQUIRED)
+
+add_library(autotune_kernels INTERFACE)
+target_include_directories(autotune_kernels INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(autotune_kernels INTERFACE OpenCL::OpenCL)
+file(COPY@FILES@ DESTINATION .)
+
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  add_executable(example example.c)
+  target_link_libraries(example PRIVATE autotune_kernels)
+endif()
+)";
+
+constexpr const char* kCudaCMake =
+    R"(# @SEAL@.
+# Use it with add_subdirectory(), and link to "autotune_kernels".
+cmake_minimum_required(VERSION 3.18)
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES @ARCHITECTURE@)
+endif()
+project(autotune_kernels CUDA)
+
+add_library(autotune_kernels STATIC@FILES@)
+target_include_directories(autotune_kernels PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
+  add_executable(example example.cu)
+  target_link_libraries(example PRIVATE autotune_kernels)
+endif()
+)";
+
+class SourceWriter {
+ public:
+  explicit SourceWriter(const Shipment& shipment)
+      : shipment_(shipment), is_cuda_(shipment.device.kind == TargetKind::kCuda) {}
+
+  void add(NamedWinner& winner) {
+    const auto space = make_schedule_space(winner.task.compute, shipment_.device, shipment_.cache);
+    const Program program = space->lower(space->point_of(winner.config).value());
+    std::map<TensorId, size_t> positions;
+    std::vector<int64_t> bytes;
+    const auto position_of = [&](TensorId id) {
+      if (positions.try_emplace(id, bytes.size()).second) bytes.push_back(program.buffers[id].bytes());
+      return positions[id];
+    };
+    for (TensorId id = 0; id < std::ssize(winner.task.compute.tensors); ++id) {
+      if (winner.task.compute.tensors[id].role != Role::kTemporary) position_of(id);
+    }
+    std::string rows;
+    Json launches = Json::array();
+    for (const Kernel& kernel : program.kernels) {
+      GpuSource source = emit_gpu_source(program, kernel, shipment_.device.kind);
+      const std::string entry = fmt::format("{}_kernel{}", winner.prefix, launches.as_array().size());
+      const std::string file = write_source(source, entry, tasks_.empty());
+      std::vector<size_t> arguments;
+      for (const TensorId id : source.arguments) arguments.push_back(position_of(id));
+      most_arguments_ = std::max(most_arguments_, arguments.size());
+      rows += fmt::format("\n  {{\"{}\", \"{}\", {}, {}, {:d}, {}, {{{}}}}},", file, entry, kernel.work_items,
+                          kernel.threads, kernel.setup, arguments.size(), fmt::join(arguments, ", "));
+      launches.push_back(Json::object({{"file", file},
+                                       {"entry", entry},
+                                       {"blocks", kernel.work_items},
+                                       {"threads", kernel.threads},
+                                       {"once", kernel.setup},
+                                       {"arguments", arguments}}));
+    }
+    tasks_ += fmt::format(
+        "\n{0}#define {1}_BUFFERS {3}\n#define {1}_LAUNCHES {4}\nstatic const size_t {2}_bytes[] = {{{5}}};\n"
+        "static const tuned_launch {2}_launches[] = {{{6}\n}};\n",
+        winner.comment, upper_case(winner.prefix), winner.prefix, bytes.size(), program.kernels.size(),
+        fmt::join(bytes, ", "), rows);
+    winner.entry.set("buffer_bytes", bytes).set("launches", std::move(launches));
+  }
+
+  void finish() const {
+    const std::string& prefix = shipment_.winners.front().prefix;
+    write(std::string(kKernelsName) + ".h",
+          filled_in(kLaunchesHeader, {{"TITLE", commented(shipment_.title())},
+                                      {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
+                                      {"TASKS", tasks_}}));
+    write(is_cuda_ ? "example.cu" : "example.c",
+          filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
+                                                               {"MACRO", upper_case(prefix)},
+                                                               {"PROTOTYPES", prototypes_},
+                                                               {"ENTRIES", entries_}}));
+    write("CMakeLists.txt", filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
+                                      {{"FILES", files_},
+                                       {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
+  }
+
+ private:
+  void write(const std::string& file, std::string text) const {
+    shipment_.destination.add_source(file, std::move(text));
+  }
+
+  std::string write_source(GpuSource& source, const std::string& entry, bool is_in_example) {
+    const size_t at = source.text.find(source.entry + "(");
+    source.text.replace(at, source.entry.size(), entry);
+    std::string file = entry + (is_cuda_ ? ".cu" : ".cl");
+    write(file, filled_in("/* @SEAL@. */\n", {}) + source.text);
+    files_ += "\n  " + file;
+    if (is_in_example) {
+      prototypes_ += fmt::format("extern \"C\" __global__ void {};\n",
+                                 source.text.substr(at, source.text.find(')', at) + 1 - at));
+      entries_ += fmt::format("(const void*){}, ", entry);
+    }
+    return file;
+  }
+
+  const Shipment& shipment_;
+  bool is_cuda_;
+  size_t most_arguments_ = 1;
+  std::string tasks_, files_, prototypes_, entries_;
+};
+
+}  // namespace
+
+void write_gpu_winners(Shipment& shipment) {
+  SourceWriter writer(shipment);
+  for (NamedWinner& winner : shipment.winners) writer.add(winner);
+  writer.finish();
+  shipment.write_manifest();
+}
+
+}  // namespace autotune::exported

@@ -1,0 +1,169 @@
+#include "export/model_library.h"
+
+#include <fmt/format.h>
+
+#include "export/c_text.h"
+#include "export/file_kinds.h"
+#include "export/weights.h"
+#include "onnx/tensor.h"
+#include "runtime/exported/weights.h"
+#include "support/text.h"
+
+namespace autotune::exported {
+namespace {
+
+constexpr const char* kModelDeclarations =
+    R"(/* Arrays are dense and row-major, in the host's memory, and must not overlap. */
+@PORTS@
+/* An instance is for one thread at a time. Different instances may run at once. */
+typedef struct @NAME@_instance @NAME@_instance;
+
+/* `options` may be null. On failure, `*instance` is null. */
+autotune_status @NAME@_create(const autotune_options* options, @NAME@_instance** instance);
+autotune_status @NAME@_run(@NAME@_instance* instance@PARAMETERS@);
+void @NAME@_destroy(@NAME@_instance* instance);
+
+const char* @NAME@_status_text(autotune_status status);
+)";
+
+constexpr const char* kModelFunctions = R"(
+AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_instance** instance) {
+  static const autotune_options usual = {0};
+  if (instance == NULL) return AUTOTUNE_BAD_ARGUMENT;
+  at_instance* made = NULL;
+  const autotune_status status = at_create(&at_model, "@NAME@.weights", @CHECKSUM@u, options != NULL ? options : &usual, &made);
+  if (status != AUTOTUNE_OK) at_destroy(made);
+  *instance = status == AUTOTUNE_OK ? (@NAME@_instance*)made : NULL;
+  return status;
+}
+
+AT_EXPORT autotune_status @NAME@_run(@NAME@_instance* instance@PARAMETERS@) {
+  void* const pointers[] = {@POINTERS@NULL};
+  return instance != NULL ? at_run((at_instance*)instance, pointers) : AUTOTUNE_BAD_ARGUMENT;
+}
+
+AT_EXPORT void @NAME@_destroy(@NAME@_instance* instance) { at_destroy((at_instance*)instance); }
+
+AT_EXPORT const char* @NAME@_status_text(autotune_status status) { return at_status_text(status); }
+)";
+
+constexpr const char* kModelExample = R"(/* Runs the model once, on zeros. @SEAL@.
+   cc example.c -L. -l@NAME@ -Wl,-rpath,'$ORIGIN' -o example && ./example */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "@NAME@.h"
+
+int main(void) {
+@ARRAYS@
+  @NAME@_instance* instance = NULL;
+  autotune_status status = @NAME@_create(NULL, &instance);
+  if (status == AUTOTUNE_OK) status = @NAME@_run(instance@ARGUMENTS@);
+  @NAME@_destroy(instance);
+  if (status != AUTOTUNE_OK) {
+    fprintf(stderr, "@NAME@: %s\n", @NAME@_status_text(status));
+    return 1;
+  }
+@PRINTS@  return 0;
+}
+)";
+
+// The parts of those texts that list the inputs and the outputs.
+struct Interface {
+  std::string ports, parameters, pointers, arrays, arguments, prints;
+
+  Json add(const std::string& library, const model::Port& port, const std::string& parameter,
+           bool is_output) {
+    const std::string type = element_type(port.dtype);
+    const std::string dtype(port.is_bool ? "bool" : name_of(port.dtype));
+    const std::string macro = upper_case(fmt::format("{}_{}_ELEMENTS", library, parameter));
+    const std::string limit = port.index_limit ? fmt::format(", each below {}", *port.index_limit) : "";
+    ports += fmt::format("#define {} {} /* '{}': {} {}{} */\n", macro, port.elements(), commented(port.name),
+                         dtype, graph::list_text(port.shape), limit);
+    parameters += fmt::format(", {}{}* {}", is_output ? "" : "const ", type, parameter);
+    pointers += fmt::format("(void*){}, ", parameter);
+    arrays += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", type, parameter, macro);
+    arguments += ", " + parameter;
+    if (is_output && port.elements() > 0)
+      prints += fmt::format("  printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter);
+    return Json::object(
+        {{"name", port.name}, {"parameter", parameter}, {"dtype", dtype}, {"shape", port.shape}});
+  }
+};
+
+}  // namespace
+
+std::string library_name(std::string_view wish) {
+  const std::string name = Identifiers().take(wish);
+  // These would meet the runtime's names, the system's, or those of the files beside it.
+  const bool is_taken = name.size() <= 2 || name.starts_with("at_") || name == "autotune" ||
+                        name == "example" || name == "timer" || is_system_header(name);
+  return is_taken || std::isdigit(static_cast<unsigned char>(name[0])) != 0 ? "model_" + name : name;
+}
+
+void claim_model_library(const Destination& destination, const std::string& name) {
+  Library::claim_files(destination, name);
+  destination.claim(name + ".weights", kWeightsFile);
+  destination.claim("manifest.json", kManifestFile);
+}
+
+Json write_model_library(const model::Model& model, const model::Tuning& tuning,
+                         const model::Executable& executable, bool is_checked, const std::string& name,
+                         const Destination& destination) {
+  const Plan& plan = executable.plan;
+  Homes homes(plan);
+  Interface interface;
+  Json manifest = Json::object({{"version", 1},
+                                {"name", name},
+                                {"target", tuning.identity()},
+                                {"library", "lib" + name + ".so"},
+                                {"header", name + ".h"},
+                                {"weights", name + ".weights"},
+                                {"tuned", executable.tuned()},
+                                {"untuned", executable.untuned()},
+                                {"adapted", executable.adapted()},
+                                {"checked", is_checked}});
+  size_t position = 0;
+  for (const bool is_output : {false, true}) {
+    Json listed = Json::array();
+    for (const model::Port& port : is_output ? model.outputs : model.inputs) {
+      listed.push_back(interface.add(
+          name, port, fmt::format("{}{}", is_output ? "output" : "input", listed.as_array().size()),
+          is_output));
+      if (const auto buffer = executable.buffer_of[port.array])
+        homes.give_to_caller(*buffer, position, is_output);
+      ++position;
+    }
+    manifest.set(is_output ? "outputs" : "inputs", std::move(listed));
+  }
+
+  // A GPU's setup launches run as an instance is created.
+  const std::vector<Launch> setup =
+      tuning.device.kind == TargetKind::kCpu ? std::vector<Launch>() : plan.setup;
+  for (const Launch& launch : setup) homes.put_rest_in_workspace({{.arguments = launch.written}});
+  homes.pack_constants_of(setup);
+  homes.pack_constants_of(plan.call);
+  homes.put_rest_in_workspace(plan.call);
+  std::string weights = packed_weights(model, executable, homes, tuning.device);
+  const uint64_t checksum = at_checksum(weights.data(), weights.size());
+  destination.add(name + ".weights", kWeightsFile, weights.insert(0, AT_WEIGHTS_MAGIC));
+  manifest.set("weights_bytes", homes.packed_bytes()).set("workspace_bytes", homes.workspace_bytes());
+  destination.add("manifest.json", kManifestFile, manifest.pretty() + "\n");
+
+  Library library(name, tuning.device);
+  library.add_plan("at_model", homes, setup, plan.call);
+  library.add_functions(filled_in(kModelFunctions, {{"NAME", name},
+                                                    {"CHECKSUM", std::to_string(checksum)},
+                                                    {"PARAMETERS", interface.parameters},
+                                                    {"POINTERS", interface.pointers}}));
+  library.write(destination, fmt::format("The model {}, for {}.", name, tuning.identity()),
+                filled_in(kModelDeclarations,
+                          {{"NAME", name}, {"PORTS", interface.ports}, {"PARAMETERS", interface.parameters}}),
+                filled_in(kModelExample, {{"NAME", name},
+                                          {"ARRAYS", interface.arrays},
+                                          {"ARGUMENTS", interface.arguments},
+                                          {"PRINTS", interface.prints}}));
+  return manifest;
+}
+
+}  // namespace autotune::exported

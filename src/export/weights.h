@@ -1,0 +1,16 @@
+// A model's constants as its library's kernels read them.
+#pragma once
+
+#include <string>
+
+#include "compile/executable.h"
+#include "export/library.h"
+
+namespace autotune::exported {
+
+// All that has its home among the packed bytes. What a CPU's setup launches would make is made here, by the
+// same kernels compiled for this machine.
+std::string packed_weights(const model::Model& model, const model::Executable& executable, const Homes& homes,
+                           const Target& target);
+
+}  // namespace autotune::exported

@@ -1,0 +1,336 @@
+#include "model/anchors.h"
+
+#include <algorithm>
+#include <map>
+
+#include "model/products.h"
+#include "support/error.h"
+
+namespace autotune::graph {
+namespace {
+
+Shape stored_shape(Shape shape, Layout layout) {
+  if (layout == Layout::kChannelsLast) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  return shape;
+}
+
+int64_t stored_axis(int64_t axis, const Shape& shape, Layout layout) {
+  if (layout == Layout::kChannelsFirst || axis == 0) return axis;
+  return axis == 1 ? std::ssize(shape) - 1 : axis - 1;
+}
+
+// An operator that knows no layout follows that of the tensor it is given.
+Layout layout_of(const Dataflow& flow, ValueId x, Layout of_images) {
+  return flow.is_image(x) ? of_images : Layout::kChannelsFirst;
+}
+
+Draft reading(ValueId x, std::string_view op, Layout layout) {
+  Draft draft;
+  draft.spelling = Json::object({{"op", op}});
+  draft.operands = {{x}};
+  draft.layout = layout;
+  return draft;
+}
+
+Draft on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout layout,
+               std::string_view channels_key = "channels") {
+  const Shape& shape = flow.shape(x);
+  if (shape.size() < 2) throw InputError("its input has no channels");
+  Shape size(shape.begin() + 2, shape.end());
+  if (size.size() > kMaxWindowRank) throw InputError("it has more than three spatial dimensions");
+  if (size.empty()) size = {1};
+  Draft draft = reading(x, op, layout);
+  draft.channels = Channels::kSecond;
+  draft.spelling.set("batch", shape[0]).set(channels_key, shape[1]).set("size", size);
+  draft.spelling.set("layout", name_of(layout, size.size()));
+  return draft;
+}
+
+// The spatial pads of a node that only puts zeros around an image.
+std::optional<Ints> zero_padding(const Dataflow& flow, const Node* pad) {
+  if (pad == nullptr || !pad->is("Pad") || pad->dynamic || !pad->has("pads")) return std::nullopt;
+  if (pad->text("mode", "constant") != "constant") return std::nullopt;
+  if (pad->input(1) != kAbsent && flow[pad->input(1)].scalar() != 0.0) return std::nullopt;
+  const Ints pads = pad->ints("pads");
+  Ints spatial;
+  for (size_t i = 0; i < pads.size(); ++i) {
+    const bool is_spatial = i % (pads.size() / 2) >= 2;
+    if (pads[i] < 0 || (pads[i] > 0 && !is_spatial)) return std::nullopt;
+    if (is_spatial) spatial.push_back(pads[i]);
+  }
+  return spatial;
+}
+
+// What a window slides over.
+struct Padded {
+  ValueId image = kAbsent;
+  Ints pads;
+  const Node* pad = nullptr;  // the node in front whose zeros are among the pads
+};
+
+Padded own_padding(const Node& node) { return {node.input(0), node.ints("pads")}; }
+
+Padded with_explicit_padding(const Dataflow& flow, const Node& node) {
+  Padded padded = own_padding(node);
+  const Node* pad = flow.producer(padded.image);
+  const std::optional<Ints> more = zero_padding(flow, pad);
+  if (!more || more->size() != padded.pads.size() || element_count(flow.shape(pad->input(0))) == 0)
+    return padded;
+  for (size_t i = 0; i < more->size(); ++i) padded.pads[i] += (*more)[i];
+  return {pad->input(0), padded.pads, pad};
+}
+
+void set_window(Draft& draft, const Dataflow& flow, const Node& node, const Padded& padded) {
+  draft.spelling.set("kernel", node.ints("kernel_shape")).set("stride", node.ints("strides"));
+  draft.spelling.set("dilation", node.ints("dilations")).set("pad", padded.pads);
+  if (padded.pad != nullptr && flow.sole_reader(padded.pad->output(0)) == &node) draft.cover(*padded.pad);
+}
+
+Draft convolution(const Dataflow& flow, const Node& node, Layout layout) {
+  const bool transposed = node.is("ConvTranspose");
+  const bool linear = node.is("QLinearConv");
+  const ValueId weights = node.input(linear ? 3 : 1);
+  const ValueId bias = node.is("ConvInteger") ? kAbsent : node.input(linear ? 8 : 2);
+  const Padded padded = node.is("Conv") ? with_explicit_padding(flow, node) : own_padding(node);
+
+  Draft draft = on_image(flow, padded.image, transposed ? "conv_transpose" : "conv", layout, "in_channels");
+  set_window(draft, flow, node, padded);
+  draft.spelling.set("out_channels", flow.shape(node.output(0)).at(1)).set("groups", node.integer("group"));
+  if (transposed) draft.spelling.set("output_pad", node.ints("output_padding"));
+  draft.spelling.set("constant_weights", flow[weights].constant);
+  draft.operands.push_back({weights});
+  if (flow[weights].constant) draft.open_scale = 1;
+  if (bias != kAbsent) draft.add_bias({bias}, flow[bias].constant);
+  return draft;
+}
+
+Draft max_pool(const Dataflow& flow, const Node& node, Layout layout) {
+  Draft draft = on_image(flow, node.input(0), "max_pool", layout);
+  set_window(draft, flow, node, own_padding(node));
+  draft.spelling.set("ceil_mode", node.integer("ceil_mode") != 0);
+  return draft;
+}
+
+bool fits_in_window(const Ints& pads, const Ints& kernel) {
+  for (size_t i = 0; i < pads.size(); ++i) {
+    if (pads[i] >= kernel.at(i % kernel.size())) return false;
+  }
+  return true;
+}
+
+// Explicit zeros count towards the average, so they can join only pads that count too.
+Draft average_pool(const Dataflow& flow, const Node& node, Layout layout) {
+  const bool ceil_mode = node.integer("ceil_mode") != 0;
+  const auto is_padded = [](const Padded& padded) {
+    return std::ranges::any_of(padded.pads, [](int64_t pad) { return pad != 0; });
+  };
+  Padded padded = own_padding(node);
+  const bool pads_count = node.integer("count_include_pad") != 0 || !is_padded(padded);
+  if (pads_count && !ceil_mode) {
+    const Padded joined = with_explicit_padding(flow, node);
+    if (fits_in_window(joined.pads, node.ints("kernel_shape"))) padded = joined;
+  }
+  Draft draft = on_image(flow, padded.image, "avg_pool", layout);
+  set_window(draft, flow, node, padded);
+  draft.spelling.set("ceil_mode", ceil_mode).set("count_include_pad", pads_count && is_padded(padded));
+  return draft;
+}
+
+Draft global_pool(const Dataflow& flow, const Node& node, Layout layout) {
+  const bool is_max = is_any(node, {"GlobalMaxPool", "ReduceMax"});
+  return on_image(flow, node.input(0), is_max ? "global_max_pool" : "global_avg_pool", layout);
+}
+
+const std::map<std::string, std::string_view>& reduce_kinds() {
+  static const std::map<std::string, std::string_view> kinds = {
+      {"ReduceSum", "sum"},        {"ReduceMean", "mean"},
+      {"ReduceMax", "max"},        {"ReduceMin", "min"},
+      {"ReduceProd", "prod"},      {"ReduceSumSquare", "sum_square"},
+      {"ReduceL1", "l1"},          {"ReduceL2", "l2"},
+      {"ReduceLogSum", "log_sum"}, {"ReduceLogSumExp", "log_sum_exp"}};
+  return kinds;
+}
+
+Draft reduce(const Dataflow& flow, const Node& node, Layout of_images) {
+  const ValueId x = node.input(0);
+  const Shape& shape = flow.shape(x);
+  Ints axes = node.ints("axes");
+  if (is_any(node, {"ReduceMean", "ReduceMax"}) && flow.is_image(x) && axes == axes_from(2, shape))
+    return global_pool(flow, node, of_images);
+
+  const Layout layout =
+      node.integer("keepdims") != 0 ? layout_of(flow, x, of_images) : Layout::kChannelsFirst;
+  for (int64_t& axis : axes) axis = stored_axis(axis, shape, layout);
+  std::ranges::sort(axes);
+  Draft draft = reading(x, "reduce", layout);
+  draft.spelling.set("kind", reduce_kinds().at(node.op)).set("shape", stored_shape(shape, layout));
+  draft.spelling.set("axes", axes);
+  return draft;
+}
+
+Draft softmax(const Dataflow& flow, const Node& node, Layout layout) {
+  return softmax_of(flow, node.input(0), node.is("Softmax") ? "softmax" : "log_softmax", node.integer("axis"),
+                    layout);
+}
+
+Draft layer_norm(const Dataflow& flow, const Node& node, Layout) {
+  const ValueId x = node.input(0);
+  const int64_t axis = node.integer("axis");
+  Draft draft = layer_norm_of(flow, x, node.is("LayerNormalization") ? "layer_norm" : "rms_norm", axis,
+                              node.real("epsilon"), Layout::kChannelsFirst);
+  for (const auto& [part, value] : {std::pair{"scale", node.input(1)}, {"bias", node.input(2)}}) {
+    if (value == kAbsent) continue;
+    const Shape& shape = flow.shape(value);
+    const int64_t leading = std::ssize(shape) - (std::ssize(flow.shape(x)) - axis);
+    if (leading > 0 && element_count({shape.begin(), shape.begin() + leading}) != 1)
+      throw InputError("its scale or bias changes from row to row");
+    give_layer_norm(draft, part, value);
+  }
+  return draft;
+}
+
+Draft group_norm(const Dataflow& flow, const Node& node, Layout layout) {
+  const ValueId x = node.input(0);
+  const int64_t groups = node.is("GroupNormalization") ? node.integer("num_groups") : flow.shape(x).at(1);
+  Draft draft = group_norm_of(flow, x, groups, node.real("epsilon"), layout);
+  if (const ValueId scale = node.input(1); scale != kAbsent) draft.add_scale({scale}, flow[scale].constant);
+  if (const ValueId bias = node.input(2); bias != kAbsent) draft.add_bias({bias}, flow[bias].constant);
+  return draft;
+}
+
+Draft local_response_norm(const Dataflow& flow, const Node& node, Layout layout) {
+  Draft draft = on_image(flow, node.input(0), "lrn", layout);
+  draft.spelling.set("window", node.integer("size"));
+  for (const char* key : {"alpha", "beta", "bias"}) draft.spelling.set(key, node.real(key));
+  return draft;
+}
+
+using MakeAnchor = Draft (*)(const Dataflow&, const Node&, Layout);
+
+MakeAnchor maker_of(const Node& node) {
+  constexpr MakeAnchor kMatmul = [](const Dataflow& flow, const Node& matmul, Layout) {
+    return matmul_of(flow, matmul);
+  };
+  static const std::map<std::string, MakeAnchor> makers = {
+      {"Conv", convolution},
+      {"ConvTranspose", convolution},
+      {"QLinearConv", convolution},
+      {"ConvInteger", convolution},
+      {"Gemm", kMatmul},
+      {"MatMul", kMatmul},
+      {"QLinearMatMul", kMatmul},
+      {"MatMulInteger", kMatmul},
+      {"Einsum", [](const Dataflow& flow, const Node& einsum, Layout) { return einsum_of(flow, einsum); }},
+      {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+      {"GlobalAveragePool", global_pool},
+      {"GlobalMaxPool", global_pool},
+      {"Softmax", softmax},
+      {"LogSoftmax", softmax},
+      {"LayerNormalization", layer_norm},
+      {"RMSNormalization", layer_norm},
+      {"InstanceNormalization", group_norm},
+      {"GroupNormalization", group_norm},
+      {"LRN", local_response_norm}};
+  if (!node.domain.empty()) return nullptr;
+  if (reduce_kinds().contains(node.op)) return reduce;
+  const auto found = makers.find(node.op);
+  return found != makers.end() ? found->second : nullptr;
+}
+
+bool reduces_without_task(const Node& node) {
+  if (node.is("BatchNormalization")) return node.integer("training_mode", 0) != 0;
+  return is_any(node, {"GRU",
+                       "LSTM",
+                       "RNN",
+                       "Attention",
+                       "ArgMax",
+                       "ArgMin",
+                       "Hardmax",
+                       "TopK",
+                       "CumSum",
+                       "CumProd",
+                       "DFT",
+                       "STFT",
+                       "Det",
+                       "DeformConv",
+                       "LpPool",
+                       "GlobalLpPool",
+                       "RoiAlign",
+                       "MaxRoiPool",
+                       "LpNormalization",
+                       "MeanVarianceNormalization",
+                       "NegativeLogLikelihoodLoss",
+                       "SoftmaxCrossEntropyLoss"});
+}
+
+void check_tensors(const Dataflow& flow, const Node& node) {
+  std::vector<ValueId> tensors = {node.input(0), node.output(0)};
+  std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
+  for (const ValueId id : tensors) {
+    if (element_count(flow.shape(id)) == 0) throw InputError("a tensor is empty");
+  }
+  if (node.dynamic) throw InputError("its parameters depend on data");
+  for (size_t i = 1; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] != kAbsent && !flow.is_private(node.outputs[i], {}))
+      throw InputError("more than its first output is used");
+  }
+}
+
+}  // namespace
+
+bool holds_reduction(const Node& node) {
+  if (node.is("Einsum")) return sums_over_an_index(node);
+  if (reduce_kinds().contains(node.op) && node.has("axes") && node.ints("axes").empty()) return false;
+  return maker_of(node) != nullptr || reduces_without_task(node);
+}
+
+bool can_be_task(const Node& node) { return maker_of(node) != nullptr && holds_reduction(node); }
+
+Draft anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
+  const MakeAnchor make = maker_of(node);
+  if (make == nullptr) throw InputError("there is no kernel for this operator");
+  check_tensors(flow, node);
+  Draft draft = make(flow, node, layout);
+  draft.cover(node);
+  return draft;
+}
+
+Draft softmax_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t axis, Layout layout) {
+  const Shape& shape = flow.shape(x);
+  Draft draft = reading(x, op, layout_of(flow, x, layout));
+  draft.spelling.set("shape", stored_shape(shape, draft.layout));
+  draft.spelling.set("axis", stored_axis(axis, shape, draft.layout));
+  return draft;
+}
+
+Draft group_norm_of(const Dataflow& flow, ValueId x, int64_t groups, double epsilon, Layout layout) {
+  Draft draft = on_image(flow, x, "group_norm", layout);
+  draft.spelling.set("groups", groups).set("epsilon", epsilon);
+  return draft;
+}
+
+Draft layer_norm_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t first_axis, double epsilon,
+                    Layout layout) {
+  const Shape& shape = flow.shape(x);
+  Draft draft = reading(x, op, layout);
+  draft.channels = layout == Layout::kChannelsLast ? Channels::kSecond : Channels::kLast;
+  draft.spelling.set("shape", stored_shape(shape, layout))
+      .set("axis", stored_axis(first_axis, shape, layout));
+  draft.spelling.set("epsilon", epsilon).set("scale", false);
+  if (op == "layer_norm") draft.spelling.set("bias", false);
+  return draft;
+}
+
+void give_layer_norm(Draft& draft, std::string_view part, ValueId value) {
+  draft.spelling.set(part, true);
+  draft.operands.push_back({value});
+}
+
+Ints axes_from(int64_t first, const Shape& shape) {
+  Ints axes;
+  for (int64_t axis = first; axis < std::ssize(shape); ++axis) axes.push_back(axis);
+  return axes;
+}
+
+}  // namespace autotune::graph

@@ -1,0 +1,381 @@
+#include "model/builder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "ir/reference.h"
+#include "model/affine.h"
+#include "support/error.h"
+#include "support/interrupt.h"
+#include "target/host.h"
+
+namespace autotune::model {
+namespace {
+
+constexpr int kMostSplits = 8;
+// An element of a constant that is calculated.
+constexpr int kOperationsToStore = 16;
+
+template <typename T>
+std::vector<T> permuted(const std::vector<T>& items, const Order& order) {
+  std::vector<T> result;
+  for (const size_t dimension : order) result.push_back(items[dimension]);
+  return result;
+}
+
+template <typename T>
+std::vector<T> unpermuted(const std::vector<T>& items, const Order& order) {
+  std::vector<T> result(items.size());
+  for (size_t i = 0; i < order.size(); ++i) result[order[i]] = items[i];
+  return result;
+}
+
+bool is_view(const Expr& element) {
+  return element->op == Op::kConstant ||
+         (element->op == Op::kLoad && parts_of(element, Op::kLoad).size() == 1);
+}
+
+// A spatial axis and a size at which cutting it in two would rid the body of a division.
+std::optional<std::pair<size_t, int64_t>> useful_split(const Stage& stage) {
+  for (const Op op : {Op::kFloorDiv, Op::kFloorMod}) {
+    for (const Expr& division : parts_of(stage.body, op)) {
+      for (size_t a = 0; a < stage.spatial.size(); ++a) {
+        const int64_t extent = stage.spatial[a].extent;
+        const int64_t factor = slope(division->args[0], stage.spatial[a].name).value_or(0);
+        const int64_t size = division->integer / std::gcd(division->integer, factor);
+        if (size > 1 && size < extent && extent % size == 0) return std::pair(a, size);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// So a channel shuffle or a whole-number upsampling moves vectors, not single elements.
+void split_axes(Stage& stage, Placement& destination) {
+  for (int split = 0; split < kMostSplits; ++split) {
+    const auto found = useful_split(stage);
+    if (!found) return;
+    const auto [a, size] = *found;
+    Axis& outer = stage.spatial[a];
+    const Axis inner{"s" + std::to_string(split), size};
+    outer.extent /= size;
+    stage.body = substitute(stage.body, {{outer.name, outer.index() * size + inner.index()}});
+    const int64_t stride = std::exchange(destination.strides[a], destination.strides[a] * size);
+    stage.spatial.insert(stage.spatial.begin() + static_cast<ptrdiff_t>(a) + 1, inner);
+    destination.strides.insert(destination.strides.begin() + static_cast<ptrdiff_t>(a) + 1, stride);
+  }
+}
+
+// From dense values to where the placement says.
+void scatter(const std::vector<float>& values, const Tensor& tensor, std::string& data) {
+  auto* bytes = reinterpret_cast<std::byte*>(data.data());
+  const int size = size_of(tensor.dtype);
+  if (const Placement& placement = tensor.placement.value(); placement.strides == tensor.strides()) {
+    encode(tensor.dtype, values, bytes + placement.offset * size);
+    return;
+  }
+  auto value = values.begin();
+  for_each_offset(tensor, [&](int64_t offset) { encode_one(tensor.dtype, *value++, bytes + offset * size); });
+}
+
+}  // namespace
+
+Order natural_order(size_t rank) {
+  Order order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+Order order_in(Layout layout, size_t rank) {
+  Order order = natural_order(rank);
+  if (layout == Layout::kChannelsLast && rank > 2)
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+Expr Field::any_element() const { return at(indices_of(axes_for(shape))); }
+
+FieldPtr derive(const std::vector<FieldPtr>& inputs, Shape shape, Field::Element at) {
+  auto field = std::make_shared<Field>(
+      Field{std::move(shape), std::move(at), inputs.at(0)->name, inputs[0]->dtype, 1});
+  for (const FieldPtr& input : inputs) field->effort += input != nullptr ? input->effort : 0;
+  return field;
+}
+
+FieldPtr reshaped(const FieldPtr& field, const Shape& shape) {
+  return derive({field}, shape, [field, axes = axes_for(shape)](const Indices& indices) {
+    return field->at(delinearize(linearize(indices, axes), axes_for(field->shape)));
+  });
+}
+
+Expr broadcast_at(const Field& field, const Indices& indices) {
+  Indices own(field.shape.size(), 0);
+  for (size_t back = 1; back <= own.size(); ++back) {
+    if (field.shape[own.size() - back] != 1) own[own.size() - back] = indices.at(indices.size() - back);
+  }
+  return field.at(own);
+}
+
+Expr at_or(const Field& field, const Indices& indices, const Expr& fill) {
+  const Expr inside = Tensor{.shape = field.shape}.contains(indices);
+  if (is_false(inside) || field.elements() == 0) return fill;
+  const Expr element =
+      rewrite(field.at(indices), Op::kLoad, [&](const Expr& old) { return guarded(old, inside); });
+  return select(inside, element, fill);
+}
+
+FieldPtr Builder::input(Port port) {
+  auto field = std::make_shared<Field>(Field{.shape = port.shape, .name = port.name});
+  const Destination place = new_array(*field, natural_order(port.shape.size()), port.dtype);
+  model_.arrays[place.array].role = Role::kInput;
+  field->at = reader_of(place);
+  port.array = place.array;
+  model_.inputs.push_back(std::move(port));
+  return field;
+}
+
+void Builder::output(Port port, const Field& field) {
+  const Destination place = new_array(field, natural_order(field.shape.size()), port.dtype);
+  model_.arrays[place.array].role = Role::kOutput;
+  if (field.elements() > 0) add(copy_of(field, place), false);
+  port.array = place.array;
+  model_.outputs.push_back(std::move(port));
+}
+
+FieldPtr Builder::constant(const std::string& name, const Shape& shape, DType dtype,
+                           std::shared_ptr<const std::string> data) {
+  auto field = std::make_shared<Field>(Field{.shape = shape, .name = name});
+  if (field->elements() == 1) {
+    const double value = decode_one(dtype, reinterpret_cast<const std::byte*>(data->data()));
+    field->at = [value](const Indices&) { return Expr(value); };
+    return field;
+  }
+  const Destination place = new_array(*field, natural_order(shape.size()), dtype);
+  model_.arrays[place.array].role = Role::kConstant;
+  model_.arrays[place.array].data = std::move(data);
+  field->at = reader_of(place);
+  return field;
+}
+
+FieldPtr Builder::constant(const std::string& name, const Shape& shape, std::span<const float> values) {
+  budget_.calculate(name, static_cast<int64_t>(values.size_bytes()));
+  return constant(
+      name, shape, DType::kFloat32,
+      std::make_shared<const std::string>(reinterpret_cast<const char*>(values.data()), values.size_bytes()));
+}
+
+void Builder::store(Field& field) { store_as(field, best_order(field), field.dtype); }
+
+void Builder::store_unless_view(Field& field) {
+  if (field.elements() > 0 && !is_view(field.any_element())) store(field);
+}
+
+void Builder::leave_unwritten(Field& field) {
+  field.at = reader_of(new_array(field, natural_order(field.shape.size()), field.dtype));
+  field.effort = 0;
+}
+
+void Builder::limit_indices(const Field& indices, int64_t extent) {
+  const std::vector<Axis> axes = axes_for(indices.shape);
+  const Expr element = indices.any_element();
+  for (Port& port : model_.inputs) {
+    if (element->op != Op::kLoad || element->tensor() != port.array) continue;
+    port.safe_index_limit = std::min(port.safe_index_limit.value_or(extent), extent);
+    if (element->offset() == linearize(indices_of(axes), axes) && indices.elements() == port.elements())
+      port.index_limit = std::min(port.index_limit.value_or(extent), extent);
+  }
+}
+
+void Builder::concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) {
+  const Field& largest = **std::ranges::max_element(parts, {}, &Field::elements);
+  const Destination whole =
+      new_array(result, result.wanted_order.value_or(best_order(largest)), result.dtype);
+  const bool is_constant = std::ranges::all_of(parts, [&](const FieldPtr& part) {
+    return part->elements() == 0 || reads_only_constants(part->any_element());
+  });
+  Destination next = whole;
+  for (const FieldPtr& part : parts) {
+    if (part->elements() > 0) add(copy_of(*part, next), is_constant);
+    next.placement.offset += part->shape[axis] * whole.placement.strides[axis];
+  }
+  result.at = reader_of(whole);
+  result.effort = 0;
+}
+
+FieldPtr Builder::reduce(const std::string& name, const Shape& shape, const Shape& steps, Reduction reduction,
+                         const Term& term) {
+  auto field = std::make_shared<Field>(Field{.shape = shape, .name = name});
+  Stage stage{.spatial = axes_for(shape), .reduce = axes_for(steps, "r"), .reduction = reduction};
+  stage.body = term(indices_of(stage.spatial), indices_of(stage.reduce));
+  const bool is_constant = reads_only_constants(stage.body);
+  const Destination place = new_array(*field, natural_order(shape.size()), field->dtype);
+  add(glue(name, std::move(stage), place), is_constant);
+  field->at = reader_of(place);
+  return field;
+}
+
+void Builder::run_task(std::shared_ptr<const Task> task, const std::vector<Argument>& arguments,
+                       Field& result, const Order& order, bool is_tunable) {
+  Step step{result.name, task->compute, std::vector(task->compute.tensors.size(), kNoArray)};
+  auto argument = arguments.begin();
+  bool is_constant = true;
+  for (TensorId id = 0; id < std::ssize(step.arrays); ++id) {
+    Tensor& tensor = step.compute.tensors[id];
+    if (!tensor.is_argument()) continue;
+    expect(argument != arguments.end() && argument->field->elements() == tensor.elements(),
+           "an operand does not fit its task");
+    if (!view_of(*argument, tensor)) store_as(*argument->field, argument->order, tensor.dtype);
+    const Destination source = view_of(*argument++, tensor).value();
+    step.arrays[id] = source.array;
+    tensor.placement = source.placement;
+    if (model_.arrays[source.array].role == Role::kConstant) continue;
+    tensor.role = Role::kInput;  // so that it is not packed ahead
+    is_constant = false;
+  }
+  Tensor& output = step.compute.tensors[step.output()];
+  const Destination place = new_array(result, order, output.dtype);
+  output.placement = dense_placement(output.shape);
+  step.arrays[step.output()] = place.array;
+  if (is_tunable) step.task = std::move(task);
+  add(std::move(step), is_constant);
+  result.at = reader_of(place);
+  result.effort = 0;
+}
+
+Builder::Destination Builder::new_array(const Field& field, const Order& order, DType dtype) {
+  model_.arrays.push_back({field.name, field.elements(), dtype});
+  Placement placement = dense_placement(permuted(field.shape, order));
+  placement.strides = unpermuted(placement.strides, order);
+  return {static_cast<ArrayId>(model_.arrays.size() - 1), std::move(placement)};
+}
+
+Field::Element Builder::reader_of(const Destination& source) {
+  return [source](const Indices& indices) {
+    return load(source.array, {source.placement.offset_of(indices)}, Expr::boolean(true), 0.0);
+  };
+}
+
+void Builder::store_as(Field& field, const Order& order, DType dtype) {
+  if (field.elements() == 0) return;
+  const Destination place = new_array(field, order, dtype);
+  const Expr element = field.any_element();
+  add(copy_of(field, place), reads_only_constants(element));
+  if (is_view(element)) field.other_forms.push_back(field.at);
+  field.at = reader_of(place);
+  field.effort = 0;
+}
+
+// That of the largest array that it reads, so that no kernel has to transpose.
+Order Builder::best_order(const Field& field) const {
+  if (field.wanted_order) return *field.wanted_order;
+  const std::vector<Axis> axes = axes_for(field.shape);
+  const std::vector<Expr> loads = parts_of(field.any_element(), Op::kLoad);
+  Order order = natural_order(axes.size());
+  if (loads.empty()) return order;
+  const Expr largest = *std::ranges::max_element(
+      loads, {}, [&](const Expr& load) { return model_.arrays[load->tensor()].elements; });
+  if (!parts_of(largest, Op::kToIndex).empty()) return order;
+  std::vector<double> strides;
+  for (const Axis& axis : axes) {
+    Bindings others;
+    for (const Axis& other : axes) {
+      if (other.name != axis.name) others.emplace_back(other.name, 0);
+    }
+    const Range reach = substitute(largest->offset(), others)->range;
+    const auto span = static_cast<double>(reach.most - reach.least);
+    strides.push_back(span > 0 ? span / static_cast<double>(axis.extent - 1) : INFINITY);
+  }
+  std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return strides[d]; });
+  return order;
+}
+
+std::optional<Builder::Destination> Builder::view_of(const Argument& argument, const Tensor& tensor) const {
+  const Field& field = *argument.field;
+  const std::vector<Axis> axes = axes_for(tensor.shape);
+  const Indices indices = unpermuted(
+      delinearize(linearize(indices_of(axes), axes), axes_for(permuted(field.shape, argument.order))),
+      argument.order);
+  std::vector<Field::Element> forms = field.other_forms;
+  forms.insert(forms.begin(), field.at);
+  for (const Field::Element& form : forms) {
+    const Expr element = form(indices);
+    if (element->op != Op::kLoad || !is_true(element->guard())) continue;
+    const Array& array = model_.arrays[element->tensor()];
+    std::optional<Placement> placement = placement_of(element->offset(), axes, array.elements);
+    if (array.dtype != tensor.dtype || !placement || !keeps_rows_whole(*placement, tensor.shape)) continue;
+    const bool is_whole =
+        array.elements == tensor.elements() && element->offset() == tensor.offset(indices_of(axes));
+    if (is_whole) return Destination{element->tensor(), dense_placement(tensor.shape)};
+    if (array.role != Role::kConstant) return Destination{element->tensor(), std::move(*placement)};
+  }
+  return std::nullopt;
+}
+
+bool Builder::reads_only_constants(const Expr& expr) const {
+  return std::ranges::all_of(parts_of(expr, Op::kLoad), [&](const Expr& load) {
+    return model_.arrays[load->tensor()].role == Role::kConstant;
+  });
+}
+
+Step Builder::glue(const std::string& name, Stage stage, const Destination& destination) const {
+  Step step{name};
+  Placement placement = destination.placement;
+  split_axes(stage, placement);
+  stage.body = adopt_arrays(step, model_.arrays, stage.body);
+  stage.indices = indices_of(stage.spatial);
+  stage.output = step.compute.add({"out", extents_of(stage.spatial), Role::kOutput,
+                                   model_.arrays[destination.array].dtype, std::move(placement)});
+  step.arrays.push_back(destination.array);
+  step.compute.stages.push_back(std::move(stage));
+  return step;
+}
+
+Step Builder::copy_of(const Field& field, const Destination& destination) const {
+  Order order = natural_order(field.shape.size());
+  std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return destination.placement.strides[d]; });
+  Stage stage{.spatial = axes_for(permuted(field.shape, order))};
+  stage.body = field.at(unpermuted(indices_of(stage.spatial), order));
+  Destination ordered = destination;
+  ordered.placement.strides = permuted(destination.placement.strides, order);
+  return glue(field.name, std::move(stage), ordered);
+}
+
+void Builder::add(Step step, bool is_constant) {
+  if (is_constant) {
+    evaluate(step);
+  } else {
+    model_.steps.push_back(std::move(step));
+  }
+}
+
+void Builder::evaluate(const Step& step) {
+  Array& array = model_.arrays[step.arrays[step.output()]];
+  // The evaluator holds each tensor as floats, and a stage's results twice.
+  double working_bytes = 0;
+  for (const Tensor& tensor : step.compute.tensors)
+    working_bytes += static_cast<double>(tensor.elements()) * sizeof(float) * (tensor.is_argument() ? 1 : 2);
+  budget_.calculate(array.name, array.data ? 0 : array.bytes(), working_bytes);
+  for (const Stage& stage : step.compute.stages) {
+    budget_.work(array.name, static_cast<double>(volume(stage.spatial)) *
+                                 (static_cast<double>(volume(stage.reduce)) * length_of(stage.body) +
+                                  length_of(stage.tail) + kOperationsToStore));
+  }
+
+  TensorValues arguments(step.arrays.size());
+  for (size_t id = 0; id < arguments.size(); ++id) {
+    if (!step.compute.tensors[id].is_argument()) continue;
+    const Array& source = model_.arrays[step.arrays[id]];
+    arguments[id].resize(source.elements);
+    decode(source.dtype, reinterpret_cast<const std::byte*>(source.data->data()), arguments[id]);
+  }
+  const TensorValues results =
+      evaluate_reference(step.compute, std::move(arguments), usable_threads(), throw_if_interrupted);
+  // The parts of a Concat fill one array in turn.
+  if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
+  expect(array.data == being_filled_, "a constant is written after it was finished");
+  scatter(results[step.output()], step.compute.tensors[step.output()], *being_filled_);
+  array.role = Role::kConstant;
+}
+
+}  // namespace autotune::model

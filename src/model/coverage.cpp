@@ -1,0 +1,120 @@
+#include "model/coverage.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "model/anchors.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+using graph::kAbsent;
+using graph::ValueId;
+
+bool is_covered(const graph::Node& node) {
+  return rule_for(node) != nullptr || (graph::can_be_task(node) && !graph::is_quantized(node));
+}
+
+bool has_shapes(const graph::Graph& graph, const std::vector<ValueId>& values) {
+  return std::ranges::all_of(values, [&](ValueId id) { return id == kAbsent || graph[id].shape; });
+}
+
+}  // namespace
+
+const Rule* rule_for(const graph::Node& node) {
+  static const Rules rules = [] {
+    Rules all = elementwise_rules();
+    all.merge(movement_rules());
+    all.merge(reducing_rules());
+    return all;
+  }();
+  const auto found = rules.find(node.op);
+  return node.domain.empty() && found != rules.end() ? &found->second : nullptr;
+}
+
+Obstacles::Obstacles(const graph::Graph& graph) {
+  std::vector<ValueId> used = graph.inputs;
+  used.insert(used.end(), graph.outputs.begin(), graph.outputs.end());
+  for (const graph::Node& node : graph.nodes) {
+    check(graph, node);
+    used.insert(used.end(), node.inputs.begin(), node.inputs.end());
+  }
+  std::erase(used, kAbsent);
+  for (const ValueId id : used) {
+    const graph::Value& value = graph[id];
+    if (!value.missing_file.empty()) {
+      others_.insert(fmt::format("its weights are in {}, which is not there", value.missing_file));
+      cures_.insert("put the weights beside the model");
+    }
+    if (value.shape && size_of(value.type) == 0) others_.insert("it has tensors of " + name_of(value.type));
+  }
+  for (const graph::DataSize& size : graph.data_sizes)
+    others_.insert("a shape depends on data: " + size.origin);
+  if (!nodes_.empty() || !others_.empty()) {
+    if (const std::set<std::string> inputs = deciding_inputs(graph);
+        !inputs.empty() && graph.data_sizes.empty()) {
+      cures_.insert(fmt::format("if {} is always the same, fix it with --value or --input",
+                                joined(std::vector(inputs.begin(), inputs.end()), " or ")));
+    }
+    return;
+  }
+  for (const ValueId id : used) {
+    if (!graph[id].shape) others_.insert(fmt::format("'{}' is no tensor of a known shape", graph[id].name));
+  }
+}
+
+void Obstacles::check(const graph::Graph& graph, const graph::Node& node) {
+  if (node.is("LoopInputs")) return;
+  if (node.is("If")) {
+    add(node, "its branch depends on data");
+  } else if (!is_covered(node)) {
+    add(node, "the operator is not covered");
+  } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
+    add(node, "its shape depends on data");
+  }
+}
+
+void Obstacles::add(const graph::Node& node, const std::string& reason) {
+  nodes_[fmt::format("{}{}{}: {}", node.domain, node.domain.empty() ? "" : ".", node.op, reason)].push_back(
+      node.name);
+}
+
+void Obstacles::refuse_if_any() const {
+  std::string list;
+  for (const auto& [problem, nodes] : nodes_) {
+    const std::string more = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
+    list += "\n  " + printable(fmt::format("{} ('{}'{})", problem, nodes.front(), more));
+  }
+  for (const std::string& problem : others_) list += "\n  " + printable(problem);
+  if (list.empty()) return;
+  std::vector<std::string> cures(cures_.begin(), cures_.end());
+  if (!nodes_.empty())
+    cures.emplace_back("export the model without these nodes, or tune it and use \"best --emit\"");
+  throw InputError("it cannot be compiled:" + list, printable(joined(cures, "; ")));
+}
+
+std::set<std::string> deciding_inputs(const graph::Graph& graph) {
+  constexpr int64_t kMostDecidingElements = 64;
+  std::vector<bool> decides(graph.values.size());
+  const auto is_deciding = [&](ValueId id) { return id != kAbsent && decides[id]; };
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool passes_on = std::ranges::any_of(node->outputs, is_deciding);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const bool is_parameter = i > 0 || node->is("Range") || node->is("ConstantOfShape");
+      const bool sets_shape = node->is("If") ? i == 0 : node->dynamic && is_parameter;
+      if (node->inputs[i] != kAbsent && (passes_on || sets_shape)) decides[node->inputs[i]] = true;
+    }
+  }
+  std::set<std::string> names;
+  for (const ValueId input : graph.inputs) {
+    if (decides[input] && graph[input].shape &&
+        graph::element_count(*graph[input].shape) <= kMostDecidingElements)
+      names.insert(graph[input].name);
+  }
+  return names;
+}
+
+}  // namespace autotune::model

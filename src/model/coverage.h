@@ -1,0 +1,36 @@
+// What keeps a model from running, all of it at once, so that nobody mends one thing only to meet the next.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "model/rule.h"
+
+namespace autotune::model {
+
+// Null for an operator that is only ever a task, or is not covered.
+const Rule* rule_for(const graph::Node& node);
+
+class Obstacles {
+ public:
+  // Those that show without lowering anything.
+  explicit Obstacles(const graph::Graph& graph);
+
+  void add(const graph::Node& node, const std::string& reason);
+  // Throws InputError with the whole list, unless it is empty.
+  void refuse_if_any() const;
+
+ private:
+  void check(const graph::Graph& graph, const graph::Node& node);
+
+  std::map<std::string, std::vector<std::string>> nodes_;  // by what is wrong with them
+  std::set<std::string> others_;
+  std::set<std::string> cures_;
+};
+
+// The graph's inputs on which a shape or a branch depends.
+std::set<std::string> deciding_inputs(const graph::Graph& graph);
+
+}  // namespace autotune::model

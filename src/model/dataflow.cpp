@@ -1,0 +1,114 @@
+#include "model/dataflow.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/error.h"
+
+namespace autotune::graph {
+namespace {
+
+void remove_unread(Graph& graph, std::string_view op) {
+  const Dataflow flow(graph);
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    return node.is(op) && node.output(0) != kAbsent && flow.is_private(node.output(0), {});
+  });
+}
+
+}  // namespace
+
+bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
+  return node.domain.empty() && std::ranges::find(ops, node.op) != ops.end();
+}
+
+bool is_view(const Node& node) { return is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}); }
+
+bool run_together(const Node& a, const Node& b) { return a.repeat == b.repeat && a.branch == b.branch; }
+
+Graph without_quantization(Graph graph) {
+  const Dataflow flow(graph);
+  std::vector<ValueId> original(graph.values.size());
+  std::iota(original.begin(), original.end(), 0);
+  for (Node& node : graph.nodes) {
+    for (ValueId& input : node.inputs) {
+      if (input != kAbsent) input = original[input];
+    }
+    if (!node.is("DequantizeLinear") || node.output(0) == kAbsent) continue;
+    const Node* quantize = flow.producer(node.input(0));
+    if (quantize == nullptr || !quantize->is("QuantizeLinear") || quantize->input(0) == kAbsent) continue;
+    if (graph[quantize->input(0)].type == graph[node.output(0)].type)
+      original[node.output(0)] = quantize->input(0);
+  }
+  for (ValueId& output : graph.outputs) output = original[output];
+  remove_unread(graph, "DequantizeLinear");
+  remove_unread(graph, "QuantizeLinear");
+  return graph;
+}
+
+Dataflow::Dataflow(const Graph& graph)
+    : graph_(graph),
+      producers_(graph.values.size()),
+      readers_(graph.values.size()),
+      outputs_(graph.values.size()),
+      images_(graph.values.size()) {
+  for (const ValueId output : graph.outputs) outputs_[output] = true;
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs) {
+      if (input != kAbsent && (readers_[input].empty() || readers_[input].back() != &node))
+        readers_[input].push_back(&node);
+    }
+    for (const ValueId output : node.outputs) {
+      if (output == kAbsent) continue;
+      producers_[output] = &node;
+      images_[output] = makes_image(node, output);
+    }
+  }
+}
+
+const Shape& Dataflow::shape(ValueId id) const {
+  if (id == kAbsent) throw InputError("an input or output is missing");
+  if (!graph_[id].shape) throw InputError("a shape is unknown");
+  return *graph_[id].shape;
+}
+
+bool Dataflow::is_private(ValueId id, std::span<const Node* const> nodes) const {
+  return !outputs_[id] && std::ranges::all_of(readers_[id], [&](const Node* reader) {
+    return std::ranges::find(nodes, reader) != nodes.end();
+  });
+}
+
+const Node* Dataflow::sole_reader(ValueId id) const {
+  if (outputs_[id] || readers_[id].size() != 1) return nullptr;
+  const Node* reader = readers_[id].front();
+  return producers_[id] != nullptr && run_together(*producers_[id], *reader) ? reader : nullptr;
+}
+
+bool Dataflow::is_constant_along(ValueId id, const Shape& whole, const Ints& axes) const {
+  if (id == kAbsent || !graph_[id].constant || !graph_[id].shape) return false;
+  const Shape& part = *graph_[id].shape;
+  if (part.size() > whole.size()) return false;
+  for (size_t i = 0; i < part.size(); ++i) {
+    const size_t axis = whole.size() - part.size() + i;
+    const bool may_change = std::ranges::count(axes, static_cast<int64_t>(axis)) > 0;
+    if (part[i] != 1 && (!may_change || part[i] != whole[axis])) return false;
+  }
+  return true;
+}
+
+bool Dataflow::makes_image(const Node& node, ValueId output) const {
+  const std::optional<Shape>& made = graph_[output].shape;
+  if (!made || made->size() < 3) return false;
+  if (is_any(node, {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool",
+                    "InstanceNormalization", "GroupNormalization", "LRN"})) {
+    return true;
+  }
+  if (is_view(node) || is_any(node, {"Transpose", "MatMul", "Einsum", "Gather", "GatherND", "GRU", "LSTM",
+                                     "RNN", "LayerNormalization", "RMSNormalization"})) {
+    return false;
+  }
+  return std::ranges::any_of(node.inputs, [&](ValueId input) {
+    return input != kAbsent && images_[input] && graph_[input].shape->size() == made->size();
+  });
+}
+
+}  // namespace autotune::graph

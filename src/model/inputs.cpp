@@ -1,0 +1,130 @@
+#include "model/inputs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/coverage.h"
+#include "model/lowering.h"
+#include "support/error.h"
+#include "support/seeded.h"
+#include "support/text.h"
+#include "support/units.h"
+#include "target/host.h"
+
+namespace autotune::model {
+namespace {
+
+// Kernels hold whole numbers as floats.
+constexpr double kLargestExact = 1 << 24;
+
+graph::Reals values_of(const NpyArray& array) {
+  graph::Reals values;
+  for (size_t at = 0; at < array.bytes.size(); at += size_of(array.dtype))
+    values.push_back(decode_one(array.dtype, reinterpret_cast<const std::byte*>(&array.bytes[at])));
+  return values;
+}
+
+std::string bytes_of(const graph::Reals& values, DType dtype) {
+  std::string bytes(values.size() * size_of(dtype), '\0');
+  for (size_t i = 0; i < values.size(); ++i)
+    encode_one(dtype, values[i], reinterpret_cast<std::byte*>(&bytes[i * size_of(dtype)]));
+  return bytes;
+}
+
+std::string converted(const NpyArray& array, const Port& port) {
+  if (array.dtype == port.dtype && !is_integer(port.dtype)) return array.bytes;
+  const graph::Reals values = values_of(array);
+  std::string bytes = bytes_of(values, port.dtype);
+  if (!is_integer(port.dtype)) return bytes;
+  const graph::Reals kept = values_of({port.dtype, port.shape, bytes});
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double value = values[i];
+    if (kept[i] != value || (port.is_bool && value > 1))
+      throw InputError(fmt::format("element {} is {}, which is no {}", i, value,
+                                   port.is_bool ? "bool" : name_of(port.dtype)));
+    const auto limit = static_cast<double>(port.index_limit.value_or(0));
+    if (port.index_limit && (value >= limit || value < -limit))
+      throw InputError(fmt::format("element {} is {}, and picks among {} rows", i, value, limit));
+    if (std::abs(value) > kLargestExact)
+      throw InputError(fmt::format("element {} is {}, and whole numbers are exact only up to {}", i, value,
+                                   kLargestExact));
+  }
+  return bytes;
+}
+
+// Ones suit a mask or a count.
+std::string made_up(const Port& port, uint64_t seed) {
+  Random random(seed);
+  std::string bytes(port.bytes(), '\0');
+  for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
+    double value = port.safe_index_limit ? static_cast<double>(random.below(*port.safe_index_limit)) : 1;
+    if (!is_integer(port.dtype)) value = random.uniform();
+    encode_one(port.dtype, value, reinterpret_cast<std::byte*>(&bytes[at]));
+  }
+  return bytes;
+}
+
+void require_room_on_host(const Model& model) {
+  double bytes = 0;
+  for (const Array& array : model.arrays) {
+    if (array.data || array.role == Role::kInput || array.role == Role::kOutput)
+      bytes += static_cast<double>(array.bytes());
+  }
+  if (const auto memory = static_cast<double>(usable_memory()); bytes > memory) {
+    throw InputError(
+        fmt::format("the model's inputs, outputs and weights need {} of memory, and there is only {}",
+                    format_bytes(bytes), format_bytes(memory)),
+        "give it smaller shapes with --shape or --dim");
+  }
+}
+
+}  // namespace
+
+GivenInputs read_inputs(std::span<const std::string> flags) {
+  GivenInputs given;
+  for (const std::string& flag : flags) {
+    const size_t sign = flag.find('=');
+    if (sign == std::string::npos || sign + 1 == flag.size())
+      throw InputError(fmt::format("--input: \"{}\" is not NAME=FILE.npy", printable(flag)));
+    if (!given.emplace(flag.substr(0, sign), std::make_shared<NpyFile>(flag.substr(sign + 1))).second)
+      throw InputError(fmt::format("--input: '{}' is given twice", printable(flag.substr(0, sign))));
+  }
+  return given;
+}
+
+Model open_model(const std::string& path, ExtractOptions options, const GivenInputs& given) {
+  for (const auto& [name, file] : given) {
+    if (options.model.shapes.try_emplace(name, file->shape()).first->second != file->shape())
+      throw InputError(fmt::format("--shape of '{}' differs from its --input, which is {}", printable(name),
+                                   graph::list_text(file->shape())),
+                       "leave --shape out");
+    if (options.model.values.contains(name))
+      throw InputError(fmt::format("'{}' has both --value and --input", printable(name)), "leave one out");
+    options.model.shapes_from_files.insert(name);
+  }
+  for (;;) {
+    const graph::Graph graph = graph::import_onnx(path, options.model);
+    const size_t fixed = options.model.arrays.size();
+    for (const std::string& name : deciding_inputs(graph)) {
+      if (given.contains(name)) options.model.arrays[name] = values_of(given.at(name)->array());
+    }
+    if (options.model.arrays.size() == fixed)
+      return within(display_name(path), [&] { return lower_graph(graph, options.layout); });
+  }
+}
+
+std::vector<std::string> input_bytes(const Model& model, const GivenInputs& given) {
+  require_room_on_host(model);
+  std::vector<std::string> all;
+  for (const Port& port : model.inputs) {
+    const auto file = given.find(port.name);
+    all.push_back(file == given.end() ? made_up(port, all.size())
+                                      : within("--input " + printable(port.name),
+                                               [&] { return converted(file->second->array(), port); }));
+  }
+  return all;
+}
+
+}  // namespace autotune::model

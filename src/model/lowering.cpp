@@ -1,0 +1,237 @@
+#include "model/lowering.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "ir/traverse.h"
+#include "model/anchors.h"
+#include "model/coverage.h"
+#include "model/extraction.h"
+#include "model/merging.h"
+#include "model/operands.h"
+#include "support/error.h"
+#include "support/interrupt.h"
+
+namespace autotune::model {
+namespace {
+
+using graph::ElementType;
+using graph::kAbsent;
+using graph::ValueId;
+
+constexpr size_t kMostNodes = 30'000;
+// A node with more, such as a Concat, takes as long to compile as one for each input.
+constexpr size_t kMostInputsOfOne = 8;
+// A longer chain is cut, or its kernel would be slow to compile and short of registers.
+constexpr int64_t kMostEffort = 48;
+constexpr size_t kMostLoads = 12;
+
+DType stored_dtype(ElementType type) {
+  const DType own = dtype_of(type);
+  return own == DType::kFloat16 || own == DType::kBFloat16 ? own : DType::kFloat32;
+}
+
+// Then it is cheaper for each reader to work it out again than for all to read it back.
+bool is_cheap(const Expr& element) {
+  return parts_of(element, Op::kLoad).size() <= 1 && parts_of(element, Op::kFunction).empty() &&
+         parts_of(element, Op::kDiv).empty();
+}
+
+class Lowering {
+ public:
+  Lowering(const graph::Graph& graph, Layout layout, Obstacles& obstacles)
+      : graph_(graph),
+        flow_(graph),
+        layout_(layout),
+        obstacles_(obstacles),
+        partition_(graph::partition(graph, layout)),
+        fields_(graph.values.size()),
+        wants_layout_(graph.values.size()) {}
+
+  Lowering(const Lowering&) = delete;
+  Lowering& operator=(const Lowering&) = delete;
+  // Each field keeps alive those that it was made from, so in the other order a long chain would overflow the
+  // stack.
+  ~Lowering() {
+    while (!fields_.empty()) fields_.pop_back();
+  }
+
+  Model run() && {
+    for (const ValueId input : graph_.inputs) {
+      fields_[input] = builder_.input(port_for(input, graph_[input].name));
+      fields_[input]->dtype = stored_dtype(graph_[input].type);
+    }
+    std::map<const graph::Node*, const graph::Group*> groups;
+    for (const graph::Group& group : partition_.groups) {
+      for (const graph::Node* node : group.nodes) groups[node] = &group;
+    }
+    spread_layouts(groups);
+    for (const graph::Node& node : graph_.nodes) {
+      throw_if_interrupted();
+      const auto grouped = groups.find(&node);
+      if (grouped == groups.end()) lower(node);
+      if (grouped != groups.end() && grouped->second->nodes.back() == &node) lower(*grouped->second, true);
+    }
+    obstacles_.refuse_if_any();
+    for (size_t i = 0; i < graph_.outputs.size(); ++i)
+      builder_.output(port_for(graph_.outputs[i], graph_.output_names[i]), *field_of(graph_.outputs[i]));
+    model_.workload.tasks = merged_tasks(partition_.groups);
+    return std::move(model_);
+  }
+
+ private:
+  Port port_for(ValueId id, const std::string& name) const {
+    return {name, graph_[id].shape.value(), dtype_of(graph_[id].type), graph_[id].type == ElementType::kBool};
+  }
+
+  // Backwards from each task, so that whatever is stored on the way to it is stored as it wants.
+  void spread_layouts(const std::map<const graph::Node*, const graph::Group*>& groups) {
+    for (const graph::Group& group : partition_.groups) {
+      for (const graph::Operand& operand : group.operands) {
+        const bool is_image =
+            &operand == group.operands.data() || operand.kind == graph::Operand::Kind::kLikeOutput;
+        if (is_image && group.layout == Layout::kChannelsLast) wants_layout_[operand.value] = true;
+      }
+    }
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const auto wanting =
+          std::ranges::find_if(node->outputs, [&](ValueId id) { return id != kAbsent && wants_layout_[id]; });
+      if (wanting == node->outputs.end() || groups.contains(&*node) || is_view(*node) ||
+          node->is("Transpose"))
+        continue;
+      for (const ValueId input : node->inputs) {
+        if (input != kAbsent && graph_[input].shape->size() == graph_[*wanting].shape->size())
+          wants_layout_[input] = true;
+      }
+    }
+  }
+
+  FieldPtr field_of(ValueId id) {
+    if (id == kAbsent) return nullptr;
+    if (fields_[id] != nullptr) return fields_[id];
+    const graph::Value& value = graph_[id];
+    if (!value.data) throw InputError("the value '" + value.name + "' has no data");
+    budget_.read(value);
+    const graph::TensorPtr tensor = value.data();
+    fields_[id] =
+        builder_.constant(value.name, tensor->shape(), dtype_of(value.type), {tensor, &tensor->bytes()});
+    fields_[id]->dtype = stored_dtype(value.type);
+    return fields_[id];
+  }
+
+  // Zeros, until it is given its elements.
+  FieldPtr new_field(ValueId id, const std::string& name) {
+    const Shape& shape = graph_[id].shape.value();
+    fields_[id] = std::make_shared<Field>(
+        Field{shape, [](const Indices&) { return Expr(0.0); }, name, stored_dtype(graph_[id].type)});
+    if (wants_layout_[id]) fields_[id]->wanted_order = order_in(layout_, shape.size());
+    return fields_[id];
+  }
+
+  void lower(const graph::Group& group, bool is_tunable) {
+    const auto arguments = arguments_of(group, graph_, [this](ValueId id) { return field_of(id); });
+    const FieldPtr result = new_field(group.output, group.anchor->name);
+    builder_.run_task(std::make_shared<const Task>(group.task), arguments, *result,
+                      order_in(group.layout, result->shape.size()), is_tunable);
+  }
+
+  void lower(const graph::Node& node) {
+    Call call{graph_, node, builder_};
+    int64_t effort = 1;
+    for (const ValueId input : node.inputs) {
+      call.inputs.push_back(field_of(input));
+      effort += input != kAbsent ? call.inputs.back()->effort : 0;
+    }
+    bool has_elements = false;
+    for (const ValueId output : node.outputs) {
+      call.results.push_back(output != kAbsent ? new_field(output, node.name) : nullptr);
+      if (output == kAbsent) continue;
+      call.results.back()->effort = effort;
+      has_elements |= call.results.back()->elements() > 0;
+    }
+    try {
+      if (has_elements && !lower_as_task(node)) (*rule_for(node))(call);
+    } catch (const InputError& error) {
+      obstacles_.add(node, error.what());
+      // The search for obstacles goes on, and must not take these for constants to be folded.
+      for (const FieldPtr& result : call.results) {
+        if (result != nullptr) builder_.leave_unwritten(*result);
+      }
+    }
+    for (const ValueId output : node.outputs) {
+      if (output != kAbsent && is_worth_storing(output)) builder_.store(*fields_[output]);
+    }
+  }
+
+  // Such as a reduction of constants or of integers, which `extract` passes over.
+  bool lower_as_task(const graph::Node& node) {
+    if (rule_for(node) != nullptr && !holds_reduction(node)) return false;
+    try {
+      graph::Draft draft = anchor_of(flow_, node, layout_);
+      draft.anchor = &node;
+      draft.task = make_task(draft.spelling.set("epilogue", draft.epilogue));
+      lower(draft, false);
+      if (const FieldPtr sum = fields_[draft.output]; !is_real(graph_[draft.output].type))
+        fields_[draft.output] =
+            derive({sum}, sum->shape, [sum](const Indices& i) { return whole_number(sum->at(i)); });
+      return true;
+    } catch (const InputError&) {
+      if (rule_for(node) == nullptr || node.op.starts_with("Reduce")) throw;
+      return false;
+    }
+  }
+
+  bool is_worth_storing(ValueId id) const {
+    const Field& field = *fields_[id];
+    if (field.elements() == 0 || field.effort == 0) return false;
+    if (field.effort > kMostEffort) return true;
+    const Expr element = field.any_element();
+    if (graph_[id].constant) return element->op != Op::kLoad && element->op != Op::kConstant;
+    const size_t uses = flow_.readers(id).size() + (flow_.is_output(id) ? 1 : 0);
+    return parts_of(element, Op::kLoad).size() > kMostLoads || length_of(element) > kLongestFormula ||
+           (uses > 1 && !is_cheap(element));
+  }
+
+  const graph::Graph& graph_;
+  graph::Dataflow flow_;
+  Layout layout_;
+  Obstacles& obstacles_;
+  graph::Partition partition_;
+  Model model_;
+  ConstantBudget budget_{graph_};
+  Builder builder_{model_, budget_};
+  std::vector<FieldPtr> fields_;    // by value
+  std::vector<bool> wants_layout_;  // by value: some task will read it as an image
+};
+
+}  // namespace
+
+DType dtype_of(ElementType type) {
+  return type == ElementType::kBool ? DType::kUInt8 : dtype_named(name_of(type)).value();
+}
+
+Model lower_graph(const graph::Graph& graph, Layout layout) {
+  size_t nodes = 0;
+  for (const graph::Node& node : graph.nodes)
+    nodes += node.inputs.size() > kMostInputsOfOne ? node.inputs.size() : 1;
+  if (nodes > kMostNodes) {
+    throw InputError(
+        fmt::format("it has {} nodes, and the most that can be compiled is {}", nodes, kMostNodes),
+        "export it in parts, or tune it and use \"best --emit\"");
+  }
+  Obstacles obstacles(graph);
+  obstacles.refuse_if_any();
+  Model model = Lowering(graph, layout, obstacles).run();
+  merge_steps(model);
+  model.notes = graph.notes;
+  const auto is_double = [&](const graph::Node& node) {
+    return node.output(0) != kAbsent && graph[node.output(0)].type == ElementType::kFloat64;
+  };
+  if (std::ranges::any_of(graph.nodes, is_double))
+    model.notes.emplace_back("float64 is calculated in float32");
+  return model;
+}
+
+}  // namespace autotune::model

@@ -1,0 +1,206 @@
+#include "model/products.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace autotune::graph {
+namespace {
+
+bool swaps_last_two(const Node* node) {
+  if (node == nullptr || !node->is("Transpose") || !node->has("perm")) return false;
+  const Ints perm = node->ints("perm");
+  if (perm.size() < 2) return false;
+  Ints swapped(perm.size());
+  std::iota(swapped.begin(), swapped.end(), 0);
+  std::swap(swapped[perm.size() - 2], swapped.back());
+  return perm == swapped;
+}
+
+struct Matrices {
+  ValueId value = kAbsent;
+  bool transposed = false;
+  Shape batch;
+  int64_t rows = 1;  // as multiplied, not as stored
+  int64_t columns = 1;
+};
+
+// A vector is one row.
+Matrices matrices_of(Draft& draft, const Dataflow& flow, const Node& reader, ValueId value, bool transposed) {
+  Shape shape = flow.shape(value);
+  if (shape.empty()) throw InputError("an operand is a scalar");
+  if (shape.size() == 1) return {.value = value, .columns = shape[0]};
+  Matrices matrices{
+      value, transposed, {shape.begin(), shape.end() - 2}, shape[shape.size() - 2], shape.back()};
+  if (transposed) std::swap(matrices.rows, matrices.columns);
+  if (const Node* transpose = flow.producer(value); swaps_last_two(transpose)) {
+    matrices.value = transpose->input(0);
+    matrices.transposed = !transposed;
+    if (flow.sole_reader(value) == &reader) draft.cover(*transpose);
+  }
+  return matrices;
+}
+
+void set_batches(Draft& draft, Matrices& a, Matrices& b) {
+  const size_t rank = std::max(a.batch.size(), b.batch.size());
+  for (Shape* batch : {&a.batch, &b.batch}) batch->insert(batch->begin(), rank - batch->size(), 1);
+  // Neighbouring matrices of A that meet the same B are one taller matrix.
+  while (!a.transposed && !b.batch.empty() && b.batch.back() == 1) {
+    a.rows *= a.batch.back();
+    a.batch.pop_back();
+    b.batch.pop_back();
+  }
+  if (a.batch == b.batch) {
+    draft.spelling.set("batch", element_count(a.batch));
+  } else {
+    draft.spelling.set("batch_a", a.batch).set("batch_b", b.batch);
+  }
+}
+
+// alpha * product + beta * C
+void apply_gemm_terms(Draft& draft, const Dataflow& flow, const Node& gemm) {
+  const double beta = gemm.real("beta");
+  const ValueId c = beta == 0 ? kAbsent : gemm.input(2);
+  // Only a constant can be scaled ahead. For any other C it is beta * (alpha / beta * product + C).
+  const double outer = c == kAbsent || flow[c].constant ? 1 : beta;
+  const double inner = gemm.real("alpha") / outer;
+  if (draft.open_scale) {
+    draft.operands[*draft.open_scale].factor = inner;
+  } else if (inner != 1) {
+    draft.add_step(affine_step(inner, 0));
+  }
+  if (c == kAbsent) return;
+
+  const Shape& shape = flow.shape(c);
+  const bool one_row = shape.size() < 2 || shape[0] == 1;
+  const Operand term{c, beta / outer};
+  if (one_row && (flow[c].constant || shape != flow.shape(gemm.output(0)))) {
+    draft.add_bias(term, flow[c].constant);
+  } else {
+    draft.add_step("add", term);
+  }
+  if (outer != 1) draft.add_step(affine_step(outer, 0));
+}
+
+// An Einsum's equation, with '.' for an ellipsis.
+struct Equation {
+  std::vector<std::string> inputs;
+  std::string output;
+};
+
+Equation equation_of(const Node& einsum) {
+  std::string text = einsum.text("equation", "");
+  std::erase(text, ' ');
+  const auto both_dots = [](char a, char b) { return a == '.' && b == '.'; };
+  text.erase(std::unique(text.begin(), text.end(), both_dots), text.end());
+  const size_t arrow = text.find("->");
+
+  Equation equation{.inputs = {""}};
+  std::map<char, int> uses;
+  for (const char label : text.substr(0, arrow)) {
+    if (label == ',') {
+      equation.inputs.emplace_back();
+    } else {
+      equation.inputs.back() += label;
+      ++uses[label];
+    }
+  }
+  if (arrow != std::string::npos) {
+    equation.output = text.substr(arrow + 2);
+    return equation;
+  }
+  // The implicit output: the ellipsis, which sorts first, and then the labels that occur once.
+  for (const auto& [label, count] : uses) {
+    if (label == '.' || count == 1) equation.output += label;
+  }
+  return equation;
+}
+
+// One index for each dimension. Those of an ellipsis are numbered from its end, since that is how they align.
+std::vector<std::string> indices_of(const std::string& term, const Shape& shape) {
+  const int64_t unnamed = std::ssize(shape) - std::ssize(term) + std::ranges::count(term, '.');
+  std::vector<std::string> indices;
+  for (const char label : term) {
+    if (label != '.') indices.emplace_back(1, label);
+    for (int64_t left = unnamed; label == '.' && left > 0; --left)
+      indices.push_back(fmt::format("d{}", left));
+  }
+  if (indices.size() != shape.size()) throw InputError("its equation does not fit its tensors");
+  return indices;
+}
+
+using Extents = std::map<std::string, int64_t>;
+
+std::string access_text(std::string_view tensor, const std::string& term, const Shape& shape,
+                        const Extents& extents) {
+  std::vector<std::string> indices = indices_of(term, shape);
+  for (size_t i = 0; i < indices.size(); ++i) {
+    const auto extent = extents.find(indices[i]);
+    if (extent == extents.end() || extent->second != shape[i]) indices[i] = "0";  // broadcast
+  }
+  return fmt::format("{}[{}]", tensor, joined(indices, ","));
+}
+
+}  // namespace
+
+Draft matmul_of(const Dataflow& flow, const Node& node) {
+  Draft draft;
+  const ValueId right = node.input(node.is("QLinearMatMul") ? 3 : 1);
+  Matrices a = matrices_of(draft, flow, node, node.input(0), node.integer("transA", 0) != 0);
+  Matrices b = matrices_of(draft, flow, node, right, node.integer("transB", 0) != 0);
+  const bool has_columns = flow.shape(right).size() > 1;
+
+  draft.spelling = Json::object({{"op", "matmul"}});
+  set_batches(draft, a, b);
+  draft.spelling.set("m", a.rows).set("n", has_columns ? b.columns : 1).set("k", a.columns);
+  draft.spelling.set("transpose_a", a.transposed).set("transpose_b", b.transposed);
+  draft.spelling.set("constant_a", flow[a.value].constant).set("constant_b", flow[b.value].constant);
+  draft.operands = {{a.value}, {b.value}};
+  if (has_columns) draft.channels = Channels::kLast;
+  if (has_columns && flow[b.value].constant) draft.open_scale = 1;
+  if (node.is("Gemm")) apply_gemm_terms(draft, flow, node);
+  return draft;
+}
+
+bool sums_over_an_index(const Node& einsum) {
+  const Equation equation = equation_of(einsum);
+  return std::ranges::any_of(equation.inputs, [&](const std::string& term) {
+    return term.find_first_not_of(equation.output) != std::string::npos;
+  });
+}
+
+Draft einsum_of(const Dataflow& flow, const Node& einsum) {
+  const Equation equation = equation_of(einsum);
+  if (equation.inputs.size() != einsum.inputs.size())
+    throw InputError("its equation does not fit its tensors");
+  Extents extents;
+  for (size_t i = 0; i < einsum.inputs.size(); ++i) {
+    const Shape& shape = flow.shape(einsum.inputs[i]);
+    const std::vector<std::string> indices = indices_of(equation.inputs[i], shape);
+    for (size_t d = 0; d < shape.size(); ++d) extents[indices[d]] = std::max(extents[indices[d]], shape[d]);
+  }
+
+  Draft draft;
+  std::vector<std::string> factors;
+  std::vector<std::string> constants;
+  for (size_t i = 0; i < einsum.inputs.size(); ++i) {
+    const ValueId input = einsum.inputs[i];
+    const std::string name = fmt::format("X{}", i);
+    factors.push_back(access_text(name, equation.inputs[i], flow.shape(input), extents));
+    if (flow[input].constant) constants.push_back(name);
+    draft.operands.push_back({input});
+  }
+  const std::string result = access_text("Out", equation.output, flow.shape(einsum.output(0)), extents);
+  draft.spelling = Json::object({{"op", "compute"},
+                                 {"expression", result + " += " + joined(factors, " * ")},
+                                 {"extents", Json::Object(extents.begin(), extents.end())},
+                                 {"constants", constants}});
+  return draft;
+}
+
+}  // namespace autotune::graph

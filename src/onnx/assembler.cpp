@@ -1,0 +1,193 @@
+#include "onnx/assembler.h"
+
+#include <algorithm>
+
+#include "support/units.h"
+
+namespace autotune::graph {
+namespace {
+
+// Folding is for shapes and scalars. Weights wait for whoever needs them.
+constexpr int64_t kMostFoldedInNode = 1 << 12;
+constexpr int64_t kMostFoldedInModel = 1 << 23;
+constexpr int64_t kAlwaysFolded = 64;
+// Functions that call each other can make a small file into a graph of any size.
+constexpr size_t kMostValues = 1 << 20;
+
+template <typename Predicate>
+bool any_present(const std::vector<ValueId>& ids, Predicate holds) {
+  return std::ranges::any_of(ids, [&](ValueId id) { return id != kAbsent && holds(id); });
+}
+
+std::function<TensorPtr()> filled_with(const TensorPtr& element, const Shape& shape) {
+  return [element, shape] {
+    const int64_t size = element_count(shape) * size_of(element->type());
+    require(size <= kMostCalculatedBytes, "a constant of shape {} takes {}, and the most is {}",
+            list_text(shape), format_bytes(static_cast<double>(size)), format_bytes(kMostCalculatedBytes));
+    std::string bytes = size > 0 ? element->bytes() : "";
+    bytes.reserve(size);
+    while (std::ssize(bytes) < size) bytes.append(bytes, 0, size - bytes.size());
+    return std::make_shared<const Tensor>(element->type(), shape, std::move(bytes));
+  };
+}
+
+}  // namespace
+
+Value constant_value(Tensor tensor, std::string name) {
+  auto data = std::make_shared<const Tensor>(std::move(tensor));
+  return {std::move(name), data->type(), data->shape(), true, [data] { return data; }};
+}
+
+ValueId Assembler::add_value(Value value) {
+  require(graph_.values.size() < kMostValues, "the graph has more than {} values", kMostValues);
+  graph_.values.push_back(std::move(value));
+  assumed_.push_back(false);
+  return static_cast<ValueId>(graph_.values.size() - 1);
+}
+
+std::optional<Assembler::Failure> Assembler::add(Node node) {
+  const bool assumed = reads_assumed(node);
+  if (assumed) mark_outputs_assumed(node);
+  Failure failure{"the operator is unknown", true};
+  try {
+    if (const Rule* rule = rule_for(node)) {
+      apply(*rule, node);
+      return std::nullopt;
+    }
+  } catch (const Undecided& undecided) {
+    failure = {undecided.reason};
+    node.dynamic = !failure.reason.empty();
+  } catch (const InputError& error) {
+    if (!assumed && branch.empty()) throw;
+    failure.reason = fmt::format("{}, {}",
+                                 assumed ? "at the values taken for the data-dependent sizes"
+                                         : "its branch does not suit these inputs",
+                                 error.what());
+  }
+  // Most operators keep their type, and a later Reshape may bring the shape back.
+  if (node.input(0) != kAbsent && node.output(0) != kAbsent)
+    (*this)[node.outputs[0]].type = graph_[node.inputs[0]].type;
+  append(std::move(node));
+  return failure;
+}
+
+ValueId Assembler::add_step(Node node) {
+  const ValueId output = add_value({.name = node.name + "/" + node.op});
+  node.outputs = {output};
+  add(std::move(node));
+  return output;
+}
+
+void Assembler::append(Node node) {
+  if (node.dynamic || reads_assumed(node)) mark_outputs_assumed(node);
+  node.branch = branch;
+  graph_.nodes.push_back(std::move(node));
+}
+
+void Assembler::apply(const Rule& rule, const Node& node) {
+  Call call(node, graph_, sizes_);
+  rule.infer(call);
+  require(call.results.size() >= node.outputs.size(), "it has {} outputs, but can have at most {}",
+          node.outputs.size(), call.results.size());
+  const bool constant = !rule.random && !call.node.dynamic &&
+                        !any_present(call.node.inputs, [&](ValueId id) { return !graph_[id].constant; });
+  const bool folded = call.results[0].data || (constant && fold(rule, call));
+  const bool is_fill = !folded && constant && node.op == "Expand" && call.value(0).scalar();
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] == kAbsent) continue;
+    Call::Result& result = call.results[i];
+    Value& value = (*this)[node.outputs[i]];
+    if (folded) value.data = [data = result.data] { return data; };
+    if (is_fill) value.data = filled_with(call.value(0).data(), result.shape);
+    value.is_fill = is_fill;
+    value.type = result.type;
+    value.shape = std::move(result.shape);
+    value.constant = constant || folded;
+  }
+  if (!folded && !is_fill) append(std::move(call.node));
+}
+
+// Gives the results their data, if that is possible and cheap.
+bool Assembler::fold(const Rule& rule, Call& call) {
+  if (!rule.fold) return false;
+  int64_t elements = 0;
+  for (const Call::Result& result : call.results) {
+    if (size_of(result.type) == 0 || element_count(result.shape) > kMostFoldedInNode) return false;
+    elements += element_count(result.shape);
+  }
+  for (size_t i = 0; i < call.node.inputs.size(); ++i) {
+    if (!call.has(i)) continue;
+    if (!call.known(i)) return false;
+    elements += element_count(call.shape(i));
+  }
+  if (elements > kAlwaysFolded && folded_elements_ + elements > kMostFoldedInModel) return false;
+  folded_elements_ += elements;
+  try {
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      Tensor tensor(call.results[i].type, call.results[i].shape);
+      rule.fold(call, i, tensor);
+      call.results[i].data = std::make_shared<const Tensor>(std::move(tensor));
+    }
+  } catch (const Undecided&) {
+    return false;  // a form of the operator that is not folded
+  }
+  return true;
+}
+
+bool Assembler::reads_assumed(const Node& node) const {
+  return any_present(node.inputs, [&](ValueId id) { return assumed_[id]; });
+}
+
+void Assembler::mark_outputs_assumed(const Node& node) {
+  for (const ValueId output : node.outputs) {
+    if (output != kAbsent) mark_assumed(output);
+  }
+}
+
+void Assembler::skip(const Node& node, Failure failure) {
+  const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
+  skips_.push_back({node.outputs, {node.name, op, std::move(failure.reason)}, failure.always_told});
+}
+
+// A dynamic node stays even if only its shape was read, since that shape is not a fact.
+void Assembler::remove_dead_nodes() {
+  std::vector<bool> needed(graph_.values.size());
+  for (const ValueId output : graph_.outputs) needed[output] = true;
+  std::vector<Node> kept;
+  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    if (!node->dynamic && !any_present(node->outputs, [&](ValueId id) { return needed[id]; })) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kAbsent) needed[input] = true;
+    }
+    kept.push_back(std::move(*node));
+  }
+  std::ranges::reverse(kept);
+  graph_.nodes = std::move(kept);
+}
+
+void Assembler::list_skipped() {
+  std::vector<bool> missed(graph_.values.size());  // some reduction lacks its shape for want of this value's
+  const auto is_missed = [&](ValueId id) -> bool { return missed[id]; };
+  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    const bool hidden = node->reduces();
+    if (!hidden && !any_present(node->outputs, is_missed)) continue;
+    for (const ValueId id : node->inputs) {
+      if (id != kAbsent && !graph_[id].shape) missed[id] = true;
+    }
+    for (const ValueId id : node->outputs) {
+      if (id != kAbsent && hidden) missed[id] = true;
+    }
+  }
+  for (PendingSkip& skip : skips_) {
+    if (skip.always_told || any_present(skip.outputs, is_missed))
+      graph_.skipped.push_back(std::move(skip.skipped));
+  }
+}
+
+Graph Assembler::finish() {
+  remove_dead_nodes();
+  list_skipped();
+  return std::move(graph_);
+}
+
+}  // namespace autotune::graph

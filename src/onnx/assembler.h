@@ -1,0 +1,73 @@
+// A Graph in the making: each node that is added gets its shapes and its normal form, or is folded away.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx/graph.h"
+#include "onnx/rule.h"
+#include "onnx/sizes.h"
+
+namespace autotune::graph {
+
+Value constant_value(Tensor tensor, std::string name = {});
+
+class Assembler {
+ public:
+  // Why a node's outputs have no shapes. The reason is empty if an earlier node is to blame.
+  struct Failure {
+    std::string reason;
+    bool always_told = false;  // and not only if it hides a reduction
+  };
+
+  explicit Assembler(Sizes& sizes) : sizes_(sizes) {}
+
+  Graph& graph() { return graph_; }
+  Sizes& sizes() { return sizes_; }
+  // References to values last until the next one is added.
+  Value& operator[](ValueId id) { return graph_.values.at(id); }
+
+  ValueId add_value(Value value);
+  ValueId add_constant(Tensor tensor) { return add_value(constant_value(std::move(tensor))); }
+  ValueId add_ints(const Ints& values) { return add_constant(Tensor::of_ints(values, {std::ssize(values)})); }
+
+  // The node is of the newest opset, and its outputs are new values that have only a name. Throws InputError
+  // for a node that cannot run; if that may be due to an assumption of ours, it is only a failure.
+  std::optional<Failure> add(Node node);
+  // A helper node of one output, which is returned.
+  ValueId add_step(Node node);
+  // A node that has no rule, and whose outputs the caller fills in.
+  void append(Node node);
+
+  void skip(const Node& node, Failure failure);
+  // Its shape rests on a value that we chose for a data-dependent size.
+  void mark_assumed(ValueId id) { assumed_[id] = true; }
+
+  // Drops the nodes that are no longer needed, and lists what was skipped.
+  Graph finish();
+
+  std::string branch;  // of the nodes that are added from now on
+
+ private:
+  struct PendingSkip {
+    std::vector<ValueId> outputs;
+    Skipped skipped;
+    bool always_told;
+  };
+
+  void apply(const Rule& rule, const Node& node);
+  bool fold(const Rule& rule, Call& call);
+  bool reads_assumed(const Node& node) const;
+  void mark_outputs_assumed(const Node& node);
+  void remove_dead_nodes();
+  void list_skipped();
+
+  Sizes& sizes_;
+  Graph graph_;
+  std::vector<bool> assumed_;
+  std::vector<PendingSkip> skips_;
+  int64_t folded_elements_ = 0;
+};
+
+}  // namespace autotune::graph

@@ -1,0 +1,88 @@
+// Walks a SourceModel and lays its nested graphs and functions out as one Graph.
+//
+// flattener.cpp has names, plain nodes and calls; control_flow.cpp has If, Loop, Scan and sequences.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "onnx/assembler.h"
+#include "onnx/inputs.h"
+#include "onnx/source.h"
+
+namespace autotune::graph {
+
+class Flattener {
+ public:
+  Flattener(const SourceModel& model, Sizes& sizes) : model_(model), out_(sizes) {}
+
+  // Once only. Throws InputError.
+  Graph flatten(const BoundInputs& inputs);
+
+ private:
+  using Ids = std::vector<ValueId>;
+
+  struct Scope {
+    const SourceGraph& graph;
+    const Scope* outer;  // null for a function, which sees nothing outside
+    int64_t opset;
+    std::string prefix;                 // of names: the calls that led here
+    const SourceAttributes* arguments;  // of the innermost call
+    std::unordered_map<std::string, ValueId> names;
+  };
+
+  // A node with its names looked up. `node` has the plain attributes, and no outputs yet.
+  struct Step {
+    const SourceNode& source;
+    const Scope& scope;
+    SourceAttributes attributes;
+    Node node;
+
+    const SourceGraph& subgraph(const std::string& attribute) const;
+  };
+
+  struct LoopBody {
+    Ids results;
+    size_t first_node;
+  };
+
+  Ids add_graph(Scope scope);
+  Ids add_subgraph(const Step& step, const SourceGraph& graph, const Ids& inputs);
+  static ValueId find(const Scope& scope, const std::string& name);
+  static Step resolve(const SourceNode& source, const Scope& scope);
+  Ids add_node(const SourceNode& source, const Scope& scope);
+  Ids add_step(Step step);
+  std::optional<Ids> add_trivial(Step& step);
+  Ids add_operator(Step step);
+  Ids add_call(const Step& step, const SourceFunction& function);
+  Ids new_outputs(const Step& step);
+  void explain(const Step& step, const Ids& outputs, Assembler::Failure failure);
+  std::string use_stored_shape(const Scope& scope, const std::string& name, ValueId id);
+  void learn_dims(const Scope& scope, const std::string& name, ValueId id);
+  std::optional<double> scalar(ValueId id) { return id == kAbsent ? std::nullopt : out_[id].scalar(); }
+
+  Ids add_if(Step step);
+  Ids add_undecided_if(Step step);
+  std::optional<Shape> merged_shape(Node& node, ValueId output, ValueId a, ValueId b);
+  void note_undecided(const Node& node);
+  Ids add_loop(Step step);
+  Ids add_scan(Step step);
+  LoopBody add_body(const Step& step, const Ids& inputs);
+  Ids end_loop(Step step, const LoopBody& body, const Ids& initial, int64_t trips, const Ints& stacking_axes);
+  std::optional<Ids> add_sequence_step(const Step& step);
+  Ids split_into_sequence(const Step& step);
+  Ids concat_sequence(const Step& step, Ids elements);
+
+  const SourceModel& model_;
+  Assembler out_;
+  SizeValues dims_;
+  std::map<ValueId, Ids> sequences_;  // those whose elements are known
+  std::vector<const SourceFunction*> calls_;
+  int depth_ = 0;
+  int64_t steps_ = 0;
+};
+
+}  // namespace autotune::graph

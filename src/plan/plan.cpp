@@ -1,0 +1,105 @@
+#include "plan/plan.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+constexpr int64_t kLargestSize = int64_t{1} << 46;
+
+void require(bool holds, std::string_view part, std::string_view problem) {
+  if (!holds) throw InputError(fmt::format("malformed plan: {}: {}", part, problem));
+}
+
+bool is_size(int64_t value) { return value >= 0 && value <= kLargestSize; }
+
+bool is_buffer(const Plan& plan, int32_t position) {
+  return position >= 0 && position < std::ssize(plan.buffers);
+}
+
+void validate(const Plan& plan, const Launch& launch) {
+  require(launch.image.empty() || launch.entry_offset < launch.image.size(), launch.name,
+          "entry outside the code");
+  require(is_size(launch.items) && is_size(launch.scratch_bytes) && is_size(launch.shared_bytes), launch.name,
+          "impossible size");
+  for (const auto& [x, y, z] : {launch.grid, launch.block}) {
+    require(std::min({x, y, z}) >= 1 && is_size(std::max({x, y, z})), launch.name, "impossible extents");
+  }
+  for (const int32_t argument : launch.arguments)
+    require(is_buffer(plan, argument), launch.name, "no such buffer");
+  for (const int32_t symbol : launch.symbols) require(is_buffer(plan, symbol), launch.name, "no such buffer");
+  for (const int32_t written : launch.written) {
+    require(is_buffer(plan, written) && plan.buffers[written].contents == Contents::kDerived, launch.name,
+            "it makes a buffer that is not derived");
+  }
+}
+
+}  // namespace
+
+void validate(const Plan& plan) {
+  for (const Buffer& buffer : plan.buffers) {
+    require(is_size(buffer.bytes), buffer.name, "impossible size");
+    require(buffer.contents <= Contents::kScalar && is_valid(buffer.dtype), buffer.name, "unknown contents");
+    require(buffer.contents != Contents::kScalar || std::ssize(buffer.value) == buffer.bytes, buffer.name,
+            "impossible value");
+    require(!buffer.initial || (buffer.contents == Contents::kComputed && is_buffer(plan, *buffer.initial) &&
+                                plan.buffers[*buffer.initial].bytes == buffer.bytes),
+            buffer.name, "impossible initial contents");
+  }
+  for (const Launch& launch : plan.setup) validate(plan, launch);
+  for (const Launch& launch : plan.call) validate(plan, launch);
+  for (const Check& check : plan.checks) {
+    require(is_buffer(plan, check.found) && is_buffer(plan, check.expected), "check", "no such buffer");
+    const Buffer& found = plan.buffers[check.found];
+    const Buffer& expected = plan.buffers[check.expected];
+    require(expected.dtype == DType::kFloat32 || expected.dtype == found.dtype, "check", "types differ");
+    require(found.bytes * size_of(expected.dtype) == expected.bytes * size_of(found.dtype), "check",
+            "sizes differ");
+    require(std::ranges::all_of(check.shape, [](int64_t extent) { return extent > 0; }), "check",
+            "empty shape");
+  }
+}
+
+Preparation preparation_for(const Plan& plan, const BufferKeys& held) {
+  Preparation todo{.uses_buffer = std::vector<bool>(plan.buffers.size()),
+                   .makes_buffer = std::vector<bool>(plan.buffers.size()),
+                   .runs_setup = std::vector<bool>(plan.setup.size())};
+  // Of derived buffers, one that only feeds another is not needed while that other is held.
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    todo.uses_buffer[i] = plan.buffers[i].contents != Contents::kDerived;
+  }
+  for (const Launch& launch : plan.call) {
+    for (const int32_t argument : launch.arguments) todo.uses_buffer[argument] = true;
+  }
+
+  const auto is_lacking = [&](int32_t buffer) {
+    return todo.makes_buffer[buffer] ||
+           (todo.uses_buffer[buffer] && !held.contains(plan.buffers[buffer].key));
+  };
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (size_t i = 0; i < plan.setup.size(); ++i) {
+      const Launch& launch = plan.setup[i];
+      if (todo.runs_setup[i] || std::ranges::none_of(launch.written, is_lacking)) continue;
+      todo.runs_setup[i] = grew = true;
+      for (const int32_t argument : launch.arguments) todo.uses_buffer[argument] = true;
+      for (const int32_t written : launch.written)
+        todo.uses_buffer[written] = todo.makes_buffer[written] = true;
+    }
+  }
+  return todo;
+}
+
+bool has_needed_code(const Plan& plan, const BufferKeys& held) {
+  const Preparation todo = preparation_for(plan, held);
+  for (size_t i = 0; i < plan.setup.size(); ++i) {
+    if (todo.runs_setup[i] && plan.setup[i].image.empty()) return false;
+  }
+  return true;
+}
+
+}  // namespace autotune

@@ -1,0 +1,13 @@
+// Checks a model's kernels against the reference, as they are in the model: with its tails, its strides and
+// whatever config they ended up with. A trial has seen none of those.
+#pragma once
+
+#include "run/running.h"
+
+namespace autotune::model {
+
+// Runs the very code of each distinct step by itself. Throws NoValidKernel for one that is wrong. Returns how
+// many were passed over, as too large for this machine to work out their reference.
+int64_t check_kernels(const Model& model, const Executable& executable, Runner& runner);
+
+}  // namespace autotune::model

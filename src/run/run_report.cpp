@@ -1,0 +1,143 @@
+// What `run` prints.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "onnx/tensor.h"
+#include "run/running.h"
+#include "support/statistics.h"
+#include "support/table.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+Seconds quantile(std::vector<Seconds> times, double share) {
+  std::ranges::sort(times);
+  return times[static_cast<size_t>(std::lround(share * static_cast<double>(times.size() - 1)))];
+}
+
+// Nothing unless every task runs its winner.
+std::optional<Seconds> promised_total(const Executable& executable) {
+  if (executable.untuned() > 0 || executable.tuned() == 0) return std::nullopt;
+  Seconds total = 0;
+  for (const Executable::Part& part : executable.parts) total += part.promised.value_or(0);
+  return total;
+}
+
+struct Share {
+  const Executable::Part* part = nullptr;
+  Seconds seconds = 0;
+  double share = 0;
+  std::optional<std::string> task;  // its name
+};
+
+std::vector<Share> shares_in(const RunReport& report) {
+  const std::vector<Seconds>& launches = report.timed.launches;
+  const Seconds total = std::accumulate(launches.begin(), launches.end(), 0.0);
+  std::vector<Share> shares;
+  if (launches.size() != report.executable.plan.call.size()) return shares;
+  auto next = launches.begin();
+  for (const Executable::Part& part : report.executable.parts) {
+    const auto first = std::exchange(next, next + static_cast<ptrdiff_t>(part.launches));
+    const Seconds seconds = std::accumulate(first, next, 0.0);
+    shares.push_back({&part, seconds, total > 0 ? seconds / total : 0});
+    if (part.task != nullptr) shares.back().task = report.tuning.choices.at(part.task->key).name;
+  }
+  return shares;
+}
+
+std::string profile_table(const std::vector<Share>& shares) {
+  Table table(
+      {{"node", Table::Align::kLeft}, {"task", Table::Align::kLeft}, {"time"}, {"share"}, {"promised"}});
+  for (const Share& row : shares) {
+    const Executable::Part& part = *row.part;
+    table.add({part.node, row.task.value_or("(glue)"), format_seconds(row.seconds),
+               fmt::format("{:.1f}%", 100 * row.share),
+               part.promised     ? format_seconds(*part.promised)
+               : part.is_adapted ? "changed to fit"
+               : row.task        ? "untuned"
+                                 : ""});
+  }
+  return table.text() + "\n";
+}
+
+std::string type_of(const Port& port) { return port.is_bool ? "bool" : std::string(name_of(port.dtype)); }
+
+}  // namespace
+
+std::string tuned_and_untuned(const Executable& executable) {
+  const std::string adapted =
+      executable.adapted() > 0
+          ? fmt::format(" ({} with a winner that was changed to fit)", executable.adapted())
+          : "";
+  return fmt::format("{} tuned, {} untuned{}", executable.tuned(), executable.untuned(), adapted);
+}
+
+std::string to_text(const RunReport& report) {
+  const std::vector<Share> shares = shares_in(report);
+  std::string text = shares.empty() ? "" : profile_table(shares);
+  for (size_t i = 0; i < report.model.outputs.size(); ++i) {
+    const Port& port = report.model.outputs[i];
+    text += fmt::format("output {}: {} {} {}\n", i, printable(port.name), type_of(port),
+                        graph::list_text(port.shape));
+  }
+  const Executable& executable = report.executable;
+  text += fmt::format("kernels: {}, {} of glue; compiled in {} for {}\n", tuned_and_untuned(executable),
+                      executable.glue(), format_seconds(report.compile_seconds),
+                      printable(report.tuning.identity()));
+  const std::vector<Seconds>& calls = report.timed.calls;
+  text +=
+      fmt::format("latency: {} (median of {}; 80% are from {} to {})", format_seconds(median(calls)),
+                  calls.size(), format_seconds(quantile(calls, 0.1)), format_seconds(quantile(calls, 0.9)));
+  if (const auto promised = promised_total(executable))
+    text += "; the log promised " + format_seconds(*promised);
+  return text + "\n";
+}
+
+Json to_json(const RunReport& report) {
+  const std::vector<Seconds>& calls = report.timed.calls;
+  Json outputs = Json::array();
+  for (const Port& port : report.model.outputs)
+    outputs.push_back(Json::object({{"name", port.name}, {"dtype", type_of(port)}, {"shape", port.shape}}));
+  const Executable& executable = report.executable;
+  std::set<std::string> adapted;
+  for (const Executable::Part& part : executable.parts) {
+    if (part.is_adapted) adapted.insert(part.task->key);
+  }
+  Json untuned = Json::array();
+  for (const Task& task : report.model.workload.tasks) {
+    const Choice& choice = report.tuning.choices.at(task.key);
+    if (choice.config && !adapted.contains(task.key)) continue;
+    const std::string reason = choice.config ? "its winner was changed to fit the model" : choice.reason;
+    untuned.push_back(Json::object({{"name", task.name}, {"task", task.key}, {"reason", reason}}));
+  }
+  Json json = Json::object({{"seconds", median(calls)},
+                            {"fastest", quantile(calls, 0)},
+                            {"p10", quantile(calls, 0.1)},
+                            {"p90", quantile(calls, 0.9)},
+                            {"calls", calls.size()},
+                            {"promised_seconds", promised_total(executable)},
+                            {"compile_seconds", report.compile_seconds},
+                            {"target", report.tuning.identity()},
+                            {"tuned", executable.tuned()},
+                            {"untuned", executable.untuned()},
+                            {"adapted", executable.adapted()},
+                            {"glue", executable.glue()},
+                            {"untuned_tasks", untuned},
+                            {"outputs", outputs}});
+  Json profile = Json::array();
+  for (const Share& row : shares_in(report)) {
+    profile.push_back(Json::object({{"node", row.part->node},
+                                    {"task", row.task},
+                                    {"seconds", row.seconds},
+                                    {"share", row.share},
+                                    {"promised_seconds", row.part->promised}}));
+  }
+  if (!profile.as_array().empty()) json.set("profile", std::move(profile));
+  return json;
+}
+
+}  // namespace autotune::model

@@ -1,0 +1,100 @@
+#include "run/running.h"
+
+#include <fmt/format.h>
+
+#include "measure/limits.h"
+#include "support/console.h"
+#include "support/process.h"
+#include "support/text.h"
+
+namespace autotune::model {
+namespace {
+
+Launcher only_launcher(const DeviceOptions& devices, const OpenRequest& request) {
+  validate(devices);
+  require_real_device(request.target);
+  refuse_idle_flags(request.target, request.threads > 0);
+  const auto launchers = launchers_for(devices, own_executable(), request.threads);
+  if (launchers.size() > 1 || !request.target.more_indices.empty())
+    throw InputError("a model runs on one device, and several are named");
+  return launchers.front();
+}
+
+}  // namespace
+
+template <typename Work>
+auto Runner::asking(const Work& work) {
+  const std::string device = printable(link_.launcher().name);
+  try {
+    return work();
+  } catch (const DeviceFailed& failed) {
+    if (failed.fault.kind == FaultKind::kWrongAnswer)
+      throw NoValidKernel("a kernel is wrong: " + failed.fault.message, "");
+    const std::string message = fmt::format("{}: {}", device, failed.fault.message);
+    if (failed.fault.kind == FaultKind::kBadRequest) throw InputError(message, failed.fault.hint);
+    throw EnvironmentError(message, failed.fault.hint);
+  } catch (const LinkLost& lost) {
+    throw EnvironmentError(fmt::format("{}: {}", device, lost.what()), lost.hint());
+  }
+}
+
+Runner::Runner(const DeviceOptions& devices, const OpenRequest& request)
+    : link_(only_launcher(devices, request), request) {
+  const Strand watcher([this] {
+    Patience().wait([this] { return !link_.queue_message().empty(); });
+    print_note("waiting in the queue: " + link_.queue_message() + "\n");
+  });
+  target_ = asking([&] { return link_.open(Patience()); });
+}
+
+void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
+  call_limit_ = call_limit(std::nullopt, flops);
+  const TrialRequest request{plan, {.most_samples = 0}, call_limit_, kDriverCompileLimit};
+  if (wire::encode(request).size() > kLargestPayload) {
+    throw InputError(fmt::format("the model's code is larger than the {} that a device can be sent",
+                                 format_bytes(kLargestPayload)),
+                     "export it in parts, or use \"autotune build\"");
+  }
+  asking([&] {
+    // The device may have given the host up while it was compiling.
+    try {
+      link_.keep_alive();
+    } catch (const LinkLost&) {
+      link_.open(Patience());
+    }
+    for (const auto& [buffer, bytes] : uploads)
+      link_.upload(plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Patience());
+    link_.run(request, Patience());
+  });
+}
+
+std::string Runner::fetch(const FetchRequest& range) {
+  return asking([&] { return link_.fetch(range, Patience()); });
+}
+
+std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
+                                     const std::vector<std::string>& inputs) {
+  double flops = 0;
+  for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
+  Uploads uploads;
+  const auto upload = [&](ArrayId array, const std::string& bytes) {
+    if (const auto buffer = executable.buffer_of[array]) uploads.emplace_back(*buffer, bytes);
+  };
+  for (ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
+    if (model.arrays[array].data) upload(array, *model.arrays[array].data);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) upload(model.inputs[i].array, inputs[i]);
+  run(executable.plan, uploads, flops);
+  std::vector<std::string> outputs;
+  for (const Port& port : model.outputs) {
+    const auto buffer = executable.buffer_of[port.array];
+    outputs.push_back(buffer ? fetch({*buffer, 0, port.bytes()}) : "");
+  }
+  return outputs;
+}
+
+Timed Runner::time(std::optional<int64_t> calls, bool by_launch) {
+  return asking([&] { return link_.time({calls, by_launch, call_limit_}, Patience()); });
+}
+
+}  // namespace autotune::model

@@ -1,0 +1,57 @@
+// A compiled model on a worker: its outputs, and how long it takes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compile/executable.h"
+#include "measure/worker_link.h"
+#include "target/presets.h"
+
+namespace autotune::model {
+
+// One worker on one device. Its calls throw EnvironmentError, with the device's own words.
+class Runner {
+ public:
+  // Opens the device.
+  Runner(const DeviceOptions& devices, const OpenRequest& request);
+
+  const Target& target() const { return target_; }
+
+  // The contents of a plan's uploaded buffers, by position.
+  using Uploads = std::vector<std::pair<int32_t, std::string_view>>;
+  // Runs it once. `flops` scales the time-out.
+  void run(const Plan& plan, const Uploads& uploads, double flops);
+  std::string fetch(const FetchRequest& range);
+
+  // Runs a model once on the inputs, and returns the outputs.
+  std::vector<std::string> run(const Model& model, const Executable& executable,
+                               const std::vector<std::string>& inputs);
+  // Then again and again.
+  Timed time(std::optional<int64_t> calls, bool by_launch);
+
+ private:
+  template <typename Work>
+  auto asking(const Work& work);
+
+  WorkerLink link_;
+  Target target_;
+  Seconds call_limit_ = 0;
+};
+
+struct RunReport {
+  const Model& model;
+  const Tuning& tuning;
+  const Executable& executable;
+  Timed timed;
+  Seconds compile_seconds = 0;
+};
+
+// Such as "52 tuned, 1 untuned".
+std::string tuned_and_untuned(const Executable& executable);
+
+std::string to_text(const RunReport& report);
+Json to_json(const RunReport& report);
+
+}  // namespace autotune::model

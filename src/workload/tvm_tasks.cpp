@@ -1,0 +1,74 @@
+#include "workload/tvm_tasks.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <set>
+
+#include "log/tvm/records.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "workload/workload_file.h"
+
+namespace autotune {
+namespace {
+
+struct OurLog : std::exception {};
+
+std::optional<std::vector<tvm::Operator>> operators_in(const std::string& path,
+                                                       std::vector<int64_t>& unreadable_lines) {
+  std::vector<tvm::Operator> operators;
+  std::set<std::string> seen;
+  bool is_tvms = false;
+  try {
+    read_any_log(path, [&](const LogLine& line) {
+      if (line.record && line.format == LogFormat::kOurs) throw OurLog();
+      is_tvms = is_tvms || line.format != LogFormat::kOurs;
+      if (!line.problem.empty()) unreadable_lines.push_back(line.number);
+      if (line.tvm_task != nullptr && seen.insert(line.tvm_task->key).second)
+        operators.push_back(line.tvm_task->op);
+    });
+  } catch (const OurLog&) {
+    return std::nullopt;
+  } catch (const InputError&) {
+    if (is_tvms) throw;
+  }
+  return is_tvms ? std::optional(operators) : std::nullopt;
+}
+
+}  // namespace
+
+std::string RecoveredTasks::remarks() const {
+  constexpr size_t kMostLinesNamed = 10;
+  std::string text;
+  for (const auto& [task, reason] : lost)
+    text += printable(fmt::format("not recovered: {}: {}", task, reason)) + "\n";
+  if (workload.tasks.empty() && lost.empty()) return "it names no task\n";
+  for (size_t i = 0; i < std::min(unreadable_lines.size(), kMostLinesNamed); ++i)
+    text += fmt::format("line {} was not read\n", unreadable_lines[i]);
+  if (unreadable_lines.size() > kMostLinesNamed)
+    text += "and more; \"autotune analyze --json\" lists them all\n";
+  return text;
+}
+
+std::optional<RecoveredTasks> recover_tvm_tasks(const std::string& path) {
+  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return std::nullopt;
+  RecoveredTasks recovered;
+  const std::optional<std::vector<tvm::Operator>> operators = operators_in(path, recovered.unreadable_lines);
+  if (!operators) return std::nullopt;
+  Json spellings = Json::array();
+  std::set<std::string> keys;  // TVM has a task for each algorithm of an operator
+  for (const tvm::Operator& op : *operators) {
+    try {
+      if (op.spelling.is_null()) throw InputError(op.obstacle);
+      if (keys.insert(make_task(op.spelling).key).second) spellings.push_back(op.spelling);
+    } catch (const InputError& error) {
+      recovered.lost.push_back({op.summary, error.what()});
+    }
+  }
+  if (!keys.empty()) recovered.workload = workload_from_json(Json::object({{"tasks", spellings}}), path);
+  recovered.workload.name = std::filesystem::path(path).stem().string();
+  return recovered;
+}
+
+}  // namespace autotune

@@ -1,0 +1,71 @@
+#include "workload/t1.h"
+
+#include <doctest/doctest.h>
+
+#include "common/refusal.h"
+#include "common/temp_dir.h"
+#include "support/files.h"
+#include "task/user_kernel.h"
+#include "workload/workload_file.h"
+
+namespace autotune {
+namespace {
+
+Task task_of(const std::string& specification) {
+  const TempDir dir;
+  replace_file(dir.file("k.cu"), "");
+  replace_file(dir.file("problem.json"), R"json({"General": {"FormatVersion": "1"}, "Unknown": 1,
+      "ConfigurationSpace": {"TuningParameters": [
+          {"Name": "block_size_x", "Type": "int", "Values": "[16] + list(range(48, 97, 48))", "Default": 48},
+          {"Name": "tile", "Type": "int", "Values": "[i + 1 for i in range(3)]", "Default": [3]}],
+        "Conditions": [{"Expression": "32 <= block_size_x * tile <= 200", "Parameters": []}]},
+      "kernelSpecification": {"KernelName": "k", "KernelFile": "k.cu", "CompilerOptions": [""], )json" +
+                                             specification + "}}");
+  return read_workload(dir.file("problem.json")).tasks.at(0);
+}
+
+std::vector<int64_t> at_default(const UserKernel& kernel, const std::vector<Formula>& sizes) {
+  std::vector<int64_t> numbers;
+  for (const Formula& size : sizes)
+    numbers.push_back(size.whole_number(kernel.space->values(kernel.space->default_point())));
+  return numbers;
+}
+
+TEST_CASE("a problem for Kernel Tuner launches by its ProblemSize, not by its stale GlobalSize") {
+  const Task task =
+      task_of(R"json("Language": "CUDA", "ProblemSize": [4096, 7], "GridDivX": ["block_size_x", "tile"],
+      "GlobalSize": {"X": "262144"}, "LocalSize": {"X": "block_size_x"}, "SharedMemory": null, "Arguments": [
+        {"Name": "out", "Type": "float2", "MemoryType": "Vector", "Size": "ProblemSize[1] + max(tile)", "FillType": "Constant", "FillValue": 0.0, "Output": 1},
+        {"Name": "taps", "Type": "double", "MemoryType": "Vector", "Size": 5, "FillType": "Random", "AccessType": "ReadOnly", "MemType": "Constant"},
+        {"Type": "int32", "MemoryType": "Scalar", "FillValue": 9}])json");
+  const UserKernel& kernel = *task.kernel;
+  CHECK(kernel.space->grid_size() == 9);
+  CHECK(at_default(kernel, kernel.grid) == std::vector<int64_t>{29, 7, 1});
+  CHECK(at_default(kernel, kernel.block) == std::vector<int64_t>{48, 1, 1});
+  CHECK(kernel.arguments[0].shape == std::vector<int64_t>{10, 2});
+  CHECK(kernel.arguments[0].is_result());
+  CHECK(kernel.arguments[1].constant_memory);
+  CHECK(kernel.arguments[2].role == KernelArgument::Role::kScalar);
+}
+
+TEST_CASE("a problem for KTT counts threads where it says so, and brings its reference") {
+  const Task task = task_of(
+      R"json("Language": "OpenCL", "GlobalSize": {"X": "960 // tile", "Y": 4}, "LocalSize": {"X": "block_size_x", "Y": 2},
+      "Arguments": [{"Name": "y", "Type": "int32", "MemoryType": "Vector", "Size": 2, "FillType": "Generator", "DataSource": "i", "AccessType": "WriteOnly"}],
+      "ReferenceArguments": [{"Name": "r", "TargetName": "y", "FillType": "Generator", "DataSource": "7 if i < 1 else 8", "ValidationThreshold": 0.5}])json");
+  CHECK(at_default(*task.kernel, task.kernel->grid) == std::vector<int64_t>{7, 2, 1});
+  CHECK(expected_bytes(*task.kernel, 1, [] {})[0] == std::string{7, 0, 0, 0, 8, 0, 0, 0});
+  CHECK(task.kernel->tolerance->absolute == 0.5);
+}
+
+TEST_CASE("what cannot be run is refused by name") {
+  check_refusal(
+      [] {
+        task_of(
+            R"("Language": "CUDA", "GlobalSize": {"X": 1}, "Arguments": [{"Type": "float", "MemoryType": "Symbol"}])");
+      },
+      "/", {"T1: KernelSpecification: argument 1: MemoryType"});
+}
+
+}  // namespace
+}  // namespace autotune
