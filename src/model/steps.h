@@ -60,11 +60,19 @@ struct Port {
   int64_t bytes() const { return elements() * size_of(dtype); }
 };
 
+// A check on a call's data, such as that an index is in range. Where it fails, the outputs mean nothing.
+struct Assertion {
+  ArrayId array =
+      kNoArray;  // one int32 of Role::kOutput, but no port: every call sets it, to 0 if all is well
+  std::string message;
+};
+
 struct Model {
   std::vector<Array> arrays;
   std::vector<Step> steps;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<Assertion> assertions;
   Workload workload;  // as `extract` finds it
   std::vector<std::string> notes;
 };
