@@ -15,10 +15,28 @@ def samples(leaves_nothing):
     shutil.copytree(ROOT / "tests" / "released", ".", dirs_exist_ok=True)
 
 
-def test_the_log_and_the_workload_give_the_winners_that_they_gave():
-    then, now = json.loads(Path("best-v1.json").read_text()), report("best", LOG, "--workload", WORKLOAD)
+def winners_then_and_now(log, workload, best):
+    then, now = json.loads(Path(best).read_text()), report("best", log, "--workload", workload)
     assert (now["missing"], now["skipped"]) == ([], [])
-    for old, new in zip(then["tasks"], now["tasks"], strict=True):
+    return list(zip(then["tasks"], now["tasks"], strict=True))
+
+
+def test_the_log_and_the_workload_give_the_winners_that_they_gave():
+    for old, new in winners_then_and_now(LOG, WORKLOAD, "best-v1.json"):
+        assert old.items() <= new.items()
+
+
+def test_winograd_winners_on_a_cpu_are_still_the_winners():
+    pairs = winners_then_and_now("cpu-v1.log", "layers-v1.json", "best-cpu-v1.json")
+    assert [old["config"]["algorithm"] for old, _ in pairs[:2]] == ["winograd4"] * 2
+    for old, new in pairs:
+        assert old.items() <= new.items()
+
+
+def test_an_opencl_log_has_a_winner_for_every_task_and_keeps_its_direct_ones():
+    winograd, *direct = winners_then_and_now("opencl-v1.log", "layers-v1.json", "best-opencl-v1.json")
+    assert winograd[0]["task"] == winograd[1]["task"]
+    for old, new in direct:
         assert old.items() <= new.items()
 
 
