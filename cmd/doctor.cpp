@@ -31,7 +31,7 @@ class DoctorCommand : public Command {
     validate(options_.devices);
     options_.target.opencl_library = opencl_library_;
     catch_interrupts();
-    const Checkup checkup = check_up(options_, !target_.empty(), real_surroundings());
+    const Checkup checkup = check_up(options_, !target_.empty(), real_context());
     print_result(json_ ? to_json(checkup).pretty() + "\n" : to_text(checkup));
     return checkup.has_broken() ? kExitEnvironment : kExitDone;
   }

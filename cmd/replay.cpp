@@ -36,7 +36,7 @@ class ReplayCommand : public Command {
     for (const std::string& note : overrides_.notes(logged.options, log_)) print_note(note + "\n");
     overrides_.apply_to(logged.options, log_);
     catch_interrupts();
-    const TrialRecord fresh = run_again(logged, real_surroundings());
+    const TrialRecord fresh = run_again(logged, real_context());
     Json json = Json::object({{"line", logged.line},
                               {"name", logged.trial.name},
                               {"task", logged.trial.task},

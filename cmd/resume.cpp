@@ -32,17 +32,17 @@ class ResumeCommand : public Command {
   }
 
   int run() override {
-    const Surroundings surroundings = real_surroundings();
-    surroundings.hold_to(budget_.time);
+    const TuneContext context = real_context();
+    context.hold_to(budget_.time);
     log_ = keep_console_out_of(log_);
     const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(log_);
     catch_interrupts();
-    if (recovered) return tune_beside(*recovered, surroundings);
-    return resume(log_, budget_, surroundings, results_printer(json_), overrides_);
+    if (recovered) return tune_beside(*recovered, context);
+    return resume(log_, budget_, context, results_printer(json_), overrides_);
   }
 
  private:
-  int tune_beside(const RecoveredTasks& recovered, const Surroundings& surroundings) const {
+  int tune_beside(const RecoveredTasks& recovered, const TuneContext& context) const {
     const std::string log =
         keep_console_out_of(std::filesystem::path(log_).replace_extension(".autotune.log"));
     print_note(recovered.remarks());
@@ -60,7 +60,7 @@ class ResumeCommand : public Command {
         "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
         "\"autotune extract\" and \"autotune tune --target\"\n",
         printable(log_), printable(request.log)));
-    return tune(request, surroundings, results_printer(json_));
+    return tune(request, context, results_printer(json_));
   }
 
   std::string log_;

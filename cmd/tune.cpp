@@ -51,8 +51,8 @@ class TuneCommand : public Command {
   }
 
   int run() override {
-    const Surroundings surroundings = real_surroundings();
-    surroundings.hold_to(options_.budget.time);
+    const TuneContext context = real_context();
+    context.hold_to(options_.budget.time);
     const std::string log = keep_console_out_of(log_.empty() ? default_log() : log_);
     if (!target_.empty()) options_.target = parse_target(target_);
     options_.target.opencl_library = library_path();
@@ -68,7 +68,7 @@ class TuneCommand : public Command {
     request.options.seed = seed_.value_or(0);
     if (!cache_.empty()) request.cache = cache_mode_named(cache_);
     catch_interrupts();
-    return tune(request, surroundings, results_printer(json_));
+    return tune(request, context, results_printer(json_));
   }
 
  private:

@@ -31,13 +31,13 @@ bool has_opened(const Finding& finding) {
 }
 
 // Starting a measurer runs the probe.
-Finding examine(const MeasureOptions& options, const Surroundings& surroundings) {
+Finding examine(const MeasureOptions& options, const TuneContext& context) {
   Finding finding{.name = options.c_compiler.empty() ? to_string(options.target) : "c",
                   .place = options.devices.has_remote() ? options.devices.names.front() : "",
                   .compiler = options.c_compiler};
-  const Seconds began = surroundings.now();
+  const Seconds began = context.now();
   try {
-    const Target device = surroundings.start_measurer(options)->target();
+    const Target device = context.start_measurer(options)->target();
     if (options.c_compiler.empty()) {
       finding.device = device;
       finding.compiler = compiler_for(device);
@@ -48,13 +48,13 @@ Finding examine(const MeasureOptions& options, const Surroundings& surroundings)
     finding.status = Status::kBroken;
     finding.error = error;
   }
-  finding.seconds = surroundings.now() - began;
+  finding.seconds = context.now() - began;
   return finding;
 }
 
-void examine_devices(MeasureOptions options, const Surroundings& surroundings, Checkup& checkup) {
+void examine_devices(MeasureOptions options, const TuneContext& context, Checkup& checkup) {
   for (; options.target.index < kMostDevices; ++options.target.index) {
-    Finding finding = examine(options, surroundings);
+    Finding finding = examine(options, context);
     const bool opened = has_opened(finding);
     if (!opened) finding.status = Status::kAbsent;
     if (opened || options.target.index == 0) checkup.findings.push_back(std::move(finding));
@@ -62,7 +62,7 @@ void examine_devices(MeasureOptions options, const Surroundings& surroundings, C
   }
 }
 
-void examine_machine(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings,
+void examine_machine(const MeasureOptions& options, bool only_its_target, const TuneContext& context,
                      Checkup& checkup) {
   const auto on = [&](TargetChoice target, std::string c_compiler = {}) {
     return MeasureOptions{
@@ -70,22 +70,22 @@ void examine_machine(const MeasureOptions& options, bool only_its_target, const 
   };
   TargetChoice first = only_its_target ? options.target : TargetChoice();
   const std::vector<int32_t> more_indices = std::exchange(first.more_indices, {});
-  checkup.findings.push_back(examine(on(first), surroundings));
+  checkup.findings.push_back(examine(on(first), context));
   if (options.devices.has_remote() && !has_opened(checkup.findings.back())) return;
   for (const int32_t index : more_indices) {
     first.index = index;
-    checkup.findings.push_back(examine(on(first), surroundings));
+    checkup.findings.push_back(examine(on(first), context));
   }
   const bool compiler_named = !options.c_compiler.empty();
   if (compiler_named || !only_its_target) {
     Finding& compiler = checkup.findings.emplace_back(
-        examine(on({}, compiler_named ? options.c_compiler : kUsualCompiler), surroundings));
+        examine(on({}, compiler_named ? options.c_compiler : kUsualCompiler), context));
     if (compiler.error && !compiler_named) compiler.status = Status::kAbsent;
   }
   if (only_its_target) return;
-  examine_devices(on({.kind = TargetKind::kCuda}), surroundings, checkup);
-  examine_devices(on({.kind = TargetKind::kOpenCl, .opencl_library = options.target.opencl_library}),
-                  surroundings, checkup);
+  examine_devices(on({.kind = TargetKind::kCuda}), context, checkup);
+  examine_devices(on({.kind = TargetKind::kOpenCl, .opencl_library = options.target.opencl_library}), context,
+                  checkup);
 }
 
 }  // namespace
@@ -94,14 +94,14 @@ bool Checkup::has_broken() const {
   return std::ranges::find(findings, Status::kBroken, &Finding::status) != findings.end();
 }
 
-Checkup check_up(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings) {
+Checkup check_up(const MeasureOptions& options, bool only_its_target, const TuneContext& context) {
   Checkup checkup;
   for (const std::string& name :
        options.devices.names.empty() ? std::vector<std::string>{"local"} : options.devices.names) {
     MeasureOptions one = options;
     one.devices.names = {name};
     one.devices.slurm_count.reset();
-    examine_machine(one, only_its_target, surroundings, checkup);
+    examine_machine(one, only_its_target, context, checkup);
   }
   return checkup;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tune/surroundings.h"
+#include "tune/context.h"
 
 namespace autotune {
 
@@ -29,7 +29,7 @@ struct Checkup {
 };
 
 // Of one target or else of all, on each of the devices.
-Checkup check_up(const MeasureOptions& options, bool only_its_target, const Surroundings& surroundings);
+Checkup check_up(const MeasureOptions& options, bool only_its_target, const TuneContext& context);
 
 std::string to_text(const Checkup& checkup);
 Json to_json(const Checkup& checkup);

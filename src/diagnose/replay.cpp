@@ -61,11 +61,11 @@ std::string listing_of(const LoggedTrial& logged, Listing listing) {
       .listing;
 }
 
-TrialRecord run_again(const LoggedTrial& logged, const Surroundings& surroundings) {
+TrialRecord run_again(const LoggedTrial& logged, const TuneContext& context) {
   validate(logged.options);
   MeasureOptions options = measure_options(logged.options, {.tasks = {logged.task}});
   options.target.more_indices.clear();
-  const std::unique_ptr<Measurer> measurer = surroundings.start_measurer(options);
+  const std::unique_ptr<Measurer> measurer = context.start_measurer(options);
   TrialRecord fresh{.target = identity_of(measurer->target(), logged.trial.cache)};
   const auto keep = [&](const Measurement& measurement) {
     fresh.outcome = measurement.outcome.value();

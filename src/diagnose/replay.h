@@ -24,7 +24,7 @@ LoggedTrial find_trial(const std::string& log, int64_t line);
 std::string listing_of(const LoggedTrial& logged, Listing listing);
 
 // With today's target, outcome, cost and warning.
-TrialRecord run_again(const LoggedTrial& logged, const Surroundings& surroundings);
+TrialRecord run_again(const LoggedTrial& logged, const TuneContext& context);
 
 std::string heading_of(const LoggedTrial& logged);
 std::string outcome_text(std::string_view label, const TrialRecord& trial);

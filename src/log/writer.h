@@ -2,7 +2,7 @@
 //
 // A run can die at any byte, and its measurements may have cost hours. So a record is one write, and
 // opening trims an unfinished last line. Damage anywhere else is left in place for readers to report.
-// Editors and shells heed no lock, so before each write it looks whether the file is still the one that it
+// Editors and shells ignore the lock, so before each write it checks that the file is still the one that it
 // left, and if not, writes the log again.
 #pragma once
 

@@ -25,7 +25,7 @@ struct ScheduledTask {
   }
 };
 
-class Builder {
+class BuildServer {
  public:
   BuildReply build(const BuildRequest& request) {
     // Each step first says what its failure would mean.
@@ -89,7 +89,7 @@ void run_builder() {
   // Whatever the compiler prints must not get into the protocol.
   const Descriptor replies(dup(STDOUT_FILENO));
   dup2(STDERR_FILENO, STDOUT_FILENO);
-  Builder builder;
+  BuildServer builder;
   while (const std::optional<Frame> request = read_frame(STDIN_FILENO)) {
     if (!write_frame(replies.get(), Frame::of(builder.build(request->as<BuildRequest>())))) return;
   }

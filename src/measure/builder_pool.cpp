@@ -43,25 +43,25 @@ BuilderPool::Order BuilderPool::submit(const BuildRequest& request, Seconds limi
   return order;
 }
 
-void BuilderPool::wait(const Condition& until, const Patience& patience) {
-  patience.wait([&] { return until() || tender_.is_done(); });
+void BuilderPool::wait(const Condition& until, const Deadline& deadline) {
+  deadline.wait([&] { return until() || tender_.is_done(); });
   tender_.rethrow();
 }
 
 BuildResult BuilderPool::build_now(const BuildRequest& request, Seconds limit, bool afresh,
-                                   const Patience& patience) {
+                                   const Deadline& deadline) {
   const auto order = std::make_shared<Order::element_type>();
   queue_.push_front({order, Frame::of(request).bytes(), limit, true, afresh});
-  wait([&] { return order->has_value(); }, patience);
+  wait([&] { return order->has_value(); }, deadline);
   return std::move(**order);
 }
 
-BuilderPool::Hush BuilderPool::hush(const Patience& patience) {
-  Hush hush = hush_.lock();
-  if (!hush) hush_ = hush = std::make_shared<char>();
+BuilderPool::Pause BuilderPool::pause(const Deadline& deadline) {
+  Pause pause = pause_.lock();
+  if (!pause) pause_ = pause = std::make_shared<char>();
   wait([this] { return std::ranges::none_of(slots_, [](const Slot& slot) { return slot.job.has_value(); }); },
-       patience);
-  return hush;
+       deadline);
+  return pause;
 }
 
 void BuilderPool::tend() {
@@ -72,7 +72,7 @@ void BuilderPool::tend() {
     for (const Slot& slot : slots_) {
       if (!slot.job) continue;
       busy.push_back(slot.process.get());
-      timeout = std::min({timeout, Patience::kTick, slot.job->limit});
+      timeout = std::min({timeout, Deadline::kTick, slot.job->limit});
     }
     Process::exchange(busy, timeout, [this] { return can_hand_out() || has_cancelled_job(); });
     for (Slot& slot : slots_) {
@@ -82,7 +82,7 @@ void BuilderPool::tend() {
 }
 
 bool BuilderPool::can_hand_out() const {
-  return !queue_.empty() && (queue_.front().urgent || hush_.expired()) &&
+  return !queue_.empty() && (queue_.front().urgent || pause_.expired()) &&
          std::ranges::count_if(slots_, [](const Slot& slot) { return slot.job.has_value(); }) < size_;
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "measure/builder.h"
-#include "measure/patience.h"
+#include "measure/deadline.h"
 #include "support/process.h"
 #include "support/strands.h"
 
@@ -16,7 +16,7 @@ namespace autotune {
 
 struct BuildResult {
   BuildReply reply;
-  // The builder died or overstayed. Then the failure's blame is only a suspicion.
+  // The builder died or timed out. Then the failure's blame is only a suspicion.
   bool builder_failed = false;
   Seconds seconds = 0;
 };
@@ -28,7 +28,7 @@ class BuilderPool {
   using Order = std::shared_ptr<std::optional<BuildResult>>;
 
   // While one lives no ordinary build starts, so that kernels can be timed on the host's cores.
-  using Hush = std::shared_ptr<void>;
+  using Pause = std::shared_ptr<void>;
 
   // With one builder, until it grows.
   explicit BuilderPool(std::vector<std::string> command);
@@ -38,13 +38,13 @@ class BuilderPool {
 
   // The request goes to the next builder that is free, with `limit` to finish it.
   Order submit(const BuildRequest& request, Seconds limit);
-  void wait(const Condition& until, const Patience& patience);
+  void wait(const Condition& until, const Deadline& deadline);
 
-  // Ahead of the queue, and even during a hush; if asked, on a new process.
-  BuildResult build_now(const BuildRequest& request, Seconds limit, bool afresh, const Patience& patience);
+  // Ahead of the queue, and even during a pause; if asked, on a new process.
+  BuildResult build_now(const BuildRequest& request, Seconds limit, bool afresh, const Deadline& deadline);
 
   // Waits until no builder is at work.
-  Hush hush(const Patience& patience);
+  Pause pause(const Deadline& deadline);
 
  private:
   struct Job {
@@ -70,7 +70,7 @@ class BuilderPool {
   int size_ = 1;
   std::vector<Slot> slots_;  // only `tend` changes them
   std::deque<Job> queue_;
-  Hush::weak_type hush_;
+  Pause::weak_type pause_;
   Strand tender_;
 };
 

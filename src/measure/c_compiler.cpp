@@ -11,7 +11,7 @@
 #include <cstdlib>
 
 #include "codegen/nvrtc.h"
-#include "measure/patience.h"
+#include "measure/deadline.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -22,7 +22,7 @@
 namespace autotune {
 namespace {
 
-// Only a compiler that is running wild says more.
+// A limit on the output of a runaway compiler.
 constexpr size_t kLongestMessage = 1 << 20;
 // A dying process closes its streams a moment before it can be waited for.
 constexpr Seconds kTimeForCompilerToDie = 5;
@@ -58,7 +58,7 @@ Exit run_to_end(const std::vector<std::string>& command, std::string& said) {
   Process compiler([&] { return become(command); });
   const pid_t group = compiler.pid();
   while (!compiler.hung_up() && !caller_is_gone()) {
-    compiler.exchange(Patience::kTick);
+    compiler.exchange(Deadline::kTick);
     if (compiler.output().size() > kLongestMessage) compiler.output().resize(kLongestMessage);
   }
   said = trimmed(compiler.output());
@@ -132,7 +132,7 @@ std::string compile_c(const std::string& compiler, const std::string& source,
     write_all(STDOUT_FILENO, product.bytes);
     return static_cast<int>(product.verdict);
   });
-  while (!keeper.hung_up()) keeper.exchange(Patience::kTick);
+  while (!keeper.hung_up()) keeper.exchange(Deadline::kTick);
   const Exit exit = keeper.stop(kTimeForCompilerToDie);
   if (exit.signal != 0) throw EnvironmentError("the compiler's keeper " + exit.describe());
   if (exit.status == kLibrary) return std::move(keeper.output());

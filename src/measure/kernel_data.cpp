@@ -23,11 +23,11 @@ const std::byte* element_of(const std::string& bytes, DType dtype, int64_t posit
 }
 
 UserKernel::Tolerance usual_tolerance(const UserKernel& kernel, const KernelArgument& result,
-                                      const std::string& truth, bool is_from_float32) {
+                                      const std::string& reference, bool is_from_float32) {
   double squares = 0;
   double largest = 0;
   for (int64_t i = 0; i < result.elements(); ++i) {
-    const double value = std::abs(decode_one(result.dtype, element_of(truth, result.dtype, i)));
+    const double value = std::abs(decode_one(result.dtype, element_of(reference, result.dtype, i)));
     if (!std::isfinite(value)) continue;
     squares += value * value;
     largest = std::max(largest, value);
@@ -47,12 +47,12 @@ UserKernel::Tolerance usual_tolerance(const UserKernel& kernel, const KernelArgu
 }
 
 // The byte that, repeated, is least often the right answer.
-uint8_t poison_for(const KernelArgument& result, std::string_view truth) {
+uint8_t poison_for(const KernelArgument& result, std::string_view reference) {
   if (!is_integer(result.dtype)) return kPoisonByte;
   std::array<int64_t, 256> uses{};
-  for (const size_t size = size_of(result.dtype); !truth.empty(); truth.remove_prefix(size)) {
-    if (truth.substr(0, size).find_first_not_of(truth[0]) == std::string_view::npos)
-      ++uses[static_cast<uint8_t>(truth[0])];
+  for (const size_t size = size_of(result.dtype); !reference.empty(); reference.remove_prefix(size)) {
+    if (reference.substr(0, size).find_first_not_of(reference[0]) == std::string_view::npos)
+      ++uses[static_cast<uint8_t>(reference[0])];
   }
   return uses[kOtherPoisonByte] == 0 ? kOtherPoisonByte
                                      : static_cast<uint8_t>(std::ranges::min_element(uses) - uses.begin());
@@ -85,76 +85,77 @@ int32_t add_upload(Plan& plan, const std::string& name, const KernelArgument& ar
 
 }  // namespace
 
-KernelData::KernelData(const Task& task, int threads, const Patience& patience)
+KernelData::KernelData(const Task& task, int threads, const Deadline& deadline)
     : kernel_(task.kernel),
       task_hash_(hash_bytes(task.key)),
       fills_(kernel_->arguments.size()),
-      truths_(kernel_->arguments.size()) {
+      references_(kernel_->arguments.size()) {
   std::vector<std::optional<std::string>> expected =
-      expected_bytes(*kernel_, threads, [&] { patience.check(); });
+      expected_bytes(*kernel_, threads, [&] { deadline.check(); });
   for (size_t i = 0; i < expected.size(); ++i) {
-    patience.check();
+    deadline.check();
     const KernelArgument& argument = kernel_->arguments[i];
     const bool is_seeded = std::holds_alternative<SeededData>(argument.fill);
     if (argument.role == KernelArgument::Role::kInout ||
         (argument.role == KernelArgument::Role::kInput && !is_seeded))
-      fills_[i] = Array{initial_bytes(argument), key_of(i, false)};
+      fills_[i] = HostBuffer{initial_bytes(argument), key_of(i, false)};
     if (expected[i])
-      set_truth(i, std::move(*expected[i]), std::holds_alternative<std::monostate>(argument.expected));
+      set_reference(i, std::move(*expected[i]), std::holds_alternative<std::monostate>(argument.expected));
   }
 }
 
-bool KernelData::lacks_truth() const {
-  for (size_t i = 0; i < truths_.size(); ++i) {
-    if (lacks_truth(i)) return true;
+bool KernelData::lacks_reference() const {
+  for (size_t i = 0; i < references_.size(); ++i) {
+    if (lacks_reference(i)) return true;
   }
   return false;
 }
 
-void KernelData::adopt_results(const TrialRequest& request, WorkerLink& link, const Patience& patience) {
+void KernelData::adopt_results(const TrialRequest& request, WorkerLink& link, const Deadline& deadline) {
   const std::vector<KernelArgument>& arguments = kernel_->arguments;
   const auto is_output = [](const KernelArgument& a) { return a.role == KernelArgument::Role::kOutput; };
   const bool has_integers =
       std::ranges::any_of(arguments, [&](const auto& a) { return is_output(a) && is_integer(a.dtype); });
-  std::vector<std::string> first = results_with(kPoisonByte, request, link, patience);
+  std::vector<std::string> first = results_with(kPoisonByte, request, link, deadline);
   const std::vector<std::string> second = has_integers
-                                              ? results_with(kOtherPoisonByte, request, link, patience)
+                                              ? results_with(kOtherPoisonByte, request, link, deadline)
                                               : std::vector<std::string>(first.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (lacks_truth(i) && is_output(arguments[i])) require_written(arguments[i], first[i], second[i]);
+    if (lacks_reference(i) && is_output(arguments[i])) require_written(arguments[i], first[i], second[i]);
   }
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (lacks_truth(i)) set_truth(i, std::move(first[i]), false);
+    if (lacks_reference(i)) set_reference(i, std::move(first[i]), false);
   }
 }
 
 std::vector<std::string> KernelData::results_with(uint8_t integer_poison, TrialRequest request,
-                                                  WorkerLink& link, const Patience& patience) const {
+                                                  WorkerLink& link, const Deadline& deadline) const {
   complete(request.plan);
   request.sampling.most_samples = 0;
-  std::vector<std::string> results(truths_.size());
+  std::vector<std::string> results(references_.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    if (lacks_truth(i) && is_integer(kernel_->arguments[i].dtype))
+    if (lacks_reference(i) && is_integer(kernel_->arguments[i].dtype))
       request.plan.buffers[i].poison = integer_poison;
   }
-  upload(link, patience);
-  link.run(request, patience);
+  upload(link, deadline);
+  link.run(request, deadline);
   for (int32_t i = 0; i < std::ssize(results); ++i) {
-    if (lacks_truth(i)) results[i] = link.fetch({i, 0, kernel_->arguments[i].bytes()}, patience);
+    if (lacks_reference(i)) results[i] = link.fetch({i, 0, kernel_->arguments[i].bytes()}, deadline);
   }
   return results;
 }
 
-void KernelData::upload(WorkerLink& link, const Patience& patience) const {
-  std::vector<const Array*> arrays;
+void KernelData::upload(WorkerLink& link, const Deadline& deadline) const {
+  std::vector<const HostBuffer*> arrays;
   for (size_t i = 0; i < fills_.size(); ++i) {
     if (fills_[i]) arrays.push_back(&*fills_[i]);
-    if (truths_[i]) arrays.push_back(&truths_[i]->array);
+    if (references_[i]) arrays.push_back(&references_[i]->array);
   }
-  if (std::ranges::all_of(arrays, [&](const Array* array) { return link.held().contains(array->key); }))
+  if (std::ranges::all_of(arrays, [&](const HostBuffer* array) { return link.held().contains(array->key); }))
     return;
   // All of them, since making room for one could evict another.
-  for (const Array* array : arrays) link.upload(array->key, std::as_bytes(std::span(array->bytes)), patience);
+  for (const HostBuffer* array : arrays)
+    link.upload(array->key, std::as_bytes(std::span(array->bytes)), deadline);
 }
 
 void KernelData::complete(Plan& plan) const {
@@ -170,24 +171,24 @@ void KernelData::complete(Plan& plan) const {
           add_upload(plan, "the initial contents of " + argument.name, argument, fills_[i]->key);
       plan.buffers[i].initial = initial;
     }
-    if (!truths_[i]) continue;
-    const auto& [array, tolerance, poison] = *truths_[i];
+    if (!references_[i]) continue;
+    const auto& [array, tolerance, poison] = *references_[i];
     plan.buffers[i].poison = poison;
     plan.checks.push_back({i, add_upload(plan, "the reference of " + argument.name, argument, array.key),
                            tolerance.absolute, tolerance.relative, argument.shape});
   }
 }
 
-BufferKey KernelData::key_of(size_t argument, bool is_truth) const {
-  return hash_combine(hash_combine(task_hash_, argument), is_truth ? 1 : 0);
+BufferKey KernelData::key_of(size_t argument, bool is_reference) const {
+  return hash_combine(hash_combine(task_hash_, argument), is_reference ? 1 : 0);
 }
 
-void KernelData::set_truth(size_t argument, std::string bytes, bool is_from_float32) {
+void KernelData::set_reference(size_t argument, std::string bytes, bool is_from_float32) {
   const KernelArgument& result = kernel_->arguments[argument];
   const UserKernel::Tolerance tolerance =
       kernel_->tolerance ? *kernel_->tolerance : usual_tolerance(*kernel_, result, bytes, is_from_float32);
   const uint8_t poison = poison_for(result, bytes);
-  truths_[argument] = Truth{{std::move(bytes), key_of(argument, true)}, tolerance, poison};
+  references_[argument] = Expected{{std::move(bytes), key_of(argument, true)}, tolerance, poison};
 }
 
 }  // namespace autotune

@@ -18,7 +18,7 @@ constexpr double kCallMultiple = 100;
 
 constexpr int64_t kLeastMemoryLimit = 1 << 30;
 constexpr int64_t kThreadStackBytes = 16 << 20;  // one of ours and one of the kernel's
-constexpr int64_t kCopiesOfArguments = 3;        // itself, its initial contents and its truth
+constexpr int64_t kCopiesOfArguments = 3;        // itself, its initial contents and its reference
 
 constexpr double kFastestClock = 6e9;
 constexpr double kMostFlopsPerLaneAndCycle = 8;  // four fused multiply-adds

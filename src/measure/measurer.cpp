@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "measure/fleet.h"
+#include "measure/device_pool.h"
 #include "measure/limits.h"
 #include "support/lru_cache.h"
 #include "support/text.h"
@@ -52,14 +52,14 @@ Outcome recorded_outcome(const RecordedSpace& table, const Config& config) {
              : Failure{ErrorNo::kDeviceRun, Blame::kConfig, "the table records a run-time error"};
 }
 
-using Candidates = std::map<size_t, Candidate>;  // by config
+using BuiltConfigs = std::map<size_t, BuiltConfig>;  // by config
 
 // A batch outlives the loss of a device, and goes on where it was.
 struct BatchProgress {
   std::set<size_t> unreported;
   Sampling sampling;
   std::map<size_t, int> attempts;
-  int attempts_at_truth = 0;
+  int attempts_at_reference = 0;
 };
 
 std::set<size_t> all_configs(const Batch& batch) {
@@ -70,18 +70,18 @@ std::set<size_t> all_configs(const Batch& batch) {
 
 class ProcessMeasurer final : public Measurer {
  public:
-  explicit ProcessMeasurer(const MeasureOptions& options) : workshop_(options), fleet_(workshop_) {}
+  explicit ProcessMeasurer(const MeasureOptions& options) : host_(options), pool_(host_) {}
 
-  const Target& target() const override { return workshop_.target.value(); }
-  int width() const override { return fleet_.width(); }
-  Seconds time_queued() const override { return fleet_.time_queued(); }
+  const Target& target() const override { return host_.target.value(); }
+  int width() const override { return pool_.width(); }
+  Seconds time_queued() const override { return pool_.time_queued(); }
 
   // With two rounds, the first is timed while the second is built. An OpenCL driver compiles in the worker,
   // so there the builders have little to do.
   int batch_multiple() const override {
     if (target().kind == TargetKind::kOpenCl) return 1;
-    const int builders = std::max(workshop_.builders.size() / std::max(fleet_.working_devices(), 1), 1);
-    return builders * (fleet_.times_while_building() ? 2 : 1);
+    const int builders = std::max(host_.builders.size() / std::max(pool_.working_devices(), 1), 1);
+    return builders * (pool_.times_while_building() ? 2 : 1);
   }
 
   void measure(const Batch& batch, const Report& report) override {
@@ -92,12 +92,12 @@ class ProcessMeasurer final : public Measurer {
     }
     BatchProgress progress{all_configs(batch), {.cache = batch.cache, .best = batch.best}};
     try {
-      fleet_.with_device(Fleet::Pick::kIdlest, Patience(batch.deadline), [&](Fleet::Lease& lease) {
-        if (lease.rig().lacks_truth(batch) && ++progress.attempts_at_truth > kMostAttemptsCutOff)
+      pool_.with_device(DevicePool::Pick::kIdlest, Deadline(batch.deadline), [&](DevicePool::Lease& lease) {
+        if (lease.runner().lacks_reference(batch) && ++progress.attempts_at_reference > kMostAttemptsCutOff)
           throw Uncheckable(kCutOff);
-        require_truth(lease, batch, report);
+        require_reference(lease, batch, report);
         for_each_built(lease, batch, progress.unreported,
-                       [&](Candidates& built) { measure_all(lease, batch, built, progress, report); });
+                       [&](BuiltConfigs& built) { measure_all(lease, batch, built, progress, report); });
       });
     } catch (const OutOfTime&) {
       return;  // the rest of the batch gets no result
@@ -107,15 +107,15 @@ class ProcessMeasurer final : public Measurer {
   std::vector<Outcome> compare(const Batch& finalists, Seconds duration,
                                const Report& report_wrong) override {
     std::vector<Outcome> outcomes;                  // of whole rounds only
-    if (finalists.task->recorded) return outcomes;  // a table has nothing more to say
+    if (finalists.task->recorded) return outcomes;  // a table has one time for each config
     int attempts = 0;
-    const auto compare_on = [&](Fleet::Lease& lease) {
+    const auto compare_on = [&](DevicePool::Lease& lease) {
       outcomes.clear();  // they were another device's
       if (++attempts > kMostAttemptsCutOff) return;
-      require_truth(lease, finalists, [](const Measurement&) {});
-      Candidates candidates;
+      require_reference(lease, finalists, [](const Measurement&) {});
+      BuiltConfigs candidates;
       for_each_built(lease, finalists, all_configs(finalists),
-                     [&](Candidates& built) { candidates.merge(built); });
+                     [&](BuiltConfigs& built) { candidates.merge(built); });
       const Seconds end = monotonic_now() + duration;
       for (int round = 0; round < kMostRounds; ++round) {
         const Seconds start = monotonic_now();
@@ -125,7 +125,7 @@ class ProcessMeasurer final : public Measurer {
       }
     };
     try {
-      fleet_.with_device(Fleet::Pick::kFirst, Patience(finalists.deadline), compare_on);
+      pool_.with_device(DevicePool::Pick::kFirst, Deadline(finalists.deadline), compare_on);
     } catch (const OutOfTime&) {
       return outcomes;
     }
@@ -133,12 +133,12 @@ class ProcessMeasurer final : public Measurer {
   }
 
  private:
-  // If the default config fails at supplying it, that is the default's trial.
-  static void require_truth(Fleet::Lease& lease, const Batch& batch, const Report& report) {
-    if (!lease.rig().lacks_truth(batch)) return;
-    lease.take_turn(Patience(batch.deadline));
+  // If the default config fails while making the reference, that failure is reported as its trial.
+  static void require_reference(DevicePool::Lease& lease, const Batch& batch, const Report& report) {
+    if (!lease.runner().lacks_reference(batch)) return;
+    lease.take_turn(Deadline(batch.deadline));
     const Seconds start = monotonic_now();
-    const std::optional<Failure> failure = lease.rig().find_truth(batch);
+    const std::optional<Failure> failure = lease.runner().find_reference(batch);
     lease.end_turn();
     if (!failure) return;
     const Space& space = *batch.task->kernel->space;
@@ -147,34 +147,34 @@ class ProcessMeasurer final : public Measurer {
         report({.index = i, .outcome = *failure, .all_cost = monotonic_now() - start});
     }
     throw Uncheckable(
-        "with no \"reference\", the truth is the default config's output, and that config failed: " +
+        "with no \"reference\", outputs are compared with the default config's, and that config failed: " +
         failure->message);
   }
 
-  // On all the builders at once. `use` gets them in one or more lots, and it is then the lease's turn.
-  void for_each_built(Fleet::Lease& lease, const Batch& batch, const std::set<size_t>& configs,
-                      const std::function<void(Candidates&)>& use) {
-    Rig& rig = lease.rig();
-    Candidates built;
+  // On all the builders at once. `use` gets them in one or more groups, while the lease has its turn.
+  void for_each_built(DevicePool::Lease& lease, const Batch& batch, const std::set<size_t>& configs,
+                      const std::function<void(BuiltConfigs&)>& use) {
+    TrialRunner& runner = lease.runner();
+    BuiltConfigs built;
     std::map<size_t, BuilderPool::Order> orders;
     for (const size_t config : configs) {
       if (const Binary* known = timed_binaries_.find(cache_key(batch, config))) {
         built[config] = {*known};
       } else {
-        orders[config] = rig.order(batch, config);
+        orders[config] = runner.order(batch, config);
       }
     }
-    const Patience patience(batch.deadline);
+    const Deadline deadline(batch.deadline);
     const auto is_finished = [](const auto& entry) { return entry.second->has_value(); };
-    const auto has_a_lot = [&] {
-      return rig.times_while_building() ? !built.empty() || std::ranges::any_of(orders, is_finished)
-                                        : std::ranges::all_of(orders, is_finished);
+    const auto has_a_group = [&] {
+      return runner.times_while_building() ? !built.empty() || std::ranges::any_of(orders, is_finished)
+                                           : std::ranges::all_of(orders, is_finished);
     };
     while (!built.empty() || !orders.empty()) {
-      workshop_.builders.wait(has_a_lot, patience);
-      lease.take_turn(patience);
+      host_.builders.wait(has_a_group, deadline);
+      lease.take_turn(deadline);
       for (const auto& [config, order] : orders) {
-        if (order->has_value()) built[config] = rig.settle(batch, config, std::move(**order));
+        if (order->has_value()) built[config] = runner.settle(batch, config, std::move(**order));
       }
       std::erase_if(orders, [&](const auto& entry) { return built.contains(entry.first); });
       use(built);
@@ -182,27 +182,27 @@ class ProcessMeasurer final : public Measurer {
     }
   }
 
-  static void send_ahead(Rig& rig, const Batch& batch, const Candidates& candidates,
+  static void send_ahead(TrialRunner& runner, const Batch& batch, const BuiltConfigs& candidates,
                          const Sampling& sampling) {
-    if (!rig.link().launcher().is_remote) return;
+    if (!runner.link().launcher().is_remote) return;
     std::set<std::string> sent;
     for (const auto& [config, candidate] : candidates) {
       const auto* binary = std::get_if<Binary>(&candidate.built);
       if (binary == nullptr) continue;
       if (batch.already_timed && (batch.already_timed(binary->hash) || !sent.insert(binary->hash).second))
         continue;
-      if (!rig.send_ahead(batch, *binary, sampling)) return;
+      if (!runner.send_ahead(batch, *binary, sampling)) return;
     }
   }
 
-  void measure_all(Fleet::Lease& lease, const Batch& batch, Candidates& built, BatchProgress& progress,
+  void measure_all(DevicePool::Lease& lease, const Batch& batch, BuiltConfigs& built, BatchProgress& progress,
                    const Report& report) {
-    if (progress.attempts.empty()) send_ahead(lease.rig(), batch, built, progress.sampling);
+    if (progress.attempts.empty()) send_ahead(lease.runner(), batch, built, progress.sampling);
     for (auto& [config, candidate] : built) {
       Measurement result{.index = config,
                          .outcome = Failure{ErrorNo::kDeviceRun, Blame::kEnvironment, kCutOff}};
       if (++progress.attempts[config] <= kMostAttemptsCutOff)
-        result = measure_one(lease.rig(), batch, config, candidate, progress.sampling);
+        result = measure_one(lease.runner(), batch, config, candidate, progress.sampling);
       result.device = lease.device_name();
       progress.unreported.erase(config);
       report(result);
@@ -210,7 +210,7 @@ class ProcessMeasurer final : public Measurer {
   }
 
   // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
-  Measurement measure_one(Rig& rig, const Batch& batch, size_t config, Candidate& candidate,
+  Measurement measure_one(TrialRunner& runner, const Batch& batch, size_t config, BuiltConfig& candidate,
                           Sampling& sampling) {
     Measurement result{.index = config, .all_cost = candidate.build_seconds};
     auto* binary = std::get_if<Binary>(&candidate.built);
@@ -219,13 +219,13 @@ class ProcessMeasurer final : public Measurer {
       return result;
     }
     // A trial that is cut short costs the worker, and on OpenCL with it the finalists' compiled kernels.
-    Patience(batch.deadline).check(target().kind == TargetKind::kOpenCl ? -typical_build(target()) : 0);
+    Deadline(batch.deadline).check(target().kind == TargetKind::kOpenCl ? -typical_build(target()) : 0);
     result.binary = binary->hash;
     if (batch.already_timed && batch.already_timed(binary->hash)) return result;
 
-    rig.prepare(batch);
+    runner.prepare(batch);
     const Seconds start = monotonic_now();
-    RunResult ran = rig.run(batch, config, *binary, sampling);
+    RunResult ran = runner.run(batch, config, *binary, sampling);
     result.outcome = std::move(ran.outcome);
     result.run_cost = monotonic_now() - start;
     result.all_cost += result.run_cost;
@@ -240,17 +240,17 @@ class ProcessMeasurer final : public Measurer {
   }
 
   // A finalist that fails stays among the candidates, as its failure.
-  static std::vector<Outcome> with_another_round(Fleet::Lease& lease, const Batch& finalists,
-                                                 Candidates& candidates, std::vector<Outcome> outcomes,
+  static std::vector<Outcome> with_another_round(DevicePool::Lease& lease, const Batch& finalists,
+                                                 BuiltConfigs& candidates, std::vector<Outcome> outcomes,
                                                  const Report& report_wrong) {
-    Rig& rig = lease.rig();
+    TrialRunner& runner = lease.runner();
     outcomes.resize(candidates.size());
     const Sampling sampling{.cache = finalists.cache, .most_samples = kSamplesPerTurn};
-    send_ahead(rig, finalists, candidates, sampling);
+    send_ahead(runner, finalists, candidates, sampling);
     for (auto& [config, candidate] : candidates) {
       auto* binary = std::get_if<Binary>(&candidate.built);
       const Seconds start = monotonic_now();
-      add_turn(outcomes[config], binary != nullptr ? rig.run(finalists, config, *binary, sampling).outcome
+      add_turn(outcomes[config], binary != nullptr ? runner.run(finalists, config, *binary, sampling).outcome
                                                    : std::get<Failure>(candidate.built));
       if (binary != nullptr && error_no_of(outcomes[config]) == ErrorNo::kWrongAnswer) {
         report_wrong({.index = config,
@@ -264,8 +264,8 @@ class ProcessMeasurer final : public Measurer {
     return outcomes;
   }
 
-  Workshop workshop_;
-  Fleet fleet_;
+  HostResources host_;
+  DevicePool pool_;
   // So that finalists need not be compiled again.
   LruCache<std::string, Binary> timed_binaries_{kCachedBinaryBytes};
 };

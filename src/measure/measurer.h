@@ -31,7 +31,7 @@ struct MeasureOptions {
   std::function<void(const std::string&)> note;  // is told of devices that wait, go and come back
 };
 
-// A task has no truth to check its configs against, so none can be measured. The message says why.
+// A task has no reference to check its configs against, so none can be measured. The message says why.
 struct Uncheckable : std::runtime_error {
   using runtime_error::runtime_error;
 };

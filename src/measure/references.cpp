@@ -13,9 +13,9 @@ constexpr size_t kCachedBytes = 320 << 20;
 
 References::References(int threads) : threads_(threads), values_(kCachedBytes) {}
 
-void References::prepare(const Task& task, const Patience& patience) {
+void References::prepare(const Task& task, const Deadline& deadline) {
   if (expected_.contains(task.key)) return;
-  const auto values = values_of(task, patience);
+  const auto values = values_of(task, deadline);
   std::vector<Expected> outputs;
   for (TensorId id = 0; id < std::ssize(task.compute.tensors); ++id) {
     if (task.compute.tensors[id].role != Role::kOutput) continue;
@@ -25,15 +25,15 @@ void References::prepare(const Task& task, const Patience& patience) {
   expected_.emplace(task.key, std::move(outputs));
 }
 
-void References::upload(const Task& task, WorkerLink& link, const Patience& patience) {
-  prepare(task, patience);
+void References::upload(const Task& task, WorkerLink& link, const Deadline& deadline) {
+  prepare(task, deadline);
   const std::vector<Expected>& outputs = expected_.at(task.key);
   const auto is_held = [&](const Expected& expected) { return link.held().contains(expected.key); };
   if (std::ranges::all_of(outputs, is_held)) return;
   // All of them, since making room for one could evict another.
-  const auto values = values_of(task, patience);
+  const auto values = values_of(task, deadline);
   for (const Expected& expected : outputs)
-    link.upload(expected.key, std::as_bytes(std::span((*values)[expected.output])), patience);
+    link.upload(expected.key, std::as_bytes(std::span((*values)[expected.output])), deadline);
 }
 
 void References::add_checks(const Task& task, Plan& plan) {
@@ -51,10 +51,10 @@ void References::add_checks(const Task& task, Plan& plan) {
   }
 }
 
-std::shared_ptr<const TensorValues> References::values_of(const Task& task, const Patience& patience) {
+std::shared_ptr<const TensorValues> References::values_of(const Task& task, const Deadline& deadline) {
   if (const auto* known = values_.find(task.key)) return *known;
   TensorValues values =
-      evaluate_reference(task.compute, test_arguments(task.compute), threads_, [&] { patience.check(); });
+      evaluate_reference(task.compute, test_arguments(task.compute), threads_, [&] { deadline.check(); });
   size_t bytes = 0;
   for (const std::vector<float>& tensor : values) bytes += tensor.size() * sizeof(float);
   return values_.insert(task.key, std::make_shared<const TensorValues>(std::move(values)), bytes);

@@ -17,9 +17,9 @@ class References {
   explicit References(int threads);
 
   // Evaluates the task's reference unless that has been done, which for a large task takes seconds.
-  void prepare(const Task& task, const Patience& patience);
+  void prepare(const Task& task, const Deadline& deadline);
   // Makes sure that the device holds them. It may evict other buffers to do so.
-  void upload(const Task& task, WorkerLink& link, const Patience& patience);
+  void upload(const Task& task, WorkerLink& link, const Deadline& deadline);
   // Makes a plan of a prepared task compare every output.
   void add_checks(const Task& task, Plan& plan);
 
@@ -31,7 +31,7 @@ class References {
   };
 
   // Shared, since another strand may evict them during an upload.
-  std::shared_ptr<const TensorValues> values_of(const Task& task, const Patience& patience);
+  std::shared_ptr<const TensorValues> values_of(const Task& task, const Deadline& deadline);
 
   int threads_;
   std::map<std::string, std::vector<Expected>> expected_;  // by task key

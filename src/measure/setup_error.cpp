@@ -5,13 +5,13 @@
 namespace autotune {
 namespace {
 
-struct Description {
+struct StageText {
   std::string_view name;
   std::string_view likely_cure;
 };
 
 // In the order of SetupStage.
-constexpr Description kStages[] = {
+constexpr StageText kStages[] = {
     {"start", "check the driver, this program's libraries, and the limits on processes and memory"},
     {"compile", "check the compiler's installation, and that TMPDIR can be written"},
     {"load", "check that the driver suits the compiler, and that the system allows executable memory"},
@@ -20,7 +20,7 @@ constexpr Description kStages[] = {
     {"launch", "look for the driver's complaints in dmesg, and restart the device or its driver"},
     {"check", "the device gives wrong results; check its driver, its cooling and its clock rates"}};
 
-const Description& describe(SetupStage stage) { return kStages[static_cast<size_t>(stage)]; }
+const StageText& describe(SetupStage stage) { return kStages[static_cast<size_t>(stage)]; }
 
 }  // namespace
 

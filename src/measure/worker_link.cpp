@@ -67,34 +67,34 @@ auto WorkerLink::guarded(const Work& work) {
 }
 
 template <typename Reply>
-Reply WorkerLink::receive(const Patience& patience) {
-  const Frame reply = await_reply(patience);
+Reply WorkerLink::receive(const Deadline& deadline) {
+  const Frame reply = await_reply(deadline);
   if (reply.kind == FrameKind::kFault) throw DeviceFailed(reply.as<Fault>());
   return reply.as<Reply>();
 }
 
 template <typename Reply, typename Request, typename Take>
-void WorkerLink::in_pieces(int64_t bytes, const Patience& patience, const Request& request_at,
+void WorkerLink::in_pieces(int64_t bytes, const Deadline& deadline, const Request& request_at,
                            const Take& take) {
   guarded([&] {
     for (int64_t offset = 0; offset == 0 || offset < bytes; offset += kPieceBytes) {
-      if (owed_.size() == kPiecesUnderWay) take(receive<Reply>(patience));
+      if (owed_.size() == kPiecesUnderWay) take(receive<Reply>(deadline));
       post(Frame::of(request_at(offset, std::min(kPieceBytes, bytes - offset))));
     }
-    while (!owed_.empty()) take(receive<Reply>(patience));
+    while (!owed_.empty()) take(receive<Reply>(deadline));
   });
 }
 
-Target WorkerLink::open(const Patience& patience) {
+Target WorkerLink::open(const Deadline& deadline) {
   return guarded([&] {
-    pass_over_replies(patience);
+    pass_over_replies(deadline);
     if (target_) return *target_;
     if (!supervisor_) {
       supervisor_.emplace(launcher_.command,
                           launcher_.is_remote ? Process::Ending::kAskFirst : Process::Ending::kKill);
     }
     post(Frame::of(device_));
-    Opened opened = receive<Opened>(patience);
+    Opened opened = receive<Opened>(deadline);
     target_ = target_from_json(Json::parse(opened.target));
     whereabouts_ = std::move(opened.whereabouts);
     device_.threads = target_->threads;
@@ -102,45 +102,45 @@ Target WorkerLink::open(const Patience& patience) {
   });
 }
 
-void WorkerLink::upload(BufferKey key, std::span<const std::byte> contents, const Patience& patience) {
-  open(patience);
+void WorkerLink::upload(BufferKey key, std::span<const std::byte> contents, const Deadline& deadline) {
+  open(deadline);
   const std::string_view bytes(reinterpret_cast<const char*>(contents.data()), contents.size());
   const auto request_at = [&](int64_t offset, int64_t size) {
     return UploadRequest{key, std::ssize(bytes), offset, std::string(bytes.substr(offset, size))};
   };
-  in_pieces<Done>(std::ssize(bytes), patience, request_at, [](const Done&) {});
+  in_pieces<Done>(std::ssize(bytes), deadline, request_at, [](const Done&) {});
 }
 
 void WorkerLink::send_ahead(const TrialRequest& request, const std::string& tag) {
   if (target_) guarded([&] { post(Frame::of(request), tag); });
 }
 
-Done WorkerLink::run(const TrialRequest& request, const Patience& patience, const std::string& tag) {
-  guarded([&] { pass_over_replies(patience, tag); });
+Done WorkerLink::run(const TrialRequest& request, const Deadline& deadline, const std::string& tag) {
+  guarded([&] { pass_over_replies(deadline, tag); });
   if (auto wrong = wrong_answers_.extract(tag)) throw DeviceFailed(std::move(wrong.mapped()));
-  if (owed_.empty()) open(patience);
+  if (owed_.empty()) open(deadline);
   return guarded([&] {
     if (owed_.empty()) post(Frame::of(request));
-    return receive<Done>(patience);
+    return receive<Done>(deadline);
   });
 }
 
-Timed WorkerLink::time(const TimeRequest& request, const Patience& patience) {
-  open(patience);
+Timed WorkerLink::time(const TimeRequest& request, const Deadline& deadline) {
+  open(deadline);
   return guarded([&] {
     post(Frame::of(request));
-    return receive<Timed>(patience);
+    return receive<Timed>(deadline);
   });
 }
 
-std::string WorkerLink::fetch(const FetchRequest& range, const Patience& patience) {
-  open(patience);
+std::string WorkerLink::fetch(const FetchRequest& range, const Deadline& deadline) {
+  open(deadline);
   std::string contents;
   contents.reserve(range.bytes);
   const auto request_at = [&](int64_t offset, int64_t size) {
     return FetchRequest{range.buffer, range.offset + offset, size};
   };
-  in_pieces<Fetched>(range.bytes, patience, request_at,
+  in_pieces<Fetched>(range.bytes, deadline, request_at,
                      [&](const Fetched& fetched) { contents += fetched.piece; });
   guarded([&] {
     if (std::ssize(contents) != range.bytes)
@@ -163,24 +163,24 @@ void WorkerLink::post(const Frame& request, const std::string& tag) {
   owed_.push_back(tag);
 }
 
-void WorkerLink::pass_over_replies(const Patience& patience, const std::string& wanted_tag) {
+void WorkerLink::pass_over_replies(const Deadline& deadline, const std::string& wanted_tag) {
   while (!owed_.empty() && (wanted_tag.empty() || owed_.front() != wanted_tag)) {
     const std::string tag = owed_.front();
-    const Frame reply = await_reply(patience);
+    const Frame reply = await_reply(deadline);
     if (!tag.empty() && reply.kind == FrameKind::kFault && reply.as<Fault>().kind == FaultKind::kWrongAnswer)
       wrong_answers_.emplace(tag, reply.as<Fault>());
   }
 }
 
-Frame WorkerLink::await_reply(const Patience& patience) {
+Frame WorkerLink::await_reply(const Deadline& deadline) {
   for (Seconds last_heard = monotonic_now();;) {
     if (std::optional<Frame> reply = take_reply()) return std::move(*reply);
     require_signs_of_life(monotonic_now() - last_heard);
     if (!queue_message_.empty()) last_heard = monotonic_now();
-    patience.check(kDeadlineGrace);
+    deadline.check(kDeadlineGrace);
     beat();
     const size_t before = supervisor_->output().size();
-    supervisor_->exchange(Patience::kTick);
+    supervisor_->exchange(Deadline::kTick);
     const std::string& stream = supervisor_->output();
     if (stream.size() > before && (has_answered_ || find_first_frame(stream))) last_heard = monotonic_now();
   }

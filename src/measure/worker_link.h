@@ -7,8 +7,8 @@
 #include <span>
 #include <string>
 
+#include "measure/deadline.h"
 #include "measure/launcher.h"
-#include "measure/patience.h"
 #include "support/process.h"
 #include "worker/protocol.h"
 
@@ -19,7 +19,7 @@ struct LinkLost : EnvironmentError {
   using EnvironmentError::EnvironmentError;
 };
 
-// Its requests throw what Patience::check throws, LinkLost, and DeviceFailed. Unless that fault spares the
+// Its requests throw what Deadline::check throws, LinkLost, and DeviceFailed. Unless that fault spares the
 // worker, the device then holds nothing, and the next request goes to a fresh worker.
 class WorkerLink {
  public:
@@ -31,21 +31,21 @@ class WorkerLink {
   const Launcher& launcher() const { return launcher_; }
 
   // Starts a worker unless there is one. Later workers get as many threads as the first.
-  Target open(const Patience& patience);
+  Target open(const Deadline& deadline);
   const Whereabouts& whereabouts() const { return whereabouts_; }
   // What the scheduler has said, while `open` waits in its queue; otherwise empty.
   const std::string& queue_message() const { return queue_message_; }
 
   const BufferKeys& held() const { return held_; }
-  void upload(BufferKey key, std::span<const std::byte> contents, const Patience& patience);
+  void upload(BufferKey key, std::span<const std::byte> contents, const Deadline& deadline);
 
   // So that a slow link costs its latency once for many trials. A `run` with the same tag then only waits for
   // the reply; any other request passes over it.
   void send_ahead(const TrialRequest& request, const std::string& tag);
-  Done run(const TrialRequest& request, const Patience& patience, const std::string& tag = {});
+  Done run(const TrialRequest& request, const Deadline& deadline, const std::string& tag = {});
   // These two are of the plan that was run last.
-  Timed time(const TimeRequest& request, const Patience& patience);
-  std::string fetch(const FetchRequest& range, const Patience& patience);
+  Timed time(const TimeRequest& request, const Deadline& deadline);
+  std::string fetch(const FetchRequest& range, const Deadline& deadline);
 
   // To be called every second or so while nothing is asked. Throws LinkLost.
   void keep_alive();
@@ -57,13 +57,13 @@ class WorkerLink {
   template <typename Work>
   auto guarded(const Work& work);
   template <typename Reply>
-  Reply receive(const Patience& patience);
+  Reply receive(const Deadline& deadline);
   template <typename Reply, typename Request, typename Take>
-  void in_pieces(int64_t bytes, const Patience& patience, const Request& request_at, const Take& take);
+  void in_pieces(int64_t bytes, const Deadline& deadline, const Request& request_at, const Take& take);
 
   void post(const Frame& request, const std::string& tag = {});
-  void pass_over_replies(const Patience& patience, const std::string& wanted_tag = {});
-  Frame await_reply(const Patience& patience);
+  void pass_over_replies(const Deadline& deadline, const std::string& wanted_tag = {});
+  Frame await_reply(const Deadline& deadline);
   std::optional<Frame> take_reply();
   void require_signs_of_life(Seconds silence);
   void beat();

@@ -34,7 +34,7 @@ struct Logs {
   void add_skipped_to(Json& report) const;
 };
 
-// `visit` sees every line, for the reports that need more than the standings.
+// `visit` sees every line, for the reports that need more than the best configs.
 Logs read_logs(const std::vector<std::string>& paths,
                const std::function<void(Place, const LogLine&)>& visit = {});
 

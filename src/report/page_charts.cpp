@@ -50,7 +50,7 @@ std::string curve_chart(const TaskHistory& task) {
   const Seconds first = task.steps.front().seconds;
   const Seconds best = task.steps.back().seconds;
   std::string path;
-  for (const TaskHistory::Step& step : task.steps) {
+  for (const TaskHistory::Improvement& step : task.steps) {
     const double x =
         kLeft + (kRight - kLeft) * static_cast<double>(step.trial - 1) / static_cast<double>(task.trials);
     const double y =

@@ -19,7 +19,7 @@ void double_width(Timeline& timeline) {
 }
 
 // Drops the step that gained least, so that the curve keeps its shape however often this is done.
-void thin(std::vector<TaskHistory::Step>& steps) {
+void thin(std::vector<TaskHistory::Improvement>& steps) {
   const auto gain = [&](size_t i) { return steps[i - 1].seconds / steps[i + 1].seconds; };
   size_t least = 1;
   for (size_t i = 2; i + 1 < steps.size(); ++i) {
@@ -43,7 +43,7 @@ void History::add(const TrialRecord& trial) {
   TargetHistory& target = targets[trial.target];
   target.timeline.add(trial);
 
-  // As in the standings, only the newest space version counts, and a record that states none fits any.
+  // As in log/standings.h, only the newest space version counts, and a record that states none fits any.
   TaskHistory& task = target.tasks[trial.task];
   if (trial.space_version != 0) {
     if (trial.space_version < task.space_version) return;

@@ -22,14 +22,14 @@ struct Timeline {
 };
 
 struct TaskHistory {
-  struct Step {
+  struct Improvement {
     int64_t trial = 0;  // from 1
     Seconds seconds = 0;
   };
 
   int space_version = 0;
   int64_t trials = 0;
-  std::vector<Step> steps;  // new bests; when they are thinned, the first and the last stay
+  std::vector<Improvement> steps;  // new bests; when they are thinned, the first and the last stay
   KnobTimes knobs;
 };
 

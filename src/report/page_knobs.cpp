@@ -45,15 +45,15 @@ void KnobTimes::add_value(const std::string& knob, const Json& value, double log
     found = groups->second.try_emplace(text).first;
   }
   // Welford's update.
-  Group& group = found->second;
+  ValueTimes& group = found->second;
   const double distance = log_time - group.mean;
   group.trials += 1;
   group.mean += distance / group.trials;
   group.squares += distance * (log_time - group.mean);
 }
 
-std::optional<KnobEffect> KnobTimes::effect_of(const std::string& knob, const Groups& groups) {
-  std::vector<std::pair<std::string, Group>> tried(groups.begin(), groups.end());
+std::optional<KnobEffect> KnobTimes::effect_of(const std::string& knob, const TimesByValue& groups) {
+  std::vector<std::pair<std::string, ValueTimes>> tried(groups.begin(), groups.end());
   std::erase_if(tried, [](const auto& entry) { return entry.second.trials < kLeastTrials; });
   if (tried.size() < 2) return std::nullopt;
 

@@ -28,17 +28,17 @@ class KnobTimes {
   std::vector<KnobEffect> effects() const;
 
  private:
-  struct Group {
+  struct ValueTimes {
     double trials = 0;
     double mean = 0;
     double squares = 0;  // of the distances from the mean
   };
-  using Groups = std::map<std::string, Group>;  // by value
+  using TimesByValue = std::map<std::string, ValueTimes>;  // by value
 
   void add_value(const std::string& knob, const Json& value, double log_time, size_t& room);
-  static std::optional<KnobEffect> effect_of(const std::string& knob, const Groups& groups);
+  static std::optional<KnobEffect> effect_of(const std::string& knob, const TimesByValue& groups);
 
-  std::map<std::string, Groups> knobs_;
+  std::map<std::string, TimesByValue> knobs_;
 };
 
 }  // namespace autotune

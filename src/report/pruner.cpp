@@ -26,7 +26,7 @@ void keep_best(const Standing& standing, int64_t keep, std::set<Place>& kept) {
     keep_whole(*result, kept);
     if (result->trial && --keep == 0) break;
   }
-  // Users count trial lines, so the default's stays only if no final line can speak for it.
+  // Users count trial lines, so the default's stays only if no final line gives its time.
   if (const Result* untuned = standing.default_result()) {
     if (untuned->final_names_default) {
       kept.insert(untuned->final->place);
@@ -53,7 +53,7 @@ void Pruner::add(Place place, const LogLine& line) {
     add_tvm_trial(place, line);
     return;
   }
-  Line& stored = lines_.emplace_back(Line{place, std::string(line.text)});
+  StoredLine& stored = lines_.emplace_back(StoredLine{place, std::string(line.text)});
   if (!line.record) {
     stored.role = line.kind == LineKind::kUnreadable ? Role::kUnread
                   : line.kind == LineKind::kComment  ? Role::kComment
@@ -90,14 +90,15 @@ void Pruner::keep_tvm_winners(int64_t keep, Places& kept) const {
 }
 
 int64_t Pruner::trials() const {
-  return tvm_failures_ + std::ranges::count_if(lines_, [](const Line& line) { return line.is_trial(); });
+  return tvm_failures_ +
+         std::ranges::count_if(lines_, [](const StoredLine& line) { return line.is_trial(); });
 }
 
 Excerpt Pruner::prune(const Standings& standings, int64_t keep, bool keeps_comments) const {
   std::vector<const Standing*> all;
   for (const Standing& standing : standings.all()) all.push_back(&standing);
   Places kept = choose(all, keep);
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (line.role == Role::kForeign || (line.role == Role::kUnread && !has_tvm_lines_) ||
         (line.role == Role::kComment && keeps_comments))
       kept.insert(line.place);
@@ -115,7 +116,7 @@ Excerpt Pruner::winners(const std::vector<const Standing*>& standings) const {
 FileKind Pruner::file_kind(const Excerpt& excerpt, const Logs& logs) const {
   const auto includes = [this, &excerpt, &logs](const ExistingFile& file) {
     size_t all_bytes = 0;
-    for (const Line& line : lines_) all_bytes += line.text.size() + 1;
+    for (const StoredLine& line : lines_) all_bytes += line.text.size() + 1;
     const std::optional<std::string> text = read_file_of_at_most(file.path, all_bytes);
     return text && has_selection(*text, logs, *text == excerpt.text);
   };
@@ -126,7 +127,7 @@ FileKind Pruner::file_kind(const Excerpt& excerpt, const Logs& logs) const {
 bool Pruner::has_selection(std::string_view text, const Logs& logs, bool may_be_whole) const {
   std::optional<Place> last;
   bool has_gap = false;
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     std::string_view rest = text;
     // What came through a pipe may have come from this very file.
     const std::string& source = logs.paths[line.place.log];
@@ -142,7 +143,7 @@ bool Pruner::has_selection(std::string_view text, const Logs& logs, bool may_be_
 
 Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t keep) const {
   std::set<uint64_t> ours;
-  for (const Line& line : lines_) ours.insert(line.owner);
+  for (const StoredLine& line : lines_) ours.insert(line.owner);
   std::erase_if(standings,
                 [&](const Standing* each) { return !ours.contains(owner_of(each->task(), each->target())); });
   Places kept;
@@ -157,7 +158,7 @@ Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t ke
       changed.insert(owner_of(before->task(), before->target()));
     }
   }
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (changed.contains(line.owner)) kept.insert(line.place);
   }
   add_run_lines(kept);
@@ -167,14 +168,14 @@ Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t ke
 // The run line that each kept record came under, and the last one; and their end lines.
 void Pruner::add_run_lines(Places& kept) const {
   std::optional<Place> run;
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (line.role == Role::kRun) run = line.place;
     if (run && kept.contains(line.place)) kept.insert(*run);
   }
   if (run) kept.insert(*run);
 
   bool in_kept_run = false;
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (line.role == Role::kRun) in_kept_run = kept.contains(line.place);
     if (line.role == Role::kEnd && in_kept_run) kept.insert(line.place);
   }
@@ -182,7 +183,7 @@ void Pruner::add_run_lines(Places& kept) const {
 
 Standings Pruner::replay(const Places& kept) const {
   Standings standings;
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (!kept.contains(line.place)) continue;
     if (const std::optional<Record> record = parse_line(line.text).record) standings.add(*record, line.place);
   }
@@ -192,7 +193,7 @@ Standings Pruner::replay(const Places& kept) const {
 // A torn line may share its place with a record.
 Excerpt Pruner::excerpt_of(const Places& kept, bool has_unread_lines) const {
   Excerpt excerpt;
-  for (const Line& line : lines_) {
+  for (const StoredLine& line : lines_) {
     if (!kept.contains(line.place) || (line.role == Role::kUnread && !has_unread_lines)) continue;
     excerpt.text.append(line.text).push_back('\n');
     ++excerpt.lines;

@@ -43,7 +43,7 @@ class Pruner {
 
  private:
   enum class Role : uint8_t { kRun, kTrial, kFinal, kEnd, kUnread, kForeign, kComment, kTvmTrial };
-  struct Line {
+  struct StoredLine {
     Place place;
     std::string text;
     Role role = Role::kUnread;
@@ -62,7 +62,7 @@ class Pruner {
   void add_tvm_trial(Place place, const LogLine& line);
   void keep_tvm_winners(int64_t keep, Places& kept) const;
 
-  std::vector<Line> lines_;
+  std::vector<StoredLine> lines_;
   bool has_tvm_lines_ = false;
   int64_t tvm_failures_ = 0;  // which are not stored
   std::map<uint64_t, std::vector<std::pair<Seconds, Place>>> tvm_slots_;

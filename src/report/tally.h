@@ -28,7 +28,7 @@ struct Histogram {
 // Failures whose messages differ in their numbers alone.
 struct Cause {
   ErrorNo error_no = ErrorNo::kUnknown;
-  std::string example;  // the telling line of the first
+  std::string example;  // the summary line of the first
   Place first;
   int64_t trials = 0;
   Seconds seconds = 0;

@@ -25,7 +25,7 @@ std::string quoting(std::string_view which, const std::string& message) {
   return message.empty() ? "" : fmt::format(" The {} failure says: \"{}\".", which, telling_line(message));
 }
 
-// A compiler that fails everything breaks the run off, so any other is at odds with the source.
+// A broken compiler would have ended the run, so these failures are errors in the source.
 std::optional<Verdict> find_broken_source(const TargetTally& target) {
   if (target.streak.broke_off) return std::nullopt;
   for (const TaskTally& task : target.tasks) {
@@ -99,7 +99,7 @@ std::optional<Verdict> find_failing_tasks(const TargetTally& target) {
                  "The set-up works; look at the task's size or source.", last->last_failure};
 }
 
-// A task whose search is mostly spent on configs that its knobs doom.
+// A task whose trials mostly fail because of some values of its knobs.
 std::optional<Verdict> find_doomed_configs(const TaskTally& task, const std::vector<FailureRule>& rules) {
   int64_t explained = 0;
   for (const FailureRule& rule : rules) explained += rule.explained;

@@ -41,10 +41,10 @@ auto Runner::asking(const Work& work) {
 Runner::Runner(const DeviceOptions& devices, const OpenRequest& request)
     : link_(only_launcher(devices, request), request) {
   const Strand watcher([this] {
-    Patience().wait([this] { return !link_.queue_message().empty(); });
+    Deadline().wait([this] { return !link_.queue_message().empty(); });
     print_note("waiting in the queue: " + link_.queue_message() + "\n");
   });
-  target_ = asking([&] { return link_.open(Patience()); });
+  target_ = asking([&] { return link_.open(Deadline()); });
 }
 
 void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
@@ -60,16 +60,16 @@ void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
     try {
       link_.keep_alive();
     } catch (const LinkLost&) {
-      link_.open(Patience());
+      link_.open(Deadline());
     }
     for (const auto& [buffer, bytes] : uploads)
-      link_.upload(plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Patience());
-    link_.run(request, Patience());
+      link_.upload(plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Deadline());
+    link_.run(request, Deadline());
   });
 }
 
 std::string Runner::fetch(const FetchRequest& range) {
-  return asking([&] { return link_.fetch(range, Patience()); });
+  return asking([&] { return link_.fetch(range, Deadline()); });
 }
 
 std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
@@ -94,7 +94,7 @@ std::vector<std::string> Runner::run(const Model& model, const Executable& execu
 }
 
 Timed Runner::time(std::optional<int64_t> calls, bool by_launch) {
-  return asking([&] { return link_.time({calls, by_launch, call_limit_}, Patience()); });
+  return asking([&] { return link_.time({calls, by_launch, call_limit_}, Deadline()); });
 }
 
 }  // namespace autotune::model

@@ -19,7 +19,7 @@ class BayesianTuner : public Tuner {
 
  private:
   struct Candidates {
-    std::vector<Point> members;
+    std::vector<Point> points;
     size_t beside_leader = 0;  // the first so many are its neighbours
   };
 
@@ -27,7 +27,7 @@ class BayesianTuner : public Tuner {
   void learn(const Observation& observation) override { observations_.push_back(observation); }
   void learn_hints(const std::vector<Observation>& observations) override;
 
-  FeatureMatrix features_of(const std::vector<Point>& members) const;
+  FeatureMatrix features_of(const std::vector<Point>& points) const;
   void fit();
   Candidates candidates();
 

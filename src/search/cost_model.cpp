@@ -31,22 +31,22 @@ void CostModel::add(size_t series, const Space& space, const Observation& observ
   if (observation.seconds && *observation.seconds <= 0) return;  // it has no logarithm
   std::vector<Example>& examples = series_[series].examples;
   examples.push_back(
-      {space.features(observation.member), *space.estimate(observation.member), observation.seconds});
+      {space.features(observation.point), *space.estimate(observation.point), observation.seconds});
   if (examples.size() > 1) ++added_since_;  // one time alone says nothing about order
 }
 
-std::vector<double> CostModel::log_times(const Space& space, const std::vector<Point>& members) {
+std::vector<double> CostModel::log_times(const Space& space, const std::vector<Point>& points) {
   train_if_due();
   std::vector<Seconds> estimates;
   FeatureMatrix features;
-  for (const Point& member : members) {
-    estimates.push_back(*space.estimate(member));
-    if (trees_) features.add(space.features(member));
+  for (const Point& point : points) {
+    estimates.push_back(*space.estimate(point));
+    if (trees_) features.add(space.features(point));
   }
   const auto predictions = trees_ ? trees_->predict(features) : std::nullopt;
 
   std::vector<double> log_times;
-  for (size_t i = 0; i < members.size(); ++i) {
+  for (size_t i = 0; i < points.size(); ++i) {
     const double learned = predictions ? (*predictions)[i] : 0;
     log_times.push_back(std::log(estimates[i]) + learned);
   }
@@ -92,7 +92,7 @@ void CostModel::add_examples(const Series& series, size_t most, TrainingSet& set
     const Example& example = series.examples[i];
     const double error = std::log(example.seconds.value_or(kNever) / example.estimate);
     const double label = std::clamp(error - error_sum / speed_sum, -kLargestError, kLargestError);
-    // A member that only looked fast matters as much as one that is: its like would be chosen next.
+    // A point that only looked fast matters as much as one that is: its like would be chosen next.
     const double weight =
         std::max({speed_of(example), square(best_estimate / example.estimate), kLeastWeight});
     set.features.add(example.features);

@@ -1,4 +1,4 @@
-// Predicts which members of a space are fast, from the trials so far.
+// Predicts which points of a space are fast, from the trials so far.
 //
 // It serves spaces that have estimates, and learns only their error, log(measured / estimate). That is
 // alike from task to task, so the few trials of each pay for all of a family, and an untrained model
@@ -20,9 +20,9 @@ class CostModel {
   size_t open_series(double trust);
   void add(size_t series, const Space& space, const Observation& observation);
 
-  // The logarithm of each member's time, give or take one constant. Trains first, if the data has
+  // The logarithm of each point's time, give or take one constant. Trains first, if the data has
   // grown enough to be worth it. Should training or predicting fail, the estimates stand alone.
-  std::vector<double> log_times(const Space& space, const std::vector<Point>& members);
+  std::vector<double> log_times(const Space& space, const std::vector<Point>& points);
 
  private:
   struct Example {

@@ -1,4 +1,4 @@
-// `ga`: a steady-state genetic algorithm, whose population is the fastest members so far.
+// `ga`: a steady-state genetic algorithm, whose population is the fastest points so far.
 #pragma once
 
 #include "search/tuner.h"

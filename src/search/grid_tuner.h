@@ -1,4 +1,4 @@
-// `grid`: the members in the order of the grid, the first knob fastest.
+// `grid`: the points in the order of the grid, the first knob fastest.
 #pragma once
 
 #include "search/tuner.h"
@@ -15,9 +15,9 @@ class GridTuner : public Tuner {
     constexpr int64_t kLongestWalk = 20'000;
     std::vector<Point> batch;
     while (batch.size() < count) {
-      std::optional<Point> member = untried().take_next(kLongestWalk);
-      if (!member) break;
-      batch.push_back(std::move(*member));
+      std::optional<Point> point = untried().take_next(kLongestWalk);
+      if (!point) break;
+      batch.push_back(std::move(*point));
     }
     return batch;
   }

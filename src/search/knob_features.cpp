@@ -83,12 +83,12 @@ void KnobFeatures::add(std::vector<Column> columns, double weight, bool is_categ
   kinds_.push_back({.usual_weight = weight * weight_of_knob_, .is_category = is_category});
 }
 
-std::vector<float> KnobFeatures::of(const Point& member) const {
+std::vector<float> KnobFeatures::of(const Point& point) const {
   std::vector<float> values;
   values.reserve(features_.size() + 1);
   for (const std::vector<Column>& columns : features_) {
     float sum = 0;
-    for (const Column& column : columns) sum += column.values[member[column.knob]];
+    for (const Column& column : columns) sum += column.values[point[column.knob]];
     values.push_back(sum);
   }
   return values;

@@ -1,4 +1,4 @@
-// Describes the members of a space about which nothing is known but the knobs' values.
+// Describes the points of a space about which nothing is known but the knobs' values.
 //
 // What tends to matter in a kernel is a size's magnitude, whether it is a power of two, and products
 // of sizes, such as the threads of a block. Each feature runs from 0 to 1.
@@ -16,7 +16,7 @@ class KnobFeatures {
   explicit KnobFeatures(const std::vector<Knob>& knobs);
 
   const std::vector<GaussianFeature>& kinds() const { return kinds_; }
-  std::vector<float> of(const Point& member) const;
+  std::vector<float> of(const Point& point) const;
 
  private:
   // A number that follows from one knob, for each of its values.

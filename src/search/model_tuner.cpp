@@ -12,7 +12,7 @@ enum class Move : uint8_t {
   kKind,      // the best of a kind that has had few trials for its promise
   kDescend,   // the best neighbour of the leader
   kSidestep,  // the best neighbour of the runners-up
-  kWander,    // the best of a few random members
+  kWander,    // the best of a few random points
 };
 using enum Move;
 
@@ -30,7 +30,7 @@ constexpr double kHintTrust = 0.3;
 
 // These three are added to the logarithm of a predicted time.
 constexpr double kJitter = 0.02;    // breaks the ties of knobs that the model is blind to
-constexpr double kCrowding = 0.08;  // for being one knob away from another member of the batch
+constexpr double kCrowding = 0.08;  // for being one knob away from another point of the batch
 constexpr double kFatigue = 0.25;   // for a kind, times the logarithm of its proposals
 
 int knobs_apart(const Point& a, const Point& b) {
@@ -39,10 +39,10 @@ int knobs_apart(const Point& a, const Point& b) {
   return count;
 }
 
-double crowding(const Point& member, const std::vector<Point>& batch) {
+double crowding(const Point& point, const std::vector<Point>& batch) {
   double sum = 0;
   for (const Point& other : batch) {
-    const int distance = knobs_apart(member, other);
+    const int distance = knobs_apart(point, other);
     sum += kCrowding / (distance * distance);
   }
   return sum;
@@ -90,40 +90,39 @@ std::vector<Point> ModelTuner::choose(size_t count) {
     return std::nullopt;
   };
   while (batch.size() < count) {
-    std::optional<Point> member = play((opening ? kOpening : kMiddleGame)[turn_++ % std::size(kOpening)]);
-    if (!member) member = play(kBest);
-    if (!member) break;
-    for (Kind& kind : kinds_) kind.proposals += kind.includes(*member) ? 1 : 0;
-    batch.push_back(std::move(*member));
+    std::optional<Point> point = play((opening ? kOpening : kMiddleGame)[turn_++ % std::size(kOpening)]);
+    if (!point) point = play(kBest);
+    if (!point) break;
+    for (Kind& kind : kinds_) kind.proposals += kind.includes(*point) ? 1 : 0;
+    batch.push_back(std::move(*point));
   }
   return batch;
 }
 
-ModelTuner::Candidates ModelTuner::ranked(std::vector<Point> members) {
+ModelTuner::Candidates ModelTuner::ranked(std::vector<Point> points) {
   PointSet seen;
-  std::erase_if(members, [&](const Point& member) {
-    return !untried().contains(member) || !seen.insert(member).second;
-  });
-  const std::vector<double> costs = model_->log_times(space(), members);
+  std::erase_if(points,
+                [&](const Point& point) { return !untried().contains(point) || !seen.insert(point).second; });
+  const std::vector<double> costs = model_->log_times(space(), points);
   Candidates candidates;
-  for (size_t i = 0; i < members.size(); ++i) {
-    candidates.push_back({std::move(members[i]), costs[i] + kJitter * random().uniform()});
+  for (size_t i = 0; i < points.size(); ++i) {
+    candidates.push_back({std::move(points[i]), costs[i] + kJitter * random().uniform()});
   }
   std::ranges::sort(candidates, {}, &Candidate::cost);
   return candidates;
 }
 
 std::vector<Point> ModelTuner::drawn(size_t count) {
-  std::vector<Point> members;
+  std::vector<Point> points;
   for (size_t i = 0; i < count; ++i) {
-    if (std::optional<Point> member = space().draw(random())) members.push_back(std::move(*member));
+    if (std::optional<Point> point = space().draw(random())) points.push_back(std::move(*point));
   }
-  return members;
+  return points;
 }
 
-std::vector<Point> ModelTuner::around(const std::vector<Point>& members) const {
+std::vector<Point> ModelTuner::around(const std::vector<Point>& points) const {
   std::vector<Point> found;
-  for (const Point& member : members) append(found, space().neighbours(member));
+  for (const Point& point : points) append(found, space().neighbours(point));
   return found;
 }
 
@@ -133,23 +132,23 @@ std::vector<Point> ModelTuner::champions(const Candidates& candidates, size_t ea
   for (size_t i = 0; i < candidates.size(); ++i) {
     bool wanted = i < each;
     for (size_t k = 0; k < kinds_.size(); ++k) {
-      if (kinds_[k].includes(candidates[i].member) && found[k]++ < each) wanted = true;
+      if (kinds_[k].includes(candidates[i].point) && found[k]++ < each) wanted = true;
     }
-    if (wanted) chosen.push_back(candidates[i].member);
+    if (wanted) chosen.push_back(candidates[i].point);
   }
   return chosen;
 }
 
-// Climbs the model's landscape from random members. The climb goes on from batch to batch, a step at
+// Climbs the model's landscape from random points. The climb goes on from batch to batch, a step at
 // a time, which keeps each batch cheap.
 ModelTuner::Candidates ModelTuner::survey() {
   const bool first = shortlist_.empty();
   append(shortlist_, drawn(first ? kFirstSurveyDraws : kSurveyDraws));
   Candidates candidates = ranked(std::move(shortlist_));
   for (int climb = 0; climb < (first ? kFirstSurveyClimbs : 1); ++climb) {
-    std::vector<Point> members = around(champions(candidates, 1));
-    append(members, champions(candidates, kShortlistEach));
-    candidates = ranked(std::move(members));
+    std::vector<Point> points = around(champions(candidates, 1));
+    append(points, champions(candidates, kShortlistEach));
+    candidates = ranked(std::move(points));
   }
   shortlist_ = champions(candidates, kShortlistEach);
   return candidates;
@@ -159,10 +158,10 @@ ModelTuner::Candidates ModelTuner::of_neglected_kind(const Candidates& candidate
   Candidates best_of_each;
   for (const Kind& kind : kinds_) {
     const auto best = std::ranges::find_if(candidates, [&](const Candidate& candidate) {
-      return kind.includes(candidate.member) && untried().contains(candidate.member);
+      return kind.includes(candidate.point) && untried().contains(candidate.point);
     });
     if (best == candidates.end()) continue;
-    best_of_each.push_back({best->member, best->cost + kFatigue * std::log(kind.proposals + 0.1)});
+    best_of_each.push_back({best->point, best->cost + kFatigue * std::log(kind.proposals + 0.1)});
   }
   std::ranges::sort(best_of_each, {}, &Candidate::cost);
   return best_of_each;
@@ -173,16 +172,16 @@ std::optional<Point> ModelTuner::take_best(const Candidates& candidates, const s
   double least = INFINITY;
   for (const Candidate& candidate : candidates) {
     if (candidate.cost >= least) break;
-    if (!untried().contains(candidate.member)) continue;
-    const double cost = candidate.cost + crowding(candidate.member, batch);
+    if (!untried().contains(candidate.point)) continue;
+    const double cost = candidate.cost + crowding(candidate.point, batch);
     if (cost < least) {
       least = cost;
       best = &candidate;
     }
   }
   if (best == nullptr) return std::nullopt;
-  untried().take(best->member);
-  return best->member;
+  untried().take(best->point);
+  return best->point;
 }
 
 }  // namespace autotune

@@ -19,7 +19,7 @@ class ModelTuner : public Tuner {
 
  private:
   struct Candidate {
-    Point member;
+    Point point;
     double cost = 0;  // the logarithm of its predicted time
   };
   using Candidates = std::vector<Candidate>;
@@ -30,17 +30,17 @@ class ModelTuner : public Tuner {
     int32_t value = 0;
     int proposals = 0;
 
-    bool includes(const Point& member) const { return member[knob] == value; }
+    bool includes(const Point& point) const { return point[knob] == value; }
   };
 
   std::vector<Point> choose(size_t count) override;
   void learn(const Observation& observation) override;
   void learn_hints(const std::vector<Observation>& observations) override;
 
-  // The untried ones among the members, cheapest first.
-  Candidates ranked(std::vector<Point> members);
+  // The untried ones among the points, cheapest first.
+  Candidates ranked(std::vector<Point> points);
   std::vector<Point> drawn(size_t count);
-  std::vector<Point> around(const std::vector<Point>& members) const;
+  std::vector<Point> around(const std::vector<Point>& points) const;
   // The best of a ranked list, and the best of each kind.
   std::vector<Point> champions(const Candidates& candidates, size_t each) const;
   Candidates survey();

@@ -14,7 +14,7 @@ constexpr size_t kRecentTrials = 24;
 constexpr double kMomentum = 0.2;
 
 constexpr double kSmallestRealGain = 0.015;
-constexpr size_t kPatience = 64;
+constexpr size_t kTrialsWithoutGain = 64;
 constexpr double kConvergedDiscount = 0.25;
 constexpr double kUnsolvedPremium = 10;
 
@@ -29,25 +29,25 @@ constexpr double kTypicalCalls = 10;
 
 }  // namespace
 
-void Prospect::record(std::optional<Seconds> seconds) {
+void SearchStats::record(std::optional<Seconds> seconds) {
   const Seconds before = best_after_.empty() ? INFINITY : best_after_.back();
   best_after_.push_back(std::min(before, seconds.value_or(INFINITY)));
   if (best_after_.back() < best_after_[last_gain_] * (1 - kSmallestRealGain)) last_gain_ = trials() - 1;
 }
 
-std::optional<Seconds> Prospect::latency() const {
+std::optional<Seconds> SearchStats::latency() const {
   if (best_after_.empty() || std::isinf(best_after_.back())) return std::nullopt;
   return static_cast<double>(count_) * best_after_.back();
 }
 
-bool Prospect::converged() const { return trials() > last_gain_ + kPatience; }
+bool SearchStats::converged() const { return trials() > last_gain_ + kTrialsWithoutGain; }
 
-Seconds Prospect::trial_cost() const {
+Seconds SearchStats::trial_cost() const {
   const Seconds typical = typical_build_ + (latency() ? kTypicalCalls * best_after_.back() : 0);
   return (spent_ + typical) / static_cast<double>(std::max<size_t>(trials(), 1));
 }
 
-double Prospect::gain_per_trial() const {
+double SearchStats::gain_per_trial() const {
   double gain = kRegret / std::pow(static_cast<double>(trials() + under_way_) + kHeadStart, 2);
   if (latency()) {
     const Seconds earlier = best_after_[trials() - 1 - std::min(trials() - 1, kRecentTrials)];
@@ -58,15 +58,15 @@ double Prospect::gain_per_trial() const {
   return converged() ? gain * kConvergedDiscount : gain;
 }
 
-std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift thrift) {
+std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule) {
   Seconds total = 0;
-  for (const Prospect* task : tasks) total += task->latency().value_or(0);
+  for (const SearchStats* task : tasks) total += task->latency().value_or(0);
   const double average_share = 1 / static_cast<double>(tasks.size());
 
   std::optional<size_t> chosen;
   double highest = 0;
   for (size_t i = 0; i < tasks.size(); ++i) {
-    const Prospect& task = *tasks[i];
+    const SearchStats& task = *tasks[i];
     if (task.closed() || task.awaits_first_batch() || (task.trials() == 0 && task.under_way() > 0)) continue;
     if (task.trials() == 0) return i;
     const double share = task.latency() && total > 0 ? *task.latency() / total : average_share;
@@ -74,7 +74,7 @@ std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift t
         std::max(share, kLeastTaskWeight * average_share) * task.gain_per_trial() / task.trial_cost();
     const bool pays = task.trials() + task.under_way() < kFewestTrials ||
                       (!task.converged() && rate >= kLeastGainPerSecond);
-    if ((pays || thrift == Thrift::kSpendAll) && (!chosen || rate > highest)) {
+    if ((pays || stop_rule == StopRule::kSpendAll) && (!chosen || rate > highest)) {
       chosen = i;
       highest = rate;
     }

@@ -12,10 +12,10 @@
 namespace autotune {
 
 // How one task's search has gone, and so what more of it is worth.
-class Prospect {
+class SearchStats {
  public:
   // `typical_build` is what a trial's build is taken to cost before any has been charged.
-  explicit Prospect(int64_t count, Seconds typical_build = 0.02)
+  explicit SearchStats(int64_t count, Seconds typical_build = 0.02)
       : count_(count), typical_build_(typical_build) {}
 
   // One trial; no time if it failed.
@@ -55,12 +55,12 @@ class Prospect {
   bool closed_ = false;
 };
 
-enum class Thrift : uint8_t {
+enum class StopRule : uint8_t {
   kSpendAll,       // a budget was given, and is there to be used
   kWhileTrialsPay  // there is none
 };
 
 // The task that gets the next batch; nothing if none is worth one just now. Tasks with no trial go first.
-std::optional<size_t> next_task(std::span<const Prospect* const> tasks, Thrift thrift);
+std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule);
 
 }  // namespace autotune

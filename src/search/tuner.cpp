@@ -5,7 +5,7 @@
 namespace autotune {
 namespace {
 
-// A tiny task can have countless members that all compile to a handful of binaries.
+// A tiny task can have countless points that all compile to a handful of binaries.
 constexpr int kDuplicatesThatExhaust = 200;
 constexpr size_t kHintsTriedFirst = 3;
 
@@ -21,17 +21,17 @@ std::vector<Point> Tuner::propose(size_t count) {
   }
   if (batch.size() == count || duplicates_in_a_row_ >= kDuplicatesThatExhaust) return batch;
 
-  for (Point& member : choose(count - batch.size())) batch.push_back(std::move(member));
+  for (Point& point : choose(count - batch.size())) batch.push_back(std::move(point));
   while (batch.size() < count) {
-    std::optional<Point> member = untried_.take_any(random_);
-    if (!member) break;
-    batch.push_back(std::move(*member));
+    std::optional<Point> point = untried_.take_any(random_);
+    if (!point) break;
+    batch.push_back(std::move(*point));
   }
   return batch;
 }
 
 void Tuner::tell(const Observation& observation) {
-  untried_.take(observation.member);
+  untried_.take(observation.point);
   ++trials_;
   // Or a resumed search would begin by drawing again all that the first one drew.
   random_ = Random(random_.next());
@@ -43,28 +43,28 @@ void Tuner::tell(const Observation& observation) {
   learn(observation);
 }
 
-void Tuner::tell_duplicate(const Point& member) {
-  untried_.take(member);
+void Tuner::tell_duplicate(const Point& point) {
+  untried_.take(point);
   ++duplicates_in_a_row_;
 }
 
-void Tuner::retry(const Point& member) {
-  untried_.put_back(member);
-  urgent_.push_back(member);
+void Tuner::retry(const Point& point) {
+  untried_.put_back(point);
+  urgent_.push_back(point);
 }
 
 void Tuner::hint(const std::vector<Observation>& observations) {
   std::vector<Observation> timed = observations;
   std::erase_if(timed, [](const Observation& observation) { return !observation.seconds; });
   std::ranges::stable_sort(timed, {}, &Observation::seconds);
-  for (size_t i = 0; i < std::min(timed.size(), kHintsTriedFirst); ++i) urgent_.push_back(timed[i].member);
+  for (size_t i = 0; i < std::min(timed.size(), kHintsTriedFirst); ++i) urgent_.push_back(timed[i].point);
   learn_hints(observations);
 }
 
 std::vector<Point> Tuner::leaders(size_t count) const {
-  std::vector<Point> members;
-  for (size_t i = 0; i < std::min(count, timed_.size()); ++i) members.push_back(timed_[i].member);
-  return members;
+  std::vector<Point> points;
+  for (size_t i = 0; i < std::min(count, timed_.size()); ++i) points.push_back(timed_[i].point);
+  return points;
 }
 
 }  // namespace autotune

@@ -1,7 +1,7 @@
-// The search of one space: it proposes members and is told how they did.
+// The search of one space: it proposes points and is told how they did.
 //
-// This base class keeps the promises that all tuners make: the default comes first, no member is
-// proposed twice, and a batch is short only when the space has no more. A subclass adds the taste.
+// This base class keeps the promises that all tuners make: the default comes first, no point is
+// proposed twice, and a batch is short only when the space has no more. A subclass decides what to propose.
 #pragma once
 
 #include <deque>
@@ -14,7 +14,7 @@
 namespace autotune {
 
 struct Observation {
-  Point member;
+  Point point;
   std::optional<Seconds> seconds;  // nothing if it failed by its own fault
 };
 
@@ -29,25 +29,25 @@ class Tuner {
   // Smaller batches learn sooner; larger ones keep the builders busy.
   virtual size_t preferred_batch() const { return 8; }
 
-  // Up to `count` untried members. None means that the space is exhausted.
+  // Up to `count` untried points. None means that the space is exhausted.
   std::vector<Point> propose(size_t count);
 
-  // The member need not have been proposed: this is also how a log is replayed.
+  // The point need not have been proposed: this is also how a log is replayed.
   void tell(const Observation& observation);
-  // The member's binary equals an earlier one's.
-  void tell_duplicate(const Point& member);
-  // The member's trial said nothing about it, so it is to be proposed again, and soon.
-  void retry(const Point& member);
+  // The point's binary equals an earlier one's.
+  void tell_duplicate(const Point& point);
+  // The point's trial said nothing about it, so it is to be proposed again, and soon.
+  void retry(const Point& point);
   // Results from one other device or version. They guide the search, but nothing counts as tried.
   void hint(const std::vector<Observation>& observations);
 
   // Whether it has been proposed or told.
-  bool has_tried(const Point& member) const { return !untried_.contains(member); }
-  // The timed members, fastest first; at most `count`.
+  bool has_tried(const Point& point) const { return !untried_.contains(point); }
+  // The timed points, fastest first; at most `count`.
   std::vector<Point> leaders(size_t count) const;
 
  protected:
-  // Up to `count` members, each taken from untried(). Random ones make up for any shortfall.
+  // Up to `count` points, each taken from untried(). Random ones make up for any shortfall.
   virtual std::vector<Point> choose(size_t /*count*/) { return {}; }
   virtual void learn(const Observation&) {}
   virtual void learn_hints(const std::vector<Observation>&) {}

@@ -20,9 +20,9 @@ size_t PointHash::operator()(const Point& point) const {
 
 Untried::Untried(const Space& space) : space_(space), cursor_(Point(space.knobs().size())) {}
 
-bool Untried::take(const Point& member) {
-  if (!taken_.insert(member).second) return false;
-  frontier_.push_back(member);
+bool Untried::take(const Point& point) {
+  if (!taken_.insert(point).second) return false;
+  frontier_.push_back(point);
   return true;
 }
 
@@ -40,9 +40,9 @@ std::optional<Point> Untried::take_any(Random& random) {
 
 std::optional<Point> Untried::take_next(int64_t steps) {
   for (; cursor_ && steps > 0 && !exhausted_; --steps) {
-    std::optional<Point> member = space_.normalize(*cursor_);
+    std::optional<Point> point = space_.normalize(*cursor_);
     if (!space_.advance(*cursor_)) cursor_.reset();
-    if (member && take(*member)) return member;
+    if (point && take(*point)) return point;
   }
   return std::nullopt;
 }
@@ -50,8 +50,8 @@ std::optional<Point> Untried::take_next(int64_t steps) {
 std::optional<Point> Untried::take_drawn(Random& random, int64_t draws) {
   for (; draws > 0; --draws) {
     throw_if_interrupted();
-    std::optional<Point> member = space_.draw(random);
-    if (member && take(*member)) return member;
+    std::optional<Point> point = space_.draw(random);
+    if (point && take(*point)) return point;
   }
   return std::nullopt;
 }

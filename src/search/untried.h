@@ -1,6 +1,6 @@
-// Which members of a space have been handed out, and a way to find one that has not.
+// Which points of a space have been handed out, and a way to find one that has not.
 //
-// A space cannot say how many members it has, and its grid may be far too large to walk. So the hunt
+// A space cannot say how many points it has, and its grid may be far too large to walk. So the search
 // goes from cheap to thorough: a few draws, the neighbours of all that was handed out, then the whole
 // grid or, where that is too large, a great many draws. Only after all three is the space exhausted.
 #pragma once
@@ -23,14 +23,14 @@ class Untried {
  public:
   explicit Untried(const Space& space);
 
-  bool contains(const Point& member) const { return !taken_.contains(member); }
+  bool contains(const Point& point) const { return !taken_.contains(point); }
   // False if it was taken before.
-  bool take(const Point& member);
-  void put_back(const Point& member) { taken_.erase(member); }
+  bool take(const Point& point);
+  void put_back(const Point& point) { taken_.erase(point); }
 
-  // Takes a member; nothing once the space is exhausted.
+  // Takes a point; nothing once the space is exhausted.
   std::optional<Point> take_any(Random& random);
-  // Takes the next member in the grid's order, unless that is more than `steps` combinations away.
+  // Takes the next point in the grid's order, unless that is more than `steps` combinations away.
   std::optional<Point> take_next(int64_t steps);
 
  private:
@@ -39,7 +39,7 @@ class Untried {
 
   const Space& space_;
   PointSet taken_;
-  std::vector<Point> frontier_;  // taken members that may still have an untried neighbour
+  std::vector<Point> frontier_;  // taken points that may still have an untried neighbour
   std::optional<Point> cursor_;  // in the grid; nothing once it has been walked to its end
   bool exhausted_ = false;
 };

@@ -95,7 +95,7 @@ void limit_time(std::optional<Seconds> from_now) {
 }
 
 void throw_if_interrupted() {
-  // The way out has waits of its own, such as for a cluster to cancel a job.
+  // Exiting has waits of its own, such as for a cluster to cancel a job.
   constexpr unsigned kSecondsToLeave = 20;
   static std::atomic_flag is_noticed;
   if (const int signal = received; signal != 0) {

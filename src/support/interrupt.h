@@ -1,5 +1,5 @@
 // Ctrl-C, SIGTERM and the end of a command's time. They end the process in every phase: at once, or by an
-// exception where there are results to report and processes to see off.
+// exception where there are results to report and processes to stop.
 #pragma once
 
 #include <exception>

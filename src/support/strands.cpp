@@ -26,16 +26,17 @@ namespace {
 
 constexpr Seconds kLongTime = 3600;
 
-// A thread that takes part. It never ends, since the system would kill the processes that it has started.
-struct Seat {
-  Descriptor bell{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+// A thread that runs strands. It never ends, since the system would kill the processes that it has started.
+struct StrandThread {
+  Descriptor wakeup{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   const Condition* awaited = nullptr;
   std::shared_ptr<Strand::State> strand;
 };
 
 struct StrandTable {
   std::mutex turn;
-  std::vector<std::unique_ptr<Seat>> seats;  // the first is that of the thread that made the first strand
+  std::vector<std::unique_ptr<StrandThread>>
+      threads;  // the first is that of the thread that made the first strand
 };
 
 // Never destroyed, as its threads outlive main.
@@ -44,19 +45,19 @@ StrandTable& table() {
   return only;
 }
 
-thread_local Seat* own_seat = nullptr;
+thread_local StrandThread* own_thread = nullptr;
 
-Seat& add_seat() {
-  auto seat = std::make_unique<Seat>();
-  if (!seat->bell) throw EnvironmentError("cannot make an event descriptor: " + errno_text());
-  return *table().seats.emplace_back(std::move(seat));
+StrandThread& add_thread() {
+  auto thread = std::make_unique<StrandThread>();
+  if (!thread->wakeup) throw EnvironmentError("cannot make an event descriptor: " + errno_text());
+  return *table().threads.emplace_back(std::move(thread));
 }
 
 void wake_those_ready() {
-  for (const auto& seat : table().seats) {
-    if (seat->awaited == nullptr || !(*seat->awaited)()) continue;
-    seat->awaited = nullptr;
-    eventfd_write(seat->bell.get(), 1);
+  for (const auto& thread : table().threads) {
+    if (thread->awaited == nullptr || !(*thread->awaited)()) continue;
+    thread->awaited = nullptr;
+    eventfd_write(thread->wakeup.get(), 1);
   }
 }
 
@@ -68,29 +69,29 @@ void poll_for(std::span<pollfd> watched, Seconds timeout) {
 }
 
 void wait_in_turn(std::span<pollfd> watched, Seconds timeout, const Condition& until) {
-  if (own_seat == nullptr) {
+  if (own_thread == nullptr) {
     poll_for(watched, until && until() ? 0 : timeout);
     return;
   }
   std::vector<pollfd> all(watched.begin(), watched.end());
-  all.push_back({own_seat->bell.get(), POLLIN, 0});
-  own_seat->awaited = until ? &until : nullptr;
+  all.push_back({own_thread->wakeup.get(), POLLIN, 0});
+  own_thread->awaited = until ? &until : nullptr;
   wake_those_ready();
   table().turn.unlock();
   poll_for(all, timeout);
   table().turn.lock();
-  own_seat->awaited = nullptr;
-  eventfd_t rings = 0;
-  eventfd_read(own_seat->bell.get(), &rings);
+  own_thread->awaited = nullptr;
+  eventfd_t wakeups = 0;
+  eventfd_read(own_thread->wakeup.get(), &wakeups);
   std::copy_n(all.begin(), watched.size(), watched.begin());
 }
 
-[[noreturn]] void serve_strands(Seat* seat) {
-  own_seat = seat;
+[[noreturn]] void serve_strands(StrandThread* thread) {
+  own_thread = thread;
   table().turn.lock();
   for (;;) {
-    while (!seat->strand) wait_in_turn({}, kLongTime, [seat] { return seat->strand != nullptr; });
-    Strand::State& strand = *seat->strand;
+    while (!thread->strand) wait_in_turn({}, kLongTime, [thread] { return thread->strand != nullptr; });
+    Strand::State& strand = *thread->strand;
     try {
       if (!strand.cancelled) strand.body();
     } catch (...) {
@@ -98,29 +99,29 @@ void wait_in_turn(std::span<pollfd> watched, Seconds timeout, const Condition& u
     }
     strand.body = nullptr;
     strand.done = true;
-    seat->strand.reset();
+    thread->strand.reset();
   }
 }
 
-Seat& free_seat() {
-  if (own_seat == nullptr) {
-    expect(table().seats.empty(), "strands are made by one thread, or by each other");
-    own_seat = &add_seat();
+StrandThread& free_thread() {
+  if (own_thread == nullptr) {
+    expect(table().threads.empty(), "strands are made by one thread, or by each other");
+    own_thread = &add_thread();
     table().turn.lock();
-    pthread_atfork(nullptr, nullptr, [] { own_seat = nullptr; });
+    pthread_atfork(nullptr, nullptr, [] { own_thread = nullptr; });
   }
-  for (size_t i = 1; i < table().seats.size(); ++i) {
-    if (!table().seats[i]->strand) return *table().seats[i];
+  for (size_t i = 1; i < table().threads.size(); ++i) {
+    if (!table().threads[i]->strand) return *table().threads[i];
   }
-  Seat& seat = add_seat();
-  std::thread(serve_strands, &seat).detach();
-  return seat;
+  StrandThread& thread = add_thread();
+  std::thread(serve_strands, &thread).detach();
+  return thread;
 }
 
 }  // namespace
 
 Strand::Strand(std::function<void()> body) : state_(std::make_shared<State>(State{std::move(body)})) {
-  free_seat().strand = state_;
+  free_thread().strand = state_;
 }
 
 Strand::~Strand() {
@@ -135,7 +136,7 @@ void Strand::rethrow() const {
 }
 
 void give_way(std::span<pollfd> watched, Seconds timeout, const Condition& until) {
-  const Strand::State* strand = own_seat != nullptr ? own_seat->strand.get() : nullptr;
+  const Strand::State* strand = own_thread != nullptr ? own_thread->strand.get() : nullptr;
   const auto is_cancelled = [strand] { return strand != nullptr && strand->cancelled; };
   wait_in_turn(watched, timeout, [&] { return is_cancelled() || (until && until()); });
   if (is_cancelled()) throw Cancelled();

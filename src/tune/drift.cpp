@@ -36,7 +36,7 @@ void Drift::add_trial(size_t task, const Config& config, Seconds seconds) {
   if (slowed.size() > kMostWronged) slowed.erase(std::prev(slowed.end()));
 }
 
-std::vector<Config> Drift::wronged(size_t task, Seconds best) const {
+std::vector<Config> Drift::slowed_by_drift(size_t task, Seconds best) const {
   std::vector<Config> configs;
   if (!slowed_.contains(task)) return configs;
   for (const auto& [seconds, config] : slowed_.at(task)) {

@@ -23,7 +23,7 @@ class Drift {
 
   void add_trial(size_t task, const Config& config, Seconds seconds);
   // The few that would have beaten `best` but for the slowdown that they met.
-  std::vector<Config> wronged(size_t task, Seconds best) const;
+  std::vector<Config> slowed_by_drift(size_t task, Seconds best) const;
 
  private:
   Seconds next_check_;

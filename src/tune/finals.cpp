@@ -16,27 +16,27 @@ constexpr double kMostStretch = 2;  // where time is left over
 
 }  // namespace
 
-Finals::Finals(Campaign& campaign) : campaign_(campaign) {
-  for (const TaskSummary& task : campaign.task_summaries()) {
+Finals::Finals(TuningState& state) : state_(state) {
+  for (const TaskSummary& task : state.task_summaries()) {
     incumbents_.push_back(task.seconds ? std::optional(task.config) : std::nullopt);
   }
 }
 
 std::vector<size_t> Finals::owed() const {
-  const std::deque<TaskSearch>& searches = campaign_.searches();
+  const std::deque<TaskSearch>& searches = state_.searches();
   std::vector<size_t> tasks;
   for (size_t i = 0; i < searches.size(); ++i) {
     const TaskSearch& search = searches[i];
-    if (search.trials - search.failures >= 2 && campaign_.standing(search)->has_trials_since_final()) {
+    if (search.trials - search.failures >= 2 && state_.standing(search)->has_trials_since_final()) {
       tasks.push_back(i);
     }
   }
-  std::ranges::stable_sort(tasks, std::greater(), [&](size_t i) { return searches[i].prospect.latency(); });
+  std::ranges::stable_sort(tasks, std::greater(), [&](size_t i) { return searches[i].stats.latency(); });
   return tasks;
 }
 
 std::vector<Config> Finals::finalists(size_t task) const {
-  const Standing& standing = *campaign_.standing(campaign_.searches()[task]);
+  const Standing& standing = *state_.standing(state_.searches()[task]);
   std::vector<Config> configs;
   for (const Result* result : standing.ranking()) {
     const bool contends = result->seconds() <= kWithinNoise * *standing.best_seconds();
@@ -52,13 +52,13 @@ std::vector<Config> Finals::finalists(size_t task) const {
 }
 
 Seconds Finals::time_needed(std::span<const size_t> tasks, Seconds run_length) const {
-  const std::deque<TaskSearch>& searches = campaign_.searches();
+  const std::deque<TaskSearch>& searches = state_.searches();
   const Seconds extra =
       std::min(kShareOfRun * run_length / static_cast<double>(searches.size()), kLongestExtra);
   Seconds total = 0;
   for (const size_t task : tasks) {
     // With many devices a trial costs the run little, but a final has only one of them.
-    const Seconds turn = std::max(searches[task].prospect.trial_cost(), searches[task].run_cost);
+    const Seconds turn = std::max(searches[task].stats.trial_cost(), searches[task].run_cost);
     total += (kMostLeaders + 1) * turn + extra;
   }
   return total;

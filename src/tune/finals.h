@@ -6,14 +6,14 @@
 #include <span>
 #include <vector>
 
-#include "tune/campaign.h"
+#include "tune/tuning_state.h"
 
 namespace autotune {
 
 class Finals {
  public:
   // Before the invocation's first trial, so as to know whom its results must beat.
-  explicit Finals(Campaign& campaign);
+  explicit Finals(TuningState& state);
 
   // The tasks with results that no final has seen, as positions; those that weigh most come first.
   std::vector<size_t> owed() const;
@@ -25,7 +25,7 @@ class Finals {
   Seconds duration(std::span<const size_t> waiting, Seconds run_length, std::optional<Seconds> left) const;
 
  private:
-  Campaign& campaign_;
+  TuningState& state_;
   std::vector<std::optional<Config>> incumbents_;  // by task
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kMostForFinals = 0.2;  // of a fresh time budget
 constexpr int kEnvironmentFailuresThatSetAside = 5;
-constexpr Seconds kLongestNap = 1;
+constexpr Seconds kLongestWait = 1;
 
 std::string describe(const Failure& failure) {
   return fmt::format("{}: {}", name_of(failure.error_no), telling_line(failure.message));
@@ -22,150 +22,151 @@ std::string describe(const Failure& failure) {
 
 }  // namespace
 
-Invocation::Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, Progress& progress,
-                       const Surroundings& surroundings)
-    : campaign_(campaign),
+Invocation::Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
+                       const TuneContext& context)
+    : state_(state),
       measurer_(measurer),
       log_(log),
       progress_(progress),
-      surroundings_(surroundings),
-      finals_(campaign),
-      drift_(surroundings.now()),
-      troubles_(campaign.searches().size()) {}
+      context_(context),
+      finals_(state),
+      drift_(context.now()),
+      task_failures_(state.searches().size()) {}
 
-void Invocation::run(const Budget& budget, Funds funds) {
+void Invocation::run(const Budget& budget, BudgetKind budget_kind) {
   budget_ = budget;
-  if (funds == Funds::kRetriesOnly) {
+  if (budget_kind == BudgetKind::kRetriesOnly) {
     budget_ = {.trials = 0};
-    for (const TaskSearch& search : campaign_.searches()) *budget_.trials += search.retries_owed;
+    for (const TaskSearch& search : state_.searches()) *budget_.trials += search.retries_owed;
   }
-  search(funds);
+  search(budget_kind);
   run_finals();
-  log_.append(EndRecord{surroundings_.timestamp()});
+  log_.append(EndRecord{context_.timestamp()});
   log_.sync();
 }
 
 Summary Invocation::summary() const {
-  return {log_.path(), campaign_.target(), campaign_.task_summaries(), new_trials_, surroundings_.elapsed()};
+  return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed()};
 }
 
-void Invocation::search(Funds funds) {
-  std::list<Flight> flights;
-  const auto has_landed = [](const Flight& flight) { return flight.strand->is_done(); };
+void Invocation::search(BudgetKind budget_kind) {
+  std::list<PendingBatch> pending_batches;
+  const auto is_finished = [](const PendingBatch& pending) { return pending.strand->is_done(); };
   for (;;) {
     throw_if_interrupted();
-    flights.remove_if([&](const Flight& flight) {
-      const bool landed = has_landed(flight);
-      if (landed) flight.strand->rethrow();
-      return landed;
+    pending_batches.remove_if([&](const PendingBatch& pending) {
+      const bool finished = is_finished(pending);
+      if (finished) pending.strand->rethrow();
+      return finished;
     });
-    const bool has_room = std::ssize(flights) < measurer_.width();
-    if (has_room && start_batch(funds, flights)) {
+    const bool has_room = std::ssize(pending_batches) < measurer_.width();
+    if (has_room && start_batch(budget_kind, pending_batches)) {
       give_way(0, {});  // so that its builds start before the next batch is chosen
       continue;
     }
-    if (flights.empty()) return;
-    give_way(kLongestNap, [&] {
-      return std::ranges::any_of(flights, has_landed) ||
-             (!has_room && std::ssize(flights) < measurer_.width());
+    if (pending_batches.empty()) return;
+    give_way(kLongestWait, [&] {
+      return std::ranges::any_of(pending_batches, is_finished) ||
+             (!has_room && std::ssize(pending_batches) < measurer_.width());
     });
   }
 }
 
-bool Invocation::start_batch(Funds funds, std::list<Flight>& flights) {
+bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches) {
   if (is_out_of_time_ || (budget_.trials && new_trials_ + trials_under_way_ >= *budget_.trials)) return false;
-  std::vector<const Prospect*> prospects;
-  for (const TaskSearch& search : campaign_.searches()) prospects.push_back(&search.prospect);
+  std::vector<const SearchStats*> all_stats;
+  for (const TaskSearch& search : state_.searches()) all_stats.push_back(&search.stats);
   std::optional<size_t> task = task_owed_retries();
-  if (!task) task = next_task(prospects, budget_.is_limited() ? Thrift::kSpendAll : Thrift::kWhileTrialsPay);
+  if (!task)
+    task = next_task(all_stats, budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay);
   if (!task) return false;
-  TaskSearch& search = campaign_.searches()[*task];
+  TaskSearch& search = state_.searches()[*task];
   // A first kernel for a task is worth more than the finals of the others.
   const std::optional<Seconds> deadline =
-      search.prospect.trials() == 0 ? final_deadline() : search_deadline(funds);
-  if (deadline && surroundings_.now() >= *deadline) return false;
+      search.stats.trials() == 0 ? final_deadline() : search_deadline(budget_kind);
+  if (deadline && context_.now() >= *deadline) return false;
 
   show_progress(*task, "searching");
-  std::vector<Point> members = search.tuner().propose(batch_size(search));
-  search.retries_owed -= std::min(search.retries_owed, std::ssize(members));
-  if (members.empty()) {
+  std::vector<Point> points = search.tuner().propose(batch_size(search));
+  search.retries_owed -= std::min(search.retries_owed, std::ssize(points));
+  if (points.empty()) {
     search.close();
     return true;
   }
-  Flight& flight = flights.emplace_back();
+  PendingBatch& pending = pending_batches.emplace_back();
   std::vector<Config> configs;
-  for (const Point& member : members) {
-    flight.unreported.insert(configs.size());
-    configs.push_back(search.space().config_of(member));
+  for (const Point& point : points) {
+    pending.unreported.insert(configs.size());
+    configs.push_back(search.space().config_of(point));
   }
-  flight.task = *task;
-  flight.members = std::move(members);
-  flight.batch = batch_of(search, std::move(configs), deadline);
-  flight.batch.already_timed = [&search](const std::string& binary) {
+  pending.task = *task;
+  pending.points = std::move(points);
+  pending.batch = batch_of(search, std::move(configs), deadline);
+  pending.batch.already_timed = [&search](const std::string& binary) {
     return search.binaries.contains(binary);
   };
-  search.prospect.send(flight.members.size());
-  trials_under_way_ += std::ssize(flight.members);
-  flight.strand.emplace([this, &flight] { fly(flight); });
+  search.stats.send(pending.points.size());
+  trials_under_way_ += std::ssize(pending.points);
+  pending.strand.emplace([this, &pending] { run_pending(pending); });
   return true;
 }
 
 std::optional<size_t> Invocation::task_owed_retries() const {
-  const std::deque<TaskSearch>& searches = campaign_.searches();
+  const std::deque<TaskSearch>& searches = state_.searches();
   const auto found = std::ranges::find_if(searches, [](const auto& search) {
-    return search.retries_owed > 0 && !search.prospect.awaits_first_batch();
+    return search.retries_owed > 0 && !search.stats.awaits_first_batch();
   });
   return found == searches.end() ? std::nullopt : std::optional<size_t>(found - searches.begin());
 }
 
-std::optional<Seconds> Invocation::search_deadline(Funds funds) const {
+std::optional<Seconds> Invocation::search_deadline(BudgetKind budget_kind) const {
   if (!budget_.time) return std::nullopt;
-  const Seconds most = *budget_.time * (funds == Funds::kFresh ? kMostForFinals : 1);
+  const Seconds most = *budget_.time * (budget_kind == BudgetKind::kFresh ? kMostForFinals : 1);
   return *final_deadline() - std::min(finals_.time_needed(finals_.owed(), *budget_.time), most);
 }
 
-void Invocation::fly(Flight& flight) {
+void Invocation::run_pending(PendingBatch& pending) {
   ++batches_under_way_;
   try {
-    run_batch(flight);
-    if (!flight.unreported.empty()) is_out_of_time_ = true;
+    run_batch(pending);
+    if (!pending.unreported.empty()) is_out_of_time_ = true;
   } catch (const Uncheckable& reason) {
-    set_aside(flight.task, reason);
+    set_aside(pending.task, reason);
   } catch (const SetupError& error) {
-    if (!flight.unreported.empty())
-      record_breakdown(flight.task, flight.batch.configs[*flight.unreported.begin()], error);
+    if (!pending.unreported.empty())
+      record_breakdown(pending.task, pending.batch.configs[*pending.unreported.begin()], error);
     throw;
   }
   --batches_under_way_;
-  trials_under_way_ -= std::ssize(flight.unreported);
-  campaign_.searches()[flight.task].prospect.receive(flight.unreported.size());
+  trials_under_way_ -= std::ssize(pending.unreported);
+  state_.searches()[pending.task].stats.receive(pending.unreported.size());
 }
 
-void Invocation::run_batch(Flight& flight) {
-  TaskSearch& search = campaign_.searches()[flight.task];
-  const bool first = search.prospect.trials() == 0;
-  check_drift(flight.task, flight.batch.deadline);
-  const Seconds began = surroundings_.now();
-  measurer_.measure(flight.batch, [&](const Measurement& measurement) {
-    flight.unreported.erase(measurement.index);
+void Invocation::run_batch(PendingBatch& pending) {
+  TaskSearch& search = state_.searches()[pending.task];
+  const bool first = search.stats.trials() == 0;
+  check_drift(pending.task, pending.batch.deadline);
+  const Seconds began = context_.now();
+  measurer_.measure(pending.batch, [&](const Measurement& measurement) {
+    pending.unreported.erase(measurement.index);
     --trials_under_way_;
-    search.prospect.receive(1);
+    search.stats.receive(1);
     // Another batch may have timed the same binary meanwhile.
     if (measurement.outcome && (!search.binaries.contains(measurement.binary) ||
                                 error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
-      record_trial(flight.task, flight.members[measurement.index], measurement);
+      record_trial(pending.task, pending.points[measurement.index], measurement);
     } else {
-      search.tuner().tell_duplicate(flight.members[measurement.index]);
+      search.tuner().tell_duplicate(pending.points[measurement.index]);
     }
-    show_progress(flight.task, "searching");
+    show_progress(pending.task, "searching");
   });
   log_.sync();
   // The first trial also paid for the task's reference, which later ones do not.
-  if (!first) search.prospect.charge((surroundings_.now() - began) / batches_under_way_);
+  if (!first) search.stats.charge((context_.now() - began) / batches_under_way_);
 }
 
 size_t Invocation::batch_size(TaskSearch& search) const {
-  if (search.prospect.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
+  if (search.stats.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
   int64_t size = round_up(static_cast<int64_t>(search.tuner().preferred_batch()), measurer_.batch_multiple());
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
   return budget_.trials ? std::min(size, *budget_.trials - new_trials_ - trials_under_way_) : size;
@@ -174,50 +175,49 @@ size_t Invocation::batch_size(TaskSearch& search) const {
 Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs,
                            std::optional<Seconds> deadline) const {
   Batch batch{
-      .task = &search.task, .cache = campaign_.cache(), .configs = std::move(configs), .deadline = deadline};
-  if (const Standing* standing = campaign_.standing(search)) {
+      .task = &search.task, .cache = state_.cache(), .configs = std::move(configs), .deadline = deadline};
+  if (const Standing* standing = state_.standing(search)) {
     batch.best = standing->best_seconds();
     batch.default_seconds = standing->default_seconds();
   }
   return batch;
 }
 
-void Invocation::record_trial(size_t task, const Point& member, const Measurement& measurement) {
-  TaskSearch& search = campaign_.searches()[task];
+void Invocation::record_trial(size_t task, const Point& point, const Measurement& measurement) {
+  TaskSearch& search = state_.searches()[task];
   const TrialRecord trial{.task = search.task.key,
                           .name = search.task.name,
-                          .target = campaign_.target(),
-                          .config = search.space().config_of(member),
+                          .target = state_.target(),
+                          .config = search.space().config_of(point),
                           .outcome = *measurement.outcome,
                           .all_cost = measurement.all_cost,
-                          .timestamp = surroundings_.timestamp(),
+                          .timestamp = context_.timestamp(),
                           .count = search.task.count,
                           .flops = search.task.flops,
-                          .space_version = surroundings_.space_version,
-                          .cache = campaign_.cache(),
-                          .is_default = member == search.space().default_point(),
+                          .space_version = context_.space_version,
+                          .cache = state_.cache(),
+                          .is_default = point == search.space().default_point(),
                           .binary = measurement.binary,
                           .warning = measurement.warning,
                           .device = measurement.device};
   log_.append(trial);
   ++new_trials_;
-  campaign_.add(search, member, trial);
+  state_.add(search, point, trial);
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) {
     drift_.add_trial(task, trial.config, timing->seconds());
-    if (timing->seconds() == campaign_.standing(search)->best_seconds())
-      search.run_cost = measurement.run_cost;
+    if (timing->seconds() == state_.standing(search)->best_seconds()) search.run_cost = measurement.run_cost;
   }
-  handle_trouble(task, member, trial);
+  handle_failure(task, point, trial);
 }
 
-void Invocation::handle_trouble(size_t task, const Point& member, const TrialRecord& trial) {
-  TaskSearch& search = campaign_.searches()[task];
-  Troubles& troubles = troubles_[task];
-  if (!trial.warning.empty() && !std::exchange(troubles.warning_shown, true)) {
+void Invocation::handle_failure(size_t task, const Point& point, const TrialRecord& trial) {
+  TaskSearch& search = state_.searches()[task];
+  TaskFailures& task_failures = task_failures_[task];
+  if (!trial.warning.empty() && !std::exchange(task_failures.warning_shown, true)) {
     progress_.note(fmt::format("warning: {}: {}", trial.name, trial.warning));
   }
   const auto* failure = std::get_if<Failure>(&trial.outcome);
-  if (failure != nullptr && !std::exchange(troubles.failure_shown, true)) {
+  if (failure != nullptr && !std::exchange(task_failures.failure_shown, true)) {
     progress_.note(fmt::format("{}: a trial failed: {}", trial.name, describe(*failure)));
     const bool is_compile_error =
         failure->error_no == ErrorNo::kHostCompile || failure->error_no == ErrorNo::kDeviceCompile;
@@ -228,11 +228,11 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
     }
   }
   if (failure == nullptr || failure->blame == Blame::kConfig) {
-    troubles.environment_failures_in_a_row = 0;
+    task_failures.environment_failures_in_a_row = 0;
     return;
   }
-  if (troubles.retried.insert(member).second) search.tuner().retry(member);
-  if (++troubles.environment_failures_in_a_row == kEnvironmentFailuresThatSetAside) {
+  if (task_failures.retried.insert(point).second) search.tuner().retry(point);
+  if (++task_failures.environment_failures_in_a_row == kEnvironmentFailuresThatSetAside) {
     search.close();
     progress_.note(fmt::format("{}: set aside, as the environment keeps failing it: {}", trial.name,
                                describe(*failure)));
@@ -242,22 +242,21 @@ void Invocation::handle_trouble(size_t task, const Point& member, const TrialRec
 // A wrong answer is a trial of its own, since no final may follow to record it.
 std::vector<Outcome> Invocation::time_again(size_t task, const Batch& batch, Seconds duration) {
   return measurer_.compare(batch, duration, [&](const Measurement& wrong) {
-    record_trial(task, campaign_.searches()[task].space().point_of(batch.configs[wrong.index]).value(),
-                 wrong);
+    record_trial(task, state_.searches()[task].space().point_of(batch.configs[wrong.index]).value(), wrong);
     log_.sync();
   });
 }
 
 void Invocation::check_drift(size_t task, std::optional<Seconds> deadline) {
-  const TaskSearch& search = campaign_.searches()[task];
-  const Standing* standing = campaign_.standing(search);
+  const TaskSearch& search = state_.searches()[task];
+  const Standing* standing = state_.standing(search);
   const Result* usual = standing != nullptr ? standing->default_result() : nullptr;
-  const Seconds began = surroundings_.now();
+  const Seconds began = context_.now();
   if (usual == nullptr || !drift_.is_check_due(began)) return;
   drift_.note_check(began, began);  // so that no other batch starts one meanwhile
   const Seconds logged = usual->seconds();
   const std::vector<Outcome> outcomes = time_again(task, batch_of(search, {usual->config}, deadline), 0);
-  drift_.note_check(began, surroundings_.now());
+  drift_.note_check(began, context_.now());
   const auto* timing = outcomes.empty() ? nullptr : std::get_if<Timing>(outcomes.data());
   if (timing == nullptr || !drift_.add_default(task, logged, timing->seconds())) return;
   progress_.note(
@@ -271,20 +270,20 @@ void Invocation::record_breakdown(size_t task, const Config& config, const Setup
   if (std::exchange(has_broken_down_, true)) return;
   const ErrorNo error_no =
       error.stage() == SetupStage::kCompile ? ErrorNo::kHostCompile : ErrorNo::kDeviceRun;
-  troubles_[task].failure_shown = true;
-  record_trial(task, campaign_.searches()[task].space().point_of(config).value(),
+  task_failures_[task].failure_shown = true;
+  record_trial(task, state_.searches()[task].space().point_of(config).value(),
                {.outcome = Failure{error_no, Blame::kEnvironment, error.what()}});
 }
 
 void Invocation::set_aside(size_t task, const Uncheckable& reason) {
-  TaskSearch& search = campaign_.searches()[task];
+  TaskSearch& search = state_.searches()[task];
   search.close();
   progress_.note(fmt::format("{}: set aside, as it cannot be checked: {}", search.task.name,
                              telling_line(reason.what())));
 }
 
 void Invocation::run_finals() {
-  const Seconds run_length = surroundings_.elapsed();
+  const Seconds run_length = context_.elapsed();
   for (std::vector<size_t> waiting = finals_.owed(); !waiting.empty(); waiting.erase(waiting.begin())) {
     throw_if_interrupted();
     const std::optional<Seconds> left = time_left();
@@ -299,14 +298,14 @@ void Invocation::run_finals() {
 }
 
 void Invocation::run_final(size_t task, Seconds duration) {
-  const TaskSearch& search = campaign_.searches()[task];
+  const TaskSearch& search = state_.searches()[task];
   Batch batch = batch_of(search, finals_.finalists(task), final_deadline());
-  for (Config& config : drift_.wronged(task, batch.best.value_or(0))) {
+  for (Config& config : drift_.slowed_by_drift(task, batch.best.value_or(0))) {
     if (std::ranges::find(batch.configs, config) == batch.configs.end())
       batch.configs.push_back(std::move(config));
   }
   std::erase_if(batch.configs,
-                [&](const Config& config) { return campaign_.standing(search)->is_disqualified(config); });
+                [&](const Config& config) { return state_.standing(search)->is_disqualified(config); });
   if (batch.configs.empty()) return;
   const std::vector<Outcome> outcomes = time_again(task, batch, duration);
 
@@ -323,24 +322,23 @@ void Invocation::run_final(size_t task, Seconds duration) {
     }
   }
   if (finalists.empty() && failed.empty()) return;
-  FinalRecord final =
-      campaign_.standing(search)->final_record(std::move(finalists), surroundings_.timestamp());
+  FinalRecord final = state_.standing(search)->final_record(std::move(finalists), context_.timestamp());
   final.failed = std::move(failed);
   log_.append(final);
   log_.sync();
-  campaign_.add(final);
+  state_.add(final);
 }
 
 std::optional<Seconds> Invocation::final_deadline() const {
-  return budget_.time ? std::optional(surroundings_.started + *budget_.time) : std::nullopt;
+  return budget_.time ? std::optional(context_.started + *budget_.time) : std::nullopt;
 }
 
 std::optional<Seconds> Invocation::time_left() const {
-  return budget_.time ? std::optional(*budget_.time - surroundings_.elapsed()) : std::nullopt;
+  return budget_.time ? std::optional(*budget_.time - context_.elapsed()) : std::nullopt;
 }
 
 void Invocation::show_progress(size_t task, std::string_view doing) {
-  const Seconds elapsed = surroundings_.elapsed();
+  const Seconds elapsed = context_.elapsed();
   if (!progress_.due(elapsed)) return;
   std::optional<Seconds> left = time_left();
   if (budget_.trials && new_trials_ > 0) {

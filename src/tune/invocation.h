@@ -9,10 +9,10 @@
 
 #include "log/writer.h"
 #include "support/strands.h"
-#include "tune/campaign.h"
 #include "tune/drift.h"
 #include "tune/finals.h"
 #include "tune/progress.h"
+#include "tune/tuning_state.h"
 
 namespace autotune {
 
@@ -20,18 +20,18 @@ class Invocation {
  public:
   // A budget that is what an interrupted run left may have to go to the finals alone. With
   // kRetriesOnly it is whatever the trials that are owed a retry need.
-  enum class Funds : uint8_t { kFresh, kLeftOver, kRetriesOnly };
+  enum class BudgetKind : uint8_t { kFresh, kLeftOver, kRetriesOnly };
 
-  Invocation(Campaign& campaign, Measurer& measurer, LogWriter& log, Progress& progress,
-             const Surroundings& surroundings);
+  Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
+             const TuneContext& context);
 
-  void run(const Budget& budget, Funds funds);
+  void run(const Budget& budget, BudgetKind budget_kind);
   // Also after `run` has thrown.
   Summary summary() const;
 
  private:
-  // What this invocation alone remembers of a task.
-  struct Troubles {
+  // A task's failures in this invocation.
+  struct TaskFailures {
     PointSet retried;
     int environment_failures_in_a_row = 0;
     bool failure_shown = false;
@@ -39,26 +39,26 @@ class Invocation {
   };
 
   // A batch on its way through the measurer.
-  struct Flight {
+  struct PendingBatch {
     size_t task = 0;
-    std::vector<Point> members;
+    std::vector<Point> points;
     Batch batch;
     std::set<size_t> unreported;
     std::optional<Strand> strand;
   };
 
-  void search(Funds funds);
+  void search(BudgetKind budget_kind);
   // False if no batch can start just now.
-  bool start_batch(Funds funds, std::list<Flight>& flights);
+  bool start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches);
   std::optional<size_t> task_owed_retries() const;
-  std::optional<Seconds> search_deadline(Funds funds) const;
-  void fly(Flight& flight);
-  void run_batch(Flight& flight);
+  std::optional<Seconds> search_deadline(BudgetKind budget_kind) const;
+  void run_pending(PendingBatch& pending);
+  void run_batch(PendingBatch& pending);
   size_t batch_size(TaskSearch& search) const;
   Batch batch_of(const TaskSearch& search, std::vector<Config> configs,
                  std::optional<Seconds> deadline) const;
-  void record_trial(size_t task, const Point& member, const Measurement& measurement);
-  void handle_trouble(size_t task, const Point& member, const TrialRecord& trial);
+  void record_trial(size_t task, const Point& point, const Measurement& measurement);
+  void handle_failure(size_t task, const Point& point, const TrialRecord& trial);
 
   std::vector<Outcome> time_again(size_t task, const Batch& batch, Seconds duration);
   void check_drift(size_t task, std::optional<Seconds> deadline);
@@ -72,15 +72,15 @@ class Invocation {
   std::optional<Seconds> time_left() const;
   void show_progress(size_t task, std::string_view doing);
 
-  Campaign& campaign_;
+  TuningState& state_;
   Measurer& measurer_;
   LogWriter& log_;
   Progress& progress_;
-  const Surroundings& surroundings_;
+  const TuneContext& context_;
   Finals finals_;
   Drift drift_;
   Budget budget_;
-  std::vector<Troubles> troubles_;  // by task
+  std::vector<TaskFailures> task_failures_;  // by task
   int64_t new_trials_ = 0;
   int64_t trials_under_way_ = 0;
   int batches_under_way_ = 0;

@@ -2,10 +2,10 @@
 
 namespace autotune {
 
-std::optional<Observation> observation_of(const Point& member, const Outcome& outcome) {
-  if (const auto* timing = std::get_if<Timing>(&outcome)) return Observation{member, timing->seconds()};
+std::optional<Observation> observation_of(const Point& point, const Outcome& outcome) {
+  if (const auto* timing = std::get_if<Timing>(&outcome)) return Observation{point, timing->seconds()};
   if (std::get<Failure>(outcome).blame == Blame::kEnvironment) return std::nullopt;
-  return Observation{member, std::nullopt};
+  return Observation{point, std::nullopt};
 }
 
 const Space& TaskSearch::space() {
@@ -18,13 +18,13 @@ Tuner& TaskSearch::tuner() {
   return *made_tuner;
 }
 
-void TaskSearch::add(const Point& member, const TrialRecord& trial) {
+void TaskSearch::add(const Point& point, const TrialRecord& trial) {
   ++trials;
   if (std::holds_alternative<Failure>(trial.outcome)) ++failures;
-  const std::optional<Observation> observation = observation_of(member, trial.outcome);
+  const std::optional<Observation> observation = observation_of(point, trial.outcome);
   if (!observation) return;
   tuner().tell(*observation);
-  prospect.record(observation->seconds);
+  stats.record(observation->seconds);
   if (!trial.binary.empty()) binaries.insert(trial.binary);
 }
 

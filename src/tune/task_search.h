@@ -15,8 +15,8 @@
 
 namespace autotune {
 
-// Nothing for a failure of the environment, which says nothing about the member.
-std::optional<Observation> observation_of(const Point& member, const Outcome& outcome);
+// Nothing for a failure of the environment, which says nothing about the point.
+std::optional<Observation> observation_of(const Point& point, const Outcome& outcome);
 
 struct TaskSearch {
   // To find a space's default takes a millisecond or more, so these two are made when a task is first needed.
@@ -24,7 +24,7 @@ struct TaskSearch {
   Tuner& tuner();
 
   Task task;
-  Prospect prospect;
+  SearchStats stats;
   std::unordered_set<std::string> binaries;  // that have had their trial
   int64_t trials = 0;                        // lines in the log, whatever their blame
   int64_t failures = 0;
@@ -35,10 +35,10 @@ struct TaskSearch {
   std::shared_ptr<const Space> made_space;
   std::unique_ptr<Tuner> made_tuner;
 
-  void add(const Point& member, const TrialRecord& trial);
+  void add(const Point& point, const TrialRecord& trial);
   // No more trials in this invocation.
   void close() {
-    prospect.close();
+    stats.close();
     retries_owed = 0;
   }
 };

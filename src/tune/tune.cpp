@@ -23,7 +23,7 @@
 namespace autotune {
 namespace {
 
-using Funds = Invocation::Funds;
+using BudgetKind = Invocation::BudgetKind;
 
 std::set<TargetKind> kinds_needed(const Workload& workload) {
   std::set<TargetKind> kinds;
@@ -79,8 +79,8 @@ std::string resume_command(const TuneRequest& request, const LogWriter& log) {
   throw EnvironmentError(error.what(), fmt::format("{}, go on with: {}", cure, resume_command(request, log)));
 }
 
-RunRecord run_record(const TuneRequest& request, const Surroundings& surroundings) {
-  return {.timestamp = surroundings.started_unix,
+RunRecord run_record(const TuneRequest& request, const TuneContext& context) {
+  return {.timestamp = context.started_unix,
           .program_version = std::string(version()),
           .workload = to_json(request.workload),
           .options = to_json(request.options)};
@@ -93,19 +93,19 @@ LogWriter open_log(const TuneRequest& request, Progress& progress) {
 
 // If the set-up is broken, the log still gets what `resume` needs after the repair.
 std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Workload& part,
-                                          const Surroundings& surroundings, Progress& progress) {
+                                          const TuneContext& context, Progress& progress) {
   MeasureOptions options = measure_options(request.options, part);
   options.note = [&progress](const std::string& text) { progress.note(text); };
   try {
     try {
-      return surroundings.start_measurer(options);
+      return context.start_measurer(options);
     } catch (const Overtime&) {
       throw EnvironmentError("the device or the compiler had not got going when --time ran out",
                              "see whether \"autotune doctor\" finds a fault, or give more time");
     }
   } catch (const EnvironmentError& error) {
-    surroundings.hold_to(std::nullopt);
-    RunRecord run = run_record(request, surroundings);
+    context.hold_to(std::nullopt);
+    RunRecord run = run_record(request, context);
     run.error = error.what();
     if (request.cache) run.options.set("cache", name_of(*request.cache));
     LogWriter log = open_log(request, progress);
@@ -115,9 +115,9 @@ std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Work
   }
 }
 
-void replay(Campaign& campaign, const std::string& log, Progress& progress) {
+void replay(TuningState& state, const std::string& log, Progress& progress) {
   if (!std::filesystem::is_regular_file(log)) return;  // a pipe or a device is only written
-  const Campaign::Replay replay = campaign.replay(log);
+  const TuningState::Replay replay = state.replay(log);
   const auto mention = [&](int64_t count, std::string_view what) {
     if (count > 0) progress.note(fmt::format("{}: {}: {}", log, what, count));
   };
@@ -135,9 +135,9 @@ ExitStatus conclude(const Summary& summary, const ReportResults& report) {
 // Runs `work`, and reports what there is however it ends.
 ExitStatus see_through(const std::function<void()>& work, const TuneRequest& request,
                        const Invocation& invocation, LogWriter& log, Progress& progress,
-                       const Surroundings& surroundings, const ReportResults& report) {
+                       const TuneContext& context, const ReportResults& report) {
   const auto wind_up = [&] {
-    surroundings.hold_to(std::nullopt);
+    context.hold_to(std::nullopt);
     progress.erase();
     log.sync();
     return conclude(invocation.summary(), report);
@@ -145,7 +145,7 @@ ExitStatus see_through(const std::function<void()>& work, const TuneRequest& req
   try {
     work();
   } catch (const Overtime&) {
-    log.append(EndRecord{surroundings.timestamp()});
+    log.append(EndRecord{context.timestamp()});
   } catch (const Interrupted&) {
     wind_up();
     progress.note("interrupted; to go on: " + resume_command(request, log));
@@ -157,7 +157,7 @@ ExitStatus see_through(const std::function<void()>& work, const TuneRequest& req
   return wind_up();
 }
 
-ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surroundings,
+ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContext context,
                   const ReportResults& report) {
   const TuneOptions& options = request.options;
   validate(options);
@@ -166,50 +166,48 @@ ExitStatus invoke(const TuneRequest& request, Funds funds, Surroundings surround
   lock_if_present(request.log);  // refuses a log in use before our processes can disturb its writer's timings
   for (const Task& task : part.tasks) remember_kernel(task);
 
-  Progress progress(surroundings.progress);
-  if (options.devices.may_queue()) surroundings.hold_to(std::nullopt);
-  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, surroundings, progress);
-  surroundings.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
-  surroundings.started_unix += measurer->time_queued();
+  Progress progress(context.progress);
+  if (options.devices.may_queue()) context.hold_to(std::nullopt);
+  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, context, progress);
+  context.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
+  context.started_unix += measurer->time_queued();
   // What an interrupted run left may be less than it takes to start.
-  if (funds == Funds::kFresh) surroundings.hold_to(options.budget.time);
+  if (budget_kind == BudgetKind::kFresh) context.hold_to(options.budget.time);
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
-  Campaign campaign(part.tasks, device, cache, options, surroundings);
+  TuningState state(part.tasks, device, cache, options, context);
   for (const std::string& other : options.learn_from) {
-    progress.note(
-        fmt::format("{}: trials to learn from: {}", display_name(other), campaign.learn_from(other)));
+    progress.note(fmt::format("{}: trials to learn from: {}", display_name(other), state.learn_from(other)));
   }
 
   LogWriter log = open_log(request, progress);
-  RunRecord run = run_record(request, surroundings);
-  run.target = campaign.target();
+  RunRecord run = run_record(request, context);
+  run.target = state.target();
   run.device = device;
-  run.cache = campaign.cache();
+  run.cache = state.cache();
   for (const Task& task : request.workload.tasks) {
     if (task.kernel) run.kernels.emplace(task.name, task.key);
   }
   log.append(run);
-  replay(campaign, log.path(), progress);
+  replay(state, log.path(), progress);
 
-  Invocation invocation(campaign, *measurer, log, progress, surroundings);
-  surroundings.hold_to(funds == Funds::kRetriesOnly ? std::nullopt : options.budget.time);
-  return see_through([&] { invocation.run(options.budget, funds); }, request, invocation, log, progress,
-                     surroundings, report);
+  Invocation invocation(state, *measurer, log, progress, context);
+  context.hold_to(budget_kind == BudgetKind::kRetriesOnly ? std::nullopt : options.budget.time);
+  return see_through([&] { invocation.run(options.budget, budget_kind); }, request, invocation, log, progress,
+                     context, report);
 }
 
 // Needs no device: the run line describes the one that was used.
-ExitStatus report_finished(const TuneRequest& request, const LastRun& last, const Surroundings& surroundings,
+ExitStatus report_finished(const TuneRequest& request, const LastRun& last, const TuneContext& context,
                            const ReportResults& report) {
-  Campaign campaign(chosen_part(request.workload, request.options.tasks, request.origin).tasks, last.device,
-                    last.cache.value_or(CacheMode::kWarm), request.options, surroundings);
+  TuningState state(chosen_part(request.workload, request.options.tasks, request.origin).tasks, last.device,
+                    last.cache.value_or(CacheMode::kWarm), request.options, context);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
-  Progress progress(surroundings.progress);
-  replay(campaign, request.log, progress);
+  Progress progress(context.progress);
+  replay(state, request.log, progress);
   progress.note(request.log + ": the run is finished; to tune further, give --time or --trials");
-  return conclude({request.log, campaign.target(), campaign.task_summaries(), 0, surroundings.elapsed()},
-                  report);
+  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()}, report);
 }
 
 }  // namespace
@@ -272,24 +270,24 @@ MeasureOptions measure_options(const TuneOptions& options, const Workload& workl
           .devices = options.devices};
 }
 
-ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report) {
-  return invoke(request, Funds::kFresh, surroundings, report);
+ExitStatus tune(const TuneRequest& request, const TuneContext& context, const ReportResults& report) {
+  return invoke(request, BudgetKind::kFresh, context, report);
 }
 
-ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
+ExitStatus resume(const std::string& log, const Budget& budget, const TuneContext& context,
                   const ReportResults& report, const Overrides& overrides) {
   const LastRun last = read_last_run(log);
   TuneRequest request{last.workload, log, log, last.cache, last.options};
-  Funds funds = budget.is_limited() ? Funds::kFresh : Funds::kLeftOver;
+  BudgetKind budget_kind = budget.is_limited() ? BudgetKind::kFresh : BudgetKind::kLeftOver;
   if (last.finished && !budget.is_limited()) {
     if (!overrides.build_timeout && !overrides.run_timeout)
-      return report_finished(request, last, surroundings, report);
-    funds = Funds::kRetriesOnly;
+      return report_finished(request, last, context, report);
+    budget_kind = BudgetKind::kRetriesOnly;
   }
 
   for (const Task& task : chosen_part(last.workload, last.options.tasks, log).tasks)
     overrides.require_trust(task, log);
-  Progress progress(surroundings.progress);
+  Progress progress(context.progress);
   note_edited_sources(last.workload, progress);
   overrides.apply_to(request.options, log);
   for (const std::string& note : overrides.notes(last.options, log)) progress.note(note);
@@ -299,7 +297,7 @@ ExitStatus resume(const std::string& log, const Budget& budget, const Surroundin
     return true;
   });
   if (budget.is_limited()) request.options.budget = budget;
-  return invoke(request, funds, surroundings, report);
+  return invoke(request, budget_kind, context, report);
 }
 
 }  // namespace autotune

@@ -1,4 +1,4 @@
-// The front door of tuning: `tune` and `resume`.
+// The entry points of tuning: `tune` and `resume`.
 //
 // Both throw InputError before the log is created or changed. Once the run has begun they report its
 // results however it ends, and then pass on any Interrupted or EnvironmentError.
@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "support/error.h"
+#include "tune/context.h"
 #include "tune/options.h"
 #include "tune/summary.h"
-#include "tune/surroundings.h"
 
 namespace autotune {
 
@@ -33,7 +33,7 @@ using ReportResults = std::function<void(const Summary&)>;
 // Prints on standard output.
 ReportResults results_printer(bool as_json);
 
-ExitStatus tune(const TuneRequest& request, const Surroundings& surroundings, const ReportResults& report);
+ExitStatus tune(const TuneRequest& request, const TuneContext& context, const ReportResults& report);
 
 // What a user may say in place of a logged run's options.
 struct Overrides {
@@ -58,7 +58,7 @@ struct Overrides {
 MeasureOptions measure_options(const TuneOptions& options, const Workload& workload);
 
 // With an unlimited budget, finishes what the log's last invocation left.
-ExitStatus resume(const std::string& log, const Budget& budget, const Surroundings& surroundings,
+ExitStatus resume(const std::string& log, const Budget& budget, const TuneContext& context,
                   const ReportResults& report, const Overrides& overrides = {});
 
 }  // namespace autotune

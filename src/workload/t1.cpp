@@ -229,11 +229,12 @@ class Translator {
         arguments, [&](const Json& a) { return a.find("name") != nullptr && a.at("name") == name; });
     if (target == arguments.end())
       refuse_field("TargetName", "there is no argument " + printable(name.dump()));
-    Json truth = Json::object();
-    add_fill(reference, truth);
-    if (truth.find("low") != nullptr) refuse_field("FillType", "a reference cannot be random");
+    Json expected = Json::object();
+    add_fill(reference, expected);
+    if (expected.find("low") != nullptr) refuse_field("FillType", "a reference cannot be random");
     target->set("role", "inout")
-        .set(truth.find("file") != nullptr ? "expected" : "expected_value", truth.as_object().front().second);
+        .set(expected.find("file") != nullptr ? "expected" : "expected_value",
+             expected.as_object().front().second);
     if (const Json* threshold = member(&reference, "ValidationThreshold")) {
       const bool relative = word(reference, "ValidationMethod") == "sidebysiderelativecomparison";
       task_.set("tolerance", Json::object({{relative ? "relative" : "absolute", *threshold}}));

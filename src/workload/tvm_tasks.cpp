@@ -15,9 +15,9 @@ namespace {
 
 struct OurLog : std::exception {};
 
-std::optional<std::vector<tvm::Operator>> operators_in(const std::string& path,
-                                                       std::vector<int64_t>& unreadable_lines) {
-  std::vector<tvm::Operator> operators;
+std::optional<std::vector<tvm::OperatorInfo>> operators_in(const std::string& path,
+                                                           std::vector<int64_t>& unreadable_lines) {
+  std::vector<tvm::OperatorInfo> operators;
   std::set<std::string> seen;
   bool is_tvms = false;
   try {
@@ -54,11 +54,12 @@ std::string RecoveredTasks::remarks() const {
 std::optional<RecoveredTasks> recover_tvm_tasks(const std::string& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return std::nullopt;
   RecoveredTasks recovered;
-  const std::optional<std::vector<tvm::Operator>> operators = operators_in(path, recovered.unreadable_lines);
+  const std::optional<std::vector<tvm::OperatorInfo>> operators =
+      operators_in(path, recovered.unreadable_lines);
   if (!operators) return std::nullopt;
   Json spellings = Json::array();
   std::set<std::string> keys;  // TVM has a task for each algorithm of an operator
-  for (const tvm::Operator& op : *operators) {
+  for (const tvm::OperatorInfo& op : *operators) {
     try {
       if (op.spelling.is_null()) throw InputError(op.obstacle);
       if (keys.insert(make_task(op.spelling).key).second) spellings.push_back(op.spelling);

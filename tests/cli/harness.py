@@ -20,7 +20,7 @@ EXECUTABLE = Path(os.environ.get("AUTOTUNE", ROOT / "build" / "autotune")).resol
 STAND_IN = EXECUTABLE.parent / "tests" / "stand_in"
 SANITIZED = os.environ.get("AUTOTUNE_SANITIZED") == "true"  # set by scripts/sanitize
 # Only a hang should reach it, however busy the machine.
-PATIENCE_SECONDS = 180
+TIMEOUT_SECONDS = 180
 
 needs_toolkit = pytest.mark.skipif(
     not (STAND_IN / "libcuda.so.1").exists(), reason="there is no CUDA Toolkit"
@@ -60,7 +60,7 @@ def command(*arguments: object) -> list[str]:
 
 def autotune(*arguments: object, stdin: str = "", status: int = 0) -> subprocess.CompletedProcess[str]:
     result = subprocess.run(
-        command(*arguments), input=stdin, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        command(*arguments), input=stdin, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
     )
     assert result.returncode == status, result.stderr
     return result
@@ -70,7 +70,7 @@ def shell(line: str, status: int = 0) -> subprocess.CompletedProcess[str]:
     """For pipes, redirections and limits. The line calls the executable `autotune`."""
     script = f'autotune() {{ {shlex.quote(str(EXECUTABLE))} "$@"; }}\n{line}'
     result = subprocess.run(
-        ["bash", "-o", "pipefail", "-c", script], capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        ["bash", "-o", "pipefail", "-c", script], capture_output=True, text=True, timeout=TIMEOUT_SECONDS
     )
     assert result.returncode == status, result.stderr
     return result
@@ -98,7 +98,7 @@ def running(*arguments: object) -> Iterator[subprocess.Popen[str]]:
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import EXECUTABLE, PATIENCE_SECONDS, wait_until
+from harness import EXECUTABLE, TIMEOUT_SECONDS, wait_until
 
 LOOPBACK = "127.0.0.1"
 
@@ -144,7 +144,7 @@ class Slurm:
 
     def run(self, *words: object) -> str:
         command = [*self.prefix, *map(str, words)]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS).stdout
+        return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS).stdout
 
     def jobs(self, state: str) -> list[str]:
         return self.run("squeue", "--noheader", "--format=%i", f"--states={state}").split()

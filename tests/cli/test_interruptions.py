@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    PATIENCE_SECONDS,
+    TIMEOUT_SECONDS,
     autotune,
     check_log,
     complete_lines,
@@ -66,7 +66,7 @@ def test_a_signal_stops_the_run_with_its_results(sent: signal.Signals, workload:
     with running("tune", workload, "--time", "1h", "--json") as run:
         wait_for_trials(run, log, 4)
         os.killpg(run.pid, sent)  # to the whole group, as a terminal does
-        output, _ = run.communicate(timeout=PATIENCE_SECONDS)
+        output, _ = run.communicate(timeout=TIMEOUT_SECONDS)
     assert run.returncode == 128 + sent
     assert sum(task["trials"] for task in json.loads(output)["tasks"]) == len(trials(log))
     check_log(log)

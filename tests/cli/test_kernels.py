@@ -117,7 +117,7 @@ def test_each_call_finds_its_inout_restored_its_denormals_and_its_cores() -> Non
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint32"])
-def test_a_task_whose_default_leaves_no_truth_is_set_aside(dtype: str) -> None:
+def test_a_task_whose_default_leaves_no_reference_is_set_aside(dtype: str) -> None:
     source = "void k(int* y) { for (int i = 0; i < 99 + MODE; ++i) y[i] = 0; }"
     workload = write_workload(WORKLOAD, [kernel(source, [0, 1], [array("y", "output", dtype)])])
     said = autotune("tune", workload, "--trials", 5, status=1).stderr

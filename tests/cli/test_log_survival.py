@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    PATIENCE_SECONDS,
     PROGRAMS,
+    TIMEOUT_SECONDS,
     autotune,
     check_log,
     report,
@@ -36,7 +36,7 @@ def results_after(mishap):
             lambda: any(log.read_bytes().count(b"\n") > 30 for log in Path().glob("*.log")), "it goes on"
         )
         run.send_signal(signal.SIGINT)
-        return json.loads(run.communicate(timeout=PATIENCE_SECONDS)[0])
+        return json.loads(run.communicate(timeout=TIMEOUT_SECONDS)[0])
 
 
 @pytest.mark.parametrize(

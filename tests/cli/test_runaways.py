@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import (
-    PATIENCE_SECONDS,
     SANITIZED,
+    TIMEOUT_SECONDS,
     contents,
     running,
     shell,
@@ -125,5 +125,5 @@ def test_ctrl_c_stops_a_compilation_and_leaves_nothing(name):
     with running(name, MODEL, "-o", "out") as process:
         wait_until(lambda: processor_seconds(process.pid) > 0.5, "it is at work")
         process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE_SECONDS) == 130
+        assert process.wait(TIMEOUT_SECONDS) == 130
     assert contents() == before

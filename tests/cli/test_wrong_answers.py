@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PATIENCE_SECONDS, autotune, check_log, command, records, report, trials, winners
+from harness import TIMEOUT_SECONDS, autotune, check_log, command, records, report, trials, winners
 from kernels import LOG, WORKLOAD, array, kernel, tune_all
 from models import Sketch, dense_model, noise
 
@@ -106,7 +106,7 @@ def test_build_agrees_with_tune_on_whether_a_long_sum_is_right():
 
 
 def finishes_wrong():
-    subprocess.run(command("tune", MODEL, "--trials", 1), capture_output=True, timeout=PATIENCE_SECONDS)
+    subprocess.run(command("tune", MODEL, "--trials", 1), capture_output=True, timeout=TIMEOUT_SECONDS)
     return {0: False, 5: True}[trials(MODEL_LOG)[0]["error_no"]]
 
 

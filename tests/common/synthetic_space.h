@@ -1,5 +1,5 @@
-// A space that behaves as the generated ones do, with a known true time for every member: a huge grid
-// that folds onto fewer members, and an estimate that is blind to one knob and wrong about another.
+// A space that behaves as the generated ones do, with a known true time for every point: a huge grid
+// that folds onto fewer points, and an estimate that is blind to one knob and wrong about another.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,7 @@ class SyntheticSpace : public Space {
     int largest = 7;      // their positions above this are cut to it
     uint64_t task = 0;    // decides where the best sizes lie
     bool guided = true;   // has an estimate and a family
-    Seconds unit = 1e-3;  // the time of the best member, if no size is cut
+    Seconds unit = 1e-3;  // the time of the best point, if no size is cut
   };
 
   explicit SyntheticSpace(const Shape& shape) : shape_(shape) {
@@ -57,7 +57,7 @@ class SyntheticSpace : public Space {
     return shape_.unit * kAlgorithm[point[0]] * kPrefetch[point[1]] * misfit(point, 0);
   }
 
-  size_t member_count() const { return 11 * static_cast<size_t>(std::pow(shape_.largest + 1, shape_.sizes)); }
+  size_t point_count() const { return 11 * static_cast<size_t>(std::pow(shape_.largest + 1, shape_.sizes)); }
 
  private:
   int ideal(size_t knob) const { return 1 + static_cast<int>(hash_combine(shape_.task, knob) % 5); }

@@ -5,20 +5,21 @@
 namespace autotune {
 namespace {
 
-Prospect after(int trials, std::optional<Seconds> seconds, int64_t count = 1, Seconds trial_cost = 0.03) {
-  Prospect prospect(count);
-  for (int i = 0; i < trials; ++i) prospect.record(seconds);
-  prospect.charge(trials * trial_cost);
-  return prospect;
+SearchStats after(int trials, std::optional<Seconds> seconds, int64_t count = 1, Seconds trial_cost = 0.03) {
+  SearchStats stats(count);
+  for (int i = 0; i < trials; ++i) stats.record(seconds);
+  stats.charge(trials * trial_cost);
+  return stats;
 }
 
-std::optional<size_t> next(const Prospect& a, const Prospect& b, Thrift thrift = Thrift::kSpendAll) {
-  const Prospect* tasks[] = {&a, &b};
-  return next_task(tasks, thrift);
+std::optional<size_t> next(const SearchStats& a, const SearchStats& b,
+                           StopRule stop_rule = StopRule::kSpendAll) {
+  const SearchStats* tasks[] = {&a, &b};
+  return next_task(tasks, stop_rule);
 }
 
 TEST_CASE("a task with no trial goes first, then one with no success") {
-  CHECK(next(after(1, 1.0, 100), Prospect(1)) == 1);
+  CHECK(next(after(1, 1.0, 100), SearchStats(1)) == 1);
   CHECK(next(after(9, 1e-3), after(9, std::nullopt)) == 1);
 }
 
@@ -28,14 +29,14 @@ TEST_CASE("the batch goes where count x time has most to gain for each second") 
   CHECK(next(after(9, 1e-3), after(9, 2e-3, 1, 0.3)) == 0);
   CHECK(next(after(9, 1e-3), after(50, 2e-3)) == 0);
 
-  Prospect improving = after(39, 1.2e-3);
+  SearchStats improving = after(39, 1.2e-3);
   improving.record(1e-3);
   CHECK(next(after(39, 1e-3), improving) == 1);
 }
 
 TEST_CASE("converged and closed tasks give their share back") {
-  const Prospect converged = after(70, 2e-3);
-  Prospect searching = after(20, 1.1e-3);
+  const SearchStats converged = after(70, 2e-3);
+  SearchStats searching = after(20, 1.1e-3);
   for (int i = 0; i < 50; ++i) searching.record(1e-3);
   searching.charge(50 * 0.03);
   CHECK(converged.converged());
@@ -43,21 +44,21 @@ TEST_CASE("converged and closed tasks give their share back") {
 
   searching.close();
   CHECK(next(converged, searching) == 0);
-  CHECK_FALSE(next(converged, searching, Thrift::kWhileTrialsPay));
+  CHECK_FALSE(next(converged, searching, StopRule::kWhileTrialsPay));
   CHECK_FALSE(next(searching, searching));
 }
 
 TEST_CASE("with no budget, a network of 25 tasks is tuned for about a minute") {
-  std::vector<Prospect> prospects;
-  for (int i = 0; i < 25; ++i) prospects.emplace_back(1 + i % 5);
-  std::vector<const Prospect*> tasks;
-  for (const Prospect& prospect : prospects) tasks.push_back(&prospect);
+  std::vector<SearchStats> all_stats;
+  for (int i = 0; i < 25; ++i) all_stats.emplace_back(1 + i % 5);
+  std::vector<const SearchStats*> tasks;
+  for (const SearchStats& stats : all_stats) tasks.push_back(&stats);
 
   Seconds spent = 0;
-  while (const std::optional<size_t> task = next_task(tasks, Thrift::kWhileTrialsPay)) {
-    Prospect& prospect = prospects[*task];
-    prospect.record(1e-3 * (1 + 2 / (static_cast<double>(prospect.trials()) + 8)));
-    prospect.charge(0.03);
+  while (const std::optional<size_t> task = next_task(tasks, StopRule::kWhileTrialsPay)) {
+    SearchStats& stats = all_stats[*task];
+    stats.record(1e-3 * (1 + 2 / (static_cast<double>(stats.trials()) + 8)));
+    stats.charge(0.03);
     spent += 0.03;
   }
   CHECK(spent > 40);

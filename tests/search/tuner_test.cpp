@@ -9,22 +9,22 @@
 namespace autotune {
 namespace {
 
-// Tunes with 3% noise, and returns the members in the order tried.
+// Tunes with 3% noise, and returns the points in the order tried.
 std::vector<Point> run(Tuner& tuner, const SyntheticSpace& space, size_t trials) {
   Random noise(1);
   std::vector<Point> tried;
   while (tried.size() < trials) {
     const std::vector<Point> batch = tuner.propose(std::min<size_t>(8, trials - tried.size()));
     if (batch.empty()) break;
-    for (const Point& member : batch) {
-      tuner.tell({member, space.true_time(member) * (0.97 + 0.06 * noise.uniform())});
-      tried.push_back(member);
+    for (const Point& point : batch) {
+      tuner.tell({point, space.true_time(point) * (0.97 + 0.06 * noise.uniform())});
+      tried.push_back(point);
     }
   }
   return tried;
 }
 
-size_t distinct(const std::vector<Point>& members) { return PointSet(members.begin(), members.end()).size(); }
+size_t distinct(const std::vector<Point>& points) { return PointSet(points.begin(), points.end()).size(); }
 
 // The mean fraction of the optimum over tasks that are tuned one after another.
 double quality(const std::string& name, bool guided, size_t trials, uint64_t tasks, bool shared = true) {
@@ -40,11 +40,11 @@ double quality(const std::string& name, bool guided, size_t trials, uint64_t tas
   return sum / static_cast<double>(tasks);
 }
 
-TEST_CASE("every tuner starts with the default, proposes each member once, and then reports exhaustion") {
+TEST_CASE("every tuner starts with the default, proposes each point once, and then reports exhaustion") {
   const SyntheticSpace::Shape shapes[] = {{.sizes = 0},
                                           {.sizes = 1},
                                           {.sizes = 1, .guided = false},
-                                          {.sizes = 8, .largest = 0},   // 11 members in a grid of 2e8
+                                          {.sizes = 8, .largest = 0},   // 11 points in a grid of 2e8
                                           {.sizes = 5, .largest = 1}};  // some are drawn once in 4e5
   for (const std::string& name : tuner_names()) {
     for (const SyntheticSpace::Shape& shape : shapes) {
@@ -54,7 +54,7 @@ TEST_CASE("every tuner starts with the default, proposes each member once, and t
       const auto tuner = TunerFactory(name).make(space, 7);
       const std::vector<Point> tried = run(*tuner, space, 1000);
       CHECK(tried.front() == space.default_point());
-      CHECK(tried.size() == space.member_count());
+      CHECK(tried.size() == space.point_count());
       CHECK(distinct(tried) == tried.size());
       CHECK(std::ranges::all_of(tried, [&](const Point& point) { return space.normalize(point) == point; }));
       CHECK(tuner->propose(8).empty());
@@ -86,7 +86,7 @@ TEST_CASE("replayed results, failures and duplicates count as tried") {
     tuner->tell_duplicate({2, 0});
     const std::vector<Point> rest = tuner->propose(100);
     CHECK(rest.size() == 8);
-    CHECK(std::ranges::none_of(rest, [](const Point& member) { return member[1] == 0; }));
+    CHECK(std::ranges::none_of(rest, [](const Point& point) { return point[1] == 0; }));
     CHECK(tuner->leaders(3) == std::vector<Point>{{0, 0}});
 
     tuner->retry(rest[2]);
@@ -99,7 +99,7 @@ TEST_CASE("a space that yields nothing but duplicates is exhausted") {
   const auto tuner = TunerFactory("random").make(space, 0);
   size_t proposed = 0;
   for (auto batch = tuner->propose(8); !batch.empty() && proposed < 1000; batch = tuner->propose(8)) {
-    for (const Point& member : batch) tuner->tell_duplicate(member);
+    for (const Point& point : batch) tuner->tell_duplicate(point);
     proposed += batch.size();
   }
   CHECK(proposed < 1000);
@@ -117,7 +117,7 @@ TEST_CASE("the best hints are tried right after the default, and none counts as 
 TEST_CASE("the first batch tries an algorithm that the estimate underrates") {
   const SyntheticSpace space({});
   const std::vector<Point> batch = TunerFactory("xgb").make(space, 0)->propose(8);
-  CHECK(std::ranges::any_of(batch, [](const Point& member) { return member[0] == 1; }));
+  CHECK(std::ranges::any_of(batch, [](const Point& point) { return point[0] == 1; }));
 }
 
 TEST_CASE("learning beats chance") {

@@ -23,8 +23,8 @@ TEST_CASE("a config that lost only to a slow spell is called to the final") {
   drift.add_default(0, 10, 20);
   drift.add_trial(1, config(2), 12);
   drift.add_trial(1, config(3), 8);
-  CHECK(drift.wronged(1, 5) == std::vector<Config>(1, config(3)));
-  CHECK(drift.wronged(0, 5).empty());
+  CHECK(drift.slowed_by_drift(1, 5) == std::vector<Config>(1, config(3)));
+  CHECK(drift.slowed_by_drift(0, 5).empty());
 }
 
 TEST_CASE("a dear check is made less often") {

@@ -3,8 +3,8 @@
 #include <csignal>
 #include <set>
 
+#include "fixture.h"
 #include "log/writer.h"
-#include "rig.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -20,8 +20,8 @@ size_t distinct_configs(const std::vector<TrialRecord>& trials) {
 }
 
 template <typename Exception>
-void throw_after(Rig& rig, int trials, const Exception& exception) {
-  rig.sabotage = [=](const Task&, const Config&) mutable -> std::optional<Failure> {
+void throw_after(Fixture& fixture, int trials, const Exception& exception) {
+  fixture.sabotage = [=](const Task&, const Config&) mutable -> std::optional<Failure> {
     if (trials-- == 0) throw Exception(exception);
     return std::nullopt;
   };
@@ -41,231 +41,231 @@ bool contains(const std::string& text, std::string_view part) { return text.find
 
 TEST_CASE("--trials is exact, the defaults come first, and the finalists decide") {
   for (const std::string& tuner : tuner_names()) {
-    Rig rig;
-    rig.request.options.tuner = tuner;
-    CHECK(rig.tune({.trials = 61}) == kExitDone);
-    const auto trials = rig.records<TrialRecord>();
+    Fixture fixture;
+    fixture.request.options.tuner = tuner;
+    CHECK(fixture.tune({.trials = 61}) == kExitDone);
+    const auto trials = fixture.records<TrialRecord>();
     REQUIRE(trials.size() == 61);
     CHECK(distinct_configs(trials) == 61);
     for (size_t i = 0; i < trials.size(); ++i) CHECK(trials[i].is_default == (i < 3));
 
-    const auto finals = rig.records<FinalRecord>();
+    const auto finals = fixture.records<FinalRecord>();
     REQUIRE(finals.size() == 3);
     for (const FinalRecord& final : finals) {
-      const auto task = std::ranges::find(rig.reported->tasks, final.task, &TaskSummary::key);
+      const auto task = std::ranges::find(fixture.reported->tasks, final.task, &TaskSummary::key);
       for (const auto& finalist : final.finalists) CHECK(task->seconds <= finalist.timing.seconds());
       CHECK(std::ranges::count(final.finalists, true, &FinalRecord::Finalist::is_default) == 1);
     }
-    CHECK(rig.records<EndRecord>().size() == 1);
+    CHECK(fixture.records<EndRecord>().size() == 1);
   }
 }
 
 TEST_CASE("an earlier winner that crashes in a final wins no more, also when the log is read again") {
-  Rig rig(1);
-  rig.tune({.trials = 200});
-  const Config winner = rig.reported->tasks[0].config;
-  rig.sabotage_final = [&](const Config& config) {
+  Fixture fixture(1);
+  fixture.tune({.trials = 200});
+  const Config winner = fixture.reported->tasks[0].config;
+  fixture.sabotage_final = [&](const Config& config) {
     return config == winner ? std::optional(kCrash) : std::nullopt;
   };
-  CHECK(rig.resume({.trials = 2}) == kExitDone);
-  CHECK(rig.records<FinalRecord>().back().failed == std::vector{winner});
-  CHECK(rig.reported->tasks[0].config != winner);
-  rig.resume();
-  CHECK(rig.reported->tasks[0].config != winner);
+  CHECK(fixture.resume({.trials = 2}) == kExitDone);
+  CHECK(fixture.records<FinalRecord>().back().failed == std::vector{winner});
+  CHECK(fixture.reported->tasks[0].config != winner);
+  fixture.resume();
+  CHECK(fixture.reported->tasks[0].config != winner);
 }
 
 TEST_CASE("a task whose every result crashes in the final has none") {
-  Rig rig(1);
-  rig.sabotage_final = [](const Config&) { return kCrash; };
-  CHECK(rig.tune({.trials = 2}) == kExitIncomplete);
-  rig.sabotage_final = nullptr;
-  CHECK(rig.resume({.trials = 1}) == kExitDone);
+  Fixture fixture(1);
+  fixture.sabotage_final = [](const Config&) { return kCrash; };
+  CHECK(fixture.tune({.trials = 2}) == kExitIncomplete);
+  fixture.sabotage_final = nullptr;
+  CHECK(fixture.resume({.trials = 1}) == kExitDone);
 }
 
 TEST_CASE("--time is used in full and holds the finals too") {
   for (const auto& [tasks, time] : {std::pair{1, 2.0}, {3, 10.0}, {25, 60.0}}) {
-    Rig rig(tasks);
-    CHECK(rig.tune({.time = time}) == kExitDone);
-    CHECK(rig.clock <= time);
-    CHECK(rig.clock >= 0.97 * time);
-    CHECK(std::ssize(rig.records<FinalRecord>()) == tasks);
-    CHECK(static_cast<double>(rig.reported->new_trials) * Rig::kTrialCost > 0.8 * time);
+    Fixture fixture(tasks);
+    CHECK(fixture.tune({.time = time}) == kExitDone);
+    CHECK(fixture.clock <= time);
+    CHECK(fixture.clock >= 0.97 * time);
+    CHECK(std::ssize(fixture.records<FinalRecord>()) == tasks);
+    CHECK(static_cast<double>(fixture.reported->new_trials) * Fixture::kTrialCost > 0.8 * time);
   }
 }
 
 TEST_CASE("a budget too small for every default leaves the run incomplete") {
-  Rig rig;
-  CHECK(rig.tune({.time = 2.5 * Rig::kTrialCost}) == kExitIncomplete);
-  CHECK(rig.reported->missing() == std::vector<std::string>{"t3"});
+  Fixture fixture;
+  CHECK(fixture.tune({.time = 2.5 * Fixture::kTrialCost}) == kExitIncomplete);
+  CHECK(fixture.reported->missing() == std::vector<std::string>{"t3"});
 }
 
 TEST_CASE("with no budget a run ends by itself") {
-  Rig rig;
-  CHECK(rig.tune({}) == kExitDone);
-  CHECK(rig.reported->new_trials > 100);
-  CHECK(rig.reported->new_trials < 1000);
+  Fixture fixture;
+  CHECK(fixture.tune({}) == kExitDone);
+  CHECK(fixture.reported->new_trials > 100);
+  CHECK(fixture.reported->new_trials < 1000);
 }
 
 TEST_CASE("a binary has one trial, also across invocations, and exhaustion ends a run early") {
-  Rig rig(1);
-  rig.shape.sizes = 1;
-  rig.prefetch_changes_binary = false;
-  rig.tune({.trials = 10});
-  rig.resume({.time = 3600});
-  CHECK(rig.records<TrialRecord>().size() == 3 * 8);
-  CHECK(rig.clock < 10);
+  Fixture fixture(1);
+  fixture.shape.sizes = 1;
+  fixture.prefetch_changes_binary = false;
+  fixture.tune({.trials = 10});
+  fixture.resume({.time = 3600});
+  CHECK(fixture.records<TrialRecord>().size() == 3 * 8);
+  CHECK(fixture.clock < 10);
 }
 
 TEST_CASE("resuming after a cut at any point completes the trials, none twice") {
-  Rig rig;
-  rig.tune({.trials = 30});
-  const std::string whole = read_file(rig.request.log);
+  Fixture fixture;
+  fixture.tune({.trials = 30});
+  const std::string whole = read_file(fixture.request.log);
   for (size_t cut = whole.find('\n') + 1; cut < whole.size(); cut += 397) {
     CAPTURE(cut);
-    replace_file(rig.request.log, whole.substr(0, cut));
-    CHECK(rig.resume() == kExitDone);
-    CHECK(read_file(rig.request.log).starts_with(whole.substr(0, whole.rfind('\n', cut - 1) + 1)));
-    CHECK(rig.records<TrialRecord>().size() == 30);
-    CHECK(distinct_configs(rig.records<TrialRecord>()) == 30);
-    CHECK(rig.records<FinalRecord>().size() == 3);
+    replace_file(fixture.request.log, whole.substr(0, cut));
+    CHECK(fixture.resume() == kExitDone);
+    CHECK(read_file(fixture.request.log).starts_with(whole.substr(0, whole.rfind('\n', cut - 1) + 1)));
+    CHECK(fixture.records<TrialRecord>().size() == 30);
+    CHECK(distinct_configs(fixture.records<TrialRecord>()) == 30);
+    CHECK(fixture.records<FinalRecord>().size() == 3);
   }
 }
 
 TEST_CASE("interrupted invocations report what they have, and share one budget") {
-  Rig rig;
-  throw_after(rig, 50, Interrupted(SIGINT));
-  CHECK_THROWS_AS(rig.tune({.time = 10}), Interrupted);
-  CHECK(rig.reported->new_trials == 50);
-  CHECK(contains(rig.progress_text(), "autotune resume " + rig.request.log));
+  Fixture fixture;
+  throw_after(fixture, 50, Interrupted(SIGINT));
+  CHECK_THROWS_AS(fixture.tune({.time = 10}), Interrupted);
+  CHECK(fixture.reported->new_trials == 50);
+  CHECK(contains(fixture.progress_text(), "autotune resume " + fixture.request.log));
 
-  throw_after(rig, 70, EnvironmentError("the device is gone"));
-  const std::string complaint = complaint_of([&] { rig.resume(); });
+  throw_after(fixture, 70, EnvironmentError("the device is gone"));
+  const std::string complaint = complaint_of([&] { fixture.resume(); });
   CHECK(complaint.starts_with("3: the device is gone"));
-  CHECK(contains(complaint, "autotune resume " + rig.request.log));
-  CHECK(rig.reported->new_trials == 70);
+  CHECK(contains(complaint, "autotune resume " + fixture.request.log));
+  CHECK(fixture.reported->new_trials == 70);
 
-  rig.sabotage = nullptr;
-  CHECK(rig.resume() == kExitDone);
-  CHECK(rig.clock == doctest::Approx(10).epsilon(0.03));
-  CHECK(distinct_configs(rig.records<TrialRecord>()) == rig.records<TrialRecord>().size());
+  fixture.sabotage = nullptr;
+  CHECK(fixture.resume() == kExitDone);
+  CHECK(fixture.clock == doctest::Approx(10).epsilon(0.03));
+  CHECK(distinct_configs(fixture.records<TrialRecord>()) == fixture.records<TrialRecord>().size());
 }
 
 TEST_CASE("resuming a finished run only prints its results") {
-  Rig rig;
-  rig.tune({.trials = 20});
-  const Json tasks = to_json(*rig.reported).at("tasks");
-  const std::string before = read_file(rig.request.log);
-  CHECK(rig.resume() == kExitDone);
-  CHECK(to_json(*rig.reported).at("tasks") == tasks);
-  CHECK(read_file(rig.request.log) == before);
-  CHECK(rig.measurers_started == 1);
+  Fixture fixture;
+  fixture.tune({.trials = 20});
+  const Json tasks = to_json(*fixture.reported).at("tasks");
+  const std::string before = read_file(fixture.request.log);
+  CHECK(fixture.resume() == kExitDone);
+  CHECK(to_json(*fixture.reported).at("tasks") == tasks);
+  CHECK(read_file(fixture.request.log) == before);
+  CHECK(fixture.measurers_started == 1);
 }
 
 TEST_CASE("a config's failure counts as its trial; the environment's is measured again") {
-  Rig rig(2);
-  rig.shape.sizes = 0;
-  rig.sabotage = [](const Task& task, const Config&) { return task.name == "t1" ? kCrash : kOutage; };
-  CHECK(rig.tune({}) == kExitIncomplete);
-  CHECK(rig.reported->tasks[0].trials == 11);
-  CHECK(contains(rig.progress_text(), "t2: set aside"));
+  Fixture fixture(2);
+  fixture.shape.sizes = 0;
+  fixture.sabotage = [](const Task& task, const Config&) { return task.name == "t1" ? kCrash : kOutage; };
+  CHECK(fixture.tune({}) == kExitIncomplete);
+  CHECK(fixture.reported->tasks[0].trials == 11);
+  CHECK(contains(fixture.progress_text(), "t2: set aside"));
 
-  rig.sabotage = nullptr;
-  CHECK(rig.resume({.trials = 100}) == kExitIncomplete);
-  CHECK(rig.reported->new_trials == 11);
-  CHECK(rig.reported->missing() == std::vector<std::string>{"t1"});
-  CHECK(rig.reported->tasks[1].default_seconds.has_value());
+  fixture.sabotage = nullptr;
+  CHECK(fixture.resume({.trials = 100}) == kExitIncomplete);
+  CHECK(fixture.reported->new_trials == 11);
+  CHECK(fixture.reported->missing() == std::vector<std::string>{"t1"});
+  CHECK(fixture.reported->tasks[1].default_seconds.has_value());
 }
 
 TEST_CASE("stale trials, other targets' and other logs' guide the search but are measured afresh") {
-  Rig rig(1);
-  rig.tune({.trials = 40});
-  const auto old_trials = rig.records<TrialRecord>();
+  Fixture fixture(1);
+  fixture.tune({.trials = 40});
+  const auto old_trials = fixture.records<TrialRecord>();
   const Config old_best = std::ranges::min(old_trials, {}, [](const TrialRecord& trial) {
                             return std::get<Timing>(trial.outcome).seconds();
                           }).config;
-  SUBCASE("stale") { rig.space_version = 2; }
+  SUBCASE("stale") { fixture.space_version = 2; }
   SUBCASE("from a later space") {
-    rig.space_version = 3;
-    rig.tune({.trials = 1});
-    rig.space_version = 2;
+    fixture.space_version = 3;
+    fixture.tune({.trials = 1});
+    fixture.space_version = 2;
   }
-  SUBCASE("another target") { rig.device.threads = 8; }
+  SUBCASE("another target") { fixture.device.threads = 8; }
   SUBCASE("another log") {
-    rig.request.options.learn_from = {std::exchange(rig.request.log, rig.dir.file("new.log"))};
+    fixture.request.options.learn_from = {std::exchange(fixture.request.log, fixture.dir.file("new.log"))};
   }
-  rig.tune({.trials = 2});
-  const auto trials = rig.records<TrialRecord>();
-  CHECK(rig.reported->tasks[0].trials == 2);
+  fixture.tune({.trials = 2});
+  const auto trials = fixture.records<TrialRecord>();
+  CHECK(fixture.reported->tasks[0].trials == 2);
   CHECK(trials[trials.size() - 2].is_default);
   CHECK(trials.back().config == old_best);
 }
 
 TEST_CASE("a log of other tasks teaches the model what the estimate gets wrong") {
-  Rig rig(6);
-  rig.request.options.tuner = "xgb";
-  rig.request.options.tasks = {"t1", "t2", "t3", "t4", "t5"};
-  rig.tune({.trials = 200});
-  const std::string teacher = std::exchange(rig.request.log, rig.dir.file("alone.log"));
-  rig.request.options.tasks = {"t6"};
-  rig.tune({.trials = 5});
-  REQUIRE(rig.reported->tasks.size() == 1);
-  const Seconds alone = *rig.reported->tasks[0].seconds;
+  Fixture fixture(6);
+  fixture.request.options.tuner = "xgb";
+  fixture.request.options.tasks = {"t1", "t2", "t3", "t4", "t5"};
+  fixture.tune({.trials = 200});
+  const std::string teacher = std::exchange(fixture.request.log, fixture.dir.file("alone.log"));
+  fixture.request.options.tasks = {"t6"};
+  fixture.tune({.trials = 5});
+  REQUIRE(fixture.reported->tasks.size() == 1);
+  const Seconds alone = *fixture.reported->tasks[0].seconds;
 
-  rig.request.log = rig.dir.file("taught.log");
-  rig.request.options.learn_from = {teacher};
-  rig.tune({.trials = 5});
-  CHECK(*rig.reported->tasks[0].seconds < 0.95 * alone);
+  fixture.request.log = fixture.dir.file("taught.log");
+  fixture.request.options.learn_from = {teacher};
+  fixture.tune({.trials = 5});
+  CHECK(*fixture.reported->tasks[0].seconds < 0.95 * alone);
 
   std::filesystem::remove(teacher);
-  CHECK(rig.resume({.trials = 1}) == kExitDone);
+  CHECK(fixture.resume({.trials = 1}) == kExitDone);
 }
 
 TEST_CASE("weights are cold when those of the whole workload overflow the last-level cache") {
-  Rig rig;
-  rig.request.options.tasks = {"t1"};
+  Fixture fixture;
+  fixture.request.options.tasks = {"t1"};
   const auto mode_with = [&](int64_t cache_bytes) {
-    rig.device.last_level_bytes = cache_bytes;
-    rig.tune({.trials = 1});
-    return rig.records<TrialRecord>().back().cache;
+    fixture.device.last_level_bytes = cache_bytes;
+    fixture.tune({.trials = 1});
+    return fixture.records<TrialRecord>().back().cache;
   };
   CHECK(mode_with(3 * 4096) == CacheMode::kWarm);
   CHECK(mode_with(3 * 4096 - 1) == CacheMode::kCold);
-  rig.request.cache = CacheMode::kWarm;
+  fixture.request.cache = CacheMode::kWarm;
   CHECK(mode_with(1) == CacheMode::kWarm);
 }
 
 TEST_CASE("bad input is refused before there is a log") {
-  Rig rig;
+  Fixture fixture;
   std::string_view expected;
   SUBCASE("task") {
-    rig.request.options.tasks = {"T2"};
+    fixture.request.options.tasks = {"T2"};
     expected = "did you mean \"t2\"?";
   }
   SUBCASE("log to learn from") {
-    rig.request.options.learn_from = {rig.dir.file("absent.log")};
+    fixture.request.options.learn_from = {fixture.dir.file("absent.log")};
     expected = "absent.log: cannot open";
   }
   SUBCASE("size") {
-    rig.device.memory_bytes = 100;
+    fixture.device.memory_bytes = 100;
     expected = "t1";
   }
-  const std::string complaint = complaint_of([&] { rig.tune({}); });
+  const std::string complaint = complaint_of([&] { fixture.tune({}); });
   CHECK(complaint.starts_with("2: "));
   CHECK(contains(complaint, expected));
-  CHECK_FALSE(std::filesystem::exists(rig.request.log));
+  CHECK_FALSE(std::filesystem::exists(fixture.request.log));
 }
 
 TEST_CASE("resume explains a log that is absent, empty or in use") {
-  Rig rig;
-  CHECK(contains(complaint_of([&] { rig.resume(); }), "no such log"));
-  CHECK_FALSE(std::filesystem::exists(rig.request.log));
-  replace_file(rig.request.log, "");
-  CHECK(contains(complaint_of([&] { rig.resume(); }), "no \"run\" line"));
+  Fixture fixture;
+  CHECK(contains(complaint_of([&] { fixture.resume(); }), "no such log"));
+  CHECK_FALSE(std::filesystem::exists(fixture.request.log));
+  replace_file(fixture.request.log, "");
+  CHECK(contains(complaint_of([&] { fixture.resume(); }), "no \"run\" line"));
 
-  rig.tune({.trials = 3});
-  const LogWriter rival(rig.request.log);
-  CHECK(contains(complaint_of([&] { rig.resume({.trials = 1}); }), "another autotune process"));
-  CHECK(rig.measurers_started == 1);
+  fixture.tune({.trials = 3});
+  const LogWriter rival(fixture.request.log);
+  CHECK(contains(complaint_of([&] { fixture.resume({.trials = 1}); }), "another autotune process"));
+  CHECK(fixture.measurers_started == 1);
 }
 
 TEST_CASE("options survive the run line") {

@@ -95,10 +95,11 @@ class Comparison {
     }
   }
 
-  std::optional<Peer> fastest_of(const Library& library, const Task& task, const Truth& truth) {
+  std::optional<Peer> fastest_of(const Library& library, const Task& task,
+                                 const ReferenceOutputs& reference) {
     std::optional<Peer> fastest;
     survive(task, library.name, [&] {
-      Selection selection(truth, library.slack, tuned_.cache(), {pace_.rounds / 3, pace_.turn / 3});
+      Selection selection(reference, library.slack, tuned_.cache(), {pace_.rounds / 3, pace_.turn / 3});
       library.offer_kernels(task, selection);
       fastest = selection.take_winner();
     });
@@ -106,14 +107,14 @@ class Comparison {
   }
 
   void race_on(const Task& task) {
-    const Truth truth(task);
+    const ReferenceOutputs reference(task);
     const std::unique_ptr<Contender> ours = tuned_.best_for(task);
-    if (const std::optional<std::string> mistake = truth.mistake_of(*ours, 1))
+    if (const std::optional<std::string> mistake = reference.mistake_of(*ours, 1))
       throw Error(kExitIncomplete, *mistake, "");
     std::vector<Contender*> contenders = {ours.get()};
     std::vector<std::optional<Peer>> peers;
     for (const Library& library : libraries_) {
-      if (peers.emplace_back(fastest_of(library, task, truth)))
+      if (peers.emplace_back(fastest_of(library, task, reference)))
         contenders.push_back(peers.back()->kernel.get());
     }
 

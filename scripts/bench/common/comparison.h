@@ -18,7 +18,7 @@ struct Library {
   std::string version;
   // Offers nothing for a task that is not its kind.
   std::function<void(const Task&, Selection&)> offer_kernels;
-  float slack = 2;  // see Truth
+  float slack = 2;  // see ReferenceOutputs
 };
 
 // A workload with only operators. Throws InputError for a user's kernel or a recorded table, which no library

@@ -9,7 +9,7 @@
 
 namespace autotune::bench {
 
-Truth::Truth(const Task& task) {
+ReferenceOutputs::ReferenceOutputs(const Task& task) {
   const Compute& compute = task.compute;
   const TensorId output = compute.stages.back().output;
   values_ = evaluate_reference(compute, test_arguments(compute), usable_threads())[output];
@@ -18,7 +18,7 @@ Truth::Truth(const Task& task) {
       .absolute = tolerance.absolute, .relative = tolerance.relative, .shape = compute.tensors[output].shape};
 }
 
-std::optional<std::string> Truth::mistake_of(Contender& contender, float slack) const {
+std::optional<std::string> ReferenceOutputs::mistake_of(Contender& contender, float slack) const {
   const std::vector<float> found = contender.output();
   contender.rest();
   Check check = check_;
@@ -32,7 +32,7 @@ std::optional<std::string> Truth::mistake_of(Contender& contender, float slack) 
 bool Selection::offer(Peer peer) {
   std::optional<std::string> mistake;
   try {
-    mistake = truth_.mistake_of(*peer.kernel, slack_);
+    mistake = reference_.mistake_of(*peer.kernel, slack_);
   } catch (const EnvironmentError& refusal) {
     mistake = refusal.what();
   }

@@ -12,9 +12,9 @@
 namespace autotune::bench {
 
 // What the task's output should be, on its test data. Every contender is held to it.
-class Truth {
+class ReferenceOutputs {
  public:
-  explicit Truth(const Task& task);
+  explicit ReferenceOutputs(const Task& task);
 
   // `slack` multiplies the tolerance that tuning allows.
   std::optional<std::string> mistake_of(Contender& contender, float slack) const;
@@ -31,8 +31,8 @@ struct Peer {
 
 class Selection {
  public:
-  Selection(const Truth& truth, float slack, CacheMode cache, Pace pace)
-      : truth_(truth), slack_(slack), cache_(cache), pace_(pace) {}
+  Selection(const ReferenceOutputs& reference, float slack, CacheMode cache, Pace pace)
+      : reference_(reference), slack_(slack), cache_(cache), pace_(pace) {}
 
   // True if it takes the lead. Losers are destroyed at once, which bounds the memory.
   bool offer(Peer peer);
@@ -41,7 +41,7 @@ class Selection {
   std::optional<Peer> take_winner();
 
  private:
-  const Truth& truth_;
+  const ReferenceOutputs& reference_;
   float slack_;
   CacheMode cache_;
   Pace pace_;

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int64_t kThreads = 64;
 constexpr Seconds kCallLimit = 3;
-constexpr Seconds kPatience = 30;  // for any one request
+constexpr Seconds kRequestLimit = 30;  // for any one request
 constexpr const char* kCopy = "out[threadIdx.x] = in[threadIdx.x];";
 
 struct Mishap {
@@ -49,14 +49,14 @@ TrialRequest trial_of(const char* body, const Target& target) {
 // Nothing if the kernel gave the right answer.
 std::optional<Fault> attempt(WorkerLink& link, std::string_view label, const char* body) {
   const Seconds start = monotonic_now();
-  const Patience patience(start + kPatience);
+  const Deadline deadline(start + kRequestLimit);
   std::optional<Fault> fault;
   try {
-    link.run(trial_of(body, link.open(patience)), patience);
+    link.run(trial_of(body, link.open(deadline)), deadline);
   } catch (const DeviceFailed& failed) {
     fault = failed.fault;
   } catch (const OutOfTime&) {
-    throw EnvironmentError(fmt::format("{}: no answer in {}", label, format_seconds(kPatience)));
+    throw EnvironmentError(fmt::format("{}: no answer in {}", label, format_seconds(kRequestLimit)));
   }
   fmt::print("{}, after {}: {}\n", label, format_seconds(monotonic_now() - start),
              fault ? fault->message : "right answer");

@@ -123,7 +123,10 @@ Json with_usable_tile(Json parameters) {
 class Climb {
  public:
   Climb(Clblast& clblast, const Task& task)
-      : clblast_(clblast), task_(task), truth_(task), selection_(truth_, 2, CacheMode::kWarm, kClimbPace) {}
+      : clblast_(clblast),
+        task_(task),
+        reference_(task),
+        selection_(reference_, 2, CacheMode::kWarm, kClimbPace) {}
 
   const Setting& best() const { return best_; }
 
@@ -155,7 +158,7 @@ class Climb {
 
   Clblast& clblast_;
   const Task& task_;
-  Truth truth_;
+  ReferenceOutputs reference_;
   Selection selection_;
   Setting best_ = direct_below(0);
   std::set<std::string> tried_;

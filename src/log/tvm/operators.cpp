@@ -35,7 +35,7 @@ Dims dims_of(std::span<const Json> values, int64_t least) {
   return dims;
 }
 
-struct Tensor {
+struct TensorArgument {
   Dims dims;
   std::string dtype;
 
@@ -47,7 +47,7 @@ struct Tensor {
   std::string text() const { return fmt::format("{}", fmt::join(dims, "x")); }
 };
 
-Tensor tensor_of(const Json& json) {
+TensorArgument tensor_of(const Json& json) {
   const Json::Array& parts = json.as_array();
   require(!parts.empty(), "a tensor is malformed");
   if (!parts.front().is_string())
@@ -85,9 +85,9 @@ bool is_channels_last(const std::string& name, const Arguments& arguments) {
          std::ranges::any_of(arguments, says_so);
 }
 
-Json convolution(const std::string& name, const Arguments& arguments, Operator& known) {
-  const Tensor x = tensor_of(at(arguments, 0));
-  const Tensor w = tensor_of(at(arguments, 1));
+Json convolution(const std::string& name, const Arguments& arguments, OperatorInfo& known) {
+  const TensorArgument x = tensor_of(at(arguments, 0));
+  const TensorArgument w = tensor_of(at(arguments, 1));
   const size_t axes = has(name, "conv1d") ? 1 : has(name, "conv3d") ? 3 : 2;
   const bool depthwise = has(name, "depthwise");
   const bool transposed = has(name, "transpose");
@@ -103,7 +103,7 @@ Json convolution(const std::string& name, const Arguments& arguments, Operator& 
           "its layout is packed or unusual");
 
   const bool last = is_channels_last(name, arguments);
-  const auto spatial = [&](const Tensor& tensor, ptrdiff_t first) {
+  const auto spatial = [&](const TensorArgument& tensor, ptrdiff_t first) {
     return Dims(tensor.dims.begin() + first, tensor.dims.begin() + first + static_cast<ptrdiff_t>(axes));
   };
   const Dims size = spatial(x, last ? 1 : 2);
@@ -158,9 +158,9 @@ Arguments from_tutorial(const Arguments& a) {
           a[7], a[8], 1};
 }
 
-Json product(const std::string& name, const Arguments& arguments, Operator& known) {
-  const Tensor a = tensor_of(at(arguments, 0));
-  const Tensor b = tensor_of(at(arguments, 1));
+Json product(const std::string& name, const Arguments& arguments, OperatorInfo& known) {
+  const TensorArgument a = tensor_of(at(arguments, 0));
+  const TensorArgument b = tensor_of(at(arguments, 1));
   const bool batched = name.starts_with("batch_matmul");
   const bool dense = name.starts_with("dense");
   known.summary = fmt::format("{} {} * {}",
@@ -194,8 +194,8 @@ Json product(const std::string& name, const Arguments& arguments, Operator& know
 
 }  // namespace
 
-Operator recognise(const std::string& name, const Json::Array& arguments) {
-  Operator known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary)};
+OperatorInfo recognise(const std::string& name, const Json::Array& arguments) {
+  OperatorInfo known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary)};
   const std::string op = lower_case(name);
   const auto starts = [&](std::string_view prefix) { return op.starts_with(prefix); };
   try {

@@ -7,7 +7,7 @@
 
 namespace autotune::tvm {
 
-struct Operator {
+struct OperatorInfo {
   std::string summary;   // such as "conv2d 1x1024x14x14 * 2048x1024x1x1 /2"
   double flops = 0;      // 0 if it cannot be known
   Json spelling;         // as a task of a workload file; null if it cannot be recovered
@@ -15,6 +15,6 @@ struct Operator {
 };
 
 // A tensor is ["TENSOR", [dims], dtype] or, as in version 0.1's workloads, [dims..., dtype].
-Operator recognise(const std::string& name, const Json::Array& arguments);
+OperatorInfo recognise(const std::string& name, const Json::Array& arguments);
 
 }  // namespace autotune::tvm

@@ -91,7 +91,7 @@ Config knobs_of(simdjson::dom::array entities) {
 }
 
 LoggedTask new_task(std::string_view target, const std::string& identity, const std::string& workload,
-                    Operator op, bool by_model) {
+                    OperatorInfo op, bool by_model) {
   LoggedTask task{.key = to_hex(hash_bytes(identity)), .target = std::string(target), .op = std::move(op)};
   for (const std::string& slot : slots_of(task.target, by_model))
     task.slots.push_back(hash_bytes(slot + "\n" + workload));

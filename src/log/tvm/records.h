@@ -17,7 +17,7 @@ namespace autotune::tvm {
 struct LoggedTask {
   std::string key;
   std::string target;
-  Operator op;
+  OperatorInfo op;
   std::vector<uint64_t> slots;  // see slots.h
   int64_t records = 0;
   Seconds best = std::numeric_limits<Seconds>::infinity();

@@ -13,7 +13,7 @@ namespace autotune {
 using SpaceMaker =
     std::function<std::shared_ptr<const Space>(const Task&, const Target&, CacheMode, Rounding)>;
 
-struct Surroundings {
+struct TuneContext {
   std::function<std::unique_ptr<Measurer>(MeasureOptions)> start_measurer;
   SpaceMaker make_space;
   int space_version = 0;
@@ -31,6 +31,6 @@ struct Surroundings {
 };
 
 // Starts the clock, so a command calls it before anything else.
-Surroundings real_surroundings();
+TuneContext real_context();
 
 }  // namespace autotune

@@ -1,4 +1,4 @@
-// What all the devices of a run share on the host: the builders, and the truth about each task.
+// What all the devices of a run share on the host: the builders, and the reference outputs of each task.
 #pragma once
 
 #include <map>
@@ -13,8 +13,8 @@
 
 namespace autotune {
 
-struct Workshop {
-  explicit Workshop(MeasureOptions chosen) : options(std::move(chosen)) {}
+struct HostResources {
+  explicit HostResources(MeasureOptions chosen) : options(std::move(chosen)) {}
 
   MeasureOptions options;
   int cores = detect_host(0, Cores::kAll).target.threads;

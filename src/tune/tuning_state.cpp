@@ -1,4 +1,4 @@
-#include "tune/campaign.h"
+#include "tune/tuning_state.h"
 
 #include "log/reader.h"
 #include "measure/limits.h"
@@ -6,14 +6,14 @@
 
 namespace autotune {
 
-Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
-                   const TuneOptions& options, const Surroundings& surroundings)
+TuningState::TuningState(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
+                         const TuneOptions& options, const TuneContext& context)
     : target_(identity_of(device, cache)),
       cache_(cache),
-      space_version_(surroundings.space_version),
+      space_version_(context.space_version),
       build_timeout_(options.build_timeout),
       run_timeout_(options.run_timeout),
-      make_space_([make = surroundings.make_space, device, cache, exact = options.exact](const Task& task) {
+      make_space_([make = context.make_space, device, cache, exact = options.exact](const Task& task) {
         return make(task, device, cache, exact ? Rounding::kExact : Rounding::kChecked);
       }),
       tuners_(options.tuner) {
@@ -24,14 +24,14 @@ Campaign::Campaign(const std::vector<Task>& tasks, const Target& device, CacheMo
   };
   for (const Task& task : tasks) {
     by_key_[task.key] = &searches_.emplace_back(TaskSearch{
-        .task = task, .prospect = Prospect(task.count, typical_build(device)), .make_space_and_tuner = make});
+        .task = task, .stats = SearchStats(task.count, typical_build(device)), .make_space_and_tuner = make});
   }
 }
 
-Campaign::Replay Campaign::replay(const std::string& log) {
+TuningState::Replay TuningState::replay(const std::string& log) {
   Replay replay;
   Unanswered unanswered;
-  Experience experience = new_experience();
+  PriorTrials prior_trials = new_prior_trials();
   Json options_then = Json::object();
   read_log(log, [&](const LogLine& line) {
     throw_if_interrupted();
@@ -41,13 +41,13 @@ Campaign::Replay Campaign::replay(const std::string& log) {
       TrialRecord judged = *trial;
       if (deserves_more_time(judged, options_then))
         std::get<Failure>(judged.outcome).blame = Blame::kEnvironment;
-      if (!replay_trial(judged, replay, unanswered)) experience.add(*trial);
+      if (!replay_trial(judged, replay, unanswered)) prior_trials.add(*trial);
     } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
       replay_final(*final);
     } else if (const auto* run = std::get_if<RunRecord>(&*line.record)) {
       options_then = run->options;
       standings_.add(*line.record);
-      experience.add(*run);
+      prior_trials.add(*run);
     }
   });
   for (const auto& [trial, search] : unanswered) {
@@ -55,35 +55,35 @@ Campaign::Replay Campaign::replay(const std::string& log) {
     ++search->retries_owed;
   }
   replay.to_retry = std::ssize(unanswered);
-  experience.teach(tuners_);
+  prior_trials.teach(tuners_);
   return replay;
 }
 
 // False if the trial is no measurement of ours.
-bool Campaign::replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered) {
+bool TuningState::replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered) {
   const auto found = by_key_.find(trial.task);
   if (found == by_key_.end()) return false;
   TaskSearch& search = *found->second;
-  const std::optional<Point> member = search.space().point_of(trial.config);
-  if (trial.target != target_ || !member || !is_current(trial.space_version)) {
+  const std::optional<Point> point = search.space().point_of(trial.config);
+  if (trial.target != target_ || !point || !is_current(trial.space_version)) {
     ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
-    // It holds in either cache mode.
+    // A wrong answer disqualifies the config in either cache mode.
     if (error_no_of(trial.outcome) == ErrorNo::kWrongAnswer && is_current(trial.space_version))
       standings_.add(trial);
     return false;
   }
 
-  if (observation_of(*member, trial.outcome)) {
-    unanswered.erase({trial.task, *member});
-  } else if (!search.tuner().has_tried(*member)) {
-    unanswered[{trial.task, *member}] = &search;
+  if (observation_of(*point, trial.outcome)) {
+    unanswered.erase({trial.task, *point});
+  } else if (!search.tuner().has_tried(*point)) {
+    unanswered[{trial.task, *point}] = &search;
   }
-  if (search.prospect.trials() > 0) search.prospect.charge(trial.all_cost);
-  add(search, *member, trial);
+  if (search.stats.trials() > 0) search.stats.charge(trial.all_cost);
+  add(search, *point, trial);
   return true;
 }
 
-bool Campaign::deserves_more_time(const TrialRecord& trial, const Json& options_then) const {
+bool TuningState::deserves_more_time(const TrialRecord& trial, const Json& options_then) const {
   const ErrorNo error_no = error_no_of(trial.outcome);
   if (error_no != ErrorNo::kBuildTimeout && error_no != ErrorNo::kRunTimeout) return false;
   const bool building = error_no == ErrorNo::kBuildTimeout;
@@ -94,7 +94,7 @@ bool Campaign::deserves_more_time(const TrialRecord& trial, const Json& options_
   return limit && *limit > limit_then;
 }
 
-void Campaign::replay_final(FinalRecord final) {
+void TuningState::replay_final(FinalRecord final) {
   const auto found = by_key_.find(final.task);
   if (found == by_key_.end() || !is_current(final.space_version)) return;
   std::erase_if(final.finalists, [&](const FinalRecord::Finalist& finalist) {
@@ -103,23 +103,23 @@ void Campaign::replay_final(FinalRecord final) {
   standings_.add(final);
 }
 
-size_t Campaign::learn_from(const std::string& log) {
-  Experience experience = new_experience();
+size_t TuningState::learn_from(const std::string& log) {
+  PriorTrials prior_trials = new_prior_trials();
   read_log(log, [&](const LogLine& line) {
     throw_if_interrupted();
     if (!line.record) return;
-    if (const auto* run = std::get_if<RunRecord>(&*line.record)) experience.add(*run);
-    if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) experience.add(*trial);
+    if (const auto* run = std::get_if<RunRecord>(&*line.record)) prior_trials.add(*run);
+    if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) prior_trials.add(*trial);
   });
-  return experience.teach(tuners_);
+  return prior_trials.teach(tuners_);
 }
 
-void Campaign::add(TaskSearch& search, const Point& member, const TrialRecord& trial) {
-  search.add(member, trial);
+void TuningState::add(TaskSearch& search, const Point& point, const TrialRecord& trial) {
+  search.add(point, trial);
   standings_.add(trial);
 }
 
-std::vector<TaskSummary> Campaign::task_summaries() const {
+std::vector<TaskSummary> TuningState::task_summaries() const {
   std::vector<TaskSummary> summaries;
   for (const TaskSearch& search : searches_) {
     const Task& task = search.task;
@@ -134,6 +134,6 @@ std::vector<TaskSummary> Campaign::task_summaries() const {
   return summaries;
 }
 
-Experience Campaign::new_experience() const { return {by_key_, make_space_}; }
+PriorTrials TuningState::new_prior_trials() const { return {by_key_, make_space_}; }
 
 }  // namespace autotune

@@ -1,4 +1,4 @@
-#include "tune/surroundings.h"
+#include "tune/context.h"
 
 #include "compile/task_space.h"
 #include "support/console.h"
@@ -8,7 +8,7 @@
 
 namespace autotune {
 
-Surroundings real_surroundings() {
+TuneContext real_context() {
   const auto start = [](MeasureOptions options) {
     options.executable = own_executable();
     if (!options.note) options.note = [](const std::string& text) { print_note(printable(text) + "\n"); };
@@ -24,7 +24,7 @@ Surroundings real_surroundings() {
           .limit_time = limit_time};
 }
 
-void Surroundings::hold_to(std::optional<Seconds> budget) const {
+void TuneContext::hold_to(std::optional<Seconds> budget) const {
   constexpr Seconds kGrace = 1;
   limit_time(budget ? std::optional(*budget + kGrace - elapsed()) : std::nullopt);
 }

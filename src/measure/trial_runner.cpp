@@ -1,4 +1,4 @@
-#include "measure/rig.h"
+#include "measure/trial_runner.h"
 
 #include <fmt/core.h>
 
@@ -13,14 +13,14 @@
 namespace autotune {
 namespace {
 
-// A few failures may be somebody killing processes.
+// Several, since a failure may only mean that a process was killed from outside.
 constexpr int kProbeAttempts = 5;
 // The probe has its own limit, as the user's may be too short for anything.
 constexpr Seconds kProbeLimit = 20;
 constexpr int kMostAttemptsWhenWrong = 3;
 constexpr const char* kCompilerCure = "install a C compiler, or name one that works with --cc";
 
-// What hangs is not waited for five times.
+// Bounded in time too, so that a hang is not waited for at every attempt.
 class Attempts {
  public:
   bool allow_another() { return ++made_ < kProbeAttempts && monotonic_now() - began_ < 1.5 * kProbeLimit; }
@@ -71,25 +71,27 @@ const Task& probe_task() {
 
 }  // namespace
 
-Rig::Rig(Workshop& workshop, Launcher launcher, OpenRequest device)
-    : workshop_(workshop), link_(std::move(launcher), std::move(device)) {}
+TrialRunner::TrialRunner(HostResources& host, Launcher launcher, OpenRequest device)
+    : host_(host), link_(std::move(launcher), std::move(device)) {}
 
-void Rig::prove_set_up() {
+void TrialRunner::prove_set_up() {
   const Whereabouts& device = link_.whereabouts();
   shares_host_cores_ =
       target().uses_host_cores() &&
       (!link_.launcher().is_remote || (!device.machine.empty() && device.machine == machine_id()));
   require_compiler(target());
-  probe(probe_task(), Patience());
-  if (!options().c_compiler.empty()) probe(c_probe_task(), Patience());
+  probe(probe_task(), Deadline());
+  if (!options().c_compiler.empty()) probe(c_probe_task(), Deadline());
 }
 
-bool Rig::times_while_building() const { return !link_.launcher().is_remote && !target().uses_host_cores(); }
+bool TrialRunner::times_while_building() const {
+  return !link_.launcher().is_remote && !target().uses_host_cores();
+}
 
-Target Rig::open_device() {
+Target TrialRunner::open_device() {
   for (Attempts attempts;;) {
     try {
-      return link_.open(Patience());
+      return link_.open(Deadline());
     } catch (const DeviceFailed& failed) {
       const Fault& fault = failed.fault;
       if (fault.kind == FaultKind::kBadRequest) throw InputError(fault.message, fault.hint);
@@ -99,10 +101,10 @@ Target Rig::open_device() {
   }
 }
 
-void Rig::probe(const Task& task, const Patience& patience) {
+void TrialRunner::probe(const Task& task, const Deadline& deadline) {
   for (Attempts attempts;;) {
     try {
-      probe_once(task, patience);
+      probe_once(task, deadline);
       return;
     } catch (const SetupError&) {
       if (!attempts.allow_another()) throw;
@@ -110,22 +112,22 @@ void Rig::probe(const Task& task, const Patience& patience) {
   }
 }
 
-void Rig::probe_once(const Task& task, const Patience& patience) {
+void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
   BuildRequest request = request_for(task, CacheMode::kWarm, nullptr);
   request.held.clear();
-  BuildReply reply = workshop_.builders.build_now(request, kProbeLimit, false, patience).reply;
+  BuildReply reply = host_.builders.build_now(request, kProbeLimit, false, deadline).reply;
   if (!reply.binary) {
     throw SetupError(SetupStage::kCompile, "a known-good kernel cannot be built: " + reply.failure.message,
                      task.kernel ? kCompilerCure : "");
   }
   std::optional<SetupStage> stage = SetupStage::kStart;
   try {
-    link_.open(patience);
+    link_.open(deadline);
     stage = SetupStage::kFill;
-    upload(task, patience);
+    upload(task, deadline);
     stage.reset();
-    link_.run(with_checks(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, patience),
-              patience);
+    link_.run(with_checks(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, deadline),
+              deadline);
   } catch (const DeviceFailed& failed) {
     throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
                      "a known-good kernel fails on a fresh worker: " + failed.fault.message,
@@ -133,17 +135,17 @@ void Rig::probe_once(const Task& task, const Patience& patience) {
   }
 }
 
-BuilderPool::Order Rig::order(const Batch& batch, size_t config) {
-  return workshop_.builders.submit(request_for(*batch.task, batch.cache, &batch.configs[config]),
-                                   build_limit_for(*batch.task));
+BuilderPool::Order TrialRunner::order(const Batch& batch, size_t config) {
+  return host_.builders.submit(request_for(*batch.task, batch.cache, &batch.configs[config]),
+                               build_limit_for(*batch.task));
 }
 
-BuildResult Rig::build_alone(const Batch& batch, size_t config, bool afresh) {
-  return workshop_.builders.build_now(request_for(*batch.task, batch.cache, &batch.configs[config]),
-                                      build_limit_for(*batch.task), afresh, Patience(batch.deadline));
+BuildResult TrialRunner::build_alone(const Batch& batch, size_t config, bool afresh) {
+  return host_.builders.build_now(request_for(*batch.task, batch.cache, &batch.configs[config]),
+                                  build_limit_for(*batch.task), afresh, Deadline(batch.deadline));
 }
 
-BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* config) const {
+BuildRequest TrialRunner::request_for(const Task& task, CacheMode cache, const Config* config) const {
   return {.task = task.definition.dump(),
           .target = to_json(target()).dump(),
           .cache = cache,
@@ -153,78 +155,78 @@ BuildRequest Rig::request_for(const Task& task, CacheMode cache, const Config* c
           .c_compiler = options().c_compiler};
 }
 
-Seconds Rig::build_limit_for(const Task& task) const {
-  const auto known = workshop_.default_build_seconds.find(task.key);
-  return options().build_timeout.value_or(build_limit(
-      known == workshop_.default_build_seconds.end() ? std::nullopt : std::optional(known->second)));
+Seconds TrialRunner::build_limit_for(const Task& task) const {
+  const auto known = host_.default_build_seconds.find(task.key);
+  return options().build_timeout.value_or(
+      build_limit(known == host_.default_build_seconds.end() ? std::nullopt : std::optional(known->second)));
 }
 
-Candidate Rig::settle(const Batch& batch, size_t config, BuildResult result) {
-  const Patience patience(batch.deadline);
+BuiltConfig TrialRunner::settle(const Batch& batch, size_t config, BuildResult result) {
+  const Deadline deadline(batch.deadline);
   Seconds seconds = result.seconds;
   for (Evidence evidence; !result.reply.binary; seconds += result.seconds) {
-    probe(batch.task->kernel && !options().c_compiler.empty() ? c_probe_task() : probe_task(), patience);
+    probe(batch.task->kernel && !options().c_compiler.empty() ? c_probe_task() : probe_task(), deadline);
     if (!result.builder_failed)
       return {std::move(result.reply.failure), seconds};  // a refusal is proof enough
     if (auto verdict = evidence.add(std::move(result.reply.failure))) return {std::move(*verdict), seconds};
     result = build_alone(batch, config, true);
   }
-  if (result.reply.is_default) workshop_.default_build_seconds.emplace(batch.task->key, result.seconds);
+  if (result.reply.is_default) host_.default_build_seconds.emplace(batch.task->key, result.seconds);
   return {std::move(*result.reply.binary), seconds};
 }
 
-void Rig::prepare(const Batch& batch) {
-  if (!batch.task->kernel) workshop_.references.prepare(*batch.task, Patience(batch.deadline));
+void TrialRunner::prepare(const Batch& batch) {
+  if (!batch.task->kernel) host_.references.prepare(*batch.task, Deadline(batch.deadline));
 }
 
-bool Rig::lacks_truth(const Batch& batch) {
-  return batch.task->kernel && data_of(*batch.task, Patience(batch.deadline)).lacks_truth();
+bool TrialRunner::lacks_reference(const Batch& batch) {
+  return batch.task->kernel && data_of(*batch.task, Deadline(batch.deadline)).lacks_reference();
 }
 
-std::optional<Failure> Rig::find_truth(const Batch& batch) {
-  const Patience patience(batch.deadline);
-  KernelData& data = data_of(*batch.task, patience);
-  if (!data.lacks_truth()) return std::nullopt;
+std::optional<Failure> TrialRunner::find_reference(const Batch& batch) {
+  const Deadline deadline(batch.deadline);
+  KernelData& data = data_of(*batch.task, deadline);
+  if (!data.lacks_reference()) return std::nullopt;
 
   const Space& space = *batch.task->kernel->space;
   Batch alone = batch;
   alone.configs = {space.config_of(space.default_point())};
-  const Candidate candidate = settle(alone, 0, build_alone(alone, 0, false));
+  const BuiltConfig candidate = settle(alone, 0, build_alone(alone, 0, false));
   if (const auto* failure = std::get_if<Failure>(&candidate.built)) return *failure;
-  const RunResult result = until_settled(patience, [&] {
-    data.adopt_results(trial_of(alone, std::get<Binary>(candidate.built).plan, {}), link_, patience);
+  const RunResult result = until_settled(deadline, [&] {
+    data.adopt_results(trial_of(alone, std::get<Binary>(candidate.built).plan, {}), link_, deadline);
     return RunResult();
   });
   const auto* failure = std::get_if<Failure>(&result.outcome);
   return failure != nullptr ? std::optional(*failure) : std::nullopt;
 }
 
-KernelData& Rig::data_of(const Task& task, const Patience& patience) {
+KernelData& TrialRunner::data_of(const Task& task, const Deadline& deadline) {
   try {
-    return workshop_.kernel_data.try_emplace(task.key, task, workshop_.cores, patience).first->second;
+    return host_.kernel_data.try_emplace(task.key, task, host_.cores, deadline).first->second;
   } catch (const InputError& error) {
     throw Uncheckable(error.what());
   }
 }
 
-bool Rig::send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling) {
-  const Patience patience(batch.deadline);
+bool TrialRunner::send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling) {
+  const Deadline deadline(batch.deadline);
   try {
-    upload(*batch.task, patience);
+    upload(*batch.task, deadline);
   } catch (const DeviceFailed&) {
     return false;  // `run` will meet it again, and find the cause
   }
   if (!has_needed_code(binary.plan, link_.held())) return false;
-  link_.send_ahead(with_checks(*batch.task, trial_of(batch, binary.plan, sampling), patience),
+  link_.send_ahead(with_checks(*batch.task, trial_of(batch, binary.plan, sampling), deadline),
                    tag_of(batch, binary));
   return true;
 }
 
-RunResult Rig::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
-  return until_settled(Patience(batch.deadline), [&] { return attempt(batch, config, binary, sampling); });
+RunResult TrialRunner::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+  return until_settled(Deadline(batch.deadline), [&] { return attempt(batch, config, binary, sampling); });
 }
 
-RunResult Rig::until_settled(const Patience& patience, const std::function<RunResult()>& try_once) {
+RunResult TrialRunner::until_settled(const Deadline& deadline, const std::function<RunResult()>& try_once) {
   if (postponed_) std::rethrow_exception(std::exchange(postponed_, nullptr));
   for (Evidence evidence;;) {
     try {
@@ -233,8 +235,8 @@ RunResult Rig::until_settled(const Patience& patience, const std::function<RunRe
       const Fault& fault = failed.fault;
       if (fault.spares_worker()) return {suspicion_from(fault)};
       if (fault.kind == FaultKind::kWrongAnswer)
-        return {with_recurrences(suspicion_from(fault), patience, try_once)};
-      probe(probe_task(), patience);
+        return {with_recurrences(suspicion_from(fault), deadline, try_once)};
+      probe(probe_task(), deadline);
       if (fault.kind == FaultKind::kCompilerRefused || fault.kind == FaultKind::kStrayed)
         return {suspicion_from(fault)};  // proof enough
       if (std::optional<Failure> verdict = evidence.add(suspicion_from(fault))) return {std::move(*verdict)};
@@ -242,12 +244,12 @@ RunResult Rig::until_settled(const Patience& patience, const std::function<RunRe
   }
 }
 
-// Only a device that gets the probe wrong too can clear the config.
-Failure Rig::with_recurrences(Failure wrong, const Patience& patience,
-                              const std::function<RunResult()>& try_once) {
+// Counts how often a wrong answer recurs. The config is blamed unless the probe is wrong too.
+Failure TrialRunner::with_recurrences(Failure wrong, const Deadline& deadline,
+                                      const std::function<RunResult()>& try_once) {
   wrong.attempts = wrong.wrong_attempts = 1;
   try {
-    probe(probe_task(), patience);
+    probe(probe_task(), deadline);
     while (wrong.attempts < kMostAttemptsWhenWrong && wrong.wrong_attempts == 1) {
       try {
         try_once();
@@ -269,24 +271,24 @@ Failure Rig::with_recurrences(Failure wrong, const Patience& patience,
   return wrong;
 }
 
-RunResult Rig::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
   const Task& task = *batch.task;
-  const Patience patience(batch.deadline);
-  patience.check();
-  upload(task, patience);
+  const Deadline deadline(batch.deadline);
+  deadline.check();
+  upload(task, deadline);
   // Building may replace the worker, by way of the probe, and what was held is then lost again.
   while (!has_needed_code(binary.plan, link_.held())) {
-    Candidate rebuilt = settle(batch, config, build_alone(batch, config, false));
+    BuiltConfig rebuilt = settle(batch, config, build_alone(batch, config, false));
     if (auto* failure = std::get_if<Failure>(&rebuilt.built)) return {std::move(*failure)};
     binary = std::get<Binary>(std::move(rebuilt.built));
-    upload(task, patience);
+    upload(task, deadline);
   }
-  Done done = link_.run(with_checks(task, trial_of(batch, binary.plan, sampling), patience), patience,
+  Done done = link_.run(with_checks(task, trial_of(batch, binary.plan, sampling), deadline), deadline,
                         tag_of(batch, binary));
   return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }
 
-TrialRequest Rig::trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const {
+TrialRequest TrialRunner::trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const {
   const std::optional<Seconds> scale = batch.default_seconds ? batch.default_seconds : batch.best;
   TrialRequest request{plan, sampling, options().run_timeout.value_or(call_limit(scale, batch.task->flops)),
                        options().build_timeout.value_or(kDriverCompileLimit)};
@@ -298,14 +300,14 @@ TrialRequest Rig::trial_of(const Batch& batch, const Plan& plan, const Sampling&
   return request;
 }
 
-void Rig::upload(const Task& task, const Patience& patience) {
-  task.kernel ? data_of(task, patience).upload(link_, patience)
-              : workshop_.references.upload(task, link_, patience);
+void TrialRunner::upload(const Task& task, const Deadline& deadline) {
+  task.kernel ? data_of(task, deadline).upload(link_, deadline)
+              : host_.references.upload(task, link_, deadline);
 }
 
-TrialRequest Rig::with_checks(const Task& task, TrialRequest request, const Patience& patience) {
-  task.kernel ? data_of(task, patience).complete(request.plan)
-              : workshop_.references.add_checks(task, request.plan);
+TrialRequest TrialRunner::with_checks(const Task& task, TrialRequest request, const Deadline& deadline) {
+  task.kernel ? data_of(task, deadline).complete(request.plan)
+              : host_.references.add_checks(task, request.plan);
   return request;
 }
 

@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "log/standings.h"
-#include "tune/experience.h"
+#include "tune/context.h"
 #include "tune/options.h"
+#include "tune/prior_trials.h"
 #include "tune/summary.h"
-#include "tune/surroundings.h"
 
 namespace autotune {
 
-class Campaign {
+class TuningState {
  public:
   // How the lines of a log were taken, apart from the trials that count.
   struct Replay {
@@ -25,19 +25,19 @@ class Campaign {
     int64_t to_retry = 0;
   };
 
-  Campaign(const std::vector<Task>& tasks, const Target& device, CacheMode cache, const TuneOptions& options,
-           const Surroundings& surroundings);
-  Campaign(const Campaign&) = delete;
-  Campaign& operator=(const Campaign&) = delete;
+  TuningState(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
+              const TuneOptions& options, const TuneContext& context);
+  TuningState(const TuningState&) = delete;
+  TuningState& operator=(const TuningState&) = delete;
 
-  // The campaign's own log. Configs that only the environment failed are proposed again, and so are
+  // The run's own log. Configs that only the environment failed are proposed again, and so are
   // those that timed out under a lower limit than today's.
   Replay replay(const std::string& log);
   // Another log. Returns how many of its trials were of use.
   size_t learn_from(const std::string& log);
 
   // What was measured just now.
-  void add(TaskSearch& search, const Point& member, const TrialRecord& trial);
+  void add(TaskSearch& search, const Point& point, const TrialRecord& trial);
   void add(const Record& record) { standings_.add(record); }
 
   std::deque<TaskSearch>& searches() { return searches_; }
@@ -52,7 +52,7 @@ class Campaign {
  private:
   using Unanswered = std::map<std::pair<std::string, Point>, TaskSearch*>;
 
-  Experience new_experience() const;
+  PriorTrials new_prior_trials() const;
   bool is_current(int space_version) const { return space_version == 0 || space_version == space_version_; }
   bool replay_trial(const TrialRecord& trial, Replay& replay, Unanswered& unanswered);
   bool deserves_more_time(const TrialRecord& trial, const Json& options_then) const;
@@ -63,7 +63,7 @@ class Campaign {
   int space_version_;
   std::optional<Seconds> build_timeout_;
   std::optional<Seconds> run_timeout_;
-  Experience::MakeSpace make_space_;
+  PriorTrials::MakeSpace make_space_;
   TunerFactory tuners_;
   std::deque<TaskSearch> searches_;
   std::map<std::string, TaskSearch*> by_key_;

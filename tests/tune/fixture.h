@@ -16,11 +16,11 @@
 
 namespace autotune {
 
-struct Rig {
+struct Fixture {
   static constexpr Seconds kTrialCost = 0.03;
 
   // Task "tN" has N x 16 rows and 4 KiB of weights.
-  explicit Rig(int tasks = 3) : progress(std::fopen(dir.file("progress").c_str(), "w"), std::fclose) {
+  explicit Fixture(int tasks = 3) : progress(std::fopen(dir.file("progress").c_str(), "w"), std::fclose) {
     Json spellings = Json::array();
     for (int i = 1; i <= tasks; ++i) {
       spellings.push_back(Json::parse(fmt::format(
@@ -33,11 +33,11 @@ struct Rig {
 
   ExitStatus tune(const Budget& budget) {
     request.options.budget = budget;
-    return autotune::tune(request, surroundings(), [&](const Summary& summary) { reported = summary; });
+    return autotune::tune(request, context(), [&](const Summary& summary) { reported = summary; });
   }
 
   ExitStatus resume(const Budget& budget = {}) {
-    return autotune::resume(request.log, budget, surroundings(),
+    return autotune::resume(request.log, budget, context(),
                             [&](const Summary& summary) { reported = summary; });
   }
 
@@ -70,19 +70,20 @@ struct Rig {
  private:
   class FakeMeasurer : public Measurer {
    public:
-    explicit FakeMeasurer(Rig& rig) : rig_(rig) { ++rig.measurers_started; }
+    explicit FakeMeasurer(Fixture& fixture) : fixture_(fixture) { ++fixture.measurers_started; }
 
-    const Target& target() const override { return rig_.device; }
+    const Target& target() const override { return fixture_.device; }
     int batch_multiple() const override { return 2; }
 
     void measure(const Batch& batch, const std::function<void(const Measurement&)>& report) override {
       for (size_t i = 0; i < batch.configs.size() && spend(kTrialCost, batch); ++i) {
         Config code = batch.configs[i];
-        if (!rig_.prefetch_changes_binary) code.erase("prefetch");
+        if (!fixture_.prefetch_changes_binary) code.erase("prefetch");
         Measurement measurement{
             .index = i, .binary = to_hex(hash_bytes(code.dump())), .all_cost = kTrialCost};
         if (!batch.already_timed(measurement.binary)) {
-          const auto failure = rig_.sabotage ? rig_.sabotage(*batch.task, batch.configs[i]) : std::nullopt;
+          const auto failure =
+              fixture_.sabotage ? fixture_.sabotage(*batch.task, batch.configs[i]) : std::nullopt;
           measurement.outcome = failure ? Outcome(*failure) : time(batch, i, 0.97 + 0.06 * noise_.uniform());
         }
         report(measurement);
@@ -95,7 +96,8 @@ struct Rig {
       spend(std::max(duration - one_round, 0.0), finalists);
       std::vector<Outcome> outcomes;
       for (size_t i = 0; i < finalists.configs.size(); ++i) {
-        const auto failure = rig_.sabotage_final ? rig_.sabotage_final(finalists.configs[i]) : std::nullopt;
+        const auto failure =
+            fixture_.sabotage_final ? fixture_.sabotage_final(finalists.configs[i]) : std::nullopt;
         outcomes.push_back(failure ? Outcome(*failure) : time(finalists, i, 1));
       }
       return outcomes;
@@ -103,17 +105,17 @@ struct Rig {
 
    private:
     bool spend(Seconds seconds, const Batch& batch) {
-      const Seconds end = rig_.clock + seconds;
-      rig_.clock = std::min(end, batch.deadline.value_or(end));
-      return rig_.clock == end;
+      const Seconds end = fixture_.clock + seconds;
+      fixture_.clock = std::min(end, batch.deadline.value_or(end));
+      return fixture_.clock == end;
     }
 
     Outcome time(const Batch& batch, size_t i, double luck) const {
-      const std::unique_ptr<SyntheticSpace> space = rig_.space_of(*batch.task);
+      const std::unique_ptr<SyntheticSpace> space = fixture_.space_of(*batch.task);
       return Timing{{space->true_time(space->point_of(batch.configs[i]).value()) * luck}};
     }
 
-    Rig& rig_;
+    Fixture& fixture_;
     Random noise_{1};
   };
 
@@ -124,7 +126,7 @@ struct Rig {
     return std::make_unique<SyntheticSpace>(own);
   }
 
-  Surroundings surroundings() {
+  TuneContext context() {
     reported.reset();
     return {
         .start_measurer = [this](const MeasureOptions&) { return std::make_unique<FakeMeasurer>(*this); },

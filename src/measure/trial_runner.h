@@ -1,4 +1,4 @@
-// Builds and runs single configs for one device, and gets to the bottom of every failure.
+// Builds and runs single configs for one device, and finds who is to blame for each failure.
 //
 // After a process fails, the probe (a tiny task that is known to be good) must be built, run and checked;
 // if it cannot be, the environment is broken and SetupError says how. Then the config is tried
@@ -10,12 +10,12 @@
 #include <string>
 #include <variant>
 
+#include "measure/host_resources.h"
 #include "measure/worker_link.h"
-#include "measure/workshop.h"
 
 namespace autotune {
 
-struct Candidate {
+struct BuiltConfig {
   std::variant<Binary, Failure> built;
   Seconds build_seconds = 0;
 };
@@ -26,33 +26,34 @@ struct RunResult {
 };
 
 // Its calls throw OutOfTime at the batch's deadline, and LinkLost. A config is a position in its batch.
-class Rig {
+class TrialRunner {
  public:
-  Rig(Workshop& workshop, Launcher launcher, OpenRequest device);
+  TrialRunner(HostResources& host, Launcher launcher, OpenRequest device);
 
   WorkerLink& link() { return link_; }
   const WorkerLink& link() const { return link_; }
 
   Target open_device();
-  // Once the workshop has its target.
+  // Runs the probe. Call it once the host resources have their target.
   void prove_set_up();
 
-  // Then a compiler at work would disturb its timings. Over ssh or in a container, it may still be here.
+  // If so, a running compiler would disturb its timings. A device behind ssh may be this machine too.
   bool shares_host_cores() const { return shares_host_cores_; }
   // A local GPU takes each kernel as soon as it is built. Any other device takes a batch at a time.
   bool times_while_building() const;
 
-  // Alone among these calls, it leaves the device in peace.
+  // Starts a build. It is the only call here that needs no turn on the device.
   BuilderPool::Order order(const Batch& batch, size_t config);
-  Candidate settle(const Batch& batch, size_t config, BuildResult result);
+  // Takes a finished build. If it failed, runs the probe and retries until the blame is known.
+  BuiltConfig settle(const Batch& batch, size_t config, BuildResult result);
 
   // Does ahead what a task needs once, so that no trial is charged for it.
   void prepare(const Batch& batch);
 
-  // The same for a user's kernel, and before any of it is built. The default config's failure, if that was to
-  // supply the truth. These throw Uncheckable if what the user has given fails.
-  bool lacks_truth(const Batch& batch);
-  std::optional<Failure> find_truth(const Batch& batch);
+  // A user's kernel with no reference takes its default config's output for one. `find_reference` runs that
+  // config, and returns its failure if it fails. Both throw Uncheckable if the user's data cannot be made.
+  bool lacks_reference(const Batch& batch);
+  std::optional<Failure> find_reference(const Batch& batch);
 
   // Starts a trial before `run` asks for it. False if that cannot be done.
   bool send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling);
@@ -60,26 +61,26 @@ class Rig {
   RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 
  private:
-  const Target& target() const { return workshop_.target.value(); }
-  const MeasureOptions& options() const { return workshop_.options; }
+  const Target& target() const { return host_.target.value(); }
+  const MeasureOptions& options() const { return host_.options; }
 
-  void probe(const Task& task, const Patience& patience);
-  void probe_once(const Task& task, const Patience& patience);
+  void probe(const Task& task, const Deadline& deadline);
+  void probe_once(const Task& task, const Deadline& deadline);
 
   BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
   Seconds build_limit_for(const Task& task) const;
   BuildResult build_alone(const Batch& batch, size_t config, bool afresh);
 
-  RunResult until_settled(const Patience& patience, const std::function<RunResult()>& try_once);
-  Failure with_recurrences(Failure wrong, const Patience& patience,
+  RunResult until_settled(const Deadline& deadline, const std::function<RunResult()>& try_once);
+  Failure with_recurrences(Failure wrong, const Deadline& deadline,
                            const std::function<RunResult()>& try_once);
   TrialRequest trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const;
-  KernelData& data_of(const Task& task, const Patience& patience);
-  void upload(const Task& task, const Patience& patience);
+  KernelData& data_of(const Task& task, const Deadline& deadline);
+  void upload(const Task& task, const Deadline& deadline);
   RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
-  TrialRequest with_checks(const Task& task, TrialRequest request, const Patience& patience);
+  TrialRequest with_checks(const Task& task, TrialRequest request, const Deadline& deadline);
 
-  Workshop& workshop_;
+  HostResources& host_;
   WorkerLink link_;
   bool shares_host_cores_ = false;
   std::exception_ptr postponed_;  // a breakdown that came while a wrong answer had yet to be reported

@@ -1,4 +1,4 @@
-#include "tune/experience.h"
+#include "tune/prior_trials.h"
 
 #include <utility>
 
@@ -7,12 +7,12 @@
 
 namespace autotune {
 
-void Experience::add(const RunRecord& run) {
+void PriorTrials::add(const RunRecord& run) {
   if (unread_workloads_.empty() || unread_workloads_.back() != run.workload)
     unread_workloads_.push_back(run.workload);
 }
 
-void Experience::read_workloads() {
+void PriorTrials::read_workloads() {
   for (const Json& spelling : std::exchange(unread_workloads_, {})) {
     try {
       for (const Task& task : workload_from_json(spelling, "run line").tasks) {
@@ -24,7 +24,7 @@ void Experience::read_workloads() {
   }
 }
 
-void Experience::add(const TrialRecord& trial) {
+void PriorTrials::add(const TrialRecord& trial) {
   // Users' knobs mean what their names say, so they carry over from an edited source or another table.
   bool taken = false;
   for (const auto& [key, search] : tasks_) {
@@ -33,15 +33,15 @@ void Experience::add(const TrialRecord& trial) {
   if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.task, *space);
 }
 
-bool Experience::add(const TrialRecord& trial, const std::string& key, const Space& space) {
-  const std::optional<Point> member = space.point_of(trial.config);
-  std::optional<Observation> observation = member ? observation_of(*member, trial.outcome) : std::nullopt;
+bool PriorTrials::add(const TrialRecord& trial, const std::string& key, const Space& space) {
+  const std::optional<Point> point = space.point_of(trial.config);
+  std::optional<Observation> observation = point ? observation_of(*point, trial.outcome) : std::nullopt;
   if (observation)
     series_[{key, trial.task, trial.target, trial.space_version}].push_back(std::move(*observation));
   return observation.has_value();
 }
 
-size_t Experience::teach(TunerFactory& tuners) const {
+size_t PriorTrials::teach(TunerFactory& tuners) const {
   size_t used = 0;
   for (const auto& [series, observations] : series_) {
     throw_if_interrupted();
@@ -49,14 +49,15 @@ size_t Experience::teach(TunerFactory& tuners) const {
     if (const auto ours = tasks_.find(key); ours != tasks_.end()) {
       ours->second->tuner().hint(observations);
     } else {
-      tuners.make(*others_.at(key).space, 0)->hint(observations);  // for its family's sake
+      tuners.make(*others_.at(key).space, 0)
+          ->hint(observations);  // so that its family's cost model can learn from it
     }
     used += observations.size();
   }
   return used;
 }
 
-const Space* Experience::space_of(const std::string& key) {
+const Space* PriorTrials::space_of(const std::string& key) {
   if (const auto ours = tasks_.find(key); ours != tasks_.end()) return &ours->second->space();
   read_workloads();
   const auto found = others_.find(key);

@@ -12,17 +12,17 @@ namespace autotune {
 // Thrown to abandon a batch. It never leaves this folder.
 struct OutOfTime : std::exception {};
 
-class Patience {
+class Deadline {
  public:
   // The longest wait between two checks. Waking more often would disturb the kernel being timed.
   static constexpr Seconds kTick = 0.05;
 
-  explicit Patience(std::optional<Seconds> deadline = std::nullopt) : deadline_(deadline) {}
+  explicit Deadline(std::optional<Seconds> end = std::nullopt) : end_(end) {}
 
   // Throws Interrupted, or OutOfTime once the deadline is `grace` behind.
   void check(Seconds grace = 0) const {
     throw_if_interrupted();
-    if (deadline_ && monotonic_now() >= *deadline_ + grace) throw OutOfTime();
+    if (end_ && monotonic_now() >= *end_ + grace) throw OutOfTime();
   }
 
   // Gives way to the other strands until the condition holds.
@@ -34,7 +34,7 @@ class Patience {
   }
 
  private:
-  std::optional<Seconds> deadline_;
+  std::optional<Seconds> end_;  // on the monotonic clock
 };
 
 }  // namespace autotune

@@ -6,39 +6,39 @@
 #include <optional>
 #include <string>
 
-#include "measure/rig.h"
+#include "measure/trial_runner.h"
 #include "support/strands.h"
 
 namespace autotune {
 
-class Fleet {
-  struct Station;
+class DevicePool {
+  struct Connection;
 
  public:
   // A claim on one device. Its holder may build at once, but must take its turn before it asks the device
   // anything.
   class Lease {
    public:
-    Lease(Fleet& fleet, Station& station);
+    Lease(DevicePool& pool, Connection& connection);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
 
-    Rig& rig() const;
+    TrialRunner& runner() const;
     // Empty unless there are several.
     const std::string& device_name() const;
 
     // Waits until nothing else of ours is on the device or its cores.
-    void take_turn(const Patience& patience);
+    void take_turn(const Deadline& deadline);
     void end_turn();
 
    private:
-    friend class Fleet;
+    friend class DevicePool;
 
-    Fleet& fleet_;
-    Station& station_;
+    DevicePool& pool_;
+    Connection& connection_;
     bool has_turn_ = false;
-    BuilderPool::Hush hush_;
+    BuilderPool::Pause pause_;
   };
 
   // Times from two devices are never set side by side, so comparisons all go to the first that works.
@@ -46,14 +46,14 @@ class Fleet {
 
   // Returns once a device has passed the probe, and the others have had a few seconds to do so.
   // Throws SetupError if none works, and InputError if they differ.
-  explicit Fleet(Workshop& workshop);
-  Fleet(const Fleet&) = delete;
-  Fleet& operator=(const Fleet&) = delete;
-  ~Fleet();
+  explicit DevicePool(HostResources& host);
+  DevicePool(const DevicePool&) = delete;
+  DevicePool& operator=(const DevicePool&) = delete;
+  ~DevicePool();
 
   // If the device is lost meanwhile, `work` is called again with another, or with the same once it is back.
   // Throws SetupError when none is left.
-  void with_device(Pick pick, const Patience& patience, const std::function<void(Lease&)>& work);
+  void with_device(Pick pick, const Deadline& deadline, const std::function<void(Lease&)>& work);
 
   int working_devices() const;
   // How many batches keep them busy.
@@ -63,49 +63,49 @@ class Fleet {
   Seconds time_queued() const { return time_queued_; }
 
  private:
-  struct Station {
-    Station(Workshop& workshop, Launcher launcher, OpenRequest device)
-        : rig(workshop, std::move(launcher), std::move(device)) {}
+  struct Connection {
+    Connection(HostResources& host, Launcher launcher, OpenRequest device)
+        : runner(host, std::move(launcher), std::move(device)) {}
 
-    bool is_queued() const { return !rig.link().queue_message().empty(); }
+    bool is_queued() const { return !runner.link().queue_message().empty(); }
 
-    Rig rig;
+    TrialRunner runner;
     std::string name;
     bool is_ready = false;
     bool has_turn_taken = false;
     bool queue_shown = false;
     int leases = 0;
     int64_t last_lent = 0;
-    int failed_dials = 0;               // in a row
-    std::optional<SetupError> trouble;  // why it is not ready
-    std::optional<Strand> keeper;
+    int failed_dials = 0;                  // in a row
+    std::optional<SetupError> last_error;  // why it is not ready
+    std::optional<Strand> watchdog;
   };
 
-  void add_stations();
-  void dismiss_keepers();
+  void add_connections();
+  void stop_watchdogs();
   void await_first_device();
-  void dial(Station& station);
-  [[noreturn]] void keep(Station& station);
-  void try_to_dial(Station& station);
-  void back_off(const Station& station) const;
-  void lose(Station& station, const EnvironmentError& cause);
+  void dial(Connection& connection);
+  [[noreturn]] void watch(Connection& connection);
+  void try_to_dial(Connection& connection);
+  void back_off(const Connection& connection) const;
+  void lose(Connection& connection, const EnvironmentError& cause);
 
-  Station& await_station(Pick pick, const Patience& patience);
-  Station* pick_station(Pick pick);
-  static int lanes_of(const Station& station);
-  bool is_disturbed(const Station& station) const;
+  Connection& await_connection(Pick pick, const Deadline& deadline);
+  Connection* pick_connection(Pick pick);
+  static int lanes_of(const Connection& connection);
+  bool is_disturbed(const Connection& connection) const;
   bool any_queued() const;
   void show_queues();
   [[noreturn]] void give_up() const;
-  void note(const Station& station, const std::string& text) const;
+  void note(const Connection& connection, const std::string& text) const;
 
-  Workshop& workshop_;
-  std::deque<Station> stations_;
+  HostResources& host_;
+  std::deque<Connection> connections_;
   std::string first_name_;  // of the device that set the identity
   bool has_started_ = false;
   std::optional<InputError> refusal_;  // of a device before that, which ends the run
   int64_t loans_ = 0;
-  Seconds last_hope_ = 0;  // when a device last worked, or was on its way
+  Seconds last_activity_ = 0;  // when a device last worked, or was on its way
   Seconds time_queued_ = 0;
 };
 

@@ -15,12 +15,12 @@
 
 namespace autotune {
 
-class Experience {
+class PriorTrials {
  public:
   using MakeSpace = std::function<std::shared_ptr<const Space>(const Task&)>;
 
   // `tasks`, by key, are those of this run. `make_space` is for all others.
-  Experience(const std::map<std::string, TaskSearch*>& tasks, MakeSpace make_space)
+  PriorTrials(const std::map<std::string, TaskSearch*>& tasks, MakeSpace make_space)
       : tasks_(tasks), make_space_(std::move(make_space)) {}
 
   // A run line says what its tasks are, without which their trials mean nothing.
