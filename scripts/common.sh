@@ -121,7 +121,8 @@ job_count() {
 # Any arguments are CMake options.
 configure() {
   need_packages g++ cmake ninja-build ccache mold llvm-19-dev libcli11-dev libfmt-dev libsimdjson-dev \
-    libxgboost-dev libeigen3-dev libhwloc-dev libonnx-dev libprotobuf-dev libzstd-dev zlib1g-dev opencl-c-headers doctest-dev
+    libxgboost-dev libeigen3-dev libhwloc-dev libonnx-dev libprotobuf-dev libzstd-dev zlib1g-dev libicu-dev \
+    opencl-c-headers doctest-dev
   local generator=()
   [[ -f $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2

@@ -15,7 +15,6 @@ namespace {
 
 constexpr size_t kMostLinesOfARecord = 100'000;
 constexpr size_t kMostPartsOfALine = 16;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
 // A line, and what the reader of a whole file needs to know about it besides.
 struct Parsed {
@@ -129,11 +128,6 @@ class Recognition {
   std::string first_problem_;
 };
 
-// On any line, as logs may have been joined.
-std::string_view without_mark(std::string_view text) {
-  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
-}
-
 // Python writes these, and JSON has no word for them.
 std::string with_null_for_non_finite(std::string_view text) {
   std::string mended;
@@ -154,7 +148,6 @@ class LenientReader {
   explicit LenientReader(const std::function<void(const LogLine&)>& visit) : visit_(visit), console_(visit) {}
 
   void take(int64_t number, std::string_view text, bool has_newline) {
-    text = without_mark(text);
     if (text.find('\0') != std::string_view::npos) {
       const size_t hole = text.rfind('\0');
       // A power cut leaves zeros, and the next run's first record follows them on their line.
@@ -260,7 +253,6 @@ LogLine parse_line(std::string_view text) { return parse(text).line; }
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
   Recognition recognition;
   split_lines(path, Bytes::kAsStored, [&](int64_t number, std::string_view text, bool has_newline) {
-    text = without_mark(text);
     if (trimmed(text).empty()) return;
     visit_parts(text, has_newline, parse, [&](Parsed& parsed, bool is_ended) {
       parsed.line.number = number;

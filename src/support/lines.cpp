@@ -1,6 +1,8 @@
 #include "support/lines.h"
 
 #include <fmt/core.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -10,14 +12,12 @@
 #include "support/error.h"
 #include "support/files.h"
 #include "support/interrupt.h"
-#include "support/text.h"
 #include "support/units.h"
 
 namespace autotune {
 namespace {
 
 constexpr size_t kMaxLineBytes = 64 << 20;
-constexpr size_t kMaxUtf16Bytes = 256 << 20;
 constexpr unsigned kChunkBytes = 1 << 16;
 
 class Chunks {
@@ -57,31 +57,55 @@ class Chunks {
   std::string buffer_;
 };
 
-std::string whole_as_utf8(const std::string& path, std::string_view chunk, Chunks& rest) {
-  std::string bytes;
-  for (; !chunk.empty(); chunk = rest.next()) {
-    if (bytes.size() + chunk.size() > kMaxUtf16Bytes)
-      throw InputError(display_name(path) + ": too large for a file in UTF-16",
-                       "convert it with iconv -f UTF-16 -t UTF-8");
-    bytes += chunk;
+// Turns a file's chunks into UTF-8. ICU knows the encoding by its byte order mark, and converts it. Bytes
+// with no mark are UTF-8 already, and pass as they are.
+class Decoder {
+ public:
+  Decoder() = default;
+  explicit Decoder(std::string_view head) {
+    UErrorCode status = U_ZERO_ERROR;
+    const char* encoding =
+        ucnv_detectUnicodeSignature(head.data(), static_cast<int32_t>(head.size()), nullptr, &status);
+    if (encoding != nullptr) from_.adoptInstead(ucnv_open(encoding, &status));
   }
-  return within(display_name(path), [&] { return decoded_text(std::move(bytes)); });
+
+  // Valid until the next call. A character may span two chunks, and a damaged one becomes U+FFFD.
+  std::string_view decode(std::string_view chunk) {
+    if (from_.isNull()) return chunk;
+    units_.resize(size_t{2} * kChunkBytes);
+    char16_t* end = units_.data();
+    const char* next = chunk.data();
+    UErrorCode status = U_ZERO_ERROR;
+    const bool is_last = chunk.size() < kChunkBytes;
+    ucnv_toUnicode(from_.getAlias(), &end, end + units_.size(), &next, next + chunk.size(), nullptr,
+                   static_cast<UBool>(is_last), &status);
+    text_.clear();
+    return icu::UnicodeString(0, units_.data(), static_cast<int32_t>(end - units_.data()))
+        .toUTF8String(text_);
+  }
+
+ private:
+  icu::LocalUConverterPointer from_;
+  std::u16string units_;
+  std::string text_;
+};
+
+// In text the mark is a character. Files that were joined have one at the start of any line.
+std::string_view without_mark(std::string_view line) {
+  constexpr std::string_view kMark = "\ufeff";
+  return line.substr(line.starts_with(kMark) ? kMark.size() : 0);
 }
 
 void visit_lines(const std::string& path, Bytes bytes, Chunks& chunks, const LineVisitor& visit) {
   std::string_view chunk = chunks.next();
-  std::string converted;
-  if (bytes == Bytes::kDecoded && (chunk.starts_with("\xff\xfe") || chunk.starts_with("\xfe\xff"))) {
-    converted = whole_as_utf8(path, chunk, chunks);
-    chunk = converted;
-  }
+  Decoder decoder = bytes == Bytes::kDecoded ? Decoder(chunk) : Decoder();
   std::string pending;
   int64_t number = 1;
   for (; !chunk.empty(); chunk = chunks.next()) {
+    chunk = decoder.decode(chunk);
     for (size_t end = 0; (end = chunk.find('\n')) != std::string_view::npos; chunk.remove_prefix(end + 1)) {
-      visit(number++,
-            pending.empty() ? chunk.substr(0, end) : std::string_view(pending.append(chunk.substr(0, end))),
-            true);
+      const std::string_view rest = chunk.substr(0, end);
+      visit(number++, without_mark(pending.empty() ? rest : pending.append(rest)), true);
       pending.clear();
     }
     if (pending.append(chunk).size() > kMaxLineBytes) {
@@ -90,7 +114,7 @@ void visit_lines(const std::string& path, Bytes bytes, Chunks& chunks, const Lin
                        "is this the right file?");
     }
   }
-  visit(number, pending, false);
+  visit(number, without_mark(pending), false);
 }
 
 }  // namespace
@@ -111,7 +135,7 @@ std::string read_text(const std::string& path, size_t most_bytes) {
   });
   if (chunks.is_cut_short())
     throw InputError(display_name(path) + ": the compressed data is cut short", "copy or compress it again");
-  return decoded_text(std::move(text));
+  return text;
 }
 
 }  // namespace autotune

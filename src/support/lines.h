@@ -1,4 +1,5 @@
-// A file as numbered lines, in constant memory.
+// A file as numbered lines of UTF-8, in constant memory. It is the one place where a file's bytes become
+// text.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +11,8 @@ namespace autotune {
 
 using LineVisitor = std::function<void(int64_t number, std::string_view text, bool has_newline)>;
 
-// kDecoded also undoes gzip and UTF-16; the latter is read whole.
+// kDecoded undoes gzip, and converts any encoding that has a byte order mark. kAsStored is for a file that
+// will be appended to. Either way, no line starts with a mark.
 enum class Bytes : uint8_t { kAsStored, kDecoded };
 
 // The last line is visited even if it is empty. A gzip file that is cut short yields the lines that it has.

@@ -1,13 +1,10 @@
 #include "support/text.h"
 
 #include <fmt/core.h>
-#include <iconv.h>
 
 #include <algorithm>
 #include <numeric>
 #include <vector>
-
-#include "support/error.h"
 
 namespace autotune {
 namespace {
@@ -110,23 +107,6 @@ std::string_view take_line(std::string_view& text) {
   const std::string_view line = text.substr(0, text.find('\n'));
   text.remove_prefix(std::min(line.size() + 1, text.size()));
   return line;
-}
-
-std::string decoded_text(std::string bytes) {
-  if (bytes.starts_with("\xef\xbb\xbf")) return bytes.substr(3);
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return bytes;
-  std::string text(2 * bytes.size(), '\0');
-  char* to = text.data();
-  size_t room = text.size();
-  char* from = bytes.data();
-  size_t left = bytes.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1) throw InputError("the text is UTF-16", "save it as UTF-8");
-  iconv(converter, &from, &left, &to, &room);
-  iconv_close(converter);
-  if (left > 0) throw InputError("the text is damaged UTF-16", "save it as UTF-8");
-  text.resize(text.size() - room);
-  return text;
 }
 
 std::string shell_word(std::string_view text) {

@@ -33,8 +33,6 @@ std::string_view take_line(std::string_view& text);
 // The line of a message that says most, cut to a readable length: a compiler's first error, or the first
 // line.
 std::string telling_line(std::string_view message);
-// A file's bytes as UTF-8 with no byte order mark. UTF-16 is known by its mark.
-std::string decoded_text(std::string bytes);
 // Undoes what a word processor did to a line of JSON. Curly quotes within straight ones are text.
 std::string with_straight_quotes(std::string_view line);
 // Quoted for a POSIX shell, unless it needs no quotes.

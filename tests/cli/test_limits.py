@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_SECONDS, SANITIZED, command
+from harness import SANITIZED, TIMEOUT_SECONDS, command
 
 MIB = 1 << 20
 MATMUL = {"op": "matmul", "m": 8, "n": 8, "k": 8}
@@ -37,7 +37,7 @@ def kernels(count, source_bytes):
 TOO_LARGE = {
     "larger than 48": lambda: gzip.compress(b"\n".join([b" " * MIB] * 16)) * 200,
     "longer than 64": lambda: gzip.compress(b"x" * 16 * MIB) * 200,
-    "too large for a file in UTF-16": lambda: gzip.compress(b"\xff\xfe" * 8 * MIB) * 200,
+    "line 1 is longer than 64": lambda: gzip.compress(("x" * 8 * MIB).encode("utf-16")) * 200,
     "more than 20000 tasks": lambda: workload(*[MATMUL] * 20_001),
     "more than 4000000 JSON values": lambda: b'{"tasks": [' + b"0," * 20 * MIB + b"0]}",
     "more than 10000 keys": lambda: workload(MATMUL | {str(key): 0 for key in range(1_000_000)}),
@@ -57,7 +57,7 @@ def refusal(*arguments):
             resource.setrlimit(resource.RLIMIT_DATA, (1024 * MIB, 1024 * MIB))
 
     result = subprocess.run(
-        command(*arguments), capture_output=True, text=True, timeout=PATIENCE_SECONDS, preexec_fn=cap_memory
+        command(*arguments), capture_output=True, text=True, timeout=TIMEOUT_SECONDS, preexec_fn=cap_memory
     )
     assert result.returncode == 2, result.stderr
     return result.stderr

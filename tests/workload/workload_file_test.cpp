@@ -86,7 +86,6 @@ TEST_CASE_FIXTURE(File, "what is no workload is refused for what it is") {
   refused(with_tasks(""), "tasks: ", "at least one");
   refused(R"({"task": []})", "task: ", "did you mean \"tasks\"?");
   refused(R"({"version": 2, "novelty": 1})", "version: ", "upgrade");
-  refused("\xff\xfe{", "the text is damaged UTF-16", "UTF-8");
   refused("{\"v\": 1, \"type\": \"run\"}\n{\"v\": 1, \"type\": \"end\"}\n", "this is a tuning log", "resume");
 }
 

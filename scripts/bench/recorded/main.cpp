@@ -10,7 +10,7 @@
 
 #include "common/program.h"
 #include "search/tuners.h"
-#include "support/files.h"
+#include "support/lines.h"
 #include "support/table.h"
 #include "support/text.h"
 #include "task/recorded.h"
@@ -33,15 +33,15 @@ struct Recording {
   Seconds optimum = INFINITY;
 
   explicit Recording(const std::filesystem::path& path)
-      : name(path.stem()), space(decoded_text(read_file(path))) {
-    for (const Point& member : space.members())
-      optimum = std::min(optimum, observe(member).seconds.value_or(INFINITY));
+      : name(path.stem()), space(read_text(path, SIZE_MAX)) {
+    for (const Point& point : space.members())
+      optimum = std::min(optimum, observe(point).seconds.value_or(INFINITY));
   }
 
-  Observation observe(const Point& member) const {
-    const RecordedSpace::Result& result = space.look_up(member);
-    return {member, result.status == RecordedSpace::Result::Status::kOk ? std::optional(result.seconds)
-                                                                        : std::nullopt};
+  Observation observe(const Point& point) const {
+    const RecordedSpace::Result& result = space.look_up(point);
+    return {point, result.status == RecordedSpace::Result::Status::kOk ? std::optional(result.seconds)
+                                                                       : std::nullopt};
   }
 
   Trials search(const std::string& tuner_name, uint64_t seed, const Trials& hints = {}) const {
@@ -51,7 +51,7 @@ struct Recording {
     while (trials.size() < kBudgets.back()) {
       const std::vector<Point> batch = tuner->propose(trials.empty() ? 1 : tuner->preferred_batch());
       if (batch.empty()) break;
-      for (const Point& member : batch) tuner->tell(trials.emplace_back(observe(member)));
+      for (const Point& point : batch) tuner->tell(trials.emplace_back(observe(point)));
     }
     return trials;
   }
