@@ -52,14 +52,14 @@ class TileEmitter {
     append(block, reduce(0, start_));
     std::vector<Expr> totals;
     for (const Cell& cell : cells_) totals.push_back(cell.accumulator);
-    if (!recipe_.parking) {
+    if (!recipe_.carry) {
       append(block, finish(totals));
       return block;
     }
-    Block park;
+    Block saved;
     for (size_t i = 0; i < cells_.size(); ++i)
-      park.emplace_back(Store{recipe_.parking->buffer, parked_at(i), totals[i]});
-    block.emplace_back(Branch{recipe_.parking->is_last_block, finish(totals), std::move(park)});
+      saved.emplace_back(Store{recipe_.carry->buffer, carried_at(i), totals[i]});
+    block.emplace_back(Branch{recipe_.carry->is_last_block, finish(totals), std::move(saved)});
     return block;
   }
 
@@ -120,21 +120,21 @@ class TileEmitter {
     if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
   }
 
-  Expr parked_at(size_t cell) const {
-    return recipe_.parking->offset + static_cast<int64_t>(cell) * recipe_.lanes + lane(cells_[cell].lanes);
+  Expr carried_at(size_t cell) const {
+    return recipe_.carry->offset + static_cast<int64_t>(cell) * recipe_.lanes + lane(cells_[cell].lanes);
   }
 
   Block start() const {
     Block fresh;
     for (const Cell& cell : cells_)
       fresh.emplace_back(Assign{cell.accumulator, identity_of(recipe_.reduction)});
-    if (!recipe_.parking) return fresh;
+    if (!recipe_.carry) return fresh;
     Block resumed;
     for (size_t i = 0; i < cells_.size(); ++i) {
       resumed.emplace_back(Assign{cells_[i].accumulator,
-                                  load(recipe_.parking->buffer, {parked_at(i)}, Expr::boolean(true), 0.0)});
+                                  load(recipe_.carry->buffer, {carried_at(i)}, Expr::boolean(true), 0.0)});
     }
-    return {Branch{recipe_.parking->is_first_block, std::move(fresh), std::move(resumed)}};
+    return {Branch{recipe_.carry->is_first_block, std::move(fresh), std::move(resumed)}};
   }
 
   // Stretches of the axis over which the same rows fall on padding. In each, the guards fold away.

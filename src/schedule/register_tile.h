@@ -16,7 +16,7 @@ struct ReduceLoop {
 };
 
 // Between the blocks of a reduction, a tile's accumulators wait in scratch memory.
-struct Parking {
+struct Carry {
   TensorId buffer = 0;
   Expr offset;
   Expr is_first_block;
@@ -45,7 +45,7 @@ struct TileRecipe {
   int64_t vectors = 1;
   bool transposed = false;
   std::optional<TensorId> sliding;  // an operand whose vectors serve several unrolled taps
-  std::optional<Parking> parking;
+  std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;
 };
 

@@ -13,8 +13,8 @@ constexpr int64_t kMinAccumulators = 4;
 constexpr int64_t kMaxUnrolledUpdates = 128;
 // Less arithmetic than this may be fastest on one thread.
 constexpr double kSmallNest = 2e6;
-// The most accumulators that a thread parks between two blocks of a reduction.
-constexpr int64_t kMaxParkedBytes = 1 << 20;
+// The most accumulators that a thread carries between two blocks of a reduction.
+constexpr int64_t kMaxCarriedBytes = 1 << 20;
 
 void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   const Orientation& o = *t.orientation;
@@ -40,7 +40,7 @@ void fit_blocks(const Nest& nest, int threads, Tiling& t) {
   }
   t.row_block = std::min(t.row_block, power_of_two_from(t.row_tiles));
   t.column_block = std::min(t.column_block, power_of_two_from(t.column_tiles));
-  while (t.reduce_blocks > 1 && t.row_block * t.rows * t.vectors * t.lanes * 4 > kMaxParkedBytes)
+  while (t.reduce_blocks > 1 && t.row_block * t.rows * t.vectors * t.lanes * 4 > kMaxCarriedBytes)
     t.row_block /= 2;
 
   const double work = static_cast<double>(volume(nest.spatial)) * static_cast<double>(volume(nest.reduce)) *
