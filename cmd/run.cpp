@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "command.h"
+#include "compile/listing.h"
 #include "compile_flags.h"
 #include "run/running.h"
 #include "support/interrupt.h"
@@ -25,6 +26,8 @@ class RunCommand : public Command {
     flags.text("-o,--output", "DIR", output_, "Write the outputs here, as 0.npy, 1.npy...");
     flags.integer("--repeat", 1, repeat_, "Time this many calls (default: as many as fill a second)");
     flags.flag("--profile", profile_, "Show each kernel's time beside what the log promised");
+    flags.flag("--steps", steps_, "Print the model's steps and what each calculates, and run nothing");
+    flags.flag("--programs", programs_, "The same, with each step's loops");
     flags.force(force_);
     flags.flag("--json", json_, "Print the results as JSON");
   }
@@ -32,10 +35,17 @@ class RunCommand : public Command {
   int run() override {
     const Seconds started = monotonic_now();
     if (repeat_ > kMostCalls) throw InputError(fmt::format("--repeat: the most is {}", kMostCalls));
+    const bool lists = steps_ || programs_;
+    if (lists && (!output_.empty() || repeat_ || profile_ || json_)) {
+      throw InputError(
+          "--steps and --programs run nothing, so --output, --repeat, --profile and --json do not apply",
+          "leave those out");
+    }
     const OpenRequest device = flags_.device();
     const model::GivenInputs given = model::read_inputs(inputs_);
     const model::Model model = flags_.open_model(given);
     Outputs outputs(force_);
+    if (lists) return list(model, device, outputs);
     flags_.protect_inputs(outputs);
     for (const auto& [name, file] : given) outputs.protect_inputs("input", {file->path()});
     const size_t saved = output_.empty() ? 0 : model.outputs.size();
@@ -66,6 +76,14 @@ class RunCommand : public Command {
   }
 
  private:
+  int list(const model::Model& model, const OpenRequest& device, Outputs& outputs) const {
+    catch_interrupts();
+    const Target target = device.target.preset.empty() ? model::Runner(flags_.devices(), device).target()
+                                                       : preset_target(device.target);
+    outputs.commit(list_steps(model, compile_model(model, flags_.tuning_for(model, target)), programs_));
+    return kExitDone;
+  }
+
   std::string output_path(size_t position) const { return fmt::format("{}/{}.npy", output_, position); }
 
   CompileFlags flags_;
@@ -73,6 +91,8 @@ class RunCommand : public Command {
   std::string output_;
   std::optional<int64_t> repeat_;
   bool profile_ = false;
+  bool steps_ = false;
+  bool programs_ = false;
   bool force_ = false;
   bool json_ = false;
 };

@@ -115,9 +115,9 @@ class BufferPool {
   int made_ = 0;
 };
 
-class Assembler {
+class PlanBuilder {
  public:
-  Assembler(const Model& model, const Tuning& tuning)
+  PlanBuilder(const Model& model, const Tuning& tuning)
       : model_(model), tuning_(tuning), last_use_(model.arrays.size()) {
     result_.buffer_of.resize(model.arrays.size());
     for (const Step& step : model.steps) {
@@ -241,9 +241,10 @@ Executable compile_model(const Model& model, const Tuning& tuning) {
   }
   in_parallel(std::ssize(distinct), usable_threads(), [&](size_t kind) { compile(distinct[kind], tuning); });
 
-  Assembler assembler(model, tuning);
-  for (size_t step = 0; step < kinds.size(); ++step) assembler.add(model.steps[step], distinct[kinds[step]]);
-  Executable executable = std::move(assembler).finish();
+  PlanBuilder builder(model, tuning);
+  for (size_t step = 0; step < kinds.size(); ++step) builder.add(model.steps[step], distinct[kinds[step]]);
+  Executable executable = std::move(builder).finish();
+  for (size_t step = 0; step < kinds.size(); ++step) executable.parts[step].code = kinds[step];
   executable.distinct_steps = std::move(distinct);
   double bytes = 0;
   for (const Buffer& buffer : executable.plan.buffers) bytes += static_cast<double>(buffer.bytes);

@@ -32,6 +32,7 @@ struct Executable {
     bool is_tuned = false;
     bool is_adapted = false;
     size_t launches = 0;  // of the call, in order
+    size_t code = 0;      // among the distinct steps
   };
 
   // What a setup launch was compiled from, so that another machine can do its work.

@@ -1,15 +1,13 @@
-// Recognises the activation that follows a value, whether it is one node or spelled out in pieces.
-//
-// Exporters order and bracket the pieces in countless ways. So there is no pattern for each: the nodes are
-// evaluated at sample points, and the curve is compared with those of the epilogue's steps.
+// Recognises the activation that follows a value, whether it is one node or spelled out in pieces. It goes by
+// structure and exact constants, and only names the epilogue's steps: it calculates nothing.
 #pragma once
 
-#include "model/draft.h"
+#include "model/anchor.h"
 
 namespace autotune::graph {
 
 struct Activation {
-  Nodes nodes;  // they alone read `x` and each other's results, but for the last one's
+  Nodes nodes;  // in the graph's order. They alone read `x` and each other's results, but for the last one's
   Json::Array steps;
 };
 

@@ -1,6 +1,7 @@
 #include "model/anchors.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "model/products.h"
@@ -24,26 +25,26 @@ Layout layout_of(const Dataflow& flow, ValueId x, Layout of_images) {
   return flow.is_image(x) ? of_images : Layout::kChannelsFirst;
 }
 
-Draft reading(ValueId x, std::string_view op, Layout layout) {
-  Draft draft;
-  draft.spelling = Json::object({{"op", op}});
-  draft.operands = {{x}};
-  draft.layout = layout;
-  return draft;
+Anchor reading(ValueId x, std::string_view op, Layout layout) {
+  Anchor anchor;
+  anchor.spelling = Json::object({{"op", op}});
+  anchor.operands = {{.value = x, .is_image = true}};
+  anchor.layout = layout;
+  return anchor;
 }
 
-Draft on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout layout,
-               std::string_view channels_key = "channels") {
+Anchor on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout layout,
+                std::string_view channels_key = "channels") {
   const Shape& shape = flow.shape(x);
   if (shape.size() < 2) throw InputError("its input has no channels");
   Shape size(shape.begin() + 2, shape.end());
   if (size.size() > kMaxWindowRank) throw InputError("it has more than three spatial dimensions");
   if (size.empty()) size = {1};
-  Draft draft = reading(x, op, layout);
-  draft.channels = Channels::kSecond;
-  draft.spelling.set("batch", shape[0]).set(channels_key, shape[1]).set("size", size);
-  draft.spelling.set("layout", name_of(layout, size.size()));
-  return draft;
+  Anchor anchor = reading(x, op, layout);
+  anchor.channels = Channels::kSecond;
+  anchor.spelling.set("batch", shape[0]).set(channels_key, shape[1]).set("size", size);
+  anchor.spelling.set("layout", name_of(layout, size.size()));
+  return anchor;
 }
 
 // The spatial pads of a node that only puts zeros around an image.
@@ -80,35 +81,61 @@ Padded with_explicit_padding(const Dataflow& flow, const Node& node) {
   return {pad->input(0), padded.pads, pad};
 }
 
-void set_window(Draft& draft, const Dataflow& flow, const Node& node, const Padded& padded) {
-  draft.spelling.set("kernel", node.ints("kernel_shape")).set("stride", node.ints("strides"));
-  draft.spelling.set("dilation", node.ints("dilations")).set("pad", padded.pads);
-  if (padded.pad != nullptr && flow.sole_reader(padded.pad->output(0)) == &node) draft.cover(*padded.pad);
+// Weights whose file is missing count as finite: such a model is only tuned, and needs the keys of the whole.
+bool is_finite_constant(const Dataflow& flow, ValueId id) {
+  constexpr int64_t kMostFilled = 1 << 24;
+  if (const Node* node = flow.producer(id)) {
+    const bool keeps_values = is_view(*node) || is_any(*node, {"Transpose", "DequantizeLinear"});
+    return keeps_values && flow[id].constant && is_finite_constant(flow, node->input(0));
+  }
+  const Value& value = flow[id];
+  if (!value.data) return value.constant;
+  if (value.is_fill && element_count(flow.shape(id)) > kMostFilled) return false;
+  const TensorPtr data = value.data();
+  for (int64_t i = 0; i < data->size(); ++i) {
+    if (!std::isfinite(data->real(i))) return false;
+  }
+  return true;
 }
 
-Draft convolution(const Dataflow& flow, const Node& node, Layout layout) {
+// A kernel skips the taps on its own padding, whereas a Pad's zero times an infinite weight is NaN.
+Padded padding_of_convolution(const Dataflow& flow, const Node& node) {
+  Padded padded = node.is("Conv") ? with_explicit_padding(flow, node) : own_padding(node);
+  return padded.pad == nullptr || is_finite_constant(flow, node.input(1)) ? padded : own_padding(node);
+}
+
+void set_window(Anchor& anchor, const Dataflow& flow, const Node& node, const Padded& padded) {
+  anchor.spelling.set("kernel", node.ints("kernel_shape")).set("stride", node.ints("strides"));
+  anchor.spelling.set("dilation", node.ints("dilations")).set("pad", padded.pads);
+  if (padded.pad != nullptr && flow.sole_reader(padded.pad->output(0)) == &node) anchor.cover(*padded.pad);
+}
+
+Anchor convolution(const Dataflow& flow, const Node& node, Layout layout) {
   const bool transposed = node.is("ConvTranspose");
   const bool linear = node.is("QLinearConv");
   const ValueId weights = node.input(linear ? 3 : 1);
   const ValueId bias = node.is("ConvInteger") ? kAbsent : node.input(linear ? 8 : 2);
-  const Padded padded = node.is("Conv") ? with_explicit_padding(flow, node) : own_padding(node);
+  const Padded padded = padding_of_convolution(flow, node);
 
-  Draft draft = on_image(flow, padded.image, transposed ? "conv_transpose" : "conv", layout, "in_channels");
-  set_window(draft, flow, node, padded);
-  draft.spelling.set("out_channels", flow.shape(node.output(0)).at(1)).set("groups", node.integer("group"));
-  if (transposed) draft.spelling.set("output_pad", node.ints("output_padding"));
-  draft.spelling.set("constant_weights", flow[weights].constant);
-  draft.operands.push_back({weights});
-  if (flow[weights].constant) draft.open_scale = 1;
-  if (bias != kAbsent) draft.add_bias({bias}, flow[bias].constant);
-  return draft;
+  Anchor anchor = on_image(flow, padded.image, transposed ? "conv_transpose" : "conv", layout, "in_channels");
+  set_window(anchor, flow, node, padded);
+  anchor.spelling.set("out_channels", flow.shape(node.output(0)).at(1)).set("groups", node.integer("group"));
+  if (transposed) anchor.spelling.set("output_pad", node.ints("output_padding"));
+  anchor.spelling.set("constant_weights", flow[weights].constant);
+  anchor.operands.push_back({weights});
+  anchor.epilogue.covers_factor = flow[weights].constant;
+  if (bias != kAbsent) {
+    anchor.operands.push_back({bias});
+    anchor.epilogue.add_bias(flow[bias].constant);
+  }
+  return anchor;
 }
 
-Draft max_pool(const Dataflow& flow, const Node& node, Layout layout) {
-  Draft draft = on_image(flow, node.input(0), "max_pool", layout);
-  set_window(draft, flow, node, own_padding(node));
-  draft.spelling.set("ceil_mode", node.integer("ceil_mode") != 0);
-  return draft;
+Anchor max_pool(const Dataflow& flow, const Node& node, Layout layout) {
+  Anchor anchor = on_image(flow, node.input(0), "max_pool", layout);
+  set_window(anchor, flow, node, own_padding(node));
+  anchor.spelling.set("ceil_mode", node.integer("ceil_mode") != 0);
+  return anchor;
 }
 
 bool fits_in_window(const Ints& pads, const Ints& kernel) {
@@ -119,7 +146,7 @@ bool fits_in_window(const Ints& pads, const Ints& kernel) {
 }
 
 // Explicit zeros count towards the average, so they can join only pads that count too.
-Draft average_pool(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor average_pool(const Dataflow& flow, const Node& node, Layout layout) {
   const bool ceil_mode = node.integer("ceil_mode") != 0;
   const auto is_padded = [](const Padded& padded) {
     return std::ranges::any_of(padded.pads, [](int64_t pad) { return pad != 0; });
@@ -130,13 +157,13 @@ Draft average_pool(const Dataflow& flow, const Node& node, Layout layout) {
     const Padded joined = with_explicit_padding(flow, node);
     if (fits_in_window(joined.pads, node.ints("kernel_shape"))) padded = joined;
   }
-  Draft draft = on_image(flow, padded.image, "avg_pool", layout);
-  set_window(draft, flow, node, padded);
-  draft.spelling.set("ceil_mode", ceil_mode).set("count_include_pad", pads_count && is_padded(padded));
-  return draft;
+  Anchor anchor = on_image(flow, padded.image, "avg_pool", layout);
+  set_window(anchor, flow, node, padded);
+  anchor.spelling.set("ceil_mode", ceil_mode).set("count_include_pad", pads_count && is_padded(padded));
+  return anchor;
 }
 
-Draft global_pool(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor global_pool(const Dataflow& flow, const Node& node, Layout layout) {
   const bool is_max = is_any(node, {"GlobalMaxPool", "ReduceMax"});
   return on_image(flow, node.input(0), is_max ? "global_max_pool" : "global_avg_pool", layout);
 }
@@ -151,7 +178,7 @@ const std::map<std::string, std::string_view>& reduce_kinds() {
   return kinds;
 }
 
-Draft reduce(const Dataflow& flow, const Node& node, Layout of_images) {
+Anchor reduce(const Dataflow& flow, const Node& node, Layout of_images) {
   const ValueId x = node.input(0);
   const Shape& shape = flow.shape(x);
   Ints axes = node.ints("axes");
@@ -162,50 +189,56 @@ Draft reduce(const Dataflow& flow, const Node& node, Layout of_images) {
       node.integer("keepdims") != 0 ? layout_of(flow, x, of_images) : Layout::kChannelsFirst;
   for (int64_t& axis : axes) axis = stored_axis(axis, shape, layout);
   std::ranges::sort(axes);
-  Draft draft = reading(x, "reduce", layout);
-  draft.spelling.set("kind", reduce_kinds().at(node.op)).set("shape", stored_shape(shape, layout));
-  draft.spelling.set("axes", axes);
-  return draft;
+  Anchor anchor = reading(x, "reduce", layout);
+  anchor.spelling.set("kind", reduce_kinds().at(node.op)).set("shape", stored_shape(shape, layout));
+  anchor.spelling.set("axes", axes);
+  return anchor;
 }
 
-Draft softmax(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor softmax(const Dataflow& flow, const Node& node, Layout layout) {
   return softmax_of(flow, node.input(0), node.is("Softmax") ? "softmax" : "log_softmax", node.integer("axis"),
                     layout);
 }
 
-Draft layer_norm(const Dataflow& flow, const Node& node, Layout) {
+Anchor layer_norm(const Dataflow& flow, const Node& node, Layout) {
   const ValueId x = node.input(0);
   const int64_t axis = node.integer("axis");
-  Draft draft = layer_norm_of(flow, x, node.is("LayerNormalization") ? "layer_norm" : "rms_norm", axis,
-                              node.real("epsilon"), Layout::kChannelsFirst);
+  Anchor anchor = layer_norm_of(flow, x, node.is("LayerNormalization") ? "layer_norm" : "rms_norm", axis,
+                                node.real("epsilon"), Layout::kChannelsFirst);
   for (const auto& [part, value] : {std::pair{"scale", node.input(1)}, {"bias", node.input(2)}}) {
     if (value == kAbsent) continue;
     const Shape& shape = flow.shape(value);
     const int64_t leading = std::ssize(shape) - (std::ssize(flow.shape(x)) - axis);
     if (leading > 0 && element_count({shape.begin(), shape.begin() + leading}) != 1)
       throw InputError("its scale or bias changes from row to row");
-    give_layer_norm(draft, part, value);
+    give_layer_norm(anchor, part, value, flow.shape(x), axes_from(axis, flow.shape(x)));
   }
-  return draft;
+  return anchor;
 }
 
-Draft group_norm(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor group_norm(const Dataflow& flow, const Node& node, Layout layout) {
   const ValueId x = node.input(0);
   const int64_t groups = node.is("GroupNormalization") ? node.integer("num_groups") : flow.shape(x).at(1);
-  Draft draft = group_norm_of(flow, x, groups, node.real("epsilon"), layout);
-  if (const ValueId scale = node.input(1); scale != kAbsent) draft.add_scale({scale}, flow[scale].constant);
-  if (const ValueId bias = node.input(2); bias != kAbsent) draft.add_bias({bias}, flow[bias].constant);
-  return draft;
+  Anchor anchor = group_norm_of(flow, x, groups, node.real("epsilon"), layout);
+  if (const ValueId scale = node.input(1); scale != kAbsent) {
+    anchor.operands.push_back({scale});
+    anchor.epilogue.add_scale(flow[scale].constant);
+  }
+  if (const ValueId bias = node.input(2); bias != kAbsent) {
+    anchor.operands.push_back({bias});
+    anchor.epilogue.add_bias(flow[bias].constant);
+  }
+  return anchor;
 }
 
-Draft local_response_norm(const Dataflow& flow, const Node& node, Layout layout) {
-  Draft draft = on_image(flow, node.input(0), "lrn", layout);
-  draft.spelling.set("window", node.integer("size"));
-  for (const char* key : {"alpha", "beta", "bias"}) draft.spelling.set(key, node.real(key));
-  return draft;
+Anchor local_response_norm(const Dataflow& flow, const Node& node, Layout layout) {
+  Anchor anchor = on_image(flow, node.input(0), "lrn", layout);
+  anchor.spelling.set("window", node.integer("size"));
+  for (const char* key : {"alpha", "beta", "bias"}) anchor.spelling.set(key, node.real(key));
+  return anchor;
 }
 
-using MakeAnchor = Draft (*)(const Dataflow&, const Node&, Layout);
+using MakeAnchor = Anchor (*)(const Dataflow&, const Node&, Layout);
 
 MakeAnchor maker_of(const Node& node) {
   constexpr MakeAnchor kMatmul = [](const Dataflow& flow, const Node& matmul, Layout) {
@@ -269,6 +302,8 @@ void check_tensors(const Dataflow& flow, const Node& node) {
   std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
   for (const ValueId id : tensors) {
     if (element_count(flow.shape(id)) == 0) throw InputError("a tensor is empty");
+    if (flow[id].type != flow[node.input(0)].type && !is_quantized(node))
+      throw InputError("its tensors differ in type");
   }
   if (node.dynamic) throw InputError("its parameters depend on data");
   for (size_t i = 1; i < node.outputs.size(); ++i) {
@@ -279,6 +314,10 @@ void check_tensors(const Dataflow& flow, const Node& node) {
 
 }  // namespace
 
+bool is_quantized(const Node& node) {
+  return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
+}
+
 bool holds_reduction(const Node& node) {
   if (node.is("Einsum")) return sums_over_an_index(node);
   if (reduce_kinds().contains(node.op) && node.has("axes") && node.ints("axes").empty()) return false;
@@ -287,44 +326,48 @@ bool holds_reduction(const Node& node) {
 
 bool can_be_task(const Node& node) { return maker_of(node) != nullptr && holds_reduction(node); }
 
-Draft anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
   const MakeAnchor make = maker_of(node);
   if (make == nullptr) throw InputError("there is no kernel for this operator");
   check_tensors(flow, node);
-  Draft draft = make(flow, node, layout);
-  draft.cover(node);
-  return draft;
+  Anchor anchor = make(flow, node, layout);
+  anchor.node = &node;
+  anchor.cover(node);
+  return anchor;
 }
 
-Draft softmax_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t axis, Layout layout) {
+Anchor softmax_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t axis, Layout layout) {
   const Shape& shape = flow.shape(x);
-  Draft draft = reading(x, op, layout_of(flow, x, layout));
-  draft.spelling.set("shape", stored_shape(shape, draft.layout));
-  draft.spelling.set("axis", stored_axis(axis, shape, draft.layout));
-  return draft;
+  Anchor anchor = reading(x, op, layout_of(flow, x, layout));
+  anchor.spelling.set("shape", stored_shape(shape, anchor.layout));
+  anchor.spelling.set("axis", stored_axis(axis, shape, anchor.layout));
+  return anchor;
 }
 
-Draft group_norm_of(const Dataflow& flow, ValueId x, int64_t groups, double epsilon, Layout layout) {
-  Draft draft = on_image(flow, x, "group_norm", layout);
-  draft.spelling.set("groups", groups).set("epsilon", epsilon);
-  return draft;
+Anchor group_norm_of(const Dataflow& flow, ValueId x, int64_t groups, double epsilon, Layout layout) {
+  Anchor anchor = on_image(flow, x, "group_norm", layout);
+  anchor.spelling.set("groups", groups).set("epsilon", epsilon);
+  return anchor;
 }
 
-Draft layer_norm_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t first_axis, double epsilon,
-                    Layout layout) {
+Anchor layer_norm_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t first_axis, double epsilon,
+                     Layout layout) {
   const Shape& shape = flow.shape(x);
-  Draft draft = reading(x, op, layout);
-  draft.channels = layout == Layout::kChannelsLast ? Channels::kSecond : Channels::kLast;
-  draft.spelling.set("shape", stored_shape(shape, layout))
+  Anchor anchor = reading(x, op, layout);
+  anchor.channels = layout == Layout::kChannelsLast ? Channels::kSecond : Channels::kLast;
+  anchor.spelling.set("shape", stored_shape(shape, layout))
       .set("axis", stored_axis(first_axis, shape, layout));
-  draft.spelling.set("epsilon", epsilon).set("scale", false);
-  if (op == "layer_norm") draft.spelling.set("bias", false);
-  return draft;
+  anchor.spelling.set("epsilon", epsilon).set("scale", false);
+  if (op == "layer_norm") anchor.spelling.set("bias", false);
+  return anchor;
 }
 
-void give_layer_norm(Draft& draft, std::string_view part, ValueId value) {
-  draft.spelling.set(part, true);
-  draft.operands.push_back({value});
+void give_layer_norm(Anchor& anchor, std::string_view part, ValueId value, const Shape& shape,
+                     const Ints& axes) {
+  Shape row(shape.size(), 1);
+  for (const int64_t axis : axes) row[axis] = shape[axis];
+  anchor.spelling.set(part, true);
+  anchor.operands.push_back({value, std::move(row)});
 }
 
 Ints axes_from(int64_t first, const Shape& shape) {

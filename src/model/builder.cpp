@@ -215,9 +215,10 @@ FieldPtr Builder::reduce(const std::string& name, const Shape& shape, const Shap
   return field;
 }
 
-void Builder::run_task(std::shared_ptr<const Task> task, const std::vector<Argument>& arguments,
-                       Field& result, const Order& order, bool is_tunable) {
-  Step step{result.name, task->compute, std::vector(task->compute.tensors.size(), kNoArray)};
+void Builder::run_task(Compute compute, std::shared_ptr<const Task> task,
+                       const std::vector<Argument>& arguments, Field& result, const Order& order) {
+  const size_t tensors = compute.tensors.size();
+  Step step{result.name, std::move(compute), std::vector(tensors, kNoArray), std::move(task)};
   auto argument = arguments.begin();
   bool is_constant = true;
   for (TensorId id = 0; id < std::ssize(step.arrays); ++id) {
@@ -237,7 +238,6 @@ void Builder::run_task(std::shared_ptr<const Task> task, const std::vector<Argum
   const Destination place = new_array(result, order, output.dtype);
   output.placement = dense_placement(output.shape);
   step.arrays[step.output()] = place.array;
-  if (is_tunable) step.task = std::move(task);
   add(std::move(step), is_constant);
   result.at = reader_of(place);
   result.effort = 0;

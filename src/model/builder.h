@@ -81,8 +81,9 @@ class Builder {
     FieldPtr field;
     Order order;
   };
-  void run_task(std::shared_ptr<const Task> task, const std::vector<Argument>& arguments, Field& result,
-                const Order& order, bool is_tunable);
+  // `task` is the one whose records tune it, if any.
+  void run_task(Compute compute, std::shared_ptr<const Task> task, const std::vector<Argument>& arguments,
+                Field& result, const Order& order);
 
  private:
   struct Destination {

@@ -104,7 +104,7 @@ Extraction extract_tasks(graph::Graph graph, Layout layout) {
                         .data_sizes = graph.data_sizes,
                         .skipped = grouped_skips(graph, partition)};
   for (const graph::Group& group : partition.groups)
-    extraction.nodes[group.task.key].push_back(group.anchor->name);
+    extraction.nodes[group.task.key].push_back(group.anchor.node->name);
   return extraction;
 }
 

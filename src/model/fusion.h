@@ -1,11 +1,12 @@
-// Grows a group over the element-wise nodes that follow it: into its constants if possible, or its epilogue.
+// Grows a group over the element-wise nodes that follow its anchor, as far as a task's epilogue can name
+// them.
 #pragma once
 
-#include "model/draft.h"
+#include "model/partition.h"
 
 namespace autotune::graph {
 
-// Takes no node that is claimed, and leaves claiming to the caller.
-void fuse_followers(Draft& draft, const Dataflow& flow, const Claimed& claimed);
+// Returns the task's epilogue. Takes no node that is claimed, and leaves claiming to the caller.
+Json::Array add_followers(Group& group, const Dataflow& flow, const Claimed& claimed);
 
 }  // namespace autotune::graph

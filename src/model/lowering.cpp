@@ -65,14 +65,14 @@ class Lowering {
     }
     std::map<const graph::Node*, const graph::Group*> groups;
     for (const graph::Group& group : partition_.groups) {
-      for (const graph::Node* node : group.nodes) groups[node] = &group;
+      for (const graph::Node* node : group.nodes()) groups[node] = &group;
     }
     spread_layouts(groups);
     for (const graph::Node& node : graph_.nodes) {
       throw_if_interrupted();
       const auto grouped = groups.find(&node);
       if (grouped == groups.end()) lower(node);
-      if (grouped != groups.end() && grouped->second->nodes.back() == &node) lower(*grouped->second, true);
+      if (grouped != groups.end() && grouped->second->last() == &node) lower(*grouped->second);
     }
     obstacles_.refuse_if_any();
     for (size_t i = 0; i < graph_.outputs.size(); ++i)
@@ -89,10 +89,15 @@ class Lowering {
   // Backwards from each task, so that whatever is stored on the way to it is stored as it wants.
   void spread_layouts(const std::map<const graph::Node*, const graph::Group*>& groups) {
     for (const graph::Group& group : partition_.groups) {
-      for (const graph::Operand& operand : group.operands) {
-        const bool is_image =
-            &operand == group.operands.data() || operand.kind == graph::Operand::Kind::kLikeOutput;
-        if (is_image && group.layout == Layout::kChannelsLast) wants_layout_[operand.value] = true;
+      if (group.anchor.layout != Layout::kChannelsLast) continue;
+      for (const graph::Operand& operand : group.anchor.operands) {
+        if (operand.is_image) wants_layout_[operand.value] = true;
+      }
+      for (const graph::Node* node : group.followers) {
+        for (const ValueId input : node->inputs) {
+          if (input != kAbsent && graph_[input].shape == graph_[group.output].shape)
+            wants_layout_[input] = true;
+        }
       }
     }
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
@@ -130,11 +135,21 @@ class Lowering {
     return fields_[id];
   }
 
-  void lower(const graph::Group& group, bool is_tunable) {
-    const auto arguments = arguments_of(group, graph_, [this](ValueId id) { return field_of(id); });
-    const FieldPtr result = new_field(group.output, group.anchor->name);
-    builder_.run_task(std::make_shared<const Task>(group.task), arguments, *result,
-                      order_in(group.layout, result->shape.size()), is_tunable);
+  void lower(const graph::Anchor& anchor, std::shared_ptr<const Task> task) {
+    Compute compute = compute_of(anchor, flow_);
+    const auto arguments = arguments_of(anchor, [this](ValueId id) { return field_of(id); });
+    const FieldPtr result = new_field(anchor.output, anchor.node->name);
+    builder_.run_task(std::move(compute), std::move(task), arguments, *result,
+                      order_in(anchor.layout, result->shape.size()));
+  }
+
+  // The followers are stored just as the anchor is, so that merging can make them its tail.
+  void lower(const graph::Group& group) {
+    lower(group.anchor, std::make_shared<const Task>(group.task));
+    for (const graph::Node* node : group.followers) lower(*node);
+    Field& result = *fields_[group.output];
+    result.wanted_order = order_in(group.anchor.layout, result.shape.size());
+    builder_.store_unless_view(result);
   }
 
   void lower(const graph::Node& node) {
@@ -169,13 +184,8 @@ class Lowering {
   bool lower_as_task(const graph::Node& node) {
     if (rule_for(node) != nullptr && !holds_reduction(node)) return false;
     try {
-      graph::Draft draft = anchor_of(flow_, node, layout_);
-      draft.anchor = &node;
-      draft.task = make_task(draft.spelling.set("epilogue", draft.epilogue));
-      lower(draft, false);
-      if (const FieldPtr sum = fields_[draft.output]; !is_real(graph_[draft.output].type))
-        fields_[draft.output] =
-            derive({sum}, sum->shape, [sum](const Indices& i) { return whole_number(sum->at(i)); });
+      const graph::Anchor anchor = anchor_of(flow_, node, layout_);
+      lower(anchor, nullptr);
       return true;
     } catch (const InputError&) {
       if (rule_for(node) == nullptr || node.op.starts_with("Reduce")) throw;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "model/affine.h"
+#include "schedule/inlining.h"
 #include "support/interrupt.h"
 
 namespace autotune::model {
@@ -18,49 +19,37 @@ bool is_elementwise_glue(const Step& step) {
 }
 
 // A load by which glue reads each element of a temporary array exactly once.
-struct Passage {
+struct WholeRead {
   const Step* glue = nullptr;
   Expr load;
   ArrayId source = kNoArray;
-  std::vector<Axis> axes;  // the glue's, in the source's order
+  OneToOne access;
 
-  // The glue's axes, for the point at which it reads this offset of the source.
-  Bindings point_at(const Expr& offset) const {
-    const std::vector<Expr> values = delinearize(offset, axes);
-    Bindings point;
-    for (size_t a = 0; a < axes.size(); ++a) point.emplace_back(axes[a].name, values[a]);
-    return point;
-  }
-
-  // Where the glue stores what it reads there.
+  // Where the glue stores what it reads at this offset of the source.
   Expr destination_of(const Expr& offset) const {
     const Placement& placement = glue->compute.tensors[glue->output()].placement.value();
-    return substitute(placement.offset_of(glue->compute.stages[0].indices), point_at(offset));
+    return substitute(placement.offset_of(glue->compute.stages[0].indices), access.point_at(offset));
   }
 
   ArrayId destination() const { return glue->arrays[glue->output()]; }
 };
 
-std::optional<Passage> passage_of(const Model& model, const Step& glue, const Expr& load) {
-  Passage passage{&glue, load, glue.arrays[load->tensor()], glue.compute.stages[0].spatial};
-  const Array& source = model.arrays[passage.source];
-  if (source.role != Role::kTemporary || !is_true(load->guard()) || volume(passage.axes) != source.elements)
-    return std::nullopt;
-  std::ranges::stable_sort(passage.axes, std::greater(), [&](const Axis& axis) {
-    return axis.extent == 1 ? source.elements : slope(load->offset(), axis.name).value_or(0);
-  });
-  return linearize(indices_of(passage.axes), passage.axes) == load->offset() ? std::optional(passage)
-                                                                             : std::nullopt;
+std::optional<WholeRead> whole_read(const Model& model, const Step& glue, const Expr& load) {
+  const ArrayId source = glue.arrays[load->tensor()];
+  if (model.arrays[source].role != Role::kTemporary || !is_true(load->guard())) return std::nullopt;
+  const std::optional<OneToOne> access =
+      OneToOne::of(load->offset(), glue.compute.stages[0].spatial, model.arrays[source].elements);
+  return access ? std::optional(WholeRead{&glue, load, source, *access}) : std::nullopt;
 }
 
 // Makes a tensor that lies in the source lie in the destination instead. False if its kernel would suffer.
-bool follow(const Passage& passage, const Array& destination, Step& step, TensorId id) {
+bool follow(const WholeRead& read, const Array& destination, Step& step, TensorId id) {
   Tensor& tensor = step.compute.tensors[id];
-  step.arrays[id] = passage.destination();
+  step.arrays[id] = read.destination();
   tensor.dtype = destination.dtype;
   if (tensor.placement) {
     const std::vector<Axis> axes = axes_for(tensor.shape, "t");
-    const Expr offset = passage.destination_of(tensor.placement->offset_of(indices_of(axes)));
+    const Expr offset = read.destination_of(tensor.placement->offset_of(indices_of(axes)));
     tensor.placement = placement_of(offset, axes, destination.elements);
     return tensor.placement && keeps_rows_whole(*tensor.placement, tensor.shape);
   }
@@ -69,7 +58,7 @@ bool follow(const Passage& passage, const Array& destination, Step& step, Tensor
   for (Stage& stage : step.compute.stages) {
     const auto moved = [&](const Expr& old) {
       if (old->tensor() != id) return old;
-      const Expr offset = passage.destination_of(old->offset());
+      const Expr offset = read.destination_of(old->offset());
       stays_even &= divisions_in(offset) <= divisions_in(old->offset());
       for (const Axis& axis : stage.spatial)
         stays_even &= slope(old->offset(), axis.name) != 1 || slope(offset, axis.name) == 1;
@@ -81,34 +70,40 @@ bool follow(const Passage& passage, const Array& destination, Step& step, Tensor
   return stays_even;
 }
 
-std::optional<Step> with_tail(const Model& model, Step step, const Passage& passage) {
-  const Step& glue = *passage.glue;
+// Whether the tail's loads keep the kernel's loops as they are. Those of some tasks divide anyway, to find a
+// channel.
+bool suits(const Step& step, const Expr& tail) {
+  if (step.task && divisions_in(step.task->compute.stages.back().tail) > 0) return true;
+  const std::vector<Axis>& axes = step.compute.stages.back().spatial;
+  const auto last = std::find_if(axes.rbegin(), axes.rend(), [](const Axis& a) { return a.extent > 1; });
+  return divisions_in(tail) == 0 && std::ranges::all_of(parts_of(tail, Op::kLoad), [&](const Expr& load) {
+           const int64_t stride = last == axes.rend() ? 0 : slope(load->offset(), last->name).value_or(-1);
+           return stride == 0 || stride == 1;
+         });
+}
+
+std::optional<Step> with_tail(const Model& model, Step step, const WholeRead& read) {
+  const Step& glue = *read.glue;
   const Expr& body = glue.compute.stages[0].body;
-  const Array& destination = model.arrays[passage.destination()];
-  const DType between = model.arrays[passage.source].dtype;
-  const auto reads_source = [&](const Expr& load) { return glue.arrays[load->tensor()] == passage.source; };
-  // A cast to 16 bits must still round.
+  const Array& destination = model.arrays[read.destination()];
+  const DType between = model.arrays[read.source].dtype;
+  const auto reads_source = [&](const Expr& load) { return glue.arrays[load->tensor()] == read.source; };
   if ((between != DType::kFloat32 && between != destination.dtype) || !parts_of(body, Op::kToIndex).empty() ||
       std::ranges::count_if(parts_of(body, Op::kLoad), reads_source) != 1) {
     return std::nullopt;
   }
-  const Stage& stage = step.compute.stages.back();
+  Stage& stage = step.compute.stages.back();
   if (length_of(body) + length_of(stage.tail) + length_of(stage.body) > kLongestFormula) return std::nullopt;
-  const Expr of_arrays = rewrite(body, Op::kLoad, [&](const Expr& old) {
-    return reads_source(old) ? reduced()
-                             : load(glue.arrays[old->tensor()], old->indices(), old->guard(), old->fill());
-  });
+
+  // The variable keeps the source's place while loads change from the glue's tensors to the step's.
+  const Expr of_arrays =
+      rewrite(forwarded(body, read.load, reduced(), between), Op::kLoad, [&](const Expr& old) {
+        return load(glue.arrays[old->tensor()], old->indices(), old->guard(), old->fill());
+      });
   const Expr offset = step.compute.tensors[step.output()].placement.value().offset_of(stage.indices);
-  const Expr tail = substitute(of_arrays, passage.point_at(offset));
-  const auto last =
-      std::find_if(stage.spatial.rbegin(), stage.spatial.rend(), [](const Axis& a) { return a.extent > 1; });
-  for (const Expr& load : parts_of(tail, Op::kLoad)) {
-    const int64_t stride = last == stage.spatial.rend() ? 0 : slope(load->offset(), last->name).value_or(-1);
-    if (stride != 0 && stride != 1) return std::nullopt;
-  }
-  if (divisions_in(tail) > 0 || !follow(passage, destination, step, step.output())) return std::nullopt;
-  const Expr adopted = adopt_arrays(step, model.arrays, tail);
-  step.compute.stages.back().tail = apply_tail(adopted, stage.tail);
+  const Expr tail = substitute(of_arrays, read.access.point_at(offset));
+  if (!suits(step, tail) || !follow(read, destination, step, step.output())) return std::nullopt;
+  stage.tail = apply_tail(adopt_arrays(step, model.arrays, tail), stored_value(stage));
   return step;
 }
 
@@ -129,20 +124,23 @@ class Merger {
  private:
   void merge(Step& glue) {
     const Expr body = glue.compute.stages[0].body;
+    std::map<Step*, WholeRead, std::greater<>> writers;
     for (const Expr& load : parts_of(body, Op::kLoad)) {
-      const std::optional<Passage> passage = passage_of(model_, glue, load);
-      if (!passage) continue;
-      if (load == body && move_source(*passage)) return replace(glue, {});
-      Step* writer = sole_writer(*passage);
-      if (std::optional<Step> merged =
-              writer != nullptr ? with_tail(model_, *writer, *passage) : std::nullopt) {
+      const std::optional<WholeRead> read = whole_read(model_, glue, load);
+      if (!read) continue;
+      if (load == body && move_source(*read)) return replace(glue, {});
+      if (Step* writer = sole_writer(*read)) writers.emplace(writer, *read);
+    }
+    // The latest first: if the glue is a group's followers, that is its anchor.
+    for (const auto& [writer, read] : writers) {
+      if (std::optional<Step> merged = with_tail(model_, *writer, read)) {
         replace(glue, std::move(*merged));
         return replace(*writer, {});
       }
     }
   }
 
-  bool move_source(const Passage& copy) {
+  bool move_source(const WholeRead& copy) {
     const Array& destination = model_.arrays[copy.destination()];
     if (model_.arrays[copy.source].dtype != destination.dtype) return false;
     std::map<Step*, Step> changed;
@@ -158,14 +156,14 @@ class Merger {
   }
 
   // The one other step that touches the source, if it writes all of it and can wait until the glue's turn.
-  Step* sole_writer(const Passage& passage) const {
-    const std::set<Step*>& users = users_[passage.source];
+  Step* sole_writer(const WholeRead& read) const {
+    const std::set<Step*>& users = users_[read.source];
     if (users.size() != 2) return nullptr;
-    Step* writer = *users.begin() != passage.glue ? *users.begin() : *users.rbegin();
+    Step* writer = *users.begin() != read.glue ? *users.begin() : *users.rbegin();
     const bool writes_all =
-        std::ranges::count(writer->arrays, passage.source) == 1 &&
-        writer->arrays[writer->output()] == passage.source &&
-        writer->compute.tensors[writer->output()].elements() == model_.arrays[passage.source].elements;
+        std::ranges::count(writer->arrays, read.source) == 1 &&
+        writer->arrays[writer->output()] == read.source &&
+        writer->compute.tensors[writer->output()].elements() == model_.arrays[read.source].elements;
     return writes_all ? writer : nullptr;
   }
 
@@ -191,6 +189,7 @@ class Merger {
 void remove_unread(Model& model) {
   std::vector<bool> is_read(model.arrays.size());
   for (const Port& port : model.outputs) is_read[port.array] = true;
+  for (const Assertion& assertion : model.assertions) is_read[assertion.array] = true;
   std::vector<Step> kept;
   for (auto step = model.steps.rbegin(); step != model.steps.rend(); ++step) {
     if (!is_read[step->arrays[step->output()]]) continue;

@@ -1,17 +1,19 @@
-// The arguments of a group's task, with what was folded into its weights, scales and biases.
+// An anchor as a step needs it: its Compute, and the arguments of that.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "model/anchor.h"
 #include "model/builder.h"
-#include "model/partition.h"
 
 namespace autotune::model {
 
 using FieldOf = std::function<FieldPtr(graph::ValueId)>;
 
-std::vector<Builder::Argument> arguments_of(const graph::Group& group, const graph::Graph& graph,
-                                            const FieldOf& field_of);
+// In the type of its operands, whether or not a task may have that. Throws InputError as make_task does.
+Compute compute_of(const graph::Anchor& anchor, const graph::Dataflow& flow);
+
+std::vector<Builder::Argument> arguments_of(const graph::Anchor& anchor, const FieldOf& field_of);
 
 }  // namespace autotune::model

@@ -1,6 +1,7 @@
 #include "model/partition.h"
 
 #include <algorithm>
+#include <map>
 
 #include "model/anchors.h"
 #include "model/fusion.h"
@@ -11,8 +12,7 @@
 namespace autotune::graph {
 namespace {
 
-std::string dtype_of(const Dataflow& flow, const Draft& draft) {
-  const ElementType type = flow[draft.operands.front().value].type;
+std::string task_type(ElementType type) {
   if (type != ElementType::kFloat32 && type != ElementType::kFloat16 && type != ElementType::kBfloat16)
     throw InputError("there are no kernels for " + name_of(type));
   return name_of(type);
@@ -34,15 +34,15 @@ class Partitioner {
       if (found == spelled_out_.end() && (claimed_.contains(&node) || !is_work(node))) continue;
       try {
         if (found != spelled_out_.end()) {
-          complete(node, std::move(found->second));
+          complete(std::move(found->second));
         } else if (holds_reduction(node)) {
-          complete(node, anchor_of(flow_, node, layout_));
+          complete(anchor_of(flow_, node, layout_));
         }
       } catch (const InputError& error) {
         result_.skipped.push_back({node.name, node.op, error.what()});
       }
     }
-    std::ranges::sort(result_.groups, {}, [](const Group& group) { return group.nodes.back(); });
+    std::ranges::sort(result_.groups, {}, &Group::last);
     return std::move(result_);
   }
 
@@ -55,41 +55,45 @@ class Partitioner {
   }
 
   void claim_spelled_out(const Node& last) {
-    std::optional<Draft> draft = spelled_out_anchor(flow_, last, layout_);
+    const std::optional<Anchor> anchor = spelled_out_anchor(flow_, last, layout_);
     const auto is_claimed = [&](const Node* node) { return claimed_.contains(node); };
-    if (!draft || std::ranges::any_of(draft->nodes, is_claimed)) return;
-    claimed_.insert(draft->nodes.begin(), draft->nodes.end());
-    const Node* anchor =
-        *std::ranges::find_if(draft->nodes, [](const Node* node) { return holds_reduction(*node); });
-    spelled_out_.emplace(anchor, std::move(*draft));
+    if (!anchor || std::ranges::any_of(anchor->nodes, is_claimed)) return;
+    claimed_.insert(anchor->nodes.begin(), anchor->nodes.end());
+    spelled_out_.emplace(anchor->node, *anchor);
   }
 
-  void complete(const Node& anchor, Draft draft) {
-    draft.anchor = &anchor;
-    if (!is_quantized(anchor)) {
-      draft.spelling.set("dtype", dtype_of(flow_, draft));
-      fuse_followers(draft, flow_, claimed_);
+  void complete(Anchor anchor) {
+    Group group{.output = anchor.output};
+    group.anchor = std::move(anchor);
+    Json spelling = Json(group.anchor.spelling).set("epilogue", group.anchor.epilogue.steps);
+    if (!is_quantized(*group.anchor.node)) {
+      spelling.set("dtype", task_type(flow_[group.output].type));
+      spelling.set("epilogue", add_followers(group, flow_, claimed_));
     }
-    draft.task = make_task(draft.spelling.set("epilogue", draft.epilogue));
-    draft.task.count = anchor.repeat;
-    std::ranges::sort(draft.nodes);
-    draft.nodes.erase(std::ranges::unique(draft.nodes).begin(), draft.nodes.end());
-    claimed_.insert(draft.nodes.begin(), draft.nodes.end());
-    result_.groups.push_back(std::move(draft));
+    group.task = make_task(spelling);
+    group.task.count = group.anchor.node->repeat;
+    for (const Node* node : group.nodes()) claimed_.insert(node);
+    result_.groups.push_back(std::move(group));
   }
 
   const Graph& graph_;
   Dataflow flow_;
   Layout layout_;
   Claimed claimed_;
-  std::map<const Node*, Draft> spelled_out_;  // by one of the nodes that reduce
+  std::map<const Node*, Anchor> spelled_out_;  // by one of the nodes that reduce
   Partition result_;
 };
 
 }  // namespace
 
-bool is_quantized(const Node& node) {
-  return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
+Nodes Group::nodes() const {
+  Nodes all = anchor.nodes;
+  all.insert(all.end(), followers.begin(), followers.end());
+  return all;
+}
+
+const Node* Group::last() const {
+  return followers.empty() ? std::ranges::max(anchor.nodes) : followers.back();
 }
 
 Partition partition(const Graph& graph, Layout layout) { return Partitioner(graph, layout).run(); }

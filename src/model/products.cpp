@@ -31,7 +31,8 @@ struct Matrices {
 };
 
 // A vector is one row.
-Matrices matrices_of(Draft& draft, const Dataflow& flow, const Node& reader, ValueId value, bool transposed) {
+Matrices matrices_of(Anchor& anchor, const Dataflow& flow, const Node& reader, ValueId value,
+                     bool transposed) {
   Shape shape = flow.shape(value);
   if (shape.empty()) throw InputError("an operand is a scalar");
   if (shape.size() == 1) return {.value = value, .columns = shape[0]};
@@ -41,12 +42,12 @@ Matrices matrices_of(Draft& draft, const Dataflow& flow, const Node& reader, Val
   if (const Node* transpose = flow.producer(value); swaps_last_two(transpose)) {
     matrices.value = transpose->input(0);
     matrices.transposed = !transposed;
-    if (flow.sole_reader(value) == &reader) draft.cover(*transpose);
+    if (flow.sole_reader(value) == &reader && reader.input(2) != value) anchor.cover(*transpose);
   }
   return matrices;
 }
 
-void set_batches(Draft& draft, Matrices& a, Matrices& b) {
+void set_batches(Anchor& anchor, Matrices& a, Matrices& b) {
   const size_t rank = std::max(a.batch.size(), b.batch.size());
   for (Shape* batch : {&a.batch, &b.batch}) batch->insert(batch->begin(), rank - batch->size(), 1);
   // Neighbouring matrices of A that meet the same B are one taller matrix.
@@ -56,35 +57,33 @@ void set_batches(Draft& draft, Matrices& a, Matrices& b) {
     b.batch.pop_back();
   }
   if (a.batch == b.batch) {
-    draft.spelling.set("batch", element_count(a.batch));
+    anchor.spelling.set("batch", element_count(a.batch));
   } else {
-    draft.spelling.set("batch_a", a.batch).set("batch_b", b.batch);
+    anchor.spelling.set("batch_a", a.batch).set("batch_b", b.batch);
   }
 }
 
-// alpha * product + beta * C
-void apply_gemm_terms(Draft& draft, const Dataflow& flow, const Node& gemm) {
+// Names alpha * product + beta * C as an epilogue, in which a constant operand stands for its factor too.
+void add_gemm_terms(Anchor& anchor, const Dataflow& flow, const Node& gemm) {
   const double beta = gemm.real("beta");
   const ValueId c = beta == 0 ? kAbsent : gemm.input(2);
-  // Only a constant can be scaled ahead. For any other C it is beta * (alpha / beta * product + C).
   const double outer = c == kAbsent || flow[c].constant ? 1 : beta;
   const double inner = gemm.real("alpha") / outer;
-  if (draft.open_scale) {
-    draft.operands[*draft.open_scale].factor = inner;
-  } else if (inner != 1) {
-    draft.add_step(affine_step(inner, 0));
-  }
+  EpilogueSpelling& epilogue = anchor.epilogue;
+  if (!epilogue.covers_factor && inner != 1) epilogue.add(affine_step(inner, 0));
   if (c == kAbsent) return;
 
   const Shape& shape = flow.shape(c);
-  const bool one_row = shape.size() < 2 || shape[0] == 1;
-  const Operand term{c, beta / outer};
-  if (one_row && (flow[c].constant || shape != flow.shape(gemm.output(0)))) {
-    draft.add_bias(term, flow[c].constant);
+  const Shape& whole = flow.shape(gemm.output(0));
+  const bool one_row = shape.empty() || element_count(shape) == shape.back();
+  if (one_row && (flow[c].constant || shape != whole)) {
+    anchor.operands.push_back({c, Shape{whole.back()}});
+    epilogue.add_bias(flow[c].constant);
   } else {
-    draft.add_step("add", term);
+    anchor.operands.push_back({c, whole});
+    epilogue.add("add");
   }
-  if (outer != 1) draft.add_step(affine_step(outer, 0));
+  if (outer != 1) epilogue.add(affine_step(outer, 0));
 }
 
 // An Einsum's equation, with '.' for an ellipsis.
@@ -148,23 +147,23 @@ std::string access_text(std::string_view tensor, const std::string& term, const 
 
 }  // namespace
 
-Draft matmul_of(const Dataflow& flow, const Node& node) {
-  Draft draft;
+Anchor matmul_of(const Dataflow& flow, const Node& node) {
+  Anchor anchor;
   const ValueId right = node.input(node.is("QLinearMatMul") ? 3 : 1);
-  Matrices a = matrices_of(draft, flow, node, node.input(0), node.integer("transA", 0) != 0);
-  Matrices b = matrices_of(draft, flow, node, right, node.integer("transB", 0) != 0);
+  Matrices a = matrices_of(anchor, flow, node, node.input(0), node.integer("transA", 0) != 0);
+  Matrices b = matrices_of(anchor, flow, node, right, node.integer("transB", 0) != 0);
   const bool has_columns = flow.shape(right).size() > 1;
 
-  draft.spelling = Json::object({{"op", "matmul"}});
-  set_batches(draft, a, b);
-  draft.spelling.set("m", a.rows).set("n", has_columns ? b.columns : 1).set("k", a.columns);
-  draft.spelling.set("transpose_a", a.transposed).set("transpose_b", b.transposed);
-  draft.spelling.set("constant_a", flow[a.value].constant).set("constant_b", flow[b.value].constant);
-  draft.operands = {{a.value}, {b.value}};
-  if (has_columns) draft.channels = Channels::kLast;
-  if (has_columns && flow[b.value].constant) draft.open_scale = 1;
-  if (node.is("Gemm")) apply_gemm_terms(draft, flow, node);
-  return draft;
+  anchor.spelling = Json::object({{"op", "matmul"}});
+  set_batches(anchor, a, b);
+  anchor.spelling.set("m", a.rows).set("n", has_columns ? b.columns : 1).set("k", a.columns);
+  anchor.spelling.set("transpose_a", a.transposed).set("transpose_b", b.transposed);
+  anchor.spelling.set("constant_a", flow[a.value].constant).set("constant_b", flow[b.value].constant);
+  anchor.operands = {{a.value}, {b.value}};
+  if (has_columns) anchor.channels = Channels::kLast;
+  anchor.epilogue.covers_factor = has_columns && flow[b.value].constant;
+  if (node.is("Gemm")) add_gemm_terms(anchor, flow, node);
+  return anchor;
 }
 
 bool sums_over_an_index(const Node& einsum) {
@@ -174,7 +173,7 @@ bool sums_over_an_index(const Node& einsum) {
   });
 }
 
-Draft einsum_of(const Dataflow& flow, const Node& einsum) {
+Anchor einsum_of(const Dataflow& flow, const Node& einsum) {
   const Equation equation = equation_of(einsum);
   if (equation.inputs.size() != einsum.inputs.size())
     throw InputError("its equation does not fit its tensors");
@@ -185,7 +184,7 @@ Draft einsum_of(const Dataflow& flow, const Node& einsum) {
     for (size_t d = 0; d < shape.size(); ++d) extents[indices[d]] = std::max(extents[indices[d]], shape[d]);
   }
 
-  Draft draft;
+  Anchor anchor;
   std::vector<std::string> factors;
   std::vector<std::string> constants;
   for (size_t i = 0; i < einsum.inputs.size(); ++i) {
@@ -193,14 +192,14 @@ Draft einsum_of(const Dataflow& flow, const Node& einsum) {
     const std::string name = fmt::format("X{}", i);
     factors.push_back(access_text(name, equation.inputs[i], flow.shape(input), extents));
     if (flow[input].constant) constants.push_back(name);
-    draft.operands.push_back({input});
+    anchor.operands.push_back({input});
   }
   const std::string result = access_text("Out", equation.output, flow.shape(einsum.output(0)), extents);
-  draft.spelling = Json::object({{"op", "compute"},
-                                 {"expression", result + " += " + joined(factors, " * ")},
-                                 {"extents", Json::Object(extents.begin(), extents.end())},
-                                 {"constants", constants}});
-  return draft;
+  anchor.spelling = Json::object({{"op", "compute"},
+                                  {"expression", result + " += " + joined(factors, " * ")},
+                                  {"extents", Json::Object(extents.begin(), extents.end())},
+                                  {"constants", constants}});
+  return anchor;
 }
 
 }  // namespace autotune::graph

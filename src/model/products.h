@@ -1,14 +1,14 @@
 // The anchors that are matrix products or other contractions. They throw InputError as anchor_of does.
 #pragma once
 
-#include "model/draft.h"
+#include "model/anchor.h"
 
 namespace autotune::graph {
 
 // For Gemm, MatMul and the quantised forms of MatMul.
-Draft matmul_of(const Dataflow& flow, const Node& node);
+Anchor matmul_of(const Dataflow& flow, const Node& node);
 
 bool sums_over_an_index(const Node& einsum);
-Draft einsum_of(const Dataflow& flow, const Node& einsum);
+Anchor einsum_of(const Dataflow& flow, const Node& einsum);
 
 }  // namespace autotune::graph

@@ -1,3 +1,5 @@
+#include "schedule/inlining.h"
+
 #include <algorithm>
 
 #include "schedule/algorithms.h"
@@ -22,58 +24,68 @@ std::optional<Reader> only_reader(const Compute& compute, TensorId tensor) {
   return readers.size() == 1 ? std::optional(readers[0]) : std::nullopt;
 }
 
-// Each of `indices` is another of the axes, so they are the axes in some order. Binds those to `values`.
-std::optional<Bindings> bind_axes(const std::vector<Axis>& axes, const std::vector<Expr>& indices,
-                                  const std::vector<Expr>& values) {
-  Bindings bindings;
-  for (size_t d = 0; d < indices.size(); ++d) {
-    if (constant_index(indices[d]) == 0) continue;
-    if (indices[d]->op != Op::kVariable || std::ranges::count(indices, indices[d]) > 1) return std::nullopt;
-    bindings.emplace_back(indices[d]->name, values[d]);
-  }
-  if (std::ssize(bindings) != std::ranges::count_if(axes, [](const Axis& axis) { return axis.extent > 1; }))
-    return std::nullopt;
-  return bindings;
-}
-
-Expr replaced(const Expr& expr, const Expr& old, const Expr& value) {
-  return rewrite(expr, Op::kLoad, [&](const Expr& load) { return load == old ? value : load; });
+// Only where each index is an axis, so that the other stage's indices gain no divisions.
+std::optional<OneToOne> by_whole_axes(const Tensor& tensor, const std::vector<Expr>& indices,
+                                      const Stage& stage) {
+  const auto is_axis = [](const Expr& index) {
+    return index->op == Op::kVariable || constant_index(index) == 0;
+  };
+  if (!stage.reduce.empty() || !std::ranges::all_of(indices, is_axis)) return std::nullopt;
+  return OneToOne::of(tensor.offset(indices), stage.spatial, tensor.elements());
 }
 
 // An element-wise stage goes into its reader, unless the reader would work out each element many times.
-bool inline_into_reader(const Compute& compute, const Stage& stage, const Expr& read, Stage& reader) {
-  const std::optional<Bindings> bindings = bind_axes(stage.spatial, stage.indices, read->indices());
+bool inline_into_reader(const Tensor& between, const Stage& stage, const Expr& read, Stage& reader) {
+  const std::optional<OneToOne> writing = by_whole_axes(between, stage.indices, stage);
   const bool in_body = std::ranges::count(parts_of(reader.body, Op::kLoad), read) > 0;
   const int64_t reads = volume(reader.spatial) * (in_body ? volume(reader.reduce) : 1);
-  if (!stage.reduce.empty() || !bindings || !is_true(read->guard()) ||
-      reads > compute.tensors[stage.output].elements()) {
-    return false;
-  }
-  const Expr value = substitute(apply_tail(stage.tail, stage.body), *bindings);
-  reader.body = replaced(reader.body, read, value);
-  reader.tail = replaced(reader.tail, read, value);
+  if (!writing || reads > between.elements()) return false;
+  const Expr value =
+      substitute(apply_tail(stage.tail, stage.body), writing->point_at(between.offset(read->indices())));
+  reader.body = forwarded(reader.body, read, value, between.dtype);
+  reader.tail = forwarded(reader.tail, read, value, between.dtype);
   return true;
 }
 
 // An element-wise reader of the whole result becomes the stage's tail. The pair takes the reader's place.
-bool absorb_reader(const Compute& compute, const Stage& stage, const Expr& read, Stage& reader) {
-  const std::optional<Bindings> bindings = bind_axes(reader.spatial, read->indices(), stage.indices);
-  const int64_t elements = compute.tensors[stage.output].elements();
-  if (!reader.reduce.empty() || !bindings || !is_true(read->guard()) || volume(reader.spatial) != elements ||
-      volume(stage.spatial) != elements) {
-    return false;
-  }
+bool absorb_reader(const Tensor& between, const Stage& stage, const Expr& read, Stage& reader) {
+  const std::optional<OneToOne> reading = by_whole_axes(between, read->indices(), reader);
+  if (!reading || volume(stage.spatial) != between.elements()) return false;
+  const Bindings point = reading->point_at(between.offset(stage.indices));
   Stage merged = stage;
   merged.output = reader.output;
   merged.indices.clear();
-  for (const Expr& index : reader.indices) merged.indices.push_back(substitute(index, *bindings));
-  const Expr value = substitute(apply_tail(reader.tail, reader.body), *bindings);
-  merged.tail = replaced(value, substitute(read, *bindings), stage.tail);
+  for (const Expr& index : reader.indices) merged.indices.push_back(substitute(index, point));
+  merged.tail = forwarded(substitute(apply_tail(reader.tail, reader.body), point), substitute(read, point),
+                          stored_value(stage), between.dtype);
   reader = std::move(merged);
   return true;
 }
 
 }  // namespace
+
+std::optional<OneToOne> OneToOne::of(const Expr& offset, std::vector<Axis> axes, int64_t elements) {
+  std::ranges::stable_sort(axes, std::greater(), [&](const Axis& axis) {
+    return axis.extent == 1 ? elements : slope(offset, axis.name).value_or(0);
+  });
+  if (volume(axes) != elements || linearize(indices_of(axes), axes) != offset) return std::nullopt;
+  OneToOne access;
+  access.axes_ = std::move(axes);
+  return access;
+}
+
+Bindings OneToOne::point_at(const Expr& offset) const {
+  const std::vector<Expr> values = delinearize(offset, axes_);
+  Bindings point;
+  for (size_t a = 0; a < axes_.size(); ++a) point.emplace_back(axes_[a].name, values[a]);
+  return point;
+}
+
+Expr forwarded(const Expr& reader, const Expr& read, const Expr& value, DType) {
+  return rewrite(reader, Op::kLoad, [&](const Expr& load) { return load == read ? value : load; });
+}
+
+Expr stored_value(const Stage& stage) { return stage.tail; }
 
 Compute inline_stages(Compute compute) {
   for (const Stage& stage : compute.stages) {
@@ -84,8 +96,10 @@ Compute inline_stages(Compute compute) {
   for (size_t s = 0; s < compute.stages.size();) {
     const Stage& stage = compute.stages[s];
     const std::optional<Reader> reader = only_reader(compute, stage.output);
-    if (reader && (inline_into_reader(compute, stage, reader->load, compute.stages[reader->stage]) ||
-                   absorb_reader(compute, stage, reader->load, compute.stages[reader->stage]))) {
+    const Tensor& between = compute.tensors[stage.output];
+    if (reader && is_true(reader->load->guard()) &&
+        (inline_into_reader(between, stage, reader->load, compute.stages[reader->stage]) ||
+         absorb_reader(between, stage, reader->load, compute.stages[reader->stage]))) {
       compute.tensors[stage.output].shape.clear();  // it keeps its id, but takes no room
       compute.stages.erase(compute.stages.begin() + static_cast<ptrdiff_t>(s));
     } else {

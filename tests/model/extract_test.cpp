@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "model/extraction.h"
+#include "model/operands.h"
 #include "model/partition.h"
 
 namespace autotune::graph {
@@ -65,7 +66,7 @@ class Net {
     const std::vector<Group> all = groups({output}, layout);
     REQUIRE(all.size() == 1);
     CHECK(all[0].output == output);
-    CHECK(all[0].nodes.size() == graph.nodes.size());
+    CHECK(all[0].nodes().size() == graph.nodes.size());
     return all[0];
   }
 
@@ -79,14 +80,13 @@ class Net {
 
   void check_operands(const Group& group) const {
     size_t position = 0;
-    for (const auto& tensor : group.task.compute.tensors) {
+    for (const auto& tensor : model::compute_of(group.anchor, Dataflow(graph)).tensors) {
       if (tensor.role == Role::kOutput) CHECK(tensor.elements() == element_count(*graph[group.output].shape));
       if (!tensor.is_argument()) continue;
-      const ValueId value = group.operands.at(position++).value;
-      if (value != kAbsent) CHECK(tensor.elements() % element_count(*graph[value].shape) == 0);
-      CHECK(tensor.is_constant() == (value == kAbsent || graph[value].constant));
+      const Operand& operand = group.anchor.operands.at(position++);
+      CHECK(tensor.elements() == element_count(operand.broadcast_to.value_or(*graph[operand.value].shape)));
     }
-    CHECK(position == group.operands.size());
+    CHECK(position == group.anchor.operands.size());
   }
 
   ElementType type_;
@@ -99,7 +99,7 @@ void check_task(const Group& group, std::string_view spelling) {
 std::string epilogue_of(const Group& group) { return group.task.definition.at("epilogue").dump(); }
 std::string list(std::string_view text) { return Json::parse(text).dump(); }
 
-TEST_CASE("padding, batch normalisation and per-channel constants fold into a convolution") {
+TEST_CASE("padding, batch normalisation and per-channel constants are named as one convolution with a bias") {
   Net net;
   const ValueId x = net.input({1, 4, 8, 8});
   const ValueId padded = net.op("Pad", {x}, {{"pads", Ints{0, 0, 0, 1, 0, 0, 2, 1}}}, Shape{1, 4, 10, 10});
@@ -109,9 +109,7 @@ TEST_CASE("padding, batch normalisation and per-channel constants fold into a co
   const Group group = net.only_group(net.op("Relu", {y}));
   check_task(group, R"({"op": "conv", "in_channels": 4, "out_channels": 8, "size": 8, "kernel": 3,
                         "pad": [0, 1, 2, 1], "epilogue": ["bias", "relu"]})");
-  CHECK(group.operands[0].value == x);
-  CHECK(group.operands[1].folded.size() == 2);
-  CHECK(group.operands[2].folded.size() == 3);
+  CHECK(group.anchor.operands[0].value == x);
 }
 
 TEST_CASE("what is not zero padding, or not per channel, stays outside") {
@@ -119,16 +117,15 @@ TEST_CASE("what is not zero padding, or not per channel, stays outside") {
   const ValueId padded = net.op("Pad", {net.input({1, 4, 8, 8}), net.filled(1)},
                                 {{"pads", Ints{0, 0, 1, 1, 0, 0, 1, 1}}}, Shape{1, 4, 10, 10});
   const ValueId along_width = net.op("Add", {net.conv(padded), net.weight({8})});
-  CHECK(net.groups({along_width}).at(0).nodes.size() == 1);
+  CHECK(net.groups({along_width}).at(0).nodes().size() == 1);
 }
 
-TEST_CASE("nothing folds back through an activation") {
+TEST_CASE("after an activation, per-channel constants are steps of their own") {
   Net net;
   const ValueId each = net.weight({8});
   const Group group =
       net.only_group(net.op("BatchNormalization", {net.op("Relu", {net.conv()}), each, each, each, each}));
   CHECK(epilogue_of(group) == list(R"(["relu", "scale", "bias"])"));
-  CHECK(group.operands[1].folded.empty());
 }
 
 TEST_CASE("one of two producers takes a residual, and runs after the other") {
@@ -139,7 +136,7 @@ TEST_CASE("one of two producers takes a residual, and runs after the other") {
   REQUIRE(groups.size() == 2);
   CHECK(groups[0].output == second);
   CHECK(epilogue_of(groups[1]) == list(R"(["add", "relu"])"));
-  CHECK(groups[1].operands.back().value == second);
+  CHECK(groups[1].anchor.output == first);
 }
 
 TEST_CASE("a value that others need ends its group") {
@@ -190,6 +187,30 @@ TEST_CASE("a curve that only resembles an activation is not fused") {
   const ValueId x = net.product();
   const ValueId ramp = net.op("Clip", {net.op("Add", {x, net.filled(3)}), net.filled(0), net.filled(5.9)});
   CHECK(net.groups({net.op("Div", {net.op("Mul", {x, ramp}), net.filled(6)})}).at(0).output == x);
+}
+
+TEST_CASE("an activation is named only by its exact structure and constants") {
+  Net net;
+  const ValueId x = net.product();
+  const auto named = [&](ValueId y) { return epilogue_of(net.groups({y}).at(0)); };
+  SUBCASE("a small term is a step of its own") {
+    CHECK(named(net.op("Add", {net.op("Sigmoid", {x}), net.filled(1e-8)})) ==
+          list(R"(["sigmoid", {"op": "affine", "alpha": 1, "beta": 1e-8}])"));
+  }
+  SUBCASE("a far bound stays") {
+    CHECK(named(net.op("Clip", {x, net.filled(0), net.filled(1e13)})) ==
+          list(R"([{"op": "clip", "min": 0, "max": 1e13}])"));
+  }
+  SUBCASE("a constant that is a little off") {
+    const ValueId curve = net.op("Erf", {net.op("Div", {x, net.filled(1.41421)})});
+    CHECK(named(net.op(
+              "Mul", {net.op("Mul", {x, net.filled(0.5)}), net.op("Add", {curve, net.filled(1)})})) == "[]");
+  }
+  SUBCASE("a bump far from zero") {
+    const ValueId distance = net.op("Abs", {net.op("Sub", {x, net.filled(20)})});
+    const ValueId bump = net.op("Relu", {net.op("Sub", {net.filled(1.5), distance})});
+    CHECK(named(net.op("Add", {net.op("Relu", {x}), bump})) == "[]");
+  }
 }
 
 TEST_CASE("normalisations and softmax are recognised in pieces") {
@@ -261,14 +282,12 @@ TEST_CASE("matrix products") {
     check_task(net.only_group(matmul(net.input({3, 4}), net.input({4}), {3})),
                R"({"op": "matmul", "m": 3, "n": 1, "k": 4})");
   }
-  SUBCASE("Gemm's factors go into its constants") {
+  SUBCASE("Gemm's constants stand for its factors") {
     const Group group =
         net.only_group(net.op("Gemm", {net.input({4, 3}), net.weight({4, 5}), net.weight({5})},
                               {{"alpha", 2.0}, {"beta", 3.0}, {"transA", int64_t{1}}}, Shape{3, 5}));
     check_task(group, R"({"op": "matmul", "m": 3, "n": 5, "k": 4, "transpose_a": true, "constant_b": true,
                           "epilogue": ["bias"]})");
-    CHECK(group.operands[1].factor == 2);
-    CHECK(group.operands[2].factor == 3);
   }
   SUBCASE("an Einsum is a task only if it sums") {
     const std::vector<ValueId> inputs = {net.input({2, 3, 4}), net.weight({4, 5})};
