@@ -3,7 +3,7 @@ project(autotune VERSION 0.1.0 LANGUAGES C CXX)
 
 option(AUTOTUNE_TESTS "Build the tests" ON)
 option(AUTOTUNE_DEVICE_ONLY "Build only what a remote device needs: serve, and a doctor that lists devices" OFF)
-set(AUTOTUNE_INSTRUMENT "" CACHE STRING "With Clang: address, thread or fuzzer. See scripts/sanitize and scripts/fuzz")
+set(AUTOTUNE_INSTRUMENT "" CACHE STRING "With Clang: unit, address, thread or fuzzer. See scripts/sanitize and scripts/fuzz")
 option(AUTOTUNE_UNITY "Compile each folder as one file" ON)
 option(AUTOTUNE_WERROR "Treat compiler warnings as errors" OFF)
 
@@ -47,12 +47,16 @@ endif()
 if(AUTOTUNE_INSTRUMENT)
   # Generated kernels carry no signature for UBSan to check at a call.
   set(memory_checks -fsanitize=address,undefined -fno-sanitize=function -fno-sanitize-recover=all)
+  set(flags_for_unit ${memory_checks})
   set(flags_for_address ${memory_checks} -fprofile-instr-generate -fcoverage-mapping)
   set(flags_for_fuzzer ${memory_checks} -fsanitize=fuzzer-no-link)
   set(flags_for_thread -fsanitize=thread)
   add_compile_options(${flags_for_${AUTOTUNE_INSTRUMENT}} -gline-tables-only "SHELL:-mllvm -runtime-counter-relocation")
   add_link_options(${flags_for_${AUTOTUNE_INSTRUMENT}})
   set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  if(AUTOTUNE_INSTRUMENT STREQUAL "unit")
+    set(CMAKE_CXX_FLAGS_RELEASE "-O0") # these tests are short, so compiling is most of the time
+  endif()
 endif()
 
 # The files of a folder share most of their headers and templates, so together they compile in half the time.

@@ -16,6 +16,14 @@ fail() {
   exit 3
 }
 
+# Usage: phase NAME COMMAND...    (runs it and says how long it took; .ci/run collects these times)
+phase() {
+  local phase_began=$SECONDS
+  say "$1"
+  "${@:2}"
+  printf '%5d s  %s\n' $((SECONDS - phase_began)) "$1" | tee -a "${AUTOTUNE_PHASE_TIMES:-/dev/null}" >&2
+}
+
 # Prints the comment that opens the script.
 usage() {
   sed -n '1d; /^#/!q; s/^# \?//p' "$0" >&2
@@ -84,6 +92,9 @@ need_test_packages() {
   need_packages python3-pytest python3-jsonschema python3-onnx libonnx-testdata pocl-opencl-icd ocl-icd-libopencl1 \
     ocl-icd-opencl-dev oclgrind qemu-user slurmctld slurmd slurm-client munge iproute2
   need_sshd
+  # Debian's onnx is years old, and the operators are tested on today's cases.
+  need_python_packages "$build_dir/onnx" 'onnx==1.24.*'
+  export AUTOTUNE_ONNX_PYTHON=$build_dir/onnx/bin/python
 }
 
 # Usage: need_python_packages FOLDER PACKAGE...    (from PyPI, into an environment of their own)
@@ -128,7 +139,7 @@ configure() {
   cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2
 }
 
-# Usage: configure_instrumented address|thread|fuzzer
+# Usage: configure_instrumented unit|address|thread|fuzzer
 configure_instrumented() {
   need_packages clang-19 libclang-rt-19-dev llvm-19
   configure -DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DAUTOTUNE_INSTRUMENT="$1"
@@ -136,4 +147,9 @@ configure_instrumented() {
 
 build_targets() {
   cmake --build "$build_dir" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(job_count)}" --target "$@" >&2
+}
+
+# Any arguments are ctest's options.
+run_unit_tests() {
+  ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --timeout 1200 --parallel "$(job_count)" "$@"
 }

@@ -27,6 +27,15 @@ SHAPES: dict[str, dict[str, list[int]]] = {
 }
 SCALARS = {"silero_vad_op18": {"sr": 16000}}
 VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000}
+# The shared models that `run` refuses, and what its error must name. Every other model must run.
+REFUSED = {
+    "gtcrn_stream": "GRU",
+    "kws_int8_qdq": "QuantizeLinear",
+    "maskrcnn_weightless": "Loop",
+    "mobilenetv2_weightless": "mobilenetv2.external",
+    "swift_f0_op20": "STFT",
+    "yolox_nano_nms": "NonMaxSuppression",
+}
 FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
@@ -90,16 +99,24 @@ def made_up(model: str, declared: Any) -> Array:
     return random.integers(0, VOCABULARIES.get(model, 2) if declared.name == "input_ids" else 2, shape)
 
 
+def require_refusal(path: Path) -> None:
+    cause = REFUSED[path.stem]
+    shapes = {name: np.empty(shape) for name, shape in SHAPES.get(path.stem, {}).items()}
+    result = autotune("run", path, *Model(path, shapes).tuning_flags())
+    if result.returncode != 2 or cause not in result.stderr:
+        raise SystemExit(
+            f"{path.stem}: expected a refusal that names {cause}; if it now runs, take it out of REFUSED\n"
+            f"exit status {result.returncode}: {result.stderr}"
+        )
+    print(f"{path.stem}: refused for {cause}, as expected", flush=True)
+
+
 def runnable(places: list[Path]) -> Iterator[Model]:
-    """Of these files and the files in these folders. It says which it passes over, and why."""
-    for path in [
-        file for place in places for file in (sorted(place.glob("*.onnx")) if place.is_dir() else [place])
-    ]:
-        shapes = {name: np.empty(shape) for name, shape in SHAPES.get(path.stem, {}).items()}
-        said = autotune("run", path, *Model(path, shapes).tuning_flags(), "--strict").stderr
-        if "is not covered" in said or "which is not there" in said:
-            print(f"{path.stem}: passed over: {said.splitlines()[1].strip()}", flush=True)
-        else:
-            yield Model(
-                path, {declared.name: made_up(path.stem, declared) for declared in peer(path).get_inputs()}
-            )
+    """Of these files and the files in these folders, all but those in REFUSED, whose refusal it checks."""
+    for place in places:
+        for path in sorted(place.glob("*.onnx")) if place.is_dir() else [place]:
+            if path.stem in REFUSED:
+                require_refusal(path)
+                continue
+            inputs = peer(path).get_inputs()
+            yield Model(path, {declared.name: made_up(path.stem, declared) for declared in inputs})

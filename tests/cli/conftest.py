@@ -1,13 +1,23 @@
 """Every test works in a folder of its own, and must leave no process and no temporary file behind."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
 from harness import SMALL_TASKS, STAND_IN, processes_in, wait_until, write_workload  # noqa: E402
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    """CI has all that the tests need, so a skip there would hide a fault."""
+    result = (yield).get_result()
+    if result.skipped and os.environ.get("CI") == "true":
+        result.outcome, result.longrepr = "failed", f"no test may skip under CI: {result.longrepr}"
 
 
 @pytest.fixture(autouse=True)

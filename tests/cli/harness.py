@@ -47,9 +47,9 @@ SMALL_TASKS: list[dict[str, Any]] = [
 
 
 def shared(name: str) -> Path:
-    """A real input from beside the project. Where it is absent the test is skipped, unless this is CI."""
+    """A real input from beside the project. Where it is absent the test is skipped, which fails under CI."""
     path = ROOT.parent / "shared" / name
-    if not path.exists() and os.environ.get("CI") != "true":
+    if not path.exists():
         pytest.skip(f"../shared/{name} is absent")
     return path
 

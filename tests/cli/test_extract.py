@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import ROOT, autotune, check_log, report, validator
+from harness import autotune, check_log, report, shared, validator
 
-MODELS = ROOT.parent / "shared" / "data" / "models"
 PRODUCTS = ("conv", "conv_transpose", "matmul")
 
 
@@ -50,10 +49,7 @@ def net() -> Path:
 
 @pytest.fixture
 def models() -> Path:
-    if not MODELS.is_dir():
-        assert os.environ.get("CI") != "true", f"{MODELS} is missing"
-        pytest.skip(f"{MODELS} is missing")
-    return MODELS
+    return shared("data/models")
 
 
 def multiply_adds(task: Any) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, ROOT, SMALL_TASKS, STAND_IN, autotune, shared, write_workload
+from harness import EXECUTABLE, ROOT, SMALL_TASKS, autotune, needs_toolkit, shared, write_workload
 from models import Sketch, noise
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,14 +58,22 @@ def files(tmp_path_factory):
         return Path.cwd()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands_of(page)], ids=lambda page: page.name)
-def test_the_commands_run_twice_over(page, files, stand_in):
+def groups_of_commands():
+    """Each page's commands in order. Those that need CUDA are a test of their own, so that a skip shows."""
+    for page in PAGES:
+        lines = commands_of(page)
+        if plain := [line for line in lines if not re.search(r"cuda|--arch", line)]:
+            yield pytest.param(page, plain, id=page.name)
+        if cuda := [line for line in lines if line not in plain]:
+            yield pytest.param(page, cuda, id=f"{page.name}-cuda", marks=needs_toolkit)
+
+
+@pytest.mark.parametrize(("page", "lines"), list(groups_of_commands()))
+def test_the_commands_run_twice_over(page, lines, files, stand_in):
     shutil.copytree(files, ".", dirs_exist_ok=True)
     if page.name == "tvm-logs.md":
         shutil.copy(shared("data/tvm-logs/autotvm01-cuda-conv2d.log"), "resnet.log.tmp")
-    for line in commands_of(page) * 2:
-        if re.search(r"cuda|--arch", line) and not (STAND_IN / "libcuda.so.1").exists():
-            continue
+    for line in lines * 2:
         for pattern, substitute in SUBSTITUTES.items():
             line = re.sub(pattern, substitute, line)
         if "--shape input=" in line:

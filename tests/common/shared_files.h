@@ -3,7 +3,6 @@
 
 #include <doctest/doctest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 
@@ -11,11 +10,10 @@ namespace autotune {
 
 inline std::string shared_path(const std::string& name) { return AUTOTUNE_SOURCE_DIR "/../shared/" + name; }
 
-// Says so where it is absent, which under CI is a failure.
+// Says so where it is absent, which under CI fails the test (tests/CMakeLists.txt).
 inline bool has_shared(const std::string& name) {
   if (std::filesystem::exists(shared_path(name))) return true;
   MESSAGE("skipped: ../shared/", name, " is absent");
-  CHECK(std::getenv("CI") == nullptr);
   return false;
 }
 
