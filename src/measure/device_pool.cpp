@@ -78,7 +78,7 @@ void DevicePool::Lease::end_turn() {
 DevicePool::DevicePool(HostResources& host) : host_(host) {
   add_connections();
   if (connections_.size() == 1 && !connections_.front().runner.link().launcher().is_remote) {
-    dial(connections_.front());
+    connect(connections_.front());
   } else {
     await_first_device();
   }
@@ -143,7 +143,7 @@ void DevicePool::await_first_device() {
   }
 }
 
-void DevicePool::dial(Connection& connection) {
+void DevicePool::connect(Connection& connection) {
   const Target found = connection.runner.open_device();
   if (!host_.target) {
     host_.target = found;
@@ -164,7 +164,7 @@ void DevicePool::watch(Connection& connection) {
   for (;;) {
     while (!connection.is_ready) {
       back_off(connection);
-      try_to_dial(connection);
+      try_to_connect(connection);
     }
     give_way(kHeartbeatPeriod, [&] { return !connection.is_ready; });
     if (!connection.is_ready || connection.has_turn_taken) continue;
@@ -179,25 +179,25 @@ void DevicePool::watch(Connection& connection) {
 }
 
 void DevicePool::back_off(const Connection& connection) const {
-  if (connection.failed_dials == 0) return;
-  const Seconds wanted = kFirstBackOff * std::exp2(connection.failed_dials - 1);
+  if (connection.failed_connects == 0) return;
+  const Seconds wanted = kFirstBackOff * std::exp2(connection.failed_connects - 1);
   const auto limit = [&] { return working_devices() > 0 ? kLongestBackOff : kLongestBackOffAlone; };
   for (const Seconds start = monotonic_now(); monotonic_now() - start < std::min(wanted, limit());)
     give_way(kFirstBackOff, {});
 }
 
-void DevicePool::try_to_dial(Connection& connection) {
+void DevicePool::try_to_connect(Connection& connection) {
   connection.queue_shown = false;
   try {
     connection.runner.link().hang_up();
-    dial(connection);
+    connect(connection);
     if (has_started_) note(connection, connection.last_lent > 0 ? "it is back" : "it has joined");
-    connection.failed_dials = 0;
+    connection.failed_connects = 0;
     connection.last_error.reset();
   } catch (const Error& error) {
     if (!has_started_ && error.status() == kExitBadInput) refusal_.emplace(error.what(), error.hint());
     connection.last_error = error_at(connection.name, error);
-    if (++connection.failed_dials == 1 && connections_.size() > 1 && !refusal_)
+    if (++connection.failed_connects == 1 && connections_.size() > 1 && !refusal_)
       note(connection, fmt::format("left out for now: {}", error.what()));
     connection.runner.link().hang_up();
   }
@@ -244,7 +244,7 @@ DevicePool::Connection& DevicePool::await_connection(Pick pick, const Deadline& 
     } catch (const OutOfTime&) {
       // The run must not seem to have ended well.
       if (!any_queued() &&
-          std::ranges::all_of(connections_, [](const Connection& s) { return s.failed_dials > 0; }))
+          std::ranges::all_of(connections_, [](const Connection& s) { return s.failed_connects > 0; }))
         give_up();
       throw;
     }

@@ -1,4 +1,4 @@
-// The devices of a run. It dials them, lends them out a batch at a time, and dials again those that are lost.
+// The devices of a run. It connects to them, lends them out a batch at a time, and reconnects to lost ones.
 #pragma once
 
 #include <deque>
@@ -76,7 +76,7 @@ class DevicePool {
     bool queue_shown = false;
     int leases = 0;
     int64_t last_lent = 0;
-    int failed_dials = 0;                  // in a row
+    int failed_connects = 0;               // in a row
     std::optional<SetupError> last_error;  // why it is not ready
     std::optional<Strand> watchdog;
   };
@@ -84,9 +84,9 @@ class DevicePool {
   void add_connections();
   void stop_watchdogs();
   void await_first_device();
-  void dial(Connection& connection);
+  void connect(Connection& connection);
   [[noreturn]] void watch(Connection& connection);
-  void try_to_dial(Connection& connection);
+  void try_to_connect(Connection& connection);
   void back_off(const Connection& connection) const;
   void lose(Connection& connection, const EnvironmentError& cause);
 

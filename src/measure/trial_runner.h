@@ -2,8 +2,8 @@
 //
 // After a process fails, the probe (a tiny task that is known to be good) must be built, run and checked;
 // if it cannot be, the environment is broken and SetupError says how. Then the config is tried
-// again on a fresh process, until it succeeds or blame.h has a verdict. After a wrong answer that only
-// shows how often it recurs.
+// again on a fresh process, until it succeeds or blame.h has a verdict. A wrong answer is blamed at once,
+// and is retried only to count how often it recurs.
 #pragma once
 
 #include <exception>
@@ -57,7 +57,7 @@ class TrialRunner {
 
   // Starts a trial before `run` asks for it. False if that cannot be done.
   bool send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling);
-  // Completes the binary, if it counted on packed constants that the device has since lost.
+  // Rebuilds the binary if it relies on packed constants that the device no longer holds.
   RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 
  private:

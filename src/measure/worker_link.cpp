@@ -14,7 +14,8 @@ constexpr size_t kPiecesUnderWay = 8;
 constexpr Seconds kLongestSilence = 15 * kHeartbeatPeriod;
 // A login may wait for a name server, and a container for its start.
 constexpr Seconds kLongestFirstSilence = 60;
-// The host falls silent while it works out a large reference. If it is given up meanwhile, it dials again.
+// The host falls silent while it works out a large reference. If the device hangs up meanwhile, it
+// reconnects.
 constexpr Seconds kLongestHostSilence = 30;
 // The supervisor gets this long to end its worker and wait for it.
 constexpr Seconds kTimeToLeave = 0.3;
@@ -53,7 +54,7 @@ auto WorkerLink::guarded(const Work& work) {
     if (launcher_.is_remote) throw LinkLost(message, hint);
     throw DeviceFailed({FaultKind::kLost, message, hint});
   } catch (const OutOfTime&) {
-    // To dial again would cost more than to wait, later, for what is under way.
+    // Reconnecting would cost more than waiting, later, for the request that is under way.
     if (launcher_.is_remote && target_) {
       std::ranges::fill(owed_, std::string());
     } else {

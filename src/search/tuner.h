@@ -1,4 +1,4 @@
-// The search of one space: it proposes points and is told how they did.
+// The search of one space: it proposes points, which are configs, and is told their times.
 //
 // This base class keeps the promises that all tuners make: the default comes first, no point is
 // proposed twice, and a batch is short only when the space has no more. A subclass decides what to propose.

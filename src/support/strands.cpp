@@ -35,8 +35,7 @@ struct StrandThread {
 
 struct StrandTable {
   std::mutex turn;
-  std::vector<std::unique_ptr<StrandThread>>
-      threads;  // the first is that of the thread that made the first strand
+  std::vector<std::unique_ptr<StrandThread>> threads;  // first, the one that made the first strand
 };
 
 // Never destroyed, as its threads outlive main.

@@ -18,8 +18,8 @@ namespace autotune {
 
 class Invocation {
  public:
-  // A budget that is what an interrupted run left may have to go to the finals alone. With
-  // kRetriesOnly it is whatever the trials that are owed a retry need.
+  // kLeftOver is what an interrupted run left, and the finals may take all of it. kRetriesOnly is as many
+  // trials as are owed a retry.
   enum class BudgetKind : uint8_t { kFresh, kLeftOver, kRetriesOnly };
 
   Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
