@@ -73,24 +73,28 @@ llvm::Type* stored_type(llvm::IRBuilder<>& builder, DType dtype) {
   return dtype == DType::kFloat64 ? builder.getDoubleTy() : builder.getIntNTy(8 * size_of(dtype));
 }
 
+llvm::Type* register_type(llvm::IRBuilder<>& builder, DType dtype) {
+  return dtype == DType::kBool ? builder.getInt1Ty() : stored_type(builder, arithmetic_type(dtype));
+}
+
+Value* emit_cast(llvm::IRBuilder<>& builder, DType from, DType to, Isa isa, Value* value) {
+  if (is_short_float(to)) return emit_decode(builder, to, isa, emit_encode(builder, to, isa, value));
+  llvm::Type* type = value->getType()->getWithNewType(register_type(builder, to));
+  return builder.CreateCast(llvm::CastInst::getCastOpcode(value, !is_unsigned(from), type, !is_unsigned(to)),
+                            value, type);
+}
+
 Value* emit_decode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, Value* stored) {
-  if (dtype == DType::kFloat32) return stored;
-  llvm::Type* floats = stored->getType()->getWithNewType(builder.getFloatTy());
-  if (dtype == DType::kFloat64) return builder.CreateFPTrunc(stored, floats);
-  if (is_integer(dtype))
-    return is_unsigned(dtype) ? builder.CreateUIToFP(stored, floats) : builder.CreateSIToFP(stored, floats);
+  if (dtype == DType::kBool) return builder.CreateIsNotNull(stored);
+  if (!is_short_float(dtype)) return stored;
   Converter converter(builder, stored);
   return dtype == DType::kBFloat16 ? converter.from_bfloat(stored)
                                    : converter.from_half(stored, isa != Isa::kSse2);
 }
 
 Value* emit_encode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, Value* value) {
-  if (dtype == DType::kFloat32) return value;
-  llvm::Type* stored = value->getType()->getWithNewType(stored_type(builder, dtype));
-  if (dtype == DType::kFloat64) return builder.CreateFPExt(value, stored);
-  // By way of the widest, so that a narrow integer wraps round.
-  if (is_integer(dtype))
-    return builder.CreateTrunc(builder.CreateFPToSI(value, stored->getWithNewBitWidth(64)), stored);
+  if (dtype == DType::kBool) return builder.CreateZExt(value, value->getType()->getWithNewBitWidth(8));
+  if (!is_short_float(dtype)) return value;
   Converter converter(builder, value);
   return dtype == DType::kBFloat16 ? converter.to_bfloat(value) : converter.to_half(value, isa != Isa::kSse2);
 }

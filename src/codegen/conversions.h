@@ -1,4 +1,5 @@
-// Between float32 and the 16-bit formats, which travel as integers. Any vector width; no library call.
+// Casts, and the way from memory to a register and back. The 16-bit floats lie in memory as integers, and a
+// bool as a byte. Any vector width; no library call.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -9,6 +10,9 @@
 namespace autotune {
 
 llvm::Type* stored_type(llvm::IRBuilder<>& builder, DType dtype);
+llvm::Type* register_type(llvm::IRBuilder<>& builder, DType dtype);
+// As Op::kCast.
+llvm::Value* emit_cast(llvm::IRBuilder<>& builder, DType from, DType to, Isa isa, llvm::Value* value);
 llvm::Value* emit_decode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, llvm::Value* stored);
 llvm::Value* emit_encode(llvm::IRBuilder<>& builder, DType dtype, Isa isa, llvm::Value* value);
 

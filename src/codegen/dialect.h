@@ -17,6 +17,8 @@ struct Dialect {
   const char* wide_integer;
   const char* wide_unsigned;
   const char* infinity;
+  const char* enable_float64;
+  const char* helper;           // before a function that the kernel calls
   const char* make_vector;      // {0} is the lanes
   const char* function_suffix;  // for float, as in expf
   const char* unaligned_load;   // {0} is the lanes and {1} the address; null if there is none
@@ -37,6 +39,8 @@ inline constexpr Dialect kCuda{
     .wide_integer = "long long",
     .wide_unsigned = "unsigned long long",
     .infinity = "__int_as_float(0x7f800000)",
+    .enable_float64 = "",
+    .helper = "static __device__ ",
     .make_vector = "make_float{0}",
     .function_suffix = "f",
     .unaligned_load = nullptr,
@@ -75,6 +79,8 @@ inline constexpr Dialect kOpenCl{
     .wide_integer = "long",
     .wide_unsigned = "ulong",
     .infinity = "INFINITY",
+    .enable_float64 = "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
+    .helper = "",
     .make_vector = "(float{0})",
     .function_suffix = "",
     .unaligned_load = "vload{0}(0, {1})",

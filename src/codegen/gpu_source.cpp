@@ -3,11 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
-#include <set>
 
-#include "codegen/dialect.h"
+#include "codegen/c_spelling.h"
 #include "codegen/memo.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
@@ -18,18 +16,13 @@ namespace autotune {
 namespace {
 
 constexpr const char* kGpuEntry = "tuned_kernel";
-constexpr const char* kFunctions[] = {"fabs", "sqrt", "exp", "log", "tanh", "erf"};
 // A longer text gets a name, which keeps lines readable and a shared part from being spelled twice.
 constexpr size_t kLongestInline = 60;
 // A scattered access of so many lanes is a loop. Spelled out, a tile's guarded lanes take a minute to
 // compile.
 constexpr int kLoopedLanes = 8;
 
-bool is_wide(const Expr& index) { return index->range.least < -(1 << 30) || index->range.most > (1 << 30); }
-
 bool is_multiple_of(const Expr& index, int64_t factor) { return constant_index(index % factor) == 0; }
-
-bool is_short_float(DType type) { return type == DType::kFloat16 || type == DType::kBFloat16; }
 
 std::string float_type(int lanes) { return lanes == 1 ? "float" : fmt::format("float{}", lanes); }
 
@@ -39,33 +32,32 @@ std::string lane_suffix(int index, int lanes) {
 
 class CEmitter {
  public:
-  CEmitter(const Program& program, const Dialect& dialect) : buffers_(program.buffers), d_(dialect) {}
+  CEmitter(const Program& program, const Dialect& dialect)
+      : buffers_(program.buffers), d_(dialect), c_(dialect) {}
 
   GpuSource emit(const Kernel& kernel) {
     GpuSource source{.entry = kGpuEntry};
     const BufferUse use = buffers_used(kernel);
     std::vector<std::string> parameters;
-    std::set<DType> types;
     std::string arrays;
     for (const TensorId id : use.all()) {
       const Tensor& buffer = buffers_[id];
-      types.insert(buffer.dtype);
       if (buffer.role == Role::kScratch) {
-        arrays += fmt::format("  {}float {}[{}];\n", d_.shared_array, name_of(id), buffer.elements());
+        arrays += fmt::format("  {}{} {}[{}];\n", d_.shared_array, c_.stored_type(buffer.dtype), name_of(id),
+                              buffer.elements());
         source.shared_bytes += round_up(buffer.bytes(), 64);
         continue;
       }
       source.arguments.push_back(id);
       parameters.push_back(fmt::format("{}{}{}* {} {}", d_.global,
                                        std::ranges::binary_search(use.written, id) ? "" : "const ",
-                                       stored_type(buffer.dtype), d_.restrict, name_of(id)));
+                                       c_.stored_type(buffer.dtype), d_.restrict, name_of(id)));
     }
     line(fmt::format("const int {} = {};", identifier(kWorkItem), d_.block));
     line(fmt::format("const int {} = {};", identifier(kThread), d_.thread));
     emit(kernel.body);
 
-    for (const DType type : types)
-      source.text += is_short_float(type) ? d_.conversions[static_cast<int>(type) - 1] : "";
+    source.text = c_.preamble();
     source.text += fmt::format(fmt::runtime(d_.entry), kGpuEntry, kernel.threads) + "(" +
                    joined(parameters, ", ") + ") {\n" + arrays;
     for (const std::string& declaration : accumulators_) source.text += "  " + declaration + ";\n";
@@ -91,14 +83,9 @@ class CEmitter {
     return identifier(fmt::format("{}[{}]", buffers_[buffer].name, buffer));
   }
 
-  std::string_view stored_type(DType type) const {
-    if (type == DType::kInt64) return d_.wide_integer;
-    return type == DType::kUInt64 ? d_.wide_unsigned : c_type_of(type);
-  }
-
-  std::string type_of(const Expr& expr) const {
-    if (expr->type == Type::kFloat) return float_type(expr->lanes);
-    return expr->type == Type::kBool ? "bool" : is_wide(expr) ? d_.wide_integer : "int";
+  // Only float32 comes in vectors.
+  std::string type_of(const Expr& expr) {
+    return expr->lanes > 1 ? float_type(expr->lanes) : c_.scalar_type(expr);
   }
 
   std::string named(const std::string& type, const std::string& text) {
@@ -111,13 +98,14 @@ class CEmitter {
     return memo_.get(expr, [&] {
       std::string text = expr->lanes == 1 ? scalar(expr, 0) : vector(expr);
       const bool costly = expr->op == Op::kLoad || expr->op == Op::kFloorDiv || expr->op == Op::kFloorMod ||
-                          expr->op == Op::kFunction;
+                          expr->op == Op::kFunction || expr->op == Op::kPower;
       return costly || text.size() > kLongestInline ? named(type_of(expr), text) : text;
     });
   }
 
   // Whether the vector exists as one, rather than lane by lane.
   bool is_whole(const Expr& expr) const {
+    if (expr->type != DType::kFloat32) return false;
     if (expr->op == Op::kLoad)
       return expr->lanes >= kLoopedLanes || moves_whole(expr->tensor(), expr->offset(), expr->guard());
     const bool arithmetic = expr->op == Op::kAdd || expr->op == Op::kSub || expr->op == Op::kMul;
@@ -133,12 +121,12 @@ class CEmitter {
   std::string component(const Expr& expr, int index) {
     if (expr->lanes == 1) return value(expr);
     if (is_whole(expr)) return value(expr) + lane_suffix(index, expr->lanes);
-    if (expr->op == Op::kLoad || expr->type == Type::kIndex || expr->op == Op::kNonNegative) {
+    if (expr->op == Op::kLoad || expr->is_index() || expr->op == Op::kNonNegative) {
       return value(at_lane(expr, index));
     }
     const auto spell = [&] {
       std::string text = scalar(expr, index);
-      return text.size() > kLongestInline ? named(expr->type == Type::kBool ? "bool" : "float", text) : text;
+      return text.size() > kLongestInline ? named(c_.scalar_type(expr), text) : text;
     };
     return memo_.get(expr, spell, index + 1);
   }
@@ -167,6 +155,7 @@ class CEmitter {
 
   std::string vector(const Expr& expr) {
     if (!is_whole(expr)) return spread(expr, expr->lanes);
+    if (expr->op == Op::kVariable) return accumulator(expr, 0);
     if (expr->op != Op::kLoad) return operation(expr, [&](const Expr& arg) { return value(arg); });
     const Expr& offset = expr->offset();
     if (!moves_whole(expr->tensor(), offset, expr->guard())) return looped_load(expr);
@@ -240,7 +229,7 @@ class CEmitter {
       line(fmt::format(fmt::runtime(d_.unaligned_store), count, lanes, stored) + ";");
       lane_loop(count, [&](const std::string& index, const auto& in_lane) {
         write(in_lane(s.guard), element(s.buffer, in_lane(s.offset)) + " = " +
-                                    converted("to_", s.buffer, lanes + "[" + index + "]"));
+                                    c_.encoded(buffers_[s.buffer].dtype, lanes + "[" + index + "]"));
       });
     });
   }
@@ -263,19 +252,23 @@ class CEmitter {
 
   std::string scalar(const Expr& expr, int lane) {
     switch (expr->op) {
-      case Op::kConstant: return constant(expr);
+      case Op::kConstant: return c_.constant(expr);
+      case Op::kVariable: return expr->is_index() ? identifier(expr->name) : accumulator(expr, lane);
       case Op::kAffine: return affine(expr);
       case Op::kFloorDiv:
       case Op::kFloorMod: return floor_division(expr);
-      case Op::kLoad:
-        return if_guarded(expr, converted("from_", expr->tensor(), element(expr->tensor(), expr->offset())));
+      case Op::kLoad: {
+        const DType dtype = buffers_[expr->tensor()].dtype;
+        if (expr->type != dtype) return value(with_cast_apart(expr, dtype));
+        return if_guarded(expr, c_.decoded(dtype, element(expr->tensor(), expr->offset())));
+      }
       case Op::kShuffle: {
         const int64_t pick = expr->integers[lane];
         return component(expr->args[pick / kSecondVector], static_cast<int>(pick % kSecondVector));
       }
       case Op::kHorizontal: {
         const Expr& whole = expr->args[0];
-        Expr total = identity_of(static_cast<Reduction>(expr->integer));
+        Expr total = identity_of(static_cast<Reduction>(expr->integer), expr->dtype());
         for (int i = 0; i < whole->lanes; ++i)
           total = combine(static_cast<Reduction>(expr->integer), total, shuffle(whole, whole, {i}));
         return value(total);
@@ -287,36 +280,7 @@ class CEmitter {
   std::string operation(const Expr& expr, const auto& spell) {
     std::vector<std::string> args;
     for (const Expr& arg : expr->args) args.push_back(spell(arg));
-    const auto infix = [&](const char* sign) { return "(" + joined(args, sign) + ")"; };
-    switch (expr->op) {
-      case Op::kVariable: return expr->type == Type::kFloat ? accumulator(expr) : identifier(expr->name);
-      // A NaN in the first survives, as on the CPU.
-      case Op::kMin: return fmt::format("({1} < {0} ? {1} : {0})", args[0], args[1]);
-      case Op::kMax: return fmt::format("({1} > {0} ? {1} : {0})", args[0], args[1]);
-      case Op::kNonNegative: return "(" + args[0] + " >= 0)";
-      case Op::kLess: return infix(" < ");
-      case Op::kAll: return infix(" && ");
-      case Op::kSelect: return fmt::format("({} ? {} : {})", args[0], args[1], args[2]);
-      case Op::kAdd: return infix(" + ");
-      case Op::kSub: return infix(" - ");
-      case Op::kMul: return infix(" * ");
-      case Op::kDiv: return infix(" / ");
-      case Op::kFunction:
-        return fmt::format("{}{}({})", kFunctions[expr->integer], d_.function_suffix, args[0]);
-      case Op::kToFloat: return "(float)" + args[0];
-      case Op::kToIndex: return fmt::format("({})({})", type_of(expr), args[0]);
-      default: bug("a GPU kernel cannot hold this operation");
-    }
-  }
-
-  std::string constant(const Expr& expr) const {
-    if (expr->type != Type::kFloat)
-      return fmt::format(fmt::runtime(expr->integer < 0 ? "({})" : "{}"), expr->integer);
-    const auto number = static_cast<float>(expr->number);
-    if (std::isnan(number)) return fmt::format("({0} - {0})", d_.infinity);
-    std::string digits = std::isinf(number) ? d_.infinity : fmt::format("{}", std::abs(number));
-    if (std::isfinite(number)) digits += digits.find_first_of(".e") == std::string::npos ? ".0f" : "f";
-    return std::signbit(number) ? "(-" + digits + ")" : digits;
+    return c_.operation(expr, args);
   }
 
   std::string affine(const Expr& sum) {
@@ -346,22 +310,13 @@ class CEmitter {
     return name_of(buffer) + "[" + value(offset) + "]";
   }
 
-  std::string converted(const char* direction, TensorId buffer, const std::string& text) const {
-    const DType type = buffers_[buffer].dtype;
-    if (type == DType::kFloat32) return text;
-    if (is_short_float(type)) return fmt::format("{}{}({})", direction, autotune::name_of(type), text);
-    const bool is_stored = std::string_view(direction) == "to_";
-    return fmt::format("({})({})",
-                       !is_stored         ? "float"
-                       : is_integer(type) ? d_.wide_integer
-                                          : "double",
-                       text);
-  }
-
-  std::string accumulator(const Expr& variable) {
-    const bool fresh = !identifiers_.contains(variable->name);
-    std::string name = identifier(variable->name);
-    if (fresh) accumulators_.push_back(float_type(variable->lanes) + " " + name);
+  // One that is no float32 is a variable for each lane.
+  std::string accumulator(const Expr& variable, int lane) {
+    const bool is_one = is_whole(variable);
+    const std::string key = is_one ? variable->name : fmt::format("{}[{}]", variable->name, lane);
+    const bool fresh = !identifiers_.contains(key);
+    std::string name = identifier(key);
+    if (fresh) accumulators_.push_back((is_one ? type_of(variable) : c_.scalar_type(variable)) + " " + name);
     return name;
   }
 
@@ -400,22 +355,32 @@ class CEmitter {
 
   void emit(const Assign& s) {
     const int lanes = s.accumulator->lanes;
-    const std::string name = accumulator(s.accumulator);
-    line(name + " = " + spread(s.value, lanes) + ";");
+    const Expr assigned = cast(s.value, s.accumulator->dtype());
+    if (is_whole(s.accumulator)) {
+      const std::string name = accumulator(s.accumulator, 0);
+      line(name + " = " + spread(assigned, lanes) + ";");
+    } else {
+      std::vector<std::string> parts;
+      for (int i = 0; i < lanes; ++i)
+        parts.push_back(named(c_.scalar_type(assigned), component(assigned, i)));
+      for (int i = 0; i < lanes; ++i) line(accumulator(s.accumulator, i) + " = " + parts[i] + ";");
+    }
     memo_.wrote_accumulator();
   }
 
-  void emit(const Store& s) {
+  void emit(Store s) {
+    const DType dtype = buffers_[s.buffer].dtype;
+    s.value = cast(s.value, arithmetic_type(dtype));
     const int lanes = s.offset->lanes;
     if (moves_whole(s.buffer, s.offset, s.guard)) {
       write(s.guard, whole_store(s, spread(s.value, lanes)));
-    } else if (lanes >= kLoopedLanes) {
+    } else if (lanes >= kLoopedLanes && s.value->type == DType::kFloat32) {
       looped_store(s);
     } else {
       for (int i = 0; i < lanes; ++i) {
         const Expr guard = at_lane(s.guard, i);
         if (is_false(guard)) continue;
-        const std::string text = converted("to_", s.buffer, component(s.value, i));
+        const std::string text = c_.encoded(dtype, component(s.value, i));
         write(guard, element(s.buffer, at_lane(s.offset, i)) + " = " + text);
       }
     }
@@ -431,6 +396,7 @@ class CEmitter {
 
   const std::vector<Tensor>& buffers_;
   const Dialect& d_;
+  CSpelling c_;
   Memo<std::string> memo_;
   std::map<std::string, std::string> identifiers_;
   std::vector<std::string> accumulators_;

@@ -59,8 +59,7 @@ class Memo {
   static uint64_t buffer_bit(TensorId buffer) { return uint64_t{2} << buffer % 63; }
 
   uint64_t reads_of(const Expr& expr) {
-    if (expr->args.empty())
-      return expr->op == Op::kVariable && expr->type == Type::kFloat ? kAccumulatorBit : 0;
+    if (expr->args.empty()) return expr->op == Op::kVariable && !expr->is_index() ? kAccumulatorBit : 0;
     if (const auto known = reads_.find(expr->hash); known != reads_.end()) return known->second;
     uint64_t reads = expr->op == Op::kLoad ? buffer_bit(expr->tensor()) : 0;
     for (const Expr& arg : expr->args) reads |= reads_of(arg);

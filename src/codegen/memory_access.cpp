@@ -75,7 +75,9 @@ Value* ValueEmitter::filled_memory(llvm::Constant* fill) {
 }
 
 Value* ValueEmitter::loaded(const Expr& load) {
-  return emit_decode(b_, buffers_[load->tensor()].dtype, isa_, stored_elements(load));
+  const DType dtype = buffers_[load->tensor()].dtype;
+  if (load->type != dtype) return value(with_cast_apart(load, dtype));
+  return emit_decode(b_, dtype, isa_, stored_elements(load));
 }
 
 Value* ValueEmitter::stored_elements(const Expr& load) {
@@ -103,7 +105,8 @@ Value* ValueEmitter::stored_elements(const Expr& load) {
 
 void ValueEmitter::emit(const Store& store) {
   const int lanes = store.offset->lanes;
-  Value* elements = emit_encode(b_, buffers_[store.buffer].dtype, isa_, spread(store.value, lanes));
+  const DType dtype = buffers_[store.buffer].dtype;
+  Value* elements = emit_encode(b_, dtype, isa_, spread(cast(store.value, arithmetic_type(dtype)), lanes));
   const Access access = plan_access(store.buffer, store.offset, store.guard, lanes, false);
   const llvm::Align alignment = alignment_of(access.element);
   Value* pointer = access.pointer;

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "codegen/conversions.h"
 #include "codegen/vector_math.h"
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -101,9 +102,38 @@ Value* ValueEmitter::floor_division(const Expr& expr) {
   return b_.CreateSub(result, llvm::ConstantInt::get(result->getType(), lift));
 }
 
-// A NaN in `a` survives.
-Value* ValueEmitter::extreme(Op op, Value* a, Value* b) {
-  return b_.CreateSelect(op == Op::kMin ? b_.CreateFCmpOLT(b, a) : b_.CreateFCmpOGT(b, a), b, a);
+// With a constant, which is the usual case, this is one instruction.
+Value* ValueEmitter::float_extreme(Op op, Value* a, Value* b) {
+  Value* chosen = b_.CreateSelect(op == Op::kMin ? b_.CreateFCmpOLT(b, a) : b_.CreateFCmpOGT(b, a), b, a);
+  Value* is_nan = b_.CreateFCmpUNO(b, b);
+  const auto* known = llvm::dyn_cast<llvm::Constant>(is_nan);
+  return known != nullptr && known->isNullValue() ? chosen : b_.CreateSelect(is_nan, b, chosen);
+}
+
+Value* ValueEmitter::arithmetic(Op op, DType dtype, Value* a, Value* b) {
+  const bool real = is_float(dtype);
+  switch (op) {
+    case Op::kAdd: return real ? b_.CreateFAdd(a, b) : b_.CreateAdd(a, b);
+    case Op::kSub: return real ? b_.CreateFSub(a, b) : b_.CreateSub(a, b);
+    case Op::kMul: return real ? b_.CreateFMul(a, b) : b_.CreateMul(a, b);
+    case Op::kDiv:
+      return real ? b_.CreateFDiv(a, b) : is_unsigned(dtype) ? b_.CreateUDiv(a, b) : b_.CreateSDiv(a, b);
+    case Op::kPower: return emit_power(b_, isa_, a, b);
+    default:
+      if (real) return float_extreme(op, a, b);
+      return b_.CreateSelect(
+          op == Op::kMin ? compared(Op::kLess, dtype, b, a) : compared(Op::kLess, dtype, a, b), b, a);
+  }
+}
+
+Value* ValueEmitter::compared(Op op, DType dtype, Value* a, Value* b) {
+  using Predicate = llvm::CmpInst::Predicate;
+  const auto pick = [&](Predicate of_floats, Predicate of_unsigned, Predicate of_signed) {
+    return b_.CreateCmp(is_float(dtype) ? of_floats : is_unsigned(dtype) ? of_unsigned : of_signed, a, b);
+  };
+  if (op == Op::kLess) return pick(Predicate::FCMP_OLT, Predicate::ICMP_ULT, Predicate::ICMP_SLT);
+  if (op == Op::kLessEqual) return pick(Predicate::FCMP_OLE, Predicate::ICMP_ULE, Predicate::ICMP_SLE);
+  return pick(Predicate::FCMP_OEQ, Predicate::ICMP_EQ, Predicate::ICMP_EQ);
 }
 
 Value* ValueEmitter::resized(Value* vector, int width) {
@@ -141,17 +171,14 @@ Value* ValueEmitter::across_lanes(const Expr& expr) {
   Value* vector = value(expr->args[0]);
   if (lanes < width_of(lanes)) {
     vector = b_.CreateSelect(lanes_below(lanes, width_of(lanes)), vector,
-                             llvm::ConstantFP::get(vector->getType(), identity_of(reduction)));
+                             spread(identity_of(reduction, expr->dtype()), lanes));
   }
   for (int half = width_of(lanes) / 2; half > 0; half /= 2) {
     std::vector<int> upper(half);
     std::iota(upper.begin(), upper.end(), half);
     Value* high = b_.CreateShuffleVector(vector, upper);
     Value* low = resized(vector, half);
-    vector = reduction == Reduction::kSum ? b_.CreateFAdd(low, high)
-             : reduction == Reduction::kProduct
-                 ? b_.CreateFMul(low, high)
-                 : extreme(reduction == Reduction::kMin ? Op::kMin : Op::kMax, low, high);
+    vector = arithmetic(operation_of(reduction), expr->dtype(), low, high);
   }
   return b_.CreateExtractElement(vector, uint64_t{0});
 }
@@ -164,8 +191,8 @@ llvm::AllocaInst* ValueEmitter::stack_slot(llvm::Type* type) {
 llvm::AllocaInst* ValueEmitter::slot_of(const Expr& accumulator) {
   llvm::AllocaInst*& slot = accumulators_[accumulator->hash];
   if (slot == nullptr) {
-    slot =
-        accumulator_order_.emplace_back(stack_slot(vector_of(b_.getFloatTy(), width_of(accumulator->lanes))));
+    slot = accumulator_order_.emplace_back(
+        stack_slot(vector_of(register_type(b_, accumulator->dtype()), width_of(accumulator->lanes))));
   }
   return slot;
 }
@@ -187,7 +214,8 @@ void ValueEmitter::keep_order() {
 
 void ValueEmitter::emit(const Assign& assign) {
   separate_steps(assign.accumulator);
-  b_.CreateStore(spread(assign.value, assign.accumulator->lanes), slot_of(assign.accumulator));
+  b_.CreateStore(spread(cast(assign.value, assign.accumulator->dtype()), assign.accumulator->lanes),
+                 slot_of(assign.accumulator));
   memo_.wrote_accumulator();
 }
 
@@ -199,12 +227,15 @@ Value* ValueEmitter::compute(const Expr& expr) {
     Value* a = spread(args[0], lanes);
     return make(a, spread(args[1], lanes));
   };
+  const auto calculated = [&](Value* a, Value* b) { return arithmetic(expr->op, expr->dtype(), a, b); };
   switch (expr->op) {
     case Op::kConstant:
-      if (expr->type == Type::kFloat) return llvm::ConstantFP::get(b_.getFloatTy(), expr->number);
-      return expr->type == Type::kBool ? b_.getInt1(is_true(expr)) : b_.getInt64(expr->integer);
+      if (is_float(expr->dtype()))
+        return llvm::ConstantFP::get(register_type(b_, expr->dtype()), expr->number);
+      return llvm::ConstantInt::get(register_type(b_, expr->dtype()), expr->integer,
+                                    !is_unsigned(expr->dtype()));
     case Op::kVariable:
-      if (expr->type == Type::kFloat) return b_.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
+      if (!expr->is_index()) return b_.CreateLoad(slot_of(expr)->getAllocatedType(), slot_of(expr));
       for (const Variables& scope : llvm::reverse(scopes_)) {
         for (const auto& [name, bound] : scope) {
           if (name == expr->name) return bound;
@@ -221,8 +252,7 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kFloorMod: return floor_division(expr);
     case Op::kMin:
     case Op::kMax: {
-      if (expr->type == Type::kFloat)
-        return both([&](Value* a, Value* b) { return extreme(expr->op, a, b); });
+      if (!expr->is_index()) return both(calculated);
       Value* a = index(args[0], lanes, b_.getInt64Ty());
       Value* result =
           b_.CreateBinaryIntrinsic(expr->op == Op::kMin ? llvm::Intrinsic::smin : llvm::Intrinsic::smax, a,
@@ -230,7 +260,11 @@ Value* ValueEmitter::compute(const Expr& expr) {
       return b_.CreateTrunc(result, vector_of(index_type(expr), width_of(lanes)));
     }
     case Op::kNonNegative: return b_.CreateIsNotNeg(value(args[0]));
-    case Op::kLess: return both([&](Value* a, Value* b) { return b_.CreateFCmpOLT(a, b); });
+    case Op::kLess:
+    case Op::kLessEqual:
+    case Op::kEqual:
+      return both([&](Value* a, Value* b) { return compared(expr->op, args[0]->dtype(), a, b); });
+    case Op::kNot: return b_.CreateNot(value(args[0]));
     case Op::kAll: {
       const Expr rest = all_of({args.begin(), args.end() - 1});
       Value* others = spread(rest, lanes);
@@ -238,23 +272,27 @@ Value* ValueEmitter::compute(const Expr& expr) {
     }
     case Op::kSelect: {
       const auto choice = [&](const Expr& e) {
-        return expr->type == Type::kIndex ? index(e, lanes, index_type(expr)) : spread(e, lanes);
+        return expr->is_index() ? index(e, lanes, index_type(expr)) : spread(e, lanes);
       };
       Value* condition = value(args[0]);
       Value* if_true = choice(args[1]);
       return b_.CreateSelect(condition, if_true, choice(args[2]));
     }
-    case Op::kAdd: return both([&](Value* a, Value* b) { return b_.CreateFAdd(a, b); });
-    case Op::kSub: return both([&](Value* a, Value* b) { return b_.CreateFSub(a, b); });
-    case Op::kMul: return both([&](Value* a, Value* b) { return b_.CreateFMul(a, b); });
-    case Op::kDiv: return both([&](Value* a, Value* b) { return b_.CreateFDiv(a, b); });
-    case Op::kFunction: return emit_function(b_, static_cast<Function>(expr->integer), value(args[0]));
-    case Op::kToFloat: {
-      llvm::Type* type = vector_of(b_.getFloatTy(), width_of(lanes));
-      return args[0]->type == Type::kBool ? b_.CreateUIToFP(value(args[0]), type)
-                                          : b_.CreateSIToFP(value(args[0]), type);
-    }
-    case Op::kToIndex: return b_.CreateFPToSI(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
+    case Op::kAdd:
+    case Op::kSub:
+    case Op::kMul:
+    case Op::kPower: return both(calculated);
+    case Op::kDiv:
+      if (is_float(expr->dtype()) || args[1]->lanes == 1 || lanes == width_of(lanes)) return both(calculated);
+      // A spare lane may hold a 0, which would trap.
+      return both([&](Value* a, Value* b) {
+        return calculated(a, b_.CreateSelect(lanes_below(lanes, width_of(lanes)), b,
+                                             llvm::ConstantInt::get(b->getType(), 1)));
+      });
+    case Op::kFunction: return emit_function(b_, isa_, static_cast<Function>(expr->integer), value(args[0]));
+    case Op::kCast:
+      return emit_cast(b_, args[0]->dtype(), static_cast<DType>(expr->integer), isa_, value(args[0]));
+    case Op::kToIndex: return b_.CreateTrunc(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
     case Op::kTable: bug("the axes that index a table must be unrolled");
     case Op::kLoad: return loaded(expr);
     case Op::kShuffle: return shuffled(expr);

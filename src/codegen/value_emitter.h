@@ -57,7 +57,9 @@ class ValueEmitter {
   llvm::Type* index_type(const Expr& expr);
   llvm::Value* affine(const Expr& sum);
   llvm::Value* floor_division(const Expr& expr);
-  llvm::Value* extreme(Op op, llvm::Value* a, llvm::Value* b);
+  llvm::Value* float_extreme(Op op, llvm::Value* a, llvm::Value* b);
+  llvm::Value* arithmetic(Op op, DType dtype, llvm::Value* a, llvm::Value* b);
+  llvm::Value* compared(Op op, DType dtype, llvm::Value* a, llvm::Value* b);
   llvm::Value* shuffled(const Expr& expr);
   llvm::Value* across_lanes(const Expr& expr);
   llvm::Value* resized(llvm::Value* vector, int width);

@@ -2,106 +2,324 @@
 
 #include <cmath>
 #include <numbers>
+#include <span>
 
+#include "codegen/float_value.h"
 #include "support/error.h"
 
 namespace autotune {
 namespace {
 
 using llvm::Value;
+using Float = FloatValue;
+
+// (z + c) * exp(z^2 / 2) * (1 - normal_cdf(z)) as a polynomial in (z - c) / (z + c), from the constant term
+// up. They interpolate it at Chebyshev's nodes, from z = 0 to where the tail underflows.
+struct TailFit {
+  double c;
+  double last_z;
+  std::span<const double> coefficients;
+};
+constexpr double kSingleTail[] = {0.729083659,   -0.509331913,  0.230019818,  -0.0472621548,  -0.0104846479,
+                                  0.00694834415, 0.00109480195, -0.000931665, -0.000291022107};
+constexpr double kDoubleTail[] = {
+    0.76919304975006297,     -0.66538250289005674,   0.49530561596997413,     -0.31353315667129711,
+    0.1650203661705007,      -0.069118638706479815,  0.020795066797569855,    -0.0029933767690944729,
+    -0.00079786937489119338, 0.00054489906269585204, -5.9375866167360709e-05, -4.9762853165030135e-05,
+    1.6681703609772681e-05,  3.9811827415325771e-06, -2.7703209441469523e-06, -3.3749652035246319e-07,
+    4.3443907263764586e-07,  4.3758415982855749e-08, -6.6675293392275712e-08, -1.0618274174239376e-08,
+    7.6304104178731823e-09,  2.2249387677164431e-09};
+
+// What differs between the two types.
+struct Precision {
+  double overflow;   // exp of it is infinite
+  double underflow;  // exp of less than minus this is 0
+  int exp_terms;
+  int log_terms;
+  int erf_terms;
+  TailFit tail;
+};
+constexpr Precision kSingle{89, 105, 7, 5, 6, {3, 14.5, kSingleTail}};
+constexpr Precision kDouble{710, 746, 14, 11, 12, {5, 39, kDoubleTail}};
+
+// Lifts a power of two whose product with a number near 1 may be subnormal into the normal range.
+constexpr int kLift = 64;
+// Few bits, so that its product with an exponent is exact.
+constexpr double kLn2High = 0.693359375;
+constexpr double kLn2Low = -2.1219444005469058e-4;
+
+double factorial(int n) { return std::tgamma(n + 1); }
 
 class MathEmitter {
  public:
-  MathEmitter(llvm::IRBuilder<>& builder, llvm::Type* type)
-      : b_(builder), type_(type), bits_type_(type->getWithNewType(builder.getInt32Ty())) {}
+  MathEmitter(llvm::IRBuilder<>& builder, Isa isa, Float like)
+      : b_(builder), isa_(isa), like_(like), precision_(like.is_double() ? kDouble : kSingle) {}
 
-  Value* abs(Value* x) { return b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x); }
-
-  // e^x = 2^n * e^r with |r| <= ln(2) / 2. The clamps leave n from -127, which scales by 0, to 127.
-  // Near overflow r is therefore larger, up to 1, and the product decides. NaN passes through.
-  Value* exp(Value* x) {
-    x = b_.CreateSelect(b_.CreateFCmpOLT(x, number(-88.0)), number(-88.0), x);
-    x = b_.CreateSelect(b_.CreateFCmpOGT(x, number(89.0)), number(89.0), x);
-    // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, with the exponent's bias.
-    Value* rounder = number(0x1.8p23 + 127);
-    Value* shifted = multiply_add(x, number(std::numbers::log2e), rounder);
-    Value* most = number(0x1.8p23 + 127 + 127);
-    shifted = b_.CreateSelect(b_.CreateFCmpOGT(shifted, most), most, shifted);
-    Value* n = b_.CreateFSub(shifted, rounder);
-    constexpr double kLn2High = 0.693359375;  // few bits, so that n times it is exact
-    Value* r = multiply_add(n, number(-kLn2High), x);
-    r = multiply_add(n, number(kLn2High - std::numbers::ln2), r);
-    Value* power = b_.CreateBitCast(b_.CreateShl(bits(shifted), 23), type_);
-    return b_.CreateFMul(polynomial(r, {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720}), power);
+  Float call(Function function, Float x) {
+    switch (function) {
+      case Function::kAbs: return x.abs();
+      case Function::kSqrt: return x.with(b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x.get()));
+      case Function::kExp: return exp(x);
+      case Function::kLog: return log(x);
+      case Function::kTanh: return tanh(x);
+      case Function::kErf: return erf(x);
+      case Function::kFloor: return floor(x);
+      case Function::kCeil: return -floor(-x);
+      case Function::kExpm1: return expm1(x);
+      case Function::kLog1p: return log1p(x);
+      case Function::kNormalCdf: return normal_cdf(x);
+      case Function::kSigmoid: return sigmoid(x);
+    }
+    bug("unknown function");
   }
 
-  // x = 2^n * m with m near 1, and log(m) = 2 * atanh((m - 1) / (m + 1)).
-  Value* log(Value* x) {
-    Value* exponent = b_.CreateAShr(b_.CreateSub(bits(x), bits(number(std::sqrt(0.5)))), 23);
-    Value* m = b_.CreateBitCast(b_.CreateSub(bits(x), b_.CreateShl(exponent, 23)), type_);
-    Value* s = b_.CreateFDiv(b_.CreateFSub(m, number(1)), b_.CreateFAdd(m, number(1)));
-    Value* log_m = b_.CreateFMul(s, polynomial(b_.CreateFMul(s, s), {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9}));
-    Value* result = multiply_add(b_.CreateSIToFP(exponent, type_), number(std::numbers::ln2), log_m);
-    result = b_.CreateSelect(b_.CreateFCmpOLT(x, number(INFINITY)), result, x);
-    result = b_.CreateSelect(b_.CreateFCmpOEQ(x, number(0)), number(-INFINITY), result);
-    return b_.CreateSelect(b_.CreateFCmpOLT(x, number(0)), number(NAN), result);
-  }
+  // exp magnifies the error of its argument, so the logarithm and its product carry half as many digits
+  // again.
+  Float pow(Float x, Float y) {
+    const Float size = x.abs();
+    const Extended logarithm = extended_log(size);
+    const Extended exponent = times(logarithm, extended(y.within(0x1p70), like_.number(0)));
+    const Float nearest = exponent.high + exponent.low;
+    const Float ordinary = exp(nearest, (exponent.high - nearest + exponent.low).within(0.01));
+    // Where |x| is 0, infinite or NaN, so is the result.
+    const Float edge = size.unless(y < 0, like_.number(1) / size);
+    Value* is_zero = size.is(0);
+    Value* is_edge = b_.CreateOr(is_zero, b_.CreateNot(size < INFINITY));
+    Float result = ordinary.unless(is_edge, edge);
+    result = result.unless(b_.CreateFCmpUNO(y.get(), y.get()), y);
 
-  Value* tanh(Value* x) {
-    Value* size = abs(x);
-    Value* decay = exp(b_.CreateFMul(size, number(-2)));
-    Value* far = b_.CreateFDiv(b_.CreateFSub(number(1), decay), b_.CreateFAdd(number(1), decay));
-    return odd_function(x, size, 0.125, {1, -1. / 3, 2. / 15, -17. / 315}, far);
-  }
-
-  // Away from zero, formula 7.1.26 of Abramowitz and Stegun.
-  Value* erf(Value* x) {
-    Value* size = abs(x);
-    Value* t = b_.CreateFDiv(number(1), multiply_add(size, number(0.3275911), number(1)));
-    Value* factor =
-        b_.CreateFMul(t, polynomial(t, {-0.254829592, 0.284496736, -1.421413741, 1.453152027, -1.061405429}));
-    Value* far = multiply_add(factor, exp(b_.CreateFNeg(b_.CreateFMul(x, x))), number(1));
-    constexpr double kSlope = 2 * std::numbers::inv_sqrtpi;
-    return odd_function(x, size, 0.125, {kSlope, -kSlope / 3, kSlope / 10}, far);
+    const auto is_whole = [&](Float n) { return b_.CreateFCmpOEQ(floor(n).get(), n.get()); };
+    Value* whole = is_whole(y);
+    result = result.unless(b_.CreateAnd(whole, b_.CreateNot(is_whole(y * 0.5))), result.with_sign_of(x));
+    Value* is_complex = x < 0;
+    is_complex = b_.CreateAnd(is_complex, b_.CreateNot(b_.CreateOr(whole, is_edge)));
+    result = result.unless(is_complex, NAN);
+    return result.unless(y.is(0), 1).unless(x.is(1), 1);
   }
 
  private:
-  Value* number(double value) { return llvm::ConstantFP::get(type_, value); }
-  Value* bits(Value* x) { return b_.CreateBitCast(x, bits_type_); }
-  Value* multiply_add(Value* a, Value* b, Value* c) { return b_.CreateFAdd(b_.CreateFMul(a, b), c); }
+  // x = n * ln(2) + r, with |r| <= ln(2) / 2.
+  struct Reduced {
+    Float r;
+    Value* biased;  // n + `bias`, in its low bits
+  };
 
-  // Coefficients from the constant term up.
-  Value* polynomial(Value* x, std::initializer_list<double> coefficients) {
-    Value* total = nullptr;
-    for (const double c : llvm::reverse(coefficients))
-      total = total != nullptr ? multiply_add(total, x, number(c)) : number(c);
+  Reduced reduce(Float x, int bias) {
+    // Adding 1.5 times the first power of two without fractions rounds, and leaves the result in the low
+    // bits.
+    const double rounder = std::ldexp(1.5, like_.fraction_bits()) + bias;
+    const Float shifted = x * std::numbers::log2e + rounder;
+    const Float n = shifted - rounder;
+    const Float nearly = n * -kLn2High + x;
+    return {n * -kLn2Low + nearly, shifted.bits()};
+  }
+
+  Float power_of_two(Value* biased) { return like_.with_bits(b_.CreateShl(biased, like_.fraction_bits())); }
+
+  // The sum of coefficient(k) * x^k for k below `terms`.
+  static Float series(Float x, int terms, const auto& coefficient) {
+    Float total = x.number(coefficient(terms - 1));
+    for (int k = terms - 2; k >= 0; --k) total = total * x + coefficient(k);
     return total;
   }
 
-  // `far` cancels near zero, so below `limit` the Taylor series in x^2 takes over.
-  Value* odd_function(Value* x, Value* size, double limit, std::initializer_list<double> series, Value* far) {
-    Value* near = b_.CreateFMul(x, polynomial(b_.CreateFMul(x, x), series));
-    return b_.CreateSelect(b_.CreateFCmpOLT(size, number(limit)), near, b_.CreateCopySign(far, x));
+  Float exp_series(Float r, int times_two_to = 0) const {
+    return series(r, precision_.exp_terms, [&](int k) { return std::ldexp(1 / factorial(k), times_two_to); });
+  }
+
+  // 2^n comes in two factors, as it may be out of range where the result is not.
+  Float exp(Float x, std::optional<Float> low_part = std::nullopt) {
+    // Some CPUs take a hundred cycles over an underflow, and a masked softmax is full of them.
+    Value* vanishes = x < -precision_.underflow;
+    const auto [r, biased] =
+        reduce(x.unless(vanishes, 0).at_most(precision_.overflow + 1), 2 * like_.exponent_bias());
+    Value* half = b_.CreateLShr(biased, 1);
+    const Float first = power_of_two(half);
+    const Float second = power_of_two(b_.CreateSub(biased, half));
+    const Float near_one = exp_series(low_part ? r + *low_part : r);
+    return (near_one * first * second).unless(vanishes, 0);
+  }
+
+  // Of an x that is in range. 2^n is halved, so that it cannot overflow.
+  Float bounded_expm1(Float x) {
+    const auto [r, biased] = reduce(x, like_.exponent_bias() - 1);
+    const Float rest = series(r, precision_.exp_terms, [](int k) { return 1 / factorial(k + 1); }) * r;
+    const Float half = power_of_two(biased);
+    const Float offset = half - 0.5;
+    return (half * rest + offset) * 2;
+  }
+
+  // Below this a function with a slope of 1 at 0 is its argument.
+  static constexpr double kTiny = 0x1p-60;
+  // From here on, exp(-x) is lost beside 1.
+  static constexpr double kSaturated = 40;
+
+  Float expm1(Float x) {
+    const Float result = bounded_expm1(x.at_least(-kSaturated).at_most(precision_.overflow));
+    return result.unless(x.abs() < kTiny, x);
+  }
+
+  Float tanh(Float x) {
+    const Float size = x.abs();
+    const Float less_one = bounded_expm1((size * -2).at_least(-kSaturated));
+    const Float result = (less_one / (less_one + 2)).with_sign_of(x);
+    return result.unless(size < kTiny, x);
+  }
+
+  // 1 / (1 + exp(-x)), with both sides scaled down so that exp cannot overflow.
+  Float sigmoid(Float x) {
+    const auto [r, biased] =
+        reduce(-x.at_least(-precision_.underflow).at_most(kSaturated), like_.exponent_bias() - kLift);
+    const Float scale = power_of_two(biased);
+    const double one = std::ldexp(1, -kLift);
+    return like_.number(one) / (exp_series(r) * scale + one);
+  }
+
+  // 1 - normal_cdf(z), for z >= 0. z^2 is taken in two parts, of which the larger is exact.
+  Float upper_tail(Float size) {
+    const auto& [c, last_z, coefficients] = precision_.tail;
+    const Float z = size.at_most(last_z);
+    const Float reciprocal = like_.number(1) / (z + c);
+    const Float ratio = series((z - c) * reciprocal, static_cast<int>(coefficients.size()),
+                               [&](int k) { return precision_.tail.coefficients[k]; }) *
+                        reciprocal;
+    const Float high = high_half(z);
+    const auto [r, biased] = reduce(high * -0.5 * high, like_.exponent_bias() + kLift);
+    const Float low = (high - z) * 0.5;
+    const Float scale = power_of_two(biased);
+    return exp_series(low * (high + z) + r, -kLift) * ratio * scale;
+  }
+
+  Float normal_cdf(Float x) {
+    const Float tail = upper_tail(x.abs());
+    Value* is_negative = x < 0;
+    return (like_.number(1) - tail).unless(is_negative, tail);
+  }
+
+  Float erf(Float x) {
+    const Float size = x.abs();
+    const Float far = (upper_tail(size.at_most(6) * std::numbers::sqrt2) * -2 + 1).with_sign_of(x);
+    const Float near =
+        series(x * x, precision_.erf_terms,
+               [](int k) {
+                 return (k % 2 == 0 ? 2 : -2) * std::numbers::inv_sqrtpi / (factorial(k) * (2 * k + 1));
+               }) *
+        x;
+    return far.unless(size < 0.5, near);
+  }
+
+  // x = 2^n * m, with m between the roots of 1/2 and 2.
+  std::pair<Float, Float> exponent_and_fraction(Float x) {
+    Value* is_small = x < std::ldexp(1, 1 - like_.exponent_bias());
+    Value* bits = x.unless(is_small, x * std::ldexp(1, kLift)).bits();
+    Value* exponent =
+        b_.CreateAShr(b_.CreateSub(bits, like_.number(std::sqrt(0.5)).bits()), like_.fraction_bits());
+    const Float m = x.with_bits(b_.CreateSub(bits, b_.CreateShl(exponent, like_.fraction_bits())));
+    Value* narrow = b_.CreateTrunc(exponent, exponent->getType()->getWithNewBitWidth(32));
+    const Float n = x.with(b_.CreateSIToFP(narrow, x.get()->getType()));
+    return {n.unless(is_small, n - kLift), m};
+  }
+
+  // log(m) = 2 * atanh(s), with s = (m - 1) / (m + 1).
+  Float log(Float x) {
+    const auto [n, m] = exponent_and_fraction(x);
+    const Float above = m + 1;
+    const Float s = (m - 1) / above;
+    const Float log_m = series(s * s, precision_.log_terms, [](int k) { return 2.0 / (2 * k + 1); }) * s;
+    Float result = n * std::numbers::ln2 + log_m;
+    result = x.unless(x < INFINITY, result);
+    result = result.unless(x.is(0), -INFINITY);
+    return result.unless(x < 0, NAN);
+  }
+
+  // What rounding 1 + x lost is added at the logarithm's slope.
+  Float log1p(Float x) {
+    const Float u = x + 1;
+    const Float logarithm = log(u);
+    const Float corrected = logarithm + (x - (u - 1)) / u;
+    const Float result = logarithm.unless(logarithm.abs() < INFINITY, corrected);
+    return result.unless(x.abs() < kTiny, x);
+  }
+
+  Float floor(Float x) {
+    if (isa_ != Isa::kSse2) return x.with(b_.CreateUnaryIntrinsic(llvm::Intrinsic::floor, x.get()));
+    const double first_sparse = std::ldexp(1, like_.fraction_bits());
+    const Float size = x.abs();
+    const Float nearest = (size + first_sparse - first_sparse).with_sign_of(x);
+    Value* is_above = b_.CreateFCmpOGT(nearest.get(), x.get());
+    const Float below = nearest.unless(is_above, nearest - 1);
+    return x.unless(size < first_sparse, below);
+  }
+
+  // high + low, where `high` has half a float's digits, so that the product of two is exact.
+  struct Extended {
+    Float high;
+    Float low;
+  };
+
+  Float high_half(Float x) {
+    return x.with_bits(b_.CreateAnd(x.bits(), like_.is_double() ? ~0x7ffffffULL : 0xfffff000));
+  }
+
+  Extended extended(Float large, Float small) {
+    const Float high = high_half(large + small);
+    return {high, large - high + small};
+  }
+
+  Extended extended(long double number) const {
+    const long double high =
+        std::ldexp(std::floor(std::ldexp(number, like_.fraction_bits() / 2)), -like_.fraction_bits() / 2);
+    return {like_.number(static_cast<double>(high)), like_.number(static_cast<double>(number - high))};
+  }
+
+  Extended times(const Extended& a, const Extended& b) {
+    const Float cross = a.low * b.high;
+    const Float small = (a.high + a.low) * b.low + cross;
+    return extended(a.high * b.high, small);
+  }
+
+  // `a` is the larger, or 0.
+  Extended plus(const Extended& a, const Extended& b) {
+    const Float small = a.low + b.low;
+    const Float high = high_half(a.high + b.high + small);
+    return {high, a.high - high + b.high + small};
+  }
+
+  // As in `log`: 2 * atanh(s) = 2 / 3 * s * (3 + s^2 + 3 / 5 * s^4 + ...).
+  Extended extended_log(Float x) {
+    const auto [n, m] = exponent_and_fraction(x);
+    const Float below = m - 1;
+    const Extended above = extended(like_.number(2), below);
+    const Float reciprocal = like_.number(1) / (m + 1);
+    const Float high = high_half(below * reciprocal);
+    const Float rest = below - high * above.high;
+    const Extended s{high, (rest - high * above.low) * reciprocal};
+    const Extended square = times(s, s);
+    const Float plain = square.high + square.low;
+    const Float later =
+        series(plain, precision_.log_terms, [](int k) { return 3.0 / (2 * k + 5); }) * plain * plain;
+    const Extended sum = plus({like_.number(3), later}, square);
+    const Extended log_m = times(times(s, sum), extended(2.0L / 3));
+    const Float multiple = n * kLn2High;
+    return plus(extended(multiple, n * kLn2Low), log_m);
   }
 
   llvm::IRBuilder<>& b_;
-  llvm::Type* type_;
-  llvm::Type* bits_type_;
+  Isa isa_;
+  Float like_;
+  const Precision& precision_;
 };
 
 }  // namespace
 
-Value* emit_function(llvm::IRBuilder<>& builder, Function function, Value* argument) {
-  MathEmitter math(builder, argument->getType());
-  switch (function) {
-    case Function::kAbs: return math.abs(argument);
-    case Function::kSqrt: return builder.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, argument);
-    case Function::kExp: return math.exp(argument);
-    case Function::kLog: return math.log(argument);
-    case Function::kTanh: return math.tanh(argument);
-    case Function::kErf: return math.erf(argument);
-  }
-  bug("unknown function");
+Value* emit_function(llvm::IRBuilder<>& builder, Isa isa, Function function, Value* argument) {
+  const Float x(builder, argument);
+  return MathEmitter(builder, isa, x).call(function, x).get();
+}
+
+Value* emit_power(llvm::IRBuilder<>& builder, Isa isa, Value* base, Value* exponent) {
+  const Float x(builder, base);
+  return MathEmitter(builder, isa, x).pow(x, {builder, exponent}).get();
 }
 
 }  // namespace autotune

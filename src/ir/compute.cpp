@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/node.h"
 #include "ir/traverse.h"
 #include "support/error.h"
 
@@ -74,7 +75,7 @@ std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axe
   return indices;
 }
 
-Expr reduced() { return float_variable("$reduced"); }
+Expr reduced(DType dtype) { return value_variable("$reduced", dtype); }
 
 Expr apply_tail(const Expr& tail, const Expr& value) { return substitute(tail, {{reduced()->name, value}}); }
 
@@ -96,8 +97,10 @@ TensorId Compute::add(Tensor tensor) {
   return static_cast<TensorId>(tensors.size() - 1);
 }
 
-Expr Compute::at(TensorId tensor, const std::vector<Expr>& indices, double fill, const Expr& when) const {
-  return load(tensor, indices, all_of({tensors[tensor].contains(indices), when}), fill);
+Expr Compute::at(TensorId tensor, const std::vector<Expr>& indices, const Expr& fill,
+                 const Expr& when) const {
+  return load(tensor, indices, all_of({tensors[tensor].contains(indices), when}),
+              of_one_type(fill, value_variable("$element", tensors[tensor].dtype)).first);
 }
 
 }  // namespace autotune

@@ -65,7 +65,7 @@ Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes);
 std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axes);
 
 // In a tail, the result of the reduction (or of the body, in a stage with no reduce axes).
-Expr reduced();
+Expr reduced(DType dtype = DType::kFloat32);
 Expr apply_tail(const Expr& tail, const Expr& value);
 
 struct Stage {
@@ -75,7 +75,9 @@ struct Stage {
   std::vector<Axis> reduce;
   Reduction reduction = Reduction::kSum;
   Expr body;
-  Expr tail = reduced();
+  Expr tail = reduced();  // alone, that stands for a result of any type
+
+  DType dtype() const { return body->dtype(); }  // of the reduction
 
   // A sum of products of two loads.
   bool is_contraction() const;
@@ -88,8 +90,8 @@ struct Compute {
   std::vector<Stage> stages;  // producers first; one stage writes the whole of each tensor
 
   TensorId add(Tensor tensor);
-  // The element, or `fill` where an index is out of range or `when` is false.
-  Expr at(TensorId tensor, const std::vector<Expr>& indices, double fill = 0,
+  // The element, in its tensor's type, or `fill` where an index is out of range or `when` is false.
+  Expr at(TensorId tensor, const std::vector<Expr>& indices, const Expr& fill = structural_zero(),
           const Expr& when = Expr::boolean(true)) const;
 };
 

@@ -2,54 +2,26 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "ir/node.h"
-#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/hash.h"
 
 namespace autotune {
 namespace {
 
-bool both_indices(const Expr& a, const Expr& b) { return a->type == Type::kIndex && b->type == Type::kIndex; }
+bool both_indices(const Expr& a, const Expr& b) { return a->is_index() && b->is_index(); }
 
-double fold(Op op, double a, double b) {
-  switch (op) {
-    case Op::kAdd: return a + b;
-    case Op::kSub: return a - b;
-    case Op::kMul: return a * b;
-    case Op::kDiv: return a / b;
-    case Op::kMin: return std::min(a, b);
-    default: return std::max(a, b);
-  }
-}
-
-// The rules take 0 * x to be 0, which is what lets a tap on padding vanish.
-Expr arithmetic(Op op, const Expr& left, const Expr& right) {
-  Expr a = to_float(left);
-  Expr b = to_float(right);
-  if (a->op == Op::kConstant && b->op == Op::kConstant) return fold(op, a->number, b->number);
-  const bool commutes = op != Op::kSub && op != Op::kDiv;
-  if (commutes && a->op == Op::kConstant) std::swap(a, b);
-  const double neutral = op == Op::kMin   ? kInfinity
-                         : op == Op::kMax ? -kInfinity
-                                          : op == Op::kMul || op == Op::kDiv;
-  if (is_number(b, neutral)) return a;
-  if (op == Op::kMul && is_number(b, 0)) return b;
-  return seal({.op = op, .type = Type::kFloat, .args = {a, b}});
-}
-
-Expr whole_part(const Expr& value, Range range) {
-  if (range.least == range.most) return range.least;
-  if (value->op == Op::kConstant) return static_cast<int64_t>(value->number);
-  return seal({.op = Op::kToIndex, .args = {value}, .integers = {range.least, range.most}, .range = range});
+// Hashes order the terms of a sum, so other numbers here would give other machine code.
+uint64_t number_of(Type type) {
+  if (type.is_index) return 0;
+  return type.dtype == DType::kBool ? 1 : 2 + static_cast<uint64_t>(type.dtype);
 }
 
 }  // namespace
 
 Expr seal(Node node, std::optional<int> lanes) {
-  uint64_t hash = hash_combine(static_cast<uint64_t>(node.op) << 8 | static_cast<uint64_t>(node.type),
+  uint64_t hash = hash_combine(static_cast<uint64_t>(node.op) << 8 | number_of(node.type),
                                node.integer ^ std::bit_cast<uint64_t>(node.number));
   if (node.op == Op::kVariable) {
     const uint64_t name = hash_bytes(node.name);
@@ -73,10 +45,10 @@ Expr seal(Node node, std::optional<int> lanes) {
 }
 
 Expr::Expr(int64_t index) : Expr(seal({.integer = index, .range = {index, index}})) {}
-Expr::Expr(double number) : Expr(seal({.type = Type::kFloat, .number = number})) {}
+Expr::Expr(double number) : Expr(seal({.type = DType::kFloat32, .number = number})) {}
 
 Expr Expr::boolean(bool value) {
-  static const Expr kValues[] = {seal({.type = Type::kBool}), seal({.type = Type::kBool, .integer = 1})};
+  static const Expr kValues[] = {seal({.type = DType::kBool}), seal({.type = DType::kBool, .integer = 1})};
   return kValues[value ? 1 : 0];
 }
 
@@ -87,8 +59,8 @@ Expr variable(std::string name, Range range) {
   return seal({.op = Op::kVariable, .name = std::move(name), .range = range});
 }
 
-Expr float_variable(std::string name, int lanes) {
-  return seal({.op = Op::kVariable, .type = Type::kFloat, .name = std::move(name)}, lanes);
+Expr value_variable(std::string name, DType dtype, int lanes) {
+  return seal({.op = Op::kVariable, .type = dtype, .name = std::move(name)}, lanes);
 }
 
 Expr lane(int lanes) {
@@ -113,7 +85,7 @@ Expr operator*(const Expr& a, const Expr& b) {
 }
 
 Expr operator/(const Expr& a, const Expr& b) {
-  return both_indices(a, b) ? floor_quotient(a, constant_index(b).value_or(0)) : arithmetic(Op::kDiv, a, b);
+  return both_indices(a, b) ? floor_quotient(a, constant_index(b).value_or(0)) : value_quotient(a, b);
 }
 
 Expr min(const Expr& a, const Expr& b) {
@@ -125,54 +97,51 @@ Expr max(const Expr& a, const Expr& b) {
 }
 
 Expr less(const Expr& a, const Expr& b) {
-  if (both_indices(a, b)) return non_negative(affine_sum({b, a}, {1, -1}, -1));
-  const Expr x = to_float(a);
-  const Expr y = to_float(b);
-  if (x->op == Op::kConstant && y->op == Op::kConstant) return Expr::boolean(x->number < y->number);
-  return seal({.op = Op::kLess, .type = Type::kBool, .args = {x, y}});
+  return both_indices(a, b) ? non_negative(affine_sum({b, a}, {1, -1}, -1)) : comparison(Op::kLess, a, b);
+}
+
+Expr at_least(const Expr& a, const Expr& b) {
+  return both_indices(a, b) ? non_negative(a - b) : comparison(Op::kLessEqual, b, a);
+}
+
+Expr equal(const Expr& a, const Expr& b) {
+  return both_indices(a, b) ? all_of({at_least(a, b), at_least(b, a)}) : comparison(Op::kEqual, a, b);
 }
 
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false) {
-  if (if_true->type != if_false->type) return select(condition, to_float(if_true), to_float(if_false));
-  if (is_true(condition) || if_true == if_false) return if_true;
-  if (is_false(condition)) return if_false;
-  return seal({.op = Op::kSelect,
-               .type = if_true->type,
-               .args = {condition, if_true, if_false},
-               .range = {std::min(if_true->range.least, if_false->range.least),
-                         std::max(if_true->range.most, if_false->range.most)}});
-}
-
-Expr call(Function function, const Expr& argument) {
-  const Expr x = to_float(argument);
-  if (x->op == Op::kConstant) return apply(function, x->number);
+  expect(condition->type == DType::kBool, "a condition is a bool");
+  auto [yes, no] = of_one_type(if_true, if_false);
+  if (is_true(condition) || yes == no) return yes;
+  if (is_false(condition)) return no;
   return seal(
-      {.op = Op::kFunction, .type = Type::kFloat, .integer = static_cast<int64_t>(function), .args = {x}});
-}
-
-Expr to_float(const Expr& value) {
-  if (value->type == Type::kFloat) return value;
-  if (value->op == Op::kConstant) return static_cast<double>(value->integer);
-  return seal({.op = Op::kToFloat, .type = Type::kFloat, .args = {value}});
-}
-
-Expr to_index(const Expr& value, Range range) {
-  const auto least = static_cast<double>(range.least);
-  const Expr x = to_float(value);
-  return whole_part(select(less(least, x), min(x, static_cast<double>(range.most)), least), range);
+      {.op = Op::kSelect,
+       .type = yes->type,
+       .args = {condition, yes, no},
+       .range = {std::min(yes->range.least, no->range.least), std::max(yes->range.most, no->range.most)}});
 }
 
 Expr table(std::shared_ptr<const std::vector<double>> numbers, const Expr& index) {
-  if (index->op == Op::kConstant) return numbers->at(index->integer);
-  return seal({.op = Op::kTable, .type = Type::kFloat, .args = {index}, .numbers = std::move(numbers)});
+  if (index->op == Op::kConstant) {
+    const double entry = numbers->at(index->integer);
+    return entry == 0 ? structural_zero() : entry;
+  }
+  return seal({.op = Op::kTable, .type = DType::kFloat32, .args = {index}, .numbers = std::move(numbers)});
 }
 
 Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, const Expr& fill) {
   if (is_false(guard)) return fill;
   Node node{
-      .op = Op::kLoad, .type = Type::kFloat, .integer = tensor, .args = {guard, is_true(guard) ? 0.0 : fill}};
+      .op = Op::kLoad,
+      .type = fill->type,
+      .integer = tensor,
+      .args = {guard, is_true(guard) && !is_structural_zero(fill) ? structural_zero(fill->dtype()) : fill}};
   node.args.insert(node.args.end(), indices.begin(), indices.end());
   return seal(std::move(node));
+}
+
+Expr with_cast_apart(const Expr& old, DType of_tensor) {
+  const Expr element = load(old->tensor(), old->indices(), old->guard(), structural_zero(of_tensor));
+  return select(old->guard(), cast(element, old->dtype()), old->fill());
 }
 
 Expr guarded(const Expr& old, const Expr& condition) {
@@ -183,39 +152,17 @@ Expr shuffle(const Expr& first, const Expr& second, std::vector<int64_t> picks) 
   if (first->lanes == 1 && first == second) return first;
   const int lanes = static_cast<int>(picks.size());
   return seal(
-      {.op = Op::kShuffle, .type = Type::kFloat, .args = {first, second}, .integers = std::move(picks)},
+      {.op = Op::kShuffle, .type = first->type, .args = {first, second}, .integers = std::move(picks)},
       lanes);
 }
 
 Expr horizontal(Reduction reduction, const Expr& vector) {
   if (vector->lanes == 1) return vector;
   return seal({.op = Op::kHorizontal,
-               .type = Type::kFloat,
+               .type = vector->type,
                .integer = static_cast<int64_t>(reduction),
                .args = {vector}},
               1);
-}
-
-double identity_of(Reduction reduction) {
-  constexpr double kIdentities[] = {0, -kInfinity, kInfinity, 1};
-  return kIdentities[static_cast<int>(reduction)];
-}
-
-Expr combine(Reduction reduction, const Expr& a, const Expr& b) {
-  constexpr Op kOps[] = {Op::kAdd, Op::kMax, Op::kMin, Op::kMul};
-  return arithmetic(kOps[static_cast<int>(reduction)], a, b);
-}
-
-double apply(Function function, double argument) {
-  switch (function) {
-    case Function::kAbs: return std::abs(argument);
-    case Function::kSqrt: return std::sqrt(argument);
-    case Function::kExp: return std::exp(argument);
-    case Function::kLog: return std::log(argument);
-    case Function::kTanh: return std::tanh(argument);
-    case Function::kErf: return std::erf(argument);
-  }
-  bug("unknown function");
 }
 
 Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
@@ -229,15 +176,19 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
     case Op::kMin: return min(args[0], args[1]);
     case Op::kMax: return max(args[0], args[1]);
     case Op::kNonNegative: return non_negative(args[0]);
-    case Op::kLess: return less(args[0], args[1]);
+    case Op::kLess:
+    case Op::kLessEqual:
+    case Op::kEqual: return comparison(expr->op, args[0], args[1]);
+    case Op::kNot: return logical_not(args[0]);
     case Op::kAll: return all_of(args);
     case Op::kSelect: return select(args[0], args[1], args[2]);
     case Op::kAdd:
     case Op::kSub:
     case Op::kMul:
+    case Op::kPower:
     case Op::kDiv: return arithmetic(expr->op, args[0], args[1]);
     case Op::kFunction: return call(static_cast<Function>(expr->integer), args[0]);
-    case Op::kToFloat: return to_float(args[0]);
+    case Op::kCast: return conversion(args[0], static_cast<DType>(expr->integer));
     case Op::kToIndex: return whole_part(args[0], expr->range);
     case Op::kTable: return table(expr->numbers, args[0]);
     case Op::kLoad: return load(expr->tensor(), {args.begin() + 2, args.end()}, args[0], args[1]);
@@ -248,12 +199,8 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
 }
 
 std::optional<int64_t> constant_index(const Expr& expr) {
-  if (expr->op != Op::kConstant || expr->type != Type::kIndex) return std::nullopt;
+  if (expr->op != Op::kConstant || !expr->is_index()) return std::nullopt;
   return expr->integer;
-}
-
-bool is_number(const Expr& expr, double number) {
-  return expr->op == Op::kConstant && expr->type == Type::kFloat && expr->number == number;
 }
 
 bool is_true(const Expr& condition) { return condition->op == Op::kConstant && condition->integer != 0; }

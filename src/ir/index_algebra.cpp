@@ -157,13 +157,7 @@ Expr non_negative(const Expr& index) {
     if (const auto digits = step > 1 ? digits_of(index, step) : std::nullopt)
       return non_negative(digits->coarse);
   }
-  return seal({.op = Op::kNonNegative, .type = Type::kBool, .args = {index}});
-}
-
-Expr at_least(const Expr& index, const Expr& bound) { return non_negative(index - bound); }
-
-Expr equal(const Expr& index, const Expr& other) {
-  return all_of({at_least(index, other), at_least(other, index)});
+  return seal({.op = Op::kNonNegative, .type = DType::kBool, .args = {index}});
 }
 
 Expr all_of(const std::vector<Expr>& conditions) {
@@ -180,7 +174,8 @@ Expr all_of(const std::vector<Expr>& conditions) {
     }
   }
   if (parts.empty()) return Expr::boolean(true);
-  return parts.size() == 1 ? parts[0] : seal({.op = Op::kAll, .type = Type::kBool, .args = std::move(parts)});
+  return parts.size() == 1 ? parts[0]
+                           : seal({.op = Op::kAll, .type = DType::kBool, .args = std::move(parts)});
 }
 
 }  // namespace autotune

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 
 #include "support/interrupt.h"
 
@@ -12,46 +13,40 @@ namespace {
 // Near a pole a large nudge leaps over the values that a right kernel gives, hence the small ones.
 constexpr std::array kNudges = {1e-4, 1e-7, 1e-5, 1e-6};
 constexpr double kFunctionError = 0x1p-21;
-constexpr float kLeapInTolerances = 100;
+constexpr double kLeapInTolerances = 100;
 // A round may fail to clear a right element, when its nudges happen to cancel.
 constexpr int kMostRounds = 20;
 constexpr size_t kTooManyForChance = 8;
 
 // The values that the reference has given an element so far.
 struct Suspect {
-  size_t position = 0;
-  float expected = 0;
-  float least = 0;
-  float most = 0;
+  int64_t position = 0;
+  double expected = 0;
+  double least = 0;
+  double most = 0;
 };
 
 class Judge {
  public:
-  Judge(Compute compute, TensorId output, std::span<const float> found, int threads)
-      : compute_(std::move(compute)),
-        output_(output),
-        dtype_(compute_.tensors[output].dtype),
-        found_(found),
-        threads_(threads) {
-    // A kernel truncates and wraps, where the reference would round down and saturate.
-    if (is_integer(dtype_)) compute_.tensors[output].dtype = DType::kFloat32;
-  }
+  Judge(const Compute& compute, TensorId output, const Elements& found, int threads)
+      : compute_(compute), output_(output), dtype_(found.dtype()), found_(found), threads_(threads) {}
 
   void hear_truth(const TensorValues& arguments) {
-    const std::vector<float> truth = evaluate(arguments, {});
-    if (!is_integer(dtype_)) tolerance_ = tolerance_for(compute_, output_, truth);
-    for (size_t i = 0; i < truth.size(); ++i) {
-      if (Suspect suspect{i, truth[i], truth[i], truth[i]}; !is_cleared_by(truth[i], suspect))
+    const Elements truth = evaluate(arguments, {});
+    tolerance_ = tolerance_for(compute_, output_, truth.floats());
+    for (int64_t i = 0; i < truth.size(); ++i) {
+      const double value = truth.number(i);
+      if (Suspect suspect{i, value, value, value}; !is_cleared_by(truth, suspect))
         suspects_.push_back(suspect);
     }
   }
 
   void hear(TensorValues arguments, Arithmetic arithmetic) {
     if (suspects_.empty()) return;
-    const std::vector<float> values = evaluate(std::move(arguments), arithmetic);
+    const Elements values = evaluate(std::move(arguments), arithmetic);
     size_t kept = 0;
     for (Suspect& suspect : suspects_) {
-      if (!is_cleared_by(values[suspect.position], suspect)) suspects_[kept++] = suspect;
+      if (!is_cleared_by(values, suspect)) suspects_[kept++] = suspect;
     }
     suspects_.resize(kept);
   }
@@ -59,44 +54,36 @@ class Judge {
   const std::vector<Suspect>& suspects() const { return suspects_; }
 
  private:
-  std::vector<float> evaluate(TensorValues arguments, Arithmetic arithmetic) const {
-    std::vector<float> values = std::move(evaluate_reference(compute_, std::move(arguments), threads_,
-                                                             throw_if_interrupted, arithmetic)[output_]);
-    if (is_integer(dtype_))
-      std::ranges::transform(values, values.begin(), [](float x) { return std::trunc(x); });
-    return values;
-  }
-
-  // Made-up inputs can leave an operator's domain, and any answer will do there.
-  bool is_undefined(float value) const {
-    if (!is_integer(dtype_)) return std::isnan(value);
-    float stored = value;
-    round_to(dtype_, {&stored, 1});
-    return stored != value;
+  Elements evaluate(TensorValues arguments, Arithmetic arithmetic) const {
+    return evaluate_reference(compute_, std::move(arguments), threads_, throw_if_interrupted,
+                              arithmetic)[output_];
   }
 
   // As on a pole, where the truth has not one digit to compare.
   bool is_unstable(const Suspect& suspect) const {
-    const float swing = suspect.most - suspect.least;
-    return !is_integer(dtype_) &&
-           swing > std::max(std::abs(suspect.expected) / 2, kLeapInTolerances * tolerance_.absolute);
+    const double swing = suspect.most - suspect.least;
+    return swing > std::max(std::abs(suspect.expected) / 2, kLeapInTolerances * tolerance_.absolute);
   }
 
-  bool is_cleared_by(float value, Suspect& suspect) const {
-    const float found = found_[suspect.position];
-    if (found == value || is_undefined(value)) return true;
+  bool is_cleared_by(const Elements& values, Suspect& suspect) const {
+    const int64_t at = suspect.position;
+    if (std::memcmp(values.element(at), found_.element(at), size_of(dtype_)) == 0) return true;
+    const double value = values.number(at);
+    const double found = found_.number(at);
     suspect.least = std::min(suspect.least, value);
     suspect.most = std::max(suspect.most, value);
-    if (is_unstable(suspect)) return true;
-    const float nearest = std::clamp(found, suspect.least, suspect.most);
+    if (!is_float(dtype_)) return suspect.least < found && found < suspect.most;
+    // Made-up inputs can leave an operator's domain, and any answer will do there.
+    if (found == value || std::isnan(value) || is_unstable(suspect)) return true;
+    const double nearest = std::clamp(found, suspect.least, suspect.most);
     return std::isfinite(nearest) &&
            std::abs(found - nearest) <= tolerance_.absolute + tolerance_.relative * std::abs(nearest);
   }
 
-  Compute compute_;
+  const Compute& compute_;
   TensorId output_;
   DType dtype_;
-  std::span<const float> found_;
+  const Elements& found_;
   int threads_;
   Tolerance tolerance_;
   std::vector<Suspect> suspects_;
@@ -107,8 +94,10 @@ TensorValues nudged(TensorValues arguments, std::span<const TensorId> inexact, i
   Random random(round);
   const double nudge = kNudges[round % kNudges.size()];
   for (const TensorId id : inexact) {
-    for (float& value : arguments[id])
+    std::vector<float> values = arguments[id].floats();
+    for (float& value : values)
       value = static_cast<float>(value * (1 + (random.chance(0.5) ? sign : -sign) * nudge));
+    arguments[id] = values;
   }
   return arguments;
 }
@@ -116,11 +105,10 @@ TensorValues nudged(TensorValues arguments, std::span<const TensorId> inexact, i
 }  // namespace
 
 std::optional<Misfit> find_misfit(const Compute& compute, TensorId output, const TensorValues& arguments,
-                                  std::span<const TensorId> inexact, std::span<const float> found,
-                                  int threads) {
+                                  std::span<const TensorId> inexact, const Elements& found, int threads) {
   Judge judge(compute, output, found, threads);
   judge.hear_truth(arguments);
-  if (!judge.suspects().empty()) judge.hear(arguments, {.is_float32 = true});
+  if (!judge.suspects().empty()) judge.hear(arguments, {.rounds = true});
   size_t before = judge.suspects().size();
   for (int round = 0; round < kMostRounds && !judge.suspects().empty(); ++round) {
     for (const int sign : {1, -1})
@@ -131,7 +119,7 @@ std::optional<Misfit> find_misfit(const Compute& compute, TensorId output, const
     before = judge.suspects().size();
   }
   if (judge.suspects().empty()) return std::nullopt;
-  return Misfit{judge.suspects().front().position, judge.suspects().front().expected};
+  return Misfit{static_cast<size_t>(judge.suspects().front().position), judge.suspects().front().expected};
 }
 
 }  // namespace autotune

@@ -15,13 +15,12 @@ namespace autotune {
 
 struct Misfit {
   size_t position = 0;
-  float expected = 0;
+  double expected = 0;
 };
 
-// The first wrong element of `found`. Only the `inexact` arguments may be nudged: not indices or whole
-// numbers.
+// The first wrong element of `found`. Only the `inexact` arguments, which are floats, may be nudged. Integers
+// that are calculated from integers alone must be equal.
 std::optional<Misfit> find_misfit(const Compute& compute, TensorId output, const TensorValues& arguments,
-                                  std::span<const TensorId> inexact, std::span<const float> found,
-                                  int threads);
+                                  std::span<const TensorId> inexact, const Elements& found, int threads);
 
 }  // namespace autotune

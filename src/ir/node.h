@@ -14,4 +14,12 @@ Expr floor_quotient(const Expr& index, int64_t divisor);
 Expr index_extreme(Op min_or_max, const Expr& a, const Expr& b);
 Expr non_negative(const Expr& index);
 
+std::pair<Expr, Expr> of_one_type(const Expr& a, const Expr& b);
+// These make one node, with no guard against what its Op forbids.
+Expr arithmetic(Op op, const Expr& left, const Expr& right);
+Expr comparison(Op op, const Expr& left, const Expr& right);
+Expr conversion(const Expr& value, DType dtype);
+Expr whole_part(const Expr& value, Range range);
+Expr value_quotient(const Expr& left, const Expr& right);
+
 }  // namespace autotune

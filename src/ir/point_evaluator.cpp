@@ -2,11 +2,106 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace autotune {
+namespace {
+
+int64_t whole(Cell index) { return static_cast<int64_t>(index.number); }
+
+// The operands of one operation at a batch of points, and its results.
+struct Batch {
+  Cell* result = nullptr;
+  const Cell* a = nullptr;
+  const Cell* b = nullptr;
+  int count = 0;
+
+  void numbers(const auto& at) const {
+    for (int i = 0, end = count; i < end; ++i) result[i].number = static_cast<double>(at(a[i], b[i]));
+  }
+  void integers(DType dtype, const auto& at) const {
+    for (int i = 0; i < count; ++i) result[i].integer = wrap_to(dtype, static_cast<int64_t>(at(a[i], b[i])));
+  }
+};
+
+void calculate_floats(Op op, const Batch& batch) {
+  const auto each = [&](auto f) { batch.numbers([=](Cell a, Cell b) { return f(a.number, b.number); }); };
+  switch (op) {
+    case Op::kMin: return each([](double a, double b) { return std::isnan(b) ? b : std::min(a, b); });
+    case Op::kMax: return each([](double a, double b) { return std::isnan(b) ? b : std::max(a, b); });
+    case Op::kLess: return each(std::less());
+    case Op::kLessEqual: return each(std::less_equal());
+    case Op::kEqual: return each(std::equal_to());
+    case Op::kAdd: return each(std::plus());
+    case Op::kSub: return each(std::minus());
+    case Op::kMul: return each(std::multiplies());
+    case Op::kDiv: return each(std::divides());
+    case Op::kPower: return each([](double a, double b) { return std::pow(a, b); });
+    default: bug("a Compute holds no vectors");
+  }
+}
+
+template <typename Integer>
+void calculate_integers(Op op, DType dtype, const Batch& batch) {
+  const auto on = [](auto like, auto f) {
+    using Operand = decltype(like);
+    return
+        [f](Cell a, Cell b) { return f(static_cast<Operand>(a.integer), static_cast<Operand>(b.integer)); };
+  };
+  switch (op) {
+    case Op::kMin: return batch.integers(dtype, on(Integer(), [](auto a, auto b) { return std::min(a, b); }));
+    case Op::kMax: return batch.integers(dtype, on(Integer(), [](auto a, auto b) { return std::max(a, b); }));
+    case Op::kLess: return batch.numbers(on(Integer(), std::less()));
+    case Op::kLessEqual: return batch.numbers(on(Integer(), std::less_equal()));
+    case Op::kEqual: return batch.numbers(on(Integer(), std::equal_to()));
+    case Op::kAdd: return batch.integers(dtype, on(uint64_t(), std::plus()));
+    case Op::kSub: return batch.integers(dtype, on(uint64_t(), std::minus()));
+    case Op::kMul: return batch.integers(dtype, on(uint64_t(), std::multiplies()));
+    case Op::kDiv: return batch.integers(dtype, on(Integer(), std::divides()));
+    default: bug("integers lack this operation");
+  }
+}
+
+void calculate(Op op, Type operands, const Batch& batch) {
+  if (operands.is_index || !is_integer(operands.dtype)) return calculate_floats(op, batch);
+  if (operands.dtype == DType::kUInt64) return calculate_integers<uint64_t>(op, operands.dtype, batch);
+  calculate_integers<int64_t>(op, operands.dtype, batch);
+}
+
+// `read` gives a cell's number in a C++ type that holds it exactly.
+void convert(DType to, const Batch& batch, const auto& read) {
+  if (is_integer(to)) {
+    return batch.integers(to, [&](Cell x, Cell) {
+      const auto value = read(x);
+      if constexpr (std::is_floating_point_v<decltype(value)>) {
+        if (value >= 0 && value < 0x1p64) return static_cast<int64_t>(static_cast<uint64_t>(value));
+        if (std::isnan(value) || std::abs(value) >= 0x1p63) return std::numeric_limits<int64_t>::min();
+      }
+      return static_cast<int64_t>(value);
+    });
+  }
+  if (to == DType::kFloat64) return batch.numbers([&](Cell x, Cell) { return read(x); });
+  batch.numbers([&](Cell x, Cell) {
+    auto single = static_cast<float>(read(x));
+    if (to != DType::kFloat32) round_to(to, {&single, 1});
+    return single;
+  });
+}
+
+}  // namespace
+
+Cell cell_of(const Expr& constant) {
+  if (is_held_as_integer(constant)) return {.integer = constant->integer};
+  if (!is_float(constant->dtype())) return {static_cast<double>(constant->integer)};
+  return {constant->dtype() == DType::kFloat32 ? static_cast<float>(constant->number) : constant->number};
+}
+
+void accumulate(Reduction reduction, DType dtype, Cell* totals, const Cell* terms, int count) {
+  calculate(operation_of(reduction), dtype, {totals, totals, terms, count});
+}
 
 PointEvaluator::PointEvaluator(const Compute& compute, const TensorValues& values,
                                std::vector<Axis> batch_axes, std::vector<Axis> stepped_axes,
@@ -56,9 +151,9 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
   Slot slot = 0;
   if (expr->op == Op::kConstant) {
     slot = new_slot(0);
-    std::ranges::fill(slots_[slot], expr->type != Type::kFloat ? static_cast<double>(expr->integer)
-                                    : arithmetic_.is_float32   ? static_cast<float>(expr->number)
-                                                               : expr->number);
+    std::ranges::fill(slots_[slot], cell_of(expr));
+  } else if (expr->op == Op::kLoad && expr->type != compute_.tensors[expr->tensor()].dtype) {
+    slot = add(with_cast_apart(expr, compute_.tensors[expr->tensor()].dtype));
   } else if (expr->op == Op::kAffine) {
     slot = add_affine(expr);
   } else if (expr->op == Op::kLoad) {
@@ -68,7 +163,8 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
     Instruction instruction{.expr = expr};
     for (const Expr& arg : expr->args) instruction.args.push_back(add(arg));
     expect(!instruction.args.empty(), "a stage uses a variable that is none of its axes");
-    if (expr->op == Op::kFunction && static_cast<Function>(expr->integer) != Function::kAbs) {
+    if (expr->op == Op::kPower ||
+        (expr->op == Op::kFunction && !is_exact(static_cast<Function>(expr->integer)))) {
       const bool is_turned = (approximate_functions_++ & arithmetic_.turning_bit) != 0;
       instruction.error = is_turned ? -arithmetic_.function_error : arithmetic_.function_error;
     }
@@ -85,7 +181,7 @@ int PointEvaluator::start_batch(int64_t first) {
     int64_t index = first / period % extent;
     int64_t phase = first % period;
     for (int i = 0; i < count_; ++i) {
-      slots_[d][i] = static_cast<double>(index);
+      slots_[d][i].number = static_cast<double>(index);
       if (++phase < period) continue;
       phase = 0;
       if (++index == extent) index = 0;
@@ -96,7 +192,7 @@ int PointEvaluator::start_batch(int64_t first) {
   return count_;
 }
 
-void PointEvaluator::set_reduced(std::span<const float> values) {
+void PointEvaluator::set_reduced(std::span<const Cell> values) {
   std::ranges::copy(values, slots_[batch_axes_.size() + stepped_axes_.size()].begin());
 }
 
@@ -107,26 +203,42 @@ void PointEvaluator::step_to(int64_t position) {
     position /= stepped_axes_[d].extent;
     if (index == odometer_[d] && !fresh_batch_) continue;
     odometer_[d] = index;
-    std::fill_n(slots_[batch_axes_.size() + d].begin(), count_, static_cast<double>(index));
+    std::fill_n(slots_[batch_axes_.size() + d].begin(), count_, Cell{static_cast<double>(index)});
     stale_from = std::min(stale_from, d + 1);
   }
   fresh_batch_ = false;
   for (size_t level = stale_from; level < instructions_.size(); ++level) {
     for (const Instruction& instruction : instructions_[level]) {
       execute(instruction);
-      if (arithmetic_.is_float32 && instruction.expr->type == Type::kFloat) round_to_float32(instruction);
+      if (arithmetic_.rounds && instruction.expr->type == DType::kFloat32) round_to_float32(instruction);
     }
   }
 }
 
 void PointEvaluator::round_to_float32(const Instruction& instruction) {
-  const Op op = instruction.expr->op;
-  std::vector<double>& result = slots_[instruction.result];
-  for (int i = 0; i < count_; ++i) {
-    const auto rounded = static_cast<float>(result[i] * (1 + instruction.error));
-    result[i] = std::fpclassify(rounded) == FP_SUBNORMAL ? 0 : rounded;
-    if ((op == Op::kMin || op == Op::kMax) && std::isnan(slots_[instruction.args[1]][i])) result[i] = NAN;
-  }
+  for (Cell& cell : std::span(slots_[instruction.result]).first(count_))
+    cell.number = static_cast<float>(cell.number * (1 + instruction.error));
+}
+
+void PointEvaluator::execute_load(const Instruction& instruction) {
+  const Elements& source = values_[instruction.expr->tensor()];
+  const std::byte* data = source.data();
+  const Cell* guard = slots_[instruction.args[0]].data();
+  const Cell fill = slots_[instruction.args[1]][0];
+  const Cell* offset = slots_[instruction.args[2]].data();
+  Cell* __restrict result = slots_[instruction.result].data();
+  const auto each = [=, count = count_](auto read) {
+    for (int i = 0; i < count; ++i) result[i] = guard[i].number != 0 ? read(whole(offset[i])) : fill;
+  };
+  if (is_held_as_integer(instruction.expr))
+    return each(
+        [&](int64_t at) { return Cell{.integer = decode_integer(source.dtype(), source.element(at))}; });
+  if (source.dtype() != DType::kFloat32) return each([&](int64_t at) { return Cell{source.number(at)}; });
+  each([data](int64_t at) {
+    float single = 0;
+    std::memcpy(&single, data + at * sizeof single, sizeof single);
+    return Cell{single};
+  });
 }
 
 void PointEvaluator::execute(const Instruction& instruction) {
@@ -134,40 +246,37 @@ void PointEvaluator::execute(const Instruction& instruction) {
   const auto arg = [&](size_t i) {
     return slots_[instruction.args[std::min(i, instruction.args.size() - 1)]].data();
   };
-  const double* a = arg(0);
-  const double* b = arg(1);
-  const double* c = arg(2);
-  double* __restrict result = slots_[instruction.result].data();
-  const auto each = [result, count = count_](auto value_at) {
-    for (int i = 0; i < count; ++i) result[i] = static_cast<double>(value_at(i));
-  };
-  const auto whole = [](double index) { return static_cast<int64_t>(index); };
+  const Batch batch{slots_[instruction.result].data(), arg(0), arg(1), count_};
   switch (node.op) {
-    case Op::kAffine: return each([=, factor = instruction.factor](int i) { return a[i] + factor * b[i]; });
-    case Op::kFloorDiv: return each([&](int i) { return floor_div(whole(a[i]), node.integer); });
-    case Op::kFloorMod: return each([&](int i) { return floor_mod(whole(a[i]), node.integer); });
-    case Op::kMin: return each([=](int i) { return std::min(a[i], b[i]); });
-    case Op::kMax: return each([=](int i) { return std::max(a[i], b[i]); });
-    case Op::kNonNegative: return each([=](int i) { return a[i] >= 0; });
-    case Op::kLess: return each([=](int i) { return a[i] < b[i]; });
-    case Op::kSelect: return each([=](int i) { return a[i] != 0 ? b[i] : c[i]; });
-    case Op::kAdd: return each([=](int i) { return a[i] + b[i]; });
-    case Op::kSub: return each([=](int i) { return a[i] - b[i]; });
-    case Op::kMul: return each([=](int i) { return a[i] * b[i]; });
-    case Op::kDiv: return each([=](int i) { return a[i] / b[i]; });
-    case Op::kFunction: return each([&](int i) { return apply(static_cast<Function>(node.integer), a[i]); });
-    case Op::kToFloat: return each([=](int i) { return a[i]; });
-    case Op::kToIndex: return each([=](int i) { return whole(a[i]); });
-    case Op::kTable: return each([&](int i) { return (*node.numbers)[whole(a[i])]; });
-    case Op::kLoad:
-      return each(
-          [=, data = values_[node.tensor()].data()](int i) { return a[i] != 0 ? data[whole(c[i])] : b[i]; });
-    case Op::kAll:
-      each([=](int i) { return a[i]; });
-      for (size_t k = 1; k < instruction.args.size(); ++k)
-        each([&, part = arg(k)](int i) { return result[i] * part[i]; });
+    case Op::kLoad: return execute_load(instruction);
+    case Op::kAffine:
+      return batch.numbers(
+          [factor = instruction.factor](Cell a, Cell b) { return a.number + factor * b.number; });
+    case Op::kFloorDiv: return batch.numbers([&](Cell a, Cell) { return floor_div(whole(a), node.integer); });
+    case Op::kFloorMod: return batch.numbers([&](Cell a, Cell) { return floor_mod(whole(a), node.integer); });
+    case Op::kNonNegative: return batch.numbers([](Cell a, Cell) { return a.number >= 0; });
+    case Op::kNot: return batch.numbers([](Cell a, Cell) { return a.number == 0; });
+    case Op::kToIndex: return batch.numbers([](Cell a, Cell) { return a.integer; });
+    case Op::kTable: return batch.numbers([&](Cell a, Cell) { return (*node.numbers)[whole(a)]; });
+    case Op::kFunction:
+      return batch.numbers(
+          [&](Cell a, Cell) { return apply(static_cast<Function>(node.integer), a.number); });
+    case Op::kSelect:
+      for (int i = 0; i < count_; ++i) batch.result[i] = batch.a[i].number != 0 ? batch.b[i] : arg(2)[i];
       return;
-    default: bug("a Compute holds no vectors");
+    case Op::kAll:
+      std::copy_n(batch.a, count_, batch.result);
+      for (size_t k = 1; k < instruction.args.size(); ++k)
+        calculate_floats(Op::kMul, {batch.result, batch.result, arg(k), count_});
+      return;
+    case Op::kCast: {
+      const auto to = static_cast<DType>(node.integer);
+      if (!is_held_as_integer(node.args[0])) return convert(to, batch, [](Cell x) { return x.number; });
+      if (node.args[0]->dtype() != DType::kUInt64)
+        return convert(to, batch, [](Cell x) { return x.integer; });
+      return convert(to, batch, [](Cell x) { return static_cast<uint64_t>(x.integer); });
+    }
+    default: return calculate(node.op, node.args[0]->type, batch);
   }
 }
 

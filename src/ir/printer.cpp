@@ -7,9 +7,15 @@
 namespace autotune {
 namespace {
 
-constexpr const char* kFunctions[] = {"abs", "sqrt", "exp", "log", "tanh", "erf"};
 constexpr const char* kReductions[] = {"sum", "max", "min", "product"};
 constexpr const char* kRoles[] = {"input", "constant", "output", "temporary", "derived", "scratch"};
+
+std::string literal(const Node& constant) {
+  if (is_float(constant.dtype())) return fmt::format("{:#.6g}", constant.number);
+  if (constant.dtype() == DType::kBool) return constant.integer != 0 ? "true" : "false";
+  return constant.dtype() == DType::kUInt64 ? std::to_string(static_cast<uint64_t>(constant.integer))
+                                            : std::to_string(constant.integer);
+}
 
 class Printer {
  public:
@@ -18,12 +24,9 @@ class Printer {
   std::string text(const Expr& expr) const {
     const std::vector<Expr>& args = expr->args;
     const auto infix = [&](const char* sign) { return "(" + list(args, sign) + ")"; };
-    const auto applied = [&](const std::string& name) { return name + "(" + list(args, ", ") + ")"; };
+    const auto applied = [&](std::string_view name) { return fmt::format("{}({})", name, list(args, ", ")); };
     switch (expr->op) {
-      case Op::kConstant:
-        if (expr->type == Type::kBool) return is_true(expr) ? "true" : "false";
-        return expr->type == Type::kFloat ? fmt::format("{:#.6g}", expr->number)
-                                          : std::to_string(expr->integer);
+      case Op::kConstant: return literal(*expr);
       case Op::kVariable: return expr->name;
       case Op::kLane: return fmt::format("lane{}", expr->lanes);
       case Op::kAffine: return affine(*expr);
@@ -33,14 +36,18 @@ class Printer {
       case Op::kMax: return applied("max");
       case Op::kNonNegative: return text(args[0]) + " >= 0";
       case Op::kLess: return infix(" < ");
+      case Op::kLessEqual: return infix(" <= ");
+      case Op::kEqual: return infix(" == ");
+      case Op::kNot: return applied("not");
       case Op::kAll: return infix(" and ");
       case Op::kSelect: return applied("select");
       case Op::kAdd: return infix(" + ");
       case Op::kSub: return infix(" - ");
       case Op::kMul: return infix(" * ");
       case Op::kDiv: return infix(" / ");
-      case Op::kFunction: return applied(kFunctions[expr->integer]);
-      case Op::kToFloat: return applied("float");
+      case Op::kFunction: return applied(name_of(static_cast<Function>(expr->integer)));
+      case Op::kCast: return applied(name_of(static_cast<DType>(expr->integer)));
+      case Op::kPower: return applied("pow");
       case Op::kToIndex: return applied("index");
       case Op::kTable: return applied("table");
       case Op::kShuffle: return applied("shuffle");

@@ -28,25 +28,18 @@ namespace {
 constexpr int kBatch = PointEvaluator::kBatch;
 constexpr int kDepth = 8;  // reduction steps gathered before they are multiplied out
 
-void accumulate(Reduction reduction, double* totals, const double* terms, int count) {
-  const auto each = [&](auto combined) {
-    for (int i = 0; i < count; ++i) totals[i] = combined(totals[i], terms[i]);
-  };
-  switch (reduction) {
-    case Reduction::kSum: return each(std::plus());
-    case Reduction::kProduct: return each(std::multiplies());
-    case Reduction::kMax: return each([](double a, double b) { return std::max(a, b); });
-    case Reduction::kMin: return each([](double a, double b) { return std::min(a, b); });
-  }
-}
-
 // totals[i][j] += the sum over d of left[d][i] * right[d][j].
 AUTOTUNE_WIDEST_VECTORS void add_outer_products(double* __restrict totals, const double* left, int rows,
                                                 const double* right, int columns) {
+  // Rows of zeros are common, as in a transposed convolution. They may be skipped unless 0 * x is NaN.
+  bool is_finite = true;
+  for (int d = 0; d < kDepth; ++d) {
+    for (int j = 0; j < columns; ++j) is_finite &= right[d * kBatch + j] * 0 == 0;
+  }
   for (int i = 0; i < rows; ++i) {
     double factors[kDepth];
     for (int d = 0; d < kDepth; ++d) factors[d] = left[d * kBatch + i];
-    if (std::ranges::all_of(factors, [](double factor) { return factor == 0; })) continue;
+    if (is_finite && std::ranges::all_of(factors, [](double factor) { return factor == 0; })) continue;
     for (int j = 0; j < columns; ++j) {
       double total = totals[i * columns + j];
       for (int d = 0; d < kDepth; ++d) total += factors[d] * right[d * kBatch + j];
@@ -71,10 +64,14 @@ class StageEvaluator {
   }
 
   void run() {
-    reduced_.resize(volume(stage_.spatial));
-    if (!stage_.is_contraction() || !contract()) reduce_each_point();
+    if (!reduce_.empty()) {
+      reduced_.resize(volume(stage_.spatial));
+      if (!stage_.is_contraction() || !is_float(stage_.dtype()) || !contract()) reduce_each_point();
+    }
+    if (stage_.dtype() == DType::kFloat32) {
+      for (Cell& total : reduced_) total.number = static_cast<float>(total.number);
+    }
     store();
-    round_to(compute_.tensors[stage_.output].dtype, values_[stage_.output]);
   }
 
  private:
@@ -90,13 +87,13 @@ class StageEvaluator {
       const auto body = points.add(stage_.body);
       return [&, body, points = std::move(points)](int64_t batch) mutable {
         const int count = points.start_batch(batch * kBatch);
-        std::vector<double> totals(count, identity_of(stage_.reduction));
+        Cell* totals = &reduced_[batch * kBatch];
+        std::fill_n(totals, count, cell_of(identity_of(stage_.reduction, stage_.dtype())));
         for (int64_t step = 0, steps = volume(reduce_); step < steps; ++step) {
           if (step % 4096 == 0) checkpoint_();
           points.step_to(step);
-          accumulate(stage_.reduction, totals.data(), points[body], count);
+          accumulate(stage_.reduction, stage_.dtype(), totals, points[body], count);
         }
-        std::ranges::copy(totals, reduced_.begin() + batch * kBatch);
       };
     });
   }
@@ -141,7 +138,7 @@ class StageEvaluator {
       for (int d = 0; d < kDepth; ++d) {
         if (first_step + d < end_step) {
           points.step_to(first_step + d);
-          std::copy_n(points[value], count, &gathered[d * kBatch]);
+          std::ranges::transform(std::span(points[value], count), &gathered[d * kBatch], &Cell::number);
         } else {
           std::fill_n(&gathered[d * kBatch], count, 0.0);
         }
@@ -171,36 +168,47 @@ class StageEvaluator {
       add_outer_products(totals.data(), rows.gathered.data(), rows.count, columns.gathered.data(),
                          columns.count);
     }
-    const double* row_positions = rows.points[rows.position];
-    const double* column_positions = columns.points[columns.position];
+    const Cell* row_positions = rows.points[rows.position];
+    const Cell* column_positions = columns.points[columns.position];
     for (int i = 0; i < rows.count; ++i) {
       for (int j = 0; j < columns.count; ++j) {
-        reduced_[static_cast<int64_t>(row_positions[i] + column_positions[j])] =
-            static_cast<float>(totals[i * columns.count + j]);
+        reduced_[static_cast<int64_t>(row_positions[i].number + column_positions[j].number)].number =
+            totals[i * columns.count + j];
       }
     }
   }
 
   void store() {
     const Tensor& tensor = compute_.tensors[stage_.output];
-    std::vector<float>& output = values_[stage_.output];
-    output.assign(tensor.elements(), std::nanf(""));
-    with_workers(ceil_div(std::ssize(reduced_), kBatch), threads_, [&] {
+    // What no point stores is a NaN.
+    std::string bytes(tensor.bytes(), '\xff');
+    auto* output = reinterpret_cast<std::byte*>(bytes.data());
+    const int size = size_of(tensor.dtype);
+    const Expr result =
+        cast(apply_tail(stage_.tail, reduce_.empty() ? stage_.body : reduced(stage_.dtype())), tensor.dtype);
+    const bool is_exact_integer = is_held_as_integer(result);
+    with_workers(ceil_div(volume(stage_.spatial), kBatch), threads_, [&] {
       PointEvaluator points(compute_, values_, stage_.spatial, {}, arithmetic_);
-      const auto value = points.add(stage_.tail);
+      const auto value = points.add(result);
       const auto offset = points.add(tensor.offset(stage_.indices));
       const auto inside = points.add(tensor.contains(stage_.indices));
       return [&, value, offset, inside, points = std::move(points)](int64_t batch) mutable {
         const int count = points.start_batch(batch * kBatch);
         checkpoint_();
-        points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
+        if (!reduce_.empty()) points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
         points.step_to(0);
         for (int i = 0; i < count; ++i) {
-          if (points[inside][i] != 0)
-            output[static_cast<int64_t>(points[offset][i])] = static_cast<float>(points[value][i]);
+          if (points[inside][i].number == 0) continue;
+          std::byte* element = output + static_cast<int64_t>(points[offset][i].number) * size;
+          if (is_exact_integer) {
+            encode_integer(tensor.dtype, points[value][i].integer, element);
+          } else {
+            encode_one(tensor.dtype, points[value][i].number, element);
+          }
         }
       };
     });
+    values_[stage_.output] = {tensor.dtype, std::move(bytes)};
   }
 
   const Compute& compute_;
@@ -210,7 +218,7 @@ class StageEvaluator {
   const Checkpoint& checkpoint_;
   Arithmetic arithmetic_;
   std::vector<Axis> reduce_;
-  std::vector<float> reduced_;  // at each spatial point, in row-major order
+  std::vector<Cell> reduced_;  // at each spatial point, in row-major order
 };
 
 }  // namespace
@@ -220,9 +228,10 @@ TensorValues test_arguments(const Compute& compute) {
   for (TensorId id = 0; id < std::ssize(values); ++id) {
     if (!compute.tensors[id].is_argument()) continue;
     throw_if_interrupted();
-    values[id].resize(compute.tensors[id].elements());
-    fill_seeded(values[id], test_data(compute, id));
-    round_to(compute.tensors[id].dtype, values[id]);
+    std::string bytes(compute.tensors[id].bytes(), '\0');
+    encode_seeded(compute.tensors[id].dtype, test_data(compute, id), 0,
+                  std::as_writable_bytes(std::span(bytes)));
+    values[id] = {compute.tensors[id].dtype, std::move(bytes)};
   }
   return values;
 }
@@ -231,10 +240,16 @@ TensorValues evaluate_reference(const Compute& compute, TensorValues arguments, 
                                 const Checkpoint& checkpoint, Arithmetic arithmetic) {
   TensorValues values = std::move(arguments);
   values.resize(compute.tensors.size());
+  // A reduction reads each element many times.
+  for (Elements& tensor : values) {
+    const auto reduces = [](const Stage& stage) { return !stage.reduce.empty(); };
+    if (is_short_float(tensor.dtype()) && std::ranges::any_of(compute.stages, reduces))
+      tensor = tensor.floats();
+  }
   for (const Stage& stage : compute.stages)
     StageEvaluator(compute, stage, values, threads, checkpoint, arithmetic).run();
   for (size_t id = 0; id < values.size(); ++id) {
-    if (compute.tensors[id].role != Role::kOutput) values[id] = std::vector<float>();
+    if (compute.tensors[id].role != Role::kOutput) values[id] = Elements();
   }
   return values;
 }
@@ -253,6 +268,7 @@ Tolerance tolerance_for(const Compute& compute, TensorId output, const std::vect
   if ((expected.size() < 64 && longest_sum > 1) || scale < 1e-12) scale = std::max(scale, 1.0);
   // The least error can tip the final rounding the other way.
   const DType dtype = compute.tensors[output].dtype;
+  if (!is_float(dtype)) return {};
   return {.absolute = static_cast<float>(relative * scale + least_positive(dtype)),
           .relative = static_cast<float>(relative + precision_of(dtype))};
 }

@@ -1,27 +1,29 @@
-// The truth that kernels are checked against: a Compute interpreted as written, in float64.
+// The truth that kernels are checked against, and what folds constants: a Compute interpreted as written.
 // It shares nothing with the scheduler or the code generator, so it cannot share their mistakes.
 #pragma once
 
 #include <functional>
 #include <vector>
 
+#include "ir/elements.h"
 #include "ir/test_data.h"
 
 namespace autotune {
 
-// By TensorId; empty for a tensor that has no values here.
-using TensorValues = std::vector<std::vector<float>>;
+// By TensorId, each in its tensor's type; empty for a tensor that has no values here.
+using TensorValues = std::vector<Elements>;
 
-// Every argument filled with its test_data. Here and in the outputs, values are rounded to their dtype.
+// Every argument filled with its test_data.
 TensorValues test_arguments(const Compute& compute);
 
 // Called many times a second, on any thread. It abandons the work by throwing.
 using Checkpoint = std::function<void()>;
 
-// The truth is in float64. The other way shows how far a right kernel may stray from it: each operation is
-// rounded as a kernel's is, though sums are not, and a NaN survives min and max.
+// Integers and bools are always exact. The truth takes float32 arithmetic in float64. The other way rounds
+// each operation as a kernel does, though not the steps of a sum: it folds constants, and shows how far a
+// right kernel may stray from the truth.
 struct Arithmetic {
-  bool is_float32 = false;
+  bool rounds = false;
   double function_error = 0;  // relative, in exp, tanh and the like
   // Those are numbered, and the ones with this bit err the other way, so that errors do not always cancel.
   unsigned turning_bit = 0;

@@ -34,7 +34,8 @@ class PoleFinder {
   bool judge(const Expr& expr, const std::vector<bool>& args) {
     switch (expr->op) {
       case Op::kConstant: return expr->number >= 0;
-      case Op::kToFloat: return true;  // exact, so harmless
+      case Op::kCast: return args[0] || !is_float(expr->args[0]->dtype());  // exact, so harmless
+      case Op::kPower: found_ |= !args[0]; return true;
       case Op::kLoad: return never_negative_[expr->tensor()];
       case Op::kMul: return (args[0] && args[1]) || expr->args[0] == expr->args[1];
       case Op::kMax: return args[0] || args[1];
@@ -46,8 +47,12 @@ class PoleFinder {
       default: return false;
     }
     const auto function = static_cast<Function>(expr->integer);
-    if (function == Function::kLog || function == Function::kSqrt) found_ |= !args[0];
-    return function == Function::kTanh || function == Function::kErf ? args[0] : function != Function::kLog;
+    if (function == Function::kLog || function == Function::kLog1p || function == Function::kSqrt)
+      found_ |= !args[0];
+    const bool is_positive = function == Function::kAbs || function == Function::kSqrt ||
+                             function == Function::kExp || function == Function::kNormalCdf ||
+                             function == Function::kSigmoid;
+    return is_positive || (args[0] && function != Function::kLog);
   }
 
   std::vector<bool> never_negative_;  // by tensor

@@ -19,8 +19,8 @@ void References::prepare(const Task& task, const Deadline& deadline) {
   std::vector<Expected> outputs;
   for (TensorId id = 0; id < std::ssize(task.compute.tensors); ++id) {
     if (task.compute.tensors[id].role != Role::kOutput) continue;
-    outputs.push_back(
-        {id, hash_combine(hash_bytes(task.key), id), tolerance_for(task.compute, id, (*values)[id])});
+    outputs.push_back({id, hash_combine(hash_bytes(task.key), id),
+                       tolerance_for(task.compute, id, (*values)[id].floats())});
   }
   expected_.emplace(task.key, std::move(outputs));
 }
@@ -32,8 +32,10 @@ void References::upload(const Task& task, WorkerLink& link, const Deadline& dead
   if (std::ranges::all_of(outputs, is_held)) return;
   // All of them, since making room for one could evict another.
   const auto values = values_of(task, deadline);
-  for (const Expected& expected : outputs)
-    link.upload(expected.key, std::as_bytes(std::span((*values)[expected.output])), deadline);
+  for (const Expected& expected : outputs) {
+    const std::vector<float> floats = (*values)[expected.output].floats();
+    link.upload(expected.key, std::as_bytes(std::span(floats)), deadline);
+  }
 }
 
 void References::add_checks(const Task& task, Plan& plan) {
@@ -56,7 +58,7 @@ std::shared_ptr<const TensorValues> References::values_of(const Task& task, cons
   TensorValues values =
       evaluate_reference(task.compute, test_arguments(task.compute), threads_, [&] { deadline.check(); });
   size_t bytes = 0;
-  for (const std::vector<float>& tensor : values) bytes += tensor.size() * sizeof(float);
+  for (const Elements& tensor : values) bytes += tensor.size() * size_of(tensor.dtype());
   return values_.insert(task.key, std::make_shared<const TensorValues>(std::move(values)), bytes);
 }
 

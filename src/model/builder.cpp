@@ -366,15 +366,14 @@ void Builder::evaluate(const Step& step) {
   for (size_t id = 0; id < arguments.size(); ++id) {
     if (!step.compute.tensors[id].is_argument()) continue;
     const Array& source = model_.arrays[step.arrays[id]];
-    arguments[id].resize(source.elements);
-    decode(source.dtype, reinterpret_cast<const std::byte*>(source.data->data()), arguments[id]);
+    arguments[id] = {source.dtype, source.data};
   }
   const TensorValues results =
       evaluate_reference(step.compute, std::move(arguments), usable_threads(), throw_if_interrupted);
   // The parts of a Concat fill one array in turn.
   if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
   expect(array.data == being_filled_, "a constant is written after it was finished");
-  scatter(results[step.output()], step.compute.tensors[step.output()], *being_filled_);
+  scatter(results[step.output()].floats(), step.compute.tensors[step.output()], *being_filled_);
   array.role = Role::kConstant;
 }
 

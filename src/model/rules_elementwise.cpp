@@ -40,7 +40,7 @@ Expr is_equal(const Expr& a, const Expr& b) { return select(less(a, b), 0.0, at_
 
 Expr raised(const Expr& base, const Expr& exponent) {
   const bool is_known = exponent->op == Op::kConstant;
-  if (is_known && std::abs(exponent->number) <= kMaxExactExponent) return power(base, exponent->number);
+  if (is_known) return power(base, exponent->number);
   const Expr size = call(Function::kExp, exponent * call(Function::kLog, magnitude(base)));
   const Expr parity = magnitude(exponent - 2.0 * truncated(exponent * 0.5));
   const Expr of_negative = select(less(0.0, magnitude(exponent - truncated(exponent))), std::nan(""),

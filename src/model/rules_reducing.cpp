@@ -40,7 +40,7 @@ void position_of_extreme(const Call& call) {
       reduce_run(call, axis, axis + 1, Reduction::kMax, [&](const Indices& i) { return sign * x->at(i); });
   const Reduction pick = call.node.integer("select_last_index", 0) != 0 ? Reduction::kMax : Reduction::kMin;
   const FieldPtr position = reduce_run(call, axis, axis + 1, pick, [&](const Indices& i) {
-    return select(less(sign * x->at(i), broadcast_at(*top, i)), identity_of(pick), i[axis]);
+    return select(less(sign * x->at(i), broadcast_at(*top, i)), identity_of(pick, DType::kFloat32), i[axis]);
   });
   call.yield(reshaped(position, call.shape()));
 }
@@ -95,7 +95,7 @@ void max_pool(const Call& call) {
     Indices from = delinearize(to_index(first->at(place), {0, x->elements() - 1}), axes);
     std::reverse(axes.begin() + 2, axes.end());
     std::reverse(from.begin() + 2, from.end());
-    return to_float(linearize(from, axes));
+    return cast(linearize(from, axes), DType::kFloat32);
   };
   call.yield(numbered, 1);
 }

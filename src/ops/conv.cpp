@@ -74,8 +74,8 @@ Compute compute_of(const ConvSpec& conv) {
   const Expr out_channel = g.index() * oc.extent + oc.index();
 
   const Source source = source_of(conv, outputs, taps);
-  const Expr input = compute.at(x, in_layout(conv.layout, n.index(), {in_channel}, source.position), 0,
-                                all_of(source.conditions));
+  const Expr input = compute.at(x, in_layout(conv.layout, n.index(), {in_channel}, source.position),
+                                structural_zero(), all_of(source.conditions));
   const Expr weight =
       compute.at(w, in_layout(Layout::kChannelsFirst, conv.transposed ? in_channel : out_channel,
                               {conv.transposed ? oc.index() : ic.index()}, indices_of(taps)));

@@ -13,26 +13,29 @@ using Arguments = EpilogueKind::Arguments;
 
 Expr clip(const Expr& x, const Expr& least, const Expr& most) { return min(max(x, least), most); }
 
-Expr sigmoid(const Expr& x) { return 1.0 / (1.0 + call(Function::kExp, -x)); }
+Expr sigmoid(const Expr& x) { return call(Function::kSigmoid, x); }
 
-// log(1 + exp(x)), arranged so that exp cannot overflow.
+// These are arranged so that nothing overflows, and no tail is lost in a sum with 1.
 Expr softplus(const Expr& x) {
-  return max(x, 0.0) + call(Function::kLog, 1.0 + call(Function::kExp, -call(Function::kAbs, x)));
+  return max(x, 0.0) + call(Function::kLog1p, call(Function::kExp, -call(Function::kAbs, x)));
 }
 
-Expr gelu(const Expr& x, Arguments) {
-  return 0.5 * x * (1.0 + call(Function::kErf, x * (std::numbers::sqrt2 / 2)));
-}
+Expr gelu(const Expr& x, Arguments) { return x * call(Function::kNormalCdf, x); }
 
 Expr gelu_tanh(const Expr& x, Arguments) {
   constexpr double kRootOfTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x * (1.0 + call(Function::kTanh, kRootOfTwoOverPi * x * (1.0 + 0.044715 * x * x)));
+  return x * sigmoid(x * (2 * kRootOfTwoOverPi + 2 * kRootOfTwoOverPi * 0.044715 * (x * x)));
 }
 
 Expr leaky_relu(const Expr& x, Arguments alpha) { return select(less(x, 0.0), alpha[0] * x, x); }
 
 Expr elu(const Expr& x, Arguments alpha) {
-  return max(x, 0.0) + alpha[0] * (call(Function::kExp, min(x, 0.0)) - 1.0);
+  return select(less(x, 0.0), alpha[0] * call(Function::kExpm1, x), x);
+}
+
+// Without a term it is a plain product, which keeps the sign of a zero.
+Expr affine(const Expr& x, Arguments line) {
+  return is_number(line[1], 0) ? line[0] * x : line[0] * x + line[1];
 }
 
 Expr plus(const Expr& x, Arguments operand) { return x + operand[0]; }
@@ -61,9 +64,7 @@ std::span<const EpilogueKind> epilogue_kinds() {
       {"scale", times, {}, EpilogueOperand::kPerChannel},
       {"add", plus, {}, EpilogueOperand::kPerElement},
       {"mul", times, {}, EpilogueOperand::kPerElement},
-      {"affine",
-       [](const Expr& x, Arguments line) { return line[0] * x + line[1]; },
-       {{"alpha", 1}, {"beta", 0}}},
+      {"affine", affine, {{"alpha", 1}, {"beta", 0}}},
       {"relu", [](const Expr& x, Arguments) { return max(x, 0.0); }},
       {"relu6", [](const Expr& x, Arguments) { return clip(x, 0.0, 6.0); }},
       {"clip",
@@ -75,7 +76,7 @@ std::span<const EpilogueKind> epilogue_kinds() {
       {"gelu", gelu},
       {"gelu_tanh", gelu_tanh},
       {"tanh", plain<Function::kTanh>},
-      {"sigmoid", [](const Expr& x, Arguments) { return sigmoid(x); }},
+      {"sigmoid", plain<Function::kSigmoid>},
       {"silu", [](const Expr& x, Arguments) { return x * sigmoid(x); }},
       {"hardsigmoid",
        [](const Expr& x, Arguments line) { return clip(line[0] * x + line[1], 0.0, 1.0); },
@@ -92,6 +93,8 @@ std::span<const EpilogueKind> epilogue_kinds() {
 
 void add_output_stage(Compute& compute, Stage stage, const Epilogue& epilogue, Tensor output,
                       const Channel& channel) {
+  stage.tail = apply_tail(stage.tail, reduced(stage.dtype()));
+  if (!is_short_float(output.dtype)) stage.tail = cast(stage.tail, output.dtype);
   for (const auto& [kind, parameters] : epilogue) {
     std::vector<Expr> arguments(parameters.begin(), parameters.end());
     const std::string name = unused_name(compute, kind->name);

@@ -59,6 +59,7 @@ double flops_of(const Stage& stage) {
 struct Factors {
   std::vector<Expr> loads;
   Expr steady = 1.0;
+  Expr divisor = 1.0;
 
   // False if the term is more than such a factor and two loads.
   bool add(const Expr& term, const std::vector<Axis>& reduce) {
@@ -71,7 +72,7 @@ struct Factors {
     }
     if (term->op == Op::kMul) return add(term->args[0], reduce) && add(term->args[1], reduce);
     if (term->op == Op::kDiv && !varies(term->args[1])) {
-      steady = steady / term->args[1];
+      divisor = divisor * term->args[1];
       return add(term->args[0], reduce);
     }
     loads.push_back(term);
@@ -85,7 +86,7 @@ void hoist_steady_factor(Stage& stage) {
   Factors factors;
   if (!factors.add(stage.body, stage.reduce) || factors.loads.size() != 2) return;
   stage.body = factors.loads[0] * factors.loads[1];
-  stage.tail = reduced() * factors.steady;
+  stage.tail = reduced() * factors.steady / factors.divisor;
 }
 
 class Compiler {
@@ -93,7 +94,8 @@ class Compiler {
   explicit Compiler(const NotationSpec& spec)
       : spec_(spec),
         statements_(parse_assignments(spec.text)),
-        terms_(spec.text, result_.extents, [this](const Syntax& element) { return load(element, 0); }) {}
+        terms_(spec.text, result_.extents,
+               [this](const Syntax& element) { return load(element, structural_zero()); }) {}
 
   Notation run() && {
     if (statements_.empty())
@@ -237,7 +239,7 @@ class Compiler {
     }
   }
 
-  Expr load(const Syntax& element, double fill) const {
+  Expr load(const Syntax& element, const Expr& fill) const {
     const auto found = latest_.find(element.text);
     if (found == latest_.end()) {
       refuse(element, fmt::format("{} is used before it is defined", element.text),
@@ -315,8 +317,9 @@ class Compiler {
       refuse(statement.target, fmt::format("{:.3g} operations are too many to count", points_of(stage)),
              "make the task smaller");
     }
-    stage.body = is_subscript(statement.value) ? load(statement.value, identity_of(stage.reduction))
-                                               : terms_.value(statement.value);
+    stage.body = is_subscript(statement.value)
+                     ? load(statement.value, identity_of(stage.reduction, DType::kFloat32))
+                     : terms_.value(statement.value);
     hoist_steady_factor(stage);
     return stage;
   }

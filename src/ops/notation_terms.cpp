@@ -29,14 +29,12 @@ bool is_condition(const Syntax& syntax) {
          syntax.is_operator("not");
 }
 
-// The IR's one comparison is `less`; the others are ways to arrange it.
 Expr compared(const Expr& a, std::string_view relation, const Expr& b, const Expr& yes, const Expr& no) {
   if (relation == "<") return select(less(a, b), yes, no);
   if (relation == ">") return select(less(b, a), yes, no);
-  if (relation == "<=") return select(less(b, a), no, yes);
-  if (relation == ">=") return select(less(a, b), no, yes);
-  if (relation == "!=") return compared(a, "==", b, no, yes);
-  return select(less(a, b), no, select(less(b, a), no, yes));
+  if (relation == "<=") return select(at_least(b, a), yes, no);
+  if (relation == ">=") return select(at_least(a, b), yes, no);
+  return relation == "==" ? select(equal(a, b), yes, no) : select(equal(a, b), no, yes);
 }
 
 bool is_activation(const EpilogueKind& kind) { return kind.operand == EpilogueOperand::kNone; }
@@ -115,7 +113,7 @@ Expr TermReader::value(const Syntax& syntax) const {
 }
 
 Expr TermReader::name(const Syntax& syntax) const {
-  if (extents_.contains(syntax.text)) return to_float(affine(syntax));
+  if (extents_.contains(syntax.text)) return cast(affine(syntax), DType::kFloat32);
   if (!is_named_number(syntax.text)) return load_(syntax);
   return syntax.text == "pi" ? std::numbers::pi : std::numeric_limits<double>::infinity();
 }
@@ -137,13 +135,7 @@ Expr TermReader::arithmetic(const Syntax& syntax) const {
 
 Expr TermReader::raised(const Syntax& base, const Syntax& exponent) const {
   const Expr x = value(base);
-  const Expr y = value(exponent);
-  if (y->op != Op::kConstant) return call(Function::kExp, y * call(Function::kLog, x));
-  if (!(std::abs(y->number) <= kMaxExactExponent)) {
-    refuse_at(source_, exponent.position,
-              fmt::format("an exponent lies between -{0} and {0}", kMaxExactExponent));
-  }
-  return power(x, y->number);
+  return power(x, value(exponent));
 }
 
 Expr TermReader::function(const Syntax& syntax) const {
@@ -160,7 +152,7 @@ Expr TermReader::function(const Syntax& syntax) const {
   if (name == "min" || name == "max") {
     expect_arguments(syntax, 2, kMaxArguments);
     const Reduction reduction = name == "min" ? Reduction::kMin : Reduction::kMax;
-    Expr result = identity_of(reduction);
+    Expr result = identity_of(reduction, DType::kFloat32);
     for (const Syntax& argument : arguments) result = combine(reduction, result, value(argument));
     return result;
   }

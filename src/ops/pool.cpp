@@ -32,24 +32,25 @@ Compute compute_of(const PoolSpec& pool) {
   const std::vector<Axis> outputs = window_axes('o', output_sizes(pool.window));
   const std::vector<Axis> taps = window_axes('k', along(pool.window, &Slide::kernel));
   std::vector<Expr> position;
-  Expr count = 1.0;
+  const DType dtype = arithmetic_type(pool.dtype);
+  Expr count = constant(1, dtype);
   for (size_t i = 0; i < pool.window.size(); ++i) {
     const Slide& slide = pool.window[i];
     const Expr start = outputs[i].index() * slide.stride - slide.pad_begin;
     position.push_back(start + taps[i].index() * slide.dilation);
-    count = count * to_float(counted_taps(slide, start, pool.count_include_pad));
+    count = count * counted_taps(slide, start, pool.count_include_pad);
   }
 
   const bool averages = pool.kind == PoolKind::kAverage;
   const Reduction reduction = averages ? Reduction::kSum : Reduction::kMax;
   const std::vector<Axis> spatial = in_layout(pool.layout, n, {c}, outputs);
-  Stage stage{
-      .spatial = spatial,
-      .indices = indices_of(spatial),
-      .reduce = taps,
-      .reduction = reduction,
-      .body = compute.at(x, in_layout(pool.layout, n.index(), {c.index()}, position), identity_of(reduction)),
-      .tail = averages ? reduced() * (1.0 / count) : reduced()};
+  Stage stage{.spatial = spatial,
+              .indices = indices_of(spatial),
+              .reduce = taps,
+              .reduction = reduction,
+              .body = compute.at(x, in_layout(pool.layout, n.index(), {c.index()}, position),
+                                 identity_of(reduction, dtype)),
+              .tail = averages ? reduced(dtype) / count : reduced()};
   add_output_stage(compute, std::move(stage), pool.epilogue,
                    {"Y", pool.output_shape(), Role::kOutput, pool.dtype}, {c.index(), c.extent});
   return compute;

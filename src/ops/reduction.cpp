@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/traverse.h"
 #include "ops/power.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace autotune {
@@ -54,8 +56,12 @@ class Stages {
   }
 
   const Expr& x() const { return x_; }
-  // From a sum in a tail.
-  Expr mean() const { return reduced() * (1.0 / static_cast<double>(volume(view_.reduce))); }
+  Expr first_x() const {
+    Bindings start;
+    for (const Axis& axis : view_.reduce) start.emplace_back(axis.name, 0);
+    return substitute(x_, start);
+  }
+  int64_t count() const { return volume(view_.reduce); }
 
   Expr constant_along_axis(std::string name) {
     return element({std::move(name), extents_of(view_.reduce), Role::kConstant, dtype_}, view_.reduce);
@@ -75,7 +81,8 @@ class Stages {
   }
 
   Expr temporary(std::string name, Stage stage) {
-    stage.output = compute_.add({std::move(name), extents_of(stage.spatial), Role::kTemporary});
+    stage.output =
+        compute_.add({std::move(name), extents_of(stage.spatial), Role::kTemporary, stage.dtype()});
     compute_.stages.push_back(stage);
     return compute_.at(stage.output, stage.indices);
   }
@@ -99,23 +106,33 @@ class Stages {
 
 Expr maximum(Stages& stages) { return stages.temporary("max", stages.reduce(Reduction::kMax, stages.x())); }
 
+// An infinite maximum is not taken off, as infinity less infinity is NaN.
+Stage log_sum_exp(Stages& stages, const Expr& x) {
+  const Expr total = reduced(x->dtype());
+  const Expr finite = select(less(call(Function::kAbs, total), kInfinity), total, 0.0);
+  const Expr top = stages.temporary("max", stages.reduce(Reduction::kMax, x, finite));
+  return stages.reduce(Reduction::kSum, call(Function::kExp, x - top), call(Function::kLog, total) + top);
+}
+
 Stage last_stage(Stages& stages, ReduceKind kind) {
   const Expr& x = stages.x();
+  // The mean, root or logarithm of integers is in range even where their sum is not.
+  const bool is_whole = !is_float(x->dtype());
+  const Expr wide = is_whole && x->dtype() != DType::kUInt64 ? cast(x, DType::kInt64) : x;
+  const Expr real = is_whole ? cast(x, DType::kFloat64) : x;
+  const Expr real_sum = reduced(real->dtype());
   switch (kind) {
     case ReduceKind::kSum: return stages.reduce(Reduction::kSum, x);
-    case ReduceKind::kMean: return stages.reduce(Reduction::kSum, x, stages.mean());
+    case ReduceKind::kMean:
+      return stages.reduce(Reduction::kSum, wide, reduced(wide->dtype()) / stages.count());
     case ReduceKind::kMax: return stages.reduce(Reduction::kMax, x);
     case ReduceKind::kMin: return stages.reduce(Reduction::kMin, x);
     case ReduceKind::kProd: return stages.reduce(Reduction::kProduct, x);
     case ReduceKind::kSumSquare: return stages.reduce(Reduction::kSum, x * x);
     case ReduceKind::kL1: return stages.reduce(Reduction::kSum, call(Function::kAbs, x));
-    case ReduceKind::kL2: return stages.reduce(Reduction::kSum, x * x, call(Function::kSqrt, reduced()));
-    case ReduceKind::kLogSum: return stages.reduce(Reduction::kSum, x, call(Function::kLog, reduced()));
-    case ReduceKind::kLogSumExp: {
-      const Expr top = maximum(stages);
-      return stages.reduce(Reduction::kSum, call(Function::kExp, x - top),
-                           call(Function::kLog, reduced()) + top);
-    }
+    case ReduceKind::kL2: return stages.reduce(Reduction::kSum, real * real, call(Function::kSqrt, real_sum));
+    case ReduceKind::kLogSum: return stages.reduce(Reduction::kSum, real, call(Function::kLog, real_sum));
+    case ReduceKind::kLogSumExp: return log_sum_exp(stages, real);
   }
   bug("unknown kind of reduction");
 }
@@ -125,19 +142,25 @@ Expr softmax_of(Stages& stages, bool logarithm) {
   const Expr shifted = stages.x() - maximum(stages);
   const Expr raised = call(Function::kExp, shifted);
   if (logarithm) {
-    const Expr log_sum = call(Function::kLog, reduced());
+    const Expr log_sum = call(Function::kLog, reduced(raised->dtype()));
     return shifted - stages.temporary("log_sum", stages.reduce(Reduction::kSum, raised, log_sum));
   }
   const Expr stored = stages.temporary("exponential", stages.map(raised));
-  return stored * stages.temporary("reciprocal", stages.reduce(Reduction::kSum, stored, 1.0 / reduced()));
+  return stored * stages.temporary("reciprocal",
+                                   stages.reduce(Reduction::kSum, stored, 1.0 / reduced(raised->dtype())));
 }
 
-// The variance is summed about the mean: the mean square less the squared mean would cancel.
+// The variance is summed about the mean: the mean square less the squared mean would cancel. The mean is
+// summed about the first element, so that of equal elements is exact; a tiny epsilon would magnify any error
+// in it.
 Expr normalized(Stages& stages, bool centered, double epsilon) {
   Expr x = stages.x();
-  if (centered) x = x - stages.temporary("mean", stages.reduce(Reduction::kSum, x, stages.mean()));
-  return x * stages.temporary("reciprocal",
-                              stages.reduce(Reduction::kSum, x * x, rsqrt(stages.mean() + epsilon)));
+  const Expr mean = reduced(x->dtype()) / stages.count();
+  if (centered) {
+    const Expr first = stages.first_x();
+    x = x - stages.temporary("mean", stages.reduce(Reduction::kSum, x - first, mean + first));
+  }
+  return x * stages.temporary("reciprocal", stages.reduce(Reduction::kSum, x * x, rsqrt(mean + epsilon)));
 }
 
 }  // namespace
@@ -165,7 +188,7 @@ Compute compute_of(const LayerNormSpec& norm) {
   const View view = view_of(norm.shape, dimensions);
   Stages stages(view, norm.dtype);
   const Expr scale = norm.scale ? stages.constant_along_axis("gamma") : 1.0;
-  const Expr bias = norm.bias ? stages.constant_along_axis("beta") : 0.0;
+  const Expr bias = norm.bias ? stages.constant_along_axis("beta") : structural_zero();
   return stages.finish(stages.map(normalized(stages, norm.centered, norm.epsilon) * scale + bias),
                        norm.epilogue, last_dimension(view.all, norm.shape.back()));
 }
@@ -200,7 +223,7 @@ Compute compute_of(const LrnSpec& lrn) {
   Compute compute;
   const TensorId x = compute.add({"X", extents_of(spatial), Role::kInput, lrn.dtype});
   const Expr neighbour = compute.at(x, {outer.index(), c.index() + tap.index() - before, inner.index()});
-  const Expr energy = lrn.bias + reduced() * (lrn.alpha / static_cast<double>(lrn.window));
+  const Expr energy = lrn.bias + reduced(lrn.dtype) * (lrn.alpha / static_cast<double>(lrn.window));
   Stage stage{.spatial = spatial,
               .indices = indices_of(spatial),
               .reduce = {tap},

@@ -97,8 +97,8 @@ class StepCheck {
                     [&](int64_t offset) { std::fill_n(&bytes[(offset - first) * size], size, kPoison); });
     if (bytes.find_first_not_of(kPoison) != std::string::npos) return "it writes beside its output";
 
-    const std::optional<Misfit> misfit =
-        find_misfit(step_.compute, step_.output(), arguments_, inexact_, found, usable_threads());
+    const std::optional<Misfit> misfit = find_misfit(step_.compute, step_.output(), arguments_, inexact_,
+                                                     Elements::of(output.dtype, found), usable_threads());
     if (!misfit) return std::nullopt;
     return fmt::format("{} is {}, expected {}", element_name(output.name, output.shape, misfit->position),
                        found[misfit->position], misfit->expected);

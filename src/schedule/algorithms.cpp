@@ -90,7 +90,7 @@ void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension)
 
 Expr reindex(const Compute& compute, const Expr& expr, const Bindings& bindings) {
   return rewrite(substitute(expr, bindings), Op::kLoad, [&](const Expr& moved) {
-    return compute.at(moved->tensor(), moved->indices(), moved->fill()->number, moved->guard());
+    return compute.at(moved->tensor(), moved->indices(), moved->fill(), moved->guard());
   });
 }
 

@@ -16,7 +16,7 @@ std::vector<Expr> deciding_loads(const TileRecipe& recipe) {
     if (is_true(load->guard())) return true;
     const Expr without =
         rewrite(recipe.body, Op::kLoad, [&](const Expr& e) { return e == load ? e->fill() : e; });
-    return !is_number(without, identity_of(recipe.reduction));
+    return without != identity_of(recipe.reduction, recipe.body->dtype());
   });
   return loads;
 }

@@ -94,11 +94,12 @@ int operations_in(const Expr& expr) {
   constexpr int kPerFunction = 16;
   const auto count = [&](Op op) {
     return static_cast<int>(
-        std::ranges::count_if(parts_of(expr, op), [](const Expr& e) { return e->type == Type::kFloat; }));
+        std::ranges::count_if(parts_of(expr, op), [](const Expr& e) { return !e->is_index(); }));
   };
   // A multiplication rides along with an addition.
   return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
-         2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) + kPerFunction * count(Op::kFunction);
+         2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) +
+         kPerFunction * (count(Op::kFunction) + 4 * count(Op::kPower));
 }
 
 size_t main_stage(const Compute& compute) {

@@ -108,7 +108,8 @@ class TileEmitter {
           const std::vector<Expr> within = delinearize(u, recipe_.unrolled);
           for (size_t i = 0; i < within.size(); ++i)
             cell.point.emplace_back(recipe_.unrolled[i].name, within[i]);
-          cell.accumulator = float_variable(recipe_.name + "/sum" + std::to_string(cells_.size()), lanes);
+          cell.accumulator = value_variable(recipe_.name + "/sum" + std::to_string(cells_.size()),
+                                            recipe_.body->dtype(), lanes);
           cells_.push_back(std::move(cell));
         }
       }
@@ -127,7 +128,7 @@ class TileEmitter {
   Block start() const {
     Block fresh;
     for (const Cell& cell : cells_)
-      fresh.emplace_back(Assign{cell.accumulator, identity_of(recipe_.reduction)});
+      fresh.emplace_back(Assign{cell.accumulator, identity_of(recipe_.reduction, recipe_.body->dtype())});
     if (!recipe_.carry) return fresh;
     Block resumed;
     for (size_t i = 0; i < cells_.size(); ++i) {
@@ -272,7 +273,7 @@ class TileEmitter {
   Block finish_across_lanes(const std::vector<Expr>& totals) const {
     Block block;
     for (int64_t row = 0; row < tile_.rows; ++row) {
-      Expr whole = identity_of(recipe_.reduction);
+      Expr whole = identity_of(recipe_.reduction, recipe_.body->dtype());
       Expr rest = whole;
       for (size_t i = 0; i < cells_.size(); ++i) {
         Expr& sum = cells_[i].lanes == recipe_.lanes ? whole : rest;

@@ -16,11 +16,11 @@ struct Traits {
   double least_positive = 0;
 };
 
-// In the order of DType. Kernels flush float32's subnormals to zero, and with them bfloat16's.
-constexpr Traits kTraits[] = {{"float32", 4, 0x1p-23, 0x1p-126},
+// In the order of DType.
+constexpr Traits kTraits[] = {{"float32", 4, 0x1p-23, 0x1p-149},
                               {"float16", 2, 0x1p-10, 0x1p-24},
-                              {"bfloat16", 2, 0x1p-7, 0x1p-126},
-                              {"float64", 8, 0x1p-52, 0x1p-1022},
+                              {"bfloat16", 2, 0x1p-7, 0x1p-133},
+                              {"float64", 8, 0x1p-52, 0x1p-1074},
                               {"int8", 1},
                               {"uint8", 1},
                               {"int16", 2},
@@ -28,7 +28,8 @@ constexpr Traits kTraits[] = {{"float32", 4, 0x1p-23, 0x1p-126},
                               {"int32", 4},
                               {"uint32", 4},
                               {"int64", 8},
-                              {"uint64", 8}};
+                              {"uint64", 8},
+                              {"bool", 1}};
 
 const Traits& traits_of(DType dtype) { return kTraits[static_cast<size_t>(dtype)]; }
 
@@ -84,6 +85,12 @@ struct Narrow {
   static float from_stored(uint16_t stored) { return kFrom(stored); }
 };
 
+struct Truth {
+  using Stored = uint8_t;
+  static uint8_t to_stored(auto value) { return value != 0 ? 1 : 0; }
+  static bool from_stored(uint8_t stored) { return stored != 0; }
+};
+
 void with_codec(DType dtype, const auto& use) {
   switch (dtype) {
     case DType::kFloat32: return use(Plain<float>());
@@ -98,6 +105,7 @@ void with_codec(DType dtype, const auto& use) {
     case DType::kUInt32: return use(Plain<uint32_t>());
     case DType::kInt64: return use(Plain<int64_t>());
     case DType::kUInt64: return use(Plain<uint64_t>());
+    case DType::kBool: return use(Truth());
   }
 }
 
@@ -135,6 +143,7 @@ std::string_view c_type_of(DType dtype) {
     case DType::kFloat32: return "float";
     case DType::kFloat64: return "double";
     case DType::kInt8: return "signed char";
+    case DType::kBool:
     case DType::kUInt8: return "unsigned char";
     case DType::kInt16: return "short";
     case DType::kFloat16:
@@ -149,7 +158,7 @@ std::string_view c_type_of(DType dtype) {
 }
 
 std::optional<DType> dtype_named(std::string_view name) {
-  for (size_t i = 0; i < std::size(kTraits); ++i) {
+  for (size_t i = 0; i < static_cast<size_t>(DType::kBool); ++i) {
     if (kTraits[i].name == name) return static_cast<DType>(i);
   }
   return std::nullopt;
@@ -158,6 +167,7 @@ std::optional<DType> dtype_named(std::string_view name) {
 std::vector<std::string> dtype_names() {
   std::vector<std::string> names;
   for (const Traits& traits : kTraits) names.emplace_back(traits.name);
+  names.pop_back();
   return names;
 }
 
@@ -182,6 +192,24 @@ void round_to(DType dtype, std::span<float> values) {
   with_codec(dtype, [&](auto codec) {
     for (float& value : values) value = static_cast<float>(codec.from_stored(codec.to_stored(value)));
   });
+}
+
+int64_t wrap_to(DType dtype, int64_t integer) {
+  if (dtype == DType::kBool) return integer != 0 ? 1 : 0;
+  const int spare = 64 - 8 * size_of(dtype);
+  const uint64_t high = static_cast<uint64_t>(integer) << spare;
+  return is_unsigned(dtype) ? static_cast<int64_t>(high >> spare) : static_cast<int64_t>(high) >> spare;
+}
+
+void encode_integer(DType dtype, int64_t integer, std::byte* element) {
+  const int64_t wrapped = wrap_to(dtype, integer);
+  std::memcpy(element, &wrapped, size_of(dtype));
+}
+
+int64_t decode_integer(DType dtype, const std::byte* element) {
+  int64_t integer = 0;
+  std::memcpy(&integer, element, size_of(dtype));
+  return wrap_to(dtype, integer);
 }
 
 }  // namespace autotune

@@ -35,7 +35,7 @@ std::string contents_of(const DataFile& file, const KernelArgument& argument) {
   return bytes_in(contents, file.path, argument);
 }
 
-std::string bytes_of(const Elements& elements, const KernelArgument& argument) {
+std::string bytes_of(const ElementSource& elements, const KernelArgument& argument) {
   if (const auto* file = std::get_if<DataFile>(&elements)) return contents_of(*file, argument);
   if (const auto* formula = std::get_if<Formula>(&elements)) {
     const auto value_at = [&](const Json& i) {
@@ -83,9 +83,7 @@ TensorValues reference_arguments(const UserKernel& kernel) {
     if (tensor == tensors.end()) continue;
     std::string bytes = argument.value ? scalar_bytes(kernel, argument, kernel.space->default_point())
                                        : initial_bytes(argument);
-    std::vector<float>& floats = values[tensor - tensors.begin()];
-    floats.resize(argument.elements());
-    decode(argument.dtype, start_of(bytes), floats);
+    values[tensor - tensors.begin()] = Elements(argument.dtype, std::move(bytes)).floats();
   }
   return values;
 }
@@ -143,7 +141,7 @@ std::vector<std::optional<std::string>> expected_bytes(const UserKernel& kernel,
     std::optional<std::string>& bytes = expected.emplace_back();
     for (size_t id = 0; id < values.size() && argument.is_result(); ++id) {
       if (kernel.reference->tensors[id].name == argument.name)
-        bytes = generated(argument, [&](int64_t i) { return values[id][i]; });
+        bytes = generated(argument, [&](int64_t i) { return values[id].number(i); });
     }
     if (!std::holds_alternative<std::monostate>(argument.expected))
       bytes = bytes_of(argument.expected, argument);

@@ -22,7 +22,7 @@ struct DataFile {
 };
 
 // A formula is of `i`, the element's position.
-using Elements = std::variant<std::monostate, SeededData, Formula, DataFile>;
+using ElementSource = std::variant<std::monostate, SeededData, Formula, DataFile>;
 
 struct KernelArgument {
   enum class Role : uint8_t { kInput, kOutput, kInout, kScalar };
@@ -31,9 +31,9 @@ struct KernelArgument {
   Role role = Role::kInput;
   DType dtype = DType::kFloat32;
   std::vector<int64_t> shape;
-  Elements fill;                 // before a call; nothing for an output
+  ElementSource fill;            // before a call; nothing for an output
   std::optional<Formula> value;  // of a scalar; it may name knobs
-  Elements expected;             // after a call, if the user says
+  ElementSource expected;        // after a call, if the user says
   bool constant_memory = false;  // CUDA: also copied to the __constant__ symbol of this name
 
   int64_t elements() const { return Tensor{.shape = shape}.elements(); }

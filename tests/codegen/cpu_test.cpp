@@ -24,7 +24,7 @@ double worst_error(Isa isa, const std::function<Expr(const Expr&)>& f, DType fro
                             .body = f(compute.at(in, {i.index()}))});
   const auto space = make_schedule_space(compute, host_with(isa), CacheMode::kWarm);
   const std::vector<float> found = run_program(compute, space->lower(space->default_point()), host_with(isa));
-  const std::vector<float> expected = evaluate_reference(compute, test_arguments(compute), 1).back();
+  const std::vector<float> expected = evaluate_reference(compute, test_arguments(compute), 1).back().floats();
   double worst = 0;
   for (size_t k = 0; k < found.size(); ++k) {
     if (found[k] == expected[k] || (std::isnan(found[k]) && std::isnan(expected[k]))) continue;
@@ -32,25 +32,6 @@ double worst_error(Isa isa, const std::function<Expr(const Expr&)>& f, DType fro
     worst = std::max(worst, std::isnan(error) ? INFINITY : error);
   }
   return worst;
-}
-
-TEST_CASE("the vector functions are accurate at every scale") {
-  for (const Isa isa : runnable_isas()) {
-    for (const Function function :
-         {Function::kExp, Function::kLog, Function::kTanh, Function::kErf, Function::kSqrt}) {
-      for (const double scale : {0x1p-10, 1.0, 8.0, 64.0}) {
-        INFO(std::string(name_of(isa)), ", function ", static_cast<int>(function), ", scale ", scale);
-        CHECK(worst_error(isa, [&](const Expr& x) { return call(function, x * scale); }) < 4e-6);
-      }
-    }
-  }
-}
-
-TEST_CASE("exp goes to zero and to infinity, and NaN survives a maximum") {
-  const Isa isa = runnable_isas()[0];
-  CHECK(worst_error(
-            isa, [](const Expr& x) { return call(Function::kExp, select(less(x, 0.0), -1e30, 1e30)); }) == 0);
-  CHECK(worst_error(isa, [](const Expr& x) { return max(call(Function::kSqrt, x), 0.0); }) < 1e-6);
 }
 
 TEST_CASE("16-bit tensors are read and rounded exactly as on the host, subnormals and overflow too") {

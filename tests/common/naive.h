@@ -27,7 +27,9 @@ struct Result {
 // A task's arguments, handed out in order.
 class Arguments {
  public:
-  explicit Arguments(const TensorValues& values) : values_(values) {}
+  explicit Arguments(const TensorValues& values) {
+    for (const Elements& tensor : values) values_.push_back(tensor.floats());
+  }
 
   const std::vector<float>& next() {
     while (values_.at(position_).empty()) ++position_;  // a temporary
@@ -35,7 +37,7 @@ class Arguments {
   }
 
  private:
-  const TensorValues& values_;
+  std::vector<std::vector<float>> values_;
   size_t position_ = 0;
 };
 

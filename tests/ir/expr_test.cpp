@@ -86,7 +86,7 @@ TEST_CASE("a load that is certainly out of range is its fill, and its product va
 }
 
 TEST_CASE("an expression that reuses its parts is walked once, however deep") {
-  Expr value = to_float(kX);
+  Expr value = cast(kX, DType::kFloat32);
   for (int i = 0; i < 200; ++i) value = value * value + value;
   CHECK(parts_of(value, Op::kMul).size() == 200);
   CHECK(!depends_on(value, "y"));

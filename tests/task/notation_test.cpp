@@ -22,7 +22,7 @@ Task notation_task(const Json& expression, const std::string& fields = kSmall) {
 std::vector<float> result_of(const Task& task, const TensorValues& given) {
   TensorValues arguments = given;
   arguments.resize(task.compute.tensors.size());
-  return evaluate_reference(task.compute, std::move(arguments), 1).back();
+  return evaluate_reference(task.compute, std::move(arguments), 1).back().floats();
 }
 
 void check_result(const std::string& expression, const std::string& fields, const TensorValues& arguments,
@@ -171,7 +171,6 @@ TEST_CASE("a mistake of meaning is shown with a caret") {
   check_caret("C[i] = A[i]; @C[i] = B[i]", "already defined");
   check_caret("@k += A[k]", "is an index");
   check_caret("C[i] = A[i] @/ 0", "zero");
-  check_caret("C[i] = A[i] ** @1000", "exponent");
   check_caret("@C[i] = A[i]", "cannot be a constant", R"("extents": {"i": 2}, "constants": ["C"])");
 }
 

@@ -16,7 +16,7 @@ Task task_of(std::string_view text) { return make_task(Json::parse(text)); }
 std::vector<float> reference_of(const Task& task, const TensorValues& given) {
   TensorValues arguments = given;
   arguments.resize(task.compute.tensors.size());
-  return evaluate_reference(task.compute, std::move(arguments), 1).back();
+  return evaluate_reference(task.compute, std::move(arguments), 1).back().floats();
 }
 
 void check_against_naive(const Task& task, const TensorValues& arguments) {

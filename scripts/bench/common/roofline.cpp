@@ -26,7 +26,7 @@ Seconds fastest_time(const Target& target, bool streams) {
   Block round;
   Block stores;
   for (int chain = 0; chain < kChains; ++chain) {
-    const Expr sum = float_variable("sum" + std::to_string(chain), lanes);
+    const Expr sum = value_variable("sum" + std::to_string(chain), DType::kFloat32, lanes);
     const Expr place = chain * lanes + lane(lanes);
     const auto read = [&](const Expr& row) {
       return load(source, {row * per_step + place}, Expr::boolean(true), 0.0);

@@ -12,7 +12,7 @@ namespace autotune::bench {
 ReferenceOutputs::ReferenceOutputs(const Task& task) {
   const Compute& compute = task.compute;
   const TensorId output = compute.stages.back().output;
-  values_ = evaluate_reference(compute, test_arguments(compute), usable_threads())[output];
+  values_ = evaluate_reference(compute, test_arguments(compute), usable_threads())[output].floats();
   const Tolerance tolerance = tolerance_for(compute, output, values_);
   check_ = {
       .absolute = tolerance.absolute, .relative = tolerance.relative, .shape = compute.tensors[output].shape};

@@ -52,8 +52,8 @@ class OpenBlasKernel final : public Contender {
     const Tensor result = epilogue.tensors[stage.output];
     stage.reduce.clear();
     stage.body = epilogue.at(epilogue.add({"product", result.shape}), stage.indices);
-    values.emplace_back(matrix(2), matrix(2) + result.elements());
-    return evaluate_reference(epilogue, values, 1)[stage.output];
+    values.emplace_back(std::vector<float>(matrix(2), matrix(2) + result.elements()));
+    return evaluate_reference(epilogue, values, 1)[stage.output].floats();
   }
 
   void make_constants_cold() override {

@@ -72,15 +72,16 @@ class DirectLowering {
     const Expr place = (part_ * t_.steps + step) * t_.team + member_;
     Bindings bindings = point_;
     bind_position(bindings, nest_.reduce, min(place, places - 1) * lanes + lane(lanes));
-    return select(less(place, places), substitute(nest_.body, bindings), identity_of(nest_.reduction));
+    return select(less(place, places), substitute(nest_.body, bindings),
+                  identity_of(nest_.reduction, nest_.body->dtype()));
   }
 
   Expr reduce() {
-    const Expr total = float_variable("total", static_cast<int>(t_.lanes));
+    const Expr total = value_variable("total", nest_.body->dtype(), static_cast<int>(t_.lanes));
     const auto add = [&](Block& block, const Expr& step) {
       block.emplace_back(Assign{total, combine(nest_.reduction, total, term(step))});
     };
-    body_.emplace_back(Assign{total, identity_of(nest_.reduction)});
+    body_.emplace_back(Assign{total, identity_of(nest_.reduction, nest_.body->dtype())});
     const Axis round{"$round", t_.steps / t_.unroll};
     Block looped;
     for (int64_t i = 0; i < t_.unroll && round.extent > 0; ++i)
@@ -97,14 +98,14 @@ class DirectLowering {
     program_.buffers.push_back({nest_.name + "_team", {t_.threads * lanes}, Role::kScratch});
     const Expr place = variable(kThread, {0, t_.threads - 1}) * lanes + lane(lanes);
     const int64_t apart = (t_.along_reduction ? 1 : t_.threads / t_.team) * lanes;
-    const Expr total = float_variable("team_total", lanes);
+    const Expr total = value_variable("team_total", nest_.body->dtype(), lanes);
     body_.emplace_back(Assign{total, own});
     for (int64_t half = t_.team / 2; half > 0; half /= 2) {
       const Expr gives = all_of({at_least(member_, half), less(member_, 2 * half)});
       body_.emplace_back(Store{shared, place, total, gives});
       body_.emplace_back(Barrier{});
-      const Expr given =
-          load(shared, {place + half * apart}, less(member_, half), identity_of(nest_.reduction));
+      const Expr given = load(shared, {place + half * apart}, less(member_, half),
+                              identity_of(nest_.reduction, nest_.body->dtype()));
       body_.emplace_back(Assign{total, combine(nest_.reduction, total, given)});
     }
     return total;

@@ -125,7 +125,8 @@ class MatrixLowering {
   }
 
   Expr accumulator(int64_t row, int64_t group) const {
-    return float_variable("sum" + std::to_string(row) + "_" + std::to_string(group), column_lanes());
+    return value_variable("sum" + std::to_string(row) + "_" + std::to_string(group), DType::kFloat32,
+                          column_lanes());
   }
 
   void for_each_cell(const auto& visit) const {
@@ -177,8 +178,8 @@ class MatrixLowering {
       }
       for (int64_t fetch = 0; fetch < t_.sides[s].fetches; ++fetch) {
         Store store = copy(s, tile, fetch);
-        const Expr held = float_variable(std::string("next_") + kSideNames[s] + std::to_string(fetch),
-                                         t_.sides[s].fetch_lanes);
+        const Expr held = value_variable(std::string("next_") + kSideNames[s] + std::to_string(fetch),
+                                         DType::kFloat32, t_.sides[s].fetch_lanes);
         transfer.fetch.emplace_back(Assign{held, std::exchange(store.value, held)});
         transfer.stage.emplace_back(std::move(store));
       }

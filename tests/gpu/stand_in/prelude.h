@@ -9,7 +9,10 @@ stand_in::ThreadState stand_in_state;
 
 float fabsf(float), sqrtf(float), expf(float), logf(float), tanhf(float), erff(float), sinf(float),
     cosf(float), floorf(float), ceilf(float), fminf(float, float), fmaxf(float, float), powf(float, float),
-    fmaf(float, float, float);
+    fmaf(float, float, float), expm1f(float), log1pf(float), erfcf(float);
+double fabs(double), sqrt(double), exp(double), log(double), tanh(double), erf(double), floor(double),
+    ceil(double), pow(double, double), fma(double, double, double), expm1(double), log1p(double),
+    erfc(double);
 }
 
 #define __global__

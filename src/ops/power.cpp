@@ -1,0 +1,54 @@
+#include "ops/power.h"
+
+#include <cmath>
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+namespace {
+
+// Each further factor adds to the error.
+constexpr double kMostFloatFactors = 4;
+// Any higher power of 2 is out of range, so only the exponent's parity still counts.
+constexpr int kExponentBits = 6;
+
+Expr repeated_product(const Expr& x, int factors) {
+  if (factors == 1) return x;
+  const Expr half = repeated_product(x, factors / 2);
+  return factors % 2 == 0 ? half * half : half * half * x;
+}
+
+Expr float_power(const Expr& base, const Expr& exponent) {
+  if (exponent->op != Op::kConstant) return pow(base, exponent);
+  if (is_number(exponent, 0)) return constant(1, base->dtype());
+  Expr root = base;
+  double factors = std::abs(exponent->number);
+  // A fractional power of -0 or of -infinity is that of its size, which a square root's is not.
+  if (factors != std::floor(factors)) root = select(equal(base, -kInfinity), kInfinity, base + 0.0);
+  for (; factors != std::floor(factors) && factors <= kMostFloatFactors && std::fmod(factors, 0.25) == 0;
+       factors *= 2)
+    root = call(Function::kSqrt, root);
+  if (factors != std::floor(factors) || factors > kMostFloatFactors) return pow(base, exponent);
+  return repeated_product(exponent->number < 0 ? 1.0 / root : root, static_cast<int>(factors));
+}
+
+Expr integer_power(const Expr& base, const Expr& exponent) {
+  const auto is_odd = [](const Expr& n) { return logical_not(equal(n / 2 * 2, n)); };
+  const Expr one = integer_constant(1, base->dtype());
+  Expr result = one;
+  Expr square = base;
+  Expr rest = exponent;
+  for (int bit = 0; bit < kExponentBits; ++bit, square = square * square, rest = rest / 2)
+    result = result * select(is_odd(rest), square, one);
+  const Expr is_unit = equal(call(Function::kAbs, base), 1);
+  const Expr vanishes = any_of({less(exponent, 0), all_of({equal(base, 0), less(0, exponent)})});
+  return select(all_of({vanishes, logical_not(is_unit)}), 0, result);
+}
+
+}  // namespace
+
+Expr power(const Expr& base, const Expr& exponent) {
+  return is_float(base->dtype()) ? float_power(base, exponent) : integer_power(base, exponent);
+}
+
+}  // namespace autotune
