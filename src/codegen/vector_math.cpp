@@ -40,7 +40,7 @@ struct Precision {
   TailFit tail;
 };
 constexpr Precision kSingle{89, 105, 7, 5, 6, {3, 14.5, kSingleTail}};
-constexpr Precision kDouble{710, 746, 14, 11, 12, {5, 39, kDoubleTail}};
+constexpr Precision kDouble{710, 746, 14, 11, 12, {5, 38.7, kDoubleTail}};
 
 // Lifts a power of two whose product with a number near 1 may be subnormal into the normal range.
 constexpr int kLift = 64;

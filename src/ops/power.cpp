@@ -29,7 +29,10 @@ Expr float_power(const Expr& base, const Expr& exponent) {
        factors *= 2)
     root = call(Function::kSqrt, root);
   if (factors != std::floor(factors) || factors > kMostFloatFactors) return pow(base, exponent);
-  return repeated_product(exponent->number < 0 ? 1.0 / root : root, static_cast<int>(factors));
+  // The reciprocal comes last, where it errs least, unless the product could leave the range before it.
+  if (exponent->number < -1) return repeated_product(1.0 / root, static_cast<int>(factors));
+  const Expr product = repeated_product(root, static_cast<int>(factors));
+  return exponent->number < 0 ? 1.0 / product : product;
 }
 
 Expr integer_power(const Expr& base, const Expr& exponent) {
