@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/compute.h"
+#include "ir/elements.h"
 #include "ir/traverse.h"
 
 namespace autotune::model {
@@ -39,6 +40,15 @@ void for_each_offset(const Tensor& tensor, const auto& visit) {
       offset -= placement.strides[d] * tensor.shape[d];
     }
   }
+}
+
+// From the bytes of its array, starting at element `first`.
+inline Elements elements_of(const Tensor& tensor, std::string_view bytes, int64_t first = 0) {
+  const int size = size_of(tensor.dtype);
+  std::string dense;
+  dense.reserve(tensor.bytes());
+  for_each_offset(tensor, [&](int64_t offset) { dense += bytes.substr((offset - first) * size, size); });
+  return {tensor.dtype, std::move(dense)};
 }
 
 // Nothing unless the offset is affine in the axes, and in nothing else.

@@ -88,22 +88,22 @@ std::optional<Step> with_tail(const Model& model, Step step, const WholeRead& re
   const Array& destination = model.arrays[read.destination()];
   const DType between = model.arrays[read.source].dtype;
   const auto reads_source = [&](const Expr& load) { return glue.arrays[load->tensor()] == read.source; };
-  if ((between != DType::kFloat32 && between != destination.dtype) || !parts_of(body, Op::kToIndex).empty() ||
-      std::ranges::count_if(parts_of(body, Op::kLoad), reads_source) != 1) {
+  if (!parts_of(body, Op::kToIndex).empty() ||
+      std::ranges::count_if(parts_of(body, Op::kLoad), reads_source) != 1)
     return std::nullopt;
-  }
   Stage& stage = step.compute.stages.back();
   if (length_of(body) + length_of(stage.tail) + length_of(stage.body) > kLongestFormula) return std::nullopt;
 
   // The variable keeps the source's place while loads change from the glue's tensors to the step's.
   const Expr of_arrays =
-      rewrite(forwarded(body, read.load, reduced(), between), Op::kLoad, [&](const Expr& old) {
+      rewrite(forwarded(body, read.load, reduced(between), between), Op::kLoad, [&](const Expr& old) {
         return load(glue.arrays[old->tensor()], old->indices(), old->guard(), old->fill());
       });
   const Expr offset = step.compute.tensors[step.output()].placement.value().offset_of(stage.indices);
   const Expr tail = substitute(of_arrays, read.access.point_at(offset));
   if (!suits(step, tail) || !follow(read, destination, step, step.output())) return std::nullopt;
-  stage.tail = apply_tail(adopt_arrays(step, model.arrays, tail), stored_value(stage));
+  stage.tail =
+      apply_tail(adopt_arrays(step, model.arrays, tail), cast(stored_value(stage), arithmetic_type(between)));
   return step;
 }
 
@@ -142,7 +142,8 @@ class Merger {
 
   bool move_source(const WholeRead& copy) {
     const Array& destination = model_.arrays[copy.destination()];
-    if (model_.arrays[copy.source].dtype != destination.dtype) return false;
+    if (model_.arrays[copy.source].dtype != destination.dtype || copy.load->type != Type(destination.dtype))
+      return false;
     std::map<Step*, Step> changed;
     for (Step* step : users_[copy.source]) {
       if (step == copy.glue) continue;

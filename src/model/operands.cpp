@@ -13,8 +13,9 @@ void apply_factors(const graph::Node& gemm, Stage& stage) {
   const double beta = gemm.real("beta");
   if (alpha == 1 && beta == 1) return;
   const std::vector<Expr> terms = parts_of(stage.tail, Op::kLoad);
-  stage.tail = reduced() * alpha;
-  if (!terms.empty()) stage.tail = stage.tail + terms.front() * beta;
+  const DType real = is_float(stage.dtype()) ? stage.dtype() : DType::kFloat64;
+  stage.tail = cast(reduced(stage.dtype()), real) * alpha;
+  if (!terms.empty()) stage.tail = stage.tail + cast(terms.front(), real) * beta;
 }
 
 }  // namespace

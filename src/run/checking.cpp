@@ -33,20 +33,6 @@ Extent extent_of(const Tensor& tensor, int64_t margin) {
   return {std::max<int64_t>(placement.offset - margin, 0), std::min(last + 1 + margin, placement.elements)};
 }
 
-std::vector<float> decoded(DType dtype, std::string_view bytes) {
-  std::vector<float> values(bytes.size() / size_of(dtype));
-  decode(dtype, reinterpret_cast<const std::byte*>(bytes.data()), values);
-  return values;
-}
-
-// From the values of an extent that starts at `first`, those of the tensor.
-std::vector<float> gathered(const Tensor& tensor, const std::vector<float>& values, int64_t first) {
-  std::vector<float> dense;
-  dense.reserve(tensor.elements());
-  for_each_offset(tensor, [&](int64_t offset) { dense.push_back(values[offset - first]); });
-  return dense;
-}
-
 // How many rows the tensor's elements pick among, if they are indices.
 std::optional<int64_t> rows_picked_by(const Compute& compute, TensorId id) {
   for (const Stage& stage : compute.stages) {
@@ -57,6 +43,23 @@ std::optional<int64_t> rows_picked_by(const Compute& compute, TensorId id) {
     }
   }
   return std::nullopt;
+}
+
+// Large integers show whether sums and products are exact. Small ones are now and then equal or a valid
+// index, and do not drown the floats beside them.
+float end_of_integers(const Compute& compute, DType dtype) {
+  constexpr float kSmall = 10;
+  constexpr int kMostBits = 20;
+  if (dtype == DType::kBool) return 2;
+  for (const Stage& stage : compute.stages) {
+    const Expr value = apply_tail(stage.tail, stage.body);
+    for (const Op op : {Op::kEqual, Op::kToIndex, Op::kPower}) {
+      if (!parts_of(value, op).empty()) return kSmall;
+    }
+  }
+  const bool has_floats =
+      std::ranges::any_of(compute.tensors, [](const Tensor& tensor) { return is_float(tensor.dtype); });
+  return has_floats ? kSmall : std::ldexp(1.0F, std::min(8 * size_of(dtype) - 1, kMostBits));
 }
 
 class StepCheck {
@@ -90,18 +93,22 @@ class StepCheck {
     const auto [first, end] = extent_of(output, kWatchedMargin);
     const int size = size_of(output.dtype);
     std::string bytes = runner.fetch({step_.output(), first * size, (end - first) * size});
-    const std::vector<float> found = gathered(output, decoded(output.dtype, bytes), first);
+    const Elements found = elements_of(output, bytes, first);
 
     constexpr auto kPoison = static_cast<char>(kPoisonByte);
     for_each_offset(output,
                     [&](int64_t offset) { std::fill_n(&bytes[(offset - first) * size], size, kPoison); });
     if (bytes.find_first_not_of(kPoison) != std::string::npos) return "it writes beside its output";
 
-    const std::optional<Misfit> misfit = find_misfit(step_.compute, step_.output(), arguments_, inexact_,
-                                                     Elements::of(output.dtype, found), usable_threads());
+    const std::optional<Misfit> misfit =
+        find_misfit(step_.compute, step_.output(), arguments_, inexact_, found, usable_threads());
     if (!misfit) return std::nullopt;
+    const auto text = [&](double value) {
+      return output.dtype == DType::kFloat32 ? fmt::format("{}", static_cast<float>(value))
+                                             : fmt::format("{}", value);
+    };
     return fmt::format("{} is {}, expected {}", element_name(output.name, output.shape, misfit->position),
-                       found[misfit->position], misfit->expected);
+                       text(found.number(static_cast<int64_t>(misfit->position))), text(misfit->expected));
   }
 
  private:
@@ -115,21 +122,23 @@ class StepCheck {
       buffer.contents = Contents::kUploaded;
       buffer.key = step_.arrays[id];
       uploads_.emplace_back(id, *array.data);
-      arguments_[id] = decoded(tensor.dtype, *array.data);
+      arguments_[id] = Elements(tensor.dtype, array.data);
       return;
     }
+    if (tensor.dtype == DType::kBool)
+      buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
     if (const std::optional<int64_t> rows = rows_picked_by(step_.compute, id)) {
       seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
-    } else if (is_integer(tensor.dtype)) {
-      // A byte may be a truth value.
-      seed(buffer, {buffer.data.seed, 0, tensor.dtype == DType::kUInt8 ? 2.0F : 10.0F});
+    } else if (!is_float(tensor.dtype)) {
+      const float end = end_of_integers(step_.compute, tensor.dtype);
+      seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});
     } else {
       inexact_.push_back(id);
     }
     const auto [first, end] = extent_of(tensor, 0);
     std::string bytes((end - first) * size_of(tensor.dtype), '\0');
-    encode_seeded(tensor.dtype, buffer.data, first, std::as_writable_bytes(std::span(bytes)));
-    arguments_[id] = gathered(tensor, decoded(tensor.dtype, bytes), first);
+    encode_seeded(buffer.dtype, buffer.data, first, std::as_writable_bytes(std::span(bytes)));
+    arguments_[id] = elements_of(tensor, bytes, first);
   }
 
   const Model& model_;

@@ -81,11 +81,14 @@ Bindings OneToOne::point_at(const Expr& offset) const {
   return point;
 }
 
-Expr forwarded(const Expr& reader, const Expr& read, const Expr& value, DType) {
-  return rewrite(reader, Op::kLoad, [&](const Expr& load) { return load == read ? value : load; });
+Expr forwarded(const Expr& reader, const Expr& read, const Expr& value, DType stored) {
+  // Memory holds no structural zero.
+  const Expr loaded =
+      is_structural_zero(value) ? constant(0, read->dtype()) : cast(cast(value, stored), read->dtype());
+  return rewrite(reader, Op::kLoad, [&](const Expr& load) { return load == read ? loaded : load; });
 }
 
-Expr stored_value(const Stage& stage) { return stage.tail; }
+Expr stored_value(const Stage& stage) { return apply_tail(stage.tail, reduced(stage.dtype())); }
 
 Compute inline_stages(Compute compute) {
   for (const Stage& stage : compute.stages) {
