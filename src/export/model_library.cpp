@@ -5,7 +5,7 @@
 #include "export/c_text.h"
 #include "export/file_kinds.h"
 #include "export/weights.h"
-#include "onnx/tensor.h"
+#include "onnx/shapes.h"
 #include "runtime/exported/weights.h"
 #include "support/text.h"
 
@@ -75,7 +75,7 @@ struct Interface {
   Json add(const std::string& library, const model::Port& port, const std::string& parameter,
            bool is_output) {
     const std::string type = element_type(port.dtype);
-    const std::string dtype(port.is_bool ? "bool" : name_of(port.dtype));
+    const std::string dtype(name_of(port.dtype));
     const std::string macro = upper_case(fmt::format("{}_{}_ELEMENTS", library, parameter));
     const std::string limit = port.index_limit ? fmt::format(", each below {}", *port.index_limit) : "";
     ports += fmt::format("#define {} {} /* '{}': {} {}{} */\n", macro, port.elements(), commented(port.name),

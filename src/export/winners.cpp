@@ -3,7 +3,7 @@
 #include "export/c_text.h"
 #include "export/file_kinds.h"
 #include "export/named_winner.h"
-#include "onnx/tensor.h"
+#include "onnx/shapes.h"
 
 namespace autotune::exported {
 namespace {

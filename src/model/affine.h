@@ -9,14 +9,11 @@
 #include "ir/compute.h"
 #include "ir/elements.h"
 #include "ir/traverse.h"
+#include "onnx/field.h"
 
 namespace autotune::model {
 
-inline std::vector<Axis> axes_for(const std::vector<int64_t>& shape, const std::string& prefix = "d") {
-  std::vector<Axis> axes;
-  for (const int64_t extent : shape) axes.push_back({prefix + std::to_string(axes.size()), extent});
-  return axes;
-}
+using graph::axes_for;
 
 inline Placement dense_placement(const std::vector<int64_t>& shape) {
   const Tensor tensor{.shape = shape};

@@ -91,7 +91,7 @@ bool is_finite_constant(const Dataflow& flow, ValueId id) {
   const Value& value = flow[id];
   if (!value.data) return value.constant;
   if (value.is_fill && element_count(flow.shape(id)) > kMostFilled) return false;
-  const TensorPtr data = value.data();
+  const LiteralPtr data = value.data();
   for (int64_t i = 0; i < data->size(); ++i) {
     if (!std::isfinite(data->real(i))) return false;
   }
@@ -323,8 +323,6 @@ bool holds_reduction(const Node& node) {
   if (reduce_kinds().contains(node.op) && node.has("axes") && node.ints("axes").empty()) return false;
   return maker_of(node) != nullptr || reduces_without_task(node);
 }
-
-bool can_be_task(const Node& node) { return maker_of(node) != nullptr && holds_reduction(node); }
 
 Anchor anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
   const MakeAnchor make = maker_of(node);

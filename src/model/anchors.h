@@ -7,8 +7,6 @@ namespace autotune::graph {
 
 bool is_quantized(const Node& node);
 bool holds_reduction(const Node& node);
-// At least in its usual form.
-bool can_be_task(const Node& node);
 
 // For a node that holds a reduction. Its tensors may be of any one type. Throws InputError with the reason
 // why no operator in `ops` does its work.

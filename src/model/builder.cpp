@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
-#include "ir/reference.h"
 #include "model/affine.h"
+#include "onnx/folding.h"
 #include "support/error.h"
-#include "support/interrupt.h"
+#include "support/text.h"
 #include "target/host.h"
 
 namespace autotune::model {
@@ -29,11 +30,6 @@ std::vector<T> unpermuted(const std::vector<T>& items, const Order& order) {
   std::vector<T> result(items.size());
   for (size_t i = 0; i < order.size(); ++i) result[order[i]] = items[i];
   return result;
-}
-
-bool is_view(const Expr& element) {
-  return element->op == Op::kConstant ||
-         (element->op == Op::kLoad && parts_of(element, Op::kLoad).size() == 1);
 }
 
 // A spatial axis and a size at which cutting it in two would rid the body of a division.
@@ -68,15 +64,15 @@ void split_axes(Stage& stage, Placement& destination) {
 }
 
 // From dense values to where the placement says.
-void scatter(const std::vector<float>& values, const Tensor& tensor, std::string& data) {
-  auto* bytes = reinterpret_cast<std::byte*>(data.data());
+void scatter(const Elements& values, const Tensor& tensor, std::string& data) {
   const int size = size_of(tensor.dtype);
   if (const Placement& placement = tensor.placement.value(); placement.strides == tensor.strides()) {
-    encode(tensor.dtype, values, bytes + placement.offset * size);
+    std::memcpy(&data[placement.offset * size], values.data(), tensor.bytes());
     return;
   }
-  auto value = values.begin();
-  for_each_offset(tensor, [&](int64_t offset) { encode_one(tensor.dtype, *value++, bytes + offset * size); });
+  int64_t next = 0;
+  for_each_offset(tensor,
+                  [&](int64_t offset) { std::memcpy(&data[offset * size], values.element(next++), size); });
 }
 
 }  // namespace
@@ -94,39 +90,8 @@ Order order_in(Layout layout, size_t rank) {
   return order;
 }
 
-Expr Field::any_element() const { return at(indices_of(axes_for(shape))); }
-
-FieldPtr derive(const std::vector<FieldPtr>& inputs, Shape shape, Field::Element at) {
-  auto field = std::make_shared<Field>(
-      Field{std::move(shape), std::move(at), inputs.at(0)->name, inputs[0]->dtype, 1});
-  for (const FieldPtr& input : inputs) field->effort += input != nullptr ? input->effort : 0;
-  return field;
-}
-
-FieldPtr reshaped(const FieldPtr& field, const Shape& shape) {
-  return derive({field}, shape, [field, axes = axes_for(shape)](const Indices& indices) {
-    return field->at(delinearize(linearize(indices, axes), axes_for(field->shape)));
-  });
-}
-
-Expr broadcast_at(const Field& field, const Indices& indices) {
-  Indices own(field.shape.size(), 0);
-  for (size_t back = 1; back <= own.size(); ++back) {
-    if (field.shape[own.size() - back] != 1) own[own.size() - back] = indices.at(indices.size() - back);
-  }
-  return field.at(own);
-}
-
-Expr at_or(const Field& field, const Indices& indices, const Expr& fill) {
-  const Expr inside = Tensor{.shape = field.shape}.contains(indices);
-  if (is_false(inside) || field.elements() == 0) return fill;
-  const Expr element =
-      rewrite(field.at(indices), Op::kLoad, [&](const Expr& old) { return guarded(old, inside); });
-  return select(inside, element, fill);
-}
-
 FieldPtr Builder::input(Port port) {
-  auto field = std::make_shared<Field>(Field{.shape = port.shape, .name = port.name});
+  auto field = std::make_shared<Field>(Field{.shape = port.shape, .name = port.name, .dtype = port.dtype});
   const Destination place = new_array(*field, natural_order(port.shape.size()), port.dtype);
   model_.arrays[place.array].role = Role::kInput;
   field->at = reader_of(place);
@@ -143,32 +108,24 @@ void Builder::output(Port port, const Field& field) {
   model_.outputs.push_back(std::move(port));
 }
 
-FieldPtr Builder::constant(const std::string& name, const Shape& shape, DType dtype,
-                           std::shared_ptr<const std::string> data) {
-  auto field = std::make_shared<Field>(Field{.shape = shape, .name = name});
-  if (field->elements() == 1) {
-    const double value = decode_one(dtype, reinterpret_cast<const std::byte*>(data->data()));
-    field->at = [value](const Indices&) { return Expr(value); };
-    return field;
-  }
+FieldPtr Builder::constant(const std::string& name, const Shape& shape, const Elements& elements) {
+  const DType dtype = elements.dtype();
+  if (elements.size() == 1) return graph::uniform(name, shape, dtype, constant_at(dtype, elements.data()));
+  auto field = std::make_shared<Field>(Field{.shape = shape, .name = name, .dtype = dtype});
   const Destination place = new_array(*field, natural_order(shape.size()), dtype);
   model_.arrays[place.array].role = Role::kConstant;
-  model_.arrays[place.array].data = std::move(data);
+  model_.arrays[place.array].data = elements.bytes();
   field->at = reader_of(place);
   return field;
 }
 
-FieldPtr Builder::constant(const std::string& name, const Shape& shape, std::span<const float> values) {
-  budget_.calculate(name, static_cast<int64_t>(values.size_bytes()));
-  return constant(
-      name, shape, DType::kFloat32,
-      std::make_shared<const std::string>(reinterpret_cast<const char*>(values.data()), values.size_bytes()));
+FieldPtr Builder::table(const std::string& name, const Shape& shape, Elements elements) {
+  budget_.calculate(name, elements.size() * size_of(elements.dtype()));
+  return constant(name, shape, elements);
 }
 
-void Builder::store(Field& field) { store_as(field, best_order(field), field.dtype); }
-
-void Builder::store_unless_view(Field& field) {
-  if (field.elements() > 0 && !is_view(field.any_element())) store(field);
+void Builder::store(Field& field) {
+  if (field.elements() > 0) store_as(field, best_order(field), field.dtype);
 }
 
 void Builder::leave_unwritten(Field& field) {
@@ -178,7 +135,8 @@ void Builder::leave_unwritten(Field& field) {
 
 void Builder::limit_indices(const Field& indices, int64_t extent) {
   const std::vector<Axis> axes = axes_for(indices.shape);
-  const Expr element = indices.any_element();
+  Expr element = indices.any_element();
+  while (element->op == Op::kCast) element = Expr(element->args[0]);
   for (Port& port : model_.inputs) {
     if (element->op != Op::kLoad || element->tensor() != port.array) continue;
     port.safe_index_limit = std::min(port.safe_index_limit.value_or(extent), extent);
@@ -203,16 +161,28 @@ void Builder::concatenate(Field& result, const std::vector<FieldPtr>& parts, siz
   result.effort = 0;
 }
 
-FieldPtr Builder::reduce(const std::string& name, const Shape& shape, const Shape& steps, Reduction reduction,
-                         const Term& term) {
-  auto field = std::make_shared<Field>(Field{.shape = shape, .name = name});
-  Stage stage{.spatial = axes_for(shape), .reduce = axes_for(steps, "r"), .reduction = reduction};
-  stage.body = term(indices_of(stage.spatial), indices_of(stage.reduce));
+void Builder::run_stage(Stage stage, Field& result) {
   const bool is_constant = reads_only_constants(stage.body);
-  const Destination place = new_array(*field, natural_order(shape.size()), field->dtype);
-  add(glue(name, std::move(stage), place), is_constant);
-  field->at = reader_of(place);
-  return field;
+  const Destination place = new_array(result, natural_order(result.shape.size()), result.dtype);
+  add(glue(result.name, std::move(stage), place), is_constant);
+  result.at = reader_of(place);
+}
+
+void Builder::assert_zero(const Field& flag, const std::string& node, const std::string& problem) {
+  const ArrayId id = flag.only_element()->tensor();
+  Array& array = model_.arrays[id];
+  if (array.role == Role::kConstant) {
+    if (Elements(array.dtype, array.data).number(0) != 0) throw InputError(problem);
+    return;
+  }
+  array.role = Role::kOutput;
+  model_.assertions.push_back({id, printable(node + ": " + problem)});
+}
+
+void Builder::run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) {
+  std::vector<Argument> dense;
+  for (const FieldPtr& field : arguments) dense.push_back({field, natural_order(field->shape.size())});
+  run_task(compute, nullptr, dense, result, natural_order(result.shape.size()));
 }
 
 void Builder::run_task(Compute compute, std::shared_ptr<const Task> task,
@@ -250,9 +220,9 @@ Builder::Destination Builder::new_array(const Field& field, const Order& order, 
   return {static_cast<ArrayId>(model_.arrays.size() - 1), std::move(placement)};
 }
 
-Field::Element Builder::reader_of(const Destination& source) {
-  return [source](const Indices& indices) {
-    return load(source.array, {source.placement.offset_of(indices)}, Expr::boolean(true), 0.0);
+Field::Element Builder::reader_of(const Destination& source) const {
+  return [source, fill = autotune::constant(0, model_.arrays[source.array].dtype)](const Indices& indices) {
+    return load(source.array, {source.placement.offset_of(indices)}, Expr::boolean(true), fill);
   };
 }
 
@@ -261,7 +231,7 @@ void Builder::store_as(Field& field, const Order& order, DType dtype) {
   const Destination place = new_array(field, order, dtype);
   const Expr element = field.any_element();
   add(copy_of(field, place), reads_only_constants(element));
-  if (is_view(element)) field.other_forms.push_back(field.at);
+  if (graph::is_plain_read(element)) field.other_forms.push_back(field.at);
   field.at = reader_of(place);
   field.effort = 0;
 }
@@ -351,10 +321,10 @@ void Builder::add(Step step, bool is_constant) {
 
 void Builder::evaluate(const Step& step) {
   Array& array = model_.arrays[step.arrays[step.output()]];
-  // The evaluator holds each tensor as floats, and a stage's results twice.
+  // The evaluator holds a stage's results in 64 bits as well.
   double working_bytes = 0;
   for (const Tensor& tensor : step.compute.tensors)
-    working_bytes += static_cast<double>(tensor.elements()) * sizeof(float) * (tensor.is_argument() ? 1 : 2);
+    working_bytes += tensor.is_argument() ? 0 : real(tensor.elements()) * (8 + size_of(tensor.dtype));
   budget_.calculate(array.name, array.data ? 0 : array.bytes(), working_bytes);
   for (const Stage& stage : step.compute.stages) {
     budget_.work(array.name, static_cast<double>(volume(stage.spatial)) *
@@ -368,12 +338,11 @@ void Builder::evaluate(const Step& step) {
     const Array& source = model_.arrays[step.arrays[id]];
     arguments[id] = {source.dtype, source.data};
   }
-  const TensorValues results =
-      evaluate_reference(step.compute, std::move(arguments), usable_threads(), throw_if_interrupted);
+  const Elements result = graph::fold(step.compute, std::move(arguments), usable_threads());
   // The parts of a Concat fill one array in turn.
   if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
   expect(array.data == being_filled_, "a constant is written after it was finished");
-  scatter(results[step.output()].floats(), step.compute.tensors[step.output()], *being_filled_);
+  scatter(result, step.compute.tensors[step.output()], *being_filled_);
   array.role = Role::kConstant;
 }
 

@@ -1,80 +1,42 @@
-// Makes a Model's steps from fields: values that say how to work out each of their elements.
-//
-// A field costs nothing until something needs it in memory. So a chain of element-wise and data-movement
-// operators becomes one kernel or none, and what depends on constants alone is worked out here and now.
+// Makes a Model's steps from fields (onnx/field.h). What depends on constants alone is folded here and now.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "model/constant_budget.h"
 #include "model/steps.h"
+#include "onnx/field.h"
 #include "ops/window.h"
 
 namespace autotune::model {
 
-using Indices = std::vector<Expr>;
-// A value's dimensions as they lie in memory, the outermost first.
-using Order = std::vector<size_t>;
+using graph::Field;
+using graph::FieldPtr;
+using graph::Indices;
+using graph::Order;
 
 Order natural_order(size_t rank);
 Order order_in(Layout layout, size_t rank);
 
-struct Field {
-  // Its loads name arrays, and have one index.
-  using Element = std::function<Expr(const Indices&)>;
-
-  Shape shape;
-  Element at;
-  std::string name;
-  DType dtype = DType::kFloat32;  // in which it would be stored
-  int64_t effort = 0;             // the operators that one element still passes through
-  std::optional<Order> wanted_order;
-  std::vector<Element> other_forms;  // where else it lies, in another order or type
-
-  int64_t elements() const { return Tensor{.shape = shape}.elements(); }
-  Expr any_element() const;
-};
-using FieldPtr = std::shared_ptr<Field>;
-
-// `inputs` are those that `at` reads. The first gives the name and the type.
-FieldPtr derive(const std::vector<FieldPtr>& inputs, Shape shape, Field::Element at);
-FieldPtr reshaped(const FieldPtr& field, const Shape& shape);
-// As in NumPy: the indices are those of a larger shape.
-Expr broadcast_at(const Field& field, const Indices& indices);
-// `fill` where an index is out of range.
-Expr at_or(const Field& field, const Indices& indices, const Expr& fill);
-
-class Builder {
+class Builder final : public graph::FieldStore {
  public:
   Builder(Model& model, ConstantBudget& budget) : model_(model), budget_(budget) {}
 
-  ConstantBudget& budget() { return budget_; }
-
   FieldPtr input(Port port);
   void output(Port port, const Field& field);
-  FieldPtr constant(const std::string& name, const Shape& shape, DType dtype,
-                    std::shared_ptr<const std::string> data);
-  FieldPtr constant(const std::string& name, const Shape& shape, std::span<const float> values);
-
-  // From now on it is read from memory.
-  void store(Field& field);
-  // The same, unless it is only a view of what is in memory.
-  void store_unless_view(Field& field);
+  FieldPtr constant(const std::string& name, const Shape& shape, const Elements& elements);
   // It is read from an array that no step writes.
   void leave_unwritten(Field& field);
-  // Tells the model's caller how large these indices may be.
-  void limit_indices(const Field& indices, int64_t extent);
 
-  // `result` lacks only its elements.
-  void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis);
-  using Term = std::function<Expr(const Indices& place, const Indices& step)>;
-  FieldPtr reduce(const std::string& name, const Shape& shape, const Shape& steps, Reduction reduction,
-                  const Term& term);
+  void store(Field& field) override;
+  FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override;
+  void charge(const std::string& name, double operations) override { budget_.work(name, operations); }
+  void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override;
+  void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) override;
+  void limit_indices(const Field& indices, int64_t extent) override;
 
   // An argument of a task. Its elements, in this order, are those of the task's tensor.
   struct Argument {
@@ -91,8 +53,11 @@ class Builder {
     Placement placement;  // of the field's dimensions
   };
 
+  void run_stage(Stage stage, Field& result) override;
+  void assert_zero(const Field& flag, const std::string& node, const std::string& problem) override;
+
   Destination new_array(const Field& field, const Order& order, DType dtype);
-  static Field::Element reader_of(const Destination& source);
+  Field::Element reader_of(const Destination& source) const;
   void store_as(Field& field, const Order& order, DType dtype);
   Order best_order(const Field& field) const;
   std::optional<Destination> view_of(const Argument& argument, const Tensor& tensor) const;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "model/anchors.h"
+#include "onnx/operators.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,26 +14,11 @@ namespace {
 using graph::kAbsent;
 using graph::ValueId;
 
-bool is_covered(const graph::Node& node) {
-  return rule_for(node) != nullptr || (graph::can_be_task(node) && !graph::is_quantized(node));
-}
-
 bool has_shapes(const graph::Graph& graph, const std::vector<ValueId>& values) {
   return std::ranges::all_of(values, [&](ValueId id) { return id == kAbsent || graph[id].shape; });
 }
 
 }  // namespace
-
-const Rule* rule_for(const graph::Node& node) {
-  static const Rules rules = [] {
-    Rules all = elementwise_rules();
-    all.merge(movement_rules());
-    all.merge(reducing_rules());
-    return all;
-  }();
-  const auto found = rules.find(node.op);
-  return node.domain.empty() && found != rules.end() ? &found->second : nullptr;
-}
 
 Obstacles::Obstacles(const graph::Graph& graph) {
   std::vector<ValueId> used = graph.inputs;
@@ -41,6 +26,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
   for (const graph::Node& node : graph.nodes) {
     check(graph, node);
     used.insert(used.end(), node.inputs.begin(), node.inputs.end());
+    used.insert(used.end(), node.outputs.begin(), node.outputs.end());
   }
   std::erase(used, kAbsent);
   for (const ValueId id : used) {
@@ -49,7 +35,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
       others_.insert(fmt::format("its weights are in {}, which is not there", value.missing_file));
       cures_.insert("put the weights beside the model");
     }
-    if (value.shape && size_of(value.type) == 0) others_.insert("it has tensors of " + name_of(value.type));
+    if (value.shape && !value.type.is_readable()) others_.insert("it has tensors of " + name_of(value.type));
   }
   for (const graph::DataSize& size : graph.data_sizes)
     others_.insert("a shape depends on data: " + size.origin);
@@ -70,7 +56,7 @@ void Obstacles::check(const graph::Graph& graph, const graph::Node& node) {
   if (node.is("LoopInputs")) return;
   if (node.is("If")) {
     add(node, "its branch depends on data");
-  } else if (!is_covered(node)) {
+  } else if (!has_definition(graph, node)) {
     add(node, "the operator is not covered");
   } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
     add(node, "its shape depends on data");

@@ -6,12 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "model/rule.h"
+#include "onnx/graph.h"
 
 namespace autotune::model {
-
-// Null for an operator that is only ever a task, or is not covered.
-const Rule* rule_for(const graph::Node& node);
 
 class Obstacles {
  public:

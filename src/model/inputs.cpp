@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "model/coverage.h"
 #include "model/lowering.h"
@@ -16,42 +15,17 @@
 namespace autotune::model {
 namespace {
 
-// Kernels hold whole numbers as floats.
-constexpr double kLargestExact = 1 << 24;
+graph::Literal literal_of(const NpyArray& array) { return {array.dtype, array.shape, array.bytes}; }
 
-graph::Reals values_of(const NpyArray& array) {
-  graph::Reals values;
-  for (size_t at = 0; at < array.bytes.size(); at += size_of(array.dtype))
-    values.push_back(decode_one(array.dtype, reinterpret_cast<const std::byte*>(&array.bytes[at])));
-  return values;
-}
-
-std::string bytes_of(const graph::Reals& values, DType dtype) {
-  std::string bytes(values.size() * size_of(dtype), '\0');
-  for (size_t i = 0; i < values.size(); ++i)
-    encode_one(dtype, values[i], reinterpret_cast<std::byte*>(&bytes[i * size_of(dtype)]));
-  return bytes;
-}
-
-std::string converted(const NpyArray& array, const Port& port) {
-  if (array.dtype == port.dtype && !is_integer(port.dtype)) return array.bytes;
-  const graph::Reals values = values_of(array);
-  std::string bytes = bytes_of(values, port.dtype);
-  if (!is_integer(port.dtype)) return bytes;
-  const graph::Reals kept = values_of({port.dtype, port.shape, bytes});
-  for (size_t i = 0; i < values.size(); ++i) {
-    const double value = values[i];
-    if (kept[i] != value || (port.is_bool && value > 1))
-      throw InputError(fmt::format("element {} is {}, which is no {}", i, value,
-                                   port.is_bool ? "bool" : name_of(port.dtype)));
-    const auto limit = static_cast<double>(port.index_limit.value_or(0));
-    if (port.index_limit && (value >= limit || value < -limit))
-      throw InputError(fmt::format("element {} is {}, and picks among {} rows", i, value, limit));
-    if (std::abs(value) > kLargestExact)
-      throw InputError(fmt::format("element {} is {}, and whole numbers are exact only up to {}", i, value,
-                                   kLargestExact));
+std::string bytes_for(const Port& port, const NpyArray& array) {
+  if (array.dtype == port.dtype && !port.index_limit) return array.bytes;
+  const graph::Literal given = literal_of(array).converted(port.dtype);
+  for (int64_t i = 0; port.index_limit && i < given.size(); ++i) {
+    const int64_t index = given.integer(i);
+    graph::require(index >= -*port.index_limit && index < *port.index_limit,
+                   "element {} is {}, and picks among {} rows", i, index, *port.index_limit);
   }
-  return bytes;
+  return given.bytes();
 }
 
 // Ones suit a mask or a count.
@@ -60,7 +34,7 @@ std::string made_up(const Port& port, uint64_t seed) {
   std::string bytes(port.bytes(), '\0');
   for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
     double value = port.safe_index_limit ? static_cast<double>(random.below(*port.safe_index_limit)) : 1;
-    if (!is_integer(port.dtype)) value = random.uniform();
+    if (is_float(port.dtype)) value = random.uniform();
     encode_one(port.dtype, value, reinterpret_cast<std::byte*>(&bytes[at]));
   }
   return bytes;
@@ -108,7 +82,7 @@ Model open_model(const std::string& path, ExtractOptions options, const GivenInp
     const graph::Graph graph = graph::import_onnx(path, options.model);
     const size_t fixed = options.model.arrays.size();
     for (const std::string& name : deciding_inputs(graph)) {
-      if (given.contains(name)) options.model.arrays[name] = values_of(given.at(name)->array());
+      if (given.contains(name)) options.model.arrays.emplace(name, literal_of(given.at(name)->array()));
     }
     if (options.model.arrays.size() == fixed)
       return within(display_name(path), [&] { return lower_graph(graph, options.layout); });
@@ -122,7 +96,7 @@ std::vector<std::string> input_bytes(const Model& model, const GivenInputs& give
     const auto file = given.find(port.name);
     all.push_back(file == given.end() ? made_up(port, all.size())
                                       : within("--input " + printable(port.name),
-                                               [&] { return converted(file->second->array(), port); }));
+                                               [&] { return bytes_for(port, file->second->array()); }));
   }
   return all;
 }

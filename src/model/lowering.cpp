@@ -11,13 +11,13 @@
 #include "model/extraction.h"
 #include "model/merging.h"
 #include "model/operands.h"
+#include "onnx/operators.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
 namespace autotune::model {
 namespace {
 
-using graph::ElementType;
 using graph::kAbsent;
 using graph::ValueId;
 
@@ -27,11 +27,6 @@ constexpr size_t kMostInputsOfOne = 8;
 // A longer chain is cut, or its kernel would be slow to compile and short of registers.
 constexpr int64_t kMostEffort = 48;
 constexpr size_t kMostLoads = 12;
-
-DType stored_dtype(ElementType type) {
-  const DType own = dtype_of(type);
-  return own == DType::kFloat16 || own == DType::kBFloat16 ? own : DType::kFloat32;
-}
 
 // Then it is cheaper for each reader to work it out again than for all to read it back.
 bool is_cheap(const Expr& element) {
@@ -61,7 +56,6 @@ class Lowering {
   Model run() && {
     for (const ValueId input : graph_.inputs) {
       fields_[input] = builder_.input(port_for(input, graph_[input].name));
-      fields_[input]->dtype = stored_dtype(graph_[input].type);
     }
     std::map<const graph::Node*, const graph::Group*> groups;
     for (const graph::Group& group : partition_.groups) {
@@ -83,7 +77,7 @@ class Lowering {
 
  private:
   Port port_for(ValueId id, const std::string& name) const {
-    return {name, graph_[id].shape.value(), dtype_of(graph_[id].type), graph_[id].type == ElementType::kBool};
+    return {name, graph_[id].shape.value(), graph_[id].type.dtype()};
   }
 
   // Backwards from each task, so that whatever is stored on the way to it is stored as it wants.
@@ -119,18 +113,15 @@ class Lowering {
     const graph::Value& value = graph_[id];
     if (!value.data) throw InputError("the value '" + value.name + "' has no data");
     budget_.read(value);
-    const graph::TensorPtr tensor = value.data();
-    fields_[id] =
-        builder_.constant(value.name, tensor->shape(), dtype_of(value.type), {tensor, &tensor->bytes()});
-    fields_[id]->dtype = stored_dtype(value.type);
+    fields_[id] = builder_.constant(value.name, value.shape.value(), value.data()->elements());
     return fields_[id];
   }
 
   // Zeros, until it is given its elements.
   FieldPtr new_field(ValueId id, const std::string& name) {
     const Shape& shape = graph_[id].shape.value();
-    fields_[id] = std::make_shared<Field>(
-        Field{shape, [](const Indices&) { return Expr(0.0); }, name, stored_dtype(graph_[id].type)});
+    const DType dtype = graph_[id].type.dtype();
+    fields_[id] = graph::uniform(name, shape, dtype, constant(0, dtype));
     if (wants_layout_[id]) fields_[id]->wanted_order = order_in(layout_, shape.size());
     return fields_[id];
   }
@@ -153,43 +144,27 @@ class Lowering {
   }
 
   void lower(const graph::Node& node) {
-    Call call{graph_, node, builder_};
+    graph::Definition op{graph_, node, builder_};
     int64_t effort = 1;
     for (const ValueId input : node.inputs) {
-      call.inputs.push_back(field_of(input));
-      effort += input != kAbsent ? call.inputs.back()->effort : 0;
+      op.inputs.push_back(field_of(input));
+      effort += input != kAbsent ? op.inputs.back()->effort : 0;
     }
-    bool has_elements = false;
     for (const ValueId output : node.outputs) {
-      call.results.push_back(output != kAbsent ? new_field(output, node.name) : nullptr);
-      if (output == kAbsent) continue;
-      call.results.back()->effort = effort;
-      has_elements |= call.results.back()->elements() > 0;
+      op.results.push_back(output != kAbsent ? new_field(output, node.name) : nullptr);
+      if (output != kAbsent) op.results.back()->effort = effort;
     }
     try {
-      if (has_elements && !lower_as_task(node)) (*rule_for(node))(call);
+      define(op);
     } catch (const InputError& error) {
       obstacles_.add(node, error.what());
       // The search for obstacles goes on, and must not take these for constants to be folded.
-      for (const FieldPtr& result : call.results) {
+      for (const FieldPtr& result : op.results) {
         if (result != nullptr) builder_.leave_unwritten(*result);
       }
     }
     for (const ValueId output : node.outputs) {
       if (output != kAbsent && is_worth_storing(output)) builder_.store(*fields_[output]);
-    }
-  }
-
-  // Such as a reduction of constants or of integers, which `extract` passes over.
-  bool lower_as_task(const graph::Node& node) {
-    if (rule_for(node) != nullptr && !holds_reduction(node)) return false;
-    try {
-      const graph::Anchor anchor = anchor_of(flow_, node, layout_);
-      lower(anchor, nullptr);
-      return true;
-    } catch (const InputError&) {
-      if (rule_for(node) == nullptr || node.op.starts_with("Reduce")) throw;
-      return false;
     }
   }
 
@@ -218,10 +193,6 @@ class Lowering {
 
 }  // namespace
 
-DType dtype_of(ElementType type) {
-  return type == ElementType::kBool ? DType::kUInt8 : dtype_named(name_of(type)).value();
-}
-
 Model lower_graph(const graph::Graph& graph, Layout layout) {
   size_t nodes = 0;
   for (const graph::Node& node : graph.nodes)
@@ -236,11 +207,6 @@ Model lower_graph(const graph::Graph& graph, Layout layout) {
   Model model = Lowering(graph, layout, obstacles).run();
   merge_steps(model);
   model.notes = graph.notes;
-  const auto is_double = [&](const graph::Node& node) {
-    return node.output(0) != kAbsent && graph[node.output(0)].type == ElementType::kFloat64;
-  };
-  if (std::ranges::any_of(graph.nodes, is_double))
-    model.notes.emplace_back("float64 is calculated in float32");
   return model;
 }
 

@@ -10,7 +10,4 @@ namespace autotune::model {
 // `layout` is that of images. Throws InputError with all that keeps the graph from running.
 Model lower_graph(const graph::Graph& graph, Layout layout);
 
-// Bool is a byte. The type must be one whose elements can be read.
-DType dtype_of(graph::ElementType type);
-
 }  // namespace autotune::model

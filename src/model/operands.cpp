@@ -1,7 +1,6 @@
 #include "model/operands.h"
 
 #include "ir/traverse.h"
-#include "model/lowering.h"
 #include "task/task.h"
 
 namespace autotune::model {
@@ -25,7 +24,7 @@ Compute compute_of(const graph::Anchor& anchor, const graph::Dataflow& flow) {
   // The steps with parameters are those by which a task names a Gemm's factors.
   std::erase_if(epilogue, [](const Json& step) { return step.is_object(); });
   Compute compute =
-      typed_compute(Json(anchor.spelling).set("epilogue", epilogue), dtype_of(flow[anchor.output].type));
+      typed_compute(Json(anchor.spelling).set("epilogue", epilogue), flow[anchor.output].type.dtype());
   if (anchor.node->is("Gemm")) apply_factors(*anchor.node, compute.stages.back());
   return compute;
 }
@@ -35,8 +34,8 @@ std::vector<Builder::Argument> arguments_of(const graph::Anchor& anchor, const F
   for (const graph::Operand& operand : anchor.operands) {
     FieldPtr field = field_of(operand.value);
     if (operand.broadcast_to && field->elements() != graph::element_count(*operand.broadcast_to)) {
-      field = derive({field}, *operand.broadcast_to,
-                     [field](const Indices& indices) { return broadcast_at(*field, indices); });
+      field = graph::derive({field}, *operand.broadcast_to,
+                            [field](const Indices& indices) { return broadcast_at(*field, indices); });
     }
     arguments.push_back(
         {field, order_in(operand.is_image ? anchor.layout : Layout::kChannelsFirst, field->shape.size())});

@@ -13,7 +13,7 @@ namespace autotune::graph {
 namespace {
 
 std::string task_type(ElementType type) {
-  if (type != ElementType::kFloat32 && type != ElementType::kFloat16 && type != ElementType::kBfloat16)
+  if (type != DType::kFloat32 && type != DType::kFloat16 && type != DType::kBFloat16)
     throw InputError("there are no kernels for " + name_of(type));
   return name_of(type);
 }

@@ -124,6 +124,6 @@ Matches matches(const Dataflow& flow, const Pattern& pattern, ValueId value, con
   return found;
 }
 
-double rounded_to(ElementType type, double number) { return Tensor::of_reals({number}, {}, type).real(0); }
+double rounded_to(ElementType type, double number) { return Literal::of_reals({number}, {}, type).real(0); }
 
 }  // namespace autotune::graph

@@ -68,7 +68,7 @@ Ints reduced_axes(const PatternMatch& match) {
 bool is_filled_with(const Value& value, double element) {
   constexpr int64_t kMostGroups = 1 << 20;
   const bool is_at_hand = value.constant && value.data && element_count(value.shape.value()) <= kMostGroups;
-  const TensorPtr data = is_at_hand ? value.data() : nullptr;
+  const LiteralPtr data = is_at_hand ? value.data() : nullptr;
   return data != nullptr && std::ranges::count(data->reals(), element) == data->size();
 }
 
@@ -158,7 +158,7 @@ std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Node& last,
   for (const Spelling& spelling : spellings) {
     // In 16 bits each piece rounds, and a square may overflow. Only a group norm has a single piece that
     // calculates.
-    if (flow[last.output(0)].type != ElementType::kFloat32 && spelling.op != "group_norm") continue;
+    if (flow[last.output(0)].type != DType::kFloat32 && spelling.op != "group_norm") continue;
     for (const PatternMatch& match : matches(flow, spelling.pattern, last.output(0))) {
       if (!is_closed(flow, match)) continue;
       if (std::optional<Anchor> anchor = spelling.make(flow, match, spelling.op, layout)) return anchor;

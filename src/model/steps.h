@@ -50,7 +50,6 @@ struct Port {
   std::string name;
   Shape shape;
   DType dtype = DType::kFloat32;
-  bool is_bool = false;
   ArrayId array = kNoArray;
   // Of an input that picks among so many rows: with all of its elements, and with any.
   std::optional<int64_t> index_limit;

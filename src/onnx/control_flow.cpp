@@ -15,21 +15,21 @@ constexpr int64_t kLongestSequence = 1 << 14;
 
 }  // namespace
 
-Flattener::Ids Flattener::add_if(Step step) {
-  require(step.node.input(0) != kAbsent, "it has no condition");
-  const std::optional<double> condition = scalar(step.node.inputs[0]);
-  if (!condition) return add_undecided_if(std::move(step));
-  return add_subgraph(step, step.subgraph(*condition != 0 ? "then_branch" : "else_branch"), {});
+Flattener::Ids Flattener::add_if(ResolvedNode resolved) {
+  require(resolved.node.input(0) != kAbsent, "it has no condition");
+  const std::optional<double> condition = scalar(resolved.node.inputs[0]);
+  if (!condition) return add_undecided_if(std::move(resolved));
+  return add_subgraph(resolved, resolved.subgraph(*condition != 0 ? "then_branch" : "else_branch"), {});
 }
 
-Flattener::Ids Flattener::add_undecided_if(Step step) {
-  Node& node = step.node;
+Flattener::Ids Flattener::add_undecided_if(ResolvedNode resolved) {
+  Node& node = resolved.node;
   const size_t first_node = out_.graph().nodes.size();
   const std::string outer = out_.branch;
   const auto add_branch = [&](const std::string& side) {
     out_.branch = (outer.empty() ? "" : outer + "/") + node.name + ":" + side;
-    Ids results = add_subgraph(step, step.subgraph(side + "_branch"), {});
-    require(results.size() >= step.source.outputs.size(), "its {} branch has too few outputs", side);
+    Ids results = add_subgraph(resolved, resolved.subgraph(side + "_branch"), {});
+    require(results.size() >= resolved.source.outputs.size(), "its {} branch has too few outputs", side);
     node.inputs.insert(node.inputs.end(), results.begin(), results.end());
     out_.branch = outer;
     return results;
@@ -40,14 +40,14 @@ Flattener::Ids Flattener::add_undecided_if(Step step) {
                   std::mem_fn(&Node::reduces)))
     note_undecided(node);
 
-  node.outputs = new_outputs(step);
+  node.outputs = new_outputs(resolved);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == kAbsent) continue;
     out_[node.outputs[i]].type = out_[then_results[i]].type;
     out_[node.outputs[i]].shape = merged_shape(node, node.outputs[i], then_results[i], else_results[i]);
   }
   out_.append(node);
-  explain(step, node.outputs, {"its branches give no one shape"});
+  explain(resolved, node.outputs, {"its branches give no one shape"});
   return node.outputs;
 }
 
@@ -96,29 +96,29 @@ void Flattener::note_undecided(const Node& node) {
 }
 
 // Those of the inputs that are not constant are new values, which change from trip to trip.
-Flattener::LoopBody Flattener::add_body(const Step& step, const Ids& inputs) {
+Flattener::LoopBody Flattener::add_body(const ResolvedNode& resolved, const Ids& inputs) {
   const size_t first_node = out_.graph().nodes.size();
-  Node entry = step.node;
+  Node entry = resolved.node;
   entry.op = "LoopInputs";
   for (const ValueId input : inputs) entry.outputs.push_back(out_[input].constant ? kAbsent : input);
   out_.append(std::move(entry));
-  return {add_subgraph(step, step.subgraph("body"), inputs), first_node + 1};
+  return {add_subgraph(resolved, resolved.subgraph("body"), inputs), first_node + 1};
 }
 
 // The body's results are the carried values, whose first ones were `initial`, and then those to be stacked.
-Flattener::Ids Flattener::end_loop(Step step, const LoopBody& body, const Ids& initial, int64_t trips,
-                                   const Ints& stacking_axes) {
-  Node& node = step.node;
+Flattener::Ids Flattener::end_loop(ResolvedNode resolved, const LoopBody& body, const Ids& initial,
+                                   int64_t trips, const Ints& stacking_axes) {
+  Node& node = resolved.node;
   std::vector<Node>& nodes = out_.graph().nodes;
   const bool contracts =
       std::any_of(nodes.begin() + body.first_node, nodes.end(), std::mem_fn(&Node::contracts));
   for (size_t i = body.first_node; i < nodes.size(); ++i)
-    nodes[i].repeat = checked_product(nodes[i].repeat, trips);
+    nodes[i].repeat = (Dim(nodes[i].repeat) * trips).fixed();
   if (trips == 0) {
     nodes.resize(body.first_node);
     node.inputs = initial;
   }
-  node.outputs = new_outputs(step);
+  node.outputs = new_outputs(resolved);
   require(node.outputs.size() <= body.results.size(), "its body has too few outputs");
   bool changes_shape = false;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -143,21 +143,21 @@ Flattener::Ids Flattener::end_loop(Step step, const LoopBody& body, const Ids& i
   }
   node.dynamic |= changes_shape;
   out_.append(node);
-  explain(step, node.outputs, {changes_shape ? "a value that it carries changes its shape" : ""});
+  explain(resolved, node.outputs, {changes_shape ? "a value that it carries changes its shape" : ""});
   return node.outputs;
 }
 
-Flattener::Ids Flattener::add_loop(Step step) {
-  Node& node = step.node;
+Flattener::Ids Flattener::add_loop(ResolvedNode resolved) {
+  Node& node = resolved.node;
   const Ids initial(node.inputs.begin() + std::min<size_t>(2, node.inputs.size()), node.inputs.end());
   require(std::ranges::count(initial, kAbsent) == 0, "a value that it carries has no start");
   // Whenever the body runs, the condition holds.
-  Ids inputs{out_.add_value({node.name + "/trip", ElementType::kInt64, Shape{}}),
-             out_.add_constant(Tensor::of_ints({1}, {}, ElementType::kBool))};
+  Ids inputs{out_.add_value({node.name + "/trip", DType::kInt64, Shape{}}),
+             out_.add_constant(Literal::of_ints({1}, {}, DType::kBool))};
   for (const ValueId start : initial)
     inputs.push_back(
         out_.add_value({node.name + "/" + out_[start].name, out_[start].type, out_[start].shape}));
-  LoopBody body = add_body(step, inputs);
+  LoopBody body = add_body(resolved, inputs);
   require(body.results.size() > initial.size(), "its body has too few outputs");
 
   const std::optional<double> limit = scalar(node.input(0));
@@ -168,17 +168,17 @@ Flattener::Ids Flattener::add_loop(Step step) {
   if (goes_on == 0) bound = std::min<int64_t>(bound.value_or(1), 1);
   if (starts == 0) bound = 0;
   node.dynamic = bound != 0 && !(bound && starts && goes_on);
-  const std::string place = node.name + " " + step.source.outputs.back();
+  const std::string place = node.name + " " + resolved.source.outputs.back();
   const int64_t trips = !node.dynamic ? *bound
                                       : out_.sizes().take(out_.sizes().name_at(place, "trips"), bound,
                                                           fmt::format("the trips of Loop '{}'", node.name));
   node.inputs = body.results;
   body.results.erase(body.results.begin());
-  return end_loop(std::move(step), body, initial, trips, {});
+  return end_loop(std::move(resolved), body, initial, trips, {});
 }
 
-Flattener::Ids Flattener::add_scan(Step step) {
-  Node& node = step.node;
+Flattener::Ids Flattener::add_scan(ResolvedNode resolved) {
+  Node& node = resolved.node;
   const int64_t scanned = node.integer("num_scan_inputs");
   require(scanned > 0 && scanned <= std::ssize(node.inputs) && std::ranges::count(node.inputs, kAbsent) == 0,
           "it lacks inputs to scan");
@@ -197,19 +197,19 @@ Flattener::Ids Flattener::add_scan(Step step) {
     }
     inputs.push_back(out_.add_value(std::move(value)));
   }
-  const LoopBody body = add_body(step, inputs);
+  const LoopBody body = add_body(resolved, inputs);
   const Ints stacking_axes = node.ints("scan_output_axes", Ints{});
   node.inputs = body.results;
-  return end_loop(std::move(step), body, initial, trips, stacking_axes);
+  return end_loop(std::move(resolved), body, initial, trips, stacking_axes);
 }
 
 // Nothing if the node is not about a sequence, or if that sequence is not known.
-std::optional<Flattener::Ids> Flattener::add_sequence_step(const Step& step) {
-  const Node& node = step.node;
+std::optional<Flattener::Ids> Flattener::add_sequence_node(const ResolvedNode& resolved) {
+  const Node& node = resolved.node;
   const auto sequence_of = [&](Ids elements) {
     // The node is dead unless the sequence as a whole is needed.
     Node whole{
-        .op = "SequenceConstruct", .name = node.name, .inputs = elements, .outputs = new_outputs(step)};
+        .op = "SequenceConstruct", .name = node.name, .inputs = elements, .outputs = new_outputs(resolved)};
     sequences_[whole.outputs.back()] = std::move(elements);
     out_.append(whole);
     return whole.outputs;
@@ -219,13 +219,13 @@ std::optional<Flattener::Ids> Flattener::add_sequence_step(const Step& step) {
   if (node.op == "SequenceEmpty" || node.op == "SequenceConstruct") return sequence_of(node.inputs);
   if (node.op == "SplitToSequence" && !node.inputs.empty() && out_[node.inputs[0]].shape &&
       (node.inputs.size() == 1 || out_[node.inputs[1]].data)) {
-    return sequence_of(split_into_sequence(step));
+    return sequence_of(split_into_sequence(resolved));
   }
   if (!sequences_.contains(node.input(0))) return std::nullopt;
   Ids elements = sequences_[node.inputs[0]];
   const int64_t length = std::ssize(elements);
-  if (node.op == "SequenceLength") return Ids{out_.add_constant(Tensor::of_ints({length}, {}))};
-  if (node.op == "ConcatFromSequence") return concat_sequence(step, std::move(elements));
+  if (node.op == "SequenceLength") return Ids{out_.add_constant(Literal::of_ints({length}, {}))};
+  if (node.op == "ConcatFromSequence") return concat_sequence(resolved, std::move(elements));
 
   const bool inserts = node.op == "SequenceInsert" && node.inputs.size() > 1;
   const int64_t last = inserts ? length : length - 1;
@@ -245,13 +245,13 @@ std::optional<Flattener::Ids> Flattener::add_sequence_step(const Step& step) {
   return sequence_of(std::move(elements));
 }
 
-Flattener::Ids Flattener::split_into_sequence(const Step& step) {
-  const Node& node = step.node;
+Flattener::Ids Flattener::split_into_sequence(const ResolvedNode& resolved) {
+  const Node& node = resolved.node;
   const Shape shape = *out_[node.inputs[0]].shape;
   const int64_t axis = positive_axis(node.integer("axis", 0), std::ssize(shape));
   require(node.inputs.size() == 1 || element_count(out_[node.inputs[1]].shape.value()) <= kLongestSequence,
           "it makes more than {} parts", kLongestSequence);
-  const Tensor split = node.inputs.size() > 1 ? *out_[node.inputs[1]].data() : Tensor::of_ints({1}, {});
+  const Literal split = node.inputs.size() > 1 ? *out_[node.inputs[1]].data() : Literal::of_ints({1}, {});
   Ints sizes = split.integers();
   if (split.shape().empty()) {
     const int64_t size = sizes[0];
@@ -269,19 +269,19 @@ Flattener::Ids Flattener::split_into_sequence(const Step& step) {
   if (!sizes.empty()) out_.add(parts);
   if (node.inputs.size() > 1 || node.integer("keepdims", 1) != 0) return parts.outputs;
   for (ValueId& part : parts.outputs)
-    part = out_.add_step({.op = "Squeeze", .name = node.name, .inputs = {part, out_.add_ints({axis})}});
+    part = out_.add_helper({.op = "Squeeze", .name = node.name, .inputs = {part, out_.add_ints({axis})}});
   return parts.outputs;
 }
 
-Flattener::Ids Flattener::concat_sequence(const Step& step, Ids elements) {
-  const Node& node = step.node;
+Flattener::Ids Flattener::concat_sequence(const ResolvedNode& resolved, Ids elements) {
+  const Node& node = resolved.node;
   const int64_t axis = node.integer("axis");
   if (node.integer("new_axis", 0) != 0) {
     for (ValueId& element : elements)
       element =
-          out_.add_step({.op = "Unsqueeze", .name = node.name, .inputs = {element, out_.add_ints({axis})}});
+          out_.add_helper({.op = "Unsqueeze", .name = node.name, .inputs = {element, out_.add_ints({axis})}});
   }
-  return {out_.add_step(
+  return {out_.add_helper(
       {.op = "Concat", .name = node.name, .attributes = {{"axis", axis}}, .inputs = std::move(elements)})};
 }
 

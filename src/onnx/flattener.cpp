@@ -20,18 +20,18 @@ Value constant_of(const SourceAttributes& attributes, const Node& node) {
   for (const auto& [name, attribute] : attributes) {
     if (const auto* tensor = std::get_if<Value>(&attribute.value)) return *tensor;
   }
-  if (node.has("value_int")) return constant_value(Tensor::of_ints({node.integer("value_int")}, {}));
-  if (node.has("value_float")) return constant_value(Tensor::of_reals({node.real("value_float")}, {}));
+  if (node.has("value_int")) return constant_value(Literal::of_ints({node.integer("value_int")}, {}));
+  if (node.has("value_float")) return constant_value(Literal::of_reals({node.real("value_float")}, {}));
   if (node.has("value_ints")) {
     const Ints values = node.ints("value_ints");
-    return constant_value(Tensor::of_ints(values, {std::ssize(values)}));
+    return constant_value(Literal::of_ints(values, {std::ssize(values)}));
   }
   if (node.has("value_floats")) {
     const Reals values = node.reals("value_floats");
-    return constant_value(Tensor::of_reals(values, {std::ssize(values)}));
+    return constant_value(Literal::of_reals(values, {std::ssize(values)}));
   }
   require(node.has("value_string") || node.has("value_strings"), "it has no value");
-  return {.type = ElementType::kString, .constant = true};
+  return {.type = ElementType::string(), .constant = true};
 }
 
 void trim_absent(std::vector<ValueId>& ids) {
@@ -40,7 +40,7 @@ void trim_absent(std::vector<ValueId>& ids) {
 
 }  // namespace
 
-const SourceGraph& Flattener::Step::subgraph(const std::string& attribute) const {
+const SourceGraph& Flattener::ResolvedNode::subgraph(const std::string& attribute) const {
   const auto found = attributes.find(attribute);
   const auto* graph = found == attributes.end()
                           ? nullptr
@@ -83,10 +83,11 @@ Flattener::Ids Flattener::add_graph(Scope scope) {
   return outputs;
 }
 
-Flattener::Ids Flattener::add_subgraph(const Step& step, const SourceGraph& graph, const Ids& inputs) {
+Flattener::Ids Flattener::add_subgraph(const ResolvedNode& resolved, const SourceGraph& graph,
+                                       const Ids& inputs) {
   require(inputs.size() <= graph.inputs.size(), "its body has {} inputs instead of {}", graph.inputs.size(),
           inputs.size());
-  Scope scope{graph, &step.scope, step.scope.opset, step.scope.prefix, step.scope.arguments};
+  Scope scope{graph, &resolved.scope, resolved.scope.opset, resolved.scope.prefix, resolved.scope.arguments};
   for (size_t i = 0; i < inputs.size(); ++i) scope.names[graph.inputs[i].name] = inputs[i];
   Ids outputs = add_graph(std::move(scope));
   require(std::ranges::count(outputs, kAbsent) == 0, "an output of its subgraph has no value");
@@ -102,27 +103,28 @@ ValueId Flattener::find(const Scope& scope, const std::string& name) {
                    "the model is damaged; export it again");
 }
 
-Flattener::Step Flattener::resolve(const SourceNode& source, const Scope& scope) {
-  Step step{
+Flattener::ResolvedNode Flattener::resolve(const SourceNode& source, const Scope& scope) {
+  ResolvedNode resolved{
       source, scope, {}, {.op = source.op, .domain = source.domain, .name = scope.prefix + source.name}};
   for (const auto& [name, attribute] : source.attributes) {
     const auto* reference = std::get_if<SourceAttribute::Reference>(&attribute.value);
     if (reference != nullptr && (scope.arguments == nullptr || !scope.arguments->contains(reference->name)))
       continue;
     const SourceAttribute& given = reference != nullptr ? scope.arguments->at(reference->name) : attribute;
-    step.attributes.emplace(name, given);
-    if (const auto* plain = std::get_if<Attribute>(&given.value)) step.node.attributes.emplace(name, *plain);
+    resolved.attributes.emplace(name, given);
+    if (const auto* plain = std::get_if<Attribute>(&given.value))
+      resolved.node.attributes.emplace(name, *plain);
   }
-  for (const std::string& input : source.inputs) step.node.inputs.push_back(find(scope, input));
-  trim_absent(step.node.inputs);
-  return step;
+  for (const std::string& input : source.inputs) resolved.node.inputs.push_back(find(scope, input));
+  trim_absent(resolved.node.inputs);
+  return resolved;
 }
 
 Flattener::Ids Flattener::add_node(const SourceNode& source, const Scope& scope) {
   throw_if_interrupted();
   try {
     require(++steps_ <= kMostSteps, "the model's functions expand to more than {} nodes", kMostSteps);
-    return add_step(resolve(source, scope));
+    return add_resolved(resolve(source, scope));
   } catch (const NodeError&) {
     throw;
   } catch (const InputError& error) {
@@ -132,108 +134,117 @@ Flattener::Ids Flattener::add_node(const SourceNode& source, const Scope& scope)
   }
 }
 
-Flattener::Ids Flattener::add_step(Step step) {
+Flattener::Ids Flattener::add_resolved(ResolvedNode resolved) {
   constexpr int64_t kFirstScanWithoutBatch = 9;
-  const auto function =
-      model_.functions.find(qualified_op(step.source.domain, step.source.op, step.source.overload));
-  if (function != model_.functions.end()) return add_call(step, function->second);
-  if (step.node.is("If")) return add_if(std::move(step));
-  if (step.node.is("Loop")) return add_loop(std::move(step));
-  if (step.node.is("Scan") && step.scope.opset >= kFirstScanWithoutBatch) return add_scan(std::move(step));
-  if (step.node.domain.empty()) {
-    if (std::optional<Ids> outputs = add_trivial(step)) return std::move(*outputs);
-    if (std::optional<Ids> outputs = add_sequence_step(step)) return std::move(*outputs);
+  const auto function = model_.functions.find(
+      qualified_op(resolved.source.domain, resolved.source.op, resolved.source.overload));
+  if (function != model_.functions.end()) return add_call(resolved, function->second);
+  for (const auto& [name, attribute] : resolved.attributes) {
+    const auto* plain = std::get_if<Attribute>(&attribute.value);
+    check_attribute_in_opset(resolved.node, name, plain != nullptr ? *plain : Reals(), resolved.scope.opset);
   }
-  return add_operator(std::move(step));
+  if (resolved.node.is("If")) return add_if(std::move(resolved));
+  if (resolved.node.is("Loop")) return add_loop(std::move(resolved));
+  if (resolved.node.is("Scan") && resolved.scope.opset >= kFirstScanWithoutBatch)
+    return add_scan(std::move(resolved));
+  if (resolved.node.domain.empty()) {
+    if (std::optional<Ids> outputs = add_trivial(resolved)) return std::move(*outputs);
+    if (std::optional<Ids> outputs = add_sequence_node(resolved)) return std::move(*outputs);
+  }
+  return add_operator(std::move(resolved));
 }
 
 // The outputs of a node that computes nothing. Otherwise the node may have become a more common one.
-std::optional<Flattener::Ids> Flattener::add_trivial(Step& step) {
-  Node& node = step.node;
+std::optional<Flattener::Ids> Flattener::add_trivial(ResolvedNode& resolved) {
+  Node& node = resolved.node;
   if (node.op == "Constant") {
-    Value value = constant_of(step.attributes, node);
-    value.name = step.scope.prefix + step.source.outputs[0];
+    Value value = constant_of(resolved.attributes, node);
+    value.name = resolved.scope.prefix + resolved.source.outputs[0];
     return Ids{out_.add_value(std::move(value))};
   }
   const ValueId input = node.input(0);
   if (node.op == "Identity") return Ids{input};
   if (input == kAbsent) return std::nullopt;
   if (node.op == "Dropout" && scalar(node.input(2)).value_or(node.input(2) != kAbsent) == 0) {
-    if (step.source.outputs.size() == 1) return Ids{input};
-    const ValueId shape = out_.add_step({.op = "Shape", .name = node.name, .inputs = {input}});
-    const ValueId kept = out_.add_constant(Tensor::of_ints({1}, {}, ElementType::kBool));
-    return Ids{input, out_.add_step({.op = "Expand", .name = node.name, .inputs = {kept, shape}})};
+    if (resolved.source.outputs.size() == 1) return Ids{input};
+    const ValueId shape = out_.add_helper({.op = "Shape", .name = node.name, .inputs = {input}});
+    const ValueId kept = out_.add_constant(Literal::of_ints({1}, {}, DType::kBool));
+    return Ids{input, out_.add_helper({.op = "Expand", .name = node.name, .inputs = {kept, shape}})};
   }
   if (node.op == "ConstantOfShape") {
-    Value element = step.attributes.contains("value") ? constant_of(step.attributes, node)
-                                                      : constant_value(Tensor(ElementType::kFloat32, {}));
+    Value element = resolved.attributes.contains("value") ? constant_of(resolved.attributes, node)
+                                                          : constant_value(Literal::of_reals({0}, {}));
     require(element.shape && element_count(*element.shape) == 1, "its value is not a single element");
     const ValueId fill =
-        out_.add_step({.op = "Squeeze", .name = node.name, .inputs = {out_.add_value(std::move(element))}});
+        out_.add_helper({.op = "Squeeze", .name = node.name, .inputs = {out_.add_value(std::move(element))}});
     node = {.op = "Expand", .name = node.name, .inputs = {fill, input}};
   }
   if (node.op == "CastLike" && node.input(1) != kAbsent) {
     node = {.op = "Cast",
             .name = node.name,
-            .attributes = {{"to", static_cast<int64_t>(out_[node.inputs[1]].type)}},
+            .attributes = {{"to", out_[node.inputs[1]].type.number()}},
             .inputs = {input}};
   }
-  const bool same_type = node.op == "Cast" && node.integer("to") == static_cast<int64_t>(out_[input].type);
+  const bool same_type = node.op == "Cast" && node.integer("to") == out_[input].type.number();
   return same_type ? std::optional(Ids{input}) : std::nullopt;
 }
 
-Flattener::Ids Flattener::add_operator(Step step) {
-  if (rule_for(step.node) == nullptr) {
+Flattener::Ids Flattener::add_operator(ResolvedNode resolved) {
+  if (const OperatorRow* row = row_for(resolved.node); row == nullptr || !row->infer) {
     // What its subgraphs read must stay alive.
-    const std::vector<std::string> names = names_read_by(step.source);
+    const std::vector<std::string> names = names_read_by(resolved.source);
     const auto direct =
-        std::ranges::count_if(step.source.inputs, [](const std::string& name) { return !name.empty(); });
-    for (size_t i = direct; i < names.size(); ++i) step.node.inputs.push_back(find(step.scope, names[i]));
+        std::ranges::count_if(resolved.source.inputs, [](const std::string& name) { return !name.empty(); });
+    for (size_t i = direct; i < names.size(); ++i)
+      resolved.node.inputs.push_back(find(resolved.scope, names[i]));
   }
-  step.node.outputs = new_outputs(step);
-  if (auto failure = add_upgraded(out_, step.node, step.scope.opset))
-    explain(step, step.node.outputs, std::move(*failure));
-  return step.node.outputs;
+  resolved.node.outputs = new_outputs(resolved);
+  if (auto failure = add_upgraded(out_, resolved.node, resolved.scope.opset))
+    explain(resolved, resolved.node.outputs, std::move(*failure));
+  return resolved.node.outputs;
 }
 
-Flattener::Ids Flattener::add_call(const Step& step, const SourceFunction& function) {
+Flattener::Ids Flattener::add_call(const ResolvedNode& resolved, const SourceFunction& function) {
   if (std::ranges::count(calls_, &function) > 0) {
-    throw InputError(fmt::format("the function '{}' is recursive: it calls itself", step.source.op),
+    throw InputError(fmt::format("the function '{}' is recursive: it calls itself", resolved.source.op),
                      "ONNX allows no cycle among functions; export the model again");
   }
-  require(step.node.inputs.size() <= function.body.inputs.size(), "it has more inputs than its function");
-  SourceAttributes arguments = step.attributes;
+  require(resolved.node.inputs.size() <= function.body.inputs.size(), "it has more inputs than its function");
+  SourceAttributes arguments = resolved.attributes;
   arguments.insert(function.defaults.begin(), function.defaults.end());
-  Scope scope{function.body, nullptr, function.opset.value_or(model_.opset), step.node.name + "/",
+  Scope scope{function.body, nullptr, function.opset.value_or(model_.opset), resolved.node.name + "/",
               &arguments};
   for (size_t i = 0; i < function.body.inputs.size(); ++i)
-    scope.names[function.body.inputs[i].name] = step.node.input(i);
+    scope.names[function.body.inputs[i].name] = resolved.node.input(i);
   calls_.push_back(&function);
   Ids outputs = add_graph(std::move(scope));
   calls_.pop_back();
   return outputs;
 }
 
-Flattener::Ids Flattener::new_outputs(const Step& step) {
+Flattener::Ids Flattener::new_outputs(const ResolvedNode& resolved) {
   Ids outputs;
-  for (const std::string& name : step.source.outputs) {
-    outputs.push_back(name.empty() ? kAbsent : out_.add_value({.name = step.scope.prefix + name}));
+  for (const std::string& name : resolved.source.outputs) {
+    outputs.push_back(name.empty() ? kAbsent : out_.add_value({.name = resolved.scope.prefix + name}));
   }
   trim_absent(outputs);
   return outputs;
 }
 
 // For a node whose outputs we could not work out: takes what the file says of them, and notes why.
-void Flattener::explain(const Step& step, const Ids& outputs, Assembler::Failure failure) {
+void Flattener::explain(const ResolvedNode& resolved, const Ids& outputs, GraphBuilder::Failure failure) {
   std::string lack;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] == kAbsent || out_[outputs[i]].shape) continue;
-    std::string why = use_stored_shape(step.scope, step.source.outputs[i], outputs[i]);
+    std::string why = use_stored_shape(resolved.scope, resolved.source.outputs[i], outputs[i]);
     if (lack.empty()) lack = std::move(why);
   }
   if (failure.reason.empty()) return;
   failure.reason += lack.empty() ? "; the file gives the shape of its output" : "; " + lack;
-  out_.skip({.op = step.source.op, .domain = step.source.domain, .name = step.node.name, .outputs = outputs},
+  out_.skip({.op = resolved.source.op,
+             .domain = resolved.source.domain,
+             .name = resolved.node.name,
+             .outputs = outputs},
             std::move(failure));
 }
 
@@ -241,7 +252,7 @@ void Flattener::explain(const Step& step, const Ids& outputs, Assembler::Failure
 std::string Flattener::use_stored_shape(const Scope& scope, const std::string& name, ValueId id) {
   const auto found = scope.graph.declared.find(name);
   const Declared stored = found == scope.graph.declared.end() ? Declared{} : found->second;
-  if (stored.type != ElementType::kUnknown) out_[id].type = stored.type;
+  if (stored.type != ElementType()) out_[id].type = stored.type;
   if (!stored.dims) return "the file gives no shape for its output";
   Shape shape;
   for (const DeclaredDim& dim : *stored.dims) {

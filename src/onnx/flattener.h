@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "onnx/assembler.h"
+#include "onnx/graph_builder.h"
 #include "onnx/inputs.h"
 #include "onnx/source.h"
 
@@ -35,7 +35,7 @@ class Flattener {
   };
 
   // A node with its names looked up. `node` has the plain attributes, and no outputs yet.
-  struct Step {
+  struct ResolvedNode {
     const SourceNode& source;
     const Scope& scope;
     SourceAttributes attributes;
@@ -50,34 +50,35 @@ class Flattener {
   };
 
   Ids add_graph(Scope scope);
-  Ids add_subgraph(const Step& step, const SourceGraph& graph, const Ids& inputs);
+  Ids add_subgraph(const ResolvedNode& resolved, const SourceGraph& graph, const Ids& inputs);
   static ValueId find(const Scope& scope, const std::string& name);
-  static Step resolve(const SourceNode& source, const Scope& scope);
+  static ResolvedNode resolve(const SourceNode& source, const Scope& scope);
   Ids add_node(const SourceNode& source, const Scope& scope);
-  Ids add_step(Step step);
-  std::optional<Ids> add_trivial(Step& step);
-  Ids add_operator(Step step);
-  Ids add_call(const Step& step, const SourceFunction& function);
-  Ids new_outputs(const Step& step);
-  void explain(const Step& step, const Ids& outputs, Assembler::Failure failure);
+  Ids add_resolved(ResolvedNode resolved);
+  std::optional<Ids> add_trivial(ResolvedNode& resolved);
+  Ids add_operator(ResolvedNode resolved);
+  Ids add_call(const ResolvedNode& resolved, const SourceFunction& function);
+  Ids new_outputs(const ResolvedNode& resolved);
+  void explain(const ResolvedNode& resolved, const Ids& outputs, GraphBuilder::Failure failure);
   std::string use_stored_shape(const Scope& scope, const std::string& name, ValueId id);
   void learn_dims(const Scope& scope, const std::string& name, ValueId id);
   std::optional<double> scalar(ValueId id) { return id == kAbsent ? std::nullopt : out_[id].scalar(); }
 
-  Ids add_if(Step step);
-  Ids add_undecided_if(Step step);
+  Ids add_if(ResolvedNode resolved);
+  Ids add_undecided_if(ResolvedNode resolved);
   std::optional<Shape> merged_shape(Node& node, ValueId output, ValueId a, ValueId b);
   void note_undecided(const Node& node);
-  Ids add_loop(Step step);
-  Ids add_scan(Step step);
-  LoopBody add_body(const Step& step, const Ids& inputs);
-  Ids end_loop(Step step, const LoopBody& body, const Ids& initial, int64_t trips, const Ints& stacking_axes);
-  std::optional<Ids> add_sequence_step(const Step& step);
-  Ids split_into_sequence(const Step& step);
-  Ids concat_sequence(const Step& step, Ids elements);
+  Ids add_loop(ResolvedNode resolved);
+  Ids add_scan(ResolvedNode resolved);
+  LoopBody add_body(const ResolvedNode& resolved, const Ids& inputs);
+  Ids end_loop(ResolvedNode resolved, const LoopBody& body, const Ids& initial, int64_t trips,
+               const Ints& stacking_axes);
+  std::optional<Ids> add_sequence_node(const ResolvedNode& resolved);
+  Ids split_into_sequence(const ResolvedNode& resolved);
+  Ids concat_sequence(const ResolvedNode& resolved, Ids elements);
 
   const SourceModel& model_;
-  Assembler out_;
+  GraphBuilder out_;
   SizeValues dims_;
   std::map<ValueId, Ids> sequences_;  // those whose elements are known
   std::vector<const SourceFunction*> calls_;

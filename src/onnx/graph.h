@@ -4,8 +4,8 @@
 //
 // Gone: Constant, Identity, Dropout, Shape, Size, a Cast to the same type, calls of local functions and
 // decided Ifs (both inlined), and nodes that no output needs. A node whose inputs are all constant is
-// folded; if its data is large or missing, or we cannot evaluate it, it stays and its outputs are flagged
-// constant (a transposed or dequantised weight, say). Upsample is Resize, Scatter is ScatterElements,
+// folded; if its data is large or missing, or its operator has no definition, it stays and its outputs are
+// flagged constant (a transposed or dequantised weight, say). Upsample is Resize, Scatter is ScatterElements,
 // CastLike is Cast, and ConstantOfShape a lazy constant (or an Expand). Old Softmax, LogSoftmax and Hardmax,
 // where flattening matters, and opset 6's `broadcast` get explicit Reshape nodes, so all broadcasting is
 // NumPy's. So does PRelu's slope in opset 6.
@@ -27,6 +27,7 @@
 //   Split (1 input)        axis; the outputs' shapes give the sizes
 //   Pad (data, [value])    mode, pads (for every axis: the begins, then the ends; may be negative)
 //   Resize (1 input)       scales (every axis), roi, mode, coordinate_transformation_mode, nearest_mode
+//                          (which may be opset 10's ceil_if_shrinking)
 //   TopK (1 input)         axis; the output's shape gives k
 //   Reshape, Flatten, Squeeze, Unsqueeze, Expand, Tile (1 input)   nothing but the output's shape
 //
@@ -50,26 +51,26 @@
 #include <variant>
 #include <vector>
 
-#include "onnx/tensor.h"
+#include "onnx/literal.h"
 
 namespace autotune::graph {
 
 using ValueId = int32_t;         // an index into Graph::values
 constexpr ValueId kAbsent = -1;  // an optional input or output that is left out
 
-using TensorPtr = std::shared_ptr<const Tensor>;
+using LiteralPtr = std::shared_ptr<const Literal>;
 
 // Of the constants that a model calculates, beyond what its stored weights account for.
 constexpr int64_t kMostCalculatedBytes = 1 << 30;
 
 struct Value {
   std::string name;
-  ElementType type = ElementType::kUnknown;
+  ElementType type;
   std::optional<Shape> shape;  // wholly known, or not at all. Extents may be 0
   bool constant = false;       // the same in every run, even if its data is not at hand
   // Reads or makes the elements, so a weight costs nothing until then. Empty if the value is a node's
   // output or a graph's input, or if its data is missing or of a type that cannot be read.
-  std::function<TensorPtr()> data;
+  std::function<LiteralPtr()> data;
   std::string missing_file;  // the external file that should hold its data
   bool is_fill = false;      // `data` repeats one element, so the file's size says nothing of its own
 

@@ -15,7 +15,7 @@ struct ModelOptions {
   std::map<std::string, Shape> shapes;      // by input
   std::map<std::string, int64_t> dims;      // by the name of an open dimension or of a data-dependent size
   std::map<std::string, double> values;     // by input of one element
-  std::map<std::string, Reals> arrays;      // by input, likewise fixed, whose shape is known
+  std::map<std::string, Literal> arrays;    // by input, likewise fixed
   std::set<std::string> shapes_from_files;  // for messages: those that --input gave, not --shape
 };
 

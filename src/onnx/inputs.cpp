@@ -1,9 +1,10 @@
 #include "onnx/inputs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include "onnx/assembler.h"
+#include "onnx/graph_builder.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -15,7 +16,7 @@ bool name_has(const DeclaredDim& dim, std::string_view word) {
 }
 
 // "[batch, 3, ?, ?]"
-std::string dims_text(const std::vector<DeclaredDim>& dims) {
+std::string declared_text(const std::vector<DeclaredDim>& dims) {
   std::vector<std::string> parts;
   for (const DeclaredDim& dim : dims)
     parts.push_back(dim.extent ? std::to_string(*dim.extent) : dim.name.empty() ? "?" : dim.name);
@@ -42,7 +43,9 @@ class InputBinder {
     std::set<std::string> initialized;
     for (const Value& initializer : graph.initializers) initialized.insert(initializer.name);
     for (const Declared& input : graph.inputs) {
-      if (initialized.contains(input.name)) continue;
+      // An initializer is the input's default.
+      const bool is_given = options.shapes.contains(input.name) || options.values.contains(input.name);
+      if (initialized.contains(input.name) && !is_given) continue;
       inputs_.push_back(input);
       // A name that one input repeats, such as "None", is only a way to say "open".
       if (input.dims) forget_repeated_batch_name(*inputs_.back().dims);
@@ -94,7 +97,7 @@ class InputBinder {
     for (size_t axis = 0; axis < std::max(shape.size(), dims.size()); ++axis) {
       if (shape.size() != dims.size() || dims[axis].extent.value_or(shape[axis]) != shape[axis]) {
         throw InputError(fmt::format("{}: {} does not fit input '{}', which is {}", flag_for(input.name),
-                                     list_text(shape), input.name, dims_text(dims)),
+                                     list_text(shape), input.name, declared_text(dims)),
                          "only open dimensions can be chosen; to change a fixed one, export the model again");
       }
       const std::string& name = dims[axis].name;
@@ -155,11 +158,12 @@ class InputBinder {
               "its batch size is 0, but must be at least 1");
     }
     if (const auto fixed = options_.arrays.find(input.name); fixed != options_.arrays.end() && shape)
-      return constant_value(Tensor::of_reals(fixed->second, *shape, input.type), input.name);
+      return constant_value(fixed->second.converted(input.type.dtype()), input.name);
     if (!options_.values.contains(input.name)) return {input.name, input.type, shape};
     require(shape && element_count(*shape) == 1, "--value needs an input of one element");
     const double value = options_.values.at(input.name);
-    Tensor tensor = Tensor::of_reals({value}, *shape, input.type);
+    require(is_real(input.type) || std::abs(value) < 0x1p53, "--value is exact only below 2^53; use --input");
+    Literal tensor = Literal::of_reals({value}, *shape, input.type);
     require(is_real(input.type) || tensor.real(0) == value, "--value gives it {}, which is no {}", value,
             name_of(input.type));
     return constant_value(std::move(tensor), input.name);
@@ -182,8 +186,8 @@ class InputBinder {
         all_named &= !name.empty();
         if (!name.empty() && std::ranges::count(names, name) == 0) names.push_back(name);
       }
-      complaints.push_back(fmt::format("input '{}' {} leaves {} open", input->name, dims_text(*input->dims),
-                                       joined(open, " and ")));
+      complaints.push_back(fmt::format("input '{}' {} leaves {} open", input->name,
+                                       declared_text(*input->dims), joined(open, " and ")));
       shape_flags.push_back(fmt::format("--shape {}={}", input->name, joined(extents, "x")));
     }
     // A slip in a name is the likelier cause.

@@ -8,6 +8,7 @@
 
 #include "onnx/file_checks.h"
 #include "onnx/source.h"
+#include "onnx/upgrade.h"
 #include "support/error.h"
 
 namespace autotune::graph {
@@ -42,7 +43,11 @@ std::string domain_of(const std::string& domain) { return domain == "ai.onnx" ? 
 template <typename Message>
 std::optional<int64_t> opset_of(const Message& message) {
   for (const onnx::OperatorSetIdProto& opset : message.opset_import()) {
-    if (domain_of(opset.domain()).empty()) return opset.version();
+    if (!domain_of(opset.domain()).empty()) continue;
+    if (opset.version() <= kNewestOpset) return opset.version();
+    throw InputError(
+        fmt::format("it is of opset {}, and the newest that is known is {}", opset.version(), kNewestOpset),
+        fmt::format("export the model with opset {} or an earlier one", kNewestOpset));
   }
   return std::nullopt;
 }
@@ -52,7 +57,7 @@ Declared declared_of(const onnx::ValueInfoProto& info) {
   declared.is_tensor =
       info.type().has_tensor_type() || info.type().value_case() == onnx::TypeProto::VALUE_NOT_SET;
   const onnx::TypeProto::Tensor& tensor = info.type().tensor_type();
-  declared.type = static_cast<ElementType>(tensor.elem_type());
+  declared.type = ElementType::numbered(tensor.elem_type());
   if (!tensor.has_shape()) return declared;
   declared.dims.emplace();
   for (const auto& dim : tensor.shape().dim()) {
@@ -183,7 +188,7 @@ class Reader {
 
   Value constant_of(const onnx::TensorProto& proto) {
     Value value{.name = proto.name(),
-                .type = static_cast<ElementType>(proto.data_type()),
+                .type = ElementType::numbered(proto.data_type()),
                 .shape = Shape(proto.dims().begin(), proto.dims().end()),
                 .constant = true};
     within(fmt::format("tensor '{}'", proto.name()), [&] {
@@ -208,7 +213,7 @@ class Reader {
     }
     value.data = [tensor = std::shared_ptr<const onnx::TensorProto>(owner_, &proto), type = value.type,
                   listed] {
-      return std::make_shared<const Tensor>(
+      return std::make_shared<const Literal>(
           type, Shape(tensor->dims().begin(), tensor->dims().end()),
           listed > 0 ? listed_bytes(*tensor, size_of(type)) : tensor->raw_data());
     };
@@ -228,7 +233,7 @@ class Reader {
       value.missing_file = location;
     } else if (size_of(value.type) > 0) {
       value.data = [file = *file, offset, length, type = value.type, shape = *value.shape] {
-        return std::make_shared<const Tensor>(type, shape, read_part(file, offset, length));
+        return std::make_shared<const Literal>(type, shape, read_part(file, offset, length));
       };
     }
   }

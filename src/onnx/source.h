@@ -19,7 +19,7 @@ struct DeclaredDim {
 // What the file says of a value.
 struct Declared {
   std::string name;
-  ElementType type = ElementType::kUnknown;
+  ElementType type;
   std::optional<std::vector<DeclaredDim>> dims;
   bool is_tensor = true;  // and not a sequence, a map or an optional
 };

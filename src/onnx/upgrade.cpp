@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/text.h"
+
 namespace autotune::graph {
 namespace {
 
@@ -19,24 +21,40 @@ constexpr MovedAttribute kMovedAttributes[] = {
     {"Reshape", "shape", 1}, {"DFT", "axis", 2},       {"Upsample", "scales", 1},
 };
 
-// A single float is an element of the node's first input, and takes its type.
-Tensor tensor_of(const Node& node, std::string_view name, ElementType element_type) {
-  const Attribute& attribute = node.attributes.find(name)->second;
-  if (const auto* real = std::get_if<double>(&attribute)) {
-    return Tensor::of_reals({*real}, {}, size_of(element_type) > 0 ? element_type : ElementType::kFloat32);
-  }
-  if (const auto* reals = std::get_if<Reals>(&attribute))
-    return Tensor::of_reals(*reals, {std::ssize(*reals)});
-  const Ints ints = std::holds_alternative<int64_t>(attribute) ? Ints{node.integer(name)} : node.ints(name);
-  return Tensor::of_ints(ints, {std::ssize(ints)});
+std::string_view family_of(const Node& node) {
+  return node.op.starts_with("Reduce") ? std::string_view("Reduce") : node.op;
 }
 
-void move_attributes_to_inputs(Assembler& assembler, Node& node) {
-  const std::string family = node.op.starts_with("Reduce") ? "Reduce" : node.op;
+// Whether earlier opsets had the attribute, and the upgrade takes care of it.
+bool is_retired(const Node& node, std::string_view name, int64_t opset) {
+  for (const MovedAttribute& moved : kMovedAttributes) {
+    if (moved.op == family_of(node) && moved.attribute == name) return true;
+  }
+  if (opset < 7 && is_among(name, {"broadcast", "is_test", "consumed_inputs", "output_sequence"}))
+    return true;
+  if (opset < 7 && name == "axis" && node.has("broadcast")) return true;
+  return (node.op == "Dropout" && name == "ratio") ||
+         (node.op == "BatchNormalization" && name == "spatial") ||
+         (node.op == "Scan" && name == "directions");
+}
+
+// A single float is an element of the node's first input, and takes its type.
+Literal tensor_of(const Node& node, std::string_view name, ElementType element_type) {
+  const Attribute& attribute = node.attributes.find(name)->second;
+  if (const auto* real = std::get_if<double>(&attribute)) {
+    return Literal::of_reals({*real}, {}, size_of(element_type) > 0 ? element_type : DType::kFloat32);
+  }
+  if (const auto* reals = std::get_if<Reals>(&attribute))
+    return Literal::of_reals(*reals, {std::ssize(*reals)});
+  const Ints ints = std::holds_alternative<int64_t>(attribute) ? Ints{node.integer(name)} : node.ints(name);
+  return Literal::of_ints(ints, {std::ssize(ints)});
+}
+
+void move_attributes_to_inputs(GraphBuilder& builder, Node& node) {
   for (const auto& [op, attribute, input] : kMovedAttributes) {
-    if (op != family || !node.has(attribute)) continue;
+    if (op != family_of(node) || !node.has(attribute)) continue;
     node.inputs.resize(std::max(node.inputs.size(), input + 1), kAbsent);
-    node.inputs[input] = assembler.add_constant(tensor_of(node, attribute, assembler[node.inputs[0]].type));
+    node.inputs[input] = builder.add_constant(tensor_of(node, attribute, builder[node.inputs[0]].type));
     node.attributes.erase(std::string(attribute));
   }
 }
@@ -50,87 +68,93 @@ void keep_old_defaults(Node& node, int64_t opset) {
 }
 
 void upgrade_resize(Node& node) {
+  node.attributes["nearest_mode"] = "ceil_if_shrinking";
   node.op = "Resize";
   node.inputs.insert(node.inputs.begin() + 1, kAbsent);
   node.attributes["coordinate_transformation_mode"] = "asymmetric";
-  node.attributes["nearest_mode"] = "floor";
   if (node.text("mode", "") == "bilinear") node.attributes["mode"] = "linear";
 }
 
-std::optional<Shape> shape_of(Assembler& assembler, ValueId id) {
-  return id == kAbsent ? std::nullopt : assembler[id].shape;
+std::optional<Shape> shape_of(GraphBuilder& builder, ValueId id) {
+  return id == kAbsent ? std::nullopt : builder[id].shape;
 }
 
-ValueId reshaped(Assembler& assembler, const Node& owner, ValueId value, const Shape& shape) {
-  return assembler.add_step({.op = "Reshape",
+ValueId reshaped(GraphBuilder& builder, const Node& owner, ValueId value, const Shape& shape) {
+  return builder.add_helper({.op = "Reshape",
                              .name = owner.name,
                              .attributes = {{"allowzero", int64_t{1}}},
-                             .inputs = {value, assembler.add_ints(shape)}});
+                             .inputs = {value, builder.add_ints(shape)}});
 }
 
 // Before opset 7, the second operand's axes lined up with the first's from `axis` on.
-void align_second_operand(Assembler& assembler, Node& node, int64_t axis) {
-  const std::optional<Shape> a = shape_of(assembler, node.input(0));
-  const std::optional<Shape> b = shape_of(assembler, node.input(1));
+void align_second_operand(GraphBuilder& builder, Node& node, int64_t axis) {
+  const std::optional<Shape> a = shape_of(builder, node.input(0));
+  const std::optional<Shape> b = shape_of(builder, node.input(1));
   if (!a || !b || b->empty() || a->size() <= b->size()) return;
   const int64_t trailing = std::ssize(*a) - std::ssize(*b) - positive_axis(axis, std::ssize(*a));
-  if (trailing > 0) node.inputs[1] = reshaped(assembler, node, node.inputs[1], *b + Shape(trailing, 1));
+  if (trailing > 0) node.inputs[1] = reshaped(builder, node, node.inputs[1], *b + Shape(trailing, 1));
 }
 
-void upgrade_broadcast(Assembler& assembler, Node& node) {
-  if (node.op == "PRelu") align_second_operand(assembler, node, 1);
+void upgrade_broadcast(GraphBuilder& builder, Node& node) {
+  if (node.op == "PRelu") align_second_operand(builder, node, 1);
   if (node.has("broadcast") && node.has("axis")) {
-    align_second_operand(assembler, node, node.integer("axis"));
+    align_second_operand(builder, node, node.integer("axis"));
     node.attributes.erase("axis");
   }
   for (const char* attribute : {"broadcast", "is_test", "consumed_inputs"}) node.attributes.erase(attribute);
 }
 
 // Before opset 21, scale and bias had an element for each group.
-void spread_over_channels(Assembler& assembler, Node& node) {
-  const std::optional<Shape> x = shape_of(assembler, node.input(0));
+void spread_over_channels(GraphBuilder& builder, Node& node) {
+  const std::optional<Shape> x = shape_of(builder, node.input(0));
   const int64_t groups = node.integer("num_groups");
   if (!x || x->size() < 2 || groups < 1) return;
   for (size_t i = 1; i < node.inputs.size(); ++i) {
-    if (shape_of(assembler, node.inputs[i]) != Shape{groups}) continue;
+    if (shape_of(builder, node.inputs[i]) != Shape{groups}) continue;
     const Shape by_group{groups, (*x)[1] / groups};
-    const ValueId column = reshaped(assembler, node, node.inputs[i], {groups, 1});
-    const ValueId spread = assembler.add_step(
-        {.op = "Expand", .name = node.name, .inputs = {column, assembler.add_ints(by_group)}});
-    node.inputs[i] = reshaped(assembler, node, spread, {-1});
+    const ValueId column = reshaped(builder, node, node.inputs[i], {groups, 1});
+    const ValueId spread = builder.add_helper(
+        {.op = "Expand", .name = node.name, .inputs = {column, builder.add_ints(by_group)}});
+    node.inputs[i] = reshaped(builder, node, spread, {-1});
   }
 }
 
 // Before opset 13, these worked on all the axes from `axis` on, as one.
-std::optional<Assembler::Failure> add_flattening(Assembler& assembler, Node node) {
-  const std::optional<Shape> shape = shape_of(assembler, node.inputs[0]);
-  if (!shape) return assembler.add(std::move(node));
+std::optional<GraphBuilder::Failure> add_flattening(GraphBuilder& builder, Node node) {
+  const std::optional<Shape> shape = shape_of(builder, node.inputs[0]);
+  if (!shape) return builder.add(std::move(node));
   const int64_t axis = positive_axis(node.integer("axis", 1), std::ssize(*shape));
   node.attributes["axis"] = axis;
-  if (element_count(part_of(*shape, axis + 1)) == 1) return assembler.add(std::move(node));
+  if (element_count(part_of(*shape, axis + 1)) == 1) return builder.add(std::move(node));
   Node restore{
       .op = "Reshape", .name = node.name, .attributes = {{"allowzero", int64_t{1}}}, .outputs = node.outputs};
-  node.inputs[0] = reshaped(assembler, node, node.inputs[0],
+  node.inputs[0] = reshaped(builder, node, node.inputs[0],
                             part_of(*shape, 0, axis) + Shape{element_count(part_of(*shape, axis))});
-  restore.inputs = {assembler.add_step(std::move(node)), assembler.add_ints(*shape)};
-  return assembler.add(std::move(restore));
+  restore.inputs = {builder.add_helper(std::move(node)), builder.add_ints(*shape)};
+  return builder.add(std::move(restore));
 }
 
 }  // namespace
 
-std::optional<Assembler::Failure> add_upgraded(Assembler& assembler, Node node, int64_t opset) {
-  if (!node.domain.empty() || node.input(0) == kAbsent) return assembler.add(std::move(node));
+void check_attribute_in_opset(const Node& node, const std::string& name, const Attribute& value,
+                              int64_t opset) {
+  const OperatorRow* row = row_for(node);
+  if (row != nullptr && !is_retired(node, name, opset)) check_attribute(*row, name, value);
+}
+
+std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Node node, int64_t opset) {
+  if (!node.domain.empty() || node.input(0) == kAbsent) return builder.add(std::move(node));
   keep_old_defaults(node, opset);
-  move_attributes_to_inputs(assembler, node);
+  move_attributes_to_inputs(builder, node);
   if (node.op == "Scatter") node.op = "ScatterElements";
   // ONNX Runtime's optimiser writes this one into ONNX's own domain.
   if (node.op == "SimplifiedLayerNormalization") node.op = "RMSNormalization";
   if (node.op == "Upsample" || (node.op == "Resize" && opset < 11)) upgrade_resize(node);
-  if (node.op == "GroupNormalization" && opset < 21) spread_over_channels(assembler, node);
-  if (opset < 7) upgrade_broadcast(assembler, node);
+  if (node.op == "GroupNormalization" && opset < 21) spread_over_channels(builder, node);
+  if (opset < 7) upgrade_broadcast(builder, node);
   const bool flattens =
       opset < 13 && (node.op == "Softmax" || node.op == "LogSoftmax" || node.op == "Hardmax");
-  return flattens ? add_flattening(assembler, std::move(node)) : assembler.add(std::move(node));
+  return flattens ? add_flattening(builder, std::move(node)) : builder.add(std::move(node));
 }
 
 }  // namespace autotune::graph

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "onnx/tensor.h"
+#include "onnx/shapes.h"
 #include "run/running.h"
 #include "support/statistics.h"
 #include "support/table.h"
@@ -64,7 +64,7 @@ std::string profile_table(const std::vector<Share>& shares) {
   return table.text() + "\n";
 }
 
-std::string type_of(const Port& port) { return port.is_bool ? "bool" : std::string(name_of(port.dtype)); }
+std::string type_of(const Port& port) { return std::string(name_of(port.dtype)); }
 
 }  // namespace
 

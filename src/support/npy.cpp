@@ -119,7 +119,7 @@ NpyArray with_data(std::string_view header, std::string data) {
 
 }  // namespace
 
-std::string npy_file(const NpyArray& array, bool bools) {
+std::string npy_file(const NpyArray& array) {
   constexpr size_t kAlignment = 64;
   if (array.dtype == DType::kBFloat16) {
     std::vector<float> values(array.bytes.size() / size_of(array.dtype));
@@ -131,9 +131,8 @@ std::string npy_file(const NpyArray& array, bool bools) {
   std::string shape;
   for (const int64_t extent : array.shape) shape += fmt::format("{},", extent);
   const int size = size_of(array.dtype);
-  std::string header =
-      fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({})}}", size == 1 ? '|' : '<',
-                  bools ? 'b' : name_of(array.dtype).front(), size, shape);
+  std::string header = fmt::format("{{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({})}}",
+                                   size == 1 ? '|' : '<', name_of(array.dtype).front(), size, shape);
   const size_t before = kMagic.size() + 4;
   header.append(kAlignment - 1 - (before + header.size()) % kAlignment, ' ').append("\n");
   const char version_and_length[] = {1, 0, static_cast<char>(header.size() % 256),

@@ -39,7 +39,7 @@ class NpyFile {
 // Whether the file begins as npy_file's do. NumPy spells its headers otherwise.
 bool is_npy_of_ours(std::string_view head);
 
-// Bytes that are `bools` are marked so. NumPy has no bfloat16, which is therefore widened to float32.
-std::string npy_file(const NpyArray& array, bool bools = false);
+// NumPy has no bfloat16, which is therefore widened to float32.
+std::string npy_file(const NpyArray& array);
 
 }  // namespace autotune

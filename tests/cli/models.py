@@ -50,14 +50,14 @@ class Sketch:
         self._constants.append(numpy_helper.from_array(value, f"constant{len(self._constants)}"))
         return str(self._constants[-1].name)
 
-    def save(self, path: Path, *outputs: str) -> Path:
+    def save(self, path: Path, *outputs: str, opset: int = 17) -> Path:
         inputs = [
             helper.make_tensor_value_info(name, numpy_helper.from_array(array).data_type, array.shape)
             for name, array in self.inputs.items()
         ]
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self._nodes, "sketch", inputs, results, self._constants)
-        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), path)
         return path
 
 

@@ -15,13 +15,13 @@ using Attributes = decltype(Node::attributes);
 // Builds a graph as the importer would deliver it.
 class Net {
  public:
-  explicit Net(ElementType type = ElementType::kFloat32) : type_(type) {}
+  explicit Net(ElementType type = DType::kFloat32) : type_(type) {}
 
   ValueId input(const Shape& shape) { return add({.type = type_, .shape = shape}); }
   ValueId weight(const Shape& shape) { return add({.type = type_, .shape = shape, .constant = true}); }
   ValueId filled(double number, const Shape& shape = {}) {
     auto data =
-        std::make_shared<const Tensor>(Tensor::of_reals(Reals(element_count(shape), number), shape, type_));
+        std::make_shared<const Literal>(Literal::of_reals(Reals(element_count(shape), number), shape, type_));
     return add({.type = type_, .shape = shape, .constant = true, .data = [data] { return data; }});
   }
 
@@ -152,7 +152,7 @@ TEST_CASE("a value that others need ends its group") {
 }
 
 TEST_CASE("activations are recognised in pieces, with constants rounded to any type") {
-  for (const ElementType type : {ElementType::kFloat32, ElementType::kFloat16, ElementType::kBfloat16}) {
+  for (const ElementType type : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
     const auto check = [&](std::string_view steps, const std::function<ValueId(Net&, ValueId)>& spell) {
       Net net(type);
       CHECK(epilogue_of(net.only_group(spell(net, net.product()))) == list(steps));
@@ -316,7 +316,7 @@ TEST_CASE("quantisation is looked through, and equal tasks are counted with thei
 }
 
 TEST_CASE("a reduction that cannot be a task is listed with its reason; other nodes are not") {
-  Net net(ElementType::kFloat64);
+  Net net(DType::kFloat64);
   const ValueId unknown = net.input({4});
   net.graph.values[unknown].shape.reset();
   net.graph.outputs = {net.op("ArgMax", {net.op("Relu", {net.product()})}), net.product(),

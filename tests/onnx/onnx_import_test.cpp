@@ -230,7 +230,7 @@ TEST_CASE("external weights may be missing, but not outside the model's folder")
   };
   const Graph missing = load(with_weight("weights.bin"));
   CHECK(missing[missing.outputs[0]].missing_file == "weights.bin");
-  replace_file(load.folder.file("weights.bin"), Tensor::of_reals({2.5}, {}).bytes());
+  replace_file(load.folder.file("weights.bin"), Literal::of_reals({2.5}, {}).bytes());
   const Graph present = load(with_weight("weights.bin"));
   CHECK(present[present.outputs[0]].scalar() == 2.5);
 

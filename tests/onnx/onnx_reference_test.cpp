@@ -55,12 +55,14 @@ Graph import_with_data(const fs::path& folder, const std::string& scratch) {
 }
 
 bool is_left_out(const std::string& name) {
-  // Their inputs or outputs are no tensors, or they keep bfloat16 in the type uint16.
-  constexpr const char* kWords[] = {"_seq", "_opt", "BFLOAT16"};
+  // Their inputs or outputs are no tensors, or they keep bfloat16 in the type uint16. ONNX has since
+  // corrected the last two, and test_onnx_cases.py runs them as they are now.
+  constexpr const char* kWords[] = {"_seq", "_opt", "BFLOAT16", "downsample_scales_linear_align",
+                                    "downsample_scales_cubic_align"};
   return std::ranges::any_of(kWords, [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
-bool agree(const Tensor& actual, const Tensor& expected) {
+bool agree(const Literal& actual, const Literal& expected) {
   return std::ranges::equal(actual.reals(), expected.reals(), [](double a, double b) {
     return a == b || (std::isnan(a) && std::isnan(b)) || std::abs(a - b) <= 1e-6 + 1e-3 * std::abs(b);
   });
@@ -94,7 +96,7 @@ TEST_CASE("shapes, types and folded values are those of ONNX's test data") {
     }
   }
   CHECK(shapes > 1000);
-  CHECK(values > 400);
+  CHECK(values > 600);
 }
 
 Ints ints_of(const Json& list) {

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "onnx/graph.h"
-#include "onnx/rule.h"
+#include "onnx/operators.h"
 #include "onnx/sizes.h"
 
 namespace autotune::graph {
 
-Value constant_value(Tensor tensor, std::string name = {});
+Value constant_value(Literal tensor, std::string name = {});
 
-class Assembler {
+class GraphBuilder {
  public:
   // Why a node's outputs have no shapes. The reason is empty if an earlier node is to blame.
   struct Failure {
@@ -21,7 +21,7 @@ class Assembler {
     bool always_told = false;  // and not only if it hides a reduction
   };
 
-  explicit Assembler(Sizes& sizes) : sizes_(sizes) {}
+  explicit GraphBuilder(Sizes& sizes) : sizes_(sizes) {}
 
   Graph& graph() { return graph_; }
   Sizes& sizes() { return sizes_; }
@@ -29,15 +29,17 @@ class Assembler {
   Value& operator[](ValueId id) { return graph_.values.at(id); }
 
   ValueId add_value(Value value);
-  ValueId add_constant(Tensor tensor) { return add_value(constant_value(std::move(tensor))); }
-  ValueId add_ints(const Ints& values) { return add_constant(Tensor::of_ints(values, {std::ssize(values)})); }
+  ValueId add_constant(Literal tensor) { return add_value(constant_value(std::move(tensor))); }
+  ValueId add_ints(const Ints& values) {
+    return add_constant(Literal::of_ints(values, {std::ssize(values)}));
+  }
 
   // The node is of the newest opset, and its outputs are new values that have only a name. Throws InputError
   // for a node that cannot run; if that may be due to an assumption of ours, it is only a failure.
   std::optional<Failure> add(Node node);
   // A helper node of one output, which is returned.
-  ValueId add_step(Node node);
-  // A node that has no rule, and whose outputs the caller fills in.
+  ValueId add_helper(Node node);
+  // A node that has no row, and whose outputs the caller fills in.
   void append(Node node);
 
   void skip(const Node& node, Failure failure);
@@ -56,8 +58,8 @@ class Assembler {
     bool always_told;
   };
 
-  void apply(const Rule& rule, const Node& node);
-  bool fold(const Rule& rule, Call& call);
+  void apply(const OperatorRow& row, const Node& node);
+  bool try_to_fold(const Inference& op);
   bool reads_assumed(const Node& node) const;
   void mark_outputs_assumed(const Node& node);
   void remove_dead_nodes();
@@ -68,6 +70,7 @@ class Assembler {
   std::vector<bool> assumed_;
   std::vector<PendingSkip> skips_;
   int64_t folded_elements_ = 0;
+  double folding_operations_ = 0;
 };
 
 }  // namespace autotune::graph

@@ -1,7 +1,8 @@
-#include "onnx/assembler.h"
+#include "onnx/graph_builder.h"
 
 #include <algorithm>
 
+#include "onnx/folding.h"
 #include "support/units.h"
 
 namespace autotune::graph {
@@ -11,6 +12,10 @@ namespace {
 constexpr int64_t kMostFoldedInNode = 1 << 12;
 constexpr int64_t kMostFoldedInModel = 1 << 23;
 constexpr int64_t kAlwaysFolded = 64;
+// In points of a stage, for the operators whose work is more than their size.
+constexpr double kMostWorkInNode = 1 << 24;
+constexpr double kMostWorkInModel = 1 << 27;
+constexpr double kAlwaysAfforded = 1 << 13;
 // Functions that call each other can make a small file into a graph of any size.
 constexpr size_t kMostValues = 1 << 20;
 
@@ -19,7 +24,7 @@ bool any_present(const std::vector<ValueId>& ids, Predicate holds) {
   return std::ranges::any_of(ids, [&](ValueId id) { return id != kAbsent && holds(id); });
 }
 
-std::function<TensorPtr()> filled_with(const TensorPtr& element, const Shape& shape) {
+std::function<LiteralPtr()> filled_with(const LiteralPtr& element, const Shape& shape) {
   return [element, shape] {
     const int64_t size = element_count(shape) * size_of(element->type());
     require(size <= kMostCalculatedBytes, "a constant of shape {} takes {}, and the most is {}",
@@ -27,31 +32,31 @@ std::function<TensorPtr()> filled_with(const TensorPtr& element, const Shape& sh
     std::string bytes = size > 0 ? element->bytes() : "";
     bytes.reserve(size);
     while (std::ssize(bytes) < size) bytes.append(bytes, 0, size - bytes.size());
-    return std::make_shared<const Tensor>(element->type(), shape, std::move(bytes));
+    return std::make_shared<const Literal>(element->type(), shape, std::move(bytes));
   };
 }
 
 }  // namespace
 
-Value constant_value(Tensor tensor, std::string name) {
-  auto data = std::make_shared<const Tensor>(std::move(tensor));
+Value constant_value(Literal tensor, std::string name) {
+  auto data = std::make_shared<const Literal>(std::move(tensor));
   return {std::move(name), data->type(), data->shape(), true, [data] { return data; }};
 }
 
-ValueId Assembler::add_value(Value value) {
+ValueId GraphBuilder::add_value(Value value) {
   require(graph_.values.size() < kMostValues, "the graph has more than {} values", kMostValues);
   graph_.values.push_back(std::move(value));
   assumed_.push_back(false);
   return static_cast<ValueId>(graph_.values.size() - 1);
 }
 
-std::optional<Assembler::Failure> Assembler::add(Node node) {
+std::optional<GraphBuilder::Failure> GraphBuilder::add(Node node) {
   const bool assumed = reads_assumed(node);
   if (assumed) mark_outputs_assumed(node);
   Failure failure{"the operator is unknown", true};
   try {
-    if (const Rule* rule = rule_for(node)) {
-      apply(*rule, node);
+    if (const OperatorRow* row = row_for(node); row != nullptr && row->infer) {
+      apply(*row, node);
       return std::nullopt;
     }
   } catch (const Undecided& undecided) {
@@ -64,6 +69,9 @@ std::optional<Assembler::Failure> Assembler::add(Node node) {
                                          : "its branch does not suit these inputs",
                                  error.what());
   }
+  for (const ValueId output : node.outputs) {
+    if (output != kAbsent) (*this)[output] = {.name = graph_[output].name};  // folding may have failed
+  }
   // Most operators keep their type, and a later Reshape may bring the shape back.
   if (node.input(0) != kAbsent && node.output(0) != kAbsent)
     (*this)[node.outputs[0]].type = graph_[node.inputs[0]].type;
@@ -71,86 +79,91 @@ std::optional<Assembler::Failure> Assembler::add(Node node) {
   return failure;
 }
 
-ValueId Assembler::add_step(Node node) {
+ValueId GraphBuilder::add_helper(Node node) {
   const ValueId output = add_value({.name = node.name + "/" + node.op});
   node.outputs = {output};
   add(std::move(node));
   return output;
 }
 
-void Assembler::append(Node node) {
+void GraphBuilder::append(Node node) {
   if (node.dynamic || reads_assumed(node)) mark_outputs_assumed(node);
   node.branch = branch;
   graph_.nodes.push_back(std::move(node));
 }
 
-void Assembler::apply(const Rule& rule, const Node& node) {
-  Call call(node, graph_, sizes_);
-  rule.infer(call);
-  require(call.results.size() >= node.outputs.size(), "it has {} outputs, but can have at most {}",
-          node.outputs.size(), call.results.size());
-  const bool constant = !rule.random && !call.node.dynamic &&
-                        !any_present(call.node.inputs, [&](ValueId id) { return !graph_[id].constant; });
-  const bool folded = call.results[0].data || (constant && fold(rule, call));
-  const bool is_fill = !folded && constant && node.op == "Expand" && call.value(0).scalar();
+void GraphBuilder::apply(const OperatorRow& row, const Node& node) {
+  Inference op(node, graph_, sizes_);
+  row.infer(op);
+  require(op.results.size() >= node.outputs.size(), "it has {} outputs, but can have at most {}",
+          node.outputs.size(), op.results.size());
+  const bool is_known = op.results[0].data != nullptr;
+  const bool constant = !row.random && !op.node.dynamic &&
+                        !any_present(op.node.inputs, [&](ValueId id) { return !graph_[id].constant; });
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == kAbsent) continue;
-    Call::Result& result = call.results[i];
+    const Inference::Result& result = op.results[i];
     Value& value = (*this)[node.outputs[i]];
-    if (folded) value.data = [data = result.data] { return data; };
-    if (is_fill) value.data = filled_with(call.value(0).data(), result.shape);
-    value.is_fill = is_fill;
+    if (is_known) value.data = [data = result.data] { return data; };
     value.type = result.type;
-    value.shape = std::move(result.shape);
-    value.constant = constant || folded;
+    value.shape = result.shape;
+    value.constant = constant || is_known;
   }
-  if (!folded && !is_fill) append(std::move(call.node));
+  if (is_known || (constant && try_to_fold(op))) return;
+  if (constant && node.op == "Expand" && op.value(0).scalar()) {
+    Value& value = (*this)[node.outputs[0]];
+    value.data = filled_with(op.value(0).data(), op.results[0].shape);
+    value.is_fill = true;
+    return;
+  }
+  append(std::move(op.node));
 }
 
-// Gives the results their data, if that is possible and cheap.
-bool Assembler::fold(const Rule& rule, Call& call) {
-  if (!rule.fold) return false;
+// Gives the outputs their data, if that is possible and cheap.
+bool GraphBuilder::try_to_fold(const Inference& op) {
+  const Node& node = op.node;
+  if (!has_definition(graph_, node)) return false;
   int64_t elements = 0;
-  for (const Call::Result& result : call.results) {
-    if (size_of(result.type) == 0 || element_count(result.shape) > kMostFoldedInNode) return false;
+  for (const Inference::Result& result : op.results) {
+    if (!result.type.is_readable() || element_count(result.shape) > kMostFoldedInNode) return false;
     elements += element_count(result.shape);
   }
-  for (size_t i = 0; i < call.node.inputs.size(); ++i) {
-    if (!call.has(i)) continue;
-    if (!call.known(i)) return false;
-    elements += element_count(call.shape(i));
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!op.has(i)) continue;
+    if (!op.known(i)) return false;
+    elements += count_of(op.shape(i)).fixed();
   }
   if (elements > kAlwaysFolded && folded_elements_ + elements > kMostFoldedInModel) return false;
   folded_elements_ += elements;
-  try {
-    for (size_t i = 0; i < call.results.size(); ++i) {
-      Tensor tensor(call.results[i].type, call.results[i].shape);
-      rule.fold(call, i, tensor);
-      call.results[i].data = std::make_shared<const Tensor>(std::move(tensor));
-    }
-  } catch (const Undecided&) {
-    return false;  // a form of the operator that is not folded
+
+  const double allowed = std::clamp(kMostWorkInModel - folding_operations_, kAlwaysAfforded, kMostWorkInNode);
+  double left = allowed;
+  const std::optional<std::vector<LiteralPtr>> results = fold(graph_, node, left);
+  folding_operations_ += allowed - left;
+  if (!results) return false;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] != kAbsent) (*this)[node.outputs[i]].data = [data = (*results)[i]] { return data; };
   }
   return true;
 }
 
-bool Assembler::reads_assumed(const Node& node) const {
+bool GraphBuilder::reads_assumed(const Node& node) const {
   return any_present(node.inputs, [&](ValueId id) { return assumed_[id]; });
 }
 
-void Assembler::mark_outputs_assumed(const Node& node) {
+void GraphBuilder::mark_outputs_assumed(const Node& node) {
   for (const ValueId output : node.outputs) {
     if (output != kAbsent) mark_assumed(output);
   }
 }
 
-void Assembler::skip(const Node& node, Failure failure) {
+void GraphBuilder::skip(const Node& node, Failure failure) {
   const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
   skips_.push_back({node.outputs, {node.name, op, std::move(failure.reason)}, failure.always_told});
 }
 
 // A dynamic node stays even if only its shape was read, since that shape is not a fact.
-void Assembler::remove_dead_nodes() {
+void GraphBuilder::remove_dead_nodes() {
   std::vector<bool> needed(graph_.values.size());
   for (const ValueId output : graph_.outputs) needed[output] = true;
   std::vector<Node> kept;
@@ -165,7 +178,7 @@ void Assembler::remove_dead_nodes() {
   graph_.nodes = std::move(kept);
 }
 
-void Assembler::list_skipped() {
+void GraphBuilder::list_skipped() {
   std::vector<bool> missed(graph_.values.size());  // some reduction lacks its shape for want of this value's
   const auto is_missed = [&](ValueId id) -> bool { return missed[id]; };
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
@@ -184,7 +197,7 @@ void Assembler::list_skipped() {
   }
 }
 
-Graph Assembler::finish() {
+Graph GraphBuilder::finish() {
   remove_dead_nodes();
   list_skipped();
   return std::move(graph_);

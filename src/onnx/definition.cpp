@@ -1,0 +1,60 @@
+#include "onnx/definition.h"
+
+namespace autotune::graph {
+
+FieldPtr Definition::input(size_t position) const {
+  require(optional_input(position) != nullptr, "input {} is missing", position);
+  return inputs[position];
+}
+
+bool Definition::wants(size_t position) const {
+  return position < results.size() && results[position] != nullptr && results[position]->elements() > 0;
+}
+
+void Definition::require_one_type(size_t first) const {
+  const DType type = input(first)->dtype;
+  for (const FieldPtr& other : part_of(inputs, static_cast<int64_t>(first))) {
+    if (other == nullptr) continue;
+    require(other->dtype == type, "its inputs are of two types, {} and {}", name_of(type),
+            name_of(other->dtype));
+  }
+}
+
+void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Expr&)>& is_fault,
+                        const std::string& problem) const {
+  const Field faults{field->shape, [&](const Indices& i) { return is_fault(field->at(i)); }, node.name,
+                     DType::kBool};
+  store.add_assertion(faults, fmt::format("node '{}' ({})", node.name, node.op), problem);
+}
+
+FieldPtr Definition::run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const {
+  auto argument = arguments.begin();
+  for (const Tensor& tensor : compute.tensors) {
+    if (!tensor.is_argument()) continue;
+    *argument = converted(*argument, tensor.dtype);
+    ++argument;
+  }
+  const DType type = compute.tensors[compute.stages.back().output].dtype;
+  auto result = std::make_shared<Field>(Field{.shape = std::move(shape), .name = node.name, .dtype = type});
+  store.run(compute, arguments, *result);
+  return result;
+}
+
+void Definition::yield(Field::Element at, size_t position) const {
+  if (!wants(position)) return;
+  results[position]->at = [at = std::move(at), type = results[position]->dtype](const Indices& indices) {
+    return cast(at(indices), type);
+  };
+}
+
+void Definition::yield(const FieldPtr& field, size_t position) const {
+  if (!wants(position)) return;
+  yield_moved([same = converted(field, results[position]->dtype)](const Indices& i) { return same->at(i); },
+              position);
+}
+
+void Definition::yield_moved(Field::Element at, size_t position) const {
+  if (wants(position)) results[position]->at = std::move(at);
+}
+
+}  // namespace autotune::graph

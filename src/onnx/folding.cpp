@@ -1,0 +1,137 @@
+#include "onnx/folding.h"
+
+#include "onnx/operators.h"
+#include "support/interrupt.h"
+
+namespace autotune::graph {
+namespace {
+
+struct FailedAssertion : InputError {
+  using InputError::InputError;
+};
+
+// Calculates whatever is stored at once.
+class ConstantStore final : public FieldStore {
+ public:
+  explicit ConstantStore(double& operations) : operations_(operations) {}
+
+  Elements elements_of(Field& field) {
+    if (field.elements() == 0) return {field.dtype, std::string()};
+    store(field);
+    return arrays_[field.any_element()->tensor()];
+  }
+
+  void store(Field& field) override {
+    if (field.elements() == 0) return;
+    const std::vector<Axis> axes = axes_for(field.shape);
+    const Expr element = field.any_element();
+    const bool is_stored = element->op == Op::kLoad && is_true(element->guard()) &&
+                           element->offset() == linearize(indices_of(axes), axes) &&
+                           arrays_[element->tensor()].size() == field.elements() &&
+                           arrays_[element->tensor()].dtype() == field.dtype;
+    if (!is_stored) run_stage({.spatial = axes, .body = element}, field);
+  }
+
+  FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override {
+    auto field = std::make_shared<Field>(Field{.shape = shape, .name = name, .dtype = elements.dtype()});
+    keep(std::move(elements), *field);
+    return field;
+  }
+
+  void charge(const std::string& name, double operations) override {
+    require(operations <= operations_, "'{}' takes too long to fold", name);
+    operations_ -= operations;
+  }
+
+  void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override {
+    const size_t runs = element_count(part_of(result.shape, 0, static_cast<int64_t>(axis)));
+    std::vector<Elements> sources;
+    for (const FieldPtr& part : parts) sources.push_back(elements_of(*part));
+    std::string bytes;
+    for (size_t run = 0; run < runs; ++run) {
+      for (const Elements& source : sources) {
+        const size_t length = source.bytes()->size() / runs;
+        bytes.append(*source.bytes(), run * length, length);
+      }
+    }
+    keep({result.dtype, std::move(bytes)}, result);
+  }
+
+  void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) override {
+    TensorValues values;
+    auto argument = arguments.begin();
+    for (const Tensor& tensor : compute.tensors)
+      values.push_back(tensor.is_argument() ? elements_of(**argument++) : Elements());
+    evaluate(compute, std::move(values), result);
+  }
+
+ private:
+  void run_stage(Stage stage, Field& result) override {
+    Compute compute;
+    for (const Elements& array : arrays_) compute.add({"", {array.size()}, Role::kInput, array.dtype()});
+    stage.indices = indices_of(stage.spatial);
+    stage.output = compute.add({result.name, result.shape, Role::kOutput, result.dtype});
+    compute.stages.push_back(std::move(stage));
+    evaluate(compute, arrays_, result);
+  }
+
+  void assert_zero(const Field& flag, const std::string& /*node*/, const std::string& problem) override {
+    if (arrays_[flag.only_element()->tensor()].number(0) != 0) throw FailedAssertion(problem);
+  }
+
+  void evaluate(const Compute& compute, TensorValues arguments, Field& result) {
+    for (const Stage& stage : compute.stages)
+      charge(result.name,
+             static_cast<double>(volume(stage.spatial)) * static_cast<double>(volume(stage.reduce)));
+    keep(fold(compute, std::move(arguments), 1), result);
+  }
+
+  void keep(Elements elements, Field& field) {
+    field.at = [array = static_cast<TensorId>(arrays_.size()), axes = axes_for(field.shape),
+                fill = constant(0, elements.dtype())](const Indices& indices) {
+      return load(array, {linearize(indices, axes)}, Expr::boolean(true), fill);
+    };
+    arrays_.push_back(std::move(elements));
+  }
+
+  double& operations_;
+  std::vector<Elements> arrays_;
+};
+
+}  // namespace
+
+Elements fold(const Compute& compute, TensorValues arguments, int threads) {
+  arguments.resize(compute.tensors.size());
+  return evaluate_reference(compute, std::move(arguments), threads, throw_if_interrupted, {.rounds = true})
+      .at(compute.stages.back().output);
+}
+
+std::optional<std::vector<LiteralPtr>> fold(const Graph& graph, const Node& node, double& operations) {
+  ConstantStore store(operations);
+  Definition op{graph, node, store};
+  for (const ValueId id : node.inputs) {
+    const LiteralPtr data = id != kAbsent ? graph[id].data() : nullptr;
+    op.inputs.push_back(data ? store.table(graph[id].name, data->shape(), data->elements()) : nullptr);
+  }
+  for (const ValueId id : node.outputs) {
+    op.results.push_back(id == kAbsent ? nullptr
+                                       : std::make_shared<Field>(Field{.shape = graph[id].shape.value(),
+                                                                       .name = node.name,
+                                                                       .dtype = graph[id].type.dtype()}));
+  }
+  try {
+    define(op);
+    std::vector<LiteralPtr> results;
+    for (const FieldPtr& field : op.results)
+      results.push_back(field ? std::make_shared<const Literal>(field->shape, store.elements_of(*field))
+                              : nullptr);
+    return results;
+  } catch (const FailedAssertion&) {
+    throw;
+  } catch (const InputError&) {
+    // Tuning needs no value. Whoever compiles the model meets the node again.
+    return std::nullopt;
+  }
+}
+
+}  // namespace autotune::graph

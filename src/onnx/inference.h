@@ -1,0 +1,79 @@
+// What an operator's `infer` works with: it gives a node its outputs' types and shapes, and its normal form
+// (see graph.h). A node that breaks its operator's contract gets an InputError.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx/graph.h"
+#include "onnx/sizes.h"
+
+namespace autotune::graph {
+
+// Thrown where `infer` needs what is not known. The reason is empty if an earlier node is to blame.
+struct Undecided {
+  std::string reason;
+};
+
+class Inference {
+ public:
+  struct Result {
+    Shape shape;
+    ElementType type;
+    LiteralPtr data;  // if `infer` has had to work it out
+  };
+
+  Inference(Node node, const Graph& graph, Sizes& sizes)
+      : node(std::move(node)), graph_(graph), sizes_(sizes) {}
+
+  bool has(size_t input) const { return node.input(input) != kAbsent; }
+  const Value& value(size_t input) const;
+  ElementType type(size_t input) const { return value(input).type; }
+  // These throw Undecided for a shape that is unknown, or data that is not `known`.
+  Dims shape(size_t input) const;
+  Dims shape(size_t input, int64_t least_rank, int64_t most_rank = INT64_MAX) const;
+  int64_t rank(size_t input) const { return std::ssize(shape(input)); }
+  const Literal& data(size_t input) const;
+  Ints ints(size_t input) const { return data(input).integers(); }
+  int64_t integer(size_t input) const;
+  double real(size_t input) const;
+  // Of an input whose elements are extents.
+  Dims dims(size_t input) const { return dims_of(ints(input)); }
+  // Whether the input's data is at hand and small enough to look at.
+  bool known(size_t input) const;
+  // The second input less the first, if both are one and the same unknown number plus constants.
+  std::optional<double> distance(size_t from, size_t to) const;
+
+  void set(const std::string& attribute, Attribute value) { node.attributes[attribute] = std::move(value); }
+  // Fill in the attribute's default, and return its value.
+  int64_t settle_integer(const std::string& attribute, int64_t fallback);
+  double settle_real(const std::string& attribute, double fallback);
+  std::string settle_text(const std::string& attribute, const std::string& fallback);
+  // The same for `axis`, which is made non-negative.
+  int64_t settle_axis(std::optional<int64_t> fallback, int64_t rank);
+  // The type that an attribute gives by its number.
+  ElementType type_named(std::string_view attribute, ElementType fallback) const;
+  // Drops the inputs from `count` on, which have become attributes.
+  void keep_inputs(size_t count);
+
+  // The next output. Its type is the first input's unless given.
+  void yield(const Dims& shape, std::optional<ElementType> type = {});
+  void yield_constant(Literal data);
+  // A size that depends on data; `what` is as in "the boxes kept by". Marks the node dynamic.
+  Dim data_size(const std::string& family, std::optional<Dim> bound, std::string_view what);
+
+  Node node;
+  std::vector<Result> results;
+
+ private:
+  const Graph& graph_;
+  Sizes& sizes_;
+  int data_size_count_ = 0;
+  mutable std::map<ValueId, LiteralPtr> loaded_;
+};
+
+inline void same_shape(Inference& op) { op.yield(op.shape(0)); }
+
+}  // namespace autotune::graph

@@ -1,0 +1,113 @@
+#include "onnx/operators.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "support/text.h"
+
+namespace autotune::graph {
+namespace {
+
+// The flattener and the upgrade turn these into others, or into nothing.
+OperatorRows replaced_operators() {
+  return {
+      {"Constant",
+       "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
+      {"ConstantOfShape", "value"},
+      {"Identity"},
+      {"CastLike", "round_mode saturate"},
+      {"If", "else_branch then_branch"},
+      {"Loop", "body"},
+      {"Scan",
+       "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"},
+      {"SequenceAt"},
+      {"SequenceConstruct"},
+      {"SequenceEmpty", "dtype"},
+      {"SequenceErase"},
+      {"SequenceInsert"},
+      {"SequenceLength"},
+      {"SplitToSequence", "axis keepdims"},
+      {"ConcatFromSequence", "axis new_axis"},
+      {"Scatter", "axis"},
+      {"Upsample", "mode=nearest|linear|bilinear"},
+      {"SimplifiedLayerNormalization", "axis epsilon stash_type"},
+  };
+}
+
+std::vector<std::string> words_of(std::string_view text, char separator) {
+  std::vector<std::string> words;
+  for (size_t start = 0; start < text.size(); start += words.back().size() + 1)
+    words.emplace_back(text.substr(start, text.find(separator, start) - start));
+  return words;
+}
+
+void check_mode(const std::string& name, const Attribute& value, const std::vector<std::string>& modes) {
+  const auto* number = std::get_if<int64_t>(&value);
+  const auto* text = std::get_if<std::string>(&value);
+  require(number != nullptr || text != nullptr, "attribute '{}' should be one of {}", name,
+          joined(modes, ", "));
+  const std::string mode = text != nullptr ? *text : std::to_string(*number);
+  if (std::ranges::count(modes, mode) > 0) return;
+  throw InputError(fmt::format("its {} '{}' is unknown", name, mode),
+                   fmt::format("export the model with one of {}", joined(modes, ", ")));
+}
+
+bool is_taken(Takes takes, DType dtype) {
+  switch (takes) {
+    case Takes::kAny: return true;
+    case Takes::kNumbers: return dtype != DType::kBool;
+    case Takes::kFloats: return is_float(dtype);
+    case Takes::kBools: return dtype == DType::kBool;
+  }
+  bug("unknown set of types");
+}
+
+}  // namespace
+
+const OperatorRow* row_for(const Node& node) {
+  static const auto kRows = [] {
+    std::unordered_map<std::string_view, OperatorRow> rows;
+    for (const auto family :
+         {replaced_operators, elementwise_operators, layout_operators, resize_operators, indexing_operators,
+          window_operators, reduction_operators, normalization_operators, product_operators}) {
+      for (const OperatorRow& row : family())
+        expect(rows.emplace(row.op, row).second, "an operator has two rows");
+    }
+    return rows;
+  }();
+  const auto found = kRows.find(node.op);
+  return node.domain.empty() && found != kRows.end() ? &found->second : nullptr;
+}
+
+void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value) {
+  std::vector<std::string> known;
+  for (const std::string& entry : words_of(row.attributes, ' ')) {
+    known.push_back(entry.substr(0, entry.find('=')));
+    if (known.back() != name) continue;
+    if (entry != name) check_mode(name, value, words_of(entry.substr(name.size() + 1), '|'));
+    return;
+  }
+  throw InputError(fmt::format("its attribute '{}' is unknown", name),
+                   fmt::format("export the model without it; {} has {}", row.op,
+                               known.empty() ? "no attributes" : joined(known, ", ")));
+}
+
+bool has_definition(const Graph& graph, const Node& node) {
+  const OperatorRow* row = row_for(node);
+  return row != nullptr && row->define && std::ranges::all_of(row->constant_inputs, [&](size_t input) {
+           return node.input(input) != kAbsent && graph[node.input(input)].data;
+         });
+}
+
+void define(const Definition& op) {
+  const OperatorRow& row = *row_for(op.node);
+  bool has_elements = false;
+  for (size_t i = 0; i < op.results.size(); ++i) has_elements |= op.wants(i);
+  if (!has_elements) return;
+  require(op.results[0] != nullptr, "its first output has no name");
+  const DType type = op.input(0)->dtype;
+  require(is_taken(row.takes, type), "it is not defined for {}", name_of(type));
+  row.define(op);
+}
+
+}  // namespace autotune::graph

@@ -1,0 +1,60 @@
+// The table of ONNX's operators: one row for each, which is all that we know of it.
+//
+// Rows are written for the newest opset only (upgrade.h), and come in one file for each family.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx/definition.h"
+#include "onnx/inference.h"
+#include "ops/reduction.h"
+
+namespace autotune::graph {
+
+// The types of a first input for which a definition holds.
+enum class Takes : uint8_t { kAny, kNumbers, kFloats, kBools };
+
+struct OperatorRow {
+  using Infer = std::function<void(Inference&)>;
+  using Define = std::function<void(const Definition&)>;
+
+  std::string_view op;
+  // All that it may have, with the values of those that are modes: "blocksize mode=DCR|CRD".
+  std::string attributes;
+  Infer infer;    // empty for one that is gone from a Graph (see graph.h)
+  Define define;  // empty for one whose shapes alone we know
+  Takes takes = Takes::kAny;
+  // The inputs that must be constants whose data is at hand, or the definition does not apply.
+  std::vector<size_t> constant_inputs;
+  bool random = false;  // its outputs are never constant
+};
+using OperatorRows = std::vector<OperatorRow>;
+
+// Null for an unknown operator.
+const OperatorRow* row_for(const Node& node);
+
+// Throws InputError for an attribute or a mode that the row does not know.
+void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value);
+
+bool has_definition(const Graph& graph, const Node& node);
+// For a node that has one. It gives each result that is not empty its elements.
+void define(const Definition& op);
+
+OperatorRows elementwise_operators();
+OperatorRows layout_operators();
+OperatorRows resize_operators();
+OperatorRows indexing_operators();
+OperatorRows window_operators();
+OperatorRows reduction_operators();
+OperatorRows normalization_operators();
+OperatorRows product_operators();
+
+// For the definitions that reduce. The axes become ones, and may be empty.
+FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const Ints& axes);
+// To the nearest whole number, ties to even.
+Expr rounded(const Expr& x);
+
+}  // namespace autotune::graph

@@ -1,0 +1,300 @@
+// Operators that make indices or follow them, among them all whose output's size depends on data.
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/operators.h"
+
+namespace autotune::graph {
+namespace {
+
+// Asserts that the indices are in range, and gives them as indices of the IR. A negative one counts from the
+// end.
+Field::Element checked_rows(const Definition& op, FieldPtr rows, int64_t extent) {
+  require(is_integer(rows->dtype), "its indices are of {}", name_of(rows->dtype));
+  require(extent > 0, "it picks among no rows");
+  op.store.limit_indices(*rows, extent);
+  op.store.store_unless_view(*rows);
+  if (rows->dtype != DType::kInt32 || extent > INT32_MAX) rows = converted(rows, DType::kInt64);
+  op.forbid(
+      rows, [extent](const Expr& row) { return any_of({less(row, -extent), at_least(row, extent)}); },
+      fmt::format("an index is out of range: it must be from {} to {}", -extent, extent - 1));
+  return [rows, extent](const Indices& indices) {
+    const Expr row = rows->at(indices);
+    return to_index(select(less(row, 0), row + extent, row), {0, extent - 1});
+  };
+}
+
+Field::Element gathered_rows(const Definition& op) {
+  const int64_t extent = op.input(0)->shape[op.axis()];
+  if (op.input(1)->elements() > extent) op.store.store_unless_view(*op.input(0));
+  return checked_rows(op, op.input(1), extent);
+}
+
+void infer_gather(Inference& op) {
+  const int64_t axis = op.settle_axis(0, op.rank(0));
+  op.yield(part_of(op.shape(0), 0, axis) + op.shape(1) + part_of(op.shape(0), axis + 1));
+}
+
+void define_gather(const Definition& op) {
+  const auto axis = static_cast<int64_t>(op.axis());
+  const int64_t end = axis + std::ssize(op.input(1)->shape);
+  op.yield_moved([x = op.input(0), row = gathered_rows(op), axis, end](const Indices& i) {
+    return x->at(part_of(i, 0, axis) + Indices{row(part_of(i, axis, end))} + part_of(i, end));
+  });
+}
+
+// Of GatherElements and ScatterElements.
+void infer_element_indices(Inference& op) {
+  const int64_t axis = op.settle_axis(0, op.rank(0));
+  const Dims data = op.shape(0);
+  const Dims indices = op.shape(1, op.rank(0), op.rank(0));
+  for (int64_t d = 0; d < op.rank(0); ++d)
+    require(d == axis || indices[d] <= data[d], "its indices are larger than its data along axis {}", d);
+}
+
+void infer_gather_elements(Inference& op) {
+  infer_element_indices(op);
+  op.yield(op.shape(1));
+}
+
+void define_gather_elements(const Definition& op) {
+  op.yield_moved([x = op.input(0), row = gathered_rows(op), axis = op.axis()](Indices indices) {
+    indices[axis] = row(indices);
+    return x->at(indices);
+  });
+}
+
+void infer_gather_nd(Inference& op) {
+  const Dims indices = op.shape(1, 1);
+  const int64_t batch_dims = op.settle_integer("batch_dims", 0);
+  require(batch_dims >= 0 && batch_dims < op.rank(1), "'batch_dims' is {}", batch_dims);
+  const int64_t indexed = batch_dims + indices.back().fixed();
+  op.yield(part_of(indices, 0, op.rank(1) - 1) + part_of(op.shape(0, indexed), indexed));
+}
+
+void define_gather_nd(const Definition& op) {
+  const FieldPtr x = op.input(0), tuples = op.input(1);
+  const int64_t batch = op.node.integer("batch_dims");
+  const int64_t outer = std::ssize(tuples->shape) - 1;
+  require(part_of(x->shape, 0, batch) == part_of(tuples->shape, 0, batch), "its inputs' batches differ");
+  op.store.store_unless_view(*tuples);
+  std::vector<Field::Element> rows;
+  for (int64_t d = 0; d < tuples->shape.back(); ++d) {
+    const FieldPtr part = derive({tuples}, part_of(tuples->shape, 0, outer),
+                                 [tuples, d](const Indices& i) { return tuples->at(i + Indices{d}); });
+    rows.push_back(checked_rows(op, part, x->shape[batch + d]));
+  }
+  op.yield_moved([=](const Indices& i) {
+    Indices source = part_of(i, 0, batch);
+    for (const Field::Element& row : rows) source.push_back(row(part_of(i, 0, outer)));
+    return x->at(source + part_of(i, outer));
+  });
+}
+
+// Row-major.
+Ints position_of(int64_t offset, const Shape& shape) {
+  Ints position(shape.size());
+  for (size_t i = shape.size(); i-- > 0; offset /= shape[i]) position[i] = offset % shape[i];
+  return position;
+}
+
+// A field must say where each element comes from, so the indices are constants, and are turned inside out.
+// `target` gives the position in the data of an update.
+void define_scatter(const Definition& op, const std::function<Ints(int64_t update)>& target) {
+  constexpr double kOperationsPerElement = 32;
+  const std::string reduction = op.node.text("reduction", "none");
+  require(reduction == "none", "its reduction '{}' is not covered", reduction);
+  const FieldPtr x = op.input(0), updates = op.input(2);
+  require(x->dtype == updates->dtype, "its data and its updates differ in type");
+  const int64_t count = updates->elements();
+  if (count == 0) return op.yield(x);
+  op.store.charge(op.node.name, kOperationsPerElement * static_cast<double>(x->elements() + count));
+  Ints sources(x->elements(), -1);
+  for (int64_t update = 0; update < count; ++update) {
+    int64_t offset = 0;
+    for (size_t d = 0; const int64_t index : target(update)) {
+      const int64_t extent = x->shape[d++];
+      require(index >= -extent && index < extent, "an index is out of range: it must be from {} to {}",
+              -extent, extent - 1);
+      offset = offset * extent + (index < 0 ? index + extent : index);
+    }
+    sources[offset] = update;
+  }
+  const FieldPtr source =
+      op.store.table(op.node.name, x->shape, Literal::of_ints(sources, x->shape).elements());
+  op.store.store_unless_view(*updates);
+  op.yield_moved([x, source, flat = reshaped(updates, {count}), count](const Indices& i) {
+    return select(less(source->at(i), 0), x->at(i), flat->at({to_index(source->at(i), {0, count - 1})}));
+  });
+}
+
+void infer_scatter_elements(Inference& op) {
+  infer_element_indices(op);
+  require(op.shape(1) == op.shape(2), "its indices and updates differ in shape");
+  same_shape(op);
+}
+
+void define_scatter_elements(const Definition& op) {
+  define_scatter(op, [indices = op.data(1), axis = op.axis()](int64_t update) {
+    Ints position = position_of(update, indices->shape());
+    position[axis] = indices->integer(update);
+    return position;
+  });
+}
+
+void define_scatter_nd(const Definition& op) {
+  const LiteralPtr indices = op.data(1);
+  const Shape& tuples = indices->shape();
+  require(!tuples.empty() && tuples.back() <= std::ssize(op.shape()), "its indices do not fit its data");
+  const int64_t depth = tuples.back();
+  const Shape slice = part_of(op.shape(), depth);
+  require(op.input(2)->shape == part_of(tuples, 0, std::ssize(tuples) - 1) + slice,
+          "its updates do not fit its indices");
+  define_scatter(op, [&, inner = element_count(slice)](int64_t update) {
+    Ints position;
+    for (int64_t d = 0; d < depth; ++d) position.push_back(indices->integer(update / inner * depth + d));
+    return position + position_of(update % inner, slice);
+  });
+}
+
+void infer_one_hot(Inference& op) {
+  const int64_t axis = op.settle_axis(-1, op.rank(0) + 1);
+  op.yield(part_of(op.shape(0), 0, axis) + Dims{op.integer(1)} + part_of(op.shape(0), axis), op.type(2));
+}
+
+void infer_range(Inference& op) {
+  if (!op.known(0) || !op.known(1) || !op.known(2))
+    return op.yield({op.data_size("range", {}, "the length of")});
+  if (is_real(op.type(0))) {
+    const double count = std::ceil((op.real(1) - op.real(0)) / op.real(2));
+    require(count < 0x1p56, "it has no end, or too many elements");
+    return op.yield({static_cast<int64_t>(std::max(count, 0.0))});
+  }
+  const Dim start = op.integer(0), limit = op.integer(1), step = op.integer(2);
+  require(step != 0, "it has no end, or too many elements");
+  const Dim distance = step > 0 ? limit - start : start - limit;
+  op.yield({distance > 0 ? (distance - 1).floor_div(step > 0 ? step : 0 - step) + 1 : 0});
+}
+
+void define_range(const Definition& op) {
+  const DType wide = is_float(op.dtype()) ? DType::kFloat64 : DType::kInt64;
+  op.yield([start = converted(op.input(0), wide), step = converted(op.input(2), wide), wide](
+               const Indices& i) { return start->only_element() + cast(i[0], wide) * step->only_element(); });
+}
+
+void infer_top_k(Inference& op) {
+  Dims shape = op.shape(0);
+  const int64_t axis = op.settle_axis(-1, op.rank(0));
+  const Dim k = op.known(1) ? op.integer(1) : op.data_size("top", shape[axis], "the elements kept by");
+  require(k <= shape[axis], "it takes {} of {} elements", k, shape[axis]);
+  if (op.known(1)) op.keep_inputs(1);
+  shape[axis] = k;
+  op.yield(shape);
+  op.yield(shape, DType::kInt64);
+}
+
+Literal nonzero_positions(const Literal& input) {
+  const Shape shape = input.shape().empty() ? Shape{1} : input.shape();
+  std::vector<Ints> rows(shape.size());
+  for (int64_t i = 0; i < input.size(); ++i) {
+    if (input.real(i) == 0) continue;
+    const Ints position = position_of(i, shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis) rows[axis].push_back(position[axis]);
+  }
+  Ints flat;
+  for (const Ints& row : rows) flat = std::move(flat) + row;
+  return Literal::of_ints(flat, {std::ssize(rows), std::ssize(rows[0])});
+}
+
+void infer_nonzero(Inference& op) {
+  if (op.known(0)) return op.yield_constant(nonzero_positions(op.data(0)));
+  const Dim count = op.data_size("nonzero", count_of(op.shape(0)), "the elements found by");
+  op.yield({std::max<int64_t>(op.rank(0), 1), count}, DType::kInt64);
+}
+
+// Without an axis, these operators flatten their input.
+std::pair<Dims, int64_t> shape_and_axis(Inference& op) {
+  if (!op.node.has("axis")) return {{count_of(op.shape(0))}, 0};
+  return {op.shape(0), op.settle_axis({}, op.rank(0))};
+}
+
+void infer_compress(Inference& op) {
+  auto [shape, axis] = shape_and_axis(op);
+  const Dim most = std::min(shape[axis], count_of(op.shape(1)));
+  shape[axis] =
+      op.known(1) ? std::ranges::count(op.ints(1), 1) : op.data_size("kept", most, "the elements kept by");
+  op.yield(shape);
+}
+
+void infer_unique(Inference& op) {
+  auto [shape, axis] = shape_and_axis(op);
+  const Dim extent = shape[axis];
+  shape[axis] = op.data_size("unique", extent, "the distinct elements found by");
+  op.yield(shape);
+  for (const Dim length : {shape[axis], extent, shape[axis]}) op.yield({length}, DType::kInt64);
+}
+
+void infer_non_max_suppression(Inference& op) {
+  const Dims scores = op.shape(1, 3, 3);  // batch, classes, boxes
+  const int64_t limit = !op.has(2) ? 0 : op.known(2) ? op.integer(2) : INT64_MAX;
+  const Dim most = scores[0] * scores[1] * std::clamp<Dim>(limit, 0, scores[2]);
+  op.yield({op.data_size("boxes", most, "the boxes kept by"), 3}, DType::kInt64);
+}
+
+void infer_roi_align(Inference& op) {
+  op.settle_text("coordinate_transformation_mode", "half_pixel");
+  op.yield({op.shape(1, 2, 2)[0], op.shape(0, 4, 4)[1], op.settle_integer("output_height", 1),
+            op.settle_integer("output_width", 1)});
+}
+
+void infer_max_roi_pool(Inference& op) {
+  op.yield(Dims{op.shape(1, 2, 2)[0], op.shape(0, 4, 4)[1]} + dims_of(op.node.ints("pooled_shape")));
+}
+
+void infer_grid_sample(Inference& op) {
+  const Dims x = op.shape(0, 3);
+  op.yield(part_of(x, 0, 2) + part_of(op.shape(1, op.rank(0), op.rank(0)), 1, op.rank(0) - 1));
+}
+
+void infer_affine_grid(Inference& op) {
+  const Dims size = op.dims(1);
+  op.yield(part_of(size, 0, 1) + part_of(size, 2) + Dims{std::ssize(size) - 2});
+}
+
+}  // namespace
+
+OperatorRows indexing_operators() {
+  const std::string reduction = "reduction=none|add|mul|max|min|mean";
+  return {
+      {"Gather", "axis", infer_gather, define_gather},
+      {"GatherElements", "axis", infer_gather_elements, define_gather_elements},
+      {"GatherND", "batch_dims", infer_gather_nd, define_gather_nd},
+      {"ScatterElements",
+       "axis " + reduction,
+       infer_scatter_elements,
+       define_scatter_elements,
+       Takes::kAny,
+       {1}},
+      {"ScatterND", reduction, same_shape, define_scatter_nd, Takes::kAny, {1}},
+      {"TensorScatter", "axis mode=linear|circular", same_shape},
+      {"OneHot", "axis", infer_one_hot},
+      {"Range", "stash_type", infer_range, define_range, Takes::kNumbers},
+      {"TopK", "axis largest sorted", infer_top_k},
+      {"NonZero", "", infer_nonzero},
+      {"Compress", "axis", infer_compress},
+      {"Unique", "axis sorted", infer_unique},
+      {"NonMaxSuppression", "center_point_box", infer_non_max_suppression},
+      {"RoiAlign",
+       "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max output_height output_width "
+       "sampling_ratio spatial_scale",
+       infer_roi_align},
+      {"MaxRoiPool", "pooled_shape spatial_scale", infer_max_roi_pool},
+      {"GridSample",
+       "align_corners mode=linear|nearest|cubic|bilinear|bicubic padding_mode=zeros|border|reflection",
+       infer_grid_sample},
+      {"AffineGrid", "align_corners", infer_affine_grid},
+  };
+}
+
+}  // namespace autotune::graph

@@ -1,0 +1,215 @@
+// Matrix products and other contractions, and the layers that are made of them.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "onnx/einsum.h"
+#include "onnx/operators.h"
+#include "ops/matmul.h"
+#include "support/text.h"
+
+namespace autotune::graph {
+namespace {
+
+void require_product(bool fits, const Dims& a, const Dims& b) {
+  if (!fits)
+    throw InputError(fmt::format("the shapes {} and {} cannot be multiplied", dims_text(a), dims_text(b)));
+}
+
+Dims product_shape(const Inference& op, size_t second) {
+  const Dims a = op.shape(0, 1);
+  const Dims b = op.shape(second, 1);
+  require_product(a.back() == b[b.size() == 1 ? 0 : b.size() - 2], a, b);
+  Dims shape = broadcast(part_of(a, 0, std::ssize(a) - 2), part_of(b, 0, std::ssize(b) - 2));
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
+
+// In the type that the operands are calculated in. A vector is a row of A, or a column of B.
+FieldPtr matrix_product(const Definition& op, bool transpose_a, bool transpose_b) {
+  op.require_one_type();
+  const DType dtype = arithmetic_type(op.dtype());
+  if (op.input(0)->elements() == 0) return uniform(op.node.name, op.shape(), dtype, constant(0, dtype));
+  Shape a = op.input(0)->shape;
+  Shape b = op.input(1)->shape;
+  if (b.size() == 1) b.push_back(1);
+  const size_t rank = std::max<size_t>({a.size(), b.size(), 3});
+  for (Shape* shape : {&a, &b}) shape->insert(shape->begin(), rank - shape->size(), 1);
+  MatmulSpec spec{.batch = {},
+                  .m = a[rank - (transpose_a ? 1 : 2)],
+                  .n = b[rank - (transpose_b ? 2 : 1)],
+                  .k = a[rank - (transpose_a ? 2 : 1)],
+                  .transpose_a = transpose_a,
+                  .transpose_b = transpose_b,
+                  .dtype = dtype};
+  for (size_t d = 0; d + 2 < rank; ++d) spec.batch.push_back({a[d], b[d]});
+  return op.run(compute_of(spec), {op.input(0), op.input(1)}, op.shape());
+}
+
+void infer_gemm(Inference& op) {
+  Dims a = op.shape(0, 1);
+  Dims b = op.shape(1, 2, 2);
+  if (a.size() == 1) op.node.attributes.erase("transA");
+  if (op.settle_integer("transA", 0) != 0) std::swap(a.back(), a[a.size() - 2]);
+  if (op.settle_integer("transB", 0) != 0) std::ranges::reverse(b);
+  op.settle_real("alpha", 1);
+  op.settle_real("beta", 1);
+  require_product(a.back() == b[0], a, b);
+  const Dims shape = part_of(a, 0, std::ssize(a) - 1) + Dims{b[1]};
+  require(!op.has(2) || broadcast(shape, op.shape(2)) == shape, "its bias is larger than its product");
+  op.yield(shape);
+}
+
+void define_gemm(const Definition& op) {
+  const double alpha = op.node.real("alpha"), beta = op.node.real("beta");
+  const FieldPtr product = matrix_product(op, op.node.integer("transA") != 0, op.node.integer("transB") != 0);
+  const bool is_exact = is_float(op.dtype()) || (alpha == std::floor(alpha) && beta == std::floor(beta));
+  const DType dtype = is_exact ? product->dtype : DType::kFloat64;
+  op.yield([=, c = beta != 0 ? op.optional_input(2) : nullptr](const Indices& i) {
+    const Expr scaled = cast(product->at(i), dtype) * constant(alpha, dtype);
+    return c != nullptr ? scaled + cast(broadcast_at(*c, i), dtype) * constant(beta, dtype) : scaled;
+  });
+}
+
+// An Einsum's index for each dimension of its tensors: a letter, or -1, -2... from the end of an ellipsis.
+struct EinsumIndices {
+  std::vector<Ints> inputs;
+  Ints output;
+  std::map<int64_t, Dim> extents;
+};
+
+Ints labels_of(const std::string& term, int64_t ellipsis_rank) {
+  Ints labels;
+  for (const char letter : term) {
+    if (letter != '.') labels.push_back(static_cast<unsigned char>(letter));
+    for (int64_t left = ellipsis_rank; letter == '.' && left > 0; --left) labels.push_back(-left);
+  }
+  return labels;
+}
+
+EinsumIndices einsum_indices(const Node& node, const std::vector<Dims>& shapes) {
+  const Equation equation = equation_of(node);
+  require(equation.inputs.size() == shapes.size(), "its equation does not fit its inputs");
+  EinsumIndices indices;
+  int64_t widest = 0;
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const std::string& term = equation.inputs[i];
+    const int64_t spare = has(term, ".") ? std::ssize(shapes[i]) - std::ssize(term) + 1 : 0;
+    widest = std::max(widest, spare);
+    const Ints& labels = indices.inputs.emplace_back(labels_of(term, spare));
+    require(labels.size() == shapes[i].size(), "a term of its equation does not fit {} dimensions",
+            shapes[i].size());
+    for (size_t d = 0; d < labels.size(); ++d) {
+      Dim& extent = indices.extents.try_emplace(labels[d], 1).first->second;
+      extent = broadcast({extent}, {shapes[i][d]})[0];
+    }
+  }
+  indices.output = labels_of(equation.output, widest);
+  for (const int64_t label : indices.output) {
+    require(indices.extents.contains(label), "no input has the output's index '{}'",
+            static_cast<char>(label));
+    require(std::ranges::count(indices.output, label) == 1, "its output has an index twice");
+  }
+  return indices;
+}
+
+void infer_einsum(Inference& op) {
+  std::vector<Dims> shapes;
+  for (size_t i = 0; i < op.node.inputs.size(); ++i) shapes.push_back(op.shape(i));
+  const EinsumIndices indices = einsum_indices(op.node, shapes);
+  Dims shape;
+  for (const int64_t label : indices.output) shape.push_back(indices.extents.at(label));
+  op.yield(shape);
+}
+
+void define_einsum(const Definition& op) {
+  op.require_one_type();
+  std::vector<Dims> shapes;
+  for (const FieldPtr& input : op.inputs) shapes.push_back(dims_of(input->shape));
+  const EinsumIndices indices = einsum_indices(op.node, shapes);
+  Ints labels = indices.output;  // and then those that are summed over
+  Shape steps;
+  for (const auto& [label, extent] : indices.extents) {
+    if (std::ranges::count(labels, label) > 0) continue;
+    labels.push_back(label);
+    steps.push_back(extent.fixed());
+  }
+  if (element_count(steps) == 0)
+    return op.yield(uniform(op.node.name, op.shape(), op.dtype(), constant(0, op.dtype())));
+  const auto term = [inputs = op.inputs, indices, labels](const Indices& point) {
+    Expr product;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Indices own;
+      for (const int64_t label : indices.inputs[i])
+        own.push_back(point[std::ranges::find(labels, label) - labels.begin()]);
+      product = product ? product * broadcast_at(*inputs[i], own) : broadcast_at(*inputs[i], own);
+    }
+    return product;
+  };
+  if (steps.empty()) return op.yield(term);
+  element_count(op.shape() + steps);
+  for (const FieldPtr& input : op.inputs) op.store.store_unless_view(*input);
+  op.yield(op.store.reduce(op.node.name, op.shape(), steps, Reduction::kSum,
+                           [&](const Indices& place, const Indices& step) { return term(place + step); }));
+}
+
+void infer_recurrent(Inference& op) {
+  const Dims x = op.shape(0, 3, 3);
+  const Dims recurrence = op.shape(2, 3, 3);
+  const Dim directions = recurrence[0];
+  const Dim hidden = recurrence[2];
+  require_product(x[2] == op.shape(1, 3, 3)[2], x, op.shape(1));
+  const bool batch_first = op.settle_integer("layout", 0) != 0;
+  op.yield(batch_first ? Dims{x[0], x[1], directions, hidden} : Dims{x[0], directions, x[1], hidden});
+  const Dims state = batch_first ? Dims{x[0], directions, hidden} : Dims{directions, x[1], hidden};
+  op.yield(state);
+  op.yield(state);
+}
+
+// An operand of Attention as batch, heads, length, head size.
+Dims by_heads(const Inference& op, size_t input, std::string_view heads_attribute) {
+  const Dims shape = op.shape(input, 3, 4);
+  if (shape.size() == 4) return shape;
+  const int64_t heads = op.node.integer(heads_attribute);
+  require(shape[2].is_multiple_of(heads), "{} features do not make {} heads", shape[2], heads);
+  return {shape[0], heads, shape[1], shape[2].floor_div(heads)};
+}
+
+void infer_attention(Inference& op) {
+  const Dims q = by_heads(op, 0, "q_num_heads");
+  const Dims k = by_heads(op, 1, "kv_num_heads");
+  const Dims v = by_heads(op, 2, "kv_num_heads");
+  const Dim length = k[2] + (op.has(4) ? op.shape(4, 4, 4)[2] : 0);
+  op.yield(op.rank(0) == 4 ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]});
+  op.yield({k[0], k[1], length, k[3]});
+  op.yield({v[0], v[1], length, v[3]}, op.type(2));
+  op.yield({q[0], q[1], q[2], length});
+}
+
+}  // namespace
+
+OperatorRows product_operators() {
+  const std::string of_recurrent =
+      "activation_alpha activation_beta activations clip direction=forward|reverse|bidirectional hidden_size "
+      "layout";
+  return {
+      {"MatMul", "", [](Inference& op) { op.yield(product_shape(op, 1)); },
+       [](const Definition& op) { op.yield(matrix_product(op, false, false)); }, Takes::kNumbers},
+      {"MatMulInteger", "", [](Inference& op) { op.yield(product_shape(op, 1), DType::kInt32); }},
+      {"QLinearMatMul", "", [](Inference& op) { op.yield(product_shape(op, 3), op.type(7)); }},
+      {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},
+      {"Einsum", "equation", infer_einsum, define_einsum, Takes::kNumbers},
+      {"Attention",
+       "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
+       "softcap "
+       "softmax_precision",
+       infer_attention},
+      {"RNN", of_recurrent, infer_recurrent},
+      {"GRU", of_recurrent + " linear_before_reset", infer_recurrent},
+      {"LSTM", of_recurrent + " input_forget", infer_recurrent},
+  };
+}
+
+}  // namespace autotune::graph

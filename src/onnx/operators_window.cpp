@@ -1,0 +1,352 @@
+// Operators that slide a window: convolutions, pools, and the transforms of signals.
+
+#include <algorithm>
+
+#include "onnx/operators.h"
+#include "ops/conv.h"
+#include "ops/pool.h"
+#include "support/text.h"
+
+namespace autotune::graph {
+namespace {
+
+// Small enough that the sums and products below cannot overflow.
+constexpr int64_t kLargestParameter = INT32_MAX;
+
+// A window's attributes, one entry for each spatial axis.
+class WindowAttributes {
+ public:
+  WindowAttributes(Inference& op, Ints kernel_shape) : op_(op), rank_(kernel_shape.size()) {
+    op.set("kernel_shape", std::move(kernel_shape));
+    kernel = settle("kernel_shape", rank_, 1);
+    strides = settle("strides", rank_, 1);
+    dilations = settle("dilations", rank_, 1);
+    auto_pad = op.node.text("auto_pad", "NOTSET");
+    op.node.attributes.erase("auto_pad");
+    const bool explicit_pads = auto_pad == "NOTSET" || auto_pad.empty();
+    require(explicit_pads || auto_pad == "VALID" || pads_to_same(), "'auto_pad' is '{}'", auto_pad);
+    if (!explicit_pads) op.node.attributes.erase("pads");
+    pads = settle("pads", 2 * rank_, 0);
+  }
+
+  // A list whose entries are at least `least`, which is also their default.
+  Ints settle(const std::string& name, size_t count, int64_t least) {
+    Ints values = op_.node.ints(name, Ints{});
+    if (values.empty()) values.assign(count, least);
+    require(values.size() == count, "'{}' has {} entries instead of {}", name, values.size(), count);
+    for (const int64_t value : values) {
+      require(value >= least && value <= kLargestParameter, "'{}' has the entry {}", name, value);
+    }
+    op_.set(name, values);
+    return values;
+  }
+
+  bool pads_to_same() const { return auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER"; }
+  int64_t span(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  int64_t padding(size_t axis) const { return pads[axis] + pads[rank_ + axis]; }
+
+  void share_padding(size_t axis, Dim padding) {
+    const int64_t total = padding.fixed();
+    pads[axis] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+    pads[rank_ + axis] = total - pads[axis];
+    op_.set("pads", pads);
+  }
+
+  // The output's spatial extents.
+  Dims slide_over(const Dims& input, bool ceil_mode) {
+    Dims output;
+    for (size_t axis = 0; axis < rank_; ++axis) {
+      const Dim size = input[2 + axis];
+      const int64_t stride = strides[axis];
+      if (pads_to_same())
+        share_padding(axis, std::max<Dim>((size.ceil_div(stride) - 1) * stride + span(axis) - size, 0));
+      const Dim room = size + padding(axis) - span(axis);
+      Dim count = (ceil_mode ? room.ceil_div(stride) : room.floor_div(stride)) + 1;
+      if (ceil_mode && (count - 1) * stride >= size + pads[axis]) count = count - 1;
+      if (count < (size == 0 && pads_to_same() ? 0 : 1)) {
+        throw InputError(
+            fmt::format("its window of {} does not fit the input {}", list_text(kernel), dims_text(input)));
+      }
+      output.push_back(count);
+    }
+    return output;
+  }
+
+  // The extent that all the windows of a transposed operator cover.
+  Dim spread(size_t axis, Dim size) const { return (size - 1) * strides[axis] + span(axis); }
+
+  Ints kernel;
+  Ints strides;
+  Ints dilations;
+  Ints pads;
+  std::string auto_pad;
+
+ private:
+  Inference& op_;
+  size_t rank_;
+};
+
+// Of a node in normal form.
+Window window_of(const Definition& op) {
+  const Node& node = op.node;
+  const Ints kernel = node.ints("kernel_shape"), pads = node.ints("pads");
+  Window window;
+  for (size_t d = 0; d < kernel.size(); ++d) {
+    window.push_back({op.input(0)->shape[2 + d], kernel[d], node.ints("strides")[d],
+                      node.ints("dilations")[d], pads[d], pads[kernel.size() + d],
+                      node.ints("output_padding", Ints(kernel.size()))[d],
+                      node.integer("ceil_mode", 0) != 0});
+  }
+  return window;
+}
+
+void require_image(const Window& window) {
+  require(!window.empty() && window.size() <= kMaxWindowRank,
+          "it has {} spatial dimensions, and may have 1 to {}", window.size(), kMaxWindowRank);
+}
+
+void require_fit(bool fits, const Dims& input, const Dims& weights, int64_t groups) {
+  if (fits) return;
+  throw InputError(fmt::format("the weights {} do not fit the input {} in {}", dims_text(weights),
+                               dims_text(input), counted(groups, "group")));
+}
+
+void require_bias(const Inference& op, size_t input, Dim channels) {
+  if (!op.has(input) || !op.value(input).shape) return;
+  const Dim count = count_of(op.shape(input));
+  require(count == channels, "its bias has {} elements for {} channels", count, channels);
+}
+
+Dims convolved(Inference& op, size_t weights, size_t bias) {
+  const Dims x = op.shape(0, 3);
+  const Dims w = op.shape(weights, op.rank(0), op.rank(0));
+  const int64_t groups = op.settle_integer("group", 1);
+  require_fit(groups > 0 && x[1] == w[1] * groups && w[0].is_multiple_of(groups), x, w, groups);
+  const Ints kernel = fixed(part_of(w, 2));
+  require(op.node.ints("kernel_shape", kernel) == kernel, "'kernel_shape' is not that of its weights");
+  require_bias(op, bias, w[0]);
+  return Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false);
+}
+
+void infer_conv_transpose(Inference& op) {
+  const Dims x = op.shape(0, 3);
+  const Dims w = op.shape(1, op.rank(0), op.rank(0));
+  const int64_t groups = op.settle_integer("group", 1);
+  require_fit(x[1] == w[0] && w[0].is_multiple_of(groups), x, w, groups);
+  const size_t rank = x.size() - 2;
+  WindowAttributes window(op, fixed(part_of(w, 2)));
+  Ints output_padding = window.settle("output_padding", rank, 0);
+  const Ints asked = op.node.ints("output_shape", Ints{});  // with or without batch and channels
+  require(asked.empty() || asked.size() >= rank, "'output_shape' has {} entries for {} axes", asked.size(),
+          rank);
+  element_count(asked);
+
+  Dims shape{x[0], w[1] * groups};
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const Dim full = window.spread(axis, x[2 + axis]) + output_padding[axis];
+    Dim size = full - window.padding(axis);
+    if (!asked.empty() || window.pads_to_same()) {
+      size = asked.empty() ? x[2 + axis] * window.strides[axis] : asked[asked.size() - rank + axis];
+      // ONNX's text, its shape inference and its reference each give that case another meaning.
+      require(!asked.empty() || size <= full,
+              "its auto_pad {} needs negative pads, as its kernel is smaller than its stride",
+              window.auto_pad);
+      window.share_padding(axis, std::max<Dim>(full - size, 0));
+      output_padding[axis] += std::max<Dim>(size - full, 0).fixed();
+    }
+    require(size > 0, "its pads leave nothing of the output");
+    shape.push_back(size);
+  }
+  require_bias(op, 2, shape[1]);
+  op.node.attributes.erase("output_shape");
+  op.set("output_padding", output_padding);
+  op.yield(shape);
+}
+
+void define_conv(const Definition& op) {
+  op.require_one_type();
+  const FieldPtr x = op.input(0);
+  const ConvSpec spec{.transposed = op.node.is("ConvTranspose"),
+                      .batch = x->shape[0],
+                      .in_channels = x->shape[1],
+                      .out_channels = op.shape()[1],
+                      .groups = op.node.integer("group"),
+                      .window = window_of(op),
+                      .layout = Layout::kChannelsFirst,
+                      .dtype = arithmetic_type(op.dtype())};
+  require_image(spec.window);
+  const FieldPtr sum = x->elements() == 0
+                           ? uniform(op.node.name, op.shape(), spec.dtype, constant(0, spec.dtype))
+                           : op.run(compute_of(spec), {x, op.input(1)}, op.shape());
+  if (op.optional_input(2) == nullptr) return op.yield(sum);
+  op.yield([sum, bias = reshaped(op.input(2), {spec.out_channels})](const Indices& i) {
+    return sum->at(i) + bias->at({i[1]});
+  });
+}
+
+Dims pooled(Inference& op) {
+  const Ints kernel = op.node.ints("kernel_shape");
+  const Dims x = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
+  WindowAttributes window(op, kernel);
+  if (window.pads_to_same()) op.node.attributes.erase("ceil_mode");
+  return part_of(x, 0, 2) + window.slide_over(x, op.settle_integer("ceil_mode", 0) != 0);
+}
+
+void infer_max_pool(Inference& op) {
+  const Dims shape = pooled(op);
+  op.yield(shape);
+  op.yield(shape, DType::kInt64);
+}
+
+FieldPtr pool_of(const Definition& op, PoolKind kind) {
+  const FieldPtr x = op.input(0);
+  require(x->elements() > 0, "its input is empty");
+  const PoolSpec spec{.kind = kind,
+                      .batch = x->shape[0],
+                      .channels = x->shape[1],
+                      .window = window_of(op),
+                      .count_include_pad = op.node.integer("count_include_pad", 0) != 0,
+                      .layout = Layout::kChannelsFirst,
+                      .dtype = arithmetic_type(x->dtype)};
+  require_image(spec.window);
+  return op.run(compute_of(spec), {x}, op.shape());
+}
+
+// Of each window's maximum, in the input. The first in row-major order wins, however they are then numbered.
+void define_pool_positions(const Definition& op, const FieldPtr& top) {
+  const FieldPtr x = op.input(0);
+  const Window window = window_of(op);
+  const FieldPtr first = op.store.reduce(
+      op.node.name, op.shape(), along(window, &Slide::kernel), Reduction::kMin,
+      [&](const Indices& place, const Indices& tap) {
+        Indices from = place;
+        for (size_t d = 0; d < tap.size(); ++d)
+          from[d + 2] = place[d + 2] * window[d].stride + tap[d] * window[d].dilation - window[d].pad_begin;
+        const Expr value = at_or(*x, from, constant(0, x->dtype));
+        const Expr is_top = any_of({equal(value, top->at(place)), logical_not(equal(value, value))});
+        return select(all_of({Tensor{.shape = x->shape}.contains(from), is_top}),
+                      cast(linearize(from, axes_for(x->shape)), DType::kInt64),
+                      identity_of(Reduction::kMin, DType::kInt64));
+      });
+  if (op.node.integer("storage_order", 0) == 0) return op.yield(first, 1);
+  const auto by_columns = [first, x](const Indices& place) {
+    std::vector<Axis> axes = axes_for(x->shape);
+    Indices from = delinearize(to_index(first->at(place), {0, x->elements() - 1}), axes);
+    std::reverse(axes.begin() + 2, axes.end());
+    std::reverse(from.begin() + 2, from.end());
+    return linearize(from, axes);
+  };
+  op.yield(by_columns, 1);
+}
+
+void define_max_pool(const Definition& op) {
+  const FieldPtr top = pool_of(op, PoolKind::kMax);
+  op.yield(top);
+  if (op.wants(1)) define_pool_positions(op, top);
+}
+
+// In ceil mode the last window may hang over the end. Runtimes never count that part, and exporters, which
+// always write `pads`, rely on it. ONNX's reference counts it as padding. So a node that counts padding and
+// names none has two meanings.
+void infer_average_pool(Inference& op) {
+  const bool counts_unnamed_padding = op.settle_integer("count_include_pad", 0) != 0 &&
+                                      !op.node.has("pads") && op.node.text("auto_pad", "NOTSET") == "NOTSET";
+  const Dims shape = pooled(op);
+  op.yield(shape);
+  if (!counts_unnamed_padding) return;
+  const WindowAttributes window(op, op.node.ints("kernel_shape"));
+  for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    if (window.spread(axis, shape[2 + axis]) <= op.shape(0)[2 + axis]) continue;
+    throw InputError(
+        "with ceil_mode, count_include_pad and no pads, ONNX and its runtimes disagree on the last window",
+        "set count_include_pad to 0, or give it pads; what hangs over them is not counted");
+  }
+}
+
+void infer_global_pool(Inference& op) {
+  op.yield(part_of(op.shape(0, 2), 0, 2) + Dims(op.shape(0, 2).size() - 2, 1));
+}
+
+OperatorRow::Define global_pool_of(ReduceKind kind) {
+  return [kind](const Definition& op) {
+    op.yield(reduce_axes(op, kind, op.input(0), part_of(all_axes(std::ssize(op.shape())), 2)));
+  };
+}
+
+void infer_max_unpool(Inference& op) {
+  const Ints kernel = op.node.ints("kernel_shape");
+  Dims shape = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
+  const WindowAttributes window(op, kernel);
+  for (size_t axis = 0; axis < kernel.size(); ++axis)
+    shape[2 + axis] = window.spread(axis, shape[2 + axis]) - window.padding(axis);
+  op.yield(op.has(2) ? op.dims(2) : shape);
+}
+
+void infer_col_to_im(Inference& op) {
+  const Dims columns = op.shape(0, 3, 3);
+  op.yield(Dims{columns[0], columns[1].floor_div(std::max<Dim>(count_of(op.dims(2)), 1))} + op.dims(1));
+}
+
+void infer_stft(Inference& op) {
+  const Dims signal = op.shape(0, 2, 3);
+  const int64_t step = op.integer(1);
+  const Dim length = op.has(3) ? op.integer(3) : op.has(2) ? op.shape(2, 1, 1)[0] : signal[1];
+  require(step > 0 && length > 0 && length <= signal[1], "frames of {}, {} apart, do not fit {} samples",
+          length, step, signal[1]);
+  const Dim bins = op.settle_integer("onesided", 1) != 0 ? length.floor_div(2) + 1 : length;
+  op.yield({signal[0], (signal[1] - length).floor_div(step) + 1, bins, 2});
+}
+
+void infer_dft(Inference& op) {
+  Dims shape = op.shape(0, 2);
+  const int64_t axis = positive_axis(op.has(2) ? op.integer(2) : -2, op.rank(0));
+  const bool onesided = op.settle_integer("onesided", 0) != 0;
+  const bool to_real = onesided && op.settle_integer("inverse", 0) != 0;
+  const Dim length = op.has(1) ? op.integer(1) : to_real ? 2 * (shape[axis] - 1) : shape[axis];
+  shape[axis] = onesided && !to_real ? length.floor_div(2) + 1 : length;
+  shape.back() = to_real ? 1 : 2;
+  op.yield(shape);
+}
+
+void infer_window_function(Inference& op) {
+  op.yield({op.integer(0)}, op.type_named("output_datatype", DType::kFloat32));
+}
+
+void infer_mel_weights(Inference& op) {
+  op.yield({op.integer(1) / 2 + 1, op.integer(0)}, op.type_named("output_datatype", DType::kFloat32));
+}
+
+}  // namespace
+
+OperatorRows window_operators() {
+  using enum Takes;
+  const std::string of_window = "auto_pad dilations kernel_shape pads strides";
+  const std::string of_conv = of_window + " group";
+  const std::string of_pool = of_window + " ceil_mode";
+  return {
+      {"Conv", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 2)); }, define_conv, kNumbers},
+      {"DeformConv", "dilations group kernel_shape offset_group pads strides",
+       [](Inference& op) { op.yield(convolved(op, 1, 3)); }},
+      {"ConvInteger", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 4), DType::kInt32); }},
+      {"QLinearConv", of_conv, [](Inference& op) { op.yield(convolved(op, 3, 8), op.type(7)); }},
+      {"ConvTranspose", of_conv + " output_padding output_shape", infer_conv_transpose, define_conv,
+       kNumbers},
+      {"MaxPool", of_pool + " storage_order=0|1", infer_max_pool, define_max_pool, kNumbers},
+      {"AveragePool", of_pool + " count_include_pad", infer_average_pool,
+       [](const Definition& op) { op.yield(pool_of(op, PoolKind::kAverage)); }, kFloats},
+      {"LpPool", of_pool + " p", [](Inference& op) { op.yield(pooled(op)); }},
+      {"GlobalAveragePool", "", infer_global_pool, global_pool_of(ReduceKind::kMean), kNumbers},
+      {"GlobalMaxPool", "", infer_global_pool, global_pool_of(ReduceKind::kMax), kNumbers},
+      {"GlobalLpPool", "p", infer_global_pool},
+      {"MaxUnpool", "kernel_shape pads strides", infer_max_unpool},
+      {"Col2Im", "dilations pads strides", infer_col_to_im},
+      {"STFT", "onesided", infer_stft},
+      {"DFT", "inverse onesided", infer_dft},
+      {"HannWindow", "output_datatype periodic", infer_window_function},
+      {"HammingWindow", "alpha beta output_datatype periodic", infer_window_function},
+      {"BlackmanWindow", "output_datatype periodic", infer_window_function},
+      {"MelWeightMatrix", "output_datatype", infer_mel_weights},
+  };
+}
+
+}  // namespace autotune::graph

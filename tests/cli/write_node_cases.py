@@ -1,0 +1,47 @@
+"""Writes the node cases of the `onnx` package: write_node_cases.py FOLDER
+
+It runs under the Python that has PyPI's onnx, which is newer than Debian's. Each case gets a folder with
+model.onnx, input_N.npy, output_N.npy and inputs.json, which maps the inputs' names to their files.
+"""
+
+import json
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+
+def plain(value: Any) -> Any:
+    """None for a sequence or an optional. A number of a type that NumPy lacks is widened to float32."""
+    if isinstance(value, TensorProto):
+        value = numpy_helper.to_array(value)
+    if not isinstance(value, np.ndarray | np.generic):
+        return None
+    array = np.asarray(value)
+    if array.dtype.kind in "OSU":
+        return array.astype(str)
+    return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
+
+
+def write(case: Any, folder: Path) -> None:
+    inputs, outputs = ([plain(value) for value in values] for values in case.data_sets[0])
+    if any(array is None for array in inputs + outputs):
+        return
+    folder.mkdir(parents=True)
+    (folder / "model.onnx").write_bytes(case.model.SerializeToString())
+    for kind, arrays in (("input", inputs), ("output", outputs)):
+        for position, array in enumerate(arrays):
+            np.save(folder / f"{kind}_{position}.npy", array)
+    names = [value.name for value in case.model.graph.input]
+    files = {name: f"input_{position}.npy" for position, name in enumerate(names[: len(inputs)])}
+    (folder / "inputs.json").write_text(json.dumps(files))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for found in collect_testcases(None):
+        write(found, Path(sys.argv[1]) / found.name.removeprefix("test_"))
