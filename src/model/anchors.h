@@ -8,7 +8,7 @@ namespace autotune::graph {
 bool is_quantized(const Node& node);
 bool holds_reduction(const Node& node);
 
-// For a node that holds a reduction. Its tensors may be of any one type. Throws InputError with the reason
+// For a node that holds a reduction. Throws InputError with the reason
 // why no operator in `ops` does its work.
 Anchor anchor_of(const Dataflow& flow, const Node& node, Layout layout);
 

@@ -126,20 +126,16 @@ class Lowering {
     return fields_[id];
   }
 
-  void lower(const graph::Anchor& anchor, std::shared_ptr<const Task> task) {
-    Compute compute = compute_of(anchor, flow_);
-    const auto arguments = arguments_of(anchor, [this](ValueId id) { return field_of(id); });
-    const FieldPtr result = new_field(anchor.output, anchor.node->name);
-    builder_.run_task(std::move(compute), std::move(task), arguments, *result,
-                      order_in(anchor.layout, result->shape.size()));
-  }
-
   // The followers are stored just as the anchor is, so that merging can make them its tail.
   void lower(const graph::Group& group) {
-    lower(group.anchor, std::make_shared<const Task>(group.task));
+    const graph::Anchor& anchor = group.anchor;
+    const auto arguments = arguments_of(anchor, [this](ValueId id) { return field_of(id); });
+    const FieldPtr reduction = new_field(anchor.output, anchor.node->name);
+    builder_.run_task(compute_of(group), std::make_shared<const Task>(group.task), arguments, *reduction,
+                      order_in(anchor.layout, reduction->shape.size()));
     for (const graph::Node* node : group.followers) lower(*node);
     Field& result = *fields_[group.output];
-    result.wanted_order = order_in(group.anchor.layout, result.shape.size());
+    result.wanted_order = order_in(anchor.layout, result.shape.size());
     builder_.store_unless_view(result);
   }
 

@@ -1,7 +1,6 @@
 #include "model/operands.h"
 
 #include "ir/traverse.h"
-#include "task/task.h"
 
 namespace autotune::model {
 namespace {
@@ -12,19 +11,18 @@ void apply_factors(const graph::Node& gemm, Stage& stage) {
   const double beta = gemm.real("beta");
   if (alpha == 1 && beta == 1) return;
   const std::vector<Expr> terms = parts_of(stage.tail, Op::kLoad);
-  const DType real = is_float(stage.dtype()) ? stage.dtype() : DType::kFloat64;
-  stage.tail = cast(reduced(stage.dtype()), real) * alpha;
-  if (!terms.empty()) stage.tail = stage.tail + cast(terms.front(), real) * beta;
+  stage.tail = reduced() * alpha;
+  if (!terms.empty()) stage.tail = stage.tail + terms.front() * beta;
 }
 
 }  // namespace
 
-Compute compute_of(const graph::Anchor& anchor, const graph::Dataflow& flow) {
+Compute compute_of(const graph::Group& group) {
+  const graph::Anchor& anchor = group.anchor;
   Json::Array epilogue = anchor.epilogue.steps;
   // The steps with parameters are those by which a task names a Gemm's factors.
   std::erase_if(epilogue, [](const Json& step) { return step.is_object(); });
-  Compute compute =
-      typed_compute(Json(anchor.spelling).set("epilogue", epilogue), flow[anchor.output].type.dtype());
+  Compute compute = make_task(Json(group.task.definition).set("epilogue", epilogue)).compute;
   if (anchor.node->is("Gemm")) apply_factors(*anchor.node, compute.stages.back());
   return compute;
 }

@@ -104,7 +104,8 @@ bool has_small_mean(const Definition& op) {
   const Reals scale = op.data(1)->reals(), mean = op.data(3)->reals(), variance = op.data(4)->reals();
   const double epsilon = op.node.real("epsilon");
   for (size_t c = 0; c < scale.size(); ++c) {
-    if (!(std::abs(mean[c] * scale[c]) < kLargestFolded * std::sqrt(variance[c] + epsilon))) return false;
+    const auto factor = static_cast<float>(scale[c] / std::sqrt(variance[c] + epsilon));  // may be infinite
+    if (!(std::abs(mean[c] * factor) < kLargestFolded)) return false;
   }
   return true;
 }

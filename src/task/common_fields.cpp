@@ -81,7 +81,6 @@ void check_transposed_slide(const Slide& slide, size_t axis) {
 }  // namespace
 
 DType read_dtype(Fields& fields) {
-  if (fields.imposed_dtype) return *fields.imposed_dtype;
   const std::vector<std::string> names = {"float32", "float16", "bfloat16"};
   return *dtype_named(names[fields.choice("dtype", names, 0)]);
 }

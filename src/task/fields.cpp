@@ -108,7 +108,7 @@ double Fields::number(std::string_view key, double fallback) {
   const double value = rounded_to_float(given ? within(key, [&] { return given->as_number(); }) : fallback);
   if (!std::isfinite(value)) refuse_field(key, "the number is beyond the range of float32");
   record_plain(key, value, value == rounded_to_float(fallback));
-  return imposed_dtype == DType::kFloat64 ? static_cast<float>(value) : value;
+  return value;
 }
 
 bool Fields::flag(std::string_view key, bool fallback) {

@@ -11,7 +11,6 @@
 #include <string_view>
 #include <vector>
 
-#include "support/dtype.h"
 #include "support/error.h"
 #include "support/json.h"
 
@@ -63,8 +62,6 @@ class Fields {
   const Json& definition() const { return definition_; }
   // Sorted by key, so the order of reading does not matter.
   Json essentials() const;
-
-  std::optional<DType> imposed_dtype;  // in place of the field "dtype"
 
  private:
   const Json& object_;

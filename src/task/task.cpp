@@ -57,12 +57,6 @@ Task make_task(const Json& spelling, const std::string& folder) {
   return task;
 }
 
-Compute typed_compute(const Json& spelling, DType dtype) {
-  Fields fields(spelling);
-  fields.imposed_dtype = dtype;
-  return read_operator(fields).read(fields).compute;
-}
-
 std::shared_ptr<const Space> Task::own_space() const {
   if (kernel) return kernel->space;
   return recorded;

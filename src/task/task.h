@@ -41,9 +41,6 @@ struct Workload {
 // Paths are relative to `folder`.
 Task make_task(const Json& spelling, const std::string& folder = {});
 
-// The operator of a spelling that has no "dtype", in any type: models have more types than tasks may.
-Compute typed_compute(const Json& spelling, DType dtype);
-
 // The definition with name and count, which make_task reads back.
 Json to_json(const Task& task);
 

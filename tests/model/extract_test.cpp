@@ -80,7 +80,7 @@ class Net {
 
   void check_operands(const Group& group) const {
     size_t position = 0;
-    for (const auto& tensor : model::compute_of(group.anchor, Dataflow(graph)).tensors) {
+    for (const auto& tensor : model::compute_of(group).tensors) {
       if (tensor.role == Role::kOutput) CHECK(tensor.elements() == element_count(*graph[group.output].shape));
       if (!tensor.is_argument()) continue;
       const Operand& operand = group.anchor.operands.at(position++);
