@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/contraction.h"
 #include "ir/node.h"
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -79,10 +80,7 @@ Expr reduced(DType dtype) { return value_variable("$reduced", dtype); }
 
 Expr apply_tail(const Expr& tail, const Expr& value) { return substitute(tail, {{reduced()->name, value}}); }
 
-bool Stage::is_contraction() const {
-  return !reduce.empty() && reduction == Reduction::kSum && body->op == Op::kMul &&
-         body->args[0]->op == Op::kLoad && body->args[1]->op == Op::kLoad;
-}
+bool Stage::is_contraction() const { return autotune::is_contraction(reduce, reduction, body); }
 
 std::vector<Expr> Stage::loads() const {
   std::vector<Expr> loads = parts_of(body, Op::kLoad);

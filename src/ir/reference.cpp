@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/contraction.h"
 #include "ir/point_evaluator.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
@@ -101,14 +102,10 @@ class StageEvaluator {
   // Interprets each operand once per block instead of once per product, which makes a large
   // convolution a matter of seconds. False where there is too little reuse for that to pay.
   bool contract() {
-    Side left{stage_.body->args[0]};
-    Side right{stage_.body->args[1]};
-    std::vector<Axis> shared;
-    for (const Axis& axis : stage_.spatial) {
-      const bool in_left = depends_on(left.load, axis.name);
-      const bool in_right = depends_on(right.load, axis.name);
-      (in_left && in_right ? shared : in_left ? left.axes : right.axes).push_back(axis);
-    }
+    const ContractionAxes axes = contraction_axes(stage_.spatial, stage_.body->args[0], stage_.body->args[1]);
+    const std::vector<Axis>& shared = axes.shared;
+    Side left{stage_.body->args[0], axes.own[0]};
+    Side right{stage_.body->args[1], axes.own[1]};
     if (volume(left.axes) * volume(right.axes) < kBatch) return false;
     if (volume(right.axes) < std::min<int64_t>(volume(left.axes), 16)) std::swap(left, right);
 
