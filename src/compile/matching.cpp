@@ -20,11 +20,18 @@ bool has_namesake(const Task& task, const std::string& target, const Standings& 
 
 }  // namespace
 
+const Result* best_in_space(const Task& task, const Standing& standing, const RunRecord& run) {
+  const auto space = space_of(task, run.device, run.cache);
+  for (const Result* result : standing.ranking()) {
+    if (space->point_of(result->config)) return result;
+  }
+  return nullptr;
+}
+
 std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run) {
   if (const int version = standing.space_version(); version != 0 && version != kSpaceVersion)
     return fmt::format("tuned in space version {}; this program has {}", version, kSpaceVersion);
-  if (run == nullptr || standing.best() == nullptr ||
-      space_of(task, run->device, run->cache)->point_of(standing.best()->config))
+  if (run == nullptr || standing.best() == nullptr || best_in_space(task, standing, *run) != nullptr)
     return std::nullopt;
   return "its best config is not in this program's space";
 }

@@ -22,7 +22,10 @@ struct Match {
 Match match_task(const Task& task, const std::string& target, const Standings& standings,
                  const RunRecord* run);
 
-// Nothing if the standing's best config, if it has one, can be honoured.
+// Null if there is none. A log's very best may be of an algorithm that its target is no longer offered.
+const Result* best_in_space(const Task& task, const Standing& standing, const RunRecord& run);
+
+// Nothing if the standing has no config, or one that can be honoured.
 std::optional<std::string> why_stale(const Task& task, const Standing& standing, const RunRecord* run);
 
 }  // namespace autotune

@@ -59,8 +59,8 @@ bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Des
       say(fmt::format("{}: not exported: {}", name, *stale));
       is_whole = false;
     } else {
-      generated[standing->target()].push_back(
-          {task->second, standing->best()->config, *standing->best_seconds()});
+      const Result* best = best_in_space(task->second, *standing, run->second);
+      generated[standing->target()].push_back({task->second, best->config, best->seconds()});
       generated[standing->target()].back().task.name = name;
     }
   }

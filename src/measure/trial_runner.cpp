@@ -176,7 +176,7 @@ BuiltConfig TrialRunner::settle(const Batch& batch, size_t config, BuildResult r
 }
 
 void TrialRunner::prepare(const Batch& batch) {
-  if (!batch.task->kernel) host_.references.prepare(*batch.task, Deadline(batch.deadline));
+  if (!batch.task->kernel) host_.references.prepare(*batch.task, target(), Deadline(batch.deadline));
 }
 
 bool TrialRunner::lacks_reference(const Batch& batch) {
@@ -302,12 +302,12 @@ TrialRequest TrialRunner::trial_of(const Batch& batch, const Plan& plan, const S
 
 void TrialRunner::upload(const Task& task, const Deadline& deadline) {
   task.kernel ? data_of(task, deadline).upload(link_, deadline)
-              : host_.references.upload(task, link_, deadline);
+              : host_.references.upload(task, target(), link_, deadline);
 }
 
 TrialRequest TrialRunner::with_checks(const Task& task, TrialRequest request, const Deadline& deadline) {
   task.kernel ? data_of(task, deadline).complete(request.plan)
-              : host_.references.add_checks(task, request.plan);
+              : host_.references.add_checks(task, target(), request);
   return request;
 }
 

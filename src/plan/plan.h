@@ -96,8 +96,11 @@ struct Check {
   double absolute = 0;
   double relative = 0;
   std::vector<int64_t> shape;  // to name a wrong element by
+  bool has_blanks = false;     // then any value will do where `expected` holds kPoisonByte
 
-  static auto fields(auto& c) { return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape); }
+  static auto fields(auto& c) {
+    return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape, c.has_blanks);
+  }
 };
 
 struct Plan {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/verify.h"
 #include "schedule/algorithms.h"
 
 namespace autotune {
@@ -11,9 +12,10 @@ std::vector<T> moved_last(std::vector<T> items, size_t position) {
   return items;
 }
 
-TensorId add_permuted(Compute& compute, TensorId like, size_t dimension) {
+TensorId add_permuted(Compute& compute, TensorId like, size_t dimension, DType dtype) {
   const Tensor tensor = compute.tensors[like];
-  return compute.add({tensor.name + "_permuted", moved_last(tensor.shape, dimension), Role::kTemporary});
+  return compute.add(
+      {tensor.name + "_permuted", moved_last(tensor.shape, dimension), Role::kTemporary, dtype});
 }
 
 // A 16-bit operand that a contraction reads many times is converted once.
@@ -24,7 +26,7 @@ Compute widen_operands(Compute compute) {
       const Stage& stage = compute.stages[s];
       const TensorId id = stage.body->args[side]->tensor();
       const Tensor& tensor = compute.tensors[id];
-      if (tensor.dtype != DType::kFloat32 && !tensor.is_constant() && !tensor.shape.empty() &&
+      if (is_short_float(tensor.dtype) && !tensor.is_constant() && !tensor.shape.empty() &&
           volume(stage.spatial) * volume(stage.reduce) >= kReuseThatPays * tensor.elements()) {
         s = read_with_dimension_last(compute, s, id, tensor.shape.size() - 1);
       }
@@ -33,21 +35,33 @@ Compute widen_operands(Compute compute) {
   return compute;
 }
 
+Algorithm verified(Algorithm algorithm) {
+  verify(algorithm.compute, algorithm.name);
+  return algorithm;
+}
+
 }  // namespace
 
-std::vector<Algorithm> algorithms_for(const Compute& written) {
-  const Compute compute = inline_stages(written);
+Algorithm plain_algorithm(const Compute& written) {
+  Compute compute = inline_stages(written);
   // Run as written, such a stage would spend most of its time on taps that miss.
-  if (std::optional<Compute> phased = split_phases(compute)) {
-    std::vector<Algorithm> algorithms = {{"phases", widen_operands(std::move(*phased))}};
+  std::optional<Compute> phased = split_phases(compute);
+  return verified(phased ? Algorithm{"phases", std::move(*phased)} : Algorithm{"direct", std::move(compute)});
+}
+
+std::vector<Algorithm> algorithms_for(const Compute& written) {
+  std::vector<Algorithm> algorithms = {plain_algorithm(written)};
+  algorithms[0].compute = widen_operands(std::move(algorithms[0].compute));
+  const Compute compute = inline_stages(written);
+  if (algorithms[0].name == "phases") {
     if (std::optional<Compute> permuted = split_phases_with_channels_last(compute))
-      algorithms.push_back({"phases_permuted", std::move(*permuted)});
+      algorithms.push_back(verified({"phases_permuted", std::move(*permuted)}));
     return algorithms;
   }
-  std::vector<Algorithm> algorithms = {{"direct", widen_operands(compute)}};
   for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
-      algorithms.push_back({"winograd" + std::to_string(outputs), std::move(*transformed)});
+      algorithms.push_back(verified({"winograd" + std::to_string(outputs), std::move(*transformed),
+                                     WinogradGuard{compute.stages[0], outputs}}));
     }
   }
   return algorithms;
@@ -61,7 +75,8 @@ std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& ax
 }
 
 size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension) {
-  Stage copy{.output = add_permuted(compute, tensor, dimension)};
+  Stage copy{.output =
+                 add_permuted(compute, tensor, dimension, arithmetic_type(compute.tensors[tensor].dtype))};
   for (const int64_t extent : compute.tensors[tensor].shape) {
     copy.spatial.push_back({"d" + std::to_string(copy.spatial.size()), extent});
   }
@@ -81,7 +96,7 @@ void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension)
   Stage& writer = compute.stages[stage];
   Stage copy{
       .output = writer.output, .spatial = writer.spatial, .indices = writer.indices, .tail = writer.tail};
-  writer.output = add_permuted(compute, writer.output, dimension);
+  writer.output = add_permuted(compute, writer.output, dimension, writer.dtype());
   writer.indices = moved_last(writer.indices, dimension);
   writer.tail = reduced();
   copy.body = compute.at(writer.output, writer.indices);

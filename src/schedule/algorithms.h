@@ -7,6 +7,7 @@
 
 #include "ir/compute.h"
 #include "ir/traverse.h"
+#include "schedule/winograd_guard.h"
 
 namespace autotune {
 
@@ -14,9 +15,13 @@ namespace autotune {
 struct Algorithm {
   std::string name;
   Compute compute;
+  std::optional<WinogradGuard> guard;  // without which it may not run
 };
 
-// Never empty. The first makes the same products and sums as the original.
+// It makes the same products and sums as the original. A GPU has no other, as it has no guard.
+Algorithm plain_algorithm(const Compute& written);
+
+// Those of a CPU, the plain one first.
 std::vector<Algorithm> algorithms_for(const Compute& written);
 
 // Merges the stages that need not be apart, and moves what depends on constants alone out of the call.
@@ -35,7 +40,7 @@ std::optional<Compute> winograd(const Compute& compute, int outputs);
 // The dimension to move last so that `axis` runs along memory, unless it does already.
 std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis);
 
-// These two add a copy before or after a stage, so that it meets a float32 tensor with this dimension last.
+// These two add a copy before or after a stage, so that it meets a tensor with this dimension last.
 // The first returns the stage's new position.
 size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension);
 void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension);

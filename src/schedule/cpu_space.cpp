@@ -142,7 +142,7 @@ class CpuSpace final : public KnobSpace {
 
   Program lower(const Point& point) const override {
     const Member member = member_at(point);
-    return member.pipeline->lower(member.tiling);
+    return member.pipeline->lower(member.tiling, guard_of(algorithm_at(point)));
   }
 
  private:
@@ -161,6 +161,13 @@ class CpuSpace final : public KnobSpace {
     return pipelines_
         .try_emplace({algorithm, block_size}, algorithms_[algorithm].compute, block_size, target_, cache_)
         .first->second;
+  }
+
+  const Program& guard_of(size_t algorithm) const {
+    Program& lowered = guards_[algorithm];
+    const auto& [name, compute, guard] = algorithms_[algorithm];
+    if (guard && lowered.kernels.empty()) lowered = lower_guard(compute, *guard, target_);
+    return lowered;
   }
 
   // The knobs stay those of the whole space, so that a config means the same in both.
@@ -268,6 +275,7 @@ class CpuSpace final : public KnobSpace {
   std::vector<Algorithm> algorithms_;
   std::vector<std::set<int64_t>> fused_sizes_;  // by algorithm
   mutable std::map<std::pair<size_t, int64_t>, Pipeline> pipelines_;
+  mutable std::map<size_t, Program> guards_;
 };
 
 }  // namespace

@@ -56,7 +56,7 @@ double KnobSpace::log_size(double n) { return std::log2(1 + n); }
 std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
                                                    CacheMode cache, Rounding rounding) {
   return target.kind == TargetKind::kCpu ? make_cpu_space(compute, target, cache, rounding)
-                                         : make_gpu_space(compute, target, rounding);
+                                         : make_gpu_space(compute, target);
 }
 
 }  // namespace autotune

@@ -37,7 +37,6 @@ class KnobSpace : public ScheduleSpace {
 
 std::unique_ptr<ScheduleSpace> make_cpu_space(const Compute& compute, const Target& target, CacheMode cache,
                                               Rounding rounding);
-std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target,
-                                              Rounding rounding);
+std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target);
 
 }  // namespace autotune

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/verify.h"
 #include "schedule/nest_lowering.h"
 
 namespace autotune {
@@ -66,14 +67,24 @@ void drop_ensured_guards(NestLowering& l) {
   });
 }
 
+void block_long_sum(NestLowering& l) {
+  int64_t terms = volume(l.nest.reduce);
+  if (const std::optional<Axis>& axis = l.recipe.across_lanes)
+    terms = terms / axis->extent * ceil_div(axis->extent, l.tiling.vectors * l.tiling.lanes);
+  l.recipe.sum_blocks = blocks_for_sum(l.nest, terms, l.tiling.reduce_blocks);
+}
+
 void carry_between_blocks(NestLowering& l) {
   const Tiling& t = l.tiling;
   if (t.reduce_blocks == 1) return;
   const int64_t tile = t.rows * t.vectors * t.lanes;
   const Expr block = l.reduce_block().index();
+  const int64_t elements = l.row_in_block().extent * tile;
+  const int64_t compensations = l.recipe.sum_blocks && l.recipe.sum_blocks->compensated ? elements : 0;
   l.recipe.carry = {static_cast<TensorId>(l.program.buffers.size()), l.row_in_block().index() * tile,
-                    less(block, 1), at_least(block, t.reduce_blocks - 1)};
-  l.program.buffers.push_back({l.nest.name + "_carried", {l.row_in_block().extent * tile}, Role::kScratch});
+                    less(block, 1), at_least(block, t.reduce_blocks - 1), compensations};
+  l.program.buffers.push_back(
+      {l.nest.name + "_carried", {elements + compensations}, Role::kScratch, l.nest.dtype()});
 }
 
 struct Pass {
@@ -87,8 +98,25 @@ constexpr Pass kPasses[] = {
     {"narrow-loops", narrow_loops},  // before packing, which hides an operand's guard
     {"pack-operands", pack_operands},
     {"drop-ensured-guards", drop_ensured_guards},  // after it, since a copy covers the skipped taps too
-    {"carry-between-blocks", carry_between_blocks},
+    {"block-long-sum", block_long_sum},
+    {"carry-between-blocks", carry_between_blocks},  // last: a long sum has more to carry
 };
+
+// What a recipe may mention: its own axes, and those of the kernel around the nest.
+std::vector<std::string> variables_of(const NestLowering& l) {
+  std::vector<std::string> names = l.nest.outer_variables;
+  names.push_back(l.row_in_block().name);
+  for (const TiledAxis& axis : l.axes) names.insert(names.end(), {axis.coordinate.name, axis.within.name});
+  return names;
+}
+
+std::vector<Expr> expressions_of(const TileRecipe& recipe) {
+  std::vector<Expr> exprs = {recipe.body, recipe.tail, recipe.destination};
+  for (const ReduceLoop& loop : recipe.loops) exprs.insert(exprs.end(), {loop.begin, loop.end});
+  if (recipe.carry) exprs.push_back(recipe.carry->offset);
+  if (recipe.lookahead) exprs.push_back(recipe.lookahead->offset);
+  return exprs;
+}
 
 // Names the coordinates of the grid's row or column with this number.
 Block coordinates(const NestLowering& l, const Expr& number, bool of_column) {
@@ -149,7 +177,13 @@ Block emit_loops(const NestLowering& l, const std::string& item_name) {
 Block lower_work_item(const Nest& nest, const Tiling& tiling, const Target& target, Program& program,
                       const std::string& item_name) {
   NestLowering lowering{nest, tiling, *tiling.orientation, target, program};
-  for (const Pass& pass : kPasses) pass.run(lowering);
+  std::vector<Expr> verified;
+  for (const Pass& pass : kPasses) {
+    pass.run(lowering);
+    std::vector<Expr> exprs = expressions_of(lowering.recipe);
+    if (exprs != verified) verify(exprs, program.buffers, variables_of(lowering), pass.name);
+    verified = std::move(exprs);
+  }
   return emit_loops(lowering, item_name);
 }
 
@@ -158,6 +192,7 @@ Block lower_work_item(const Nest& nest, const Tiling& tiling, const Target& targ
 void lower_as_kernel(const Nest& nest, const Tiling& tiling, const Target& target, Program& program) {
   Block body = lower_work_item(nest, tiling, target, program, kWorkItem);
   program.kernels.push_back({nest.name, tiling.work_items(), std::move(body), nest.result.is_constant()});
+  verify(program.kernels.back(), program.buffers, "emit-loops");
 }
 
 Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program) {

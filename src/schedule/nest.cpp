@@ -76,8 +76,18 @@ void merge_axes(FlatStage& stage, std::vector<Axis> FlatStage::* group) {
   }
 }
 
-Access describe(const Expr& load, const std::vector<Axis>& axes, const Tensor& buffer) {
-  Access access{.load = load, .role = buffer.role, .element_bytes = size_of(buffer.dtype), .elements = 1};
+// A constant that is looked up by a call's data cannot be packed ahead.
+Role role_of(const Expr& load, const std::vector<Tensor>& buffers) {
+  const auto is_constant = [&](const Expr& part) { return buffers[part->tensor()].is_constant(); };
+  return is_constant(load) && !std::ranges::all_of(parts_of(load, Op::kLoad), is_constant)
+             ? Role::kInput
+             : buffers[load->tensor()].role;
+}
+
+Access describe(const Expr& load, const std::vector<Axis>& axes, const std::vector<Tensor>& buffers) {
+  const Tensor& buffer = buffers[load->tensor()];
+  Access access{
+      .load = load, .role = role_of(load, buffers), .element_bytes = size_of(buffer.dtype), .elements = 1};
   for (const Axis& axis : axes) {
     access.strides.push_back(stride_of(load, axis));
     access.guarded.push_back(depends_on(load->guard(), axis.name));
@@ -126,10 +136,21 @@ std::vector<Tensor> buffers_for(const Compute& compute) {
   return buffers;
 }
 
+void bind_position(Bindings& bindings, const std::vector<Axis>& axes, const Expr& position) {
+  const std::vector<Expr> indices = delinearize(position, axes);
+  for (size_t i = 0; i < axes.size(); ++i) bindings.emplace_back(axes[i].name, indices[i]);
+}
+
+Expr buffer_element(TensorId buffer, const Expr& offset, DType dtype) {
+  return load(buffer, {offset}, Expr::boolean(true), structural_zero(dtype));
+}
+
+Expr flat_loads(const Compute& compute, const Expr& expr) {
+  return rewrite(expr, Op::kLoad, [&](const Expr& shaped) { return flat_load(compute, shaped); });
+}
+
 FlatStage flatten(const Compute& compute, const Stage& stage) {
-  const auto flat = [&](const Expr& expr) {
-    return rewrite(expr, Op::kLoad, [&](const Expr& shaped) { return flat_load(compute, shaped); });
-  };
+  const auto flat = [&](const Expr& expr) { return flat_loads(compute, expr); };
   return {.name = compute.tensors[stage.output].name,
           .spatial = stage.spatial,
           .reduce = stage.reduce,
@@ -143,7 +164,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   for (std::vector<Axis>* axes : {&stage.spatial, &stage.reduce}) {
     std::erase_if(*axes, [](const Axis& axis) { return axis.extent == 1; });
   }
-  order_reduce_axes(stage, buffers);
+  if (!stage.keeps_order()) order_reduce_axes(stage, buffers);
   merge_axes(stage, &FlatStage::spatial);
   merge_axes(stage, &FlatStage::reduce);
 
@@ -151,10 +172,16 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   nest.axes = nest.spatial;
   nest.axes.insert(nest.axes.end(), nest.reduce.begin(), nest.reduce.end());
   for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest.body, axis.name));
-  const auto described = [&](const Expr& load) { return describe(load, nest.axes, buffers[load->tensor()]); };
+  const auto described = [&](const Expr& load) { return describe(load, nest.axes, buffers); };
   std::ranges::transform(parts_of(nest.body, Op::kLoad), std::back_inserter(nest.operands), described);
   std::ranges::transform(parts_of(nest.tail, Op::kLoad), std::back_inserter(nest.tail_operands), described);
   nest.result = described(nest.destination);
+  for (const Expr& part : {nest.destination, nest.body, nest.tail}) {
+    for (const Expr& variable : parts_of(part, Op::kVariable)) {
+      if (std::ranges::count(nest.axes, variable->name, &Axis::name) == 0)
+        nest.outer_variables.push_back(variable->name);
+    }
+  }
   nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
   return nest;

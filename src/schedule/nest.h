@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/compute.h"
+#include "ir/traverse.h"
 
 namespace autotune {
 
@@ -37,6 +38,11 @@ struct FlatStage {
   Expr body;
   Expr tail = reduced();
   Expr destination;  // the element that is stored, spelled as a load
+
+  DType dtype() const { return body->dtype(); }  // of the reduction
+  Expr identity() const { return identity_of(reduction, dtype()); }
+  // In another order, a product of floats could overflow or underflow.
+  bool keeps_order() const { return reduction == Reduction::kProduct && is_float(dtype()); }
 };
 
 struct Nest : FlatStage {
@@ -45,7 +51,8 @@ struct Nest : FlatStage {
   std::vector<Access> operands;
   std::vector<Access> tail_operands;
   Access result;
-  int body_operations = 0;  // at one point
+  std::vector<std::string> outer_variables;  // what it mentions beside its axes
+  int body_operations = 0;                   // at one point
   int tail_operations = 0;
 
   bool is_reduce_axis(size_t axis) const { return axis >= spatial.size(); }
@@ -61,6 +68,13 @@ int operations_in(const Expr& expr);
 // The stage of a call with the most arithmetic, which is the one that the knobs tile.
 size_t main_stage(const Compute& compute);
 
+// The axes' values at a row-major position, added to `bindings`.
+void bind_position(Bindings& bindings, const std::vector<Axis>& axes, const Expr& position);
+
+// An element of a buffer that the scheduler has added, which is never out of range.
+Expr buffer_element(TensorId buffer, const Expr& offset, DType dtype);
+
+Expr flat_loads(const Compute& compute, const Expr& expr);
 FlatStage flatten(const Compute& compute, const Stage& stage);
 Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers);
 

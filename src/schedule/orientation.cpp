@@ -64,7 +64,8 @@ void choose_packing(const Nest& nest, Orientation& o) {
   }
   for (size_t axis = nest.spatial.size(); axis < nest.axes.size(); ++axis) {
     const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent : kMinBlockedExtent - 1;
-    if (o.panel && !nest.is_guarded(axis) && nest.axes[axis].extent > longest) o.blocked_axis = axis;
+    if (o.panel && !nest.keeps_order() && !nest.is_guarded(axis) && nest.axes[axis].extent > longest)
+      o.blocked_axis = axis;
   }
 }
 
@@ -99,7 +100,7 @@ Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
                  vector_access_cycles(nest.result.strides[*o.row_axis], 16) <
                      vector_access_cycles(nest.result.strides[*vector_axis], 16);
   choose_packing(nest, o);
-  if (o.row_axis) o.window = find_window(nest, *o.row_axis);
+  if (o.row_axis && !nest.keeps_order()) o.window = find_window(nest, *o.row_axis);
   return o;
 }
 
@@ -132,7 +133,7 @@ bool can_vectorize(const Nest& nest, size_t axis) {
   if (!nest.is_reduce_axis(axis)) return !nest.unrolled[axis];
   return std::ranges::any_of(nest.operands,
                              [&](const Access& operand) { return operand.strides[axis] == 1; }) &&
-         !nest.is_guarded(axis);
+         !nest.is_guarded(axis) && !nest.keeps_order();
 }
 
 }  // namespace

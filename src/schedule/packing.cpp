@@ -50,8 +50,8 @@ Expr pack(NestLowering& l, const Expr& source, const PackedShape& shape, bool ah
   axes.insert(axes.end(), shape.places.begin(), shape.places.end());
   const std::string name = buffers[source->tensor()].name + "_packed" + std::to_string(buffers.size());
   const auto buffer = static_cast<TensorId>(buffers.size());
-  buffers.push_back({name, {volume(axes)}, ahead ? Role::kDerived : Role::kScratch});
-  Expr packed = load(buffer, {linearize(indices_of(axes), axes)}, Expr::boolean(true), 0.0);
+  buffers.push_back({name, {volume(axes)}, ahead ? Role::kDerived : Role::kScratch, source->dtype()});
+  Expr packed = buffer_element(buffer, linearize(indices_of(axes), axes), source->dtype());
 
   const Nest copy = make_nest(
       {.name = name, .spatial = axes, .body = guarded(source, all_of(shape.in_range)), .destination = packed},

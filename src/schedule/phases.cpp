@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "schedule/algorithms.h"
 #include "support/arithmetic.h"
@@ -51,11 +52,14 @@ void split(const Compute& compute, Stage& stage, const Upsampling& found) {
   const int64_t first_step = ceil_div(-within->range.most, found.stride);
   const int64_t last_step = floor_div(output.extent - 1 - within->range.least, found.stride);
   const Axis step{output.name, last_step - first_step + 1};
-  tap.extent = ceil_div(tap.extent, phase.extent);
+  const int64_t taps = std::exchange(tap.extent, ceil_div(tap.extent, phase.extent));
 
+  const Expr old_tap = phase.index() + tap.index() * phase.extent;
   const Bindings bindings = {{output.name, (step.index() + first_step) * found.stride + within},
-                             {tap.name, phase.index() + tap.index() * phase.extent}};
-  stage.body = reindex(compute, stage.body, bindings);
+                             {tap.name, old_tap}};
+  // Where a phase is a tap short, both operands must be zero, since zero times an infinite pixel is not.
+  stage.body = rewrite(reindex(compute, stage.body, bindings), Op::kLoad,
+                       [&](const Expr& operand) { return guarded(operand, less(old_tap, taps)); });
   stage.tail = reindex(compute, stage.tail, bindings);
   for (Expr& index : stage.indices) index = substitute(index, bindings);
   stage.spatial[found.output] = step;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/verify.h"
 #include "schedule/lower_nest.h"
 #include "support/arithmetic.h"
 
@@ -43,8 +44,12 @@ double Pipeline::fusion_cycles() const {
   return rounds * 2 * overflow * scratch / kLastLevelBytesPerCycle + (blocks_ > 1 ? kHandOffCycles : 0);
 }
 
-Program Pipeline::lower(const Tiling& main_tiling) const {
-  Program program{.buffers = buffers_};
+Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
+  // The guard's buffers come before any that depend on a knob, so that its code is always the same.
+  Program program = guard;
+  program.buffers.resize(std::max(program.buffers.size(), buffers_.size()));
+  std::ranges::copy(buffers_, program.buffers.begin());
+  if (!guard.kernels.empty()) program.kernels.pop_back();
   Block fused;
   for (size_t s = 0; s < parts_.size(); ++s) {
     const Tiling& tiling = s == main_ ? main_tiling : parts_[s].tiling;
@@ -57,9 +62,11 @@ Program Pipeline::lower(const Tiling& main_tiling) const {
         min(variable(kWorkItem, {0, blocks_ - 1}) * block_size_, run_->axis.extent - block_size_);
     if (s == run_->first) fused = {Let{kBlockStart, start}};
     append(fused, lower_in_place(parts_[s].nest, tiling, target_, program));
-    if (s + 1 == run_->end)
-      program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
+    if (s + 1 < run_->end) continue;
+    program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
+    verify(program.kernels.back(), program.buffers, "fuse-blocks");
   }
+  if (!guard.kernels.empty()) program.kernels.push_back(guard.kernels.back());
   std::ranges::stable_partition(program.kernels, &Kernel::setup);
   return program;
 }

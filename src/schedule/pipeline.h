@@ -25,7 +25,8 @@ class Pipeline {
   // Of all but the main nest.
   double other_cycles() const { return other_cycles_; }
 
-  Program lower(const Tiling& main_tiling) const;
+  // `guard` is what `lower_guard` made for the algorithm, or empty.
+  Program lower(const Tiling& main_tiling, const Program& guard) const;
 
  private:
   struct Part {

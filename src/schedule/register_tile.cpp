@@ -48,17 +48,23 @@ class TileEmitter {
 
   Block emit() {
     if (recipe_.loops.empty() && !recipe_.across_lanes) return finish(start_.terms);
-    Block block = start();
-    append(block, reduce(0, start_));
-    std::vector<Expr> totals;
-    for (const Cell& cell : cells_) totals.push_back(cell.accumulator);
+    std::vector<Expr> accumulators;
+    for (const Cell& cell : cells_) accumulators.push_back(cell.accumulator);
+    std::vector<Expr> totals = accumulators;
+    Block loops = reduce(0, start_);
+    if (recipe_.sum_blocks) {
+      loops = add_to_totals(std::move(loops), accumulators, *recipe_.sum_blocks);
+      std::ranges::transform(accumulators, totals.begin(), total_beside);
+    }
+    Block block = start(totals);
+    append(block, std::move(loops));
     if (!recipe_.carry) {
       append(block, finish(totals));
       return block;
     }
     Block saved;
-    for (size_t i = 0; i < cells_.size(); ++i)
-      saved.emplace_back(Store{recipe_.carry->buffer, carried_at(i), totals[i]});
+    for (const auto& [variable, offset] : carried(totals))
+      saved.emplace_back(Store{recipe_.carry->buffer, offset, variable});
     block.emplace_back(Branch{recipe_.carry->is_last_block, finish(totals), std::move(saved)});
     return block;
   }
@@ -121,21 +127,37 @@ class TileEmitter {
     if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
   }
 
-  Expr carried_at(size_t cell) const {
-    return recipe_.carry->offset + static_cast<int64_t>(cell) * recipe_.lanes + lane(cells_[cell].lanes);
+  // Each variable that waits between two blocks of the reduction, and where.
+  std::vector<std::pair<Expr, Expr>> carried(const std::vector<Expr>& totals) const {
+    std::vector<std::pair<Expr, Expr>> places;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      const Expr offset =
+          recipe_.carry->offset + static_cast<int64_t>(i) * recipe_.lanes + lane(cells_[i].lanes);
+      places.emplace_back(totals[i], offset);
+      if (recipe_.carry->compensations > 0)
+        places.emplace_back(cells_[i].accumulator, offset + recipe_.carry->compensations);
+    }
+    return places;
   }
 
-  Block start() const {
+  Block start(const std::vector<Expr>& totals) const {
+    const Expr identity = identity_of(recipe_.reduction, recipe_.body->dtype());
+    Block block;
     Block fresh;
-    for (const Cell& cell : cells_)
-      fresh.emplace_back(Assign{cell.accumulator, identity_of(recipe_.reduction, recipe_.body->dtype())});
-    if (!recipe_.carry) return fresh;
-    Block resumed;
     for (size_t i = 0; i < cells_.size(); ++i) {
-      resumed.emplace_back(Assign{cells_[i].accumulator,
-                                  load(recipe_.carry->buffer, {carried_at(i)}, Expr::boolean(true), 0.0)});
+      if (recipe_.sum_blocks) block.emplace_back(Assign{cells_[i].accumulator, identity});
+      fresh.emplace_back(Assign{totals[i], identity});
     }
-    return {Branch{recipe_.carry->is_first_block, std::move(fresh), std::move(resumed)}};
+    if (!recipe_.carry) {
+      append(block, std::move(fresh));
+      return block;
+    }
+    Block resumed;
+    for (const auto& [variable, offset] : carried(totals))
+      resumed.emplace_back(
+          Assign{variable, buffer_element(recipe_.carry->buffer, offset, variable->dtype())});
+    block.emplace_back(Branch{recipe_.carry->is_first_block, std::move(fresh), std::move(resumed)});
+    return block;
   }
 
   // Stretches of the axis over which the same rows fall on padding. In each, the guards fold away.

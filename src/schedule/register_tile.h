@@ -5,6 +5,7 @@
 
 #include "ir/program.h"
 #include "ir/traverse.h"
+#include "schedule/long_sums.h"
 
 namespace autotune {
 
@@ -21,6 +22,7 @@ struct Carry {
   Expr offset;
   Expr is_first_block;
   Expr is_last_block;
+  int64_t compensations = 0;  // how far on they lie, in a sum that has them
 };
 
 struct Lookahead {
@@ -45,6 +47,7 @@ struct TileRecipe {
   int64_t vectors = 1;
   bool transposed = false;
   std::optional<TensorId> sliding;  // an operand whose vectors serve several unrolled taps
+  std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;
 };

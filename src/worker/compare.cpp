@@ -36,6 +36,7 @@ bool block_is_near(const float* found, const float* expected, const Check& check
 }
 
 bool is_right(float found, float expected, const Check& check) {
+  if (check.has_blanks && is_poison(expected)) return true;
   if (std::isnan(expected)) return std::isnan(found) && !is_poison(found);
   return found == expected || is_near(found, expected, check) != 0;
 }
@@ -62,6 +63,7 @@ std::optional<WrongElement> first_wrong_in_own_type(const Buffer& output, std::s
     const long double wanted = exact_value(dtype, expected + at);
     const long double allowed = check.absolute + check.relative * std::abs(wanted);
     if (value == wanted || (std::isfinite(wanted) && std::abs(value - wanted) <= allowed)) continue;
+    if (check.has_blanks && is_poison(output, expected + at)) continue;
     const bool unwritten = is_poison(output, &found[at]);
     if (std::isnan(wanted) && std::isnan(value) && !unwritten) continue;
     return WrongElement{at / size, unwritten ? std::nullopt : std::optional(spelled(dtype, value)),

@@ -74,6 +74,15 @@ struct Sampling {
 
 // Load the plan, run it once on poisoned outputs, check it, time it, and check what the timed calls have
 // left.
+// One more call, which is checked but not timed, with one buffer of the plan in another's place.
+struct StressCall {
+  int32_t input = 0;
+  int32_t substitute = 0;
+  Check check;
+
+  static auto fields(auto& s) { return std::tie(s.input, s.substitute, s.check); }
+};
+
 struct TrialRequest {
   static constexpr FrameKind kKind = FrameKind::kTrial;
   Plan plan;
@@ -81,9 +90,10 @@ struct TrialRequest {
   Seconds call_limit = 10;
   Seconds compile_limit = 60;           // on each kernel that the device's driver compiles
   std::optional<int64_t> memory_limit;  // on all that the worker has allocated, touched or not
+  std::optional<StressCall> stress;
 
   static auto fields(auto& m) {
-    return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit, m.memory_limit);
+    return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit, m.memory_limit, m.stress);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/error.h"
 #include "support/statistics.h"
 
 namespace autotune {
@@ -80,6 +81,28 @@ void take_samples(Device& device, const TrialRequest& request, std::vector<Secon
   } while (!has_enough_samples(samples, monotonic_now() - start, sampling));
 }
 
+// Loads the plan, and returns the time of its first call.
+Seconds call_once(Device& device, const Plan& plan, PhaseClock& clock) {
+  clock.begin(Phase::kAllocating);
+  device.allocate(plan);
+  device.poison();
+  clock.begin(Phase::kSetup);
+  device.run_setup();
+  return time_sample(device, plan, 1, CacheMode::kWarm, clock);
+}
+
+// Both buffers stay in the plan, so that the device evicts neither.
+Plan stressed(Plan plan, const StressCall& stress) {
+  const auto is_buffer = [&](int32_t position) {
+    return position >= 0 && position < std::ssize(plan.buffers);
+  };
+  if (!is_buffer(stress.input) || !is_buffer(stress.substitute))
+    throw InputError("malformed plan: stress call: no such buffer");
+  std::swap(plan.buffers[stress.input], plan.buffers[stress.substitute]);
+  plan.checks = {stress.check};
+  return plan;
+}
+
 }  // namespace
 
 bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling) {
@@ -121,12 +144,12 @@ Timed time_plan(Device& device, const TimeRequest& request, PhaseClock& clock) {
 }
 
 std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock) {
-  clock.begin(Phase::kAllocating);
-  device.allocate(request.plan);
-  device.poison();
-  clock.begin(Phase::kSetup);
-  device.run_setup();
-  const Seconds first_call = time_sample(device, request.plan, 1, CacheMode::kWarm, clock);
+  if (request.stress) {
+    call_once(device, stressed(request.plan, *request.stress), clock);
+    if (const std::optional<std::string> mistake = device.find_mistake())
+      return Fault{FaultKind::kWrongAnswer, *mistake + ", on an input with an edge, an outlier and a NaN"};
+  }
+  const Seconds first_call = call_once(device, request.plan, clock);
   if (std::optional<std::string> mistake = device.find_mistake()) {
     return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
   }

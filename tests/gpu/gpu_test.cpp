@@ -7,6 +7,7 @@
 #include "common/agreement.h"
 #include "common/random_tasks.h"
 #include "common/rounds.h"
+#include "common/schedule_properties.h"
 #include "common/temp_dir.h"
 #include "compile/planner.h"
 #include "diagnose/inspection.h"
@@ -203,26 +204,21 @@ TEST_CASE("on the machine's OpenCL device, random kernels agree with the naive l
   if (device) check_random_kernels(*device, device->target(), {.tasks = 8, .most_flops = 1e7, .seed = 3});
 }
 
-TEST_CASE("on the machine's OpenCL device, Winograd's kernels agree with the naive loops") {
+TEST_CASE("on the machine's OpenCL device, schedules keep every type and every value") {
   const std::unique_ptr<Device> device = machines_opencl();
   if (!device) return;
-  const Json layer =
-      Json::parse(R"({"op": "conv", "batch": 2, "in_channels": 12, "out_channels": 20, "size": [9, 14],
-                                     "kernel": 3, "pad": 1, "epilogue": ["bias", "add", "relu"]})");
-  for (const auto& [algorithm, layout, target] :
-       {std::tuple("winograd2", "NCHW", device->target()),
-        std::tuple("winograd4", "NHWC", imitating("h100", device->target()))}) {
-    const Task task = make_task(Json(layer).set("layout", layout));
-    const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
-    Point point = space->default_point();
-    point.back() = static_cast<int32_t>(std::ranges::find(space->knobs().back().values, Json(algorithm)) -
-                                        space->knobs().back().values.begin());
-    const Point member = space->normalize(point).value();
-    REQUIRE(space->config_of(member).at("algorithm") == Json(algorithm));
-    CHECK(wrong_elements(*device, target, task, space->lower(member)) == 0);
-    const auto exact = make_schedule_space(task.compute, target, CacheMode::kWarm, Rounding::kExact);
-    CHECK(exact->config_of(exact->normalize(member).value()).at("algorithm") == Json("direct"));
-  }
+  const Target target = imitating("h100", device->target());
+  schedule_properties::check_every_type(*device, target, cases(26), 0);
+  schedule_properties::check_long_sums(*device, device->target(), cases(1));
+  schedule_properties::check_product_keeps_its_order(*device, target);
+  schedule_properties::check_missing_taps_read_nothing(*device, target, cases(1));
+}
+
+TEST_CASE("a GPU is not offered Winograd, as it has no guard") {
+  const Task task = make_task(Json::parse(
+      R"({"op": "conv", "in_channels": 64, "out_channels": 64, "size": [56, 56], "kernel": 3, "pad": 1})"));
+  const auto space = make_schedule_space(task.compute, *preset_named("h100"), CacheMode::kWarm);
+  CHECK(space->knobs().back().values == std::vector<Json>{"direct"});
 }
 
 TEST_CASE("on the stand-in driver, random CUDA kernels agree with the naive loops") {

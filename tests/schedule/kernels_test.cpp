@@ -6,6 +6,7 @@
 #include "common/random_tasks.h"
 #include "common/rounds.h"
 #include "common/run_program.h"
+#include "common/schedule_properties.h"
 #include "schedule/schedule.h"
 #include "task/task.h"
 
@@ -44,6 +45,26 @@ TEST_CASE("random configs of random tasks agree with the naive loops, on every i
     Random random(seed);
     check_kernels(random_task(random), isas[seed % isas.size()], random, 2);
   }
+}
+
+TEST_CASE("random configs are exact in every element type") {
+  CpuDevice device(detect_host());
+  schedule_properties::check_every_type(device, device.target(), cases(52), 2);
+}
+
+TEST_CASE("the error of a long sum does not grow with its length, whatever the config") {
+  CpuDevice device(detect_host());
+  schedule_properties::check_long_sums(device, device.target(), cases(4));
+}
+
+TEST_CASE("a product of floats keeps its order") {
+  CpuDevice device(detect_host());
+  schedule_properties::check_product_keeps_its_order(device, device.target());
+}
+
+TEST_CASE("a NaN in a transposed convolution reaches only the outputs that its taps reach") {
+  CpuDevice device(detect_host());
+  schedule_properties::check_missing_taps_read_nothing(device, device.target(), cases(6));
 }
 
 TEST_CASE("Winograd is right when fused over blocks of any size, and when not") {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/verify.h"
+#include "schedule/long_sums.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -21,7 +23,7 @@ std::vector<Axis> spatial_axes(const Nest& nest, bool unrolled) {
 }
 
 bool runs_along_reduction(const Nest& nest) {
-  if (nest.reduce.empty() || nest.operands.empty()) return false;
+  if (nest.reduce.empty() || nest.operands.empty() || nest.keeps_order()) return false;
   const Access& largest = *std::ranges::max_element(nest.operands, {}, &Access::elements);
   // Overlapping windows run along the results too, and those have the more to share.
   const bool along_results = !nest.spatial.empty() && largest.strides[nest.spatial.size() - 1] != 0 &&
@@ -72,22 +74,23 @@ class DirectLowering {
     const Expr place = (part_ * t_.steps + step) * t_.team + member_;
     Bindings bindings = point_;
     bind_position(bindings, nest_.reduce, min(place, places - 1) * lanes + lane(lanes));
-    return select(less(place, places), substitute(nest_.body, bindings),
-                  identity_of(nest_.reduction, nest_.body->dtype()));
+    return select(less(place, places), substitute(nest_.body, bindings), nest_.identity());
   }
 
   Expr reduce() {
-    const Expr total = value_variable("total", nest_.body->dtype(), static_cast<int>(t_.lanes));
+    const Expr total = value_variable("total", nest_.dtype(), static_cast<int>(t_.lanes));
     const auto add = [&](Block& block, const Expr& step) {
       block.emplace_back(Assign{total, combine(nest_.reduction, total, term(step))});
     };
-    body_.emplace_back(Assign{total, identity_of(nest_.reduction, nest_.body->dtype())});
+    body_.emplace_back(Assign{total, nest_.identity()});
     const Axis round{"$round", t_.steps / t_.unroll};
+    Block steps;
     Block looped;
     for (int64_t i = 0; i < t_.unroll && round.extent > 0; ++i)
-      add(round.extent > 1 ? looped : body_, round.index() * t_.unroll + i);
-    if (!looped.empty()) body_.emplace_back(Loop{round.name, 0, round.extent, std::move(looped)});
-    for (int64_t step = round.extent * t_.unroll; step < t_.steps; ++step) add(body_, step);
+      add(round.extent > 1 ? looped : steps, round.index() * t_.unroll + i);
+    if (!looped.empty()) steps.emplace_back(Loop{round.name, 0, round.extent, std::move(looped)});
+    for (int64_t step = round.extent * t_.unroll; step < t_.steps; ++step) add(steps, step);
+    append(body_, add_in_blocks(std::move(steps), {total}, blocks_for_sum(nest_, t_.steps)));
     return t_.along_reduction ? horizontal(nest_.reduction, total) : total;
   }
 
@@ -95,17 +98,16 @@ class DirectLowering {
   Expr add_up_team(const Expr& own) {
     const int lanes = result_lanes();
     const auto shared = static_cast<TensorId>(program_.buffers.size());
-    program_.buffers.push_back({nest_.name + "_team", {t_.threads * lanes}, Role::kScratch});
+    program_.buffers.push_back({nest_.name + "_team", {t_.threads * lanes}, Role::kScratch, nest_.dtype()});
     const Expr place = variable(kThread, {0, t_.threads - 1}) * lanes + lane(lanes);
     const int64_t apart = (t_.along_reduction ? 1 : t_.threads / t_.team) * lanes;
-    const Expr total = value_variable("team_total", nest_.body->dtype(), lanes);
+    const Expr total = value_variable("team_total", nest_.dtype(), lanes);
     body_.emplace_back(Assign{total, own});
     for (int64_t half = t_.team / 2; half > 0; half /= 2) {
       const Expr gives = all_of({at_least(member_, half), less(member_, 2 * half)});
       body_.emplace_back(Store{shared, place, total, gives});
       body_.emplace_back(Barrier{});
-      const Expr given = load(shared, {place + half * apart}, less(member_, half),
-                              identity_of(nest_.reduction, nest_.body->dtype()));
+      const Expr given = load(shared, {place + half * apart}, less(member_, half), nest_.identity());
       body_.emplace_back(Assign{total, combine(nest_.reduction, total, given)});
     }
     return total;
@@ -139,17 +141,18 @@ DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLim
   const int64_t places = volume(nest.reduce) / (t.along_reduction ? t.lanes : 1);
 
   const int64_t held = is_transform ? 2 * loads : 2 + std::min<int64_t>(loads, 6);
-  t.launch.registers = std::min<int64_t>(kDirectBaseRegisters + t.lanes * held, gpu.max_registers);
+  t.launch.registers = std::min<int64_t>(kDirectBaseRegisters + t.lanes * held * registers_for(nest.dtype()),
+                                         gpu.max_registers);
   t.launch.threads =
       power_of_two_within(std::min<int64_t>(std::max<int64_t>(t.threads, gpu.warp), gpu.max_threads));
-  while (t.launch.threads > 1 &&
-         (!t.launch.registers_fit(gpu) || t.launch.threads * t.lanes * 4 > gpu.shared_bytes))
+  while (t.launch.threads > 1 && (!t.launch.registers_fit(gpu) ||
+                                  t.launch.threads * t.lanes * size_of(nest.dtype()) > gpu.shared_bytes))
     t.launch.threads /= 2;
   // A team pays only where it has work, and the results alone would not fill the device.
   const int64_t enough_threads = 4 * int64_t{gpu.units} * gpu.threads_per_unit;
   const int64_t largest_team =
       t.along_reduction ? std::max<int64_t>(gpu.warp, enough_threads / t.points) : enough_threads / t.points;
-  t.team = std::min({t.team, t.launch.threads, power_of_two_within(places),
+  t.team = std::min({nest.keeps_order() ? 1 : t.team, t.launch.threads, power_of_two_within(places),
                      power_of_two_within(std::max<int64_t>(largest_team, 1))});
   t.threads = t.launch.threads = std::min(t.launch.threads, power_of_two_from(t.points) * t.team);
   t.split = fit_split(nest, t.split, ceil_div(places, t.team), gpu);
@@ -157,7 +160,8 @@ DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLim
   t.unroll = std::min({t.unroll, power_of_two_from(t.steps),
                        power_of_two_within(std::max<int64_t>(kMaxUnrolledLoads / loads / t.lanes, 1))});
   t.launch.blocks = ceil_div(t.points, t.threads / t.team) * t.split;
-  t.launch.shared_bytes = t.team > 1 ? t.threads * (t.along_reduction ? 1 : t.lanes) * 4 : 0;
+  t.launch.shared_bytes =
+      t.team > 1 ? t.threads * (t.along_reduction ? 1 : t.lanes) * size_of(nest.dtype()) : 0;
   return t;
 }
 
@@ -206,6 +210,7 @@ DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu) {
 void lower_direct(const Nest& nest, const DirectTiling& tiling, const GpuLimits& gpu, Program& program) {
   DirectLowering lowering(nest, tiling, program);
   Kernel kernel = lowering.kernel();
+  verify(kernel, program.buffers, "lower-direct");
   program.kernels.push_back(std::move(kernel));
   if (const std::optional<FlatStage> sum = lowering.writer().summing_stage())
     lower_plainly(*sum, gpu, program);

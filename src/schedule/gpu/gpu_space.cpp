@@ -33,47 +33,18 @@ constexpr int64_t kEnoughLines = 16;
 constexpr int64_t kMaxSplit = 128;
 constexpr int64_t kMaxUnroll = 16;
 
-// An algorithm's stages, ready to tile.
-struct Variant {
-  Variant(const Algorithm& algorithm, const GpuLimits& gpu)
-      : name(algorithm.name), buffers(buffers_for(algorithm.compute)), main(main_stage(algorithm.compute)) {
-    for (const Stage& stage : algorithm.compute.stages)
-      nests.push_back(make_nest(flatten(algorithm.compute, stage), buffers));
-    product = as_matrix_product(nests[main], gpu);
-    for (size_t s = 0; s < nests.size(); ++s) {
-      if (s == main || nests[s].result.is_constant()) continue;
-      other_seconds += estimate_direct(nests[s], plain_direct(nests[s], gpu), gpu);
-    }
-  }
-
-  std::string name;
-  std::vector<Tensor> buffers;
-  size_t main;
-  std::vector<Nest> nests;
-  std::optional<MatrixProduct> product;
-  Seconds other_seconds = 0;
-};
-
-// F(6,3) is left out, since its 64 points overflow a thread's registers.
-std::vector<Variant> variants_of(const Compute& written, const GpuLimits& gpu) {
-  const Compute compute = inline_stages(written);
-  if (std::optional<Compute> phased = split_phases(compute))
-    return {Variant({"phases", std::move(*phased)}, gpu)};
-  std::vector<Variant> variants = {Variant({"direct", compute}, gpu)};
-  for (const int outputs : {2, 4}) {
-    std::optional<Compute> transformed = variants[0].product ? winograd(compute, outputs) : std::nullopt;
-    if (!transformed) continue;
-    Variant variant({"winograd" + std::to_string(outputs), std::move(*transformed)}, gpu);
-    if (variant.product) variants.push_back(std::move(variant));
-  }
-  return variants;
-}
-
 class GpuSpace final : public KnobSpace {
  public:
-  GpuSpace(const Compute& compute, const GpuLimits& gpu, Rounding rounding)
-      : gpu_(gpu), rounding_(rounding), variants_(variants_of(compute, gpu)) {
-    declare_knobs();
+  GpuSpace(const Algorithm& algorithm, const GpuLimits& gpu)
+      : gpu_(gpu), buffers_(buffers_for(algorithm.compute)), main_(main_stage(algorithm.compute)) {
+    for (const Stage& stage : algorithm.compute.stages)
+      nests_.push_back(make_nest(flatten(algorithm.compute, stage), buffers_));
+    product_ = as_matrix_product(nest(), gpu);
+    for (const Nest& other : nests_) {
+      if (&other != &nest() && !other.result.is_constant())
+        other_seconds_ += estimate_direct(other, plain_direct(other, gpu), gpu);
+    }
+    declare_knobs(algorithm.name);
   }
 
   std::string family() const override { return "gpu"; }
@@ -81,7 +52,6 @@ class GpuSpace final : public KnobSpace {
   std::optional<Point> normalize(Point point) const override {
     Point member(kKnobCount);
     member[kSchedule] = point[kSchedule];
-    member[kAlgorithm] = algorithm_at(point);
     const auto set = [&](KnobIndex knob, int64_t value) { member[knob] = position_of(knob, value); };
     if (is_tiled(point)) {
       const MatrixTiling t = matrix_at(point);
@@ -109,19 +79,15 @@ class GpuSpace final : public KnobSpace {
   }
 
   std::optional<Seconds> estimate(const Point& point) const override {
-    return variant(point).other_seconds +
-           (is_tiled(point) ? estimate_matrix(nest(point), *variant(point).product, matrix_at(point), gpu_)
-                            : estimate_direct(nest(point), direct_at(point), gpu_));
+    return other_seconds_ + (is_tiled(point) ? estimate_matrix(nest(), *product_, matrix_at(point), gpu_)
+                                             : estimate_direct(nest(), direct_at(point), gpu_));
   }
 
   std::vector<float> features(const Point& point) const override {
     const LaunchNeeds launch = launch_at(point);
-    std::vector<double> values = {is_tiled(point) ? 1.0 : 0.0,
-                                  static_cast<double>(point[kOrder]),
-                                  static_cast<double>(algorithm_at(point)),
-                                  *estimate(point) * 1e9,
-                                  static_cast<double>(launch.blocks) / gpu_.units,
-                                  nest(point).result.bytes()};
+    std::vector<double> values = {is_tiled(point) ? 1.0 : 0.0, static_cast<double>(point[kOrder]),
+                                  *estimate(point) * 1e9, static_cast<double>(launch.blocks) / gpu_.units,
+                                  nest().result.bytes()};
     for (const KnobIndex knob : {kRows, kColumns, kThreadsDown, kThreadsAcross, kWarpAcross, kDepth, kUnroll,
                                  kStaging, kPadded, kTeam, kSplit}) {
       values.push_back(static_cast<double>(number(point, knob)));
@@ -129,8 +95,8 @@ class GpuSpace final : public KnobSpace {
     for (const int64_t size :
          {number(point, kRows) * number(point, kColumns), number(point, kRows) * number(point, kThreadsDown),
           number(point, kColumns) * number(point, kThreadsAcross), launch.threads, launch.registers,
-          launch.shared_bytes, launch.resident_blocks(gpu_), volume(nest(point).reduce),
-          std::ssize(nest(point).reduce)}) {
+          launch.shared_bytes, launch.resident_blocks(gpu_), volume(nest().reduce),
+          std::ssize(nest().reduce)}) {
       values.push_back(static_cast<double>(size));
     }
     std::vector<float> features;
@@ -139,14 +105,14 @@ class GpuSpace final : public KnobSpace {
   }
 
   Program lower(const Point& point) const override {
-    Program program{.buffers = variant(point).buffers};
-    for (const Nest& each : variant(point).nests) {
-      if (&each != &nest(point)) {
+    Program program{.buffers = buffers_};
+    for (const Nest& each : nests_) {
+      if (&each != &nest()) {
         lower_direct(each, plain_direct(each, gpu_), gpu_, program);
       } else if (is_tiled(point)) {
-        lower_matrix(nest(point), *variant(point).product, matrix_at(point), gpu_, program);
+        lower_matrix(nest(), *product_, matrix_at(point), gpu_, program);
       } else {
-        lower_direct(nest(point), direct_at(point), gpu_, program);
+        lower_direct(nest(), direct_at(point), gpu_, program);
       }
     }
     std::ranges::stable_partition(program.kernels, &Kernel::setup);
@@ -154,13 +120,8 @@ class GpuSpace final : public KnobSpace {
   }
 
  private:
-  // The knobs stay those of the whole space, so that a config means the same in both.
-  int32_t algorithm_at(const Point& point) const {
-    return rounding_ == Rounding::kExact ? 0 : point[kAlgorithm];
-  }
-  const Variant& variant(const Point& point) const { return variants_[algorithm_at(point)]; }
-  const Nest& nest(const Point& point) const { return variant(point).nests[variant(point).main]; }
-  bool is_tiled(const Point& point) const { return variant(point).product && point[kSchedule] == 0; }
+  const Nest& nest() const { return nests_[main_]; }
+  bool is_tiled(const Point& point) const { return product_ && point[kSchedule] == 0; }
   LaunchNeeds launch_at(const Point& point) const {
     return is_tiled(point) ? matrix_at(point).launch : direct_at(point).launch;
   }
@@ -175,24 +136,22 @@ class GpuSpace final : public KnobSpace {
                             .staging = static_cast<Staging>(number(point, kStaging)),
                             .padded = number(point, kPadded) == 1,
                             .rows_outer = point[kOrder] == 0};
-    return fit_matrix(nest(point), *variant(point).product, knobs, gpu_);
+    return fit_matrix(nest(), *product_, knobs, gpu_);
   }
 
   DirectTiling direct_at(const Point& point) const {
-    return fit_direct(nest(point),
+    return fit_direct(nest(),
                       {number(point, kThreadsAcross), number(point, kTeam), number(point, kColumns),
                        number(point, kUnroll), number(point, kSplit)},
                       gpu_);
   }
 
-  // Winograd's products are smaller than the first algorithm's, whose ranges therefore serve all.
-  void declare_knobs() {
-    const Variant& first = variants_[0];
-    const std::optional<MatrixProduct>& product = first.product;
+  void declare_knobs(const std::string& algorithm) {
+    const std::optional<MatrixProduct>& product = product_;
     const int64_t rows = product ? product->sides[kRowSide].lines() : 1;
     const int64_t columns = product ? product->sides[kColumnSide].lines() : 1;
     const bool direct = std::min(rows, columns) < kEnoughLines;
-    const int64_t steps = volume(first.nests[first.main].reduce);
+    const int64_t steps = volume(nest().reduce);
     const int64_t most_threads = std::min(gpu_.max_threads, gpu_.is_serial() ? 256 : 1024);
     const auto up_to = [](int64_t a, int64_t b) { return powers_of_two_covering(std::min(a, b)); };
     knobs_.resize(kKnobCount);
@@ -215,11 +174,9 @@ class GpuSpace final : public KnobSpace {
     knobs_[kSchedule] = {"schedule"};
     if (product) knobs_[kSchedule].values.emplace_back("tiled");
     if (direct) knobs_[kSchedule].values.emplace_back("direct");
-    knobs_[kAlgorithm] = {.name = "algorithm", .neutral = Json(first.name)};
-    for (const Variant& each : variants_) knobs_[kAlgorithm].values.emplace_back(each.name);
+    knobs_[kAlgorithm] = {.name = "algorithm", .values = {algorithm}, .neutral = Json(algorithm)};
   }
 
-  // None is Winograd's: whether its three kernels beat one is for a measurement to say.
   std::vector<Point> starts() const override {
     std::vector<Point> starts;
     Point start(kKnobCount);
@@ -251,15 +208,17 @@ class GpuSpace final : public KnobSpace {
   }
 
   GpuLimits gpu_;
-  Rounding rounding_;
-  std::vector<Variant> variants_;
+  std::vector<Tensor> buffers_;
+  size_t main_;
+  std::vector<Nest> nests_;
+  std::optional<MatrixProduct> product_;  // of the main nest
+  Seconds other_seconds_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target,
-                                              Rounding rounding) {
-  return std::make_unique<GpuSpace>(compute, target.gpu, rounding);
+std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target) {
+  return std::make_unique<GpuSpace>(plain_algorithm(compute), target.gpu);
 }
 
 }  // namespace autotune

@@ -73,13 +73,9 @@ int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimi
     return (parts - 1) * ceil_div(steps, parts) < steps &&
            parts * volume(nest.spatial) <= kResultsPerUnit * gpu.units;
   };
+  if (nest.keeps_order()) return 1;
   while (wanted > 1 && !is_useful(wanted)) wanted /= 2;
   return wanted;
-}
-
-void bind_position(Bindings& bindings, const std::vector<Axis>& axes, const Expr& position) {
-  const std::vector<Expr> indices = delinearize(position, axes);
-  for (size_t i = 0; i < axes.size(); ++i) bindings.emplace_back(axes[i].name, indices[i]);
 }
 
 ResultWriter::ResultWriter(const Nest& nest, int64_t parts, Program& program) : nest_(nest), parts_(parts) {
@@ -87,12 +83,14 @@ ResultWriter::ResultWriter(const Nest& nest, int64_t parts, Program& program) : 
   partials_ = static_cast<TensorId>(program.buffers.size());
   program.buffers.push_back({nest.name + "_parts",
                              {parts * volume(nest.spatial)},
-                             nest.result.is_constant() ? Role::kDerived : Role::kTemporary});
+                             nest.result.is_constant() ? Role::kDerived : Role::kTemporary,
+                             nest.dtype()});
 }
 
 Expr ResultWriter::partial(const Expr& part) const {
-  return load(partials_, {part * volume(nest_.spatial) + linearize(indices_of(nest_.spatial), nest_.spatial)},
-              Expr::boolean(true), 0.0);
+  return buffer_element(partials_,
+                        part * volume(nest_.spatial) + linearize(indices_of(nest_.spatial), nest_.spatial),
+                        nest_.dtype());
 }
 
 Store ResultWriter::store(const Bindings& point, const Expr& part, const Expr& total,

@@ -20,6 +20,9 @@ struct LaunchNeeds {
   int64_t resident_blocks(const GpuLimits& gpu) const;
 };
 
+// That one value takes.
+inline int registers_for(DType dtype) { return size_of(dtype) > 4 ? 2 : 1; }
+
 // What one thread does, for the estimate.
 struct ThreadWork {
   double instructions = 0;
@@ -35,9 +38,6 @@ Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu);
 
 // The most parts, up to `wanted`, into which so many steps can be split with none empty.
 int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimits& gpu);
-
-// The axes' values at a row-major position, added to `bindings`.
-void bind_position(Bindings& bindings, const std::vector<Axis>& axes, const Expr& position);
 
 // Where a nest's totals go: through its tail into its destination, or, for one part of a split
 // reduction, into a temporary that a second kernel adds up.

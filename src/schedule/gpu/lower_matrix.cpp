@@ -3,8 +3,10 @@
 //   fetch the next tiles into registers; multiply the staged ones; stage the next; barrier
 #include <utility>
 
+#include "ir/verify.h"
 #include "schedule/gpu/direct.h"
 #include "schedule/gpu/matrix.h"
+#include "schedule/long_sums.h"
 
 namespace autotune {
 namespace {
@@ -30,9 +32,11 @@ class MatrixLowering {
 
   void lower() {
     const ResultWriter writer(nest_, t_.split, program_);
-    for_each_cell(
-        [&](int64_t row, int64_t group) { body_.emplace_back(Assign{accumulator(row, group), 0.0}); });
-    append(body_, t_.staging == Staging::kDouble ? double_buffered() : plain_loop());
+    std::vector<Expr> sums;
+    for_each_cell([&](int64_t row, int64_t group) { sums.push_back(accumulator(row, group)); });
+    for (const Expr& sum : sums) body_.emplace_back(Assign{sum, nest_.identity()});
+    append(body_, add_in_blocks(t_.staging == Staging::kDouble ? double_buffered() : plain_loop(), sums,
+                                blocks_for_sum(nest_, t_.steps * t_.depth)));
     for_each_cell([&](int64_t row, int64_t group) {
       const Expr row_line = first_line(kRowSide) + within_block(kRowSide, row);
       const Expr columns = first_line(kColumnSide) + column_vector(group);
@@ -45,17 +49,18 @@ class MatrixLowering {
     });
     program_.kernels.push_back(
         {nest_.name, t_.launch.blocks, std::move(body_), nest_.result.is_constant(), t_.launch.threads});
+    verify(program_.kernels.back(), program_.buffers, "lower-matrix");
     if (const std::optional<FlatStage> sum = writer.summing_stage()) lower_plainly(*sum, gpu_, program_);
   }
 
  private:
   TensorId add_buffer(const std::string& name, int64_t elements, Role role) {
-    program_.buffers.push_back({name, {elements}, role});
+    program_.buffers.push_back({name, {elements}, role, product_.dtype});
     return static_cast<TensorId>(program_.buffers.size() - 1);
   }
 
-  static Expr read(TensorId buffer, const Expr& offset) {
-    return load(buffer, {offset}, Expr::boolean(true), 0.0);
+  Expr read(TensorId buffer, const Expr& offset) const {
+    return buffer_element(buffer, offset, product_.dtype);
   }
 
   std::vector<Axis> packed_axes(size_t s) const {
@@ -125,7 +130,7 @@ class MatrixLowering {
   }
 
   Expr accumulator(int64_t row, int64_t group) const {
-    return value_variable("sum" + std::to_string(row) + "_" + std::to_string(group), DType::kFloat32,
+    return value_variable("sum" + std::to_string(row) + "_" + std::to_string(group), product_.dtype,
                           column_lanes());
   }
 
@@ -179,7 +184,7 @@ class MatrixLowering {
       for (int64_t fetch = 0; fetch < t_.sides[s].fetches; ++fetch) {
         Store store = copy(s, tile, fetch);
         const Expr held = value_variable(std::string("next_") + kSideNames[s] + std::to_string(fetch),
-                                         DType::kFloat32, t_.sides[s].fetch_lanes);
+                                         product_.dtype, t_.sides[s].fetch_lanes);
         transfer.fetch.emplace_back(Assign{held, std::exchange(store.value, held)});
         transfer.stage.emplace_back(std::move(store));
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/contraction.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -41,7 +42,7 @@ void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t)
       std::clamp(t.warp_across, ceil_div(warp, t.threads[kRowSide]), std::min(t.threads[kColumnSide], warp));
   t.launch = {.blocks = volume(product.batch),
               .threads = threads,
-              .registers = kBaseRegisters + t.per_thread[kRowSide] * t.per_thread[kColumnSide]};
+              .registers = t.per_thread[kRowSide] * t.per_thread[kColumnSide]};
   int64_t fetched = 0;
   for (const size_t s : {kRowSide, kColumnSide}) {
     const MatrixProduct::Side& operand = product.sides[s];
@@ -57,12 +58,13 @@ void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t)
     side.fetches = ceil_div(side.per_block * t.depth / side.fetch_lanes, threads);
     side.pitch = side.per_block + (t.padded && operand.along_depth ? side.lanes : 0);
     t.launch.blocks *= side.blocks;
-    t.launch.shared_bytes += static_cast<int64_t>(t.staging) * t.depth * side.pitch * 4;
+    t.launch.shared_bytes += static_cast<int64_t>(t.staging) * t.depth * side.pitch * size_of(product.dtype);
     // Two sets of a step's values are alive at once; a fetch also needs its address and its guard.
     t.launch.registers += gpu.is_serial() ? t.per_thread[s] : 2 * t.per_thread[s];
     fetched += t.staging == Staging::kNone ? 2 * t.per_thread[s] : side.fetches * (side.fetch_lanes + 3);
   }
   if (!gpu.is_serial() && (t.staging == Staging::kNone || t.unrolls_fetches())) t.launch.registers += fetched;
+  t.launch.registers = kBaseRegisters + t.launch.registers * registers_for(product.dtype);
 }
 
 int64_t& larger_of(std::array<int64_t, 2>& pair) {
@@ -129,19 +131,16 @@ Expr MatrixProduct::element(const Side& side, const Expr& line, const Expr& step
 }
 
 std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits& gpu) {
-  const auto is_plain_load = [](const Expr& e) { return e->op == Op::kLoad && is_number(e->fill(), 0); };
-  if (nest.reduce.empty() || nest.reduction != Reduction::kSum || nest.body->op != Op::kMul ||
-      nest.operands.size() != 2 || !std::ranges::all_of(nest.body->args, is_plain_load)) {
+  const auto pads_with_zero = [](const Expr& load) { return is_number(load->fill(), 0); };
+  if (!is_contraction(nest.reduce, nest.reduction, nest.body) || nest.operands.size() != 2 ||
+      !std::ranges::all_of(nest.body->args, pads_with_zero)) {
     return std::nullopt;
   }
-  MatrixProduct product{.depth = nest.reduce};
-  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
-    const bool in_left = nest.operands[0].varies(axis);
-    (in_left && nest.operands[1].varies(axis) ? product.batch : product.sides[in_left ? 0 : 1].axes)
-        .push_back(nest.axes[axis]);
-  }
+  const ContractionAxes axes = contraction_axes(nest.spatial, nest.operands[0].load, nest.operands[1].load);
+  MatrixProduct product{.batch = axes.shared, .depth = nest.reduce, .dtype = nest.dtype()};
   for (size_t s = 0; s < 2; ++s) {
     MatrixProduct::Side& side = product.sides[s];
+    side.axes = axes.own[s];
     if (side.axes.empty()) return std::nullopt;
     side.load = nest.operands[s].load;
     side.prepacked =

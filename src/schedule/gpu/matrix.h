@@ -25,6 +25,7 @@ struct MatrixProduct {
   std::array<Side, 2> sides;  // rows, then columns; the result runs along the columns if it can
   std::vector<Axis> batch;
   std::vector<Axis> depth;
+  DType dtype = DType::kFloat32;  // of the products, and of every copy of an operand
 
   // The operand's element, or 0 beyond its edges. The batch axes stay as variables.
   Expr element(const Side& side, const Expr& line, const Expr& step) const;

@@ -1,0 +1,194 @@
+// Winograd's algorithms on the inputs and weights that they alone would get wrong.
+#include <doctest/doctest.h>
+
+#include <cmath>
+
+#include "common/run_on_values.h"
+#include "common/run_program.h"
+#include "measure/stress_inputs.h"
+#include "schedule/schedule.h"
+#include "task/task.h"
+#include "worker/trial.h"
+
+namespace autotune {
+namespace {
+
+constexpr int kChannels = 24;
+constexpr int kHeight = 17;
+constexpr int kWidth = 20;
+
+Compute layer(const char* more = "") {
+  return make_task(Json::parse(
+                       std::string(R"({"op": "conv", "in_channels": 24, "out_channels": 11, "size": [17, 20],
+      "kernel": 3, "pad": 1)") +
+                       more + "}"))
+      .compute;
+}
+
+Program lowered(const Compute& compute, const Target& target, const char* algorithm) {
+  const auto space = make_schedule_space(compute, target, CacheMode::kWarm);
+  Point point = space->default_point();
+  const std::vector<Json>& names = space->knobs().back().values;
+  point.back() = static_cast<int32_t>(std::ranges::find(names, Json(algorithm)) - names.begin());
+  REQUIRE(point.back() < std::ssize(names));
+  return space->lower(*space->normalize(point));
+}
+
+// What becomes of a value from [-1, 1).
+using ImageChange = float (*)(float value, int row, int column, int channel);
+using WeightChange = float (*)(float value, int filter, int channel, int tap);
+
+float same(float value, int, int, int) { return value; }
+float outlier(float x, int row, int column, int channel) {
+  return row == 8 && column == 6 && channel == 3 ? 1e6F : x;
+}
+float edge(float x, int, int column, int) { return column < 7 ? 0 : 255 * x; }
+
+struct Scene {
+  const char* name;
+  ImageChange image;
+  WeightChange weights = same;
+};
+
+const Scene kScenes[] = {
+    {"an outlier", outlier},
+    {"a modest outlier",
+     [](float x, int r, int c, int ch) { return r == 8 && c == 6 && ch == 3 ? 2000 : x; }},
+    {"a NaN", [](float x, int r, int c, int ch) { return r == 0 && c == 5 && ch == 23 ? NAN : x; }},
+    {"an infinity",
+     [](float x, int r, int c, int ch) { return r == 16 && c == 19 && ch == 0 ? INFINITY : x; }},
+    {"an edge to black", edge},
+    {"a very faint edge to black", [](float x, int r, int, int) { return r > 8 ? 0 : 1e-25F * x; }},
+    {"an edge to dim", [](float x, int r, int, int) { return r > 8 ? x : 1e4F * x; }},
+    {"values that overflow the transform", [](float x, int, int, int) { return 3e38F * x; },
+     [](float w, int, int, int) { return 1e-6F * w; }},
+    {"weights that overflow the products", same, [](float w, int, int, int) { return 2e36F * w; }},
+    {"an infinite weight", same,
+     [](float w, int f, int ch, int tap) { return f == 2 && ch == 1 && tap == 4 ? INFINITY : w; }},
+    {"zero taps that face an outlier", outlier, [](float w, int, int, int tap) { return tap == 4 ? w : 0; }},
+    {"zero taps that face an edge", edge, [](float w, int, int, int tap) { return tap % 3 == 0 ? w : 0; }},
+    {"a huge channel with no weight",
+     [](float x, int r, int c, int ch) { return ch == 0 ? 1e9F : outlier(x, r, c, ch); },
+     [](float w, int, int ch, int) { return ch == 0 ? 0 : w; }},
+    {"a huge channel with tiny weights",
+     [](float x, int r, int c, int ch) { return ch == 0 ? 1e9F : outlier(x, r, c, ch); },
+     [](float w, int, int ch, int) { return ch == 0 ? 1e-9F * w : w; }},
+    {"filters of one channel, each with an edge of its own",
+     [](float x, int, int c, int ch) { return c < ch ? 0 : x; },
+     [](float w, int f, int ch, int) { return f == ch ? w : 0; }},
+};
+
+TensorValues arguments_of(const Compute& compute, const Scene& scene) {
+  std::vector<float> image(compute.tensors[0].elements());
+  std::vector<float> weights(compute.tensors[1].elements());
+  fill_seeded(image, {1});
+  fill_seeded(weights, {2});
+  for (int i = 0; i < std::ssize(image); ++i)
+    image[i] = scene.image(image[i], i / kChannels / kWidth % kHeight, i / kChannels % kWidth, i % kChannels);
+  for (int i = 0; i < std::ssize(weights); ++i)
+    weights[i] = scene.weights(weights[i], i / 9 / kChannels, i / 9 % kChannels, i % 9);
+  TensorValues arguments(compute.tensors.size());
+  arguments[0] = Elements::of(DType::kFloat32, image);
+  arguments[1] = Elements::of(DType::kFloat32, weights);
+  return arguments;
+}
+
+// Each output's error is judged by the sizes of its own terms, so one of zeros must be exactly zero.
+int spoiled_outputs(const Compute& compute, TensorValues arguments, const Elements& found) {
+  const TensorId output = compute.stages.back().output;
+  const Elements expected = evaluate_reference(compute, arguments, 1)[output];
+  for (const TensorId id : {0, 1}) {
+    std::vector<float> sizes = arguments[id].floats();
+    for (float& value : sizes) value = std::abs(value);
+    arguments[id] = Elements::of(DType::kFloat32, sizes);
+  }
+  const Elements scale = evaluate_reference(compute, arguments, 1)[output];
+  int spoiled = 0;
+  for (int64_t i = 0; i < found.size(); ++i) {
+    const double value = found.number(i);
+    const double truth = expected.number(i);
+    const bool is_right = std::isnan(truth) ? std::isnan(value)
+                          : std::isinf(truth) || scale.number(i) == 0
+                              ? value == truth && std::signbit(value) == std::signbit(truth)
+                              : std::abs(value - truth) <= 2e-5 * scale.number(i);
+    spoiled += is_right ? 0 : 1;
+  }
+  return spoiled;
+}
+
+Program without_repair(Program program) {
+  program.kernels.pop_back();
+  return program;
+}
+
+TEST_CASE("under Winograd, a value affects only the outputs whose window holds it") {
+  CpuDevice device(detect_host());
+  const Compute compute = layer();
+  const std::vector<Isa> isas = runnable_isas();
+  size_t turn = 0;
+  for (const char* algorithm : {"winograd6", "winograd4", "winograd2"}) {
+    const Target target = host_with(isas[turn++ % isas.size()]);
+    const Program program = lowered(compute, target, algorithm);
+    Planner planner(target);
+    for (const Scene& scene : kScenes) {
+      INFO(std::string(algorithm), " with ", std::string(scene.name));
+      const TensorValues arguments = arguments_of(compute, scene);
+      CHECK(spoiled_outputs(compute, arguments,
+                            run_on_values(device, planner, compute, program, arguments)) == 0);
+    }
+  }
+}
+
+TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
+  CpuDevice device(detect_host());
+  Planner planner(device.target());
+  const Compute compute = layer();
+  const Program program = lowered(compute, device.target(), "winograd4");
+  const auto is_repaired = [&](ImageChange image) {
+    const TensorValues arguments = arguments_of(compute, {"", image});
+    return *run_on_values(device, planner, compute, program, arguments).bytes() !=
+           *run_on_values(device, planner, compute, without_repair(program), arguments).bytes();
+  };
+  CHECK_FALSE(is_repaired(same));
+  CHECK_FALSE(is_repaired([](float x, int, int, int) { return std::max(x, 0.0F); }));
+  CHECK_FALSE(is_repaired([](float x, int row, int, int) { return 1e3F * x * static_cast<float>(row + 2); }));
+  CHECK(is_repaired(outlier));
+}
+
+TEST_CASE("a trial's stress call passes Winograd with its guard, and fails it without") {
+  CpuDevice device(detect_host());
+  for (const char* more : {R"(, "layout": "NCHW", "batch": 2, "epilogue": ["bias", "add", "relu"])",
+                           R"(, "dtype": "float16", "epilogue": ["bias"])"}) {
+    const Compute compute = layer(more);
+    const StressCase stress = stress_case(compute, 1, [] {}).value();
+    const TensorValues usual = evaluate_reference(compute, test_arguments(compute), 1);
+    const Tolerance tolerance = tolerance_for(compute, stress.output, usual[stress.output].floats());
+    const auto passes = [&](const Program& program) {
+      TrialRequest request{Planner(device.target()).plan(compute, program).plan, {.most_samples = 0}};
+      const auto uploaded = [&](const Elements& values) {
+        const std::string& bytes = *values.bytes();
+        if (!device.held_keys().contains(hash_bytes(bytes)))
+          device.upload(hash_bytes(bytes), std::ssize(bytes), 0, bytes);
+        request.plan.buffers.push_back({.bytes = std::ssize(bytes),
+                                        .contents = Contents::kUploaded,
+                                        .key = hash_bytes(bytes),
+                                        .dtype = values.dtype()});
+        return static_cast<int32_t>(request.plan.buffers.size() - 1);
+      };
+      request.stress = {
+          stress.image,
+          uploaded(stress.values),
+          {stress.output, uploaded(stress.expected), tolerance.absolute, tolerance.relative, {}, true}};
+      PhaseClock clock;
+      const bool is_done = std::holds_alternative<Done>(run_trial(device, request, clock));
+      device.rest();
+      return is_done;
+    };
+    const Program program = lowered(compute, device.target(), "winograd4");
+    CHECK(passes(program));
+    CHECK_FALSE(passes(without_repair(program)));
+  }
+}
+
+}  // namespace
+}  // namespace autotune
