@@ -221,7 +221,7 @@ Builder::Destination Builder::new_array(const Field& field, const Order& order, 
 }
 
 Field::Element Builder::reader_of(const Destination& source) const {
-  return [source, fill = autotune::constant(0, model_.arrays[source.array].dtype)](const Indices& indices) {
+  return [source, fill = structural_zero(model_.arrays[source.array].dtype)](const Indices& indices) {
     return load(source.array, {source.placement.offset_of(indices)}, Expr::boolean(true), fill);
   };
 }

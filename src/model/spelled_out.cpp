@@ -156,9 +156,9 @@ std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Node& last,
                                                   {"group_norm", group_norm_pattern(), as_group_norm}};
   if (last.output(0) == kAbsent) return std::nullopt;
   for (const Spelling& spelling : spellings) {
-    // In 16 bits each piece rounds, and a square may overflow. Only a group norm has a single piece that
-    // calculates.
-    if (flow[last.output(0)].type != DType::kFloat32 && spelling.op != "group_norm") continue;
+    // In 16 bits a square may overflow, which it would not in the task.
+    const bool squares = spelling.op == "layer_norm" || spelling.op == "rms_norm";
+    if (squares && flow[last.output(0)].type != DType::kFloat32) continue;
     for (const PatternMatch& match : matches(flow, spelling.pattern, last.output(0))) {
       if (!is_closed(flow, match)) continue;
       if (std::optional<Anchor> anchor = spelling.make(flow, match, spelling.op, layout)) return anchor;

@@ -17,7 +17,7 @@ namespace autotune::graph {
 
 class Flattener {
  public:
-  Flattener(const SourceModel& model, Sizes& sizes) : model_(model), out_(sizes) {}
+  Flattener(const SourceModel& model, Sizes& sizes, Folder& folder) : model_(model), out_(sizes, folder) {}
 
   // Once only. Throws InputError.
   Graph flatten(const BoundInputs& inputs);

@@ -1,5 +1,7 @@
 #include "onnx/folding.h"
 
+#include <fmt/ranges.h>
+
 #include "onnx/operators.h"
 #include "support/interrupt.h"
 
@@ -88,7 +90,7 @@ class ConstantStore final : public FieldStore {
 
   void keep(Elements elements, Field& field) {
     field.at = [array = static_cast<TensorId>(arrays_.size()), axes = axes_for(field.shape),
-                fill = constant(0, elements.dtype())](const Indices& indices) {
+                fill = structural_zero(elements.dtype())](const Indices& indices) {
       return load(array, {linearize(indices, axes)}, Expr::boolean(true), fill);
     };
     arrays_.push_back(std::move(elements));
@@ -98,21 +100,26 @@ class ConstantStore final : public FieldStore {
   std::vector<Elements> arrays_;
 };
 
-}  // namespace
-
-Elements fold(const Compute& compute, TensorValues arguments, int threads) {
-  arguments.resize(compute.tensors.size());
-  return evaluate_reference(compute, std::move(arguments), threads, throw_if_interrupted, {.rounds = true})
-      .at(compute.stages.back().output);
+// All that decides a node's results.
+std::string key_of(const Graph& graph, const Node& node, const std::vector<LiteralPtr>& inputs) {
+  std::string key = node.op;
+  const auto end = std::back_inserter(key);
+  for (const auto& entry : node.attributes)
+    std::visit([&](const auto& value) { fmt::format_to(end, " {}={}", entry.first, value); }, entry.second);
+  for (const ValueId id : node.inputs + node.outputs) {
+    key += '/';
+    if (id != kAbsent) fmt::format_to(end, "{}{}", graph[id].type.number(), graph[id].shape.value());
+  }
+  for (const LiteralPtr& input : inputs) key += input ? input->bytes() : "";
+  return key;
 }
 
-std::optional<std::vector<LiteralPtr>> fold(const Graph& graph, const Node& node, double& operations) {
+FoldedOutputs run_definition(const Graph& graph, const Node& node, const std::vector<LiteralPtr>& inputs,
+                             double& operations) {
   ConstantStore store(operations);
   Definition op{graph, node, store};
-  for (const ValueId id : node.inputs) {
-    const LiteralPtr data = id != kAbsent ? graph[id].data() : nullptr;
-    op.inputs.push_back(data ? store.table(graph[id].name, data->shape(), data->elements()) : nullptr);
-  }
+  for (const LiteralPtr& data : inputs)
+    op.inputs.push_back(data ? store.table(node.name, data->shape(), data->elements()) : nullptr);
   for (const ValueId id : node.outputs) {
     op.results.push_back(id == kAbsent ? nullptr
                                        : std::make_shared<Field>(Field{.shape = graph[id].shape.value(),
@@ -132,6 +139,28 @@ std::optional<std::vector<LiteralPtr>> fold(const Graph& graph, const Node& node
     // Tuning needs no value. Whoever compiles the model meets the node again.
     return std::nullopt;
   }
+}
+
+}  // namespace
+
+Elements fold(const Compute& compute, TensorValues arguments, int threads) {
+  arguments.resize(compute.tensors.size());
+  return evaluate_reference(compute, std::move(arguments), threads, throw_if_interrupted, {.rounds = true})
+      .at(compute.stages.back().output);
+}
+
+FoldedOutputs Folder::fold(const Graph& graph, const Node& node, double& operations) {
+  constexpr size_t kMostRememberedBytes = 1024;
+  std::vector<LiteralPtr> inputs;
+  size_t bytes = 0;
+  for (const ValueId id : node.inputs) {
+    inputs.push_back(id != kAbsent ? graph[id].data() : nullptr);
+    bytes += inputs.back() ? inputs.back()->bytes().size() : 0;
+  }
+  if (bytes > kMostRememberedBytes) return run_definition(graph, node, inputs, operations);
+  FoldedOutputs& outputs = remembered_[key_of(graph, node, inputs)];
+  if (!outputs) outputs = run_definition(graph, node, inputs, operations);
+  return outputs;
 }
 
 }  // namespace autotune::graph

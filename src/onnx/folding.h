@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/reference.h"
@@ -14,9 +16,20 @@ namespace autotune::graph {
 // compiled.
 Elements fold(const Compute& compute, TensorValues arguments, int threads);
 
-// For a node that has a definition, inputs whose data is at hand, and outputs with shapes and readable types.
-// Gives each output's data, or nothing for a form of the operator that is not defined. `operations` is what
-// it may spend, and it gives up when that runs out. Throws InputError if the node asserts what is false.
-std::optional<std::vector<LiteralPtr>> fold(const Graph& graph, const Node& node, double& operations);
+// Each output's data, or nothing if the node was not folded.
+using FoldedOutputs = std::optional<std::vector<LiteralPtr>>;
+
+// It remembers small results, since a model repeats its arithmetic on shapes, and is built many times
+// (sizes.h).
+class Folder {
+ public:
+  // For a node that has a definition, inputs whose data is at hand, and outputs with shapes and readable
+  // types. It gives up on a form of the operator that is not defined, and when it has spent its `operations`.
+  // Throws InputError if the node asserts what is false.
+  FoldedOutputs fold(const Graph& graph, const Node& node, double& operations);
+
+ private:
+  std::unordered_map<std::string, FoldedOutputs> remembered_;
+};
 
 }  // namespace autotune::graph

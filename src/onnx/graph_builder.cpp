@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "onnx/folding.h"
 #include "support/units.h"
 
 namespace autotune::graph {
@@ -138,7 +137,7 @@ bool GraphBuilder::try_to_fold(const Inference& op) {
 
   const double allowed = std::clamp(kMostWorkInModel - folding_operations_, kAlwaysAfforded, kMostWorkInNode);
   double left = allowed;
-  const std::optional<std::vector<LiteralPtr>> results = fold(graph_, node, left);
+  const FoldedOutputs results = folder_.fold(graph_, node, left);
   folding_operations_ += allowed - left;
   if (!results) return false;
   for (size_t i = 0; i < node.outputs.size(); ++i) {

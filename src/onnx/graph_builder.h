@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "onnx/folding.h"
 #include "onnx/graph.h"
 #include "onnx/operators.h"
 #include "onnx/sizes.h"
@@ -21,7 +22,7 @@ class GraphBuilder {
     bool always_told = false;  // and not only if it hides a reduction
   };
 
-  explicit GraphBuilder(Sizes& sizes) : sizes_(sizes) {}
+  GraphBuilder(Sizes& sizes, Folder& folder) : sizes_(sizes), folder_(folder) {}
 
   Graph& graph() { return graph_; }
   Sizes& sizes() { return sizes_; }
@@ -66,6 +67,7 @@ class GraphBuilder {
   void list_skipped();
 
   Sizes& sizes_;
+  Folder& folder_;
   Graph graph_;
   std::vector<bool> assumed_;
   std::vector<PendingSkip> skips_;

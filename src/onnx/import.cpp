@@ -80,7 +80,8 @@ void note_missing_weights(Graph& graph) {
 Graph import_model(const SourceModel& model, const ModelOptions& options) {
   const BoundInputs inputs = bind_inputs(model.graph, options);
   Sizes sizes;
-  Graph graph = sizes.settle(options.dims, [&] { return Flattener(model, sizes).flatten(inputs); });
+  Folder folder;
+  Graph graph = sizes.settle(options.dims, [&] { return Flattener(model, sizes, folder).flatten(inputs); });
   check_dim_flags(options, inputs, graph);
   note_missing_weights(graph);
   return graph;

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "support/text.h"
-
 namespace autotune::graph {
 namespace {
 
@@ -34,22 +32,23 @@ OperatorRows replaced_operators() {
   };
 }
 
-std::vector<std::string> words_of(std::string_view text, char separator) {
-  std::vector<std::string> words;
-  for (size_t start = 0; start < text.size(); start += words.back().size() + 1)
-    words.emplace_back(text.substr(start, text.find(separator, start) - start));
-  return words;
+// Removes it from the text, with its separator.
+std::string_view take_word(std::string_view& text, char separator) {
+  const std::string_view word = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(word.size() + 1, text.size()));
+  return word;
 }
 
-void check_mode(const std::string& name, const Attribute& value, const std::vector<std::string>& modes) {
+void check_mode(const std::string& name, const Attribute& value, std::string_view modes) {
   const auto* number = std::get_if<int64_t>(&value);
   const auto* text = std::get_if<std::string>(&value);
-  require(number != nullptr || text != nullptr, "attribute '{}' should be one of {}", name,
-          joined(modes, ", "));
+  require(number != nullptr || text != nullptr, "attribute '{}' should be one of {}", name, modes);
   const std::string mode = text != nullptr ? *text : std::to_string(*number);
-  if (std::ranges::count(modes, mode) > 0) return;
+  for (std::string_view rest = modes; !rest.empty();) {
+    if (take_word(rest, '|') == mode) return;
+  }
   throw InputError(fmt::format("its {} '{}' is unknown", name, mode),
-                   fmt::format("export the model with one of {}", joined(modes, ", ")));
+                   fmt::format("export the model with one of {}", modes));
 }
 
 bool is_taken(Takes takes, DType dtype) {
@@ -80,16 +79,17 @@ const OperatorRow* row_for(const Node& node) {
 }
 
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value) {
-  std::vector<std::string> known;
-  for (const std::string& entry : words_of(row.attributes, ' ')) {
-    known.push_back(entry.substr(0, entry.find('=')));
+  std::vector<std::string_view> known;
+  for (std::string_view rest = row.attributes; !rest.empty();) {
+    std::string_view modes = take_word(rest, ' ');
+    known.push_back(take_word(modes, '='));
     if (known.back() != name) continue;
-    if (entry != name) check_mode(name, value, words_of(entry.substr(name.size() + 1), '|'));
+    if (!modes.empty()) check_mode(name, value, modes);
     return;
   }
   throw InputError(fmt::format("its attribute '{}' is unknown", name),
                    fmt::format("export the model without it; {} has {}", row.op,
-                               known.empty() ? "no attributes" : joined(known, ", ")));
+                               known.empty() ? "no attributes" : fmt::format("{}", fmt::join(known, ", "))));
 }
 
 bool has_definition(const Graph& graph, const Node& node) {

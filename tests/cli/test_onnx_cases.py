@@ -29,7 +29,7 @@ def difference(ours, theirs, is_bfloat16):
     if ours.dtype.kind == "f":
         # ONNX's own tolerance, or two steps of a 16-bit type.
         relative = 2**-6 if is_bfloat16 else 2**-9 if ours.dtype == np.float16 else 1e-3
-        right = np.isclose(ours, theirs, relative, 1e-6, equal_nan=True)
+        right = np.isclose(ours, theirs, relative, 1e-7, equal_nan=True)
     else:
         right = np.asarray(ours == theirs)
     return None if right.all() else f"{(~right).sum()} differ, first {ours[~right][0]} for {theirs[~right][0]}"
