@@ -60,6 +60,15 @@ std::string commented(std::string_view text) {
   return safe;
 }
 
+std::string c_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
+    literal += is_plain ? std::string{c} : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+  }
+  return literal + '"';
+}
+
 std::string element_type(DType dtype) {
   if (is_integer(dtype)) return fmt::format("{}_t", name_of(dtype));
   return size_of(dtype) == 2 ? "uint16_t" : std::string(c_type_of(dtype));

@@ -26,7 +26,10 @@ bool is_system_header(std::string_view stem);
 // Safe within /* */.
 std::string commented(std::string_view text);
 
-// As a header spells it. The 16-bit floats are known by their bits.
+// A string literal, with its quotes.
+std::string c_literal(std::string_view text);
+
+// As a header spells it. The 16-bit floats are known by their bits, and a bool is a byte.
 std::string element_type(DType dtype);
 
 // The text, with each @NAME@ replaced. @SEAL@ is always the blank seal.

@@ -30,7 +30,7 @@ const char* tuned_status_text(autotune_status status);
 )";
 
 constexpr const char* kCommonFunctions = R"(
-AT_EXPORT autotune_threads* tuned_threads_create(int count) { return at_threads_create(count); }
+AT_EXPORT autotune_threads* tuned_threads_create(int count) { return at_threads_create(count, NULL); }
 AT_EXPORT void tuned_threads_destroy(autotune_threads* threads) { at_threads_destroy(threads); }
 AT_EXPORT const char* tuned_status_text(autotune_status status) { return at_status_text(status); }
 )";
@@ -115,8 +115,8 @@ struct Texts {
 
 Texts add_to(Library& library, NamedWinner& winner, const model::Executable& executable) {
   const Plan& plan = executable.plan;
-  Homes call(plan);
-  Homes setup(plan);
+  BufferLayout call(plan);
+  BufferLayout setup(plan);
   call.pack_constants_of(plan.call);
   setup.pack_constants_of(plan.call);
   Parameters constants;
@@ -167,28 +167,28 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
 
 }  // namespace
 
-void write_cpu_winners(Shipment& shipment) {
-  Library::claim_files(shipment.destination, kKernelsName);
+void write_cpu_winners(KernelSet& kernel_set) {
+  Library::claim_files(kernel_set.destination, kKernelsName);
   std::vector<model::Model> models;
-  std::ranges::transform(shipment.winners, std::back_inserter(models), model_of);
+  std::ranges::transform(kernel_set.winners, std::back_inserter(models), model_of);
   std::vector<model::Executable> executables(models.size());
   in_parallel(std::ssize(executables), usable_threads(), [&](size_t i) {
-    const Winner& winner = shipment.winners[i];
+    const Winner& winner = kernel_set.winners[i];
     executables[i] = compile_model(
-        models[i], {shipment.device, shipment.cache, {{winner.task.key, {.config = winner.config}}}});
+        models[i], {kernel_set.device, kernel_set.cache, {{winner.task.key, {.config = winner.config}}}});
   });
-  Library library(kKernelsName, shipment.device);
+  Library library(kKernelsName, kernel_set.device);
   library.add_functions(kCommonFunctions);
   std::string declarations =
-      filled_in(kCommonDeclarations, {{"THREADS", std::to_string(shipment.device.threads)}});
+      filled_in(kCommonDeclarations, {{"THREADS", std::to_string(kernel_set.device.threads)}});
   std::string example;
   for (size_t i = 0; i < executables.size(); ++i) {
-    const Texts texts = add_to(library, shipment.winners[i], executables[i]);
+    const Texts texts = add_to(library, kernel_set.winners[i], executables[i]);
     declarations += texts.declarations;
     if (i == 0) example = texts.example;
   }
-  shipment.write_manifest();
-  library.write(shipment.destination, shipment.title(), declarations, example);
+  kernel_set.write_manifest();
+  library.write(kernel_set.destination, kernel_set.title(), declarations, example);
 }
 
 }  // namespace autotune::exported

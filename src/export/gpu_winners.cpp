@@ -58,6 +58,11 @@ int main(void) {
   check(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL), "finding a device");
   cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
   cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+  cl_device_fp_config abilities = 0;
+  clGetDeviceInfo(device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof abilities, &abilities, NULL);
+  const char* options = abilities & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+                            ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+                            : "-cl-std=CL1.2 -w";
 
   cl_mem buffers[@MACRO@_BUFFERS];
   for (int i = 0; i < @MACRO@_BUFFERS; ++i) {
@@ -72,7 +77,7 @@ int main(void) {
     FILE* file = fopen(launch->file, "r");
     check(file == NULL || getdelim(&source, &room, '\0', file) < 0, launch->file);
     cl_program program = clCreateProgramWithSource(context, 1, (const char**)&source, NULL, NULL);
-    check(clBuildProgram(program, 1, &device, "-cl-std=CL1.2 -w", NULL, NULL), "compiling");
+    check(clBuildProgram(program, 1, &device, options, NULL, NULL), "compiling");
     cl_kernel kernel = clCreateKernel(program, launch->entry, NULL);
     for (int a = 0; a < launch->argument_count; ++a)
       check(clSetKernelArg(kernel, a, sizeof(cl_mem), &buffers[launch->arguments[a]]), "setting an argument");
@@ -148,11 +153,11 @@ endif()
 
 class SourceWriter {
  public:
-  explicit SourceWriter(const Shipment& shipment)
-      : shipment_(shipment), is_cuda_(shipment.device.kind == TargetKind::kCuda) {}
+  explicit SourceWriter(const KernelSet& kernel_set)
+      : kernel_set_(kernel_set), is_cuda_(kernel_set.device.kind == TargetKind::kCuda) {}
 
   void add(NamedWinner& winner) {
-    const auto space = make_schedule_space(winner.task.compute, shipment_.device, shipment_.cache);
+    const auto space = make_schedule_space(winner.task.compute, kernel_set_.device, kernel_set_.cache);
     const Program program = space->lower(space->point_of(winner.config).value());
     std::map<TensorId, size_t> positions;
     std::vector<int64_t> bytes;
@@ -166,7 +171,7 @@ class SourceWriter {
     std::string rows;
     Json launches = Json::array();
     for (const Kernel& kernel : program.kernels) {
-      GpuSource source = emit_gpu_source(program, kernel, shipment_.device.kind);
+      GpuSource source = emit_gpu_source(program, kernel, kernel_set_.device.kind);
       const std::string entry = fmt::format("{}_kernel{}", winner.prefix, launches.as_array().size());
       const std::string file = write_source(source, entry, tasks_.empty());
       std::vector<size_t> arguments;
@@ -190,9 +195,9 @@ class SourceWriter {
   }
 
   void finish() const {
-    const std::string& prefix = shipment_.winners.front().prefix;
+    const std::string& prefix = kernel_set_.winners.front().prefix;
     write(std::string(kKernelsName) + ".h",
-          filled_in(kLaunchesHeader, {{"TITLE", commented(shipment_.title())},
+          filled_in(kLaunchesHeader, {{"TITLE", commented(kernel_set_.title())},
                                       {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
                                       {"TASKS", tasks_}}));
     write(is_cuda_ ? "example.cu" : "example.c",
@@ -200,14 +205,15 @@ class SourceWriter {
                                                                {"MACRO", upper_case(prefix)},
                                                                {"PROTOTYPES", prototypes_},
                                                                {"ENTRIES", entries_}}));
-    write("CMakeLists.txt", filled_in(is_cuda_ ? kCudaCMake : kOpenClCMake,
-                                      {{"FILES", files_},
-                                       {"ARCHITECTURE", std::to_string(shipment_.device.gpu.architecture)}}));
+    write("CMakeLists.txt",
+          filled_in(
+              is_cuda_ ? kCudaCMake : kOpenClCMake,
+              {{"FILES", files_}, {"ARCHITECTURE", std::to_string(kernel_set_.device.gpu.architecture)}}));
   }
 
  private:
   void write(const std::string& file, std::string text) const {
-    shipment_.destination.add_source(file, std::move(text));
+    kernel_set_.destination.add_source(file, std::move(text));
   }
 
   std::string write_source(GpuSource& source, const std::string& entry, bool is_in_example) {
@@ -224,7 +230,7 @@ class SourceWriter {
     return file;
   }
 
-  const Shipment& shipment_;
+  const KernelSet& kernel_set_;
   bool is_cuda_;
   size_t most_arguments_ = 1;
   std::string tasks_, files_, prototypes_, entries_;
@@ -232,11 +238,11 @@ class SourceWriter {
 
 }  // namespace
 
-void write_gpu_winners(Shipment& shipment) {
-  SourceWriter writer(shipment);
-  for (NamedWinner& winner : shipment.winners) writer.add(winner);
+void write_gpu_winners(KernelSet& kernel_set) {
+  SourceWriter writer(kernel_set);
+  for (NamedWinner& winner : kernel_set.winners) writer.add(winner);
   writer.finish();
-  shipment.write_manifest();
+  kernel_set.write_manifest();
 }
 
 }  // namespace autotune::exported

@@ -2,14 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "codegen/nvrtc.h"
 #include "export/c_text.h"
 #include "export/embedded.h"
 #include "export/file_kinds.h"
 #include "measure/c_compiler.h"
-#include "runtime/exported/weights.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -17,10 +14,6 @@
 
 namespace autotune::exported {
 namespace {
-
-constexpr int64_t kAlignment = kWeightsAlignment;
-// AArch64's code finds its constants by the page.
-constexpr int64_t kPageBytes = 4096;
 
 constexpr const char* kHeader = R"(/* @TITLE@
    @SEAL@, version @VERSION@. */
@@ -61,13 +54,22 @@ if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
 endif()
 )";
 
-std::vector<std::string_view> runtime_for(TargetKind kind) {
-  if (kind == TargetKind::kCpu)
-    return {"exported/tables.h", "pool.h",        "pool.c", "exported/weights.h",
-            "exported/common.c", "exported/cpu.c"};
-  return {"exported/tables.h",  "exported/gpu.h",
-          "exported/weights.h", "exported/common.c",
-          "exported/gpu.c",     kind == TargetKind::kCuda ? "exported/cuda.c" : "exported/opencl.c"};
+// In the order in which they include one another.
+std::vector<std::string_view> runtime_for(TargetKind kind, bool has_model) {
+  std::vector<std::string_view> files = {"tables.h", "common.c"};
+  const auto add = [&](std::initializer_list<std::string_view> more) { files.insert(files.end(), more); };
+  if (kind == TargetKind::kCpu) {
+    add({"processor.h", "processor.c", "pool.h", "pool.c", "cpu.h", "cpu.c"});
+  } else {
+    add({"driver.h", "driver.c", "gpu.h", "gpu.c"});
+  }
+  if (kind == TargetKind::kCuda) add({"cuda_driver.h", "cuda_driver.c"});
+  if (kind == TargetKind::kOpenCl) add({"opencl_driver.h", "opencl_driver.c"});
+  if (has_model) {
+    add({"exported/model.h", "exported/weights.h", "exported/weights.c",
+         kind == TargetKind::kCpu ? "exported/cpu_model.c" : "exported/gpu_model.c"});
+  }
+  return files;
 }
 
 std::string without_own_includes(std::string_view file) {
@@ -86,7 +88,7 @@ std::string as_assembly(std::string code, bool is_executable) {
   std::string text = fmt::format(
       "extern const unsigned char at_code[] __attribute__((visibility(\"hidden\")));\n"
       "__asm__(\".pushsection {}\\n.balign {}\\n.globl at_code\\n.hidden at_code\\nat_code:\\n\"",
-      is_executable ? ".text" : ".rodata", kPageBytes);
+      is_executable ? ".text" : ".rodata", CodeSection::kPageBytes);
   for (size_t word = 0; word < code.size() / sizeof(uint64_t); ++word) {
     uint64_t value = 0;
     code.copy(reinterpret_cast<char*>(&value), sizeof value, word * sizeof value);
@@ -98,85 +100,50 @@ std::string as_assembly(std::string code, bool is_executable) {
 
 }  // namespace
 
-void Homes::give_to_caller(int32_t buffer, size_t position, bool is_output) {
-  homes_[buffer] = {is_output ? "AT_OUTPUT" : "AT_INPUT", static_cast<int64_t>(position)};
-}
-
-void Homes::pack(int32_t buffer) { append(buffer, "AT_PACKED", packed_bytes_); }
-
-void Homes::pack_constants_of(const std::vector<Launch>& launches) {
-  for (const Launch& launch : launches) {
-    for (const int32_t buffer : launch.arguments) {
-      if (plan_.buffers[buffer].constant) pack(buffer);
-    }
-  }
-}
-
-void Homes::put_rest_in_workspace(const std::vector<Launch>& launches) {
-  for (const Launch& launch : launches) {
-    for (const int32_t buffer : launch.arguments) append(buffer, "AT_WORKSPACE", workspace_bytes_);
-  }
-}
-
-std::optional<int64_t> Homes::packed_at(int32_t buffer) const {
-  const auto home = homes_.find(buffer);
-  return home != homes_.end() && home->second.kind == "AT_PACKED" ? std::optional(home->second.place)
-                                                                  : std::nullopt;
-}
-
-void Homes::append(int32_t buffer, std::string_view kind, int64_t& total) {
-  if (homes_.try_emplace(buffer, Home{kind, total}).second)
-    total += round_up(plan_.buffers[buffer].bytes, kAlignment);
-}
-
-int64_t scratch_bytes_of(const std::vector<Launch>& launches) {
-  int64_t bytes = 0;
-  for (const Launch& launch : launches) bytes = std::max(bytes, launch.scratch_bytes);
-  return bytes;
-}
-
-std::string Library::code_of(const Launch& launch) {
-  const auto [known, is_new] = code_offsets_.try_emplace(launch.image, code_.size());
-  if (is_new) {
-    code_ += launch.image + '\0';  // which ends OpenCL's source
-    code_.resize(round_up(std::ssize(code_), target_.isa == Isa::kNeon ? kPageBytes : kAlignment));
-  }
-  return fmt::format("at_code + {}", known->second + launch.entry_offset);
-}
-
 // Each table has a spare last entry, as C allows no empty one.
-void Library::add_plan(const std::string& name, const Homes& homes, const std::vector<Launch>& setup,
-                       const std::vector<Launch>& call) {
-  std::map<int32_t, size_t> positions;
+void Library::add_plan(const std::string& name, const BufferLayout& layout, const std::vector<Launch>& setup,
+                       const std::vector<Launch>& call, std::span<const BufferAssertion> assertions) {
+  constexpr const char* kRegions[] = {"AT_INPUT", "AT_OUTPUT", "AT_PACKED", "AT_WORKSPACE"};
+  const PlanTables tables(layout, setup, call, assertions, code_);
+  const at_plan plan = tables.plan();
   std::string buffers;
-  for (const auto& [buffer, home] : homes.all()) {
-    positions.emplace(buffer, positions.size());
-    buffers +=
-        fmt::format("  {{{}, {}u, {}u}},\n", home.kind, home.place, homes.plan().buffers[buffer].bytes);
-  }
+  for (const auto& [region, place, bytes] : std::span(plan.buffers, plan.buffer_count))
+    buffers += fmt::format("  {{{}, {}u, {}u}},\n", kRegions[region], place, bytes);
   std::string arguments;
   std::string launches;
-  size_t argument_count = 0;
-  for (const std::vector<Launch>* list : {&setup, &call}) {
-    for (const Launch& launch : *list) {
-      launches += fmt::format("  {{{}, {}, {}, {}, {}}}, /* {} */\n", code_of(launch),
-                              target_.kind == TargetKind::kCpu ? launch.items : launch.grid.x, launch.block.x,
-                              argument_count, launch.arguments.size(), commented(launch.name));
-      arguments += " ";
-      for (const int32_t buffer : launch.arguments) arguments += fmt::format(" {},", positions.at(buffer));
-      arguments += "\n";
-      argument_count += launch.arguments.size();
-    }
+  for (int i = 0; i < plan.launch_count; ++i) {
+    const auto& [code, entry, items, threads, first, count] = plan.launches[i];
+    const Launch& launch = i < plan.setup_count ? setup[i] : call[i - plan.setup_count];
+    launches += fmt::format("  {{{}u, {}, {}, {}, {}, {}}}, /* {} */\n", code, c_literal(entry), items,
+                            threads, first, count, commented(launch.name));
+    arguments += " ";
+    for (const int position : std::span(plan.arguments + first, count))
+      arguments += fmt::format(" {},", position);
+    arguments += "\n";
   }
+  std::string asserted;
+  for (const auto& [buffer, message] : std::span(plan.assertions, plan.assertion_count))
+    asserted += fmt::format("  {{{}, {}}},\n", buffer, c_literal(printable(message)));
+
+  const auto add_table = [&](const char* type, const char* noun, const std::string& rows, int count) {
+    tables_ += fmt::format("static const {} {}_{}s[] = {{\n{}  {}}};\n", type, name, noun, rows,
+                           type == std::string_view("int") ? "0" : "{0}");
+    return fmt::format("  .{0}s = {1}_{0}s, .{0}_count = {2},\n", noun, name, count);
+  };
+  tables_ += "\n";
+  std::string fields = add_table("at_buffer", "buffer", buffers, plan.buffer_count);
+  fields += add_table("int", "argument", arguments, plan.argument_count);
+  fields += add_table("at_assertion", "assertion", asserted, plan.assertion_count);
+  const std::string isa = isa_name_of(target_);
   tables_ += fmt::format(
-      "\nstatic const at_buffer {0}_buffers[] = {{\n{1}  {{0}}}};\nstatic const int {0}_arguments[] = "
-      "{{\n{2}  0}};\n"
-      "static const at_launch {0}_launches[] = {{\n{3}  {{0}}}};\n"
-      "static const at_plan {0} = {{\n  {0}_buffers, {4}, {0}_arguments, {5}, {0}_launches, {6}, {7},\n  "
-      "{8}u, {9}u, {10}u, \"{11}\", {12}}};\n",
-      name, buffers, arguments, launches, positions.size(), argument_count, setup.size(),
-      setup.size() + call.size(), homes.packed_bytes(), homes.workspace_bytes(), scratch_bytes_of(call),
-      name_of(target_.isa), target_.threads);
+      "static const at_launch {0}_launches[] = {{\n{1}  {{0}}}};\n"
+      "static const at_plan {0} = {{\n{2}"
+      "  .code = at_code, .launches = {0}_launches, .setup_count = {3}, .launch_count = {4},\n"
+      "  .packed_bytes = {5}u, .workspace_bytes = {6}u, .scratch_bytes = {7}u,\n  {8}}};\n",
+      name, launches, fields, plan.setup_count, plan.launch_count, plan.packed_bytes, plan.workspace_bytes,
+      plan.scratch_bytes,
+      target_.kind == TargetKind::kCpu ? fmt::format(".isa = \"{}\", .threads = {}", isa, target_.threads)
+                                       : fmt::format(".driver = &at_{}_driver", isa));
 }
 
 std::string Library::source() const {
@@ -185,9 +152,9 @@ std::string Library::source() const {
     const char* architecture = target_.isa == Isa::kNeon ? "aarch64" : "x86_64";
     text += fmt::format("#ifndef __{0}__\n#error \"these kernels are for {0}\"\n#endif\n", architecture);
   }
-  for (const std::string_view file : runtime_for(target_.kind))
+  for (const std::string_view file : runtime_for(target_.kind, has_model_))
     text += "\n" + without_own_includes(runtime_file(file));
-  return text + "\n" + as_assembly(code_, target_.kind == TargetKind::kCpu) + tables_ + functions_;
+  return text + "\n" + as_assembly(code_.bytes(), target_.kind == TargetKind::kCpu) + tables_ + functions_;
 }
 
 void Library::claim_files(const Destination& destination, const std::string& name) {
@@ -203,7 +170,7 @@ void Library::write(const Destination& destination, const std::string& title, co
   const std::string header = filled_in(kHeader, {{"TITLE", commented(title)},
                                                  {"VERSION", std::string(version())},
                                                  {"GUARD", upper_case(name_)},
-                                                 {"TYPES", std::string(runtime_file("exported/types.h"))},
+                                                 {"TYPES", std::string(runtime_file("types.h"))},
                                                  {"DECLARATIONS", declarations}});
   const std::string opening =
       filled_in("/* @SEAL@. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n", {});

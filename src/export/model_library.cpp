@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "compile/loading.h"
 #include "export/c_text.h"
 #include "export/file_kinds.h"
+#include "export/library.h"
 #include "export/weights.h"
 #include "onnx/shapes.h"
 #include "runtime/exported/weights.h"
@@ -24,14 +26,17 @@ autotune_status @NAME@_run(@NAME@_instance* instance@PARAMETERS@);
 void @NAME@_destroy(@NAME@_instance* instance);
 
 const char* @NAME@_status_text(autotune_status status);
+/* Which index it was, if the instance's last call returned AUTOTUNE_INDEX_OUT_OF_RANGE; otherwise "". */
+const char* @NAME@_error_text(const @NAME@_instance* instance);
 )";
 
 constexpr const char* kModelFunctions = R"(
 AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_instance** instance) {
   static const autotune_options usual = {0};
+  static const at_weights weights = {"@NAME@.weights", @CHECKSUM@u};
   if (instance == NULL) return AUTOTUNE_BAD_ARGUMENT;
-  at_instance* made = NULL;
-  const autotune_status status = at_create(&at_model, "@NAME@.weights", @CHECKSUM@u, options != NULL ? options : &usual, &made);
+  void* made = NULL;
+  const autotune_status status = at_create(&at_model, &weights, options != NULL ? options : &usual, &made);
   if (status != AUTOTUNE_OK) at_destroy(made);
   *instance = status == AUTOTUNE_OK ? (@NAME@_instance*)made : NULL;
   return status;
@@ -39,12 +44,17 @@ AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_
 
 AT_EXPORT autotune_status @NAME@_run(@NAME@_instance* instance@PARAMETERS@) {
   void* const pointers[] = {@POINTERS@NULL};
-  return instance != NULL ? at_run((at_instance*)instance, pointers) : AUTOTUNE_BAD_ARGUMENT;
+  return instance != NULL ? at_run(instance, pointers) : AUTOTUNE_BAD_ARGUMENT;
 }
 
-AT_EXPORT void @NAME@_destroy(@NAME@_instance* instance) { at_destroy((at_instance*)instance); }
+AT_EXPORT void @NAME@_destroy(@NAME@_instance* instance) { at_destroy(instance); }
 
 AT_EXPORT const char* @NAME@_status_text(autotune_status status) { return at_status_text(status); }
+
+AT_EXPORT const char* @NAME@_error_text(const @NAME@_instance* instance) {
+  const char* message = instance != NULL ? at_failed_assertion(instance) : NULL;
+  return message != NULL ? message : "";
+}
 )";
 
 constexpr const char* kModelExample = R"(/* Runs the model once, on zeros. @SEAL@.
@@ -111,7 +121,6 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
                          const model::Executable& executable, bool is_checked, const std::string& name,
                          const Destination& destination) {
   const Plan& plan = executable.plan;
-  Homes homes(plan);
   Interface interface;
   Json manifest = Json::object({{"version", 1},
                                 {"name", name},
@@ -123,35 +132,29 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
                                 {"untuned", executable.untuned()},
                                 {"adapted", executable.adapted()},
                                 {"checked", is_checked}});
-  size_t position = 0;
   for (const bool is_output : {false, true}) {
     Json listed = Json::array();
     for (const model::Port& port : is_output ? model.outputs : model.inputs) {
       listed.push_back(interface.add(
           name, port, fmt::format("{}{}", is_output ? "output" : "input", listed.as_array().size()),
           is_output));
-      if (const auto buffer = executable.buffer_of[port.array])
-        homes.give_to_caller(*buffer, position, is_output);
-      ++position;
     }
     manifest.set(is_output ? "outputs" : "inputs", std::move(listed));
   }
 
-  // A GPU's setup launches run as an instance is created.
-  const std::vector<Launch> setup =
-      tuning.device.kind == TargetKind::kCpu ? std::vector<Launch>() : plan.setup;
-  for (const Launch& launch : setup) homes.put_rest_in_workspace({{.arguments = launch.written}});
-  homes.pack_constants_of(setup);
-  homes.pack_constants_of(plan.call);
-  homes.put_rest_in_workspace(plan.call);
-  std::string weights = packed_weights(model, executable, homes, tuning.device);
+  const bool keeps_setup = tuning.device.kind != TargetKind::kCpu;
+  const Ports ports = ports_of(model, executable);
+  const BufferLayout layout = model_layout(plan, ports, keeps_setup);
+  std::string weights = packed_weights(model, executable, layout, tuning.device);
   const uint64_t checksum = at_checksum(weights.data(), weights.size());
   destination.add(name + ".weights", kWeightsFile, weights.insert(0, AT_WEIGHTS_MAGIC));
-  manifest.set("weights_bytes", homes.packed_bytes()).set("workspace_bytes", homes.workspace_bytes());
+  manifest.set("weights_bytes", layout.packed_bytes()).set("workspace_bytes", layout.workspace_bytes());
   destination.add("manifest.json", kManifestFile, manifest.pretty() + "\n");
 
   Library library(name, tuning.device);
-  library.add_plan("at_model", homes, setup, plan.call);
+  library.add_model_runtime();
+  library.add_plan("at_model", layout, keeps_setup ? plan.setup : std::vector<Launch>(), plan.call,
+                   ports.assertions);
   library.add_functions(filled_in(kModelFunctions, {{"NAME", name},
                                                     {"CHECKSUM", std::to_string(checksum)},
                                                     {"PARAMETERS", interface.parameters},

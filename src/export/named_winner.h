@@ -14,7 +14,7 @@ struct NamedWinner : Winner {
   Json entry;           // of the manifest
 };
 
-struct Shipment {
+struct KernelSet {
   std::vector<NamedWinner> winners;
   Target device;
   CacheMode cache = CacheMode::kWarm;
@@ -24,8 +24,8 @@ struct Shipment {
   void write_manifest() const;
 };
 
-void write_cpu_winners(Shipment& shipment);
-void write_gpu_winners(Shipment& shipment);
+void write_cpu_winners(KernelSet& kernel_set);
+void write_gpu_winners(KernelSet& kernel_set);
 
 // What C calls a task's tensors, by id.
 std::vector<std::string> parameter_names(const Compute& compute);

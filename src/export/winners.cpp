@@ -48,7 +48,7 @@ std::vector<std::string> parameter_names(const Compute& compute) {
   return names;
 }
 
-void Shipment::write_manifest() const {
+void KernelSet::write_manifest() const {
   Json kernels = Json::array();
   for (const NamedWinner& winner : winners) kernels.push_back(winner.entry);
   const Json manifest = Json::object({{"version", 1},
@@ -62,10 +62,10 @@ void Shipment::write_manifest() const {
 void write_winners(const std::vector<Winner>& winners, const Target& device, CacheMode cache,
                    const Destination& destination) {
   destination.claim("manifest.json", kManifestFile);
-  Shipment shipment{.device = device, .cache = cache, .destination = destination};
+  KernelSet kernel_set{.device = device, .cache = cache, .destination = destination};
   Identifiers identifiers;
-  for (const Winner& winner : winners) shipment.winners.push_back(named(winner, identifiers));
-  device.kind == TargetKind::kCpu ? write_cpu_winners(shipment) : write_gpu_winners(shipment);
+  for (const Winner& winner : winners) kernel_set.winners.push_back(named(winner, identifiers));
+  device.kind == TargetKind::kCpu ? write_cpu_winners(kernel_set) : write_gpu_winners(kernel_set);
 }
 
 }  // namespace autotune::exported

@@ -26,7 +26,7 @@ constexpr Seconds kWaitForStragglers = 5;
 // The device was lost by another batch, while this one waited for its turn.
 struct LostMeanwhile : std::exception {};
 
-bool share_cores(const Whereabouts& a, const Whereabouts& b) {
+bool share_cores(const Locality& a, const Locality& b) {
   return !a.machine.empty() && a.machine == b.machine &&
          std::ranges::find_first_of(a.cpus, b.cpus) != a.cpus.end();
 }
@@ -273,7 +273,7 @@ bool DevicePool::is_disturbed(const Connection& connection) const {
   return std::ranges::any_of(connections_, [&](const Connection& other) {
     return other.has_turn_taken &&
            (&other == &connection ||
-            share_cores(other.runner.link().whereabouts(), connection.runner.link().whereabouts()));
+            share_cores(other.runner.link().locality(), connection.runner.link().locality()));
   });
 }
 

@@ -75,7 +75,7 @@ TrialRunner::TrialRunner(HostResources& host, Launcher launcher, OpenRequest dev
     : host_(host), link_(std::move(launcher), std::move(device)) {}
 
 void TrialRunner::prove_set_up() {
-  const Whereabouts& device = link_.whereabouts();
+  const Locality& device = link_.locality();
   shares_host_cores_ =
       target().uses_host_cores() &&
       (!link_.launcher().is_remote || (!device.machine.empty() && device.machine == machine_id()));

@@ -97,7 +97,7 @@ Target WorkerLink::open(const Deadline& deadline) {
     post(Frame::of(device_));
     Opened opened = receive<Opened>(deadline);
     target_ = target_from_json(Json::parse(opened.target));
-    whereabouts_ = std::move(opened.whereabouts);
+    locality_ = std::move(opened.locality);
     device_.threads = target_->threads;
     return *target_;
   });
@@ -123,6 +123,15 @@ Done WorkerLink::run(const TrialRequest& request, const Deadline& deadline, cons
   return guarded([&] {
     if (owed_.empty()) post(Frame::of(request));
     return receive<Done>(deadline);
+  });
+}
+
+Loaded WorkerLink::load(const LoadRequest& request, const Deadline& deadline) {
+  open(deadline);
+  held_.clear();
+  return guarded([&] {
+    post(Frame::of(request));
+    return receive<Loaded>(deadline);
   });
 }
 

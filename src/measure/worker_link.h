@@ -32,7 +32,7 @@ class WorkerLink {
 
   // Starts a worker unless there is one. Later workers get as many threads as the first.
   Target open(const Deadline& deadline);
-  const Whereabouts& whereabouts() const { return whereabouts_; }
+  const Locality& locality() const { return locality_; }
   // What the scheduler has said, while `open` waits in its queue; otherwise empty.
   const std::string& queue_message() const { return queue_message_; }
 
@@ -43,7 +43,8 @@ class WorkerLink {
   // the reply; any other request passes over it.
   void send_ahead(const TrialRequest& request, const std::string& tag);
   Done run(const TrialRequest& request, const Deadline& deadline, const std::string& tag = {});
-  // These two are of the plan that was run last.
+  Loaded load(const LoadRequest& request, const Deadline& deadline);
+  // These two are of what was run or loaded last.
   Timed time(const TimeRequest& request, const Deadline& deadline);
   std::string fetch(const FetchRequest& range, const Deadline& deadline);
 
@@ -79,7 +80,7 @@ class WorkerLink {
   std::deque<std::string> owed_;                // a tag for each reply to come
   std::map<std::string, Fault> wrong_answers_;  // by tag: passed over, and kept for the `run` that asks
   std::optional<Target> target_;                // while there is a worker
-  Whereabouts whereabouts_;
+  Locality locality_;
   BufferKeys held_;
 };
 

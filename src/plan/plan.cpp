@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plan/ports.h"
 #include "support/error.h"
 
 namespace autotune {
@@ -61,6 +62,44 @@ void validate(const Plan& plan) {
             "sizes differ");
     require(std::ranges::all_of(check.shape, [](int64_t extent) { return extent > 0; }), "check",
             "empty shape");
+  }
+}
+
+void validate(const Plan& plan, const Ports& ports) {
+  validate(plan);
+  const auto is_of = [&](int32_t buffer, Contents contents) {
+    return is_buffer(plan, buffer) && plan.buffers[buffer].contents == contents &&
+           !plan.buffers[buffer].constant;
+  };
+  std::set<int32_t> callers;
+  for (const bool is_output : {false, true}) {
+    for (const std::optional<int32_t> buffer : is_output ? ports.outputs : ports.inputs) {
+      require(!buffer || (is_of(*buffer, is_output ? Contents::kComputed : Contents::kUploaded) &&
+                          callers.insert(*buffer).second),
+              "port", "no buffer of its own");
+    }
+  }
+  std::set<int32_t> in_call;
+  for (const std::vector<Launch>* launches : {&plan.setup, &plan.call}) {
+    for (const Launch& launch : *launches) {
+      require(!launch.image.empty() && !launch.is_library && !launch.options, launch.name,
+              "no generated code");
+      for (const int32_t argument : launch.arguments) {
+        const Buffer& buffer = plan.buffers[argument];
+        const bool is_weight = buffer.constant && (buffer.contents == Contents::kUploaded ||
+                                                   buffer.contents == Contents::kDerived);
+        require(is_weight || is_of(argument, Contents::kComputed) || callers.contains(argument), buffer.name,
+                "nothing fills it");
+        require(launches == &plan.call || !callers.contains(argument), launch.name,
+                "setup needs a call's array");
+        if (launches == &plan.call) in_call.insert(argument);
+      }
+    }
+  }
+  for (const auto& [buffer, message] : ports.assertions) {
+    require(is_of(buffer, Contents::kComputed) && plan.buffers[buffer].bytes == sizeof(int32_t) &&
+                in_call.contains(buffer) && !callers.contains(buffer),
+            "assertion", "no flag");
   }
 }
 

@@ -78,7 +78,8 @@ struct Launch {
   Extents block;                 // in threads
   int64_t shared_bytes = 0;      // CUDA's dynamic shared memory
   std::vector<int32_t> symbols;  // buffers that are also copied to CUDA's variables of their names
-  std::string options;           // for an OpenCL compiler
+  std::optional<std::string>
+      options;  // for the OpenCL compiler, of a user's kernel; nothing for a generated one
 
   std::vector<int32_t> arguments;  // positions among the plan's buffers
   std::vector<int32_t> written;    // of a setup launch: the buffers that it makes

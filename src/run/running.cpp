@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compile/loading.h"
 #include "measure/limits.h"
 #include "support/console.h"
 #include "support/process.h"
@@ -47,9 +48,8 @@ Runner::Runner(const DeviceOptions& devices, const OpenRequest& request)
   target_ = asking([&] { return link_.open(Deadline()); });
 }
 
-void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
-  call_limit_ = call_limit(std::nullopt, flops);
-  const TrialRequest request{plan, {.most_samples = 0}, call_limit_, kDriverCompileLimit};
+template <typename Request>
+void Runner::upload_for(const Request& request, const Uploads& uploads) {
   if (wire::encode(request).size() > kLargestPayload) {
     throw InputError(fmt::format("the model's code is larger than the {} that a device can be sent",
                                  format_bytes(kLargestPayload)),
@@ -63,9 +63,14 @@ void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
       link_.open(Deadline());
     }
     for (const auto& [buffer, bytes] : uploads)
-      link_.upload(plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Deadline());
-    link_.run(request, Deadline());
+      link_.upload(request.plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Deadline());
   });
+}
+
+void Runner::run(const Plan& plan, const Uploads& uploads, double flops) {
+  const TrialRequest request{plan, {.most_samples = 0}, call_limit(std::nullopt, flops), kDriverCompileLimit};
+  upload_for(request, uploads);
+  asking([&] { link_.run(request, Deadline()); });
 }
 
 std::string Runner::fetch(const FetchRequest& range) {
@@ -76,15 +81,20 @@ std::vector<std::string> Runner::run(const Model& model, const Executable& execu
                                      const std::vector<std::string>& inputs) {
   double flops = 0;
   for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
-  Uploads uploads;
-  const auto upload = [&](ArrayId array, const std::string& bytes) {
-    if (const auto buffer = executable.buffer_of[array]) uploads.emplace_back(*buffer, bytes);
-  };
-  for (ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
-    if (model.arrays[array].data) upload(array, *model.arrays[array].data);
+  call_limit_ = call_limit(std::nullopt, flops);
+  const Plan& plan = executable.plan;
+  const auto kernels = static_cast<double>(plan.setup.size() + plan.call.size());
+  const LoadRequest request{plan, ports_of(model, executable), call_limit_,
+                            call_limit_ + kernels * kDriverCompileLimit};
+  const ConstantBytes constants = constant_bytes_of(model, executable);
+  Uploads uploads(constants.begin(), constants.end());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const std::optional<int32_t> buffer = request.ports.inputs[i])
+      uploads.emplace_back(*buffer, inputs[i]);
   }
-  for (size_t i = 0; i < inputs.size(); ++i) upload(model.inputs[i].array, inputs[i]);
-  run(executable.plan, uploads, flops);
+  upload_for(request, uploads);
+  const Loaded loaded = asking([&] { return link_.load(request, Deadline()); });
+  if (loaded.failed_assertion) throw InputError(printable(*loaded.failed_assertion));
   std::vector<std::string> outputs;
   for (const Port& port : model.outputs) {
     const auto buffer = executable.buffer_of[port.array];

@@ -21,11 +21,12 @@ class Runner {
 
   // The contents of a plan's uploaded buffers, by position.
   using Uploads = std::vector<std::pair<int32_t, std::string_view>>;
-  // Runs it once. `flops` scales the time-out.
+  // Runs it once, as a trial. `flops` scales the time-out.
   void run(const Plan& plan, const Uploads& uploads, double flops);
   std::string fetch(const FetchRequest& range);
 
-  // Runs a model once on the inputs, and returns the outputs.
+  // Runs a model once on the inputs, in the runtime that `build` ships, and returns the outputs. Throws
+  // InputError if one of its assertions fails.
   std::vector<std::string> run(const Model& model, const Executable& executable,
                                const std::vector<std::string>& inputs);
   // Then again and again.
@@ -34,6 +35,8 @@ class Runner {
  private:
   template <typename Work>
   auto asking(const Work& work);
+  template <typename Request>
+  void upload_for(const Request& request, const Uploads& uploads);
 
   WorkerLink link_;
   Target target_;

@@ -16,6 +16,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "runtime/processor.h"
+
 enum {
   kSpinNanoseconds = 500 * 1000,
   kLongestWakeNanoseconds = 2 * 1000 * 1000,
@@ -27,21 +29,9 @@ enum {
 };
 
 #if defined(__x86_64__)
-static const uint64_t kFlushDenormals = 0x8040;  // MXCSR.FTZ and MXCSR.DAZ
 static void relax(void) { __builtin_ia32_pause(); }
-static uint64_t float_mode(void) { return __builtin_ia32_stmxcsr(); }
-void at_restore_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
-#elif defined(__aarch64__)
-static const uint64_t kFlushDenormals = 1 << 24;  // FPCR.FZ
-static void relax(void) { __asm__ volatile("yield"); }
-static uint64_t float_mode(void) {
-  uint64_t mode = 0;
-  __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void at_restore_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
 #else
-#error "autotune runs on x86-64 and AArch64"
+static void relax(void) { __asm__ volatile("yield"); }
 #endif
 
 typedef struct {
@@ -71,12 +61,6 @@ struct at_pool {
   at_share shares[];
 };
 
-uint64_t at_flush_denormals(void) {
-  const uint64_t before = float_mode();
-  at_restore_float_mode(before | kFlushDenormals);
-  return before;
-}
-
 // Where the system refuses, kernels still run, only less evenly.
 void at_pin(int cpu) {
   cpu_set_t only;
@@ -85,7 +69,7 @@ void at_pin(int cpu) {
   sched_setaffinity(0, sizeof only, &only);
 }
 
-static int64_t nanoseconds(void) {
+int64_t at_nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
@@ -135,8 +119,8 @@ static void announce(at_pool* pool) {
 }
 
 static void await_announcement(at_pool* pool, uint32_t seen) {
-  const int64_t bedtime = nanoseconds() + kSpinNanoseconds;
-  while (!atomic_load_explicit(&pool->drowsy, memory_order_relaxed) && nanoseconds() < bedtime) {
+  const int64_t bedtime = at_nanoseconds() + kSpinNanoseconds;
+  while (!atomic_load_explicit(&pool->drowsy, memory_order_relaxed) && at_nanoseconds() < bedtime) {
     for (int spin = 0; spin < kSpinsBetweenClockReads; ++spin) {
       if (atomic_load_explicit(&pool->announcements, memory_order_acquire) != seen) return;
       relax();
@@ -152,7 +136,7 @@ static void* help(void* own) {
   const at_share* share = own;
   at_pool* pool = share->pool;
   if (share->cpu >= 0) at_pin(share->cpu);
-  at_flush_denormals();
+  at_use_default_float_mode();
   for (uint32_t seen = pool->announcements; !pool->stopping; seen = pool->announcements) {
     work(pool, (int)(share - pool->shares));
     await_announcement(pool, seen);
@@ -240,8 +224,8 @@ void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_
 void at_pool_wake(at_pool* pool) {
   stay_up(pool);
   announce(pool);
-  const int64_t give_up = nanoseconds() + kLongestWakeNanoseconds;
-  while (pool->sleepers != 0 && nanoseconds() < give_up) relax();
+  const int64_t give_up = at_nanoseconds() + kLongestWakeNanoseconds;
+  while (pool->sleepers != 0 && at_nanoseconds() < give_up) relax();
 }
 
 void at_pool_sleep(at_pool* pool) { pool->drowsy = true; }

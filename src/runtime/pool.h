@@ -1,5 +1,4 @@
-// Runs a kernel's work items on several threads, with a hand-off of well under a microsecond. It is in C,
-// since exported libraries carry it too.
+// Runs a kernel's work items on several threads, with a hand-off of well under a microsecond.
 //
 // Each thread starts on its own contiguous share of the items, the same in every call, so that it finds
 // its data in its own caches. One that is done steals from the far end of another's share. Nobody waits
@@ -8,11 +7,6 @@
 #define AUTOTUNE_RUNTIME_POOL_H
 
 #include <stdint.h>
-
-// NOLINTBEGIN(modernize-use-using)
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 typedef void (*at_kernel)(void* const* arguments, int64_t first_item, int64_t end_item, void* scratch);
 typedef struct at_pool at_pool;
@@ -32,14 +26,10 @@ void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_
 void at_pool_wake(at_pool* pool);
 void at_pool_sleep(at_pool* pool);
 
-// Of the calling thread. Kernels run with denormals flushed to zero, as the pool's own threads always do.
+// Of the calling thread.
 void at_pin(int cpu);
-uint64_t at_flush_denormals(void);  // returns the mode to restore
-void at_restore_float_mode(uint64_t mode);
 
-#ifdef __cplusplus
-}
-#endif
-// NOLINTEND(modernize-use-using)
+// On the monotonic clock.
+int64_t at_nanoseconds(void);
 
 #endif

@@ -6,32 +6,35 @@
 namespace autotune {
 
 ThreadPool::ThreadPool(std::vector<int> cpus)
-    : cpus_(std::move(cpus)), pool_(at_pool_create(threads(), cpus_.data()), at_pool_destroy) {
-  if (!pool_) throw std::runtime_error("the system refuses to start a thread");
+    : cpus_(std::move(cpus)), threads_(at_threads_create(threads(), cpus_.data()), at_threads_destroy) {
+  if (!threads_) throw std::runtime_error("the system refuses to start a thread");
+}
+
+void ThreadPool::launch(std::span<const at_cpu_launch> launches, int64_t times) {
+  enlist_caller();
+  at_launch_on_cpu(launches.data(), launches.size(), times, handle());
 }
 
 void ThreadPool::run(KernelEntry entry, void* const* arguments, int64_t items, void* const* scratch) {
   enlist_caller();
-  at_pool_run(pool_.get(), entry, arguments, items, scratch);
+  at_pool_run(pool(), entry, arguments, items, scratch);
 }
 
 void ThreadPool::wake() {
   enlist_caller();
-  at_pool_wake(pool_.get());
+  at_pool_wake(pool());
 }
 
 void ThreadPool::sleep() {
   if (!std::exchange(caller_enlisted_, false)) return;
-  at_pool_sleep(pool_.get());
+  at_pool_sleep(pool());
   sched_setaffinity(0, sizeof caller_affinity_, &caller_affinity_);
-  at_restore_float_mode(caller_float_mode_);
 }
 
 void ThreadPool::enlist_caller() {
   if (std::exchange(caller_enlisted_, true)) return;
   sched_getaffinity(0, sizeof caller_affinity_, &caller_affinity_);
   at_pin(cpus_[0]);
-  caller_float_mode_ = at_flush_denormals();
 }
 
 }  // namespace autotune

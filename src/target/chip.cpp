@@ -12,6 +12,7 @@
 #include <cpuid.h>
 #endif
 
+#include "runtime/c_runtime.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -40,14 +41,14 @@ std::string x86_model_name(std::string brand, unsigned family, unsigned model) {
   return joined(words, " ");
 }
 
-#if defined(__x86_64__)
-
 Isa best_isa() {
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-  return avx2 && avx512 ? Isa::kAvx512 : avx2 ? Isa::kAvx2 : Isa::kSse2;
+  for (const Isa isa : {Isa::kAvx512, Isa::kAvx2, Isa::kNeon}) {
+    if (at_can_run(std::string(name_of(isa)).c_str())) return isa;
+  }
+  return Isa::kSse2;
 }
+
+#if defined(__x86_64__)
 
 bool reads_masked_lanes() {
   constexpr unsigned kHypervisorLeaf = 0x40000000;
@@ -72,8 +73,6 @@ std::string chip_model(int) {
 }
 
 #else
-
-Isa best_isa() { return Isa::kNeon; }
 
 bool reads_masked_lanes() { return false; }
 

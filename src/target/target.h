@@ -73,6 +73,10 @@ std::string limits_of(const Target& device);
 std::string_view name_of(Isa isa);
 std::string_view name_of(CacheMode cache);
 std::string_view name_of(TargetKind kind);
+// What its code is for, as the runtime spells it: a CPU's instruction set, or "cuda" or "opencl".
+inline std::string isa_name_of(const Target& target) {
+  return std::string(target.kind == TargetKind::kCpu ? name_of(target.isa) : name_of(target.kind));
+}
 std::optional<TargetKind> target_kind_named(std::string_view name);
 // These throw InputError.
 CacheMode cache_mode_named(std::string_view name);

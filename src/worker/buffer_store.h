@@ -23,6 +23,8 @@ class BufferStore {
   // What is `dear` had to cross a link, and goes last while it fills no more than half the store.
   void keep(GuardedBuffer& buffer, BufferKey key, bool dear = false);
   void release_all();
+  // Unmaps them all.
+  void clear() { entries_.clear(); }
 
   BufferKeys keys() const;
   int64_t mapped_bytes() const;

@@ -103,7 +103,7 @@ std::optional<WrongElement> first_wrong_element(const Buffer& output, std::span<
 
 bool is_poison(const Buffer& output, const std::byte* element) {
   const int size = size_of(output.dtype);
-  const int telling = is_integer(output.dtype) ? size : 2;
+  const int telling = std::min(is_integer(output.dtype) ? size : 2, size);
   return !output.initial && std::all_of(element + size - telling, element + size,
                                         [&](std::byte byte) { return byte == std::byte{output.poison}; });
 }

@@ -73,26 +73,42 @@ void CpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::
   if (offset + std::ssize(piece) == total_bytes) store_.keep(*std::exchange(uploading_, nullptr), key, true);
 }
 
-void CpuDevice::allocate(const Plan& plan) {
-  validate(plan);
+std::string_view CpuDevice::uploaded(BufferKey key) {
+  const GuardedBuffer* buffer = store_.find(key);
+  if (buffer == nullptr) return {};
+  return {reinterpret_cast<const char*>(buffer->data()), static_cast<size_t>(buffer->bytes())};
+}
+
+void CpuDevice::unload() {
   library_.reset();
   buffers_.clear();
   scratch_.clear();
-  setup_.clear();
-  call_.clear();
+  setup_ = {};
+  call_ = {};
   uploading_ = nullptr;
   store_.release_all();
+}
+
+void CpuDevice::drop_buffers() {
+  unload();
+  plan_ = {};
+  store_.clear();
+}
+
+void CpuDevice::allocate(const Plan& plan) {
+  validate(plan);
+  unload();
   plan_ = plan;
 
   const Preparation todo = preparation_for(plan_, store_.keys());
   bind_buffers(todo);
   bind_scratch();
   for (size_t i = 0; i < plan_.setup.size(); ++i) {
-    if (todo.runs_setup[i]) setup_.push_back(load_launch(plan_.setup[i]));
+    if (todo.runs_setup[i]) bind_launch(plan_.setup[i], setup_);
   }
   std::set<int32_t> constants;
   for (const Launch& launch : plan_.call) {
-    if (!calls_library(plan_)) call_.push_back(load_launch(launch));
+    if (!calls_library(plan_)) bind_launch(launch, call_);
     for (const int32_t argument : launch.arguments) {
       if (plan_.buffers[argument].constant) constants.insert(argument);
     }
@@ -144,15 +160,16 @@ void CpuDevice::bind_scratch() {
   for (int thread = 0; thread < pool_.threads(); ++thread) scratch_.push_back(&store_.take(bytes));
 }
 
-CpuDevice::LoadedLaunch CpuDevice::load_launch(const Launch& launch) const {
+void CpuDevice::bind_launch(const Launch& launch, BoundLaunches& bound) const {
   if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
-  LoadedLaunch loaded{.code = CodeMapping(launch.image), .items = launch.items};
-  loaded.entry = reinterpret_cast<KernelEntry>(loaded.code.start() + launch.entry_offset);
-  loaded.arguments = addresses_for(launch);
-  for (const GuardedBuffer* scratch : scratch_) {
-    loaded.scratch.push_back(scratch->guard() - round_up(launch.scratch_bytes, kScratchAlignment));
-  }
-  return loaded;
+  std::byte* entry = bound.code.emplace_back(launch.image).start() + launch.entry_offset;
+  std::vector<void*>& addresses = bound.addresses.emplace_back(addresses_for(launch));
+  for (const GuardedBuffer* scratch : scratch_)
+    addresses.push_back(scratch->guard() - round_up(launch.scratch_bytes, kScratchAlignment));
+  bound.table.push_back({.kernel = reinterpret_cast<KernelEntry>(entry),
+                         .arguments = addresses.data(),
+                         .items = launch.items,
+                         .scratch = addresses.data() + launch.arguments.size()});
 }
 
 std::vector<void*> CpuDevice::addresses_for(const Launch& launch) const {
@@ -166,9 +183,9 @@ void CpuDevice::run_setup() {
     pool_.sleep();  // OpenMP counts the caller's cores as it is loaded
     library_.emplace(plan_.call.front().image, target_.threads);
   }
-  for (const LoadedLaunch& launch : setup_) run(launch);
+  if (!setup_.table.empty()) pool_.launch(setup_.table);
   for (const int32_t derived : to_derive_) store_.keep(*buffers_[derived], plan_.buffers[derived].key);
-  setup_.clear();
+  setup_ = {};
   to_derive_.clear();
 }
 
@@ -187,7 +204,7 @@ void CpuDevice::restore() {
 }
 
 Seconds CpuDevice::time_library_calls(int64_t calls) {
-  pool_.sleep();  // so the caller has all its cores, and its denormals
+  pool_.sleep();  // so the caller has all its cores
   const std::vector<void*> arguments = addresses_for(plan_.call.front());
   const Seconds start = monotonic_now();
   for (int64_t call = 0; call < calls; ++call) library_->call(arguments.data());
@@ -198,21 +215,8 @@ Seconds CpuDevice::time_calls(int64_t calls) {
   if (library_) return time_library_calls(calls);
   pool_.wake();
   const Seconds start = monotonic_now();
-  for (int64_t call = 0; call < calls; ++call) {
-    for (const LoadedLaunch& launch : call_) run(launch);
-  }
+  pool_.launch(call_.table, calls);
   return monotonic_now() - start;
-}
-
-std::vector<Seconds> CpuDevice::time_launches() {
-  pool_.wake();
-  std::vector<Seconds> times;
-  for (const LoadedLaunch& launch : call_) {
-    const Seconds start = monotonic_now();
-    run(launch);
-    times.push_back(monotonic_now() - start);
-  }
-  return times;
 }
 
 void CpuDevice::make_constants_cold() {
@@ -281,10 +285,6 @@ bool CpuDevice::explain_address(const void* address) const {
   }
   for (const GuardedBuffer* scratch : scratch_) is_near |= explain_if_near(address, "its scratch", *scratch);
   return is_near;
-}
-
-void CpuDevice::run(const LoadedLaunch& launch) {
-  pool_.run(launch.entry, launch.arguments.data(), launch.items, launch.scratch.data());
 }
 
 void CpuDevice::fill(const GuardedBuffer& buffer, uint8_t value) {

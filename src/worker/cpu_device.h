@@ -29,12 +29,14 @@ class CpuDevice final : public Device {
   void poison() override;
   void restore() override;
   Seconds time_calls(int64_t calls) override;
-  std::vector<Seconds> time_launches() override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
   std::vector<float> decoded(int32_t buffer) const override;
   std::string fetch(const FetchRequest& request) const override;
   void rest() override { pool_.sleep(); }
+  std::string_view uploaded(BufferKey key) override;
+  void drop_buffers() override;
+  ThreadPool* pool() override { return &pool_; }
 
   // A float32 buffer of the loaded plan. It is read-only unless calls write it.
   std::span<const float> values(int32_t buffer) const;
@@ -44,20 +46,19 @@ class CpuDevice final : public Device {
   bool explain_address(const void* address) const;
 
  private:
-  struct LoadedLaunch {
-    CodeMapping code;
-    KernelEntry entry = nullptr;
-    int64_t items = 0;
-    std::vector<void*> arguments;
-    std::vector<void*> scratch;
+  // Launches on guarded buffers, and what they point to.
+  struct BoundLaunches {
+    std::vector<at_cpu_launch> table;
+    std::vector<CodeMapping> code;
+    std::vector<std::vector<void*>> addresses;
   };
 
+  void unload();
   void bind_buffers(const Preparation& todo);
   GuardedBuffer& make_buffer(const Buffer& buffer, bool made_by_setup);
   void bind_scratch();
-  LoadedLaunch load_launch(const Launch& launch) const;
+  void bind_launch(const Launch& launch, BoundLaunches& bound) const;
   std::vector<void*> addresses_for(const Launch& launch) const;
-  void run(const LoadedLaunch& launch);
   Seconds time_library_calls(int64_t calls);
   void fill(const GuardedBuffer& buffer, uint8_t value);
   std::optional<std::string> find_wrong_element(const Check& check);
@@ -72,8 +73,8 @@ class CpuDevice final : public Device {
   std::vector<GuardedBuffer*> scratch_;  // for each thread
   std::vector<int32_t> to_derive_;
   std::vector<int32_t> call_constants_;
-  std::vector<LoadedLaunch> setup_;
-  std::vector<LoadedLaunch> call_;
+  BoundLaunches setup_;
+  BoundLaunches call_;
   std::optional<KernelLibrary> library_;  // in their place
 };
 

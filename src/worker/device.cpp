@@ -9,7 +9,7 @@
 
 namespace autotune {
 
-void Device::require_memory(double bytes, const Target& target) {
+void require_memory(double bytes, const Target& target) {
   const auto memory = static_cast<double>(target.memory_bytes);
   if (bytes <= memory) return;
   throw EnvironmentError(

@@ -13,6 +13,9 @@
 
 namespace autotune {
 
+class GpuDriver;
+class ThreadPool;
+
 // Its calls throw InputError for a plan that cannot run, and EnvironmentError when memory runs out.
 // A GPU's also throw DeviceFailed, for a kernel that its driver refuses or that faults.
 class Device {
@@ -43,8 +46,6 @@ class Device {
   virtual void restore() = 0;
   // Runs the plan's call so many times, and returns how long that took in all.
   virtual Seconds time_calls(int64_t calls) = 0;
-  // One call, launch by launch.
-  virtual std::vector<Seconds> time_launches() = 0;
 
   // Evicts from every cache the constants that a call reads. A CPU spares all else; a GPU cannot.
   virtual void make_constants_cold() = 0;
@@ -57,12 +58,20 @@ class Device {
   // Leaves the host's cores to others until the next call.
   virtual void rest() = 0;
 
+  // For a LoadedModel: what was uploaded under the key since the last plan, or nothing; and where it may run.
+  virtual std::string_view uploaded(BufferKey key) = 0;
+  virtual void drop_buffers() = 0;
+  virtual ThreadPool* pool() { return nullptr; }
+  virtual GpuDriver* driver() { return nullptr; }
+
  protected:
-  static void require_memory(double bytes, const Target& target);
   static void require_within(const Plan& plan, const FetchRequest& request);
   // Of a buffer that is not held.
   static void require_makeable(const Buffer& buffer, bool made_by_setup);
 };
+
+// Throws EnvironmentError if the device has less.
+void require_memory(double bytes, const Target& target);
 
 // In this process, which must not fork afterwards. `threads` and `cores` are as for detect_host.
 // The clock is told when a driver compiles. Throws EnvironmentError, which says what to install.

@@ -27,7 +27,9 @@ enum class FrameKind : uint16_t {
   kFetch,
   kFetched,
   kTime,
-  kTimed
+  kTimed,
+  kLoad,
+  kLoaded
 };
 
 struct Frame {

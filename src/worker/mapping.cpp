@@ -1,15 +1,11 @@
 #include "worker/mapping.h"
 
-#include <fmt/core.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "support/arithmetic.h"
-#include "support/error.h"
-#include "support/units.h"
 #include "target/chip.h"
 
 namespace autotune {
@@ -27,12 +23,6 @@ std::byte canary_at(const std::byte* address) {
   return reinterpret_cast<uintptr_t>(address) % 4 == 3 ? std::byte{0xff} : std::byte{0xa5};
 }
 
-[[noreturn]] void refuse(std::string_view verb, int64_t bytes) {
-  const std::string cause = errno_text();
-  throw EnvironmentError(
-      fmt::format("cannot {} {}: {}", verb, format_bytes(static_cast<double>(bytes)), cause));
-}
-
 int64_t page_for(int64_t bytes) { return bytes >= kLeastForHugePages ? kHugePage : getpagesize(); }
 
 int guard_access() {
@@ -40,15 +30,7 @@ int guard_access() {
   return access;
 }
 
-Pages map_pages(int64_t bytes, int access) {
-  void* start = mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) refuse("allocate", bytes);
-  return {static_cast<std::byte*>(start), Unmap{static_cast<size_t>(bytes)}};
-}
-
 }  // namespace
-
-void Unmap::operator()(std::byte* start) const { munmap(start, bytes); }
 
 GuardedBuffer::GuardedBuffer(int64_t bytes)
     : capacity_(capacity_for(bytes)),
@@ -81,16 +63,8 @@ bool GuardedBuffer::canary_intact() const {
 }
 
 void GuardedBuffer::protect(int access) {
-  if (mprotect(start_, capacity_, access) != 0) refuse("allocate", capacity_);
+  protect_pages(start_, capacity_, access);
   writable_ = (access & PROT_WRITE) != 0;
-}
-
-CodeMapping::CodeMapping(std::string_view image)
-    : pages_(map_pages(std::ssize(image), PROT_READ | PROT_WRITE)) {
-  char* first = reinterpret_cast<char*>(start());
-  std::memcpy(first, image.data(), image.size());
-  if (mprotect(first, image.size(), PROT_READ | PROT_EXEC) != 0) refuse("execute code of", std::ssize(image));
-  __builtin___clear_cache(first, first + image.size());
 }
 
 }  // namespace autotune

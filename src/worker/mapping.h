@@ -3,17 +3,10 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <string_view>
+
+#include "runtime/memory.h"
 
 namespace autotune {
-
-struct Unmap {
-  size_t bytes;
-  void operator()(std::byte* start) const;
-};
-
-using Pages = std::unique_ptr<std::byte, Unmap>;
 
 // Aligned to 64 bytes, and as near to a guard page at its end as that allows. The bytes just outside it
 // hold a canary. Throws EnvironmentError if memory runs out.
@@ -43,17 +36,6 @@ class GuardedBuffer {
   std::byte* data_ = nullptr;
   int64_t bytes_ = 0;
   bool writable_ = false;
-};
-
-// Machine code, mapped at the start of a page.
-class CodeMapping {
- public:
-  explicit CodeMapping(std::string_view image);
-
-  std::byte* start() const { return pages_.get(); }
-
- private:
-  Pages pages_;
 };
 
 }  // namespace autotune

@@ -3,6 +3,7 @@
 //   OpenRequest    ->  Opened
 //   UploadRequest  ->  Done
 //   TrialRequest   ->  Done
+//   LoadRequest    ->  Loaded
 //   FetchRequest   ->  Fetched
 //   TimeRequest    ->  Timed
 //
@@ -16,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/plan.h"
+#include "plan/ports.h"
 #include "support/units.h"
 #include "target/host.h"
 #include "target/presets.h"
@@ -39,7 +40,7 @@ struct OpenRequest {
 };
 
 // Enough to tell whether two workers, or a worker and the host, would disturb each other.
-struct Whereabouts {
+struct Locality {
   std::string machine;
   std::vector<int32_t> cpus;  // on which its kernels run; none for a GPU
 
@@ -49,9 +50,9 @@ struct Whereabouts {
 struct Opened {
   static constexpr FrameKind kKind = FrameKind::kOpened;
   std::string target;  // as JSON
-  Whereabouts whereabouts;
+  Locality locality;
 
-  static auto fields(auto& m) { return std::tie(m.target, m.whereabouts); }
+  static auto fields(auto& m) { return std::tie(m.target, m.locality); }
 };
 
 struct UploadRequest {
@@ -72,8 +73,6 @@ struct Sampling {
   static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples); }
 };
 
-// Load the plan, run it once on poisoned outputs, check it, time it, and check what the timed calls have
-// left.
 // One more call, which is checked but not timed, with one buffer of the plan in another's place.
 struct StressCall {
   int32_t input = 0;
@@ -83,6 +82,8 @@ struct StressCall {
   static auto fields(auto& s) { return std::tie(s.input, s.substitute, s.check); }
 };
 
+// Load the plan, run it once on poisoned outputs, check it, time it, and check what the timed calls have
+// left.
 struct TrialRequest {
   static constexpr FrameKind kKind = FrameKind::kTrial;
   Plan plan;
@@ -97,7 +98,26 @@ struct TrialRequest {
   }
 };
 
-// A piece of a buffer of the last trial's plan.
+// Load a whole model as a library would, from the uploads since the last plan, and call it once. The device
+// then holds nothing else.
+struct LoadRequest {
+  static constexpr FrameKind kKind = FrameKind::kLoad;
+  Plan plan;
+  Ports ports;
+  Seconds call_limit = 10;
+  Seconds compile_limit = 60;  // on all that the device's driver compiles
+
+  static auto fields(auto& m) { return std::tie(m.plan, m.ports, m.call_limit, m.compile_limit); }
+};
+
+struct Loaded {
+  static constexpr FrameKind kKind = FrameKind::kLoaded;
+  std::optional<std::string> failed_assertion;  // its message
+
+  static auto fields(auto& m) { return std::tie(m.failed_assertion); }
+};
+
+// A piece of an output of the loaded model, or else of a buffer of the last trial's plan.
 struct FetchRequest {
   static constexpr FrameKind kKind = FrameKind::kFetch;
   int32_t buffer = 0;
@@ -114,7 +134,7 @@ struct Fetched {
   static auto fields(auto& m) { return std::tie(m.piece); }
 };
 
-// More calls of the last trial's plan, each timed by itself.
+// More calls of the loaded model, each timed by itself.
 struct TimeRequest {
   static constexpr FrameKind kKind = FrameKind::kTime;
   std::optional<int64_t> calls;  // unless given, as many as fill about a second

@@ -11,13 +11,13 @@
 #include <cstdlib>
 #include <memory>
 
+#include "runtime/memory.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 #include "support/process.h"
 #include "support/text.h"
 #include "worker/gpu/driver_files.h"
 #include "worker/host_end.h"
-#include "worker/mapping.h"
 #include "worker/protocol.h"
 #include "worker/worker.h"
 
@@ -50,17 +50,27 @@ std::optional<TargetKind> kind_opened_by(const Frame& request) {
                                           : std::nullopt;
 }
 
+Seconds chore_limit(const Plan& plan, Seconds call_limit) {
+  Seconds chore = kLeastChoreLimit;
+  for (const Buffer& buffer : plan.buffers)
+    chore += static_cast<double>(buffer.bytes) / kSlowestBytesPerSecond;
+  return std::max(chore, call_limit);
+}
+
 Limits limits_for(const Frame& request) {
   if (kind_opened_by(request).value_or(TargetKind::kCpu) != TargetKind::kCpu)
     return {.chore = kGpuOpeningLimit};
   if (request.kind == FrameKind::kTime) return {.call = request.as<TimeRequest>().call_limit};
+  if (request.kind == FrameKind::kLoad) {
+    const auto load = request.as<LoadRequest>();
+    return {.call = load.call_limit,
+            .chore = chore_limit(load.plan, load.call_limit),
+            .compile = load.compile_limit};
+  }
   if (request.kind != FrameKind::kTrial) return {};
   const auto trial = request.as<TrialRequest>();
-  Seconds chore = kLeastChoreLimit;
-  for (const Buffer& buffer : trial.plan.buffers)
-    chore += static_cast<double>(buffer.bytes) / kSlowestBytesPerSecond;
   return {.call = trial.call_limit,
-          .chore = std::max(chore, trial.call_limit),
+          .chore = chore_limit(trial.plan, trial.call_limit),
           .compile = trial.compile_limit,
           .memory = trial.memory_limit};
 }

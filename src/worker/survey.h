@@ -9,12 +9,12 @@
 
 namespace autotune {
 
-struct Sighting {
+struct SurveyedDevice {
   std::string name;  // as --target spells it
   std::optional<Target> device;
   std::string absence;  // why a kind has no device
 };
 
-std::vector<Sighting> survey_devices(const std::string& opencl_library);
+std::vector<SurveyedDevice> survey_devices(const std::string& opencl_library);
 
 }  // namespace autotune

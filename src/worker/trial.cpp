@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "support/error.h"
-#include "support/statistics.h"
 
 namespace autotune {
 namespace {
@@ -24,11 +23,6 @@ constexpr double kHopelessRatio = 2;
 constexpr double kAgreement = 1.2;
 // Losing the core for a time slice can make a shorter sample look hopeless.
 constexpr Seconds kTrustedAlone = 0.01;
-
-constexpr Seconds kWarmUp = 0.1;
-constexpr Seconds kUsualTiming = 1;
-constexpr int64_t kFewestTimedCalls = 3;
-constexpr int64_t kMostTimedCalls = 1000;
 
 // Timing ends at any of these: so many samples, once they have taken so long.
 struct Sufficient {
@@ -112,35 +106,6 @@ bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, co
   return std::ranges::any_of(kSufficient, [&](const Sufficient& enough) {
     return samples.size() >= enough.samples && elapsed >= enough.elapsed;
   });
-}
-
-Timed time_plan(Device& device, const TimeRequest& request, PhaseClock& clock) {
-  const auto call = [&] {
-    clock.begin(Phase::kCalling);
-    return device.time_calls(1);
-  };
-  // Clocks and caches settle first.
-  for (const Seconds start = monotonic_now(); monotonic_now() - start < kWarmUp;) {
-    if (call() < kWarmUp / kMostTimedCalls) break;
-  }
-  Timed timed;
-  const Seconds start = monotonic_now();
-  const auto wants_more = [&](int64_t done) {
-    if (request.calls) return done < *request.calls;
-    return done < kFewestTimedCalls || (done < kMostTimedCalls && monotonic_now() - start < kUsualTiming);
-  };
-  while (wants_more(std::ssize(timed.calls))) timed.calls.push_back(call());
-
-  std::vector<std::vector<Seconds>> by_launch;
-  for (int64_t round = 0; request.by_launch && round < std::min(std::ssize(timed.calls), kMostTimedCalls);
-       ++round) {
-    clock.begin(Phase::kCalling);
-    const std::vector<Seconds> times = device.time_launches();
-    by_launch.resize(times.size());
-    for (size_t launch = 0; launch < times.size(); ++launch) by_launch[launch].push_back(times[launch]);
-  }
-  for (std::vector<Seconds>& times : by_launch) timed.launches.push_back(median(std::move(times)));
-  return timed;
 }
 
 std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock) {

@@ -13,8 +13,6 @@ namespace autotune {
 // The samples, or a wrong answer.
 std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock);
 
-Timed time_plan(Device& device, const TimeRequest& request, PhaseClock& clock);
-
 // Whether to stop timing. `elapsed` is what the samples have cost so far.
 bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling);
 

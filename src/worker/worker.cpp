@@ -11,6 +11,7 @@
 #include "support/files.h"
 #include "support/process.h"
 #include "worker/cpu_device.h"
+#include "worker/loaded_model.h"
 #include "worker/trial.h"
 
 namespace autotune {
@@ -38,7 +39,7 @@ void watch_for_bad_accesses(const Device& device, PhaseClock& clock) {
   sigaction(SIGSEGV, &action, nullptr);
 }
 
-Whereabouts whereabouts_of(const Target& device, const OpenRequest& open) {
+Locality locality_of(const Target& device, const OpenRequest& open) {
   if (!device.uses_host_cores()) return {machine_id()};
   return {machine_id(), detect_host(device.kind == TargetKind::kCpu ? device.threads : 0, open.cores).cpus};
 }
@@ -61,11 +62,12 @@ class Worker {
 
  private:
   Frame carry_out(const Frame& request) {
+    if (request.kind != FrameKind::kFetch && request.kind != FrameKind::kTime) model_.reset();
     if (request.kind == FrameKind::kOpen) {
       const auto open = request.as<OpenRequest>();
       device_ = open_device(open.target, open.threads, open.cores, &clock_);
       watch_for_bad_accesses(*device_, clock_);
-      return Frame::of(Opened{to_json(device_->target()).dump(), whereabouts_of(device_->target(), open)});
+      return Frame::of(Opened{to_json(device_->target()).dump(), locality_of(device_->target(), open)});
     }
     if (!device_) throw InputError("no device has been opened");
     if (request.kind == FrameKind::kUpload) {
@@ -73,10 +75,18 @@ class Worker {
       device_->upload(upload.key, upload.total_bytes, upload.offset, upload.piece);
       return Frame::of(Done{.held = device_->held_keys()});
     }
-    if (request.kind == FrameKind::kFetch)
-      return Frame::of(Fetched{device_->fetch(request.as<FetchRequest>())});
+    if (request.kind == FrameKind::kLoad) {
+      const Loaded loaded = model_.emplace(*device_, request.as<LoadRequest>(), clock_).call();
+      device_->rest();
+      return Frame::of(loaded);
+    }
+    if (request.kind == FrameKind::kFetch) {
+      const auto fetch = request.as<FetchRequest>();
+      return Frame::of(Fetched{model_ ? model_->fetch(fetch) : device_->fetch(fetch)});
+    }
     if (request.kind == FrameKind::kTime) {
-      const Timed timed = time_plan(*device_, request.as<TimeRequest>(), clock_);
+      if (!model_) throw InputError("no model has been loaded");
+      const Timed timed = model_->time(request.as<TimeRequest>());
       device_->rest();
       return Frame::of(timed);
     }
@@ -88,6 +98,7 @@ class Worker {
 
   PhaseClock& clock_;
   std::unique_ptr<Device> device_;
+  std::optional<LoadedModel> model_;
 };
 
 }  // namespace

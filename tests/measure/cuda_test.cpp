@@ -5,8 +5,9 @@
 
 #include "codegen/nvrtc.h"
 #include "codegen/nvrtc_api.h"
+#include "runtime/c_runtime.h"
 #include "support/error.h"
-#include "worker/gpu/cuda_api.h"
+#include "worker/gpu/cuda_numbers.h"
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 #include <cuda.h>
@@ -15,9 +16,7 @@
 // We ask for the old one, which every driver has; its signature is the same.
 #ifdef cuEventElapsedTime
 #undef cuEventElapsedTime
-#define cuEventElapsedTime_in_header cuEventElapsedTime_v2
-#else
-#define cuEventElapsedTime_in_header cuEventElapsedTime
+extern "C" decltype(cuEventElapsedTime_v2) cuEventElapsedTime;
 #endif
 
 namespace autotune {
@@ -53,35 +52,8 @@ SAME_FUNCTION(nvrtc, nvrtcGetCUBIN);
 SAME_FUNCTION(nvrtc, nvrtcGetPTXSize);
 SAME_FUNCTION(nvrtc, nvrtcGetPTX);
 
-SAME_FUNCTION(cuda, cuInit);
-SAME_FUNCTION(cuda, cuDriverGetVersion);
-SAME_FUNCTION(cuda, cuGetErrorName);
-SAME_FUNCTION(cuda, cuGetErrorString);
-SAME_FUNCTION(cuda, cuDeviceGetCount);
-SAME_FUNCTION(cuda, cuDeviceGet);
-SAME_FUNCTION(cuda, cuDeviceGetName);
-SAME_FUNCTION(cuda, cuDeviceGetAttribute);
-SAME_FUNCTION(cuda, cuDeviceTotalMem_v2);
-SAME_FUNCTION(cuda, cuDevicePrimaryCtxRetain);
-SAME_FUNCTION(cuda, cuDevicePrimaryCtxRelease_v2);
-SAME_FUNCTION(cuda, cuCtxSetCurrent);
-SAME_FUNCTION(cuda, cuMemAlloc_v2);
-SAME_FUNCTION(cuda, cuMemFree_v2);
-SAME_FUNCTION(cuda, cuMemcpyHtoD_v2);
-SAME_FUNCTION(cuda, cuMemcpyDtoH_v2);
-SAME_FUNCTION(cuda, cuMemsetD8_v2);
-SAME_FUNCTION(cuda, cuModuleLoadData);
-SAME_FUNCTION(cuda, cuModuleUnload);
-SAME_FUNCTION(cuda, cuModuleGetFunction);
-SAME_FUNCTION(cuda, cuModuleGetGlobal_v2);
-SAME_FUNCTION(cuda, cuFuncSetAttribute);
-SAME_FUNCTION(cuda, cuFuncGetAttribute);
-SAME_FUNCTION(cuda, cuLaunchKernel);
-SAME_FUNCTION(cuda, cuEventCreate);
-SAME_FUNCTION(cuda, cuEventDestroy_v2);
-SAME_FUNCTION(cuda, cuEventRecord);
-SAME_FUNCTION(cuda, cuEventSynchronize);
-SAME_CALL(std::declval<cuda::Api>().cuEventElapsedTime, &::cuEventElapsedTime_in_header);
+#define SAME_DRIVER_FUNCTION(result, name, parameters) SAME_CALL(at_cuda_api().name, &::name);
+AT_CUDA_FUNCTIONS(SAME_DRIVER_FUNCTION)
 
 SAME_NUMBER(nvrtc::kErrorInvalidOption, NVRTC_ERROR_INVALID_OPTION);
 SAME_NUMBER(nvrtc::kSuccess, NVRTC_SUCCESS);

@@ -1,43 +1,59 @@
-// The little that differs between CUDA and OpenCL: memory, kernels, and one queue that runs in order.
-// Calls throw as those of a Device do. Memory and kernels must not outlive their driver.
+// What a trial needs of a GPU beyond runtime/driver.h: its limits, its clock, and whom to blame for a
+// failure. Calls throw as those of a Device do. Memory and kernels must not outlive their driver.
 #pragma once
 
 #include <memory>
 #include <span>
 #include <string>
-#include <variant>
-#include <vector>
 
+#include "runtime/c_runtime.h"
 #include "worker/phase_clock.h"
 #include "worker/protocol.h"
 
 namespace autotune {
 
+class GpuDriver;
+
 class GpuMemory {
  public:
-  virtual ~GpuMemory() = default;
+  GpuMemory(GpuDriver& driver, int64_t bytes);
+  GpuMemory(const GpuMemory&) = delete;
+  GpuMemory& operator=(const GpuMemory&) = delete;
+  ~GpuMemory();
 
-  virtual void write(int64_t offset, std::span<const std::byte> bytes) = 0;
-  virtual void read(int64_t offset, std::span<std::byte> bytes) const = 0;
+  void write(int64_t offset, std::span<const std::byte> bytes);
+  void read(int64_t offset, std::span<std::byte> bytes) const;
   // The first so many bytes. It is only queued, so what is launched next follows without a gap.
-  virtual void fill(int64_t bytes, uint8_t value) = 0;
+  void fill(int64_t bytes, uint8_t value);
+
+  at_memory* as_argument() { return &memory_; }
+
+ private:
+  GpuDriver& driver_;
+  at_memory memory_{};
 };
 
-// With what is known of it only once it has been compiled.
-struct GpuKernel {
-  virtual ~GpuKernel() = default;
-
+// What is known of a kernel only once it has been compiled.
+struct KernelLimits {
   int64_t max_threads = 0;  // of a block, given the registers that it takes
   int64_t shared_bytes = 0;
 };
 
-struct GpuLaunch {
-  std::string name;
-  std::shared_ptr<GpuKernel> kernel;
-  Extents grid;
-  Extents block;
-  int64_t shared_bytes = 0;                                      // dynamic
-  std::vector<std::variant<GpuMemory*, std::string>> arguments;  // a string holds a scalar's bytes
+class GpuKernel {
+ public:
+  GpuKernel(GpuDriver& driver, const Launch& launch);
+
+  at_gpu_kernel* get() const { return kernel_.get(); }
+  const KernelLimits& limits() const { return limits_; }
+
+ private:
+  struct Unload {
+    at_gpu* gpu;
+    void operator()(at_gpu_kernel* kernel) const;
+  };
+
+  std::unique_ptr<at_gpu_kernel, Unload> kernel_;
+  KernelLimits limits_;
 };
 
 struct GpuFacts {
@@ -47,6 +63,7 @@ struct GpuFacts {
   Extents max_block;
   int64_t max_shared_bytes = 0;
   bool checks_bounds = false;  // it reports a stray access itself, which a canary would hide from it
+  bool compiles_at_first_launch = false;
 };
 
 class GpuDriver {
@@ -56,13 +73,43 @@ class GpuDriver {
   GpuDriver& operator=(const GpuDriver&) = delete;
   virtual ~GpuDriver() = default;
 
-  virtual const GpuFacts& facts() const = 0;
-  virtual std::unique_ptr<GpuMemory> allocate(int64_t bytes) = 0;
-  virtual std::unique_ptr<GpuKernel> load(const Launch& launch) = 0;
-  // Fills a variable of the kernel's module, if it has one of this name.
-  virtual void write_symbol(GpuKernel& kernel, const std::string& name, std::span<const std::byte> bytes) = 0;
+  const GpuFacts& facts() const { return facts_; }
+  at_gpu* gpu() const { return gpu_.get(); }
+
+  // Of a call of the runtime's.
+  void require(bool has_succeeded) {
+    if (!has_succeeded) throw_failure();
+  }
+  // The one that the runtime has noted. A kernel's fault is said to be of `launch`, if there is one.
+  [[noreturn]] void throw_failure(const std::string& launch = {});
+
   // Runs the launches so many times over, and waits. The time from first to last, on the device's clock.
-  virtual Seconds run(std::span<const GpuLaunch> launches, int64_t times) = 0;
+  Seconds time(std::span<const at_gpu_launch> launches, int64_t times);
+
+  virtual void fill(at_memory memory, int64_t bytes, uint8_t value) = 0;
+  virtual KernelLimits limits_of(const at_gpu_kernel& kernel) = 0;
+  // Before a launch with so much dynamic shared memory.
+  virtual void allow_shared_bytes(const GpuKernel& kernel, int64_t bytes) = 0;
+  // Fills a variable of the kernel's module, if it has one of this name.
+  virtual void write_symbol(const GpuKernel& kernel, const std::string& name,
+                            std::span<const std::byte> bytes) = 0;
+
+ protected:
+  // It then stays entered. `library` may be null.
+  void open(const at_driver& driver, const char* library, int index);
+  // Throws what it knows to be the matter. Otherwise the runtime's own words will do.
+  virtual void diagnose(const at_failure& failure) = 0;
+  // Of at least one launch.
+  virtual Seconds time_by_events(std::span<const at_gpu_launch> launches, int64_t times) = 0;
+
+  static std::string text_of(const at_failure& failure) {
+    return failure.text != nullptr ? failure.text : "";
+  }
+
+  GpuFacts facts_;
+
+ private:
+  std::unique_ptr<at_gpu, decltype(&at_gpu_close)> gpu_{nullptr, at_gpu_close};
 };
 
 std::unique_ptr<GpuDriver> open_cuda(int index);

@@ -16,7 +16,8 @@ constexpr int64_t kLeastStoredBytes = kStoreBytes / 1024;  // what a buffer coun
 constexpr size_t kCachedKernels = 256;
 // A cache does not always evict its oldest line, so filling it once would leave some behind.
 constexpr int64_t kCacheFillings = 2;
-constexpr Seconds kClockResolution = 0.5e-6;
+
+size_t store_capacity_for(const Target& gpu) { return std::min(kStoreBytes, gpu.memory_bytes / 4); }
 
 using Canary = std::array<std::byte, 256>;
 
@@ -43,7 +44,7 @@ void require_fit(const Launch& launch, std::string_view what, const Extents& wan
 GpuDevice::GpuDevice(std::unique_ptr<GpuDriver> driver, PhaseClock* clock)
     : driver_(std::move(driver)),
       clock_(clock),
-      store_(std::min(kStoreBytes, target().memory_bytes / 4)),
+      store_(store_capacity_for(target())),
       kernels_(kCachedKernels) {}
 
 BufferKeys GpuDevice::held_keys() const {
@@ -66,20 +67,37 @@ void GpuDevice::upload(BufferKey key, int64_t total_bytes, int64_t offset, std::
       std::make_shared<Storage>(Storage{.bytes = total_bytes, .uploaded = std::exchange(uploading_, {})});
 }
 
-void GpuDevice::allocate(const Plan& plan) {
-  validate(plan);
-  setup_.clear();
-  call_.clear();
+std::string_view GpuDevice::uploaded(BufferKey key) {
+  const auto upload = uploads_.find(key);
+  if (upload == uploads_.end()) return {};
+  return {reinterpret_cast<const char*>(upload->second->uploaded.data()), upload->second->uploaded.size()};
+}
+
+void GpuDevice::unload() {
+  setup_ = {};
+  call_ = {};
   buffers_.clear();
   has_been_called_ = false;
+}
+
+void GpuDevice::drop_buffers() {
+  unload();
+  plan_ = {};
+  uploads_.clear();
+  store_ = LruCache<BufferKey, Shared>(store_capacity_for(target()));
+}
+
+void GpuDevice::allocate(const Plan& plan) {
+  validate(plan);
+  unload();
   plan_ = plan;
 
   const Preparation todo = preparation_for(plan_, held_keys());
   bind_buffers(todo);
   for (size_t i = 0; i < plan_.setup.size(); ++i) {
-    if (todo.runs_setup[i]) setup_.push_back(bind_launch(plan_.setup[i]));
+    if (todo.runs_setup[i]) bind_launch(plan_.setup[i], setup_);
   }
-  for (const Launch& launch : plan_.call) call_.push_back(bind_launch(launch));
+  for (const Launch& launch : plan_.call) bind_launch(launch, call_);
 }
 
 void GpuDevice::bind_buffers(const Preparation& todo) {
@@ -119,7 +137,8 @@ GpuDevice::Shared GpuDevice::find_held(const Buffer& buffer) {
 GpuDevice::Shared GpuDevice::make_seeded(const Buffer& buffer) {
   std::vector<std::byte> values(buffer.bytes);
   encode_seeded(buffer.dtype, buffer.data, 0, values);
-  auto storage = std::make_shared<Storage>(Storage{buffer.bytes, driver_->allocate(buffer.bytes)});
+  auto storage =
+      std::make_shared<Storage>(Storage{buffer.bytes, std::make_unique<GpuMemory>(*driver_, buffer.bytes)});
   storage->memory->write(0, values);
   keep(buffer.key, storage);
   return storage;
@@ -128,7 +147,8 @@ GpuDevice::Shared GpuDevice::make_seeded(const Buffer& buffer) {
 GpuDevice::Shared GpuDevice::make_writable(const Buffer& buffer) {
   auto storage = std::make_shared<Storage>(
       Storage{.bytes = buffer.bytes, .has_canary = !driver_->facts().checks_bounds});
-  storage->memory = driver_->allocate(buffer.bytes + (storage->has_canary ? sizeof(Canary) : 0));
+  storage->memory =
+      std::make_unique<GpuMemory>(*driver_, buffer.bytes + (storage->has_canary ? sizeof(Canary) : 0));
   if (storage->has_canary) storage->memory->write(buffer.bytes, fresh_canary());
   return storage;
 }
@@ -137,33 +157,44 @@ void GpuDevice::keep(BufferKey key, const Shared& storage) {
   store_.insert(key, storage, std::max(storage->bytes, kLeastStoredBytes));
 }
 
-GpuLaunch GpuDevice::bind_launch(const Launch& launch) {
+void GpuDevice::bind_launch(const Launch& launch, BoundLaunches& bound) {
   const GpuFacts& facts = driver_->facts();
   require_fit(launch, "blocks", launch.grid, facts.max_grid);
   require_fit(launch, "threads", launch.block, facts.max_block);
-  GpuLaunch bound{launch.name, kernel_of(launch), launch.grid, launch.block, launch.shared_bytes};
+  BoundLaunches::Parts parts{launch.name, kernel_of(launch)};
+  const GpuKernel& kernel = *parts.kernel;
   require_fit(launch, "threads a block", launch.block.x * launch.block.y * launch.block.z,
-              bound.kernel->max_threads);
-  require_fit(launch, "bytes of shared memory", bound.kernel->shared_bytes, facts.max_shared_bytes);
+              kernel.limits().max_threads);
+  require_fit(launch, "bytes of shared memory", kernel.limits().shared_bytes, facts.max_shared_bytes);
+  driver_->allow_shared_bytes(kernel, launch.shared_bytes);
   for (const int32_t argument : launch.arguments) {
-    if (plan_.buffers[argument].contents == Contents::kScalar) {
-      bound.arguments.emplace_back(plan_.buffers[argument].value);
-    } else {
-      bound.arguments.emplace_back(&memory_of(argument));
-    }
+    Buffer& buffer = plan_.buffers[argument];
+    const bool is_scalar = buffer.contents == Contents::kScalar;
+    parts.values.push_back(is_scalar ? static_cast<void*>(buffer.value.data())
+                                     : memory_of(argument).as_argument());
+    parts.sizes.push_back(is_scalar ? buffer.value.size() : sizeof(at_memory));
   }
   for (const int32_t symbol : launch.symbols)
-    driver_->write_symbol(*bound.kernel, plan_.buffers[symbol].name, contents_of(symbol, read_back_));
-  return bound;
+    driver_->write_symbol(kernel, plan_.buffers[symbol].name, contents_of(symbol, read_back_));
+
+  const auto size = [](int64_t count) { return static_cast<size_t>(count); };
+  bound.table.push_back({.kernel = kernel.get(),
+                         .grid = {size(launch.grid.x), size(launch.grid.y), size(launch.grid.z)},
+                         .block = {size(launch.block.x), size(launch.block.y), size(launch.block.z)},
+                         .shared_bytes = size(launch.shared_bytes),
+                         .argument_count = parts.values.size(),
+                         .values = parts.values.data(),
+                         .sizes = parts.sizes.data()});
+  bound.parts.push_back(std::move(parts));
 }
 
 std::shared_ptr<GpuKernel> GpuDevice::kernel_of(const Launch& launch) {
   if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
-  const uint64_t key =
-      hash_combine(hash_bytes(launch.image), hash_bytes(launch.entry + " " + launch.options));
+  const uint64_t key = hash_combine(hash_bytes(launch.image),
+                                    hash_bytes(launch.entry + (launch.options ? " " + *launch.options : "")));
   if (const auto* known = kernels_.find(key)) return *known;
   const CompilingSpell spell(clock_);
-  return kernels_.insert(key, driver_->load(launch), 1);
+  return kernels_.insert(key, std::make_shared<GpuKernel>(*driver_, launch), 1);
 }
 
 GpuMemory& GpuDevice::memory_of(int32_t buffer) {
@@ -171,20 +202,20 @@ GpuMemory& GpuDevice::memory_of(int32_t buffer) {
   if (storage == nullptr)
     throw InputError(fmt::format("a kernel takes {}, which is empty", plan_.buffers[buffer].name));
   if (storage->memory == nullptr) {
-    storage->memory = driver_->allocate(storage->bytes);
+    storage->memory = std::make_unique<GpuMemory>(*driver_, storage->bytes);
     storage->memory->write(0, std::exchange(storage->uploaded, {}));
   }
   return *storage->memory;
 }
 
 // So a fault names its kernel, and a driver that compiles at the first launch does so outside the time.
-Seconds GpuDevice::run_one_by_one(const std::vector<GpuLaunch>& launches) {
+Seconds GpuDevice::run_one_by_one(const BoundLaunches& launches) {
   Seconds total = 0;
-  for (const GpuLaunch& launch : launches) {
+  for (size_t i = 0; i < launches.table.size(); ++i) {
     try {
-      total += driver_->run({&launch, 1}, 1);
+      total += driver_->time({&launches.table[i], 1}, 1);
     } catch (DeviceFailed& failed) {
-      failed.fault.message = launch.name + ": " + failed.fault.message;
+      failed.fault.message = launches.parts[i].name + ": " + failed.fault.message;
       throw;
     }
   }
@@ -212,24 +243,15 @@ void GpuDevice::restore() {
 }
 
 Seconds GpuDevice::time_calls(int64_t calls) {
-  Seconds total = 0;
-  if (calls > 0 && !std::exchange(has_been_called_, true)) {
-    total = run_one_by_one(call_);
-    --calls;
-  }
-  if (calls > 0 && !call_.empty()) total += driver_->run(call_, calls);
-  return std::max(total, kClockResolution);
-}
-
-std::vector<Seconds> GpuDevice::time_launches() {
-  std::vector<Seconds> times;
-  for (const GpuLaunch& launch : call_) times.push_back(driver_->run({&launch, 1}, 1));
-  return times;
+  if (calls == 0 || call_.table.empty() || std::exchange(has_been_called_, true))
+    return driver_->time(call_.table, calls);
+  const Seconds first = run_one_by_one(call_);
+  return calls > 1 ? first + driver_->time(call_.table, calls - 1) : first;
 }
 
 void GpuDevice::make_constants_cold() {
   const int64_t bytes = kCacheFillings * target().last_level_bytes;
-  if (cache_filler_ == nullptr) cache_filler_ = driver_->allocate(bytes);
+  if (cache_filler_ == nullptr) cache_filler_ = std::make_unique<GpuMemory>(*driver_, bytes);
   cache_filler_->fill(bytes, kPoisonByte);  // not zeros, which hardware may treat specially
 }
 

@@ -22,12 +22,14 @@ class GpuDevice final : public Device {
   void poison() override;
   void restore() override;
   Seconds time_calls(int64_t calls) override;
-  std::vector<Seconds> time_launches() override;
   void make_constants_cold() override;
   std::optional<std::string> find_mistake() override;
   std::vector<float> decoded(int32_t buffer) const override;
   std::string fetch(const FetchRequest& request) const override;
   void rest() override {}
+  std::string_view uploaded(BufferKey key) override;
+  void drop_buffers() override;
+  GpuDriver* driver() override { return driver_.get(); }
 
  private:
   struct Storage {
@@ -39,16 +41,29 @@ class GpuDevice final : public Device {
   // The loaded plan shares its buffers with the store, which so may evict any of them.
   using Shared = std::shared_ptr<Storage>;
 
+  // Launches, and what they point to.
+  struct BoundLaunches {
+    struct Parts {
+      std::string name;
+      std::shared_ptr<GpuKernel> kernel;
+      std::vector<void*> values;
+      std::vector<size_t> sizes;
+    };
+    std::vector<at_gpu_launch> table;
+    std::vector<Parts> parts;
+  };
+
+  void unload();
   void bind_buffers(const Preparation& todo);
   Shared find_held(const Buffer& buffer);
   Shared make_seeded(const Buffer& buffer);
   Shared make_writable(const Buffer& buffer);
   void keep(BufferKey key, const Shared& storage);
 
-  GpuLaunch bind_launch(const Launch& launch);
+  void bind_launch(const Launch& launch, BoundLaunches& bound);
   std::shared_ptr<GpuKernel> kernel_of(const Launch& launch);
   GpuMemory& memory_of(int32_t buffer);
-  Seconds run_one_by_one(const std::vector<GpuLaunch>& launches);
+  Seconds run_one_by_one(const BoundLaunches& launches);
 
   std::span<const std::byte> contents_of(int32_t buffer, std::vector<std::byte>& copy) const;
 
@@ -65,8 +80,8 @@ class GpuDevice final : public Device {
   Plan plan_;
   std::vector<Shared> buffers_;  // null for one that the plan can do without
   std::vector<int32_t> to_derive_;
-  std::vector<GpuLaunch> setup_;
-  std::vector<GpuLaunch> call_;
+  BoundLaunches setup_;
+  BoundLaunches call_;
   bool has_been_called_ = false;
 };
 

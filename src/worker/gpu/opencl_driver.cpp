@@ -1,4 +1,7 @@
-// A device through OpenCL 1.2. Its driver compiles the kernels' source, here in the worker.
+// The harness's side of an OpenCL device: its events, and what each error means.
+#include <fmt/core.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -7,7 +10,7 @@
 
 #include "target/host.h"
 #include "worker/gpu/driver_files.h"
-#include "worker/gpu/opencl_api.h"
+#include "worker/gpu/opencl_inquiry.h"
 
 namespace autotune {
 namespace {
@@ -15,24 +18,6 @@ namespace {
 using opencl::check;
 using opencl::describe;
 using opencl::value_from;
-
-// Warnings are off, as some drivers print them on standard error, where they would pass for findings.
-std::string build_options(const std::string& given) {
-  return (given.find("-cl-std=") == std::string::npos ? "-cl-std=CL1.2 -w " : "-w ") + given;
-}
-
-template <typename Handle>
-using Released = std::unique_ptr<std::remove_pointer_t<Handle>, cl_int (*)(Handle)>;
-
-// Calls one of the clCreate... functions, whose last argument takes the status.
-template <typename Handle, typename Create, typename... Arguments>
-Released<Handle> create(std::string_view call, cl_int (*release)(Handle), Create make,
-                        Arguments... arguments) {
-  cl_int status = CL_SUCCESS;
-  Released<Handle> made(make(arguments..., &status), release);
-  check(status, call);
-  return made;
-}
 
 // For a call that follows a launch. Drivers agree on no code for a kernel's fault.
 void check_after_kernel(cl_int status, std::string_view call) {
@@ -48,47 +33,6 @@ bool refuses_launch(cl_int status) {
          status == CL_INVALID_WORK_ITEM_SIZE || status == CL_INVALID_GLOBAL_WORK_SIZE ||
          status == CL_INVALID_KERNEL_ARGS;
 }
-
-class OpenClMemory final : public GpuMemory {
- public:
-  OpenClMemory(const opencl::Api& api, cl_command_queue queue, Released<cl_mem> buffer)
-      : api_(api), queue_(queue), buffer_(std::move(buffer)) {}
-
-  void write(int64_t offset, std::span<const std::byte> bytes) override {
-    check(api_.clEnqueueWriteBuffer(queue_, get(), CL_TRUE, offset, bytes.size(), bytes.data(), 0, nullptr,
-                                    nullptr),
-          "clEnqueueWriteBuffer");
-  }
-
-  void read(int64_t offset, std::span<std::byte> bytes) const override {
-    check_after_kernel(api_.clEnqueueReadBuffer(queue_, get(), CL_TRUE, offset, bytes.size(), bytes.data(), 0,
-                                                nullptr, nullptr),
-                       "clEnqueueReadBuffer");
-  }
-
-  // With the widest pattern that divides the size, which is many times faster than single bytes.
-  void fill(int64_t bytes, uint8_t value) override {
-    std::array<uint8_t, 64> pattern{};
-    pattern.fill(value);
-    const size_t width = std::min<size_t>(bytes & -bytes, pattern.size());
-    check(api_.clEnqueueFillBuffer(queue_, get(), pattern.data(), width, 0, bytes, 0, nullptr, nullptr),
-          "clEnqueueFillBuffer");
-  }
-
-  cl_mem get() const { return buffer_.get(); }
-
- private:
-  const opencl::Api& api_;
-  cl_command_queue queue_;
-  Released<cl_mem> buffer_;
-};
-
-struct OpenClKernel final : GpuKernel {
-  explicit OpenClKernel(Released<cl_kernel> handle) : handle(std::move(handle)) {}
-
-  Released<cl_kernel> handle;  // which keeps its program alive
-  bool has_been_launched = false;
-};
 
 // PoCL generates a kernel's code between the enqueuing of its first launch and the start of that.
 class LateCompiling {
@@ -112,140 +56,105 @@ class LateCompiling {
   std::optional<CompilingSpell> spell_;
 };
 
+// The system does not look for a bare name in the current folder, but the user means a file that is there.
+std::string as_loadable(const std::string& library) {
+  const bool is_here = library.find('/') == std::string::npos && access(library.c_str(), F_OK) == 0;
+  return is_here ? "./" + library : library;
+}
+
 class OpenClDriver final : public GpuDriver {
  public:
   OpenClDriver(int index, const std::string& library, PhaseClock* clock)
-      : api_(opencl::load_api(library)),
-        device_(opencl::find_device(api_, index)),
-        watches_first_launches_(device_.compiles_at_first_launch && clock != nullptr),
-        late_compiling_(clock),
-        context_(new_context()),
-        queue_(create("clCreateCommandQueue", api_.clReleaseCommandQueue, api_.clCreateCommandQueue,
-                      context_.get(), device_.id, CL_QUEUE_PROFILING_ENABLE)) {}
-  ~OpenClDriver() override { api_.clFinish(queue_.get()); }
+      : index_(index), library_(as_loadable(library)), has_clock_(clock != nullptr), late_compiling_(clock) {
+    open(at_opencl_driver, library_.empty() ? nullptr : library_.c_str(), index);
+    facts_ = opencl::facts_of(own());
+  }
+  ~OpenClDriver() override { api().clFinish(own().queue); }
 
-  const GpuFacts& facts() const override { return device_.facts; }
-
-  std::unique_ptr<GpuMemory> allocate(int64_t bytes) override {
-    return std::make_unique<OpenClMemory>(
-        api_, queue_.get(),
-        create("clCreateBuffer of " + format_bytes(static_cast<double>(bytes)), api_.clReleaseMemObject,
-               api_.clCreateBuffer, context_.get(), CL_MEM_READ_WRITE, bytes, nullptr));
+  // With the widest pattern that divides the size, which is many times faster than single bytes.
+  void fill(at_memory memory, int64_t bytes, uint8_t value) override {
+    std::array<uint8_t, 64> pattern{};
+    pattern.fill(value);
+    const size_t width = std::min<size_t>(bytes & -bytes, pattern.size());
+    check(api().clEnqueueFillBuffer(own().queue, memory.buffer, pattern.data(), width, 0, bytes, 0, nullptr,
+                                    nullptr),
+          "clEnqueueFillBuffer");
   }
 
-  std::unique_ptr<GpuKernel> load(const Launch& launch) override {
-    const std::string& entry = launch.entry;
-    const Released<cl_program> program = build(launch.image, build_options(launch.options));
-    cl_int status = CL_SUCCESS;
-    auto kernel = std::make_unique<OpenClKernel>(Released<cl_kernel>(
-        api_.clCreateKernel(program.get(), entry.c_str(), &status), api_.clReleaseKernel));
-    if (status == CL_INVALID_KERNEL_NAME)
-      throw DeviceFailed({FaultKind::kCompilerRefused, "the code has no kernel named " + entry});
-    check(status, "clCreateKernel");
-    const auto get = api_.clGetKernelWorkGroupInfo;
-    cl_kernel handle = kernel->handle.get();
-    kernel->max_threads = value_from<size_t>(get, handle, device_.id, CL_KERNEL_WORK_GROUP_SIZE);
-    kernel->shared_bytes = value_from<cl_ulong>(get, handle, device_.id, CL_KERNEL_LOCAL_MEM_SIZE);
-    return kernel;
+  KernelLimits limits_of(const at_gpu_kernel& kernel) override {
+    const auto get = api().clGetKernelWorkGroupInfo;
+    auto* handle = static_cast<cl_kernel>(kernel.entry);
+    return {
+        static_cast<int64_t>(value_from<size_t>(get, handle, own().device.id, CL_KERNEL_WORK_GROUP_SIZE)),
+        static_cast<int64_t>(value_from<cl_ulong>(get, handle, own().device.id, CL_KERNEL_LOCAL_MEM_SIZE))};
   }
 
-  void write_symbol(GpuKernel&, const std::string& name, std::span<const std::byte>) override {
+  void allow_shared_bytes(const GpuKernel&, int64_t) override {}  // OpenCL's is all declared
+
+  void write_symbol(const GpuKernel&, const std::string& name, std::span<const std::byte>) override {
     throw InputError("OpenCL cannot fill the variable " + name);
   }
 
-  // Only the first and the last launch have an event, as each event costs time.
-  Seconds run(std::span<const GpuLaunch> launches, int64_t times) override {
-    const int64_t count = times * std::ssize(launches);
-    const Released<cl_event> first = enqueue_with_event(launches.front());
-    for (int64_t i = 1; i + 1 < count; ++i) enqueue(launches[i % std::ssize(launches)], nullptr);
-    const Released<cl_event> second =
-        count > 1 ? enqueue_with_event(launches.back()) : Released<cl_event>(nullptr, nullptr);
-    cl_event last = count > 1 ? second.get() : first.get();
+ private:
+  using Event = std::unique_ptr<_cl_event, cl_int (*)(cl_event)>;
 
-    check_after_kernel(api_.clFinish(queue_.get()), "clFinish");
+  const at_opencl& own() const { return *reinterpret_cast<const at_opencl*>(gpu()); }
+  const at_opencl_api& api() const { return own().api; }
+
+  void diagnose(const at_failure& failure) override {
     late_compiling_.end();
-    check_after_kernel(value_from<cl_int>(api_.clGetEventInfo, last, CL_EVENT_COMMAND_EXECUTION_STATUS),
+    if (failure.cause == AT_NO_LIBRARY) throw opencl::no_library(library_, text_of(failure));
+    if (failure.cause == AT_NO_SUCH_DEVICE) throw opencl::no_such_device(own(), index_);
+    if (failure.cause != AT_CALL_FAILED) return;
+    const std::string_view call = failure.call;
+    const cl_int status = failure.code;
+    const auto refused = [&](const char* words) {
+      return DeviceFailed({FaultKind::kCompilerRefused, words + text_of(failure)});
+    };
+    if (status == CL_INVALID_KERNEL_NAME) throw refused("the code has no kernel named ");
+    if (status == CL_INVALID_BUILD_OPTIONS) throw refused("the OpenCL compiler refused the options ");
+    if (status == CL_BUILD_PROGRAM_FAILURE) throw refused("the OpenCL compiler refused the kernel: ");
+    if (call == "clSetKernelArg") {
+      throw DeviceFailed({FaultKind::kUnlaunchable, fmt::format("argument {} does not suit the kernel: {}",
+                                                                failure.number + 1, describe(status, call))});
+    }
+    if (failure.is_first_launch && refuses_launch(status))
+      throw DeviceFailed({FaultKind::kUnlaunchable, describe(status, call)});
+    if (failure.launch != nullptr || call == "clEnqueueReadBuffer" || call == "clFinish")
+      check_after_kernel(status, call);
+    const auto bytes = static_cast<double>(failure.number);
+    check(status, bytes > 0 ? fmt::format("{} of {}", call, format_bytes(bytes)) : std::string(call));
+  }
+
+  // Only the first and the last launch have an event, as each event costs time. A kernel's first launch comes
+  // alone.
+  Seconds time_by_events(std::span<const at_gpu_launch> launches, int64_t times) override {
+    const bool compiles =
+        has_clock_ && facts_.compiles_at_first_launch && !launches.front().kernel->has_been_launched;
+    if (compiles) late_compiling_.begin();
+    cl_event events[2] = {};
+    const bool are_queued = at_launch_on_gpu(gpu(), launches.data(), launches.size(), times, events);
+    const Event first(events[0], api().clReleaseEvent);
+    const Event second(events[1], api().clReleaseEvent);
+    require(are_queued);
+    if (compiles)
+      api().clSetEventCallback(first.get(), CL_RUNNING, LateCompiling::end_at_event, &late_compiling_);
+    cl_event last = second ? second.get() : first.get();
+
+    check_after_kernel(api().clFinish(own().queue), "clFinish");
+    late_compiling_.end();
+    check_after_kernel(value_from<cl_int>(api().clGetEventInfo, last, CL_EVENT_COMMAND_EXECUTION_STATUS),
                        "the launch");
     const auto start =
-        value_from<cl_ulong>(api_.clGetEventProfilingInfo, first.get(), CL_PROFILING_COMMAND_START);
-    const auto end = value_from<cl_ulong>(api_.clGetEventProfilingInfo, last, CL_PROFILING_COMMAND_END);
+        value_from<cl_ulong>(api().clGetEventProfilingInfo, first.get(), CL_PROFILING_COMMAND_START);
+    const auto end = value_from<cl_ulong>(api().clGetEventProfilingInfo, last, CL_PROFILING_COMMAND_END);
     return 1e-9 * static_cast<double>(static_cast<int64_t>(end - start));
   }
 
- private:
-  Released<cl_context> new_context() const {
-    const cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                                reinterpret_cast<cl_context_properties>(device_.platform), 0};
-    return create("clCreateContext", api_.clReleaseContext, api_.clCreateContext, properties, 1, &device_.id,
-                  nullptr, nullptr);
-  }
-
-  Released<cl_program> build(const std::string& source, const std::string& options) const {
-    const char* text = source.c_str();
-    Released<cl_program> program = create("clCreateProgramWithSource", api_.clReleaseProgram,
-                                          api_.clCreateProgramWithSource, context_.get(), 1, &text, nullptr);
-    const cl_int status =
-        api_.clBuildProgram(program.get(), 1, &device_.id, options.c_str(), nullptr, nullptr);
-    if (status == CL_INVALID_BUILD_OPTIONS)
-      throw DeviceFailed({FaultKind::kCompilerRefused, "the OpenCL compiler refused the options " + options});
-    if (status == CL_BUILD_PROGRAM_FAILURE) {
-      const std::string log =
-          opencl::text_from(api_.clGetProgramBuildInfo, program.get(), device_.id, CL_PROGRAM_BUILD_LOG);
-      throw DeviceFailed({FaultKind::kCompilerRefused, "the OpenCL compiler refused the kernel: " + log});
-    }
-    check(status, "clBuildProgram");
-    return program;
-  }
-
-  Released<cl_event> enqueue_with_event(const GpuLaunch& launch) {
-    const bool compiles =
-        watches_first_launches_ && !static_cast<OpenClKernel&>(*launch.kernel).has_been_launched;
-    if (compiles) late_compiling_.begin();
-    cl_event event = nullptr;
-    enqueue(launch, &event);
-    if (compiles) api_.clSetEventCallback(event, CL_RUNNING, LateCompiling::end_at_event, &late_compiling_);
-    return {event, api_.clReleaseEvent};
-  }
-
-  void set_argument(OpenClKernel& kernel, cl_uint position,
-                    const std::variant<GpuMemory*, std::string>& argument) {
-    cl_int status = CL_SUCCESS;
-    if (const auto* scalar = std::get_if<std::string>(&argument)) {
-      status = api_.clSetKernelArg(kernel.handle.get(), position, scalar->size(), scalar->data());
-    } else {
-      cl_mem buffer = static_cast<const OpenClMemory*>(std::get<GpuMemory*>(argument))->get();
-      status = api_.clSetKernelArg(kernel.handle.get(), position, sizeof(cl_mem),
-                                   static_cast<const void*>(&buffer));
-    }
-    if (status == CL_SUCCESS) return;
-    late_compiling_.end();
-    throw DeviceFailed(
-        {FaultKind::kUnlaunchable, "argument " + std::to_string(position + 1) +
-                                       " does not suit the kernel: " + describe(status, "clSetKernelArg")});
-  }
-
-  void enqueue(const GpuLaunch& launch, cl_event* event) {
-    auto& kernel = static_cast<OpenClKernel&>(*launch.kernel);
-    for (cl_uint i = 0; i < launch.arguments.size(); ++i) set_argument(kernel, i, launch.arguments[i]);
-    const auto size = [](int64_t count) { return static_cast<size_t>(count); };
-    const size_t local[] = {size(launch.block.x), size(launch.block.y), size(launch.block.z)};
-    const size_t global[] = {local[0] * launch.grid.x, local[1] * launch.grid.y, local[2] * launch.grid.z};
-    const cl_int status = api_.clEnqueueNDRangeKernel(queue_.get(), kernel.handle.get(), 3, nullptr, global,
-                                                      local, 0, nullptr, event);
-    if (refuses_launch(status) && !kernel.has_been_launched) {
-      late_compiling_.end();
-      throw DeviceFailed({FaultKind::kUnlaunchable, describe(status, "clEnqueueNDRangeKernel")});
-    }
-    check_after_kernel(status, "clEnqueueNDRangeKernel");
-    kernel.has_been_launched = true;
-  }
-
-  opencl::Api api_;
-  opencl::Device device_;
-  bool watches_first_launches_;
+  int index_;
+  std::string library_;
+  bool has_clock_;
   LateCompiling late_compiling_;
-  Released<cl_context> context_;
-  Released<cl_command_queue> queue_;
 };
 
 }  // namespace

@@ -1,16 +1,24 @@
-#include "worker/gpu/opencl_api.h"
+#include "worker/gpu/opencl_inquiry.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
+#include <type_traits>
 
 #include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace autotune::opencl {
 namespace {
+
+// The runtime declares these itself, so that a library builds with no headers.
+#define AUTOTUNE_SAME_FUNCTION(result, name, parameters) \
+  static_assert(std::is_same_v<decltype(at_opencl_api::name), decltype(&::name)>);
+#define AUTOTUNE_SAME_NUMBER(name, number) static_assert(AT_##name == (name));
+AT_OPENCL_FUNCTIONS(AUTOTUNE_SAME_FUNCTION)
+AT_OPENCL_NUMBERS(AUTOTUNE_SAME_NUMBER)
+static_assert(AT_CL_DEVICE_TYPE_ALL == CL_DEVICE_TYPE_ALL);
 
 constexpr const char* kInstallDriver =
     "install your GPU's OpenCL driver, or pocl-opencl-icd to run on the CPU, with the loader "
@@ -50,25 +58,22 @@ constexpr int64_t kLeastCardCacheBytes = 4 << 20;
 
 class Inquiry {
  public:
-  Inquiry(const Api& api, cl_platform_id platform, cl_device_id device)
-      : api_(api), platform_(platform), device_(device) {}
+  Inquiry(const at_opencl_api& api, at_opencl_device device)
+      : api_(api), platform_(device.platform), device_(device.id) {}
 
   std::string name() const {
     return std::string(trimmed(text_from(api_.clGetDeviceInfo, device_, CL_DEVICE_NAME)));
   }
-  bool is_gpu() const { return has_type(CL_DEVICE_TYPE_GPU); }
 
-  Device device() const {
+  GpuFacts facts() const {
     const std::string driver = text_from(api_.clGetPlatformInfo, platform_, CL_PLATFORM_NAME);
     const Target described = target();
     const int64_t blocks = described.gpu.max_blocks;
-    return {.platform = platform_,
-            .id = device_,
-            .facts = {.target = described,
-                      .max_grid = {blocks, blocks, blocks},
-                      .max_block = max_block(),
-                      .max_shared_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
-                      .checks_bounds = driver == "Oclgrind"},
+    return {.target = described,
+            .max_grid = {blocks, blocks, blocks},
+            .max_block = max_block(),
+            .max_shared_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
+            .checks_bounds = driver == "Oclgrind",
             .compiles_at_first_launch = driver == "Portable Computing Language" && is_cpu()};
   }
 
@@ -81,7 +86,7 @@ class Inquiry {
   int64_t bytes(cl_device_info what) const { return static_cast<int64_t>(get<cl_ulong>(what)); }
   bool has_type(cl_device_type type) const { return (get<cl_device_type>(CL_DEVICE_TYPE) & type) != 0; }
   // A simulator claims every type, and is to be treated as a GPU.
-  bool is_cpu() const { return has_type(CL_DEVICE_TYPE_CPU) && !is_gpu(); }
+  bool is_cpu() const { return has_type(CL_DEVICE_TYPE_CPU) && !has_type(CL_DEVICE_TYPE_GPU); }
   bool has_local_memory() const {
     return get<cl_device_local_mem_type>(CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL;
   }
@@ -150,35 +155,10 @@ class Inquiry {
         .units = units, .warp = vendor == kAmd ? 64 : 32, .flops = 3e11 * units, .bandwidth = 1.2e10 * units};
   }
 
-  const Api& api_;
+  const at_opencl_api& api_;
   cl_platform_id platform_;
   cl_device_id device_;
 };
-
-// A failure means that there are none: the loader has an error code for "no platform".
-template <typename Id, typename Get, typename... Arguments>
-std::vector<Id> list_from(Get get, Arguments... arguments) {
-  cl_uint count = 0;
-  if (get(arguments..., 0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
-  std::vector<Id> ids(count);
-  check(get(arguments..., count, ids.data(), nullptr), "listing the devices");
-  return ids;
-}
-
-std::vector<Inquiry> all_devices(const Api& api) {
-  const std::vector<cl_platform_id> platforms = list_from<cl_platform_id>(api.clGetPlatformIDs);
-  if (platforms.empty()) throw EnvironmentError("there is no OpenCL platform", kInstallDriver);
-  std::vector<Inquiry> devices;
-  for (const bool gpus : {true, false}) {
-    for (cl_platform_id platform : platforms) {
-      for (cl_device_id id : list_from<cl_device_id>(api.clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
-        if (const Inquiry device(api, platform, id); device.is_gpu() == gpus) devices.push_back(device);
-      }
-    }
-  }
-  if (devices.empty()) throw EnvironmentError("no OpenCL platform has a device", kInstallDriver);
-  return devices;
-}
 
 }  // namespace
 
@@ -194,27 +174,21 @@ void check(cl_int status, std::string_view call) {
   if (status != CL_SUCCESS) throw EnvironmentError(describe(status, call));
 }
 
-Api load_api(const std::string& library) {
-  // The system does not look for a bare name in the current folder, but the user means a file that is there.
-  const bool is_here = library.find('/') == std::string::npos && access(library.c_str(), F_OK) == 0;
-  SharedLibrary loaded(library.empty() ? "libOpenCL.so.1" : is_here ? "./" + library : library);
-  if (!loaded && library.empty())
-    throw EnvironmentError("there is no OpenCL loader: " + loaded.error(), kInstallDriver);
-  if (!loaded) {
-    throw EnvironmentError(
-        "--opencl-library: " + printable(loaded.error()),
-        "name a library that has OpenCL's functions, or omit the flag to use the system's");
-  }
-  return {std::move(loaded)};
+GpuFacts facts_of(const at_opencl& opened) { return Inquiry(opened.api, opened.device).facts(); }
+
+EnvironmentError no_such_device(const at_opencl& opened, int index) {
+  if (opened.platform_count == 0) return EnvironmentError("there is no OpenCL platform", kInstallDriver);
+  if (opened.device_count == 0) return EnvironmentError("no OpenCL platform has a device", kInstallDriver);
+  std::vector<std::string> names;
+  for (const at_opencl_device& device : std::span(opened.devices, opened.device_count))
+    names.push_back(fmt::format("opencl:{} is {}", names.size(), Inquiry(opened.api, device).name()));
+  return EnvironmentError(fmt::format("there is no device opencl:{}", index), printable(joined(names, ", ")));
 }
 
-Device find_device(const Api& api, int index) {
-  const std::vector<Inquiry> devices = all_devices(api);
-  if (index >= 0 && index < std::ssize(devices)) return devices[index].device();
-  std::vector<std::string> names;
-  for (const Inquiry& device : devices)
-    names.push_back(fmt::format("opencl:{} is {}", names.size(), device.name()));
-  throw EnvironmentError(fmt::format("there is no device opencl:{}", index), printable(joined(names, ", ")));
+EnvironmentError no_library(const std::string& library, const std::string& reason) {
+  if (library.empty()) return EnvironmentError("there is no OpenCL loader: " + reason, kInstallDriver);
+  return EnvironmentError("--opencl-library: " + printable(reason),
+                          "name a library that has OpenCL's functions, or omit the flag to use the system's");
 }
 
 }  // namespace autotune::opencl

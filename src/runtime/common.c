@@ -1,0 +1,46 @@
+// What a plan needs on every kind of device.
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "runtime/tables.h"
+
+enum { kHugePage = 2 << 20, kLeastForHugePages = 512 << 10, kCacheLine = 64 };
+
+bool at_has_arrays(const at_plan* plan, void* const* pointers) {
+  for (int i = 0; i < plan->buffer_count; ++i) {
+    const at_buffer* buffer = &plan->buffers[i];
+    const bool is_callers = buffer->region == AT_INPUT || buffer->region == AT_OUTPUT;
+    if (is_callers && buffer->bytes > 0 && pointers[buffer->place] == NULL) return false;
+  }
+  return true;
+}
+
+// Kernels were tuned in huge pages.
+void* at_allocate(size_t bytes) {
+  const size_t unit = bytes >= kLeastForHugePages ? kHugePage : kCacheLine;
+  const size_t rounded = (bytes + kCacheLine + unit - 1) / unit * unit;
+  void* memory = NULL;
+  if (posix_memalign(&memory, unit, rounded) != 0) return NULL;
+  if (unit == kHugePage) madvise(memory, rounded, MADV_HUGEPAGE);
+  return memory;
+}
+
+const char* at_status_text(autotune_status status) {
+  switch (status) {
+    case AUTOTUNE_OK: return "no error";
+    case AUTOTUNE_BAD_ARGUMENT: return "a pointer is null, or an option is out of range";
+    case AUTOTUNE_OUT_OF_RESOURCES: return "there is not enough memory, or no thread can be started";
+    case AUTOTUNE_UNSUPPORTED:
+      return "the code was built for an instruction set or a GPU that this machine lacks";
+    case AUTOTUNE_NO_WEIGHTS: return "the file of weights cannot be read";
+    case AUTOTUNE_WRONG_WEIGHTS:
+      return "the file of weights is cut short or damaged, or is from another build";
+    case AUTOTUNE_NO_DEVICE: return "there is no driver, or no device of that number";
+    case AUTOTUNE_DEVICE_FAILED: return "the device's driver reported an error";
+    case AUTOTUNE_INDEX_OUT_OF_RANGE: return "an index is out of range";
+  }
+  return "unknown status";
+}

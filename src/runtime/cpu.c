@@ -1,0 +1,176 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "runtime/cpu.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/processor.h"
+
+enum { kMostThreads = 4096, kAlignment = 64 };
+
+typedef struct {
+  void (*body)(void* job, int i);
+  void* job;
+} foreign_job;
+
+static void run_foreign(void* const* arguments, int64_t first, int64_t end, void* scratch) {
+  (void)scratch;
+  const foreign_job* foreign = arguments[0];
+  for (int64_t i = first; i < end; ++i) foreign->body(foreign->job, (int)i);
+}
+
+// How another library, which has its own copy of this file, uses our pool. We know it, and go the short way.
+static void run_on_own_pool(void* pool, int count, void (*body)(void* job, int i), void* job) {
+  foreign_job foreign = {body, job};
+  void* const arguments[] = {&foreign};
+  at_pool_run(pool, run_foreign, arguments, count, NULL);
+}
+
+autotune_threads* at_threads_create(int count, const int* cpus) {
+  autotune_threads* threads = count >= 1 && count <= kMostThreads ? malloc(sizeof *threads) : NULL;
+  if (threads == NULL) return NULL;
+  // Threads that share a core would spin while waiting for each other.
+  cpu_set_t allowed;
+  if (cpus == NULL && sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < count)
+    count = CPU_COUNT(&allowed);
+  *threads = (autotune_threads){count, run_on_own_pool, at_pool_create(count, cpus)};
+  if (threads->context != NULL) return threads;
+  free(threads);
+  return NULL;
+}
+
+void at_threads_destroy(autotune_threads* threads) {
+  if (threads != NULL) at_pool_destroy(threads->context);
+  free(threads);
+}
+
+typedef struct {
+  const at_cpu_launch* launch;
+  int shares;
+} shared_job;
+
+// On a thread of the caller's pool, which has a float mode of its own.
+static void run_share(void* erased, int share) {
+  const shared_job* job = erased;
+  const at_cpu_launch* launch = job->launch;
+  const uint64_t mode = at_use_default_float_mode();
+  launch->kernel(launch->arguments, launch->items * share / job->shares,
+                 launch->items * (share + 1) / job->shares, launch->scratch[share]);
+  at_restore_float_mode(mode);
+}
+
+static void launch_one(const at_cpu_launch* launch, const autotune_threads* threads) {
+  if (launch->items == 0) return;
+  if (threads == NULL || launch->items == 1) {
+    launch->kernel(launch->arguments, 0, launch->items, launch->scratch[0]);
+  } else if (threads->run == run_on_own_pool) {
+    at_pool_run(threads->context, launch->kernel, launch->arguments, launch->items, launch->scratch);
+  } else {
+    shared_job job = {launch, launch->items < threads->count ? (int)launch->items : threads->count};
+    threads->run(threads->context, job.shares, run_share, &job);
+  }
+}
+
+void at_launch_on_cpu(const at_cpu_launch* launches, size_t count, int64_t times,
+                      const autotune_threads* threads) {
+  const uint64_t mode = at_use_default_float_mode();
+  for (int64_t round = 0; round < times; ++round) {
+    for (size_t i = 0; i < count; ++i) launch_one(&launches[i], threads);
+  }
+  at_restore_float_mode(mode);
+}
+
+size_t at_workspace_bytes(const at_plan* plan, int threads) {
+  return kAlignment + plan->workspace_bytes + plan->scratch_bytes * (size_t)(threads > 1 ? threads : 1);
+}
+
+static void launch_all(const at_cpu_instance* instance, void* const* arguments, void* const* scratch) {
+  const at_plan* plan = instance->plan;
+  const uint64_t mode = at_use_default_float_mode();
+  for (int i = 0; i < plan->launch_count; ++i) {
+    const at_launch* row = &plan->launches[i];
+    const unsigned char* entry = plan->code + row->code;
+    at_cpu_launch launch = {NULL, &arguments[row->first_argument], row->items, scratch};
+    memcpy((void*)&launch.kernel, (const void*)&entry, sizeof launch.kernel);
+    const int64_t start = instance->launch_seconds != NULL ? at_nanoseconds() : 0;
+    launch_one(&launch, instance->threads);
+    if (instance->launch_seconds != NULL)
+      instance->launch_seconds[i] = 1e-9 * (double)(at_nanoseconds() - start);
+  }
+  at_restore_float_mode(mode);
+}
+
+autotune_status at_cpu_run(at_cpu_instance* instance, void* const* pointers) {
+  const at_plan* plan = instance->plan;
+  const autotune_threads* threads = instance->threads;
+  instance->failed_assertion = NULL;
+  const int count = threads != NULL ? threads->count : 1;
+  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL) ||
+      !at_has_arrays(plan, pointers))
+    return AUTOTUNE_BAD_ARGUMENT;
+  char* const workspace = (char*)instance->workspace + (-(uintptr_t)instance->workspace & (kAlignment - 1));
+
+  void* arguments[plan->argument_count + 1];
+  for (int i = 0; i < plan->argument_count; ++i) {
+    const at_buffer* buffer = &plan->buffers[plan->arguments[i]];
+    arguments[i] = buffer->region == AT_PACKED      ? (char*)instance->packed + buffer->place
+                   : buffer->region == AT_WORKSPACE ? workspace + buffer->place
+                                                    : pointers[buffer->place];
+  }
+  void* scratch[count];
+  for (int i = 0; i < count; ++i)
+    scratch[i] = workspace + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
+
+  if (threads != NULL && threads->run == run_on_own_pool) at_pool_recover_from_fork(threads->context);
+  launch_all(instance, arguments, scratch);
+
+  for (int i = 0; i < plan->assertion_count; ++i) {
+    int32_t flag = 0;
+    memcpy(&flag, workspace + plan->buffers[plan->assertions[i].buffer].place, sizeof flag);
+    if (flag == 0) continue;
+    instance->failed_assertion = plan->assertions[i].message;
+    return AUTOTUNE_INDEX_OUT_OF_RANGE;
+  }
+  return AUTOTUNE_OK;
+}
+
+autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* packed, void* workspace,
+                              const autotune_threads* threads) {
+  if (!at_can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
+  if (workspace == NULL || (packed == NULL && plan->packed_bytes > 0)) return AUTOTUNE_BAD_ARGUMENT;
+  at_cpu_instance borrowed = {.plan = plan, .packed = packed, .workspace = workspace, .threads = threads};
+  return at_cpu_run(&borrowed, pointers);
+}
+
+autotune_status at_cpu_create(const at_plan* plan, const autotune_options* options,
+                              at_cpu_instance** instance) {
+  at_cpu_instance* made = *instance = calloc(1, sizeof *made);
+  if (made == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
+  made->plan = plan;
+  if (!at_can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
+  const int count = options->pool != NULL   ? options->pool->count
+                    : options->threads != 0 ? options->threads
+                                            : plan->threads;
+  if (count < 1 || count > kMostThreads) return AUTOTUNE_BAD_ARGUMENT;
+  if (options->pool != NULL) {
+    made->callers_threads = *options->pool;
+    made->threads = &made->callers_threads;
+  } else {
+    made->threads = made->own_threads = at_threads_create(count, NULL);
+  }
+  made->workspace = at_allocate(at_workspace_bytes(plan, count));
+  made->packed = at_allocate(plan->packed_bytes);
+  const bool has_all = made->threads != NULL && made->workspace != NULL && made->packed != NULL;
+  return has_all ? AUTOTUNE_OK : AUTOTUNE_OUT_OF_RESOURCES;
+}
+
+void at_cpu_destroy(at_cpu_instance* instance) {
+  if (instance == NULL) return;
+  at_threads_destroy(instance->own_threads);
+  free(instance->packed);
+  free(instance->workspace);
+  free(instance);
+}

@@ -1,0 +1,23 @@
+// What the functions of a model's library call: an instance whose weights come from a file. A library has
+// cpu_model.c or gpu_model.c.
+#ifndef AUTOTUNE_RUNTIME_MODEL_H
+#define AUTOTUNE_RUNTIME_MODEL_H
+
+#include "runtime/tables.h"
+
+typedef struct {
+  const char* usual_name;  // of the file beside the library
+  uint64_t checksum;
+} at_weights;
+
+autotune_status at_read_weights(const at_weights* weights, const char* path, void* packed, size_t bytes);
+
+// Whatever it returns, `instance` is to be destroyed.
+autotune_status at_create(const at_plan* plan, const at_weights* weights, const autotune_options* options,
+                          void** instance);
+autotune_status at_run(void* instance, void* const* pointers);
+// The message of the one that failed in the last call, or null.
+const char* at_failed_assertion(const void* instance);
+void at_destroy(void* instance);
+
+#endif

@@ -1,0 +1,29 @@
+// Runs a plan on a GPU. The caller's arrays are in the host's memory, and are copied in and out.
+#ifndef AUTOTUNE_RUNTIME_GPU_H
+#define AUTOTUNE_RUNTIME_GPU_H
+
+#include "runtime/driver.h"
+
+typedef struct {
+  const at_plan* plan;
+  at_gpu* gpu;  // after a failure, it says more
+  at_gpu* own_gpu;
+  bool is_open;
+  at_memory* memory;             // by buffer
+  void** arguments;              // as the plan lists them
+  at_gpu_kernel* kernels;        // by launch, but only for the first that has its code
+  at_gpu_launch* launches;       // as the plan lists them
+  int loaded_count;              // of those
+  const char* failed_assertion;  // in the last call
+} at_gpu_instance;
+
+// On `gpu`, which must outlive it, or else on the device that the options name. Whatever it returns,
+// `instance` is to be destroyed.
+autotune_status at_gpu_create(const at_plan* plan, const autotune_options* options, at_gpu* gpu,
+                              at_gpu_instance** instance);
+// Once, before any call: makes its buffers and kernels, and runs the setup launches.
+autotune_status at_gpu_load(at_gpu_instance* instance, const void* packed);
+autotune_status at_gpu_run(at_gpu_instance* instance, void* const* pointers);
+void at_gpu_destroy(at_gpu_instance* instance);
+
+#endif

@@ -1,0 +1,60 @@
+#include "runtime/plan_tables.h"
+
+#include "support/arithmetic.h"
+
+namespace autotune {
+
+// AArch64's code finds its constants by the page.
+CodeSection::CodeSection(std::string_view isa) : alignment_(isa == "neon" ? kPageBytes : 64) {}
+
+size_t CodeSection::add(const Launch& launch) {
+  const auto [known, is_new] = offsets_.try_emplace(launch.image, bytes_.size());
+  if (is_new) {
+    bytes_ += launch.image + '\0';  // which ends OpenCL's source
+    bytes_.resize(round_up(std::ssize(bytes_), alignment_));
+  }
+  return known->second + launch.entry_offset;
+}
+
+PlanTables::PlanTables(const BufferLayout& layout, const std::vector<Launch>& setup,
+                       const std::vector<Launch>& call, std::span<const BufferAssertion> assertions,
+                       CodeSection& code)
+    : sizes_{.setup_count = static_cast<int>(setup.size()),
+             .packed_bytes = static_cast<size_t>(layout.packed_bytes()),
+             .workspace_bytes = static_cast<size_t>(layout.workspace_bytes()),
+             .scratch_bytes = static_cast<size_t>(scratch_bytes_of(call))} {
+  std::map<int32_t, int> positions;
+  for (const auto& [buffer, place] : layout.places()) {
+    positions[buffer] = static_cast<int>(buffers_.size());
+    buffers_.push_back(place);
+  }
+  for (const std::vector<Launch>* list : {&setup, &call}) {
+    for (const Launch& launch : *list) {
+      const bool is_for_cpu = launch.entry.empty();
+      launches_.push_back({.code = code.add(launch),
+                           .entry = launch.entry.c_str(),
+                           .items = is_for_cpu ? launch.items : launch.grid.x,
+                           .threads = launch.block.x,
+                           .first_argument = static_cast<int>(arguments_.size()),
+                           .argument_count = static_cast<int>(launch.arguments.size())});
+      for (const int32_t buffer : launch.arguments) arguments_.push_back(positions.at(buffer));
+    }
+  }
+  for (const auto& [buffer, message] : assertions)
+    assertions_.push_back({positions.at(buffer), message.c_str()});
+}
+
+at_plan PlanTables::plan() const {
+  at_plan plan = sizes_;
+  plan.buffers = buffers_.data();
+  plan.buffer_count = static_cast<int>(buffers_.size());
+  plan.arguments = arguments_.data();
+  plan.argument_count = static_cast<int>(arguments_.size());
+  plan.launches = launches_.data();
+  plan.launch_count = static_cast<int>(launches_.size());
+  plan.assertions = assertions_.data();
+  plan.assertion_count = static_cast<int>(assertions_.size());
+  return plan;
+}
+
+}  // namespace autotune

@@ -1,0 +1,138 @@
+#include "worker/loaded_model.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "runtime/thread_pool.h"
+#include "support/statistics.h"
+#include "worker/gpu/driver.h"
+
+namespace autotune {
+namespace {
+
+constexpr Seconds kWarmUp = 0.1;
+constexpr Seconds kUsualTiming = 1;
+constexpr int64_t kFewestTimedCalls = 3;
+constexpr int64_t kMostTimedCalls = 1000;
+
+}  // namespace
+
+// The harness knows more of a driver's errors than the runtime does.
+template <typename Work>
+void LoadedModel::diagnosed(const Work& work) {
+  try {
+    work();
+  } catch (const GpuFailed& failed) {
+    driver_->throw_failure(failed.launch);
+  }
+}
+
+LoadedModel::LoadedModel(Device& device, const LoadRequest& request, PhaseClock& clock)
+    : pool_(device.pool()), driver_(device.driver()), clock_(clock) {
+  const Plan& plan = request.plan;
+  clock_.begin(Phase::kAllocating);
+  validate(plan, request.ports);
+  double needed = 0;
+  ConstantBytes uploads;
+  for (int32_t i = 0; i < std::ssize(plan.buffers); ++i) {
+    const Buffer& buffer = plan.buffers[i];
+    needed += static_cast<double>(buffer.bytes);
+    if (buffer.contents != Contents::kUploaded) continue;
+    uploads[i] = device.uploaded(buffer.key);
+    if (std::ssize(uploads[i]) != buffer.bytes) throw InputError("the device does not hold " + buffer.name);
+  }
+  require_memory(needed, device.target());
+  for (const std::optional<int32_t> buffer : request.ports.outputs)
+    outputs_.push_back(array_for(plan, buffer));
+  for (const std::optional<int32_t> buffer : request.ports.inputs) {
+    void* array = array_for(plan, buffer);
+    if (buffer) uploads[*buffer].copy(static_cast<char*>(array), uploads[*buffer].size());
+    inputs_.push_back(array);
+  }
+
+  clock_.begin(driver_ != nullptr ? Phase::kCompiling : Phase::kSetup);
+  if (pool_ != nullptr) pool_->wake();
+  const InstanceOptions options{.isa = isa_name_of(device.target()),
+                                .pool = pool_ != nullptr ? pool_->handle() : nullptr,
+                                .gpu = driver_ != nullptr ? driver_->gpu() : nullptr};
+  diagnosed([&] { instance_.emplace(plan, request.ports, uploads, options); });
+  clock_.begin(Phase::kAllocating);
+  device.drop_buffers();
+}
+
+void* LoadedModel::array_for(const Plan& plan, std::optional<int32_t> buffer) {
+  if (!buffer) return nullptr;
+  const GuardedBuffer& array = arrays_.try_emplace(*buffer, plan.buffers[*buffer].bytes).first->second;
+  std::memset(array.data(), kPoisonByte, array.bytes());
+  return array.data();
+}
+
+Loaded LoadedModel::call() {
+  const bool compiles = driver_ != nullptr && driver_->facts().compiles_at_first_launch;
+  clock_.begin(compiles ? Phase::kCompiling : Phase::kCalling);
+  try {
+    diagnosed([&] { instance_->run(inputs_, outputs_); });
+  } catch (const AssertionFailed& failed) {
+    return {failed.what()};
+  }
+  clock_.begin(Phase::kChecking);
+  if (!std::ranges::all_of(arrays_, [](const auto& array) { return array.second.canary_intact(); }))
+    throw DeviceFailed({FaultKind::kWrongAnswer, "it wrote just outside one of the model's arrays"});
+  return {};
+}
+
+// A GPU's time is that of its kernels, as in a trial, without the copies to and from the host.
+Seconds LoadedModel::time_call() {
+  clock_.begin(Phase::kCalling);
+  if (driver_ != nullptr) return driver_->time(instance_->gpu_launches(), 1);
+  pool_->wake();
+  const Seconds start = monotonic_now();
+  instance_->run(inputs_, outputs_);
+  return monotonic_now() - start;
+}
+
+std::vector<Seconds> LoadedModel::time_launches() {
+  clock_.begin(Phase::kCalling);
+  if (driver_ == nullptr) {
+    pool_->wake();
+    return instance_->profile(inputs_, outputs_);
+  }
+  std::vector<Seconds> times;
+  for (const at_gpu_launch& launch : instance_->gpu_launches())
+    times.push_back(driver_->time({&launch, 1}, 1));
+  return times;
+}
+
+Timed LoadedModel::time(const TimeRequest& request) {
+  // Clocks and caches settle first.
+  for (const Seconds start = monotonic_now(); monotonic_now() - start < kWarmUp;) {
+    if (time_call() < kWarmUp / kMostTimedCalls) break;
+  }
+  Timed timed;
+  const Seconds start = monotonic_now();
+  const auto wants_more = [&](int64_t done) {
+    if (request.calls) return done < *request.calls;
+    return done < kFewestTimedCalls || (done < kMostTimedCalls && monotonic_now() - start < kUsualTiming);
+  };
+  while (wants_more(std::ssize(timed.calls))) timed.calls.push_back(time_call());
+
+  std::vector<std::vector<Seconds>> by_launch;
+  for (int64_t round = 0; request.by_launch && round < std::min(std::ssize(timed.calls), kMostTimedCalls);
+       ++round) {
+    const std::vector<Seconds> times = time_launches();
+    by_launch.resize(times.size());
+    for (size_t launch = 0; launch < times.size(); ++launch) by_launch[launch].push_back(times[launch]);
+  }
+  for (std::vector<Seconds>& times : by_launch) timed.launches.push_back(median(std::move(times)));
+  return timed;
+}
+
+std::string LoadedModel::fetch(const FetchRequest& request) const {
+  const auto [buffer, offset, bytes] = request;
+  const auto array = arrays_.find(buffer);
+  if (array == arrays_.end() || std::min(offset, bytes) < 0 || bytes > array->second.bytes() - offset)
+    throw InputError("the model's outputs have no such bytes");
+  return {reinterpret_cast<const char*>(array->second.data()) + offset, static_cast<size_t>(bytes)};
+}
+
+}  // namespace autotune
