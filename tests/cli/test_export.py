@@ -78,6 +78,55 @@ def test_a_cuda_library_runs_on_the_stand_in(stand_in):
     assert "no device of that number" in answer(["./program"])
 
 
+@pytest.mark.parametrize("target", ["cpu", "opencl", pytest.param("cuda", marks=needs_toolkit)])
+def test_an_index_out_of_range_is_a_status_and_the_next_call_works(target, stand_in):
+    s = Sketch(i=np.zeros(1, np.int64))
+    s.save(MODEL, s.Gather(np.arange(12, dtype=np.float32).reshape(4, 3), "i", name='a"b\\??/'))
+    autotune("build", MODEL, "--target", target, "-o", "out")
+    command = [program(PROGRAMS / "index_model.c", "model"), "1", "4", "-1", "-5", "2"]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    assert lines[::2] == ["3", "9", "6"]
+    status, message = lines[1].split(": ", 1)
+    assert status == "an index is out of range" and 'a"b\\' in message and lines[3] == lines[1]
+
+    np.save("i.npy", np.array([4]))
+    refused = autotune("run", MODEL, "--target", target, "--input", "i=i.npy", "-o", "results", status=2)
+    assert message in refused.stderr and not list(Path().glob("results/*"))
+
+
+def plain_opencl():
+    source = PROGRAMS / "plain_opencl.c"
+    flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-lOpenCL", "-ldl"]
+    subprocess.run(["cc", source, *flags, "-o", "plain.so"], check=True)
+    return ["--target", "opencl", "--opencl-library", "./plain.so"]
+
+
+@pytest.mark.parametrize("is_rough", [False, True])
+def test_opencl_divides_exactly_where_the_device_can(is_rough, monkeypatch):
+    if is_rough:
+        monkeypatch.setenv("ROUGH", "1")
+    s = Sketch(x=noise(8))
+    s.save(MODEL, s.Div("x", noise(8, seed=1)))
+    autotune("build", MODEL, *plain_opencl(), "-o", "out")
+    in_worker = Path("options").read_text().splitlines()
+    example = Path("out/example.c").read_text()
+    Path("own.c").write_text(
+        example.replace("create(NULL", 'create(&(autotune_options){.driver = "./plain.so"}')
+    )
+    subprocess.run([program("own.c", "model")], check=True)
+    options = Path("options").read_text().splitlines()
+    assert len(options) > len(in_worker) > 0
+    assert {"-cl-fp32-correctly-rounded-divide-sqrt" in line for line in options} == {not is_rough}
+
+
+def test_float64_is_refused_by_an_opencl_device_without_doubles():
+    s = Sketch(x=np.ones(8))
+    s.save(MODEL, s.Div("x", np.full(8, 3.0), name="third"))
+    flags = plain_opencl()
+    assert "third: the kernel calculates in float64" in autotune("run", MODEL, *flags, status=3).stderr
+    assert "no doubles" in autotune("build", MODEL, *flags, "-o", "out", status=3).stderr
+
+
 def test_a_library_says_what_is_wrong_instead_of_crashing():
     x, _ = dense_model(MODEL)
     target = report("build", MODEL, "-o", "out")["target"]

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "common/agreement.h"
+#include "common/drivers.h"
 #include "common/random_tasks.h"
 #include "common/rounds.h"
 #include "common/schedule_properties.h"
@@ -21,21 +22,11 @@
 namespace autotune {
 namespace {
 
-// Null, with a message, if this machine cannot open it.
-std::unique_ptr<Device> open_or_skip(const TargetChoice& choice) {
-  try {
-    return open_device(choice);
-  } catch (const EnvironmentError& error) {
-    MESSAGE("skipped: ", std::string(error.what()));
-    return nullptr;
-  }
-}
-
-// PoCL reads the name of its cache once in a process.
+// Null if there is none. PoCL reads the name of its cache once in a process.
 std::unique_ptr<Device> machines_opencl() {
   static const TempDir cache;
   setenv("POCL_CACHE_DIR", cache.path().c_str(), 1);
-  return open_or_skip({.kind = TargetKind::kOpenCl});
+  return has_opencl() ? open_device({.kind = TargetKind::kOpenCl}) : nullptr;
 }
 
 // A preset's kernels, as far as another device can launch them.
@@ -117,8 +108,8 @@ class Oclgrind {
     // Optimised code may switch on a two-bit integer, which Oclgrind 21.10 gets wrong.
     setenv("OCLGRIND_BUILD_OPTIONS", "-cl-opt-disable", 1);
     setenv("OCLGRIND_LOG", log_.c_str(), 1);
-    device =
-        open_or_skip({.kind = TargetKind::kOpenCl, .opencl_library = "/usr/lib/oclgrind/liboclgrind-rt.so"});
+    if (has_oclgrind())
+      device = open_device({.kind = TargetKind::kOpenCl, .opencl_library = kOclgrindLibrary});
   }
 
   // Since it was last asked.

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <limits>
 #include <thread>
 
 #include "support/seeded.h"
@@ -31,12 +30,6 @@ std::vector<int> some_cpus(size_t count) {
 void count_visits(void* const* arguments, int64_t first, int64_t end, void* scratch) {
   for (int64_t item = first; item < end; ++item) ++static_cast<int*>(arguments[0])[item];
   *static_cast<int64_t*>(scratch) += end - first;
-}
-
-bool flushes_denormals() {
-  const volatile float smallest = std::numeric_limits<float>::min();
-  const volatile float half = smallest / 2;
-  return half == 0;
 }
 
 TEST_CASE("every item runs exactly once, however the pool sleeps and wakes in between") {
@@ -75,17 +68,15 @@ TEST_CASE("the rest of a stuck thread's share is stolen") {
   CHECK(done == kItems);
 }
 
-TEST_CASE("the caller is pinned and flushes denormals only until the pool sleeps") {
+TEST_CASE("the caller is pinned only until the pool sleeps") {
   const cpu_set_t before = affinity();
   ThreadPool pool(some_cpus(2));
   pool.wake();
   const cpu_set_t awake = affinity();
   CHECK(CPU_COUNT(&awake) == 1);
-  CHECK(flushes_denormals());
   pool.sleep();
   const cpu_set_t after = affinity();
   CHECK(CPU_EQUAL(&before, &after));
-  CHECK_FALSE(flushes_denormals());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "common/drivers.h"
 #include "common/temp_dir.h"
 #include "plans.h"
 #include "support/process.h"
@@ -148,6 +149,28 @@ TEST_CASE_FIXTURE(Served, "a plan that is malformed, or too large for the device
   expect_fault(FaultKind::kRefused, "the buffers need");
 }
 
+TEST_CASE_FIXTURE(Served,
+                  "a model is loaded from uploads, called, fetched and timed, and a trial may follow") {
+  const std::string input(kElements * sizeof(float), 'x');
+  LoadRequest load{copy_plan(copy_kernel, kElements), {.inputs = {kInput}, .outputs = {kOutput}}};
+  Buffer& x = load.plan.buffers[kInput];
+  x.contents = Contents::kUploaded;
+  const auto ask = [&](const auto& request) {
+    supervisor.send(Frame::of(request).bytes());
+    return receive();
+  };
+  open();
+  REQUIRE(ask(UploadRequest{x.key, x.bytes, 0, input}).kind == FrameKind::kDone);
+  CHECK_FALSE(ask(load).as<Loaded>().failed_assertion);
+  CHECK(ask(FetchRequest{kOutput, 0, x.bytes}).as<Fetched>().piece == input);
+  const auto timed = ask(TimeRequest{.calls = 4, .by_launch = true}).as<Timed>();
+  CHECK(timed.calls.size() == 4);
+  CHECK(timed.launches.at(0) > 0);
+  CHECK(ask(TrialRequest{copy_plan(copy_kernel, 5)}).as<Done>().held.size() == 1);
+  supervisor.send(Frame::of(load).bytes());
+  expect_fault(FaultKind::kBadRequest, "does not hold x");
+}
+
 TEST_CASE_FIXTURE(Served, "a hung worker does not outlive its supervisor or its host") {
   open();
   const pid_t worker = child_of(supervisor.pid());
@@ -203,13 +226,11 @@ struct Variable {
 };
 
 struct ServedOpenCl {
-  // False, having said so, where there is no such driver.
-  bool open() {
+  void open() {
     served.supervisor.send(Frame::of(OpenRequest{choice}).bytes());
     const Frame reply = served.receive();
-    if (reply.kind == FrameKind::kFault) MESSAGE("skipped: ", reply.as<Fault>().message);
-    if (reply.kind == FrameKind::kOpened) device = target_from_json(Json::parse(reply.as<Opened>().target));
-    return reply.kind == FrameKind::kOpened;
+    if (reply.kind == FrameKind::kFault) FAIL(reply.as<Fault>().message);
+    device = target_from_json(Json::parse(reply.as<Opened>().target));
   }
 
   Frame run(const TrialRequest& request) {
@@ -221,7 +242,7 @@ struct ServedOpenCl {
     const auto fault = run(request).as<Fault>();
     CHECK(fault.kind == kind);
     CHECK(doctest::String(fault.message.c_str()) == Contains(words));
-    if (!fault.spares_worker()) REQUIRE(open());
+    if (!fault.spares_worker()) open();
   }
 
   TempDir folder;
@@ -233,8 +254,9 @@ struct ServedOpenCl {
 
 TEST_CASE_FIXTURE(ServedOpenCl,
                   "on Oclgrind, each kind of bad kernel is told apart, and findings come back") {
-  choice.opencl_library = "/usr/lib/oclgrind/liboclgrind-rt.so";
-  if (!open()) return;
+  if (!has_oclgrind()) return;
+  choice.opencl_library = kOclgrindLibrary;
+  open();
   const auto stray = run({opencl_plan("y[i] = x[i]; if (i == 0) y[1000] = 1;")}).as<Done>();
   CHECK(doctest::String(stray.printed.c_str()) == Contains("Invalid write"));
 
@@ -254,7 +276,8 @@ TEST_CASE_FIXTURE(ServedOpenCl,
 }
 
 TEST_CASE_FIXTURE(ServedOpenCl, "on PoCL, compiling and running have their own limits, and no file is left") {
-  if (!open()) return;
+  if (!has_opencl()) return;
+  open();
   if (!device.uses_host_cores()) {
     MESSAGE("skipped: the first OpenCL device is a GPU, which an endless kernel may freeze");
     return;
