@@ -70,6 +70,7 @@ std::string c_literal(std::string_view text) {
 }
 
 std::string element_type(DType dtype) {
+  if (dtype == DType::kBool) return "uint8_t";
   if (is_integer(dtype)) return fmt::format("{}_t", name_of(dtype));
   return size_of(dtype) == 2 ? "uint16_t" : std::string(c_type_of(dtype));
 }

@@ -26,7 +26,8 @@ autotune_status @NAME@_run(@NAME@_instance* instance@PARAMETERS@);
 void @NAME@_destroy(@NAME@_instance* instance);
 
 const char* @NAME@_status_text(autotune_status status);
-/* Which index it was, if the instance's last call returned AUTOTUNE_INDEX_OUT_OF_RANGE; otherwise "". */
+/* Which node refused its input, and why, if the instance's last call returned AUTOTUNE_BAD_INPUT.
+   Otherwise "". */
 const char* @NAME@_error_text(const @NAME@_instance* instance);
 )";
 

@@ -132,7 +132,7 @@ autotune_status at_cpu_run(at_cpu_instance* instance, void* const* pointers) {
     memcpy(&flag, workspace + plan->buffers[plan->assertions[i].buffer].place, sizeof flag);
     if (flag == 0) continue;
     instance->failed_assertion = plan->assertions[i].message;
-    return AUTOTUNE_INDEX_OUT_OF_RANGE;
+    return AUTOTUNE_BAD_INPUT;
   }
   return AUTOTUNE_OK;
 }

@@ -113,7 +113,7 @@ static autotune_status call_once(at_gpu_instance* instance, void* const* pointer
       return AUTOTUNE_DEVICE_FAILED;
     if (flag == 0) continue;
     instance->failed_assertion = plan->assertions[i].message;
-    return AUTOTUNE_INDEX_OUT_OF_RANGE;
+    return AUTOTUNE_BAD_INPUT;
   }
   return copy_all(instance, AT_OUTPUT, pointers) ? AUTOTUNE_OK : AUTOTUNE_DEVICE_FAILED;
 }

@@ -87,7 +87,7 @@ struct PlanInstance::State {
 
   void check(autotune_status status) const {
     if (status == AUTOTUNE_OK) return;
-    if (status == AUTOTUNE_INDEX_OUT_OF_RANGE)
+    if (status == AUTOTUNE_BAD_INPUT)
       throw AssertionFailed(
           printable(on_cpu != nullptr ? on_cpu->failed_assertion : on_gpu->failed_assertion));
     if (status == AUTOTUNE_BAD_ARGUMENT) throw InputError(at_status_text(status));

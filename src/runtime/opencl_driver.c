@@ -4,7 +4,6 @@
 #endif
 #include "runtime/opencl_driver.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,17 +87,6 @@ static bool opencl_read(at_gpu* gpu, void* to, at_memory from, size_t offset, si
       own->api.clEnqueueReadBuffer(own->queue, from.buffer, true, offset, bytes, to, 0, NULL, NULL));
 }
 
-static bool is_in_name(char c) { return isalnum((unsigned char)c) || c == '_'; }
-
-// As a type, such as double or double4.
-static bool has_doubles(const char* source) {
-  for (const char* at = strstr(source, "double"); at != NULL; at = strstr(at + 1, "double")) {
-    const char* end = at + strlen("double");
-    if ((at == source || !is_in_name(at[-1])) && !is_in_name(end[strspn(end, "0123456789")])) return true;
-  }
-  return false;
-}
-
 // To be freed. Warnings are off, as some drivers print them on standard error, where they would pass for
 // findings.
 static char* options_for(const at_opencl* own, const char* given) {
@@ -140,9 +128,9 @@ static bool build_program(at_opencl* own, at_cl_program program, const char* giv
 static bool opencl_load(at_gpu* gpu, const char* code, const char* entry, const char* options,
                         at_gpu_kernel* kernel) {
   at_opencl* own = (at_opencl*)gpu;
-  // It is not left to the compiler, which may take them for floats.
+  // Generated source enables doubles if it has any. A compiler without them may take them for floats.
   if (options == NULL && bits_of(own, own->device.id, AT_CL_DEVICE_DOUBLE_FP_CONFIG) == 0 &&
-      has_doubles(code))
+      strstr(code, "cl_khr_fp64") != NULL)
     return at_fail(gpu, (at_failure){AT_NO_DOUBLES}, NULL);
   int result = 0;
   at_cl_program program = own->api.clCreateProgramWithSource(own->context, 1, &code, NULL, &result);

@@ -14,8 +14,9 @@ typedef enum {
   AUTOTUNE_WRONG_WEIGHTS = 5,    /* it is cut short or damaged, or is another build's */
   AUTOTUNE_NO_DEVICE = 6,        /* there is no driver, or no GPU of that number */
   AUTOTUNE_DEVICE_FAILED = 7,    /* also in a forked child of a process that has used the GPU */
-  /* The inputs' fault. This call's outputs mean nothing, and the next call may succeed. */
-  AUTOTUNE_INDEX_OUT_OF_RANGE = 8
+  /* An index is out of range, or an integer is divided by zero. The outputs mean nothing; the next call may
+     succeed. */
+  AUTOTUNE_BAD_INPUT = 8
 } autotune_status;
 
 /* A thread pool of your own. `run` must call `body(job, i)` once for each i below `count`, on any threads and

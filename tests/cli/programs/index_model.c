@@ -12,7 +12,7 @@ int main(int count, char** words) {
     float row[MODEL_OUTPUT0_ELEMENTS];
     const autotune_status status = model_run(instance, &index, row);
     if (status == AUTOTUNE_OK) printf("%g%s\n", row[0], model_error_text(instance));
-    if (status == AUTOTUNE_INDEX_OUT_OF_RANGE)
+    if (status == AUTOTUNE_BAD_INPUT)
       printf("%s: %s\n", model_status_text(status), model_error_text(instance));
   }
   model_destroy(instance);
