@@ -81,15 +81,15 @@ def test_a_cuda_library_runs_on_the_stand_in(stand_in):
 @pytest.mark.parametrize("target", ["cpu", "opencl", pytest.param("cuda", marks=needs_toolkit)])
 def test_an_index_out_of_range_is_a_status_and_the_next_call_works(target, stand_in):
     s = Sketch(i=np.zeros(1, np.int64))
-    s.save(MODEL, s.Gather(np.arange(12, dtype=np.float32).reshape(4, 3), "i", name='a"b\\??/'))
+    s.save(MODEL, s.Gather(np.arange(12, dtype=np.float32).reshape(4, 3), s.Neg("i"), name='a"b\\??/'))
     autotune("build", MODEL, "--target", target, "-o", "out")
-    command = [program(PROGRAMS / "index_model.c", "model"), "1", "4", "-1", "-5", "2"]
+    command = [program(PROGRAMS / "index_model.c", "model"), "-1", "-4", "1", "5", "-2"]
     lines = subprocess.check_output(command, text=True).splitlines()
     assert lines[::2] == ["3", "9", "6"]
     status, message = lines[1].split(": ", 1)
     assert status.startswith("an index is out of range") and 'a"b\\' in message and lines[3] == lines[1]
 
-    np.save("i.npy", np.array([4]))
+    np.save("i.npy", np.array([-4]))
     refused = autotune("run", MODEL, "--target", target, "--input", "i=i.npy", "-o", "results", status=2)
     assert message in refused.stderr and not list(Path().glob("results/*"))
 
