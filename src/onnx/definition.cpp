@@ -1,5 +1,7 @@
 #include "onnx/definition.h"
 
+#include "ops/limits.h"
+
 namespace autotune::graph {
 
 FieldPtr Definition::input(size_t position) const {
@@ -28,6 +30,11 @@ void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Ex
 }
 
 FieldPtr Definition::run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const {
+  for (const Stage& stage : compute.stages) {
+    double iterations = 1;
+    for (const Axis& axis : stage.spatial + stage.reduce) iterations *= real(axis.extent);
+    require(iterations <= kMaxIterations, "it takes {:.2g} operations, which is too many", iterations);
+  }
   auto argument = arguments.begin();
   for (const Tensor& tensor : compute.tensors) {
     if (!tensor.is_argument()) continue;

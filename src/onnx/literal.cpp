@@ -26,13 +26,15 @@ Literal::Literal(Shape shape, Elements elements) : shape_(std::move(shape)), ele
 
 Literal Literal::of_ints(const Ints& values, Shape shape, ElementType type) {
   if (is_real(type)) return of_reals({values.begin(), values.end()}, std::move(shape), type);
-  return encoded(type.dtype(), std::move(shape), std::ssize(values),
-                 [&](int64_t i, std::byte* element) { encode_integer(type.dtype(), values[i], element); });
+  const DType dtype = type.dtype();
+  return encoded(dtype, std::move(shape), std::ssize(values),
+                 [&](int64_t i, std::byte* element) { encode_integer(dtype, values[i], element); });
 }
 
 Literal Literal::of_reals(const Reals& values, Shape shape, ElementType type) {
-  return encoded(type.dtype(), std::move(shape), std::ssize(values),
-                 [&](int64_t i, std::byte* element) { encode_one(type.dtype(), values[i], element); });
+  const DType dtype = type.dtype();
+  return encoded(dtype, std::move(shape), std::ssize(values),
+                 [&](int64_t i, std::byte* element) { encode_one(dtype, values[i], element); });
 }
 
 double Literal::real(int64_t index) const {

@@ -144,13 +144,12 @@ void tabulate(const Definition& op, const std::function<double(const Reals&)>& f
     require(op.graph[op.node.input(i)].data != nullptr, "it is covered only for constants of {}",
             name_of(op.dtype()));
     inputs.push_back(op.data(i));
-    require(inputs.back()->size() == count || inputs.back()->size() == 1,
-            "it is not covered for these shapes");
   }
   Reals values(count);
   Reals operands(inputs.size());
   for (int64_t at = 0; at < count; ++at) {
-    for (size_t i = 0; i < inputs.size(); ++i) operands[i] = inputs[i]->real(at % inputs[i]->size());
+    const Ints position = position_of(at, op.shape());
+    for (size_t i = 0; i < inputs.size(); ++i) operands[i] = inputs[i]->real(offset_of(position, inputs[i]->shape()));
     values[at] = formula(operands);
   }
   op.yield(

@@ -92,13 +92,6 @@ void define_gather_nd(const Definition& op) {
   });
 }
 
-// Row-major.
-Ints position_of(int64_t offset, const Shape& shape) {
-  Ints position(shape.size());
-  for (size_t i = shape.size(); i-- > 0; offset /= shape[i]) position[i] = offset % shape[i];
-  return position;
-}
-
 // A field must say where each element comes from, so the indices are constants, and are turned inside out.
 // `target` gives the position in the data of an update.
 void define_scatter(const Definition& op, const std::function<Ints(int64_t update)>& target) {

@@ -76,7 +76,7 @@ struct Stretch {
   double roi_end = 1;
 };
 
-double source_of(const std::string& mode, const Stretch& s, double place) {
+double source_of(std::string_view mode, const Stretch& s, double place) {
   const auto last = static_cast<double>(s.from - 1);
   const double exact_size = s.scale * static_cast<double>(s.from);
   const double centred = (place + 0.5) / s.scale - 0.5;
@@ -92,7 +92,7 @@ double source_of(const std::string& mode, const Stretch& s, double place) {
 }
 
 // In single precision, so that a place meant to be whole is so.
-double nearest_row(const std::string& mode, const Stretch& s, float place) {
+double nearest_row(std::string_view mode, const Stretch& s, float place) {
   if (mode == "ceil" || (mode == "ceil_if_shrinking" && s.scale < 1)) return std::ceil(place);
   if (mode == "floor" || mode == "ceil_if_shrinking") return std::floor(place);
   return mode == "round_prefer_ceil" ? std::floor(place + 0.5) : std::ceil(place - 0.5);
@@ -137,13 +137,16 @@ void add_weighted_taps(Taps& taps, const Node& node, const Stretch& s, double pl
 Taps taps_for(const Node& node, const Stretch& s, FieldStore& store) {
   Taps taps;
   const std::string mode = node.text("coordinate_transformation_mode");
+  const bool is_nearest = node.text("mode") == "nearest";
+  const bool crops = mode == "tf_crop_and_resize";
+  const std::string rounding = node.text("nearest_mode");
   const auto last = static_cast<double>(s.from - 1);
   for (int64_t result = 0; result < s.to; ++result) {
     const double place = source_of(mode, s, static_cast<double>(result));
     const auto single = static_cast<float>(place);
-    taps.is_inside.push_back(mode != "tf_crop_and_resize" || (single >= 0 && single <= last) ? 1 : 0);
-    if (node.text("mode") == "nearest") {
-      taps.rows.push_back(std::clamp<double>(nearest_row(node.text("nearest_mode"), s, single), 0, last));
+    taps.is_inside.push_back(!crops || (single >= 0 && single <= last) ? 1 : 0);
+    if (is_nearest) {
+      taps.rows.push_back(std::clamp<double>(nearest_row(rounding, s, single), 0, last));
     } else {
       add_weighted_taps(taps, node, s, place);
     }

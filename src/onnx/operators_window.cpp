@@ -100,11 +100,6 @@ Window window_of(const Definition& op) {
   return window;
 }
 
-void require_image(const Window& window) {
-  require(!window.empty() && window.size() <= kMaxWindowRank,
-          "it has {} spatial dimensions, and may have 1 to {}", window.size(), kMaxWindowRank);
-}
-
 void require_fit(bool fits, const Dims& input, const Dims& weights, int64_t groups) {
   if (fits) return;
   throw InputError(fmt::format("the weights {} do not fit the input {} in {}", dims_text(weights),
@@ -174,7 +169,6 @@ void define_conv(const Definition& op) {
                       .window = window_of(op),
                       .layout = Layout::kChannelsFirst,
                       .dtype = arithmetic_type(op.dtype())};
-  require_image(spec.window);
   const FieldPtr sum = x->elements() == 0
                            ? uniform(op.node.name, op.shape(), spec.dtype, constant(0, spec.dtype))
                            : op.run(compute_of(spec), {x, op.input(1)}, op.shape());
@@ -208,7 +202,6 @@ FieldPtr pool_of(const Definition& op, PoolKind kind) {
                       .count_include_pad = op.node.integer("count_include_pad", 0) != 0,
                       .layout = Layout::kChannelsFirst,
                       .dtype = arithmetic_type(x->dtype)};
-  require_image(spec.window);
   return op.run(compute_of(spec), {x}, op.shape());
 }
 

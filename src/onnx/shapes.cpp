@@ -59,6 +59,20 @@ Dims broadcast(const Dims& a, const Dims& b) {
   return shape;
 }
 
+Ints position_of(int64_t offset, const Shape& shape) {
+  Ints position(shape.size());
+  for (size_t i = shape.size(); i-- > 0; offset /= shape[i]) position[i] = offset % shape[i];
+  return position;
+}
+
+int64_t offset_of(const Ints& position, const Shape& shape) {
+  int64_t offset = 0;
+  for (size_t i = 0; i < shape.size(); ++i) {
+    offset = offset * shape[i] + (shape[i] == 1 ? 0 : position[position.size() - shape.size() + i]);
+  }
+  return offset;
+}
+
 int64_t positive_axis(int64_t axis, int64_t rank) {
   require(axis >= -rank && axis < rank, "there is no axis {} among {} dimensions", axis, rank);
   return axis < 0 ? axis + rank : axis;

@@ -58,6 +58,10 @@ inline std::string dims_text(const Dims& dims) { return list_text(fixed(dims)); 
 
 Dims broadcast(const Dims& a, const Dims& b);
 
+// Row-major. An offset broadcasts: the shape may have fewer axes than the position, and extents of 1.
+Ints position_of(int64_t offset, const Shape& shape);
+int64_t offset_of(const Ints& position, const Shape& shape);
+
 int64_t positive_axis(int64_t axis, int64_t rank);
 Ints positive_axes(Ints axes, int64_t rank);  // in the order given; none may repeat
 Ints all_axes(int64_t rank);

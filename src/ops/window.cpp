@@ -27,9 +27,11 @@ std::vector<int64_t> output_sizes(const Window& window) {
 }
 
 std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents) {
-  const std::string_view letters = std::string_view("dhw").substr(kMaxWindowRank - extents.size());
   std::vector<Axis> axes;
-  for (size_t i = 0; i < extents.size(); ++i) axes.push_back({std::string{prefix, letters[i]}, extents[i]});
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const size_t later = extents.size() - 1 - i;
+    axes.push_back({later < kMaxWindowRank ? std::string{prefix, "whd"[later]} : prefix + std::to_string(i), extents[i]});
+  }
   return axes;
 }
 

@@ -35,7 +35,7 @@ std::vector<int64_t> along(const Window& window, int64_t Slide::* member);
 
 std::vector<int64_t> output_sizes(const Window& window);
 
-// One axis for each extent, named by `prefix` and the last letters of "dhw".
+// One axis for each extent, named by `prefix` and the last letters of "dhw". Any before those are numbered.
 std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents);
 
 enum class Layout : uint8_t { kChannelsLast, kChannelsFirst };

@@ -54,6 +54,12 @@ CASES = {
     "integer mean": ("ReduceMean", [i32([2**31 - 1, 2**31 - 3, 2**31 - 2])], {}, i32([2**31 - 2])),
     "integer argmax": ("ArgMax", [i64([BIG - 1, BIG, BIG - 1])], {}, i64([1])),
     "integer pool": ("MaxPool", [i8([[[-9, -8]]])], {"kernel_shape": [2], "pads": [1, 0]}, i8([[[-9, -8]]])),
+    "four dimensions": (
+        "MaxPool",
+        [BLOCKS.reshape(1, 2, 2, 2, 2, 2).astype("f4")],
+        {"kernel_shape": [2, 2, 1, 2]},
+        f32([13, 15, 29, 31]).reshape(1, 2, 1, 1, 2, 1),
+    ),
     "integer resize": ("Resize", [u8([0, 7]), "", f32([2])], {"mode": "linear"}, u8([0, 2, 5, 7])),
     "float64 sum": ("Add", [f64([1e200, 1]), f64([1e200, 2**-50])], {}, f64([2e200, 1 + 2**-50])),
     "float64 conv": ("Conv", [ROW, KERNEL], {}, ROW[..., :-2] - 2 * ROW[..., 1:-1] + ROW[..., 2:]),
@@ -112,6 +118,20 @@ def test_an_operator_is_exact(name, folded):
     op, inputs, attributes, expected = CASES[name]
     (found,) = outputs_of(Path("model.onnx"), one_node(op, inputs, attributes, folded))
     assert_same(found, np.asarray(expected))
+
+
+@pytest.mark.parametrize(
+    "name", ["quotient", "integer power", "narrow sum wraps", "integer argmax", "float64 conv", "either nan"]
+)
+def test_an_operator_is_exact_on_opencl(name):
+    op, inputs, attributes, expected = CASES[name]
+    (found,) = outputs_of(Path("model.onnx"), one_node(op, inputs, attributes), "--target=opencl")
+    assert_same(found, expected)
+
+
+def test_a_remainder_of_float_constants_broadcasts():
+    one_node("Mod", [f32([[7.5], [-7.5]]), f32([2, 4])], {"fmod": 1}, folded=True)
+    assert_same(outputs_of(Path("model.onnx"), {})[0], f32([[1.5, 3.5], [-1.5, -3.5]]))
 
 
 def test_each_result_of_a_chain_has_its_own_type():

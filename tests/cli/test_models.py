@@ -137,14 +137,14 @@ def test_whole_numbers_truncate_and_wrap_within_a_chain():
     x = np.array([[1] * 41, [2] * 40 + [40], [300] * 41], np.int64)
     s = Sketch(x=x)
     mean = s.ReduceMean("x", axes=[1], keepdims=0)
-    check(s, [s.Cast(s.Cast(s.Mul(mean, ints(2)), to=2), to=1)], [[2, 4, 600 % 256]], 3)
+    check(s, [s.Cast(s.Cast(s.Mul(mean, ints(2)), to=2), to=1)], [[2, 4, 600 % 256]], 1)
 
 
 def test_columns_of_one_input_may_index_different_tables():
     large, small = noise(100, 2), noise(3, 2)
     s = Sketch(x=np.array([[50, 2], [7, 1]]))
     rows = [s.Gather(table, s.Gather("x", np.array(i), axis=1)) for i, table in enumerate([large, small])]
-    check(s, [s.Add(*rows)], [large[[50, 7]] + small[[2, 1]]], 1)
+    check(s, [s.Add(*rows)], [large[[50, 7]] + small[[2, 1]]], 3)  # two assert their indices
 
 
 def test_exp_overflows_only_where_float32_does():
