@@ -23,9 +23,9 @@ class Pieces {
 
   // Takes in the first of the nodes that read the pieces so far. False if that cannot be a piece.
   bool grow(const Claimed& claimed) {
-    const Node* next = nullptr;
+    const Operation* next = nullptr;
     for (const ValueId value : values_) {
-      for (const Node* reader : flow_.readers(value)) {
+      for (const Operation* reader : flow_.readers(value)) {
         if (std::ranges::count(nodes_, reader) == 0 && (next == nullptr || reader < next)) next = reader;
       }
     }
@@ -66,7 +66,7 @@ Steps swish_steps(double slope) {
 }
 
 // For an operator that is a step. The step's parameters are its attributes.
-Steps steps_of_node(const Node& node) {
+Steps steps_of_node(const Operation& node) {
   static const std::map<std::string, std::string_view> names = {{"Relu", "relu"},
                                                                 {"Sigmoid", "sigmoid"},
                                                                 {"Tanh", "tanh"},
@@ -107,7 +107,7 @@ Steps clip_steps(double least, double most) {
 Steps steps_of_bounds(const Dataflow& flow, ValueId x, const Nodes& nodes) {
   double least = -kInfinity;
   double most = kInfinity;
-  for (const Node* node : nodes) {
+  for (const Operation* node : nodes) {
     if (std::ranges::count(node->inputs, x) != 1) return {};
     const auto bound = [&](size_t position, double fallback) {
       return node->input(position) == kAbsent ? fallback : flow[node->input(position)].scalar().value_or(NAN);

@@ -48,7 +48,7 @@ inline Json affine_step(double alpha, double beta) {
 }
 
 struct Anchor {
-  const Node* node = nullptr;  // that holds the reduction, or one of them
+  const Operation* node = nullptr;  // that holds the reduction, or one of them
   // All whose work it does. Only `output` is read by others. A Pad or Transpose in front that has other
   // readers is bypassed, and not listed.
   Nodes nodes;
@@ -62,13 +62,13 @@ struct Anchor {
   EpilogueSpelling epilogue;  // what the nodes themselves do after the reduction, such as adding a bias
 
   // The node's result becomes the anchor's.
-  void cover(const Node& next) {
+  void cover(const Operation& next) {
     nodes.push_back(&next);
     output = next.output(0);
   }
 };
 
 // The nodes that belong to some group.
-using Claimed = std::set<const Node*>;
+using Claimed = std::set<const Operation*>;
 
 }  // namespace autotune::graph

@@ -48,7 +48,7 @@ Anchor on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout lay
 }
 
 // The spatial pads of a node that only puts zeros around an image.
-std::optional<Ints> zero_padding(const Dataflow& flow, const Node* pad) {
+std::optional<Ints> zero_padding(const Dataflow& flow, const Operation* pad) {
   if (pad == nullptr || !pad->is("Pad") || pad->dynamic || !pad->has("pads")) return std::nullopt;
   if (pad->text("mode", "constant") != "constant") return std::nullopt;
   if (pad->input(1) != kAbsent && flow[pad->input(1)].scalar() != 0.0) return std::nullopt;
@@ -66,14 +66,14 @@ std::optional<Ints> zero_padding(const Dataflow& flow, const Node* pad) {
 struct Padded {
   ValueId image = kAbsent;
   Ints pads;
-  const Node* pad = nullptr;  // the node in front whose zeros are among the pads
+  const Operation* pad = nullptr;  // the node in front whose zeros are among the pads
 };
 
-Padded own_padding(const Node& node) { return {node.input(0), node.ints("pads")}; }
+Padded own_padding(const Operation& node) { return {node.input(0), node.ints("pads")}; }
 
-Padded with_explicit_padding(const Dataflow& flow, const Node& node) {
+Padded with_explicit_padding(const Dataflow& flow, const Operation& node) {
   Padded padded = own_padding(node);
-  const Node* pad = flow.producer(padded.image);
+  const Operation* pad = flow.producer(padded.image);
   const std::optional<Ints> more = zero_padding(flow, pad);
   if (!more || more->size() != padded.pads.size() || element_count(flow.shape(pad->input(0))) == 0)
     return padded;
@@ -84,7 +84,7 @@ Padded with_explicit_padding(const Dataflow& flow, const Node& node) {
 // Weights whose file is missing count as finite: such a model is only tuned, and needs the keys of the whole.
 bool is_finite_constant(const Dataflow& flow, ValueId id) {
   constexpr int64_t kMostFilled = 1 << 24;
-  if (const Node* node = flow.producer(id)) {
+  if (const Operation* node = flow.producer(id)) {
     const bool keeps_values = is_view(*node) || is_any(*node, {"Transpose", "DequantizeLinear"});
     return keeps_values && flow[id].constant && is_finite_constant(flow, node->input(0));
   }
@@ -99,18 +99,18 @@ bool is_finite_constant(const Dataflow& flow, ValueId id) {
 }
 
 // A kernel skips the taps on its own padding, whereas a Pad's zero times an infinite weight is NaN.
-Padded padding_of_convolution(const Dataflow& flow, const Node& node) {
+Padded padding_of_convolution(const Dataflow& flow, const Operation& node) {
   Padded padded = node.is("Conv") ? with_explicit_padding(flow, node) : own_padding(node);
   return padded.pad == nullptr || is_finite_constant(flow, node.input(1)) ? padded : own_padding(node);
 }
 
-void set_window(Anchor& anchor, const Dataflow& flow, const Node& node, const Padded& padded) {
+void set_window(Anchor& anchor, const Dataflow& flow, const Operation& node, const Padded& padded) {
   anchor.spelling.set("kernel", node.ints("kernel_shape")).set("stride", node.ints("strides"));
   anchor.spelling.set("dilation", node.ints("dilations")).set("pad", padded.pads);
   if (padded.pad != nullptr && flow.sole_reader(padded.pad->output(0)) == &node) anchor.cover(*padded.pad);
 }
 
-Anchor convolution(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor convolution(const Dataflow& flow, const Operation& node, Layout layout) {
   const bool transposed = node.is("ConvTranspose");
   const bool linear = node.is("QLinearConv");
   const ValueId weights = node.input(linear ? 3 : 1);
@@ -131,7 +131,7 @@ Anchor convolution(const Dataflow& flow, const Node& node, Layout layout) {
   return anchor;
 }
 
-Anchor max_pool(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor max_pool(const Dataflow& flow, const Operation& node, Layout layout) {
   Anchor anchor = on_image(flow, node.input(0), "max_pool", layout);
   set_window(anchor, flow, node, own_padding(node));
   anchor.spelling.set("ceil_mode", node.integer("ceil_mode") != 0);
@@ -146,7 +146,7 @@ bool fits_in_window(const Ints& pads, const Ints& kernel) {
 }
 
 // Explicit zeros count towards the average, so they can join only pads that count too.
-Anchor average_pool(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor average_pool(const Dataflow& flow, const Operation& node, Layout layout) {
   const bool ceil_mode = node.integer("ceil_mode") != 0;
   const auto is_padded = [](const Padded& padded) {
     return std::ranges::any_of(padded.pads, [](int64_t pad) { return pad != 0; });
@@ -163,7 +163,7 @@ Anchor average_pool(const Dataflow& flow, const Node& node, Layout layout) {
   return anchor;
 }
 
-Anchor global_pool(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor global_pool(const Dataflow& flow, const Operation& node, Layout layout) {
   const bool is_max = is_any(node, {"GlobalMaxPool", "ReduceMax"});
   return on_image(flow, node.input(0), is_max ? "global_max_pool" : "global_avg_pool", layout);
 }
@@ -178,7 +178,7 @@ const std::map<std::string, std::string_view>& reduce_kinds() {
   return kinds;
 }
 
-Anchor reduce(const Dataflow& flow, const Node& node, Layout of_images) {
+Anchor reduce(const Dataflow& flow, const Operation& node, Layout of_images) {
   const ValueId x = node.input(0);
   const Shape& shape = flow.shape(x);
   Ints axes = node.ints("axes");
@@ -195,12 +195,12 @@ Anchor reduce(const Dataflow& flow, const Node& node, Layout of_images) {
   return anchor;
 }
 
-Anchor softmax(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor softmax(const Dataflow& flow, const Operation& node, Layout layout) {
   return softmax_of(flow, node.input(0), node.is("Softmax") ? "softmax" : "log_softmax", node.integer("axis"),
                     layout);
 }
 
-Anchor layer_norm(const Dataflow& flow, const Node& node, Layout) {
+Anchor layer_norm(const Dataflow& flow, const Operation& node, Layout) {
   const ValueId x = node.input(0);
   const int64_t axis = node.integer("axis");
   Anchor anchor = layer_norm_of(flow, x, node.is("LayerNormalization") ? "layer_norm" : "rms_norm", axis,
@@ -216,7 +216,7 @@ Anchor layer_norm(const Dataflow& flow, const Node& node, Layout) {
   return anchor;
 }
 
-Anchor group_norm(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor group_norm(const Dataflow& flow, const Operation& node, Layout layout) {
   const ValueId x = node.input(0);
   const int64_t groups = node.is("GroupNormalization") ? node.integer("num_groups") : flow.shape(x).at(1);
   Anchor anchor = group_norm_of(flow, x, groups, node.real("epsilon"), layout);
@@ -231,17 +231,17 @@ Anchor group_norm(const Dataflow& flow, const Node& node, Layout layout) {
   return anchor;
 }
 
-Anchor local_response_norm(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor local_response_norm(const Dataflow& flow, const Operation& node, Layout layout) {
   Anchor anchor = on_image(flow, node.input(0), "lrn", layout);
   anchor.spelling.set("window", node.integer("size"));
   for (const char* key : {"alpha", "beta", "bias"}) anchor.spelling.set(key, node.real(key));
   return anchor;
 }
 
-using MakeAnchor = Anchor (*)(const Dataflow&, const Node&, Layout);
+using MakeAnchor = Anchor (*)(const Dataflow&, const Operation&, Layout);
 
-MakeAnchor maker_of(const Node& node) {
-  constexpr MakeAnchor kMatmul = [](const Dataflow& flow, const Node& matmul, Layout) {
+MakeAnchor maker_of(const Operation& node) {
+  constexpr MakeAnchor kMatmul = [](const Dataflow& flow, const Operation& matmul, Layout) {
     return matmul_of(flow, matmul);
   };
   static const std::map<std::string, MakeAnchor> makers = {
@@ -253,7 +253,8 @@ MakeAnchor maker_of(const Node& node) {
       {"MatMul", kMatmul},
       {"QLinearMatMul", kMatmul},
       {"MatMulInteger", kMatmul},
-      {"Einsum", [](const Dataflow& flow, const Node& einsum, Layout) { return einsum_of(flow, einsum); }},
+      {"Einsum",
+       [](const Dataflow& flow, const Operation& einsum, Layout) { return einsum_of(flow, einsum); }},
       {"MaxPool", max_pool},
       {"AveragePool", average_pool},
       {"GlobalAveragePool", global_pool},
@@ -271,7 +272,7 @@ MakeAnchor maker_of(const Node& node) {
   return found != makers.end() ? found->second : nullptr;
 }
 
-bool reduces_without_task(const Node& node) {
+bool reduces_without_task(const Operation& node) {
   if (node.is("BatchNormalization")) return node.integer("training_mode", 0) != 0;
   return is_any(node, {"GRU",
                        "LSTM",
@@ -297,7 +298,7 @@ bool reduces_without_task(const Node& node) {
                        "SoftmaxCrossEntropyLoss"});
 }
 
-void check_tensors(const Dataflow& flow, const Node& node) {
+void check_tensors(const Dataflow& flow, const Operation& node) {
   std::vector<ValueId> tensors = {node.input(0), node.output(0)};
   std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
   for (const ValueId id : tensors) {
@@ -314,17 +315,17 @@ void check_tensors(const Dataflow& flow, const Node& node) {
 
 }  // namespace
 
-bool is_quantized(const Node& node) {
+bool is_quantized(const Operation& node) {
   return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
 }
 
-bool holds_reduction(const Node& node) {
+bool holds_reduction(const Operation& node) {
   if (node.is("Einsum")) return sums_over_an_index(node);
   if (reduce_kinds().contains(node.op) && node.has("axes") && node.ints("axes").empty()) return false;
   return maker_of(node) != nullptr || reduces_without_task(node);
 }
 
-Anchor anchor_of(const Dataflow& flow, const Node& node, Layout layout) {
+Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout) {
   const MakeAnchor make = maker_of(node);
   if (make == nullptr) throw InputError("there is no kernel for this operator");
   check_tensors(flow, node);

@@ -5,12 +5,12 @@
 
 namespace autotune::graph {
 
-bool is_quantized(const Node& node);
-bool holds_reduction(const Node& node);
+bool is_quantized(const Operation& node);
+bool holds_reduction(const Operation& node);
 
 // For a node that holds a reduction. Throws InputError with the reason
 // why no operator in `ops` does its work.
-Anchor anchor_of(const Dataflow& flow, const Node& node, Layout layout);
+Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout);
 
 // These start an anchor that reads `x` and works along the given axes of it, for a caller to give its nodes.
 // `op` is softmax or log_softmax.

@@ -23,7 +23,7 @@ bool has_shapes(const graph::Graph& graph, const std::vector<ValueId>& values) {
 Obstacles::Obstacles(const graph::Graph& graph) {
   std::vector<ValueId> used = graph.inputs;
   used.insert(used.end(), graph.outputs.begin(), graph.outputs.end());
-  for (const graph::Node& node : graph.nodes) {
+  for (const graph::Operation& node : graph.nodes) {
     check(graph, node);
     used.insert(used.end(), node.inputs.begin(), node.inputs.end());
     used.insert(used.end(), node.outputs.begin(), node.outputs.end());
@@ -52,7 +52,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
   }
 }
 
-void Obstacles::check(const graph::Graph& graph, const graph::Node& node) {
+void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
   if (node.is("LoopInputs")) return;
   if (node.is("If")) {
     add(node, "its branch depends on data");
@@ -63,7 +63,7 @@ void Obstacles::check(const graph::Graph& graph, const graph::Node& node) {
   }
 }
 
-void Obstacles::add(const graph::Node& node, const std::string& reason) {
+void Obstacles::add(const graph::Operation& node, const std::string& reason) {
   nodes_[fmt::format("{}{}{}: {}", node.domain, node.domain.empty() ? "" : ".", node.op, reason)].push_back(
       node.name);
 }

@@ -15,12 +15,12 @@ class Obstacles {
   // Those that show without lowering anything.
   explicit Obstacles(const graph::Graph& graph);
 
-  void add(const graph::Node& node, const std::string& reason);
+  void add(const graph::Operation& node, const std::string& reason);
   // Throws InputError with the whole list, unless it is empty.
   void refuse_if_any() const;
 
  private:
-  void check(const graph::Graph& graph, const graph::Node& node);
+  void check(const graph::Graph& graph, const graph::Operation& node);
 
   std::map<std::string, std::vector<std::string>> nodes_;  // by what is wrong with them
   std::set<std::string> others_;

@@ -10,31 +10,33 @@ namespace {
 
 void remove_unread(Graph& graph, std::string_view op) {
   const Dataflow flow(graph);
-  std::erase_if(graph.nodes, [&](const Node& node) {
+  std::erase_if(graph.nodes, [&](const Operation& node) {
     return node.is(op) && node.output(0) != kAbsent && flow.is_private(node.output(0), {});
   });
 }
 
 }  // namespace
 
-bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
+bool is_any(const Operation& node, std::initializer_list<std::string_view> ops) {
   return node.domain.empty() && std::ranges::find(ops, node.op) != ops.end();
 }
 
-bool is_view(const Node& node) { return is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}); }
+bool is_view(const Operation& node) { return is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}); }
 
-bool run_together(const Node& a, const Node& b) { return a.repeat == b.repeat && a.branch == b.branch; }
+bool run_together(const Operation& a, const Operation& b) {
+  return a.repeat == b.repeat && a.branch == b.branch;
+}
 
 Graph without_quantization(Graph graph) {
   const Dataflow flow(graph);
   std::vector<ValueId> original(graph.values.size());
   std::iota(original.begin(), original.end(), 0);
-  for (Node& node : graph.nodes) {
+  for (Operation& node : graph.nodes) {
     for (ValueId& input : node.inputs) {
       if (input != kAbsent) input = original[input];
     }
     if (!node.is("DequantizeLinear") || node.output(0) == kAbsent) continue;
-    const Node* quantize = flow.producer(node.input(0));
+    const Operation* quantize = flow.producer(node.input(0));
     if (quantize == nullptr || !quantize->is("QuantizeLinear") || quantize->input(0) == kAbsent) continue;
     if (graph[quantize->input(0)].type == graph[node.output(0)].type)
       original[node.output(0)] = quantize->input(0);
@@ -52,7 +54,7 @@ Dataflow::Dataflow(const Graph& graph)
       outputs_(graph.values.size()),
       images_(graph.values.size()) {
   for (const ValueId output : graph.outputs) outputs_[output] = true;
-  for (const Node& node : graph.nodes) {
+  for (const Operation& node : graph.nodes) {
     for (const ValueId input : node.inputs) {
       if (input != kAbsent && (readers_[input].empty() || readers_[input].back() != &node))
         readers_[input].push_back(&node);
@@ -71,15 +73,15 @@ const Shape& Dataflow::shape(ValueId id) const {
   return *graph_[id].shape;
 }
 
-bool Dataflow::is_private(ValueId id, std::span<const Node* const> nodes) const {
-  return !outputs_[id] && std::ranges::all_of(readers_[id], [&](const Node* reader) {
+bool Dataflow::is_private(ValueId id, std::span<const Operation* const> nodes) const {
+  return !outputs_[id] && std::ranges::all_of(readers_[id], [&](const Operation* reader) {
     return std::ranges::find(nodes, reader) != nodes.end();
   });
 }
 
-const Node* Dataflow::sole_reader(ValueId id) const {
+const Operation* Dataflow::sole_reader(ValueId id) const {
   if (outputs_[id] || readers_[id].size() != 1) return nullptr;
-  const Node* reader = readers_[id].front();
+  const Operation* reader = readers_[id].front();
   return producers_[id] != nullptr && run_together(*producers_[id], *reader) ? reader : nullptr;
 }
 
@@ -95,7 +97,7 @@ bool Dataflow::is_constant_along(ValueId id, const Shape& whole, const Ints& axe
   return true;
 }
 
-bool Dataflow::makes_image(const Node& node, ValueId output) const {
+bool Dataflow::makes_image(const Operation& node, ValueId output) const {
   const std::optional<Shape>& made = graph_[output].shape;
   if (!made || made->size() < 3) return false;
   if (is_any(node, {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool",

@@ -9,15 +9,15 @@
 
 namespace autotune::graph {
 
-using Nodes = std::vector<const Node*>;
+using Nodes = std::vector<const Operation*>;
 
-bool is_any(const Node& node, std::initializer_list<std::string_view> ops);
+bool is_any(const Operation& node, std::initializer_list<std::string_view> ops);
 
 // It changes the shape, and not the order of the elements.
-bool is_view(const Node& node);
+bool is_view(const Operation& node);
 
 // Both run equally often and under the same conditions, so one kernel may do the work of both.
-bool run_together(const Node& a, const Node& b);
+bool run_together(const Operation& a, const Operation& b);
 
 // Without the pairs of QuantizeLinear and DequantizeLinear that stand between float operators.
 Graph without_quantization(Graph graph);
@@ -32,14 +32,14 @@ class Dataflow {
   const Shape& shape(ValueId id) const;
 
   // Null for an input or a stored constant.
-  const Node* producer(ValueId id) const { return id == kAbsent ? nullptr : producers_[id]; }
+  const Operation* producer(ValueId id) const { return id == kAbsent ? nullptr : producers_[id]; }
   // Each once, in the graph's order.
   const Nodes& readers(ValueId id) const { return readers_[id]; }
   bool is_output(ValueId id) const { return outputs_[id]; }
   // Nothing but these nodes needs the value, not even the model's caller.
-  bool is_private(ValueId id, std::span<const Node* const> nodes) const;
+  bool is_private(ValueId id, std::span<const Operation* const> nodes) const;
   // Null unless the value is private to one node, which runs together with its producer.
-  const Node* sole_reader(ValueId id) const;
+  const Operation* sole_reader(ValueId id) const;
 
   // It comes from a convolution or a pool, and no node on the way gave its dimensions another meaning.
   bool is_image(ValueId id) const { return images_[id]; }
@@ -48,7 +48,7 @@ class Dataflow {
   bool is_constant_along(ValueId id, const Shape& whole, const Ints& axes) const;
 
  private:
-  bool makes_image(const Node& node, ValueId output) const;
+  bool makes_image(const Operation& node, ValueId output) const;
 
   const Graph& graph_;
   Nodes producers_;

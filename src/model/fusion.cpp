@@ -21,7 +21,8 @@ struct AffineMap {
 };
 
 // For Add, Sub, Mul and Div of x and a constant.
-std::optional<AffineMap> affine_map_of(const Node& node, bool x_is_first, std::optional<double> constant) {
+std::optional<AffineMap> affine_map_of(const Operation& node, bool x_is_first,
+                                       std::optional<double> constant) {
   const double c = constant.value_or(1);
   AffineMap map;
   if (node.is("Add")) map = {false, true, {{1, c}}};
@@ -45,7 +46,7 @@ class Followers {
         claimed_(&claimed) {}
 
   bool take_next() {
-    const Node* next = free_reader();
+    const Operation* next = free_reader();
     if (next != nullptr && flow()[next->output(0)].shape == shape() &&
         (take_batch_norm(*next) || take_affine(*next) || take_slope(*next) || take_residual(*next))) {
       cover(*next);
@@ -62,13 +63,13 @@ class Followers {
   const Dataflow& flow() const { return *flow_; }
   const Shape& shape() const { return flow().shape(output); }
 
-  void cover(const Node& node) {
+  void cover(const Operation& node) {
     nodes.push_back(&node);
     output = node.output(0);
   }
 
-  const Node* free_reader() const {
-    const Node* next = flow().sole_reader(output);
+  const Operation* free_reader() const {
+    const Operation* next = flow().sole_reader(output);
     if (next == nullptr || claimed_->contains(next) || next->dynamic || next->output(0) == kAbsent)
       return nullptr;
     return flow()[next->output(0)].type == flow()[output].type ? next : nullptr;
@@ -85,7 +86,7 @@ class Followers {
     if (map.adds && !epilogue.covers_term) epilogue.add_bias();
   }
 
-  bool take_batch_norm(const Node& node) {
+  bool take_batch_norm(const Operation& node) {
     if (!node.is("BatchNormalization") || node.integer("training_mode", 0) != 0) return false;
     if (node.input(0) != output || node.outputs.size() > 1 || channel_axes() != Ints{1}) return false;
     for (size_t i = 1; i < 5; ++i) {
@@ -95,7 +96,7 @@ class Followers {
     return true;
   }
 
-  bool take_affine(const Node& node) {
+  bool take_affine(const Operation& node) {
     const bool x_is_first = node.input(0) == output;
     const ValueId other = node.input(x_is_first ? 1 : 0);
     const Ints axes = channel_axes();
@@ -113,7 +114,7 @@ class Followers {
     return !axes.empty();
   }
 
-  bool take_slope(const Node& node) {
+  bool take_slope(const Operation& node) {
     const Ints axes = channel_axes();
     if (!node.is("PRelu") || axes.empty() || !flow().is_constant_along(node.input(1), shape(), axes))
       return false;
@@ -122,7 +123,7 @@ class Followers {
   }
 
   // The other inputs cannot depend on the group, as this node is the only reader of its result.
-  bool take_residual(const Node& node) {
+  bool take_residual(const Operation& node) {
     if (!is_any(node, {"Add", "Sum", "Mul"}) || node.inputs.size() > kStepsAtOnce + 1) return false;
     if (std::ranges::count(node.inputs, output) != 1) return false;
     for (const ValueId input : node.inputs) {
@@ -136,12 +137,12 @@ class Followers {
     const std::optional<Activation> activation = activation_after(flow(), output, *claimed_);
     if (!activation) return false;
     for (const Json& step : activation->steps) epilogue.add(step);
-    for (const Node* node : activation->nodes) cover(*node);
+    for (const Operation* node : activation->nodes) cover(*node);
     return true;
   }
 
   // A dense layer is often a product of matrices, a view that restores the batch, and only then the bias.
-  bool take_through_view(const Node& view) {
+  bool take_through_view(const Operation& view) {
     const std::optional<Shape>& viewed = flow()[view.output(0)].shape;
     if (channels_ != Channels::kLast || !is_view(view) || is_view(*flow().producer(output))) return false;
     if (!viewed || viewed->empty() || shape().empty() || viewed->back() != shape().back()) return false;

@@ -57,12 +57,12 @@ class Lowering {
     for (const ValueId input : graph_.inputs) {
       fields_[input] = builder_.input(port_for(input, graph_[input].name));
     }
-    std::map<const graph::Node*, const graph::Group*> groups;
+    std::map<const graph::Operation*, const graph::Group*> groups;
     for (const graph::Group& group : partition_.groups) {
-      for (const graph::Node* node : group.nodes()) groups[node] = &group;
+      for (const graph::Operation* node : group.nodes()) groups[node] = &group;
     }
     spread_layouts(groups);
-    for (const graph::Node& node : graph_.nodes) {
+    for (const graph::Operation& node : graph_.nodes) {
       throw_if_interrupted();
       const auto grouped = groups.find(&node);
       if (grouped == groups.end()) lower(node);
@@ -81,13 +81,13 @@ class Lowering {
   }
 
   // Backwards from each task, so that whatever is stored on the way to it is stored as it wants.
-  void spread_layouts(const std::map<const graph::Node*, const graph::Group*>& groups) {
+  void spread_layouts(const std::map<const graph::Operation*, const graph::Group*>& groups) {
     for (const graph::Group& group : partition_.groups) {
       if (group.anchor.layout != Layout::kChannelsLast) continue;
       for (const graph::Operand& operand : group.anchor.operands) {
         if (operand.is_image) wants_layout_[operand.value] = true;
       }
-      for (const graph::Node* node : group.followers) {
+      for (const graph::Operation* node : group.followers) {
         for (const ValueId input : node->inputs) {
           if (input != kAbsent && graph_[input].shape == graph_[group.output].shape)
             wants_layout_[input] = true;
@@ -133,13 +133,13 @@ class Lowering {
     const FieldPtr reduction = new_field(anchor.output, anchor.node->name);
     builder_.run_task(compute_of(group), std::make_shared<const Task>(group.task), arguments, *reduction,
                       order_in(anchor.layout, reduction->shape.size()));
-    for (const graph::Node* node : group.followers) lower(*node);
+    for (const graph::Operation* node : group.followers) lower(*node);
     Field& result = *fields_[group.output];
     result.wanted_order = order_in(anchor.layout, result.shape.size());
     builder_.store_unless_view(result);
   }
 
-  void lower(const graph::Node& node) {
+  void lower(const graph::Operation& node) {
     graph::Definition op{graph_, node, builder_};
     int64_t effort = 1;
     for (const ValueId input : node.inputs) {
@@ -191,7 +191,7 @@ class Lowering {
 
 Model lower_graph(const graph::Graph& graph, Layout layout) {
   size_t nodes = 0;
-  for (const graph::Node& node : graph.nodes)
+  for (const graph::Operation& node : graph.nodes)
     nodes += node.inputs.size() > kMostInputsOfOne ? node.inputs.size() : 1;
   if (nodes > kMostNodes) {
     throw InputError(

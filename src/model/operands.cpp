@@ -6,7 +6,7 @@ namespace autotune::model {
 namespace {
 
 // From a tail that adds any C to the product: alpha * product + beta * C, rounded once.
-void apply_factors(const graph::Node& gemm, Stage& stage) {
+void apply_factors(const graph::Operation& gemm, Stage& stage) {
   const double alpha = gemm.real("alpha");
   const double beta = gemm.real("beta");
   if (alpha == 1 && beta == 1) return;

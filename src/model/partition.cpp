@@ -28,7 +28,7 @@ class Partitioner {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       if (is_work(*node) && !claimed_.contains(&*node)) claim_spelled_out(*node);
     }
-    for (const Node& node : graph_.nodes) {
+    for (const Operation& node : graph_.nodes) {
       throw_if_interrupted();
       const auto found = spelled_out_.find(&node);
       if (found == spelled_out_.end() && (claimed_.contains(&node) || !is_work(node))) continue;
@@ -48,15 +48,15 @@ class Partitioner {
 
  private:
   // What is calculated from constants alone is no part of a run.
-  bool is_work(const Node& node) const {
+  bool is_work(const Operation& node) const {
     return node.repeat > 0 && std::ranges::any_of(node.outputs, [&](ValueId output) {
              return output != kAbsent && !flow_[output].constant;
            });
   }
 
-  void claim_spelled_out(const Node& last) {
+  void claim_spelled_out(const Operation& last) {
     const std::optional<Anchor> anchor = spelled_out_anchor(flow_, last, layout_);
-    const auto is_claimed = [&](const Node* node) { return claimed_.contains(node); };
+    const auto is_claimed = [&](const Operation* node) { return claimed_.contains(node); };
     if (!anchor || std::ranges::any_of(anchor->nodes, is_claimed)) return;
     claimed_.insert(anchor->nodes.begin(), anchor->nodes.end());
     spelled_out_.emplace(anchor->node, *anchor);
@@ -72,7 +72,7 @@ class Partitioner {
     }
     group.task = make_task(spelling);
     group.task.count = group.anchor.node->repeat;
-    for (const Node* node : group.nodes()) claimed_.insert(node);
+    for (const Operation* node : group.nodes()) claimed_.insert(node);
     result_.groups.push_back(std::move(group));
   }
 
@@ -80,7 +80,7 @@ class Partitioner {
   Dataflow flow_;
   Layout layout_;
   Claimed claimed_;
-  std::map<const Node*, Anchor> spelled_out_;  // by one of the nodes that reduce
+  std::map<const Operation*, Anchor> spelled_out_;  // by one of the nodes that reduce
   Partition result_;
 };
 
@@ -92,7 +92,7 @@ Nodes Group::nodes() const {
   return all;
 }
 
-const Node* Group::last() const {
+const Operation* Group::last() const {
   return followers.empty() ? std::ranges::max(anchor.nodes) : followers.back();
 }
 

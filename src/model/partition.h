@@ -19,7 +19,7 @@ struct Group {
   // The anchor's and the followers.
   Nodes nodes() const;
   // The node in whose place the group can run.
-  const Node* last() const;
+  const Operation* last() const;
 };
 
 // It points into the graph.

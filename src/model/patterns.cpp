@@ -9,14 +9,14 @@ using Matches = std::vector<PatternMatch>;
 
 void append(Matches& all, const Matches& more) { all.insert(all.end(), more.begin(), more.end()); }
 
-void add_node(PatternMatch& match, const Node* node) {
+void add_node(PatternMatch& match, const Operation* node) {
   if (std::ranges::count(match.nodes, node) == 0) match.nodes.push_back(node);
 }
 
-const Node* producer_within(const Dataflow& flow, ValueId value, const PatternMatch& match) {
+const Operation* producer_within(const Dataflow& flow, ValueId value, const PatternMatch& match) {
   const bool has_name =
       std::ranges::any_of(match.values, [&](const auto& named) { return named.second == value; });
-  const Node* node = flow.producer(value);
+  const Operation* node = flow.producer(value);
   return has_name || node == nullptr || node->dynamic ? nullptr : node;
 }
 
@@ -54,7 +54,7 @@ Matches matches_in_any_order(const Dataflow& flow, const std::vector<Pattern>& p
 }
 
 Matches matches_of_node(const Dataflow& flow, const Pattern& pattern, ValueId value, PatternMatch match) {
-  const Node* node = flow.producer(value);
+  const Operation* node = flow.producer(value);
   if (node == nullptr || !node->is(pattern.text) || node->dynamic) return {};
   if (node->inputs.size() != pattern.parts.size()) return {};
   add_node(match, node);
@@ -68,7 +68,7 @@ Matches matches_of_node(const Dataflow& flow, const Pattern& pattern, ValueId va
 Matches matches_of_product(const Dataflow& flow, const Pattern& pattern, ValueId value, PatternMatch match) {
   std::vector<Factor> factors = {{value}};
   for (size_t i = 0; i < factors.size() && factors.size() <= pattern.parts.size();) {
-    const Node* node = factors[i].divides ? nullptr : producer_within(flow, factors[i].value, match);
+    const Operation* node = factors[i].divides ? nullptr : producer_within(flow, factors[i].value, match);
     if (node == nullptr || !is_any(*node, {"Mul", "Div"})) {
       ++i;
       continue;

@@ -13,7 +13,7 @@
 namespace autotune::graph {
 namespace {
 
-bool swaps_last_two(const Node* node) {
+bool swaps_last_two(const Operation* node) {
   if (node == nullptr || !node->is("Transpose") || !node->has("perm")) return false;
   const Ints perm = node->ints("perm");
   if (perm.size() < 2) return false;
@@ -32,7 +32,7 @@ struct Matrices {
 };
 
 // A vector is one row.
-Matrices matrices_of(Anchor& anchor, const Dataflow& flow, const Node& reader, ValueId value,
+Matrices matrices_of(Anchor& anchor, const Dataflow& flow, const Operation& reader, ValueId value,
                      bool transposed) {
   Shape shape = flow.shape(value);
   if (shape.empty()) throw InputError("an operand is a scalar");
@@ -40,7 +40,7 @@ Matrices matrices_of(Anchor& anchor, const Dataflow& flow, const Node& reader, V
   Matrices matrices{
       value, transposed, {shape.begin(), shape.end() - 2}, shape[shape.size() - 2], shape.back()};
   if (transposed) std::swap(matrices.rows, matrices.columns);
-  if (const Node* transpose = flow.producer(value); swaps_last_two(transpose)) {
+  if (const Operation* transpose = flow.producer(value); swaps_last_two(transpose)) {
     matrices.value = transpose->input(0);
     matrices.transposed = !transposed;
     if (flow.sole_reader(value) == &reader && reader.input(2) != value) anchor.cover(*transpose);
@@ -65,7 +65,7 @@ void set_batches(Anchor& anchor, Matrices& a, Matrices& b) {
 }
 
 // Names alpha * product + beta * C as an epilogue, in which a constant operand stands for its factor too.
-void add_gemm_terms(Anchor& anchor, const Dataflow& flow, const Node& gemm) {
+void add_gemm_terms(Anchor& anchor, const Dataflow& flow, const Operation& gemm) {
   const double beta = gemm.real("beta");
   const ValueId c = beta == 0 ? kAbsent : gemm.input(2);
   const double outer = c == kAbsent || flow[c].constant ? 1 : beta;
@@ -114,7 +114,7 @@ std::string access_text(std::string_view tensor, const std::string& term, const 
 
 }  // namespace
 
-Anchor matmul_of(const Dataflow& flow, const Node& node) {
+Anchor matmul_of(const Dataflow& flow, const Operation& node) {
   Anchor anchor;
   const ValueId right = node.input(node.is("QLinearMatMul") ? 3 : 1);
   Matrices a = matrices_of(anchor, flow, node, node.input(0), node.integer("transA", 0) != 0);
@@ -133,14 +133,14 @@ Anchor matmul_of(const Dataflow& flow, const Node& node) {
   return anchor;
 }
 
-bool sums_over_an_index(const Node& einsum) {
+bool sums_over_an_index(const Operation& einsum) {
   const Equation equation = equation_of(einsum);
   return std::ranges::any_of(equation.inputs, [&](const std::string& term) {
     return term.find_first_not_of(equation.output) != std::string::npos;
   });
 }
 
-Anchor einsum_of(const Dataflow& flow, const Node& einsum) {
+Anchor einsum_of(const Dataflow& flow, const Operation& einsum) {
   const Equation equation = equation_of(einsum);
   if (equation.inputs.size() != einsum.inputs.size())
     throw InputError("its equation does not fit its tensors");

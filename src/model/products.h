@@ -6,9 +6,9 @@
 namespace autotune::graph {
 
 // For Gemm, MatMul and the quantised forms of MatMul.
-Anchor matmul_of(const Dataflow& flow, const Node& node);
+Anchor matmul_of(const Dataflow& flow, const Operation& node);
 
-bool sums_over_an_index(const Node& einsum);
-Anchor einsum_of(const Dataflow& flow, const Node& einsum);
+bool sums_over_an_index(const Operation& einsum);
+Anchor einsum_of(const Dataflow& flow, const Operation& einsum);
 
 }  // namespace autotune::graph

@@ -56,7 +56,7 @@ Pattern group_norm_pattern() {
 // Those of all the match's reductions; empty unless they agree, and their results broadcast back.
 Ints reduced_axes(const PatternMatch& match) {
   Ints axes;
-  for (const Node* node : match.nodes) {
+  for (const Operation* node : match.nodes) {
     if (!node->op.starts_with("Reduce")) continue;
     const Ints own = node->ints("axes");
     if (own.empty() || node->integer("keepdims") == 0 || (!axes.empty() && own != axes)) return {};
@@ -74,7 +74,8 @@ bool is_filled_with(const Value& value, double element) {
 
 Anchor covering(Anchor anchor, const PatternMatch& match) {
   anchor.nodes = match.nodes;
-  anchor.node = *std::ranges::find_if(match.nodes, [](const Node* node) { return holds_reduction(*node); });
+  anchor.node =
+      *std::ranges::find_if(match.nodes, [](const Operation* node) { return holds_reduction(*node); });
   anchor.output = match.nodes.front()->output(0);
   return anchor;
 }
@@ -82,7 +83,7 @@ Anchor covering(Anchor anchor, const PatternMatch& match) {
 // Takes in the Mul or Add that follows a layer normalisation, if that is its scale or its bias.
 void take_following(Anchor& anchor, const Dataflow& flow, std::string_view op, std::string_view part,
                     const Ints& axes) {
-  const Node* next = flow.sole_reader(anchor.output);
+  const Operation* next = flow.sole_reader(anchor.output);
   if (next == nullptr || !next->is(op) || anchor.spelling.find(part) == nullptr) return;
   const ValueId operand = next->input(next->input(0) == anchor.output ? 1 : 0);
   if (!flow.is_constant_along(operand, flow.shape(anchor.output), axes)) return;
@@ -119,7 +120,7 @@ std::optional<Anchor> as_softmax(const Dataflow& flow, const PatternMatch& match
 
 std::optional<Anchor> as_group_norm(const Dataflow& flow, const PatternMatch& match, std::string_view,
                                     Layout layout) {
-  const Node& norm = *match.nodes.at(1);
+  const Operation& norm = *match.nodes.at(1);
   const Shape& shape = flow.shape(match["x"]);
   const Shape& grouped = flow.shape(norm.input(0));
   if (shape.size() < 2 || shape.size() > kMaxWindowRank + 2 || grouped.size() < 2) return std::nullopt;
@@ -131,10 +132,10 @@ std::optional<Anchor> as_group_norm(const Dataflow& flow, const PatternMatch& ma
 
 // One kernel can stand for the nodes: no one else needs what is between them, and the shape is kept.
 bool is_closed(const Dataflow& flow, const PatternMatch& match) {
-  const Node* last = match.nodes.front();
+  const Operation* last = match.nodes.front();
   const Shape& shape = flow.shape(match["x"]);
   if (shape != flow.shape(last->output(0)) || element_count(shape) == 0) return false;
-  return std::ranges::all_of(match.nodes, [&](const Node* node) {
+  return std::ranges::all_of(match.nodes, [&](const Operation* node) {
     return node == last || (run_together(*node, *last) && flow.is_private(node->output(0), match.nodes));
   });
 }
@@ -147,7 +148,7 @@ struct Spelling {
 
 }  // namespace
 
-std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Node& last, Layout layout) {
+std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Operation& last, Layout layout) {
   // A layer normalisation ends in an RMS normalisation, so it comes first.
   static const std::vector<Spelling> spellings = {{"layer_norm", layer_norm_pattern(), as_norm},
                                                   {"rms_norm", rms_norm_pattern(), as_norm},

@@ -9,6 +9,6 @@
 namespace autotune::graph {
 
 // The anchor that ends in `last`, if there is one. It may go on over the scale and bias that follow.
-std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Node& last, Layout layout);
+std::optional<Anchor> spelled_out_anchor(const Dataflow& flow, const Operation& last, Layout layout);
 
 }  // namespace autotune::graph

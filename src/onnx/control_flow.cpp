@@ -23,7 +23,7 @@ Flattener::Ids Flattener::add_if(ResolvedNode resolved) {
 }
 
 Flattener::Ids Flattener::add_undecided_if(ResolvedNode resolved) {
-  Node& node = resolved.node;
+  Operation& node = resolved.node;
   const size_t first_node = out_.graph().nodes.size();
   const std::string outer = out_.branch;
   const auto add_branch = [&](const std::string& side) {
@@ -37,7 +37,7 @@ Flattener::Ids Flattener::add_undecided_if(ResolvedNode resolved) {
   const Ids then_results = add_branch("then");
   const Ids else_results = add_branch("else");
   if (std::any_of(out_.graph().nodes.begin() + first_node, out_.graph().nodes.end(),
-                  std::mem_fn(&Node::reduces)))
+                  std::mem_fn(&Operation::reduces)))
     note_undecided(node);
 
   node.outputs = new_outputs(resolved);
@@ -51,7 +51,7 @@ Flattener::Ids Flattener::add_undecided_if(ResolvedNode resolved) {
   return node.outputs;
 }
 
-std::optional<Shape> Flattener::merged_shape(Node& node, ValueId output, ValueId a, ValueId b) {
+std::optional<Shape> Flattener::merged_shape(Operation& node, ValueId output, ValueId a, ValueId b) {
   const std::optional<Shape>& first = out_[a].shape;
   const std::optional<Shape>& second = out_[b].shape;
   if (first == second) return first;
@@ -72,7 +72,7 @@ std::optional<Shape> Flattener::merged_shape(Node& node, ValueId output, ValueId
   return shape;
 }
 
-void Flattener::note_undecided(const Node& node) {
+void Flattener::note_undecided(const Operation& node) {
   Graph& graph = out_.graph();
   std::vector<bool> decides(graph.values.size());
   decides[node.inputs[0]] = true;
@@ -98,7 +98,7 @@ void Flattener::note_undecided(const Node& node) {
 // Those of the inputs that are not constant are new values, which change from trip to trip.
 Flattener::LoopBody Flattener::add_body(const ResolvedNode& resolved, const Ids& inputs) {
   const size_t first_node = out_.graph().nodes.size();
-  Node entry = resolved.node;
+  Operation entry = resolved.node;
   entry.op = "LoopInputs";
   for (const ValueId input : inputs) entry.outputs.push_back(out_[input].constant ? kAbsent : input);
   out_.append(std::move(entry));
@@ -108,10 +108,10 @@ Flattener::LoopBody Flattener::add_body(const ResolvedNode& resolved, const Ids&
 // The body's results are the carried values, whose first ones were `initial`, and then those to be stacked.
 Flattener::Ids Flattener::end_loop(ResolvedNode resolved, const LoopBody& body, const Ids& initial,
                                    int64_t trips, const Ints& stacking_axes) {
-  Node& node = resolved.node;
-  std::vector<Node>& nodes = out_.graph().nodes;
+  Operation& node = resolved.node;
+  std::vector<Operation>& nodes = out_.graph().nodes;
   const bool contracts =
-      std::any_of(nodes.begin() + body.first_node, nodes.end(), std::mem_fn(&Node::contracts));
+      std::any_of(nodes.begin() + body.first_node, nodes.end(), std::mem_fn(&Operation::contracts));
   for (size_t i = body.first_node; i < nodes.size(); ++i)
     nodes[i].repeat = (Dim(nodes[i].repeat) * trips).fixed();
   if (trips == 0) {
@@ -148,7 +148,7 @@ Flattener::Ids Flattener::end_loop(ResolvedNode resolved, const LoopBody& body, 
 }
 
 Flattener::Ids Flattener::add_loop(ResolvedNode resolved) {
-  Node& node = resolved.node;
+  Operation& node = resolved.node;
   const Ids initial(node.inputs.begin() + std::min<size_t>(2, node.inputs.size()), node.inputs.end());
   require(std::ranges::count(initial, kAbsent) == 0, "a value that it carries has no start");
   // Whenever the body runs, the condition holds.
@@ -178,7 +178,7 @@ Flattener::Ids Flattener::add_loop(ResolvedNode resolved) {
 }
 
 Flattener::Ids Flattener::add_scan(ResolvedNode resolved) {
-  Node& node = resolved.node;
+  Operation& node = resolved.node;
   const int64_t scanned = node.integer("num_scan_inputs");
   require(scanned > 0 && scanned <= std::ssize(node.inputs) && std::ranges::count(node.inputs, kAbsent) == 0,
           "it lacks inputs to scan");
@@ -205,10 +205,10 @@ Flattener::Ids Flattener::add_scan(ResolvedNode resolved) {
 
 // Nothing if the node is not about a sequence, or if that sequence is not known.
 std::optional<Flattener::Ids> Flattener::add_sequence_node(const ResolvedNode& resolved) {
-  const Node& node = resolved.node;
+  const Operation& node = resolved.node;
   const auto sequence_of = [&](Ids elements) {
     // The node is dead unless the sequence as a whole is needed.
-    Node whole{
+    Operation whole{
         .op = "SequenceConstruct", .name = node.name, .inputs = elements, .outputs = new_outputs(resolved)};
     sequences_[whole.outputs.back()] = std::move(elements);
     out_.append(whole);
@@ -246,7 +246,7 @@ std::optional<Flattener::Ids> Flattener::add_sequence_node(const ResolvedNode& r
 }
 
 Flattener::Ids Flattener::split_into_sequence(const ResolvedNode& resolved) {
-  const Node& node = resolved.node;
+  const Operation& node = resolved.node;
   const Shape shape = *out_[node.inputs[0]].shape;
   const int64_t axis = positive_axis(node.integer("axis", 0), std::ssize(shape));
   require(node.inputs.size() == 1 || element_count(out_[node.inputs[1]].shape.value()) <= kLongestSequence,
@@ -260,10 +260,10 @@ Flattener::Ids Flattener::split_into_sequence(const ResolvedNode& resolved) {
     sizes.assign(shape[axis] / size, size);
     if (shape[axis] % size > 0) sizes.push_back(shape[axis] % size);
   }
-  Node parts{.op = "Split",
-             .name = node.name,
-             .attributes = {{"axis", axis}},
-             .inputs = {node.inputs[0], out_.add_ints(sizes)}};
+  Operation parts{.op = "Split",
+                  .name = node.name,
+                  .attributes = {{"axis", axis}},
+                  .inputs = {node.inputs[0], out_.add_ints(sizes)}};
   for (size_t i = 0; i < sizes.size(); ++i)
     parts.outputs.push_back(out_.add_value({.name = fmt::format("{}/{}", node.name, i)}));
   if (!sizes.empty()) out_.add(parts);
@@ -274,7 +274,7 @@ Flattener::Ids Flattener::split_into_sequence(const ResolvedNode& resolved) {
 }
 
 Flattener::Ids Flattener::concat_sequence(const ResolvedNode& resolved, Ids elements) {
-  const Node& node = resolved.node;
+  const Operation& node = resolved.node;
   const int64_t axis = node.integer("axis");
   if (node.integer("new_axis", 0) != 0) {
     for (ValueId& element : elements)

@@ -12,7 +12,7 @@ namespace autotune::graph {
 
 struct Definition {
   const Graph& graph;
-  const Node& node;
+  const Operation& node;
   FieldStore& store;
   std::vector<FieldPtr> inputs;  // null where one is left out
   std::vector<FieldPtr>

@@ -5,7 +5,7 @@
 
 namespace autotune::graph {
 
-Equation equation_of(const Node& einsum) {
+Equation equation_of(const Operation& einsum) {
   std::string text = einsum.text("equation", "");
   std::erase(text, ' ');
   const auto both_dots = [](char a, char b) { return a == '.' && b == '.'; };

@@ -14,6 +14,6 @@ struct Equation {
   std::string output;
 };
 
-Equation equation_of(const Node& einsum);
+Equation equation_of(const Operation& einsum);
 
 }  // namespace autotune::graph

@@ -16,7 +16,7 @@ struct NodeError : InputError {
   using InputError::InputError;
 };
 
-Value constant_of(const SourceAttributes& attributes, const Node& node) {
+Value constant_of(const SourceAttributes& attributes, const Operation& node) {
   for (const auto& [name, attribute] : attributes) {
     if (const auto* tensor = std::get_if<Value>(&attribute.value)) return *tensor;
   }
@@ -156,7 +156,7 @@ Flattener::Ids Flattener::add_resolved(ResolvedNode resolved) {
 
 // The outputs of a node that computes nothing. Otherwise the node may have become a more common one.
 std::optional<Flattener::Ids> Flattener::add_trivial(ResolvedNode& resolved) {
-  Node& node = resolved.node;
+  Operation& node = resolved.node;
   if (node.op == "Constant") {
     Value value = constant_of(resolved.attributes, node);
     value.name = resolved.scope.prefix + resolved.source.outputs[0];

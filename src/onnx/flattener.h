@@ -39,7 +39,7 @@ class Flattener {
     const SourceNode& source;
     const Scope& scope;
     SourceAttributes attributes;
-    Node node;
+    Operation node;
 
     const SourceGraph& subgraph(const std::string& attribute) const;
   };
@@ -66,8 +66,8 @@ class Flattener {
 
   Ids add_if(ResolvedNode resolved);
   Ids add_undecided_if(ResolvedNode resolved);
-  std::optional<Shape> merged_shape(Node& node, ValueId output, ValueId a, ValueId b);
-  void note_undecided(const Node& node);
+  std::optional<Shape> merged_shape(Operation& node, ValueId output, ValueId a, ValueId b);
+  void note_undecided(const Operation& node);
   Ids add_loop(ResolvedNode resolved);
   Ids add_scan(ResolvedNode resolved);
   LoopBody add_body(const ResolvedNode& resolved, const Ids& inputs);

@@ -101,7 +101,7 @@ class ConstantStore final : public FieldStore {
 };
 
 // All that decides a node's results.
-std::string key_of(const Graph& graph, const Node& node, const std::vector<LiteralPtr>& inputs) {
+std::string key_of(const Graph& graph, const Operation& node, const std::vector<LiteralPtr>& inputs) {
   std::string key = node.op;
   const auto end = std::back_inserter(key);
   for (const auto& entry : node.attributes)
@@ -114,7 +114,7 @@ std::string key_of(const Graph& graph, const Node& node, const std::vector<Liter
   return key;
 }
 
-FoldedOutputs run_definition(const Graph& graph, const Node& node, const std::vector<LiteralPtr>& inputs,
+FoldedOutputs run_definition(const Graph& graph, const Operation& node, const std::vector<LiteralPtr>& inputs,
                              double& operations) {
   ConstantStore store(operations);
   Definition op{graph, node, store};
@@ -149,7 +149,7 @@ Elements fold(const Compute& compute, TensorValues arguments, int threads) {
       .at(compute.stages.back().output);
 }
 
-FoldedOutputs Folder::fold(const Graph& graph, const Node& node, double& operations) {
+FoldedOutputs Folder::fold(const Graph& graph, const Operation& node, double& operations) {
   constexpr size_t kMostRememberedBytes = 1024;
   std::vector<LiteralPtr> inputs;
   size_t bytes = 0;

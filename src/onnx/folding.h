@@ -26,7 +26,7 @@ class Folder {
   // For a node that has a definition, inputs whose data is at hand, and outputs with shapes and readable
   // types. It gives up on a form of the operator that is not defined, and when it has spent its `operations`.
   // Throws InputError if the node asserts what is false.
-  FoldedOutputs fold(const Graph& graph, const Node& node, double& operations);
+  FoldedOutputs fold(const Graph& graph, const Operation& node, double& operations);
 
  private:
   std::unordered_map<std::string, FoldedOutputs> remembered_;

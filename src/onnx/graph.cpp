@@ -10,7 +10,8 @@ namespace autotune::graph {
 namespace {
 
 template <typename T>
-T attribute_of(const Node& node, std::string_view name, std::optional<T> fallback, std::string_view kind) {
+T attribute_of(const Operation& node, std::string_view name, std::optional<T> fallback,
+               std::string_view kind) {
   const auto found = node.attributes.find(name);
   if (found == node.attributes.end()) {
     if (!fallback) throw InputError(fmt::format("attribute '{}' is missing", name));
@@ -28,34 +29,34 @@ std::optional<double> Value::scalar() const {
   return data()->real(0);
 }
 
-int64_t Node::integer(std::string_view attribute, std::optional<int64_t> fallback) const {
+int64_t Operation::integer(std::string_view attribute, std::optional<int64_t> fallback) const {
   return attribute_of(*this, attribute, fallback, "an integer");
 }
 
-double Node::real(std::string_view attribute, std::optional<double> fallback) const {
+double Operation::real(std::string_view attribute, std::optional<double> fallback) const {
   return attribute_of(*this, attribute, fallback, "a float");
 }
 
-std::string Node::text(std::string_view attribute, std::optional<std::string> fallback) const {
+std::string Operation::text(std::string_view attribute, std::optional<std::string> fallback) const {
   return attribute_of(*this, attribute, std::move(fallback), "a string");
 }
 
-Ints Node::ints(std::string_view attribute, std::optional<Ints> fallback) const {
+Ints Operation::ints(std::string_view attribute, std::optional<Ints> fallback) const {
   return attribute_of(*this, attribute, std::move(fallback), "a list of integers");
 }
 
-Reals Node::reals(std::string_view attribute, std::optional<Reals> fallback) const {
+Reals Operation::reals(std::string_view attribute, std::optional<Reals> fallback) const {
   return attribute_of(*this, attribute, std::move(fallback), "a list of floats");
 }
 
-bool Node::contracts() const {
+bool Operation::contracts() const {
   static const std::set<std::string, std::less<>> kOps = {
       "Conv",          "ConvTranspose", "ConvInteger", "QLinearConv", "DeformConv", "Gemm", "MatMul",
       "MatMulInteger", "QLinearMatMul", "Einsum",      "Attention",   "RNN",        "GRU",  "LSTM"};
   return domain.empty() && kOps.contains(op);
 }
 
-bool Node::reduces() const {
+bool Operation::reduces() const {
   return contracts() ||
          (domain.empty() && (op.starts_with("Reduce") || op.ends_with("Pool") || op.ends_with("Softmax") ||
                              op.ends_with("Normalization") || op == "LRN"));

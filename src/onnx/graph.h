@@ -80,7 +80,7 @@ struct Value {
 
 using Attribute = std::variant<int64_t, double, std::string, Ints, Reals, std::vector<std::string>>;
 
-struct Node {
+struct Operation {
   std::string op;
   std::string domain;  // empty for ONNX's own
   std::string name;    // never empty (an unnamed node takes its first output's); not always unique
@@ -130,9 +130,9 @@ struct Skipped {
 
 struct Graph {
   std::string name;
-  std::vector<Value> values;    // some may be unused
-  std::vector<Node> nodes;      // each after those that make its inputs
-  std::vector<ValueId> inputs;  // without initializers and those that --value fixed
+  std::vector<Value> values;     // some may be unused
+  std::vector<Operation> nodes;  // each after those that make its inputs
+  std::vector<ValueId> inputs;   // without initializers and those that --value fixed
   std::vector<ValueId> outputs;
   std::vector<std::string> output_names;  // an output may be another's value, or an input or a constant
 

@@ -49,7 +49,7 @@ ValueId GraphBuilder::add_value(Value value) {
   return static_cast<ValueId>(graph_.values.size() - 1);
 }
 
-std::optional<GraphBuilder::Failure> GraphBuilder::add(Node node) {
+std::optional<GraphBuilder::Failure> GraphBuilder::add(Operation node) {
   const bool assumed = reads_assumed(node);
   if (assumed) mark_outputs_assumed(node);
   Failure failure{"the operator is unknown", true};
@@ -78,20 +78,20 @@ std::optional<GraphBuilder::Failure> GraphBuilder::add(Node node) {
   return failure;
 }
 
-ValueId GraphBuilder::add_helper(Node node) {
+ValueId GraphBuilder::add_helper(Operation node) {
   const ValueId output = add_value({.name = node.name + "/" + node.op});
   node.outputs = {output};
   add(std::move(node));
   return output;
 }
 
-void GraphBuilder::append(Node node) {
+void GraphBuilder::append(Operation node) {
   if (node.dynamic || reads_assumed(node)) mark_outputs_assumed(node);
   node.branch = branch;
   graph_.nodes.push_back(std::move(node));
 }
 
-void GraphBuilder::apply(const OperatorRow& row, const Node& node) {
+void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
   Inference op(node, graph_, sizes_);
   row.infer(op);
   require(op.results.size() >= node.outputs.size(), "it has {} outputs, but can have at most {}",
@@ -120,7 +120,7 @@ void GraphBuilder::apply(const OperatorRow& row, const Node& node) {
 
 // Gives the outputs their data, if that is possible and cheap.
 bool GraphBuilder::try_to_fold(const Inference& op) {
-  const Node& node = op.node;
+  const Operation& node = op.node;
   if (!has_definition(graph_, node)) return false;
   int64_t elements = 0;
   for (const Inference::Result& result : op.results) {
@@ -146,17 +146,17 @@ bool GraphBuilder::try_to_fold(const Inference& op) {
   return true;
 }
 
-bool GraphBuilder::reads_assumed(const Node& node) const {
+bool GraphBuilder::reads_assumed(const Operation& node) const {
   return any_present(node.inputs, [&](ValueId id) { return assumed_[id]; });
 }
 
-void GraphBuilder::mark_outputs_assumed(const Node& node) {
+void GraphBuilder::mark_outputs_assumed(const Operation& node) {
   for (const ValueId output : node.outputs) {
     if (output != kAbsent) mark_assumed(output);
   }
 }
 
-void GraphBuilder::skip(const Node& node, Failure failure) {
+void GraphBuilder::skip(const Operation& node, Failure failure) {
   const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
   skips_.push_back({node.outputs, {node.name, op, std::move(failure.reason)}, failure.always_told});
 }
@@ -165,7 +165,7 @@ void GraphBuilder::skip(const Node& node, Failure failure) {
 void GraphBuilder::remove_dead_nodes() {
   std::vector<bool> needed(graph_.values.size());
   for (const ValueId output : graph_.outputs) needed[output] = true;
-  std::vector<Node> kept;
+  std::vector<Operation> kept;
   for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
     if (!node->dynamic && !any_present(node->outputs, [&](ValueId id) { return needed[id]; })) continue;
     for (const ValueId input : node->inputs) {

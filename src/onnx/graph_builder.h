@@ -37,13 +37,13 @@ class GraphBuilder {
 
   // The node is of the newest opset, and its outputs are new values that have only a name. Throws InputError
   // for a node that cannot run; if that may be due to an assumption of ours, it is only a failure.
-  std::optional<Failure> add(Node node);
+  std::optional<Failure> add(Operation node);
   // A helper node of one output, which is returned.
-  ValueId add_helper(Node node);
+  ValueId add_helper(Operation node);
   // A node that has no row, and whose outputs the caller fills in.
-  void append(Node node);
+  void append(Operation node);
 
-  void skip(const Node& node, Failure failure);
+  void skip(const Operation& node, Failure failure);
   // Its shape rests on a value that we chose for a data-dependent size.
   void mark_assumed(ValueId id) { assumed_[id] = true; }
 
@@ -59,10 +59,10 @@ class GraphBuilder {
     bool always_told;
   };
 
-  void apply(const OperatorRow& row, const Node& node);
+  void apply(const OperatorRow& row, const Operation& node);
   bool try_to_fold(const Inference& op);
-  bool reads_assumed(const Node& node) const;
-  void mark_outputs_assumed(const Node& node);
+  bool reads_assumed(const Operation& node) const;
+  void mark_outputs_assumed(const Operation& node);
   void remove_dead_nodes();
   void list_skipped();
 

@@ -25,7 +25,7 @@ class Inference {
     LiteralPtr data;  // if `infer` has had to work it out
   };
 
-  Inference(Node node, const Graph& graph, Sizes& sizes)
+  Inference(Operation node, const Graph& graph, Sizes& sizes)
       : node(std::move(node)), graph_(graph), sizes_(sizes) {}
 
   bool has(size_t input) const { return node.input(input) != kAbsent; }
@@ -64,7 +64,7 @@ class Inference {
   // A size that depends on data; `what` is as in "the boxes kept by". Marks the node dynamic.
   Dim data_size(const std::string& family, std::optional<Dim> bound, std::string_view what);
 
-  Node node;
+  Operation node;
   std::vector<Result> results;
 
  private:

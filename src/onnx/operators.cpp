@@ -63,7 +63,7 @@ bool is_taken(Takes takes, DType dtype) {
 
 }  // namespace
 
-const OperatorRow* row_for(const Node& node) {
+const OperatorRow* row_for(const Operation& node) {
   static const auto kRows = [] {
     std::unordered_map<std::string_view, OperatorRow> rows;
     for (const auto family :
@@ -92,7 +92,7 @@ void check_attribute(const OperatorRow& row, const std::string& name, const Attr
                                known.empty() ? "no attributes" : fmt::format("{}", fmt::join(known, ", "))));
 }
 
-bool has_definition(const Graph& graph, const Node& node) {
+bool has_definition(const Graph& graph, const Operation& node) {
   const OperatorRow* row = row_for(node);
   return row != nullptr && row->define && std::ranges::all_of(row->constant_inputs, [&](size_t input) {
            return node.input(input) != kAbsent && graph[node.input(input)].data;

@@ -34,12 +34,12 @@ struct OperatorRow {
 using OperatorRows = std::vector<OperatorRow>;
 
 // Null for an unknown operator.
-const OperatorRow* row_for(const Node& node);
+const OperatorRow* row_for(const Operation& node);
 
 // Throws InputError for an attribute or a mode that the row does not know.
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value);
 
-bool has_definition(const Graph& graph, const Node& node);
+bool has_definition(const Graph& graph, const Operation& node);
 // For a node that has one. It gives each result that is not empty its elements.
 void define(const Definition& op);
 

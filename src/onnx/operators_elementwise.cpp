@@ -11,7 +11,7 @@ namespace autotune::graph {
 namespace {
 
 using Operands = std::vector<Expr>;  // empty where an input is left out
-using Pointwise = std::function<Expr(const Operands&, const Node&)>;
+using Pointwise = std::function<Expr(const Operands&, const Operation&)>;
 using Unary = std::function<Expr(const Expr&)>;
 using Binary = Expr (*)(const Expr&, const Expr&);
 
@@ -62,7 +62,7 @@ OperatorRow::Define pointwise(Pointwise formula) {
 // Of any number of inputs, from the left.
 Field::Element combined(const Definition& op, Binary formula) {
   op.require_one_type();
-  const Pointwise chain = [formula](const Operands& x, const Node&) {
+  const Pointwise chain = [formula](const Operands& x, const Operation&) {
     Expr result = x[0];
     for (size_t i = 1; i < x.size(); ++i) result = formula(result, x[i]);
     return result;
@@ -83,7 +83,8 @@ Field::Element combined(const Definition& op, Binary formula) {
 
 OperatorRow unary(std::string_view name, Takes takes, Unary formula, std::optional<ElementType> type = {}) {
   return {name, "", infer_fixed(1, type),
-          pointwise([formula = std::move(formula)](const Operands& x, const Node&) { return formula(x[0]); }),
+          pointwise(
+              [formula = std::move(formula)](const Operands& x, const Operation&) { return formula(x[0]); }),
           takes};
 }
 
@@ -118,7 +119,7 @@ const EpilogueKind& epilogue_named(std::string_view name) {
   return *std::ranges::find(epilogue_kinds(), name, &EpilogueKind::name);
 }
 
-Expr apply_epilogue(std::string_view name, const Operands& x, const Node& node) {
+Expr apply_epilogue(std::string_view name, const Operands& x, const Operation& node) {
   const EpilogueKind& kind = epilogue_named(name);
   Operands arguments(x.begin() + 1, x.end());
   for (const auto& parameter : kind.parameters) arguments.emplace_back(node.real(parameter.name));
@@ -126,7 +127,8 @@ Expr apply_epilogue(std::string_view name, const Operands& x, const Node& node) 
 }
 
 OperatorRow::Define as_epilogue(std::string_view step) {
-  return pointwise([step](const Operands& x, const Node& node) { return apply_epilogue(step, x, node); });
+  return pointwise(
+      [step](const Operands& x, const Operation& node) { return apply_epilogue(step, x, node); });
 }
 
 // It has the arithmetic and the attributes of the step that ends a task.
@@ -149,7 +151,8 @@ void tabulate(const Definition& op, const std::function<double(const Reals&)>& f
   Reals operands(inputs.size());
   for (int64_t at = 0; at < count; ++at) {
     const Ints position = position_of(at, op.shape());
-    for (size_t i = 0; i < inputs.size(); ++i) operands[i] = inputs[i]->real(offset_of(position, inputs[i]->shape()));
+    for (size_t i = 0; i < inputs.size(); ++i)
+      operands[i] = inputs[i]->real(offset_of(position, inputs[i]->shape()));
     values[at] = formula(operands);
   }
   op.yield(
@@ -226,7 +229,7 @@ Expr integer_to_real_power(const Expr& base, const Expr& exponent) {
 }
 
 // The two may differ in type.
-Expr raised(const Operands& x, const Node&) {
+Expr raised(const Operands& x, const Operation&) {
   const Expr &base = x[0], &exponent = x[1];
   if (base->dtype() == exponent->dtype()) return power(base, exponent);
   if (!is_float(base->dtype())) {
@@ -240,8 +243,8 @@ Expr raised(const Operands& x, const Node&) {
 
 void define_where(const Definition& op) {
   op.require_one_type(1);
-  op.yield_moved(
-      formula_of(op, [](const Operands& x, const Node&) { return select(x[0], x[1], x[2]); }, op.inputs));
+  op.yield_moved(formula_of(
+      op, [](const Operands& x, const Operation&) { return select(x[0], x[1], x[2]); }, op.inputs));
 }
 
 void define_clip(const Definition& op) {
@@ -257,7 +260,7 @@ void define_clip(const Definition& op) {
 
 void infer_cast(Inference& op) { op.yield(op.shape(0), ElementType::numbered(op.node.integer("to"))); }
 
-Expr swish(const Operands& x, const Node& node) {
+Expr swish(const Operands& x, const Operation& node) {
   const double alpha = node.real("alpha");
   return alpha == 1 ? apply_epilogue("silu", x, node)
                     : x[0] * apply_epilogue("sigmoid", {alpha * x[0]}, node);
@@ -268,7 +271,7 @@ void infer_gelu(Inference& op) {
   infer_fixed(1)(op);
 }
 
-Expr gelu(const Operands& x, const Node& node) {
+Expr gelu(const Operands& x, const Operation& node) {
   return apply_epilogue(node.text("approximate") == "tanh" ? "gelu_tanh" : "gelu", x, node);
 }
 

@@ -166,7 +166,7 @@ void infer_lrn(Inference& op) {
 }
 
 void define_lrn(const Definition& op) {
-  const Node& node = op.node;
+  const Operation& node = op.node;
   const LrnSpec spec{image_of(op.shape()), node.integer("size"), node.real("alpha"),
                      node.real("beta"),    node.real("bias"),    arithmetic_type(op.dtype())};
   op.yield(op.run(compute_of(spec), {op.input(0)}, op.shape()));

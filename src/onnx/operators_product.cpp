@@ -89,7 +89,7 @@ Ints labels_of(const std::string& term, int64_t ellipsis_rank) {
   return labels;
 }
 
-EinsumIndices einsum_indices(const Node& node, const std::vector<Dims>& shapes) {
+EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& shapes) {
   const Equation equation = equation_of(node);
   require(equation.inputs.size() == shapes.size(), "its equation does not fit its inputs");
   EinsumIndices indices;

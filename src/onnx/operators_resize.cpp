@@ -112,7 +112,7 @@ struct Taps {
   Ints is_inside;  // by result
 };
 
-void add_weighted_taps(Taps& taps, const Node& node, const Stretch& s, double place) {
+void add_weighted_taps(Taps& taps, const Operation& node, const Stretch& s, double place) {
   const bool is_cubic = node.text("mode") == "cubic";
   const double narrowing = node.integer("antialias", 0) != 0 ? std::min(s.scale, 1.0) : 1;
   const double reach = std::ceil((is_cubic ? 2 : 1) / narrowing);
@@ -134,7 +134,7 @@ void add_weighted_taps(Taps& taps, const Node& node, const Stretch& s, double pl
   for (const double weight : weights) taps.weights.push_back(total != 0 ? weight / total : 0);
 }
 
-Taps taps_for(const Node& node, const Stretch& s, FieldStore& store) {
+Taps taps_for(const Operation& node, const Stretch& s, FieldStore& store) {
   Taps taps;
   const std::string mode = node.text("coordinate_transformation_mode");
   const bool is_nearest = node.text("mode") == "nearest";

@@ -88,7 +88,7 @@ class WindowAttributes {
 
 // Of a node in normal form.
 Window window_of(const Definition& op) {
-  const Node& node = op.node;
+  const Operation& node = op.node;
   const Ints kernel = node.ints("kernel_shape"), pads = node.ints("pads");
   Window window;
   for (size_t d = 0; d < kernel.size(); ++d) {

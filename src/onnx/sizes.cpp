@@ -16,7 +16,7 @@ constexpr int64_t kMostValuesBuilt = 2'000'000;
 // Equal for two builds whose contractions have the same shapes and counts.
 Ints work_of(const Graph& graph) {
   Ints work;
-  for (const Node& node : graph.nodes) {
+  for (const Operation& node : graph.nodes) {
     if (!node.contracts()) continue;
     work.push_back(node.repeat);
     for (const ValueId input : node.inputs) {

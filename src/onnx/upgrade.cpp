@@ -21,12 +21,12 @@ constexpr MovedAttribute kMovedAttributes[] = {
     {"Reshape", "shape", 1}, {"DFT", "axis", 2},       {"Upsample", "scales", 1},
 };
 
-std::string_view family_of(const Node& node) {
+std::string_view family_of(const Operation& node) {
   return node.op.starts_with("Reduce") ? std::string_view("Reduce") : node.op;
 }
 
 // Whether earlier opsets had the attribute, and the upgrade takes care of it.
-bool is_retired(const Node& node, std::string_view name, int64_t opset) {
+bool is_retired(const Operation& node, std::string_view name, int64_t opset) {
   for (const MovedAttribute& moved : kMovedAttributes) {
     if (moved.op == family_of(node) && moved.attribute == name) return true;
   }
@@ -39,7 +39,7 @@ bool is_retired(const Node& node, std::string_view name, int64_t opset) {
 }
 
 // A single float is an element of the node's first input, and takes its type.
-Literal tensor_of(const Node& node, std::string_view name, ElementType element_type) {
+Literal tensor_of(const Operation& node, std::string_view name, ElementType element_type) {
   const Attribute& attribute = node.attributes.find(name)->second;
   if (const auto* real = std::get_if<double>(&attribute)) {
     return Literal::of_reals({*real}, {}, size_of(element_type) > 0 ? element_type : DType::kFloat32);
@@ -50,7 +50,7 @@ Literal tensor_of(const Node& node, std::string_view name, ElementType element_t
   return Literal::of_ints(ints, {std::ssize(ints)});
 }
 
-void move_attributes_to_inputs(GraphBuilder& builder, Node& node) {
+void move_attributes_to_inputs(GraphBuilder& builder, Operation& node) {
   for (const auto& [op, attribute, input] : kMovedAttributes) {
     if (op != family_of(node) || !node.has(attribute)) continue;
     node.inputs.resize(std::max(node.inputs.size(), input + 1), kAbsent);
@@ -59,7 +59,7 @@ void move_attributes_to_inputs(GraphBuilder& builder, Node& node) {
   }
 }
 
-void keep_old_defaults(Node& node, int64_t opset) {
+void keep_old_defaults(Operation& node, int64_t opset) {
   if (node.op == "DFT" && opset < 20) node.attributes.try_emplace("axis", int64_t{1});
   if (node.op == "RoiAlign" && opset < 16)
     node.attributes["coordinate_transformation_mode"] = "output_half_pixel";
@@ -67,7 +67,7 @@ void keep_old_defaults(Node& node, int64_t opset) {
     node.attributes["mode"] = node.text("mode").substr(2);
 }
 
-void upgrade_resize(Node& node) {
+void upgrade_resize(Operation& node) {
   node.attributes["nearest_mode"] = "ceil_if_shrinking";
   node.op = "Resize";
   node.inputs.insert(node.inputs.begin() + 1, kAbsent);
@@ -79,7 +79,7 @@ std::optional<Shape> shape_of(GraphBuilder& builder, ValueId id) {
   return id == kAbsent ? std::nullopt : builder[id].shape;
 }
 
-ValueId reshaped(GraphBuilder& builder, const Node& owner, ValueId value, const Shape& shape) {
+ValueId reshaped(GraphBuilder& builder, const Operation& owner, ValueId value, const Shape& shape) {
   return builder.add_helper({.op = "Reshape",
                              .name = owner.name,
                              .attributes = {{"allowzero", int64_t{1}}},
@@ -87,7 +87,7 @@ ValueId reshaped(GraphBuilder& builder, const Node& owner, ValueId value, const 
 }
 
 // Before opset 7, the second operand's axes lined up with the first's from `axis` on.
-void align_second_operand(GraphBuilder& builder, Node& node, int64_t axis) {
+void align_second_operand(GraphBuilder& builder, Operation& node, int64_t axis) {
   const std::optional<Shape> a = shape_of(builder, node.input(0));
   const std::optional<Shape> b = shape_of(builder, node.input(1));
   if (!a || !b || b->empty() || a->size() <= b->size()) return;
@@ -95,7 +95,7 @@ void align_second_operand(GraphBuilder& builder, Node& node, int64_t axis) {
   if (trailing > 0) node.inputs[1] = reshaped(builder, node, node.inputs[1], *b + Shape(trailing, 1));
 }
 
-void upgrade_broadcast(GraphBuilder& builder, Node& node) {
+void upgrade_broadcast(GraphBuilder& builder, Operation& node) {
   if (node.op == "PRelu") align_second_operand(builder, node, 1);
   if (node.has("broadcast") && node.has("axis")) {
     align_second_operand(builder, node, node.integer("axis"));
@@ -105,7 +105,7 @@ void upgrade_broadcast(GraphBuilder& builder, Node& node) {
 }
 
 // Before opset 21, scale and bias had an element for each group.
-void spread_over_channels(GraphBuilder& builder, Node& node) {
+void spread_over_channels(GraphBuilder& builder, Operation& node) {
   const std::optional<Shape> x = shape_of(builder, node.input(0));
   const int64_t groups = node.integer("num_groups");
   if (!x || x->size() < 2 || groups < 1) return;
@@ -120,13 +120,13 @@ void spread_over_channels(GraphBuilder& builder, Node& node) {
 }
 
 // Before opset 13, these worked on all the axes from `axis` on, as one.
-std::optional<GraphBuilder::Failure> add_flattening(GraphBuilder& builder, Node node) {
+std::optional<GraphBuilder::Failure> add_flattening(GraphBuilder& builder, Operation node) {
   const std::optional<Shape> shape = shape_of(builder, node.inputs[0]);
   if (!shape) return builder.add(std::move(node));
   const int64_t axis = positive_axis(node.integer("axis", 1), std::ssize(*shape));
   node.attributes["axis"] = axis;
   if (element_count(part_of(*shape, axis + 1)) == 1) return builder.add(std::move(node));
-  Node restore{
+  Operation restore{
       .op = "Reshape", .name = node.name, .attributes = {{"allowzero", int64_t{1}}}, .outputs = node.outputs};
   node.inputs[0] = reshaped(builder, node, node.inputs[0],
                             part_of(*shape, 0, axis) + Shape{element_count(part_of(*shape, axis))});
@@ -136,13 +136,13 @@ std::optional<GraphBuilder::Failure> add_flattening(GraphBuilder& builder, Node 
 
 }  // namespace
 
-void check_attribute_in_opset(const Node& node, const std::string& name, const Attribute& value,
+void check_attribute_in_opset(const Operation& node, const std::string& name, const Attribute& value,
                               int64_t opset) {
   const OperatorRow* row = row_for(node);
   if (row != nullptr && !is_retired(node, name, opset)) check_attribute(*row, name, value);
 }
 
-std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Node node, int64_t opset) {
+std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Operation node, int64_t opset) {
   if (!node.domain.empty() || node.input(0) == kAbsent) return builder.add(std::move(node));
   keep_old_defaults(node, opset);
   move_attributes_to_inputs(builder, node);

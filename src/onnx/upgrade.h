@@ -11,10 +11,10 @@ namespace autotune::graph {
 inline constexpr int64_t kNewestOpset = 29;
 
 // Throws InputError for an attribute or a mode that we do not know of a known operator.
-void check_attribute_in_opset(const Node& node, const std::string& name, const Attribute& value,
+void check_attribute_in_opset(const Operation& node, const std::string& name, const Attribute& value,
                               int64_t opset);
 
 // As GraphBuilder::add, for a node of the given opset.
-std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Node node, int64_t opset);
+std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Operation node, int64_t opset);
 
 }  // namespace autotune::graph

@@ -30,7 +30,8 @@ std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents) 
   std::vector<Axis> axes;
   for (size_t i = 0; i < extents.size(); ++i) {
     const size_t later = extents.size() - 1 - i;
-    axes.push_back({later < kMaxWindowRank ? std::string{prefix, "whd"[later]} : prefix + std::to_string(i), extents[i]});
+    axes.push_back({later < kMaxWindowRank ? std::string{prefix, "whd"[later]} : prefix + std::to_string(i),
+                    extents[i]});
   }
   return axes;
 }

@@ -169,7 +169,12 @@ OVERHANG = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1, "count_in
         ("Add", [IMAGE, IMAGE], {"broadcast": 1, "axis": 0}, "its attribute 'axis' is unknown"),
         ("DepthToSpace", [IMAGE], {"blocksize": 2, "mode": "RDC"}, "its mode 'RDC' is unknown"),
         ("Gelu", [IMAGE], {"approximate": "sigmoid", "opset": 20}, "its approximate 'sigmoid' is unknown"),
-        ("ConvTranspose", [IMAGE, noise(4, 1, 1, 1)], {"auto_pad": "SAME_UPPER", "strides": [2, 2]}, "SAME_UPPER"),
+        (
+            "ConvTranspose",
+            [IMAGE, noise(4, 1, 1, 1)],
+            {"auto_pad": "SAME_UPPER", "strides": [2, 2]},
+            "SAME_UPPER",
+        ),
         ("AveragePool", [IMAGE], OVERHANG, "count_include_pad"),
     ],
 )
@@ -206,7 +211,9 @@ def test_a_bad_index_or_divisor_is_an_error_in_the_call_that_has_it(op, data, op
     s.save(Path("model.onnx"), getattr(s, op)(data, s.Neg("negated")))
     for position, operand in enumerate(operands):
         np.save("negated.npy", -i64(operand))
-        done = autotune("run", "model.onnx", "--input=negated=negated.npy", "--repeat=1", status=2 * (position > 0))
+        done = autotune(
+            "run", "model.onnx", "--input=negated=negated.npy", "--repeat=1", status=2 * (position > 0)
+        )
         assert (f"node '{op}1' ({op}): {said}" in done.stderr) == (position > 0)
 
 

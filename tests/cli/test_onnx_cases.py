@@ -32,7 +32,9 @@ def difference(ours, theirs, is_bfloat16):
         right = np.isclose(ours, theirs, relative, 1e-7, equal_nan=True)
     else:
         right = np.asarray(ours == theirs)
-    return None if right.all() else f"{(~right).sum()} differ, first {ours[~right][0]} for {theirs[~right][0]}"
+    return (
+        None if right.all() else f"{(~right).sum()} differ, first {ours[~right][0]} for {theirs[~right][0]}"
+    )
 
 
 def verdict(case, *flags):

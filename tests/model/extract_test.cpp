@@ -10,7 +10,7 @@
 namespace autotune::graph {
 namespace {
 
-using Attributes = decltype(Node::attributes);
+using Attributes = decltype(Operation::attributes);
 
 // Builds a graph as the importer would deliver it.
 class Net {
@@ -307,7 +307,7 @@ TEST_CASE("quantisation is looked through, and equal tasks are counted with thei
                   {net.op("DequantizeLinear", {net.op("QuantizeLinear", {net.conv(), scale}), scale})});
   };
   const ValueId in_loop = layer();
-  for (Node& node : net.graph.nodes) node.repeat = 5;
+  for (Operation& node : net.graph.nodes) node.repeat = 5;
   net.graph.outputs = {in_loop, layer()};
   const Workload workload = extract_tasks(net.graph, Layout::kChannelsLast).workload;
   REQUIRE(workload.tasks.size() == 1);

@@ -36,12 +36,12 @@ std::string output_shape(const Graph& graph) {
 
 std::string ops_of(const Graph& graph) {
   std::string ops;
-  for (const Node& node : graph.nodes) ops += (ops.empty() ? "" : " ") + node.op;
+  for (const Operation& node : graph.nodes) ops += (ops.empty() ? "" : " ") + node.op;
   return ops;
 }
 
-const Node& first(const Graph& graph, const std::string& op) {
-  const auto found = std::ranges::find(graph.nodes, op, &Node::op);
+const Operation& first(const Graph& graph, const std::string& op) {
+  const auto found = std::ranges::find(graph.nodes, op, &Operation::op);
   REQUIRE(found != graph.nodes.end());
   return *found;
 }

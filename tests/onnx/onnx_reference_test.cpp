@@ -81,7 +81,7 @@ TEST_CASE("shapes, types and folded values are those of ONNX's test data") {
       Graph graph;
       CHECK_NOTHROW(graph = import_with_data(test.path(), scratch.file("model.onnx")));
       // After a skipped node the shapes are the file's, and after a dynamic one they are bounds.
-      if (!graph.skipped.empty() || std::ranges::any_of(graph.nodes, &Node::dynamic)) continue;
+      if (!graph.skipped.empty() || std::ranges::any_of(graph.nodes, &Operation::dynamic)) continue;
       const size_t count = graph.outputs.size() / 2;
       for (size_t i = 0; i < count; ++i) {
         const Value& actual = graph[graph.outputs[i]];
@@ -110,13 +110,13 @@ std::string task_text(const std::string& op, const Shape& a, const Shape& b, con
   return fmt::format("{} {} {} {} {}\n", op, list_text(a), list_text(b), list_text(out), list_text(pads));
 }
 
-bool is_counted(const Node& node) {
+bool is_counted(const Operation& node) {
   return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul");
 }
 
 std::map<std::string, int64_t> tasks_of(const Graph& graph) {
   std::map<std::string, int64_t> tasks;
-  for (const Node& node : graph.nodes) {
+  for (const Operation& node : graph.nodes) {
     if (!is_counted(node)) continue;
     tasks[task_text(node.op, graph[node.inputs[0]].shape.value(), graph[node.inputs[1]].shape.value(),
                     graph[node.outputs[0]].shape.value(), node.ints("pads", Ints{}))] += node.repeat;
@@ -152,7 +152,7 @@ TEST_CASE("real models have the operand shapes that were seen when they ran") {
 
 int64_t multiply_adds(const Graph& graph) {
   int64_t total = 0;
-  for (const Node& node : graph.nodes) {
+  for (const Operation& node : graph.nodes) {
     if (!is_counted(node)) continue;
     const Shape& weights = graph[node.inputs[1]].shape.value();
     const ValueId spread = node.is("ConvTranspose") ? node.inputs[0] : node.outputs[0];
