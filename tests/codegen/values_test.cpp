@@ -44,7 +44,9 @@ TEST_CASE("every function is right to a few units in the last place, over its wh
 }
 
 TEST_CASE("a power is as accurate, whether or not its exponent is known") {
-  on_every_isa([](const BackEnd& back_end) { check_powers(back_end, {0, 0.5, -0.5, -0.75, 1.5, 2, 3, -1, -2, 2.25, 40}); });
+  on_every_isa([](const BackEnd& back_end) {
+    check_powers(back_end, {0, 0.5, -0.5, -0.75, 1.5, 2, 3, -1, -2, 2.25, 40});
+  });
 }
 
 TEST_CASE("integers wrap round, divide towards zero and never trap, and floats become them safely") {

@@ -50,7 +50,7 @@ inline double error_of(DType dtype, double found, long double truth) {
   const double nearest = dtype == DType::kFloat32 ? static_cast<float>(truth) : static_cast<double>(truth);
   if (std::isnan(nearest) || std::isnan(found))
     return std::isnan(nearest) && std::isnan(found) ? 0 : INFINITY;
-  if (std::signbit(found) != std::signbit(nearest)) return INFINITY;
+  if (nearest == 0 && std::signbit(found) != std::signbit(nearest)) return INFINITY;
   if (found == nearest) return 0;
   if (std::isinf(nearest)) return INFINITY;
   const long double unit = nearest == 0 ? 0 : std::ldexp(precision_of(dtype), std::ilogb(nearest));
@@ -58,7 +58,8 @@ inline double error_of(DType dtype, double found, long double truth) {
 }
 
 inline void check_accuracy(const BackEnd& back_end, const TwoOperands& formula,
-                    const std::function<long double(long double, long double)>& truth, const Elements& a, const Elements& b) {
+                           const std::function<long double(long double, long double)>& truth,
+                           const Elements& a, const Elements& b) {
   const Elements found = back_end(formula, a, b);
   double worst = -1;
   int64_t at = 0;
@@ -71,8 +72,8 @@ inline void check_accuracy(const BackEnd& back_end, const TwoOperands& formula,
 }
 
 inline const std::vector<double> kEdges = {0.0,   -0.0, 1,     -1,       0.5,       -0.5,   2,
-                                    -2,    3,    -3,    1e-45,    -1e-40,    5e-324, 88.7,
-                                    709.7, 1e30, -1e30, INFINITY, -INFINITY, NAN};
+                                           -2,    3,    -3,    1e-45,    -1e-40,    5e-324, 88.7,
+                                           709.7, 1e30, -1e30, INFINITY, -INFINITY, NAN};
 
 inline void check_functions(const BackEnd& back_end) {
   using Long = long double;
@@ -100,8 +101,9 @@ inline void check_functions(const BackEnd& back_end) {
     const Elements x = elements_of(dtype, values);
     for (const auto& row : truths) {
       INFO(std::string(name_of(row.first)));
-      check_accuracy(back_end, [&](const Expr& a, const Expr&) { return call(row.first, a); },
-                     [&](Long a, Long) { return row.second(a); }, x, x);
+      check_accuracy(
+          back_end, [&](const Expr& a, const Expr&) { return call(row.first, a); },
+          [&](Long a, Long) { return row.second(a); }, x, x);
     }
   }
 }
@@ -126,8 +128,9 @@ inline void check_powers(const BackEnd& back_end, const std::vector<double>& kno
     check_accuracy(back_end, power, powl, x, elements_of(dtype, exponents));
     for (const double known : known_exponents) {
       INFO("exponent ", known);
-      check_accuracy(back_end, [&](const Expr& a, const Expr&) { return power(a, known); },
-                     [&](long double a, long double) { return powl(a, known); }, x, x);
+      check_accuracy(
+          back_end, [&](const Expr& a, const Expr&) { return power(a, known); },
+          [&](long double a, long double) { return powl(a, known); }, x, x);
     }
   }
 }

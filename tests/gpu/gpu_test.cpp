@@ -10,6 +10,7 @@
 #include "common/rounds.h"
 #include "common/schedule_properties.h"
 #include "common/temp_dir.h"
+#include "common/value_properties.h"
 #include "compile/planner.h"
 #include "diagnose/inspection.h"
 #include "support/files.h"
@@ -205,6 +206,23 @@ TEST_CASE("on the machine's OpenCL device, schedules keep every type and every v
   schedule_properties::check_missing_taps_read_nothing(*device, target, cases(1));
 }
 
+void check_values(Device& device) {
+  Planner planner(device.target());
+  const auto back_end = [&](const value_properties::TwoOperands& formula, const Elements& a,
+                            const Elements& b) {
+    const Compute compute = value_properties::map_of(formula, a, b);
+    const auto space = make_schedule_space(compute, device.target(), CacheMode::kWarm);
+    return run_on_values(device, planner, compute, space->lower(space->default_point()), {a, b, {}});
+  };
+  value_properties::check_functions(back_end);
+  value_properties::check_powers(back_end, {});
+  value_properties::check_random_formulas(back_end, cases(20));
+}
+
+TEST_CASE("on the machine's OpenCL device, functions are accurate and formulas exact") {
+  if (const std::unique_ptr<Device> device = machines_opencl()) check_values(*device);
+}
+
 TEST_CASE("a GPU is not offered Winograd, as it has no guard") {
   const Task task = make_task(Json::parse(
       R"({"op": "conv", "in_channels": 64, "out_channels": 64, "size": [56, 56], "kernel": 3, "pad": 1})"));
@@ -222,6 +240,7 @@ TEST_CASE("on the stand-in driver, random CUDA kernels agree with the naive loop
   const std::unique_ptr<Device> device = open_device({.kind = TargetKind::kCuda});
   check_random_kernels(*device, device->target(),
                        {.tasks = 30, .most_flops = 1e7, .every_operator = true, .seed = 4});
+  check_values(*device);
 #else
   MESSAGE("skipped: there is no CUDA Toolkit");
 #endif
