@@ -31,7 +31,17 @@ Compute inline_stages(Compute compute);
 // splits the output axis by its remainder so that each phase visits only the taps that it has.
 std::optional<Compute> split_phases(const Compute& compute);
 
-// The same between copies that put the channels last, if they are not. The innermost loop is then a long one.
+// A phase may be a tap short. Its weight then loads as zero, which times an infinite pixel is not zero. So a
+// lowering must skip such a term, or make the pixel zero too.
+struct MissingTaps {
+  Expr pixel;    // the load
+  Expr has_tap;  // the weight's guard
+};
+// Of two factors that are both arguments, the weight is taken to be the second.
+std::optional<MissingTaps> find_missing_taps(const Expr& body, const std::vector<Tensor>& tensors);
+
+// `split_phases` between copies that put the channels last, if they are not. The innermost loop is then a
+// long one.
 std::optional<Compute> split_phases_with_channels_last(const Compute& compute);
 
 // Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.

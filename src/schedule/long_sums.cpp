@@ -49,15 +49,19 @@ class LoopCutter {
   }
 
  private:
-  static int64_t most_rounds(const Loop& loop) { return std::max<int64_t>((loop.end - loop.begin)->range.most, 0); }
+  static int64_t most_rounds(const Loop& loop) {
+    return std::max<int64_t>((loop.end - loop.begin)->range.most, 0);
+  }
 
   // At most, for the average accumulator.
   double terms_in(const Statement& statement) const {
-    if (const auto* loop = std::get_if<Loop>(&statement)) return real(most_rounds(*loop)) * terms_in(loop->body);
+    if (const auto* loop = std::get_if<Loop>(&statement))
+      return real(most_rounds(*loop)) * terms_in(loop->body);
     if (const auto* branch = std::get_if<Branch>(&statement))
       return std::max(terms_in(branch->if_true), terms_in(branch->if_false));
     const auto* assign = std::get_if<Assign>(&statement);
-    return assign != nullptr && hashes_.contains(assign->accumulator->hash) ? 1 / real(std::ssize(hashes_)) : 0;
+    return assign != nullptr && hashes_.contains(assign->accumulator->hash) ? 1 / real(std::ssize(hashes_))
+                                                                            : 0;
   }
 
   double terms_in(const Block& block) const {
@@ -107,10 +111,12 @@ class LoopCutter {
 
 std::optional<SumBlocks> blocks_for_sum(const FlatStage& stage, int64_t terms, int64_t pieces) {
   if (stage.reduction != Reduction::kSum || !is_float(stage.dtype())) return std::nullopt;
-  const bool is_product = is_contraction(stage.reduce, stage.reduction, stage.body) &&
-                          stage.body->args[0] != stage.body->args[1];
+  const bool is_product =
+      is_contraction(stage.reduce, stage.reduction, stage.body) && stage.body->args[0] != stage.body->args[1];
   const SumLimits limits = is_product ? kContractionLimits : kOtherLimits;
-  if (terms <= limits.longest_whole) return std::nullopt;
+  // A sum may be long although the schedule shares it among so many accumulators that each part is not.
+  const bool is_long = volume(stage.reduce) > kContractionLimits.longest_whole;
+  if (terms <= (is_long ? limits.block : limits.longest_whole)) return std::nullopt;
   return SumBlocks{limits.block, std::max(terms / limits.block, pieces) > kMostPlainBlocks};
 }
 
@@ -120,13 +126,15 @@ Block add_to_totals(Block loops, const std::vector<Expr>& accumulators, const Su
   return LoopCutter(accumulators, blocks).cut(std::move(loops));
 }
 
-Block add_in_blocks(Block loops, const std::vector<Expr>& accumulators, const std::optional<SumBlocks>& blocks) {
+Block add_in_blocks(Block loops, const std::vector<Expr>& accumulators,
+                    const std::optional<SumBlocks>& blocks) {
   if (!blocks) return loops;
   Block block;
   for (const Expr& accumulator : accumulators)
     block.emplace_back(Assign{total_beside(accumulator), structural_zero(accumulator->dtype())});
   append(block, add_to_totals(std::move(loops), accumulators, *blocks));
-  for (const Expr& accumulator : accumulators) block.emplace_back(Assign{accumulator, total_beside(accumulator)});
+  for (const Expr& accumulator : accumulators)
+    block.emplace_back(Assign{accumulator, total_beside(accumulator)});
   return block;
 }
 

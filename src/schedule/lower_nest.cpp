@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/verify.h"
+#include "schedule/algorithms.h"
 #include "schedule/nest_lowering.h"
 
 namespace autotune {
@@ -58,12 +59,24 @@ void shape_tile(NestLowering& l) {
 
 void narrow_loops(NestLowering& l) { l.ensured = skip_padded_taps(l.recipe); }
 
+Expr unless_ensured(const NestLowering& l, const Expr& guard) {
+  std::vector<Expr> needed = conjuncts(guard);
+  std::erase_if(needed, [&](const Expr& condition) { return std::ranges::count(l.ensured, condition) > 0; });
+  return all_of(needed);
+}
+
+void mask_missing_taps(NestLowering& l) {
+  const std::optional<MissingTaps> missing = find_missing_taps(l.recipe.body, l.program.buffers);
+  if (!missing) return;
+  const Expr pixel =
+      select(unless_ensured(l, missing->has_tap), missing->pixel, structural_zero(l.nest.dtype()));
+  l.recipe.body =
+      rewrite(l.recipe.body, Op::kLoad, [&](const Expr& old) { return old == missing->pixel ? pixel : old; });
+}
+
 void drop_ensured_guards(NestLowering& l) {
   l.recipe.body = rewrite(l.recipe.body, Op::kLoad, [&](const Expr& old) {
-    std::vector<Expr> needed = conjuncts(old->guard());
-    std::erase_if(needed,
-                  [&](const Expr& condition) { return std::ranges::count(l.ensured, condition) > 0; });
-    return load(old->tensor(), {old->offset()}, all_of(needed), old->fill());
+    return load(old->tensor(), {old->offset()}, unless_ensured(l, old->guard()), old->fill());
   });
 }
 
@@ -95,7 +108,8 @@ struct Pass {
 constexpr Pass kPasses[] = {
     {"split-axes", split_axes},
     {"shape-tile", shape_tile},
-    {"narrow-loops", narrow_loops},  // before packing, which hides an operand's guard
+    {"narrow-loops", narrow_loops},
+    {"mask-missing-taps", mask_missing_taps},  // these two before packing, which hides an operand's guard
     {"pack-operands", pack_operands},
     {"drop-ensured-guards", drop_ensured_guards},  // after it, since a copy covers the skipped taps too
     {"block-long-sum", block_long_sum},

@@ -53,7 +53,8 @@ void choose_packing(const Nest& nest, Orientation& o) {
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const Access& operand = nest.operands[i];
     if (depends_on(operand.load, kBlockStart)) continue;  // each fused block reads another part
-    o.prepacked[i] = operand.is_constant() &&
+    // What runs only once gains nothing from a copy made ahead of it.
+    o.prepacked[i] = operand.is_constant() && !nest.result.is_constant() &&
                      points_reached(nest, operand) <= kMaxGrowth * static_cast<double>(operand.elements);
   }
   if (o.panel && !o.prepacked[*o.panel]) {

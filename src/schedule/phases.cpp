@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <numeric>
-#include <utility>
 
 #include "schedule/algorithms.h"
 #include "support/arithmetic.h"
@@ -52,14 +51,11 @@ void split(const Compute& compute, Stage& stage, const Upsampling& found) {
   const int64_t first_step = ceil_div(-within->range.most, found.stride);
   const int64_t last_step = floor_div(output.extent - 1 - within->range.least, found.stride);
   const Axis step{output.name, last_step - first_step + 1};
-  const int64_t taps = std::exchange(tap.extent, ceil_div(tap.extent, phase.extent));
+  tap.extent = ceil_div(tap.extent, phase.extent);
 
-  const Expr old_tap = phase.index() + tap.index() * phase.extent;
   const Bindings bindings = {{output.name, (step.index() + first_step) * found.stride + within},
-                             {tap.name, old_tap}};
-  // Where a phase is a tap short, both operands must be zero, since zero times an infinite pixel is not.
-  stage.body = rewrite(reindex(compute, stage.body, bindings), Op::kLoad,
-                       [&](const Expr& operand) { return guarded(operand, less(old_tap, taps)); });
+                             {tap.name, phase.index() + tap.index() * phase.extent}};
+  stage.body = reindex(compute, stage.body, bindings);
   stage.tail = reindex(compute, stage.tail, bindings);
   for (Expr& index : stage.indices) index = substitute(index, bindings);
   stage.spatial[found.output] = step;
@@ -77,6 +73,15 @@ std::optional<Compute> split_phases(const Compute& compute) {
     }
   }
   return phased;
+}
+
+std::optional<MissingTaps> find_missing_taps(const Expr& body, const std::vector<Tensor>& tensors) {
+  const auto is_load = [](const Expr& factor) { return factor->op == Op::kLoad; };
+  if (body->op != Op::kMul || !std::ranges::all_of(body->args, is_load)) return std::nullopt;
+  const size_t weight_side = tensors[body->args[0]->tensor()].is_constant() ? 0 : 1;
+  const Expr& weight = body->args[weight_side];
+  if (is_true(weight->guard()) || !is_structural_zero(weight->fill())) return std::nullopt;
+  return MissingTaps{body->args[1 - weight_side], weight->guard()};
 }
 
 std::optional<Compute> split_phases_with_channels_last(const Compute& compute) {

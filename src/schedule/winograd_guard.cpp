@@ -15,7 +15,7 @@ namespace autotune {
 namespace {
 
 // How far a tile's mean energy may exceed its weakest pixel's. Errors are then at most 8 times those of an
-// even tile. On photographs, the ratio stays below 20 in every layer of a trained ResNet-50.
+// even tile. On photographs, the ratio stays below 16 in every layer of a trained ResNet-50.
 constexpr double kMostEnergyRatio = 64;
 
 // A value is multiplied by a scale in this range before it is squared. At the top, all that is above 1e-30
@@ -30,7 +30,9 @@ constexpr double kLargestWeight = 0x1p40;
 constexpr double kNegligibleWeight = 0x1p-12;  // beside its largest
 constexpr int64_t kFewWeights = 27;
 
-Expr element_of(const Compute& compute, const Stage& stage) { return compute.at(stage.output, stage.indices); }
+Expr element_of(const Compute& compute, const Stage& stage) {
+  return compute.at(stage.output, stage.indices);
+}
 
 // Each channel's scale follows its largest weight, relative to the filter's, so that a channel which hardly
 // counts cannot hide the others. Weights that Winograd does not suit make it NaN, which fails every tile.
@@ -63,7 +65,8 @@ Expr add_scales(Compute& compute, const Convolution& conv, const std::vector<Axi
 
 // Returns the energy of the pixel that the convolution reads at its position and taps.
 Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) {
-  Stage energies = stage_over(compute, "winograd:energies", Role::kTemporary, chain({conv.groups, conv.pixels()}));
+  Stage energies =
+      stage_over(compute, "winograd:energies", Role::kTemporary, chain({conv.groups, conv.pixels()}));
   energies.reduce = conv.channels;
   const Expr scaled = reindex(compute, conv.image, conv.at_pixels()) * scale;
   energies.body = scaled * scaled;
@@ -75,8 +78,8 @@ Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) 
 
 // Sets `failures` to the number of groups in which the tile is uneven. A row of pixels is one vector, and
 // padding counts for nothing.
-Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles, const Expr& energy,
-                 const Expr& failures) {
+Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
+                 const Expr& energy, const Expr& failures) {
   const auto width = static_cast<int>(tiles.points.back().extent);
   const Axis group{"$group", volume(conv.groups)};
   const Axis row{"$row", volume(tiles.points) / width};
@@ -96,7 +99,10 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
       at_least(min(allowed, double{std::numeric_limits<float>::max()}), horizontal(Reduction::kSum, sums));
   const Block judge_group = {
       Assign{sums, 0.0}, Assign{least, kInfinity},
-      Loop{row.name, 0, row.extent, {Assign{sums, sums + pixels}, Assign{least, select(is_weaker, pixels, least)}}},
+      Loop{row.name,
+           0,
+           row.extent,
+           {Assign{sums, sums + pixels}, Assign{least, select(is_weaker, pixels, least)}}},
       Assign{failures, failures + select(is_even, 0.0, 1.0)}};
   return {Assign{failures, 0.0}, Loop{group.name, 0, group.extent, judge_group}};
 }
@@ -123,8 +129,12 @@ Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Ta
   for (const Stage& stage : checks.stages) {
     const Nest nest = make_nest(flatten(checks, stage), program.buffers);
     const std::vector<Orientation> orientations = orientations_of(nest, target.float_lanes());
-    lower_as_kernel(nest, plain_tiling(nest, orientations, {.target = &target, .threads = target.threads}), target,
-                    program);
+    // For what runs once, the smallest tile is best: it is the quickest to compile.
+    const Tiling tiling =
+        nest.result.is_constant()
+            ? fit_tiling(nest, orientations.front(), {}, target, target.threads)
+            : plain_tiling(nest, orientations, {.target = &target, .threads = target.threads});
+    lower_as_kernel(nest, tiling, target, program);
   }
 
   FlatStage plain = flatten(checks, within_tile(checks, guard.convolution, conv, tiles));
@@ -134,9 +144,10 @@ Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Ta
   const Expr failures = value_variable("failures", DType::kFloat32);
   Block body = {Let{tiles.tile.name, variable(kWorkItem, {0, tiles.tile.extent - 1})}};
   append(body, judge_tile(checks, conv, tiles, energy, failures));
-  body.emplace_back(Branch{less(0.0, failures),
-                           lower_in_place(nest, plain_tiling(nest, orientations, {.target = &target}), target, program),
-                           {}});
+  body.emplace_back(
+      Branch{less(0.0, failures),
+             lower_in_place(nest, plain_tiling(nest, orientations, {.target = &target}), target, program),
+             {}});
   program.kernels.push_back({nest.name, tiles.tile.extent, std::move(body)});
   verify(program.kernels.back(), program.buffers, "guard-winograd");
   return program;

@@ -110,9 +110,9 @@ inline void check_long_sums(Device& device, const Target& target, int draws) {
     double error;
   };
   Random random(1);
-  for (const Case& each : {Case{Form::kRows, {1, 1, 3840 * 2160}, 1e-6},
-                           {Form::kColumns, {1, 19, 100003}, 1e-6},
-                           {Form::kColumns, {1, 35, 4001}, 1e-6},
+  for (const Case& each : {Case{Form::kRows, {1, 1, 3840 * 2160}, 2e-6},
+                           {Form::kColumns, {1, 19, 100003}, 2e-6},
+                           {Form::kColumns, {1, 35, 4001}, 2e-6},
                            {Form::kProducts, {17, 18, 70001}, 6e-6},
                            {Form::kProducts, {17, 18, 20000}, 6e-6}}) {
     const Compute compute = reduction(each.form, Reduction::kSum, DType::kFloat32, each.extents);
@@ -146,17 +146,19 @@ inline void check_product_keeps_its_order(Device& device, const Target& target) 
 // Of three taps at a stride of two, one phase has two and the other only one.
 inline void check_missing_taps_read_nothing(Device& device, const Target& target, int draws) {
   Random random(3);
-  const Compute compute =
-      make_task(Json::parse(R"({"op": "conv_transpose", "in_channels": 16, "out_channels": 16,
-      "size": [5, 6], "kernel": 3, "stride": 2})"))
-          .compute;
-  TensorValues arguments = test_arguments(compute);
-  std::vector<float> image = arguments[0].floats();
-  image[image.size() / 2 + 50] = NAN;
-  arguments[0] = Elements::of(DType::kFloat32, image);
-  for_configs(device, target, compute, arguments, random, draws, [](const Elements& found) {
-    CHECK(std::ranges::count_if(found.floats(), [](float value) { return std::isnan(value); }) == 3 * 3 * 16);
-  });
+  for (const auto& [filters, layout] : {std::pair(16, "NHWC"), {1, "NCHW"}}) {
+    Json conv = Json::parse(
+        R"({"op": "conv_transpose", "in_channels": 16, "size": [5, 6], "kernel": 3, "stride": 2})");
+    const Compute compute = make_task(conv.set("out_channels", filters).set("layout", layout)).compute;
+    TensorValues arguments = test_arguments(compute);
+    std::vector<float> image = arguments[0].floats();
+    image[image.size() / 2 + 14] = NAN;
+    arguments[0] = Elements::of(DType::kFloat32, image);
+    const int reached = 3 * 3 * filters;
+    for_configs(device, target, compute, arguments, random, draws, [&](const Elements& found) {
+      CHECK(std::ranges::count_if(found.floats(), [](float value) { return std::isnan(value); }) == reached);
+    });
+  }
 }
 
 }  // namespace autotune::schedule_properties

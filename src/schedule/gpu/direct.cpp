@@ -13,15 +13,6 @@ namespace {
 constexpr int64_t kMaxUnrolledLoads = 64;
 constexpr int64_t kDirectBaseRegisters = 32;
 
-// One thread takes every value of the axes that index a table, so that a transform's sums are shared.
-std::vector<Axis> spatial_axes(const Nest& nest, bool unrolled) {
-  std::vector<Axis> axes;
-  for (size_t i = 0; i < nest.spatial.size(); ++i) {
-    if (nest.unrolled[i] == unrolled) axes.push_back(nest.spatial[i]);
-  }
-  return axes;
-}
-
 bool runs_along_reduction(const Nest& nest) {
   if (nest.reduce.empty() || nest.operands.empty() || nest.keeps_order()) return false;
   const Access& largest = *std::ranges::max_element(nest.operands, {}, &Access::elements);
@@ -46,22 +37,15 @@ class DirectLowering {
     // A thread beyond the end repeats the last point, as it must still reach every barrier.
     body_ = {Let{"$point", min(point, t.points - 1)}};
     const int lanes = result_lanes();
-    bind_position(point_, spatial_axes(nest, false),
-                  variable("$point", {0, t.points - 1}) * lanes + lane(lanes));
+    bind_position(point_, nest.spatial, variable("$point", {0, t.points - 1}) * lanes + lane(lanes));
   }
 
   const ResultWriter& writer() const { return writer_; }
 
   Kernel kernel() {
-    const std::vector<Axis> unrolled = spatial_axes(nest_, true);
-    for (int64_t i = 0; i < volume(unrolled); ++i) {
-      const Bindings shared_part = point_;
-      bind_position(point_, unrolled, i);
-      Expr total = nest_.reduce.empty() ? substitute(nest_.body, point_) : reduce();
-      if (t_.team > 1) total = add_up_team(total);
-      body_.emplace_back(writer_.store(point_, part_, total, all_of({has_point_, less(member_, 1)})));
-      point_ = shared_part;
-    }
+    Expr total = nest_.reduce.empty() ? substitute(nest_.body, point_) : reduce();
+    if (t_.team > 1) total = add_up_team(total);
+    body_.emplace_back(writer_.store(point_, part_, total, all_of({has_point_, less(member_, 1)})));
     return {nest_.name, t_.launch.blocks, std::move(body_), nest_.result.is_constant(), t_.threads};
   }
 
@@ -128,19 +112,14 @@ class DirectLowering {
 
 DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLimits& gpu) {
   DirectTiling t{knobs, runs_along_reduction(nest)};
-  const std::vector<Axis> spread = spatial_axes(nest, false);
-  const bool is_transform = spread.size() < nest.spatial.size();
   const auto loads = std::max<int64_t>(std::ssize(nest.operands), 1);
-  const std::vector<Axis>& vector_axes = t.along_reduction ? nest.reduce : spread;
+  const std::vector<Axis>& vector_axes = t.along_reduction ? nest.reduce : nest.spatial;
   t.lanes = std::min<int64_t>(t.lanes, gpu.vector_lanes);
-  // A transform holds all that it loads at once.
-  if (is_transform && !gpu.is_serial())
-    t.lanes = std::min(t.lanes, power_of_two_within(std::max<int64_t>(kMaxUnrolledLoads / loads, 1)));
   while ((vector_axes.empty() ? 1 : vector_axes.back().extent) % t.lanes != 0) t.lanes /= 2;
-  t.points = volume(spread) / (t.along_reduction ? 1 : t.lanes);
+  t.points = volume(nest.spatial) / (t.along_reduction ? 1 : t.lanes);
   const int64_t places = volume(nest.reduce) / (t.along_reduction ? t.lanes : 1);
 
-  const int64_t held = is_transform ? 2 * loads : 2 + std::min<int64_t>(loads, 6);
+  const int64_t held = 2 + std::min<int64_t>(loads, 6);
   t.launch.registers = std::min<int64_t>(kDirectBaseRegisters + t.lanes * held * registers_for(nest.dtype()),
                                          gpu.max_registers);
   t.launch.threads =
@@ -183,10 +162,8 @@ Seconds estimate_direct(const Nest& nest, const DirectTiling& t, const GpuLimits
     traffic += operand.bytes() * std::max(kSectorBytes / used, 1.0);
   }
   const double tree = std::log2(real(t.team)) * (gpu.is_serial() ? 40 : 8);
-  // Each further result of a transform takes a few shared sums and a store.
-  const double results = real(volume(spatial_axes(nest, true)));
   const ThreadWork work{real(t.steps) * per_step + tree + 12 + 4 * real(std::ssize(nest.spatial)) +
-                            per_vector * (results * nest.tail_operations + (results - 1) * 8),
+                            per_vector * nest.tail_operations,
                         real(ceil_div(t.steps, t.unroll)) + 1};
   return launch_seconds(nest, t.launch, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
 }

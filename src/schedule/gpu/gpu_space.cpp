@@ -33,12 +33,23 @@ constexpr int64_t kEnoughLines = 16;
 constexpr int64_t kMaxSplit = 128;
 constexpr int64_t kMaxUnroll = 16;
 
+// Both factors are staged before they meet, so the pixel's load must know of the tap.
+Stage with_missing_taps_guarded(Stage stage, const std::vector<Tensor>& tensors) {
+  if (const std::optional<MissingTaps> missing = find_missing_taps(stage.body, tensors)) {
+    stage.body = rewrite(stage.body, Op::kLoad, [&](const Expr& old) {
+      return old == missing->pixel ? guarded(old, missing->has_tap) : old;
+    });
+  }
+  return stage;
+}
+
 class GpuSpace final : public KnobSpace {
  public:
   GpuSpace(const Algorithm& algorithm, const GpuLimits& gpu)
       : gpu_(gpu), buffers_(buffers_for(algorithm.compute)), main_(main_stage(algorithm.compute)) {
     for (const Stage& stage : algorithm.compute.stages)
-      nests_.push_back(make_nest(flatten(algorithm.compute, stage), buffers_));
+      nests_.push_back(
+          make_nest(flatten(algorithm.compute, with_missing_taps_guarded(stage, buffers_)), buffers_));
     product_ = as_matrix_product(nest(), gpu);
     for (const Nest& other : nests_) {
       if (&other != &nest() && !other.result.is_constant())
