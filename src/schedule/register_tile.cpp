@@ -80,12 +80,12 @@ class TileEmitter {
   };
 
   // What a step of the reduction does, with the outer loops' variables filled in.
-  struct Step {
+  struct ReduceStep {
     std::vector<Expr> terms;  // by cell
     Expr lookahead = 0;
 
-    Step at(const std::string& axis, const Expr& value) const {
-      Step step{.lookahead = substitute(lookahead, {{axis, value}})};
+    ReduceStep at(const std::string& axis, const Expr& value) const {
+      ReduceStep step{.lookahead = substitute(lookahead, {{axis, value}})};
       for (const Expr& term : terms) step.terms.push_back(substitute(term, {{axis, value}}));
       return step;
     }
@@ -161,7 +161,7 @@ class TileEmitter {
   }
 
   // Stretches of the axis over which the same rows fall on padding. In each, the guards fold away.
-  static std::vector<Range> runs_of(const ReduceLoop& loop, const Step& step) {
+  static std::vector<Range> runs_of(const ReduceLoop& loop, const ReduceStep& step) {
     const int64_t extent = loop.axis.extent;
     if (loop.unroll < extent && extent > kMaxCutExtent) return {{0, extent - 1}};
     std::vector<Expr> guards;
@@ -183,7 +183,7 @@ class TileEmitter {
     return runs;
   }
 
-  Block reduce(size_t level, const Step& step) {
+  Block reduce(size_t level, const ReduceStep& step) {
     if (level == recipe_.loops.size()) return recipe_.across_lanes ? reduce_across_lanes(step) : update(step);
     const ReduceLoop& loop = recipe_.loops[level];
     const std::string& name = loop.axis.name;
@@ -235,7 +235,7 @@ class TileEmitter {
     if (updated != accumulator) block.emplace_back(Assign{accumulator, updated});
   }
 
-  Block update(const Step& step) {
+  Block update(const ReduceStep& step) {
     Block block;
     if (recipe_.lookahead) {
       // One prefetch for each line that this round of the loop enters.
@@ -254,7 +254,7 @@ class TileEmitter {
     return block;
   }
 
-  Block reduce_across_lanes(const Step& step) const {
+  Block reduce_across_lanes(const ReduceStep& step) const {
     const Axis& axis = *recipe_.across_lanes;
     const int64_t width = recipe_.vectors * recipe_.lanes;
     const Axis rounds{axis.name, axis.extent / width};
@@ -333,7 +333,7 @@ class TileEmitter {
   Expr destination_;
   std::vector<Cell> cells_;
   bool is_by_column_ = false;
-  Step start_;
+  ReduceStep start_;
   Bindings outer_;  // the reduce axes entered so far
   int64_t steps_in_round_ = 0;
 };
