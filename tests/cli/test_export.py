@@ -20,7 +20,7 @@ from harness import (
     report,
     write_workload,
 )
-from models import Sketch, dense_model, noise
+from models import Sketch, dense_model, noise, outputs_of
 
 MODEL = Path("model.onnx")
 CONV = [{**SMALL_TASKS[0], "epilogue": ["bias"]}]
@@ -92,6 +92,23 @@ def test_an_index_out_of_range_is_a_status_and_the_next_call_works(target, stand
     np.save("i.npy", np.array([-4]))
     refused = autotune("run", MODEL, "--target", target, "--input", "i=i.npy", "-o", "results", status=2)
     assert message in refused.stderr and not list(Path().glob("results/*"))
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_a_library_takes_bools_empty_arrays_and_outputs_that_need_no_work(target):
+    x, mask = np.array([1e-40, 2, 3], np.float32), np.array([True, False, True])
+    s = Sketch(x=x, mask=mask, none=np.zeros(0, np.float32))
+    doubled = s.Add("x", s.Concat("none", "x", axis=0))
+    results = [s.Not("mask"), doubled, s.Identity(doubled), s.Identity("x"), s.Identity(x), s.Neg("none")]
+    s.save(MODEL, *results)
+    expected = [~mask, x + x, x + x, x, x, np.zeros(0, np.float32)]
+    ran = outputs_of(MODEL, s.inputs, "--target", target)
+    assert [(y.dtype, y.tobytes()) for y in ran] == [(y.dtype, y.tobytes()) for y in expected]
+
+    assert report("build", MODEL, "--target", target, "-o", "out")["inputs"][1]["dtype"] == "bool"
+    assert "const uint8_t* input1" in Path("out/model.h").read_text()
+    found = subprocess.check_output([program(PROGRAMS / "mixed_model.c", "model")])
+    assert found == b"".join(y.tobytes() for y in expected)
 
 
 def plain_opencl():
