@@ -1,5 +1,6 @@
-"""Operators give what ONNX defines, in every type, whether they run or are folded; or they are refused by name."""
+"""Run or folded, an operator gives what ONNX defines, in every type; or it is refused by name."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from onnx import TensorProto, numpy_helper
 INF, NAN = np.inf, np.nan
 BIG = 2**53 + 1
 i8, u8, i32, i64, u64, f16, f32, f64 = (
-    lambda values, dtype=dtype: np.array(values, dtype) for dtype in "i1 u1 i4 i8 u8 f2 f4 f8".split()
+    partial(np.array, dtype=dtype) for dtype in ("i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8")
 )
 
 
