@@ -170,7 +170,7 @@ void infer_recurrent(Inference& op) {
 
 // An operand of Attention as batch, heads, length, head size.
 Dims by_heads(const Inference& op, size_t input, std::string_view heads_attribute) {
-  const Dims shape = op.shape(input, 3, 4);
+  Dims shape = op.shape(input, 3, 4);
   if (shape.size() == 4) return shape;
   const int64_t heads = op.node.integer(heads_attribute);
   require(shape[2].is_multiple_of(heads), "{} features do not make {} heads", shape[2], heads);
