@@ -22,7 +22,9 @@ Winners winners_for(const Workload& workload, const Logs& logs) {
       const Match match =
           match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
       if (match.status == Match::Status::kHit) {
-        winners.found.push_back({task.name, task.count, match.standing});
+        const Result* best = run != logs.last_run.end() ? best_in_space(task, *match.standing, run->second)
+                                                        : match.standing->best();
+        winners.found.push_back({task.name, task.count, match.standing, best});
       } else {
         winners.missing.push_back(
             {task.name, task.key, target, match.status == Match::Status::kStale, match.reason});

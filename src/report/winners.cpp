@@ -40,7 +40,7 @@ std::vector<Group> shared_tasks(const std::vector<Group>& groups) {
     for (const Group& group : groups) {
       const auto twin = std::ranges::find(group, first.standing->task(),
                                           [](const Winner& each) { return each.standing->task(); });
-      if (twin != group.end()) row.push_back({first.name, first.count, twin->standing});
+      if (twin != group.end()) row.push_back({first.name, first.count, twin->standing, twin->best});
     }
     if (row.size() < groups.size()) continue;
     for (size_t i = 0; i < row.size(); ++i) shared[i].push_back(row[i]);
@@ -52,7 +52,7 @@ Total total_of(const Group& group) {
   Total total;
   for (const Winner& winner : group) {
     const auto count = static_cast<double>(winner.count);
-    total.seconds += count * winner.standing->best()->seconds();
+    total.seconds += count * winner.best->seconds();
     const std::optional<Seconds> untuned = winner.standing->default_seconds();
     if (!untuned) total.default_seconds.reset();
     if (total.default_seconds) *total.default_seconds += count * *untuned;
@@ -60,14 +60,14 @@ Total total_of(const Group& group) {
   return total;
 }
 
-std::optional<double> gflops_of(const Standing& standing) {
-  if (standing.flops() <= 0) return std::nullopt;
-  return standing.flops() / standing.best()->seconds() / 1e9;
+std::optional<double> gflops_of(const Winner& winner) {
+  if (winner.standing->flops() <= 0) return std::nullopt;
+  return winner.standing->flops() / winner.best->seconds() / 1e9;
 }
 
 Json winner_json(const Winner& winner, const Logs& logs) {
   const Standing& standing = *winner.standing;
-  const Result& best = *standing.best();
+  const Result& best = *winner.best;
   return Json::object({{"name", winner.name},
                        {"task", standing.task()},
                        {"target", standing.target()},
@@ -75,7 +75,7 @@ Json winner_json(const Winner& winner, const Logs& logs) {
                        {"config", best.config},
                        {"seconds", best.seconds()},
                        {"default_seconds", standing.default_seconds()},
-                       {"gflops", gflops_of(standing)},
+                       {"gflops", gflops_of(winner)},
                        {"file", logs.paths[best.place().log]},
                        {"line", best.place().line}});
 }
@@ -125,8 +125,8 @@ std::string group_text(const Group& group, const Logs& logs) {
                {"line"},
                {"config", Table::Align::kLeft}});
   for (const Winner& winner : group) {
-    const Result& best = *winner.standing->best();
-    const std::optional<double> gflops = gflops_of(*winner.standing);
+    const Result& best = *winner.best;
+    const std::optional<double> gflops = gflops_of(winner);
     table.add({winner.name, std::to_string(winner.count), format_seconds(best.seconds()),
                gflops ? format_number(*gflops) : "-",
                gain_text(best.seconds(), winner.standing->default_seconds()), logs.line_name(best.place()),
@@ -182,7 +182,7 @@ Winners winners_of(const Logs& logs) {
         winners.missing.push_back(
             {standing.name(), latest, standing.target(), true, "only an earlier version was tried"});
     } else if (standing.best() != nullptr) {
-      winners.found.push_back({standing.name(), standing.count(), &standing});
+      winners.found.push_back({standing.name(), standing.count(), &standing, standing.best()});
     } else {
       winners.missing.push_back(
           {standing.name(), standing.task(), standing.target(), false, "every trial failed"});

@@ -12,7 +12,8 @@ namespace autotune {
 struct Winner {
   std::string name;
   int64_t count = 1;
-  const Standing* standing = nullptr;  // which has a best result
+  const Standing* standing = nullptr;
+  const Result* best = nullptr;  // the standing's best, or its best that can still be built
 };
 
 struct MissingTask {

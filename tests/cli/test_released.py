@@ -33,9 +33,10 @@ def test_winograd_winners_on_a_cpu_are_still_the_winners():
         assert old.items() <= new.items()
 
 
-def test_an_opencl_log_has_a_winner_for_every_task_and_keeps_its_direct_ones():
-    winograd, *direct = winners_then_and_now("opencl-v1.log", "layers-v1.json", "best-opencl-v1.json")
-    assert winograd[0]["task"] == winograd[1]["task"]
+def test_an_opencl_log_keeps_its_direct_winners_and_replaces_winograd_by_its_best_direct_config():
+    (then, now), *direct = winners_then_and_now("opencl-v1.log", "layers-v1.json", "best-opencl-v1.json")
+    assert (then["config"]["algorithm"], now["config"]["algorithm"]) == ("winograd4", "direct")
+    assert then["seconds"] < now["seconds"] <= now["default_seconds"]
     for old, new in direct:
         assert old.items() <= new.items()
 
