@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <new>
 
 #include "command.h"
@@ -19,6 +20,8 @@ int report(const Error& error) {
 int run(int argc, char** argv) {
   prepare_standard_streams();
   exit_on_interrupts();
+  // hwloc's plug-ins only find GPUs and other peripherals, and they load those drivers to do it.
+  setenv("HWLOC_PLUGINS_PATH", "", 0);
   std::vector<std::unique_ptr<Command>> commands;
   for (const auto make : command_makers()) commands.push_back(make());
   try {

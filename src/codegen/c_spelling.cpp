@@ -70,6 +70,7 @@ std::string CSpelling::wrapping(const Expr& expr, const std::vector<std::string>
 
 std::string CSpelling::function(Function which, DType dtype, const std::string& argument) {
   const char* suffix = dtype == DType::kFloat32 ? d_.function_suffix : "";
+  if (which == Function::kDecay) return fmt::format("exp{0}(-fabs{0}({1}))", suffix, argument);
   if (which != Function::kSigmoid && which != Function::kNormalCdf)
     return fmt::format("{}{}({})", name_of(which), suffix, argument);
   const std::string type = stored_type(dtype);

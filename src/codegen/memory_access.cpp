@@ -1,5 +1,6 @@
 // ValueEmitter's loads, stores and prefetches. None of them branches: a false guard is a mask, or a
 // pointer turned aside to harmless memory.
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/Module.h>
 
 #include "codegen/conversions.h"
@@ -16,6 +17,15 @@ constexpr int64_t kMaxShuffledStride = 4;
 constexpr int kMaxSpan = 16 * kMaxShuffledStride;
 
 llvm::Align alignment_of(llvm::Type* element) { return llvm::Align(element->getScalarSizeInBits() / 8); }
+
+// LLVM 19 cuts a masked access that is wider than a register in two, and where the mask of one half is then
+// constant, it may drop that mask or crash. So it is not told.
+Value* opaque(llvm::IRBuilder<>& b, Value* mask) {
+  auto* type = llvm::FunctionType::get(b.getInt32Ty(), {b.getInt32Ty()}, false);
+  Value* zero = b.CreateCall(llvm::InlineAsm::get(type, "", "=r,0", false), {b.getInt32(0)});
+  const auto lanes = llvm::cast<llvm::VectorType>(mask->getType())->getElementCount();
+  return b.CreateXor(mask, b.CreateVectorSplat(lanes, b.CreateIsNotNull(zero)));
+}
 
 }  // namespace
 
@@ -61,6 +71,9 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
   Value* mask = lanes_below(lanes, width);
   if (!by_lane.empty()) mask = b_.CreateAnd(spread(all_of(by_lane), lanes), mask);
   access.mask = spaced_out(mask, b_.getFalse(), access);
+  const int bytes = size_of(buffers_[buffer].dtype);
+  const bool is_split = access.span * bytes > Target{.isa = isa_}.float_lanes() * size_of(DType::kFloat32);
+  if (is_split && (bytes == 8 || !llvm::isa<llvm::Constant>(mask))) access.mask = opaque(b_, access.mask);
   return access;
 }
 

@@ -30,17 +30,21 @@ constexpr double kDoubleTail[] = {
     2.6368248576407624e-07, -1.5426320536771075e-07, -7.6380820534904505e-08, 1.457859334703646e-08,
     1.3924023993501709e-08, 7.2695454790266894e-11,  -9.6534254202285038e-10};
 
+// -log(erfc(z)) / z, fitted for the least relative error in erf, up to where that rounds to 1.
+constexpr double kSingleErf[] = {1.12837921,    0.636616498,   0.102814405,     -0.0193217013,
+                                 0.00020569616, 0.00125176051, -0.000381005398, 4.07085566e-05};
+constexpr double kLastErfArgument = 3.95;
+
 // What differs between the two types.
 struct Precision {
   double overflow;   // exp of it is infinite
   double underflow;  // exp of less than minus this is 0
   int exp_terms;
   int log_terms;
-  int erf_terms;
   TailFit tail;
 };
-constexpr Precision kSingle{89, 105, 7, 5, 6, {3, 14.5, kSingleTail}};
-constexpr Precision kDouble{710, 746, 14, 11, 12, {4, 38.7, kDoubleTail}};
+constexpr Precision kSingle{89, 105, 7, 5, {3, 14.5, kSingleTail}};
+constexpr Precision kDouble{710, 746, 14, 11, {4, 38.7, kDoubleTail}};
 
 // Lifts a power of two whose product with a number near 1 may be subnormal into the normal range.
 constexpr int kLift = 64;
@@ -62,13 +66,14 @@ class MathEmitter {
       case Function::kExp: return exp(x);
       case Function::kLog: return log(x);
       case Function::kTanh: return tanh(x);
-      case Function::kErf: return erf(x);
+      case Function::kErf: return x.is_double() ? double_erf(x) : single_erf(x);
       case Function::kFloor: return floor(x);
       case Function::kCeil: return -floor(-x);
       case Function::kExpm1: return expm1(x);
       case Function::kLog1p: return log1p(x);
       case Function::kNormalCdf: return normal_cdf(x);
       case Function::kSigmoid: return sigmoid(x);
+      case Function::kDecay: return decay(x);
     }
     bug("unknown function");
   }
@@ -140,6 +145,15 @@ class MathEmitter {
     return (near_one * first * second).unless(vanishes, 0);
   }
 
+  // 2^n is lifted just so far that it becomes 0, with no underflow, where the result does.
+  Float decay(Float x) {
+    const int lift = like_.fraction_bits() + 2;
+    const int bias = like_.exponent_bias() + lift;
+    const auto [r, biased] = reduce(-x.abs().at_most(bias * std::numbers::ln2), bias);
+    const Float scale = power_of_two(biased);
+    return exp_series(r, -lift) * scale;
+  }
+
   // Of an x that is in range. 2^n is halved, so that it cannot overflow.
   Float bounded_expm1(Float x) {
     const auto [r, biased] = reduce(x, like_.exponent_bias() - 1);
@@ -196,11 +210,23 @@ class MathEmitter {
     return (like_.number(1) - tail).unless(is_negative, tail);
   }
 
-  Float erf(Float x) {
+  // erf(z) = -expm1(-z * kSingleErf(z)).
+  Float single_erf(Float x) {
+    const Float z = x.abs().at_most(kLastErfArgument);
+    const Float exponent = series(z, std::size(kSingleErf), [](int k) { return -kSingleErf[k]; }) * z;
+    const auto [r, biased] = reduce(exponent, like_.exponent_bias());
+    const Float rest = series(r, kSingle.exp_terms - 1, [](int k) { return 1 / factorial(k + 1); }) * r;
+    const Float scale = power_of_two(biased);
+    const Float offset = scale - 1;
+    return (scale * rest + offset).with_sign_of(x);
+  }
+
+  Float double_erf(Float x) {
+    constexpr int kTerms = 12;
     const Float size = x.abs();
     const Float far = (upper_tail(size.at_most(6) * std::numbers::sqrt2) * -2 + 1).with_sign_of(x);
     const Float near =
-        series(x * x, precision_.erf_terms,
+        series(x * x, kTerms,
                [](int k) {
                  return (k % 2 == 0 ? 2 : -2) * std::numbers::inv_sqrtpi / (factorial(k) * (2 * k + 1));
                }) *

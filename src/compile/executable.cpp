@@ -20,6 +20,7 @@ namespace {
 uint64_t signature_of(const Step& step) {
   uint64_t hash = step.task ? hash_bytes(step.task->key) : 0;
   const auto add = [&](auto value) { hash = hash_combine(hash, static_cast<uint64_t>(value)); };
+  add(step.needs_plain_sums);
   for (const Tensor& tensor : step.compute.tensors) {
     add(tensor.dtype);
     add(tensor.role);
@@ -60,7 +61,9 @@ Point nearest_member(const Space& space, const Config& config) {
 Point member_for(const Space& space, const Step& step, const Choice& choice) {
   if (choice.config) {
     if (const std::optional<Point> same = space.point_of(*choice.config)) return *same;
-    if (Point nearest = nearest_member(space, *choice.config); !choice.is_wrong(space, nearest))
+    // A tile that won for another algorithm is no better than the default.
+    if (Point nearest = nearest_member(space, *choice.config);
+        !step.needs_plain_sums && !choice.is_wrong(space, nearest))
       return nearest;
   }
   if (!choice.is_wrong(space, space.default_point())) return space.default_point();
@@ -72,7 +75,8 @@ Point member_for(const Space& space, const Step& step, const Choice& choice) {
 void compile(CompiledStep& compiled, const Tuning& tuning) {
   throw_if_interrupted();
   const Step& step = *compiled.example;
-  const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache, tuning.rounding);
+  const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache,
+                                         step.needs_plain_sums ? Rounding::kExact : tuning.rounding);
   const Choice choice = step.task ? tuning.choices.at(step.task->key) : Choice();
   const Point member = member_for(*space, step, choice);
   compiled.config = space->config_of(member);

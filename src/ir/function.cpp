@@ -26,6 +26,7 @@ constexpr FunctionRow kFunctionRows[] = {
     {"log1p", [](double x) { return std::log1p(x); }},
     {"normal_cdf", [](double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }},
     {"sigmoid", [](double x) { return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)); }},
+    {"decay", [](double x) { return std::exp(-std::abs(x)); }},
 };
 
 const FunctionRow& row_of(Function function) { return kFunctionRows[static_cast<size_t>(function)]; }

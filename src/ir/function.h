@@ -6,7 +6,8 @@
 
 namespace autotune {
 
-// All but kAbs are for floats. kNormalCdf is (1 + erf(x / sqrt(2))) / 2, without the cancellation.
+// All but kAbs are for floats. kNormalCdf is (1 + erf(x / sqrt(2))) / 2, without the cancellation. kDecay is
+// exp(-|x|), which is cheaper than exp as it cannot overflow.
 enum class Function : uint8_t {
   kAbs,
   kSqrt,
@@ -20,6 +21,7 @@ enum class Function : uint8_t {
   kLog1p,
   kNormalCdf,
   kSigmoid,
+  kDecay,
 };
 
 // As C spells it, where C has it.

@@ -51,7 +51,7 @@ class PoleFinder {
       found_ |= !args[0];
     const bool is_positive = function == Function::kAbs || function == Function::kSqrt ||
                              function == Function::kExp || function == Function::kNormalCdf ||
-                             function == Function::kSigmoid;
+                             function == Function::kSigmoid || function == Function::kDecay;
     return is_positive || (args[0] && function != Function::kLog);
   }
 

@@ -8,6 +8,7 @@
 #include "ir/traverse.h"
 #include "model/anchors.h"
 #include "model/coverage.h"
+#include "model/discontinuities.h"
 #include "model/extraction.h"
 #include "model/merging.h"
 #include "model/operands.h"
@@ -202,6 +203,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout) {
   obstacles.refuse_if_any();
   Model model = Lowering(graph, layout, obstacles).run();
   merge_steps(model);
+  mark_discontinuities(model);
   model.notes = graph.notes;
   return model;
 }

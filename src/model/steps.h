@@ -34,6 +34,9 @@ struct Step {
   // That whose record tunes it. Without one it is glue: element-wise work or a copy that no task took in.
   std::shared_ptr<const Task> task;
 
+  // Its result is rounded to whole numbers or compared, where an error in the last place shows.
+  bool needs_plain_sums = false;
+
   TensorId output() const { return compute.stages.back().output; }
 };
 

@@ -1,5 +1,6 @@
 #include "onnx/upgrade.h"
 
+#include <limits>
 #include <algorithm>
 
 #include "support/text.h"
@@ -60,6 +61,10 @@ void move_attributes_to_inputs(GraphBuilder& builder, Operation& node) {
 }
 
 void keep_old_defaults(Operation& node, int64_t opset) {
+  if (node.op == "Clip" && opset >= 6 && opset < 11) {
+    node.attributes.try_emplace("min", double{std::numeric_limits<float>::lowest()});
+    node.attributes.try_emplace("max", double{std::numeric_limits<float>::max()});
+  }
   if (node.op == "DFT" && opset < 20) node.attributes.try_emplace("axis", int64_t{1});
   if (node.op == "RoiAlign" && opset < 16)
     node.attributes["coordinate_transformation_mode"] = "output_half_pixel";

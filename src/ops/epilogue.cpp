@@ -16,9 +16,7 @@ Expr clip(const Expr& x, const Expr& least, const Expr& most) { return min(max(x
 Expr sigmoid(const Expr& x) { return call(Function::kSigmoid, x); }
 
 // These are arranged so that nothing overflows, and no tail is lost in a sum with 1.
-Expr softplus(const Expr& x) {
-  return max(x, 0.0) + call(Function::kLog1p, call(Function::kExp, -call(Function::kAbs, x)));
-}
+Expr softplus(const Expr& x) { return max(x, 0.0) + call(Function::kLog1p, call(Function::kDecay, x)); }
 
 Expr gelu(const Expr& x, Arguments) { return x * call(Function::kNormalCdf, x); }
 
@@ -81,7 +79,7 @@ std::span<const EpilogueKind> epilogue_kinds() {
       {"hardsigmoid",
        [](const Expr& x, Arguments line) { return clip(line[0] * x + line[1], 0.0, 1.0); },
        {{"alpha", 0.2}, {"beta", 0.5}}},
-      {"hardswish", [](const Expr& x, Arguments) { return x * clip(x * (1.0 / 6) + 0.5, 0.0, 1.0); }},
+      {"hardswish", [](const Expr& x, Arguments) { return x * (clip(x + 3.0, 0.0, 6.0) * (1.0 / 6)); }},
       {"softplus", [](const Expr& x, Arguments) { return softplus(x); }},
       {"mish", [](const Expr& x, Arguments) { return x * call(Function::kTanh, softplus(x)); }},
       {"exp", plain<Function::kExp>},

@@ -9,8 +9,6 @@ namespace {
 
 // Each further factor adds to the error.
 constexpr double kMostFloatFactors = 4;
-// Any higher power of 2 is out of range, so only the exponent's parity still counts.
-constexpr int kExponentBits = 6;
 
 Expr repeated_product(const Expr& x, int factors) {
   if (factors == 1) return x;
@@ -41,11 +39,10 @@ Expr integer_power(const Expr& base, const Expr& exponent) {
   Expr result = one;
   Expr square = base;
   Expr rest = exponent;
-  for (int bit = 0; bit < kExponentBits; ++bit, square = square * square, rest = rest / 2)
+  for (int bit = 0; bit < 8 * size_of(base->dtype()); ++bit, square = square * square, rest = rest / 2)
     result = result * select(is_odd(rest), square, one);
   const Expr is_unit = equal(call(Function::kAbs, base), 1);
-  const Expr vanishes = any_of({less(exponent, 0), all_of({equal(base, 0), less(0, exponent)})});
-  return select(all_of({vanishes, logical_not(is_unit)}), 0, result);
+  return select(all_of({less(exponent, 0), logical_not(is_unit)}), 0, result);
 }
 
 }  // namespace

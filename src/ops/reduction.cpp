@@ -56,10 +56,12 @@ class Stages {
   }
 
   const Expr& x() const { return x_; }
-  Expr first_x() const {
-    Bindings start;
-    for (const Axis& axis : view_.reduce) start.emplace_back(axis.name, 0);
-    return substitute(x_, start);
+  // At this position along the reduced axes.
+  Expr x_at(int64_t position) const {
+    const std::vector<Expr> indices = delinearize(position, view_.reduce);
+    Bindings place;
+    for (size_t d = 0; d < indices.size(); ++d) place.emplace_back(view_.reduce[d].name, indices[d]);
+    return substitute(x_, place);
   }
   int64_t count() const { return volume(view_.reduce); }
 
@@ -140,27 +142,57 @@ Stage last_stage(Stages& stages, ReduceKind kind) {
 // The maximum is taken off first, so that exp cannot overflow.
 Expr softmax_of(Stages& stages, bool logarithm) {
   const Expr shifted = stages.x() - maximum(stages);
-  const Expr raised = call(Function::kExp, shifted);
+  const Expr raised = call(Function::kDecay, shifted);
+  const Expr total = reduced(raised->dtype());
   if (logarithm) {
-    const Expr log_sum = call(Function::kLog, reduced(raised->dtype()));
-    return shifted - stages.temporary("log_sum", stages.reduce(Reduction::kSum, raised, log_sum));
+    // The maximum's own term, 1, is kept out of the sum, where it would swallow a small rest.
+    const Expr is_top = equal(shifted, 0.0);
+    const Expr ties =
+        stages.temporary("ties", stages.reduce(Reduction::kSum, cast(is_top, raised->dtype()), total - 1.0));
+    const Stage rest =
+        stages.reduce(Reduction::kSum, select(is_top, 0.0, raised), call(Function::kLog1p, total + ties));
+    return shifted - stages.temporary("log_sum", rest);
   }
   const Expr stored = stages.temporary("exponential", stages.map(raised));
-  return stored * stages.temporary("reciprocal",
-                                   stages.reduce(Reduction::kSum, stored, 1.0 / reduced(raised->dtype())));
+  return stored * stages.temporary("reciprocal", stages.reduce(Reduction::kSum, stored, 1.0 / total));
 }
 
+// The median of three, as any one may be an outlier.
+Expr pivot_of(Stages& stages) {
+  const Expr first = stages.x_at(0);
+  const Expr middle = stages.x_at(stages.count() / 2);
+  const Expr last = stages.x_at(stages.count() - 1);
+  Stage stage = stages.reduce(Reduction::kSum, first, max(min(first, middle), min(max(first, middle), last)));
+  stage.reduce.clear();
+  return stages.temporary("pivot", stage);
+}
+
+// A normalised element is their quotient.
+struct Normalized {
+  Expr difference;
+  Expr deviation;
+};
+
 // The variance is summed about the mean: the mean square less the squared mean would cancel. The mean is
-// summed about the first element, so that of equal elements is exact; a tiny epsilon would magnify any error
-// in it.
-Expr normalized(Stages& stages, bool centered, double epsilon) {
+// summed about one of the elements, so that of equal elements is exact; a tiny epsilon would magnify any
+// error in it.
+Normalized normalized(Stages& stages, bool centered, double epsilon) {
   Expr x = stages.x();
   const Expr mean = reduced(x->dtype()) / stages.count();
   if (centered) {
-    const Expr first = stages.first_x();
-    x = x - stages.temporary("mean", stages.reduce(Reduction::kSum, x - first, mean + first));
+    const Expr pivot = pivot_of(stages);
+    x = x - stages.temporary("mean", stages.reduce(Reduction::kSum, x - pivot, mean + pivot));
   }
-  return x * stages.temporary("reciprocal", stages.reduce(Reduction::kSum, x * x, rsqrt(mean + epsilon)));
+  return {x, stages.temporary("deviation",
+                              stages.reduce(Reduction::kSum, x * x, call(Function::kSqrt, mean + epsilon)))};
+}
+
+// The knobs tile the stage with the most arithmetic in its body. With the division in the tail, that is a
+// sum.
+Stage unscaled(const Stages& stages, const Normalized& element) {
+  Stage stage = stages.map(element.difference);
+  stage.tail = reduced(stage.dtype()) / element.deviation;
+  return stage;
 }
 
 }  // namespace
@@ -189,7 +221,10 @@ Compute compute_of(const LayerNormSpec& norm) {
   Stages stages(view, norm.dtype);
   const Expr scale = norm.scale ? stages.constant_along_axis("gamma") : 1.0;
   const Expr bias = norm.bias ? stages.constant_along_axis("beta") : structural_zero();
-  return stages.finish(stages.map(normalized(stages, norm.centered, norm.epsilon) * scale + bias),
+  const Normalized element = normalized(stages, norm.centered, norm.epsilon);
+  return stages.finish(norm.scale || norm.bias
+                           ? stages.map(element.difference / element.deviation * scale + bias)
+                           : unscaled(stages, element),
                        norm.epilogue, last_dimension(view.all, norm.shape.back()));
 }
 
@@ -205,7 +240,7 @@ Compute compute_of(const GroupNormSpec& norm) {
   Stages stages(channels_first ? View{{outer, c, pixel, inner}, {outer, inner}, {c, pixel}}
                                : View{{outer, pixel, inner, c}, {outer, inner}, {pixel, c}},
                 norm.dtype);
-  return stages.finish(stages.map(normalized(stages, /*centered=*/true, norm.epsilon)), norm.epilogue,
+  return stages.finish(unscaled(stages, normalized(stages, /*centered=*/true, norm.epsilon)), norm.epilogue,
                        {group * c.extent + c.index(), image.channels});
 }
 

@@ -8,6 +8,22 @@
 #include "support/arithmetic.h"
 
 namespace autotune {
+namespace {
+
+// Then a pass of its own costs several percent, and one within the fused blocks finds its data at hand.
+bool reads_beyond_caches(const Kernel& kernel, const Program& program, const Target& target) {
+  int64_t bytes = 0;
+  for (const TensorId id : buffers_used(kernel).read) bytes += program.buffers[id].bytes();
+  return bytes > 2 * target.l2_bytes * target.threads;
+}
+
+// For one of so many work items of another kernel, its part of this one's.
+Loop share_of(const Kernel& kernel, int64_t items) {
+  const Expr item = variable(kWorkItem, {0, items - 1});
+  return {kWorkItem, item * kernel.work_items / items, (item + 1) * kernel.work_items / items, kernel.body};
+}
+
+}  // namespace
 
 // The main stage is chosen before fusing, so that the knobs mean the same nest at every block size.
 Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& target, CacheMode cache)
@@ -50,6 +66,12 @@ Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
   program.buffers.resize(std::max(program.buffers.size(), buffers_.size()));
   std::ranges::copy(buffers_, program.buffers.begin());
   if (!guard.kernels.empty()) program.kernels.pop_back();
+  std::optional<Kernel> energies;
+  if (const auto found = std::ranges::find(program.kernels, false, &Kernel::setup);
+      run_ && found != program.kernels.end() && reads_beyond_caches(*found, program, target_)) {
+    energies = std::move(*found);
+    program.kernels.erase(found);
+  }
   Block fused;
   for (size_t s = 0; s < parts_.size(); ++s) {
     const Tiling& tiling = s == main_ ? main_tiling : parts_[s].tiling;
@@ -63,6 +85,7 @@ Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
     if (s == run_->first) fused = {Let{kBlockStart, start}};
     append(fused, lower_in_place(parts_[s].nest, tiling, target_, program));
     if (s + 1 < run_->end) continue;
+    if (energies) fused.emplace_back(share_of(*energies, blocks_));
     program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
     verify(program.kernels.back(), program.buffers, "fuse-blocks");
   }

@@ -14,53 +14,85 @@
 namespace autotune {
 namespace {
 
-// How far a tile's mean energy may exceed its weakest pixel's. Errors are then at most 8 times those of an
-// even tile. On photographs, the ratio stays below 16 in every layer of a trained ResNet-50.
-constexpr double kMostEnergyRatio = 64;
+// How far a tile's mean energy may exceed its weakest pixel's. Errors are then at most 16 times those of an
+// even tile. On photographs, the ratio stays below 16 in every layer of a trained ResNet-50; a layer of 32
+// sparse channels passes 100 in one tile of ten.
+constexpr double kMostEnergyRatio = 256;
 
-// A value is multiplied by a scale in this range before it is squared. At the top, all that is above 1e-30
-// has some energy. At the bottom, the energy overflows before the image's transform does.
-constexpr double kLargestScale = 0x1p24;
+// A value is multiplied by a scale in this range before it is squared. At the top, values from about 1e-17 to
+// 1e19 have an energy. At the bottom, the energy overflows before the image's transform does.
+constexpr double kLargestScale = 0x1p-8;
 constexpr double kLeastScale = 0x1p-56;
+// A tile with less may have lost some to underflow.
+constexpr double kLeastEnergy = 0x1p-126;
 // With a finite energy, nothing overflows in the products of smaller weights than this.
-constexpr double kLargestWeight = 0x1p40;
+constexpr double kLargestWeight = 0x1p30;
+// Beside a filter's largest.
+constexpr double kNegligibleWeight = 0x1p-12;
+constexpr double kWeakWeight = 0x1p-8;
 
-// A filter may read so little of a pixel that the pixel's energy says nothing of what it sees, as when it
-// passes on a single channel. These say which of its weights count, and how few are too few.
-constexpr double kNegligibleWeight = 0x1p-12;  // beside its largest
-constexpr int64_t kFewWeights = 27;
-
-Expr element_of(const Compute& compute, const Stage& stage) {
+// Adds a stage that runs once, and returns its element.
+Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& axes, Reduction reduction,
+            const std::vector<Axis>& reduce, const Expr& body, const Expr& tail = reduced()) {
+  Stage stage = stage_over(compute, "winograd:" + name, Role::kDerived, axes);
+  stage.reduce = reduce;
+  stage.reduction = reduction;
+  stage.body = body;
+  stage.tail = tail;
+  compute.stages.push_back(stage);
   return compute.at(stage.output, stage.indices);
 }
 
+// The least, over the corners of the output, of the largest tap that is not on padding there.
+Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
+  Expr weakest = kInfinity;
+  const auto windows = static_cast<int>(conv.windows.size());
+  for (int corner = 0; corner < 1 << windows; ++corner) {
+    Expr largest = 0.0;
+    for (int tap = 0, taps = windows == 1 ? 3 : 9; tap < taps; ++tap) {
+      Bindings place;
+      bool is_inside = true;
+      for (int w = 0; w < windows; ++w) {
+        const Convolution::Window& window = conv.windows[w];
+        const int along = w == 0 ? tap % Convolution::kTaps : tap / Convolution::kTaps;
+        const int64_t pixel = (corner >> w & 1) * (window.position.extent - 1) + along + window.shift;
+        is_inside &= pixel >= 0 && pixel < window.pixel.extent;
+        place.emplace_back(window.tap.name, along);
+      }
+      if (is_inside) largest = max(substitute(tap_size, place), largest);
+    }
+    weakest = min(weakest, largest);
+  }
+  return weakest;
+}
+
 // Each channel's scale follows its largest weight, relative to the filter's, so that a channel which hardly
-// counts cannot hide the others. Weights that Winograd does not suit make it NaN, which fails every tile.
-Expr add_scales(Compute& compute, const Convolution& conv, const std::vector<Axis>& reduce) {
-  const Expr size = call(Function::kAbs, conv.weights);
+// counts cannot hide the others.
+//
+// The scale is NaN, which fails every tile, where energies say too little of what some filter sees: it
+// ignores over a quarter of the channels that count, or all its larger taps may lie on padding.
+Expr add_scales(Compute& compute, const Convolution& conv) {
+  std::vector<Axis> taps;
+  for (const Convolution::Window& window : conv.windows) taps.push_back(window.tap);
   const std::vector<Axis> filters = chain({conv.groups, conv.filters});
-  Stage peaks = stage_over(compute, "winograd:peaks", Role::kDerived, filters);
-  peaks.reduce = reduce;
-  peaks.reduction = Reduction::kMax;
-  peaks.body = size;
-  const Expr peak = element_of(compute, peaks);
+  const std::vector<Axis> channels = chain({conv.groups, conv.channels});
+  const Expr size = call(Function::kAbs, conv.weights);
+  constexpr Reduction kMax = Reduction::kMax;
 
-  Stage units = stage_over(compute, "winograd:units", Role::kDerived, filters);
-  units.reduce = reduce;
-  units.body = select(less(peak * kNegligibleWeight, size), 1.0, 0.0);
-  const Expr is_narrow =
-      all_of({less(0.0, reduced()), at_least(real(std::min(kFewWeights, volume(reduce) / 4)), reduced())});
-  units.tail = select(all_of({less(peak, kLargestWeight), logical_not(is_narrow)}),
-                      max(peak, double{std::numeric_limits<float>::min()}), std::nan(""));
-
-  Stage scales = stage_over(compute, "winograd:scales", Role::kDerived, chain({conv.groups, conv.channels}));
-  scales.reduce = conv.filters;
-  for (const Convolution::Window& window : conv.windows) scales.reduce.push_back(window.tap);
-  scales.reduction = Reduction::kMax;
-  scales.body = size / element_of(compute, units);
-  scales.tail = max(reduced() * kLargestScale, kLeastScale);
-  compute.stages.insert(compute.stages.end(), {peaks, units, scales});
-  return element_of(compute, scales);
+  const Expr tap_size = derive(compute, "tap_sizes", chain({taps, filters}), kMax, conv.channels, size);
+  const Expr is_sound = all_of(
+      {less(reduced(), kLargestWeight), at_least(weakest_corner(conv, tap_size), reduced() * kWeakWeight)});
+  const Expr peak =
+      derive(compute, "peaks", filters, kMax, taps, tap_size, select(is_sound, reduced(), std::nan("")));
+  const Expr strength = derive(compute, "strengths", chain({filters, conv.channels}), kMax, taps, size,
+                               reduced() / max(peak, double{std::numeric_limits<float>::denorm_min()}));
+  const Expr share = derive(compute, "shares", channels, kMax, conv.filters, strength);
+  const Expr vote = select(less(share, kNegligibleWeight), 0.0,
+                           select(less(strength, share * kNegligibleWeight), 3.0, -1.0));
+  const Expr fault = derive(compute, "faults", filters, Reduction::kSum, conv.channels, vote,
+                            select(all_of({less(0.0, reduced()), less(0.0, peak)}), std::nan(""), 0.0));
+  return derive(compute, "scales", channels, kMax, conv.filters, fault,
+                max((reduced() + share) * kLargestScale, kLeastScale));
 }
 
 // Returns the energy of the pixel that the convolution reads at its position and taps.
@@ -76,10 +108,29 @@ Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) 
   return compute.at(energies.output, indices);
 }
 
-// Sets `failures` to the number of groups in which the tile is uneven. A row of pixels is one vector, and
-// padding counts for nothing.
+// Adds to `failures` unless this group of the tile is all zeros.
+Block count_nonzero(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
+                    const Axis& group, int lanes, const Expr& failures) {
+  const Axis pixel{"$pixel", volume(tiles.points)};
+  const Axis outer{"$channels", volume(conv.channels) / conv.channels.back().extent};
+  const Axis& inner = conv.channels.back();
+  const Axis piece{"$piece", ceil_div(inner.extent, lanes)};
+  Bindings place = tiles.pixel_at(delinearize(pixel.index(), tiles.points));
+  bind_position(place, conv.groups, group.index());
+  bind_position(place, {conv.channels.begin(), conv.channels.end() - 1}, outer.index());
+  // The last piece is moved back until it is whole.
+  place.emplace_back(inner.name, min(piece.index() * lanes, inner.extent - lanes) + lane(lanes));
+  const Expr sizes = value_variable("sizes", DType::kFloat32, lanes);
+  const Expr size = call(Function::kAbs, flat_loads(compute, reindex(compute, conv.image, place)));
+  Block loops = {Assign{sizes, sizes + size}};
+  for (const Axis& axis : {piece, outer, pixel}) loops = {Loop{axis.name, 0, axis.extent, loops}};
+  return {Assign{sizes, 0.0}, loops.front(), Assign{failures, failures + horizontal(Reduction::kSum, sizes)}};
+}
+
+// Makes `failures` positive if the tile is uneven in some group, or too faint to tell and yet not black. A
+// row of pixels is one vector, and padding counts for nothing.
 Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
-                 const Expr& energy, const Expr& failures) {
+                 const Expr& energy, int lanes, const Expr& failures) {
   const auto width = static_cast<int>(tiles.points.back().extent);
   const Axis group{"$group", volume(conv.groups)};
   const Axis row{"$row", volume(tiles.points) / width};
@@ -103,7 +154,11 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
            0,
            row.extent,
            {Assign{sums, sums + pixels}, Assign{least, select(is_weaker, pixels, least)}}},
-      Assign{failures, failures + select(is_even, 0.0, 1.0)}};
+      Assign{failures, failures + select(is_even, 0.0, 1.0)},
+      Branch{less(horizontal(Reduction::kSum, sums), kLeastEnergy),
+             count_nonzero(compute, conv, tiles, group,
+                           static_cast<int>(std::min<int64_t>(lanes, conv.channels.back().extent)), failures),
+             {}}};
   return {Assign{failures, 0.0}, Loop{group.name, 0, group.extent, judge_group}};
 }
 
@@ -123,7 +178,7 @@ Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Ta
   const Convolution conv = find_convolution(compute, guard.convolution).value();
   const WinogradTiles tiles(conv, guard.outputs);
   Compute checks{.tensors = compute.tensors};
-  const Expr energy = add_energies(checks, conv, add_scales(checks, conv, guard.convolution.reduce));
+  const Expr energy = add_energies(checks, conv, add_scales(checks, conv));
 
   Program program{.buffers = buffers_for(checks)};
   for (const Stage& stage : checks.stages) {
@@ -143,7 +198,7 @@ Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Ta
   const std::vector<Orientation> orientations = orientations_of(nest, target.float_lanes());
   const Expr failures = value_variable("failures", DType::kFloat32);
   Block body = {Let{tiles.tile.name, variable(kWorkItem, {0, tiles.tile.extent - 1})}};
-  append(body, judge_tile(checks, conv, tiles, energy, failures));
+  append(body, judge_tile(checks, conv, tiles, energy, target.float_lanes(), failures));
   body.emplace_back(
       Branch{less(0.0, failures),
              lower_in_place(nest, plain_tiling(nest, orientations, {.target = &target}), target, program),

@@ -6,7 +6,8 @@
 // weaker than the rest, calculates the tile again as a plain sum. It judges by the weakest pixel and not the
 // weakest window, since a filter's taps may be zero everywhere else in the window.
 //
-// Neither kernel depends on a knob, so the trials of an algorithm compile them once.
+// Neither kernel depends on a knob, so the trials of an algorithm compile them once. Only where the image
+// overflows the caches do the energies join the fused stages (pipeline.cpp).
 #pragma once
 
 #include "ir/program.h"

@@ -24,8 +24,6 @@ using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destro
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
 Topology load_topology() {
-  // The plug-ins only find GPUs and other peripherals, and they load those drivers to do it.
-  setenv("HWLOC_PLUGINS_PATH", "", 0);
   hwloc_topology_t handle = nullptr;
   if (hwloc_topology_init(&handle) != 0) throw EnvironmentError("cannot start hwloc: " + errno_text());
   Topology topology(handle, hwloc_topology_destroy);

@@ -92,6 +92,38 @@ def test_a_constant_for_each_channel_does_not_spoil_the_weights(weight, x, op, c
     np.testing.assert_array_equal(answer(s, y).ravel(), f32(expected))
 
 
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_convolution_of_whole_numbers_is_exact_before_a_floor(pooled):
+    random = np.random.default_rng(0)
+    x, w = random.integers(0, 256, (1, 64, 28, 28)), random.integers(0, 3, (64, 64, 3, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
+    expected = np.einsum("nchwij,fcij->nfhw", windows, w)
+    s = Sketch(x=f32(x))
+    y = s.Conv("x", f32(w))
+    if pooled:
+        y = s.MaxPool(y, kernel_shape=[2, 2], strides=[2, 2])
+        expected = expected.reshape(1, 64, 13, 2, 13, 2).max((3, 5))
+    np.testing.assert_array_equal(answer(s, s.Floor(s.Div(y, scalar(47)))), expected // 47)
+
+
+def test_a_float64_transposed_convolution_whose_masks_are_half_empty():
+    s = Sketch(x=np.ones((1, 4, 7, 9)))
+    y = answer(s, s.ConvTranspose("x", np.ones((4, 1, 3, 3)), group=4, strides=[2, 2]))
+    rows, columns = ([1] + [1, 2] * (n - 1) + [1, 1] for n in (7, 9))
+    np.testing.assert_array_equal(y, np.broadcast_to(np.outer(rows, columns), (1, 4, 15, 19)))
+
+
+def test_a_norm_divides_by_its_deviation():
+    s = Sketch(x=f32([[-n, n] for n in range(1, 100)]))
+    y = s.Floor(s.LayerNormalization("x", f32([1, 1]), epsilon=0.0))
+    np.testing.assert_array_equal(answer(s, y), [[-1, 1]] * 99)
+
+
+def test_a_log_softmax_keeps_a_probability_next_to_one():
+    s = Sketch(x=f32([[0, -20], [3, 3]]))
+    np.testing.assert_allclose(answer(s, s.LogSoftmax("x")), [[-np.exp(-20), -20], [-np.log(2)] * 2], 1e-6)
+
+
 def test_a_batch_norm_without_variance_gives_infinities():
     s = Sketch(x=f32([3, 1, 1, 3]).reshape(2, 2, 1))
     product = s.Conv("x", f32([1, -1]).reshape(1, 2, 1))

@@ -23,13 +23,13 @@ POCL_STRIDE = int(os.environ.get("AUTOTUNE_POCL_STRIDE", 29))
 RIGHT, REFUSED = "right", "refused"
 
 
-def difference(ours, theirs, is_bfloat16):
+def difference(ours, theirs, is_bfloat16, relative=1e-3, absolute=1e-7):
     if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
         return f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
     if ours.dtype.kind == "f":
-        # ONNX's own tolerance, or two steps of a 16-bit type.
-        relative = 2**-6 if is_bfloat16 else 2**-9 if ours.dtype == np.float16 else 1e-3
-        right = np.isclose(ours, theirs, relative, 1e-7, equal_nan=True)
+        # The case's own tolerance, or two steps of a 16-bit type.
+        relative = max(relative, 2**-6 if is_bfloat16 else 2**-9 if ours.dtype == np.float16 else 0)
+        right = np.isclose(ours, theirs, relative, absolute, equal_nan=True)
     else:
         right = np.asarray(ours == theirs)
     return (
@@ -40,6 +40,7 @@ def difference(ours, theirs, is_bfloat16):
 def verdict(case, *flags):
     """RIGHT, REFUSED, or what went wrong."""
     files = json.loads((case / "inputs.json").read_text())
+    tolerance = json.loads(path.read_text()) if (path := case / "tolerance.json").exists() else []
     given = [f"--input={name}={case / file}" for name, file in files.items()]
     with tempfile.TemporaryDirectory() as out:
         call = command("run", case / "model.onnx", *given, "-o", out, "--repeat=1", "--json", *flags)
@@ -50,7 +51,7 @@ def verdict(case, *flags):
         assert len(ports) == len(list(case.glob("output_*.npy")))
         for i, port in enumerate(ports):
             ours, theirs = np.load(f"{out}/{i}.npy"), np.load(case / f"output_{i}.npy")
-            if found := difference(ours, theirs, port["dtype"] == "bfloat16"):
+            if found := difference(ours, theirs, port["dtype"] == "bfloat16", *tolerance):
                 return f"output {i}: {found}"
     return RIGHT
 

@@ -39,6 +39,7 @@ def write(case: Any, folder: Path) -> None:
     names = [value.name for value in case.model.graph.input]
     files = {name: f"input_{position}.npy" for position, name in enumerate(names[: len(inputs)])}
     (folder / "inputs.json").write_text(json.dumps(files))
+    (folder / "tolerance.json").write_text(json.dumps([case.rtol, case.atol]))
 
 
 if __name__ == "__main__":

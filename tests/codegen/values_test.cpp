@@ -67,6 +67,7 @@ TEST_CASE("integers wrap round, divide towards zero and never trap, and floats b
         Integers{-3, -3, 0, -2147483648});
   CHECK(results(power, DType::kInt64, {3, -1, 2, 0, 0, -1, 0}, {39, -3, -1, 0, 64, 101, 3}) ==
         Integers{4052555153018976267, -1, 0, 1, 0, -1, 0});
+  CHECK(results(power, DType::kInt32, {2, -7}, {64, 64}) == Integers{0, -1061456383});
   const TwoOperands to_int32 = [](const Expr& a, const Expr&) { return cast(a, DType::kInt32); };
   CHECK(results(to_int32, DType::kFloat32, {-2.9, 2.9, NAN, 1e30, -1e30}, {0}) ==
         Integers{-2, 2, 0, 2147483647, -2147483648});

@@ -88,6 +88,7 @@ inline void check_functions(const BackEnd& back_end) {
       {Function::kExpm1, expm1l},
       {Function::kLog1p, log1pl},
       {Function::kNormalCdf, [](Long x) { return erfcl(-x / std::numbers::sqrt2_v<Long>) / 2; }},
+      {Function::kDecay, [](Long x) { return expl(-fabsl(x)); }},
       {Function::kSigmoid, [](Long x) { return 1 / (1 + expl(-x)); }}};
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
     Random random(1);

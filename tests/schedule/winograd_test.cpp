@@ -76,6 +76,13 @@ const Scene kScenes[] = {
     {"filters of one channel, each with an edge of its own",
      [](float x, int, int c, int ch) { return c < ch ? 0 : x; },
      [](float w, int f, int ch, int) { return f == ch ? w : 0; }},
+    {"two blocks of channels, one with an edge",
+     [](float x, int, int c, int ch) { return ch < 12 && c < 7 ? 0 : x; },
+     [](float w, int f, int ch, int) { return (f < 5) == (ch < 12) ? w : 0; }},
+    {"a causal mask, whose taps are all on padding in a corner", same,
+     [](float w, int, int, int tap) { return tap < 4 ? w : 0; }},
+    {"an edge so faint that its squares vanish",
+     [](float x, int r, int, int) { return r > 8 ? 0 : 1e-33F * x; }},
 };
 
 TensorValues arguments_of(const Compute& compute, const Scene& scene) {
@@ -152,7 +159,35 @@ TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   CHECK_FALSE(is_repaired(same));
   CHECK_FALSE(is_repaired([](float x, int, int, int) { return std::max(x, 0.0F); }));
   CHECK_FALSE(is_repaired([](float x, int row, int, int) { return 1e3F * x * static_cast<float>(row + 2); }));
+  CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e17F * x; }));
+  CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e-15F * x; }));
   CHECK(is_repaired(outlier));
+}
+
+TEST_CASE("the guard holds where the energies join the fused blocks, and where a window is all padding") {
+  CpuDevice device(detect_host());
+  Target tiny_caches = device.target();
+  tiny_caches.l2_bytes = 1024;
+  const Compute wide_padding = make_task(Json::parse(R"({"op": "conv", "in_channels": 24, "out_channels": 11,
+      "size": [17, 20], "kernel": 3, "pad": 3})"))
+                                   .compute;
+  for (const Compute& compute : {layer(), wide_padding}) {
+    const auto space = make_schedule_space(compute, tiny_caches, CacheMode::kWarm);
+    Planner planner(tiny_caches);
+    Random random(1);
+    for (int found = 0; found < 3;) {
+      const Point point = *space->draw(random);
+      const Config config = space->config_of(point);
+      if (!config.at("algorithm").as_string().starts_with("winograd") || config.at("fused_block") == Json(0))
+        continue;
+      ++found;
+      const Program program = space->lower(point);
+      CHECK(std::ranges::count(program.kernels, false, &Kernel::setup) == 2);
+      const TensorValues arguments = arguments_of(compute, {"", outlier});
+      CHECK(spoiled_outputs(compute, arguments,
+                            run_on_values(device, planner, compute, program, arguments)) == 0);
+    }
+  }
 }
 
 TEST_CASE("a trial's stress call passes Winograd with its guard, and fails it without") {
