@@ -109,7 +109,8 @@ OperatorRow with_defaults(std::string_view name, const std::vector<EpilogueKind:
   std::string attributes;
   for (const auto& parameter : parameters) attributes += fmt::format("{} ", parameter.name);
   const auto infer = [parameters](Inference& op) {
-    for (const auto& [attribute, fallback] : parameters) op.settle_real(std::string(attribute), static_cast<float>(fallback));
+    for (const auto& [attribute, fallback] : parameters)
+      op.settle_real(std::string(attribute), static_cast<float>(fallback));
     infer_fixed(1)(op);
   };
   return {name, attributes, infer, std::move(definition), takes};

@@ -1,7 +1,7 @@
 #include "onnx/upgrade.h"
 
-#include <limits>
 #include <algorithm>
+#include <limits>
 
 #include "support/text.h"
 

@@ -287,8 +287,16 @@ class TileEmitter {
   Block finish(const std::vector<Expr>& totals) const {
     if (recipe_.across_lanes) return finish_across_lanes(totals);
     if (recipe_.transposed && tile_.rows > 1) return finish_transposed(totals);
+    std::vector<size_t> order(cells_.size());
+    std::iota(order.begin(), order.end(), 0);
+    // What the rows share stays in registers until its last use. Two such operands for every column, as a
+    // batch normalisation has, would push an accumulator out of its own, so the columns then end one by one.
+    const auto is_shared = [&](const Expr& load) { return !depends_on(load, recipe_.row); };
+    if (!is_by_column_ && cells_.size() >= kLargeTile &&
+        std::ranges::count_if(parts_of(tail_, Op::kLoad), is_shared) > 1)
+      std::ranges::stable_sort(order, {}, [&](size_t i) { return cells_[i].column; });
     Block block;
-    for (size_t i = 0; i < cells_.size(); ++i) add_store(block, cells_[i].point, totals[i]);
+    for (const size_t i : order) add_store(block, cells_[i].point, totals[i]);
     return block;
   }
 
