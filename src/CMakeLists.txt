@@ -35,7 +35,6 @@ autotune_library(plan USES support)
 autotune_library(runtime USES plan PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.c)
 target_sources(autotune_runtime PRIVATE ${runtime_sources})
-set_target_properties(autotune_plan autotune_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 autotune_library(target USES runtime PRIVATE ${HWLOC_LIBRARY})
 autotune_library(worker USES target)
 

@@ -114,8 +114,11 @@ std::string CSpelling::operation(const Expr& expr, const std::vector<std::string
                          args[1]);
     case Op::kFunction: return function(static_cast<Function>(expr->integer), expr->dtype(), args[0]);
     case Op::kCast:
-      if (const auto to = static_cast<DType>(expr->integer); is_short_float(to))
-        return decoded(to, encoded(to, args[0]));
+      if (const auto to = static_cast<DType>(expr->integer); is_short_float(to)) {
+        types_.insert(to);
+        return to == DType::kFloat16 ? "round_to_float16(" + args[0] + ")"
+                                     : decoded(to, encoded(to, args[0]));
+      }
       [[fallthrough]];
     case Op::kToIndex: return fmt::format("({})({})", scalar_type(expr), args[0]);
     default: bug("a GPU kernel cannot hold this operation");

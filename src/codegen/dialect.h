@@ -24,7 +24,8 @@ struct Dialect {
   const char* unaligned_load;   // {0} is the lanes and {1} the address; null if there is none
   const char* unaligned_store;  // and {2} the value
   bool vector_arithmetic;
-  std::array<const char*, 2> conversions;  // define from_TYPE and to_TYPE, for float16 and for bfloat16
+  std::array<const char*, 2>
+      conversions;  // define from_TYPE and to_TYPE, for float16 (with round_to_float16) and for bfloat16
 };
 
 inline constexpr Dialect kCuda{
@@ -59,6 +60,7 @@ static __device__ unsigned short to_float16(float value) {
   return bits;
 }
 #endif
+static __device__ float round_to_float16(float value) { return from_float16(to_float16(value)); }
 )",
         R"(static __device__ float from_bfloat16(unsigned short bits) { return __uint_as_float((unsigned)bits << 16); }
 static __device__ unsigned short to_bfloat16(float value) {
@@ -91,6 +93,13 @@ ushort to_float16(float value) {
   ushort bits;
   vstore_half_rte(value, 0, (half*)&bits);
   return bits;
+}
+// By arithmetic: with a vstore_half for each lane, PoCL takes half a minute to build a tile.
+float round_to_float16(float value) {
+  const uint bits = as_uint(value), size = bits & 0x7fffffff, power = bits & 0x7f800000;
+  const float rounder = as_float(power < 0x38800000 ? 0x38800000 : power) * 8192;
+  const float rounded = as_float(size) >= 65520 ? INFINITY : as_float(size) + rounder - rounder;
+  return as_float(as_uint(rounded) | (bits & 0x80000000));
 }
 )",
                     R"(float from_bfloat16(ushort bits) { return as_float((uint)bits << 16); }

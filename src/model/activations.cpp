@@ -193,7 +193,7 @@ bool is_hard_sigmoid_gate(ValueId x, const Nodes& nodes) {
   if (nodes.size() != 2 || !nodes[0]->is("HardSigmoid") || !nodes[1]->is("Mul")) return false;
   return std::ranges::count(nodes[1]->inputs, x) == 1 &&
          std::ranges::count(nodes[1]->inputs, nodes[0]->output(0)) == 1 &&
-         static_cast<float>(nodes[0]->real("alpha")) == 1.0F / 6 && nodes[0]->real("beta") == 0.5;
+         is_spelling_of(nodes[0]->real("alpha"), 1.0 / 6) && nodes[0]->real("beta") == 0.5;
 }
 
 Steps steps_of(const Dataflow& flow, ValueId x, const Nodes& nodes) {

@@ -1,5 +1,5 @@
 // Recognises the activation that follows a value, whether it is one node or spelled out in pieces. It goes by
-// structure and exact constants, and only names the epilogue's steps: it calculates nothing.
+// structure and constants, and only names the epilogue's steps: it calculates nothing.
 #pragma once
 
 #include "model/anchor.h"

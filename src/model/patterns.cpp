@@ -99,6 +99,12 @@ Pattern either(std::vector<Pattern> choices) {
 
 }  // namespace pattern
 
+bool is_spelling_of(double written, double number) {
+  constexpr double kSixDigits = 5e-6;
+  const bool has_exact_form = static_cast<float>(number) == number;
+  return std::abs(written - number) <= (has_exact_form ? 0 : kSixDigits * std::abs(number));
+}
+
 Matches matches(const Dataflow& flow, const Pattern& pattern, ValueId value, const PatternMatch& known) {
   Matches found;
   if (value == kAbsent || !flow[value].shape) return found;
@@ -111,7 +117,8 @@ Matches matches(const Dataflow& flow, const Pattern& pattern, ValueId value, con
     case Pattern::Kind::kNumber:
       if (const std::optional<double> scalar = flow[value].scalar()) {
         const ElementType type = flow[value].type;
-        if (*scalar == (is_real(type) ? rounded_to(type, pattern.number) : pattern.number))
+        if (is_spelling_of(*scalar, pattern.number) ||
+            (is_real(type) && *scalar == rounded_to(type, pattern.number)))
           found.push_back(known);
       }
       break;

@@ -20,7 +20,7 @@ namespace pattern {
 
 // Any value, but the same one wherever the name occurs.
 Pattern named(std::string_view name);
-// A scalar that is exactly this number, as the scalar's type rounds it.
+// A scalar that spells this number, or is the number as the scalar's type rounds it.
 Pattern number(double value);
 // The two inputs of Add, Mul, Max and Min may come in either order.
 Pattern op(std::string_view name, std::vector<Pattern> inputs);
@@ -43,6 +43,9 @@ struct PatternMatch {
 // Every way to extend `known` so that the value fits the pattern. A value that has a name is one factor.
 std::vector<PatternMatch> matches(const Dataflow& flow, const Pattern& pattern, ValueId value,
                                   const PatternMatch& known = {});
+
+// Exactly, if a float can hold the number. Exporters write others, such as 1/6, to six digits or more.
+bool is_spelling_of(double written, double number);
 
 // The number as an element of that type holds it.
 double rounded_to(ElementType type, double number);

@@ -41,6 +41,7 @@ void on_every_isa(const std::function<void(const BackEnd&)>& check) {
 
 TEST_CASE("every function is right to a few units in the last place, over its whole range") {
   on_every_isa(check_functions);
+  on_every_isa(check_rounding_to_float16);
 }
 
 TEST_CASE("a power is as accurate, whether or not its exponent is known") {

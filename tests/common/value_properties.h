@@ -109,6 +109,17 @@ inline void check_functions(const BackEnd& back_end) {
   }
 }
 
+inline void check_rounding_to_float16(const BackEnd& back_end) {
+  std::vector<double> values = kEdges;
+  for (int exponent = -27; exponent <= 16; ++exponent) {
+    for (const double steps : {0.0, 0.5, 0.51, 1.5, 1023.4, 1023.5})
+      values.push_back(std::ldexp(1 + steps / 1024, exponent) * (exponent % 2 == 0 ? -1 : 1));
+  }
+  const Elements x = elements_of(DType::kFloat32, values);
+  const TwoOperands rounded = [](const Expr& a, const Expr&) { return cast(a, DType::kFloat16); };
+  CHECK(first_difference(back_end(rounded, x, x), interpreted(rounded, x, x)) == -1);
+}
+
 inline void check_powers(const BackEnd& back_end, const std::vector<double>& known_exponents) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
     std::vector<double> bases;

@@ -202,7 +202,7 @@ TEST_CASE("an activation is named only by its exact structure and constants") {
           list(R"([{"op": "clip", "min": 0, "max": 1e13}])"));
   }
   SUBCASE("a constant that is a little off") {
-    const ValueId curve = net.op("Erf", {net.op("Div", {x, net.filled(1.41421)})});
+    const ValueId curve = net.op("Erf", {net.op("Div", {x, net.filled(1.414)})});
     CHECK(named(net.op(
               "Mul", {net.op("Mul", {x, net.filled(0.5)}), net.op("Add", {curve, net.filled(1)})})) == "[]");
   }
