@@ -22,8 +22,8 @@ class Verifier {
     require(!output.is_argument() && !is_written[stage.output], "a second writer of", output.name);
     require(stage.indices.size() == output.shape.size(), "the wrong number of indices into", output.name);
     for (const Expr& read : stage.loads())
-      require(tensor(read->tensor()).is_argument() || is_written[read->tensor()], "a read before the write of",
-              tensor(read->tensor()).name);
+      require(tensor(read->tensor()).is_argument() || is_written[read->tensor()],
+              "a read before the write of", tensor(read->tensor()).name);
     for (const Axis& axis : stage.spatial) bind_axis(axis);
     for (const Expr& index : stage.indices) check_index(index);
     in_scope([&] {

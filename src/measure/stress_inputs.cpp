@@ -32,7 +32,9 @@ Flaws flaws_at(const Convolution& conv, const Tensor& image, const std::vector<E
   std::vector<Expr> last;
   for (size_t d = 0; d < indices.size(); ++d) {
     const Expr index = conv.image->indices()[d];
-    const auto is_along = [&](const Convolution::Window& window) { return depends_on(index, window.tap.name); };
+    const auto is_along = [&](const Convolution::Window& window) {
+      return depends_on(index, window.tap.name);
+    };
     const auto is_used = [&](const Axis& axis) { return depends_on(index, axis.name); };
     last.push_back(at_least(indices[d], image.shape[d] - 1));
     if (std::ranges::any_of(conv.windows, is_along)) {
@@ -62,7 +64,8 @@ Compute flawed_image(const Compute& compute, const Convolution& conv) {
   const Tensor& image = compute.tensors[conv.image->tensor()];
   Compute flawed = with_one_output(compute, image);
   Stage stage{.output = static_cast<TensorId>(compute.tensors.size())};
-  for (const int64_t extent : image.shape) stage.spatial.push_back({"d" + std::to_string(stage.spatial.size()), extent});
+  for (const int64_t extent : image.shape)
+    stage.spatial.push_back({"d" + std::to_string(stage.spatial.size()), extent});
   stage.indices = indices_of(stage.spatial);
   const Expr usual = cast(compute.at(conv.image->tensor(), stage.indices), DType::kFloat32);
   const Flaws flaws = flaws_at(conv, image, stage.indices);
@@ -75,7 +78,8 @@ Compute flawed_image(const Compute& compute, const Convolution& conv) {
 // Whether each output's window holds a huge value. That is the same for every filter.
 Compute huge_windows(const Compute& compute, const Convolution& conv) {
   const Stage& original = compute.stages[0];
-  Compute marks = with_one_output(compute, {.shape = compute.tensors[original.output].shape, .dtype = DType::kBool});
+  Compute marks =
+      with_one_output(compute, {.shape = compute.tensors[original.output].shape, .dtype = DType::kBool});
   Stage spread{.output = static_cast<TensorId>(compute.tensors.size()),
                .spatial = original.spatial,
                .indices = original.indices};
@@ -83,7 +87,8 @@ Compute huge_windows(const Compute& compute, const Convolution& conv) {
   Stage windows = stage_over(marks, "windows", Role::kTemporary, chain({conv.positions, conv.groups}));
   windows.reduction = Reduction::kMax;
   // The first channel has every flaw that counts here.
-  const Expr is_huge = substitute(any_of({flaws.is_bright, flaws.is_outlier}), {{conv.channels.back().name, 0}});
+  const Expr is_huge =
+      substitute(any_of({flaws.is_bright, flaws.is_outlier}), {{conv.channels.back().name, 0}});
   windows.body = select(is_huge, 1.0, 0.0);
   std::ranges::copy_if(original.reduce, std::back_inserter(windows.reduce),
                        [&](const Axis& axis) { return depends_on(is_huge, axis.name); });
@@ -106,11 +111,13 @@ std::optional<StressCase> stress_case(const Compute& compute, int threads, const
   stress.values = evaluate_reference(flawed_image(merged, *conv), arguments, threads, checkpoint)[added];
   const Elements is_huge = evaluate_reference(huge_windows(merged, *conv), {}, threads, checkpoint)[added];
   arguments[stress.image] = stress.values;
-  const Elements exact = evaluate_reference(compute, std::move(arguments), threads, checkpoint)[stress.output];
+  const Elements exact =
+      evaluate_reference(compute, std::move(arguments), threads, checkpoint)[stress.output];
   std::string bytes = *exact.bytes();
   const int size = size_of(exact.dtype());
   for (int64_t i = 0; i < exact.size(); ++i) {
-    if (*is_huge.element(i) != std::byte{0}) bytes.replace(i * size, size, size, static_cast<char>(kPoisonByte));
+    if (*is_huge.element(i) != std::byte{0})
+      bytes.replace(i * size, size, size, static_cast<char>(kPoisonByte));
   }
   stress.expected = {exact.dtype(), std::move(bytes)};
   return stress;

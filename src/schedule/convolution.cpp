@@ -12,16 +12,19 @@ constexpr size_t kMaxWindows = 2;
 // With fewer channels on either side the transforms cost more than the products save.
 constexpr int64_t kMinChannels = 8;
 
-std::vector<Convolution::Window> find_windows(const Stage& stage, const Convolution& found, const Tensor& image) {
+std::vector<Convolution::Window> find_windows(const Stage& stage, const Convolution& found,
+                                              const Tensor& image) {
   const std::vector<Expr> indices = found.image->indices();
   const auto used_once = [&](const Axis& axis) {
-    return std::ranges::count_if(indices, [&](const Expr& index) { return depends_on(index, axis.name); }) == 1;
+    return std::ranges::count_if(indices, [&](const Expr& index) { return depends_on(index, axis.name); }) ==
+           1;
   };
   std::vector<Convolution::Window> windows;
   for (size_t d = 0; d < indices.size(); ++d) {
     for (const Axis& position : found.positions) {
       for (const Axis& tap : stage.reduce) {
-        if (tap.extent != Convolution::kTaps || position.extent == 1 || !used_once(position) || !used_once(tap))
+        if (tap.extent != Convolution::kTaps || position.extent == 1 || !used_once(position) ||
+            !used_once(tap))
           continue;
         if (const std::optional<int64_t> shift = constant_index(indices[d] - position.index() - tap.index()))
           windows.push_back({position, tap, *shift, {position.name + ":pixel", image.shape[d]}});
@@ -33,8 +36,9 @@ std::vector<Convolution::Window> find_windows(const Stage& stage, const Convolut
 }
 
 const Convolution::Window* window_along(const Convolution& convolution, const Axis& position) {
-  const auto found = std::ranges::find(convolution.windows, position.name,
-                                       [](const Convolution::Window& window) { return window.position.name; });
+  const auto found =
+      std::ranges::find(convolution.windows, position.name,
+                        [](const Convolution::Window& window) { return window.position.name; });
   return found == convolution.windows.end() ? nullptr : &*found;
 }
 
@@ -95,18 +99,22 @@ WinogradTiles::WinogradTiles(const Convolution& convolution, int outputs) : wind
     points.push_back({window.position.name + ":point", outputs + Convolution::kTaps - 1});
     this->outputs.push_back({window.position.name + ":within", outputs});
   }
-  const auto step_along = [&](const Axis& axis) { return window_along(convolution, axis) != nullptr ? outputs : 1; };
+  const auto step_along = [&](const Axis& axis) {
+    return window_along(convolution, axis) != nullptr ? outputs : 1;
+  };
   std::vector<Axis> tiled = convolution.positions;
   for (Axis& axis : tiled) axis.extent = ceil_div(axis.extent, step_along(axis));
   tile = {":tile", volume(tiled)};
   const std::vector<Expr> coordinates = delinearize(tile.index(), tiled);
-  for (size_t i = 0; i < tiled.size(); ++i) origin_.emplace_back(tiled[i].name, coordinates[i] * step_along(tiled[i]));
+  for (size_t i = 0; i < tiled.size(); ++i)
+    origin_.emplace_back(tiled[i].name, coordinates[i] * step_along(tiled[i]));
 }
 
 Bindings WinogradTiles::positions_at(const std::vector<Expr>& within) const {
   Bindings bindings = origin_;
   for (size_t w = 0; w < within.size(); ++w) {
-    Expr& position = std::ranges::find(bindings, windows_[w].position.name, &Bindings::value_type::first)->second;
+    Expr& position =
+        std::ranges::find(bindings, windows_[w].position.name, &Bindings::value_type::first)->second;
     position = position + within[w];
   }
   return bindings;
@@ -125,7 +133,8 @@ std::vector<Axis> chain(std::initializer_list<std::vector<Axis>> groups) {
 }
 
 Stage stage_over(Compute& compute, const std::string& name, Role role, const std::vector<Axis>& axes) {
-  return {.output = compute.add({name, extents_of(axes), role}), .spatial = axes, .indices = indices_of(axes)};
+  return {
+      .output = compute.add({name, extents_of(axes), role}), .spatial = axes, .indices = indices_of(axes)};
 }
 
 }  // namespace autotune

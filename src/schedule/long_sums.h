@@ -30,6 +30,7 @@ Expr total_beside(const Expr& accumulator);
 Block add_to_totals(Block loops, const std::vector<Expr>& accumulators, const SumBlocks& blocks);
 
 // The same from totals of zero, with the sums back in the accumulators. Without `blocks` it changes nothing.
-Block add_in_blocks(Block loops, const std::vector<Expr>& accumulators, const std::optional<SumBlocks>& blocks);
+Block add_in_blocks(Block loops, const std::vector<Expr>& accumulators,
+                    const std::optional<SumBlocks>& blocks);
 
 }  // namespace autotune

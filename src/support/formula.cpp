@@ -92,13 +92,13 @@ Operation operation_spelled(const std::string& text) {
 
 }  // namespace
 
-struct Formula::Node {
+struct Formula::Term {
   Kind kind = Kind::kNumber;
   size_t position = 0;
   Json constant;
   size_t slot = 0;  // of a name; those of comprehensions come after the variables
   std::vector<Operation> operations;
-  std::vector<Node> operands;
+  std::vector<Term> operands;
 };
 
 class Formula::Compiler {
@@ -106,8 +106,8 @@ class Formula::Compiler {
   Compiler(Formula& formula, const std::vector<std::string>& variables)
       : formula_(formula), names_(variables), variables_(variables.size()) {}
 
-  Node compile(const Syntax& syntax) {
-    Node node{syntax.kind, syntax.position};
+  Term compile(const Syntax& syntax) {
+    Term node{syntax.kind, syntax.position};
     switch (syntax.kind) {
       case Kind::kNumber:
         node.constant = syntax.text.find_first_of(".eE") == std::string::npos ? whole_if_exact(syntax.number)
@@ -134,7 +134,7 @@ class Formula::Compiler {
   }
 
  private:
-  Node comprehension(const Syntax& syntax, Node node) {
+  Term comprehension(const Syntax& syntax, Term node) {
     node.operands.push_back(compile(syntax.operands[1]));
     names_.push_back(syntax.text);
     node.operands.push_back(compile(syntax.operands[0]));
@@ -180,9 +180,9 @@ class Formula::Evaluator {
  public:
   explicit Evaluator(Values values) : values_(values) {}
 
-  Json evaluate(const Node& node) {
+  Json evaluate(const Term& node) {
     take_steps(1);
-    const std::vector<Node>& operands = node.operands;
+    const std::vector<Term>& operands = node.operands;
     switch (node.kind) {
       case Kind::kNumber:
       case Kind::kString: return node.constant;
@@ -207,7 +207,7 @@ class Formula::Evaluator {
   }
 
  private:
-  void spend(const Node& node, double elements) {
+  void spend(const Term& node, double elements) {
     spent_ += elements;
     if (spent_ > kMaxElements)
       throw Mistake{node.position, fmt::format("this makes more than {} values", kMaxElements)};
@@ -215,12 +215,12 @@ class Formula::Evaluator {
   }
 
   // A copy of a list is paid for, or nested ones could grow without limit.
-  Json paid_for(const Node& node, const Json& value) {
+  Json paid_for(const Term& node, const Json& value) {
     pay_for(node, value);
     return value;
   }
 
-  void pay_for(const Node& node, const Json& value) {
+  void pay_for(const Term& node, const Json& value) {
     if (!value.is_array()) return;
     spend(node, static_cast<double>(value.as_array().size()));
     for (const Json& inner : value.as_array()) pay_for(node, inner);
@@ -229,28 +229,28 @@ class Formula::Evaluator {
   const Json& slot(size_t index) const {
     return index < values_.size() ? *values_[index] : *locals_[index - values_.size()];
   }
-  Json named(const Node& node) { return paid_for(node, slot(node.slot)); }
+  Json named(const Term& node) { return paid_for(node, slot(node.slot)); }
 
-  static double number(const Node& node, const Json& value) {
+  static double number(const Term& node, const Json& value) {
     if (value.is_bool()) return value.as_bool() ? 1 : 0;
     if (!value.is_number())
       throw Mistake{node.position, fmt::format("this needs a number, not {}", value.kind())};
     return value.as_number();
   }
 
-  static const Json::Array& list(const Node& node, const Json& value) {
+  static const Json::Array& list(const Term& node, const Json& value) {
     if (!value.is_array())
       throw Mistake{node.position, fmt::format("this needs a list, not {}", value.kind())};
     return value.as_array();
   }
 
-  Json::Array each_of(const std::vector<Node>& nodes) {
+  Json::Array each_of(const std::vector<Term>& nodes) {
     Json::Array values;
-    for (const Node& node : nodes) values.push_back(evaluate(node));
+    for (const Term& node : nodes) values.push_back(evaluate(node));
     return values;
   }
 
-  Json element(const Node& node) {
+  Json element(const Term& node) {
     const Json::Array& elements = list(node, slot(node.slot));
     const double given = number(node, evaluate(node.operands[0]));
     const double index = given < 0 ? given + static_cast<double>(elements.size()) : given;
@@ -260,7 +260,7 @@ class Formula::Evaluator {
     return paid_for(node, elements[static_cast<size_t>(index)]);
   }
 
-  static Json arithmetic(const Node& node, Operation operation, const Json& left, const Json& right) {
+  static Json arithmetic(const Term& node, Operation operation, const Json& left, const Json& right) {
     if (operation == kAdd && left.is_array()) {
       Json::Array both = left.as_array();
       std::ranges::copy(list(node, right), std::back_inserter(both));
@@ -282,7 +282,7 @@ class Formula::Evaluator {
     return floating ? Json(result) : whole_if_exact(result);
   }
 
-  static bool related(const Node& node, Operation relation, const Json& left, const Json& right) {
+  static bool related(const Term& node, Operation relation, const Json& left, const Json& right) {
     if (relation == kIn)
       return std::ranges::any_of(list(node, right),
                                  [&](const Json& e) { return related(node, kEqual, left, e); });
@@ -295,7 +295,7 @@ class Formula::Evaluator {
     return relation == kLess ? a < b : relation == kAtMost ? a <= b : relation == kGreater ? a > b : a >= b;
   }
 
-  bool chain(const Node& node) {
+  bool chain(const Term& node) {
     Json left = evaluate(node.operands[0]);
     for (size_t i = 0; i < node.operations.size(); ++i) {
       Json right = evaluate(node.operands[i + 1]);
@@ -305,7 +305,7 @@ class Formula::Evaluator {
     return true;
   }
 
-  Json comprehension(const Node& node) {
+  Json comprehension(const Term& node) {
     const Json source = evaluate(node.operands[0]);
     Json::Array made;
     for (const Json& value : list(node, source)) {
@@ -318,7 +318,7 @@ class Formula::Evaluator {
     return made;
   }
 
-  Json range(const Node& node, const Json::Array& arguments) {
+  Json range(const Term& node, const Json::Array& arguments) {
     const double start = arguments.size() > 1 ? number(node, arguments[0]) : 0;
     const double step = arguments.size() > 2 ? number(node, arguments[2]) : 1;
     if (step == 0) throw Mistake{node.position, "the step of a range cannot be zero"};
@@ -331,7 +331,7 @@ class Formula::Evaluator {
     return values;
   }
 
-  static Json folded(const Node& node, Operation function, const Json::Array& values) {
+  static Json folded(const Term& node, Operation function, const Json::Array& values) {
     if (function <= kMax && values.empty()) throw Mistake{node.position, "the list is empty"};
     const auto as_number = [&](const Json& value) { return number(node, value); };
     if (function == kMin) return std::ranges::min(values, {}, as_number);
@@ -342,7 +342,7 @@ class Formula::Evaluator {
     return total;
   }
 
-  Json call(const Node& node) {
+  Json call(const Term& node) {
     const Json::Array arguments = each_of(node.operands);
     const Json& first = arguments[0];
     switch (const Operation function = node.operations[0]) {
@@ -373,7 +373,7 @@ FormulaBudget::~FormulaBudget() { steps_left = outer_; }
 Formula::Formula(const std::string& text, const std::vector<std::string>& variables) : source_(text) {
   const Syntax syntax = parse_expression(source_);
   text_ = to_string(syntax);
-  root_ = std::make_shared<const Node>(Compiler(*this, variables).compile(syntax));
+  root_ = std::make_shared<const Term>(Compiler(*this, variables).compile(syntax));
 }
 
 Json Formula::evaluate(Values values) const {

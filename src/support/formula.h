@@ -34,14 +34,14 @@ class Formula {
   const std::vector<size_t>& uses() const { return uses_; }
 
  private:
-  struct Node;
+  struct Term;
   class Compiler;
   class Evaluator;
 
   std::string source_;
   std::string text_;
   std::vector<size_t> uses_;
-  std::shared_ptr<const Node> root_;
+  std::shared_ptr<const Term> root_;
 };
 
 // While it lives, all the formulas that this thread evaluates share a limit on their work, past which they
