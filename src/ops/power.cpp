@@ -23,9 +23,10 @@ Expr float_power(const Expr& base, const Expr& exponent) {
   double factors = std::abs(exponent->number);
   // A fractional power of -0 or of -infinity is that of its size, which a square root's is not.
   if (factors != std::floor(factors)) root = select(equal(base, -kInfinity), kInfinity, base + 0.0);
-  for (; factors != std::floor(factors) && factors <= kMostFloatFactors && std::fmod(factors, 0.25) == 0;
-       factors *= 2)
+  for (int roots = 0; roots < 2 && factors != std::floor(factors); ++roots) {
     root = call(Function::kSqrt, root);
+    factors *= 2;
+  }
   if (factors != std::floor(factors) || factors > kMostFloatFactors) return pow(base, exponent);
   // The reciprocal comes last, where it errs least, unless the product could leave the range before it.
   if (exponent->number < -1) return repeated_product(1.0 / root, static_cast<int>(factors));

@@ -83,7 +83,7 @@ TEST_CASE("so does the folding of constants") {
     Elements one;
     std::string bytes;
     for (int64_t i = 0; i < a.size(); ++i) {
-      const Expr value = formula(constant_at(a.dtype(), a.element(i)), constant_at(b.dtype(), b.element(i)));
+      Expr value = formula(constant_at(a.dtype(), a.element(i)), constant_at(b.dtype(), b.element(i)));
       REQUIRE(value->op == Op::kConstant);
       one = interpreted([&](const Expr&, const Expr&) { return value; }, {0.0F}, {0.0F});
       bytes += *one.bytes();
