@@ -119,7 +119,11 @@ Value* ValueEmitter::stored_elements(const Expr& load) {
 void ValueEmitter::emit(const Store& store) {
   const int lanes = store.offset->lanes;
   const DType dtype = buffers_[store.buffer].dtype;
-  Value* elements = emit_encode(b_, dtype, isa_, spread(cast(store.value, arithmetic_type(dtype)), lanes));
+  // The store rounds anyway.
+  const bool rounds_twice = is_short_float(dtype) && store.value->op == Op::kCast &&
+                            store.value->integer == static_cast<int64_t>(dtype);
+  const Expr stored = rounds_twice ? store.value->args[0] : cast(store.value, arithmetic_type(dtype));
+  Value* elements = emit_encode(b_, dtype, isa_, spread(stored, lanes));
   const Access access = plan_access(store.buffer, store.offset, store.guard, lanes, false);
   const llvm::Align alignment = alignment_of(access.element);
   Value* pointer = access.pointer;

@@ -109,6 +109,16 @@ bool compare(Op op, Number a, Number b) {
   return op == Op::kLess ? a < b : op == Op::kLessEqual ? a <= b : a == b;
 }
 
+// Whether it is a float32 that the 16-bit type holds exactly. A choice among such values is one too.
+bool is_rounded_to(const Expr& value, DType dtype, int depth = 3) {
+  if (value->type != DType::kFloat32) return false;
+  if (is_constant(value)) return value->number == rounded(value->number, dtype);
+  if (value->op == Op::kCast) return value->integer == static_cast<int64_t>(dtype);
+  const auto holds = [&](const Expr& part) { return is_rounded_to(part, dtype, depth - 1); };
+  return (value->op == Op::kMin || value->op == Op::kMax) && depth > 0 &&
+         std::ranges::all_of(value->args, holds);
+}
+
 // A machine traps on a division by 0, and on that of the least integer by -1.
 Expr integer_quotient(const Expr& a, const Expr& b) {
   const Expr by_zero = equal(b, 0);
@@ -152,6 +162,12 @@ Expr arithmetic(Op op, const Expr& left, const Expr& right) {
       op == Op::kAdd || op == Op::kMul || ((op == Op::kMin || op == Op::kMax) && !is_number(a, 0));
   if (commutes && is_constant(a)) std::swap(a, b);
   if (is_neutral(op, b)) return a;
+  if (op == Op::kMax && is_number(b, 0) && !std::signbit(b->number) && a->op == Op::kCast) {
+    // A ReLU goes before the rounding, which a store then does for nothing. What rounds to -0 passes, as -0
+    // would.
+    if (const auto to = static_cast<DType>(a->integer); is_short_float(to))
+      return conversion(select(less(a->args[0], -least_positive(to) / 2), b, a->args[0]), to);
+  }
   return seal({.op = op, .type = a->type, .args = {a, b}});
 }
 
@@ -249,8 +265,7 @@ Expr call(Function function, const Expr& argument) {
 
 Expr cast(const Expr& value, DType dtype) {
   if (is_short_float(dtype)) {
-    const bool is_rounded = value->op == Op::kCast && value->integer == static_cast<int64_t>(dtype);
-    return is_rounded ? value : conversion(cast(value, DType::kFloat32), dtype);
+    return is_rounded_to(value, dtype) ? value : conversion(cast(value, DType::kFloat32), dtype);
   }
   if (value->type == dtype) return value;
   if (dtype == DType::kBool) return logical_not(equal(value, 0));

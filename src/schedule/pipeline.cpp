@@ -1,6 +1,7 @@
 #include "schedule/pipeline.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ir/verify.h"
@@ -10,16 +11,16 @@
 namespace autotune {
 namespace {
 
-// Then a pass of its own costs several percent, and one within the fused blocks finds its data at hand.
-bool reads_beyond_caches(const Kernel& kernel, const Program& program, const Target& target) {
+// In sizes of a core's own cache.
+double caches_read_by(const Kernel& kernel, const Program& program, const Target& target) {
   int64_t bytes = 0;
   for (const TensorId id : buffers_used(kernel).read) bytes += program.buffers[id].bytes();
-  return bytes > 2 * target.l2_bytes * target.threads;
+  return static_cast<double>(bytes) / static_cast<double>(target.l2_bytes);
 }
 
-// For one of so many work items of another kernel, its part of this one's.
-Loop share_of(const Kernel& kernel, int64_t items) {
-  const Expr item = variable(kWorkItem, {0, items - 1});
+// For one of so many work items of another kernel, the part of this one's that is `ahead` items further on.
+Loop share_of(const Kernel& kernel, int64_t items, int64_t ahead) {
+  const Expr item = (variable(kWorkItem, {0, items - 1}) + ahead) % items;
   return {kWorkItem, item * kernel.work_items / items, (item + 1) * kernel.work_items / items, kernel.body};
 }
 
@@ -66,11 +67,15 @@ Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
   program.buffers.resize(std::max(program.buffers.size(), buffers_.size()));
   std::ranges::copy(buffers_, program.buffers.begin());
   if (!guard.kernels.empty()) program.kernels.pop_back();
-  std::optional<Kernel> energies;
-  if (const auto found = std::ranges::find(program.kernels, false, &Kernel::setup);
-      run_ && found != program.kernels.end() && reads_beyond_caches(*found, program, target_)) {
-    energies = std::move(*found);
-    program.kernels.erase(found);
+  // Where the image overflows the caches, a pass over it for the guard's energies costs several percent.
+  // Within the fused blocks, and one cache's worth ahead of them, that pass also fetches their data.
+  std::optional<Loop> energies;
+  if (const auto pass = std::ranges::find(program.kernels, false, &Kernel::setup);
+      run_ && pass != program.kernels.end()) {
+    if (const double caches = caches_read_by(*pass, program, target_); caches > 2 * target_.threads) {
+      energies = share_of(*pass, blocks_, std::llround(static_cast<double>(blocks_) / caches));
+      program.kernels.erase(pass);
+    }
   }
   Block fused;
   for (size_t s = 0; s < parts_.size(); ++s) {
@@ -85,7 +90,7 @@ Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
     if (s == run_->first) fused = {Let{kBlockStart, start}};
     append(fused, lower_in_place(parts_[s].nest, tiling, target_, program));
     if (s + 1 < run_->end) continue;
-    if (energies) fused.emplace_back(share_of(*energies, blocks_));
+    if (energies) fused.emplace_back(*energies);
     program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
     verify(program.kernels.back(), program.buffers, "fuse-blocks");
   }

@@ -301,19 +301,48 @@ class TileEmitter {
   }
 
   Block finish_across_lanes(const std::vector<Expr>& totals) const {
+    std::vector<Expr> wholes(tile_.rows, identity_of(recipe_.reduction, recipe_.body->dtype()));
+    std::vector<Expr> rests = wholes;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      Expr& sum = (cells_[i].lanes == recipe_.lanes ? wholes : rests)[cells_[i].row];
+      sum = combine(recipe_.reduction, sum, totals[i]);
+    }
     Block block;
+    const auto is_plain = [](const Expr& e) { return e->op == Op::kConstant; };
+    if (tile_.rows == recipe_.lanes && wholes[0]->lanes > 1 && std::ranges::all_of(rests, is_plain) &&
+        tail_ == reduced() && recipe_.body->type == DType::kFloat32 &&
+        slope(destination_->offset(), recipe_.row) == 1) {
+      add_store(block, {{recipe_.row, lane(recipe_.lanes)}}, reduced_together(wholes));
+      return block;
+    }
     for (int64_t row = 0; row < tile_.rows; ++row) {
-      Expr whole = identity_of(recipe_.reduction, recipe_.body->dtype());
-      Expr rest = whole;
-      for (size_t i = 0; i < cells_.size(); ++i) {
-        Expr& sum = cells_[i].lanes == recipe_.lanes ? whole : rest;
-        if (cells_[i].row == row) sum = combine(recipe_.reduction, sum, totals[i]);
-      }
       add_store(block, {{recipe_.row, row}},
-                combine(recipe_.reduction, horizontal(recipe_.reduction, whole),
-                        horizontal(recipe_.reduction, rest)));
+                combine(recipe_.reduction, horizontal(recipe_.reduction, wholes[row]),
+                        horizontal(recipe_.reduction, rests[row])));
     }
     return block;
+  }
+
+  // Lane i of the result is the reduction of vector i. It takes under half the instructions of one at a time.
+  Expr reduced_together(std::vector<Expr> vectors) const {
+    const int lanes = recipe_.lanes;
+    // A round halves the vectors. Its `bit` of a lane's number then says which of a pair that lane is from.
+    for (int bit = 1; bit < lanes; bit *= 2) {
+      std::vector<int64_t> own(lanes);
+      std::vector<int64_t> partner(lanes);
+      for (int i = 0; i < lanes; ++i) {
+        const int64_t source = (i & bit) != 0 ? kSecondVector : 0;
+        own[i] = source + i;
+        partner[i] = source + (i ^ bit);
+      }
+      for (size_t i = 0; i < vectors.size() / 2; ++i) {
+        const Expr first = vectors[2 * i];
+        const Expr second = vectors[2 * i + 1];
+        vectors[i] = combine(recipe_.reduction, shuffle(first, second, own), shuffle(first, second, partner));
+      }
+      vectors.resize(vectors.size() / 2);
+    }
+    return vectors.front();
   }
 
   Block finish_transposed(const std::vector<Expr>& totals) const {

@@ -118,6 +118,10 @@ inline void check_rounding_to_float16(const BackEnd& back_end) {
   const Elements x = elements_of(DType::kFloat32, values);
   const TwoOperands rounded = [](const Expr& a, const Expr&) { return cast(a, DType::kFloat16); };
   CHECK(first_difference(back_end(rounded, x, x), interpreted(rounded, x, x)) == -1);
+  const TwoOperands relu = [](const Expr& a, const Expr&) { return max(cast(a, DType::kFloat16), 0.0); };
+  std::vector<float> expected = Elements::of(DType::kFloat16, x.floats()).floats();
+  for (float& value : expected) value = value < 0 ? 0 : value;
+  CHECK(first_difference(back_end(relu, x, x), expected) == -1);
 }
 
 inline void check_powers(const BackEnd& back_end, const std::vector<double>& known_exponents) {
