@@ -163,10 +163,10 @@ class CpuSpace final : public KnobSpace {
         .first->second;
   }
 
-  const Program& guard_of(size_t algorithm) const {
-    Program& lowered = guards_[algorithm];
+  const LoweredGuard& guard_of(size_t algorithm) const {
+    LoweredGuard& lowered = guards_[algorithm];
     const auto& [name, compute, guard] = algorithms_[algorithm];
-    if (guard && lowered.kernels.empty()) lowered = lower_guard(compute, *guard, target_);
+    if (guard && lowered.program.kernels.empty()) lowered = lower_guard(compute, *guard, target_);
     return lowered;
   }
 
@@ -275,7 +275,7 @@ class CpuSpace final : public KnobSpace {
   std::vector<Algorithm> algorithms_;
   std::vector<std::set<int64_t>> fused_sizes_;  // by algorithm
   mutable std::map<std::pair<size_t, int64_t>, Pipeline> pipelines_;
-  mutable std::map<size_t, Program> guards_;
+  mutable std::map<size_t, LoweredGuard> guards_;
 };
 
 }  // namespace

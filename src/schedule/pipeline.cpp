@@ -1,7 +1,6 @@
 #include "schedule/pipeline.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "ir/verify.h"
@@ -9,22 +8,6 @@
 #include "support/arithmetic.h"
 
 namespace autotune {
-namespace {
-
-// In sizes of a core's own cache.
-double caches_read_by(const Kernel& kernel, const Program& program, const Target& target) {
-  int64_t bytes = 0;
-  for (const TensorId id : buffers_used(kernel).read) bytes += program.buffers[id].bytes();
-  return static_cast<double>(bytes) / static_cast<double>(target.l2_bytes);
-}
-
-// For one of so many work items of another kernel, the part of this one's that is `ahead` items further on.
-Loop share_of(const Kernel& kernel, int64_t items, int64_t ahead) {
-  const Expr item = (variable(kWorkItem, {0, items - 1}) + ahead) % items;
-  return {kWorkItem, item * kernel.work_items / items, (item + 1) * kernel.work_items / items, kernel.body};
-}
-
-}  // namespace
 
 // The main stage is chosen before fusing, so that the knobs mean the same nest at every block size.
 Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& target, CacheMode cache)
@@ -61,22 +44,16 @@ double Pipeline::fusion_cycles() const {
   return rounds * 2 * overflow * scratch / kLastLevelBytesPerCycle + (blocks_ > 1 ? kHandOffCycles : 0);
 }
 
-Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
+Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_guard) const {
+  const Program& guard = lowered_guard.program;
   // The guard's buffers come before any that depend on a knob, so that its code is always the same.
   Program program = guard;
   program.buffers.resize(std::max(program.buffers.size(), buffers_.size()));
   std::ranges::copy(buffers_, program.buffers.begin());
   if (!guard.kernels.empty()) program.kernels.pop_back();
-  // Where the image overflows the caches, a pass over it for the guard's energies costs several percent.
-  // Within the fused blocks, and one cache's worth ahead of them, that pass also fetches their data.
-  std::optional<Loop> energies;
-  if (const auto pass = std::ranges::find(program.kernels, false, &Kernel::setup);
-      run_ && pass != program.kernels.end()) {
-    if (const double caches = caches_read_by(*pass, program, target_); caches > 2 * target_.threads) {
-      energies = share_of(*pass, blocks_, std::llround(static_cast<double>(blocks_) / caches));
-      program.kernels.erase(pass);
-    }
-  }
+  const bool fuses_energies =
+      run_ && run_->axis.name == lowered_guard.tile && !lowered_guard.tile_energies.empty();
+  if (fuses_energies) program.kernels.erase(std::ranges::find(program.kernels, false, &Kernel::setup));
   Block fused;
   for (size_t s = 0; s < parts_.size(); ++s) {
     const Tiling& tiling = s == main_ ? main_tiling : parts_[s].tiling;
@@ -89,8 +66,9 @@ Program Pipeline::lower(const Tiling& main_tiling, const Program& guard) const {
         min(variable(kWorkItem, {0, blocks_ - 1}) * block_size_, run_->axis.extent - block_size_);
     if (s == run_->first) fused = {Let{kBlockStart, start}};
     append(fused, lower_in_place(parts_[s].nest, tiling, target_, program));
+    if (s == run_->first && fuses_energies)
+      fused.emplace_back(Loop{lowered_guard.tile, start, start + block_size_, lowered_guard.tile_energies});
     if (s + 1 < run_->end) continue;
-    if (energies) fused.emplace_back(*energies);
     program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
     verify(program.kernels.back(), program.buffers, "fuse-blocks");
   }

@@ -7,6 +7,7 @@
 #include "ir/program.h"
 #include "schedule/estimate.h"
 #include "schedule/fusion.h"
+#include "schedule/winograd_guard.h"
 
 namespace autotune {
 
@@ -25,8 +26,8 @@ class Pipeline {
   // Of all but the main nest.
   double other_cycles() const { return other_cycles_; }
 
-  // `guard` is what `lower_guard` made for the algorithm, or empty.
-  Program lower(const Tiling& main_tiling, const Program& guard) const;
+  // The guard is what `lower_guard` made for the algorithm, or empty.
+  Program lower(const Tiling& main_tiling, const LoweredGuard& lowered_guard) const;
 
  private:
   struct Part {

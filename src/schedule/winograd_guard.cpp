@@ -172,9 +172,37 @@ Stage within_tile(const Compute& compute, Stage stage, const Convolution& conv, 
   return stage;
 }
 
+// The energies of the pixels at the centres of one tile's windows, if those of all tiles are the whole image.
+std::optional<Stage> under_tile(const Compute& compute, Stage energies, const Convolution& conv,
+                                const WinogradTiles& tiles) {
+  Bindings place = tiles.positions_at(std::vector<Expr>(tiles.outputs.size(), 0));
+  for (size_t w = 0; w < conv.windows.size(); ++w) {
+    const Convolution::Window& window = conv.windows[w];
+    const int64_t last_start = window.pixel.extent - tiles.outputs[w].extent;
+    if (window.shift != -1 || window.pixel.extent != window.position.extent || last_start < 0)
+      return std::nullopt;
+    // A tile that hangs over the edge is moved back, so that no load needs a guard.
+    const Expr start = min(substitute(window.position.index(), place), last_start);
+    place.emplace_back(window.pixel.name, start + tiles.outputs[w].index());
+  }
+  energies.spatial = chain({conv.groups, tiles.outputs});
+  energies.body = reindex(compute, energies.body, place);
+  for (Expr& index : energies.indices) index = substitute(index, place);
+  return energies;
+}
+
+Block lower_for_tile(const Compute& compute, const Stage& stage, const std::string& name,
+                     const Target& target, Program& program) {
+  FlatStage flat = flatten(compute, stage);
+  flat.name = name;
+  const Nest nest = make_nest(std::move(flat), program.buffers);
+  const std::vector<Orientation> orientations = orientations_of(nest, target.float_lanes());
+  return lower_in_place(nest, plain_tiling(nest, orientations, {.target = &target}), target, program);
+}
+
 }  // namespace
 
-Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Target& target) {
+LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, const Target& target) {
   const Convolution conv = find_convolution(compute, guard.convolution).value();
   const WinogradTiles tiles(conv, guard.outputs);
   Compute checks{.tensors = compute.tensors};
@@ -192,20 +220,21 @@ Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Ta
     lower_as_kernel(nest, tiling, target, program);
   }
 
-  FlatStage plain = flatten(checks, within_tile(checks, guard.convolution, conv, tiles));
-  plain.name = "winograd:repair";
-  const Nest nest = make_nest(std::move(plain), program.buffers);
-  const std::vector<Orientation> orientations = orientations_of(nest, target.float_lanes());
+  Block tile_energies;
+  const bool is_large = compute.tensors[conv.image->tensor()].bytes() > 2 * target.l2_bytes * target.threads;
+  if (const std::optional<Stage> stage =
+          is_large ? under_tile(checks, checks.stages.back(), conv, tiles) : std::nullopt)
+    tile_energies = lower_for_tile(checks, *stage, "winograd:tile_energies", target, program);
+
+  Block repair = lower_for_tile(checks, within_tile(checks, guard.convolution, conv, tiles),
+                                "winograd:repair", target, program);
   const Expr failures = value_variable("failures", DType::kFloat32);
   Block body = {Let{tiles.tile.name, variable(kWorkItem, {0, tiles.tile.extent - 1})}};
   append(body, judge_tile(checks, conv, tiles, energy, target.float_lanes(), failures));
-  body.emplace_back(
-      Branch{less(0.0, failures),
-             lower_in_place(nest, plain_tiling(nest, orientations, {.target = &target}), target, program),
-             {}});
-  program.kernels.push_back({nest.name, tiles.tile.extent, std::move(body)});
+  body.emplace_back(Branch{less(0.0, failures), std::move(repair), {}});
+  program.kernels.push_back({"winograd:repair", tiles.tile.extent, std::move(body)});
   verify(program.kernels.back(), program.buffers, "guard-winograd");
-  return program;
+  return {std::move(program), std::move(tile_energies), tiles.tile.name};
 }
 
 }  // namespace autotune

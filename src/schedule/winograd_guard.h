@@ -7,7 +7,7 @@
 // weakest window, since a filter's taps may be zero everywhere else in the window.
 //
 // Neither kernel depends on a knob, so the trials of an algorithm compile them once. Only where the image
-// overflows the caches do the energies join the fused stages (pipeline.cpp).
+// overflows the caches do the energies join the fused stages, which have its data at hand.
 #pragma once
 
 #include "ir/program.h"
@@ -20,8 +20,17 @@ struct WinogradGuard {
   int outputs = 0;    // of a tile, along each window
 };
 
-// Kernels to put around those of `compute`, the algorithm: the last after them, and the others before.
-// The program's first buffers are the algorithm's.
-Program lower_guard(const Compute& compute, const WinogradGuard& guard, const Target& target);
+struct LoweredGuard {
+  // Kernels to put around those of the algorithm: the last after them, and the others before. Its first
+  // buffers are the algorithm's.
+  Program program;
+  // For a large image: the energies of the pixels under the tile that `tile` names. They can stand for the
+  // first kernel of the call.
+  Block tile_energies;
+  std::string tile;
+};
+
+// `compute` is the algorithm.
+LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, const Target& target);
 
 }  // namespace autotune

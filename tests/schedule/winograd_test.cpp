@@ -182,7 +182,8 @@ TEST_CASE("the guard holds where the energies join the fused blocks, and where a
         continue;
       ++found;
       const Program program = space->lower(point);
-      CHECK(std::ranges::count(program.kernels, false, &Kernel::setup) == 2);
+      CHECK(std::ranges::count(program.kernels, false, &Kernel::setup) ==
+            (compute.tensors.back().shape[1] == kHeight ? 2 : 3));
       const TensorValues arguments = arguments_of(compute, {"", outlier});
       CHECK(spoiled_outputs(compute, arguments,
                             run_on_values(device, planner, compute, program, arguments)) == 0);
