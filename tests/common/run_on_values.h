@@ -8,6 +8,17 @@
 
 namespace autotune {
 
+// It must stay within its buffers.
+inline void run_once(Device& device, const Plan& plan) {
+  device.allocate(plan);
+  device.poison();
+  device.run_setup();
+  device.time_calls(1);
+  const std::optional<std::string> overrun = device.find_mistake();
+  device.rest();
+  expect(!overrun, overrun.value_or(""));
+}
+
 // The last output.
 inline Elements run_on_values(Device& device, Planner& planner, const Compute& compute,
                               const Program& program, const TensorValues& arguments) {
@@ -25,13 +36,7 @@ inline Elements run_on_values(Device& device, Planner& planner, const Compute& c
   for (Buffer& buffer : plan.buffers) {
     if (buffer.contents == Contents::kDerived) buffer.key = hash_combine(buffer.key, all_values);
   }
-  device.allocate(plan);
-  device.poison();
-  device.run_setup();
-  device.time_calls(1);
-  const std::optional<std::string> overrun = device.find_mistake();
-  device.rest();
-  expect(!overrun, overrun.value_or(""));
+  run_once(device, plan);
   const TensorId output = compute.stages.back().output;
   return {compute.tensors[output].dtype,
           device.fetch({.buffer = output, .bytes = compute.tensors[output].bytes()})};

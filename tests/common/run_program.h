@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "common/run_on_values.h"
 #include "compile/planner.h"
-#include "support/error.h"
 #include "worker/cpu_device.h"
 
 namespace autotune {
@@ -27,13 +27,7 @@ inline Target host_with(Isa isa) {
 // The last output, from the Compute's test data.
 inline std::vector<float> run_program(const Compute& compute, const Program& program, const Target& target) {
   static CpuDevice device(detect_host());
-  device.allocate(Planner(target).plan(compute, program).plan);
-  device.poison();
-  device.run_setup();
-  device.time_calls(1);
-  const std::optional<std::string> overrun = device.find_mistake();
-  device.rest();
-  expect(!overrun, overrun.value_or(""));
+  run_once(device, Planner(target).plan(compute, program).plan);
   return device.decoded(compute.stages.back().output);
 }
 
