@@ -13,6 +13,7 @@
 #include "measure/kernel_planner.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "task/kernel_instance.h"
 #include "task/recorded.h"
 
 namespace autotune {
@@ -203,7 +204,7 @@ class OwnSpaceInspector {
 
   std::string listing(const Point& member) const {
     if (options_.listing == Listing::kNone) return {};
-    return preprocessed_source(*task_.kernel, task_.kernel->space->config_of(member));
+    return preprocessed_source(*task_.kernel, instantiate(*task_.kernel, member));
   }
 
  private:

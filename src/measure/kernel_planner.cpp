@@ -2,34 +2,14 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <limits>
-
 #include "measure/c_compiler.h"
 #include "plan/wire.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "task/fields.h"
+#include "task/kernel_instance.h"
 
 namespace autotune {
 namespace {
-
-constexpr int64_t kLargestLaunchSize = std::numeric_limits<int32_t>::max();
-
-int64_t size_from(const Formula& formula, Formula::Values knobs, int64_t least) {
-  const int64_t size = formula.whole_number(knobs);
-  if (size < least || size > kLargestLaunchSize) {
-    throw InputError(fmt::format("\"{}\" is {}, and must be from {} to {}", formula.text(), size, least,
-                                 kLargestLaunchSize));
-  }
-  return size;
-}
-
-Extents extents_from(const std::vector<Formula>& formulas, Formula::Values knobs) {
-  std::array<int64_t, 3> sizes = {1, 1, 1};
-  for (size_t axis = 0; axis < formulas.size(); ++axis) sizes[axis] = size_from(formulas[axis], knobs, 1);
-  return {sizes[0], sizes[1], sizes[2]};
-}
 
 // An array goes as void*, so the kernel may take it as rows or vectors too.
 std::string trampoline(const UserKernel& kernel) {
@@ -42,24 +22,23 @@ std::string trampoline(const UserKernel& kernel) {
   return fmt::format(
       "#line 1 \"<the call with the workload's arguments>\"\n"
       "__attribute__((__visibility__(\"default\"))) void {}(void* const* autotune_arguments) {{ {}({}); }}\n",
-      kLibraryEntry, kernel.entry, joined(arguments, ", "));
+      kLibraryEntry, kernel.launches.front().entry, joined(arguments, ", "));
 }
 
 }  // namespace
 
 TargetKind target_kind_for(Language language) {
-  if (language == Language::kC) return TargetKind::kCpu;
+  if (runs_on_cpu(language)) return TargetKind::kCpu;
   return language == Language::kCuda ? TargetKind::kCuda : TargetKind::kOpenCl;
 }
 
 Plan outline_plan(const UserKernel& kernel, const Point& member) {
-  const std::vector<const Json*> knobs = kernel.space->values(member);
+  const KernelInstance::Call call = instantiate(kernel, member).calls.front();
   Plan plan;
-  Launch& launch = plan.call.emplace_back(Launch{.name = kernel.entry, .entry = kernel.entry});
-  launch.grid = within("grid", [&] { return extents_from(kernel.grid, knobs); });
-  launch.block = within("block", [&] { return extents_from(kernel.block, knobs); });
-  if (kernel.shared_bytes)
-    launch.shared_bytes = within("shared_bytes", [&] { return size_from(*kernel.shared_bytes, knobs, 0); });
+  Launch& launch = plan.call.emplace_back(Launch{.name = call.entry, .entry = call.entry});
+  launch.grid = {call.grid[0], call.grid[1], call.grid[2]};
+  launch.block = {call.block[0], call.block[1], call.block[2]};
+  launch.shared_bytes = call.shared_bytes;
   for (const KernelArgument& argument : kernel.arguments) {
     const auto position = static_cast<int32_t>(plan.buffers.size());
     launch.arguments.push_back(position);
@@ -77,7 +56,7 @@ Binary compile_plan(Plan outline, const UserKernel& kernel, const Point& member,
                     const std::string& c_compiler) {
   Binary binary{std::move(outline)};
   Launch& launch = binary.plan.call.front();
-  const std::string source = preprocessed_source(kernel, kernel.space->config_of(member));
+  const std::string source = preprocessed_source(kernel, instantiate(kernel, member));
   if (kernel.language == Language::kC) {
     std::vector<std::string> options = kernel.options;
     options.insert(options.begin(), architecture_flag(target));
@@ -85,12 +64,12 @@ Binary compile_plan(Plan outline, const UserKernel& kernel, const Point& member,
     launch.is_library = true;
   } else if (kernel.language == Language::kCuda) {
     CudaOptions options = cuda_options_for(target);
-    options.entry = kernel.entry;
+    options.entry = launch.name;
     options.flags = kernel.options;
     CudaCode code = compile_cuda(source, options);
     launch.image = std::move(code.cubin);
     launch.entry = std::move(code.entry);
-    if (code.spill_bytes > 0) binary.warning = spill_warning(kernel.entry, code.spill_bytes);
+    if (code.spill_bytes > 0) binary.warning = spill_warning(launch.name, code.spill_bytes);
   } else {
     launch.image = source;
     launch.options = joined(kernel.options, " ");

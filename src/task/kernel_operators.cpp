@@ -160,6 +160,8 @@ std::vector<Formula> read_sizes(Fields& fields, std::string_view key, const User
 }
 
 void read_launch(Fields& fields, UserKernel& kernel) {
+  KernelLaunch& launch = kernel.launches.front();
+  for (size_t i = 0; i < kernel.arguments.size(); ++i) launch.arguments.push_back(i);
   for (const char* key : {"grid", "block", "shared_bytes"}) {
     const bool applies = std::string_view(key) == "shared_bytes" ? kernel.language == Language::kCuda
                                                                  : kernel.language != Language::kC;
@@ -168,10 +170,10 @@ void read_launch(Fields& fields, UserKernel& kernel) {
                    fmt::format("it means nothing in {}", kLanguages[static_cast<size_t>(kernel.language)]));
   }
   if (kernel.language == Language::kC) return;
-  kernel.grid = read_sizes(fields, "grid", kernel);
-  kernel.block = read_sizes(fields, "block", kernel);
+  launch.grid = read_sizes(fields, "grid", kernel);
+  launch.block = read_sizes(fields, "block", kernel);
   if (fields.find("shared_bytes") != nullptr)
-    kernel.shared_bytes = read_sizes(fields, "shared_bytes", kernel).front();
+    launch.shared_bytes = read_sizes(fields, "shared_bytes", kernel).front();
 }
 
 // Until a statement has assigned to an inout argument, its name means what it held before the call.
@@ -270,8 +272,10 @@ Task read_kernel(Fields& fields) {
   fields.record_plain("options", kernel->options, kernel->options.empty());
   kernel->files = read_sources(fields, "source", /*headers=*/true, include_folders);
   fields.require("entry");
-  kernel->entry = fields.text("entry", "");
-  if (!is_identifier(kernel->entry)) refuse_field("entry", "it must be the name of a function");
+  const std::string entry = fields.text("entry", "");
+  kernel->launches.push_back({.entry = entry});
+  kernel->folder = std::filesystem::absolute(fields.folder() / ".").lexically_normal();
+  if (!is_identifier(entry)) refuse_field("entry", "it must be the name of a function");
   kernel->space = read_knob_space(fields);
   read_arguments(fields, *kernel);
   read_launch(fields, *kernel);
@@ -280,9 +284,9 @@ Task read_kernel(Fields& fields) {
   const Json* flops = fields.find("flops");
   if (flops != nullptr)
     fields.record("flops", within("flops", [&] { return std::max(flops->as_number(), 0.0); }), Json());
-  return {.name = kernel->entry,
+  return {.name = entry,
           .summary = fmt::format("{} kernel {} in {}", kLanguages[static_cast<size_t>(kernel->language)],
-                                 kernel->entry, printable(kernel->files.front().name)),
+                                 entry, printable(kernel->files.front().name)),
           .flops = flops != nullptr ? std::max(flops->as_number(), 0.0) : reference_flops,
           .kernel = std::move(kernel)};
 }

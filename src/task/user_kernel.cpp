@@ -9,7 +9,6 @@
 #include "support/files.h"
 #include "support/npy.h"
 #include "support/text.h"
-#include "task/knobs.h"
 
 namespace autotune {
 namespace {
@@ -49,31 +48,6 @@ std::string bytes_of(const ElementSource& elements, const KernelArgument& argume
   return bytes;
 }
 
-// Each header is spliced wherever it is included, under its own guards. `#pragma once` becomes one of ours.
-void splice(const UserKernel& kernel, const SourceFile& file, std::vector<const SourceFile*>& open,
-            std::string& out) {
-  constexpr size_t kMaxSourceBytes = 64 << 20;
-  if (out.size() > kMaxSourceBytes) throw InputError("with its headers, the source is larger than 64 MiB");
-  const auto mark = [&](size_t line) { out += fmt::format("#line {} {}\n", line, Json(file.name).dump()); };
-  const std::string guard = fmt::format("AUTOTUNE_INCLUDED_{}", &file - kernel.files.data());
-  out += fmt::format("#ifndef {}\n", guard);
-  open.push_back(&file);
-  mark(1);
-  std::string_view rest = file.text;
-  for (size_t number = 1; !rest.empty(); ++number) {
-    const std::string_view line = take_line(rest);
-    const std::optional<std::string> quoted = quoted_include(line);
-    if (const SourceFile* header = quoted ? find_header(kernel.files, file.name, *quoted) : nullptr) {
-      if (std::ranges::count(open, header) == 0) splice(kernel, *header, open, out);
-      mark(number + 1);
-    } else {
-      out.append(trimmed(line) == "#pragma once" ? "#define " + guard : std::string(line)).append("\n");
-    }
-  }
-  open.pop_back();
-  out += "\n#endif\n";
-}
-
 TensorValues reference_arguments(const UserKernel& kernel) {
   const std::vector<Tensor>& tensors = kernel.reference->tensors;
   TensorValues values(tensors.size());
@@ -89,14 +63,6 @@ TensorValues reference_arguments(const UserKernel& kernel) {
 }
 
 }  // namespace
-
-std::string preprocessed_source(const UserKernel& kernel, const Config& config) {
-  std::string source;
-  for (const auto& [name, text] : macros_of(config)) source += fmt::format("#define {} {}\n", name, text);
-  std::vector<const SourceFile*> open;
-  splice(kernel, kernel.files.front(), open, source);
-  return source;
-}
 
 std::string read_data_file(const std::string& path, const KernelArgument& argument) {
   constexpr size_t kSpareBytes = 16 << 20;  // for a header, and so that a near miss gets an exact message

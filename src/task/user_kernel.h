@@ -13,7 +13,11 @@
 
 namespace autotune {
 
-enum class Language : uint8_t { kC, kCuda, kOpenCl };
+enum class Language : uint8_t { kC, kCuda, kOpenCl, kCxx, kFortran };
+
+inline bool runs_on_cpu(Language language) {
+  return language != Language::kCuda && language != Language::kOpenCl;
+}
 
 // A .npy file, or raw elements under any other name. It is read when needed, and refused if it has changed.
 struct DataFile {
@@ -25,37 +29,60 @@ struct DataFile {
 using ElementSource = std::variant<std::monostate, SeededData, Formula, DataFile>;
 
 struct KernelArgument {
-  enum class Role : uint8_t { kInput, kOutput, kInout, kScalar };
+  enum class Role : uint8_t {
+    kInput,
+    kOutput,
+    kInout,
+    kScalar,
+    kScratch,
+    kLocal
+  };  // kLocal is OpenCL's __local
 
   std::string name;
   Role role = Role::kInput;
   DType dtype = DType::kFloat32;
-  std::vector<int64_t> shape;
-  ElementSource fill;            // before a call; nothing for an output
-  std::optional<Formula> value;  // of a scalar; it may name knobs
-  ElementSource expected;        // after a call, if the user says
-  bool constant_memory = false;  // CUDA: also copied to the __constant__ symbol of this name
+  std::vector<int64_t> shape;           // in the default config, or in an instance's own
+  std::vector<Formula> shape_formulas;  // only if some extent depends on a knob
+  ElementSource fill;                   // before a call; nothing for an output, and maybe for scratch
+  std::optional<Formula> value;         // of a scalar; it may name knobs
+  ElementSource expected;               // after a call, if the user says
+  bool is_summed = false;               // only the sum of its elements is checked
+  bool constant_memory = false;         // CUDA: also copied to the __constant__ symbol of this name
 
   int64_t elements() const { return Tensor{.shape = shape}.elements(); }
   int64_t bytes() const { return elements() * size_of(dtype); }
   bool is_result() const { return role == Role::kOutput || role == Role::kInout; }
 };
 
-struct UserKernel {
-  Language language = Language::kC;
-  std::vector<SourceFile> files;  // the main one first
-  std::string entry;
-  std::vector<std::string> options;  // for the compiler
-  std::shared_ptr<const ConstrainedSpace> space;
-  std::vector<KernelArgument> arguments;
+// One call of a function. A trial makes all of a kernel's launches in turn.
+struct KernelLaunch {
+  std::string entry;              // in C++ and CUDA it may have a namespace and template arguments
+  std::vector<size_t> arguments;  // positions among the kernel's, in the function's order
   // For CUDA and OpenCL, of the knobs. One to three each; the grid counts blocks.
   std::vector<Formula> grid;
   std::vector<Formula> block;
   std::optional<Formula> shared_bytes;  // CUDA's dynamic shared memory
+};
 
-  // A result's truth is its `expected`, or else its tensor in `reference`, or else what the default
-  // config leaves in it.
+struct UserKernel {
+  Language language = Language::kC;
+  std::filesystem::path folder;      // absolute; relative paths in `options` start there
+  std::vector<SourceFile> files;     // the main one first
+  std::vector<std::string> options;  // for the compiler; {NAME} stands for a knob or a size
+  Json size = Json::object();        // this task's entry of "sizes"
+  std::shared_ptr<const ConstrainedSpace> space;
+  std::vector<KernelArgument> arguments;
+  std::vector<KernelLaunch> launches;
+
+  // A result's truth is its `expected`, or else its tensor in `reference`, or else what `reference_kernel`
+  // leaves in it. Failing those, it is left to `check`, or else is what the first config that runs leaves.
   std::optional<Compute> reference;
+  // These two have this kernel's space and arguments, and no truth of their own. The reference kernel is
+  // built with the default config, in this kernel's language or for the host.
+  std::shared_ptr<const UserKernel> reference_kernel;
+  // A function for the host. It is built with each config, is given the arguments as the call has left them,
+  // and returns 0 if they are right.
+  std::shared_ptr<const UserKernel> check;
   // Where the user has set it, an element is right if |found - expected| <= absolute + relative * |expected|.
   struct Tolerance {
     double absolute = 0;
@@ -63,10 +90,6 @@ struct UserKernel {
   };
   std::optional<Tolerance> tolerance;
 };
-
-// The whole source with this config's macros before it and the local headers spliced in, with #line marks so
-// that a compiler's messages name the user's own files and lines.
-std::string preprocessed_source(const UserKernel& kernel, const Config& config);
 
 // These give elements of the argument's dtype, and throw InputError if a file has changed.
 // Of an array that has a fill.

@@ -118,7 +118,9 @@ std::optional<std::string> find_doubt(const Task& task) {
     const size_t end = rest.find_first_of(";{");
     return trimmed(rest).starts_with('(') && end != std::string_view::npos && rest[end] == '{';
   };
-  if (!has_word(kernel, kernel.entry, opens_a_body)) return "its files do not define " + kernel.entry;
+  for (const KernelLaunch& launch : kernel.launches) {
+    if (!has_word(kernel, launch.entry, opens_a_body)) return "its files do not define " + launch.entry;
+  }
   for (const std::string& option : kernel.options) {
     if (!is_plain_option(kernel, option)) return "only the log vouches for its option " + option;
   }

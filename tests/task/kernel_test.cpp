@@ -8,6 +8,7 @@
 #include "common/refusal.h"
 #include "common/temp_dir.h"
 #include "support/files.h"
+#include "task/kernel_instance.h"
 #include "task/recorded.h"
 #include "task/task.h"
 #include "task/user_kernel.h"
@@ -78,7 +79,7 @@ TEST_CASE("knobs are lists, ranges, splits and permutations, and reach the sourc
       "S": {"split": 6, "parts": 2}, "P": {"permutation": ["i", "j", "k"]}, "F": [0.5, 2.0], "B": [true, false]},
       "constraints": ["S_1 == 3 and S[0] == 2"]})json"));
   CHECK(task.own_space()->grid_size() == 3 * 3 * 3 * 4 * 6 * 2 * 2);
-  CHECK(preprocessed_source(*task.kernel, task.definition.at("default"))
+  CHECK(preprocessed_source(*task.kernel, instantiate(*task.kernel, task.own_space()->default_point()))
             .starts_with("#define A 4\n#define R 2\n#define E 0\n#define S_0 2\n#define S_1 3\n#define P_0 "
                          "i\n#define P_1 j\n"
                          "#define P_2 k\n#define F 0.5\n#define B 1\n"));
@@ -141,7 +142,7 @@ TEST_CASE("the source and its local headers are in the key and in the definition
 
   const Task logged = make_task(task.definition);
   CHECK(logged.key == task.key);
-  const std::string source = preprocessed_source(*logged.kernel, Json::object());
+  const std::string source = preprocessed_source(*logged.kernel, instantiate(*logged.kernel, {0}));
   CHECK(source.find("int deep;") != std::string::npos);
   CHECK(source.find("#line 3 \"k.c\"\n#include \"absent.h\"") != std::string::npos);
 }

@@ -40,8 +40,8 @@ TEST_CASE("a problem for Kernel Tuner launches by its ProblemSize, not by its st
         {"Type": "int32", "MemoryType": "Scalar", "FillValue": 9}])json");
   const UserKernel& kernel = *task.kernel;
   CHECK(kernel.space->grid_size() == 9);
-  CHECK(at_default(kernel, kernel.grid) == std::vector<int64_t>{29, 7, 1});
-  CHECK(at_default(kernel, kernel.block) == std::vector<int64_t>{48, 1, 1});
+  CHECK(at_default(kernel, kernel.launches[0].grid) == std::vector<int64_t>{29, 7, 1});
+  CHECK(at_default(kernel, kernel.launches[0].block) == std::vector<int64_t>{48, 1, 1});
   CHECK(kernel.arguments[0].shape == std::vector<int64_t>{10, 2});
   CHECK(kernel.arguments[0].is_result());
   CHECK(kernel.arguments[1].constant_memory);
@@ -53,7 +53,7 @@ TEST_CASE("a problem for KTT counts threads where it says so, and brings its ref
       R"json("Language": "OpenCL", "GlobalSize": {"X": "960 // tile", "Y": 4}, "LocalSize": {"X": "block_size_x", "Y": 2},
       "Arguments": [{"Name": "y", "Type": "int32", "MemoryType": "Vector", "Size": 2, "FillType": "Generator", "DataSource": "i", "AccessType": "WriteOnly"}],
       "ReferenceArguments": [{"Name": "r", "TargetName": "y", "FillType": "Generator", "DataSource": "7 if i < 1 else 8", "ValidationThreshold": 0.5}])json");
-  CHECK(at_default(*task.kernel, task.kernel->grid) == std::vector<int64_t>{7, 2, 1});
+  CHECK(at_default(*task.kernel, task.kernel->launches[0].grid) == std::vector<int64_t>{7, 2, 1});
   CHECK(expected_bytes(*task.kernel, 1, [] {})[0] == std::string{7, 0, 0, 0, 8, 0, 0, 0});
   CHECK(task.kernel->tolerance->absolute == 0.5);
 }
