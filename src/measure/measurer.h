@@ -48,6 +48,11 @@ struct Batch {
   std::optional<Seconds> deadline;
   // Asked just before a binary would run; true makes its config a duplicate.
   std::function<bool(const std::string& binary)> already_timed;
+  // For a user's kernel with no reference: a config that is known to have run and been right, whose output
+  // the others are compared with. Without one, the default is tried, and then the batch's configs in order.
+  std::optional<Config> truth;
+  // One config for each other output that has been seen, the most common first. See Failure::agrees_with.
+  std::vector<Config> dissenters;
 };
 
 struct Measurement {
@@ -56,8 +61,15 @@ struct Measurement {
   std::optional<Outcome> outcome;  // nothing for a duplicate, which is no trial
   Seconds all_cost = 0;
   std::string warning;
-  Seconds run_cost = 0;  // the device's part of all_cost
-  std::string device;    // if there are several
+  Seconds run_cost = 0;            // the device's part of all_cost
+  std::string device;              // if there are several
+  std::vector<std::string> reads;  // of a user's kernel: the files that its compiler read
+};
+
+// What a user's kernel is built with and from, its reference and its check included.
+struct Provenance {
+  std::string compiler;            // its name and version; empty if unknown
+  std::vector<std::string> reads;  // absolute paths
 };
 
 // Its calls throw Interrupted within a fraction of a second, and SetupError when the probe
@@ -78,6 +90,13 @@ class Measurer {
   virtual int width() const { return 1; }
   // In a cluster's queue, before the first device started.
   virtual Seconds time_queued() const { return 0; }
+
+  // One for each task, from building the default configs side by side. It is empty for a task that is no
+  // user's kernel, or whose build has not ended by the deadline.
+  virtual std::vector<Provenance> provenance_of(const std::vector<const Task*>& tasks,
+                                                std::optional<Seconds> /*deadline*/) {
+    return std::vector<Provenance>(tasks.size());
+  }
 
   // Builds, checks and times each config, and reports each as soon as it is known, in any order.
   virtual void measure(const Batch& batch, const Report& report) = 0;
