@@ -7,7 +7,7 @@
 #include "log/reader.h"
 #include "support/files.h"
 #include "support/text.h"
-#include "workload/workload_file.h"
+#include "workload/logged_tasks.h"
 
 namespace autotune {
 namespace {
@@ -43,7 +43,7 @@ LoggedTrial find_trial(const std::string& log, int64_t line) {
   if (!trial) throw InputError(origin + ": " + problem, kWhichLine);
   for (const RunRecord& run : runs) {
     if (run.target != trial->target) continue;
-    const Workload workload = workload_from_json(run.workload, origin);
+    const Workload workload = tasks_of(run, origin);
     const auto task = std::ranges::find(workload.tasks, trial->task, &Task::key);
     if (task != workload.tasks.end())
       return {line, *trial, *task, run.device, options_from_json(run.options)};

@@ -1,11 +1,13 @@
 // How a trial ended. A failure has no time, so it cannot be averaged or win.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "support/json.h"
 #include "support/statistics.h"
 #include "support/units.h"
 
@@ -37,6 +39,9 @@ struct Failure {
   // Of a wrong answer: how often the config was run, and how many of those runs were wrong. 0 if unknown.
   int32_t attempts = 0;
   int32_t wrong_attempts = 0;
+  // Of a user's kernel with no reference: the answer only differs from another config's.
+  bool against_config = false;
+  std::optional<Json> agrees_with;  // the first config that gave this answer, maybe this one
 };
 
 // Only for a kernel whose output was checked.

@@ -7,14 +7,35 @@ namespace {
 // Every line starts alike, which is how a reader knows a torn one.
 Json line_of_type(std::string_view type) { return Json::object({{"v", kLogVersion}, {"type", type}}); }
 
+Json object_of(const std::map<std::string, std::string>& texts) {
+  return Json::Object(texts.begin(), texts.end());
+}
+
+// A kernel's sizes read the same hundreds of headers, so the later ones name the first's key instead.
+Json versions_of(const RunRecord& run) {
+  Json::Object versions;
+  std::map<FileHashes, std::string> first_reader;
+  for (const auto& [key, version] : run.versions) {
+    const auto [reader, is_first] = first_reader.emplace(version.reads, key);
+    Json entry = Json::object({{"definition", version.definition},
+                               {"compiler", version.compiler},
+                               {"default", version.default_config},
+                               {"reads", is_first ? object_of(version.reads) : Json(reader->second)}});
+    if (!version.linkage.empty()) entry.set("linkage", version.linkage);
+    if (!version.outside.empty()) entry.set("outside", version.outside);
+    versions.emplace_back(key, std::move(entry));
+  }
+  return versions;
+}
+
 Json line_of(const RunRecord& run) {
   Json line = line_of_type("run");
   line.set("timestamp", run.timestamp).set("program_version", run.program_version);
   line.set("target", run.target).set("device", to_json(run.device)).set("cache", name_of(run.cache));
+  if (!run.architecture.empty()) line.set("architecture", run.architecture);
   if (!run.error.empty()) line.set("error", run.error);
-  Json kernels = Json::object();
-  for (const auto& [name, key] : run.kernels) kernels.set(name, key);
-  if (!run.kernels.empty()) line.set("kernels", std::move(kernels));
+  if (!run.kernels.empty()) line.set("kernels", object_of(run.kernels));
+  if (!run.versions.empty()) line.set("versions", versions_of(run));
   line.set("options", run.options.is_null() ? Json::object() : run.options);
   line.set("workload", run.workload.is_null() ? Json::object() : run.workload);
   return line;
@@ -30,6 +51,8 @@ Json line_of(const TrialRecord& trial) {
     line.set("message", failure->message);
     if (failure->attempts > 0)
       line.set("attempts", failure->attempts).set("wrong_attempts", failure->wrong_attempts);
+    if (failure->against_config) line.set("against_config", true);
+    if (failure->agrees_with) line.set("agrees_with", *failure->agrees_with);
   } else {
     line.set("costs", std::get<Timing>(trial.outcome).costs);
   }
@@ -40,6 +63,7 @@ Json line_of(const TrialRecord& trial) {
   if (!trial.binary.empty()) line.set("binary", trial.binary);
   if (!trial.warning.empty()) line.set("warning", trial.warning);
   if (!trial.device.empty()) line.set("device", trial.device);
+  if (!trial.reads.empty()) line.set("reads", object_of(trial.reads));
   return line;
 }
 

@@ -15,6 +15,19 @@ namespace autotune {
 
 inline constexpr int kLogVersion = 1;
 
+// Path to a hash of the contents. A relative path starts at the folder of the kernel's source.
+using FileHashes = std::map<std::string, std::string>;
+
+// What the records under one key of a user's kernel hold for.
+struct KernelVersion {
+  std::string definition;  // the key of the definition alone, as this run has it
+  std::string compiler;    // with its version; empty if it is not known
+  FileHashes reads;        // by the default config's build, besides the files in the definition
+  Config default_config;
+  std::string linkage;          // how a Fortran procedure is called, which only its compiler can tell
+  std::vector<Config> outside;  // have records, and are no longer in the space
+};
+
 // "run": opens an invocation, with all that `resume` needs.
 struct RunRecord {
   Seconds timestamp = 0;
@@ -25,8 +38,10 @@ struct RunRecord {
   Json workload;  // whole, as a workload file spells it
   Json options;   // the tuner's settings and this invocation's budget
   // A reader accepts a line without these.
-  std::map<std::string, std::string> kernels;  // the key of each of the user's own, by name
-  std::string error;                           // why the device was not reached
+  std::map<std::string, std::string> kernels;     // the key of each of the user's own, by name
+  std::map<std::string, KernelVersion> versions;  // of those, by key
+  std::string architecture;                       // the flag that users' CPU kernels were compiled with
+  std::string error;                              // why the device was not reached
 
   // If not, the set-up was broken, and the target, the device and the cache say nothing.
   bool reached_device() const { return !target.empty(); }
@@ -50,6 +65,7 @@ struct TrialRecord {
   std::string binary;  // a hash of the machine code
   std::string warning;
   std::string device;  // that measured it, if the run had several
+  FileHashes reads;    // by its build, besides those in the run line
 };
 
 // "final": a task's best configs and its default, timed again in turn. It outranks the trials before it.

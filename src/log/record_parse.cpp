@@ -70,6 +70,8 @@ Outcome outcome_of(const Json& line) {
   read_if_present(line, "message", &Json::as_string, failure.message);
   read_if_present(line, "attempts", as_small_count, failure.attempts);
   read_if_present(line, "wrong_attempts", as_small_count, failure.wrong_attempts);
+  read_if_present(line, "against_config", &Json::as_bool, failure.against_config);
+  read_if_present(line, "agrees_with", as_object, failure.agrees_with);
   return failure;
 }
 
@@ -88,10 +90,26 @@ std::vector<Config> as_configs(const Json& json) {
   return configs;
 }
 
-std::map<std::string, std::string> as_keys(const Json& json) {
-  std::map<std::string, std::string> keys;
-  for (const auto& [name, key] : json.as_object()) keys.emplace(name, key.as_string());
-  return keys;
+std::map<std::string, std::string> as_texts(const Json& json) {
+  std::map<std::string, std::string> texts;
+  for (const auto& [name, text] : json.as_object()) texts.emplace(name, text.as_string());
+  return texts;
+}
+
+std::map<std::string, KernelVersion> as_versions(const Json& json) {
+  std::map<std::string, KernelVersion> versions;
+  for (const auto& [key, entry] : json.as_object()) {
+    KernelVersion version{field(entry, "definition", &Json::as_string),
+                          field(entry, "compiler", &Json::as_string)};
+    const Json& reads = entry.at("reads");
+    const auto twin = reads.is_string() ? versions.find(reads.as_string()) : versions.end();
+    version.reads = twin != versions.end() ? twin->second.reads : field(entry, "reads", as_texts);
+    version.default_config = field(entry, "default", as_object);
+    read_if_present(entry, "linkage", &Json::as_string, version.linkage);
+    read_if_present(entry, "outside", as_configs, version.outside);
+    versions.emplace(key, std::move(version));
+  }
+  return versions;
 }
 
 RunRecord run_from(const Json& line) {
@@ -103,7 +121,9 @@ RunRecord run_from(const Json& line) {
   run.options = field(line, "options", as_object);
   read_if_present(line, "timestamp", &Json::as_number, run.timestamp);
   read_if_present(line, "program_version", &Json::as_string, run.program_version);
-  read_if_present(line, "kernels", as_keys, run.kernels);
+  read_if_present(line, "kernels", as_texts, run.kernels);
+  read_if_present(line, "versions", as_versions, run.versions);
+  read_if_present(line, "architecture", &Json::as_string, run.architecture);
   read_if_present(line, "error", &Json::as_string, run.error);
   return run;
 }
@@ -126,6 +146,7 @@ TrialRecord trial_from(const Json& line) {
   read_if_present(line, "binary", &Json::as_string, trial.binary);
   read_if_present(line, "warning", &Json::as_string, trial.warning);
   read_if_present(line, "device", &Json::as_string, trial.device);
+  read_if_present(line, "reads", as_texts, trial.reads);
   return trial;
 }
 

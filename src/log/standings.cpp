@@ -1,5 +1,7 @@
 #include "log/standings.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
@@ -28,14 +30,18 @@ Standing::Standing(std::string task, std::string target)
     : task_(std::move(task)), target_(std::move(target)), name_(task_) {}
 
 const Result* Standing::best() const {
-  if (fastest_later_ && displaces_winner(*fastest_later_)) return &results_[*fastest_later_];
-  return settled_.empty() ? nullptr : &results_[settled_.front()];
+  if (is_disputed_ || results_.empty()) return nullptr;
+  const Result& leader =
+      results_[fastest_later_ && displaces_winner(*fastest_later_) ? *fastest_later_ : settled_.front()];
+  if (!leader.is_outside) return &leader;
+  const std::vector<const Result*> rest = ranking();
+  return rest.empty() ? nullptr : rest.front();
 }
 
 const Result* Standing::default_result() const {
   // Joined logs time the default more than once, and it must not seem to gain over itself.
   if (const Result* winner = best(); winner != nullptr && winner->is_default) return winner;
-  return default_ ? &results_[*default_] : nullptr;
+  return default_ && !results_[*default_].is_outside ? &results_[*default_] : nullptr;
 }
 
 std::optional<Seconds> Standing::best_seconds() const { return seconds_of(best()); }
@@ -43,11 +49,32 @@ std::optional<Seconds> Standing::default_seconds() const { return seconds_of(def
 
 std::vector<const Result*> Standing::ranking() const {
   std::vector<const Result*> ranking;
+  if (is_disputed_) return ranking;
   std::unordered_set<std::string> seen;
   for (const size_t i : order()) {
-    if (seen.insert(results_[i].config.dump()).second) ranking.push_back(&results_[i]);
+    if (!results_[i].is_outside && seen.insert(results_[i].config.dump()).second)
+      ranking.push_back(&results_[i]);
   }
   return ranking;
+}
+
+const Result* Standing::earliest() const {
+  const auto found = std::ranges::find(results_, false, &Result::is_outside);
+  return found != results_.end() ? &*found : nullptr;
+}
+
+std::optional<std::string> Standing::dispute() const {
+  if (!is_disputed_) return std::nullopt;
+  return fmt::format(
+      "the default is suspect: {} configs agree with each other and differ from {}; give the task a "
+      "\"reference\", or a \"default\" that you know to be right",
+      largest_dissent_, results_.empty() ? "it" : "the output of " + results_.front().config.dump());
+}
+
+std::vector<Config> Standing::dissenters() const {
+  std::vector<Config> configs;
+  for (const auto& [key, dissent] : dissents_) configs.push_back(dissent.first);
+  return configs;
 }
 
 FinalRecord Standing::final_record(std::vector<FinalRecord::Finalist> finalists, Seconds timestamp) const {
@@ -79,20 +106,53 @@ void Standing::add(const TrialRecord& trial, Place place) {
   if (timing == nullptr || is_disqualified(trial.config, trial.binary)) {
     if (timing != nullptr) disqualified_keys_.insert(key_of(trial.config));
     last_failure_ = place;
+    const auto* failure = std::get_if<Failure>(&trial.outcome);
+    if (failure == nullptr || !failure->agrees_with) return;
+    Dissent& dissent = dissents_[key_of(*failure->agrees_with)];
+    dissent.first = *failure->agrees_with;
+    dissent.configs.insert(key_of(trial.config));
+    largest_dissent_ = std::max(largest_dissent_, dissent.configs.size());
+    count_votes();
     return;
   }
   const Result::Time time{timing->seconds(), place};
   if (!fastest_later_ || time.seconds < results_[*fastest_later_].seconds()) fastest_later_ = results_.size();
   if (trial.is_default) default_ = results_.size();
-  results_.push_back(
-      {.config = trial.config, .binary = trial.binary, .trial = time, .is_default = trial.is_default});
+  add_result({.config = trial.config, .binary = trial.binary, .trial = time, .is_default = trial.is_default});
+}
+
+void Standing::add_result(Result result) {
+  result.is_outside = !outside_.empty() && outside_.contains(key_of(result.config));
+  results_.push_back(std::move(result));
+  if (is_disputed_) count_votes();
+}
+
+// A config that was timed twice has one vote.
+void Standing::count_votes() {
+  std::unordered_set<std::string> agreeing;
+  for (size_t i = 0; i < results_.size() && agreeing.size() < largest_dissent_; ++i)
+    agreeing.insert(key_of(results_[i].config));
+  is_disputed_ = largest_dissent_ > std::max<size_t>(agreeing.size(), 1);
+}
+
+void Standing::set_space(const std::vector<Config>& outside, const Config& default_config) {
+  outside_.clear();
+  for (const Config& config : outside) outside_.insert(key_of(config));
+  default_.reset();
+  for (size_t i = 0; i < results_.size(); ++i) {
+    Result& result = results_[i];
+    result.is_outside = !outside_.empty() && outside_.contains(key_of(result.config));
+    result.is_default = result.config == default_config;
+    if (result.is_default) default_ = i;
+  }
 }
 
 void Standing::add(const FinalRecord& final, Place place) {
   if (!admit(final.space_version)) return;
   if (!final.name.empty()) name_ = final.name;
   const Order before = order();
-  const auto old_leader = std::ranges::find_if(before, [&](size_t i) { return i < inherited_; });
+  const auto old_leader =
+      std::ranges::find_if(before, [&](size_t i) { return i < inherited_ && !results_[i].is_outside; });
   const bool met_old_leader = old_leader == before.end() || takes_part(final, results_[*old_leader].config);
 
   const Order finalists = enter_finalists(final, place);
@@ -100,7 +160,7 @@ void Standing::add(const FinalRecord& final, Place place) {
   Order rivals;
   for (const size_t i : before) {
     if (std::ranges::find(finalists, i) != finalists.end()) continue;
-    (met_old_leader || i >= inherited_ ? decided : rivals).push_back(i);
+    (!results_[i].is_outside && (met_old_leader || i >= inherited_) ? decided : rivals).push_back(i);
   }
   settled_ = interleave(decided, rivals);
   inherited_ = results_.size();
@@ -155,7 +215,7 @@ Standing::Order Standing::enter_finalists(const FinalRecord& final, Place place)
         std::ranges::find(results_.rbegin(), results_.rend(), finalist.config, &Result::config);
     const size_t i = latest != results_.rend() ? results_.rend() - latest - 1 : results_.size();
     if (std::ranges::find(finalists, i) != finalists.end()) continue;
-    if (i == results_.size()) results_.push_back({.config = finalist.config});
+    if (i == results_.size()) add_result({.config = finalist.config});
     Result& result = results_[i];
     result.final = {finalist.timing.seconds(), place};
     result.final_names_default = finalist.is_default;
@@ -214,8 +274,16 @@ void Standings::add(const Record& record, Place place) {
       disqualify(standing, {config, "", final->space_version, place});
     standing.add(*final, place);
   } else if (const auto* run = std::get_if<RunRecord>(&record)) {
-    for (const auto& [name, key] : run->kernels) kernel_keys_[{name, run->target}] = key;
-    for (Standing& standing : standings_) standing.inherited_ = standing.results_.size();
+    begin_run(*run);
+  }
+}
+
+void Standings::begin_run(const RunRecord& run) {
+  for (const auto& [name, key] : run.kernels) kernel_keys_[{name, run.target}] = key;
+  for (Standing& standing : standings_) {
+    standing.inherited_ = standing.results_.size();
+    if (const auto version = run.versions.find(standing.task()); version != run.versions.end())
+      standing.set_space(version->second.outside, version->second.default_config);
   }
 }
 

@@ -7,6 +7,8 @@
 //   are joined. Those earlier results then compete with the final's by their times.
 // - A config that was wrong once, or crashed in a final, never wins: not by an earlier or a later result, not
 //   with other threads or in the other cache mode, and not as another config with the same machine code.
+// - With no reference, one config's output is taken as right. If more configs agree on another, nothing wins.
+// - A config that the user has since taken out of the space does not win, until it is put back.
 // - Only a task's newest space version counts. A record that states none fits any.
 #pragma once
 
@@ -44,6 +46,7 @@ struct Result {
   std::optional<Time> final;
   bool is_default = false;
   bool final_names_default = false;  // so that the trial's line is not needed to know it
+  bool is_outside = false;           // of today's space
 
   Seconds seconds() const { return final ? final->seconds : trial->seconds; }
   Place place() const { return trial ? trial->place : final->place; }
@@ -71,13 +74,19 @@ class Standing {
   // The newest seen; 0 if no record states one.
   int space_version() const { return space_version_; }
 
-  // Null if there is none. Both take constant time.
+  // Null if there is none. Both take constant time, unless the leader has left the space.
   const Result* best() const;
   const Result* default_result() const;
   std::optional<Seconds> best_seconds() const;
   std::optional<Seconds> default_seconds() const;
   // The best first, each config once.
   std::vector<const Result*> ranking() const;
+  // The first result that is still in the space, even in a dispute; or null.
+  const Result* earliest() const;
+  // Why nothing wins, and the cure, if most configs contradict the output that they were compared with.
+  std::optional<std::string> dispute() const;
+  // One config for each answer that contradicts it.
+  std::vector<Config> dissenters() const;
   // Whether some result has come since the last final.
   bool has_trials_since_final() const { return settled_.size() < results_.size(); }
   const std::optional<Place>& last_failure() const { return last_failure_; }
@@ -92,8 +101,16 @@ class Standing {
   friend class Standings;
   using Order = std::vector<size_t>;  // positions in results_
 
+  struct Dissent {
+    Config first;
+    std::unordered_set<std::string> configs;
+  };
+
   void add(const TrialRecord& trial, Place place);
   void add(const FinalRecord& final, Place place);
+  void add_result(Result result);
+  void count_votes();
+  void set_space(const std::vector<Config>& outside, const Config& default_config);
   bool admit(int space_version);
   void disqualify(const Disqualified& wrong);
   void withdraw(size_t gone);
@@ -120,6 +137,10 @@ class Standing {
   // The same of the first so many results. It saves a search of them all for each wrong answer.
   std::unordered_set<std::string> result_keys_;
   size_t keyed_results_ = 0;
+  std::unordered_set<std::string> outside_;
+  std::map<std::string, Dissent> dissents_;  // by their first config
+  size_t largest_dissent_ = 0;
+  bool is_disputed_ = false;
 };
 
 class Standings {
@@ -141,6 +162,7 @@ class Standings {
   // The positions of the same task's standings on the same chip, its own included.
   std::vector<size_t>& siblings_of(const Standing& standing);
   void disqualify(const Standing& standing, const Disqualified& wrong);
+  void begin_run(const RunRecord& run);
 
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;

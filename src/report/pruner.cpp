@@ -20,7 +20,7 @@ void keep_whole(const Result& result, std::set<Place>& kept) {
 }
 
 void keep_best(const Standing& standing, int64_t keep, std::set<Place>& kept) {
-  if (standing.best() == nullptr) kept.insert(standing.last_failure().value());
+  if (standing.best() == nullptr && standing.last_failure()) kept.insert(*standing.last_failure());
   for (const Disqualified& wrong : standing.disqualified()) kept.insert(wrong.place);
   for (const Result* result : standing.ranking()) {
     keep_whole(*result, kept);
