@@ -60,6 +60,7 @@ class SpaceCommand : public Command {
     flags.flag("--compile", compile_, "Compile every kernel, and give registers, spills and seconds");
     flags.text("--arch", "sm_NN", architecture_,
                "Compile a GPU's kernels for this CUDA architecture instead");
+    flags.text("--cc", "PROGRAM", c_compiler_, "The compiler of your own kernels for the CPU (default: cc)");
     flags.choice("--show", {"ir", "source", "ptx", "asm"}, listing_,
                  "Print the config's kernels in this form");
     model_flags_.declare(flags);
@@ -104,7 +105,8 @@ class SpaceCommand : public Command {
             .seed = static_cast<uint64_t>(seed_.value_or(0)),
             .compile = compile_ || !architecture_.empty(),
             .architecture = architecture_.empty() ? 0 : architecture_named(architecture_),
-            .listing = listing_named(listing_)};
+            .listing = listing_named(listing_),
+            .c_compiler = c_compiler_};
   }
 
   std::string workload_;
@@ -116,6 +118,7 @@ class SpaceCommand : public Command {
   bool compile_ = false;
   std::string architecture_;
   std::string listing_;
+  std::string c_compiler_;
   ModelFlags model_flags_;
   bool json_ = false;
 };

@@ -54,7 +54,7 @@ find_package(Protobuf REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
 find_library(XGBOOST_LIBRARY xgboost REQUIRED)
-llvm_map_components_to_libnames(llvm_libraries X86CodeGen AArch64CodeGen RuntimeDyld TransformUtils)
+llvm_map_components_to_libnames(llvm_libraries X86CodeGen AArch64CodeGen DebugInfoDWARF RuntimeDyld TransformUtils)
 
 autotune_library(ir USES support PRIVATE Threads::Threads)
 autotune_library(ops USES ir)

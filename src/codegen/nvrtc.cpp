@@ -3,15 +3,19 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <glob.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "codegen/nvrtc_api.h"
+#include "codegen/nvrtc_headers.h"
+#include "support/diagnostics.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -88,6 +92,24 @@ int64_t figure_before(std::string_view log, std::string_view label) {
   return greatest;
 }
 
+// ptxas reports on one kernel after another.
+CudaCode::Entry figures_of(const std::string& entry, std::string_view log) {
+  constexpr std::string_view kHeading = "Compiling entry function '";
+  log.remove_prefix(std::min(log.find(fmt::format("{}{}'", kHeading, entry)), log.size()));
+  log = log.substr(0, log.find(kHeading, 1));
+  return {entry, static_cast<int>(figure_before(log, " registers")),
+          figure_before(log, " bytes spill stores"), figure_before(log, " bytes smem")};
+}
+
+// A header that is handed to NVRTC would hide the user's. But the toolkit's and the system's are for the
+// host.
+bool has_own_header(const std::vector<std::string>& flags, const std::string& name) {
+  return std::ranges::any_of(flags, [&](const std::string& flag) {
+    return flag.starts_with("-I") && access((flag.substr(2) + "/" + name).c_str(), R_OK) == 0 &&
+           access((flag.substr(2) + "/cuda_fp16.h").c_str(), R_OK) != 0 && flag != "-I/usr/include";
+  });
+}
+
 class Compiler {
  public:
   explicit Compiler(SharedLibrary library) : api_{std::move(library)} {
@@ -113,10 +135,19 @@ class Compiler {
 
   CudaCode compile(const std::string& source, const CudaOptions& options) const {
     nvrtc::Program program = nullptr;
-    check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+    std::vector<const char*> names;
+    std::vector<const char*> texts;
+    for (const auto& [name, text] : nvrtc_headers()) {
+      if (options.entries.empty() || has_own_header(options.flags, name)) continue;
+      names.push_back(name.c_str());
+      texts.push_back(text.c_str());
+    }
+    check(api_.nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),
+                                  texts.data(), names.data()));
     const std::unique_ptr<nvrtc::Program, nvrtc::Result (*)(nvrtc::Program*)> owner(&program,
                                                                                     api_.nvrtcDestroyProgram);
-    if (!options.entry.empty()) check(api_.nvrtcAddNameExpression(program, options.entry.c_str()));
+    for (const std::string& entry : std::set(options.entries.begin(), options.entries.end()))
+      check(api_.nvrtcAddNameExpression(program, entry.c_str()));
     const std::vector<std::string> words = flags_for(options);
     std::vector<const char*> flags;
     for (const std::string& word : words) flags.push_back(word.c_str());
@@ -126,9 +157,10 @@ class Compiler {
     CudaCode code{.log = fetch(program, api_.nvrtcGetProgramLogSize, api_.nvrtcGetProgramLog)};
     std::erase(code.log, '\0');  // there is one in the middle, before the errors
     if (result == nvrtc::kErrorCompilation || result == nvrtc::kErrorInvalidOption)
-      throw SourceRefused("NVRTC refused the kernel: " + code.log);
+      throw SourceRefused(refusal_message("NVRTC", code.log));
     check(result, code.log);
-    if (!options.entry.empty()) code.entry = lowered_name(program, options.entry);
+    for (const std::string& entry : options.entries)
+      code.entries.push_back(figures_of(lowered_name(program, entry), code.log));
     code.cubin = fetch(program, api_.nvrtcGetCUBINSize, api_.nvrtcGetCUBIN);
     if (options.keep_ptx) code.ptx = fetch(program, api_.nvrtcGetPTXSize, api_.nvrtcGetPTX);
     std::erase(code.ptx, '\0');
@@ -140,10 +172,12 @@ class Compiler {
 
  private:
   std::vector<std::string> flags_for(const CudaOptions& options) const {
-    std::vector<std::string> flags = {fmt::format("--gpu-architecture=sm_{}", options.architecture),
-                                      "--ptxas-options=-v"};
+    std::vector<std::string> flags = {"--ptxas-options=-v"};
+    if (std::ranges::none_of(options.flags,
+                             [](const std::string& flag) { return flag.starts_with("--gpu-architecture="); }))
+      flags.push_back(fmt::format("--gpu-architecture=sm_{}", options.architecture));
     if (version_ >= kFirstWithCache) flags.emplace_back("--no-cache");
-    if (options.entry.empty()) return flags;
+    if (options.entries.empty()) return flags;
     flags.insert(flags.end(), options.flags.begin(), options.flags.end());
     if (const auto headers = toolkit_headers(reinterpret_cast<const void*>(api_.nvrtcVersion)))
       flags.insert(flags.end(), {"-I" + *headers, "-I" + *headers + "/cccl"});

@@ -12,8 +12,8 @@ struct CudaOptions {
   int architecture = 0;    // as in sm_90
   int driver_release = 0;  // as in CUDA 12: a newer NVRTC's code would not load. 0 if any will do
   bool keep_ptx = false;
-  // For a user's source, which may also include the toolkit's headers:
-  std::string entry;  // as the source spells it
+  // For a user's source, which may also include the toolkit's headers and those of nvrtc_headers.h:
+  std::vector<std::string> entries;  // as the source spells them
   std::vector<std::string> flags;
 };
 
@@ -25,7 +25,14 @@ struct CudaCode {
   int64_t spill_bytes = 0;  // that a thread stores to memory for want of registers
   int64_t shared_bytes = 0;
   std::string log;
-  std::string entry;  // that of the options, as the cubin spells it
+
+  struct Entry {
+    std::string name;  // as the cubin spells it
+    int registers = 0;
+    int64_t spill_bytes = 0;
+    int64_t shared_bytes = 0;
+  };
+  std::vector<Entry> entries;  // those of the options
 };
 
 // The source is at fault. The message holds the compiler's whole log.

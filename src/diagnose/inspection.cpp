@@ -170,6 +170,11 @@ class Inspector {
   const InspectOptions& options_;
 };
 
+int64_t saturated_product(const std::array<int64_t, 3>& extents) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(extents[0] * extents[1], extents[2], &product) ? INT64_MAX : product;
+}
+
 // For a user's kernel or a recorded table.
 class OwnSpaceInspector {
  public:
@@ -183,7 +188,8 @@ class OwnSpaceInspector {
         (target_kind_for(task.kernel->language) != target_.kind || target_.kind == TargetKind::kOpenCl)) {
       throw InputError(
           printable(fmt::format("--compile: the {} cannot be compiled for this target", task.summary)),
-          "C needs --target cpu, and CUDA one like --target cuda:h100; OpenCL is compiled only when it is "
+          "C, C++ and Fortran need --target cpu, and CUDA one like --target cuda:h100; OpenCL is compiled "
+          "only when it is "
           "tuned");
     }
   }
@@ -192,8 +198,8 @@ class OwnSpaceInspector {
     ConfigFacts config{.config = task_.own_space()->config_of(member)};
     if (!task_.kernel) return config;
     try {
-      Plan outline = outline_plan(*task_.kernel, member);
-      if (compiles()) compile_plan(std::move(outline), *task_.kernel, member, target_, kUsualCompiler);
+      const KernelBuild job{*task_.kernel, instantiate(*task_.kernel, member), target_, options_.c_compiler};
+      if (compiles()) add_compiled(job, config);
     } catch (const InputError& error) {
       config.problems.emplace_back(error.what());
     } catch (const SourceRefused& refusal) {
@@ -209,6 +215,25 @@ class OwnSpaceInspector {
 
  private:
   bool compiles() const { return options_.compile && task_.kernel; }
+
+  static void add_compiled(const KernelBuild& job, ConfigFacts& config) {
+    const Seconds start = monotonic_now();
+    BuildTrace unused;
+    const BuiltKernel built = build_kernel(job, unused);
+    const Seconds share = (monotonic_now() - start) / static_cast<double>(built.launches.size());
+    config.warning = built.binary.warning;
+    for (size_t i = 0; i < built.launches.size(); ++i) {
+      const KernelInstance::Call& call = job.instance.calls[i];
+      const auto& [code_bytes, cuda] = built.launches[i];
+      Compilation compilation{share, code_bytes};
+      if (cuda) compilation = {share, code_bytes, cuda->registers, cuda->spill_bytes};
+      config.kernels.push_back({.name = call.entry,
+                                .blocks = saturated_product(call.grid),
+                                .threads = saturated_product(call.block),
+                                .shared_bytes = call.shared_bytes + (cuda ? cuda->shared_bytes : 0),
+                                .compilation = compilation});
+    }
+  }
 
   const Task& task_;
   Target target_;

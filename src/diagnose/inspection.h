@@ -24,6 +24,7 @@ struct InspectOptions {
   bool compile = false;
   int architecture = 0;  // that NVRTC compiles a GPU's kernels for; 0 for the target's own
   Listing listing = Listing::kNone;
+  std::string c_compiler;  // empty for the usual one
 };
 
 struct Compilation {
@@ -46,8 +47,9 @@ struct KernelFacts {
 
 struct ConfigFacts {
   Config config;
-  std::vector<KernelFacts> kernels;   // the generated ones
+  std::vector<KernelFacts> kernels;   // those of a user's kernel only once it is compiled
   std::vector<std::string> problems;  // limits that it breaks, and a compiler's refusals
+  std::string warning;
 
   Seconds compile_seconds() const;
   bool spills() const;

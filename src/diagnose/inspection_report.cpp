@@ -82,8 +82,10 @@ std::string sample_summary(const std::vector<ConfigFacts>& samples) {
 
 std::string problem_lines(const ConfigFacts& config) {
   std::string text;
-  for (const std::string& problem : config.problems)
-    text += fmt::format("  invalid: {}\n    {}\n", config.config.dump(), printable(problem));
+  for (std::string_view problem : config.problems) {
+    text += fmt::format("  invalid: {}\n", config.config.dump());
+    while (!problem.empty()) text += fmt::format("    {}\n", printable_lines(take_line(problem)));
+  }
   return text;
 }
 
@@ -104,8 +106,10 @@ Json to_json(const KernelFacts& kernel) {
 Json to_json(const ConfigFacts& config) {
   Json kernels = Json::array();
   for (const KernelFacts& kernel : config.kernels) kernels.push_back(to_json(kernel));
-  return Json::object(
+  Json json = Json::object(
       {{"config", config.config}, {"kernels", std::move(kernels)}, {"problems", config.problems}});
+  if (!config.warning.empty()) json.set("warning", config.warning);
+  return json;
 }
 
 }  // namespace
@@ -117,6 +121,8 @@ std::string to_string(const Inspection& inspection) {
                   inspection.members ? fmt::format(", of which {} are allowed", *inspection.members) : "");
   text += knob_table(inspection);
   if (!inspection.chosen.kernels.empty()) text += "\n" + kernel_table(inspection.chosen.kernels);
+  if (!inspection.chosen.warning.empty())
+    text += fmt::format("  warning: {}\n", printable(inspection.chosen.warning));
   text += problem_lines(inspection.chosen);
   if (!inspection.samples.empty()) text += "\n" + sample_summary(inspection.samples);
   for (const ConfigFacts& sample : inspection.samples) text += problem_lines(sample);

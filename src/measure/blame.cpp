@@ -20,6 +20,8 @@ Failure suspicion_from(const Fault& fault) {
     case FaultKind::kCrashed: return {ErrorNo::kDeviceRun, Blame::kConfig, fault.message};
     case FaultKind::kTimedOut: return {ErrorNo::kRunTimeout, Blame::kConfig, fault.message};
     case FaultKind::kStalled: return {ErrorNo::kRunTimeout, Blame::kEnvironment, fault.message};
+    case FaultKind::kLacksHeader: return {ErrorNo::kDeviceCompile, Blame::kEnvironment, fault.message};
+    case FaultKind::kLacksLibrary:
     case FaultKind::kLost:
     case FaultKind::kRefused: return {ErrorNo::kDeviceRun, Blame::kEnvironment, fault.message};
     case FaultKind::kBadRequest: break;

@@ -8,6 +8,7 @@
 #include "codegen/nvrtc.h"
 #include "measure/kernel_planner.h"
 #include "schedule/schedule.h"
+#include "support/diagnostics.h"
 #include "support/files.h"
 #include "task/task.h"
 
@@ -25,11 +26,19 @@ struct ScheduledTask {
   }
 };
 
+const UserKernel& part_of(const UserKernel& kernel, KernelPart part) {
+  if (part == KernelPart::kKernel) return kernel;
+  const UserKernel* other = (part == KernelPart::kCheck ? kernel.check : kernel.reference_kernel).get();
+  expect(other != nullptr, "the kernel has no such part");
+  return *other;
+}
+
 class BuildServer {
  public:
   BuildReply build(const BuildRequest& request) {
     // Each step first says what its failure would mean.
     BuildReply reply{.failure = {ErrorNo::kUnknown, Blame::kEnvironment}};
+    BuildTrace trace;
     try {
       const ScheduledTask& known = scheduled(request);
       const Space& space = known.space();
@@ -39,11 +48,11 @@ class BuildServer {
           request.config ? space.point_of(Json::parse(*request.config)) : space.default_point();
       if (!point) throw InputError("the config is not in the task's space");
       reply.is_default = *point == space.default_point();
-      if (const UserKernel* kernel = known.task.kernel.get()) {
-        Plan outline = outline_plan(*kernel, *point);
-        reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
-        reply.binary =
-            compile_plan(std::move(outline), *kernel, *point, planner_->target(), request.c_compiler);
+      if (known.task.kernel) {
+        const UserKernel& kernel = part_of(*known.task.kernel, request.part);
+        const KernelBuild job{kernel, instantiate(kernel, *point), planner_->target(), request.c_compiler,
+                              request.part == KernelPart::kCheck};
+        reply.binary = build_kernel(job, trace).binary;
       } else {
         const Program program = known.schedules->lower(*point);
         reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
@@ -52,14 +61,18 @@ class BuildServer {
     } catch (const SourceRefused& refusal) {
       reply.failure = {
           planner_->target().kind == TargetKind::kCpu ? ErrorNo::kHostCompile : ErrorNo::kDeviceCompile,
-          Blame::kConfig, refusal.what()};
+          tells_of_missing_file(refusal.what()) ? Blame::kEnvironment : Blame::kConfig, refusal.what()};
     } catch (const EnvironmentError& error) {
       reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, error.what()};
+      if (!error.hint().empty()) reply.failure.message += "; " + error.hint();
     } catch (const std::bad_alloc&) {
       reply.failure = {ErrorNo::kHostCompile, Blame::kEnvironment, "the builder ran out of memory"};
     } catch (const std::exception& error) {
       reply.failure.message = error.what();
     }
+    reply.compiler = std::move(trace.compiler);
+    reply.linkage = std::move(trace.linkage);
+    reply.reads.assign(trace.reads.begin(), trace.reads.end());
     return reply;
   }
 

@@ -10,6 +10,9 @@
 
 namespace autotune {
 
+// Of a user's kernel. The plan of a check ends with one more buffer: an int32, for what the check returns.
+enum class KernelPart : uint8_t { kKernel, kReference, kCheck };
+
 struct BuildRequest {
   static constexpr FrameKind kKind = FrameKind::kBuild;
   std::string task;    // its definition, as JSON
@@ -18,8 +21,11 @@ struct BuildRequest {
   std::optional<std::string> config;  // as JSON; nothing for the default
   BufferKeys held;                    // by the device
   std::string c_compiler;
+  KernelPart part = KernelPart::kKernel;
 
-  static auto fields(auto& m) { return std::tie(m.task, m.target, m.cache, m.config, m.held, m.c_compiler); }
+  static auto fields(auto& m) {
+    return std::tie(m.task, m.target, m.cache, m.config, m.held, m.c_compiler, m.part);
+  }
 };
 
 struct BuildReply {
@@ -27,9 +33,14 @@ struct BuildReply {
   std::optional<Binary> binary;
   Failure failure;  // if there is no binary
   bool is_default = false;
+  // Of a user's kernel; after a failure, as far as they are known.
+  std::string compiler;            // such as "gcc 12.2.0"
+  std::vector<std::string> reads;  // the absolute paths of the files that the compiler and the linker read
+  std::string linkage;             // of Fortran: see host_call.h
 
   static auto fields(auto& m) {
-    return std::tie(m.binary, m.failure.error_no, m.failure.blame, m.failure.message, m.is_default);
+    return std::tie(m.binary, m.failure.error_no, m.failure.blame, m.failure.message, m.is_default,
+                    m.compiler, m.reads, m.linkage);
   }
 };
 

@@ -12,6 +12,8 @@
 
 #include "codegen/nvrtc.h"
 #include "measure/deadline.h"
+#include "plan/wire.h"
+#include "support/diagnostics.h"
 #include "support/error.h"
 #include "support/files.h"
 #include "support/process.h"
@@ -28,12 +30,16 @@ constexpr size_t kLongestMessage = 1 << 20;
 constexpr Seconds kTimeForCompilerToDie = 5;
 constexpr int kCannotStart = 127;
 
-// The keeper's exit status, which says what its output is.
-enum Verdict : uint8_t { kLibrary, kRefusal, kTrouble, kAbsent = kCannotStart };
-
+// What the keeper writes.
 struct Product {
-  Verdict verdict = kTrouble;
-  std::string bytes;
+  enum class Verdict : uint8_t { kBuilt, kRefusal, kBadInput, kAbsent, kTrouble };
+
+  Verdict verdict = Verdict::kTrouble;
+  std::string text;  // the result, or the exception's message
+  std::string hint;
+  BuildTrace trace;
+
+  static auto fields(auto& p) { return std::tie(p.verdict, p.text, p.hint, p.trace); }
 };
 
 // Both its streams go to its output, since a Process keeps only the end of the other.
@@ -78,29 +84,22 @@ bool lost_a_pass(std::string_view said) {
       signs, [&](std::string_view sign) { return said.find(sign) != std::string_view::npos; });
 }
 
-Product compile_in_folder(const std::string& compiler, const std::string& source,
-                          const std::vector<std::string>& options) {
-  const TemporaryFolder folder("the C compiler");
-  setenv("TMPDIR", folder.path().c_str(), 1);  // so that the compiler's own files go with it
-  const std::string input = folder.path() + "/kernel.c";
-  const std::string output = folder.path() + "/kernel.so";
-  if (!write_all(Descriptor(creat(input.c_str(), 0600)).get(), source))
-    throw EnvironmentError(fmt::format("cannot write {}: {}", input, errno_text()));
-  // -Bsymbolic: the kernel's own functions win over namesakes in the C library.
-  std::vector<std::string> command = {compiler,         "-O3", "-fPIC", "-shared", "-pipe", "-Wl,-z,defs",
-                                      "-Wl,-Bsymbolic", "-o",  output,  input};
-  command.insert(command.end(), options.begin(), options.end());
-  command.emplace_back("-lm");
-
-  std::string said;
-  const Exit exit = run_to_end(command, said);
-  if (exit.signal == 0 && exit.status == 0) return {kLibrary, read_file(output)};
-  if (exit.signal == 0 && exit.status != kCannotStart && !lost_a_pass(said))
-    return {kRefusal, fmt::format("{} refused the kernel: {}", compiler, said)};
-  return {exit.crashed()                ? kRefusal
-          : exit.status == kCannotStart ? kAbsent
-                                        : kTrouble,
-          fmt::format("{} {}: {}", compiler, exit.describe(), said)};
+Product product_of(const std::function<std::string(const BuildFolder&)>& build) {
+  using Verdict = Product::Verdict;
+  try {
+    const TemporaryFolder folder("the C compiler");
+    setenv("TMPDIR", folder.path().c_str(), 1);  // so that the compiler's own files go with it
+    setenv("LC_ALL", "C", 1);                    // we read its messages
+    return {Verdict::kBuilt, build(BuildFolder(folder.path()))};
+  } catch (const SourceRefused& refusal) {
+    return {Verdict::kRefusal, refusal.what()};
+  } catch (const InputError& error) {
+    return {Verdict::kBadInput, error.what(), error.hint()};
+  } catch (const NoCompiler& error) {
+    return {Verdict::kAbsent, error.what(), error.hint()};
+  } catch (const Error& error) {
+    return {Verdict::kTrouble, error.what(), error.hint()};
+  }
 }
 
 }  // namespace
@@ -123,22 +122,69 @@ std::string architecture_flag(const Target& cpu) {
   return "-march=armv8-a";
 }
 
-std::string compile_c(const std::string& compiler, const std::string& source,
-                      const std::vector<std::string>& options) {
+std::string BuildFolder::write(std::string_view name, std::string_view text) const {
+  std::string path = path_of(name);
+  if (!write_all(Descriptor(creat(path.c_str(), 0600)).get(), text))
+    throw EnvironmentError(fmt::format("cannot write {}: {}", path, errno_text()));
+  return path;
+}
+
+std::string BuildFolder::run(const std::vector<std::string>& command) const {
+  std::string said;
+  const Exit exit = run_to_end(command, said);
+  if (exit.signal == 0 && exit.status == 0) return said;
+  // The folder's name differs from trial to trial, where the cause is the same.
+  for (size_t at = 0; (at = said.find(path_ + "/", at)) != std::string::npos;)
+    said.erase(at, path_.size() + 1);
+  if (exit.signal == 0 && exit.status != kCannotStart && !lost_a_pass(said))
+    throw SourceRefused(refusal_message(command.front(), said));
+  const std::string message = fmt::format("{} {}: {}", command.front(), exit.describe(), said);
+  if (exit.crashed()) throw SourceRefused(message);
+  if (exit.status == kCannotStart) throw NoCompiler(message);
+  throw EnvironmentError(message);
+}
+
+std::string under_keeper(BuildTrace& trace, const std::function<std::string(const BuildFolder&)>& build) {
   Process keeper([&] {
     prctl(PR_SET_PDEATHSIG, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    const Product product = compile_in_folder(compiler, source, options);
-    write_all(STDOUT_FILENO, product.bytes);
-    return static_cast<int>(product.verdict);
+    Product product = product_of(build);
+    product.trace = trace;
+    write_all(STDOUT_FILENO, wire::encode(product));
+    return 0;
   });
   while (!keeper.hung_up()) keeper.exchange(Deadline::kTick);
   const Exit exit = keeper.stop(kTimeForCompilerToDie);
-  if (exit.signal != 0) throw EnvironmentError("the compiler's keeper " + exit.describe());
-  if (exit.status == kLibrary) return std::move(keeper.output());
-  if (exit.status == kRefusal) throw SourceRefused(keeper.output());
-  if (exit.status == kAbsent) throw NoCompiler(keeper.output());
-  throw EnvironmentError(keeper.output() + keeper.take_errors());
+  if (exit.signal != 0 || exit.status != 0)
+    throw EnvironmentError(keeper.with_errors("the compiler's keeper " + exit.describe()));
+  auto product = wire::decode<Product>(keeper.output());
+  trace = std::move(product.trace);
+  switch (product.verdict) {
+    case Product::Verdict::kBuilt: return std::move(product.text);
+    case Product::Verdict::kRefusal: throw SourceRefused(product.text);
+    case Product::Verdict::kBadInput: throw InputError(product.text, product.hint);
+    case Product::Verdict::kAbsent: throw NoCompiler(product.text, product.hint);
+    case Product::Verdict::kTrouble: break;
+  }
+  throw EnvironmentError(product.text, product.hint);
+}
+
+std::string compile_c(const std::string& compiler, const std::string& source,
+                      const std::vector<std::string>& options) {
+  BuildTrace unused;
+  return under_keeper(unused, [&](const BuildFolder& folder) {
+    const std::string output = folder.path_of("kernel.so");
+    // -Bsymbolic: the library's own functions win over namesakes in the C library.
+    std::vector<std::string> command = {compiler,         "-O3",
+                                        "-fPIC",          "-shared",
+                                        "-pipe",          "-Wl,-z,defs",
+                                        "-Wl,-Bsymbolic", "-o",
+                                        output,           folder.write("kernel.c", source)};
+    command.insert(command.end(), options.begin(), options.end());
+    command.emplace_back("-lm");
+    folder.run(command);
+    return read_file(output);
+  });
 }
 
 }  // namespace autotune

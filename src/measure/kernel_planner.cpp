@@ -2,27 +2,47 @@
 
 #include <fmt/core.h>
 
-#include "measure/c_compiler.h"
+#include <numeric>
+
+#include "measure/cuda_build.h"
+#include "measure/host_build.h"
+#include "measure/included_headers.h"
+#include "measure/recipe.h"
 #include "plan/wire.h"
 #include "support/hash.h"
 #include "support/text.h"
-#include "task/kernel_instance.h"
 
 namespace autotune {
 namespace {
 
-// An array goes as void*, so the kernel may take it as rows or vectors too.
-std::string trampoline(const UserKernel& kernel) {
-  std::vector<std::string> arguments;
-  for (const KernelArgument& argument : kernel.arguments) {
-    const std::string_view type = argument.dtype == DType::kFloat16 ? "_Float16" : c_type_of(argument.dtype);
-    const std::string cast = argument.value ? fmt::format("*({}*)", type) : "";
-    arguments.push_back(fmt::format("{}autotune_arguments[{}]", cast, arguments.size()));
+Buffer buffer_for(const KernelArgument& argument, const std::string& scalar) {
+  Buffer buffer{.name = argument.name, .bytes = argument.bytes(), .dtype = argument.dtype, .value = scalar};
+  if (argument.role == KernelArgument::Role::kScalar) buffer.contents = Contents::kScalar;
+  if (argument.role == KernelArgument::Role::kLocal) buffer.contents = Contents::kLocal;
+  buffer.constant =
+      buffer.is_in_memory();  // nothing tells which arrays an application would have in its cache
+  return buffer;
+}
+
+// One function of the library makes all the launches.
+BuiltKernel for_host(const KernelBuild& job, Plan plan, BuildTrace& trace) {
+  Launch whole{.name = plan.call.front().name, .image = build_library(job, plan, trace), .is_library = true};
+  const std::vector<BuiltKernel::Figures> figures(plan.call.size(), {std::ssize(whole.image)});
+  if (job.is_check)
+    plan.buffers.push_back({.name = "the check's result", .bytes = sizeof(int32_t), .dtype = DType::kInt32});
+  whole.arguments.resize(plan.buffers.size());
+  std::iota(whole.arguments.begin(), whole.arguments.end(), 0);
+  plan.call = {std::move(whole)};
+  return {{std::move(plan)}, figures};
+}
+
+BuiltKernel for_opencl(const KernelBuild& job, Plan plan) {
+  const std::string source = self_contained_source(job.kernel, job.instance);
+  for (Launch& launch : plan.call) {
+    launch.image = source;
+    launch.options = joined(opencl_recipe(job.kernel, job.instance), " ") + " -cl-kernel-arg-info";
   }
-  return fmt::format(
-      "#line 1 \"<the call with the workload's arguments>\"\n"
-      "__attribute__((__visibility__(\"default\"))) void {}(void* const* autotune_arguments) {{ {}({}); }}\n",
-      kLibraryEntry, kernel.launches.front().entry, joined(arguments, ", "));
+  return {{std::move(plan)}};
 }
 
 }  // namespace
@@ -32,50 +52,37 @@ TargetKind target_kind_for(Language language) {
   return language == Language::kCuda ? TargetKind::kCuda : TargetKind::kOpenCl;
 }
 
-Plan outline_plan(const UserKernel& kernel, const Point& member) {
-  const KernelInstance::Call call = instantiate(kernel, member).calls.front();
+Plan outline_plan(const KernelInstance& instance) {
   Plan plan;
-  Launch& launch = plan.call.emplace_back(Launch{.name = call.entry, .entry = call.entry});
-  launch.grid = {call.grid[0], call.grid[1], call.grid[2]};
-  launch.block = {call.block[0], call.block[1], call.block[2]};
-  launch.shared_bytes = call.shared_bytes;
-  for (const KernelArgument& argument : kernel.arguments) {
-    const auto position = static_cast<int32_t>(plan.buffers.size());
-    launch.arguments.push_back(position);
-    if (argument.constant_memory) launch.symbols.push_back(position);
-    Buffer& buffer = plan.buffers.emplace_back(
-        Buffer{.name = argument.name, .bytes = argument.bytes(), .dtype = argument.dtype});
-    if (!argument.value) continue;
-    buffer.contents = Contents::kScalar;
-    buffer.value = scalar_bytes(kernel, argument, member);
+  for (const KernelInstance::Call& call : instance.calls) {
+    Launch& launch = plan.call.emplace_back(Launch{.name = call.entry,
+                                                   .entry = call.entry,
+                                                   .grid = {call.grid[0], call.grid[1], call.grid[2]},
+                                                   .block = {call.block[0], call.block[1], call.block[2]},
+                                                   .shared_bytes = call.shared_bytes});
+    for (const size_t position : call.arguments) launch.arguments.push_back(static_cast<int32_t>(position));
+  }
+  for (size_t i = 0; i < instance.arguments.size(); ++i) {
+    plan.buffers.push_back(buffer_for(instance.arguments[i], instance.scalars[i]));
+    // The launches share their variables.
+    if (instance.arguments[i].constant_memory) plan.call.front().symbols.push_back(static_cast<int32_t>(i));
   }
   return plan;
 }
 
-Binary compile_plan(Plan outline, const UserKernel& kernel, const Point& member, const Target& target,
-                    const std::string& c_compiler) {
-  Binary binary{std::move(outline)};
-  Launch& launch = binary.plan.call.front();
-  const std::string source = preprocessed_source(kernel, instantiate(kernel, member));
-  if (kernel.language == Language::kC) {
-    std::vector<std::string> options = kernel.options;
-    options.insert(options.begin(), architecture_flag(target));
-    launch.image = compile_c(c_compiler_for(target, c_compiler), source + trampoline(kernel), options);
-    launch.is_library = true;
-  } else if (kernel.language == Language::kCuda) {
-    CudaOptions options = cuda_options_for(target);
-    options.entry = launch.name;
-    options.flags = kernel.options;
-    CudaCode code = compile_cuda(source, options);
-    launch.image = std::move(code.cubin);
-    launch.entry = std::move(code.entry);
-    if (code.spill_bytes > 0) binary.warning = spill_warning(launch.name, code.spill_bytes);
+BuiltKernel build_kernel(const KernelBuild& job, BuildTrace& trace) {
+  Plan plan = outline_plan(job.instance);
+  BuiltKernel built;
+  if (runs_on_cpu(job.kernel.language)) {
+    built = for_host(job, std::move(plan), trace);
   } else {
-    launch.image = source;
-    launch.options = joined(kernel.options, " ");
+    for (std::string& path : included_headers(job.kernel, job.instance)) trace.reads.insert(std::move(path));
+    const bool is_cuda = job.kernel.language == Language::kCuda;
+    trace.compiler = is_cuda ? nvrtc_name(cuda_options_for(job.target)) : job.target.gpu.driver;
+    built = is_cuda ? build_cubin(job, std::move(plan)) : for_opencl(job, std::move(plan));
   }
-  binary.hash = to_hex(hash_bytes(wire::encode(binary.plan)));
-  return binary;
+  built.binary.hash = to_hex(hash_bytes(wire::encode(built.binary.plan)));
+  return built;
 }
 
 }  // namespace autotune

@@ -44,7 +44,7 @@ void validate(const Plan& plan, const Launch& launch) {
 void validate(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     require(is_size(buffer.bytes), buffer.name, "impossible size");
-    require(buffer.contents <= Contents::kScalar && is_valid(buffer.dtype), buffer.name, "unknown contents");
+    require(buffer.contents <= Contents::kLocal && is_valid(buffer.dtype), buffer.name, "unknown contents");
     require(buffer.contents != Contents::kScalar || std::ssize(buffer.value) == buffer.bytes, buffer.name,
             "impossible value");
     require(!buffer.initial || (buffer.contents == Contents::kComputed && is_buffer(plan, *buffer.initial) &&

@@ -31,6 +31,7 @@ enum class Contents : uint8_t {
   kUploaded,  // sent under its key before the plan
   kDerived,   // written by setup launches
   kScalar,    // `value`, which a kernel takes by value
+  kLocal,     // OpenCL's __local memory, of which each block gets so many bytes
 };
 
 struct Buffer {
@@ -46,7 +47,8 @@ struct Buffer {
   uint8_t poison = kPoisonByte;
   std::optional<int32_t> initial;  // the buffer that is copied to it before each call
 
-  bool has_key() const { return contents != Contents::kComputed && contents != Contents::kScalar; }
+  bool has_key() const { return contents != Contents::kComputed && is_in_memory(); }
+  bool is_in_memory() const { return contents != Contents::kScalar && contents != Contents::kLocal; }
 
   static auto fields(auto& b) {
     return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant,

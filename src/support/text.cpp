@@ -6,6 +6,8 @@
 #include <numeric>
 #include <vector>
 
+#include "support/diagnostics.h"
+
 namespace autotune {
 namespace {
 
@@ -190,14 +192,8 @@ std::string with_straight_quotes(std::string_view line) {
 
 std::string telling_line(std::string_view message) {
   constexpr size_t kMaxLineBytes = 200;
-  std::string_view chosen;
-  while (!message.empty()) {
-    const std::string_view line = trimmed(take_line(message));
-    const bool is_error = line.find("error:") != std::string_view::npos;
-    if (chosen.empty() || is_error) chosen = line;
-    if (is_error) break;
-  }
-  return std::string(chosen.substr(0, kMaxLineBytes)) + (chosen.size() > kMaxLineBytes ? "..." : "");
+  const std::string chosen = first_error(message);
+  return chosen.substr(0, kMaxLineBytes) + (chosen.size() > kMaxLineBytes ? "..." : "");
 }
 
 }  // namespace autotune

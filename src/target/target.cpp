@@ -59,26 +59,29 @@ GpuLimits limits_from_json(const Json& json) {
           .max_blocks = size("max_blocks"),
           .emulated_shared = json.at("emulated_shared").as_bool(),
           .flops = rate_field(json, "flops"),
-          .bandwidth = rate_field(json, "bandwidth")};
+          .bandwidth = rate_field(json, "bandwidth"),
+          .driver = json.find("driver") != nullptr ? json.at("driver").as_string() : ""};
 }
 
 Json limits_to_json(const GpuLimits& gpu) {
-  return Json::object({{"architecture", gpu.architecture},
-                       {"driver_release", gpu.driver_release},
-                       {"units", gpu.units},
-                       {"warp", gpu.warp},
-                       {"vector_lanes", gpu.vector_lanes},
-                       {"max_threads", gpu.max_threads},
-                       {"max_registers", gpu.max_registers},
-                       {"threads_per_unit", gpu.threads_per_unit},
-                       {"blocks_per_unit", gpu.blocks_per_unit},
-                       {"registers_per_unit", gpu.registers_per_unit},
-                       {"shared_bytes", gpu.shared_bytes},
-                       {"shared_per_unit", gpu.shared_per_unit},
-                       {"max_blocks", gpu.max_blocks},
-                       {"emulated_shared", gpu.emulated_shared},
-                       {"flops", gpu.flops},
-                       {"bandwidth", gpu.bandwidth}});
+  Json json = Json::object({{"architecture", gpu.architecture},
+                            {"driver_release", gpu.driver_release},
+                            {"units", gpu.units},
+                            {"warp", gpu.warp},
+                            {"vector_lanes", gpu.vector_lanes},
+                            {"max_threads", gpu.max_threads},
+                            {"max_registers", gpu.max_registers},
+                            {"threads_per_unit", gpu.threads_per_unit},
+                            {"blocks_per_unit", gpu.blocks_per_unit},
+                            {"registers_per_unit", gpu.registers_per_unit},
+                            {"shared_bytes", gpu.shared_bytes},
+                            {"shared_per_unit", gpu.shared_per_unit},
+                            {"max_blocks", gpu.max_blocks},
+                            {"emulated_shared", gpu.emulated_shared},
+                            {"flops", gpu.flops},
+                            {"bandwidth", gpu.bandwidth}});
+  if (!gpu.driver.empty()) json.set("driver", gpu.driver);
+  return json;
 }
 
 Target gpu_from_json(const Json& json) {

@@ -35,6 +35,7 @@ struct GpuLimits {
   bool emulated_shared = false;  // it is cached global memory, so staging seldom pays
   double flops = 1e12;           // a second, in float32. These two only order the space
   double bandwidth = 1e11;       // of memory, in bytes a second
+  std::string driver;            // OpenCL's, with its version: it is the compiler
 
   bool is_serial() const { return warp == 1; }
 };

@@ -34,7 +34,10 @@ KernelLibrary::KernelLibrary(std::string_view image, int threads)
   if (entry_ != nullptr) return;
   const std::string cause = dlerror();
   if (handle_ == nullptr) close(file_);
-  throw DeviceFailed({FaultKind::kUnlaunchable, "the compiled kernel cannot be loaded: " + cause});
+  // The linker found all that it needs, so a library here is absent or is another version.
+  throw DeviceFailed(
+      {FaultKind::kLacksLibrary, "the compiled kernel cannot be loaded: " + cause +
+                                     "; the device must have its libraries, in LD_LIBRARY_PATH if need be"});
 }
 
 KernelLibrary::~KernelLibrary() {

@@ -176,6 +176,8 @@ enum class FaultKind : uint8_t {
   kLost,     // the worker or the link ended
   kRefused,  // the device lacks what the request needs, such as memory
   kBadRequest,
+  kLacksHeader,   // that the device's compiler needs
+  kLacksLibrary,  // that its loader needs
 };
 
 struct Fault {
@@ -185,7 +187,10 @@ struct Fault {
   std::string hint;
   std::optional<Phase> phase;  // the worker's; nothing if the link failed
 
-  bool spares_worker() const { return kind == FaultKind::kUnlaunchable; }
+  bool spares_worker() const {
+    return kind == FaultKind::kUnlaunchable || kind == FaultKind::kLacksHeader ||
+           kind == FaultKind::kLacksLibrary;
+  }
 
   static auto fields(auto& m) { return std::tie(m.kind, m.message, m.hint, m.phase); }
 };

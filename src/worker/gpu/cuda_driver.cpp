@@ -140,6 +140,15 @@ class CudaDriver final : public GpuDriver {
     check(api(), api().cuMemsetD8_v2(memory.address, value, bytes), "cuMemsetD8");
   }
 
+  void* entry_beside(const at_gpu_kernel& sibling, const std::string& entry) override {
+    CUfunc_st* function = nullptr;
+    const int result =
+        api().cuModuleGetFunction(&function, static_cast<CUmod_st*>(sibling.module), entry.c_str());
+    require(result == cuda::kSuccess ||
+            at_fail(gpu(), {AT_CALL_FAILED, "cuModuleGetFunction", result}, entry.c_str()));
+    return function;
+  }
+
   KernelLimits limits_of(const at_gpu_kernel& kernel) override {
     return {attribute_of(kernel, cuda::kFunctionMaxThreadsPerBlock),
             attribute_of(kernel, cuda::kFunctionSharedSizeBytes)};
@@ -164,7 +173,7 @@ class CudaDriver final : public GpuDriver {
     size_t size = 0;
     const int result = api().cuModuleGetGlobal_v2(&variable.address, &size,
                                                   static_cast<CUmod_st*>(kernel.get()->module), name.c_str());
-    if (result == cuda::kNotFound) return;  // a knob may have compiled it out
+    if (result == cuda::kNotFound) return;  // the builder has warned of it
     check(api(), result, "cuModuleGetGlobal");
     if (size < bytes.size()) {
       throw DeviceFailed(

@@ -27,10 +27,15 @@ void GpuMemory::read(int64_t offset, std::span<std::byte> bytes) const {
 
 void GpuMemory::fill(int64_t bytes, uint8_t value) { driver_.fill(memory_, bytes, value); }
 
-GpuKernel::GpuKernel(GpuDriver& driver, const Launch& launch) : kernel_(new at_gpu_kernel{}, {driver.gpu()}) {
-  driver.require(driver.gpu()->driver->load(driver.gpu(), launch.image.c_str(), launch.entry.c_str(),
-                                            launch.options ? launch.options->c_str() : nullptr, get()));
+GpuKernel::GpuKernel(GpuDriver& driver, const Launch& launch, std::shared_ptr<GpuKernel> sibling)
+    : sibling_(std::move(sibling)), kernel_(new at_gpu_kernel{}, {driver.gpu()}) {
+  if (sibling_) {
+    kernel_->entry = driver.entry_beside(*sibling_->get(), launch.entry);
+  } else {
+    driver.load(launch, *kernel_);
+  }
   limits_ = driver.limits_of(*kernel_);
+  if (launch.options) signature_ = driver.signature_of(*kernel_, launch);
 }
 
 void GpuKernel::Unload::operator()(at_gpu_kernel* kernel) const {
@@ -44,6 +49,11 @@ void GpuDriver::open(const at_driver& driver, const char* library, int index) {
   gpu_.reset(opened);
   if (opened == nullptr) throw EnvironmentError(at_status_text(status));
   require(status == AUTOTUNE_OK && driver.enter(opened));
+}
+
+void GpuDriver::load(const Launch& launch, at_gpu_kernel& kernel) {
+  require(gpu()->driver->load(gpu(), launch.image.c_str(), launch.entry.c_str(),
+                              launch.options ? launch.options->c_str() : nullptr, &kernel));
 }
 
 void GpuDriver::throw_failure(const std::string& launch) {

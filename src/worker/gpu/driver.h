@@ -3,9 +3,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
+#include "plan/signature.h"
 #include "runtime/c_runtime.h"
 #include "worker/phase_clock.h"
 #include "worker/protocol.h"
@@ -41,10 +43,13 @@ struct KernelLimits {
 
 class GpuKernel {
  public:
-  GpuKernel(GpuDriver& driver, const Launch& launch);
+  // A `sibling` has the same code. The two then share it and its variables, and it is compiled only once.
+  GpuKernel(GpuDriver& driver, const Launch& launch, std::shared_ptr<GpuKernel> sibling = nullptr);
 
   at_gpu_kernel* get() const { return kernel_.get(); }
   const KernelLimits& limits() const { return limits_; }
+  // Of a user's kernel that the driver has compiled, if the driver tells.
+  const std::optional<Signature>& signature() const { return signature_; }
 
  private:
   struct Unload {
@@ -52,8 +57,10 @@ class GpuKernel {
     void operator()(at_gpu_kernel* kernel) const;
   };
 
+  std::shared_ptr<GpuKernel> sibling_;
   std::unique_ptr<at_gpu_kernel, Unload> kernel_;
   KernelLimits limits_;
+  std::optional<Signature> signature_;
 };
 
 struct GpuFacts {
@@ -87,6 +94,10 @@ class GpuDriver {
   Seconds time(std::span<const at_gpu_launch> launches, int64_t times);
 
   virtual void fill(at_memory memory, int64_t bytes, uint8_t value) = 0;
+  virtual void load(const Launch& launch, at_gpu_kernel& kernel);
+  // Another function of the code that `sibling` was loaded from.
+  virtual void* entry_beside(const at_gpu_kernel& sibling, const std::string& entry) = 0;
+  virtual std::optional<Signature> signature_of(const at_gpu_kernel&, const Launch&) { return std::nullopt; }
   virtual KernelLimits limits_of(const at_gpu_kernel& kernel) = 0;
   // Before a launch with so much dynamic shared memory.
   virtual void allow_shared_bytes(const GpuKernel& kernel, int64_t bytes) = 0;

@@ -45,7 +45,7 @@ GpuDevice::GpuDevice(std::unique_ptr<GpuDriver> driver, PhaseClock* clock)
     : driver_(std::move(driver)),
       clock_(clock),
       store_(store_capacity_for(target())),
-      kernels_(kCachedKernels) {}
+      modules_(kCachedKernels) {}
 
 BufferKeys GpuDevice::held_keys() const {
   BufferKeys keys = store_.keys();
@@ -115,8 +115,7 @@ void GpuDevice::bind_buffers(const Preparation& todo) {
 
   for (int32_t i = 0; i < std::ssize(buffers_); ++i) {
     const Buffer& buffer = plan_.buffers[i];
-    if (!todo.uses_buffer[i] || buffers_[i] != nullptr || buffer.bytes == 0 ||
-        buffer.contents == Contents::kScalar)
+    if (!todo.uses_buffer[i] || buffers_[i] != nullptr || buffer.bytes == 0 || !buffer.is_in_memory())
       continue;
     require_makeable(buffer, todo.makes_buffer[i]);
     buffers_[i] = buffer.contents == Contents::kSeeded ? make_seeded(buffer) : make_writable(buffer);
@@ -165,15 +164,17 @@ void GpuDevice::bind_launch(const Launch& launch, BoundLaunches& bound) {
   const GpuKernel& kernel = *parts.kernel;
   require_fit(launch, "threads a block", launch.block.x * launch.block.y * launch.block.z,
               kernel.limits().max_threads);
-  require_fit(launch, "bytes of shared memory", kernel.limits().shared_bytes, facts.max_shared_bytes);
-  driver_->allow_shared_bytes(kernel, launch.shared_bytes);
+  if (kernel.signature()) require_suitable_arguments(launch, *kernel.signature());
+  int64_t shared_bytes = kernel.limits().shared_bytes;
   for (const int32_t argument : launch.arguments) {
     Buffer& buffer = plan_.buffers[argument];
-    const bool is_scalar = buffer.contents == Contents::kScalar;
-    parts.values.push_back(is_scalar ? static_cast<void*>(buffer.value.data())
-                                     : memory_of(argument).as_argument());
-    parts.sizes.push_back(is_scalar ? buffer.value.size() : sizeof(at_memory));
+    if (buffer.contents == Contents::kLocal) shared_bytes += buffer.bytes;
+    void* value = buffer.contents == Contents::kScalar ? buffer.value.data() : nullptr;
+    parts.values.push_back(buffer.is_in_memory() ? memory_of(argument).as_argument() : value);
+    parts.sizes.push_back(buffer.is_in_memory() ? sizeof(at_memory) : buffer.bytes);
   }
+  require_fit(launch, "bytes of shared memory", shared_bytes, facts.max_shared_bytes);
+  driver_->allow_shared_bytes(kernel, launch.shared_bytes);
   for (const int32_t symbol : launch.symbols)
     driver_->write_symbol(kernel, plan_.buffers[symbol].name, contents_of(symbol, read_back_));
 
@@ -190,11 +191,21 @@ void GpuDevice::bind_launch(const Launch& launch, BoundLaunches& bound) {
 
 std::shared_ptr<GpuKernel> GpuDevice::kernel_of(const Launch& launch) {
   if (launch.image.empty()) throw InputError(fmt::format("the plan has no code for {}", launch.name));
-  const uint64_t key = hash_combine(hash_bytes(launch.image),
-                                    hash_bytes(launch.entry + (launch.options ? " " + *launch.options : "")));
-  if (const auto* known = kernels_.find(key)) return *known;
+  const uint64_t key =
+      hash_combine(hash_bytes(launch.image), hash_bytes(launch.options ? " " + *launch.options : ""));
+  const auto* known = modules_.find(key);
+  Module& module = known != nullptr ? **known : *modules_.insert(key, std::make_shared<Module>(), 1);
+  std::shared_ptr<GpuKernel>& kernel = module.kernels[launch.entry];
+  if (kernel != nullptr) return kernel;
   const CompilingSpell spell(clock_);
-  return kernels_.insert(key, std::make_shared<GpuKernel>(*driver_, launch), 1);
+  kernel = std::make_shared<GpuKernel>(*driver_, launch, module.first);
+  if (module.first == nullptr) module.first = kernel;
+  return kernel;
+}
+
+void GpuDevice::require_suitable_arguments(const Launch& launch, const Signature& signature) const {
+  if (const auto mistake = argument_mistake(plan_, launch, signature, Scalars::kCopied))
+    throw DeviceFailed({FaultKind::kUnlaunchable, *mistake});
 }
 
 GpuMemory& GpuDevice::memory_of(int32_t buffer) {

@@ -41,6 +41,12 @@ class GpuDevice final : public Device {
   // The loaded plan shares its buffers with the store, which so may evict any of them.
   using Shared = std::shared_ptr<Storage>;
 
+  // The kernels of one piece of code, by entry.
+  struct Module {
+    std::shared_ptr<GpuKernel> first;
+    std::map<std::string, std::shared_ptr<GpuKernel>> kernels;
+  };
+
   // Launches, and what they point to.
   struct BoundLaunches {
     struct Parts {
@@ -61,6 +67,7 @@ class GpuDevice final : public Device {
   void keep(BufferKey key, const Shared& storage);
 
   void bind_launch(const Launch& launch, BoundLaunches& bound);
+  void require_suitable_arguments(const Launch& launch, const Signature& signature) const;
   std::shared_ptr<GpuKernel> kernel_of(const Launch& launch);
   GpuMemory& memory_of(int32_t buffer);
   Seconds run_one_by_one(const BoundLaunches& launches);
@@ -73,7 +80,7 @@ class GpuDevice final : public Device {
   std::map<BufferKey, Shared> uploads_;  // since the last plan, and so safe from eviction
   std::vector<std::byte> uploading_;
   // Configs share their packing and summing kernels, and finalists come back.
-  LruCache<uint64_t, std::shared_ptr<GpuKernel>> kernels_;
+  LruCache<uint64_t, std::shared_ptr<Module>> modules_;
   std::unique_ptr<GpuMemory> cache_filler_;
   std::vector<std::byte> read_back_;
 

@@ -8,9 +8,11 @@
 #include <mutex>
 #include <optional>
 
+#include "support/diagnostics.h"
 #include "target/host.h"
 #include "worker/gpu/driver_files.h"
 #include "worker/gpu/opencl_inquiry.h"
+#include "worker/gpu/opencl_signatures.h"
 
 namespace autotune {
 namespace {
@@ -81,6 +83,22 @@ class OpenClDriver final : public GpuDriver {
           "clEnqueueFillBuffer");
   }
 
+  void load(const Launch& launch, at_gpu_kernel& kernel) override {
+    if (!signatures_.load_with_probes(own(), launch, kernel)) GpuDriver::load(launch, kernel);
+  }
+
+  void* entry_beside(const at_gpu_kernel& sibling, const std::string& entry) override {
+    cl_int status = CL_SUCCESS;
+    cl_kernel kernel = api().clCreateKernel(opencl::program_of(own(), sibling), entry.c_str(), &status);
+    require(status == CL_SUCCESS ||
+            at_fail(gpu(), {AT_CALL_FAILED, "clCreateKernel", status}, entry.c_str()));
+    return kernel;
+  }
+
+  std::optional<Signature> signature_of(const at_gpu_kernel& kernel, const Launch& launch) override {
+    return signatures_.of(own(), kernel, launch);
+  }
+
   KernelLimits limits_of(const at_gpu_kernel& kernel) override {
     const auto get = api().clGetKernelWorkGroupInfo;
     auto* handle = static_cast<cl_kernel>(kernel.entry);
@@ -98,7 +116,7 @@ class OpenClDriver final : public GpuDriver {
  private:
   using Event = std::unique_ptr<_cl_event, cl_int (*)(cl_event)>;
 
-  const at_opencl& own() const { return *reinterpret_cast<const at_opencl*>(gpu()); }
+  at_opencl& own() const { return *reinterpret_cast<at_opencl*>(gpu()); }
   const at_opencl_api& api() const { return own().api; }
 
   void diagnose(const at_failure& failure) override {
@@ -113,7 +131,11 @@ class OpenClDriver final : public GpuDriver {
     };
     if (status == CL_INVALID_KERNEL_NAME) throw refused("the code has no kernel named ");
     if (status == CL_INVALID_BUILD_OPTIONS) throw refused("the OpenCL compiler refused the options ");
-    if (status == CL_BUILD_PROGRAM_FAILURE) throw refused("the OpenCL compiler refused the kernel: ");
+    if (status == CL_BUILD_PROGRAM_FAILURE) {
+      const std::string log = text_of(failure);
+      throw DeviceFailed({tells_of_missing_file(log) ? FaultKind::kLacksHeader : FaultKind::kCompilerRefused,
+                          refusal_message("the OpenCL compiler", log)});
+    }
     if (call == "clSetKernelArg") {
       throw DeviceFailed({FaultKind::kUnlaunchable, fmt::format("argument {} does not suit the kernel: {}",
                                                                 failure.number + 1, describe(status, call))});
@@ -155,6 +177,7 @@ class OpenClDriver final : public GpuDriver {
   std::string library_;
   bool has_clock_;
   LateCompiling late_compiling_;
+  opencl::Signatures signatures_;
 };
 
 }  // namespace

@@ -67,7 +67,9 @@ class Inquiry {
 
   GpuFacts facts() const {
     const std::string driver = text_from(api_.clGetPlatformInfo, platform_, CL_PLATFORM_NAME);
-    const Target described = target();
+    Target described = target();
+    described.gpu.driver = fmt::format("{} {}", trimmed(driver),
+                                       trimmed(text_from(api_.clGetDeviceInfo, device_, CL_DRIVER_VERSION)));
     const int64_t blocks = described.gpu.max_blocks;
     return {.target = described,
             .max_grid = {blocks, blocks, blocks},

@@ -1,0 +1,13 @@
+// The C headers that CUDA sources include from habit. NVRTC has none of them, though it knows most of their
+// functions, so these add only the types and the macros.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace autotune {
+
+// Their texts, by name.
+const std::map<std::string, std::string>& nvrtc_headers();
+
+}  // namespace autotune

@@ -1,0 +1,270 @@
+#include "measure/host_build.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/object_file.h"
+#include "measure/host_call.h"
+#include "measure/recipe.h"
+#include "support/diagnostics.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+// "cc (Debian 12.2.0-14) 12.2.0" is gcc 12.2.0 by whatever name it is called.
+std::string version_in(std::string_view said, Language language) {
+  const bool is_gnu = has(said, "Free Software Foundation");
+  const std::string_view line = trimmed(take_line(said));
+  const auto word_after = [&](std::string_view label) {
+    const std::string_view rest = line.substr(line.find(label) + label.size());
+    return rest.substr(0, rest.find(' '));
+  };
+  if (has(line, "clang version ")) return fmt::format("clang {}", word_after("clang version "));
+  if (is_gnu && has(line, ") "))
+    return fmt::format("{} {}", language == Language::kFortran ? "gfortran" : "gcc", word_after(") "));
+  return printable(line);
+}
+
+const std::string& identity_of(const CompileStep& step) {
+  static std::map<std::string, std::string> known;
+  if (!known.contains(step.compiler)) {
+    BuildTrace unused;
+    known[step.compiler] = under_keeper(unused, [&](const BuildFolder& folder) {
+      try {
+        return version_in(folder.run({step.compiler, "--version"}), step.language);
+      } catch (const SourceRefused&) {
+        return step.compiler;
+      }
+    });
+  }
+  return known.at(step.compiler);
+}
+
+// The targets of a dependency file's empty rules, which are all that was read, each on a line.
+std::vector<std::string> dependencies_in(std::string_view rules) {
+  std::vector<std::string> paths;
+  while (!rules.empty()) {
+    const std::string_view line = take_line(rules);
+    if (!line.ends_with(':')) continue;
+    std::string& path = paths.emplace_back();
+    for (size_t i = 0; i + 1 < line.size(); ++i) {
+      if (is_among(line.substr(i, 2), {"\\ ", "\\#", "$$"})) ++i;
+      path += line[i];
+    }
+  }
+  return paths;
+}
+
+// It runs in the keeper.
+class LibraryBuild {
+ public:
+  LibraryBuild(const KernelBuild& job, const Plan& outline, const HostRecipe& recipe,
+               const BuildFolder& folder, BuildTrace& trace)
+      : job_(job),
+        outline_(outline),
+        recipe_(recipe),
+        folder_(folder),
+        trace_(trace),
+        source_(preprocessed_source(job.kernel, job.instance)) {}
+
+  std::string library() {
+    std::vector<std::string> inputs;
+    for (const CompileStep& step : recipe_.further) {
+      note_read(step.source);
+      inputs.push_back(compile(step, step.source, fmt::format("further{}.o", inputs.size()), {}));
+    }
+    if (job_.kernel.language == Language::kFortran) {
+      const std::string call = folder_.write("call.c", checked_fortran_call());
+      inputs.insert(inputs.begin(), {compile_main(source_, {}), call});
+    } else {
+      inputs.insert(inputs.begin(), checked_object());
+    }
+    return link(inputs);
+  }
+
+ private:
+  CallResult result() const { return job_.is_check ? CallResult::kStored : CallResult::kDropped; }
+
+  void note_read(const std::filesystem::path& file) {
+    std::error_code error;
+    const std::filesystem::path path = std::filesystem::absolute(file, error);
+    if (path.string().starts_with(folder_.path() + "/")) return;
+    // The file itself may be a link, which must be followed anew each time.
+    trace_.reads.insert(
+        (std::filesystem::weakly_canonical(path.parent_path(), error) / path.filename()).string());
+  }
+
+  void run_noting_reads(const std::vector<std::string>& command) {
+    const auto note_reads = [&] {
+      for (const std::string& path : dependencies_in(read_file(folder_.path_of("reads.d")))) note_read(path);
+    };
+    folder_.write("reads.d", "");
+    try {
+      folder_.run(command);
+    } catch (const SourceRefused&) {
+      if (status_of(folder_.path_of("reads.d"))) note_reads();
+      throw;
+    }
+    note_reads();
+  }
+
+  // Returns the object's path.
+  std::string compile(const CompileStep& step, const std::string& source, const std::string& name,
+                      const std::vector<std::string>& more) {
+    const bool is_fortran = step.language == Language::kFortran;
+    std::vector<std::string> command = {step.compiler};
+    command.insert(command.end(), step.flags.begin(), step.flags.end());
+    command.insert(command.end(), more.begin(), more.end());
+    // Or the configs that one worker loads would share the statics of their inline functions.
+    if (step.language == Language::kCxx && is_gcc()) command.emplace_back("-fno-gnu-unique");
+    std::string object = folder_.path_of(name);
+    command.insert(command.end(),
+                   {"-pipe", "-MD", "-MP", "-MF", folder_.path_of("reads.d"), "-c", "-o", object});
+    if (source.ends_with(".c")) command.insert(command.end(), {"-x", "c"});  // a script may run a C++ driver
+    command.push_back(source);
+    // gfortran looks for a module in its working directory first, where the user may have an older one.
+    std::error_code error;
+    if (is_fortran || !job_.kernel.folder.empty())
+      std::filesystem::current_path(is_fortran ? std::filesystem::path(folder_.path()) : job_.kernel.folder,
+                                    error);
+    run_noting_reads(command);
+    return object;
+  }
+
+  std::string compile_main(const std::string& text, const std::vector<std::string>& more) {
+    return compile(recipe_.main, folder_.write("kernel" + source_suffix(job_.kernel), text), "kernel.o",
+                   more);
+  }
+
+  bool is_gcc() const { return trace_.compiler.starts_with("gcc "); }
+
+  // With no optimisation, and real code even under -flto.
+  std::string described_object(const std::string& text) {
+    return read_file(compile_main(text, {"-O0", "-g", "-fno-lto", "-gno-split-dwarf", "-w"}));
+  }
+
+  void require_suitable(const Launch& launch, const FunctionType& type, Scalars scalars) const {
+    Signature signature = type.parameters;
+    Launch named = launch;
+    if (type.is_variadic) named.arguments.resize(std::min(named.arguments.size(), signature.size()));
+    if (const auto mistake = argument_mistake(outline_, named, signature, scalars))
+      throw InputError(*mistake);
+    const std::optional<Parameter>& returned = type.result;
+    const bool is_number = returned && returned->passing == Parameter::Passing::kValue &&
+                           returned->form == Parameter::Form::kNumber;
+    if (job_.is_check && !(is_number && is_integer(returned->element) &&
+                           size_of(returned->element) >= size_of(DType::kInt32))) {
+      throw InputError(
+          fmt::format("the check {} returns {}; let it return an int, which is 0 if all is right",
+                      launch.name, returned ? returned->type : "nothing"));
+    }
+  }
+
+  // False if the object does not tell.
+  bool require_suitable(const std::string& object) const {
+    bool tells = false;
+    for (size_t i = 0; i < outline_.call.size(); ++i) {
+      const std::optional<FunctionType> type = function_type_behind(object, witness_name(i));
+      if (type) require_suitable(outline_.call[i], *type, Scalars::kConverted);
+      tells |= type.has_value();
+    }
+    return tells;
+  }
+
+  // As a rule the one compilation both builds the kernel and describes it.
+  std::string checked_object() {
+    const std::string witness = witness_source(job_.kernel.language, job_.instance);
+    const std::string call = call_source(job_.kernel.language, job_.instance, result());
+    try {
+      std::string object = compile_main(
+          source_ + witness + call,
+          is_gcc() ? std::vector<std::string>{"-g", "-fno-var-tracking"} : std::vector<std::string>{"-g"});
+      if (require_suitable(read_file(object))) return object;
+    } catch (const SourceRefused& refusal) {
+      if (!has(first_error(refusal.what()), kCallFile)) throw;
+    }
+    try {
+      require_suitable(described_object(source_ + witness));
+    } catch (const SourceRefused&) {  // NOLINT(bugprone-empty-catch)
+      // The entry is a macro, or is not there. The call says which.
+    }
+    return compile_main(source_ + call, {});
+  }
+
+  static const FortranProcedure& procedure_named(const std::vector<FortranProcedure>& procedures,
+                                                 const std::string& entry) {
+    std::vector<const FortranProcedure*> matches;
+    std::vector<std::string> names;
+    for (const FortranProcedure& procedure : procedures) {
+      names.push_back(procedure.module.empty() ? procedure.name : procedure.module + "::" + procedure.name);
+      if (is_among(lower_case(entry), {procedure.name, names.back()}) || entry == procedure.symbol)
+        matches.push_back(&procedure);
+    }
+    if (matches.size() != 1) {
+      throw SourceRefused(fmt::format("the source has {} procedure {}; as \"entry\", name one of: {}",
+                                      matches.empty() ? "no" : "more than one", entry, joined(names, ", ")));
+    }
+    if (!matches.front()->is_public)
+      throw SourceRefused(fmt::format("{} is private to its module; make it public", entry));
+    return *matches.front();
+  }
+
+  std::string checked_fortran_call() {
+    const std::vector<FortranProcedure> procedures = fortran_procedures(described_object(source_));
+    std::vector<std::string> linkages;
+    for (const Launch& launch : outline_.call) {
+      const FortranProcedure& procedure = procedure_named(procedures, launch.name);
+      require_suitable(launch, procedure.type, Scalars::kCopied);
+      if (procedure.type.result && procedure.type.result->form != Parameter::Form::kNumber)
+        throw InputError(fmt::format("{} returns {}; call it from a subroutine", launch.name,
+                                     procedure.type.result->type));
+      linkages.push_back(linkage_of(procedure.symbol, procedure.type.parameters));
+    }
+    trace_.linkage = joined(linkages, " ");
+    return fortran_call_source(job_.instance, trace_.linkage, result());
+  }
+
+  std::string link(const std::vector<std::string>& inputs) {
+    const std::string output = folder_.path_of("kernel.so");
+    // -Bsymbolic: the kernel's own functions win over namesakes in the C library. With no debugging
+    // information, configs that have the same code have the same bytes.
+    std::vector<std::string> command = {recipe_.main.compiler, "-shared",           "-fPIC", "-Wl,-z,defs",
+                                        "-Wl,-Bsymbolic",      "-Wl,--strip-debug", "-o",    output};
+    command.insert(command.end(), inputs.begin(), inputs.end());
+    command.insert(command.end(), recipe_.link_flags.begin(), recipe_.link_flags.end());
+    std::vector<std::string> listing = command;
+    listing.insert(listing.end(), {"-Xlinker", "--dependency-file=" + folder_.path_of("reads.d")});
+    try {
+      run_noting_reads(listing);
+    } catch (const SourceRefused& refusal) {
+      if (!has(refusal.what(), "--dependency-file")) throw;
+      folder_.run(command);  // binutils before 2.35
+    }
+    return read_file(output);
+  }
+
+  const KernelBuild& job_;
+  const Plan& outline_;
+  const HostRecipe& recipe_;
+  const BuildFolder& folder_;
+  BuildTrace& trace_;
+  std::string source_;
+};
+
+}  // namespace
+
+std::string build_library(const KernelBuild& job, const Plan& outline, BuildTrace& trace) {
+  require_host_compiler(job.kernel, job.target, job.cc);
+  const HostRecipe recipe = host_recipe(job.kernel, job.instance, architecture_flag(job.target),
+                                        c_compiler_for(job.target, job.cc.empty() ? kUsualCompiler : job.cc));
+  trace.compiler = identity_of(recipe.main);
+  return under_keeper(trace, [&](const BuildFolder& folder) {
+    return LibraryBuild(job, outline, recipe, folder, trace).library();
+  });
+}
+
+}  // namespace autotune

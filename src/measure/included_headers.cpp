@@ -1,0 +1,89 @@
+#include "measure/included_headers.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "measure/compiler_options.h"
+#include "measure/recipe.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+struct Include {
+  std::string name;
+  bool is_quoted = false;
+};
+
+std::optional<Include> include_in(std::string_view line) {
+  for (const std::string_view expected : {"#", "include"}) {
+    line = trimmed(line);
+    if (!line.starts_with(expected)) return std::nullopt;
+    line.remove_prefix(expected.size());
+  }
+  line = trimmed(line);
+  if (!line.starts_with('<') && !line.starts_with('"')) return std::nullopt;
+  return Include{std::string(line.substr(1, line.find_first_of(">\"", 1) - 1)), line.starts_with('"')};
+}
+
+std::optional<std::string> header_among(const std::vector<std::string>& folders, const std::string& name) {
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    const std::filesystem::path path = std::filesystem::path(folder) / name;
+    if (std::filesystem::is_regular_file(path, error)) return path.lexically_normal().string();
+  }
+  return std::nullopt;
+}
+
+// The kernel with these headers among its files, under their paths, which its includes then quote.
+UserKernel with_headers(UserKernel kernel, const KernelInstance& instance) {
+  const std::vector<std::string> folders = include_folders(kernel, instance);
+  const std::vector<SourceFile> own = kernel.files;
+  std::set<std::string> added;
+  const auto add = [&](const std::string& path) {
+    if (added.insert(path).second) kernel.files.push_back({path, read_source_text(path)});
+  };
+  for (const CompilerOption& option : parse_options(instance.options, kernel.folder)) {
+    if (option.flag != "-include") continue;
+    if (const auto path = header_among(
+            option.value.starts_with('/') ? std::vector<std::string>{"/"} : folders, option.value))
+      add(*path);
+  }
+  for (size_t i = 0; i < kernel.files.size(); ++i) {
+    const SourceFile includer = kernel.files[i];
+    std::string text;
+    for (std::string_view rest = includer.text; !rest.empty();) {
+      const std::string_view line = take_line(rest);
+      std::optional<std::string> path;
+      if (const std::optional<Include> include = include_in(line)) {
+        const bool is_own = i < own.size();
+        if (include->is_quoted && !is_own)
+          path = header_among({std::filesystem::path(includer.name).parent_path().string()}, include->name);
+        const bool is_spliced =
+            include->is_quoted && is_own && find_header(own, includer.name, include->name) != nullptr;
+        if (!path && !is_spliced) path = header_among(folders, include->name);
+      }
+      if (path) add(*path);
+      text += (path ? fmt::format("#include \"{}\"", *path) : std::string(line)) + "\n";
+    }
+    kernel.files[i].text = std::move(text);
+  }
+  return kernel;
+}
+
+}  // namespace
+
+std::vector<std::string> included_headers(const UserKernel& kernel, const KernelInstance& instance) {
+  const UserKernel whole = with_headers(kernel, instance);
+  std::vector<std::string> paths;
+  for (size_t i = kernel.files.size(); i < whole.files.size(); ++i) paths.push_back(whole.files[i].name);
+  return paths;
+}
+
+std::string self_contained_source(const UserKernel& kernel, const KernelInstance& instance) {
+  return preprocessed_source(with_headers(kernel, instance), instance);
+}
+
+}  // namespace autotune
