@@ -21,7 +21,7 @@ bool takes_part(const FinalRecord& final, const Config& config) {
 std::string key_of(const Config& config) {
   Json::Object knobs = config.as_object();
   std::ranges::sort(knobs, {}, &Json::Object::value_type::first);
-  return Json(std::move(knobs)).dump();
+  return Json(std::move(knobs)).dump_by_value();
 }
 
 }  // namespace

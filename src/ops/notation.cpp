@@ -86,7 +86,7 @@ void hoist_steady_factor(Stage& stage) {
   Factors factors;
   if (!factors.add(stage.body, stage.reduce) || factors.loads.size() != 2) return;
   stage.body = factors.loads[0] * factors.loads[1];
-  stage.tail = reduced() * factors.steady / factors.divisor;
+  stage.tail = reduced(stage.dtype()) * factors.steady / factors.divisor;
 }
 
 class Compiler {
@@ -94,8 +94,9 @@ class Compiler {
   explicit Compiler(const NotationSpec& spec)
       : spec_(spec),
         statements_(parse_assignments(spec.text)),
-        terms_(spec.text, result_.extents,
-               [this](const Syntax& element) { return load(element, structural_zero()); }) {}
+        terms_(spec.text, result_.extents, arithmetic_type(spec.dtype), [this](const Syntax& element) {
+          return load(element, structural_zero(arithmetic_type(spec_.dtype)));
+        }) {}
 
   Notation run() && {
     if (statements_.empty())
@@ -318,7 +319,7 @@ class Compiler {
              "make the task smaller");
     }
     stage.body = is_subscript(statement.value)
-                     ? load(statement.value, identity_of(stage.reduction, DType::kFloat32))
+                     ? load(statement.value, identity_of(stage.reduction, arithmetic_type(spec_.dtype)))
                      : terms_.value(statement.value);
     hoist_steady_factor(stage);
     return stage;
@@ -362,7 +363,7 @@ class Compiler {
     const auto later = std::span(statements_).subspan(number + 1);
     if (std::ranges::any_of(later, [&](const Assignment& other) { return reads(other, name); })) {
       tensor.role = Role::kTemporary;
-      tensor.dtype = DType::kFloat32;
+      tensor.dtype = arithmetic_type(spec_.dtype);
     }
     if (is_defined_from(number + 1, name)) tensor.name = fmt::format("{}'{}", name, number + 1);
     stage.output = latest_[name] = result_.compute.add(std::move(tensor));

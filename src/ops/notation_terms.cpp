@@ -91,15 +91,15 @@ Expr TermReader::affine(const Syntax& syntax) const {
 }
 
 Expr TermReader::value(const Syntax& syntax) const {
-  if (is_condition(syntax)) return choice(syntax, 1.0, 0.0);
+  if (is_condition(syntax)) return choice(syntax, number(1), number(0));
   const std::vector<Syntax>& operands = syntax.operands;
   switch (syntax.kind) {
     case Kind::kNumber:
-      if (syntax.number > std::numeric_limits<float>::max()) {
+      if (dtype_ == DType::kFloat32 && syntax.number > std::numeric_limits<float>::max()) {
         refuse_at(source_, syntax.position, "this number is beyond the range of float32",
                   "infinity is written inf");
       }
-      return syntax.number;
+      return number(syntax.number);
     case Kind::kString:
     case Kind::kList:
     case Kind::kComprehension: refuse_at(source_, syntax.position, "a list or a string has no meaning here");
@@ -113,9 +113,9 @@ Expr TermReader::value(const Syntax& syntax) const {
 }
 
 Expr TermReader::name(const Syntax& syntax) const {
-  if (extents_.contains(syntax.text)) return cast(affine(syntax), DType::kFloat32);
+  if (extents_.contains(syntax.text)) return cast(affine(syntax), dtype_);
   if (!is_named_number(syntax.text)) return load_(syntax);
-  return syntax.text == "pi" ? std::numbers::pi : std::numeric_limits<double>::infinity();
+  return number(syntax.text == "pi" ? std::numbers::pi : std::numeric_limits<double>::infinity());
 }
 
 Expr TermReader::arithmetic(const Syntax& syntax) const {
@@ -152,7 +152,7 @@ Expr TermReader::function(const Syntax& syntax) const {
   if (name == "min" || name == "max") {
     expect_arguments(syntax, 2, kMaxArguments);
     const Reduction reduction = name == "min" ? Reduction::kMin : Reduction::kMax;
-    Expr result = identity_of(reduction, DType::kFloat32);
+    Expr result = identity_of(reduction, dtype_);
     for (const Syntax& argument : arguments) result = combine(reduction, result, value(argument));
     return result;
   }

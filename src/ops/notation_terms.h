@@ -18,8 +18,9 @@ class TermReader {
   using Load = std::function<Expr(const Syntax& element)>;
 
   // `extents` has every index. It and the source must outlive this.
-  TermReader(std::string_view source, const IndexExtents& extents, Load load)
-      : source_(source), extents_(extents), load_(std::move(load)) {}
+  // Values are of `dtype`, which is float32 or float64.
+  TermReader(std::string_view source, const IndexExtents& extents, DType dtype, Load load)
+      : source_(source), extents_(extents), dtype_(dtype), load_(std::move(load)) {}
 
   Expr index(const Syntax& syntax) const;
   Expr value(const Syntax& syntax) const;
@@ -27,6 +28,9 @@ class TermReader {
  private:
   const Syntax* non_affine_part(const Syntax& syntax) const;
   Expr affine(const Syntax& syntax) const;
+  Expr number(double given) const {
+    return dtype_ == DType::kFloat32 ? Expr(given) : constant(given, dtype_);
+  }
   Expr name(const Syntax& syntax) const;
   Expr arithmetic(const Syntax& syntax) const;
   Expr raised(const Syntax& base, const Syntax& exponent) const;
@@ -37,6 +41,7 @@ class TermReader {
 
   std::string_view source_;
   const IndexExtents& extents_;
+  DType dtype_;
   Load load_;
 };
 

@@ -1,6 +1,7 @@
 // The small language of constraints, launch sizes and lists of knob values.
 //
-// It means what Python would, but it can only calculate: no attribute, no import, no unbounded loop.
+// It means what Python would, but it can only calculate: no import, no unbounded loop. A tuple is a list, and
+// an integer past 64 bits becomes a float.
 #pragma once
 
 #include <memory>
@@ -18,8 +19,8 @@ class Formula {
   // The values of the variables, in the order of their names.
   using Values = std::span<const Json* const>;
 
-  // Throws InputError, with a caret under the mistake.
-  Formula(const std::string& text, const std::vector<std::string>& variables);
+  // `constants` is an object of further names. Throws InputError, with a caret under the mistake.
+  Formula(const std::string& text, const std::vector<std::string>& variables, const Json& constants = {});
 
   // Throws InputError for such things as a division by zero.
   Json evaluate(Values values = {}) const;

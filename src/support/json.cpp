@@ -33,9 +33,12 @@ void write_string(std::string_view text, bool is_for_people, std::string& out) {
   out += '"';
 }
 
-class Writer {
+}  // namespace
+
+class Json::Writer {
  public:
-  Writer(int broken_levels, bool spaced) : broken_levels_(broken_levels), spaced_(spaced) {}
+  Writer(int broken_levels, bool spaced, bool keeps_points = true)
+      : broken_levels_(broken_levels), spaced_(spaced), keeps_points_(keeps_points) {}
 
   std::string text(const Json& value) {
     write(value, 0);
@@ -60,7 +63,11 @@ class Writer {
     } else if (value.is_int()) {
       out_ += std::to_string(value.as_int());
     } else if (value.is_number() && std::isfinite(value.as_number())) {
-      out_ += fmt::format("{}", value.as_number());
+      const std::string digits = fmt::format("{}", value.as_number());
+      out_ += digits;
+      if (keeps_points_ && std::holds_alternative<Floating>(value.value_) &&
+          digits.find_first_of(".e") == std::string::npos)
+        out_ += ".0";
     } else {
       out_ += "null";
     }
@@ -81,10 +88,9 @@ class Writer {
 
   int broken_levels_;
   bool spaced_;
+  bool keeps_points_;
   std::string out_;
 };
-
-}  // namespace
 
 Json::Json() = default;
 Json::Json(const Json&) = default;
@@ -98,9 +104,15 @@ Json::Json(std::string value) : value_(std::move(value)) {}
 Json::Json(Array value) : value_(std::move(value)) {}
 Json::Json(Object value) : value_(std::move(value)) {}
 
+Json Json::floating(double value) {
+  Json json;
+  json.value_ = Floating{value};
+  return json;
+}
+
 std::string_view Json::kind() const {
   constexpr std::string_view kKinds[] = {"null",     "true or false", "a whole number", "a number",
-                                         "a string", "a list",        "an object"};
+                                         "a string", "a list",        "an object",      "a number"};
   return kKinds[value_.index()];
 }
 
@@ -112,7 +124,10 @@ const T& Json::get(std::string_view wanted) const {
 
 bool Json::as_bool() const { return get<bool>("true or false"); }
 int64_t Json::as_int() const { return get<int64_t>("a whole number"); }
-double Json::as_number() const { return is_int() ? static_cast<double>(as_int()) : get<double>("a number"); }
+double Json::as_number() const {
+  if (const auto* floating = std::get_if<Floating>(&value_)) return floating->value;
+  return is_int() ? static_cast<double>(as_int()) : get<double>("a number");
+}
 const std::string& Json::as_string() const { return get<std::string>("a string"); }
 const Json::Array& Json::as_array() const { return get<Array>("a list"); }
 const Json::Object& Json::as_object() const { return get<Object>("an object"); }
@@ -148,11 +163,13 @@ void Json::erase(std::string_view key) {
 void Json::push_back(Json element) { std::get<Array>(value_).push_back(std::move(element)); }
 
 std::string Json::dump() const { return Writer(0, false).text(*this); }
+std::string Json::dump_by_value() const { return Writer(0, false, false).text(*this); }
 std::string Json::text() const { return is_string() ? as_string() : dump(); }
 std::string Json::pretty(int depth) const { return Writer(depth, true).text(*this); }
 
 bool Json::operator==(const Json& other) const {
-  if (is_number() && other.is_number() && is_int() != other.is_int()) return as_number() == other.as_number();
+  if (is_number() && other.is_number() && !(is_int() && other.is_int()))
+    return as_number() == other.as_number();
   if (!is_object() || !other.is_object()) return value_ == other.value_;
   return as_object().size() == other.as_object().size() &&
          std::ranges::all_of(as_object(), [&](const auto& member) {

@@ -39,6 +39,8 @@ class Json {
   template <typename T>
   Json(const std::optional<T>& value) : Json(value ? Json(*value) : Json()) {}
 
+  // A number that keeps its decimal point even if it is whole, as one that was parsed does.
+  static Json floating(double value);
   static Json object(Object members = {}) { return {std::move(members)}; }
   static Json array(Array elements = {}) { return {std::move(elements)}; }
 
@@ -48,7 +50,9 @@ class Json {
   bool is_null() const { return std::holds_alternative<std::monostate>(value_); }
   bool is_bool() const { return std::holds_alternative<bool>(value_); }
   bool is_int() const { return std::holds_alternative<int64_t>(value_); }
-  bool is_number() const { return is_int() || std::holds_alternative<double>(value_); }
+  bool is_number() const {
+    return is_int() || std::holds_alternative<double>(value_) || std::holds_alternative<Floating>(value_);
+  }
   bool is_string() const { return std::holds_alternative<std::string>(value_); }
   bool is_array() const { return std::holds_alternative<Array>(value_); }
   bool is_object() const { return std::holds_alternative<Object>(value_); }
@@ -73,6 +77,8 @@ class Json {
 
   // One line. Invalid UTF-8 becomes U+FFFD and a non-finite number null, so the text always parses.
   std::string dump() const;
+  // The same, but that 2.0 is written as 2. For keys and hashes, in which equal numbers must be alike.
+  std::string dump_by_value() const;
   // A string without its quotes, or else the dump.
   std::string text() const;
   // Indented; containers nested deeper than `depth`, and lists of plain values, stay on one line.
@@ -82,10 +88,16 @@ class Json {
   bool operator==(const Json& other) const;
 
  private:
+  class Writer;
+  struct Floating {
+    double value;
+    bool operator==(const Floating&) const = default;
+  };
+
   template <typename T>
   const T& get(std::string_view wanted) const;
 
-  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
+  std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object, Floating> value_;
 };
 
 }  // namespace autotune

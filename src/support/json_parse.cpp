@@ -49,7 +49,7 @@ Json copy_of(simdjson::dom::element element) {
     }
     case Type::INT64: return int64_t(element);
     case Type::UINT64:
-    case Type::DOUBLE: return double(element);
+    case Type::DOUBLE: return Json::floating(double(element));
     case Type::STRING: return std::string_view(element);
     case Type::BOOL: return bool(element);
     default: return {};

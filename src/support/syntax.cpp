@@ -25,6 +25,10 @@ enum Precedence : int {
   kOfAnd,
   kOfNot,
   kOfRelation,
+  kOfBitOr,
+  kOfXor,
+  kOfBitAnd,
+  kOfShift,
   kOfSum,
   kOfProduct,
   kOfSign,
@@ -37,7 +41,11 @@ Precedence infix_precedence(std::string_view text) {
   if (text == "if") return kOfChoice;
   if (text == "or") return kOfOr;
   if (text == "and") return kOfAnd;
-  if (is_among(text, {"<", "<=", ">", ">=", "==", "!=", "in"})) return kOfRelation;
+  if (is_among(text, {"<", "<=", ">", ">=", "==", "!=", "in", "not in"})) return kOfRelation;
+  if (text == "|") return kOfBitOr;
+  if (text == "^") return kOfXor;
+  if (text == "&") return kOfBitAnd;
+  if (text == "<<" || text == ">>") return kOfShift;
   if (is_among(text, {"+", "-"})) return kOfSum;
   if (is_among(text, {"*", "/", "//", "%"})) return kOfProduct;
   return text == "**" ? kOfPower : kOfAtom;
@@ -62,9 +70,42 @@ bool is_name_part(char c) {
   return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-Token token_at(std::string_view source, size_t position) {
+int base_of(std::string_view number) {
+  const std::string prefix = lower_case(number.substr(0, 2));
+  return prefix == "0x" ? 16 : prefix == "0o" ? 8 : prefix == "0b" ? 2 : 10;
+}
+
+std::string without_underscores(std::string_view number) {
+  std::string digits(number);
+  std::erase(digits, '_');
+  return digits;
+}
+
+// Python's other ways to write a number: with underscores, or in base 2, 8 or 16.
+std::optional<Token> python_number_at(std::string_view source, size_t position) {
+  const std::string_view rest = source.substr(position);
+  const int base = base_of(rest);
+  size_t length = 0;
+  for (; length < rest.size() && length <= kMaxTokenBytes; ++length) {
+    const char c = rest[length];
+    const bool signs_exponent =
+        (c == '+' || c == '-') && (rest[length - 1] == 'e' || rest[length - 1] == 'E');
+    if (base != 10 ? !is_name_part(c) : !is_digit(c) && !has("._eE", {&c, 1}) && !signs_exponent) break;
+  }
+  const std::string_view text = rest.substr(0, length);
+  if (base == 10 && !has(text, "_")) return std::nullopt;
+  const std::optional<int64_t> whole = whole_literal(text);
+  const std::optional<double> number =
+      whole ? static_cast<double>(*whole) : parse_number<double>(without_underscores(text));
+  if (!number) refuse_at(source, position, "this is no number, or it is out of range");
+  return Token{Token::Type::kNumber, text, position, *number};
+}
+
+Token token_at(std::string_view source, size_t position, bool is_python) {
   const std::string_view rest = source.substr(position);
   if (is_digit(rest[0]) || (rest.size() > 1 && rest[0] == '.' && is_digit(rest[1]))) {
+    if (const std::optional<Token> token = is_python ? python_number_at(source, position) : std::nullopt)
+      return *token;
     double number = 0;
     const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number);
     if (error != std::errc()) refuse_at(source, position, "this number is out of range");
@@ -82,21 +123,22 @@ Token token_at(std::string_view source, size_t position) {
   }
   if (rest[0] == '\n') return {Token::Type::kNewLine, "\n", position};
   const bool is_pair =
-      is_among(rest.substr(0, 2), {"**", "//", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "&&", "||"});
-  if (!is_pair && std::string_view("+-*/%^<>=()[],;").find(rest[0]) == std::string_view::npos) {
+      is_among(rest.substr(0, 2), {"**", "//", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "&&", "||"}) ||
+      (is_python && is_among(rest.substr(0, 2), {"<<", ">>"}));
+  if (!is_pair && !has(is_python ? "+-*/%^<>=()[],;&|~.:{}" : "+-*/%^<>=()[],;", rest.substr(0, 1))) {
     const std::string_view character = rest.substr(0, std::max<size_t>(utf8_length(rest), 1));
     refuse_at(source, position, fmt::format("\"{}\" has no meaning here", printable(character)));
   }
   return {Token::Type::kSymbol, rest.substr(0, is_pair ? 2 : 1), position};
 }
 
-std::vector<Token> tokens_of(std::string_view source) {
+std::vector<Token> tokens_of(std::string_view source, bool is_python) {
   std::vector<Token> tokens;
   int open_brackets = 0;
   size_t end = 0;  // of the last token
   for (size_t at = 0;
        (at = source.find_first_not_of(open_brackets > 0 ? " \t\r\n" : " \t\r", at)) < source.size();) {
-    Token token = token_at(source, at);
+    Token token = token_at(source, at, is_python);
     if (token.text.size() > kMaxTokenBytes) {
       refuse_at(source, at, fmt::format("a name or a number has at most {} characters", kMaxTokenBytes));
     }
@@ -106,20 +148,34 @@ std::vector<Token> tokens_of(std::string_view source) {
     }
     at += token.text.size();
     if (token.type != Token::Type::kNewLine) end = at;
-    if (is_among(token.text, {"(", "["})) ++open_brackets;
-    if (is_among(token.text, {")", "]"})) --open_brackets;
-    if (token.text == "^") token.text = "**";
+    if (is_among(token.text, {"(", "[", "{"})) ++open_brackets;
+    if (is_among(token.text, {")", "]", "}"})) --open_brackets;
     if (token.text == "&&") token.text = "and";
     if (token.text == "||") token.text = "or";
-    tokens.push_back(token);
+    if (is_python && token.text == "in" && !tokens.empty() && tokens.back().text == "not") {
+      tokens.back().text = "not in";
+    } else {
+      tokens.push_back(token);
+    }
   }
   tokens.push_back({.position = end});
   return tokens;
 }
 
+bool has_bit_operator(const std::vector<Token>& tokens) {
+  return std::ranges::any_of(
+      tokens, [](const Token& token) { return is_among(token.text, {"&", "|", "~", "<<", ">>"}); });
+}
+
 class Parser {
  public:
-  explicit Parser(std::string_view source) : source_(source), tokens_(tokens_of(source)) {}
+  Parser(std::string_view source, bool is_python, Caret caret = Caret::kUsual)
+      : source_(source), is_python_(is_python), tokens_(tokens_of(source, is_python)) {
+    if (caret == Caret::kXor || has_bit_operator(tokens_)) return;
+    for (Token& token : tokens_) {
+      if (token.text == "^") token.text = "**";
+    }
+  }
 
   std::vector<Assignment> assignments() {
     std::vector<Assignment> result;
@@ -133,7 +189,13 @@ class Parser {
   }
 
   Syntax whole_expression() {
+    if (peek().text == "lambda" &&
+        (tokens_[next_ + 1].type == Token::Type::kName || tokens_[next_ + 1].text == ":")) {
+      refuse_at(source_, peek().position, "a formula cannot be a lambda",
+                "write its body, with the knobs' bare names");
+    }
     Syntax result = expression(kOfChoice);
+    if (peek().text == ",") result = rest_of_list(std::move(result), "");
     while (accept("\n")) {
     }
     if (peek().text == "=") refuse_at(source_, peek().position, "this assigns", "a comparison is written ==");
@@ -223,62 +285,182 @@ class Parser {
       if (!accept("else")) refuse_expecting("\"else\"");
       adopt(result, expression(kOfChoice));
     }
+    if (precedence == kOfXor) {
+      result.kind = Kind::kCall;
+      result.text = "xor";
+    }
+    return result;
+  }
+
+  void require(std::string_view text) {
+    if (!accept(text)) refuse_expecting(fmt::format("\"{}\"", text));
+  }
+
+  template <typename... Operands>
+  Syntax made(Kind kind, std::string text, size_t position, Operands... operands) const {
+    Syntax result{kind, std::move(text), position};
+    (adopt(result, std::move(operands)), ...);
     return result;
   }
 
   Syntax operand(int loosest) {
+    if (is_among(peek().text, {"-", "+", "~", "not"}) && prefix_precedence(peek().text) >= loosest) {
+      Syntax result = node(Kind::kUnary, take());
+      adopt(result, expression(prefix_precedence(result.text)));
+      return result;
+    }
+    Syntax result = atom();
+    while (is_python_ && is_among(peek().text, {"[", "."}))
+      result = peek().text == "[" ? subscripted(std::move(result)) : attribute(std::move(result));
+    return result;
+  }
+
+  Syntax atom() {
     if (peek().type == Token::Type::kNumber) return node(Kind::kNumber, take());
     if (peek().type == Token::Type::kName) return named();
     if (peek().type == Token::Type::kString) {
       const Token& quoted = take();
       return {Kind::kString, std::string(quoted.text.substr(1, quoted.text.size() - 2)), quoted.position};
     }
-    if (peek().text == "[") return list();
-    if (is_among(peek().text, {"-", "+", "not"}) && prefix_precedence(peek().text) >= loosest) {
-      Syntax result = node(Kind::kUnary, take());
-      adopt(result, expression(prefix_precedence(result.text)));
-      return result;
+    if (!is_among(peek().text, {"(", "[", "{"})) refuse_expecting("a value");
+    const Token& opener = take();
+    const std::string_view closer = opener.text == "(" ? ")" : opener.text == "[" ? "]" : "}";
+    const bool may_be_list = is_python_ || closer == "]";
+    if (may_be_list && accept(closer)) return made(Kind::kList, "", opener.position);
+    Syntax result = expression(kOfChoice);
+    if (closer == "}" && peek().text == ":") return looked_up(std::move(result));
+    if (is_python_ && peek().text == "for") {
+      result = comprehension(std::move(result));
+    } else if (closer != ")" || (may_be_list && peek().text == ",")) {
+      result = rest_of_list(std::move(result), closer);
+      result.position = opener.position;
     }
-    if (!accept("(")) refuse_expecting("a value");
-    Syntax inside = expression(kOfChoice);
-    if (!accept(")")) refuse_expecting("\")\"");
-    return inside;
+    require(closer);
+    return closer == "}" ? made(Kind::kCall, "set", opener.position, std::move(result)) : result;
   }
 
-  Syntax list() {
-    Syntax result = node(Kind::kList, take());
-    while (!accept("]")) {
-      adopt(result, expression(kOfChoice));
-      if (result.operands.size() == 1 && accept("for")) return comprehension(std::move(result));
-      if (!accept(",") && peek().text != "]") refuse_expecting(R"("," or "]")");
+  // It stops before the closer.
+  Syntax rest_of_list(Syntax first, std::string_view closer) {
+    Syntax result{Kind::kList, "", first.position};
+    adopt(result, std::move(first));
+    while (accept(",") && peek().text != closer) adopt(result, expression(kOfChoice));
+    if (!closer.empty() && peek().text != closer) refuse_expecting(fmt::format(R"("," or "{}")", closer));
+    return result;
+  }
+
+  // {k: v, ...}[key] is [v, ...][index([k, ...], key)].
+  Syntax looked_up(Syntax first_key) {
+    Syntax keys{Kind::kList, "", first_key.position};
+    Syntax values = keys;
+    adopt(keys, std::move(first_key));
+    while (true) {
+      require(":");
+      adopt(values, expression(kOfChoice));
+      if (!accept(",") || peek().text == "}") break;
+      adopt(keys, expression(kOfChoice));
+    }
+    require("}");
+    const size_t position = peek().position;
+    if (!accept("[")) refuse_expecting("a key in square brackets after a dictionary");
+    Syntax index = made(Kind::kCall, "index", position, std::move(keys), expression(kOfChoice));
+    require("]");
+    return made(Kind::kElement, "", position, std::move(values), std::move(index));
+  }
+
+  Syntax comprehension(Syntax element) {
+    Syntax result = made(Kind::kComprehension, "", peek().position, std::move(element));
+    while (is_among(peek().text, {"for", "if"})) {
+      const Token& keyword = take();
+      // Each is evaluated within those before it.
+      refuse_deeper_than_allowed(++result.height, keyword.position);
+      if (keyword.text == "if") {
+        adopt(result, expression(kOfOr));
+        continue;
+      }
+      Syntax names = target();
+      require("in");
+      adopt(result, made(Kind::kLoop, "", keyword.position, std::move(names), expression(kOfOr)));
     }
     return result;
   }
 
-  Syntax comprehension(Syntax result) {
+  Syntax target() {
+    refuse_deeper_than_allowed(++depth_, peek().position);
+    Syntax result{Kind::kList, "", peek().position};
+    bool has_comma = false;
+    while (!has_comma || !is_among(peek().text, {"in", ")", "]"})) {
+      if (is_among(peek().text, {"(", "["})) {
+        const std::string_view closer = take().text == "(" ? ")" : "]";
+        adopt(result, target());
+        require(closer);
+      } else {
+        if (peek().type != Token::Type::kName) refuse_expecting("a name");
+        adopt(result, node(Kind::kName, take()));
+      }
+      if (!accept(",")) break;
+      has_comma = true;
+    }
+    --depth_;
+    return has_comma ? result : result.operands.front();
+  }
+
+  Syntax subscripted(Syntax object) {
+    const size_t position = take().position;
+    const auto bound = [&] {
+      return is_among(peek().text, {":", "]"}) ? made(Kind::kName, "None", position) : expression(kOfChoice);
+    };
+    if (peek().text == "]") refuse_expecting("an index");
+    Syntax result = made(Kind::kElement, "", position, std::move(object), bound());
+    if (accept(":")) {
+      result.kind = Kind::kSlice;
+      adopt(result, bound());
+      adopt(result, accept(":") ? bound() : made(Kind::kName, "None", position));
+    }
+    if (peek().text == ",") refuse_at(source_, position, "a list takes one index");
+    require("]");
+    return result;
+  }
+
+  Syntax attribute(Syntax object) {
+    take();
     if (peek().type != Token::Type::kName) refuse_expecting("a name");
-    result.kind = Kind::kComprehension;
-    result.text = take().text;
-    if (!accept("in")) refuse_expecting("\"in\"");
-    adopt(result, expression(kOfOr));
-    if (accept("if")) adopt(result, expression(kOfOr));
-    if (!accept("]")) refuse_expecting("\"]\"");
+    Syntax result = node(Kind::kName, take());
+    if (object.kind == Kind::kName && is_among(object.text, {"math", "np", "numpy", "itertools"})) {
+      result.text = object.text + "." + result.text;
+      result.position = object.position;
+      if (peek().text != "(") return result;
+    } else {
+      adopt(result, std::move(object));
+    }
+    require("(");
+    result.kind = Kind::kCall;
+    add_arguments(result, ")");
     return result;
   }
 
   Syntax named() {
     Syntax result = node(Kind::kName, take());
-    if (!is_among(peek().text, {"(", "["})) return result;
+    if (peek().text != "(" && (is_python_ || peek().text != "[")) return result;
     result.kind = take().text == "(" ? Kind::kCall : Kind::kSubscript;
-    const std::string_view closer = result.kind == Kind::kCall ? ")" : "]";
-    while (!accept(closer)) {
-      if (!result.operands.empty() && !accept(",")) refuse_expecting(fmt::format(R"("," or "{}")", closer));
-      adopt(result, expression(kOfChoice));
-    }
+    add_arguments(result, result.kind == Kind::kCall ? ")" : "]");
     return result;
   }
 
+  void add_arguments(Syntax& call, std::string_view closer) {
+    for (bool is_first = true; !accept(closer); is_first = false) {
+      if (!is_first && !accept(",")) refuse_expecting(fmt::format(R"("," or "{}")", closer));
+      if (is_python_ && !is_first && accept(closer)) return;
+      Syntax argument = expression(kOfChoice);
+      if (is_python_ && peek().text == "=")
+        refuse_at(source_, peek().position, "a function takes no keywords here",
+                  "give its arguments in order");
+      adopt(call,
+            is_python_ && peek().text == "for" ? comprehension(std::move(argument)) : std::move(argument));
+    }
+  }
+
   std::string_view source_;
+  bool is_python_;
   std::vector<Token> tokens_;
   size_t next_ = 0;
   int depth_ = 0;
@@ -294,25 +476,57 @@ std::string operand_text(const Syntax& syntax, int loosest) {
   return precedence_of(syntax) >= loosest ? to_string(syntax) : fmt::format("({})", to_string(syntax));
 }
 
-std::string list_text(const std::vector<Syntax>& elements, std::string_view separator) {
+std::string list_text(std::span<const Syntax> elements, std::string_view separator) {
   std::vector<std::string> texts;
   for (const Syntax& element : elements) texts.push_back(to_string(element));
   return joined(texts, separator);
 }
 
 std::string chain_text(const Syntax& chain) {
-  std::string text = operand_text(chain.operands[0], kOfSum);
+  std::string text = operand_text(chain.operands[0], kOfBitOr);
   for (size_t i = 0; i < chain.relations.size(); ++i) {
-    text += fmt::format(" {} {}", chain.relations[i], operand_text(chain.operands[i + 1], kOfSum));
+    text += fmt::format(" {} {}", chain.relations[i], operand_text(chain.operands[i + 1], kOfBitOr));
   }
   return text;
 }
 
+std::string target_text(const Syntax& target) {
+  if (target.kind != Kind::kList) return target.text;
+  std::vector<std::string> names;
+  for (const Syntax& name : target.operands) names.push_back(target_text(name));
+  return fmt::format("({}{})", joined(names, ", "), names.size() == 1 ? "," : "");
+}
+
+std::string comprehension_text(const Syntax& comprehension) {
+  std::string text = "[" + to_string(comprehension.operands[0]);
+  for (const Syntax& clause : std::span(comprehension.operands).subspan(1))
+    text += clause.kind == Kind::kLoop ? " " + to_string(clause) : " if " + operand_text(clause, kOfOr);
+  return text + "]";
+}
+
 }  // namespace
 
-std::vector<Assignment> parse_assignments(std::string_view source) { return Parser(source).assignments(); }
+std::vector<Assignment> parse_assignments(std::string_view source) {
+  return Parser(source, /*is_python=*/false).assignments();
+}
 
-Syntax parse_expression(std::string_view source) { return Parser(source).whole_expression(); }
+Syntax parse_expression(std::string_view source, Caret caret) {
+  return Parser(source, /*is_python=*/true, caret).whole_expression();
+}
+
+bool has_caret_as_power(std::string_view source) {
+  if (!has(source, "^")) return false;
+  const std::vector<Token> tokens = tokens_of(source, /*is_python=*/true);
+  return std::ranges::count(tokens, "^", &Token::text) > 0 && !has_bit_operator(tokens);
+}
+
+std::optional<int64_t> whole_literal(std::string_view text) {
+  const int base = base_of(text);
+  const std::string digits = without_underscores(text.substr(base == 10 ? 0 : 2));
+  int64_t whole = 0;
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), whole, base);
+  return error == std::errc() && end == digits.data() + digits.size() ? std::optional(whole) : std::nullopt;
+}
 
 std::string to_string(const Syntax& syntax) {
   const std::vector<Syntax>& operands = syntax.operands;
@@ -331,10 +545,14 @@ std::string to_string(const Syntax& syntax) {
     case Kind::kString:
       return fmt::format("{0}{1}{0}", syntax.text.find('\'') == std::string::npos ? '\'' : '"', syntax.text);
     case Kind::kList: return fmt::format("[{}]", list_text(operands, ", "));
-    case Kind::kComprehension:
-      return fmt::format("[{} for {} in {}{}]", to_string(operands[0]), syntax.text,
-                         operand_text(operands[1], kOfOr),
-                         operands.size() > 2 ? " if " + operand_text(operands[2], kOfOr) : "");
+    case Kind::kComprehension: return comprehension_text(syntax);
+    case Kind::kLoop:
+      return fmt::format("for {} in {}", target_text(operands[0]), operand_text(operands[1], kOfOr));
+    case Kind::kElement:
+      return fmt::format("{}[{}]", operand_text(operands[0], kOfAtom), to_string(operands[1]));
+    case Kind::kSlice:
+      return fmt::format("{}[{}]", operand_text(operands[0], kOfAtom),
+                         list_text(std::span(operands).subspan(1), ":"));
     case Kind::kConditional:
       return fmt::format("{} if {} else {}", operand_text(operands[0], kOfOr),
                          operand_text(operands[1], kOfOr), to_string(operands[2]));

@@ -1,10 +1,13 @@
 // Parses the expressions that users write into trees, and shows their mistakes with a caret.
 //
-// Operators and their precedence are Python's, except that ^, && and || also spell **, `and` and `or`. The
-// tree gives them no meaning: each language that uses it walks it, and refuses what it has no use for. The
-// size and the height of a tree are bounded, so a walk may recurse.
+// Operators and their precedence are Python's, except that ^, && and || also spell **, `and` and `or`. An
+// expression by itself may use more of Python than an assignment may. The tree gives them no meaning: each
+// language that uses it walks it, and refuses what it has no use for. The size and the height of a tree are
+// bounded, so a walk may recurse.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,15 +18,18 @@ struct Syntax {
   enum class Kind : uint8_t {
     kNumber,
     kName,
-    kCall,         // text(operands...)
-    kSubscript,    // text[operands...]
-    kUnary,        // -, + or not
-    kBinary,       // + - * / // % **, and, or
-    kComparison,   // a chain: operands[0] relations[0] operands[1] relations[1]...
-    kConditional,  // operands[0] if operands[1] else operands[2]
-    kString,       // `text` is without its quotes
-    kList,
-    kComprehension,  // [operands[0] for text in operands[1]], perhaps with `if operands[2]`
+    kCall,           // text(operands...)
+    kSubscript,      // text[operands...], in an assignment
+    kUnary,          // - + ~ or not
+    kBinary,         // + - * / // % ** & | << >>, and, or
+    kComparison,     // a chain: operands[0] relations[0] operands[1] relations[1]...
+    kConditional,    // operands[0] if operands[1] else operands[2]
+    kString,         // `text` is without its quotes
+    kList,           // or a tuple
+    kComprehension,  // or a generator: the element, and then each loop or condition
+    kLoop,           // for operands[0] in operands[1]; the first is a name, or a list of such
+    kElement,        // operands[0][operands[1]]
+    kSlice,          // operands[0][operands[1]:operands[2]:operands[3]], with None for what is left out
   };
 
   Kind kind = Kind::kNumber;
@@ -49,7 +55,15 @@ struct Assignment {
 // Statements end at a semicolon, or at a new line outside brackets that does not follow an operator.
 std::vector<Assignment> parse_assignments(std::string_view source);
 
-Syntax parse_expression(std::string_view source);
+// By default ^ is a power, unless the text has another bit operator. As Python's, it becomes a call of `xor`.
+// A method becomes a function of its object, and a set or a dictionary is rewritten with lists.
+enum class Caret : uint8_t { kUsual, kXor };
+Syntax parse_expression(std::string_view source, Caret caret = Caret::kUsual);
+// Whether the expression has a ^ that is read as a power.
+bool has_caret_as_power(std::string_view source);
+
+// The exact value of a number's text, if it is written as an integer and fits.
+std::optional<int64_t> whole_literal(std::string_view text);
 
 // With regular spacing and no needless parentheses. It parses to the same tree.
 std::string to_string(const Syntax& syntax);

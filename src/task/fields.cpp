@@ -151,6 +151,21 @@ void Fields::record_plain(std::string_view key, const Json& value, bool is_defau
   record(key, value, is_default ? Json() : value);
 }
 
+void Fields::read_each(std::string_view key, std::string_view noun, const Json::Array& objects,
+                       const std::function<void(Fields&)>& read) {
+  Json definitions = Json::array();
+  Json essentials = Json::array();
+  for (size_t i = 0; i < objects.size(); ++i) {
+    within(fmt::format("{} {}", noun, i + 1), [&] {
+      Fields own(objects[i], folder_);
+      read(own);
+      definitions.push_back(own.definition());
+      essentials.push_back(own.essentials());
+    });
+  }
+  record(key, definitions, essentials);
+}
+
 Json Fields::essentials() const {
   Json::Object sorted = essentials_;
   std::ranges::sort(sorted, {}, &Json::Object::value_type::first);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -31,6 +32,7 @@ class Fields {
   // Paths are relative to `folder`.
   explicit Fields(const Json& object, std::filesystem::path folder = {});
 
+  const Json& spelling() const { return object_; }
   const std::filesystem::path& folder() const { return folder_; }
   // Absolute, so that a log means the same wherever it is read.
   std::filesystem::path path(const std::string& given) const;
@@ -58,6 +60,10 @@ class Fields {
   // default.
   void record(std::string_view key, Json value, Json essential);
   void record_plain(std::string_view key, const Json& value, bool is_default);
+
+  // Reads and records a list of objects. A message names one as "`noun` 2".
+  void read_each(std::string_view key, std::string_view noun, const Json::Array& objects,
+                 const std::function<void(Fields&)>& read);
 
   const Json& definition() const { return definition_; }
   // Sorted by key, so the order of reading does not matter.

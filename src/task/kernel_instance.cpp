@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "support/text.h"
+#include "task/common_fields.h"
 #include "task/knobs.h"
 
 namespace autotune {
 namespace {
 
-using Macros = std::vector<std::pair<std::string, std::string>>;
+constexpr double kMaxArrayElements = 0x1p40;
 
 int64_t size_from(const Formula& formula, Formula::Values knobs, int64_t least) {
   const int64_t size = formula.whole_number(knobs);
@@ -27,8 +28,35 @@ std::array<int64_t, 3> launch_sizes(const std::vector<Formula>& formulas, Formul
   return sizes;
 }
 
-KernelInstance::Call call_of(const KernelLaunch& launch, Formula::Values knobs) {
-  KernelInstance::Call call{.entry = launch.entry, .arguments = launch.arguments};
+const std::string* text_of_macro(const Macros& macros, std::string_view name) {
+  const auto found = std::ranges::find(macros, name, &Macros::value_type::first);
+  return found != macros.end() ? &found->second : nullptr;
+}
+
+std::string with_words_replaced(std::string_view text, const Macros& macros) {
+  std::string result;
+  const char* copied = text.data();
+  for (const std::string_view word : words_in(text)) {
+    const std::string* replacement = text_of_macro(macros, word);
+    if (replacement == nullptr) continue;
+    result.append(copied, word.begin()).append(*replacement);
+    copied = word.end();
+  }
+  return result.append(copied, text.end());
+}
+
+// A path or a macro's text may hold spaces, so only another option starts a new one.
+size_t end_of_option(std::string_view text) {
+  const std::string_view start = text.starts_with("-D") ? " -D" : " -";
+  for (size_t at = text.find(start); at != std::string_view::npos; at = text.find(start, at + 1)) {
+    if (at + 2 < text.size() && (text[at + 2] == '-' || is_identifier(text.substr(at + 2, 1)))) return at;
+  }
+  return text.size();
+}
+
+KernelInstance::Call call_of(const KernelLaunch& launch, Formula::Values knobs, const Macros& macros) {
+  KernelInstance::Call call{.entry = with_words_replaced(launch.entry, macros),
+                            .arguments = launch.arguments};
   call.grid = within("grid", [&] { return launch_sizes(launch.grid, knobs); });
   call.block = within("block", [&] { return launch_sizes(launch.block, knobs); });
   if (launch.shared_bytes)
@@ -63,14 +91,72 @@ void splice(const UserKernel& kernel, const SourceFile& file, std::vector<const 
 
 }  // namespace
 
+Macros knob_macros(const UserKernel& kernel, const Point& member) {
+  Macros macros = macros_of(kernel.space->config_of(member));
+  std::ranges::move(macros_of(kernel.size), std::back_inserter(macros));
+  return macros;
+}
+
+std::string filled_in(std::string_view text, const Macros& macros) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t close = text[0] == '{' ? text.find_first_of("{}", 1) : std::string_view::npos;
+    const std::string* value = close != std::string_view::npos && text[close] == '}'
+                                   ? text_of_macro(macros, text.substr(1, close - 1))
+                                   : nullptr;
+    result += value != nullptr ? *value : text.substr(0, 1);
+    text.remove_prefix(value != nullptr ? close + 1 : 1);
+  }
+  return result;
+}
+
+std::vector<std::string> options_with(const std::vector<std::string>& options, const Macros& macros) {
+  std::vector<std::string> words;
+  for (const std::string& given : options) {
+    const std::string text = filled_in(given, macros);
+    for (std::string_view rest = trimmed(text); !rest.empty();) {
+      std::string_view option = trimmed(rest.substr(0, end_of_option(rest)));
+      rest = trimmed(rest.substr(option.size()));
+      const std::string_view flag = option.substr(0, option.find(' '));
+      if (flag != option && is_among(flag, {"-I", "-L", "-l", "-D", "-U", "-x", "-isystem", "-iquote",
+                                            "-include", "--param", "-mllvm"})) {
+        words.emplace_back(flag);
+        option = trimmed(option.substr(flag.size()));
+      }
+      words.emplace_back(option);
+    }
+  }
+  return words;
+}
+
+std::vector<int64_t> shape_at(const std::vector<Formula>& extents, Formula::Values knobs) {
+  std::vector<int64_t> shape;
+  for (const Formula& extent : extents)
+    shape.push_back(within("shape", [&] { return size_from(extent, knobs, 1); }));
+  if (product(shape) > kMaxArrayElements) refuse_field("shape", "it has more than 2^40 elements");
+  return shape;
+}
+
 KernelInstance instantiate(const UserKernel& kernel, const Point& member) {
   const std::vector<const Json*> knobs = kernel.space->values(member);
-  KernelInstance instance{.macros = macros_of(kernel.space->config_of(member)),
-                          .options = kernel.options,
-                          .arguments = kernel.arguments};
-  for (const KernelArgument& argument : kernel.arguments)
+  KernelInstance instance{.macros = knob_macros(kernel, member), .arguments = kernel.arguments};
+  instance.options = options_with(kernel.options, instance.macros);
+  for (KernelArgument& argument : instance.arguments) {
+    if (!argument.shape_formulas.empty())
+      argument.shape = within(argument.name, [&] { return shape_at(argument.shape_formulas, knobs); });
     instance.scalars.push_back(argument.value ? scalar_bytes(kernel, argument, member) : "");
-  for (const KernelLaunch& launch : kernel.launches) instance.calls.push_back(call_of(launch, knobs));
+  }
+  for (const KernelLaunch& launch : kernel.launches) {
+    const auto call = [&] { return call_of(launch, knobs, instance.macros); };
+    instance.calls.push_back(kernel.launches.size() == 1
+                                 ? call()
+                                 : within(fmt::format("launch {}", instance.calls.size() + 1), call));
+  }
+  for (const LaunchMacro macro : kernel.launch_macros) {
+    const KernelInstance::Call& call = instance.calls.front();
+    instance.macros.emplace_back(macro.name(),
+                                 std::to_string((macro.is_grid ? call.grid : call.block)[macro.axis]));
+  }
   return instance;
 }
 
@@ -83,9 +169,14 @@ std::string preprocessed_source(const UserKernel& kernel, const KernelInstance& 
 }
 
 bool lacks_reference(const UserKernel& kernel) {
-  if (kernel.reference_kernel || kernel.check) return false;
-  return std::ranges::any_of(kernel.arguments, [&](const KernelArgument& argument) {
-    return argument.is_result() && std::holds_alternative<std::monostate>(argument.expected) &&
+  const auto is_passed = [](const std::shared_ptr<const UserKernel>& function, size_t position) {
+    return function && std::ranges::any_of(function->launches, [&](const KernelLaunch& launch) {
+             return std::ranges::count(launch.arguments, position) > 0;
+           });
+  };
+  return !kernel.check && std::ranges::any_of(kernel.arguments, [&](const KernelArgument& argument) {
+    return argument.is_result() && !is_passed(kernel.reference_kernel, &argument - kernel.arguments.data()) &&
+           std::holds_alternative<std::monostate>(argument.expected) &&
            (!kernel.reference ||
             std::ranges::count(kernel.reference->tensors, argument.name, &Tensor::name) == 0);
   });

@@ -32,6 +32,14 @@ struct KernelInstance {
 // Throws InputError, which starts with the field, if a formula fails or gives a size that makes no sense.
 KernelInstance instantiate(const UserKernel& kernel, const Point& member);
 
+// The steps of that, for those who read a task.
+using Macros = std::vector<std::pair<std::string, std::string>>;
+Macros knob_macros(const UserKernel& kernel, const Point& member);   // and those of the size
+std::string filled_in(std::string_view text, const Macros& macros);  // with each {NAME} replaced
+// Filled in, and split where one holds several, as "-O3 -I inc" does.
+std::vector<std::string> options_with(const std::vector<std::string>& options, const Macros& macros);
+std::vector<int64_t> shape_at(const std::vector<Formula>& extents, Formula::Values knobs);
+
 // The whole source with the instance's macros before it and the local headers spliced in, with #line marks so
 // that a compiler's messages name the user's own files and lines.
 std::string preprocessed_source(const UserKernel& kernel, const KernelInstance& instance);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "support/text.h"
+#include "task/kernel_fields.h"
 
 namespace autotune {
 namespace {
@@ -92,13 +93,17 @@ std::vector<Json> range_of(Fields& fields) {
 }
 
 // In the order given.
-std::vector<Json> values_of(const Json& given) {
+std::vector<Json> values_of(const Json& given, const Json& size) {
   if (given.is_string()) {
-    const Json made = Formula(given.as_string(), {}).evaluate();
+    const Json made = value_at_size(given, size);
     return made.is_array() ? made.as_array() : Json::Array{made};
   }
   if (!given.is_object()) return given.is_array() ? given.as_array() : Json::Array{given};
-  Fields fields(given);
+  Json::Object members = given.as_object();
+  for (auto& member : members)
+    member.second = within(printable(member.first), [&] { return value_at_size(member.second, size); });
+  const Json numbers = members;
+  Fields fields(numbers);
   if (given.find("split") != nullptr || given.find("parts") != nullptr) return splits_of(fields);
   if (given.find("permutation") != nullptr) return permutations_of(fields);
   if (given.find("from") == nullptr && given.find("to") == nullptr)
@@ -123,17 +128,16 @@ void check_values(const std::vector<Json>& values) {
   }
 }
 
-std::vector<Formula> read_constraints(Fields& fields, const std::vector<std::string>& variables) {
-  const Json* given = fields.find("constraints");
-  const Json::Array texts = given == nullptr    ? Json::Array()
-                            : given->is_array() ? given->as_array()
-                                                : Json::Array{*given};
+std::vector<Formula> read_constraints(Fields& fields, const std::vector<std::string>& variables,
+                                      const Json& size) {
+  const Json::Array texts = listed(fields.find("constraints"));
+  if (variables.empty() && !texts.empty()) refuse_field("constraints", "there are no knobs to constrain");
   if (texts.size() > kMaxConstraints)
     refuse_field("constraints", fmt::format("the most is {}", kMaxConstraints));
   std::vector<Formula> constraints;
   std::vector<std::string> canonical;
   for (const Json& text : texts) {
-    constraints.push_back(within("constraints", [&] { return Formula(text.as_string(), variables); }));
+    constraints.push_back(within("constraints", [&] { return Formula(text.as_string(), variables, size); }));
     canonical.push_back(constraints.back().text());
   }
   fields.record_plain("constraints", canonical, canonical.empty());
@@ -181,25 +185,36 @@ int32_t position_among(const std::vector<Json>& sorted, const Json& value) {
   return static_cast<int32_t>(std::ranges::lower_bound(sorted, value, precedes) - sorted.begin());
 }
 
+bool is_word_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
 bool is_identifier(std::string_view name) {
-  const auto is_letter = [](unsigned char c) { return std::isalpha(c) != 0 || c == '_'; };
-  return !name.empty() && is_letter(name[0]) &&
-         std::ranges::all_of(name, [&](unsigned char c) { return is_letter(c) || std::isdigit(c) != 0; });
+  return !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+         std::ranges::all_of(name, is_word_character);
 }
 
-std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields) {
-  const Json& declared = fields.require("knobs");
+std::vector<std::string_view> words_in(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    const size_t length = std::ranges::find_if_not(text, is_word_character) - text.begin();
+    if (length > 0) words.push_back(text.substr(0, length));
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return words;
+}
+
+std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields, const Json& size) {
+  const Json none = Json::object();
+  const Json& declared = fields.find("knobs") != nullptr ? fields.require("knobs") : none;
   std::vector<Knob> knobs;
   Point wanted;
   int64_t total_values = 0;
   within("knobs", [&] {
     const Fields distinct(declared);
-    if (declared.as_object().empty() || declared.as_object().size() > kMaxKnobs)
-      throw InputError(fmt::format("give 1 to {} knobs", kMaxKnobs), kKnobHint);
+    if (declared.as_object().size() > kMaxKnobs) throw InputError(fmt::format("the most is {}", kMaxKnobs));
     for (const auto& member : declared.as_object()) {
       within(printable(member.first), [&] {
         if (!is_identifier(member.first)) throw InputError("a knob's name must be fit for a macro");
-        const std::vector<Json> values = values_of(member.second);
+        const std::vector<Json> values = values_of(member.second, size);
         check_values(values);
         count_values(values, total_values);
         knobs.push_back({member.first, sorted_values(values)});
@@ -214,7 +229,11 @@ std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields) {
     if (std::ranges::count(variables, knob.name) > 1)
       refuse_field("knobs", knob.name + " is also the name of another knob's part", "rename it");
   }
-  std::vector<Formula> constraints = read_constraints(fields, variables);
+  for (const std::string& name : variables) {
+    if (size.find(name) != nullptr)
+      refuse_field("knobs", name + " is also the name of a size", "rename one of them");
+  }
+  std::vector<Formula> constraints = read_constraints(fields, variables, size);
   const Json* given = fields.find("default");
   if (given != nullptr) within("default", [&] { read_default(*given, knobs, wanted); });
   auto space = within("constraints", [&] {

@@ -10,6 +10,7 @@
 #include "task/fields.h"
 #include "task/operators.h"
 #include "task/recorded.h"
+#include "task/sizes.h"
 #include "task/user_kernel.h"
 
 namespace autotune {
@@ -47,13 +48,14 @@ Task make_task(const Json& spelling, const std::string& folder) {
   Fields fields(spelling, folder);
   Task task = read_operator(fields).read(fields);
   task.definition = fields.definition();
-  task.key = to_hex(hash_bytes(fields.essentials().dump()));
+  task.key = to_hex(hash_bytes(fields.essentials().dump_by_value()));
 
   // Read last, since they are no part of the definition.
   task.count = fields.integer("count", 1, 1);
   task.name = fields.text("name", task.name);
   if (trimmed(task.name).empty()) refuse_field("name", "it is empty", "leave it out to have one made up");
   if (has_control_character(task.name)) refuse_field("name", "it holds a control character");
+  if (task.kernel) task.name = name_without_size(task) + size_suffix(task.kernel->size);
   return task;
 }
 
@@ -82,7 +84,11 @@ double constant_bytes(const Workload& workload) {
 Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
                      const std::string& origin) {
   std::vector<std::string> names;
-  for (const Task& task : workload.tasks) names.push_back(task.name);
+  for (const Task& task : workload.tasks) {
+    names.push_back(task.name);
+    const std::string stem = name_without_size(task);
+    if (stem != task.name && std::ranges::count(names, stem) == 0) names.push_back(stem);
+  }
   for (const std::string& name : wanted) {
     if (std::ranges::find(names, name) != names.end()) continue;
     const std::optional<std::string> meant = nearest_spelling(name, names);
@@ -92,7 +98,8 @@ Workload chosen_part(const Workload& workload, const std::vector<std::string>& w
   }
   Workload part = workload;
   std::erase_if(part.tasks, [&](const Task& task) {
-    return !wanted.empty() && std::ranges::find(wanted, task.name) == wanted.end();
+    return !wanted.empty() && std::ranges::count(wanted, task.name) == 0 &&
+           std::ranges::count(wanted, name_without_size(task)) == 0;
   });
   return part;
 }

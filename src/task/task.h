@@ -21,6 +21,8 @@ struct Task {
   std::string key;      // hashes the definition
   std::string summary;  // one short line, such as "conv 1x56x56x64 * 64x64x3x3 +bias +relu"
   double flops = 0;     // of one call, by the operator's definition
+  std::vector<std::string>
+      notes;  // on what looks like a mistake; printable sentences without the task's name
   // A task is one of these three.
   Compute compute;
   std::shared_ptr<const UserKernel> kernel;
@@ -47,7 +49,7 @@ Json to_json(const Task& task);
 // The bytes of all the workload's constants, counting every use.
 double constant_bytes(const Workload& workload);
 
-// The tasks that --task names, or all. `origin` names the workload in messages.
+// The tasks that --task names, with or without their sizes, or all. `origin` names the workload in messages.
 Workload chosen_part(const Workload& workload, const std::vector<std::string>& wanted,
                      const std::string& origin);
 

@@ -15,16 +15,28 @@ namespace {
 
 std::byte* start_of(std::string& bytes) { return reinterpret_cast<std::byte*>(bytes.data()); }
 
-std::string generated(const KernelArgument& argument, const auto& value_at) {
-  std::string bytes(argument.bytes(), '\0');
-  for (int64_t i = 0; i < argument.elements(); ++i)
-    encode_one(argument.dtype, value_at(i), start_of(bytes) + i * size_of(argument.dtype));
-  return bytes;
+void encode_value(const KernelArgument& argument, double value, std::byte* element) {
+  encode_one(argument.dtype, value, element);
 }
 
-double number_in(const Json& value, const KernelArgument& argument) {
-  return value.is_bool() ? static_cast<double>(value.as_bool())
-                         : within(argument.name, [&] { return value.as_number(); });
+// A double would lose the last digits of a 64-bit integer.
+void encode_value(const KernelArgument& argument, const Json& value, std::byte* element) {
+  if (value.is_int() &&
+      (argument.dtype == DType::kInt64 || (argument.dtype == DType::kUInt64 && value.as_int() >= 0))) {
+    encode_integer(argument.dtype, value.as_int(), element);
+  } else {
+    encode_value(argument,
+                 value.is_bool() ? static_cast<double>(value.as_bool())
+                                 : within(argument.name, [&] { return value.as_number(); }),
+                 element);
+  }
+}
+
+std::string generated(const KernelArgument& argument, const auto& value_at) {
+  std::string bytes(argument.bytes(), '\0');
+  for (int64_t i = 0, count = argument.elements(); i < count; ++i)
+    encode_value(argument, value_at(i), start_of(bytes) + i * size_of(argument.dtype));
+  return bytes;
 }
 
 std::string contents_of(const DataFile& file, const KernelArgument& argument) {
@@ -37,9 +49,7 @@ std::string contents_of(const DataFile& file, const KernelArgument& argument) {
 std::string bytes_of(const ElementSource& elements, const KernelArgument& argument) {
   if (const auto* file = std::get_if<DataFile>(&elements)) return contents_of(*file, argument);
   if (const auto* formula = std::get_if<Formula>(&elements)) {
-    const auto value_at = [&](const Json& i) {
-      return number_in(formula->evaluate(std::array{&i}), argument);
-    };
+    const auto value_at = [&](const Json& i) { return formula->evaluate(std::array{&i}); };
     if (!formula->uses().empty()) return generated(argument, value_at);
     return generated(argument, [constant = value_at(0)](int64_t) { return constant; });
   }
@@ -54,10 +64,14 @@ TensorValues reference_arguments(const UserKernel& kernel) {
   for (const KernelArgument& argument : kernel.arguments) {
     const auto tensor = std::ranges::find(
         tensors, argument.is_result() ? name_before_call(argument.name) : argument.name, &Tensor::name);
-    if (tensor == tensors.end()) continue;
+    if (tensor == tensors.end() || !tensor->is_argument()) continue;
     std::string bytes = argument.value ? scalar_bytes(kernel, argument, kernel.space->default_point())
                                        : initial_bytes(argument);
-    values[tensor - tensors.begin()] = Elements(argument.dtype, std::move(bytes)).floats();
+    const Elements given(argument.dtype, std::move(bytes));
+    std::string widened(tensor->bytes(), '\0');
+    for (int64_t i = 0; i < given.size(); ++i)
+      encode_one(tensor->dtype, given.number(i), start_of(widened) + i * size_of(tensor->dtype));
+    values[tensor - tensors.begin()] = Elements(tensor->dtype, std::move(widened));
   }
   return values;
 }
@@ -92,9 +106,7 @@ std::string bytes_in(const std::string& contents, const std::string& path, const
 std::string initial_bytes(const KernelArgument& argument) { return bytes_of(argument.fill, argument); }
 
 std::string scalar_bytes(const UserKernel& kernel, const KernelArgument& scalar, const Point& member) {
-  return generated(scalar, [&](int64_t) {
-    return number_in(scalar.value->evaluate(kernel.space->values(member)), scalar);
-  });
+  return generated(scalar, [&](int64_t) { return scalar.value->evaluate(kernel.space->values(member)); });
 }
 
 std::vector<std::optional<std::string>> expected_bytes(const UserKernel& kernel, int threads,
@@ -106,8 +118,10 @@ std::vector<std::optional<std::string>> expected_bytes(const UserKernel& kernel,
   for (const KernelArgument& argument : kernel.arguments) {
     std::optional<std::string>& bytes = expected.emplace_back();
     for (size_t id = 0; id < values.size() && argument.is_result(); ++id) {
+      // Where only the sum is given, the first element holds it.
       if (kernel.reference->tensors[id].name == argument.name)
-        bytes = generated(argument, [&](int64_t i) { return values[id].number(i); });
+        bytes = generated(argument,
+                          [&](int64_t i) { return i < values[id].size() ? values[id].number(i) : 0.0; });
     }
     if (!std::holds_alternative<std::monostate>(argument.expected))
       bytes = bytes_of(argument.expected, argument);

@@ -64,15 +64,27 @@ struct KernelLaunch {
   std::optional<Formula> shared_bytes;  // CUDA's dynamic shared memory
 };
 
+// One of Kernel Tuner's macros block_size_x to grid_size_z.
+struct LaunchMacro {
+  bool is_grid = false;
+  size_t axis = 0;
+
+  std::string name() const { return std::string(is_grid ? "grid_size_" : "block_size_") + "xyz"[axis]; }
+};
+inline constexpr LaunchMacro kLaunchMacros[] = {{false, 0}, {false, 1}, {false, 2},
+                                                {true, 0},  {true, 1},  {true, 2}};
+
 struct UserKernel {
   Language language = Language::kC;
-  std::filesystem::path folder;      // absolute; relative paths in `options` start there
-  std::vector<SourceFile> files;     // the main one first
-  std::vector<std::string> options;  // for the compiler; {NAME} stands for a knob or a size
-  Json size = Json::object();        // this task's entry of "sizes"
+  std::filesystem::path folder;         // absolute; relative paths in `options` start there
+  std::filesystem::path source_folder;  // absolute; of the main file
+  std::vector<SourceFile> files;        // the main one first
+  std::vector<std::string> options;     // for the compiler; {NAME} stands for a knob or a size
+  Json size = Json::object();           // this task's entry of "sizes"
   std::shared_ptr<const ConstrainedSpace> space;
   std::vector<KernelArgument> arguments;
   std::vector<KernelLaunch> launches;
+  std::vector<LaunchMacro> launch_macros;  // those that the source needs
 
   // A result's truth is its `expected`, or else its tensor in `reference`, or else what `reference_kernel`
   // leaves in it. Failing those, it is left to `check`, or else is what the first config that runs leaves.

@@ -53,11 +53,11 @@ Json mended_workload(const Json& workload_or_task) {
   Json::Object members = workload_or_task.as_object();
   for (auto& [key, value] : members) {
     key = lower_case(trimmed(key));
-    const bool is_the_users =
-        is_among(key, {"name", "description", "expression", "constants", "source", "entry", "files",
-                       "options", "knobs", "default", "constraints", "arguments", "reference", "grid",
-                       "block", "shared_bytes", "table"});
-    if (!is_the_users) value = mended_value(value, is_among(key, {"shapes", "extents"}));
+    const bool is_the_users = is_among(
+        key, {"name",    "description",  "expression", "constants",   "source",    "entry",     "files",
+              "options", "knobs",        "default",    "constraints", "arguments", "reference", "grid",
+              "block",   "shared_bytes", "table",      "launches",    "check",     "folder"});
+    if (!is_the_users) value = mended_value(value, is_among(key, {"shapes", "extents", "sizes"}));
   }
   return members;
 }

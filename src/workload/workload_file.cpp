@@ -15,6 +15,7 @@
 #include "support/units.h"
 #include "task/fields.h"
 #include "task/knobs.h"
+#include "task/sizes.h"
 #include "task/user_kernel.h"
 #include "workload/mending.h"
 #include "workload/t1.h"
@@ -36,29 +37,38 @@ class TaskList {
 
   // `position` is "task 3" or "line 3".
   void add(const Json& spelling, const std::string& position) {
-    throw_if_interrupted();
-    if (++added_ > kMaxTasks)
-      throw InputError(fmt::format("it has more than {} tasks", kMaxTasks),
-                       "split it into several workloads");
     const Json* name = spelling.find("name");
     const bool named = name != nullptr && name->is_string();
-    within(named ? fmt::format("{} (\"{}\")", position, printable(name->as_string())) : position,
-           [&] { merge(make_task(spelling, folder_), named); });
+    const std::string place =
+        named ? fmt::format("{} (\"{}\")", position, printable(name->as_string())) : position;
+    const std::vector<Json> sizes = within(place, [&] { return sizes_listed(spelling); });
+    if (sizes.empty()) add_one(spelling, place, named);
+    for (const Json& size : sizes)
+      add_one(Json(spelling).set("sizes", Json::array({size})), place + ": size " + size_suffix(size), named);
   }
 
   std::vector<Task> finish() && {
     std::map<std::string, int> last_suffix;
     for (Task& task : tasks_) {
       if (named_keys_.contains(task.key)) continue;
-      const std::string stem = task.name;
+      const std::string stem = name_without_size(task);
+      const std::string size = task.name.substr(stem.size());
       while (!key_of_name_.emplace(task.name, task.key).second) {
-        task.name = fmt::format("{}_{}", stem, ++last_suffix[stem] + 1);
+        task.name = fmt::format("{}_{}{}", stem, ++last_suffix[stem + size] + 1, size);
       }
     }
     return std::move(tasks_);
   }
 
  private:
+  void add_one(const Json& spelling, const std::string& place, bool named) {
+    throw_if_interrupted();
+    if (++added_ > kMaxTasks)
+      throw InputError(fmt::format("it has more than {} tasks", kMaxTasks),
+                       "split it into several workloads");
+    within(place, [&] { merge(make_task(spelling, folder_), named); });
+  }
+
   void merge(Task task, bool named) {
     if (task.kernel) {
       for (const Knob& knob : task.kernel->space->knobs()) count_values(knob.values, knob_values_);
