@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "log/python_json.h"
+#include "log/results/results.h"
 #include "log/tvm/console.h"
 #include "log/tvm/records.h"
 #include "support/files.h"
@@ -128,21 +130,6 @@ class Recognition {
   std::string first_problem_;
 };
 
-// Python writes these, and JSON has no word for them.
-std::string with_null_for_non_finite(std::string_view text) {
-  std::string mended;
-  for (bool quoted = false; !text.empty();) {
-    size_t length = quoted && text[0] == '\\' ? 2 : 1;
-    for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!quoted && text.starts_with(word)) length = word.size();
-    }
-    mended += !quoted && length > 1 ? "null" : text.substr(0, length);
-    quoted = quoted != (text[0] == '"');
-    text.remove_prefix(std::min(length, text.size()));
-  }
-  return mended;
-}
-
 class LenientReader {
  public:
   explicit LenientReader(const std::function<void(const LogLine&)>& visit) : visit_(visit), console_(visit) {}
@@ -174,8 +161,12 @@ class LenientReader {
     give_up_spread();
     console_.finish();
     recognition_.require_log(path,
-                             "a log is the file that \"autotune tune --log LOG\" writes, or one of TVM's");
+                             "a log is the file that \"autotune tune --log LOG\" writes, one of TVM's, T4 results "
+                             "or a cache file of Kernel Tuner's");
   }
+
+  // For a file whose start has been read as something else.
+  void accept() { recognition_.accept(); }
 
  private:
   bool continue_spread(int64_t number, std::string_view text) {
@@ -251,6 +242,10 @@ class LenientReader {
 LogLine parse_line(std::string_view text) { return parse(text).line; }
 
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
+  if (is_results_file(path)) {
+    throw NotALog(path + ": this is not an autotune log, but T4 results or a cache file of Kernel Tuner's",
+                  "give it to --learn-from, or to a \"recorded\" task as its \"table\"; analyze, best and compare read it too");
+  }
   Recognition recognition;
   split_lines(path, Bytes::kAsStored, [&](int64_t number, std::string_view text, bool has_newline) {
     if (trimmed(text).empty()) return;
@@ -265,7 +260,10 @@ void read_log(const std::string& path, const std::function<void(const LogLine&)>
 
 void read_any_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
   LenientReader reader(visit);
-  split_lines(path, Bytes::kDecoded, [&](int64_t number, std::string_view text, bool has_newline) {
+  TextStream stream(path, Bytes::kDecoded);
+  const std::optional<int64_t> results_end = read_results(stream, visit);
+  if (results_end) reader.accept();
+  split_lines(stream, results_end.value_or(1), [&](int64_t number, std::string_view text, bool has_newline) {
     reader.take(number, text, has_newline);
   });
   reader.finish(path);

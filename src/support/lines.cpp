@@ -8,6 +8,8 @@
 
 #include <cerrno>
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "support/error.h"
 #include "support/files.h"
@@ -17,7 +19,6 @@
 namespace autotune {
 namespace {
 
-constexpr size_t kMaxLineBytes = 64 << 20;
 constexpr unsigned kChunkBytes = 1 << 16;
 
 class Chunks {
@@ -90,26 +91,64 @@ class Decoder {
   std::string text_;
 };
 
-// In text the mark is a character. Files that were joined have one at the start of any line.
+}  // namespace
+
+struct TextStream::State {
+  State(std::string file, Bytes bytes) : path(std::move(file)), chunks(path, bytes) {
+    if (bytes == Bytes::kAsStored) decoder.emplace();
+  }
+
+  std::string_view read() {
+    while (true) {
+      const std::string_view chunk = chunks.next();
+      if (!decoder) decoder.emplace(chunk);
+      if (chunk.empty()) return {};
+      if (const std::string_view text = decoder->decode(chunk); !text.empty()) return text;
+    }
+  }
+
+  std::string path;
+  Chunks chunks;
+  std::optional<Decoder> decoder;
+  std::string unread;
+  std::string handed_out;
+};
+
+TextStream::TextStream(const std::string& path, Bytes bytes) : state_(std::make_unique<State>(path, bytes)) {}
+TextStream::~TextStream() = default;
+
+const std::string& TextStream::path() const { return state_->path; }
+
+std::string_view TextStream::next() {
+  if (state_->unread.empty()) return state_->read();
+  return state_->handed_out = std::exchange(state_->unread, {});
+}
+
+std::string_view TextStream::peek() {
+  for (std::string_view more; state_->unread.size() < kChunkBytes && !(more = state_->read()).empty();)
+    state_->unread += more;
+  return state_->unread;
+}
+
+void TextStream::put_back(std::string_view unread) { state_->unread.insert(0, unread); }
+
+bool TextStream::is_cut_short() const { return state_->chunks.is_cut_short(); }
+
 std::string_view without_mark(std::string_view line) {
   constexpr std::string_view kMark = "\ufeff";
   return line.substr(line.starts_with(kMark) ? kMark.size() : 0);
 }
 
-void visit_lines(const std::string& path, Bytes bytes, Chunks& chunks, const LineVisitor& visit) {
-  std::string_view chunk = chunks.next();
-  Decoder decoder = bytes == Bytes::kDecoded ? Decoder(chunk) : Decoder();
+void split_lines(TextStream& stream, int64_t number, const LineVisitor& visit) {
   std::string pending;
-  int64_t number = 1;
-  for (; !chunk.empty(); chunk = chunks.next()) {
-    chunk = decoder.decode(chunk);
+  for (std::string_view chunk; !(chunk = stream.next()).empty();) {
     for (size_t end = 0; (end = chunk.find('\n')) != std::string_view::npos; chunk.remove_prefix(end + 1)) {
       const std::string_view rest = chunk.substr(0, end);
       visit(number++, without_mark(pending.empty() ? rest : pending.append(rest)), true);
       pending.clear();
     }
     if (pending.append(chunk).size() > kMaxLineBytes) {
-      throw InputError(fmt::format("{}: line {} is longer than {}", display_name(path), number,
+      throw InputError(fmt::format("{}: line {} is longer than {}", display_name(stream.path()), number,
                                    format_bytes(kMaxLineBytes)),
                        "is this the right file?");
     }
@@ -117,23 +156,21 @@ void visit_lines(const std::string& path, Bytes bytes, Chunks& chunks, const Lin
   visit(number, without_mark(pending), false);
 }
 
-}  // namespace
-
 void split_lines(const std::string& path, Bytes bytes, const LineVisitor& visit) {
-  Chunks chunks(path, bytes);
-  visit_lines(path, bytes, chunks, visit);
+  TextStream stream(path, bytes);
+  split_lines(stream, 1, visit);
 }
 
 std::string read_text(const std::string& path, size_t most_bytes) {
   std::string text;
-  Chunks chunks(path, Bytes::kDecoded);
-  visit_lines(path, Bytes::kDecoded, chunks, [&](int64_t, std::string_view line, bool has_newline) {
+  TextStream stream(path, Bytes::kDecoded);
+  split_lines(stream, 1, [&](int64_t, std::string_view line, bool has_newline) {
     if (text.append(line).append(has_newline ? "\n" : "").size() > most_bytes)
       throw InputError(fmt::format("{}: it is larger than {}", display_name(path),
                                    format_bytes(static_cast<double>(most_bytes))),
                        "is this the right file?");
   });
-  if (chunks.is_cut_short())
+  if (stream.is_cut_short())
     throw InputError(display_name(path) + ": the compressed data is cut short", "copy or compress it again");
   return text;
 }

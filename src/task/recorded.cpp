@@ -8,6 +8,7 @@
 #include "support/text.h"
 #include "task/fields.h"
 #include "task/knobs.h"
+#include "task/recorded_table.h"
 
 namespace autotune {
 namespace {
@@ -87,9 +88,52 @@ RecordedSpace::Result result_in(std::string time, const std::string& status) {
   return {Status::kOk, milliseconds.as_number() / 1e3};
 }
 
+RecordedSpace::Result result_in(const Json& last) {
+  if (last.is_string()) return result_in("", last.as_string());
+  if (last.as_number() <= 0) throw InputError("a time must be above zero");
+  return {Status::kOk, last.as_number()};
+}
+
 }  // namespace
 
 RecordedSpace::RecordedSpace(std::string_view table) {
+  if (table.starts_with(kDigestStart)) {
+    read_digest(table);
+  } else {
+    read_csv(table);
+  }
+}
+
+void RecordedSpace::read_digest(std::string_view digest) {
+  const Json::Array names = Json::parse(take_line(digest)).at("knobs").as_array();
+  std::vector<std::vector<Json>> columns(names.size());
+  std::vector<Result> results;
+  while (!digest.empty()) {
+    within(fmt::format("line {}", results.size() + 2), [&] {
+      const Json row = Json::parse(take_line(digest));
+      const Json::Array& cells = row.as_array();
+      if (cells.size() != names.size() + 1) throw InputError("it needs a value for each knob, and a time");
+      for (size_t c = 0; c < names.size(); ++c) columns[c].push_back(cells[c]);
+      results.push_back(result_in(cells.back()));
+    });
+  }
+  if (names.empty() || results.empty()) throw InputError("it has no configs");
+  members_.resize(results.size());
+  for (size_t c = 0; c < names.size(); ++c) add_knob(names[c].as_string(), columns[c]);
+  for (size_t r = 0; r < results.size(); ++r) add_result(r, results[r]);
+}
+
+void RecordedSpace::add_knob(const std::string& name, const std::vector<Json>& values) {
+  if (std::ranges::count(knobs_, name, &Knob::name) > 0) throw InputError(printable(name) + " is there twice");
+  const Knob& knob = knobs_.emplace_back(Knob{name, sorted_values(values)});
+  for (size_t r = 0; r < values.size(); ++r) members_[r].push_back(position_among(knob.values, values[r]));
+}
+
+void RecordedSpace::add_result(size_t member, Result result) {
+  if (!results_.emplace(members_[member], result).second) throw InputError("an earlier row has the same config");
+}
+
+void RecordedSpace::read_csv(std::string_view table) {
   std::vector<Row> rows = rows_of(table);
   const std::vector<std::string> header = std::move(rows.front().cells);
   rows.erase(rows.begin());
@@ -119,8 +163,7 @@ RecordedSpace::RecordedSpace(std::string_view table) {
         throw InputError(fmt::format("line {}: {} is empty", row.line, printable(header[c])));
       values.push_back(value_in(row.cells[c]));
     }
-    const Knob& knob = knobs_.emplace_back(Knob{header[c], sorted_values(values)});
-    for (size_t r = 0; r < rows.size(); ++r) members_[r].push_back(position_among(knob.values, values[r]));
+    add_knob(header[c], values);
   }
   if (knobs_.empty()) throw InputError("it has no knobs", kTableHint);
 
@@ -130,8 +173,7 @@ RecordedSpace::RecordedSpace(std::string_view table) {
       const std::string said = status < cells.size() ? lower_case(cells[status])
                                : cells[time].empty() ? "runtime_error"
                                                      : "ok";
-      if (!results_.emplace(members_[r], result_in(cells[time], said)).second)
-        throw InputError("an earlier row has the same config");
+      add_result(r, result_in(cells[time], said));
     });
   }
 }

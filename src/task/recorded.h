@@ -17,7 +17,8 @@ class RecordedSpace : public Space {
     Seconds seconds = 0;
   };
 
-  // A CSV table: a column for each knob, "time_ms", and optionally "status". Throws InputError with the line.
+  // CSV with a column for each knob, "time_ms", and optionally "status"; or a digest, as in recorded_table.h.
+  // Throws InputError with the line.
   explicit RecordedSpace(std::string_view table);
 
   const std::vector<Knob>& knobs() const override { return knobs_; }
@@ -30,6 +31,12 @@ class RecordedSpace : public Space {
   const Result& look_up(const Point& member) const { return results_.at(member); }
 
  private:
+  void read_csv(std::string_view table);
+  void read_digest(std::string_view digest);
+  // `values` has one for each member.
+  void add_knob(const std::string& name, const std::vector<Json>& values);
+  void add_result(size_t member, Result result);
+
   std::vector<Knob> knobs_;
   std::vector<Point> members_;
   std::map<Point, Result> results_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "log/tvm/records.h"
@@ -13,27 +14,42 @@
 namespace autotune {
 namespace {
 
-struct OurLog : std::exception {};
+struct NotTvms : std::exception {};
 
 std::optional<std::vector<tvm::OperatorInfo>> operators_in(const std::string& path,
                                                            std::vector<int64_t>& unreadable_lines) {
   std::vector<tvm::OperatorInfo> operators;
   std::set<std::string> seen;
-  bool is_tvms = false;
+  bool has_tvm_lines = false;
   try {
     read_any_log(path, [&](const LogLine& line) {
-      if (line.record && line.format == LogFormat::kOurs) throw OurLog();
-      is_tvms = is_tvms || line.format != LogFormat::kOurs;
+      if (line.record && !is_tvms(line.format)) throw NotTvms();
+      has_tvm_lines = has_tvm_lines || is_tvms(line.format);
       if (!line.problem.empty()) unreadable_lines.push_back(line.number);
       if (line.tvm_task != nullptr && seen.insert(line.tvm_task->key).second)
         operators.push_back(line.tvm_task->op);
     });
-  } catch (const OurLog&) {
+  } catch (const NotTvms&) {
     return std::nullopt;
   } catch (const InputError&) {
-    if (is_tvms) throw;
+    if (has_tvm_lines) throw;
   }
-  return is_tvms ? std::optional(operators) : std::nullopt;
+  return has_tvm_lines ? std::optional(operators) : std::nullopt;
+}
+
+// TVM has a task for each template of an operator. One stays, if possible one that can be recovered.
+std::vector<tvm::OperatorInfo> without_rivals(const std::vector<tvm::OperatorInfo>& operators) {
+  std::vector<tvm::OperatorInfo> distinct;
+  std::map<std::string, size_t> positions;
+  for (const tvm::OperatorInfo& op : operators) {
+    const auto [found, is_new] = positions.try_emplace(op.operation, distinct.size());
+    if (is_new || op.operation.empty()) {
+      distinct.push_back(op);
+    } else if (distinct[found->second].spelling.is_null()) {
+      distinct[found->second] = op;
+    }
+  }
+  return distinct;
 }
 
 }  // namespace
@@ -58,8 +74,8 @@ std::optional<RecoveredTasks> recover_tvm_tasks(const std::string& path) {
       operators_in(path, recovered.unreadable_lines);
   if (!operators) return std::nullopt;
   Json spellings = Json::array();
-  std::set<std::string> keys;  // TVM has a task for each algorithm of an operator
-  for (const tvm::OperatorInfo& op : *operators) {
+  std::set<std::string> keys;
+  for (const tvm::OperatorInfo& op : without_rivals(*operators)) {
     try {
       if (op.spelling.is_null()) throw InputError(op.obstacle);
       if (keys.insert(make_task(op.spelling).key).second) spellings.push_back(op.spelling);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "support/error.h"
@@ -16,6 +17,7 @@ using Arguments = Json::Array;
 
 constexpr int64_t kLargestExtent = int64_t{1} << 31;
 constexpr size_t kLongestSummary = 100;
+constexpr const char* kPacked = "its layout is packed or unusual";
 
 void require(bool holds, const std::string& otherwise) {
   if (!holds) throw InputError(otherwise);
@@ -85,24 +87,59 @@ bool is_channels_last(const std::string& name, const Arguments& arguments) {
          std::ranges::any_of(arguments, says_so);
 }
 
+// What a summary calls a template. One that says no more than its operator and a plain layout goes by the operator.
+std::string template_label(const std::string& template_name, const std::string& op) {
+  const std::string bare = template_name.substr(0, template_name.find('.'));
+  for (const char* layout : {"", "_nchw", "_nhwc", "_ncw", "_nwc", "_ncdhw", "_ndhwc"}) {
+    if (bare == op + layout || bare == "group_" + op + layout) return op;
+  }
+  return bare.ends_with("conv2d_no_batching") ? op : bare;
+}
+
+// The extent that is left of a packed tensor, once the others are known.
+int64_t rest_of(const TensorArgument& tensor, double known) {
+  const double extent = tensor.size() / known;
+  require(extent >= 1 && extent <= kLargestExtent && extent == std::floor(extent), kPacked);
+  return static_cast<int64_t>(extent);
+}
+
+// Gives a 2-D convolution's packed or transformed tensors the shapes that they had in the model. False if they
+// have those.
+bool unpack(const std::string& name, bool channels_last, TensorArgument& x, TensorArgument& w) {
+  const bool is_transformed = has(name, "without_weight_transform");
+  if ((x.dims.size() == 4 && w.dims.size() == 4 && !is_transformed) || has(name, "transpose")) return false;
+  if (x.dims.size() == 5 && !channels_last) x.dims = {x.dims[0], x.dims[1] * x.dims[4], x.dims[2], x.dims[3]};
+  require(x.dims.size() == 4 && w.dims.size() >= 4 && !has(name, "group"), kPacked);
+  const int64_t channels = channels_last ? x.dims[3] : x.dims[1];
+  require(channels <= kLargestExtent, "a size is out of range");
+  // Winograd's tiles come first, and nearly always stand for 3 x 3 taps.
+  const size_t first = is_transformed ? 0 : 2;
+  const int64_t other = rest_of(w, static_cast<double>(channels) * static_cast<double>(w.dims[first] * w.dims[first + 1]));
+  const Dims taps = is_transformed ? Dims{3, 3} : Dims{w.dims[2], w.dims[3]};
+  w.dims = channels_last           ? Dims{taps[0], taps[1], channels, other}
+           : has(name, "depthwise") ? Dims{channels, other, taps[0], taps[1]}
+                                    : Dims{other, channels, taps[0], taps[1]};
+  return true;
+}
+
 Json convolution(const std::string& name, const Arguments& arguments, OperatorInfo& known) {
-  const TensorArgument x = tensor_of(at(arguments, 0));
-  const TensorArgument w = tensor_of(at(arguments, 1));
+  TensorArgument x = tensor_of(at(arguments, 0));
+  TensorArgument w = tensor_of(at(arguments, 1));
   const size_t axes = has(name, "conv1d") ? 1 : has(name, "conv3d") ? 3 : 2;
   const bool depthwise = has(name, "depthwise");
   const bool transposed = has(name, "transpose");
   const Dims stride = per_axis(at(arguments, 2), axes, 1);
-  known.summary = fmt::format("{}conv{}d{}{} {} * {}", depthwise ? "depthwise_" : "", axes,
-                              transposed ? "_transpose" : "", has(name, "winograd") ? "_winograd" : "",
-                              x.text(), w.text());
+  const std::string op = fmt::format("{}conv{}d{}", depthwise ? "depthwise_" : "", axes, transposed ? "_transpose" : "");
+  known.summary = fmt::format("{} {} * {}", template_label(known.template_name, op), x.text(), w.text());
   require(stride.size() == axes, "its strides do not fit its rank");
   const bool even = stride == Dims(axes, stride[0]);
   if (!even || stride[0] > 1)
     known.summary += fmt::format(" /{}", fmt::join(std::span(stride).first(even ? 1 : axes), "x"));
-  require(x.dims.size() == axes + 2 && w.dims.size() == axes + 2 && !has(name, "_hw"),
-          "its layout is packed or unusual");
-
   const bool last = is_channels_last(name, arguments);
+  if (axes == 2 && unpack(name, last, x, w)) known.obstacle = kPacked;
+  require(x.dims.size() == axes + 2 && w.dims.size() == axes + 2 && !has(name, "_hw"),
+          kPacked);
+
   const auto spatial = [&](const TensorArgument& tensor, ptrdiff_t first) {
     return Dims(tensor.dims.begin() + first, tensor.dims.begin() + first + static_cast<ptrdiff_t>(axes));
   };
@@ -160,16 +197,17 @@ Arguments from_tutorial(const Arguments& a) {
 
 Json product(const std::string& name, const Arguments& arguments, OperatorInfo& known) {
   const TensorArgument a = tensor_of(at(arguments, 0));
-  const TensorArgument b = tensor_of(at(arguments, 1));
+  TensorArgument b = tensor_of(at(arguments, 1));
   const bool batched = name.starts_with("batch_matmul");
   const bool dense = name.starts_with("dense");
-  known.summary = fmt::format("{} {} * {}",
-                              batched ? "batch_matmul"
-                              : dense ? "dense"
-                                      : "matmul",
-                              a.text(), b.text());
+  const char* op = batched ? "batch_matmul" : dense ? "dense" : "matmul";
+  known.summary = fmt::format("{} {} * {}", template_label(known.template_name, op), a.text(), b.text());
+  if (dense && b.dims.size() == 3) {
+    b.dims = {rest_of(b, static_cast<double>(b.dims[1])), b.dims[1]};
+    known.obstacle = kPacked;
+  }
   const size_t rank = batched ? 3 : 2;
-  require(a.dims.size() == rank && b.dims.size() == rank, "its layout is packed or unusual");
+  require(a.dims.size() == rank && b.dims.size() == rank, kPacked);
   const auto flag = [&](size_t i, bool usual) {
     return i < arguments.size() && arguments[i].is_bool() ? arguments[i].as_bool() : usual;
   };
@@ -192,10 +230,19 @@ Json product(const std::string& name, const Arguments& arguments, OperatorInfo& 
   return batched ? task.set("batch_a", Dims{a.dims[0]}).set("batch_b", Dims{b.dims[0]}) : task;
 }
 
+// It is the last argument that names a type, or else that of the input.
+std::string output_dtype(const Arguments& arguments, const Json& spelling) {
+  std::string dtype = spelling.at("dtype").as_string();
+  for (const Json& each : arguments) {
+    if (each.is_string() && (has(each.as_string(), "float") || has(each.as_string(), "int"))) dtype = each.as_string();
+  }
+  return dtype;
+}
+
 }  // namespace
 
 OperatorInfo recognise(const std::string& name, const Json::Array& arguments) {
-  OperatorInfo known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary)};
+  OperatorInfo known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary), .template_name = name};
   const std::string op = lower_case(name);
   const auto starts = [&](std::string_view prefix) { return op.starts_with(prefix); };
   try {
@@ -209,6 +256,8 @@ OperatorInfo recognise(const std::string& name, const Json::Array& arguments) {
               "it is a template of the user's own");
       known.spelling = product(op, arguments, known);
     }
+    known.operation = known.spelling.dump() + output_dtype(arguments, known.spelling);
+    if (!known.obstacle.empty()) known.spelling = Json();
   } catch (const InputError& error) {
     known.obstacle = error.what();
   }

@@ -12,6 +12,9 @@ struct OperatorInfo {
   double flops = 0;      // 0 if it cannot be known
   Json spelling;         // as a task of a workload file; null if it cannot be recovered
   std::string obstacle;  // why not
+  std::string template_name;  // as logged, such as "dense_small_batch.cuda"
+  // Equal for rival templates of one operator, of which TVM uses the fastest. Empty if it cannot be known.
+  std::string operation;
 };
 
 // A tensor is ["TENSOR", [dims], dtype] or, as in version 0.1's workloads, [dims..., dtype].
