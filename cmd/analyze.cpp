@@ -19,6 +19,7 @@ class Analyze : public Command {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
     flags.text("--html", "FILE", html_path_, "Write the report as one web page; - is standard output");
     flags.text("--t4", "FILE", t4_path_, "Write the trials in the T4 format; - is standard output");
+    flags.flag("--fail-on-wrong", fails_on_wrong_, "Exit 1 if a kernel gave a wrong answer");
     flags.force(force_);
     flags.flag("--json", json_, "Print the report as JSON");
   }
@@ -36,17 +37,18 @@ class Analyze : public Command {
       if (has_t4) results.add(trial);
       if (has_page) history.add(trial);
     });
-    if (has_t4) outputs.add(t4_path_, kT4File, results.text());
+    if (has_t4) outputs.add(t4_path_, kT4File, results.text(analysis.logs.standings));
     if (has_page) outputs.add(html_path_, kPageFile, to_html(analysis, history));
     print_note(analysis.logs.warnings());
     outputs.commit(json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));
-    return kExitDone;
+    return fails_on_wrong_ && analysis.tally.wrong_answers() > 0 ? kExitIncomplete : kExitDone;
   }
 
  private:
   std::vector<std::string> paths_;
   std::string html_path_;
   std::string t4_path_;
+  bool fails_on_wrong_ = false;
   bool force_ = false;
   bool json_ = false;
 };

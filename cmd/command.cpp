@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <sstream>
 
 #include "support/console.h"
@@ -71,6 +72,18 @@ void Flags::duration(const std::string& name, std::optional<Seconds>& value, con
     if (*value == 0) throw InputError(name + ": the duration must be longer than zero");
   };
   app_.add_option_function<std::string>(name, read, help)->type_name("DURATION");
+}
+
+void Flags::percentage(const std::string& name, std::optional<double>& value, const std::string& help) {
+  const auto read = [name, &value](const std::string& text) {
+    const bool has_sign = text.ends_with('%');
+    const std::optional<double> number =
+        parse_number<double>(trimmed(text.substr(0, text.size() - (has_sign ? 1 : 0))));
+    if (!number || !std::isfinite(*number) || *number < 0)
+      throw InputError(fmt::format("{}: \"{}\" is no percentage", name, printable(text)), "write it as 5%");
+    value = has_sign || *number >= 1 ? *number / 100 : *number;
+  };
+  app_.add_option_function<std::string>(name, read, help)->type_name("PERCENT");
 }
 
 void Flags::force(bool& value) {

@@ -32,6 +32,8 @@ class Flags {
   void integer(const std::string& name, int64_t least, std::optional<int64_t>& value,
                const std::string& help);
   void duration(const std::string& name, std::optional<Seconds>& value, const std::string& help);
+  // As a fraction. "5%", "5" and "0.05" are alike: a bare number under 1 is a fraction already.
+  void percentage(const std::string& name, std::optional<double>& value, const std::string& help);
   // --force, for every command that writes a file.
   void force(bool& value);
   void require(const std::string& name);
@@ -73,6 +75,7 @@ std::unique_ptr<Command> tune_command();
 std::unique_ptr<Command> resume_command();
 std::unique_ptr<Command> analyze_command();
 std::unique_ptr<Command> best_command();
+std::unique_ptr<Command> compare_command();
 std::unique_ptr<Command> prune_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> build_command();

@@ -160,9 +160,10 @@ class LenientReader {
   void finish(const std::string& path) {
     give_up_spread();
     console_.finish();
-    recognition_.require_log(path,
-                             "a log is the file that \"autotune tune --log LOG\" writes, one of TVM's, T4 results "
-                             "or a cache file of Kernel Tuner's");
+    recognition_.require_log(
+        path,
+        "a log is the file that \"autotune tune --log LOG\" writes, one of TVM's, T4 results "
+        "or a cache file of Kernel Tuner's");
   }
 
   // For a file whose start has been read as something else.
@@ -244,7 +245,8 @@ LogLine parse_line(std::string_view text) { return parse(text).line; }
 void read_log(const std::string& path, const std::function<void(const LogLine&)>& visit) {
   if (is_results_file(path)) {
     throw NotALog(path + ": this is not an autotune log, but T4 results or a cache file of Kernel Tuner's",
-                  "give it to --learn-from, or to a \"recorded\" task as its \"table\"; analyze, best and compare read it too");
+                  "give it to --learn-from, or to a \"recorded\" task as its \"table\"; analyze, best and "
+                  "compare read it too");
   }
   Recognition recognition;
   split_lines(path, Bytes::kAsStored, [&](int64_t number, std::string_view text, bool has_newline) {

@@ -19,10 +19,20 @@ namespace tvm {
 struct LoggedTask;
 }
 
-enum class LogFormat : uint8_t { kOurs, kAutoTvm, kAutoScheduler, kMetaSchedule, kConsole, kT4, kKernelTuner };
+enum class LogFormat : uint8_t {
+  kOurs,
+  kAutoTvm,
+  kAutoScheduler,
+  kMetaSchedule,
+  kConsole,
+  kT4,
+  kKernelTuner
+};
 
 // One JSON document, where the others have a record a line. See results/results.h.
-inline bool is_results(LogFormat format) { return format == LogFormat::kT4 || format == LogFormat::kKernelTuner; }
+inline bool is_results(LogFormat format) {
+  return format == LogFormat::kT4 || format == LogFormat::kKernelTuner;
+}
 inline bool is_tvms(LogFormat format) { return format != LogFormat::kOurs && !is_results(format); }
 
 enum class LineKind : uint8_t {
@@ -45,7 +55,7 @@ struct LogLine {
   std::string problem;           // for the other kinds
   LogFormat format = LogFormat::kOurs;
   const tvm::LoggedTask* tvm_task = nullptr;  // of a JSON record of TVM's; valid only during the call
-  bool is_named_after_file = false;  // the record does not say what its task is called
+  bool is_named_after_file = false;           // the record does not say what its task is called
 };
 
 // The file has lines, and none is of a format that was asked for.
@@ -60,8 +70,8 @@ void read_log(const std::string& path, const std::function<void(const LogLine&)>
 
 // The same for a file that will not be appended to, which may be TVM's too, and as people have it:
 // compressed, in UTF-16, with comments, curly quotes or a record over several lines. A line's text is
-// then the mended one. It may also be T4 results or a cache file of Kernel Tuner's, where each result is visited
-// as a line with no text.
+// then the mended one. It may also be T4 results or a cache file of Kernel Tuner's, where each result is
+// visited as a line with no text.
 void read_any_log(const std::string& path, const std::function<void(const LogLine&)>& visit);
 
 // One line by itself; its number is left 0.

@@ -152,17 +152,6 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
                                : fmt::format("Target {}\n{}", printable(target.target), table.text());
 }
 
-void mark_versions(const Standings& standings, Tally& tally) {
-  for (TargetTally& target : tally.targets) {
-    for (TaskTally& task : target.tasks) {
-      const Standing* standing = standings.find(task.task, target.target);
-      if (standing == nullptr) continue;
-      task.is_users_kernel = standings.latest_kernel(*standing) != nullptr;
-      task.is_superseded = standings.is_superseded(*standing);
-    }
-  }
-}
-
 }  // namespace
 
 Analysis analyze(const std::vector<std::string>& paths,
@@ -175,14 +164,19 @@ Analysis analyze(const std::vector<std::string>& paths,
       marks.add(*line.record, place);
       return;
     }
-    analysis.tally.add(*line.record, place);
+    analysis.tally.add(*line.record, place, line.format);
     if (const auto* trial = std::get_if<TrialRecord>(&*line.record); trial != nullptr && visit) visit(*trial);
   });
-  mark_versions(analysis.logs.standings, analysis.tally);
+  analysis.tally.settle(analysis.logs.standings);
   // Marks cover all of a run, and entries only what ran in debug mode.
   analysis.verdict =
       judge(marks.histogram.trials() > analysis.tally.histogram.trials() ? marks : analysis.tally);
-  if (analysis.logs.has_tvm_lines) advise_on_tvm(analysis.verdict);
+  const std::optional<Place>& example = analysis.verdict.example;
+  if (example && analysis.logs.results_files.contains(example->log)) {
+    advise_on_results(analysis.verdict);
+  } else if (analysis.logs.has_tvm_lines) {
+    advise_on_tvm(analysis.verdict);
+  }
   return analysis;
 }
 
@@ -195,11 +189,14 @@ Json to_json(const Analysis& analysis) {
                                     {"target", target.target},
                                     {"trials", task.histogram.trials()},
                                     {"error_no", histogram_json(task.histogram)},
+                                    {"wrong_answers", task.wrong_answers.size()},
+                                    {"earlier_version", task.is_superseded},
                                     {"best_seconds", best_seconds(task, target, analysis.logs)}}));
     }
   }
   Json json = Json::object({{"records", analysis.tally.histogram.trials()},
                             {"error_no", histogram_json(analysis.tally.histogram)},
+                            {"wrong_answers", analysis.tally.wrong_answers()},
                             {"tasks", std::move(tasks)},
                             {"verdict", verdict_json(analysis.verdict, analysis.logs)}});
   add_evidence(json, analysis);

@@ -18,15 +18,37 @@ void note_target(const std::string& target, Logs& logs) {
   if (std::ranges::find(logs.targets, target) == logs.targets.end()) logs.targets.push_back(target);
 }
 
-void add_record(const Record& record, Place place, Logs& logs) {
+void note_task(const Standing& standing, const LogLine& line, Logs& logs) {
+  note_target(standing.target(), logs);
+  if (line.format == LogFormat::kOurs) return;
+  ForeignTask task{.format = line.format, .is_named_after_file = line.is_named_after_file};
+  if (line.tvm_task != nullptr) {
+    task.template_name = line.tvm_task->op.template_name;
+    task.operation = line.tvm_task->op.operation;
+  }
+  logs.foreign_tasks.try_emplace(standing.task(), std::move(task));
+}
+
+void add_record(const LogLine& line, Place place, Logs& logs) {
+  const Record& record = line.record.value();
   const size_t known = logs.standings.all().size();
   logs.standings.add(record, place);
-  if (logs.standings.all().size() > known) note_target(logs.standings.all().back().target(), logs);
+  if (logs.standings.all().size() > known) note_task(logs.standings.all().back(), line, logs);
   const auto* run = std::get_if<RunRecord>(&record);
   if (run != nullptr && run->reached_device()) logs.last_run.insert_or_assign(run->target, *run);
 }
 
 }  // namespace
+
+const ForeignTask* Logs::foreign(const Standing& standing) const {
+  const auto found = foreign_tasks.find(standing.task());
+  return found != foreign_tasks.end() ? &found->second : nullptr;
+}
+
+const std::string& Logs::operation_of(const Standing& standing) const {
+  const ForeignTask* task = foreign(standing);
+  return task != nullptr && !task->operation.empty() ? task->operation : standing.task();
+}
 
 std::string Logs::line_name(Place place) const {
   if (paths.size() == 1) return std::to_string(place.line);
@@ -72,14 +94,14 @@ Logs read_logs(const std::vector<std::string>& paths,
     bool is_console = false;
     read_any_log(paths[log], [&](const LogLine& line) {
       const Place place{log, line.number};
-      logs.has_tvm_lines = logs.has_tvm_lines || line.format != LogFormat::kOurs;
+      logs.has_tvm_lines = logs.has_tvm_lines || is_tvms(line.format);
+      if (is_results(line.format)) logs.results_files.insert(log);
       // The text before the first sign of it was ordinary output too.
       if (line.format == LogFormat::kConsole && !std::exchange(is_console, true))
         std::erase_if(logs.skipped, [&](const SkippedLine& skipped) { return skipped.place.log == log; });
       if (line.kind == LineKind::kRecord) {
         // TVM has no finals, so only a leader can matter.
-        if (line.tvm_task == nullptr || line.tvm_task->latest_leads)
-          add_record(line.record.value(), place, logs);
+        if (line.tvm_task == nullptr || line.tvm_task->latest_leads) add_record(line, place, logs);
       } else if (!line.problem.empty()) {
         logs.skipped.push_back({place, line.kind, line.problem});
       }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,13 +19,28 @@ struct SkippedLine {
   std::string problem;
 };
 
+// What another tool's log says of a task, besides its records.
+struct ForeignTask {
+  LogFormat format = LogFormat::kAutoTvm;
+  std::string template_name;  // AutoTVM's
+  std::string operation;      // see tvm/operators.h
+  bool is_named_after_file = false;
+};
+
 struct Logs {
   std::vector<std::string> paths;
   Standings standings;
   std::vector<std::string> targets;           // in order of first appearance
   std::map<std::string, RunRecord> last_run;  // of each target that has one
   std::vector<SkippedLine> skipped;
+  std::map<std::string, ForeignTask> foreign_tasks;  // by key
   bool has_tvm_lines = false;
+  std::set<size_t> results_files;  // the positions of those that hold T4 results or a cache
+
+  // Null for a task of ours.
+  const ForeignTask* foreign(const Standing& standing) const;
+  // Equal for rival templates of one operator, and otherwise the task's key.
+  const std::string& operation_of(const Standing& standing) const;
 
   // "17", or "a.log:17" among several logs.
   std::string line_name(Place place) const;

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <span>
 
 #include "report/page_charts.h"
 #include "report/page_markup.h"
+#include "report/winners.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -27,15 +29,16 @@ struct TaskView {
   const TaskHistory* history = nullptr;
   int64_t count = 1;
   Seconds best = 0;
+  bool is_in_total = true;  // no rival template is faster
 
-  Seconds latency() const { return best * static_cast<double>(count); }
+  Seconds latency() const { return is_in_total ? best * static_cast<double>(count) : 0; }
 };
 
 struct TargetView {
   const TargetTally* tally = nullptr;
   const Timeline* timeline = nullptr;
   bool ends_badly = false;
-  std::vector<TaskView> tasks;  // those with a result, the heaviest first
+  std::vector<TaskView> tasks;  // those whose present version has a result, the heaviest first
 };
 
 template <typename T>
@@ -63,6 +66,9 @@ bool ends_badly(const TargetTally& target, const Verdict& verdict) {
 
 // Those that end badly come first, so that the limit does not hide them.
 std::vector<TargetView> views_of(const Analysis& analysis, const History& history) {
+  std::set<const Standing*> summed;
+  for (const Winner& winner : without_slower_rivals(winners_of(analysis.logs).found, analysis.logs))
+    summed.insert(winner.standing);
   std::vector<TargetView> views;
   for (const TargetTally& target : analysis.tally.targets) {
     const TargetHistory& past = history.targets.at(target.target);
@@ -70,8 +76,9 @@ std::vector<TargetView> views_of(const Analysis& analysis, const History& histor
     for (const TaskTally& task : target.tasks) {
       const Standing* standing = analysis.logs.standings.find(task.task, target.target);
       const std::optional<Seconds> best = standing->best_seconds();
-      if (best)
-        view.tasks.push_back({escaped(task.name), &past.tasks.at(task.task), standing->count(), *best});
+      if (best && !task.is_superseded)
+        view.tasks.push_back({escaped(task.name), &past.tasks.at(task.task), standing->count(), *best,
+                              summed.contains(standing)});
     }
     std::ranges::stable_sort(view.tasks, std::greater(), &TaskView::latency);
     views.push_back(std::move(view));
@@ -132,6 +139,10 @@ std::string latency_part(const TargetView& target) {
   for (const TaskView& task : target.tasks) total += task.latency();
   std::string rows;
   for (const TaskView& task : at_most(kMostRows, target.tasks)) {
+    if (!task.is_in_total) {
+      rows += html::row({task.name, format_seconds(task.best), "-", "-", "a rival template is faster"});
+      continue;
+    }
     rows +=
         html::row({task.name, format_seconds(task.best), std::to_string(task.count),
                    format_seconds(task.latency()), html::share_bar(html::fraction(task.latency(), total))});
@@ -139,10 +150,11 @@ std::string latency_part(const TargetView& target) {
   std::string markup =
       html::table({"Task", "Best", "Count", "Latency", "Share of " + format_seconds(total)}, rows) +
       left_out(kMostRows, target.tasks.size(), "lighter task");
-  const int64_t missing = std::ssize(target.tally->tasks) - std::ssize(target.tasks);
-  return missing == 0
-             ? markup
-             : markup + note(counted(missing, "task") + " without a result, and so without a share.");
+  const int64_t earlier = std::ranges::count(target.tally->tasks, true, &TaskTally::is_superseded);
+  const int64_t missing = std::ssize(target.tally->tasks) - std::ssize(target.tasks) - earlier;
+  if (missing > 0) markup += note(counted(missing, "task") + " without a result, and so without a share.");
+  if (earlier > 0) markup += note(counted(earlier, "earlier version") + " of a kernel left out.");
+  return markup;
 }
 
 std::string losses_part(const Analysis& analysis) {

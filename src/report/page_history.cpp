@@ -8,12 +8,7 @@ constexpr size_t kMaxSteps = 128;
 
 void double_width(Timeline& timeline) {
   std::vector<Histogram> wider(timeline.buckets.size() / 2);
-  for (size_t i = 0; i < timeline.buckets.size(); ++i) {
-    for (size_t code = 0; code < Histogram::kCodes; ++code) {
-      wider[i / 2].counts[code] += timeline.buckets[i].counts[code];
-      wider[i / 2].seconds[code] += timeline.buckets[i].seconds[code];
-    }
-  }
+  for (size_t i = 0; i < timeline.buckets.size(); ++i) wider[i / 2] += timeline.buckets[i];
   timeline.buckets = std::move(wider);
   timeline.width *= 2;
 }

@@ -45,6 +45,11 @@ bool same_result(const Standing& before, const Standing* after) {
 }  // namespace
 
 void Pruner::add(Place place, const LogLine& line) {
+  if (is_results(line.format)) {
+    throw InputError("T4 results and cache files are single documents, so no lines of them can be kept",
+                     "\"autotune best FILE --json\" gives their winners, and \"--learn-from FILE\" takes "
+                     "them as they are");
+  }
   if (line.kind == LineKind::kUnfinished) return;
   if (line.format == LogFormat::kConsole)
     throw InputError("console output has no records to keep", "name the log that TVM wrote");

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <ctime>
 #include <numeric>
+#include <utility>
 
 namespace autotune {
 namespace {
@@ -15,6 +16,7 @@ constexpr const char* kOpening =
 
 const char* invalidity_of(ErrorNo error_no) {
   switch (error_no) {
+    case ErrorNo::kNone: return "correct";
     case ErrorNo::kInstantiation: return "constraints";
     case ErrorNo::kHostCompile:
     case ErrorNo::kDeviceCompile: return "compile";
@@ -34,11 +36,10 @@ std::string timestamp_text(Seconds unix_time) {
   return fmt::format("{}.{:06}+00:00", date, static_cast<int>(std::fmod(unix_time, 1.0) * 1e6));
 }
 
-}  // namespace
-
-void T4Results::add(const TrialRecord& trial) {
-  const auto* failure = std::get_if<Failure>(&trial.outcome);
-  if (failure != nullptr && failure->blame == Blame::kEnvironment) return;
+Json t4_result(const TrialRecord& trial, bool is_barred) {
+  const ErrorNo error_no = is_barred && std::holds_alternative<Timing>(trial.outcome)
+                               ? ErrorNo::kWrongAnswer
+                               : error_no_of(trial.outcome);
   std::vector<double> runtimes;
   Json measurements = Json::array();
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) {
@@ -48,20 +49,44 @@ void T4Results::add(const TrialRecord& trial) {
   }
   // A log does not split the rest of a trial's time into compiling, checking and searching.
   const double overhead = std::max(trial.all_cost * 1e3 - std::reduce(runtimes.begin(), runtimes.end()), 0.0);
-  const Json result =
-      Json::object({{"timestamp", timestamp_text(trial.timestamp)},
-                    {"task", trial.name},
-                    {"target", trial.target},
-                    {"configuration", trial.config},
-                    {"times", Json::object({{"framework", overhead}, {"runtimes", runtimes}})},
-                    {"invalidity", failure != nullptr ? invalidity_of(failure->error_no) : "correct"},
-                    {"correctness", failure != nullptr ? 0 : 1},
-                    {"measurements", measurements},
-                    {"objectives", Json::array({"time"})}});
-  results_ += (results_.empty() ? "\n" : ",\n") + result.dump();
+  Json result = Json::object({{"timestamp", timestamp_text(trial.timestamp)},
+                              {"task", trial.name},
+                              {"target", trial.target},
+                              {"configuration", trial.config},
+                              {"times", Json::object({{"framework", overhead}, {"runtimes", runtimes}})},
+                              {"invalidity", invalidity_of(error_no)},
+                              {"correctness", error_no == ErrorNo::kNone ? 1 : 0},
+                              {"measurements", measurements},
+                              {"objectives", Json::array({"time"})}});
+  result.set("key", trial.task);
+  if (trial.space_version != 0) result.set("space_version", trial.space_version);
+  if (trial.count != 1) result.set("count", trial.count);
+  if (trial.flops > 0) result.set("flops", trial.flops);
+  if (trial.is_default) result.set("default", true);
+  return result;
 }
 
-std::string T4Results::text() const { return kOpening + results_ + "\n]}\n"; }
+}  // namespace
+
+void T4Results::add(const TrialRecord& trial) {
+  const auto* failure = std::get_if<Failure>(&trial.outcome);
+  if (failure != nullptr && failure->blame == Blame::kEnvironment) return;
+  // Of a long log of TVM's, not every record has its knobs read.
+  if (Config& config = trials_.emplace_back(trial).config; config.is_null()) config = Json::object();
+}
+
+std::string T4Results::text(const Standings& standings) const {
+  std::string text = kOpening;
+  const char* separator = "\n";
+  for (const TrialRecord& trial : trials_) {
+    const Standing* standing = standings.find(trial.task, trial.target);
+    if (standing != nullptr && standings.is_superseded(*standing)) continue;
+    const bool is_barred =
+        standing != nullptr && (standing->is_disqualified(trial.config, trial.binary) || standing->dispute());
+    text.append(std::exchange(separator, ",\n")).append(t4_result(trial, is_barred).dump());
+  }
+  return text + "\n]}\n";
+}
 
 // Kernel Tuner's own results do not break the line there.
 const FileKind kT4File{

@@ -1,7 +1,9 @@
 // T4, the format in which Kernel Tuner, KTT and their benchmark collections exchange results.
 #pragma once
 
-#include "log/record.h"
+#include <vector>
+
+#include "log/standings.h"
 #include "support/outputs.h"
 
 namespace autotune {
@@ -10,10 +12,12 @@ class T4Results {
  public:
   // A failure of the environment says nothing of its config, and is left out.
   void add(const TrialRecord& trial);
-  std::string text() const;
+  // T4 knows no versions, so those of a kernel that was edited since are left out. A config that may not win
+  // is written as wrong, even where its trial passed.
+  std::string text(const Standings& standings) const;
 
  private:
-  std::string results_;
+  std::vector<TrialRecord> trials_;
 };
 
 extern const FileKind kT4File;

@@ -2,7 +2,8 @@
 //
 // It rests on which trials failed and in what order, so it also serves a log that has no `blame`. Blame
 // counts in one place: a run that found its device dead stops too soon to leave a long streak. Where the
-// records cannot decide, the verdict says so.
+// records cannot decide, the verdict says so. A wrong answer is never an ordinary cost, and only the present
+// version of a kernel is judged.
 #pragma once
 
 #include <optional>
@@ -15,7 +16,7 @@ namespace autotune {
 
 struct Verdict {
   // The more worrying, the later.
-  enum class Kind : uint8_t { kHealthy, kUnknown, kTask, kStuck, kEnvironment };
+  enum class Kind : uint8_t { kHealthy, kUnknown, kTask, kWrong, kDisputed, kStuck, kEnvironment };
 
   Kind kind = Kind::kUnknown;
   std::string message;           // with its evidence
@@ -32,5 +33,7 @@ Verdict judge(const Tally& tally);
 
 // Our commands cannot look into a trial of TVM's, and its error codes mislead.
 void advise_on_tvm(Verdict& verdict);
+// Nor can they replay or resume T4 results or a cache.
+void advise_on_results(Verdict& verdict);
 
 }  // namespace autotune

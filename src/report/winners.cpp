@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "support/table.h"
 #include "support/text.h"
@@ -19,9 +20,9 @@ struct Total {
   std::optional<Seconds> default_seconds = 0;  // nothing unless every task has one
 };
 
-std::vector<Group> by_target(const Winners& winners) {
+std::vector<Group> by_target(const std::vector<Winner>& winners) {
   std::vector<Group> groups;
-  for (const Winner& winner : winners.found) {
+  for (const Winner& winner : winners) {
     const auto group = std::ranges::find(groups, winner.standing->target(),
                                          [](const Group& each) { return each.front().standing->target(); });
     (group != groups.end() ? *group : groups.emplace_back()).push_back(winner);
@@ -33,13 +34,15 @@ const std::string& target_of(const Group& group) { return group.front().standing
 
 // The tasks that every target has, since only over those can totals be compared. Each group gets them
 // in the same order and with the same counts.
-std::vector<Group> shared_tasks(const std::vector<Group>& groups) {
+std::vector<Group> shared_tasks(std::vector<Group> groups, const Logs& logs) {
+  for (Group& group : groups) group = without_slower_rivals(group, logs);
   std::vector<Group> shared(groups.size());
   for (const Winner& first : groups.front()) {
     Group row;
     for (const Group& group : groups) {
-      const auto twin = std::ranges::find(group, first.standing->task(),
-                                          [](const Winner& each) { return each.standing->task(); });
+      const auto twin = std::ranges::find(
+          group, logs.operation_of(*first.standing),
+          [&](const Winner& each) -> const std::string& { return logs.operation_of(*each.standing); });
       if (twin != group.end()) row.push_back({first.name, first.count, twin->standing, twin->best});
     }
     if (row.size() < groups.size()) continue;
@@ -48,9 +51,15 @@ std::vector<Group> shared_tasks(const std::vector<Group>& groups) {
   return shared;
 }
 
-Total total_of(const Group& group) {
+std::set<const Standing*> in_total(const std::vector<Winner>& winners, const Logs& logs) {
+  std::set<const Standing*> standings;
+  for (const Winner& winner : without_slower_rivals(winners, logs)) standings.insert(winner.standing);
+  return standings;
+}
+
+Total total_of(const Group& group, const Logs& logs) {
   Total total;
-  for (const Winner& winner : group) {
+  for (const Winner& winner : without_slower_rivals(group, logs)) {
     const auto count = static_cast<double>(winner.count);
     total.seconds += count * winner.best->seconds();
     const std::optional<Seconds> untuned = winner.standing->default_seconds();
@@ -65,19 +74,50 @@ std::optional<double> gflops_of(const Winner& winner) {
   return winner.standing->flops() / winner.best->seconds() / 1e9;
 }
 
-Json winner_json(const Winner& winner, const Logs& logs) {
-  const Standing& standing = *winner.standing;
-  const Result& best = *winner.best;
-  return Json::object({{"name", winner.name},
+// The results of kernels that are reported in another version.
+std::vector<const Standing*> earlier_versions(const Winners& winners, const Logs& logs) {
+  std::map<std::pair<std::string, std::string>, std::string> reported;  // keys, by name and target
+  for (const Winner& winner : winners.found)
+    reported[{winner.name, winner.standing->target()}] = winner.standing->task();
+  for (const MissingTask& task : winners.missing) reported[{task.name, task.target}] = "";
+  std::vector<const Standing*> earlier;
+  for (const Standing& standing : logs.standings.all()) {
+    const auto found = reported.find({standing.name(), standing.target()});
+    if (logs.standings.is_superseded(standing) && standing.best() != nullptr && found != reported.end() &&
+        found->second != standing.task())
+      earlier.push_back(&standing);
+  }
+  return earlier;
+}
+
+Json earlier_json(const Standing& standing, const Logs& logs) {
+  const Result& best = *standing.best();
+  return Json::object({{"name", standing.name()},
                        {"task", standing.task()},
                        {"target", standing.target()},
-                       {"count", winner.count},
                        {"config", best.config},
                        {"seconds", best.seconds()},
-                       {"default_seconds", standing.default_seconds()},
-                       {"gflops", gflops_of(winner)},
                        {"file", logs.paths[best.place().log]},
                        {"line", best.place().line}});
+}
+
+Json winner_json(const Winner& winner, bool is_in_total, const Logs& logs) {
+  const Standing& standing = *winner.standing;
+  const Result& best = *winner.best;
+  Json json = Json::object({{"name", winner.name},
+                            {"task", standing.task()},
+                            {"target", standing.target()},
+                            {"count", winner.count},
+                            {"config", best.config},
+                            {"seconds", best.seconds()},
+                            {"default_seconds", standing.default_seconds()},
+                            {"gflops", gflops_of(winner)},
+                            {"file", logs.paths[best.place().log]},
+                            {"line", best.place().line}});
+  const ForeignTask* foreign = logs.foreign(standing);
+  if (foreign != nullptr && !foreign->template_name.empty())
+    json.set("template", foreign->template_name).set("in_total", is_in_total);
+  return json;
 }
 
 Json missing_json(const MissingTask& task) {
@@ -88,32 +128,24 @@ Json missing_json(const MissingTask& task) {
                        {"reason", task.reason}});
 }
 
-Json totals_json(const std::vector<Group>& groups) {
+Json totals_json(const std::vector<Group>& groups, const Logs& logs) {
   Json totals = Json::array();
   if (groups.empty()) return totals;
-  const std::vector<Group> shared = shared_tasks(groups);
+  const std::vector<Group> shared = shared_tasks(groups, logs);
   for (size_t i = 0; i < groups.size(); ++i) {
-    const Total total = total_of(groups[i]);
+    const Total total = total_of(groups[i], logs);
     totals.push_back(Json::object({{"target", target_of(groups[i])},
                                    {"tasks", groups[i].size()},
                                    {"seconds", total.seconds},
                                    {"default_seconds", total.default_seconds},
                                    {"shared_tasks", shared[i].size()},
-                                   {"shared_seconds", total_of(shared[i]).seconds}}));
+                                   {"shared_seconds", total_of(shared[i], logs).seconds}}));
   }
   return totals;
 }
 
 std::string gain_text(Seconds seconds, std::optional<Seconds> default_seconds) {
   return default_seconds ? format_number(*default_seconds / seconds) + "x" : "-";
-}
-
-std::string config_text(const Config& config) {
-  std::vector<std::string> knobs;
-  for (const auto& [name, value] : config.as_object()) {
-    knobs.push_back(name + "=" + value.text());
-  }
-  return joined(knobs, " ");
 }
 
 std::string group_text(const Group& group, const Logs& logs) {
@@ -124,34 +156,39 @@ std::string group_text(const Group& group, const Logs& logs) {
                {"gain"},
                {"line"},
                {"config", Table::Align::kLeft}});
+  const std::set<const Standing*> summed = in_total(group, logs);
   for (const Winner& winner : group) {
     const Result& best = *winner.best;
     const std::optional<double> gflops = gflops_of(winner);
-    table.add({winner.name, std::to_string(winner.count), format_seconds(best.seconds()),
-               gflops ? format_number(*gflops) : "-",
+    table.add({winner.name, summed.contains(winner.standing) ? std::to_string(winner.count) : "-",
+               format_seconds(best.seconds()), gflops ? format_number(*gflops) : "-",
                gain_text(best.seconds(), winner.standing->default_seconds()), logs.line_name(best.place()),
                config_text(best.config)});
   }
-  const Total total = total_of(group);
+  const Total total = total_of(group, logs);
   table.add({"total", "", format_seconds(total.seconds), "", gain_text(total.seconds, total.default_seconds),
              "", ""});
-  return fmt::format("Target {}\n{}", printable(target_of(group)), table.text());
+  const char* rivals =
+      summed.size() < group.size()
+          ? "A row with no count has a faster rival template for its operator, and is not in the total.\n"
+          : "";
+  return fmt::format("Target {}\n{}{}", printable(target_of(group)), table.text(), rivals);
 }
 
-std::string side_by_side_text(const std::vector<Group>& groups) {
-  const std::vector<Group> shared = shared_tasks(groups);
+std::string side_by_side_text(const std::vector<Group>& groups, const Logs& logs) {
+  const std::vector<Group> shared = shared_tasks(groups, logs);
   const bool comparable = !shared.front().empty();
-  Seconds fastest = total_of(shared.front()).seconds;
-  for (const Group& group : shared) fastest = std::min(fastest, total_of(group).seconds);
+  Seconds fastest = total_of(shared.front(), logs).seconds;
+  for (const Group& group : shared) fastest = std::min(fastest, total_of(group, logs).seconds);
   Table table({{"target", Table::Align::kLeft},
                {"tasks"},
                {"total"},
                {"on " + counted(std::ssize(shared.front()), "shared task")},
                {"relative"}});
   for (size_t i = 0; i < groups.size(); ++i) {
-    const Seconds seconds = total_of(shared[i]).seconds;
+    const Seconds seconds = total_of(shared[i], logs).seconds;
     table.add({target_of(groups[i]), std::to_string(groups[i].size()),
-               format_seconds(total_of(groups[i]).seconds), comparable ? format_seconds(seconds) : "-",
+               format_seconds(total_of(groups[i], logs).seconds), comparable ? format_seconds(seconds) : "-",
                comparable ? format_number(seconds / fastest) + "x" : "-"});
   }
   return "Totals side by side\n" + table.text();
@@ -169,7 +206,54 @@ std::string missing_text(const std::vector<MissingTask>& missing) {
   return "No valid result, so in no total\n" + table.text();
 }
 
+std::string earlier_text(const std::vector<const Standing*>& earlier, const Logs& logs) {
+  constexpr size_t kMostShown = 20;
+  Table table({{"task", Table::Align::kLeft}, {"best"}, {"line"}, {"config", Table::Align::kLeft}});
+  for (const Standing* standing : std::span(earlier).last(std::min(earlier.size(), kMostShown))) {
+    const Result& best = *standing->best();
+    table.add({standing->name(), format_seconds(best.seconds()), logs.line_name(best.place()),
+               config_text(best.config)});
+  }
+  const std::string more = earlier.size() > kMostShown ? fmt::format("and {} more; --json lists them all\n",
+                                                                     earlier.size() - kMostShown)
+                                                       : "";
+  const size_t old_log = earlier.back()->best()->place().log;
+  const std::string command =
+      old_log + 1 < logs.paths.size()
+          ? printable(shell_word(logs.paths[old_log]) + " " + shell_word(logs.paths.back()))
+          : "OLD NEW, with each version in a log of its own";
+  return fmt::format(
+      "Passed over as an earlier version (another source, compiler or header)\n{}{}"
+      "To set two versions side by side: autotune compare {}\n",
+      table.text(), more, command);
+}
+
 }  // namespace
+
+std::string config_text(const Config& config) {
+  std::vector<std::string> knobs;
+  for (const auto& [name, value] : config.as_object()) {
+    knobs.push_back(name + "=" + value.text());
+  }
+  return joined(knobs, " ");
+}
+
+std::string why_no_winner(const Standing& standing) {
+  if (std::optional<std::string> dispute = standing.dispute()) return std::move(*dispute);
+  return "every trial failed";
+}
+
+std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, const Logs& logs) {
+  std::vector<Winner> fastest;
+  std::map<std::pair<std::string, std::string>, size_t> positions;
+  for (const Winner& winner : winners) {
+    const auto [found, is_new] = positions.try_emplace(
+        {logs.operation_of(*winner.standing), winner.standing->target()}, fastest.size());
+    if (is_new) fastest.push_back(winner);
+    if (winner.best->seconds() < fastest[found->second].best->seconds()) fastest[found->second] = winner;
+  }
+  return fastest;
+}
 
 Winners winners_of(const Logs& logs) {
   Winners winners;
@@ -185,7 +269,7 @@ Winners winners_of(const Logs& logs) {
       winners.found.push_back({standing.name(), standing.count(), &standing, standing.best()});
     } else {
       winners.missing.push_back(
-          {standing.name(), standing.task(), standing.target(), false, "every trial failed"});
+          {standing.name(), standing.task(), standing.target(), false, why_no_winner(standing)});
     }
   }
   return winners;
@@ -193,22 +277,30 @@ Winners winners_of(const Logs& logs) {
 
 Json to_json(const Winners& winners, const Logs& logs) {
   Json tasks = Json::array();
-  for (const Winner& winner : winners.found) tasks.push_back(winner_json(winner, logs));
+  const std::set<const Standing*> summed = in_total(winners.found, logs);
+  for (const Winner& winner : winners.found)
+    tasks.push_back(winner_json(winner, summed.contains(winner.standing), logs));
+  Json earlier = Json::array();
+  for (const Standing* standing : earlier_versions(winners, logs))
+    earlier.push_back(earlier_json(*standing, logs));
   Json missing = Json::array();
   for (const MissingTask& task : winners.missing) missing.push_back(missing_json(task));
   Json json = Json::object({{"tasks", std::move(tasks)},
                             {"missing", std::move(missing)},
-                            {"totals", totals_json(by_target(winners))}});
+                            {"earlier_versions", std::move(earlier)},
+                            {"totals", totals_json(by_target(winners.found), logs)}});
   logs.add_skipped_to(json);
   return json;
 }
 
 std::string to_text(const Winners& winners, const Logs& logs) {
-  const std::vector<Group> groups = by_target(winners);
+  const std::vector<Group> groups = by_target(winners.found);
   std::vector<std::string> sections;
   for (const Group& group : groups) sections.push_back(group_text(group, logs));
-  if (groups.size() > 1) sections.push_back(side_by_side_text(groups));
+  if (groups.size() > 1) sections.push_back(side_by_side_text(groups, logs));
   if (!winners.missing.empty()) sections.push_back(missing_text(winners.missing));
+  if (const auto earlier = earlier_versions(winners, logs); !earlier.empty())
+    sections.push_back(earlier_text(earlier, logs));
   return sections.empty() ? "There are no trials.\n" : joined(sections, "\n");
 }
 

@@ -35,6 +35,15 @@ struct Winners {
 // kernel, only the version of the last run.
 Winners winners_of(const Logs& logs);
 
+// Those that make up a total: of rival templates for one operator on a target, only the fastest.
+std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, const Logs& logs);
+
+// Why a task that was tried has no winner.
+std::string why_no_winner(const Standing& standing);
+
+// Such as "TILE=8 UNROLL=2".
+std::string config_text(const Config& config);
+
 Json to_json(const Winners& winners, const Logs& logs);
 std::string to_text(const Winners& winners, const Logs& logs);
 

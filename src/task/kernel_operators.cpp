@@ -12,6 +12,7 @@
 #include "task/kernel_truth.h"
 #include "task/knobs.h"
 #include "task/recorded.h"
+#include "task/recorded_table.h"
 #include "task/sizes.h"
 
 namespace autotune {
@@ -89,7 +90,7 @@ Task read_kernel(Fields& fields) {
 }
 
 Task read_recorded(Fields& fields) {
-  const SourceFile table = read_sources(fields, "table", /*headers=*/false).front();
+  const SourceFile table = read_table(fields);
   auto space = within("table: " + printable(table.name),
                       [&] { return std::make_shared<const RecordedSpace>(table.text); });
   return {.name = std::filesystem::path(table.name).stem().string(),

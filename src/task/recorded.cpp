@@ -124,13 +124,15 @@ void RecordedSpace::read_digest(std::string_view digest) {
 }
 
 void RecordedSpace::add_knob(const std::string& name, const std::vector<Json>& values) {
-  if (std::ranges::count(knobs_, name, &Knob::name) > 0) throw InputError(printable(name) + " is there twice");
+  if (std::ranges::count(knobs_, name, &Knob::name) > 0)
+    throw InputError(printable(name) + " is there twice");
   const Knob& knob = knobs_.emplace_back(Knob{name, sorted_values(values)});
   for (size_t r = 0; r < values.size(); ++r) members_[r].push_back(position_among(knob.values, values[r]));
 }
 
 void RecordedSpace::add_result(size_t member, Result result) {
-  if (!results_.emplace(members_[member], result).second) throw InputError("an earlier row has the same config");
+  if (!results_.emplace(members_[member], result).second)
+    throw InputError("an earlier row has the same config");
 }
 
 void RecordedSpace::read_csv(std::string_view table) {

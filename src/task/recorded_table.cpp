@@ -44,7 +44,8 @@ class Digest {
 
   static std::string line_for(const Measured& row) {
     const bool compiled = row.error_no != ErrorNo::kHostCompile && row.error_no != ErrorNo::kDeviceCompile;
-    const Json result = row.error_no == ErrorNo::kNone ? Json(row.seconds) : Json(compiled ? "runtime_error" : "compile_error");
+    const Json result = row.error_no == ErrorNo::kNone ? Json(row.seconds)
+                                                       : Json(compiled ? "runtime_error" : "compile_error");
     return fmt::format("[{}{}]\n", *row.values, result.dump());
   }
 
@@ -53,7 +54,8 @@ class Digest {
     if (rows_.empty()) {
       for (const auto& [knob, value] : config.as_object()) knobs_.push_back(knob);
     }
-    if (config.as_object().size() != knobs_.size()) throw InputError("its knobs are not those of the first result");
+    if (config.as_object().size() != knobs_.size())
+      throw InputError("its knobs are not those of the first result");
     std::string values;
     for (const std::string& knob : knobs_) values += config.at(knob).dump() + ",";
     return values;
@@ -77,7 +79,8 @@ const Series& series_named(const std::map<std::string, Series>& all, const std::
   std::vector<std::string> listed;
   for (const auto& [key, series] : all) {
     if (all.size() == 1 || series.name == name) fitting.push_back(&series);
-    if (listed.size() < kMostListed) listed.push_back(fmt::format("\"{}\" on {}", series.name, series.target));
+    if (listed.size() < kMostListed)
+      listed.push_back(fmt::format("\"{}\" on {}", series.name, series.target));
   }
   if (fitting.size() == 1) return *fitting.front();
   throw InputError("it has the results of several tasks or targets: " + printable(joined(listed, ", ")),
@@ -93,24 +96,31 @@ std::string digest_of(const std::string& path, const std::string& name) {
     if (line.kind == LineKind::kUnfinished && line.format == LogFormat::kKernelTuner) return;
     if (!line.record) throw InputError(line.problem);
     const auto& trial = std::get<TrialRecord>(*line.record);
-    Series& series = all.try_emplace(trial.task + " " + trial.target, Series{trial.name, trial.target}).first->second;
+    Series& series =
+        all.try_emplace(trial.task + " " + trial.target, Series{trial.name, trial.target}).first->second;
     if ((bytes += series.digest.add(trial)) > kMaxDigestBytes)
-      throw InputError(fmt::format("the configs and their times take more than {}", format_bytes(kMaxDigestBytes)));
+      throw InputError(
+          fmt::format("the configs and their times take more than {}", format_bytes(kMaxDigestBytes)));
   };
   TextStream stream(path, Bytes::kDecoded);
-  read_results(stream, [&](const LogLine& line) { within(fmt::format("{}: line {}", path, line.number), [&] { add(line); }); });
-  if (stream.is_cut_short()) throw InputError(path + ": the compressed data is cut short", "copy or compress it again");
+  read_results(stream, [&](const LogLine& line) {
+    within(fmt::format("{}: line {}", path, line.number), [&] { add(line); });
+  });
+  if (stream.is_cut_short())
+    throw InputError(path + ": the compressed data is cut short", "copy or compress it again");
   return within(path, [&] { return series_named(all, name).digest.text(); });
 }
 
 }  // namespace
 
 SourceFile read_table(Fields& fields) {
-  const std::filesystem::path path = fields.path(within("table", [&] { return fields.require("table").as_string(); }));
+  const std::filesystem::path path =
+      fields.path(within("table", [&] { return fields.require("table").as_string(); }));
   if (fields.find("files") != nullptr || !within("table", [&] { return is_results_file(path); }))
     return read_sources(fields, "table", /*headers=*/false).front();
   const Json* name = fields.find("name");
-  SourceFile table{path.filename().string(), within("table", [&] { return digest_of(path, name != nullptr ? name->text() : ""); })};
+  SourceFile table{path.filename().string(),
+                   within("table", [&] { return digest_of(path, name != nullptr ? name->text() : ""); })};
   // As read_sources will, when it finds the digest in a log.
   fields.record("table", path.string(), table.text);
   fields.record("files", Json::object({{table.name, table.text}}), Json());

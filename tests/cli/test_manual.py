@@ -50,7 +50,8 @@ def files(tmp_path_factory):
             save_model(name, "image", 8)
         autotune("tune", "model.onnx", "--trials", 2)
         autotune("tune", "resnet50.json", "--trials", 2)
-        shutil.copy("resnet50.log", "run.log")
+        for name in ("run.log", "old.log", "new.log"):
+            shutil.copy("resnet50.log", name)
         Path("scale.c").write_text(SCALE_C)
         Path("scale.json").write_text(
             (ROOT / "docs/own-kernels.md").read_text().split("```")[1].removeprefix("json")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import ROOT, autotune, check_log, report, trials
+from harness import ROOT, autotune, check_log, report, shared, trials
 
 REAL = ROOT.parent / "shared" / "data" / "tvm-logs"
 EXPECTED = json.loads((REAL / "expected.json").read_text()) if REAL.exists() else {}
@@ -152,3 +152,78 @@ def test_a_workload_as_people_have_it_gives_the_clean_tasks(variant: str) -> Non
     Path("w.json").write_bytes(VARIANTS[variant](json.dumps({"Version": "1", "Tasks": [typed]}) + "\n"))
     expected = report("space", "-", stdin="My layers\n" + json.dumps(clean))["tasks"]
     assert report("space", "w.json")["tasks"] == expected
+
+
+def test_case_twotemplates() -> None:
+    log = shared("cases/kernels") / "twotemplates.jsonl"
+    rows = {line.split()[0]: line for line in autotune("best", log).stdout.splitlines()}
+    assert "3.00 ms" in rows["dense_small_batch"]
+    assert "1.00 ms" in rows["dense_large_batch"] and "1.00 ms" in rows["total"]
+    assert "Share of 1.00 ms" in autotune("analyze", log, "--html", "-").stdout
+
+
+@needs_real_logs
+def test_berts_total_counts_each_operator_once() -> None:
+    bert = REAL / "autotvm02-cuda-bert.log"
+    assert report("best", bert)["totals"][0]["seconds"] == pytest.approx(7.0e-3, rel=0.01)
+    assert [task["count"] for task in report("extract", bert, "-o", "w.json")["tasks"]] == [1] * 7
+    assert [task["ratio"] for task in report("compare", bert, bert)["tasks"]] == [1] * 11
+
+
+def template(name: str, cost: float, x: list[int], w: list[int], *rest: Any, target: str = "llvm") -> str:
+    task = [target, name, [["TENSOR", x, "float32"], ["TENSOR", w, "float32"], *rest], {}]
+    return json.dumps(json.loads(record(cost)) | {"input": task}) + "\n"
+
+
+def test_rivals_are_known_whatever_the_form_of_their_arguments() -> None:
+    x, w, one = [1, 16, 14, 14], [32, 16, 3, 3], [1, 1]
+    LOG.write_text(
+        template(
+            "conv2d_NCHWc.x86",
+            9,
+            [1, 2, 14, 14, 8],
+            [4, 2, 3, 3, 8, 8],
+            one,
+            one,
+            one,
+            "NCHW8c",
+            "NCHW8c",
+            "float32",
+        )
+        + template("conv2d_NCHWc.x86", 8, x, w, one, [1, 1, 1, 1], one, "NCHW", "NCHW", "float32")
+        + template("conv2d_nchw_winograd.arm_cpu", 1, x, w, 1, "SAME", 1, None)
+        + template(
+            "conv2d_nchw_winograd_without_weight_transform.cuda", 7, x, [4, 4, 16, 32], one, 1, one, "float32"
+        )
+        + template("conv2d_nchw.cuda", 20, x, w, one, [0, 0, 0, 0], one, "float32")  # other padding
+        + template("depthwise_conv2d_nchw.arm_cpu", 400, x, [16, 1, 3, 3], one, one, one, "float32")
+        + template(
+            "depthwise_conv2d_NCHWc.x86",
+            300,
+            [1, 2, 14, 14, 8],
+            [2, 1, 3, 3, 1, 8],
+            one,
+            one,
+            one,
+            "NCHW8c",
+            "NCHW8c",
+            "float32",
+        )
+        + template("dense_nopack.x86", 5000, [4, 8], [32, 8], None, "float32")
+        + template("dense_pack.x86", 4000, [4, 8], [2, 8, 16], None, "float32")
+    )
+    found = report("best", LOG)
+    assert [task["template"] for task in found["tasks"] if task["in_total"]] == [
+        "conv2d_nchw_winograd.arm_cpu",
+        "conv2d_nchw.cuda",
+        "depthwise_conv2d_NCHWc.x86",
+        "dense_pack.x86",
+    ]
+    assert found["totals"][0]["seconds"] == 4321
+    assert [task["ratio"] for task in report("compare", LOG, LOG)["tasks"]] == [1] * 9
+    extracted = report("extract", LOG, "-o", "w.json")
+    assert ([task["count"] for task in extracted["tasks"]], extracted["skipped"]) == ([1] * 4, [])
+
+    elsewhere = template("dense_small_batch.gpu", 2000, [4, 8], [32, 8], None, "float32", target="cuda")
+    totals = report("best", LOG, "-", stdin=elsewhere)["totals"]
+    assert [total["shared_seconds"] for total in totals] == [4000, 2000]

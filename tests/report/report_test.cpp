@@ -70,6 +70,57 @@ TEST_CASE("a run that stops at a fault of the environment is stuck, unless it go
   CHECK(judge(tally).kind == Kind::kHealthy);
 }
 
+TrialRecord wrong_trial(int64_t size, const std::string& task) {
+  TrialRecord wrong = failed_trial(size, task);
+  wrong.outcome = Failure{ErrorNo::kWrongAnswer, Blame::kConfig, "y[0] is 1"};
+  return wrong;
+}
+
+Verdict verdict_on(const std::vector<Record>& records) {
+  const TempDir folder;
+  std::ofstream(folder.file("log")) << as_lines(records);
+  return analyze({folder.file("log")}).verdict;
+}
+
+TEST_CASE("wrong answers are never healthy, and are not taken for a broken device") {
+  CHECK(verdict_on({trial(0, 1, "a"), wrong_trial(1, "a"), trial(2, 1, "a")}).kind == Kind::kWrong);
+  std::vector<Record> all_wrong;
+  std::vector<Record> ends_wrong;
+  for (int64_t size = 0; size < 40; ++size) {
+    all_wrong.emplace_back(wrong_trial(size, "a"));
+    ends_wrong.emplace_back(size < 20 ? trial(size, 1, "a") : wrong_trial(size, "a"));
+  }
+  CHECK(verdict_on(all_wrong).kind == Kind::kWrong);
+  CHECK(verdict_on(ends_wrong).kind == Kind::kWrong);
+
+  FinalRecord final = final_of({{0, 1}});
+  final.failed = {trial(1, 1).config};
+  CHECK(verdict_on({trial(0, 1), trial(1, 1), final}).kind == Kind::kWrong);
+}
+
+TEST_CASE("only the present version of a kernel is judged") {
+  std::vector<Record> records;
+  const auto run = [&](const std::string& key, int64_t successes, int64_t failures) {
+    RunRecord line = run_line();
+    line.target = trial(0, 1).target;
+    line.kernels = {{"k", key}};
+    records.emplace_back(line);
+    for (int64_t size = 0; size < successes + failures; ++size) {
+      TrialRecord each = size < successes ? trial(size, 1, key)
+                         : size % 4 == 0  ? wrong_trial(size, key)
+                                          : failed_trial(size, key);
+      each.name = "k";
+      records.emplace_back(each);
+    }
+    return verdict_on(records).kind;
+  };
+  CHECK(run("broken", 0, 60) == Kind::kWrong);
+  CHECK(run("mended", 0, 0) == Kind::kUnknown);
+  CHECK(run("mended", 3, 0) == Kind::kHealthy);
+  CHECK(run("dies", 40, 40) == Kind::kStuck);
+  CHECK(run("mended", 0, 0) == Kind::kHealthy);
+}
+
 TEST_CASE("failures are grouped by cause, with the time that they cost, and an overcome streak is found") {
   Tally tally;
   for (int64_t line = 1; line <= 100; ++line) {

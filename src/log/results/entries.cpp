@@ -97,7 +97,8 @@ Seconds unix_time_of(const Json& timestamp) {
   const char* rest = strptime(text.c_str(), "%Y-%m-%d %H:%M:%S", &parts);
   if (rest == nullptr) return 0;
   const std::string_view tail = rest;
-  const std::optional<double> fraction = parse_number<double>(tail.substr(0, tail.find_first_not_of(".0123456789")));
+  const std::optional<double> fraction =
+      parse_number<double>(tail.substr(0, tail.find_first_not_of(".0123456789")));
   return static_cast<Seconds>(timegm(&parts)) + fraction.value_or(0);
 }
 
@@ -109,7 +110,8 @@ Config with_numbers(Config config) {
   for (auto& [name, value] : knobs) {
     if (const std::optional<int64_t> whole = parse_number<int64_t>(value.as_string())) {
       value = *whole;
-    } else if (const auto number = parse_number<double>(value.as_string()); number && std::isfinite(*number)) {
+    } else if (const auto number = parse_number<double>(value.as_string());
+               number && std::isfinite(*number)) {
       value = *number;
     }
   }
@@ -122,7 +124,8 @@ Outcome outcome_of_t4(const Json& result, double units) {
   if (!invalidity.is_null() && invalidity != Json("correct"))
     return Failure{ErrorNo::kUncoded, Blame::kConfig, "its invalidity is " + invalidity.dump()};
   // Tools differ in what "correctness" means, so it counts only where nothing else says.
-  if (invalidity.is_null() && member(result, "correctness") == Json(0)) return failure_named("correctness").value();
+  if (invalidity.is_null() && member(result, "correctness") == Json(0))
+    return failure_named("correctness").value();
   const Json& repeats = member(member(result, "times"), "runtimes");
   if (const Json& measurements = member(result, "measurements"); measurements.is_array()) {
     for (const Json& each : measurements.as_array()) {
@@ -137,7 +140,8 @@ Outcome outcome_of_t4(const Json& result, double units) {
 void read_our_fields(const Json& result, TrialRecord& trial) {
   const auto whole = [&](std::string_view key, int64_t least) {
     const Json& value = member(result, key);
-    return value.is_int() ? std::clamp<int64_t>(value.as_int(), least, std::numeric_limits<int>::max()) : least;
+    return value.is_int() ? std::clamp<int64_t>(value.as_int(), least, std::numeric_limits<int>::max())
+                          : least;
   };
   trial.name = text_or(result.at("task"), trial.name);
   trial.task = text_or(member(result, "key"), to_hex(hash_bytes("T4 " + trial.name)));
@@ -163,16 +167,18 @@ TrialRecord from_t4(const Json& result, const Header& header) {
   const Json& metadata = member(header.members, "metadata");
   const double units = per_second(member(metadata, "timeunit"), kMilliseconds);
   const Json& configuration = result.at("configuration");
-  TrialRecord trial{.task = header.key,
-                    .name = header.name,
-                    .target = text_or(member(result, "target"), text_or(member(metadata, "device"), kUnknownDevice)),
-                    .config = within("\"configuration\"", [&] { return Json(configuration.as_object()); }),
-                    .outcome = outcome_of_t4(result, units),
-                    .timestamp = unix_time_of(member(result, "timestamp"))};
+  TrialRecord trial{
+      .task = header.key,
+      .name = header.name,
+      .target = text_or(member(result, "target"), text_or(member(metadata, "device"), kUnknownDevice)),
+      .config = within("\"configuration\"", [&] { return Json(configuration.as_object()); }),
+      .outcome = outcome_of_t4(result, units),
+      .timestamp = unix_time_of(member(result, "timestamp"))};
   const Json& times = member(result, "times");
   const double running = std::max(amount_in(member(times, "benchmark")), sum_of(member(times, "runtimes")));
-  trial.all_cost =
-      (running + sum_of(times, {"compilation", "compilation_time", "framework", "search_algorithm", "validation"})) / units;
+  trial.all_cost = (running + sum_of(times, {"compilation", "compilation_time", "framework",
+                                             "search_algorithm", "validation"})) /
+                   units;
   if (result.find("task") != nullptr) {
     read_our_fields(result, trial);
   } else {
@@ -185,16 +191,15 @@ TrialRecord from_cache(const Json& entry, const Header& header) {
   const std::string name = text_or(member(header.members, "kernel_name"), header.name);
   Json::Object knobs;
   for (const std::string& knob : knob_names(header.members)) knobs.emplace_back(knob, entry.at(knob));
-  TrialRecord trial{
-      .task = to_hex(hash_bytes(name + " " + member(header.members, "problem_size").dump())),
-      .name = name,
-      .target = text_or(member(header.members, "device_name"), kUnknownDevice),
-      .config = std::move(knobs),
-      .outcome = outcome_of_time(member(entry, "time"), member(entry, "times"), kMilliseconds),
-      .all_cost =
-          sum_of(entry, {"compile_time", "verification_time", "benchmark_time", "strategy_time", "framework_time"}) /
-          kMilliseconds,
-      .timestamp = unix_time_of(member(entry, "timestamp"))};
+  TrialRecord trial{.task = to_hex(hash_bytes(name + " " + member(header.members, "problem_size").dump())),
+                    .name = name,
+                    .target = text_or(member(header.members, "device_name"), kUnknownDevice),
+                    .config = std::move(knobs),
+                    .outcome = outcome_of_time(member(entry, "time"), member(entry, "times"), kMilliseconds),
+                    .all_cost = sum_of(entry, {"compile_time", "verification_time", "benchmark_time",
+                                               "strategy_time", "framework_time"}) /
+                                kMilliseconds,
+                    .timestamp = unix_time_of(member(entry, "timestamp"))};
   // A failure stands in place of the objective, which need not be the time.
   for (const auto& [key, value] : entry.as_object()) {
     std::optional<Failure> failure = failure_named(value);

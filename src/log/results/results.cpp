@@ -61,7 +61,8 @@ std::string name_of_file(const std::string& path) {
 class DocumentReader {
  public:
   // `ordinal` counts the documents in the file.
-  DocumentReader(Scanner& scanner, const std::string& path, int ordinal, const std::function<void(const LogLine&)>& visit)
+  DocumentReader(Scanner& scanner, const std::string& path, int ordinal,
+                 const std::function<void(const LogLine&)>& visit)
       : scanner_(scanner),
         path_(path),
         visit_(visit),
@@ -71,8 +72,9 @@ class DocumentReader {
     read_members();
     for (; !held_.empty(); held_.pop_front()) hand_over(held_.front());
     if (format_ && (trials_ > 0 || first_problem_.empty())) return;
-    throw NotALog(fmt::format("{}: this is not an autotune log, nor T4 results or a cache file of Kernel Tuner's ({})",
-                              display_name(path_), format_ ? first_problem_ : R"(it has no "results" and no "cache")"));
+    throw NotALog(
+        fmt::format("{}: this is not an autotune log, nor T4 results or a cache file of Kernel Tuner's ({})",
+                    display_name(path_), format_ ? first_problem_ : R"(it has no "results" and no "cache")"));
   }
 
  private:
@@ -101,20 +103,24 @@ class DocumentReader {
 
   // A cache has one after its last entry.
   void skip_commas() {
-    while (scanner_.take(',')) {}
+    while (scanner_.take(',')) {
+    }
   }
 
   void read_header_member(const std::string& key) {
     std::string text;
     if (!scanner_.take_value(text)) return;
-    if (is_among(key, {"metadata", "device_name", "kernel_name", "problem_size", "tune_params_keys", "tune_params"}))
-      header_.members.set(key, within(fmt::format("{}: \"{}\"", display_name(path_), key), [&] { return parse_as_python_writes(text); }));
+    if (is_among(key, {"metadata", "device_name", "kernel_name", "problem_size", "tune_params_keys",
+                       "tune_params"}))
+      header_.members.set(key, within(fmt::format("{}: \"{}\"", display_name(path_), key),
+                                      [&] { return parse_as_python_writes(text); }));
   }
 
   bool is_header_known() const {
     const auto has_member = [&](const char* key) { return header_.members.find(key) != nullptr; };
     if (format_ == LogFormat::kT4) return has_member("metadata");
-    return has_member("device_name") && has_member("kernel_name") && has_member("problem_size") && has_member("tune_params_keys");
+    return has_member("device_name") && has_member("kernel_name") && has_member("problem_size") &&
+           has_member("tune_params_keys");
   }
 
   void read_entries(LogFormat format) {
@@ -126,7 +132,8 @@ class DocumentReader {
       if (scanner_.take(is_t4 ? ']' : '}') || (scanner_.at_end() && !is_t4)) return;
       Entry entry{.line = scanner_.line()};
       // A cache's keys repeat what their entries say.
-      entry.is_whole = is_t4 || !take_key(scanner_).empty() ? scanner_.take_value(entry.text) : !scanner_.at_end();
+      entry.is_whole =
+          is_t4 || !take_key(scanner_).empty() ? scanner_.take_value(entry.text) : !scanner_.at_end();
       const bool is_last = !entry.is_whole;
       if (must_hold) {
         held_.push_back(std::move(entry));

@@ -49,7 +49,8 @@ bool Scanner::has_more() {
 }
 
 bool Scanner::at_end() {
-  for (; has_more() && is_blank(rest_.front()); rest_.remove_prefix(1)) line_ += rest_.front() == '\n' ? 1 : 0;
+  for (; has_more() && is_blank(rest_.front()); rest_.remove_prefix(1))
+    line_ += rest_.front() == '\n' ? 1 : 0;
   return rest_.empty();
 }
 
@@ -77,7 +78,8 @@ bool Scanner::take_value(std::string& text) {
     }
     rest_.remove_prefix(at - start);
     if (text.append(start, at).size() > kMaxLineBytes) {
-      throw InputError(fmt::format("{}: line {}: a value is longer than {}", file_, first_line, format_bytes(kMaxLineBytes)),
+      throw InputError(fmt::format("{}: line {}: a value is longer than {}", file_, first_line,
+                                   format_bytes(kMaxLineBytes)),
                        "is this the right file?");
     }
   }

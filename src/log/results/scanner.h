@@ -1,4 +1,5 @@
-// Cuts a JSON document into values without holding it whole, as a file of results may be one line of gigabytes.
+// Cuts a JSON document into values without holding it whole, as a file of results may be one line of
+// gigabytes.
 //
 // It only matches quotes and brackets. So a value that is damaged or cut short costs none of those before it.
 #pragma once
@@ -13,7 +14,8 @@ namespace autotune::results {
 class Scanner {
  public:
   // `next` gives the text in pieces, and then nothing. It starts in that line of that file.
-  Scanner(std::function<std::string_view()> next, std::string file, int64_t line) : next_(std::move(next)), file_(std::move(file)), line_(line) {}
+  Scanner(std::function<std::string_view()> next, std::string file, int64_t line)
+      : next_(std::move(next)), file_(std::move(file)), line_(line) {}
 
   // These three pass over white space first.
   bool at_end();

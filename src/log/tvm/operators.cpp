@@ -87,7 +87,8 @@ bool is_channels_last(const std::string& name, const Arguments& arguments) {
          std::ranges::any_of(arguments, says_so);
 }
 
-// What a summary calls a template. One that says no more than its operator and a plain layout goes by the operator.
+// What a summary calls a template. One that says no more than its operator and a plain layout goes by the
+// operator.
 std::string template_label(const std::string& template_name, const std::string& op) {
   const std::string bare = template_name.substr(0, template_name.find('.'));
   for (const char* layout : {"", "_nchw", "_nhwc", "_ncw", "_nwc", "_ncdhw", "_ndhwc"}) {
@@ -103,8 +104,8 @@ int64_t rest_of(const TensorArgument& tensor, double known) {
   return static_cast<int64_t>(extent);
 }
 
-// Gives a 2-D convolution's packed or transformed tensors the shapes that they had in the model. False if they
-// have those.
+// Gives a 2-D convolution's packed or transformed tensors the shapes that they had in the model. False if
+// they have those.
 bool unpack(const std::string& name, bool channels_last, TensorArgument& x, TensorArgument& w) {
   const bool is_transformed = has(name, "without_weight_transform");
   if ((x.dims.size() == 4 && w.dims.size() == 4 && !is_transformed) || has(name, "transpose")) return false;
@@ -114,9 +115,10 @@ bool unpack(const std::string& name, bool channels_last, TensorArgument& x, Tens
   require(channels <= kLargestExtent, "a size is out of range");
   // Winograd's tiles come first, and nearly always stand for 3 x 3 taps.
   const size_t first = is_transformed ? 0 : 2;
-  const int64_t other = rest_of(w, static_cast<double>(channels) * static_cast<double>(w.dims[first] * w.dims[first + 1]));
+  const int64_t other =
+      rest_of(w, static_cast<double>(channels) * static_cast<double>(w.dims[first] * w.dims[first + 1]));
   const Dims taps = is_transformed ? Dims{3, 3} : Dims{w.dims[2], w.dims[3]};
-  w.dims = channels_last           ? Dims{taps[0], taps[1], channels, other}
+  w.dims = channels_last            ? Dims{taps[0], taps[1], channels, other}
            : has(name, "depthwise") ? Dims{channels, other, taps[0], taps[1]}
                                     : Dims{other, channels, taps[0], taps[1]};
   return true;
@@ -129,7 +131,8 @@ Json convolution(const std::string& name, const Arguments& arguments, OperatorIn
   const bool depthwise = has(name, "depthwise");
   const bool transposed = has(name, "transpose");
   const Dims stride = per_axis(at(arguments, 2), axes, 1);
-  const std::string op = fmt::format("{}conv{}d{}", depthwise ? "depthwise_" : "", axes, transposed ? "_transpose" : "");
+  const std::string op =
+      fmt::format("{}conv{}d{}", depthwise ? "depthwise_" : "", axes, transposed ? "_transpose" : "");
   known.summary = fmt::format("{} {} * {}", template_label(known.template_name, op), x.text(), w.text());
   require(stride.size() == axes, "its strides do not fit its rank");
   const bool even = stride == Dims(axes, stride[0]);
@@ -137,8 +140,7 @@ Json convolution(const std::string& name, const Arguments& arguments, OperatorIn
     known.summary += fmt::format(" /{}", fmt::join(std::span(stride).first(even ? 1 : axes), "x"));
   const bool last = is_channels_last(name, arguments);
   if (axes == 2 && unpack(name, last, x, w)) known.obstacle = kPacked;
-  require(x.dims.size() == axes + 2 && w.dims.size() == axes + 2 && !has(name, "_hw"),
-          kPacked);
+  require(x.dims.size() == axes + 2 && w.dims.size() == axes + 2 && !has(name, "_hw"), kPacked);
 
   const auto spatial = [&](const TensorArgument& tensor, ptrdiff_t first) {
     return Dims(tensor.dims.begin() + first, tensor.dims.begin() + first + static_cast<ptrdiff_t>(axes));
@@ -234,7 +236,8 @@ Json product(const std::string& name, const Arguments& arguments, OperatorInfo& 
 std::string output_dtype(const Arguments& arguments, const Json& spelling) {
   std::string dtype = spelling.at("dtype").as_string();
   for (const Json& each : arguments) {
-    if (each.is_string() && (has(each.as_string(), "float") || has(each.as_string(), "int"))) dtype = each.as_string();
+    if (each.is_string() && (has(each.as_string(), "float") || has(each.as_string(), "int")))
+      dtype = each.as_string();
   }
   return dtype;
 }
@@ -242,7 +245,8 @@ std::string output_dtype(const Arguments& arguments, const Json& spelling) {
 }  // namespace
 
 OperatorInfo recognise(const std::string& name, const Json::Array& arguments) {
-  OperatorInfo known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary), .template_name = name};
+  OperatorInfo known{.summary = (name + " " + Json(arguments).dump()).substr(0, kLongestSummary),
+                     .template_name = name};
   const std::string op = lower_case(name);
   const auto starts = [&](std::string_view prefix) { return op.starts_with(prefix); };
   try {
