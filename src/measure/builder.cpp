@@ -26,13 +26,6 @@ struct ScheduledTask {
   }
 };
 
-const UserKernel& part_of(const UserKernel& kernel, KernelPart part) {
-  if (part == KernelPart::kKernel) return kernel;
-  const UserKernel* other = (part == KernelPart::kCheck ? kernel.check : kernel.reference_kernel).get();
-  expect(other != nullptr, "the kernel has no such part");
-  return *other;
-}
-
 class BuildServer {
  public:
   BuildReply build(const BuildRequest& request) {
@@ -49,7 +42,8 @@ class BuildServer {
       if (!point) throw InputError("the config is not in the task's space");
       reply.is_default = *point == space.default_point();
       if (known.task.kernel) {
-        const UserKernel& kernel = part_of(*known.task.kernel, request.part);
+        expect(part_of(*known.task.kernel, request.part) != nullptr, "the kernel has no such part");
+        const UserKernel& kernel = *part_of(*known.task.kernel, request.part);
         const KernelBuild job{kernel, instantiate(kernel, *point), planner_->target(), request.c_compiler,
                               request.part == KernelPart::kCheck};
         reply.binary = build_kernel(job, trace).binary;
@@ -97,6 +91,11 @@ class BuildServer {
 };
 
 }  // namespace
+
+const UserKernel* part_of(const UserKernel& kernel, KernelPart part) {
+  if (part == KernelPart::kKernel) return &kernel;
+  return part == KernelPart::kCheck ? kernel.check.get() : kernel.reference_kernel.get();
+}
 
 void run_builder() {
   // Whatever the compiler prints must not get into the protocol.

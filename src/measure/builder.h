@@ -13,6 +13,10 @@ namespace autotune {
 // Of a user's kernel. The plan of a check ends with one more buffer: an int32, for what the check returns.
 enum class KernelPart : uint8_t { kKernel, kReference, kCheck };
 
+struct UserKernel;
+// Null if the kernel has no such part.
+const UserKernel* part_of(const UserKernel& kernel, KernelPart part);
+
 struct BuildRequest {
   static constexpr FrameKind kKind = FrameKind::kBuild;
   std::string task;    // its definition, as JSON

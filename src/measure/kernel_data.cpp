@@ -1,194 +1,196 @@
 #include "measure/kernel_data.h"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
+#include <fmt/format.h>
 
-#include "support/hash.h"
-#include "worker/compare.h"
+#include <algorithm>
+
+#include "measure/measurer.h"
+#include "support/text.h"
+#include "task/kernel_instance.h"
 
 namespace autotune {
 namespace {
 
-// Any integer is a possible answer, so it takes two runs to tell an unwritten one.
-constexpr uint8_t kOtherPoisonByte = 0x5a;
-// Of a float32 that has been through a sum in another order: a floor, and a random walk's growth.
-constexpr double kLeastError = 1e-4;
-constexpr double kErrorPerRootOfTerms = 4e-7;
-constexpr double kFloat64Share = 1e-6;
-constexpr double kLastExactFloat32 = 0x1p24;
+constexpr size_t kBytesOfOtherCases = 256 << 20;
+constexpr size_t kMostKnobsNamed = 6;
 
-const std::byte* element_of(const std::string& bytes, DType dtype, int64_t position) {
-  return reinterpret_cast<const std::byte*>(bytes.data()) + position * size_of(dtype);
+bool is_given(const ElementSource& source) { return !std::holds_alternative<std::monostate>(source); }
+
+Oracle oracle_for(const UserKernel& kernel, size_t position) {
+  const KernelArgument& argument = kernel.arguments[position];
+  if (!argument.is_result()) return Oracle::kNone;
+  if (is_given(argument.expected)) return Oracle::kExpected;
+  if (kernel.reference && std::ranges::count(kernel.reference->tensors, argument.name, &Tensor::name) > 0)
+    return Oracle::kNotation;
+  if (takes(kernel.reference_kernel, position)) return Oracle::kReferenceKernel;
+  return takes(kernel.check, position) ? Oracle::kCheck : Oracle::kConfig;
 }
 
-UserKernel::Tolerance usual_tolerance(const UserKernel& kernel, const KernelArgument& result,
-                                      const std::string& reference, bool is_from_float32) {
-  double squares = 0;
-  double largest = 0;
-  for (int64_t i = 0; i < result.elements(); ++i) {
-    const double value = std::abs(decode_one(result.dtype, element_of(reference, result.dtype, i)));
-    if (!std::isfinite(value)) continue;
-    squares += value * value;
-    largest = std::max(largest, value);
+// A kernel may well multiply narrow floats as such, even where it adds them up in float64.
+DType accuracy_of_notation(const UserKernel& kernel, DType result) {
+  const bool has_narrow_floats = std::ranges::any_of(kernel.arguments, [](const KernelArgument& argument) {
+    return is_float(argument.dtype) && argument.dtype != DType::kFloat64;
+  });
+  return has_narrow_floats && is_float(result) ? DType::kFloat32 : kernel.reference->tensors.front().dtype;
+}
+
+std::optional<HostArray> fill_of(const KernelArgument& argument, size_t position) {
+  const bool device_makes_it =
+      argument.role == KernelArgument::Role::kInput && std::holds_alternative<SeededData>(argument.fill);
+  if (!is_given(argument.fill) || device_makes_it) return std::nullopt;
+  return HostArray(initial_bytes(argument), position);
+}
+
+std::string telling_shapes(const std::vector<KernelArgument>& arguments) {
+  std::string shapes;
+  for (const KernelArgument& argument : arguments) {
+    if (is_given(argument.fill) || (argument.is_result() && !argument.is_summed))
+      shapes += fmt::format("{};", fmt::join(argument.shape, ","));
   }
-  if (is_integer(result.dtype) && (!is_from_float32 || largest < kLastExactFloat32)) return {};
-
-  // How long the sums are is not known. The fewer the results, the more may have gone into each.
-  const auto elements = static_cast<double>(result.elements());
-  double terms = 0;
-  for (const KernelArgument& argument : kernel.arguments)
-    terms += static_cast<double>(argument.elements()) / elements;
-  double relative = kLeastError + kErrorPerRootOfTerms * std::sqrt(terms);
-  if (result.dtype == DType::kFloat64 && !is_from_float32) relative *= kFloat64Share;
-  relative += 2 * precision_of(result.dtype);
-  const double scale = largest > 0 ? std::min(std::sqrt(squares / elements), largest) : 1;
-  return {relative * scale + least_positive(result.dtype), relative};
+  return shapes;
 }
 
-// The byte that, repeated, is least often the right answer.
-uint8_t poison_for(const KernelArgument& result, std::string_view reference) {
-  if (!is_integer(result.dtype)) return kPoisonByte;
-  std::array<int64_t, 256> uses{};
-  for (const size_t size = size_of(result.dtype); !reference.empty(); reference.remove_prefix(size)) {
-    if (reference.substr(0, size).find_first_not_of(reference[0]) == std::string_view::npos)
-      ++uses[static_cast<uint8_t>(reference[0])];
-  }
-  return uses[kOtherPoisonByte] == 0 ? kOtherPoisonByte
-                                     : static_cast<uint8_t>(std::ranges::min_element(uses) - uses.begin());
-}
+bool has_varying_shape(const KernelArgument& argument) { return !argument.shape_formulas.empty(); }
 
-// `second` is from a run in which integers had other poison.
-void require_written(const KernelArgument& output, const std::string& first, const std::string& second) {
-  const Buffer buffer{.dtype = output.dtype};
-  const size_t size = size_of(output.dtype);
-  for (int64_t i = 0; i < output.elements(); ++i) {
-    const bool is_written = is_integer(output.dtype)
-                                ? first.compare(i * size, size, second, i * size, size) == 0
-                                : !is_poison(buffer, element_of(first, output.dtype, i));
-    if (is_written) continue;
-    throw DeviceFailed(
-        {FaultKind::kWrongAnswer,
-         element_name(output.name, output.shape, i) +
-             " is unwritten or made from unwritten memory; if that is meant, make its role inout"});
-  }
-}
-
-int32_t add_upload(Plan& plan, const std::string& name, const KernelArgument& argument, BufferKey key) {
-  plan.buffers.push_back({.name = name,
-                          .bytes = argument.bytes(),
-                          .contents = Contents::kUploaded,
-                          .key = key,
-                          .dtype = argument.dtype});
-  return static_cast<int32_t>(plan.buffers.size() - 1);
+// A formula of the position fits any shape. A sum is one number for all configs, so it has the default's.
+bool is_expected_anew(const KernelArgument& result) {
+  return std::holds_alternative<Formula>(result.expected) && !result.is_summed;
 }
 
 }  // namespace
 
-KernelData::KernelData(const Task& task, int threads, const Deadline& deadline)
-    : kernel_(task.kernel),
-      task_hash_(hash_bytes(task.key)),
-      fills_(kernel_->arguments.size()),
-      references_(kernel_->arguments.size()) {
-  std::vector<std::optional<std::string>> expected =
-      expected_bytes(*kernel_, threads, [&] { deadline.check(); });
-  for (size_t i = 0; i < expected.size(); ++i) {
-    deadline.check();
-    const KernelArgument& argument = kernel_->arguments[i];
-    const bool is_seeded = std::holds_alternative<SeededData>(argument.fill);
-    if (argument.role == KernelArgument::Role::kInout ||
-        (argument.role == KernelArgument::Role::kInput && !is_seeded))
-      fills_[i] = HostBuffer{initial_bytes(argument), key_of(i, false)};
-    if (expected[i])
-      set_reference(i, std::move(*expected[i]), std::holds_alternative<std::monostate>(argument.expected));
+KernelData::KernelData(std::shared_ptr<const UserKernel> kernel, int threads, const Deadline& deadline)
+    : kernel_(std::move(kernel)), other_cases_(kBytesOfOtherCases) {
+  const std::vector<KernelArgument>& arguments = kernel_->arguments;
+  for (size_t i = 0; i < arguments.size(); ++i) oracles_.push_back(oracle_for(*kernel_, i));
+  require_comparable_neighbours();
+  default_case_ = {.inputs = {arguments}, .answers = Answers(arguments.size())};
+  try {
+    std::vector<std::optional<std::string>> expected =
+        expected_bytes(*kernel_, threads, [&] { deadline.check(); });
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      deadline.check();
+      default_case_.inputs.fills.push_back(fill_of(arguments[i], i));
+      if (!expected[i]) continue;
+      default_case_.answers[i] = std::make_shared<ExpectedArray>(
+          arguments, i, std::move(*expected[i]), kernel_->tolerance,
+          oracles_[i] == Oracle::kNotation ? std::optional(accuracy_of_notation(*kernel_, arguments[i].dtype))
+                                           : std::nullopt);
+    }
+  } catch (const InputError& error) {
+    throw Uncheckable(error.what());
   }
 }
 
-bool KernelData::lacks_reference() const {
-  for (size_t i = 0; i < references_.size(); ++i) {
-    if (lacks_reference(i)) return true;
+bool KernelData::lacks(const TestCase& test, Oracle oracle) const {
+  for (size_t i = 0; i < oracles_.size(); ++i) {
+    if (oracles_[i] == oracle && !test.answers[i]) return true;
   }
   return false;
 }
 
-void KernelData::adopt_results(const TrialRequest& request, WorkerLink& link, const Deadline& deadline) {
-  const std::vector<KernelArgument>& arguments = kernel_->arguments;
-  const auto is_output = [](const KernelArgument& a) { return a.role == KernelArgument::Role::kOutput; };
-  const bool has_integers =
-      std::ranges::any_of(arguments, [&](const auto& a) { return is_output(a) && is_integer(a.dtype); });
-  std::vector<std::string> first = results_with(kPoisonByte, request, link, deadline);
-  const std::vector<std::string> second = has_integers
-                                              ? results_with(kOtherPoisonByte, request, link, deadline)
-                                              : std::vector<std::string>(first.size());
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (lacks_reference(i) && is_output(arguments[i])) require_written(arguments[i], first[i], second[i]);
-  }
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (lacks_reference(i)) set_reference(i, std::move(first[i]), false);
-  }
-}
-
-std::vector<std::string> KernelData::results_with(uint8_t integer_poison, TrialRequest request,
-                                                  WorkerLink& link, const Deadline& deadline) const {
-  complete(request.plan);
-  request.sampling.most_samples = 0;
-  std::vector<std::string> results(references_.size());
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (lacks_reference(i) && is_integer(kernel_->arguments[i].dtype))
-      request.plan.buffers[i].poison = integer_poison;
-  }
-  upload(link, deadline);
-  link.run(request, deadline);
-  for (int32_t i = 0; i < std::ssize(results); ++i) {
-    if (lacks_reference(i)) results[i] = link.fetch({i, 0, kernel_->arguments[i].bytes()}, deadline);
-  }
-  return results;
-}
-
-void KernelData::upload(WorkerLink& link, const Deadline& deadline) const {
-  std::vector<const HostBuffer*> arrays;
-  for (size_t i = 0; i < fills_.size(); ++i) {
-    if (fills_[i]) arrays.push_back(&*fills_[i]);
-    if (references_[i]) arrays.push_back(&references_[i]->array);
-  }
-  if (std::ranges::all_of(arrays, [&](const HostBuffer* array) { return link.held().contains(array->key); }))
-    return;
-  // All of them, since making room for one could evict another.
-  for (const HostBuffer* array : arrays)
-    link.upload(array->key, std::as_bytes(std::span(array->bytes)), deadline);
-}
-
-void KernelData::complete(Plan& plan) const {
-  for (int32_t i = 0; i < std::ssize(fills_); ++i) {
-    const KernelArgument& argument = kernel_->arguments[i];
-    if (argument.role == KernelArgument::Role::kInput) {
-      Buffer& input = plan.buffers[i];
-      input.key = key_of(i, false);
-      input.contents = fills_[i] ? Contents::kUploaded : Contents::kSeeded;
-      if (!fills_[i]) input.data = std::get<SeededData>(argument.fill);
-    } else if (fills_[i]) {
-      const int32_t initial =
-          add_upload(plan, "the initial contents of " + argument.name, argument, fills_[i]->key);
-      plan.buffers[i].initial = initial;
+TestCase KernelData::case_of(const Config& config) {
+  TestCase test = default_case_;
+  if (std::ranges::any_of(kernel_->arguments, has_varying_shape)) {
+    try {
+      std::vector<KernelArgument> arguments =
+          instantiate(*kernel_, kernel_->space->point_of(config).value()).arguments;
+      if (const std::string shapes = telling_shapes(arguments);
+          shapes != telling_shapes(kernel_->arguments)) {
+        if (other_cases_.find(shapes) == nullptr) learn(case_with(arguments));
+        test = *other_cases_.find(shapes);
+      }
+      test.inputs.arguments = std::move(arguments);
+    } catch (const InputError& error) {
+      throw Uncheckable(error.what());
     }
-    if (!references_[i]) continue;
-    const auto& [array, tolerance, poison] = *references_[i];
-    plan.buffers[i].poison = poison;
-    plan.checks.push_back({i, add_upload(plan, "the reference of " + argument.name, argument, array.key),
-                           tolerance.absolute, tolerance.relative, argument.shape});
+  }
+  for (size_t i = 0; i < oracles_.size(); ++i) {
+    if (truth_ && oracles_[i] == Oracle::kConfig) test.answers[i] = truth_->answers[i];
+    if (test.answers[i]) require_comparable(test.inputs.arguments[i], i, test.answers[i]->elements());
+  }
+  return test;
+}
+
+TestCase KernelData::case_with(const std::vector<KernelArgument>& arguments) const {
+  TestCase test = default_case_;
+  test.inputs.arguments = arguments;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (oracles_[i] == Oracle::kReferenceKernel) test.answers[i] = nullptr;
+    if (arguments[i].elements() == kernel_->arguments[i].elements()) continue;
+    test.inputs.fills[i] = fill_of(arguments[i], i);
+    if (!is_expected_anew(arguments[i])) continue;
+    KernelArgument filled = arguments[i];
+    filled.fill = filled.expected;
+    test.answers[i] =
+        std::make_shared<ExpectedArray>(arguments, i, initial_bytes(filled), kernel_->tolerance);
+  }
+  return test;
+}
+
+bool KernelData::is_like_default(const TestCase& test) const {
+  return telling_shapes(test.inputs.arguments) == telling_shapes(kernel_->arguments);
+}
+
+void KernelData::learn(const TestCase& test) {
+  if (!is_like_default(test)) {
+    size_t bytes = 0;
+    for (const KernelArgument& argument : test.inputs.arguments) bytes += argument.bytes();
+    other_cases_.insert(telling_shapes(test.inputs.arguments), test, bytes);
+    return;
+  }
+  for (size_t i = 0; i < oracles_.size(); ++i) {
+    if (oracles_[i] == Oracle::kReferenceKernel) default_case_.answers[i] = test.answers[i];
   }
 }
 
-BufferKey KernelData::key_of(size_t argument, bool is_reference) const {
-  return hash_combine(hash_combine(task_hash_, argument), is_reference ? 1 : 0);
+void KernelData::set_truth(Config config, const TestCase& test) {
+  if (!truth_) truth_ = Truth{std::move(config), test.answers};
 }
 
-void KernelData::set_reference(size_t argument, std::string bytes, bool is_from_float32) {
-  const KernelArgument& result = kernel_->arguments[argument];
-  const UserKernel::Tolerance tolerance =
-      kernel_->tolerance ? *kernel_->tolerance : usual_tolerance(*kernel_, result, bytes, is_from_float32);
-  const uint8_t poison = poison_for(result, bytes);
-  references_[argument] = Expected{{std::move(bytes), key_of(argument, true)}, tolerance, poison};
+std::string KernelData::name_of_truth() const {
+  const Space& space = *kernel_->space;
+  const Config& config = truth_.value().config;
+  return space.point_of(config) == space.default_point() ? "the default config"
+                                                         : "the config " + knobs_text(config);
+}
+
+void KernelData::require_comparable(const KernelArgument& result, size_t position,
+                                    int64_t expected_elements) const {
+  const Oracle oracle = oracles_[position];
+  if (result.elements() == expected_elements || result.is_summed || is_expected_anew(result) ||
+      oracle == Oracle::kNone || oracle == Oracle::kCheck || oracle == Oracle::kReferenceKernel)
+    return;
+  throw Uncheckable(
+      fmt::format("{} has {} in one config and {} in another; give it \"check\": \"sum\" if it holds partial "
+                  "sums, or else "
+                  "an \"expected_value\", or give the task a \"check\" function",
+                  result.name, counted(expected_elements, "element"), result.elements()));
+}
+
+// So that the user hears of it before the first trial, and no default wins for want of rivals.
+void KernelData::require_comparable_neighbours() const {
+  const auto varies = [](const KernelArgument& each) { return each.is_result() && has_varying_shape(each); };
+  if (std::ranges::none_of(kernel_->arguments, varies)) return;
+  for (const Point& neighbour : kernel_->space->neighbours(kernel_->space->default_point())) {
+    try {
+      const std::vector<KernelArgument> arguments = instantiate(*kernel_, neighbour).arguments;
+      for (size_t i = 0; i < arguments.size(); ++i)
+        require_comparable(arguments[i], i, kernel_->arguments[i].elements());
+    } catch (const InputError&) {
+      continue;  // its own trial will say why
+    }
+  }
+}
+
+std::string knobs_text(const Config& config) {
+  std::vector<std::string> knobs;
+  for (const auto& [name, value] : config.as_object()) knobs.push_back(name + "=" + value.dump());
+  if (knobs.size() > kMostKnobsNamed) {
+    knobs.resize(kMostKnobsNamed);
+    knobs.emplace_back("...");
+  }
+  return printable(joined(knobs, ", "));
 }
 
 }  // namespace autotune

@@ -5,52 +5,73 @@
 #include <string>
 #include <vector>
 
-#include "measure/worker_link.h"
-#include "task/task.h"
-#include "task/user_kernel.h"
+#include "measure/dissent.h"
+#include "support/lru_cache.h"
 
 namespace autotune {
 
+// What decides whether an argument is right after a call.
+enum class Oracle : uint8_t {
+  kNone,             // it is no result
+  kExpected,         // its own file or formula
+  kNotation,         // the reference, in index notation
+  kReferenceKernel,  // the reference, as a function
+  kCheck,            // only the user's check
+  kConfig,           // the output of the first config that ran
+};
+
+// For one config.
+struct TestCase {
+  KernelInputs inputs;
+  Answers answers;  // still null where a reference kernel or a config has yet to run
+};
+
+// Its calls throw Uncheckable for a file or a formula that fails, and for results that cannot be compared.
 class KernelData {
  public:
-  // With the references that the user has given. Throws InputError for a file or a formula that fails.
-  KernelData(const Task& task, int threads, const Deadline& deadline);
+  KernelData(std::shared_ptr<const UserKernel> kernel, int threads, const Deadline& deadline);
 
-  // Whether some result has no reference until the default config has run.
-  bool lacks_reference() const;
-  // Runs the default config's plan, and takes what it leaves. Throws DeviceFailed, also if it leaves an
-  // element unwritten.
-  void adopt_results(const TrialRequest& request, WorkerLink& link, const Deadline& deadline);
+  const UserKernel& kernel() const { return *kernel_; }
+  Oracle oracle_of(size_t argument) const { return oracles_[argument]; }
+  // Whether the test has no answers yet from that oracle, and needs some.
+  bool lacks(const TestCase& test, Oracle oracle) const;
 
-  // Makes sure that the device holds what a completed plan needs.
-  void upload(WorkerLink& link, const Deadline& deadline) const;
-  // Says what an outlined plan's buffers hold, and makes it compare every result that has a reference.
-  void complete(Plan& plan) const;
+  TestCase case_of(const Config& config);
+  // Configs with the same shapes, but for scratch and sums, have the same inputs and answers.
+  bool is_like_default(const TestCase& test) const;
+  // Keeps the answers of a reference kernel for all such configs.
+  void learn(const TestCase& test);
+
+  // The config that Oracle::kConfig stands for.
+  bool lacks_truth() const { return !truth_ && lacks(default_case_, Oracle::kConfig); }
+  void set_truth(Config config, const TestCase& test);
+  // "the default config", or another with its knobs.
+  std::string name_of_truth() const;
+  Dissent& dissent() { return dissent_; }
 
  private:
-  struct HostBuffer {
-    std::string bytes;
-    BufferKey key = 0;
-  };
-  struct Expected {
-    HostBuffer array;
-    UserKernel::Tolerance tolerance;
-    uint8_t poison = kPoisonByte;
+  struct Truth {
+    Config config;
+    Answers answers;
   };
 
-  BufferKey key_of(size_t argument, bool is_reference) const;
-  void set_reference(size_t argument, std::string bytes, bool is_from_float32);
-  std::vector<std::string> results_with(uint8_t integer_poison, TrialRequest request, WorkerLink& link,
-                                        const Deadline& deadline) const;
-  bool lacks_reference(size_t argument) const {
-    return kernel_->arguments[argument].is_result() && !references_[argument];
-  }
+  TestCase case_with(const std::vector<KernelArgument>& arguments) const;
+  void require_comparable(const KernelArgument& result, size_t position, int64_t expected_elements) const;
+  void require_comparable_neighbours() const;
 
   std::shared_ptr<const UserKernel> kernel_;
-  uint64_t task_hash_;
-  // By argument.
-  std::vector<std::optional<HostBuffer>> fills_;  // but for those that the device can make
-  std::vector<std::optional<Expected>> references_;
+  std::vector<Oracle> oracles_;
+  TestCase default_case_;
+  LruCache<std::string, TestCase> other_cases_;  // by their shapes
+  std::optional<Truth> truth_;
+  Dissent dissent_;
 };
+
+inline Config default_config_of(const UserKernel& kernel) {
+  return kernel.space->config_of(kernel.space->default_point());
+}
+
+// "TILE=8, UNROLL=2", cut short if it is long.
+std::string knobs_text(const Config& config);
 
 }  // namespace autotune

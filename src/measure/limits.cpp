@@ -36,7 +36,13 @@ Seconds call_limit(std::optional<Seconds> default_call, double flops) {
   return std::max(kLeastCallLimit, kCallMultiple * *default_call);
 }
 
-int64_t memory_limit(int64_t argument_bytes, const Target& target) {
+Seconds reference_limit(std::optional<Seconds> run_timeout, double flops) {
+  return run_timeout ? std::max(*run_timeout, kLeastCallLimit) : call_limit(std::nullopt, flops);
+}
+
+int64_t memory_limit(const Plan& plan, const Target& target) {
+  int64_t argument_bytes = 0;
+  for (const Buffer& buffer : plan.buffers) argument_bytes += buffer.bytes;
   const int64_t ours = kCopiesOfArguments * argument_bytes + kThreadStackBytes * target.threads;
   return ours + std::min(kLeastMemoryLimit + 2 * argument_bytes, target.memory_bytes / 2);
 }

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "plan/plan.h"
 #include "support/units.h"
 #include "target/target.h"
 
@@ -16,8 +17,12 @@ namespace autotune {
 Seconds build_limit(std::optional<Seconds> default_build);
 Seconds call_limit(std::optional<Seconds> default_call, double flops);
 
-// On a worker that runs a user's C kernel, whose arguments take so many bytes.
-int64_t memory_limit(int64_t argument_bytes, const Target& target);
+// On a call that makes or checks the answers. It may be far slower than any config, so the user's limit on
+// those is followed only down to a floor.
+Seconds reference_limit(std::optional<Seconds> run_timeout, double flops);
+
+// On a worker that runs a user's code on a CPU.
+int64_t memory_limit(const Plan& plan, const Target& target);
 
 // On one kernel in an OpenCL driver, whose speed is not known to the host.
 inline constexpr Seconds kDriverCompileLimit = 60;

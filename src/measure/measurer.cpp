@@ -1,5 +1,7 @@
 #include "measure/measurer.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -59,13 +61,21 @@ struct BatchProgress {
   std::set<size_t> unreported;
   Sampling sampling;
   std::map<size_t, int> attempts;
-  int attempts_at_reference = 0;
+  int attempts_at_truth = 0;
 };
 
 std::set<size_t> all_configs(const Batch& batch) {
   std::set<size_t> configs;
   for (size_t config = 0; config < batch.configs.size(); ++config) configs.insert(config);
   return configs;
+}
+
+// The default if it is among them, and otherwise the first.
+size_t next_for_truth(const Batch& batch, const std::set<size_t>& configs) {
+  const Space& space = *batch.task->kernel->space;
+  const auto found = std::ranges::find_if(
+      configs, [&](size_t config) { return space.point_of(batch.configs[config]) == space.default_point(); });
+  return found != configs.end() ? *found : *configs.begin();
 }
 
 class ProcessMeasurer final : public Measurer {
@@ -84,6 +94,11 @@ class ProcessMeasurer final : public Measurer {
     return builders * (pool_.times_while_building() ? 2 : 1);
   }
 
+  std::vector<Provenance> provenance_of(const std::vector<const Task*>& tasks,
+                                        std::optional<Seconds> deadline) override {
+    return host_.provenance_of(tasks, Deadline(deadline));
+  }
+
   void measure(const Batch& batch, const Report& report) override {
     if (batch.task->recorded) {
       for (size_t i = 0; i < batch.configs.size(); ++i)
@@ -92,12 +107,17 @@ class ProcessMeasurer final : public Measurer {
     }
     BatchProgress progress{all_configs(batch), {.cache = batch.cache, .best = batch.best}};
     try {
+      const std::shared_ptr<void> claim = claim_truth(batch);
       pool_.with_device(DevicePool::Pick::kIdlest, Deadline(batch.deadline), [&](DevicePool::Lease& lease) {
-        if (lease.runner().lacks_reference(batch) && ++progress.attempts_at_reference > kMostAttemptsCutOff)
-          throw Uncheckable(kCutOff);
-        require_reference(lease, batch, report);
-        for_each_built(lease, batch, progress.unreported,
-                       [&](BuiltConfigs& built) { measure_all(lease, batch, built, progress, report); });
+        const auto measure_built = [&](BuiltConfigs& built) {
+          measure_all(lease, batch, built, progress, report);
+        };
+        recall_truth(lease, batch, progress.unreported, progress.attempts_at_truth);
+        while (lacks_truth(batch) && !progress.unreported.empty()) {
+          for_each_built(lease, batch, {next_for_truth(batch, progress.unreported)}, measure_built);
+          lease.end_turn();
+        }
+        for_each_built(lease, batch, progress.unreported, measure_built);
       });
     } catch (const OutOfTime&) {
       return;  // the rest of the batch gets no result
@@ -109,10 +129,11 @@ class ProcessMeasurer final : public Measurer {
     std::vector<Outcome> outcomes;                  // of whole rounds only
     if (finalists.task->recorded) return outcomes;  // a table has one time for each config
     int attempts = 0;
+    int attempts_at_truth = 0;
     const auto compare_on = [&](DevicePool::Lease& lease) {
       outcomes.clear();  // they were another device's
       if (++attempts > kMostAttemptsCutOff) return;
-      require_reference(lease, finalists, [](const Measurement&) {});
+      recall_truth(lease, finalists, {}, attempts_at_truth);
       BuiltConfigs candidates;
       for_each_built(lease, finalists, all_configs(finalists),
                      [&](BuiltConfigs& built) { candidates.merge(built); });
@@ -133,22 +154,47 @@ class ProcessMeasurer final : public Measurer {
   }
 
  private:
-  // If the default config fails while making the reference, that failure is reported as its trial.
-  static void require_reference(DevicePool::Lease& lease, const Batch& batch, const Report& report) {
-    if (!lease.runner().lacks_reference(batch)) return;
-    lease.take_turn(Deadline(batch.deadline));
-    const Seconds start = monotonic_now();
-    const std::optional<Failure> failure = lease.runner().find_reference(batch);
-    lease.end_turn();
-    if (!failure) return;
+  bool lacks_truth(const Batch& batch) {
+    return batch.task->kernel && host_.data_of(*batch.task, Deadline(batch.deadline)).lacks_truth();
+  }
+
+  // Until a task has its truth only one batch of it runs, or two configs could each pass against themselves.
+  std::shared_ptr<void> claim_truth(const Batch& batch) {
+    if (!lacks_truth(batch)) return nullptr;
+    const KernelData& data = host_.data_of(*batch.task, Deadline(batch.deadline));
+    std::weak_ptr<void>& claim = truth_claims_[batch.task->key];
+    Deadline(batch.deadline).wait([&] { return claim.expired() || !data.lacks_truth(); });
+    const std::shared_ptr<void> ours = std::make_shared<char>();
+    claim = ours;
+    return ours;
+  }
+
+  // From the config that the log knows, or else from the default, unless that is about to have its trial.
+  void recall_truth(DevicePool::Lease& lease, const Batch& batch, const std::set<size_t>& coming,
+                    int& attempts) {
+    if (!lacks_truth(batch)) return;
     const Space& space = *batch.task->kernel->space;
-    for (size_t i = 0; i < batch.configs.size(); ++i) {
-      if (space.point_of(batch.configs[i]) == space.default_point())
-        report({.index = i, .outcome = *failure, .all_cost = monotonic_now() - start});
+    const bool is_known = batch.truth && space.point_of(*batch.truth);
+    if (!is_known) {
+      const bool is_coming =
+          !coming.empty() &&
+          space.point_of(batch.configs[next_for_truth(batch, coming)]) == space.default_point();
+      if (is_coming) tried_defaults_.insert(batch.task->key);
+      if (tried_defaults_.contains(batch.task->key)) return;
     }
+    std::optional<Failure> failure = Failure{.message = kCutOff};
+    if (++attempts <= kMostAttemptsCutOff) {
+      lease.take_turn(Deadline(batch.deadline));
+      failure =
+          lease.runner().seek_truth(batch, is_known ? *batch.truth : default_config_of(*batch.task->kernel));
+      lease.end_turn();
+    }
+    tried_defaults_.insert(batch.task->key);
+    if (!failure || !is_known) return;
+    // Another config's output might not be the one that the log's winners gave.
     throw Uncheckable(
-        "with no \"reference\", outputs are compared with the default config's, and that config failed: " +
-        failure->message);
+        fmt::format("with no \"reference\", outputs are compared with those of {}, which now fails: {}",
+                    knobs_text(*batch.truth), telling_line(failure->message)));
   }
 
   // On all the builders at once. `use` gets them in one or more groups, while the lease has its turn.
@@ -191,7 +237,7 @@ class ProcessMeasurer final : public Measurer {
       if (binary == nullptr) continue;
       if (batch.already_timed && (batch.already_timed(binary->hash) || !sent.insert(binary->hash).second))
         continue;
-      if (!runner.send_ahead(batch, *binary, sampling)) return;
+      if (!runner.send_ahead(batch, config, *binary, sampling)) return;
     }
   }
 
@@ -212,7 +258,7 @@ class ProcessMeasurer final : public Measurer {
   // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
   Measurement measure_one(TrialRunner& runner, const Batch& batch, size_t config, BuiltConfig& candidate,
                           Sampling& sampling) {
-    Measurement result{.index = config, .all_cost = candidate.build_seconds};
+    Measurement result{.index = config, .all_cost = candidate.build_seconds, .reads = candidate.reads};
     auto* binary = std::get_if<Binary>(&candidate.built);
     if (binary == nullptr) {
       result.outcome = std::get<Failure>(candidate.built);
@@ -223,12 +269,13 @@ class ProcessMeasurer final : public Measurer {
     result.binary = binary->hash;
     if (batch.already_timed && batch.already_timed(binary->hash)) return result;
 
-    runner.prepare(batch);
+    runner.prepare(batch, config);
     const Seconds start = monotonic_now();
     RunResult ran = runner.run(batch, config, *binary, sampling);
     result.outcome = std::move(ran.outcome);
     result.run_cost = monotonic_now() - start;
     result.all_cost += result.run_cost;
+    result.warning = binary->warning;
     if (const auto* timing = std::get_if<Timing>(&*result.outcome)) {
       const Seconds seconds = timing->seconds();
       result.warning = joined_warnings(
@@ -266,6 +313,8 @@ class ProcessMeasurer final : public Measurer {
 
   HostResources host_;
   DevicePool pool_;
+  std::map<std::string, std::weak_ptr<void>> truth_claims_;  // by task key
+  std::set<std::string> tried_defaults_;                     // of those tasks
   // So that finalists need not be compiled again.
   LruCache<std::string, Binary> timed_binaries_{kCachedBinaryBytes};
 };

@@ -31,7 +31,8 @@ struct MeasureOptions {
   std::function<void(const std::string&)> note;  // is told of devices that wait, go and come back
 };
 
-// A task has no reference to check its configs against, so none can be measured. The message says why.
+// A task's configs cannot be checked, as when its reference fails, so no more can be measured. The message
+// says why.
 struct Uncheckable : std::runtime_error {
   using runtime_error::runtime_error;
 };
@@ -70,6 +71,7 @@ struct Measurement {
 struct Provenance {
   std::string compiler;            // its name and version; empty if unknown
   std::vector<std::string> reads;  // absolute paths
+  std::string linkage;             // how a Fortran kernel is called; see host_call.h
 };
 
 // Its calls throw Interrupted within a fraction of a second, and SetupError when the probe

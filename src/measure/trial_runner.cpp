@@ -18,6 +18,7 @@ constexpr int kProbeAttempts = 5;
 // The probe has its own limit, as the user's may be too short for anything.
 constexpr Seconds kProbeLimit = 20;
 constexpr int kMostAttemptsWhenWrong = 3;
+constexpr size_t kMostDissentersRecalled = 8;
 constexpr const char* kCompilerCure = "install a C compiler, or name one that works with --cc";
 
 // Bounded in time too, so that a hang is not waited for at every attempt.
@@ -46,6 +47,11 @@ SetupStage stage_of_trial(const Fault& fault) {
 }
 
 std::string tag_of(const Batch& batch, const Binary& binary) { return batch.task->key + binary.hash; }
+
+Batch with_only(Batch batch, const Config& config) {
+  batch.configs = {config};
+  return batch;
+}
 
 void require_compiler(const Target& target) {
   try {
@@ -113,8 +119,7 @@ void TrialRunner::probe(const Task& task, const Deadline& deadline) {
 }
 
 void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
-  BuildRequest request = request_for(task, CacheMode::kWarm, nullptr);
-  request.held.clear();
+  const BuildRequest request = host_.request_for(task, CacheMode::kWarm, nullptr);
   BuildReply reply = host_.builders.build_now(request, kProbeLimit, false, deadline).reply;
   if (!reply.binary) {
     throw SetupError(SetupStage::kCompile, "a known-good kernel cannot be built: " + reply.failure.message,
@@ -124,10 +129,14 @@ void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
   try {
     link_.open(deadline);
     stage = SetupStage::kFill;
-    upload(task, deadline);
+    if (!task.kernel) upload(task, deadline);
     stage.reset();
-    link_.run(with_checks(task, {std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit}, deadline),
-              deadline);
+    TrialRequest trial{std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit};
+    if (task.kernel) {
+      kernel_trial(task, default_config_of(*task.kernel), std::move(trial), deadline).attempt({});
+    } else {
+      link_.run(with_checks(task, std::move(trial)), deadline);
+    }
   } catch (const DeviceFailed& failed) {
     throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
                      "a known-good kernel fails on a fresh worker: " + failed.fault.message,
@@ -136,29 +145,22 @@ void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
 }
 
 BuilderPool::Order TrialRunner::order(const Batch& batch, size_t config) {
-  return host_.builders.submit(request_for(*batch.task, batch.cache, &batch.configs[config]),
-                               build_limit_for(*batch.task));
+  return host_.submit(request_for(batch, config), host_.build_limit_for(*batch.task));
 }
 
 BuildResult TrialRunner::build_alone(const Batch& batch, size_t config, bool afresh) {
-  return host_.builders.build_now(request_for(*batch.task, batch.cache, &batch.configs[config]),
-                                  build_limit_for(*batch.task), afresh, Deadline(batch.deadline));
+  const BuildRequest request = request_for(batch, config);
+  const Seconds limit = host_.build_limit_for(*batch.task);
+  const Deadline deadline(batch.deadline);
+  return afresh ? host_.builders.build_now(request, limit, true, deadline)
+                : host_.build_now(request, limit, deadline);
 }
 
-BuildRequest TrialRunner::request_for(const Task& task, CacheMode cache, const Config* config) const {
-  return {.task = task.definition.dump(),
-          .target = to_json(target()).dump(),
-          .cache = cache,
-          .config = config != nullptr ? std::optional(config->dump()) : std::nullopt,
-          // A trial that is sent ahead cannot know what the device will hold by then.
-          .held = link_.launcher().is_remote ? BufferKeys() : link_.held(),
-          .c_compiler = options().c_compiler};
-}
-
-Seconds TrialRunner::build_limit_for(const Task& task) const {
-  const auto known = host_.default_build_seconds.find(task.key);
-  return options().build_timeout.value_or(
-      build_limit(known == host_.default_build_seconds.end() ? std::nullopt : std::optional(known->second)));
+BuildRequest TrialRunner::request_for(const Batch& batch, size_t config) const {
+  BuildRequest request = host_.request_for(*batch.task, batch.cache, &batch.configs[config]);
+  // A trial that is sent ahead cannot know what the device will hold by then.
+  if (!link_.launcher().is_remote) request.held = link_.held();
+  return request;
 }
 
 BuiltConfig TrialRunner::settle(const Batch& batch, size_t config, BuildResult result) {
@@ -166,64 +168,107 @@ BuiltConfig TrialRunner::settle(const Batch& batch, size_t config, BuildResult r
   Seconds seconds = result.seconds;
   for (Evidence evidence; !result.reply.binary; seconds += result.seconds) {
     probe(batch.task->kernel && !options().c_compiler.empty() ? c_probe_task() : probe_task(), deadline);
-    if (!result.builder_failed)
-      return {std::move(result.reply.failure), seconds};  // a refusal is proof enough
+    if (!result.builder_failed)  // a refusal is proof enough
+      return {std::move(result.reply.failure), seconds, std::move(result.reply.reads)};
     if (auto verdict = evidence.add(std::move(result.reply.failure))) return {std::move(*verdict), seconds};
     result = build_alone(batch, config, true);
   }
   if (result.reply.is_default) host_.default_build_seconds.emplace(batch.task->key, result.seconds);
-  return {std::move(*result.reply.binary), seconds};
+  return {std::move(*result.reply.binary), seconds, std::move(result.reply.reads)};
 }
 
-void TrialRunner::prepare(const Batch& batch) {
-  if (!batch.task->kernel) host_.references.prepare(*batch.task, target(), Deadline(batch.deadline));
-}
-
-bool TrialRunner::lacks_reference(const Batch& batch) {
-  return batch.task->kernel && data_of(*batch.task, Deadline(batch.deadline)).lacks_reference();
-}
-
-std::optional<Failure> TrialRunner::find_reference(const Batch& batch) {
+void TrialRunner::prepare(const Batch& batch, size_t config) {
   const Deadline deadline(batch.deadline);
-  KernelData& data = data_of(*batch.task, deadline);
-  if (!data.lacks_reference()) return std::nullopt;
+  if (batch.task->kernel) {
+    functions_.complete_case(*batch.task, batch.configs[config], deadline);
+  } else {
+    host_.references.prepare(*batch.task, target(), deadline);
+  }
+}
 
-  const Space& space = *batch.task->kernel->space;
-  Batch alone = batch;
-  alone.configs = {space.config_of(space.default_point())};
+std::optional<Failure> TrialRunner::seek_truth(const Batch& batch, const Config& config) {
+  const Batch alone = with_only(batch, config);
   const BuiltConfig candidate = settle(alone, 0, build_alone(alone, 0, false));
   if (const auto* failure = std::get_if<Failure>(&candidate.built)) return *failure;
-  const RunResult result = until_settled(deadline, [&] {
-    data.adopt_results(trial_of(alone, std::get<Binary>(candidate.built).plan, {}), link_, deadline);
-    return RunResult();
-  });
+  TrialRequest request = trial_of(alone, std::get<Binary>(candidate.built).plan, {.most_samples = 1});
+  request.call_limit =
+      std::max(request.call_limit, reference_limit(options().run_timeout, batch.task->flops));
+  const RunResult result = run_kernel(alone, 0, std::move(request), {});
   const auto* failure = std::get_if<Failure>(&result.outcome);
   return failure != nullptr ? std::optional(*failure) : std::nullopt;
 }
 
-KernelData& TrialRunner::data_of(const Task& task, const Deadline& deadline) {
-  try {
-    return host_.kernel_data.try_emplace(task.key, task, host_.cores, deadline).first->second;
-  } catch (const InputError& error) {
-    throw Uncheckable(error.what());
-  }
-}
-
-bool TrialRunner::send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling) {
+bool TrialRunner::send_ahead(const Batch& batch, size_t config, const Binary& binary,
+                             const Sampling& sampling) {
+  const Task& task = *batch.task;
   const Deadline deadline(batch.deadline);
+  TrialRequest request = trial_of(batch, binary.plan, sampling);
   try {
-    upload(*batch.task, deadline);
+    if (task.kernel) {
+      // An upload would pass over the replies to those before it.
+      KernelData& data = host_.data_of(task, deadline);
+      return data.is_like_default(data.case_of(batch.configs[config])) &&
+             kernel_trial(task, batch.configs[config], std::move(request), deadline)
+                 .send_ahead(tag_of(batch, binary));
+    }
+    upload(task, deadline);
   } catch (const DeviceFailed&) {
     return false;  // `run` will meet it again, and find the cause
   }
   if (!has_needed_code(binary.plan, link_.held())) return false;
-  link_.send_ahead(with_checks(*batch.task, trial_of(batch, binary.plan, sampling), deadline),
-                   tag_of(batch, binary));
+  link_.send_ahead(with_checks(task, std::move(request)), tag_of(batch, binary));
   return true;
 }
 
 RunResult TrialRunner::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+  if (batch.task->kernel)
+    return run_kernel(batch, config, trial_of(batch, binary.plan, sampling), tag_of(batch, binary));
   return until_settled(Deadline(batch.deadline), [&] { return attempt(batch, config, binary, sampling); });
+}
+
+KernelTrial TrialRunner::kernel_trial(const Task& task, const Config& config, TrialRequest request,
+                                      const Deadline& deadline) {
+  return {task, host_.data_of(task, deadline), config, std::move(request), link_, functions_, deadline};
+}
+
+RunResult TrialRunner::run_kernel(const Batch& batch, size_t config, TrialRequest request,
+                                  const std::string& tag) {
+  const Deadline deadline(batch.deadline);
+  KernelTrial trial = kernel_trial(*batch.task, batch.configs[config], std::move(request), deadline);
+  RunResult result = until_settled(deadline, [&] {
+    deadline.check();
+    Done done = trial.attempt(tag);
+    return RunResult{Timing{std::move(done.samples)}, std::move(done.printed)};
+  });
+  if (error_no_of(result.outcome) != ErrorNo::kWrongAnswer) return result;
+  auto& wrong = std::get<Failure>(result.outcome);
+  trial.explain(wrong);
+  if (wrong.against_config && !postponed_) {
+    before_reporting_wrong([&] {
+      recall_dissenters(batch);
+      wrong.agrees_with = trial.join_dissenters();
+    });
+  }
+  link_.replace_worker();  // it may have written anywhere, and on a GPU into its inputs
+  return result;
+}
+
+// Not until a config differs, since most runs never need them.
+void TrialRunner::recall_dissenters(const Batch& batch) {
+  const Deadline deadline(batch.deadline);
+  Dissent& dissent = host_.data_of(*batch.task, deadline).dissent();
+  for (size_t i = std::min(batch.dissenters.size(), kMostDissentersRecalled); i-- > 0;) {
+    const Config& config = batch.dissenters[i];
+    if (dissent.has_met(config) || !batch.task->kernel->space->point_of(config)) continue;
+    const BuildResult built = build_alone(with_only(batch, config), 0, false);
+    try {
+      if (built.reply.binary)
+        kernel_trial(*batch.task, config, trial_of(batch, built.reply.binary->plan, {}), deadline)
+            .found_group();
+    } catch (const DeviceFailed&) {  // NOLINT(bugprone-empty-catch): its like will found a new group
+    }
+    dissent.meet(config);
+  }
 }
 
 RunResult TrialRunner::until_settled(const Deadline& deadline, const std::function<RunResult()>& try_once) {
@@ -248,7 +293,7 @@ RunResult TrialRunner::until_settled(const Deadline& deadline, const std::functi
 Failure TrialRunner::with_recurrences(Failure wrong, const Deadline& deadline,
                                       const std::function<RunResult()>& try_once) {
   wrong.attempts = wrong.wrong_attempts = 1;
-  try {
+  before_reporting_wrong([&] {
     probe(probe_task(), deadline);
     while (wrong.attempts < kMostAttemptsWhenWrong && wrong.wrong_attempts == 1) {
       try {
@@ -259,6 +304,16 @@ Failure TrialRunner::with_recurrences(Failure wrong, const Deadline& deadline,
       }
       ++wrong.attempts;
     }
+  });
+  wrong.message +=
+      fmt::format(" (wrong in {} of {})", wrong.wrong_attempts, counted(wrong.attempts, "attempt"));
+  return wrong;
+}
+
+// Whatever cuts the work short, the wrong answer must still reach the log.
+void TrialRunner::before_reporting_wrong(const std::function<void()>& work) {
+  try {
+    work();
   } catch (const EnvironmentError& error) {
     const auto* setup = dynamic_cast<const SetupError*>(&error);
     if (setup != nullptr && setup->stage() == SetupStage::kCheck) throw;
@@ -266,9 +321,6 @@ Failure TrialRunner::with_recurrences(Failure wrong, const Deadline& deadline,
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
     // An interrupt or the deadline. The next wait meets it again, once this is in the log.
   }
-  wrong.message +=
-      fmt::format(" (wrong in {} of {})", wrong.wrong_attempts, counted(wrong.attempts, "attempt"));
-  return wrong;
 }
 
 RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
@@ -283,8 +335,8 @@ RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary
     binary = std::get<Binary>(std::move(rebuilt.built));
     upload(task, deadline);
   }
-  Done done = link_.run(with_checks(task, trial_of(batch, binary.plan, sampling), deadline), deadline,
-                        tag_of(batch, binary));
+  Done done =
+      link_.run(with_checks(task, trial_of(batch, binary.plan, sampling)), deadline, tag_of(batch, binary));
   return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }
 
@@ -292,22 +344,17 @@ TrialRequest TrialRunner::trial_of(const Batch& batch, const Plan& plan, const S
   const std::optional<Seconds> scale = batch.default_seconds ? batch.default_seconds : batch.best;
   TrialRequest request{plan, sampling, options().run_timeout.value_or(call_limit(scale, batch.task->flops)),
                        options().build_timeout.value_or(kDriverCompileLimit)};
-  if (batch.task->kernel && target().kind == TargetKind::kCpu) {
-    int64_t bytes = 0;
-    for (const Buffer& buffer : plan.buffers) bytes += buffer.bytes;
-    request.memory_limit = memory_limit(bytes, target());
-  }
+  if (batch.task->kernel && target().kind == TargetKind::kCpu)
+    request.memory_limit = memory_limit(plan, target());
   return request;
 }
 
 void TrialRunner::upload(const Task& task, const Deadline& deadline) {
-  task.kernel ? data_of(task, deadline).upload(link_, deadline)
-              : host_.references.upload(task, target(), link_, deadline);
+  host_.references.upload(task, target(), link_, deadline);
 }
 
-TrialRequest TrialRunner::with_checks(const Task& task, TrialRequest request, const Deadline& deadline) {
-  task.kernel ? data_of(task, deadline).complete(request.plan)
-              : host_.references.add_checks(task, target(), request);
+TrialRequest TrialRunner::with_checks(const Task& task, TrialRequest request) {
+  host_.references.add_checks(task, target(), request);
   return request;
 }
 

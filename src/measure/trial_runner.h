@@ -10,14 +10,14 @@
 #include <string>
 #include <variant>
 
-#include "measure/host_resources.h"
-#include "measure/worker_link.h"
+#include "measure/kernel_trial.h"
 
 namespace autotune {
 
 struct BuiltConfig {
   std::variant<Binary, Failure> built;
   Seconds build_seconds = 0;
+  std::vector<std::string> reads;
 };
 
 struct RunResult {
@@ -25,7 +25,8 @@ struct RunResult {
   std::string printed;  // by the driver, during a run that succeeded
 };
 
-// Its calls throw OutOfTime at the batch's deadline, and LinkLost. A config is a position in its batch.
+// Its calls throw OutOfTime at the batch's deadline, LinkLost and Uncheckable. A config is a position in its
+// batch.
 class TrialRunner {
  public:
   TrialRunner(HostResources& host, Launcher launcher, OpenRequest device);
@@ -48,15 +49,13 @@ class TrialRunner {
   BuiltConfig settle(const Batch& batch, size_t config, BuildResult result);
 
   // Does ahead what a task needs once, so that no trial is charged for it.
-  void prepare(const Batch& batch);
+  void prepare(const Batch& batch, size_t config);
 
-  // A user's kernel with no reference takes its default config's output for one. `find_reference` runs that
-  // config, and returns its failure if it fails. Both throw Uncheckable if the user's data cannot be made.
-  bool lacks_reference(const Batch& batch);
-  std::optional<Failure> find_reference(const Batch& batch);
+  // Runs a config of a user's kernel that is no trial of the batch, so that it may make the task's truth.
+  std::optional<Failure> seek_truth(const Batch& batch, const Config& config);
 
   // Starts a trial before `run` asks for it. False if that cannot be done.
-  bool send_ahead(const Batch& batch, const Binary& binary, const Sampling& sampling);
+  bool send_ahead(const Batch& batch, size_t config, const Binary& binary, const Sampling& sampling);
   // Rebuilds the binary if it relies on packed constants that the device no longer holds.
   RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
 
@@ -67,21 +66,26 @@ class TrialRunner {
   void probe(const Task& task, const Deadline& deadline);
   void probe_once(const Task& task, const Deadline& deadline);
 
-  BuildRequest request_for(const Task& task, CacheMode cache, const Config* config) const;
-  Seconds build_limit_for(const Task& task) const;
+  BuildRequest request_for(const Batch& batch, size_t config) const;
   BuildResult build_alone(const Batch& batch, size_t config, bool afresh);
 
   RunResult until_settled(const Deadline& deadline, const std::function<RunResult()>& try_once);
   Failure with_recurrences(Failure wrong, const Deadline& deadline,
                            const std::function<RunResult()>& try_once);
   TrialRequest trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const;
-  KernelData& data_of(const Task& task, const Deadline& deadline);
   void upload(const Task& task, const Deadline& deadline);
   RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
-  TrialRequest with_checks(const Task& task, TrialRequest request, const Deadline& deadline);
+  TrialRequest with_checks(const Task& task, TrialRequest request);
+
+  KernelTrial kernel_trial(const Task& task, const Config& config, TrialRequest request,
+                           const Deadline& deadline);
+  RunResult run_kernel(const Batch& batch, size_t config, TrialRequest request, const std::string& tag);
+  void recall_dissenters(const Batch& batch);
+  void before_reporting_wrong(const std::function<void()>& work);
 
   HostResources& host_;
   WorkerLink link_;
+  UserFunctions functions_{host_, link_};
   bool shares_host_cores_ = false;
   std::exception_ptr postponed_;  // a breakdown that came while a wrong answer had yet to be reported
 };

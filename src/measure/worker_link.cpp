@@ -98,6 +98,7 @@ Target WorkerLink::open(const Deadline& deadline) {
     Opened opened = receive<Opened>(deadline);
     target_ = target_from_json(Json::parse(opened.target));
     locality_ = std::move(opened.locality);
+    held_.clear();
     device_.threads = target_->threads;
     return *target_;
   });
@@ -212,7 +213,7 @@ std::optional<Frame> WorkerLink::take_reply() {
     if (frame->kind == FrameKind::kHeartbeat) continue;
     owed_.pop_front();
     if (frame->kind == FrameKind::kDone) held_ = frame->as<Done>().held;
-    if (frame->kind == FrameKind::kFault && !frame->as<Fault>().spares_worker()) forget_worker();
+    if (frame->kind == FrameKind::kFault && !frame->as<Fault>().spares_worker()) replace_worker();
     return frame;
   }
   return std::nullopt;
@@ -253,8 +254,8 @@ void WorkerLink::beat() {
   last_beat_ = monotonic_now();
 }
 
-// What was sent ahead will be refused, for want of a worker.
-void WorkerLink::forget_worker() {
+// What was sent ahead no longer counts.
+void WorkerLink::replace_worker() {
   target_.reset();
   held_.clear();
   std::ranges::fill(owed_, std::string());
@@ -273,7 +274,7 @@ void WorkerLink::hang_up() {
   said_before_answering_.clear();
   queue_message_.clear();
   owed_.clear();
-  forget_worker();
+  replace_worker();
 }
 
 }  // namespace autotune

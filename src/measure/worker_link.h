@@ -50,6 +50,8 @@ class WorkerLink {
 
   // To be called every second or so while nothing is asked. Throws LinkLost.
   void keep_alive();
+  // The next request goes to a fresh worker, as after a fault.
+  void replace_worker();
   // Lets the far end begin to leave, without waiting for it.
   void say_goodbye();
   void hang_up();
@@ -68,7 +70,6 @@ class WorkerLink {
   std::optional<Frame> take_reply();
   void require_signs_of_life(Seconds silence);
   void beat();
-  void forget_worker();
 
   Launcher launcher_;
   OpenRequest device_;

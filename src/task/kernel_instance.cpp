@@ -168,15 +168,17 @@ std::string preprocessed_source(const UserKernel& kernel, const KernelInstance& 
   return source;
 }
 
+bool takes(const std::shared_ptr<const UserKernel>& function, size_t argument) {
+  return function && std::ranges::any_of(function->launches, [&](const KernelLaunch& launch) {
+           return std::ranges::count(launch.arguments, argument) > 0;
+         });
+}
+
 bool lacks_reference(const UserKernel& kernel) {
-  const auto is_passed = [](const std::shared_ptr<const UserKernel>& function, size_t position) {
-    return function && std::ranges::any_of(function->launches, [&](const KernelLaunch& launch) {
-             return std::ranges::count(launch.arguments, position) > 0;
-           });
-  };
-  return !kernel.check && std::ranges::any_of(kernel.arguments, [&](const KernelArgument& argument) {
-    return argument.is_result() && !is_passed(kernel.reference_kernel, &argument - kernel.arguments.data()) &&
-           std::holds_alternative<std::monostate>(argument.expected) &&
+  return std::ranges::any_of(kernel.arguments, [&](const KernelArgument& argument) {
+    const size_t position = &argument - kernel.arguments.data();
+    return argument.is_result() && !takes(kernel.reference_kernel, position) &&
+           !takes(kernel.check, position) && std::holds_alternative<std::monostate>(argument.expected) &&
            (!kernel.reference ||
             std::ranges::count(kernel.reference->tensors, argument.name, &Tensor::name) == 0);
   });

@@ -44,6 +44,8 @@ std::vector<int64_t> shape_at(const std::vector<Formula>& extents, Formula::Valu
 // that a compiler's messages name the user's own files and lines.
 std::string preprocessed_source(const UserKernel& kernel, const KernelInstance& instance);
 
+// Whether the reference kernel or the check, if there is one, is given that argument.
+bool takes(const std::shared_ptr<const UserKernel>& function, size_t argument);
 // Whether some result can only be compared with what another config leaves.
 bool lacks_reference(const UserKernel& kernel);
 

@@ -117,7 +117,11 @@ std::string element_name(const std::string& name, std::span<const int64_t> shape
 }
 
 std::string describe(const WrongElement& wrong, const std::string& name, const Check& check) {
-  return fmt::format("{} is {}, expected {}{}", element_name(name, check.shape, wrong.position),
+  return describe(wrong, element_name(name, check.shape, wrong.position));
+}
+
+std::string describe(const WrongElement& wrong, const std::string& element) {
+  return fmt::format("{} is {}, expected {}{}", element,
                      wrong.found.value_or("unwritten or made from unwritten memory"), wrong.expected,
                      wrong.allowance > 0 ? fmt::format(" within {:.2g}", wrong.allowance) : "");
 }

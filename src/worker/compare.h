@@ -35,6 +35,8 @@ bool is_poison(const Buffer& output, const std::byte* element);
 
 // Such as "y[3, 0]".
 std::string element_name(const std::string& name, std::span<const int64_t> shape, size_t position);
+// Such as "y[3, 0] is 1, expected 2".
+std::string describe(const WrongElement& wrong, const std::string& element);
 std::string describe(const WrongElement& wrong, const std::string& name, const Check& check);
 
 }  // namespace autotune

@@ -126,6 +126,7 @@ class Supervisor {
     const Limits limits = limits_for(request);
     if (request.kind == FrameKind::kOpen) host_.limit_silence(request.as<OpenRequest>().longest_silence);
     if (kind_opened_by(request) == TargetKind::kOpenCl) hold_driver_files();
+    if (request.kind == FrameKind::kOpen) worker_.reset();  // the host no longer trusts any that there is
     clock_.begin(Phase::kStarting);
     if (!worker_) worker_.emplace([this] { return run_worker(clock_); });
     worker_->send(request.bytes());

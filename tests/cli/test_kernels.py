@@ -117,13 +117,11 @@ def test_each_call_finds_its_inout_restored_its_denormals_and_its_cores() -> Non
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint32"])
-def test_a_task_whose_default_leaves_no_reference_is_set_aside(dtype: str) -> None:
-    source = "void k(int* y) { for (int i = 0; i < 99 + MODE; ++i) y[i] = 0; }"
-    workload = write_workload(WORKLOAD, [kernel(source, [0, 1], [array("y", "output", dtype)])])
-    said = autotune("tune", workload, "--trials", 5, status=1).stderr
-    assert "set aside" in said
-    assert "y[99] is unwritten" in said
-    assert [trial["error_no"] for trial in trials(LOG)] == [5]
+def test_a_default_that_leaves_an_element_unwritten_is_not_compared_with(dtype: str) -> None:
+    source = "void k(void* y) { for (int i = 0; i < 99 + MODE; ++i) ((int*)y)[i] = 0; }"
+    by_mode = tune_all(kernel(source, [0, 1], [array("y", "output", dtype)]))
+    assert errors(by_mode) == {0: 5, 1: 0}
+    assert "y[99] is unwritten" in by_mode[0]["message"]
 
 
 def test_a_missing_or_broken_compiler_blames_no_config() -> None:

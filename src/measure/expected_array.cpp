@@ -1,0 +1,220 @@
+#include "measure/expected_array.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "measure/magnitudes.h"
+
+namespace autotune {
+namespace {
+
+// Of a float32 that has been through a sum in another order: a floor, and a random walk's growth.
+constexpr double kLeastError = 1e-4;
+constexpr double kErrorPerRootOfTerms = 4e-7;
+// The floor is generous, in case the sums are longer than they seem. This one is not.
+constexpr double kLeastRoundingError = 4e-6;
+constexpr double kFloat64Share = 1e-6;
+
+// Two rounds give the order of magnitude. With five, hardly one element in a billion seems steady by chance.
+constexpr size_t kQuickRounds = 2;
+constexpr size_t kAllRounds = 5;
+constexpr double kMostShareOfSpread = 1.0 / 8;
+constexpr double kLuckInQuickRounds = 16;
+// In a larger array, an error of the elements' own size is not worth those rounds.
+constexpr int64_t kFewElements = 4096;
+constexpr double kMostShareOfRms = 1.0 / 16;
+
+const std::byte* address_in(std::string_view bytes, DType dtype, size_t position) {
+  return reinterpret_cast<const std::byte*>(bytes.data()) + position * size_of(dtype);
+}
+
+bool can_be_perturbed(const KernelArgument& argument) {
+  return is_float(argument.dtype) &&
+         (argument.role == KernelArgument::Role::kInput || argument.role == KernelArgument::Role::kInout);
+}
+
+uint8_t poison_for(const KernelArgument& result, std::string_view elements) {
+  if (!is_integer(result.dtype)) return kPoisonByte;
+  std::array<int64_t, 256> uses{};
+  for (const size_t size = size_of(result.dtype); !elements.empty(); elements.remove_prefix(size)) {
+    if (elements.substr(0, size).find_first_not_of(elements[0]) == std::string_view::npos)
+      ++uses[static_cast<uint8_t>(elements[0])];
+  }
+  return uses[kIntegerPoisonByte] == 0 ? kIntegerPoisonByte
+                                       : static_cast<uint8_t>(std::ranges::min_element(uses) - uses.begin());
+}
+
+template <typename Number>
+std::string bytes_of_number(Number number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+}  // namespace
+
+std::optional<KernelInputs> perturbed(KernelInputs inputs, uint64_t round) {
+  if (std::ranges::none_of(inputs.arguments, can_be_perturbed)) return std::nullopt;
+  Random random(round);
+  for (size_t i = 0; i < inputs.arguments.size(); ++i) {
+    const KernelArgument& input = inputs.arguments[i];
+    if (!can_be_perturbed(input)) continue;
+    std::string bytes = inputs.fills[i] ? *inputs.fills[i]->bytes : initial_bytes(input);
+    const Magnitudes magnitudes = magnitudes_of(input.dtype, bytes);
+    for (size_t at = 0; at < bytes.size(); at += size_of(input.dtype)) {
+      auto* element = reinterpret_cast<std::byte*>(&bytes[at]);
+      const double value = decode_one(input.dtype, element);
+      // The kernel may know a sentinel by its exact value.
+      const bool is_sentinel = std::abs(value) == magnitudes.largest && magnitudes.rms > magnitudes.ordinary;
+      if (!is_sentinel) encode_one(input.dtype, value * (1 - kPerturbation * random.uniform()), element);
+    }
+    inputs.fills[i].emplace(std::move(bytes), i);
+  }
+  return inputs;
+}
+
+ExpectedArray::ExpectedArray(const std::vector<KernelArgument>& arguments, size_t result,
+                             std::string elements, const std::optional<UserKernel::Tolerance>& tolerance,
+                             std::optional<DType> worked_out_in)
+    : result_(arguments[result]),
+      position_(result),
+      has_exact_sum_(is_integer(result_.dtype) && !worked_out_in),
+      expected_({}, result),
+      poison_(poison_for(result_, elements)),
+      tolerance_(tolerance.value_or(UserKernel::Tolerance())) {
+  if (!tolerance) choose_tolerance(arguments, elements, worked_out_in);
+  expected_ = {result_.is_summed ? compared(elements) : std::move(elements), result};
+}
+
+void ExpectedArray::choose_tolerance(const std::vector<KernelArgument>& arguments, std::string_view elements,
+                                     std::optional<DType> worked_out_in) {
+  if (has_exact_sum_) return;
+  // With no inputs to perturb, nothing could show that tiny values beside 1 are only its rounding errors.
+  const Magnitudes magnitudes =
+      magnitudes_of(result_.dtype, elements, std::ranges::any_of(arguments, can_be_perturbed) ? 0 : 1);
+  if (is_integer(result_.dtype) && magnitudes.largest * precision_of(worked_out_in.value()) < 2) return;
+
+  // How long the sums are is not known. The fewer the results, the more may have gone into each.
+  const auto count = static_cast<double>(result_.elements());
+  double terms = 0;
+  for (const KernelArgument& argument : arguments)
+    terms += static_cast<double>(argument.elements()) / (result_.is_summed ? 1 : count);
+  const double growth = kErrorPerRootOfTerms * std::sqrt(terms);
+  const bool is_wide = is_integer(result_.dtype) || result_.dtype == DType::kFloat64;
+  const double share = is_wide && worked_out_in != DType::kFloat32 ? kFloat64Share : 1;
+  const double relative = share * (kLeastError + growth) + 2 * precision_of(result_.dtype);
+  const double scale = result_.is_summed ? magnitudes.ordinary * std::sqrt(count) : magnitudes.ordinary;
+  tolerance_ = {relative * scale + least_positive(result_.dtype), relative};
+  if (!is_float(result_.dtype)) return;
+  rms_ = magnitudes.rms;
+  // Partial sums are each rounded to the array's type.
+  least_rounding_ = result_.is_summed ? relative : share * (kLeastRoundingError + growth);
+}
+
+DType ExpectedArray::compared_type() const {
+  if (!result_.is_summed) return result_.dtype;
+  return has_exact_sum_ ? DType::kInt64 : DType::kFloat64;
+}
+
+std::string ExpectedArray::compared(std::string_view elements) const {
+  if (!result_.is_summed) return std::string(elements);
+  const DType dtype = result_.dtype;
+  const size_t count = elements.size() / size_of(dtype);
+  if (has_exact_sum_) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; ++i) sum += decode_integer(dtype, address_in(elements, dtype, i));
+    // A total may wrap round where its parts do not. Narrower types would leave too few sums to tell apart.
+    return bytes_of_number(wrap_to(size_of(dtype) == 4 ? dtype : DType::kInt64, static_cast<int64_t>(sum)));
+  }
+  long double sum = 0;
+  for (size_t i = 0; i < count; ++i) sum += decode_one(dtype, address_in(elements, dtype, i));
+  return bytes_of_number(static_cast<double>(sum));
+}
+
+double ExpectedArray::value_in(std::string_view compared, size_t position) const {
+  return decode_one(compared_type(), address_in(compared, compared_type(), position));
+}
+
+void ExpectedArray::add_check(KernelCall& call, const KernelArgument& as_run) const {
+  call.expect(expected_, {.found = static_cast<int32_t>(position_),
+                          .absolute = tolerance_.absolute,
+                          .relative = tolerance_.relative,
+                          .shape = as_run.shape});
+}
+
+std::optional<std::string> ExpectedArray::mistake_in(const KernelArgument& as_run, std::string_view found,
+                                                     const Perturbed& perturbed_result) {
+  const std::string sum = result_.is_summed ? compared(found) : "";
+  if (result_.is_summed) found = sum;
+  const std::optional<WrongElement> wrong = first_wrong(found, allowances_);
+  if (!wrong || admits(found, wrong->position, perturbed_result)) return std::nullopt;
+  return describe(*wrong, result_.is_summed ? "the sum of " + result_.name
+                                            : element_name(result_.name, as_run.shape, wrong->position));
+}
+
+bool ExpectedArray::has_sum_of(std::vector<KernelArgument> arguments, std::string_view found) const {
+  arguments[position_].is_summed = true;
+  const ExpectedArray sum(arguments, position_, *expected_.bytes, std::nullopt);
+  return !sum.first_wrong(sum.compared(found), {});
+}
+
+std::optional<WrongElement> ExpectedArray::first_wrong(std::string_view found,
+                                                       std::span<const double> allowances) const {
+  const DType dtype = compared_type();
+  Buffer buffer{.dtype = dtype, .poison = poison_};
+  if (result_.role == KernelArgument::Role::kInout || result_.is_summed) buffer.initial = 0;  // no poison
+  const auto wrong_among = [&](size_t first, size_t count, double absolute) {
+    std::optional<WrongElement> wrong = first_wrong_element(
+        buffer, {address_in(found, dtype, first), count * size_of(dtype)}, dtype,
+        address_in(*expected_.bytes, dtype, first), {.absolute = absolute, .relative = tolerance_.relative});
+    if (wrong) wrong->position += first;
+    return wrong;
+  };
+  if (allowances.empty()) return wrong_among(0, found.size() / size_of(dtype), tolerance_.absolute);
+  for (size_t i = 0; i < allowances.size(); ++i) {
+    if (std::abs(value_in(found, i) - value_in(*expected_.bytes, i)) <= allowances[i]) continue;
+    if (std::optional<WrongElement> wrong = wrong_among(i, 1, allowances[i])) return wrong;
+  }
+  return std::nullopt;
+}
+
+bool ExpectedArray::admits(std::string_view found, size_t wrong, const Perturbed& perturbed_result) {
+  const size_t count = found.size() / size_of(compared_type());
+  const double error = std::abs(value_in(found, wrong) - value_in(*expected_.bytes, wrong));
+  if (least_rounding_ == 0 || !std::isfinite(error)) return false;
+  if (count > kFewElements && error > kMostShareOfRms * rms_) return false;
+
+  std::vector<std::string> rounds;
+  const auto has_rounds = [&](size_t wanted) {
+    while (rounds.size() < wanted) {
+      const std::string_view result = perturbed_result(rounds.size());
+      if (result.empty()) return false;
+      rounds.push_back(compared(result));
+    }
+    return true;
+  };
+  // The rounds are set against each other, and not against `found`, since all their inputs have shrunk.
+  const auto spread_at = [&](size_t position) {
+    const auto value = [&](const std::string& round) { return value_in(round, position); };
+    const auto [least, most] = std::ranges::minmax_element(rounds, {}, value);
+    const double spread = value(*most) - value(*least);
+    return std::isfinite(spread) ? spread : 0;
+  };
+  if (!has_rounds(kQuickRounds) || error > kLuckInQuickRounds * spread_at(wrong) || !has_rounds(kAllRounds))
+    return false;
+
+  std::vector<double> allowances = allowances_;
+  allowances.resize(count, tolerance_.absolute);
+  for (size_t i = 0; i < count; ++i) {
+    const double spread = spread_at(i);
+    const double terms = spread / (kPerturbation / 2);  // the root of the sum of their squares
+    const double rounding = std::max(tolerance_.relative * std::min(terms, rms_), least_rounding_ * terms);
+    allowances[i] = std::max(allowances[i], std::min(rounding, kMostShareOfSpread * spread));
+  }
+  if (first_wrong(found, allowances)) return false;
+  allowances_ = std::move(allowances);
+  return true;
+}
+
+}  // namespace autotune
