@@ -83,7 +83,11 @@ std::string T4Results::text(const Standings& standings) const {
     if (standing != nullptr && standings.is_superseded(*standing)) continue;
     const bool is_barred =
         standing != nullptr && (standing->is_disqualified(trial.config, trial.binary) || standing->dispute());
-    text.append(std::exchange(separator, ",\n")).append(t4_result(trial, is_barred).dump());
+    Json result = t4_result(trial, is_barred);
+    const Result* best = standing != nullptr ? standing->best() : nullptr;
+    if (best != nullptr && best->config == trial.config && std::holds_alternative<Timing>(trial.outcome))
+      result.set("winning_time", best->seconds() * 1e3);
+    text.append(std::exchange(separator, ",\n")).append(result.dump());
   }
   return text + "\n]}\n";
 }

@@ -240,7 +240,8 @@ std::string config_text(const Config& config) {
 
 std::string why_no_winner(const Standing& standing) {
   if (std::optional<std::string> dispute = standing.dispute()) return std::move(*dispute);
-  return "every trial failed";
+  return standing.last_failure() ? "every trial failed"
+                                 : "none of its measured configs is in the space any more";
 }
 
 std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, const Logs& logs) {

@@ -95,6 +95,7 @@ std::string digest_of(const std::string& path, const std::string& name) {
     // An interrupted run of Kernel Tuner loses only the config that it was writing.
     if (line.kind == LineKind::kUnfinished && line.format == LogFormat::kKernelTuner) return;
     if (!line.record) throw InputError(line.problem);
+    if (!std::holds_alternative<TrialRecord>(*line.record)) return;
     const auto& trial = std::get<TrialRecord>(*line.record);
     Series& series =
         all.try_emplace(trial.task + " " + trial.target, Series{trial.name, trial.target}).first->second;

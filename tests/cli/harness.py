@@ -54,6 +54,16 @@ def shared(name: str) -> Path:
     return path
 
 
+def copy_cases(name: str) -> None:
+    """Into the working folder. Not with copytree, which would make that as read-only as ../shared may be."""
+    source = shared(name)
+    for path in source.rglob("*"):
+        if path.is_file():
+            copy = path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(path.read_bytes())
+
+
 def command(*arguments: object) -> list[str]:
     return [str(EXECUTABLE), *map(str, arguments)]
 

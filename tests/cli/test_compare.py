@@ -1,12 +1,11 @@
 """compare, and what best and analyze say of two versions of a kernel."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import autotune, report, shared
+from harness import autotune, copy_cases, report
 
 OLD, NEW = Path("old.log"), Path("new.log")
 
@@ -100,7 +99,7 @@ def test_bad_input_is_refused_and_damage_is_reported() -> None:
 
 
 def test_case_sizes_two_versions() -> None:
-    shutil.copytree(shared("cases/kernels"), ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    copy_cases("cases/kernels")
     autotune("tune", "sizes.json", "--trials", 8, "--log", "a.log")
     with Path("sizes.c").open("a") as source:
         source.write("// edit\n")

@@ -195,6 +195,7 @@ def test_such_a_file_is_never_written_to() -> None:
         FILE.write_text(text)
         for arguments in (
             ["tune", workload, "--log", FILE],
+            ["tune", FILE],
             ["resume", FILE],
             ["prune", FILE, "-o", FILE],
             ["best", FILE, "-o", "out.log"],
@@ -207,19 +208,31 @@ def test_such_a_file_is_never_written_to() -> None:
 def test_our_own_results_come_back_and_teach(workload: Path, log: Path) -> None:
     autotune("tune", workload, "--trials", 4)
     autotune("analyze", log, "--t4", FILE)
-    Path("trials.log").write_text("".join(json.dumps(trial) + "\n" for trial in trials(log)))
-    for ours, read in zip(report("best", "trials.log")["tasks"], report("best", FILE)["tasks"], strict=True):
+    for ours, read in zip(report("best", log)["tasks"], report("best", FILE)["tasks"], strict=True):
         for field in ("name", "task", "target", "count", "config"):
             assert read[field] == ours[field]
-        for field in ("seconds", "default_seconds", "gflops"):
+        for field in ("seconds", "gflops"):
             assert read[field] == pytest.approx(ours[field])
     assert (
         "trials to learn from: 4"
         in autotune("tune", workload, "--log", "b.log", "--trials", 1, "--learn-from", FILE).stderr
     )
     assert '"dense" on cpu/' in autotune("tune", recorded(), status=2).stderr
-    best = {task["name"]: task["config"] for task in report("best", FILE)["tasks"]}
-    assert report("tune", recorded(name="dense"))["tasks"][0]["config"] == best["dense"]
+    autotune("tune", recorded(name="dense"))
+    replayed = sorted(json.dumps(trial["config"]) for trial in trials(Path("w.log")))
+    assert replayed == sorted(
+        json.dumps(trial["config"]) for trial in trials(log) if trial["name"] == "dense"
+    )
+
+
+def test_a_lucky_trial_does_not_win_by_a_trip_through_t4() -> None:
+    line = {"v": 1, "task": "k", "target": "chip"}
+    lines = [line | {"type": "trial", "config": {"a": a}, "error_no": 0, "costs": [a]} for a in (3, 2, 1)]
+    finalists = [{"config": {"a": a}, "costs": [seconds]} for a, seconds in ((1, 4), (2, 2.5))]
+    lines.append(line | {"type": "final", "finalists": finalists})
+    autotune("analyze", "-", "--t4", FILE, stdin="".join(json.dumps(each) + "\n" for each in lines))
+    [winner] = report("best", FILE)["tasks"]
+    assert (winner["config"], winner["seconds"]) == ({"a": 2}, 2.5)
 
 
 def test_a_table_keeps_its_values_types_and_leaves_the_repeats_behind() -> None:

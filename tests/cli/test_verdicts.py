@@ -1,17 +1,16 @@
 """What analyze says of wrong answers, and of kernels that have been mended since."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import autotune, report, shared
+from harness import autotune, copy_cases, report
 
 
 @pytest.fixture(autouse=True)
 def cases() -> None:
-    shutil.copytree(shared("cases/kernels"), ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    copy_cases("cases/kernels")
 
 
 def verdict_on(log: str, status: int) -> Any:

@@ -228,6 +228,14 @@ TEST_CASE("pruning keeps the default's trial where no final has it, and a failur
   CHECK(log.pruned(1).text == as_lines({trial(0, 9), trial(1, 1), failed_trial(1, "pool")}));
 }
 
+TEST_CASE("a task whose results have all left its space stays missing when it is pruned") {
+  RunRecord narrowed = run_line();
+  narrowed.versions["conv"] = {.default_config = tile(2), .outside = {tile(1)}};
+  const ReadLog pruned(ReadLog(as_lines({trial(1, 1), narrowed})).pruned(1).text);
+  CHECK(winners_of(pruned.logs).missing.at(0).reason ==
+        "none of its measured configs is in the space any more");
+}
+
 TEST_CASE("pruning drops an idle run, but not the last one") {
   const ReadLog log(as_lines({run_line(), trial(0, 1), EndRecord{1}, run_line(), EndRecord{2}, run_line()}));
   CHECK(log.pruned(1).text == as_lines({run_line(), trial(0, 1), EndRecord{1}, run_line()}));

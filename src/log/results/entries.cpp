@@ -187,6 +187,15 @@ TrialRecord from_t4(const Json& result, const Header& header) {
   return trial;
 }
 
+std::optional<FinalRecord> final_in_t4(const Json& result, const TrialRecord& trial) {
+  const Seconds seconds = amount_in(member(result, "winning_time")) / kMilliseconds;
+  if (seconds == 0 || !std::holds_alternative<Timing>(trial.outcome)) return std::nullopt;
+  return FinalRecord{.task = trial.task,
+                     .target = trial.target,
+                     .finalists = {{trial.config, Timing{{seconds}}, trial.is_default}},
+                     .space_version = trial.space_version};
+}
+
 TrialRecord from_cache(const Json& entry, const Header& header) {
   const std::string name = text_or(member(header.members, "kernel_name"), header.name);
   Json::Object knobs;

@@ -71,6 +71,7 @@ class DocumentReader {
   void read() {
     read_members();
     for (; !held_.empty(); held_.pop_front()) hand_over(held_.front());
+    for (const LogLine& final : finals_) visit_(final);
     if (format_ && (trials_ > 0 || first_problem_.empty())) return;
     throw NotALog(
         fmt::format("{}: this is not an autotune log, nor T4 results or a cache file of Kernel Tuner's ({})",
@@ -157,13 +158,15 @@ class DocumentReader {
     visit_(line);
   }
 
-  void convert(const std::string& text, LogLine& line) const {
+  void convert(const std::string& text, LogLine& line) {
     try {
       const Json json = parse_as_python_writes(text);
       TrialRecord trial = line.format == LogFormat::kT4 ? from_t4(json, header_) : from_cache(json, header_);
       line.is_named_after_file = trial.task == header_.key;
-      line.record = std::move(trial);
       line.kind = LineKind::kRecord;
+      if (std::optional<FinalRecord> final = results::final_in_t4(json, trial))
+        finals_.emplace_back(line).record = std::move(*final);
+      line.record = std::move(trial);
     } catch (const InputError& error) {
       line.kind = LineKind::kUnreadable;
       line.problem = std::string("a damaged result: ") + error.what();
@@ -176,6 +179,7 @@ class DocumentReader {
   results::Header header_;
   std::optional<LogFormat> format_;
   std::deque<Entry> held_;
+  std::vector<LogLine> finals_;  // which must follow all the trials
   int64_t trials_ = 0;
   std::string first_problem_;
 };
