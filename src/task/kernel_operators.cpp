@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "log/results/results.h"
 #include "support/text.h"
 #include "task/kernel_arguments.h"
 #include "task/kernel_code.h"
@@ -93,7 +94,8 @@ Task read_recorded(Fields& fields) {
   const SourceFile table = read_table(fields);
   auto space = within("table: " + printable(table.name),
                       [&] { return std::make_shared<const RecordedSpace>(table.text); });
-  return {.name = std::filesystem::path(table.name).stem().string(),
+  return {.name = table.text.starts_with(kDigestStart) ? name_of_results(table.name)
+                                                       : std::filesystem::path(table.name).stem().string(),
           .summary = fmt::format("{} recorded configs in {}", space->members().size(), printable(table.name)),
           .recorded = std::move(space)};
 }

@@ -51,13 +51,6 @@ Json parse_as_python_writes(const std::string& text) {
   }
 }
 
-// "runs/gemm.json.gz" gives "gemm".
-std::string name_of_file(const std::string& path) {
-  std::filesystem::path name = path == "-" ? "results" : path;
-  if (name.extension() == ".gz") name = name.stem();
-  return name.stem().string();
-}
-
 class DocumentReader {
  public:
   // `ordinal` counts the documents in the file.
@@ -66,7 +59,7 @@ class DocumentReader {
       : scanner_(scanner),
         path_(path),
         visit_(visit),
-        header_{.name = name_of_file(path), .key = to_hex(hash_combine(hash_bytes(path), ordinal))} {}
+        header_{.name = name_of_results(path), .key = to_hex(hash_combine(hash_bytes(path), ordinal))} {}
 
   void read() {
     read_members();
@@ -196,6 +189,12 @@ std::optional<int64_t> read_results(TextStream& stream, const std::function<void
     line = scanner.line();
   }
   return line;
+}
+
+std::string name_of_results(const std::string& path) {
+  std::filesystem::path name = path == "-" ? "results" : path;
+  if (name.extension() == ".gz") name = name.stem();
+  return name.stem().string();
 }
 
 bool is_results_file(const std::string& path) {

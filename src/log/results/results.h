@@ -18,6 +18,9 @@ namespace autotune {
 // InputError.
 std::optional<int64_t> read_results(TextStream& stream, const std::function<void(const LogLine&)>& visit);
 
+// For a task that is known only by its file: "runs/gemm.json.gz" gives "gemm".
+std::string name_of_results(const std::string& path);
+
 // False for anything but a regular file, since a look would use up a pipe's text.
 bool is_results_file(const std::string& path);
 
