@@ -144,6 +144,10 @@ void ConstrainedSpace::refuse_empty(const Point& start) const {
   bug("an empty space has no constraint to blame");
 }
 
+std::optional<Point> ConstrainedSpace::member_from(const Point& start) const {
+  return Solver(*this, levels_, start, kStepsOfProof).solve();
+}
+
 const Formula* ConstrainedSpace::broken_by(const Point& point) const {
   const std::vector<const Json*> given = values(point);
   const auto broken =

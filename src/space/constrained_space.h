@@ -42,6 +42,8 @@ class ConstrainedSpace : public Space {
 
   const KnobVariables& variables() const { return variables_; }
   std::vector<const Json*> values(const Point& point) const { return variables_.values(knobs_, point); }
+  // The first that is found on a walk that starts there, and changes only constrained knobs.
+  std::optional<Point> member_from(const Point& start) const;
   const Formula* broken_by(const Point& point) const;
 
  private:

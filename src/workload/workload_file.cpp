@@ -18,8 +18,9 @@
 #include "task/knobs.h"
 #include "task/sizes.h"
 #include "task/user_kernel.h"
+#include "workload/foreign_files.h"
 #include "workload/mending.h"
-#include "workload/t1.h"
+#include "workload/t1/t1.h"
 
 namespace autotune {
 namespace {
@@ -167,8 +168,7 @@ Workload from_text(std::string_view text, const std::string& folder) {
   if (first && first->is_object() && mended_workload(*first).find("tasks") == nullptr && !rest.empty())
     return from_lines(text, folder);
   Json whole = Json::parse(text);
-  if (is_t1(whole))
-    return {.tasks = {within("T1", [&] { return make_task(task_from_t1(whole, folder), folder); })}};
+  if (is_t1(whole)) return {.tasks = {within("T1", [&] { return task_from_t1(whole, folder); })}};
   whole = mended_workload(whole);
   if (whole.find("op") == nullptr || whole.find("tasks") != nullptr) return from_object(whole, folder);
   TaskList only(folder);
@@ -185,9 +185,15 @@ Workload read_workload(const std::string& path) {
         R"(to replay them, tune the task {"op": "recorded", "table": FILE}; "autotune best" gives their winner)");
   }
   const FormulaBudget budget;
-  const std::string text = mended_text(read_text(path, kMaxBytes));
   const std::string folder = std::filesystem::path(path).parent_path().string();
-  Workload workload = within(display_name(path), [&] { return from_text(text, folder); });
+  Workload workload;
+  try {
+    const std::string text = mended_text(read_text(path, kMaxBytes));
+    workload = within(display_name(path), [&] { return from_text(text, folder); });
+  } catch (const InputError&) {
+    refuse_foreign_results(path);
+    throw;
+  }
   if (workload.name.empty())
     workload.name = path == "-" ? "workload" : std::filesystem::path(path).stem().string();
   return workload;

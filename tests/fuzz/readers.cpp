@@ -15,7 +15,7 @@
 #include "support/npy.h"
 #include "task/recorded.h"
 #include "worker/protocol.h"
-#include "workload/t1.h"
+#include "workload/t1/t1.h"
 #include "workload/tvm_tasks.h"
 #include "workload/workload_file.h"
 

@@ -1,4 +1,4 @@
-#include "workload/t1.h"
+#include "workload/t1/t1.h"
 
 #include <doctest/doctest.h>
 

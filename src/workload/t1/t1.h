@@ -3,14 +3,14 @@
 
 #include <filesystem>
 
-#include "support/json.h"
+#include "task/task.h"
 
 namespace autotune {
 
 bool is_t1(const Json& json);
 
-// The problem as the spelling of a "kernel" task. `folder` is the file's. Real files stray from the schema,
+// The problem as a "kernel" task. `folder` is the file's. Real files stray from the schema,
 // so unknown keys are ignored, and so are the keys' letter cases. Throws InputError.
-Json task_from_t1(const Json& problem, const std::filesystem::path& folder);
+Task task_from_t1(const Json& problem, const std::filesystem::path& folder);
 
 }  // namespace autotune

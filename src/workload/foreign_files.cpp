@@ -1,0 +1,59 @@
+#include "workload/foreign_files.h"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "log/reader.h"
+#include "support/files.h"
+#include "support/text.h"
+
+namespace autotune {
+namespace {
+
+// Of the first record, if that comes soon.
+LogFormat format_of_results(const std::string& path) {
+  constexpr int kMostLines = 1000;
+  struct Seen : std::exception {};
+  LogFormat format = LogFormat::kOurs;
+  int lines = 0;
+  try {
+    read_any_log(path, [&](const LogLine& line) {
+      if (line.record || line.kind == LineKind::kCompanion) format = line.format;
+      if (line.record || format != LogFormat::kOurs || ++lines == kMostLines) throw Seen();
+    });
+  } catch (const Seen&) {
+    return format;
+  } catch (const InputError&) {
+    return LogFormat::kOurs;
+  }
+  return format;
+}
+
+}  // namespace
+
+void refuse_foreign_results(const std::string& path) {
+  if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return;
+  const std::string for_tvm = printable(fmt::format(
+      R"("autotune resume {0}" tunes its tasks; "autotune extract {0}" writes them as a workload; analyze and best read it too)",
+      shell_word(path)));
+  const std::string for_results = printable(fmt::format(
+      R"("autotune best {}" and analyze read it, "tune --learn-from" learns from it, and a "recorded" task replays it; to measure the kernel, give its T1 file or a workload)",
+      shell_word(path)));
+  const auto refuse = [&](std::string_view what, const std::string& hint) {
+    throw InputError(fmt::format("{}: this is {}, not a workload", display_name(path), what), hint);
+  };
+  switch (format_of_results(path)) {
+    case LogFormat::kOurs: return;
+    case LogFormat::kAutoTvm: return refuse("AutoTVM's log", for_tvm);
+    case LogFormat::kAutoScheduler: return refuse("auto_scheduler's log", for_tvm);
+    case LogFormat::kMetaSchedule: return refuse("MetaSchedule's log", for_tvm);
+    case LogFormat::kConsole:
+      return refuse("what TVM printed",
+                    "\"autotune analyze\" reads it; resume and extract take the JSON log of the same run");
+    case LogFormat::kT4: return refuse("a T4 results file", for_results);
+    case LogFormat::kKernelTuner: return refuse("Kernel Tuner's cache file", for_results);
+  }
+}
+
+}  // namespace autotune
