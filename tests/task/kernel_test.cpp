@@ -2,12 +2,14 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <set>
 
 #include "common/refusal.h"
 #include "common/temp_dir.h"
 #include "support/files.h"
+#include "support/text.h"
 #include "task/kernel_instance.h"
 #include "task/recorded.h"
 #include "task/task.h"
@@ -52,6 +54,12 @@ TEST_CASE("formulas mean what they do in Python") {
            {"3 if 0 else ceil(7 / 2)", "4"},
            {"[1] + list(range(8, 0, -3))", "[1,8,5,2]"},
            {"[2 ** i for i in range(5) if i != 1]", "[1,4,8,16]"},
+           {"(4 / 2, 2 ** 62 // 3, 6 ^ 3 & 7, 2 ^ 3 | 0)", "[2.0,1537228672809129301,5,1]"},
+           {"2 ^ 3", "8"},
+           {"[a + c for a, (b, c) in zip((1, 2), [(3, 4), (5, 6)]) if a if b > 3 for d in 'xy']", "[8,8]"},
+           {"[x for x, in [(1,)]] + (2 * [5, 6])[:-1][::2] + [{'a': 7}['a'], (9).bit_length()]",
+            "[1,5,5,7,4]"},
+           {"all(6 % n == 0 for n in (4, 0)) or 'a' not in {'b'} and math.sqrt(0x1_0)", "4.0"},
            {"max([1, 9]) - min(3, 4) + prod([2, 3])", "12"}}) {
     const Formula formula(text, {});
     CHECK(formula.evaluate().dump() == value);
@@ -61,6 +69,12 @@ TEST_CASE("formulas mean what they do in Python") {
   check_refusal(evaluate("1 + 4 % 0"), "this divides by zero", {"1 + 4 % 0\n          ^"});
   check_refusal(evaluate("open('f')"), "there is no function \"open\"");
   check_refusal(evaluate("[range(9999) for i in range(9999)]"), "this makes more than");
+  check_refusal(evaluate("[[0] * 9999] * 9999"), "this makes more than");
+  check_refusal(evaluate("'ab' * 2 ** 40"), "this makes more than");
+  check_refusal(evaluate("itertools.product(range(9999), range(9999))"), "this makes more than");
+  check_refusal(evaluate("lambda p: p['A'] > 1"), "a formula cannot be a lambda");
+  check_refusal(evaluate("1 << 2.0"), "this needs whole numbers");
+  check_refusal(evaluate("[a for a, b in [1]]"), "this needs lists of 2 values");
   check_refusal(evaluate("1 = 1"), "this assigns", {"=="});
 }
 
@@ -122,6 +136,122 @@ TEST_CASE("a wrong kernel task is refused with its place and its cause") {
   refused(R"({"arguments": [{"name": "x", "shape": [4]}]})", "arguments: none is an output");
   refused(R"({"reference": "y[i] = x[i]"})", "reference: there is no argument \"x\"");
   refused(R"({"language": "cuda"})", "grid: this key is missing");
+  refused(R"({"sizes": [{"A": 1}]})", "knobs: A is also the name of a size");
+  refused(R"({"sizes": [{"N": "big"}]})", "sizes: N: expected a number");
+  refused(R"({"options": ["-O{a}"]})", "options: -O{a}: there is no knob or size \"a\"",
+          {"did you mean \"A\""});
+  refused(R"({"entry": "k<4>"})", "entry: it must be the name of a function", {"only c++ and cuda"});
+  for (const char* entry : {"k<f(1)>", "k<1>,f", "k<1", "k<1>>", "k<1>x", "a:b", "a::"}) {
+    check_refusal([&] { make_task(kernel_with(R"({"language": "c++"})").set("entry", entry)); },
+                  "entry: it must be");
+  }
+  refused(R"({"launches": [{"entry": "k"}]})", "entry: it cannot go with \"launches\"");
+  refused(R"({"reference": {"entry": "r", "arguments": ["Y"]}})",
+          "reference: arguments: the task has no argument \"Y\"");
+  refused(R"({"language": "cuda", "grid": 1, "block": 1, "check": {"entry": "c"}})",
+          "check: it runs on the host");
+  refused(R"({"arguments": [{"role": "local", "shape": [4]}]})",
+          "argument 1: role: only OpenCL has local arguments");
+  refused(R"({"arguments": [{"role": "output", "shape": ["A - 4"]}]})", "argument 1: shape: \"A - 4\" is 0");
+  refused(R"({"arguments": [{"role": "scratch", "shape": [4], "check": "sum"}]})", "argument 1: check:");
+}
+
+TEST_CASE("a task has the key that release 0.1.0 gave it") {
+  const Task task = make_task(
+      kernel_with(R"({"knobs": {"A": [2.0, 0.5], "B": "[2^i for i in range(3)]"}, "options": ["-Iinc"],
+      "constraints": ["B^2 < 9.0 && A in [2, 0.5]"], "reference": "y[i] = s * i", "tolerance": 1.0, "arguments": [
+      {"name": "y", "role": "output", "dtype": "float64", "shape": [4.0]}, {"name": "s", "value": 3.0}]})"));
+  CHECK(task.key == "64dc71c7de1edcac");
+}
+
+TEST_CASE("an instance has its config's options, shapes and entries, also after a journey through a log") {
+  Json spelling = kernel_with(
+      R"json({"language": "c++", "sizes": [{"N": 12}], "knobs": {"A": {"split": "N", "parts": 1}, "F": [2.0], "O": [""]},
+      "options": ["-O{A_0} -I my dir", "{O}", "-DV={0}", "-DT=long long -DU={F}"], "flops": "2 * N",
+      "launches": [{"entry": "ns::k<float, A_0 + N>", "arguments": ["w", "y"]}, {"entry": "k"}],
+      "check": {"entry": "c", "source": "c.f90", "files": {"c.f90": "text"}}, "reference": {"entry": "r", "options": []},
+      "arguments": [{"name": "y", "role": "output", "shape": ["N"], "check": "sum"},
+                    {"name": "w", "role": "scratch", "shape": ["A_0 // 4", 2], "low": -1}]})json");
+  spelling.erase("entry");
+  const Task written = make_task(spelling, "/project");
+  const Task task = make_task(Json::parse(to_json(written).dump()));
+  CHECK(to_json(task).dump() == to_json(written).dump());
+  CHECK(task.key == written.key);
+  CHECK(task.name == "k[N=12]");
+  CHECK(task.flops == 24);
+  const UserKernel& kernel = *task.kernel;
+  CHECK(kernel.folder == "/project");
+  CHECK(kernel.check->language == Language::kFortran);
+  CHECK(kernel.reference_kernel->options.empty());
+  const KernelInstance instance = instantiate(kernel, kernel.space->default_point());
+  CHECK(instance.options ==
+        std::vector<std::string>{"-O12", "-I", "my dir", "-DV={0}", "-DT=long long", "-DU=2.0"});
+  CHECK(instance.arguments[1].shape == std::vector<int64_t>{3, 2});
+  CHECK(instance.calls[0].entry == "ns::k<float, 12 + 12>");
+  CHECK(instance.calls[0].arguments == std::vector<size_t>{1, 0});
+  CHECK(
+      make_task(spelling.set("check",
+                             Json::parse(R"({"entry": "c", "source": "c.f90", "files": {"c.f90": "edit"}})")))
+          .key != task.key);
+}
+
+Task task_with_source(const std::string& source, const std::string& changes = "{}") {
+  return make_task(kernel_with(changes).set(
+      "files", Json::object({{"k.c", source}, {"h.h", "#ifndef H_H\n#define H_H\n#define A 1\n#endif"}})));
+}
+
+TEST_CASE("a knob is accused only where nothing can use it, or the source is sure to redefine it") {
+  for (const char* source :
+       {"int x = A;", "#include <other.h>", "#include \"absent.h\"", "_Pragma(\"unroll A\")",
+        "#ifndef A\n#define A 1\n#endif", "#if !defined(A)\n#define A 1\n#endif",
+        "#ifdef A\n#else\n#define A 1\n#endif", "#if A > 2\n#undef A\n#define A 2\n#endif",
+        "#ifdef STANDALONE\n#include \"h.h\"\n#endif", "/*\n#define A 1\n*/ A"}) {
+    CAPTURE(source);
+    CHECK(task_with_source(source).notes.empty());
+  }
+  CHECK(task_with_source("#define PICK(d) TILE_##d", R"({"knobs": {"TILE_X": [1, 2]}})").notes.empty());
+  CHECK(task_with_source("", R"({"options": ["-O{A}"]})").notes.empty());
+  CHECK(task_with_source("", R"({"constraints": ["A > 1"]})").notes.empty());
+  const char* fallback = "#ifndef kernel_tuner\n  # define A 1\n#endif";
+  CHECK(task_with_source(fallback, R"({"options": ["-D", "kernel_tuner"]})").notes.empty());
+  CHECK(has(task_with_source(fallback).notes.at(0), "A is redefined by the source at k.c:2"));
+  CHECK(has(task_with_source("#include \"h.h\"").notes.at(0), "A is redefined by the source at h.h:3"));
+  CHECK(has(task_with_source("#include <math.h>\n// A").notes.at(0), "A has no effect"));
+  CHECK(has(task_with_source("A", R"({"constraints": ["2 ^ A > 1"]})").notes.at(0), "^ is taken as a power"));
+}
+
+TEST_CASE("Kernel Tuner's macros are defined where the source has no use of its own for their names") {
+  const auto defines = [](const char* source, const std::string& option = "") {
+    const Task task = task_with_source(
+        source, R"({"language": "cuda", "grid": [1, "A * 2"], "block": 1, "options": [")" + option + "\"]}");
+    return has(preprocessed_source(*task.kernel, instantiate(*task.kernel, {2})), "#define grid_size_y 8\n");
+  };
+  CHECK(defines("int f() { return grid_size_y; }"));
+  CHECK(defines("#define ROWS grid_size_y"));
+  CHECK(!defines("grid_size_y", "-Dgrid_size_y=3"));
+  for (const char* source :
+       {"void f(int grid_size_y);", "int a, grid_size_y = 1;", "p.grid_size_y", "#define grid_size_y 3", ""})
+    CHECK(!defines(source, "-Dkernel_tuner=1"));
+  for (const char* fallback : {"#ifndef grid_size_y\n#define grid_size_y 3\n#endif",
+                               "#ifndef kernel_tuner\n#define grid_size_y 3\n#endif\ngrid_size_y"}) {
+    CHECK(!defines(fallback));
+    CHECK(defines(fallback, "-Dkernel_tuner=1"));
+  }
+}
+
+TEST_CASE("every part of index notation can be worked out in float64") {
+  for (const char* text :
+       {"y[i] = 0.1 + (i < 0) + relu(-1) * sigmoid(i) + gelu(0) + clip(0, -1, 1) * tanh(pi)",
+        "t[i] max= x[i + j]; y[i] = t[i] ** 3 * 100", "y[i] += 2.5 * x[j] * x[j] + 0 * i",
+        "y[i] += 5 * x[j] * x[j] / 2", "y[i] = where(x[i] == 0.1, min(x[i], exp(i), sqrt(2)), 7)"}) {
+    CAPTURE(text);
+    const Task task = make_task(
+        kernel_with(
+            R"({"extents": {"j": 4}, "arguments": [{"name": "y", "role": "output", "dtype": "float64", "shape": [4]},
+        {"name": "x", "dtype": "float64", "shape": [4], "value": 0.1}]})")
+            .set("reference", text));
+    CHECK(std::abs(elements_in<double>(*expected_bytes(*task.kernel, 1, [] {})[0])[3] - 0.1) < 1e-15);
+  }
 }
 
 TEST_CASE("the source and its local headers are in the key and in the definition, but their place is not") {

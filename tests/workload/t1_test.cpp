@@ -11,14 +11,16 @@
 namespace autotune {
 namespace {
 
-Task task_of(const std::string& specification) {
+Task task_of(const std::string& specification,
+             const std::string& condition = "32 <= block_size_x * tile <= 200") {
   const TempDir dir;
   replace_file(dir.file("k.cu"), "");
   replace_file(dir.file("problem.json"), R"json({"General": {"FormatVersion": "1"}, "Unknown": 1,
       "ConfigurationSpace": {"TuningParameters": [
           {"Name": "block_size_x", "Type": "int", "Values": "[16] + list(range(48, 97, 48))", "Default": 48},
           {"Name": "tile", "Type": "int", "Values": "[i + 1 for i in range(3)]", "Default": [3]}],
-        "Conditions": [{"Expression": "32 <= block_size_x * tile <= 200", "Parameters": []}]},
+        "Conditions": [{"Expression": ")json" +
+                                             condition + R"json(", "Parameters": []}]},
       "kernelSpecification": {"KernelName": "k", "KernelFile": "k.cu", "CompilerOptions": [""], )json" +
                                              specification + "}}");
   return read_workload(dir.file("problem.json")).tasks.at(0);
@@ -58,11 +60,34 @@ TEST_CASE("a problem for KTT counts threads where it says so, and brings its ref
   CHECK(task.kernel->tolerance->absolute == 0.5);
 }
 
+TEST_CASE("a Default that breaks a condition moves as little as it can, and the others stay") {
+  const char* specification =
+      R"("Language": "C", "Arguments": [{"Type": "int4", "MemoryType": "Vector", "Size": 2}])";
+  const Task task = task_of(specification, "tile ^ 3 != 0");
+  CHECK(task.definition.at("default").dump() == R"({"block_size_x":48,"tile":2})");
+  CHECK(task.notes.at(0).starts_with("the Default of tile, 3, breaks the condition \"xor(tile, 3) != 0\""));
+  CHECK(task_of(specification, "block_size_x != 48 and tile < 3").definition.at("default").at("tile") ==
+        Json(2));
+}
+
+TEST_CASE("local memory may follow a parameter, and KTT's modifiers apply") {
+  const Task task = task_of(R"json("Language": "OpenCL", "GlobalSize": {"X": 960}, "Modifiers": [
+        {"Type": "Global", "Dimension": "X", "Parameter": "tile", "Action": "Divide"},
+        {"Type": "Local", "Dimension": "X", "Parameter": "block_size_x", "Action": "Multiply"}],
+      "Arguments": [{"Type": "float3", "MemoryType": "Vector", "Size": 2},
+                    {"Type": "float", "MemoryType": "Local", "Size": "block_size_x * 2 + max(tile)"}])json");
+  const UserKernel& kernel = *task.kernel;
+  CHECK(at_default(kernel, kernel.launches[0].grid) == std::vector<int64_t>{7, 1, 1});
+  CHECK(kernel.arguments[0].shape == std::vector<int64_t>{2, 4});
+  CHECK(kernel.arguments[1].role == KernelArgument::Role::kLocal);
+  CHECK(kernel.arguments[1].shape_formulas.at(0).text() == "block_size_x * 2 + 3");
+}
+
 TEST_CASE("what cannot be run is refused by name") {
   check_refusal(
       [] {
         task_of(
-            R"("Language": "CUDA", "GlobalSize": {"X": 1}, "Arguments": [{"Type": "float", "MemoryType": "Symbol"}])");
+            R"("Language": "CUDA", "GlobalSize": {"X": 1}, "Arguments": [{"Type": "float", "MemoryType": "Texture"}])");
       },
       "/", {"T1: KernelSpecification: argument 1: MemoryType"});
 }
