@@ -338,7 +338,7 @@ bool is_t1(const Json& json) {
          t1::member(&json, "KernelSpecification") != nullptr;
 }
 
-Task task_from_t1(const Json& problem, const fs::path& folder) {
+Task task_from_t1(const Json& problem, const std::filesystem::path& folder) {
   return t1::Translator(problem, folder).translate();
 }
 
