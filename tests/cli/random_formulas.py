@@ -32,7 +32,11 @@ FORMS = {
     "l": [
         *("[{i}, {i}, {i}]", "({l} + {l})", "({l} * 2)", "sorted({l})", "list(reversed({l}))", "{l}[::-2]"),
         *("{l}[{i}:{i}]", "list(range(({i}) % 9, 12, 3))", "[v * w for v in {l} for w in {l} if v != w]"),
-        *("[sum([v + w for w in {l}]) for v in {l}]", "[k + v for k, v in enumerate({l})]", "sorted(set({l}))"),
+        *(
+            "[sum([v + w for w in {l}]) for v in {l}]",
+            "[k + v for k, v in enumerate({l})]",
+            "sorted(set({l}))",
+        ),
     ],
     "s": ["({s} + {s})", "str({i})", "({s} * 2)", "{s}[1:]"],
 }

@@ -31,7 +31,9 @@ def configs(log: str | Path) -> list[Any]:
 
 def test_case_fallback() -> None:
     copy_cases()
-    assert "REPEAT is redefined by the source at fallback.cl:4" in said("tune", "fallback.json", "--trials", 3)
+    assert "REPEAT is redefined by the source at fallback.cl:4" in said(
+        "tune", "fallback.json", "--trials", 3
+    )
     assert "redefined" not in said("space", "fallback_t1.json")
 
 
@@ -127,7 +129,7 @@ def test_a_kernel_with_no_knobs_is_timed_once_for_each_size() -> None:
     task = kernel(TWICE, [], SIZED, sizes=[{"N": 8}, {"N": 64}], reference="y[i] = 2 * x[i]")
     del task["knobs"]
     autotune("space", write_workload(WORKLOAD, [task]))
-    for tuner in ("model", "grid", "random"):
+    for tuner in ("xgb", "ga", "grid", "random"):
         autotune("tune", WORKLOAD, "--trials", 10, "--tuner", tuner, "--log", f"{tuner}.log")
         assert configs(f"{tuner}.log") == [{}, {}]
     autotune("analyze", "grid.log")
@@ -203,7 +205,12 @@ def test_a_t1_symbol_is_copied_and_not_passed(stand_in: pytest.MonkeyPatch) -> N
     )
     symbol = {"Name": "gain", "Type": "float", "MemoryType": "Symbol", "FillValue": 6}
     result = {"Name": "y", "Type": "float", "MemoryType": "Vector", "Size": 32, "FillValue": 0}
-    specification = {"Language": "CUDA", "KernelName": "k", "KernelFile": "k.cu", "Arguments": [symbol, result]}
+    specification = {
+        "Language": "CUDA",
+        "KernelName": "k",
+        "KernelFile": "k.cu",
+        "Arguments": [symbol, result],
+    }
     specification |= {"GlobalSize": {"X": 1}, "LocalSize": {"X": 32}}
     specification["ReferenceArguments"] = [{"TargetName": "y", "FillType": "Constant", "FillValue": 3}]
     space = {"TuningParameters": [{"Name": "F", "Type": "float", "Values": "[2]"}]}
