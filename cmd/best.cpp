@@ -9,18 +9,22 @@
 #include "report/winners.h"
 #include "support/console.h"
 #include "support/text.h"
+#include "workload/kernel_history.h"
 
 namespace autotune {
 namespace {
 
-Winners winners_for(const Workload& workload, const Logs& logs) {
+Winners winners_for(const Workload& workload, const Logs& logs, KernelHistory& history) {
   Winners winners;
   // With no trial there is no target, and yet every task is missing.
   for (const std::string& target : logs.targets.empty() ? std::vector<std::string>(1) : logs.targets) {
     const auto run = logs.last_run.find(target);
-    for (const Task& task : workload.tasks) {
-      const Match match =
-          match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
+    const std::map<std::string, KernelPlace> places = history.place(workload.tasks, target);
+    for (Task task : workload.tasks) {
+      if (task.kernel) task.key = places.at(task.name).key;
+      Match match = match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
+      if (task.kernel && !places.at(task.name).change.empty())
+        match = {Match::Status::kStale, nullptr, places.at(task.name).change};
       if (match.status == Match::Status::kHit) {
         const Result* best = run != logs.last_run.end() ? best_in_space(task, *match.standing, run->second)
                                                         : match.standing->best();
@@ -76,14 +80,16 @@ class Best : public Command {
     if (!emit_folder_.empty()) outputs.claim_folder(emit_folder_);
     const std::optional<Workload> workload = open_workload();
     Pruner pruner;
+    KernelHistory history;
     exported::Emission emission;
     if (workload) emission.learn_tasks(*workload);
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
       if (has_output) pruner.add(place, line);
+      if (workload && line.kind == LineKind::kRecord) history.add(line.record.value());
       const auto* run = line.record ? std::get_if<RunRecord>(&*line.record) : nullptr;
       if (run != nullptr && !workload && !emit_folder_.empty()) emission.learn_tasks(*run);
     });
-    const Winners winners = workload ? winners_for(*workload, logs) : winners_of(logs);
+    const Winners winners = workload ? winners_for(*workload, logs, history) : winners_of(logs);
     if (has_output) {
       const Excerpt excerpt = pruner.winners(exported_standings(winners, logs));
       outputs.add(output_path_, pruner.file_kind(excerpt, logs), excerpt.text);

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "command.h"
+#include "demand_flags.h"
 #include "log/redirection.h"
 #include "override_flags.h"
 #include "support/console.h"
@@ -26,6 +27,8 @@ class ResumeCommand : public Command {
     flags.duration("--time", budget_.time, "Tune for this much longer, such as 90s or 5m");
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
+    flags.text("--target", "TARGET", target_, "Tune the log's tasks for this target (default: the logged run's, or cpu for a log of TVM's)");
+    declare_demands(flags, overrides_.demands);
     declare_overrides(flags, overrides_);
     flags.force(force_);
     flags.flag("--json", json_, "Print the results as JSON");
@@ -34,6 +37,7 @@ class ResumeCommand : public Command {
   int run() override {
     const TuneContext context = real_context();
     context.hold_to(budget_.time);
+    if (!target_.empty()) overrides_.target = parse_target(target_);
     log_ = keep_console_out_of(log_);
     const std::optional<RecoveredTasks> recovered = recover_tvm_tasks(log_);
     catch_interrupts();
@@ -54,16 +58,17 @@ class ResumeCommand : public Command {
                         .origin = log_,
                         .log = log,
                         .options = {.budget = budget_},
-                        .force = force_};
+                        .force = force_,
+.demands = overrides_.demands};
     overrides_.apply_to(request.options, log_);
     print_note(fmt::format(
-        "{} is TVM's and stays as it is. Its tasks are tuned for this CPU into {}; for a GPU, use "
-        "\"autotune extract\" and \"autotune tune --target\"\n",
-        printable(log_), printable(request.log)));
+        "{} is TVM's and stays as it is. Its tasks are tuned into {}, for {}\n",
+        printable(log_), printable(request.log), target_.empty() ? "this CPU; --target names a GPU" : printable(target_)));
     return tune(request, context, results_printer(json_));
   }
 
   std::string log_;
+  std::string target_;
   Overrides overrides_;
   Budget budget_;
   bool force_ = false;

@@ -4,6 +4,7 @@
 #include "compile/task_space.h"
 #include "diagnose/inspection.h"
 #include "model_flags.h"
+#include "space/named_config.h"
 #include "support/console.h"
 #include "support/text.h"
 #include "target/presets.h"
@@ -33,14 +34,6 @@ int architecture_named(std::string_view name) {
   return number;
 }
 
-Config config_from(const std::string& text) {
-  try {
-    return Json::parse(text);
-  } catch (const InputError& error) {
-    throw InputError(std::string("--config: ") + error.what(), R"(write it like '{"rows": 4}')");
-  }
-}
-
 class SpaceCommand : public Command {
  public:
   Description describe() const override {
@@ -54,7 +47,7 @@ class SpaceCommand : public Command {
         "--target", "TARGET", target_,
         "cpu (the default), cuda or opencl, with :INDEX or a :PRESET of " + joined(preset_names(), ", "));
     flags.texts("--task", "NAME", tasks_, "Show only this task; may be repeated");
-    flags.text("--config", "JSON", config_, "Show this config; the default fills in the knobs left out");
+    flags.text("--config", "CONFIG", config_, "Show this config; the default fills in the knobs left out");
     flags.integer("--sample", 1, samples_, "Also check this many random configs of each task");
     flags.integer("--seed", 0, seed_, "Seeds the sampling (default: 0)");
     flags.flag("--compile", compile_, "Compile every kernel, and give registers, spills and seconds");
@@ -100,7 +93,7 @@ class SpaceCommand : public Command {
 
  private:
   InspectOptions given_options() const {
-    return {.config = config_.empty() ? std::nullopt : std::optional(config_from(config_)),
+    return {.config = config_.empty() ? std::nullopt : std::optional(parse_config(config_)),
             .samples = samples_.value_or(0),
             .seed = static_cast<uint64_t>(seed_.value_or(0)),
             .compile = compile_ || !architecture_.empty(),

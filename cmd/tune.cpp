@@ -3,9 +3,11 @@
 #include <filesystem>
 
 #include "command.h"
+#include "demand_flags.h"
 #include "device_flags.h"
 #include "log/redirection.h"
 #include "model_flags.h"
+#include "space/named_config.h"
 #include "support/files.h"
 #include "support/interrupt.h"
 #include "target_flags.h"
@@ -27,6 +29,9 @@ class TuneCommand : public Command {
     flags.integer("--trials", 1, options_.budget.trials,
                   "Run this many trials in all (with neither limit: until more no longer pay)");
     flags.texts("--task", "NAME", options_.tasks, "Tune only this task; may be repeated");
+    flags.texts("--config", "CONFIG", configs_, "Time this config, such as TILE=8,UNROLL=2, and search only if a limit is given too; may be repeated");
+    flags.choice("--share", {"even", "gain"}, options_.share, "How the tasks share the budget (default: even for your own kernels, otherwise by gain)");
+    declare_demands(flags, demands_);
     flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
     flags.flag("--exact", options_.exact,
@@ -35,7 +40,7 @@ class TuneCommand : public Command {
     flags.text(
         "--target", "TARGET", target_,
         "cpu, cuda[:INDEX,...] or opencl[:INDEX,...] (default: cpu, or what your own kernels are for)");
-    flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C kernels (default: cc)");
+    flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C, C++ and Fortran kernels (default: cc and its siblings)");
     declare_opencl_library(flags, opencl_library_);
     declare_devices(flags, options_.devices);
     declare_cores(flags, cores_);
@@ -60,7 +65,10 @@ class TuneCommand : public Command {
                         .origin = display_name(workload_),
                         .log = log,
                         .options = options_,
-                        .force = force_};
+                        .force = force_,
+.demands = demands_};
+    for (const std::string& config : configs_) request.demands.configs.push_back(parse_config(config));
+    if (!configs_.empty() && !options_.budget.is_limited()) request.options.budget.trials = 0;
     if (target_.empty())
       request.options.target.kind =
           usual_target_kind(chosen_part(request.workload, options_.tasks, request.origin));
@@ -92,7 +100,9 @@ class TuneCommand : public Command {
   std::string cores_ = "big";
   std::string cache_;
   std::optional<int64_t> seed_;
+  std::vector<std::string> configs_;
   TuneOptions options_;
+  Demands demands_;
   ModelFlags model_flags_;
   bool force_ = false;
   bool json_ = false;

@@ -11,6 +11,7 @@
 #include "ir/printer.h"
 #include "ir/traverse.h"
 #include "measure/kernel_planner.h"
+#include "space/named_config.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "task/kernel_instance.h"
@@ -68,30 +69,6 @@ void refuse_unsuitable(const Target& target, const InspectOptions& options) {
     throw InputError("an OpenCL kernel is compiled only by its device's driver, when it is tuned",
                      "with a preset, --arch sm_75 compiles the same kernels as CUDA");
   }
-}
-
-Point requested_member(const Space& space, const Config& config, const std::string& task) {
-  if (!config.is_object()) throw InputError("--config: expected an object", R"(such as '{"rows": 4}')");
-  std::vector<std::string> names;
-  for (const Knob& knob : space.knobs()) names.push_back(knob.name);
-  Point point = space.default_point();
-  for (const auto& [name, value] : config.as_object()) {
-    const size_t k = std::ranges::find(names, name) - names.begin();
-    if (k == names.size()) {
-      throw InputError(printable(fmt::format("--config: {} has no knob \"{}\"", task, name)),
-                       "its knobs are " + joined(names, ", "));
-    }
-    const std::vector<Json>& values = space.knobs()[k].values;
-    point[k] = static_cast<int32_t>(std::ranges::find(values, value) - values.begin());
-    if (point[k] == std::ssize(values)) {
-      throw InputError(
-          printable(fmt::format("--config: in {}, \"{}\" cannot be {}", task, name, value.dump())),
-          "its values are " + Json(values).dump());
-    }
-  }
-  const std::optional<Point> member = space.normalize(point);
-  if (!member) throw InputError(printable(fmt::format("--config: {} does not allow this combination", task)));
-  return *member;
 }
 
 std::vector<Point> distinct_draws(const Space& space, int64_t count, uint64_t seed) {

@@ -17,13 +17,6 @@ bool takes_part(const FinalRecord& final, const Config& config) {
   return std::ranges::find(final.finalists, config, &FinalRecord::Finalist::config) != final.finalists.end();
 }
 
-// Equal for equal configs, in whatever order they list their knobs.
-std::string key_of(const Config& config) {
-  Json::Object knobs = config.as_object();
-  std::ranges::sort(knobs, {}, &Json::Object::value_type::first);
-  return Json(std::move(knobs)).dump_by_value();
-}
-
 }  // namespace
 
 Standing::Standing(std::string task, std::string target)
@@ -72,8 +65,11 @@ std::optional<std::string> Standing::dispute() const {
 }
 
 std::vector<Config> Standing::dissenters() const {
+  std::vector<const Dissent*> groups;
+  for (const auto& [key, dissent] : dissents_) groups.push_back(&dissent);
+  std::ranges::stable_sort(groups, std::greater(), [](const Dissent* group) { return group->configs.size(); });
   std::vector<Config> configs;
-  for (const auto& [key, dissent] : dissents_) configs.push_back(dissent.first);
+  for (const Dissent* group : groups) configs.push_back(group->first);
   return configs;
 }
 

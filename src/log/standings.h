@@ -85,7 +85,7 @@ class Standing {
   const Result* earliest() const;
   // Why nothing wins, and the cure, if most configs contradict the output that they were compared with.
   std::optional<std::string> dispute() const;
-  // One config for each answer that contradicts it.
+  // One config for each answer that contradicts it, the most common first.
   std::vector<Config> dissenters() const;
   // Whether some result has come since the last final.
   bool has_trials_since_final() const { return settled_.size() < results_.size(); }

@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "space/named_config.h"
 #include "support/table.h"
 #include "support/text.h"
 

@@ -27,6 +27,12 @@ constexpr double kLeastGainPerSecond = 0.02 / 60;
 // What a trial is taken to make before any has been charged.
 constexpr double kTypicalCalls = 10;
 
+double received(const SearchStats& task, Sharing sharing) {
+  const auto under_way = static_cast<double>(task.under_way());
+  return sharing == Sharing::kEvenTime ? task.spent() + under_way * task.trial_cost()
+                                       : static_cast<double>(task.trials()) + under_way;
+}
+
 }  // namespace
 
 void SearchStats::record(std::optional<Seconds> seconds) {
@@ -58,7 +64,7 @@ double SearchStats::gain_per_trial() const {
   return converged() ? gain * kConvergedDiscount : gain;
 }
 
-std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule) {
+std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule, Sharing sharing) {
   Seconds total = 0;
   for (const SearchStats* task : tasks) total += task->latency().value_or(0);
   const double average_share = 1 / static_cast<double>(tasks.size());
@@ -69,17 +75,32 @@ std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopR
     const SearchStats& task = *tasks[i];
     if (task.closed() || task.awaits_first_batch() || (task.trials() == 0 && task.under_way() > 0)) continue;
     if (task.trials() == 0) return i;
-    const double share = task.latency() && total > 0 ? *task.latency() / total : average_share;
+    const bool is_weighed = sharing == Sharing::kByGain && task.latency() && total > 0;
+    const double share = is_weighed ? *task.latency() / total : average_share;
     const double rate =
         std::max(share, kLeastTaskWeight * average_share) * task.gain_per_trial() / task.trial_cost();
     const bool pays = task.trials() + task.under_way() < kFewestTrials ||
                       (!task.converged() && rate >= kLeastGainPerSecond);
-    if ((pays || stop_rule == StopRule::kSpendAll) && (!chosen || rate > highest)) {
+    const double claim = sharing == Sharing::kByGain ? rate : -received(task, sharing);
+    if ((pays || stop_rule == StopRule::kSpendAll) && (!chosen || claim > highest)) {
       chosen = i;
-      highest = rate;
+      highest = claim;
     }
   }
   return chosen;
+}
+
+int64_t even_share(std::span<const SearchStats* const> tasks, size_t task, int64_t left) {
+  const auto trials_of = [](const SearchStats* stats) { return static_cast<int64_t>(stats->trials() + stats->under_way()); };
+  std::vector<int64_t> had;
+  for (const SearchStats* stats : tasks) {
+    if (!stats->closed()) had.push_back(trials_of(stats));
+  }
+  std::ranges::sort(had);
+  // Those that are already past the level that the rest can reach get none.
+  int64_t sharers = 0;
+  for (; sharers < std::ssize(had) && had[sharers] * sharers <= left; ++sharers) left += had[sharers];
+  return std::max<int64_t>(left / std::max<int64_t>(sharers, 1) - trials_of(tasks[task]), 1);
 }
 
 }  // namespace autotune

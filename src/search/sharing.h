@@ -1,5 +1,6 @@
 // Shares a run's budget among its tasks. The next batch goes where the workload's total latency, the
-// sum of count x time, is expected to fall fastest for each second of tuning.
+// sum of count x time, is expected to fall fastest for each second of tuning. Tasks that are no parts of one
+// whole, such as the sizes of a user's kernel, get even shares instead.
 #pragma once
 
 #include <cstdint>
@@ -40,6 +41,7 @@ class SearchStats {
   std::optional<Seconds> latency() const;
   // It has been long since a gain that noise could not explain.
   bool converged() const;
+  Seconds spent() const { return spent_; }
   Seconds trial_cost() const;
   // The fraction of its time that one more trial is expected to save.
   double gain_per_trial() const;
@@ -60,7 +62,13 @@ enum class StopRule : uint8_t {
   kWhileTrialsPay  // there is none
 };
 
+enum class Sharing : uint8_t { kByGain, kEvenTrials, kEvenTime };
+
 // The task that gets the next batch; nothing if none is worth one just now. Tasks with no trial go first.
-std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule);
+std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule,
+                                Sharing sharing = Sharing::kByGain);
+
+// How many of the trials that are `left` bring the task level with the others; at least one.
+int64_t even_share(std::span<const SearchStats* const> tasks, size_t task, int64_t left);
 
 }  // namespace autotune

@@ -6,6 +6,12 @@
 
 namespace autotune {
 
+std::string key_of(const Config& config) {
+  Json::Object knobs = config.as_object();
+  std::ranges::sort(knobs, {}, &Json::Object::value_type::first);
+  return Json(std::move(knobs)).dump_by_value();
+}
+
 std::vector<float> Space::features(const Point& point) const {
   std::vector<float> features;
   for (size_t k = 0; k < point.size(); ++k) {

@@ -23,6 +23,9 @@ struct Knob {
 // A config as logs hold it: an object, knob name to value.
 using Config = Json;
 
+// Equal for equal configs, in whatever order they list their knobs.
+std::string key_of(const Config& config);
+
 // A config as the search holds it: for each knob, the position of its value.
 using Point = std::vector<int32_t>;
 

@@ -33,12 +33,14 @@ Invocation::Invocation(TuningState& state, Measurer& measurer, LogWriter& log, P
       drift_(context.now()),
       task_failures_(state.searches().size()) {}
 
-void Invocation::run(const Budget& budget, BudgetKind budget_kind) {
+void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing sharing) {
   budget_ = budget;
+  sharing_ = sharing;
   if (budget_kind == BudgetKind::kRetriesOnly) {
     budget_ = {.trials = 0};
     for (const TaskSearch& search : state_.searches()) *budget_.trials += search.retries_owed;
   }
+  time_named_configs();
   search(budget_kind);
   run_finals();
   log_.append(EndRecord{context_.timestamp()});
@@ -46,7 +48,28 @@ void Invocation::run(const Budget& budget, BudgetKind budget_kind) {
 }
 
 Summary Invocation::summary() const {
-  return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed()};
+  return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed(), named_};
+}
+
+void Invocation::time_named_configs() {
+  for (size_t task = 0; task < state_.searches().size(); ++task) {
+    TaskSearch& search = state_.searches()[task];
+    std::vector<Point> points = search.named;
+    // As ever, the default goes first: it sets the limits, and its output may be all there is to compare with.
+    if (!points.empty() && search.stats.trials() == 0) {
+      std::erase(points, search.space().default_point());
+      points.insert(points.begin(), search.space().default_point());
+    }
+    for (const Point& point : points) {
+      if (search.stats.closed()) break;
+      show_progress(task, "timing the named configs");
+      PendingBatch pending = pending_batch(task, {point}, final_deadline());
+      pending.is_named = std::ranges::count(search.named, point) > 0;
+      pending.batch.best.reset();  // so that a slow one is timed in full
+      pending.batch.already_timed = [](const std::string&) { return false; };
+      run_pending(pending);
+    }
+  }
 }
 
 void Invocation::search(BudgetKind budget_kind) {
@@ -74,11 +97,9 @@ void Invocation::search(BudgetKind budget_kind) {
 
 bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches) {
   if (is_out_of_time_ || (budget_.trials && new_trials_ + trials_under_way_ >= *budget_.trials)) return false;
-  std::vector<const SearchStats*> all_stats;
-  for (const TaskSearch& search : state_.searches()) all_stats.push_back(&search.stats);
   std::optional<size_t> task = task_owed_retries();
   if (!task)
-    task = next_task(all_stats, budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay);
+    task = next_task(all_stats(), budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay, sharing_);
   if (!task) return false;
   TaskSearch& search = state_.searches()[*task];
   // A first kernel for a task is worth more than the finals of the others.
@@ -87,19 +108,27 @@ bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pe
   if (deadline && context_.now() >= *deadline) return false;
 
   show_progress(*task, "searching");
-  std::vector<Point> points = search.tuner().propose(batch_size(search));
+  std::vector<Point> points = search.tuner().propose(batch_size(*task));
   search.retries_owed -= std::min(search.retries_owed, std::ssize(points));
   if (points.empty()) {
+    search.is_exhausted = true;
     search.close();
     return true;
   }
-  PendingBatch& pending = pending_batches.emplace_back();
+  PendingBatch& pending = pending_batches.emplace_back(pending_batch(*task, std::move(points), deadline));
+  pending.strand.emplace([this, &pending] { run_pending(pending); });
+  return true;
+}
+
+Invocation::PendingBatch Invocation::pending_batch(size_t task, std::vector<Point> points, std::optional<Seconds> deadline) {
+  TaskSearch& search = state_.searches()[task];
+  PendingBatch pending;
   std::vector<Config> configs;
   for (const Point& point : points) {
     pending.unreported.insert(configs.size());
     configs.push_back(search.space().config_of(point));
   }
-  pending.task = *task;
+  pending.task = task;
   pending.points = std::move(points);
   pending.batch = batch_of(search, std::move(configs), deadline);
   pending.batch.already_timed = [&search](const std::string& binary) {
@@ -107,8 +136,13 @@ bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pe
   };
   search.stats.send(pending.points.size());
   trials_under_way_ += std::ssize(pending.points);
-  pending.strand.emplace([this, &pending] { run_pending(pending); });
-  return true;
+  return pending;
+}
+
+std::vector<const SearchStats*> Invocation::all_stats() const {
+  std::vector<const SearchStats*> all;
+  for (const TaskSearch& search : state_.searches()) all.push_back(&search.stats);
+  return all;
 }
 
 std::optional<size_t> Invocation::task_owed_retries() const {
@@ -152,10 +186,12 @@ void Invocation::run_batch(PendingBatch& pending) {
     --trials_under_way_;
     search.stats.receive(1);
     // Another batch may have timed the same binary meanwhile.
-    if (measurement.outcome && (!search.binaries.contains(measurement.binary) ||
+    if (measurement.outcome && (pending.is_named || !search.binaries.contains(measurement.binary) ||
                                 error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
       record_trial(pending.task, pending.points[measurement.index], measurement);
+      if (pending.is_named) named_.push_back({search.task.name, pending.batch.configs[measurement.index], *measurement.outcome});
     } else {
+      ++search.duplicates;
       search.tuner().tell_duplicate(pending.points[measurement.index]);
     }
     show_progress(pending.task, "searching");
@@ -165,11 +201,14 @@ void Invocation::run_batch(PendingBatch& pending) {
   if (!first) search.stats.charge((context_.now() - began) / batches_under_way_);
 }
 
-size_t Invocation::batch_size(TaskSearch& search) const {
+size_t Invocation::batch_size(size_t task) const {
+  TaskSearch& search = state_.searches()[task];
   if (search.stats.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
   int64_t size = round_up(static_cast<int64_t>(search.tuner().preferred_batch()), measurer_.batch_multiple());
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
-  return budget_.trials ? std::min(size, *budget_.trials - new_trials_ - trials_under_way_) : size;
+  if (!budget_.trials) return size;
+  const int64_t left = *budget_.trials - new_trials_ - trials_under_way_;
+  return std::min({size, left, sharing_ == Sharing::kEvenTrials ? even_share(all_stats(), task, left) : left});
 }
 
 Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs,
@@ -179,8 +218,21 @@ Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs
   if (const Standing* standing = state_.standing(search)) {
     batch.best = standing->best_seconds();
     batch.default_seconds = standing->default_seconds();
+    if (const Result* earliest = standing->earliest()) batch.truth = earliest->config;
+    batch.dissenters = standing->dissenters();
   }
   return batch;
+}
+
+FileHashes Invocation::further_reads(TaskSearch& search, const Measurement& measurement) {
+  if (!search.task.kernel) return {};
+  FileHashes reads = files_.hashes_of(*search.task.kernel, measurement.reads);
+  for (const auto& [path, hash] : reads) {
+    if (search.all_reads.emplace(path, hash).first->second != hash)
+      throw Uncheckable(path + " has changed during the run; tune it again");
+  }
+  std::erase_if(reads, [&](const auto& file) { return search.reads.contains(file.first); });
+  return reads;
 }
 
 void Invocation::record_trial(size_t task, const Point& point, const Measurement& measurement) {
@@ -199,7 +251,8 @@ void Invocation::record_trial(size_t task, const Point& point, const Measurement
                           .is_default = point == search.space().default_point(),
                           .binary = measurement.binary,
                           .warning = measurement.warning,
-                          .device = measurement.device};
+                          .device = measurement.device,
+.reads = further_reads(search, measurement)};
   log_.append(trial);
   ++new_trials_;
   state_.add(search, point, trial);

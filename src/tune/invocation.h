@@ -13,6 +13,7 @@
 #include "tune/finals.h"
 #include "tune/progress.h"
 #include "tune/tuning_state.h"
+#include "workload/read_files.h"
 
 namespace autotune {
 
@@ -25,7 +26,7 @@ class Invocation {
   Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
              const TuneContext& context);
 
-  void run(const Budget& budget, BudgetKind budget_kind);
+  void run(const Budget& budget, BudgetKind budget_kind, Sharing sharing);
   // Also after `run` has thrown.
   Summary summary() const;
 
@@ -44,19 +45,25 @@ class Invocation {
     std::vector<Point> points;
     Batch batch;
     std::set<size_t> unreported;
+    bool is_named = false;
     std::optional<Strand> strand;
   };
 
+  void time_named_configs();
   void search(BudgetKind budget_kind);
   // False if no batch can start just now.
   bool start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches);
+  PendingBatch pending_batch(size_t task, std::vector<Point> points, std::optional<Seconds> deadline);
+  std::vector<const SearchStats*> all_stats() const;
   std::optional<size_t> task_owed_retries() const;
   std::optional<Seconds> search_deadline(BudgetKind budget_kind) const;
   void run_pending(PendingBatch& pending);
   void run_batch(PendingBatch& pending);
-  size_t batch_size(TaskSearch& search) const;
+  size_t batch_size(size_t task) const;
   Batch batch_of(const TaskSearch& search, std::vector<Config> configs,
                  std::optional<Seconds> deadline) const;
+  // Those that the run line lacks. Throws Uncheckable if a file has changed during the run.
+  FileHashes further_reads(TaskSearch& search, const Measurement& measurement);
   void record_trial(size_t task, const Point& point, const Measurement& measurement);
   void handle_failure(size_t task, const Point& point, const TrialRecord& trial);
 
@@ -80,6 +87,9 @@ class Invocation {
   Finals finals_;
   Drift drift_;
   Budget budget_;
+  Sharing sharing_ = Sharing::kByGain;
+  ReadFiles files_;
+  std::vector<NamedTrial> named_;
   std::vector<TaskFailures> task_failures_;  // by task
   int64_t new_trials_ = 0;
   int64_t trials_under_way_ = 0;

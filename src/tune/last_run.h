@@ -11,6 +11,7 @@ namespace autotune {
 
 struct LastRun {
   Workload workload;
+  std::map<std::string, std::string> kernel_keys;  // by name
   Target device;
   std::optional<CacheMode> cache;  // nothing if the run ended before it was chosen
   TuneOptions options;             // with what it left of its budget

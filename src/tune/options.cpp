@@ -67,6 +67,7 @@ Json to_json(const TuneOptions& options) {
   if (options.target.kind != TargetKind::kCpu) json.set("target", to_string(options.target));
   if (!options.target.opencl_library.empty()) json.set("opencl_library", options.target.opencl_library);
   if (!options.c_compiler.empty()) json.set("cc", options.c_compiler);
+  if (!options.share.empty()) json.set("share", options.share);
   if (options.exact) json.set("exact", true);
   if (options.cores != Cores::kBig) json.set("cores", name_of(options.cores));
   if (options.devices.has_remote()) json.set("devices", options.devices.names);
@@ -88,6 +89,7 @@ TuneOptions options_from_json(const Json& json) {
   read(json, "opencl_library", options.target.opencl_library,
        [](const Json& field) { return field.as_string(); });
   read(json, "cc", options.c_compiler, [](const Json& field) { return field.as_string(); });
+  read(json, "share", options.share, [](const Json& field) { return field.as_string(); });
   read(json, "exact", options.exact, [](const Json& field) { return field.as_bool(); });
   read(json, "cores", options.cores, [](const Json& field) { return cores_named(field.as_string()); });
   read(json, "devices", options.devices.names, as_strings);

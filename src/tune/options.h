@@ -8,6 +8,7 @@
 
 #include "measure/launcher.h"
 #include "search/tuners.h"
+#include "space/space.h"
 #include "support/json.h"
 #include "support/units.h"
 #include "target/host.h"
@@ -35,9 +36,17 @@ struct TuneOptions {
   TargetChoice target;     // a logged opencl_library is only to be shown, never loaded
   std::string c_compiler;  // empty for the usual one
   bool exact = false;
+  std::string share;  // "even" or "gain"; empty for what suits the workload
   Cores cores = Cores::kBig;
   // Only their names are logged, and only to be shown: a log never makes us start a program.
   DeviceOptions devices;
+};
+
+// What only one invocation is asked for, and so is not logged.
+struct Demands {
+  std::vector<Config> configs;  // to time first, in each task, tried or not
+  bool retries_failures = false;
+  bool fails_on_wrong = false;
 };
 
 // Throws InputError if they contradict each other, or name a target that cannot be measured.

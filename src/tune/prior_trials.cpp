@@ -6,6 +6,19 @@
 #include "workload/workload_file.h"
 
 namespace autotune {
+namespace {
+
+// Other tools' results hold constants as knobs of one value, and a knob may have been added or dropped since.
+Config in_terms_of(const Space& space, const Config& config) {
+  Config ours = Json::object();
+  for (const Knob& knob : space.knobs()) {
+    const Json* value = knob.values.size() == 1 ? knob.values.data() : config.find(knob.name);
+    if (value != nullptr) ours.set(knob.name, *value);
+  }
+  return ours;
+}
+
+}  // namespace
 
 void PriorTrials::add(const RunRecord& run) {
   if (unread_workloads_.empty() || unread_workloads_.back() != run.workload)
@@ -28,13 +41,13 @@ void PriorTrials::add(const TrialRecord& trial) {
   // Users' knobs mean what their names say, so they carry over from an edited source or another table.
   bool taken = false;
   for (const auto& [key, search] : tasks_) {
-    if (search->task.own_space()) taken |= add(trial, key, search->space());
+    if (search->task.own_space()) taken |= add(trial, in_terms_of(search->space(), trial.config), key, search->space());
   }
-  if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.task, *space);
+  if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.config, trial.task, *space);
 }
 
-bool PriorTrials::add(const TrialRecord& trial, const std::string& key, const Space& space) {
-  const std::optional<Point> point = space.point_of(trial.config);
+bool PriorTrials::add(const TrialRecord& trial, const Config& config, const std::string& key, const Space& space) {
+  const std::optional<Point> point = space.point_of(config);
   std::optional<Observation> observation = point ? observation_of(*point, trial.outcome) : std::nullopt;
   if (observation)
     series_[{key, trial.task, trial.target, trial.space_version}].push_back(std::move(*observation));

@@ -38,7 +38,7 @@ class PriorTrials {
     std::shared_ptr<const Space> space;  // made at its first trial
   };
 
-  bool add(const TrialRecord& trial, const std::string& key, const Space& space);
+  bool add(const TrialRecord& trial, const Config& config, const std::string& key, const Space& space);
   const Space* space_of(const std::string& key);
   void read_workloads();
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "space/named_config.h"
+#include "support/diagnostics.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -26,6 +28,50 @@ std::optional<double> gflops_of(const TaskSummary& task) {
   return task.seconds ? std::optional(task.flops / *task.seconds / 1e9) : std::nullopt;
 }
 
+std::string exhaustion_text(const TaskSummary& task) {
+  return task.duplicates == 0 ? "the space is exhausted: every config has been tried"
+                              : fmt::format("the space is exhausted: {} gave the same code as another",
+                                            counted(task.duplicates, "more config"));
+}
+
+// For tasks whose knobs are the user's own.
+std::string findings_text(const TaskSummary& task) {
+  std::string text;
+  const auto say = [&](const std::string& finding) { text += printable(task.name + ": " + finding) + "\n"; };
+  if (task.has_own_knobs && task.seconds && !task.config.as_object().empty()) say("the best is " + config_text(task.config));
+  if (task.has_own_knobs && task.is_exhausted) say(exhaustion_text(task));
+  if (task.dispute) {
+    say(*task.dispute);
+  } else if (task.wrong > 0) {
+    say(counted(task.wrong, "config") + " gave a wrong answer; \"autotune analyze\" has the details");
+  }
+  return text;
+}
+
+std::string named_text(const std::vector<NamedTrial>& named) {
+  if (named.empty()) return {};
+  Table table({{"task", Table::Align::kLeft}, {"named config", Table::Align::kLeft}, {"time", Table::Align::kLeft}});
+  for (const NamedTrial& trial : named) {
+    const auto* failure = std::get_if<Failure>(&trial.outcome);
+    table.add({trial.task, config_text(trial.config),
+               failure != nullptr ? fmt::format("{}: {}", name_of(failure->error_no), telling_line(failure->message))
+                                  : format_seconds(std::get<Timing>(trial.outcome).seconds())});
+  }
+  return table.text() + "\n";
+}
+
+Json named_json(const std::vector<NamedTrial>& named) {
+  Json all = Json::array();
+  for (const NamedTrial& trial : named) {
+    const auto* timing = std::get_if<Timing>(&trial.outcome);
+    all.push_back(Json::object({{"name", trial.task},
+                                {"config", trial.config},
+                                {"error_no", static_cast<int>(error_no_of(trial.outcome))},
+                                {"seconds", timing != nullptr ? Json(timing->seconds()) : Json()}}));
+  }
+  return all;
+}
+
 }  // namespace
 
 std::vector<std::string> Summary::missing() const {
@@ -43,7 +89,7 @@ Table task_table(const std::vector<TaskSummary>& tasks) {
     const bool comparable = task.seconds && task.default_seconds;
     table.add({task.name, std::to_string(task.count), std::to_string(task.trials),
                std::to_string(task.failures), task.seconds ? format_seconds(*task.seconds) : "-",
-               task.seconds ? format_number(*gflops_of(task)) : "-",
+               task.seconds && task.flops > 0 ? format_number(*gflops_of(task)) : "-",
                comparable ? format_number(*task.default_seconds / *task.seconds) + "x" : "-"});
   }
   return table;
@@ -61,7 +107,8 @@ std::string latency_text(const Summary& summary) {
 }
 
 std::string to_text(const Summary& summary) {
-  std::string text = fmt::format("{}\n{}\n", task_table(summary.tasks).text(), latency_text(summary));
+  std::string text = fmt::format("{}{}\n{}\n", named_text(summary.named), task_table(summary.tasks).text(), latency_text(summary));
+  for (const TaskSummary& task : summary.tasks) text += findings_text(task);
   std::vector<std::string> failed;
   std::vector<std::string> untried;
   for (const TaskSummary& task : summary.tasks) {
@@ -85,7 +132,10 @@ Json to_json(const Summary& summary) {
                                   {"config", task.config},
                                   {"seconds", task.seconds},
                                   {"default_seconds", task.default_seconds},
-                                  {"gflops", gflops_of(task)}}));
+                                  {"gflops", gflops_of(task)},
+{"wrong", task.wrong},
+{"exhausted", task.is_exhausted},
+{"dispute", task.dispute}}));
   }
   const Totals totals = totals_of(summary);
   return Json::object({{"log", summary.log},
@@ -95,6 +145,7 @@ Json to_json(const Summary& summary) {
                        {"total_seconds", totals.best},
                        {"default_total_seconds", totals.with_defaults},
                        {"tasks", std::move(tasks)},
+{"named", named_json(summary.named)},
                        {"missing", summary.missing()}});
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "log/outcome.h"
 #include "space/space.h"
 #include "support/table.h"
 
@@ -21,6 +22,18 @@ struct TaskSummary {
   Config config;  // the best; null if there is none
   std::optional<Seconds> seconds;
   std::optional<Seconds> default_seconds;
+  bool has_own_knobs = false;
+  bool is_exhausted = false;
+  int64_t duplicates = 0;
+  int64_t wrong = 0;  // configs of today's space that gave a wrong answer, or failed in a final
+  std::optional<std::string> dispute;
+};
+
+// A config that --config names.
+struct NamedTrial {
+  std::string task;
+  Config config;
+  Outcome outcome;
 };
 
 struct Summary {
@@ -29,6 +42,7 @@ struct Summary {
   std::vector<TaskSummary> tasks;
   int64_t new_trials = 0;
   Seconds elapsed = 0;
+  std::vector<NamedTrial> named;
 
   // The names of the tasks with no valid result.
   std::vector<std::string> missing() const;

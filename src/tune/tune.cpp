@@ -9,6 +9,8 @@
 
 #include "compile/task_space.h"
 #include "measure/kernel_planner.h"
+#include "measure/recipe.h"
+#include "space/named_config.h"
 #include "support/console.h"
 #include "support/files.h"
 #include "support/interrupt.h"
@@ -16,8 +18,10 @@
 #include "support/version.h"
 #include "target/host.h"
 #include "tune/invocation.h"
+#include "tune/kernel_keys.h"
 #include "tune/last_run.h"
 #include "tune/trust.h"
+#include "workload/logged_tasks.h"
 #include "workload/workload_file.h"
 
 namespace autotune {
@@ -91,6 +95,14 @@ LogWriter open_log(const TuneRequest& request, Progress& progress) {
                                  .note = [&progress](const std::string& text) { progress.note(text); }});
 }
 
+void require_compilers(const UserKernel& kernel, const Target& device, const std::string& cc) {
+  const std::string asked = cc.empty() ? kUsualCompiler : cc;
+  if (runs_on_cpu(kernel.language)) require_host_compiler(kernel, device, asked);
+  for (const auto& helper : {kernel.reference_kernel, kernel.check}) {
+    if (helper && runs_on_cpu(helper->language)) require_host_compiler(*helper, detect_host().target, asked);
+  }
+}
+
 // If the set-up is broken, the log still gets what `resume` needs after the repair.
 std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Workload& part,
                                           const TuneContext& context, Progress& progress) {
@@ -98,7 +110,11 @@ std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Work
   options.note = [&progress](const std::string& text) { progress.note(text); };
   try {
     try {
-      return context.start_measurer(options);
+      std::unique_ptr<Measurer> measurer = context.start_measurer(options);
+      for (const Task& task : part.tasks) {
+        if (task.kernel) require_compilers(*task.kernel, measurer->target(), options.c_compiler);
+      }
+      return measurer;
     } catch (const Overtime&) {
       throw EnvironmentError("the device or the compiler had not got going when --time ran out",
                              "see whether \"autotune doctor\" finds a fault, or give more time");
@@ -115,21 +131,47 @@ std::unique_ptr<Measurer> start_measuring(const TuneRequest& request, const Work
   }
 }
 
-void replay(TuningState& state, const std::string& log, Progress& progress) {
+void replay(TuningState& state, const TuneRequest& request, const std::string& log, Progress& progress) {
   if (!std::filesystem::is_regular_file(log)) return;  // a pipe or a device is only written
-  const TuningState::Replay replay = state.replay(log);
+  const TuningState::Replay replay = state.replay(log, request.demands.retries_failures);
   const auto mention = [&](int64_t count, std::string_view what) {
     if (count > 0) progress.note(fmt::format("{}: {}: {}", log, what, count));
   };
   mention(replay.unreadable, "unreadable lines, passed over");
   mention(replay.of_other_targets, "trials of other targets, which only guide the search");
   mention(replay.stale, "stale trials, which only guide the search");
-  mention(replay.to_retry, "configs owed a retry, after a fault of the environment or a lower time limit");
+  mention(replay.to_retry, request.demands.retries_failures ? "failed configs to try again" : "configs owed a retry, after a fault of the environment or a lower time limit");
 }
 
-ExitStatus conclude(const Summary& summary, const ReportResults& report) {
+ExitStatus conclude(const Summary& summary, const Demands& demands, const ReportResults& report, Progress& progress) {
   report(summary);
-  return summary.missing().empty() ? kExitDone : kExitIncomplete;
+  const auto failed_earlier = [](const TaskSummary& task) { return !task.seconds && task.trials > task.wrong && !task.dispute; };
+  if (summary.new_trials == 0 && std::ranges::any_of(summary.tasks, failed_earlier))
+    progress.note("the failures are those of an earlier run; if their cause has gone, give --retry-failed");
+  const auto has_failed = [](const NamedTrial& trial) { return error_no_of(trial.outcome) != ErrorNo::kNone; };
+  const auto has_wrong = [](const TaskSummary& task) { return task.wrong > 0; };
+  const bool falls_short = !summary.missing().empty() || std::ranges::any_of(summary.named, has_failed) ||
+                           (demands.fails_on_wrong && std::ranges::any_of(summary.tasks, has_wrong));
+  return falls_short ? kExitIncomplete : kExitDone;
+}
+
+// Users' kernels with no count are no layers of one model, and the small sizes matter as much as the large.
+Sharing sharing_for(const Workload& part, const TuneOptions& options) {
+  const auto stands_alone = [](const Task& task) { return task.own_space() && task.count == 1; };
+  const auto has_sizes = [](const Task& task) { return task.kernel && !task.kernel->size.as_object().empty(); };
+  const bool is_even = options.share.empty()
+                           ? std::ranges::all_of(part.tasks, stands_alone) || std::ranges::any_of(part.tasks, has_sizes)
+                           : options.share == "even";
+  if (!is_even) return Sharing::kByGain;
+  return options.budget.time && !options.budget.trials ? Sharing::kEvenTime : Sharing::kEvenTrials;
+}
+
+void prepare_searches(TuningState& state, const RunRecord& run, const std::vector<Config>& named) {
+  for (TaskSearch& search : state.searches()) {
+    if (const auto version = run.versions.find(search.task.key); version != run.versions.end())
+      search.reads = search.all_reads = version->second.reads;
+    for (const Config& config : named) search.named.push_back(requested_member(search.space(), config, search.task.name));
+  }
 }
 
 // Runs `work`, and reports what there is however it ends.
@@ -140,7 +182,7 @@ ExitStatus see_through(const std::function<void()>& work, const TuneRequest& req
     context.hold_to(std::nullopt);
     progress.erase();
     log.sync();
-    return conclude(invocation.summary(), report);
+    return conclude(invocation.summary(), request.demands, report, progress);
   };
   try {
     work();
@@ -161,12 +203,15 @@ ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContex
                   const ReportResults& report) {
   const TuneOptions& options = request.options;
   validate(options);
-  const Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
+  Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
   refuse_foreign_kernels(part, request.origin, options.target);
   lock_if_present(request.log);  // refuses a log in use before our processes can disturb its writer's timings
   for (const Task& task : part.tasks) remember_kernel(task);
 
   Progress progress(context.progress);
+  for (const Task& task : part.tasks) {
+    for (const std::string& note : task.notes) progress.note(fmt::format("warning: {}: {}", task.name, note));
+  }
   if (options.devices.may_queue()) context.hold_to(std::nullopt);
   const std::unique_ptr<Measurer> measurer = start_measuring(request, part, context, progress);
   context.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
@@ -176,38 +221,39 @@ ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContex
   const Target& device = measurer->target();
   refuse_oversized(part, request.origin, memory_for_checking(device));
   const CacheMode cache = request.cache.value_or(usual_cache_mode(request.workload, device));
+  RunRecord run = run_record(request, context);
+  run.target = identity_of(device, cache);
+  run.device = device;
+  run.cache = cache;
+  assign_kernel_keys(request, part, *measurer, options.budget.time ? std::optional(context.started + *options.budget.time) : std::nullopt, run, progress);
   TuningState state(part.tasks, device, cache, options, context);
+  prepare_searches(state, run, request.demands.configs);
   for (const std::string& other : options.learn_from) {
     progress.note(fmt::format("{}: trials to learn from: {}", display_name(other), state.learn_from(other)));
   }
 
   LogWriter log = open_log(request, progress);
-  RunRecord run = run_record(request, context);
-  run.target = state.target();
-  run.device = device;
-  run.cache = state.cache();
-  for (const Task& task : request.workload.tasks) {
-    if (task.kernel) run.kernels.emplace(task.name, task.key);
-  }
   log.append(run);
-  replay(state, log.path(), progress);
+  replay(state, request, log.path(), progress);
 
   Invocation invocation(state, *measurer, log, progress, context);
   context.hold_to(budget_kind == BudgetKind::kRetriesOnly ? std::nullopt : options.budget.time);
-  return see_through([&] { invocation.run(options.budget, budget_kind); }, request, invocation, log, progress,
+  return see_through([&] { invocation.run(options.budget, budget_kind, sharing_for(part, options)); }, request, invocation, log, progress,
                      context, report);
 }
 
 // Needs no device: the run line describes the one that was used.
 ExitStatus report_finished(const TuneRequest& request, const LastRun& last, const TuneContext& context,
                            const ReportResults& report) {
-  TuningState state(chosen_part(request.workload, request.options.tasks, request.origin).tasks, last.device,
+  Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
+  give_logged_keys(part, last.kernel_keys);
+  TuningState state(part.tasks, last.device,
                     last.cache.value_or(CacheMode::kWarm), request.options, context);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(context.progress);
-  replay(state, request.log, progress);
+  replay(state, request, request.log, progress);
   progress.note(request.log + ": the run is finished; to tune further, give --time or --trials");
-  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()}, report);
+  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()}, request.demands, report, progress);
 }
 
 }  // namespace
@@ -252,6 +298,7 @@ void Overrides::apply_to(TuneOptions& options, const std::string& log) const {
         "it needs; --device local measures here");
   }
   options.devices = devices;
+  if (target) options.target = *target;
   if (build_timeout) options.build_timeout = build_timeout;
   if (run_timeout) options.run_timeout = run_timeout;
   options.c_compiler = c_compiler;
@@ -277,10 +324,17 @@ ExitStatus tune(const TuneRequest& request, const TuneContext& context, const Re
 ExitStatus resume(const std::string& log, const Budget& budget, const TuneContext& context,
                   const ReportResults& report, const Overrides& overrides) {
   const LastRun last = read_last_run(log);
-  TuneRequest request{last.workload, log, log, last.cache, last.options};
+  TuneRequest request{last.workload, log, log, last.cache, last.options, false, overrides.demands};
   BudgetKind budget_kind = budget.is_limited() ? BudgetKind::kFresh : BudgetKind::kLeftOver;
-  if (last.finished && !budget.is_limited()) {
-    if (!overrides.build_timeout && !overrides.run_timeout)
+  const bool changes_target = overrides.target && to_string(*overrides.target) != to_string(last.options.target);
+  if (changes_target) {
+    // The logged run's cache mode, threads and budget were those of another device.
+    request.cache.reset();
+    request.options.threads.reset();
+    request.options.budget = budget;
+    budget_kind = BudgetKind::kFresh;
+  } else if (last.finished && !budget.is_limited()) {
+    if (!overrides.build_timeout && !overrides.run_timeout && !overrides.demands.retries_failures)
       return report_finished(request, last, context, report);
     budget_kind = BudgetKind::kRetriesOnly;
   }

@@ -23,6 +23,7 @@ struct TuneRequest {
   std::optional<CacheMode> cache;  // unless given, the usual one
   TuneOptions options;
   bool force = false;  // replace a file of the log's name that is no log
+  Demands demands;
 };
 
 // The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.
@@ -44,6 +45,8 @@ struct Overrides {
   std::string opencl_library;
   DeviceOptions devices;
   bool trusts_source = false;
+  std::optional<TargetChoice> target;
+  Demands demands;
 
   // Throws InputError if the logged task is a kernel whose source must not be run.
   void require_trust(const Task& task, const std::string& log) const;

@@ -1,7 +1,10 @@
 #include "tune/tuning_state.h"
 
+#include <algorithm>
+
 #include "log/reader.h"
 #include "measure/limits.h"
+#include "support/files.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -28,7 +31,7 @@ TuningState::TuningState(const std::vector<Task>& tasks, const Target& device, C
   }
 }
 
-TuningState::Replay TuningState::replay(const std::string& log) {
+TuningState::Replay TuningState::replay(const std::string& log, bool retries_failures) {
   Replay replay;
   Unanswered unanswered;
   PriorTrials prior_trials = new_prior_trials();
@@ -39,7 +42,9 @@ TuningState::Replay TuningState::replay(const std::string& log) {
       if (line.kind == LineKind::kUnreadable || line.kind == LineKind::kNewerVersion) ++replay.unreadable;
     } else if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
       TrialRecord judged = *trial;
-      if (deserves_more_time(judged, options_then))
+      const ErrorNo error_no = error_no_of(judged.outcome);
+      if (deserves_more_time(judged, options_then) ||
+          (retries_failures && error_no != ErrorNo::kNone && error_no != ErrorNo::kWrongAnswer))
         std::get<Failure>(judged.outcome).blame = Blame::kEnvironment;
       if (!replay_trial(judged, replay, unanswered)) prior_trials.add(*trial);
     } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
@@ -105,9 +110,13 @@ void TuningState::replay_final(FinalRecord final) {
 
 size_t TuningState::learn_from(const std::string& log) {
   PriorTrials prior_trials = new_prior_trials();
-  read_log(log, [&](const LogLine& line) {
+  read_any_log(log, [&](const LogLine& line) {
     throw_if_interrupted();
-    if (!line.record) return;
+    if (line.tvm_task != nullptr || line.format == LogFormat::kConsole) {
+      throw InputError(display_name(log) + ": this log is TVM's, whose knobs are not ours, so it has nothing to teach",
+                       "to tune its tasks, give it to \"autotune resume\"");
+    }
+    if (line.kind != LineKind::kRecord) return;
     if (const auto* run = std::get_if<RunRecord>(&*line.record)) prior_trials.add(*run);
     if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) prior_trials.add(*trial);
   });
@@ -125,11 +134,19 @@ std::vector<TaskSummary> TuningState::task_summaries() const {
     const Task& task = search.task;
     TaskSummary& summary = summaries.emplace_back(
         TaskSummary{task.name, task.key, task.count, task.flops, search.trials, search.failures});
-    if (const Standing* results = standing(search); results != nullptr && results->best() != nullptr) {
-      summary.config = results->best()->config;
-      summary.seconds = results->best_seconds();
-      summary.default_seconds = results->default_seconds();
-    }
+    summary.has_own_knobs = task.own_space() != nullptr;
+    summary.is_exhausted = search.is_exhausted;
+    summary.duplicates = search.duplicates;
+    const Standing* results = standing(search);
+    if (results == nullptr) continue;
+    summary.dispute = results->dispute();
+    summary.wrong = std::ranges::count_if(results->disqualified(), [&](const Disqualified& wrong) {
+      return search.made_space && search.made_space->point_of(wrong.config);
+    });
+    if (results->best() == nullptr) continue;
+    summary.config = results->best()->config;
+    summary.seconds = results->best_seconds();
+    summary.default_seconds = results->default_seconds();
   }
   return summaries;
 }

@@ -31,8 +31,8 @@ class TuningState {
   TuningState& operator=(const TuningState&) = delete;
 
   // The run's own log. Configs that only the environment failed are proposed again, and so are
-  // those that timed out under a lower limit than today's.
-  Replay replay(const std::string& log);
+  // those that timed out under a lower limit than today's; on request, all that failed but for wrong answers.
+  Replay replay(const std::string& log, bool retries_failures = false);
   // Another log. Returns how many of its trials were of use.
   size_t learn_from(const std::string& log);
 

@@ -12,4 +12,7 @@ namespace autotune {
 // Throws InputError that starts with `origin`.
 Workload tasks_of(const RunRecord& run, const std::string& origin = "run line");
 
+// `keys` are by name, as in a run line.
+void give_logged_keys(Workload& workload, const std::map<std::string, std::string>& keys);
+
 }  // namespace autotune

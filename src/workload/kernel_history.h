@@ -1,0 +1,76 @@
+// Which of a log's records still hold for a user's kernel.
+//
+// They hold while a config means the same program: the same definition, compiler and files. The knobs' values,
+// the constraints and the default may change. A kernel that has such records goes on under their key, so that
+// no reader has to merge two tasks. Any other gets a key that the log does not have.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "log/record.h"
+#include "task/task.h"
+#include "workload/read_files.h"
+
+namespace autotune {
+
+// What building the default config shows today.
+struct KernelBuild {
+  std::string cc;  // as --cc names it; empty for the usual one
+  std::string compiler;
+  std::vector<std::string> reads;
+  std::string linkage;
+};
+
+struct KernelPlace {
+  std::string key;
+  KernelVersion version;
+  std::string change;  // if the log has the task's name but no record that holds: why
+};
+
+class KernelHistory {
+ public:
+  // Every record, in the log's order.
+  void add(const Record& record);
+
+  // For each user's kernel, by name. One with no build is judged by its definition and the user's own files,
+  // and prefers a version that ran on `target`.
+  std::map<std::string, KernelPlace> place(const std::vector<Task>& tasks, const std::string& target,
+                                           const std::map<std::string, KernelBuild>& builds = {});
+
+ private:
+  struct Version {
+    std::string name;
+    Json spelling;  // of its knobs, constraints and default
+    KernelVersion logged;
+    FileHashes reads;  // by all its builds
+    std::set<std::string> targets;
+    size_t last_run = 0;
+    // Of its first run. They are all that tells of the compiler and the files, if `logged` does not.
+    std::string cc;
+    Seconds began = 0;
+    std::map<std::string, Config> tried;
+    std::set<std::string> right;  // keys of `tried`
+    std::set<std::string> wrong;
+  };
+
+  void add_run(const RunRecord& run);
+  std::vector<std::string> candidates_for(const Task& task, const std::string& target) const;
+  KernelPlace place_one(const Task& task, const std::string& target, const KernelBuild* build,
+                        const std::set<std::string>& taken);
+  // Each of these says what has changed, if the version's records do not hold.
+  static std::optional<std::string> change_of_definition(const Task& task, const Version& version);
+  std::optional<std::string> change_of_build(const Task& task, const Version& version, const KernelBuild& build,
+                                             const KernelVersion& today);
+  std::string new_key(const KernelVersion& today, const std::set<std::string>& taken) const;
+
+  std::map<std::string, Version> versions_;                 // by key
+  std::map<std::string, std::set<std::string>> keys_under_;  // by name, and by the key of a definition
+  size_t runs_ = 0;
+  ReadFiles files_;
+};
+
+}  // namespace autotune
