@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROOT, autotune, check_log, report, trials
+from harness import ROOT, autotune, check_log, records, report, trials
 
 LOG, WORKLOAD = Path("log-v1.log"), Path("workload-v1.json")
 
@@ -46,3 +46,46 @@ def test_the_log_resumes():
     autotune("resume", LOG, "--trials", 2, "--trust-source")
     assert LOG.read_bytes().startswith(before) and len(trials(LOG)) == count + 2
     check_log(LOG, may_fail=True)
+
+
+def as_if_tuned_here(log, *task_flags):
+    """The sample, with this folder, device and time in place of its own."""
+    autotune("tune", "kernels-v1.json", *task_flags, "--trials", 1, "--log", "here.log")
+    here = records(Path("here.log"))[0]
+    lines = [json.loads(line.replace("/sample/", f"{Path.cwd()}/")) for line in log.read_text().splitlines()]
+    for line in lines:
+        line.update({field: here[field] for field in ("target", "device", "timestamp") if field in line})
+    log.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def test_logs_of_kernels_give_the_winners_that_they_gave(monkeypatch):
+    monkeypatch.chdir("kernels")
+    then = json.loads(Path("best-kernels-v1.json").read_text())["tasks"]
+    logs = ["kernels-v1.log", "kernels-opencl-v1.log"]
+    # On each target, the other's tasks are missing.
+    for now in (report("best", *logs), report("best", *logs, "--workload", "kernels-v1.json", status=1)):
+        for old, new in zip(then, now["tasks"], strict=True):
+            assert old.items() <= new.items()
+
+
+@pytest.mark.parametrize(
+    ("log", "task", "untried"), [("kernels-v1.log", "unchecked", 3), ("kernels-opencl-v1.log", "device", 2)]
+)
+def test_logs_of_kernels_resume_under_their_keys_and_repeat_nothing(monkeypatch, log, task, untried):
+    monkeypatch.chdir("kernels")
+    as_if_tuned_here(Path(log), "--task", task)
+    keys = {trial["task"] for trial in trials(Path(log))}
+    assert report("resume", log, "--trials", 100)["new_trials"] == untried
+    assert report("tune", "kernels-v1.json", "--task", task, "--log", log)["new_trials"] == 0
+    assert {trial["task"] for trial in trials(Path(log))} == keys
+    assert {winner["task"] for winner in report("best", log)["tasks"]} == keys
+
+
+def test_records_that_name_no_compiler_do_not_hold_for_another_or_for_a_newer_header(monkeypatch):
+    monkeypatch.chdir("kernels")
+    as_if_tuned_here(Path("kernels-v1.log"), "--task", "unchecked")
+    shutil.copy("kernels-v1.log", "copy.log")
+    tune = ("tune", "kernels-v1.json", "--task", "unchecked", "--trials", 100, "--log")
+    assert report(*tune, "copy.log", "--cc", "clang")["new_trials"] == 7
+    Path("inc/amount.h").write_text("#define AMOUNT 5\n")
+    assert report(*tune, "kernels-v1.log")["new_trials"] == 7

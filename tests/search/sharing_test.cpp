@@ -67,3 +67,14 @@ TEST_CASE("with no budget, a network of 25 tasks is tuned for about a minute") {
 
 }  // namespace
 }  // namespace autotune
+
+TEST_CASE("even shares level the tasks, whatever their times") {
+  const SearchStats small = after(2, 1e-6, 1, 0.5);
+  const SearchStats large = after(5, 1.0, 1, 0.01);
+  const SearchStats ahead = after(40, 1.0);
+  const SearchStats* tasks[] = {&large, &small, &ahead};
+  CHECK(next_task(tasks, StopRule::kSpendAll, Sharing::kEvenTrials) == 1);
+  CHECK(next_task(tasks, StopRule::kSpendAll, Sharing::kEvenTime) == 0);
+  CHECK(even_share(tasks, 1, 9) == 6);
+  CHECK(even_share(tasks, 1, 2) == 2);
+}
