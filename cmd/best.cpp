@@ -22,7 +22,8 @@ Winners winners_for(const Workload& workload, const Logs& logs, KernelHistory& h
     const std::map<std::string, KernelPlace> places = history.place(workload.tasks, target);
     for (Task task : workload.tasks) {
       if (task.kernel) task.key = places.at(task.name).key;
-      Match match = match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
+      Match match =
+          match_task(task, target, logs.standings, run != logs.last_run.end() ? &run->second : nullptr);
       if (task.kernel && !places.at(task.name).change.empty())
         match = {Match::Status::kStale, nullptr, places.at(task.name).change};
       if (match.status == Match::Status::kHit) {

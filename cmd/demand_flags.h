@@ -7,7 +7,8 @@
 namespace autotune {
 
 inline void declare_demands(Flags& flags, Demands& demands) {
-  flags.flag("--retry-failed", demands.retries_failures, "Try the log's failed configs again, but for wrong answers");
+  flags.flag("--retry-failed", demands.retries_failures,
+             "Try the log's failed configs again, but for wrong answers");
   flags.flag("--fail-on-wrong", demands.fails_on_wrong, "Exit 1 if any config has given a wrong answer");
 }
 

@@ -27,7 +27,8 @@ class ResumeCommand : public Command {
     flags.duration("--time", budget_.time, "Tune for this much longer, such as 90s or 5m");
     flags.integer("--trials", 1, budget_.trials,
                   "Run this many more trials (with neither limit: finish what the last run left)");
-    flags.text("--target", "TARGET", target_, "Tune the log's tasks for this target (default: the logged run's, or cpu for a log of TVM's)");
+    flags.text("--target", "TARGET", target_,
+               "Tune the log's tasks for this target (default: the logged run's, or cpu for a log of TVM's)");
     declare_demands(flags, overrides_.demands);
     declare_overrides(flags, overrides_);
     flags.force(force_);
@@ -59,11 +60,11 @@ class ResumeCommand : public Command {
                         .log = log,
                         .options = {.budget = budget_},
                         .force = force_,
-.demands = overrides_.demands};
+                        .demands = overrides_.demands};
     overrides_.apply_to(request.options, log_);
-    print_note(fmt::format(
-        "{} is TVM's and stays as it is. Its tasks are tuned into {}, for {}\n",
-        printable(log_), printable(request.log), target_.empty() ? "this CPU; --target names a GPU" : printable(target_)));
+    print_note(fmt::format("{} is TVM's and stays as it is. Its tasks are tuned into {}, for {}\n",
+                           printable(log_), printable(request.log),
+                           target_.empty() ? "this CPU; --target names a GPU" : printable(target_)));
     return tune(request, context, results_printer(json_));
   }
 

@@ -29,8 +29,11 @@ class TuneCommand : public Command {
     flags.integer("--trials", 1, options_.budget.trials,
                   "Run this many trials in all (with neither limit: until more no longer pay)");
     flags.texts("--task", "NAME", options_.tasks, "Tune only this task; may be repeated");
-    flags.texts("--config", "CONFIG", configs_, "Time this config, such as TILE=8,UNROLL=2, and search only if a limit is given too; may be repeated");
-    flags.choice("--share", {"even", "gain"}, options_.share, "How the tasks share the budget (default: even for your own kernels, otherwise by gain)");
+    flags.texts("--config", "CONFIG", configs_,
+                "Time this config, such as TILE=8,UNROLL=2, and search only if a limit is given too; may be "
+                "repeated");
+    flags.choice("--share", {"even", "gain"}, options_.share,
+                 "How the tasks share the budget (default: even for your own kernels, otherwise by gain)");
     declare_demands(flags, demands_);
     flags.choice("--tuner", tuner_names(), options_.tuner, "The search method (default: xgb)");
     flags.texts("--learn-from", "LOG", options_.learn_from, "Let this log guide the search; may be repeated");
@@ -40,7 +43,8 @@ class TuneCommand : public Command {
     flags.text(
         "--target", "TARGET", target_,
         "cpu, cuda[:INDEX,...] or opencl[:INDEX,...] (default: cpu, or what your own kernels are for)");
-    flags.text("--cc", "PROGRAM", options_.c_compiler, "The compiler of C, C++ and Fortran kernels (default: cc and its siblings)");
+    flags.text("--cc", "PROGRAM", options_.c_compiler,
+               "The compiler of C, C++ and Fortran kernels (default: cc and its siblings)");
     declare_opencl_library(flags, opencl_library_);
     declare_devices(flags, options_.devices);
     declare_cores(flags, cores_);
@@ -66,7 +70,7 @@ class TuneCommand : public Command {
                         .log = log,
                         .options = options_,
                         .force = force_,
-.demands = demands_};
+                        .demands = demands_};
     for (const std::string& config : configs_) request.demands.configs.push_back(parse_config(config));
     if (!configs_.empty() && !options_.budget.is_limited()) request.options.budget.trials = 0;
     if (target_.empty())

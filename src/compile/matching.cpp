@@ -45,7 +45,8 @@ Match match_task(const Task& task, const std::string& target, const Standings& s
   }
   if (std::optional<std::string> reason = why_stale(task, *standing, run)) return stale(std::move(*reason));
   if (standing->best() == nullptr) {
-    if (standing->earliest() == nullptr && !standing->last_failure()) return stale("none of its measured configs is in the space");
+    if (standing->earliest() == nullptr && !standing->last_failure())
+      return stale("none of its measured configs is in the space");
     return missing(standing->dispute().value_or("every trial failed"));
   }
   return {Match::Status::kHit, standing};

@@ -67,7 +67,8 @@ std::optional<std::string> Standing::dispute() const {
 std::vector<Config> Standing::dissenters() const {
   std::vector<const Dissent*> groups;
   for (const auto& [key, dissent] : dissents_) groups.push_back(&dissent);
-  std::ranges::stable_sort(groups, std::greater(), [](const Dissent* group) { return group->configs.size(); });
+  std::ranges::stable_sort(groups, std::greater(),
+                           [](const Dissent* group) { return group->configs.size(); });
   std::vector<Config> configs;
   for (const Dissent* group : groups) configs.push_back(group->first);
   return configs;

@@ -64,7 +64,8 @@ double SearchStats::gain_per_trial() const {
   return converged() ? gain * kConvergedDiscount : gain;
 }
 
-std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule, Sharing sharing) {
+std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopRule stop_rule,
+                                Sharing sharing) {
   Seconds total = 0;
   for (const SearchStats* task : tasks) total += task->latency().value_or(0);
   const double average_share = 1 / static_cast<double>(tasks.size());
@@ -91,7 +92,9 @@ std::optional<size_t> next_task(std::span<const SearchStats* const> tasks, StopR
 }
 
 int64_t even_share(std::span<const SearchStats* const> tasks, size_t task, int64_t left) {
-  const auto trials_of = [](const SearchStats* stats) { return static_cast<int64_t>(stats->trials() + stats->under_way()); };
+  const auto trials_of = [](const SearchStats* stats) {
+    return static_cast<int64_t>(stats->trials() + stats->under_way());
+  };
   std::vector<int64_t> had;
   for (const SearchStats* stats : tasks) {
     if (!stats->closed()) had.push_back(trials_of(stats));

@@ -40,7 +40,8 @@ Config parse_config(const std::string& text) {
     const std::string value = next != end ? next->prefix() : knob->suffix();
     config.set(knob->str(1), value_in(trimmed(value)));
   }
-  if (config.as_object().empty()) throw InputError("--config: it does not start with a knob's name", kConfigHint);
+  if (config.as_object().empty())
+    throw InputError("--config: it does not start with a knob's name", kConfigHint);
   return config;
 }
 

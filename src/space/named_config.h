@@ -7,7 +7,8 @@
 
 namespace autotune {
 
-// From '{"rows": 4, "type": "float"}' or from rows=4,type=float, also with spaces for commas. Throws InputError.
+// From '{"rows": 4, "type": "float"}' or from rows=4,type=float, also with spaces for commas. Throws
+// InputError.
 Config parse_config(const std::string& text);
 
 // The default fills in the knobs that are left out. Throws InputError, which names `task`.

@@ -103,6 +103,13 @@ struct UserKernel {
   std::optional<Tolerance> tolerance;
 };
 
+// The kernel, and its reference kernel and its check if it has them.
+inline std::vector<const UserKernel*> parts_of(const UserKernel& kernel) {
+  std::vector<const UserKernel*> parts = {&kernel, kernel.reference_kernel.get(), kernel.check.get()};
+  std::erase(parts, nullptr);
+  return parts;
+}
+
 // These give elements of the argument's dtype, and throw InputError if a file has changed.
 // Of an array that has a fill.
 std::string initial_bytes(const KernelArgument& argument);

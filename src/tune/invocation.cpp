@@ -55,7 +55,8 @@ void Invocation::time_named_configs() {
   for (size_t task = 0; task < state_.searches().size(); ++task) {
     TaskSearch& search = state_.searches()[task];
     std::vector<Point> points = search.named;
-    // As ever, the default goes first: it sets the limits, and its output may be all there is to compare with.
+    // As ever, the default goes first: it sets the limits, and its output may be all there is to compare
+    // with.
     if (!points.empty() && search.stats.trials() == 0) {
       std::erase(points, search.space().default_point());
       points.insert(points.begin(), search.space().default_point());
@@ -63,7 +64,8 @@ void Invocation::time_named_configs() {
     for (const Point& point : points) {
       if (search.stats.closed()) break;
       show_progress(task, "timing the named configs");
-      PendingBatch pending = pending_batch(task, {point}, final_deadline());
+      PendingBatch pending;
+      fill(pending, task, {point}, final_deadline());
       pending.is_named = std::ranges::count(search.named, point) > 0;
       pending.batch.best.reset();  // so that a slow one is timed in full
       pending.batch.already_timed = [](const std::string&) { return false; };
@@ -99,7 +101,8 @@ bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pe
   if (is_out_of_time_ || (budget_.trials && new_trials_ + trials_under_way_ >= *budget_.trials)) return false;
   std::optional<size_t> task = task_owed_retries();
   if (!task)
-    task = next_task(all_stats(), budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay, sharing_);
+    task = next_task(all_stats(), budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay,
+                     sharing_);
   if (!task) return false;
   TaskSearch& search = state_.searches()[*task];
   // A first kernel for a task is worth more than the finals of the others.
@@ -115,14 +118,15 @@ bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pe
     search.close();
     return true;
   }
-  PendingBatch& pending = pending_batches.emplace_back(pending_batch(*task, std::move(points), deadline));
+  PendingBatch& pending = pending_batches.emplace_back();
+  fill(pending, *task, std::move(points), deadline);
   pending.strand.emplace([this, &pending] { run_pending(pending); });
   return true;
 }
 
-Invocation::PendingBatch Invocation::pending_batch(size_t task, std::vector<Point> points, std::optional<Seconds> deadline) {
+void Invocation::fill(PendingBatch& pending, size_t task, std::vector<Point> points,
+                      std::optional<Seconds> deadline) {
   TaskSearch& search = state_.searches()[task];
-  PendingBatch pending;
   std::vector<Config> configs;
   for (const Point& point : points) {
     pending.unreported.insert(configs.size());
@@ -136,7 +140,6 @@ Invocation::PendingBatch Invocation::pending_batch(size_t task, std::vector<Poin
   };
   search.stats.send(pending.points.size());
   trials_under_way_ += std::ssize(pending.points);
-  return pending;
 }
 
 std::vector<const SearchStats*> Invocation::all_stats() const {
@@ -189,7 +192,8 @@ void Invocation::run_batch(PendingBatch& pending) {
     if (measurement.outcome && (pending.is_named || !search.binaries.contains(measurement.binary) ||
                                 error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
       record_trial(pending.task, pending.points[measurement.index], measurement);
-      if (pending.is_named) named_.push_back({search.task.name, pending.batch.configs[measurement.index], *measurement.outcome});
+      if (pending.is_named)
+        named_.push_back({search.task.name, pending.batch.configs[measurement.index], *measurement.outcome});
     } else {
       ++search.duplicates;
       search.tuner().tell_duplicate(pending.points[measurement.index]);
@@ -208,7 +212,8 @@ size_t Invocation::batch_size(size_t task) const {
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
   if (!budget_.trials) return size;
   const int64_t left = *budget_.trials - new_trials_ - trials_under_way_;
-  return std::min({size, left, sharing_ == Sharing::kEvenTrials ? even_share(all_stats(), task, left) : left});
+  return std::min(
+      {size, left, sharing_ == Sharing::kEvenTrials ? even_share(all_stats(), task, left) : left});
 }
 
 Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs,
@@ -252,7 +257,7 @@ void Invocation::record_trial(size_t task, const Point& point, const Measurement
                           .binary = measurement.binary,
                           .warning = measurement.warning,
                           .device = measurement.device,
-.reads = further_reads(search, measurement)};
+                          .reads = further_reads(search, measurement)};
   log_.append(trial);
   ++new_trials_;
   state_.add(search, point, trial);

@@ -53,7 +53,7 @@ class Invocation {
   void search(BudgetKind budget_kind);
   // False if no batch can start just now.
   bool start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches);
-  PendingBatch pending_batch(size_t task, std::vector<Point> points, std::optional<Seconds> deadline);
+  void fill(PendingBatch& pending, size_t task, std::vector<Point> points, std::optional<Seconds> deadline);
   std::vector<const SearchStats*> all_stats() const;
   std::optional<size_t> task_owed_retries() const;
   std::optional<Seconds> search_deadline(BudgetKind budget_kind) const;

@@ -27,14 +27,14 @@ KernelHistory history_in(const std::string& log) {
   return history;
 }
 
-std::map<std::string, KernelBuild> builds_of(const Workload& part, const std::string& cc, Measurer& measurer,
-                                             std::optional<Seconds> deadline) {
+std::map<std::string, DefaultBuild> builds_of(const Workload& part, const std::string& cc, Measurer& measurer,
+                                              std::optional<Seconds> deadline) {
   std::vector<const Task*> kernels;
   for (const Task& task : part.tasks) {
     if (task.kernel) kernels.push_back(&task);
   }
   std::vector<Provenance> found = measurer.provenance_of(kernels, deadline);
-  std::map<std::string, KernelBuild> builds;
+  std::map<std::string, DefaultBuild> builds;
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (!found[i].compiler.empty())
       builds[kernels[i]->name] = {cc, found[i].compiler, std::move(found[i].reads), found[i].linkage};
@@ -46,11 +46,13 @@ std::map<std::string, KernelBuild> builds_of(const Workload& part, const std::st
 
 void assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& measurer,
                         std::optional<Seconds> deadline, RunRecord& run, Progress& progress) {
-  if (std::ranges::none_of(request.workload.tasks, [](const Task& task) { return task.kernel != nullptr; })) return;
+  if (std::ranges::none_of(request.workload.tasks, [](const Task& task) { return task.kernel != nullptr; }))
+    return;
   if (run.device.kind == TargetKind::kCpu) run.architecture = architecture_flag(run.device);
   const std::map<std::string, KernelPlace> places =
       history_in(request.log)
-          .place(request.workload.tasks, run.target, builds_of(part, request.options.c_compiler, measurer, deadline));
+          .place(request.workload.tasks, run.target,
+                 builds_of(part, request.options.c_compiler, measurer, deadline));
   for (const auto& [name, place] : places) {
     run.kernels.emplace(name, place.key);
     run.versions.emplace(place.key, place.version);
@@ -60,7 +62,8 @@ void assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& me
     const KernelPlace& place = places.at(task.name);
     task.key = place.key;
     if (!place.change.empty())
-      progress.note(fmt::format("{}: the log's trials of it are stale, and only guide the search: {}", task.name, place.change));
+      progress.note(fmt::format("{}: the log's trials of it are stale, and only guide the search: {}",
+                                task.name, place.change));
   }
 }
 

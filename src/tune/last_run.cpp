@@ -67,7 +67,7 @@ LastRun read_last_run(const std::string& log) {
 
   const std::string origin = fmt::format("{}: line {}", log, scan.line);
   LastRun last{.workload = workload_from_json(scan.run->workload, origin),
-.kernel_keys = scan.run->kernels,
+               .kernel_keys = scan.run->kernels,
                .device = scan.run->device,
                .cache = scan.run->cache,
                .finished = scan.finished,

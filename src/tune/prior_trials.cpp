@@ -41,12 +41,15 @@ void PriorTrials::add(const TrialRecord& trial) {
   // Users' knobs mean what their names say, so they carry over from an edited source or another table.
   bool taken = false;
   for (const auto& [key, search] : tasks_) {
-    if (search->task.own_space()) taken |= add(trial, in_terms_of(search->space(), trial.config), key, search->space());
+    if (search->task.own_space())
+      taken |= add(trial, in_terms_of(search->space(), trial.config), key, search->space());
   }
-  if (const Space* space = taken ? nullptr : space_of(trial.task)) add(trial, trial.config, trial.task, *space);
+  if (const Space* space = taken ? nullptr : space_of(trial.task))
+    add(trial, trial.config, trial.task, *space);
 }
 
-bool PriorTrials::add(const TrialRecord& trial, const Config& config, const std::string& key, const Space& space) {
+bool PriorTrials::add(const TrialRecord& trial, const Config& config, const std::string& key,
+                      const Space& space) {
   const std::optional<Point> point = space.point_of(config);
   std::optional<Observation> observation = point ? observation_of(*point, trial.outcome) : std::nullopt;
   if (observation)

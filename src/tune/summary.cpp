@@ -38,7 +38,8 @@ std::string exhaustion_text(const TaskSummary& task) {
 std::string findings_text(const TaskSummary& task) {
   std::string text;
   const auto say = [&](const std::string& finding) { text += printable(task.name + ": " + finding) + "\n"; };
-  if (task.has_own_knobs && task.seconds && !task.config.as_object().empty()) say("the best is " + config_text(task.config));
+  if (task.has_own_knobs && task.seconds && !task.config.as_object().empty())
+    say("the best is " + config_text(task.config));
   if (task.has_own_knobs && task.is_exhausted) say(exhaustion_text(task));
   if (task.dispute) {
     say(*task.dispute);
@@ -50,12 +51,14 @@ std::string findings_text(const TaskSummary& task) {
 
 std::string named_text(const std::vector<NamedTrial>& named) {
   if (named.empty()) return {};
-  Table table({{"task", Table::Align::kLeft}, {"named config", Table::Align::kLeft}, {"time", Table::Align::kLeft}});
+  Table table(
+      {{"task", Table::Align::kLeft}, {"named config", Table::Align::kLeft}, {"time", Table::Align::kLeft}});
   for (const NamedTrial& trial : named) {
     const auto* failure = std::get_if<Failure>(&trial.outcome);
     table.add({trial.task, config_text(trial.config),
-               failure != nullptr ? fmt::format("{}: {}", name_of(failure->error_no), telling_line(failure->message))
-                                  : format_seconds(std::get<Timing>(trial.outcome).seconds())});
+               failure != nullptr
+                   ? fmt::format("{}: {}", name_of(failure->error_no), telling_line(failure->message))
+                   : format_seconds(std::get<Timing>(trial.outcome).seconds())});
   }
   return table.text() + "\n";
 }
@@ -107,7 +110,8 @@ std::string latency_text(const Summary& summary) {
 }
 
 std::string to_text(const Summary& summary) {
-  std::string text = fmt::format("{}{}\n{}\n", named_text(summary.named), task_table(summary.tasks).text(), latency_text(summary));
+  std::string text = fmt::format("{}{}\n{}\n", named_text(summary.named), task_table(summary.tasks).text(),
+                                 latency_text(summary));
   for (const TaskSummary& task : summary.tasks) text += findings_text(task);
   std::vector<std::string> failed;
   std::vector<std::string> untried;
@@ -133,9 +137,9 @@ Json to_json(const Summary& summary) {
                                   {"seconds", task.seconds},
                                   {"default_seconds", task.default_seconds},
                                   {"gflops", gflops_of(task)},
-{"wrong", task.wrong},
-{"exhausted", task.is_exhausted},
-{"dispute", task.dispute}}));
+                                  {"wrong", task.wrong},
+                                  {"exhausted", task.is_exhausted},
+                                  {"dispute", task.dispute}}));
   }
   const Totals totals = totals_of(summary);
   return Json::object({{"log", summary.log},
@@ -145,7 +149,7 @@ Json to_json(const Summary& summary) {
                        {"total_seconds", totals.best},
                        {"default_total_seconds", totals.with_defaults},
                        {"tasks", std::move(tasks)},
-{"named", named_json(summary.named)},
+                       {"named", named_json(summary.named)},
                        {"missing", summary.missing()}});
 }
 

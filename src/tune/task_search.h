@@ -31,8 +31,8 @@ struct TaskSearch {
   int64_t duplicates = 0;  // configs of this invocation that gave an earlier one's binary
   bool is_exhausted = false;
   std::vector<Point> named;  // by --config
-  FileHashes reads;  // by its compiler, as the run line has them
-  FileHashes all_reads;  // those, and what this invocation's other builds have read
+  FileHashes reads;          // by its compiler, as the run line has them
+  FileHashes all_reads;      // those, and what this invocation's other builds have read
   int64_t retries_owed = 0;  // trials of the log that settled nothing, and that the tuner proposes first
   Seconds run_cost = 0;  // what the trial of its best config took of a device, if that was in this invocation
 

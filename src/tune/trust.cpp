@@ -12,6 +12,7 @@
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "task/kernel_instance.h"
 #include "task/knobs.h"
 #include "task/user_kernel.h"
 
@@ -44,12 +45,12 @@ bool was_tuned_here(const std::string& program) {
 }
 
 // Those places of a kernel's file that hold some file now.
-std::vector<std::string> copies_on_disk(const Task& task, const SourceFile& file) {
-  const fs::path folder = fs::path(task.definition.at("source").as_string()).parent_path();
-  std::vector<std::string> paths = {folder / file.name};
-  for (const std::string& option : task.kernel->options) {
-    if (!option.starts_with("-I") || &file == task.kernel->files.data()) continue;
-    for (const fs::path& base : {folder, fs::path()}) paths.push_back(base / option.substr(2) / file.name);
+std::vector<std::string> copies_on_disk(const UserKernel& kernel, const SourceFile& file) {
+  std::vector<std::string> paths = {kernel.source_folder / file.name};
+  for (const std::string& option : options_with(kernel.options, {})) {
+    if (!option.starts_with("-I") || &file == kernel.files.data()) continue;
+    for (const fs::path& base : {kernel.folder, fs::path()})
+      paths.push_back(base / option.substr(2) / file.name);
   }
   std::erase_if(paths, [](const std::string& path) {
     std::error_code error;
@@ -58,8 +59,8 @@ std::vector<std::string> copies_on_disk(const Task& task, const SourceFile& file
   return paths;
 }
 
-bool is_still_on_disk(const Task& task, const SourceFile& file) {
-  return std::ranges::any_of(copies_on_disk(task, file), [&](const std::string& path) {
+bool is_still_on_disk(const UserKernel& kernel, const SourceFile& file) {
+  return std::ranges::any_of(copies_on_disk(kernel, file), [&](const std::string& path) {
     try {
       return read_source_text(path) == file.text;
     } catch (const InputError&) {
@@ -109,10 +110,9 @@ bool is_plain_option(const UserKernel& kernel, const std::string& option) {
 
 // Why the disk does not vouch for the kernel; nothing if it does. Options, the knobs' words and the entry are
 // no part of any file, and each could make an innocent source do harm.
-std::optional<std::string> find_doubt(const Task& task) {
-  const UserKernel& kernel = *task.kernel;
+std::optional<std::string> find_doubt(const UserKernel& kernel) {
   for (const SourceFile& file : kernel.files) {
-    if (!is_still_on_disk(task, file)) return file.name + " is not on the disk as the log has it";
+    if (!is_still_on_disk(kernel, file)) return file.name + " is not on the disk as the log has it";
   }
   const auto opens_a_body = [](std::string_view rest) {
     const size_t end = rest.find_first_of(";{");
@@ -121,7 +121,7 @@ std::optional<std::string> find_doubt(const Task& task) {
   for (const KernelLaunch& launch : kernel.launches) {
     if (!has_word(kernel, launch.entry, opens_a_body)) return "its files do not define " + launch.entry;
   }
-  for (const std::string& option : kernel.options) {
+  for (const std::string& option : options_with(kernel.options, {})) {
     if (!is_plain_option(kernel, option)) return "only the log vouches for its option " + option;
   }
   for (const Knob& knob : kernel.space->knobs()) {
@@ -154,7 +154,8 @@ void remember_kernel(const Task& task) {
 
 void require_trusted(const Task& task, const std::string& origin) {
   if (!task.kernel || was_tuned_here(program_of(task))) return;
-  const std::optional<std::string> doubt = find_doubt(task);
+  std::optional<std::string> doubt;
+  for (const UserKernel* part : parts_of(*task.kernel)) doubt = doubt ? doubt : find_doubt(*part);
   if (!doubt) return;
   throw InputError(
       printable(
@@ -166,9 +167,12 @@ void require_trusted(const Task& task, const std::string& origin) {
 std::vector<std::string> edited_sources(const Task& task) {
   std::vector<std::string> paths;
   if (!task.kernel) return paths;
-  for (const SourceFile& file : task.kernel->files) {
-    const std::vector<std::string> copies = copies_on_disk(task, file);
-    if (!copies.empty() && !is_still_on_disk(task, file)) paths.push_back(copies.front());
+  for (const UserKernel* part : parts_of(*task.kernel)) {
+    for (const SourceFile& file : part->files) {
+      const std::vector<std::string> copies = copies_on_disk(*part, file);
+      if (!copies.empty() && !is_still_on_disk(*part, file) && std::ranges::count(paths, copies.front()) == 0)
+        paths.push_back(copies.front());
+    }
   }
   return paths;
 }

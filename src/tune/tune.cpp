@@ -97,9 +97,9 @@ LogWriter open_log(const TuneRequest& request, Progress& progress) {
 
 void require_compilers(const UserKernel& kernel, const Target& device, const std::string& cc) {
   const std::string asked = cc.empty() ? kUsualCompiler : cc;
-  if (runs_on_cpu(kernel.language)) require_host_compiler(kernel, device, asked);
-  for (const auto& helper : {kernel.reference_kernel, kernel.check}) {
-    if (helper && runs_on_cpu(helper->language)) require_host_compiler(*helper, detect_host().target, asked);
+  for (const UserKernel* part : parts_of(kernel)) {
+    if (runs_on_cpu(part->language))
+      require_host_compiler(*part, part == &kernel ? device : detect_host().target, asked);
   }
 }
 
@@ -140,15 +140,23 @@ void replay(TuningState& state, const TuneRequest& request, const std::string& l
   mention(replay.unreadable, "unreadable lines, passed over");
   mention(replay.of_other_targets, "trials of other targets, which only guide the search");
   mention(replay.stale, "stale trials, which only guide the search");
-  mention(replay.to_retry, request.demands.retries_failures ? "failed configs to try again" : "configs owed a retry, after a fault of the environment or a lower time limit");
+  mention(replay.to_retry,
+          request.demands.retries_failures
+              ? "failed configs to try again"
+              : "configs owed a retry, after a fault of the environment or a lower time limit");
 }
 
-ExitStatus conclude(const Summary& summary, const Demands& demands, const ReportResults& report, Progress& progress) {
+ExitStatus conclude(const Summary& summary, const Demands& demands, const ReportResults& report,
+                    Progress& progress) {
   report(summary);
-  const auto failed_earlier = [](const TaskSummary& task) { return !task.seconds && task.trials > task.wrong && !task.dispute; };
+  const auto failed_earlier = [](const TaskSummary& task) {
+    return !task.seconds && task.trials > task.wrong && !task.dispute;
+  };
   if (summary.new_trials == 0 && std::ranges::any_of(summary.tasks, failed_earlier))
     progress.note("the failures are those of an earlier run; if their cause has gone, give --retry-failed");
-  const auto has_failed = [](const NamedTrial& trial) { return error_no_of(trial.outcome) != ErrorNo::kNone; };
+  const auto has_failed = [](const NamedTrial& trial) {
+    return error_no_of(trial.outcome) != ErrorNo::kNone;
+  };
   const auto has_wrong = [](const TaskSummary& task) { return task.wrong > 0; };
   const bool falls_short = !summary.missing().empty() || std::ranges::any_of(summary.named, has_failed) ||
                            (demands.fails_on_wrong && std::ranges::any_of(summary.tasks, has_wrong));
@@ -158,10 +166,12 @@ ExitStatus conclude(const Summary& summary, const Demands& demands, const Report
 // Users' kernels with no count are no layers of one model, and the small sizes matter as much as the large.
 Sharing sharing_for(const Workload& part, const TuneOptions& options) {
   const auto stands_alone = [](const Task& task) { return task.own_space() && task.count == 1; };
-  const auto has_sizes = [](const Task& task) { return task.kernel && !task.kernel->size.as_object().empty(); };
-  const bool is_even = options.share.empty()
-                           ? std::ranges::all_of(part.tasks, stands_alone) || std::ranges::any_of(part.tasks, has_sizes)
-                           : options.share == "even";
+  const auto has_sizes = [](const Task& task) {
+    return task.kernel && !task.kernel->size.as_object().empty();
+  };
+  const bool is_even = options.share.empty() ? std::ranges::all_of(part.tasks, stands_alone) ||
+                                                   std::ranges::any_of(part.tasks, has_sizes)
+                                             : options.share == "even";
   if (!is_even) return Sharing::kByGain;
   return options.budget.time && !options.budget.trials ? Sharing::kEvenTime : Sharing::kEvenTrials;
 }
@@ -170,7 +180,8 @@ void prepare_searches(TuningState& state, const RunRecord& run, const std::vecto
   for (TaskSearch& search : state.searches()) {
     if (const auto version = run.versions.find(search.task.key); version != run.versions.end())
       search.reads = search.all_reads = version->second.reads;
-    for (const Config& config : named) search.named.push_back(requested_member(search.space(), config, search.task.name));
+    for (const Config& config : named)
+      search.named.push_back(requested_member(search.space(), config, search.task.name));
   }
 }
 
@@ -225,7 +236,10 @@ ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContex
   run.target = identity_of(device, cache);
   run.device = device;
   run.cache = cache;
-  assign_kernel_keys(request, part, *measurer, options.budget.time ? std::optional(context.started + *options.budget.time) : std::nullopt, run, progress);
+  assign_kernel_keys(
+      request, part, *measurer,
+      options.budget.time ? std::optional(context.started + *options.budget.time) : std::nullopt, run,
+      progress);
   TuningState state(part.tasks, device, cache, options, context);
   prepare_searches(state, run, request.demands.configs);
   for (const std::string& other : options.learn_from) {
@@ -238,8 +252,8 @@ ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContex
 
   Invocation invocation(state, *measurer, log, progress, context);
   context.hold_to(budget_kind == BudgetKind::kRetriesOnly ? std::nullopt : options.budget.time);
-  return see_through([&] { invocation.run(options.budget, budget_kind, sharing_for(part, options)); }, request, invocation, log, progress,
-                     context, report);
+  return see_through([&] { invocation.run(options.budget, budget_kind, sharing_for(part, options)); },
+                     request, invocation, log, progress, context, report);
 }
 
 // Needs no device: the run line describes the one that was used.
@@ -247,13 +261,13 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
                            const ReportResults& report) {
   Workload part = chosen_part(request.workload, request.options.tasks, request.origin);
   give_logged_keys(part, last.kernel_keys);
-  TuningState state(part.tasks, last.device,
-                    last.cache.value_or(CacheMode::kWarm), request.options, context);
+  TuningState state(part.tasks, last.device, last.cache.value_or(CacheMode::kWarm), request.options, context);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(context.progress);
   replay(state, request, request.log, progress);
   progress.note(request.log + ": the run is finished; to tune further, give --time or --trials");
-  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()}, request.demands, report, progress);
+  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()},
+                  request.demands, report, progress);
 }
 
 }  // namespace
@@ -326,7 +340,8 @@ ExitStatus resume(const std::string& log, const Budget& budget, const TuneContex
   const LastRun last = read_last_run(log);
   TuneRequest request{last.workload, log, log, last.cache, last.options, false, overrides.demands};
   BudgetKind budget_kind = budget.is_limited() ? BudgetKind::kFresh : BudgetKind::kLeftOver;
-  const bool changes_target = overrides.target && to_string(*overrides.target) != to_string(last.options.target);
+  const bool changes_target =
+      overrides.target && to_string(*overrides.target) != to_string(last.options.target);
   if (changes_target) {
     // The logged run's cache mode, threads and budget were those of another device.
     request.cache.reset();

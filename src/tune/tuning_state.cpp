@@ -113,8 +113,9 @@ size_t TuningState::learn_from(const std::string& log) {
   read_any_log(log, [&](const LogLine& line) {
     throw_if_interrupted();
     if (line.tvm_task != nullptr || line.format == LogFormat::kConsole) {
-      throw InputError(display_name(log) + ": this log is TVM's, whose knobs are not ours, so it has nothing to teach",
-                       "to tune its tasks, give it to \"autotune resume\"");
+      throw InputError(
+          display_name(log) + ": this log is TVM's, whose knobs are not ours, so it has nothing to teach",
+          "to tune its tasks, give it to \"autotune resume\"");
     }
     if (line.kind != LineKind::kRecord) return;
     if (const auto* run = std::get_if<RunRecord>(&*line.record)) prior_trials.add(*run);

@@ -85,12 +85,14 @@ void KernelHistory::add_run(const RunRecord& run) {
     version.reads.insert(version.logged.reads.begin(), version.logged.reads.end());
     version.targets.insert(run.target);
     version.last_run = runs_;
-    for (const std::string& label : {version.name, version.logged.definition}) keys_under_[label].insert(key->second);
+    for (const std::string& label : {version.name, version.logged.definition})
+      keys_under_[label].insert(key->second);
   }
 }
 
-std::map<std::string, KernelPlace> KernelHistory::place(const std::vector<Task>& tasks, const std::string& target,
-                                                        const std::map<std::string, KernelBuild>& builds) {
+std::map<std::string, KernelPlace> KernelHistory::place(const std::vector<Task>& tasks,
+                                                        const std::string& target,
+                                                        const std::map<std::string, DefaultBuild>& builds) {
   std::map<std::string, KernelPlace> places;
   std::set<std::string> taken;
   for (const Task& task : tasks) {
@@ -118,7 +120,7 @@ std::vector<std::string> KernelHistory::candidates_for(const Task& task, const s
   return keys;
 }
 
-KernelPlace KernelHistory::place_one(const Task& task, const std::string& target, const KernelBuild* build,
+KernelPlace KernelHistory::place_one(const Task& task, const std::string& target, const DefaultBuild* build,
                                      const std::set<std::string>& taken) {
   const UserKernel& kernel = *task.kernel;
   KernelPlace place{.version = {.definition = task.key, .default_config = default_config_of(task)}};
@@ -138,7 +140,8 @@ KernelPlace KernelHistory::place_one(const Task& task, const std::string& target
       if (const auto path = files_.first_changed(kernel, checked)) change = *path + " has changed";
     }
     if (change) {
-      if (place.change.empty() && version.targets.contains(target) && !version.tried.empty()) place.change = *change;
+      if (place.change.empty() && version.targets.contains(target) && !version.tried.empty())
+        place.change = *change;
       continue;
     }
     if (build == nullptr) {
@@ -157,7 +160,8 @@ KernelPlace KernelHistory::place_one(const Task& task, const std::string& target
 
 std::optional<std::string> KernelHistory::change_of_definition(const Task& task, const Version& version) {
   const std::optional<Task> before = with_space(task, version.spelling);
-  if (!before || before->key != version.logged.definition || !has_same_macros(*before->kernel->space, *task.kernel->space))
+  if (!before || before->key != version.logged.definition ||
+      !has_same_macros(*before->kernel->space, *task.kernel->space))
     return "its source or its definition has changed";
   // What was right or wrong beside one default says nothing beside another, unless the two agree.
   const Config today = default_config_of(task);
@@ -168,7 +172,8 @@ std::optional<std::string> KernelHistory::change_of_definition(const Task& task,
 }
 
 std::optional<std::string> KernelHistory::change_of_build(const Task& task, const Version& version,
-                                                          const KernelBuild& build, const KernelVersion& today) {
+                                                          const DefaultBuild& build,
+                                                          const KernelVersion& today) {
   const UserKernel& kernel = *task.kernel;
   if (!version.logged.compiler.empty()) {
     if (version.logged.compiler != today.compiler)

@@ -1,8 +1,8 @@
 // Which of a log's records still hold for a user's kernel.
 //
-// They hold while a config means the same program: the same definition, compiler and files. The knobs' values,
-// the constraints and the default may change. A kernel that has such records goes on under their key, so that
-// no reader has to merge two tasks. Any other gets a key that the log does not have.
+// They hold while a config means the same program: the same definition, compiler and files. The knobs'
+// values, the constraints and the default may change. A kernel that has such records goes on under their key,
+// so that no reader has to merge two tasks. Any other gets a key that the log does not have.
 #pragma once
 
 #include <map>
@@ -18,7 +18,7 @@
 namespace autotune {
 
 // What building the default config shows today.
-struct KernelBuild {
+struct DefaultBuild {
   std::string cc;  // as --cc names it; empty for the usual one
   std::string compiler;
   std::vector<std::string> reads;
@@ -39,7 +39,7 @@ class KernelHistory {
   // For each user's kernel, by name. One with no build is judged by its definition and the user's own files,
   // and prefers a version that ran on `target`.
   std::map<std::string, KernelPlace> place(const std::vector<Task>& tasks, const std::string& target,
-                                           const std::map<std::string, KernelBuild>& builds = {});
+                                           const std::map<std::string, DefaultBuild>& builds = {});
 
  private:
   struct Version {
@@ -59,15 +59,15 @@ class KernelHistory {
 
   void add_run(const RunRecord& run);
   std::vector<std::string> candidates_for(const Task& task, const std::string& target) const;
-  KernelPlace place_one(const Task& task, const std::string& target, const KernelBuild* build,
+  KernelPlace place_one(const Task& task, const std::string& target, const DefaultBuild* build,
                         const std::set<std::string>& taken);
   // Each of these says what has changed, if the version's records do not hold.
   static std::optional<std::string> change_of_definition(const Task& task, const Version& version);
-  std::optional<std::string> change_of_build(const Task& task, const Version& version, const KernelBuild& build,
-                                             const KernelVersion& today);
+  std::optional<std::string> change_of_build(const Task& task, const Version& version,
+                                             const DefaultBuild& build, const KernelVersion& today);
   std::string new_key(const KernelVersion& today, const std::set<std::string>& taken) const;
 
-  std::map<std::string, Version> versions_;                 // by key
+  std::map<std::string, Version> versions_;                  // by key
   std::map<std::string, std::set<std::string>> keys_under_;  // by name, and by the key of a definition
   size_t runs_ = 0;
   ReadFiles files_;

@@ -49,8 +49,8 @@ std::string ReadFiles::hash_of(const std::string& path) {
   constexpr size_t kPiece = 1 << 20;
   const std::optional<struct stat> status = status_of(path);
   if (!status || !S_ISREG(status->st_mode)) return {};
-  const std::string stamp = fmt::format("{} {} {}.{}", status->st_ino, status->st_size, status->st_ctim.tv_sec,
-                                        status->st_ctim.tv_nsec);
+  const std::string stamp = fmt::format("{} {} {}.{}", status->st_ino, status->st_size,
+                                        status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
   if (const auto found = known_.find(path); found != known_.end() && found->second.stamp == stamp)
     return found->second.hash;
   try {
@@ -77,10 +77,13 @@ FileHashes users_own(const UserKernel& kernel, FileHashes files) {
   return files;
 }
 
-std::optional<std::string> first_written_since(const UserKernel& kernel, const FileHashes& files, Seconds unix_time) {
+std::optional<std::string> first_written_since(const UserKernel& kernel, const FileHashes& files,
+                                               Seconds unix_time) {
   for (const auto& [path, hash] : files) {
     const std::optional<struct stat> status = status_of(path_on_disk(kernel, path));
-    if (status && static_cast<Seconds>(status->st_mtim.tv_sec) + 1e-9 * static_cast<Seconds>(status->st_mtim.tv_nsec) > unix_time)
+    if (status &&
+        static_cast<Seconds>(status->st_mtim.tv_sec) + 1e-9 * static_cast<Seconds>(status->st_mtim.tv_nsec) >
+            unix_time)
       return path;
   }
   return std::nullopt;

@@ -1,4 +1,5 @@
-// The files that a compiler read for a user's kernel, as a log keeps them: by path and by a hash of the contents.
+// The files that a compiler read for a user's kernel, as a log keeps them: by path and by a hash of the
+// contents.
 #pragma once
 
 #include <map>
@@ -35,6 +36,7 @@ class ReadFiles {
 // Less the system's, which differ on each machine that reads the log.
 FileHashes users_own(const UserKernel& kernel, FileHashes files);
 
-std::optional<std::string> first_written_since(const UserKernel& kernel, const FileHashes& files, Seconds unix_time);
+std::optional<std::string> first_written_since(const UserKernel& kernel, const FileHashes& files,
+                                               Seconds unix_time);
 
 }  // namespace autotune

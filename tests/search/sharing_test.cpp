@@ -65,9 +65,6 @@ TEST_CASE("with no budget, a network of 25 tasks is tuned for about a minute") {
   CHECK(spent < 90);
 }
 
-}  // namespace
-}  // namespace autotune
-
 TEST_CASE("even shares level the tasks, whatever their times") {
   const SearchStats small = after(2, 1e-6, 1, 0.5);
   const SearchStats large = after(5, 1.0, 1, 0.01);
@@ -78,3 +75,6 @@ TEST_CASE("even shares level the tasks, whatever their times") {
   CHECK(even_share(tasks, 1, 9) == 6);
   CHECK(even_share(tasks, 1, 2) == 2);
 }
+
+}  // namespace
+}  // namespace autotune
