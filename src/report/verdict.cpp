@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "report/winners.h"
+#include "space/named_config.h"
 #include "support/text.h"
 
 namespace autotune {

@@ -231,14 +231,6 @@ std::string earlier_text(const std::vector<const Standing*>& earlier, const Logs
 
 }  // namespace
 
-std::string config_text(const Config& config) {
-  std::vector<std::string> knobs;
-  for (const auto& [name, value] : config.as_object()) {
-    knobs.push_back(name + "=" + value.text());
-  }
-  return joined(knobs, " ");
-}
-
 std::string why_no_winner(const Standing& standing) {
   if (std::optional<std::string> dispute = standing.dispute()) return std::move(*dispute);
   return standing.last_failure() ? "every trial failed"

@@ -41,9 +41,6 @@ std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, co
 // Why a task that was tried has no winner.
 std::string why_no_winner(const Standing& standing);
 
-// Such as "TILE=8 UNROLL=2".
-std::string config_text(const Config& config);
-
 Json to_json(const Winners& winners, const Logs& logs);
 std::string to_text(const Winners& winners, const Logs& logs);
 
