@@ -35,10 +35,8 @@ std::map<std::string, DefaultBuild> builds_of(const Workload& part, const std::s
   }
   std::vector<Provenance> found = measurer.provenance_of(kernels, deadline);
   std::map<std::string, DefaultBuild> builds;
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    if (!found[i].compiler.empty())
-      builds[kernels[i]->name] = {cc, found[i].compiler, std::move(found[i].reads), found[i].linkage};
-  }
+  for (size_t i = 0; i < kernels.size(); ++i)
+    builds[kernels[i]->name] = {cc, found[i].compiler, std::move(found[i].reads), found[i].linkage};
   return builds;
 }
 

@@ -144,7 +144,7 @@ KernelPlace KernelHistory::place_one(const Task& task, const std::string& target
         place.change = *change;
       continue;
     }
-    if (build == nullptr) {
+    if (today.compiler.empty()) {
       today.compiler = version.logged.compiler;
       today.reads = version.logged.reads;
       today.linkage = version.logged.linkage;
@@ -175,7 +175,7 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
                                                           const DefaultBuild& build,
                                                           const KernelVersion& today) {
   const UserKernel& kernel = *task.kernel;
-  if (!version.logged.compiler.empty()) {
+  if (!version.logged.compiler.empty() && !today.compiler.empty()) {
     if (version.logged.compiler != today.compiler)
       return fmt::format("it was compiled by {}, and now is by {}", version.logged.compiler, today.compiler);
     // Another default may include other files.
@@ -185,8 +185,9 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
     }
     return std::nullopt;
   }
-  // The log names no compiler and no files, as one of version 0.1.0 does not.
   if (version.cc != build.cc) return "it was compiled with another --cc";
+  if (!version.logged.compiler.empty()) return std::nullopt;
+  // The log names no compiler and no files, as one of version 0.1.0 does not.
   if (const auto path = first_written_since(kernel, users_own(kernel, today.reads), version.began))
     return *path + " is newer than its records";
   if (version.right.empty()) return "all its trials failed, with a compiler that the log does not name";

@@ -20,7 +20,7 @@ namespace autotune {
 // What building the default config shows today.
 struct DefaultBuild {
   std::string cc;  // as --cc names it; empty for the usual one
-  std::string compiler;
+  std::string compiler;  // empty if the build did not end
   std::vector<std::string> reads;
   std::string linkage;
 };
