@@ -12,8 +12,8 @@ using Vector = Eigen::VectorXf;
 using Array = Eigen::ArrayXf;
 
 constexpr float kUsualNoise = 0.005F;
-constexpr float kLeastNoise = 0.001F;  // keeps the factorisation stable in float32
-constexpr float kTrendVariance = 2.0F;
+constexpr float kLeastNoise = 0.001F;    // keeps the factorisation stable in float32
+constexpr float kNarrowness = 10;        // how much sooner the narrow part fades
 constexpr float kPriorDeviation = 0.7F;  // of the logarithm of a weight
 constexpr float kLearningRate = 0.25F;
 
@@ -24,18 +24,22 @@ Matrix matrix_of(const FeatureMatrix& features) {
 }
 
 // Few examples are cheap to learn from, and change the picture most.
-int learning_steps(Eigen::Index examples) { return examples < 60 ? 4 : examples < 120 ? 2 : 1; }
+int learning_steps(Eigen::Index examples) { return examples < 60 ? 2 : 1; }
+
+auto distances(const Matrix& points, Eigen::Index feature, float to) {
+  return (points.col(feature).array() - to).abs().min(1.0F);
+}
 
 }  // namespace
 
 struct GaussianProcess::State {
-  std::vector<GaussianFeature> features;
+  float narrow_share = 0;
   // Logarithms: the features' weights, then the noise.
   Array usual, parameters, momentum, mean_square;
   int steps = 0;
 
   Matrix examples;
-  Matrix correlation;
+  Matrix separation;  // how far apart they are
   Eigen::LLT<Matrix> factor;
   Vector influence;  // of each example on the mean
   float level = 0;
@@ -49,34 +53,26 @@ struct GaussianProcess::State {
 
   float noise() const { return std::exp(parameters[parameters.size() - 1]) + kLeastNoise; }
 
-  Array distances(const Matrix& points, Eigen::Index feature, float to) const {
-    const auto apart = (points.col(feature).array() - to).abs();
-    return features[feature].is_category ? Array((apart * 1e6F).min(1.0F)) : Array(apart);
-  }
-
-  Matrix correlations(const Matrix& a, const Matrix& b) const {
+  Matrix apart(const Matrix& a, const Matrix& b) const {
     const Array weights = parameters.exp();
     Matrix total = Matrix::Zero(a.rows(), b.rows());
     for (Eigen::Index j = 0; j < b.rows(); ++j) {
       for (Eigen::Index f = 0; f < a.cols(); ++f)
-        total.col(j).array() -= weights[f] * distances(a, f, b(j, f));
+        total.col(j).array() += weights[f] * distances(a, f, b(j, f));
     }
-    return total.array().exp();
+    return total;
   }
 
-  Matrix with_trends(Matrix covariance, const Matrix& a, const Matrix& b) const {
-    for (Eigen::Index f = 0; f < a.cols(); ++f) {
-      if (features[f].is_trend) covariance.noalias() += kTrendVariance * a.col(f) * b.col(f).transpose();
-    }
-    return covariance;
+  Matrix correlations(const Matrix& apart, float narrow_scale = 1) const {
+    constexpr float kNegligible = 20;  // smaller numbers would multiply into denormals, which are slow
+    return (1 - narrow_share) * (-apart.array().min(kNegligible)).exp() +
+           narrow_scale * narrow_share * (-(kNarrowness * apart.array()).min(kNegligible)).exp();
   }
-
-  Matrix covariances(const Matrix& a, const Matrix& b) const { return with_trends(correlations(a, b), a, b); }
 
   // The level and the variance are those most likely for the present parameters.
   void solve(const Vector& values) {
-    correlation = correlations(examples, examples);
-    Matrix covariance = with_trends(correlation, examples, examples);
+    separation = apart(examples, examples);
+    Matrix covariance = correlations(separation);
     covariance.diagonal().array() += noise();
     factor.compute(covariance);
     const Vector votes = factor.solve(Vector::Ones(values.size()));
@@ -92,7 +88,7 @@ struct GaussianProcess::State {
     Matrix pull = influence * influence.transpose() / variance - factor.solve(Matrix::Identity(n, n));
     Array slope = Array::Zero(parameters.size());
     slope[examples.cols()] = pull.trace();
-    pull.array() *= correlation.array();
+    pull.array() *= correlations(separation, kNarrowness).array();  // how fast the correlation falls
     for (Eigen::Index f = 0; f < examples.cols(); ++f) {
       for (Eigen::Index j = 0; j < n; ++j)
         slope[f] -= (pull.col(j).array() * distances(examples, f, examples(j, f))).sum();
@@ -106,12 +102,13 @@ struct GaussianProcess::State {
   }
 };
 
-GaussianProcess::GaussianProcess(std::vector<GaussianFeature> features) : state_(std::make_unique<State>()) {
+GaussianProcess::GaussianProcess(const std::vector<double>& usual_weights, double narrow_share)
+    : state_(std::make_unique<State>()) {
   State& s = *state_;
-  s.features = std::move(features);
-  s.usual = Array::Constant(std::ssize(s.features) + 1, std::log(kUsualNoise));
-  for (Eigen::Index f = 0; f < std::ssize(s.features); ++f)
-    s.usual[f] = static_cast<float>(std::log(s.features[f].usual_weight));
+  s.narrow_share = static_cast<float>(narrow_share);
+  s.usual = Array::Constant(std::ssize(usual_weights) + 1, std::log(kUsualNoise));
+  for (Eigen::Index f = 0; f < std::ssize(usual_weights); ++f)
+    s.usual[f] = static_cast<float>(std::log(usual_weights[f]));
   s.parameters = s.usual;
   s.momentum = s.mean_square = Array::Zero(s.usual.size());
 }
@@ -132,13 +129,10 @@ void GaussianProcess::fit(const FeatureMatrix& examples, const std::vector<float
 void GaussianProcess::consider(const FeatureMatrix& candidates) {
   State& s = *state_;
   s.candidates = matrix_of(candidates);
-  const Matrix covariance = s.covariances(s.candidates, s.examples);
+  const Matrix covariance = s.correlations(s.apart(s.candidates, s.examples));
   s.means = (covariance * s.influence).array() + s.level;
   s.explained = s.factor.matrixL().solve(covariance.transpose());
   s.variances = 1 - s.explained.colwise().squaredNorm().transpose().array();
-  for (Eigen::Index f = 0; f < s.candidates.cols(); ++f) {
-    if (s.features[f].is_trend) s.variances += kTrendVariance * s.candidates.col(f).cwiseAbs2();
-  }
   s.expected.clear();
 }
 
@@ -150,8 +144,8 @@ double GaussianProcess::optimistic_value(size_t candidate, double deviations) co
 void GaussianProcess::expect_measurement(size_t candidate) {
   State& s = *state_;
   const auto i = static_cast<Eigen::Index>(candidate);
-  Vector shared =
-      s.covariances(s.candidates, s.candidates.row(i)) - s.explained.transpose() * s.explained.col(i);
+  Vector shared = s.correlations(s.apart(s.candidates, s.candidates.row(i))) -
+                  s.explained.transpose() * s.explained.col(i);
   for (const Vector& earlier : s.expected) shared -= earlier * earlier[i];
   shared /= std::sqrt(std::max(shared[i], 0.0F) + s.noise());
   s.variances -= shared.cwiseAbs2();

@@ -1,8 +1,9 @@
 // A Gaussian process over points of [0, 1]^n: a guess at each, and how far it can be trusted.
 //
-// Two points correlate by exp(-sum of weight * distance) over the features. The weights and the noise are
-// learnt, a little with each fit, so the process finds out which features matter. The only file that
-// speaks to Eigen.
+// Two points are apart by the sum of weight * distance over the features, where no distance is over 1. Their
+// correlation has a wide part, exp(-apart), which carries trends across the space, and a narrow part, which
+// leaves room for a config that is much faster than those around it. The weights and the noise are learnt,
+// a little with each fit, so the process finds out which features matter. The only file that speaks to Eigen.
 #pragma once
 
 #include <memory>
@@ -12,15 +13,10 @@
 
 namespace autotune {
 
-struct GaussianFeature {
-  double usual_weight = 1;
-  bool is_category = false;  // its distance is 1 between any two different values
-  bool is_trend = false;     // the value may also be linear in it
-};
-
 class GaussianProcess {
  public:
-  explicit GaussianProcess(std::vector<GaussianFeature> features);
+  // A weight for each feature, from which its learning starts, and the narrow part's share of the variance.
+  GaussianProcess(const std::vector<double>& usual_weights, double narrow_share);
   GaussianProcess(const GaussianProcess&) = delete;
   GaussianProcess& operator=(const GaussianProcess&) = delete;
   ~GaussianProcess();

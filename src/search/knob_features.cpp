@@ -51,7 +51,7 @@ void KnobFeatures::add_knob(size_t knob, const std::vector<Json>& values, std::v
   std::iota(positions.begin(), positions.end(), 0.0F);
   const std::vector<std::vector<double>> columns = numbers_of(values);
   const bool has_magnitude = values.size() > 2 && !columns.empty();
-  add({{knob, positions}}, has_magnitude ? kIdentity : 1, /*is_category=*/true);
+  add({{knob, positions}}, has_magnitude ? kIdentity : 1, /*is_position=*/true);
   if (!has_magnitude) return;
 
   const double share = 1 / std::sqrt(static_cast<double>(columns.size()));
@@ -70,22 +70,22 @@ void KnobFeatures::add_knob(size_t knob, const std::vector<Json>& values, std::v
   }
 }
 
-void KnobFeatures::add(std::vector<Column> columns, double weight, bool is_category) {
+void KnobFeatures::add(std::vector<Column> columns, double weight, bool is_position) {
   float spread = 0;
   for (const Column& column : columns)
     spread += std::ranges::max(column.values) - std::ranges::min(column.values);
   if (spread == 0) return;
   for (Column& column : columns) {
     const float least = std::ranges::min(column.values);
-    for (float& value : column.values) value = (value - least) / spread;
+    for (float& value : column.values) value = is_position ? value : (value - least) / spread;
   }
   features_.push_back(std::move(columns));
-  kinds_.push_back({.usual_weight = weight * weight_of_knob_, .is_category = is_category});
+  weights_.push_back(weight * weight_of_knob_);
 }
 
 std::vector<float> KnobFeatures::of(const Point& point) const {
   std::vector<float> values;
-  values.reserve(features_.size() + 1);
+  values.reserve(features_.size());
   for (const std::vector<Column>& columns : features_) {
     float sum = 0;
     for (const Column& column : columns) sum += column.values[point[column.knob]];

@@ -33,12 +33,6 @@ constexpr double kJitter = 0.02;    // breaks the ties of knobs that the model i
 constexpr double kCrowding = 0.08;  // for being one knob away from another point of the batch
 constexpr double kFatigue = 0.25;   // for a kind, times the logarithm of its proposals
 
-int knobs_apart(const Point& a, const Point& b) {
-  int count = 0;
-  for (size_t k = 0; k < a.size(); ++k) count += a[k] != b[k] ? 1 : 0;
-  return count;
-}
-
 double crowding(const Point& point, const std::vector<Point>& batch) {
   double sum = 0;
   for (const Point& other : batch) {
@@ -65,7 +59,8 @@ ModelTuner::ModelTuner(const Space& space, uint64_t seed, std::shared_ptr<CostMo
 
 void ModelTuner::learn(const Observation& observation) { model_->add(series_, space(), observation); }
 
-void ModelTuner::learn_hints(const std::vector<Observation>& observations) {
+void ModelTuner::hint(const std::vector<Observation>& observations) {
+  Tuner::hint(observations);
   const size_t series = model_->open_series(kHintTrust);
   for (const Observation& observation : observations) model_->add(series, space(), observation);
 }

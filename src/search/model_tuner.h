@@ -17,6 +17,8 @@ class ModelTuner : public Tuner {
  public:
   ModelTuner(const Space& space, uint64_t seed, std::shared_ptr<CostModel> model);
 
+  void hint(const std::vector<Observation>& observations) override;
+
  private:
   struct Candidate {
     Point point;
@@ -35,7 +37,6 @@ class ModelTuner : public Tuner {
 
   std::vector<Point> choose(size_t count) override;
   void learn(const Observation& observation) override;
-  void learn_hints(const std::vector<Observation>& observations) override;
 
   // The untried ones among the points, cheapest first.
   Candidates ranked(std::vector<Point> points);

@@ -58,7 +58,6 @@ void Tuner::hint(const std::vector<Observation>& observations) {
   std::erase_if(timed, [](const Observation& observation) { return !observation.seconds; });
   std::ranges::stable_sort(timed, {}, &Observation::seconds);
   for (size_t i = 0; i < std::min(timed.size(), kHintsTriedFirst); ++i) urgent_.push_back(timed[i].point);
-  learn_hints(observations);
 }
 
 std::vector<Point> Tuner::leaders(size_t count) const {

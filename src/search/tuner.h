@@ -39,7 +39,8 @@ class Tuner {
   // The point's trial said nothing about it, so it is to be proposed again, and soon.
   void retry(const Point& point);
   // Results from one other device or version. They guide the search, but nothing counts as tried.
-  void hint(const std::vector<Observation>& observations);
+  // Left as it is, the fastest few are proposed first.
+  virtual void hint(const std::vector<Observation>& observations);
 
   // Whether it has been proposed or told.
   bool has_tried(const Point& point) const { return !untried_.contains(point); }
@@ -50,7 +51,6 @@ class Tuner {
   // Up to `count` points, each taken from untried(). Random ones make up for any shortfall.
   virtual std::vector<Point> choose(size_t /*count*/) { return {}; }
   virtual void learn(const Observation&) {}
-  virtual void learn_hints(const std::vector<Observation>&) {}
 
   const Space& space() const { return space_; }
   Untried& untried() { return untried_; }

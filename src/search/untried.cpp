@@ -18,6 +18,12 @@ size_t PointHash::operator()(const Point& point) const {
   return scramble(hash);
 }
 
+int knobs_apart(const Point& a, const Point& b) {
+  int count = 0;
+  for (size_t k = 0; k < a.size(); ++k) count += a[k] != b[k] ? 1 : 0;
+  return count;
+}
+
 Untried::Untried(const Space& space) : space_(space), cursor_(Point(space.knobs().size())) {}
 
 bool Untried::take(const Point& point) {

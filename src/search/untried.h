@@ -19,6 +19,9 @@ struct PointHash {
 
 using PointSet = std::unordered_set<Point, PointHash>;
 
+// The number of knobs in which they differ.
+int knobs_apart(const Point& a, const Point& b);
+
 class Untried {
  public:
   explicit Untried(const Space& space);
