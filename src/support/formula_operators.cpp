@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <compare>
+#include <cstring>
 #include <limits>
 
 #include "support/text.h"
@@ -145,7 +146,12 @@ std::partial_ordering order_of(const Json& left, const Json& right) {
 }
 
 bool is_in(const Json& item, const Json& sequence) {
-  if (sequence.is_string()) return has(sequence.as_string(), string_of(item));
+  if (sequence.is_string()) {
+    // Unlike std::string::find, it takes linear time.
+    const std::string& part = string_of(item);
+    return memmem(sequence.as_string().data(), sequence.as_string().size(), part.data(), part.size()) !=
+           nullptr;
+  }
   length_of(sequence);
   return std::ranges::any_of(sequence.as_array(), [&](const Json& other) { return are_equal(item, other); });
 }

@@ -19,7 +19,7 @@ constexpr size_t kMaxEntryBytes = 1024;
 
 // In a macro's text, braces may well be C's own.
 void check_placeholders(const std::string& option, const UserKernel& kernel) {
-  if (option.starts_with("-D")) return;
+  if (option.starts_with("-D") || !has(option, "{")) return;
   std::vector<std::string> names;
   for (const auto& macro : knob_macros(kernel, kernel.space->default_point())) names.push_back(macro.first);
   for (size_t open = option.find('{'); open != std::string::npos; open = option.find('{', open + 1)) {
@@ -165,10 +165,8 @@ std::vector<KernelLaunch> read_launch_list(Fields& fields, const UserKernel& ker
 
 // A source that has its own use for one of these names keeps it. A source that only gives it a default keeps
 // that too, unless it is built as Kernel Tuner would.
-std::vector<LaunchMacro> find_launch_macros(const UserKernel& kernel) {
+std::vector<LaunchMacro> find_launch_macros(const UserKernel& kernel, const SourceNames& source) {
   std::vector<LaunchMacro> macros;
-  if (runs_on_cpu(kernel.language)) return macros;
-  const SourceNames source = scan_names(kernel);
   const bool as_kernel_tuner = source.given.contains("kernel_tuner");
   for (const LaunchMacro macro : kLaunchMacros) {
     const std::string name = macro.name();
@@ -238,7 +236,14 @@ void read_launches(Fields& fields, UserKernel& kernel, bool names_arguments, con
   kernel.launches = fields.find("launches") != nullptr
                         ? read_launch_list(fields, kernel, names_arguments)
                         : std::vector{read_launch(fields, kernel, names_arguments, like)};
-  kernel.launch_macros = find_launch_macros(kernel);
+  kernel.launch_macros.clear();
+  kernel.declared_sizes.clear();
+  if (runs_on_cpu(kernel.language) && kernel.size.as_object().empty()) return;
+  const SourceNames source = scan_names(kernel);
+  if (!runs_on_cpu(kernel.language)) kernel.launch_macros = find_launch_macros(kernel, source);
+  for (const auto& size : kernel.size.as_object()) {
+    if (source.declared.contains(size.first)) kernel.declared_sizes.push_back(size.first);
+  }
 }
 
 }  // namespace autotune

@@ -33,6 +33,13 @@ const std::string* text_of_macro(const Macros& macros, std::string_view name) {
   return found != macros.end() ? &found->second : nullptr;
 }
 
+// A short text can name a long value many times.
+void refuse_growth(size_t given_bytes, size_t filled_bytes) {
+  constexpr size_t kMaxGrowth = 1 << 20;
+  if (filled_bytes > given_bytes + kMaxGrowth)
+    throw InputError("the knobs' values make the options or an entry more than 1 MiB longer");
+}
+
 std::string with_words_replaced(std::string_view text, const Macros& macros) {
   std::string result;
   const char* copied = text.data();
@@ -41,6 +48,7 @@ std::string with_words_replaced(std::string_view text, const Macros& macros) {
     if (replacement == nullptr) continue;
     result.append(copied, word.begin()).append(*replacement);
     copied = word.end();
+    refuse_growth(text.size(), result.size());
   }
   return result.append(copied, text.end());
 }
@@ -99,7 +107,7 @@ Macros knob_macros(const UserKernel& kernel, const Point& member) {
 
 std::string filled_in(std::string_view text, const Macros& macros) {
   std::string result;
-  while (!text.empty()) {
+  for (const size_t given_bytes = text.size(); !text.empty(); refuse_growth(given_bytes, result.size())) {
     const size_t close = text[0] == '{' ? text.find_first_of("{}", 1) : std::string_view::npos;
     const std::string* value = close != std::string_view::npos && text[close] == '}'
                                    ? text_of_macro(macros, text.substr(1, close - 1))
@@ -112,8 +120,11 @@ std::string filled_in(std::string_view text, const Macros& macros) {
 
 std::vector<std::string> options_with(const std::vector<std::string>& options, const Macros& macros) {
   std::vector<std::string> words;
+  size_t given_bytes = 0;
+  size_t filled_bytes = 0;
   for (const std::string& given : options) {
     const std::string text = filled_in(given, macros);
+    refuse_growth(given_bytes += given.size(), filled_bytes += text.size());
     for (std::string_view rest = trimmed(text); !rest.empty();) {
       std::string_view option = trimmed(rest.substr(0, end_of_option(rest)));
       rest = trimmed(rest.substr(option.size()));
@@ -152,6 +163,9 @@ KernelInstance instantiate(const UserKernel& kernel, const Point& member) {
                                  ? call()
                                  : within(fmt::format("launch {}", instance.calls.size() + 1), call));
   }
+  std::erase_if(instance.macros, [&](const auto& macro) {
+    return std::ranges::count(kernel.declared_sizes, macro.first) > 0;
+  });
   for (const LaunchMacro macro : kernel.launch_macros) {
     const KernelInstance::Call& call = instance.calls.front();
     instance.macros.emplace_back(macro.name(),

@@ -16,9 +16,11 @@ namespace {
 
 using Notes = std::vector<std::string>;
 
+constexpr size_t kMostSuggestions = 8;  // each takes a search of all words
+
 // The words of all that is not the source: options, entries, formulas, and the knobs' own values.
-SourceNames::Names words_of_task(const UserKernel& kernel, const Json& spelling) {
-  SourceNames::Names words;
+std::set<std::string> words_of_task(const UserKernel& kernel, const Json& spelling) {
+  std::set<std::string> words;
   const auto add = [&](std::string_view text) {
     for (const std::string_view word : words_in(text)) words.emplace(word);
   };
@@ -64,10 +66,24 @@ bool may_be_pasted(std::string_view name, const SourceNames& source) {
   return false;
 }
 
+std::optional<std::string> nearest_word(const std::string& name, const SourceNames& source) {
+  constexpr size_t kMostCandidates = 5000;
+  std::vector<std::string> candidates;
+  for (const std::string_view word : source.words) {
+    const bool is_of_like_length = word.size() < 40 && std::abs(std::ssize(word) - std::ssize(name)) <= 5;
+    if (is_of_like_length && !source.given.contains(word) && candidates.size() < kMostCandidates)
+      candidates.emplace_back(word);
+  }
+  std::ranges::sort(candidates);
+  // One letter is near every other.
+  const std::optional<std::string> nearest = nearest_spelling(name, candidates);
+  return nearest && (name.size() > 2 || lower_case(*nearest) == lower_case(name)) ? nearest : std::nullopt;
+}
+
 void note_unused_knobs(const UserKernel& kernel, const SourceNames& source, const Json& spelling,
                        Notes& notes) {
   if (source.includes_others) return;
-  const SourceNames::Names others = words_of_task(kernel, spelling);
+  const std::set<std::string> others = words_of_task(kernel, spelling);
   // The standard headers heed the names that are reserved for them.
   const auto is_used = [&](const std::string& name) {
     return source.words.contains(name) || others.contains(name) || may_be_pasted(name, source) ||
@@ -78,16 +94,11 @@ void note_unused_knobs(const UserKernel& kernel, const SourceNames& source, cons
   for (size_t v = 0; v < variables.names().size(); ++v) {
     if (is_used(variables.names()[v])) used[variables.knob_of(v)] = true;
   }
-  constexpr size_t kMostCandidates = 5000;
-  std::vector<std::string> candidates;
-  for (const std::string& word : source.words) {
-    if (!source.given.contains(word) && word.size() < 100 && candidates.size() < kMostCandidates)
-      candidates.push_back(word);
-  }
   for (size_t k = 0; k < used.size(); ++k) {
     if (used[k]) continue;
     const std::string& name = kernel.space->knobs()[k].name;
-    const std::optional<std::string> meant = nearest_spelling(name, candidates);
+    const std::optional<std::string> meant =
+        notes.size() < kMostSuggestions ? nearest_word(name, source) : std::nullopt;
     notes.push_back(
         fmt::format("the knob {} has no effect: it is in no source file, option, launch size or argument{}",
                     name, meant ? fmt::format("; did you mean {}?", *meant) : ""));

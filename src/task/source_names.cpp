@@ -112,7 +112,7 @@ class NameScanner {
     if (!scanned_.emplace(&file, reached).second) return;
     std::vector<Branch> open;
     std::vector<std::string_view> tokens;
-    for (LineReader lines(file.text, kernel_.language != Language::kFortran); lines.next(tokens);) {
+    for (LineReader lines(file.text, !is_fortran()); lines.next(tokens);) {
       const bool is_directive = tokens.size() > 1 && tokens[0] == "#";
       note_words(tokens, reached, is_directive);
       if (!is_directive) continue;
@@ -120,7 +120,7 @@ class NameScanner {
       if (tokens[1] == "include" && !rest.empty()) {
         include(file, rest, reached);
       } else if (tokens[1] == "define" && !rest.empty() && reached != Reached::kNever) {
-        SourceNames::Definition& known = names_.definitions[std::string(rest[0])];
+        SourceNames::Definition& known = names_.definitions[rest[0]];
         if (!known.is_certain)
           known = {fmt::format("{}:{}", file.name, lines.number()), reached == Reached::kAlways};
       } else {
@@ -133,22 +133,34 @@ class NameScanner {
     for (size_t i = 0; i < tokens.size(); ++i) {
       const std::string_view token = tokens[i];
       if (token == "##") names_.pastes = true;
-      // As in _Pragma("unroll N").
-      if (token[0] == '"')
-        std::ranges::for_each(words_in(token), [&](std::string_view word) { names_.words.emplace(word); });
+      if (token[0] == '"') {
+        for (const std::string_view word : words_in(token))
+          names_.words.insert(word);  // as in _Pragma("unroll N")
+      }
       if (!is_identifier(token)) continue;
-      names_.words.emplace(token);
+      names_.words.insert(token);
       if (reached == Reached::kNever) continue;
-      names_.live_words.emplace(token);
-      const std::string_view before = i > 0 ? tokens[i - 1] : "";
-      const std::string_view after = i + 1 < tokens.size() ? tokens[i + 1] : "";
-      const bool follows_type = !is_directive && is_identifier(before) &&
-                                !is_among(before, {"return", "else", "case", "sizeof", "and", "or", "not"});
-      if (follows_type || is_among(before, {".", "->", "::"}) || is_among(after, {"=", "["}))
-        names_.declared.emplace(token);
-      if (kernel_.language == Language::kFortran && !is_directive && i == 0 && lower_case(token) == "include")
-        names_.includes_others = true;
+      names_.live_words.insert(token);
+      if (!is_directive && is_declared(tokens, i)) names_.declared.insert(token);
     }
+    if (is_fortran() && !tokens.empty() && lower_case(tokens[0]) == "include") names_.includes_others = true;
+  }
+
+  bool is_fortran() const { return kernel_.language == Language::kFortran; }
+
+  // Whether a number could not stand in the name's place.
+  bool is_declared(Tokens tokens, size_t at) const {
+    const std::string_view before = at > 0 ? tokens[at - 1] : "";
+    const std::string_view after = at + 1 < tokens.size() ? tokens[at + 1] : "";
+    if (is_fortran()) {
+      const Tokens earlier = tokens.first(std::min<size_t>(at, 256));
+      const auto count = [&](std::string_view token) { return std::ranges::count(earlier, token); };
+      return is_among(before, {"::", ","}) && count("::") > 0 && count("!") == 0 &&
+             count("(") == count(")") && count("[") == count("]");
+    }
+    if (is_identifier(before))
+      return !is_among(before, {"return", "else", "case", "sizeof", "throw", "and", "or", "not", "xor"});
+    return is_among(before, {".", "->", "::"}) || is_among(after, {"=", "["});
   }
 
   void include(const SourceFile& includer, Tokens what, Reached reached) {
@@ -183,7 +195,7 @@ class NameScanner {
   }
 
   Reached is_defined(std::string_view name) {
-    names_.tested.emplace(name);
+    names_.tested.insert(name);
     if (names_.given.contains(name)) return Reached::kAlways;
     if (const auto found = names_.definitions.find(name); found != names_.definitions.end())
       return found->second.is_certain ? Reached::kAlways : Reached::kMaybe;
@@ -199,7 +211,7 @@ class NameScanner {
     std::ranges::copy_if(all, std::back_inserter(tokens),
                          [](std::string_view token) { return token != "(" && token != ")"; });
     for (size_t i = 0; i + 1 < tokens.size(); ++i) {
-      if (tokens[i] == "defined") names_.tested.emplace(tokens[i + 1]);
+      if (tokens[i] == "defined") names_.tested.insert(tokens[i + 1]);
     }
     const bool is_negated = !tokens.empty() && tokens[0] == "!";
     const Tokens test = Tokens(tokens).subspan(is_negated ? 1 : 0);

@@ -84,7 +84,8 @@ struct UserKernel {
   std::shared_ptr<const ConstrainedSpace> space;
   std::vector<KernelArgument> arguments;
   std::vector<KernelLaunch> launches;
-  std::vector<LaunchMacro> launch_macros;  // those that the source needs
+  std::vector<std::string> declared_sizes;  // the source has variables of these names, so they are no macros
+  std::vector<LaunchMacro> launch_macros;   // those that the source needs
 
   // A result's truth is its `expected`, or else its tensor in `reference`, or else what `reference_kernel`
   // leaves in it. Failing those, it is left to `check`, or else is what the first config that runs leaves.

@@ -35,10 +35,10 @@ LogFormat format_of_results(const std::string& path) {
 void refuse_foreign_results(const std::string& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return;
   const std::string for_tvm = printable(fmt::format(
-      R"("autotune resume {0}" tunes its tasks; "autotune extract {0}" writes them as a workload; analyze and best read it too)",
+      R"("autotune resume {0}" tunes its tasks, and "autotune extract {0}" writes them as a workload)",
       shell_word(path)));
   const std::string for_results = printable(fmt::format(
-      R"("autotune best {}" and analyze read it, "tune --learn-from" learns from it, and a "recorded" task replays it; to measure the kernel, give its T1 file or a workload)",
+      R"("autotune best {}" gives its winner, --learn-from learns from it, and the task {{"op": "recorded", "table": FILE}} replays it)",
       shell_word(path)));
   const auto refuse = [&](std::string_view what, const std::string& hint) {
     throw InputError(fmt::format("{}: this is {}, not a workload", display_name(path), what), hint);

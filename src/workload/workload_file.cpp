@@ -7,7 +7,6 @@
 #include <map>
 #include <set>
 
-#include "log/results/results.h"
 #include "support/files.h"
 #include "support/formula.h"
 #include "support/interrupt.h"
@@ -179,11 +178,6 @@ Workload from_text(std::string_view text, const std::string& folder) {
 }  // namespace
 
 Workload read_workload(const std::string& path) {
-  if (is_results_file(path)) {
-    throw InputError(
-        path + ": these are T4 results or a cache file of Kernel Tuner's, not a workload",
-        R"(to replay them, tune the task {"op": "recorded", "table": FILE}; "autotune best" gives their winner)");
-  }
   const FormulaBudget budget;
   const std::string folder = std::filesystem::path(path).parent_path().string();
   Workload workload;

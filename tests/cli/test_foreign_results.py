@@ -200,7 +200,8 @@ def test_such_a_file_is_never_written_to() -> None:
             ["prune", FILE, "-o", FILE],
             ["best", FILE, "-o", "out.log"],
         ):
-            assert "T4 results" in autotune(*arguments, status=2).stderr
+            message = autotune(*arguments, status=2).stderr
+            assert "T4 results" in message or "cache file" in message
         assert FILE.read_text() == text
     assert sorted(path.name for path in Path().iterdir()) == ["results.json", "w.json"]
 

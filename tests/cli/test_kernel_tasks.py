@@ -1,22 +1,16 @@
 """How a user describes a kernel: sizes, options, launches, macros, formulas, T1 files, and the warnings."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import autotune, check_log, needs_toolkit, records, report, shared, trials, write_workload
+from harness import autotune, check_log, copy_cases, needs_toolkit, records, report, trials, write_workload
 from kernels import LOG, WORKLOAD, array, errors, kernel, tune_all
 from random_formulas import formulas_with_values
 
 TWICE = "void k(float* y, const float* x) { for (int i = 0; i < N; ++i) y[i] = 2 * x[i]; }"
 SIZED = [array("y", "output", shape=["N"]), array("x", shape=["N"])]
-
-
-def copy_cases(folder: str = "") -> None:
-    shutil.copytree(shared("cases/kernels") / folder, ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
-    Path().chmod(0o700)
 
 
 def said(*arguments: object) -> str:
@@ -30,7 +24,7 @@ def configs(log: str | Path) -> list[Any]:
 
 
 def test_case_fallback() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     assert "REPEAT is redefined by the source at fallback.cl:4" in said(
         "tune", "fallback.json", "--trials", 3
     )
@@ -38,46 +32,46 @@ def test_case_fallback() -> None:
 
 
 def test_case_default_t1() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     assert 'breaks the condition "REPEAT > 20"' in said("space", "default_t1.json")
     autotune("tune", "default_t1.json", "--trials", 1)
     assert configs("default_t1.log") == [{"block_size_x": 64, "REPEAT": 200}]
 
 
 def test_case_unusedknob() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     text = said("tune", "unusedknob.json", "--trials", 10)
     assert "LAENS has no effect: it is in no source file" in text
     assert "did you mean LANES?" in text
 
 
 def test_case_twotemplates_as_a_workload() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     message = autotune("tune", "twotemplates.jsonl", "--trials", 1, status=2).stderr
     assert all(word in message for word in ("AutoTVM's log", "autotune resume", "autotune extract"))
 
 
 def test_case_local_t1() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     autotune("tune", "local_t1.json", "--trials", 5)
     assert sorted(config["GROUP"] for config in configs("local_t1.log")) == [16, 64]
 
 
 @needs_toolkit
 def test_case_template() -> None:
-    copy_cases()
+    copy_cases("cases/kernels")
     autotune("space", "template.json", "--target", "cuda:h100", "--compile")
 
 
 def test_case_float_knob() -> None:
-    copy_cases("float_knob")
+    copy_cases("cases/kernels/float_knob")
     autotune("tune", "workload.json", "--trials", 1)
     autotune("resume", "workload.log", "--trials", 10)
     assert sorted(repr(config["SCALE"]) for config in configs("workload.log")) == ["0.5", "2.0", "4.0"]
 
 
 def test_case_membership() -> None:
-    copy_cases("membership")
+    copy_cases("cases/kernels/membership")
     autotune("tune", "workload.json", "--trials", 10)
     assert sorted(config["TILE"] for config in configs("workload.log")) == [16, 32]
 
@@ -86,18 +80,21 @@ def test_case_membership() -> None:
     ("text", "what", "command"),
     [
         (
-            '{"i": [["[\\"matmul\\", 8]", "llvm"], [[], []]], "r": [[0.001], 0, 1.0, 1700000000], "v": "v0.6"}\n',
+            '{"i": [["[\\"matmul\\", 8]", "llvm"], [[], []]],'
+            ' "r": [[0.001], 0, 1.0, 1700000000], "v": "v0.6"}\n',
             "auto_scheduler's log",
             "autotune extract",
         ),
         (
-            '{"schema_version": "1.0.0", "results": [{"configuration": {"A": 1}, "times": {"runtimes": [2.0]},'
+            '{"schema_version": "1.0.0", "results": [{"configuration": {"A": 1},'
+            ' "times": {"runtimes": [2.0]},'
             ' "invalidity": "correct", "correctness": 1}]}',
             "a T4 results file",
             "autotune best",
         ),
         (
-            '{"device_name": "A100", "kernel_name": "k", "tune_params_keys": ["A"], "tune_params": {"A": [1, 2]},\n'
+            '{"device_name": "A100", "kernel_name": "k", "tune_params_keys": ["A"],'
+            ' "tune_params": {"A": [1, 2]},\n'
             '"cache": {\n"1": {"A": 1, "time": 2.0},\n',
             "Kernel Tuner's cache file",
             "--learn-from",
@@ -158,7 +155,8 @@ def test_launches_a_reference_kernel_and_a_check_travel_in_the_log() -> None:
         for (int p = 0; p < P; ++p) part[p] = 0;
         for (int i = 0; i < 100; ++i) part[i % P] += x[i];
       } }
-      void finish(float* y, const float* part) { *y = 0; for (int p = 0; p < MODE && p < 4; ++p) *y += part[p]; }"""
+      void finish(float* y, const float* part) {
+        *y = 0; for (int p = 0; p < MODE && p < 4; ++p) *y += part[p]; }"""
     Path("truth.c").write_text(
         "void plain(float* y, const float* x) { *y = 0; for (int i = 0; i < 100; ++i) *y += x[i]; }\n"
         "int is_odd(const float* y) { return *y != *y; }"
@@ -191,7 +189,8 @@ def test_kernel_tuners_macros_follow_the_launch() -> None:
 
 def test_a_reference_is_as_exact_as_its_result() -> None:
     source = """void k(long* y, double* z, const long* x) {
-      for (int i = 0; i < 100; ++i) y[i] = 3 * x[i] + (MODE == 1), z[i] = x[i] / (MODE == 2 ? 3.00000003 : 3.0); }"""
+      for (int i = 0; i < 100; ++i) y[i] = 3 * x[i] + (MODE == 1),
+        z[i] = x[i] / (MODE == 2 ? 3.00000003 : 3.0); }"""
     arguments = [array("y", "output", "int64"), array("z", "output", "float64")]
     arguments.append(array("x", dtype="int64", value="2**40 + i"))
     task = kernel(source, [0, 1, 2], arguments, reference=["y[i] = 3 * x[i]", "z[i] = x[i] / 3"])
@@ -201,7 +200,8 @@ def test_a_reference_is_as_exact_as_its_result() -> None:
 @needs_toolkit
 def test_a_t1_symbol_is_copied_and_not_passed(stand_in: pytest.MonkeyPatch) -> None:
     Path("k.cu").write_text(
-        '__constant__ float gain;\nextern "C" __global__ void k(float* y) { y[threadIdx.x] = gain * (1 / F); }'
+        "__constant__ float gain;\n"
+        'extern "C" __global__ void k(float* y) { y[threadIdx.x] = gain * (1 / F); }'
     )
     symbol = {"Name": "gain", "Type": "float", "MemoryType": "Symbol", "FillValue": 6}
     result = {"Name": "y", "Type": "float", "MemoryType": "Vector", "Size": 32, "FillValue": 0}

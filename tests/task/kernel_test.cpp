@@ -239,6 +239,19 @@ TEST_CASE("Kernel Tuner's macros are defined where the source has no use of its 
   }
 }
 
+TEST_CASE("a size is a macro unless the source declares its name") {
+  const auto defines = [](const char* language, const char* source) {
+    const Task task =
+        task_with_source(source, R"({"sizes": [{"N": 8}], "language": ")" + std::string(language) + "\"}");
+    return has(preprocessed_source(*task.kernel, instantiate(*task.kernel, {0})), "#define N 8\n");
+  };
+  CHECK(defines("c", "#ifndef N\nint N = 4;\n#endif\n#pragma unroll N\nint f(float a[N]) { return N; }"));
+  CHECK(!defines("c", "void k(float* y, const int N);"));
+  CHECK(!defines("c++", "template <int N> void k(float* y);"));
+  CHECK(defines("fortran", "real :: y(2, N) ! of size N\nif (i .le. N) do i = 1, N"));
+  CHECK(!defines("fortran", "integer, value :: m, N"));
+}
+
 TEST_CASE("every part of index notation can be worked out in float64") {
   for (const char* text :
        {"y[i] = 0.1 + (i < 0) + relu(-1) * sigmoid(i) + gelu(0) + clip(0, -1, 1) * tanh(pi)",
