@@ -1,5 +1,6 @@
 #include "host_kernel.h"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
@@ -128,12 +129,14 @@ class FaultCatcher {
   struct sigaction before_[std::size(kSignals)]{};
 };
 
-// Of a function outside any namespace: "_Z5scalePf" is "scale".
+// "_Z5scaleILi2EEvPf" is "scale<2>".
 std::string unmangled(const std::string& name) {
   if (!name.starts_with("_Z")) return name;
-  size_t digits = 0;
-  const size_t length = std::stoul(name.substr(2), &digits);
-  return name.substr(2 + digits, length);
+  const std::unique_ptr<char, void (*)(void*)> whole(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  std::string_view text = whole.get();
+  if (text.starts_with("void ")) text.remove_prefix(std::size("void"));
+  return std::string(text.substr(0, text.find('(')));
 }
 
 std::string with_dynamic_shared_memory(std::string source) {
