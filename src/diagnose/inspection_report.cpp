@@ -119,7 +119,8 @@ std::string to_string(const Inspection& inspection) {
       fmt::format("{}: {}; a grid of {:.0f}{}\n", printable(inspection.task->name),
                   printable(inspection.task->summary), inspection.grid_size,
                   inspection.members ? fmt::format(", of which {} are allowed", *inspection.members) : "");
-  text += knob_table(inspection);
+  if (!inspection.knobs.empty()) text += knob_table(inspection);
+  for (const std::string& note : inspection.task->notes) text += fmt::format("  note: {}\n", note);
   if (!inspection.chosen.kernels.empty()) text += "\n" + kernel_table(inspection.chosen.kernels);
   if (!inspection.chosen.warning.empty())
     text += fmt::format("  warning: {}\n", printable(inspection.chosen.warning));
@@ -137,6 +138,7 @@ Json to_json(const Inspection& inspection) {
                             {"knobs", std::move(knobs)},
                             {"grid_size", inspection.grid_size},
                             {"default", inspection.is_default}});
+  if (!inspection.task->notes.empty()) json.set("notes", inspection.task->notes);
   if (inspection.members) json.set("members", *inspection.members);
   const Json chosen = to_json(inspection.chosen);
   for (const auto& [key, value] : chosen.as_object()) json.set(key, value);

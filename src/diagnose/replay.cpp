@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "log/reader.h"
+#include "log/standings.h"
 #include "support/files.h"
 #include "support/text.h"
 #include "workload/logged_tasks.h"
@@ -23,6 +24,12 @@ std::string indented(std::string_view message) {
   return text;
 }
 
+std::optional<Config> truth_for(const Task& task, const Standing* standing) {
+  const Result* first = task.kernel && standing != nullptr ? standing->earliest() : nullptr;
+  return first != nullptr && task.kernel->space->point_of(first->config) ? std::optional(first->config)
+                                                                         : std::nullopt;
+}
+
 }  // namespace
 
 LoggedTrial find_trial(const std::string& log, int64_t line) {
@@ -31,7 +38,9 @@ LoggedTrial find_trial(const std::string& log, int64_t line) {
   std::vector<RunRecord>
       runs;  // the nearest before the line comes first; a pruned log may have only later ones
   std::string problem = "there is no trial here";
+  Standings earlier;
   read_log(log, [&](const LogLine& read) {
+    if (read.record && read.number <= line) earlier.add(*read.record);
     if (!read.record) {
       if (read.number == line) problem = printable(read.problem);
     } else if (const auto* run = std::get_if<RunRecord>(&*read.record)) {
@@ -45,8 +54,9 @@ LoggedTrial find_trial(const std::string& log, int64_t line) {
     if (run.target != trial->target) continue;
     const Workload workload = tasks_of(run, origin);
     const auto task = std::ranges::find(workload.tasks, trial->task, &Task::key);
-    if (task != workload.tasks.end())
-      return {line, *trial, *task, run.device, options_from_json(run.options)};
+    if (task == workload.tasks.end()) continue;
+    const std::optional<Config> truth = truth_for(*task, earlier.find(trial->task, trial->target));
+    return {line, *trial, *task, run.device, options_from_json(run.options), truth};
   }
   throw InputError(origin + ": no \"run\" line defines this trial's task and target",
                    "use the log that \"autotune tune\" wrote");
@@ -74,7 +84,10 @@ TrialRecord run_again(const LoggedTrial& logged, const TuneContext& context) {
   };
   fresh.outcome = Failure();
   try {
-    const Batch batch{.task = &logged.task, .cache = logged.trial.cache, .configs = {logged.trial.config}};
+    const Batch batch{.task = &logged.task,
+                      .cache = logged.trial.cache,
+                      .configs = {logged.trial.config},
+                      .truth = logged.truth};
     measurer->measure(batch, keep);
     if (std::holds_alternative<Timing>(fresh.outcome))
       fresh.outcome = measurer->compare(batch, kTimeToSettle, keep).at(0);

@@ -1,6 +1,7 @@
 // One trial of a log, built and run again by itself. The log is only read.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "diagnose/inspection.h"
@@ -15,6 +16,7 @@ struct LoggedTrial {
   Task task;
   Target device;
   TuneOptions options;
+  std::optional<Config> truth;  // of a kernel with no reference: the config that the trial was compared with
 };
 
 // Throws InputError unless that line is a trial, and a run line defines its task.

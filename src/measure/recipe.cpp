@@ -110,24 +110,6 @@ CompileStep step_for(Language language, const std::vector<CompilerOption>& optio
   return step;
 }
 
-// Each word may hold several options, since the driver gets them as one text.
-std::vector<std::string> split_for_opencl(const std::vector<std::string>& options) {
-  std::vector<std::string> words;
-  for (std::string_view rest : options) {
-    while (!(rest = trimmed(rest)).empty()) {
-      words.emplace_back(rest.substr(0, has(rest, "\"") ? rest.size() : rest.find(' ')));
-      rest.remove_prefix(words.back().size());
-    }
-  }
-  return words;
-}
-
-std::vector<CompilerOption> options_of(const UserKernel& kernel, const KernelInstance& instance) {
-  return parse_options(
-      kernel.language == Language::kOpenCl ? split_for_opencl(instance.options) : instance.options,
-      kernel.folder);
-}
-
 // These are for the host's code, or choose what the target has chosen. NVRTC always optimises.
 bool is_only_for_nvcc(const CompilerOption& option) {
   return option.flag.starts_with("-O") || is_among(option.flag, {"--optimize",
@@ -169,9 +151,14 @@ bool is_only_for_nvcc(const CompilerOption& option) {
 
 HostRecipe host_recipe(const UserKernel& kernel, const KernelInstance& instance,
                        const std::string& architecture, const std::string& cc) {
-  const std::vector<CompilerOption> options = options_of(kernel, instance);
+  const std::vector<CompilerOption> options = parse_options(instance.options, kernel.folder);
   HostRecipe recipe{.main = step_for(kernel.language, options, architecture, cc),
                     .link_flags = {"-O3", architecture}};
+  // The source is compiled elsewhere, and only its plain #include lines are spliced in.
+  if (!kernel.source_folder.empty())
+    recipe.main.flags.insert(
+        recipe.main.flags.end(),
+        {kernel.language == Language::kFortran ? "-I" : "-iquote", kernel.source_folder.string()});
   std::set<Language> languages = {kernel.language};
   for (const CompilerOption& option : options) {
     if (const auto language = option.flag.empty() ? language_of(option.value) : std::nullopt) {
@@ -205,7 +192,7 @@ std::vector<std::string> nvrtc_recipe(const UserKernel& kernel, const KernelInst
                                       int architecture) {
   const std::string machine = fmt::format("sm_{}", architecture);
   std::vector<std::string> flags = {"--gpu-architecture=" + machine};
-  for (CompilerOption& option : options_of(kernel, instance)) {
+  for (CompilerOption& option : parse_options(instance.options, kernel.folder)) {
     if (is_among(option.flag, {"-arch", "--gpu-architecture"})) {
       // Only the target's own features, as in sm_90a, may be added.
       if (is_among(option.value, {machine + "a", machine + "f"}))
@@ -225,7 +212,7 @@ std::vector<std::string> nvrtc_recipe(const UserKernel& kernel, const KernelInst
 
 std::vector<std::string> opencl_recipe(const UserKernel& kernel, const KernelInstance& instance) {
   std::vector<std::string> flags;
-  for (const CompilerOption& option : options_of(kernel, instance)) {
+  for (const CompilerOption& option : parse_options(instance.options, kernel.folder)) {
     // Drivers agree on no way to quote a space. That folder's headers are in the source.
     if (option.flag != "-I" || !has(option.value, " ")) option.append_to(flags);
   }
@@ -235,7 +222,7 @@ std::vector<std::string> opencl_recipe(const UserKernel& kernel, const KernelIns
 
 std::vector<std::string> include_folders(const UserKernel& kernel, const KernelInstance& instance) {
   std::vector<std::string> folders;
-  for (const CompilerOption& option : options_of(kernel, instance)) {
+  for (const CompilerOption& option : parse_options(instance.options, kernel.folder)) {
     if (option.flag == "-I" || option.flag == "-isystem") folders.push_back(option.value);
   }
   return folders;

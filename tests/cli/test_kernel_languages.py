@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXECUTABLE, autotune, check_log, needs_toolkit, report, shared, trials, write_workload
+from harness import (
+    EXECUTABLE,
+    autotune,
+    check_log,
+    needs_toolkit,
+    records,
+    report,
+    shared,
+    trials,
+    write_workload,
+)
 from kernels import LOG, WORKLOAD, array
 
 H100 = ("--target", "cuda:h100", "--compile")
@@ -455,7 +465,7 @@ def test_several_launches_are_one_trial(suffix: str) -> None:
         first["entry"], second["entry"] = "sums::parts", "sums::total<MODE>"
     more = {"knobs": {"MODE": [2, 5]}, "launches": [first, second], "reference": "y[j] += x[i]"}
     assert len(tune(task(f"k{suffix}", TWO_PASSES[suffix], arguments, **more))) == 2
-    line = 1 + [json.loads(text)["type"] for text in LOG.read_text().splitlines()].index("trial")
+    line = 1 + [record["type"] for record in records(LOG)].index("trial")
     assert report("replay", LOG, "--line", line)["fresh"]["error_no"] == 0
 
 
@@ -485,3 +495,14 @@ def test_opencls_headers_travel_to_a_device_that_lacks_them() -> None:
     write("a b/job/inc/inner.h", "#define TWO 2")
     autotune(*run, "--device", f"exec:{EXECUTABLE} serve")
     assert trials(LOG)[-1]["error_no"] == 0
+
+
+def test_replay_compares_with_the_config_that_the_run_compared_with() -> None:
+    source = """void k(int* y) {
+      _Static_assert(MODE != 0, "");
+      for (int i = 0; i < 100; ++i) y[i] = MODE == 2;
+    }"""
+    fields = task("k.c", source, [array("y", "output", "int32")], knobs={"MODE": [0, 1, 2]})
+    autotune("tune", write_workload(WORKLOAD, [fields]), "--tuner", "grid", "--trials", 3)
+    line = 1 + [record.get("error_no") for record in records(LOG)].index(5)
+    assert report("replay", LOG, "--line", line, status=1)["fresh"]["error_no"] == 5
