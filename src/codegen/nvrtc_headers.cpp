@@ -116,6 +116,9 @@ M_SQRT1_2 0.70710678118654752440)",
 constexpr const char* kRuntimeHeaders[] = {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h",
                                            "device_launch_parameters.h"};
 
+// The toolkit has these under cuda/std.
+constexpr const char* kLibraryHeaders[] = {"array", "complex", "limits", "tuple", "type_traits", "utility"};
+
 std::string c_form(const StandardHeader& header) {
   std::string text = fmt::format("#pragma once\n{}\n", header.declarations);
   for (std::string_view rest = header.macros; !rest.empty();) {
@@ -148,6 +151,10 @@ const std::map<std::string, std::string>& nvrtc_headers() {
     for (const char* name : kRuntimeHeaders)
       all[name] = "#pragma once\n#include <limits.h>\n#include <math.h>\n#include <stddef.h>\n";
     all["cuda.h"] += "#include <stdint.h>\n";
+    for (const char* name : kLibraryHeaders)
+      all[name] = fmt::format(
+          "#pragma once\n#include <cuda/std/{}>\nnamespace std {{ using namespace ::cuda::std; }}\n", name);
+    all["algorithm"] = "#pragma once\nnamespace std { using ::min; using ::max; }\n";
     return all;
   }();
   return headers;

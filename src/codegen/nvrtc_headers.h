@@ -1,5 +1,5 @@
-// The C headers that CUDA sources include from habit. NVRTC has none of them, though it knows most of their
-// functions, so these add only the types and the macros.
+// The standard headers that CUDA sources include from habit. NVRTC has none of them, though it knows most of
+// their functions, so these add only the types and the macros.
 #pragma once
 
 #include <map>

@@ -135,6 +135,9 @@ Parameter fortran_parameter(Die argument) {
   if (!lies_behind_pointer(argument) && !has_tag(type, dw::DW_TAG_array_type)) return c_parameter(type);
   Parameter parameter{.type = spelled_type(type), .passing = Parameter::Passing::kPointer};
   describe_contents(type, parameter);
+  // A derived type has a name, and the descriptor of ISO_Fortran_binding.h has none.
+  if (has_tag(type, dw::DW_TAG_structure_type) && die_name(type).empty())
+    return {.type = "an array of assumed shape under bind(C)", .form = Parameter::Form::kUnusable};
   if (has_tag(type, dw::DW_TAG_array_type)) {
     parameter.type = "an array of " + spelled_type(type_in(type));
     if (!type.find(dw::DW_AT_data_location)) return parameter;

@@ -38,7 +38,8 @@ bool is_in(std::span<const std::string_view> flags, std::string_view flag) {
 CompilerOption take_option(std::span<const std::string>& words) {
   const std::string& word = words.front();
   words = words.subspan(1);
-  if (!word.starts_with('-') && !word.starts_with('@')) return {"", word};
+  if (word.starts_with('@')) return {"@", word.substr(1)};
+  if (!word.starts_with('-')) return {"", word};
   if (!words.empty() && (is_in(kJoinedFlags, word) || is_in(kHostFlags, word) || is_in(kNvccFlags, word))) {
     const std::string& value = words.front();
     words = words.subspan(1);
@@ -47,7 +48,10 @@ CompilerOption take_option(std::span<const std::string>& words) {
   if (const size_t equals = word.find('=');
       equals != std::string::npos && is_in(kNvccFlags, word.substr(0, equals)))
     return {word.substr(0, equals), word.substr(equals + 1)};
-  if (word == "-lineinfo") return {word};
+  // These only look like -l and -x. The second is Intel's choice of a processor, as in -xHost.
+  if (word == "-lineinfo" ||
+      (word.starts_with("-x") && !is_among(word, {"-xc", "-xc++", "-xcu", "-xf77", "-xf95", "-xnone"})))
+    return {word};
   for (const std::string_view flag : kJoinedFlags) {
     if (word.starts_with(flag)) return {std::string(flag), std::string(trimmed(word.substr(flag.size())))};
   }
@@ -70,7 +74,7 @@ std::vector<std::string> places_of(const std::string& path, const std::filesyste
 }  // namespace
 
 void CompilerOption::append_to(std::vector<std::string>& words) const {
-  if (flag.empty() || value.empty() || (flag.size() == 2 && is_in(kJoinedFlags, flag))) {
+  if (flag.size() < 2 || value.empty() || (flag.size() == 2 && is_in(kJoinedFlags, flag))) {
     words.push_back(flag + value);
   } else if (is_in(kNvccFlags, flag)) {
     words.push_back(flag + "=" + value);
@@ -88,7 +92,7 @@ std::vector<CompilerOption> parse_options(const std::vector<std::string>& words,
     if (option.flag == "--pre-include") option.flag = "-include";
     const bool is_folder = is_among(option.flag, {"-I", "-L", "-isystem", "-iquote", "-idirafter"});
     const bool is_header = is_among(option.flag, {"-include", "-imacros"});  // the compiler searches for it
-    if (is_folder || is_header || option.flag.empty()) {
+    if (is_folder || is_header || is_among(option.flag, {"", "@"})) {
       const std::vector<std::string> places = places_of(option.value, folder);
       if (!places.empty() || !is_header)
         option.value = places.empty() ? (folder / option.value).string() : places.front();

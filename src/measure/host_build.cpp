@@ -29,7 +29,7 @@ std::string version_in(std::string_view said, Language language) {
   return printable(line);
 }
 
-const std::string& identity_of(const CompileStep& step) {
+const std::string& version_of(const CompileStep& step) {
   static std::map<std::string, std::string> known;
   if (!known.contains(step.compiler)) {
     BuildTrace unused;
@@ -43,6 +43,8 @@ const std::string& identity_of(const CompileStep& step) {
   }
   return known.at(step.compiler);
 }
+
+bool is_gcc(const CompileStep& step) { return version_of(step).starts_with("gcc "); }
 
 // The targets of a dependency file's empty rules, which are all that was read, each on a line.
 std::vector<std::string> dependencies_in(std::string_view rules) {
@@ -72,6 +74,9 @@ class LibraryBuild {
         source_(preprocessed_source(job.kernel, job.instance)) {}
 
   std::string library() {
+    for (const std::string& flag : recipe_.main.flags) {
+      if (flag.starts_with('@')) note_read(flag.substr(1));  // more options, which no list names
+    }
     std::vector<std::string> inputs;
     for (const CompileStep& step : recipe_.further) {
       note_read(step.source);
@@ -120,7 +125,7 @@ class LibraryBuild {
     command.insert(command.end(), step.flags.begin(), step.flags.end());
     command.insert(command.end(), more.begin(), more.end());
     // Or the configs that one worker loads would share the statics of their inline functions.
-    if (step.language == Language::kCxx && is_gcc()) command.emplace_back("-fno-gnu-unique");
+    if (step.language == Language::kCxx && is_gcc(step)) command.emplace_back("-fno-gnu-unique");
     std::string object = folder_.path_of(name);
     command.insert(command.end(),
                    {"-pipe", "-MD", "-MP", "-MF", folder_.path_of("reads.d"), "-c", "-o", object});
@@ -139,8 +144,6 @@ class LibraryBuild {
     return compile(recipe_.main, folder_.write("kernel" + source_suffix(job_.kernel), text), "kernel.o",
                    more);
   }
-
-  bool is_gcc() const { return trace_.compiler.starts_with("gcc "); }
 
   // With no optimisation, and real code even under -flto.
   std::string described_object(const std::string& text) {
@@ -181,16 +184,17 @@ class LibraryBuild {
     const std::string call = call_source(job_.kernel.language, job_.instance, result());
     try {
       std::string object = compile_main(
-          source_ + witness + call,
-          is_gcc() ? std::vector<std::string>{"-g", "-fno-var-tracking"} : std::vector<std::string>{"-g"});
+          source_ + witness + call, is_gcc(recipe_.main) ? std::vector<std::string>{"-g", "-fno-var-tracking"}
+                                                         : std::vector<std::string>{"-g"});
       if (require_suitable(read_file(object))) return object;
     } catch (const SourceRefused& refusal) {
       if (!has(first_error(refusal.what()), kCallFile)) throw;
     }
     try {
       require_suitable(described_object(source_ + witness));
-    } catch (const SourceRefused&) {  // NOLINT(bugprone-empty-catch)
-      // The entry is a macro, or is not there. The call says which.
+    } catch (const SourceRefused&) {
+      // The entry is a macro, or is not declared, or is not there. The call tells which.
+      return compile_main(source_ + call, {fmt::format("-D{}", kUndeclaredEntry)});
     }
     return compile_main(source_ + call, {});
   }
@@ -261,7 +265,11 @@ std::string build_library(const KernelBuild& job, const Plan& outline, BuildTrac
   require_host_compiler(job.kernel, job.target, job.cc);
   const HostRecipe recipe = host_recipe(job.kernel, job.instance, architecture_flag(job.target),
                                         c_compiler_for(job.target, job.cc.empty() ? kUsualCompiler : job.cc));
-  trace.compiler = identity_of(recipe.main);
+  trace.compiler = version_of(recipe.main);
+  for (const CompileStep& step : recipe.further) {
+    if (const std::string& other = version_of(step); !has(trace.compiler, other))
+      trace.compiler += ", " + other;
+  }
   return under_keeper(trace, [&](const BuildFolder& folder) {
     return LibraryBuild(job, outline, recipe, folder, trace).library();
   });

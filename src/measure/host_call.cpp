@@ -92,11 +92,12 @@ std::string entry_function(const std::string& body) {
 std::string line_mark() { return fmt::format("#line 1 \"{}\"\n", kCallFile); }
 
 std::string c_call(const KernelInstance& instance, CallResult result) {
-  std::string declarations;
+  std::string declarations = "#pragma GCC diagnostic ignored \"-Wredundant-decls\"\n";
   std::string body;
   for (const KernelInstance::Call& call : instance.calls) {
     // An `inline` function has no code of its own until it is also declared so.
-    declarations += fmt::format("#ifndef {0}\nextern __typeof__({0}) {0};\n#endif\n", call.entry);
+    declarations += fmt::format("#if !defined({0}) && !defined({1})\nextern __typeof__({0}) {0};\n#endif\n",
+                                call.entry, kUndeclaredEntry);
     std::vector<std::string> arguments;
     for (const size_t position : call.arguments) arguments.push_back(c_argument(instance, position));
     body += fmt::format("  {}{}({});\n", store_of(instance, result), call.entry, joined(arguments, ", "));

@@ -17,6 +17,8 @@ enum class CallResult : uint8_t { kDropped, kStored };
 
 // What a compiler's messages call that source.
 inline constexpr const char* kCallFile = "<the call with the workload's arguments>";
+// A macro that lets the call of C do without a declaration, as for a function that only a library has.
+inline constexpr const char* kUndeclaredEntry = "AUTOTUNE_UNDECLARED_ENTRY";
 
 // For C and C++. It follows the kernel's source in one file, so it reaches static functions and templates.
 std::string call_source(Language language, const KernelInstance& instance,

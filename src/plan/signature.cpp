@@ -169,6 +169,14 @@ std::optional<DType> dtype_with(bool is_float, bool is_signed, int64_t bytes) {
 
 std::optional<std::string> argument_mistake(const Plan& plan, const Launch& launch,
                                             const Signature& signature, Scalars scalars) {
+  // First, since Fortran adds parameters for the lengths of such texts.
+  if (const auto unusable = std::ranges::find(signature, Form::kUnusable, &Parameter::form);
+      unusable != signature.end()) {
+    return fmt::format(
+        "argument {}: {} takes {}, which a task cannot give; call it from a function that takes numbers and "
+        "plain arrays",
+        unusable - signature.begin() + 1, launch.name, unusable->type);
+  }
   if (signature.size() != launch.arguments.size()) {
     std::vector<std::string> types;
     for (const Parameter& parameter : signature) types.push_back(parameter.type);
@@ -179,10 +187,8 @@ std::optional<std::string> argument_mistake(const Plan& plan, const Launch& laun
   for (size_t i = 0; i < signature.size(); ++i) {
     const Buffer& buffer = plan.buffers[launch.arguments[i]];
     const Parameter& parameter = signature[i];
-    const Cure cure = parameter.form == Form::kUnusable
-                          ? "call it from a function that takes numbers and arrays of them"
-                      : buffer.contents == Contents::kScalar ? cure_for_scalar(buffer, parameter, scalars)
-                                                             : cure_for_array(buffer, parameter, scalars);
+    const Cure cure = buffer.contents == Contents::kScalar ? cure_for_scalar(buffer, parameter, scalars)
+                                                           : cure_for_array(buffer, parameter, scalars);
     if (!cure) continue;
     return fmt::format(R"(argument {}, "{}": {} takes {}, and the task gives {}; {})", i + 1, buffer.name,
                        launch.name, parameter.type, as_given(buffer), *cure);

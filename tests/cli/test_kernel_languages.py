@@ -11,7 +11,6 @@ import pytest
 from harness import (
     EXECUTABLE,
     autotune,
-    check_log,
     needs_toolkit,
     records,
     report,
@@ -51,7 +50,7 @@ def task(file: str, source: str, arguments: list[Any], **more: object) -> dict[s
 def tune(*tasks: dict[str, Any], flags: tuple[str, ...] = ()) -> list[Any]:
     """All their trials, none of which may fail."""
     autotune("tune", write_workload(WORKLOAD, list(tasks)), "--tuner", "grid", "--trials", 100, *flags)
-    check_log(LOG)
+    assert [trial["message"] for trial in trials(LOG) if trial["error_no"] != 0] == []
     return trials(LOG)
 
 
@@ -234,6 +233,8 @@ def test_fortrans_errors_name_their_place_and_cause() -> None:
         task("d.f90", plain.replace("= x", "= x +"), [Y, X, COUNT]),
         task("e.f90", private, [Y, X, COUNT]),
         task("f.f90", plain.replace("(8)", ""), [Y, X, {**COUNT, "dtype": "int64"}]),
+        task("g.f90", "subroutine k(y) bind(C)\n real :: y(:)\nend\n", [Y]),
+        task("h.f90", "subroutine k(y)\n character(*) y\nend\n", [Y]),
     )
     assert (
         'an array of real(kind=8), and the task gives an array of float32; give it "dtype": "float64"'
@@ -244,6 +245,8 @@ def test_fortrans_errors_name_their_place_and_cause() -> None:
     assert "d.f90:4:" in found[3].splitlines()[0] and "Error:" in found[3].splitlines()[0]
     assert "make it public" in found[4]
     assert "takes integer(kind=4), and the task gives a scalar of int64" in found[5]
+    assert "assumed shape under bind(C), which a task cannot give" in found[6]
+    assert "character, which a task cannot give" in found[7]
 
 
 def test_a_missing_compiler_is_named_with_its_package(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -283,7 +286,6 @@ CONVERTED = [
     ("float", scalar("int32", 5), None),
     ("unsigned long", scalar("int32", -5), '"dtype": "uint64"'),
     ("short", scalar("int32", 70000), '"dtype": "int16"'),
-    ("** float", array("v"), "takes numbers"),
 ]
 COPIED = [("long", scalar("int32", 5), '"dtype": "int64"')]
 
@@ -340,11 +342,14 @@ def test_a_signature_is_found_whatever_the_options_and_the_overloads() -> None:
         task("c.cpp", source, [Y, X]),
         task("d.cpp", source + " void k(double*);", wrong),
         task("e.c", "void k(int n, float (*y)[n]) {}", [COUNT, Y]),
+        task("f.c", "void k(float* y, float** x) {}", [Y, X]),
+        task("g.c", "", [Y, X, COUNT], options=["b.c", "-Wno-implicit-function-declaration"]),
     )
     assert "takes int" in found[0]
     assert all("takes 3 arguments, and the task gives it 2" in message for message in found[1:3])
     assert "'float' to 'int'" in found[3]
-    assert found[4] == ""
+    assert found[4] == found[6] == ""
+    assert "argument 2: k takes float**, which a task cannot give" in found[5]
 
 
 def test_options_find_their_files_from_the_workloads_folder_or_the_working_one() -> None:
@@ -372,13 +377,13 @@ def test_options_find_their_files_from_the_workloads_folder_or_the_working_one()
 def test_nvrtc_has_the_usual_headers_and_takes_nvccs_options() -> None:
     stems = ["math", "stdint", "stdio", "stdlib", "stddef", "float", "limits", "assert", "string"]
     headers = [*(f"{stem}.h" for stem in stems), *(f"c{stem}" for stem in stems)]
-    headers += ["cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda/std/cstdint", "own.h"]
+    headers += ["cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda/std/cstdint", "limits", "algorithm", "own.h"]
     write("inc/own.h", "constexpr int own() { return 1; }")
     source = "".join(f"#include <{header}>\n" for header in headers)
     source += """struct pair { int a, b; };
     __global__ void k(half* y, std::uint64_t n) {
       static_assert(INT_MAX == INT32_MAX && sizeof(std::size_t) == 8 && FLT_EPSILON == 0x1p-23f);
-      assert(y != NULL);
+      assert(y != NULL && std::max(1, 2) < std::numeric_limits<int>::max());
       std::memset(y, 0, offsetof(pair, b));
       y[0] = std::isnan(NAN) + std::sqrt(M_PI) + fminf(INFINITY, FLT_MAX) + UINT64_C(1) + own();
       if (n == 0) printf("none");
