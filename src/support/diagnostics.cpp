@@ -15,9 +15,11 @@ bool has_any(std::string_view line, std::initializer_list<std::string_view> sign
 
 // GNU ld does not call its errors so. The driver does, but only to say that the linker failed.
 bool names_a_cause(std::string_view line) {
-  if (has_any(line, {"collect2: ", "linker command failed"})) return false;
-  return has_any(line, {"error:", "Error:", "error   :", "fatal   :", ": cannot find ",
-                        "undefined reference to", "multiple definition of"});
+  const bool quotes_source =
+      line.substr(std::min(line.find_first_not_of("0123456789 "), line.size())).starts_with('|');
+  if (quotes_source || has_any(line, {"collect2: ", "linker command failed"})) return false;
+  return has_any(line, {"error:", "error #", "error   :", "fatal   :", ": Error:", ": Fatal Error:",
+                        ": cannot find ", "undefined reference to", "multiple definition of"});
 }
 
 }  // namespace

@@ -11,10 +11,11 @@ import pytest
 from harness import (
     EXECUTABLE,
     autotune,
+    check_log,
+    copy_cases,
     needs_toolkit,
     records,
     report,
-    shared,
     trials,
     write_workload,
 )
@@ -30,7 +31,7 @@ LANGUAGES = {".c": "c", ".cpp": "c++", ".f90": "fortran", ".f": "fortran", ".cu"
 
 @pytest.fixture
 def cases() -> None:
-    shutil.copytree(shared("cases/kernels"), ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
+    copy_cases("cases/kernels")
 
 
 def write(name: str, text: str) -> None:
@@ -41,16 +42,16 @@ def write(name: str, text: str) -> None:
 def task(file: str, source: str, arguments: list[Any], **more: object) -> dict[str, Any]:
     write(file, source)
     language = LANGUAGES[Path(file).suffix]
-    fields = {"name": Path(file).stem, "op": "kernel", "language": language, "source": file}
+    fields: dict[str, Any] = {"name": Path(file).stem, "op": "kernel", "language": language, "source": file}
     if "launches" not in more:
-        fields |= {"entry": "k", **(ONE_BLOCK if language in ("cuda", "opencl") else {})}  # type: ignore[dict-item]
+        fields |= {"entry": "k", **(ONE_BLOCK if language in ("cuda", "opencl") else {})}
     return {**fields, "knobs": {"MODE": [1]}, "arguments": arguments, **more}
 
 
 def tune(*tasks: dict[str, Any], flags: tuple[str, ...] = ()) -> list[Any]:
     """All their trials, none of which may fail."""
     autotune("tune", write_workload(WORKLOAD, list(tasks)), "--tuner", "grid", "--trials", 100, *flags)
-    assert [trial["message"] for trial in trials(LOG) if trial["error_no"] != 0] == []
+    check_log(LOG)
     return trials(LOG)
 
 

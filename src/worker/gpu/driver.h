@@ -47,6 +47,8 @@ class GpuKernel {
   GpuKernel(GpuDriver& driver, const Launch& launch, std::shared_ptr<GpuKernel> sibling = nullptr);
 
   at_gpu_kernel* get() const { return kernel_.get(); }
+  // The one that holds the code and its variables.
+  const GpuKernel& owner() const { return sibling_ ? *sibling_ : *this; }
   const KernelLimits& limits() const { return limits_; }
   // Of a user's kernel that the driver has compiled, if the driver tells.
   const std::optional<Signature>& signature() const { return signature_; }

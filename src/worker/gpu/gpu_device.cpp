@@ -176,7 +176,7 @@ void GpuDevice::bind_launch(const Launch& launch, BoundLaunches& bound) {
   require_fit(launch, "bytes of shared memory", shared_bytes, facts.max_shared_bytes);
   driver_->allow_shared_bytes(kernel, launch.shared_bytes);
   for (const int32_t symbol : launch.symbols)
-    driver_->write_symbol(kernel, plan_.buffers[symbol].name, contents_of(symbol, read_back_));
+    driver_->write_symbol(kernel.owner(), plan_.buffers[symbol].name, contents_of(symbol, read_back_));
 
   const auto size = [](int64_t count) { return static_cast<size_t>(count); };
   bound.table.push_back({.kernel = kernel.get(),
