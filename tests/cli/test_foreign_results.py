@@ -216,7 +216,7 @@ def test_our_own_results_come_back_and_teach(workload: Path, log: Path) -> None:
             assert read[field] == pytest.approx(ours[field])
     assert (
         "trials to learn from: 4"
-        in autotune("tune", workload, "--log", "b.log", "--trials", 1, "--learn-from", FILE).stderr
+        in autotune("tune", workload, "--log", "b.log", "--trials", 2, "--learn-from", FILE).stderr
     )
     assert '"dense" on cpu/' in autotune("tune", recorded(), status=2).stderr
     autotune("tune", recorded(name="dense"))
