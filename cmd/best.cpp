@@ -62,7 +62,7 @@ class Best : public Command {
     flags.texts("logs", "LOG", paths_, "The logs, read as one; - is standard input");
     flags.text("-o,--output", "FILE", output_path_, "Write the winning lines as a log; - is standard output");
     flags.text("--emit", "DIR", emit_folder_,
-               "Write the winners ready to link, and the knobs of your own kernels as DIR/NAME.h");
+               "Write the winners ready to link, and the macros of each of your own kernels as DIR/NAME.h");
     flags.text("--cc", "PROGRAM", compiler_,
                "The C compiler for --emit (default: cc, or Debian's cross-compiler for the target)");
     flags.text("--workload", "WORKLOAD", workload_path_,
@@ -87,8 +87,7 @@ class Best : public Command {
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
       if (has_output) pruner.add(place, line);
       if (workload && line.kind == LineKind::kRecord) history.add(line.record.value());
-      const auto* run = line.record ? std::get_if<RunRecord>(&*line.record) : nullptr;
-      if (run != nullptr && !workload && !emit_folder_.empty()) emission.learn_tasks(*run);
+      if (!emit_folder_.empty() && line.kind == LineKind::kRecord) emission.learn_tasks(line.record.value());
     });
     const Winners winners = workload ? winners_for(*workload, logs, history) : winners_of(logs);
     if (has_output) {
@@ -98,7 +97,7 @@ class Best : public Command {
     bool is_complete = winners.complete();
     std::string news;
     if (!emit_folder_.empty()) {
-      for (const Winner& winner : winners.found) emission.add(winner.name, *winner.standing);
+      for (const Winner& winner : winners.found) emission.add({winner.name, winner.standing, winner.best});
       is_complete &= emission.write(logs.last_run, {outputs, emit_folder_, compiler_},
                                     [&](const std::string& line) { news += printable(line) + "\n"; });
     }

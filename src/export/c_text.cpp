@@ -63,10 +63,22 @@ std::string commented(std::string_view text) {
 std::string c_literal(std::string_view text) {
   std::string literal = "\"";
   for (const char c : text) {
-    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\' && c != '?';
-    literal += is_plain ? std::string{c} : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+    // Two question marks may start a trigraph.
+    if (c == '"' || c == '\\' || (c == '?' && literal.back() == '?')) literal += '\\';
+    literal += c >= ' ' && c <= '~' ? std::string{c}
+               : c == '\n'          ? "\\n"
+                                    : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
   }
   return literal + '"';
+}
+
+std::string without_own_includes(std::string_view file) {
+  std::string text;
+  while (!file.empty()) {
+    if (const std::string_view line = take_line(file); !line.starts_with("#include \""))
+      text.append(line).append("\n");
+  }
+  return text;
 }
 
 std::string element_type(DType dtype) {

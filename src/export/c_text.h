@@ -29,6 +29,9 @@ std::string commented(std::string_view text);
 // A string literal, with its quotes.
 std::string c_literal(std::string_view text);
 
+// Less the lines that include a file in quotes, for one of several files that become one.
+std::string without_own_includes(std::string_view file);
+
 // As a header spells it. The 16-bit floats are known by their bits, and a bool is a byte.
 std::string element_type(DType dtype);
 

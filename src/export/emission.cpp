@@ -3,55 +3,83 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "compile/matching.h"
 #include "compile/task_space.h"
 #include "export/c_text.h"
 #include "export/knob_headers.h"
+#include "export/winner_library.h"
 #include "export/winners.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace autotune::exported {
 
-// A user's kernel is known by its spelling alone, as its data files may be gone.
-void Emission::learn_tasks(const RunRecord& run) {
-  const Json* tasks = run.workload.find("tasks");
+namespace {
+
+constexpr const char* kTopCMake = R"(# @SEAL@.
+# Use it with add_subdirectory(), and link to "autotune_winners" or to a kernel's "tuned::NAME".
+cmake_minimum_required(VERSION 3.16)
+project(tuned C)
+add_subdirectory(autotune_winners)
+)";
+
+// The folder may be the user's own project, or hold generated kernels, whose file adds ours by itself.
+void lead_to_library(const Destination& destination, const Emission::Say& say) {
+  const std::string path = destination.path_of("CMakeLists.txt");
+  std::error_code error;
+  if (!std::filesystem::exists(path, error)) {
+    destination.add_source("CMakeLists.txt", filled_in(kTopCMake, {}));
+  } else if (!std::filesystem::is_regular_file(path, error) || !has(read_file(path), kWinnersName)) {
+    say(fmt::format("left {} as it is; to use the library, give it the line add_subdirectory({})", path,
+                    kWinnersName));
+  }
+}
+
+std::string cause_and_cure(const InputError& error) {
+  return error.what() + (error.hint().empty() ? "" : "; " + error.hint());
+}
+
+}  // namespace
+
+void Emission::learn_tasks(const Record& record) {
+  if (const auto* trial = std::get_if<TrialRecord>(&record)) own_.learn(*trial);
+  const auto* run = std::get_if<RunRecord>(&record);
+  if (run == nullptr) return;
+  own_.learn(*run);
+  const Json* tasks = run->workload.find("tasks");
   if (tasks == nullptr || !tasks->is_array()) return;
   for (const Json& spelling : tasks->as_array()) {
     const Json* op = spelling.find("op");
-    const Json* name = spelling.find("name");
-    if (op == nullptr || *op == Json("recorded")) continue;
-    if (*op == Json("kernel")) {
-      if (name != nullptr && name->is_string()) kernel_names_.insert(name->as_string());
-    } else if (spellings_seen_.insert(spelling.dump()).second) {
-      try {
-        const Task task = make_task(spelling);
-        tasks_.emplace(task.key, task);
-      } catch (const InputError&) {
-        continue;  // its winner is reported as not exported
-      }
+    if (op == nullptr || *op == Json("recorded") || *op == Json("kernel")) continue;
+    if (!spellings_seen_.insert(spelling.dump()).second) continue;
+    try {
+      const Task task = make_task(spelling);
+      tasks_.emplace(task.key, task);
+    } catch (const InputError&) {
+      continue;  // its winner is reported as not exported
     }
   }
 }
 
 void Emission::learn_tasks(const Workload& workload) {
   for (const Task& task : workload.tasks) {
-    if (task.kernel) kernel_names_.insert(task.name);
+    if (task.kernel) own_.learn(task);
     if (!task.own_space()) tasks_.emplace(task.key, task);
   }
 }
 
 bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Destination& destination,
-                     const std::function<void(const std::string&)>& say) const {
+                     const Say& say) const {
   std::map<std::string, std::vector<Winner>> generated;  // by target
-  std::vector<std::pair<std::string, const Standing*>> own;
+  std::vector<LoggedWinner> own;
   bool is_whole = true;
-  for (const auto& [name, standing] : winners_) {
+  for (const auto& [name, standing, chosen] : winners_) {
     const auto task = tasks_.find(standing->task());
     const auto run = last_run.find(standing->target());
-    if (task == tasks_.end() && kernel_names_.contains(name)) {
-      own.emplace_back(name, standing);
+    if (task == tasks_.end() && own_.has_name(name)) {
+      own.push_back({name, standing, chosen});
     } else if (task == tasks_.end() || run == last_run.end()) {
       say(name + ": not exported, as no \"run\" line defines it as a kernel and describes its device");
       is_whole = is_whole && run != last_run.end();  // a recorded space has no kernel to export
@@ -65,15 +93,7 @@ bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Des
     }
   }
 
-  // Where no run line says which version of an edited kernel is the latest, the one that was tuned last.
-  std::ranges::sort(own, std::greater(), [](const auto& winner) { return winner.second->best()->place(); });
-  std::set<std::pair<std::string, std::string>> seen;
-  std::vector<TunedKernel> kernels;
-  for (const auto& [name, standing] : own) {
-    if (seen.emplace(name, standing->target()).second)
-      kernels.push_back({name, standing->target(), standing->best()->config});
-  }
-  for (const std::string& path : write_knob_headers(kernels, destination)) say("wrote " + path);
+  is_whole &= write_own(own, destination, generated.size() == 1, say);
 
   Identifiers subfolders;
   for (const auto& [target, winners] : generated) {
@@ -83,6 +103,54 @@ bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Des
     say(fmt::format("wrote the kernels for {} into {}; see its example and manifest.json", target,
                     place.folder));
   }
+  return is_whole;
+}
+
+bool Emission::write_own(std::vector<LoggedWinner> winners, const Destination& destination,
+                         bool has_cmake_file, const Say& say) const {
+  bool is_whole = true;
+  const auto attempt = [&](const std::string& failure, const auto& work) {
+    try {
+      work();
+    } catch (const InputError& error) {
+      say(failure + cause_and_cure(error));
+      is_whole = false;
+    }
+  };
+  // Where no run line says which version of an edited kernel is the latest, the one that was tuned last.
+  std::ranges::sort(winners, std::greater(), [](const auto& winner) { return winner.best->place(); });
+  std::set<std::pair<std::string, std::string>> seen;
+  std::vector<TunedKernel> kernels;
+  for (const auto& winner : winners) {
+    if (!seen.emplace(winner.name, winner.standing->target()).second) continue;
+    attempt(winner.name + ": not exported: ", [&] { kernels.push_back(own_.tuned_kernel(winner)); });
+  }
+  choose_stems(kernels);
+
+  WinnerLibrary library;
+  std::vector<const TunedKernel*> exported;
+  for (const TunedKernel& tuned : kernels) {
+    attempt(tuned.name + ": not exported: ", [&] {
+      if (tuned.setting.device) {
+        const ProjectFiles files(tuned);
+        library.add(tuned, files);
+        if (!files.missing().empty())
+          say(fmt::format("{}: building it needs {}, which is not here", tuned.name,
+                          files.missing().front()));
+      } else {
+        say(tuned.name + ": it has only a header, as no \"run\" line describes its device");
+      }
+      exported.push_back(&tuned);
+    });
+  }
+  for (const TunedKernel* tuned : exported) {
+    destination.add_source(tuned->stem + ".h", knob_header(*tuned));
+    say("wrote " + destination.path_of(tuned->stem + ".h"));
+  }
+  if (library.empty()) return is_whole;
+  library.write(destination);
+  say(fmt::format("wrote the library {0}; see {1}/{0}.h", kWinnersName, destination.path_of(kWinnersName)));
+  if (!has_cmake_file) lead_to_library(destination, say);
   return is_whole;
 }
 

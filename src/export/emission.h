@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "export/destination.h"
+#include "export/logged_kernels.h"
 #include "log/standings.h"
 #include "task/task.h"
 
@@ -15,23 +16,28 @@ namespace autotune::exported {
 
 class Emission {
  public:
-  // The tasks' definitions come from run lines, or from a workload.
-  void learn_tasks(const RunRecord& run);
+  using Say = std::function<void(const std::string&)>;
+
+  // The tasks' definitions come from a log's records, or from a workload.
+  void learn_tasks(const Record& record);
   void learn_tasks(const Workload& workload);
 
-  // The standing must have a best result, and outlive this.
-  void add(const std::string& name, const Standing& standing) { winners_.emplace_back(name, &standing); }
+  // Its standing must outlive this.
+  void add(LoggedWinner winner) { winners_.push_back(std::move(winner)); }
 
   // Generated kernels of several targets get a folder each. `say` is told what is written and what is not.
-  // False if a generated kernel had to be left out.
+  // False if a kernel had to be left out.
   bool write(const std::map<std::string, RunRecord>& last_run, const Destination& destination,
-             const std::function<void(const std::string&)>& say) const;
+             const Say& say) const;
 
  private:
-  std::set<std::string> kernel_names_;  // of users' own
+  bool write_own(std::vector<LoggedWinner> winners, const Destination& destination, bool has_cmake_file,
+                 const Say& say) const;
+
+  LoggedKernels own_;
   std::set<std::string> spellings_seen_;
   std::map<std::string, Task> tasks_;  // of the others, by key
-  std::vector<std::pair<std::string, const Standing*>> winners_;
+  std::vector<LoggedWinner> winners_;
 };
 
 }  // namespace autotune::exported

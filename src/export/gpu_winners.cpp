@@ -4,6 +4,7 @@
 #include "codegen/gpu_source.h"
 #include "export/c_text.h"
 #include "export/named_winner.h"
+#include "export/winner_library.h"
 #include "schedule/schedule.h"
 #include "support/text.h"
 
@@ -208,7 +209,8 @@ class SourceWriter {
     write("CMakeLists.txt",
           filled_in(
               is_cuda_ ? kCudaCMake : kOpenClCMake,
-              {{"FILES", files_}, {"ARCHITECTURE", std::to_string(kernel_set_.device.gpu.architecture)}}));
+              {{"FILES", files_}, {"ARCHITECTURE", std::to_string(kernel_set_.device.gpu.architecture)}}) +
+              kCMakeEnding);
   }
 
  private:

@@ -1,23 +1,13 @@
-// The winning knobs of users' own kernels, as headers that their builds can include.
+// A winner of a user's kernel as a header, which may come before its source in any of the languages.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "export/destination.h"
-#include "space/space.h"
+#include "export/tuned_kernel.h"
 
-namespace autotune {
+namespace autotune::exported {
 
-struct TunedKernel {
-  std::string name;
-  std::string target;
-  Config config;
-};
+// Every macro that the trial had, and then its compiler, flags, launches and shapes as further macros.
+std::string knob_header(const TunedKernel& tuned);
 
-// Writes NAME.h for each, and returns the paths. Of namesakes, the first gets the plain name and the rest a
-// number.
-std::vector<std::string> write_knob_headers(const std::vector<TunedKernel>& kernels,
-                                            const exported::Destination& destination);
-
-}  // namespace autotune
+}  // namespace autotune::exported

@@ -6,6 +6,7 @@
 #include "export/c_text.h"
 #include "export/embedded.h"
 #include "export/file_kinds.h"
+#include "export/winner_library.h"
 #include "measure/c_compiler.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -70,15 +71,6 @@ std::vector<std::string_view> runtime_for(TargetKind kind, bool has_model) {
          kind == TargetKind::kCpu ? "exported/cpu_model.c" : "exported/gpu_model.c"});
   }
   return files;
-}
-
-std::string without_own_includes(std::string_view file) {
-  std::string text;
-  while (!file.empty()) {
-    if (const std::string_view line = take_line(file); !line.starts_with("#include \""))
-      text.append(line).append("\n");
-  }
-  return text;
 }
 
 // By the assembler, which alone can put bytes where they may be run.
@@ -178,7 +170,7 @@ void Library::write(const Destination& destination, const std::string& title, co
   destination.add_source(name_ + ".h", header);
   destination.add_source(name_ + ".c", opening + fmt::format("#include \"{}.h\"\n", name_) + body);
   destination.add_source("example.c", example);
-  destination.add_source("CMakeLists.txt", filled_in(kCMake, {{"NAME", name_}}));
+  destination.add_source("CMakeLists.txt", filled_in(kCMake, {{"NAME", name_}}) + kCMakeEnding);
 
   const std::string file = "lib" + name_ + ".so";
   const std::string& asked = destination.compiler;
