@@ -27,6 +27,9 @@ constexpr double kLuckInQuickRounds = 16;
 constexpr int64_t kFewElements = 4096;
 constexpr double kMostShareOfRms = 1.0 / 16;
 
+// So many times a sum's tolerance do not cancel by luck.
+constexpr double kTellingErrors = 100;
+
 const std::byte* address_in(std::string_view bytes, DType dtype, size_t position) {
   return reinterpret_cast<const std::byte*>(bytes.data()) + position * size_of(dtype);
 }
@@ -156,7 +159,12 @@ std::optional<std::string> ExpectedArray::mistake_in(const KernelArgument& as_ru
 bool ExpectedArray::has_sum_of(std::vector<KernelArgument> arguments, std::string_view found) const {
   arguments[position_].is_summed = true;
   const ExpectedArray sum(arguments, position_, *expected_.bytes, std::nullopt);
-  return !sum.first_wrong(sum.compared(found), {});
+  if (sum.first_wrong(sum.compared(found), {})) return false;
+  double errors = 0;
+  for (int64_t i = 0; i < elements(); ++i)
+    errors += std::abs(value_in(found, i) - value_in(*expected_.bytes, i));
+  const double total = std::abs(sum.value_in(*sum.expected_.bytes, 0));
+  return errors > kTellingErrors * (sum.tolerance_.absolute + sum.tolerance_.relative * total);
 }
 
 std::optional<WrongElement> ExpectedArray::first_wrong(std::string_view found,

@@ -46,7 +46,8 @@ class ExpectedArray {
   // Describes what is wrong. Once rounding has explained a difference, later calls allow as much.
   std::optional<std::string> mistake_in(const KernelArgument& as_run, std::string_view found,
                                         const Perturbed& perturbed_result);
-  // Whether it would be right if only its sum were compared.
+  // Whether only its sum is right, which means little unless the elements are too far off for that to be
+  // luck.
   bool has_sum_of(std::vector<KernelArgument> arguments, std::string_view found) const;
 
  private:

@@ -20,7 +20,7 @@ bool runs_on_host(const UserKernel& kernel, KernelPart part) {
 }
 
 KernelData& HostResources::data_of(const Task& task, const Deadline& deadline) {
-  return kernel_data_.try_emplace(task.key, task.kernel, cores, deadline).first->second;
+  return kernel_data_.try_emplace(task.key, task, cores, deadline).first->second;
 }
 
 const Target& HostResources::target_for(const UserKernel& kernel, KernelPart part) const {

@@ -26,12 +26,16 @@ Oracle oracle_for(const UserKernel& kernel, size_t position) {
   return takes(kernel.check, position) ? Oracle::kCheck : Oracle::kConfig;
 }
 
-// A kernel may well multiply narrow floats as such, even where it adds them up in float64.
-DType accuracy_of_notation(const UserKernel& kernel, DType result) {
-  const bool has_narrow_floats = std::ranges::any_of(kernel.arguments, [](const KernelArgument& argument) {
-    return is_float(argument.dtype) && argument.dtype != DType::kFloat64;
-  });
-  return has_narrow_floats && is_float(result) ? DType::kFloat32 : kernel.reference->tensors.front().dtype;
+std::shared_ptr<ExpectedArray> answer_from_notation(const UserKernel& kernel, size_t result,
+                                                    std::string elements) {
+  // A kernel may well multiply narrow floats as such, even where it adds them up in float64.
+  const bool is_narrow = is_float(kernel.arguments[result].dtype) &&
+                         std::ranges::any_of(kernel.arguments, [](const KernelArgument& argument) {
+                           return is_float(argument.dtype) && argument.dtype != DType::kFloat64;
+                         });
+  return std::make_shared<ExpectedArray>(
+      kernel.arguments, result, std::move(elements), kernel.tolerance,
+      is_narrow ? DType::kFloat32 : kernel.reference->tensors.front().dtype);
 }
 
 std::optional<HostArray> fill_of(const KernelArgument& argument, size_t position) {
@@ -57,10 +61,21 @@ bool is_expected_anew(const KernelArgument& result) {
   return std::holds_alternative<Formula>(result.expected) && !result.is_summed;
 }
 
+void require_comparable(const KernelArgument& result, int64_t expected_elements) {
+  if (result.elements() == expected_elements || result.is_summed) return;
+  throw Uncheckable(fmt::format(
+      R"({} has {} in one config and {} in another; give it "check": "sum" if it holds partial sums, )"
+      R"(or else give the task a "reference" or "check" function)",
+      result.name, counted(expected_elements, "element"), result.elements()));
+}
+
 }  // namespace
 
-KernelData::KernelData(std::shared_ptr<const UserKernel> kernel, int threads, const Deadline& deadline)
-    : kernel_(std::move(kernel)), other_cases_(kBytesOfOtherCases) {
+KernelData::KernelData(const Task& task, int threads, const Deadline& deadline)
+    : definition_(task.definition),
+      threads_(threads),
+      kernel_(task.kernel),
+      other_cases_(kBytesOfOtherCases) {
   const std::vector<KernelArgument>& arguments = kernel_->arguments;
   for (size_t i = 0; i < arguments.size(); ++i) oracles_.push_back(oracle_for(*kernel_, i));
   require_comparable_neighbours();
@@ -72,10 +87,10 @@ KernelData::KernelData(std::shared_ptr<const UserKernel> kernel, int threads, co
       deadline.check();
       default_case_.inputs.fills.push_back(fill_of(arguments[i], i));
       if (!expected[i]) continue;
-      default_case_.answers[i] = std::make_shared<ExpectedArray>(
-          arguments, i, std::move(*expected[i]), kernel_->tolerance,
-          oracles_[i] == Oracle::kNotation ? std::optional(accuracy_of_notation(*kernel_, arguments[i].dtype))
-                                           : std::nullopt);
+      default_case_.answers[i] =
+          oracles_[i] == Oracle::kNotation
+              ? answer_from_notation(*kernel_, i, std::move(*expected[i]))
+              : std::make_shared<ExpectedArray>(arguments, i, std::move(*expected[i]), kernel_->tolerance);
     }
   } catch (const InputError& error) {
     throw Uncheckable(error.what());
@@ -89,7 +104,7 @@ bool KernelData::lacks(const TestCase& test, Oracle oracle) const {
   return false;
 }
 
-TestCase KernelData::case_of(const Config& config) {
+TestCase KernelData::case_of(const Config& config, const Deadline& deadline) {
   TestCase test = default_case_;
   if (std::ranges::any_of(kernel_->arguments, has_varying_shape)) {
     try {
@@ -97,7 +112,11 @@ TestCase KernelData::case_of(const Config& config) {
           instantiate(*kernel_, kernel_->space->point_of(config).value()).arguments;
       if (const std::string shapes = telling_shapes(arguments);
           shapes != telling_shapes(kernel_->arguments)) {
-        if (other_cases_.find(shapes) == nullptr) learn(case_with(arguments));
+        if (other_cases_.find(shapes) == nullptr) {
+          test = case_with(arguments);
+          follow_shapes_in_notation(config, test, deadline);
+          learn(test);
+        }
         test = *other_cases_.find(shapes);
       }
       test.inputs.arguments = std::move(arguments);
@@ -107,7 +126,7 @@ TestCase KernelData::case_of(const Config& config) {
   }
   for (size_t i = 0; i < oracles_.size(); ++i) {
     if (truth_ && oracles_[i] == Oracle::kConfig) test.answers[i] = truth_->answers[i];
-    if (test.answers[i]) require_comparable(test.inputs.arguments[i], i, test.answers[i]->elements());
+    if (test.answers[i]) require_comparable(test.inputs.arguments[i], test.answers[i]->elements());
   }
   return test;
 }
@@ -126,6 +145,32 @@ TestCase KernelData::case_with(const std::vector<KernelArgument>& arguments) con
         std::make_shared<ExpectedArray>(arguments, i, initial_bytes(filled), kernel_->tolerance);
   }
   return test;
+}
+
+// Index notation is compiled for the default's shapes, so the task is read again with this config as its
+// default.
+void KernelData::follow_shapes_in_notation(const Config& config, TestCase& test,
+                                           const Deadline& deadline) const {
+  const auto is_reshaped = [&](const Tensor& tensor) {
+    return std::ranges::any_of(test.inputs.arguments, [&](const KernelArgument& argument) {
+      const bool is_same = tensor.name == name_before_call(argument.name) ||
+                           (tensor.name == argument.name && !argument.is_summed);
+      return is_same && tensor.shape != argument.shape;
+    });
+  };
+  if (!kernel_->reference || std::ranges::none_of(kernel_->reference->tensors, is_reshaped)) return;
+  std::shared_ptr<const UserKernel> reshaped;
+  try {
+    reshaped = make_task(Json(definition_).set("default", config)).kernel;
+  } catch (const InputError&) {
+    return;  // it fits only the default's shapes, and padding may well leave its answers right
+  }
+  std::vector<std::optional<std::string>> expected =
+      expected_bytes(*reshaped, threads_, [&] { deadline.check(); });
+  for (size_t i = 0; i < oracles_.size(); ++i) {
+    if (oracles_[i] == Oracle::kNotation)
+      test.answers[i] = answer_from_notation(*reshaped, i, std::move(expected[i].value()));
+  }
 }
 
 bool KernelData::is_like_default(const TestCase& test) const {
@@ -155,19 +200,6 @@ std::string KernelData::name_of_truth() const {
                                                          : "the config " + knobs_text(config);
 }
 
-void KernelData::require_comparable(const KernelArgument& result, size_t position,
-                                    int64_t expected_elements) const {
-  const Oracle oracle = oracles_[position];
-  if (result.elements() == expected_elements || result.is_summed || is_expected_anew(result) ||
-      oracle == Oracle::kNone || oracle == Oracle::kCheck || oracle == Oracle::kReferenceKernel)
-    return;
-  throw Uncheckable(
-      fmt::format("{} has {} in one config and {} in another; give it \"check\": \"sum\" if it holds partial "
-                  "sums, or else "
-                  "an \"expected_value\", or give the task a \"check\" function",
-                  result.name, counted(expected_elements, "element"), result.elements()));
-}
-
 // So that the user hears of it before the first trial, and no default wins for want of rivals.
 void KernelData::require_comparable_neighbours() const {
   const auto varies = [](const KernelArgument& each) { return each.is_result() && has_varying_shape(each); };
@@ -175,8 +207,10 @@ void KernelData::require_comparable_neighbours() const {
   for (const Point& neighbour : kernel_->space->neighbours(kernel_->space->default_point())) {
     try {
       const std::vector<KernelArgument> arguments = instantiate(*kernel_, neighbour).arguments;
-      for (size_t i = 0; i < arguments.size(); ++i)
-        require_comparable(arguments[i], i, kernel_->arguments[i].elements());
+      for (size_t i = 0; i < arguments.size(); ++i) {
+        if (oracles_[i] == Oracle::kConfig || std::holds_alternative<DataFile>(arguments[i].expected))
+          require_comparable(arguments[i], kernel_->arguments[i].elements());
+      }
     } catch (const InputError&) {
       continue;  // its own trial will say why
     }

@@ -7,6 +7,7 @@
 
 #include "measure/dissent.h"
 #include "support/lru_cache.h"
+#include "task/task.h"
 
 namespace autotune {
 
@@ -29,14 +30,13 @@ struct TestCase {
 // Its calls throw Uncheckable for a file or a formula that fails, and for results that cannot be compared.
 class KernelData {
  public:
-  KernelData(std::shared_ptr<const UserKernel> kernel, int threads, const Deadline& deadline);
+  KernelData(const Task& task, int threads, const Deadline& deadline);
 
-  const UserKernel& kernel() const { return *kernel_; }
   Oracle oracle_of(size_t argument) const { return oracles_[argument]; }
   // Whether the test has no answers yet from that oracle, and needs some.
   bool lacks(const TestCase& test, Oracle oracle) const;
 
-  TestCase case_of(const Config& config);
+  TestCase case_of(const Config& config, const Deadline& deadline);
   // Configs with the same shapes, but for scratch and sums, have the same inputs and answers.
   bool is_like_default(const TestCase& test) const;
   // Keeps the answers of a reference kernel for all such configs.
@@ -56,9 +56,11 @@ class KernelData {
   };
 
   TestCase case_with(const std::vector<KernelArgument>& arguments) const;
-  void require_comparable(const KernelArgument& result, size_t position, int64_t expected_elements) const;
+  void follow_shapes_in_notation(const Config& config, TestCase& test, const Deadline& deadline) const;
   void require_comparable_neighbours() const;
 
+  Json definition_;
+  int threads_;
   std::shared_ptr<const UserKernel> kernel_;
   std::vector<Oracle> oracles_;
   TestCase default_case_;

@@ -177,7 +177,8 @@ std::optional<KernelTrial::Mistake> KernelTrial::mistake_in(const KernelOutputs&
   for (size_t i = 0; i < arguments(); ++i) {
     const std::optional<std::string> element = first_unwritten(argument(i), outputs[i]);
     if (!element) continue;
-    const bool may_be_meant = !test_.answers[i] || argument(i).is_summed;
+    const bool may_be_meant =
+        !test_.answers[i] || argument(i).is_summed || data_.oracle_of(i) == Oracle::kConfig;
     return Mistake{*element + kUnwritten, may_be_meant ? kIfUnwrittenIsMeant : ""};
   }
   const auto first_mismatch = [&](bool with_config) -> std::optional<Mistake> {
@@ -217,9 +218,9 @@ std::string KernelTrial::source_of(size_t position) const {
 std::string KernelTrial::advice_on(size_t position, const KernelOutputs& outputs) {
   const KernelArgument& result = argument(position);
   const Oracle oracle = data_.oracle_of(position);
-  for (size_t i = 0; i < arguments() && oracle != Oracle::kReferenceKernel; ++i) {
+  for (size_t i = 0; i < arguments() && (oracle == Oracle::kConfig || oracle == Oracle::kExpected); ++i) {
     if (argument(i).role == KernelRole::kInput && argument(i).shape != task_.kernel->arguments[i].shape) {
-      return fmt::format("if the shape of {} changes the answer, give a \"reference\" or \"check\" function",
+      return fmt::format("if the shape of {} changes the answer, give a \"reference\" or a \"check\"",
                          argument(i).name);
     }
   }

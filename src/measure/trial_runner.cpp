@@ -207,7 +207,7 @@ bool TrialRunner::send_ahead(const Batch& batch, size_t config, const Binary& bi
     if (task.kernel) {
       // An upload would pass over the replies to those before it.
       KernelData& data = host_.data_of(task, deadline);
-      return data.is_like_default(data.case_of(batch.configs[config])) &&
+      return data.is_like_default(data.case_of(batch.configs[config], deadline)) &&
              kernel_trial(task, batch.configs[config], std::move(request), deadline)
                  .send_ahead(tag_of(batch, binary));
     }

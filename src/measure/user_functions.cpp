@@ -78,16 +78,16 @@ TrialRequest UserFunctions::request_for(const Task& task, KernelPart part, const
 
 TestCase UserFunctions::complete_case(const Task& task, const Config& config, const Deadline& deadline) {
   KernelData& data = host_.data_of(task, deadline);
-  TestCase test = data.case_of(config);
+  TestCase test = data.case_of(config, deadline);
   if (!data.lacks(test, Oracle::kReferenceKernel)) return test;
   // The default's knobs do not describe other shapes, and a source that both share may refuse them.
   const Config usual = default_config_of(*task.kernel);
   const bool takes_default =
       data.is_like_default(test) && !build(task, KernelPart::kReference, usual, deadline);
-  if (takes_default) test = data.case_of(usual);
+  if (takes_default) test = data.case_of(usual, deadline);
   run_reference(task, takes_default ? usual : config, test, deadline);
   data.learn(test);
-  return data.case_of(config);
+  return data.case_of(config, deadline);
 }
 
 void UserFunctions::run_reference(const Task& task, const Config& config, TestCase& test,

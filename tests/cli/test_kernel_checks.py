@@ -187,7 +187,12 @@ def test_a_wrong_sum_is_found_by_a_reference_that_leaves_only_the_total(dtype: s
     assert by_mode[3]["message"].startswith("the sum of y is")
 
 
-def test_a_reference_kernel_and_a_formula_follow_shapes_that_vary() -> None:
+@pytest.mark.parametrize(
+    "reference",
+    [{"entry": "plain", "arguments": ["y", "x"]}, "y[i, j] = x[i, j]"],
+    ids=["kernel", "notation"],
+)
+def test_a_reference_and_a_formula_follow_shapes_that_vary(reference: object) -> None:
     source = """void k(float* y, int* places, const float* x) {
       for (int i = 0; i < 100; ++i) y[i] = x[i / 10 * (MODE == 13 ? 10 : MODE) + i % 10];
       for (int i = 0; i < MODE; ++i) places[i] = i;
@@ -196,11 +201,11 @@ def test_a_reference_kernel_and_a_formula_follow_shapes_that_vary() -> None:
       for (int i = 0; i < 100; ++i) y[i] = x[i / 10][i % 10];
     }"""
     arguments = [
-        array("y", "output"),
+        array("y", "output", shape=[10, 10]),
         array("places", "output", "int32", shape=["MODE"], expected_value="i"),
         array("x", shape=[10, "MODE"]),
     ]
-    task = kernel(source, [10, 13, 16], arguments, reference={"entry": "plain", "arguments": ["y", "x"]})
+    task = kernel(source, [10, 13, 16], arguments, reference=reference)
     assert errors(tune_all(task)) == {10: 0, 13: 5, 16: 0}
 
 
@@ -209,6 +214,13 @@ def test_one_huge_element_does_not_excuse_the_others() -> None:
     autotune("tune", "huge_element/workload.json", "--trials", 10, "--log", LOG)
     assert {trial["config"]["SKIP"]: trial["error_no"] for trial in trials(LOG)} == {0: 0, 1: 5}
     assert report("best", LOG)["tasks"][0]["config"] == {"SKIP": 0}
+
+
+def test_a_sum_that_agrees_only_thanks_to_a_huge_element_is_not_suggested() -> None:
+    source = """void k(float* y, const float* x) {
+      for (int i = 0; i < 100; ++i) y[i] = i % 3 ? 1e30f : MODE * x[i];
+    }"""
+    assert "sum" not in tune_all(kernel(source, [1, 2], Y_AND_X))[2]["message"]
 
 
 def test_sums_that_cancel_pass_in_any_order_and_a_lost_term_does_not() -> None:
