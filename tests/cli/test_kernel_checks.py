@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXECUTABLE, autotune, check_log, report, shared, trials, write_workload
+from harness import EXECUTABLE, autotune, check_log, needs_toolkit, report, shared, trials, write_workload
 from kernels import LOG, WORKLOAD, array, errors, kernel, tune_all
 
 REMOTE = ("--device", f"exec:exec {EXECUTABLE} serve")
@@ -261,6 +261,18 @@ def test_a_reference_kernel_overrules_the_default(flags: tuple[str, ...]) -> Non
 
 def test_a_reference_kernel_runs_on_the_device_in_its_language() -> None:
     assert errors(tune_all(in_opencl(reference={"entry": "plain"}))) == {7: 5, -1: 0}
+
+
+@needs_toolkit
+@pytest.mark.usefixtures("stand_in")
+def test_a_cuda_reference_may_be_launched_otherwise_than_the_kernel() -> None:
+    source = """__constant__ float x[100];
+    __global__ void k(float* y, const float*) { y[threadIdx.x] = (MODE + 1) * x[threadIdx.x]; }
+    __global__ void plain(float* y, const float*) { for (int i = 0; i < 100; ++i) y[i] = 2 * x[i]; }"""
+    arguments = [array("y", "output"), array("x", constant_memory=True)]
+    reference = {"entry": "plain", "grid": [1], "block": [1]}
+    task = kernel(source, [0, 1], arguments, "cuda", grid=[1], block=[100], reference=reference)
+    assert errors(tune_all(task)) == {0: 5, 1: 0}
 
 
 def test_a_remote_device_is_checked_by_fortran_and_c_on_the_host() -> None:
