@@ -151,19 +151,26 @@ TestCase KernelData::case_with(const std::vector<KernelArgument>& arguments) con
 // default.
 void KernelData::follow_shapes_in_notation(const Config& config, TestCase& test,
                                            const Deadline& deadline) const {
-  const auto is_reshaped = [&](const Tensor& tensor) {
-    return std::ranges::any_of(test.inputs.arguments, [&](const KernelArgument& argument) {
+  if (!kernel_->reference) return;
+  bool is_reshaped = false;
+  bool keeps_places = true;  // as when only an array's end is padded
+  for (const Tensor& tensor : kernel_->reference->tensors) {
+    for (const KernelArgument& argument : test.inputs.arguments) {
       const bool is_same = tensor.name == name_before_call(argument.name) ||
                            (tensor.name == argument.name && !argument.is_summed);
-      return is_same && tensor.shape != argument.shape;
-    });
-  };
-  if (!kernel_->reference || std::ranges::none_of(kernel_->reference->tensors, is_reshaped)) return;
+      if (!is_same || tensor.shape == argument.shape) continue;
+      is_reshaped = true;
+      keeps_places &= std::equal(tensor.shape.begin() + 1, tensor.shape.end(), argument.shape.begin() + 1);
+    }
+  }
+  if (!is_reshaped) return;
   std::shared_ptr<const UserKernel> reshaped;
   try {
     reshaped = make_task(Json(definition_).set("default", config)).kernel;
-  } catch (const InputError&) {
-    return;  // it fits only the default's shapes, and padding may well leave its answers right
+  } catch (const InputError& error) {
+    if (keeps_places) return;
+    throw Uncheckable(fmt::format("with the shapes of {}: {}; {}", knobs_text(config),
+                                  telling_line(error.what()), error.hint()));
   }
   std::vector<std::optional<std::string>> expected =
       expected_bytes(*reshaped, threads_, [&] { deadline.check(); });

@@ -206,6 +206,10 @@ def test_a_reference_and_a_formula_follow_shapes_that_vary(reference: object) ->
         array("x", shape=[10, "MODE"]),
     ]
     task = kernel(source, [10, 13, 16], arguments, reference=reference)
+    if isinstance(reference, str):
+        said = autotune("tune", write_workload(WORKLOAD, [task]), "--trials", 5, "--log", "first.log").stderr
+        assert "set aside" in said and '"extents"' in said
+        task["extents"] = {"j": 10}
     assert errors(tune_all(task)) == {10: 0, 13: 5, 16: 0}
 
 
