@@ -89,8 +89,7 @@ def test_a_message_names_the_config_that_it_compares_with_even_after_a_resume() 
 @pytest.mark.parametrize("first_trials", [10, 2])
 def test_configs_that_differ_from_the_default_and_agree_form_one_group(first_trials: int) -> None:
     autotune("tune", "wrongdefault.json", "--trials", first_trials, status=0 if first_trials == 2 else 1)
-    said = autotune("tune", "wrongdefault.json", "--trials", 10, status=1).stderr
-    assert "suspect" in said
+    assert "suspect" in autotune("tune", "wrongdefault.json", "--trials", 10, status=1).stdout
     _, *others = trials(Path("wrongdefault.log"))
     assert [trial["agrees_with"] for trial in others] == [others[0]["config"]] * 7
     assert all("as the default config left it" in trial["message"] for trial in others)
