@@ -17,8 +17,8 @@ constexpr const char* kLaunchesHeader = R"(/* @TITLE@
    Make each of a task's buffers: its tensors, which are dense and row-major, and then any that hold what one
    launch hands to the next. Do the launches in order, each in one dimension. Those marked `once` read only
    constants, and need not be repeated. */
-#ifndef AUTOTUNE_KERNELS_H
-#define AUTOTUNE_KERNELS_H
+#ifndef AUTOTUNE_AUTOTUNE_KERNELS_H
+#define AUTOTUNE_AUTOTUNE_KERNELS_H
 
 #include <stddef.h>
 

@@ -57,9 +57,8 @@ std::vector<std::string> TunedKernel::flags() const {
 }
 
 void choose_stems(std::vector<TunedKernel>& kernels) {
-  // A header's guard is made of its prefix. The first two are those of our own headers.
-  std::set<std::string> prefixes = {upper_case(kKernelsName), upper_case(kWinnersName),
-                                    prefix_for(kKernelsName), prefix_for(kWinnersName)};
+  // A header's guard is made of its prefix. These two are those of our own headers.
+  std::set<std::string> prefixes = {prefix_for(kKernelsName), prefix_for(kWinnersName)};
   for (TunedKernel& tuned : kernels) {
     tuned.stem = safe_stem(tuned);
     for (int number = 2; !prefixes.insert(tuned.prefix()).second; ++number)

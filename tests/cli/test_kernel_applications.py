@@ -360,13 +360,13 @@ def test_a_cuda_winner_is_compiled_and_launched(stand_in: pytest.MonkeyPatch) ->
 
 
 def test_generated_kernels_share_the_folder() -> None:
-    tune(plain_kernel(), SMALL_TASKS[1], trials=2)
+    tune({**plain_kernel(), "name": "winners"}, SMALL_TASKS[1], trials=2)
     lines = application(
         'show(autotune_choose("k", NULL, 0)); puts(tuned_status_text(AUTOTUNE_OK));',
-        prologue='#include "autotune_kernels.h"',
+        prologue='#include "autotune_kernels.h"\n#include "winners.h"\nint mode = MODE;',
         more="target_link_libraries(app PRIVATE autotune_kernels)",
     )
-    assert lines[0] == "k" and len(lines) == 2
+    assert lines[0] == "winners" and len(lines) == 2
 
 
 def test_emitting_needs_no_data_file_runs_no_program_and_keeps_the_users_cmake_file() -> None:

@@ -8,8 +8,8 @@
 
    A function that fails returns null or -1. One that is given the null of an earlier failure fails too, and
    keeps the message. Any thread may call any function, but a program serves one call at a time. */
-#ifndef AUTOTUNE_WINNERS_H
-#define AUTOTUNE_WINNERS_H
+#ifndef AUTOTUNE_AUTOTUNE_WINNERS_H
+#define AUTOTUNE_AUTOTUNE_WINNERS_H
 
 #include <stddef.h>
 #include <stdint.h>
