@@ -159,8 +159,9 @@ class LibraryBuild {
     const std::optional<Parameter>& returned = type.result;
     const bool is_number = returned && returned->passing == Parameter::Passing::kValue &&
                            returned->form == Parameter::Form::kNumber;
-    if (job_.is_check && !(is_number && is_integer(returned->element) &&
-                           size_of(returned->element) >= size_of(DType::kInt32))) {
+    const bool is_int =
+        is_number && is_integer(returned->element) && size_of(returned->element) >= size_of(DType::kInt32);
+    if (job_.is_check && !is_int) {
       throw InputError(
           fmt::format("the check {} returns {}; let it return an int, which is 0 if all is right",
                       launch.name, returned ? returned->type : "nothing"));

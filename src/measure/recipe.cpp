@@ -48,7 +48,7 @@ std::optional<std::string> sibling_of(const std::string& compiler, Language lang
   const std::string stem = compiler.substr(start, end - start);
   for (const CompilerFamily& family : kFamilies) {
     if (!is_among(stem, {family.c, family.cxx, family.fortran}) || family.of(language).empty()) continue;
-    const std::string sibling =
+    std::string sibling =
         fmt::format("{}{}{}", compiler.substr(0, start), family.of(language), compiler.substr(end));
     // A script under such a name may have no siblings.
     if (sibling == compiler || !has(compiler, "/") || is_installed(sibling)) return sibling;
