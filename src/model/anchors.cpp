@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "model/products.h"
 #include "support/error.h"
@@ -317,6 +318,25 @@ void check_tensors(const Dataflow& flow, const Operation& node) {
 
 bool is_quantized(const Operation& node) {
   return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
+}
+
+bool meets_padding_with_infinity(const Dataflow& flow, const Operation& node) {
+  const bool lacks_inputs =
+      node.is("ConvTranspose") ||
+      (node.is("Conv") && std::ranges::any_of(node.ints("pads"), [](int64_t pad) { return pad > 0; }));
+  if (!lacks_inputs || !flow[node.input(1)].constant) return false;
+  std::set<ValueId> seen = {kAbsent};
+  for (std::vector<ValueId> origins = {node.input(1)}; !origins.empty();) {
+    const ValueId id = origins.back();
+    origins.pop_back();
+    if (!seen.insert(id).second) continue;
+    if (const Operation* producer = flow.producer(id)) {
+      origins.insert(origins.end(), producer->inputs.begin(), producer->inputs.end());
+    } else if (!flow[id].is_fill && !is_finite_constant(flow, id)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool holds_reduction(const Operation& node) {

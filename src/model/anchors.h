@@ -7,6 +7,9 @@ namespace autotune::graph {
 
 bool is_quantized(const Operation& node);
 bool holds_reduction(const Operation& node);
+// Whether it is a convolution with taps that have no input, and with weights made from a constant that is not
+// finite. A task's kernels skip such a tap or multiply by zero, as suits them, so they cannot run it.
+bool meets_padding_with_infinity(const Dataflow& flow, const Operation& node);
 
 // For a node that holds a reduction. Throws InputError with the reason
 // why no operator in `ops` does its work.

@@ -131,6 +131,12 @@ class Lowering {
   void lower(const graph::Group& group) {
     const graph::Anchor& anchor = group.anchor;
     const auto arguments = arguments_of(anchor, [this](ValueId id) { return field_of(id); });
+    if (graph::meets_padding_with_infinity(flow_, *anchor.node)) {
+      graph::Nodes nodes = group.nodes();
+      std::ranges::sort(nodes);
+      for (const graph::Operation* node : nodes) lower(*node);
+      return;
+    }
     const FieldPtr reduction = new_field(anchor.output, anchor.node->name);
     builder_.run_task(compute_of(group), std::make_shared<const Task>(group.task), arguments, *reduction,
                       order_in(anchor.layout, reduction->shape.size()));

@@ -168,6 +168,7 @@ void define_conv(const Definition& op) {
                       .groups = op.node.integer("group"),
                       .window = window_of(op),
                       .layout = Layout::kChannelsFirst,
+                      .finite_weights = !is_float(op.dtype()),
                       .dtype = arithmetic_type(op.dtype())};
   const FieldPtr sum = x->elements() == 0
                            ? uniform(op.node.name, op.shape(), spec.dtype, constant(0, spec.dtype))

@@ -25,6 +25,14 @@ Source source_of(const ConvSpec& conv, const std::vector<Axis>& outputs, const s
   return source;
 }
 
+Expr has_input(const ConvSpec& conv, const Source& source) {
+  std::vector<Expr> conditions = source.conditions;
+  for (size_t i = 0; i < conv.window.size(); ++i)
+    conditions.insert(conditions.end(),
+                      {less(-1, source.position[i]), less(source.position[i], conv.window[i].size)});
+  return all_of(conditions);
+}
+
 }  // namespace
 
 std::vector<int64_t> ConvSpec::output_size() const {
@@ -83,6 +91,10 @@ Compute compute_of(const ConvSpec& conv) {
               .indices = in_layout(conv.layout, n.index(), {out_channel}, indices_of(outputs)),
               .reduce = taps,
               .body = input * weight};
+  if (!conv.finite_weights) {
+    const Expr zero = constant(0, weight->dtype());
+    stage.body = select(has_input(conv, source), stage.body, conv.transposed ? zero : zero * weight);
+  }
   stage.reduce.push_back(ic);
   add_output_stage(compute, std::move(stage), conv.epilogue,
                    {"Y", conv.output_shape(), Role::kOutput, conv.dtype}, {out_channel, conv.out_channels});

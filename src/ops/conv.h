@@ -15,6 +15,9 @@ struct ConvSpec {
   Window window;
   Layout layout = Layout::kChannelsLast;
   bool constant_weights = true;
+  // If not, a tap that has no input is just as ONNX has it: zero times the weight on padding, and absent in a
+  // transposed convolution. That is slower, as the sum is then no plain contraction.
+  bool finite_weights = true;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 

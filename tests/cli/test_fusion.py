@@ -163,6 +163,21 @@ def test_the_zeros_of_a_pad_meet_an_infinite_weight(weights_are_constant):
     np.testing.assert_array_equal(answer(s, y).ravel(), [np.nan, INF, INF])
 
 
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_an_infinite_weight_meets_a_convolutions_padding_and_nothing_in_a_transposed_one(target):
+    x, w = np.ones((1, 16, 6, 6), f32), np.ones((16, 16, 3, 3), f32)
+    w[0, 0, 0, 0] = INF
+    s = Sketch(x=x)
+    y = answer(s, s.Relu(s.Conv("x", w, pads=[1] * 4)), "--target", target)[0]
+    assert np.isnan(y[0, 0]).all() and np.isnan(y[0, :, 0]).all() and (y[0, 1:, 1:] == INF).all()
+    assert (y[1:, 1:5, 1:5] == 144).all()
+    s = Sketch(x=x)
+    y = answer(s, s.ConvTranspose("x", w, strides=[2, 2]), "--target", target)[0]
+    reached = np.zeros(y.shape, bool)
+    reached[0, 0:12:2, 0:12:2] = True
+    assert (y[reached] == INF).all() and np.isfinite(y[~reached]).all()
+
+
 def normalized(s, axes, epsilon):
     centred = s.Sub("x", s.ReduceMean("x", axes=axes))
     return s.Div(centred, s.Sqrt(s.Add(s.ReduceMean(s.Mul(centred, centred), axes=axes), epsilon)))
