@@ -235,7 +235,7 @@ class ProcessMeasurer final : public Measurer {
     for (const auto& [config, candidate] : candidates) {
       const auto* binary = std::get_if<Binary>(&candidate.built);
       if (binary == nullptr) continue;
-      if (batch.already_timed && (batch.already_timed(binary->hash) || !sent.insert(binary->hash).second))
+      if (batch.already_timed && (batch.already_timed(config, binary->hash) || !sent.insert(binary->hash).second))
         continue;
       if (!runner.send_ahead(batch, config, *binary, sampling)) return;
     }
@@ -267,7 +267,7 @@ class ProcessMeasurer final : public Measurer {
     // A trial that is cut short costs the worker, and on OpenCL with it the finalists' compiled kernels.
     Deadline(batch.deadline).check(target().kind == TargetKind::kOpenCl ? -typical_build(target()) : 0);
     result.binary = binary->hash;
-    if (batch.already_timed && batch.already_timed(binary->hash)) return result;
+    if (batch.already_timed && batch.already_timed(config, binary->hash)) return result;
 
     runner.prepare(batch, config);
     const Seconds start = monotonic_now();

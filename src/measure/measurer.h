@@ -48,7 +48,7 @@ struct Batch {
   // On the monotonic clock. Configs still unmeasured then get no result.
   std::optional<Seconds> deadline;
   // Asked just before a binary would run; true makes its config a duplicate.
-  std::function<bool(const std::string& binary)> already_timed;
+  std::function<bool(size_t config, const std::string& binary)> already_timed;
   // For a user's kernel with no reference: a config that is known to have run and been right, whose output
   // the others are compared with. Without one, the default is tried, and then the batch's configs in order.
   std::optional<Config> truth;

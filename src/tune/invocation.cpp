@@ -43,12 +43,22 @@ void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing shari
   time_named_configs();
   search(budget_kind);
   run_finals();
+  note_idle_knobs();
   log_.append(EndRecord{context_.timestamp()});
   log_.sync();
 }
 
 Summary Invocation::summary() const {
   return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed(), named_};
+}
+
+void Invocation::note_idle_knobs() {
+  for (const TaskSearch& search : state_.searches()) {
+    for (const std::string& knob : search.binaries.idle_knobs()) {
+      progress_.note(fmt::format("warning: {}: the knob {} seems to have no effect: configs that differ only in it gave the same code",
+                                 search.task.name, knob));
+    }
+  }
 }
 
 void Invocation::time_named_configs() {
@@ -68,7 +78,7 @@ void Invocation::time_named_configs() {
       fill(pending, task, {point}, final_deadline());
       pending.is_named = std::ranges::count(search.named, point) > 0;
       pending.batch.best.reset();  // so that a slow one is timed in full
-      pending.batch.already_timed = [](const std::string&) { return false; };
+      pending.batch.already_timed = [](size_t, const std::string&) { return false; };
       run_pending(pending);
     }
   }
@@ -135,8 +145,8 @@ void Invocation::fill(PendingBatch& pending, size_t task, std::vector<Point> poi
   pending.task = task;
   pending.points = std::move(points);
   pending.batch = batch_of(search, std::move(configs), deadline);
-  pending.batch.already_timed = [&search](const std::string& binary) {
-    return search.binaries.contains(binary);
+  pending.batch.already_timed = [&search, &pending](size_t config, const std::string& binary) {
+    return search.binaries.repeats(pending.points[config], binary);
   };
   search.stats.send(pending.points.size());
   trials_under_way_ += std::ssize(pending.points);
@@ -189,7 +199,7 @@ void Invocation::run_batch(PendingBatch& pending) {
     --trials_under_way_;
     search.stats.receive(1);
     // Another batch may have timed the same binary meanwhile.
-    if (measurement.outcome && (pending.is_named || !search.binaries.contains(measurement.binary) ||
+    if (measurement.outcome && (pending.is_named || !search.binaries.repeats(pending.points[measurement.index], measurement.binary) ||
                                 error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
       record_trial(pending.task, pending.points[measurement.index], measurement);
       if (pending.is_named)
@@ -336,6 +346,7 @@ void Invocation::record_breakdown(size_t task, const Config& config, const Setup
 void Invocation::set_aside(size_t task, const Uncheckable& reason) {
   TaskSearch& search = state_.searches()[task];
   search.close();
+  search.is_set_aside = true;
   progress_.note(fmt::format("{}: set aside, as it cannot be checked: {}", search.task.name,
                              telling_line(reason.what())));
 }

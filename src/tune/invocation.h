@@ -50,6 +50,7 @@ class Invocation {
   };
 
   void time_named_configs();
+  void note_idle_knobs();
   void search(BudgetKind budget_kind);
   // False if no batch can start just now.
   bool start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches);

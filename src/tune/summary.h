@@ -24,6 +24,7 @@ struct TaskSummary {
   std::optional<Seconds> default_seconds;
   bool has_own_knobs = false;
   bool is_exhausted = false;
+  bool is_set_aside = false;
   int64_t duplicates = 0;
   int64_t wrong = 0;  // configs of today's space that gave a wrong answer, or failed in a final
   std::optional<std::string> dispute;

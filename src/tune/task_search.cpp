@@ -25,7 +25,7 @@ void TaskSearch::add(const Point& point, const TrialRecord& trial) {
   if (!observation) return;
   tuner().tell(*observation);
   stats.record(observation->seconds);
-  if (!trial.binary.empty()) binaries.insert(trial.binary);
+  if (!trial.binary.empty()) binaries.add(point, trial.binary);
 }
 
 }  // namespace autotune

@@ -6,12 +6,12 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_set>
 
 #include "log/record.h"
 #include "search/sharing.h"
 #include "search/tuner.h"
 #include "task/task.h"
+#include "tune/timed_binaries.h"
 
 namespace autotune {
 
@@ -25,11 +25,12 @@ struct TaskSearch {
 
   Task task;
   SearchStats stats;
-  std::unordered_set<std::string> binaries;  // that have had their trial
+  TimedBinaries binaries;
   int64_t trials = 0;                        // lines in the log, whatever their blame
   int64_t failures = 0;
   int64_t duplicates = 0;  // configs of this invocation that gave an earlier one's binary
   bool is_exhausted = false;
+  bool is_set_aside = false;  // since it could not be checked
   std::vector<Point> named;  // by --config
   FileHashes reads;          // by its compiler, as the run line has them
   FileHashes all_reads;      // those, and what this invocation's other builds have read

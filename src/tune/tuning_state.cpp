@@ -23,6 +23,7 @@ TuningState::TuningState(const std::vector<Task>& tasks, const Target& device, C
   const auto make = [this, seed = options.seed](TaskSearch& search) {
     std::shared_ptr<const Space> space = make_space_(search.task);
     search.made_tuner = tuners_.make(*space, hash_combine(seed, hash_bytes(search.task.key)));
+    if (search.task.kernel) search.binaries = TimedBinaries(search.task.kernel);
     search.made_space = std::move(space);
   };
   for (const Task& task : tasks) {
@@ -137,6 +138,7 @@ std::vector<TaskSummary> TuningState::task_summaries() const {
         TaskSummary{task.name, task.key, task.count, task.flops, search.trials, search.failures});
     summary.has_own_knobs = task.own_space() != nullptr;
     summary.is_exhausted = search.is_exhausted;
+    summary.is_set_aside = search.is_set_aside;
     summary.duplicates = search.duplicates;
     const Standing* results = standing(search);
     if (results == nullptr) continue;

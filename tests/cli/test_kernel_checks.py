@@ -67,11 +67,7 @@ def in_opencl(**more: object) -> dict[str, Any]:
 @pytest.mark.usefixtures("cases")
 def test_the_first_config_that_runs_is_what_the_others_are_compared_with() -> None:
     autotune("tune", "baddefault.json", "--trials", 10)
-    assert outcomes("baddefault.log") == [2, 0]  # the three that compile give the same code
-    with Path("baddefault.c").open("a") as source:
-        source.write("int lanes(void) { return LANES; }\n")
-    autotune("tune", "baddefault.json", "--trials", 10, "--log", LOG)
-    assert outcomes(str(LOG)) == [2, 0, 0, 0]
+    assert outcomes("baddefault.log") == [2, 0, 0, 0]
 
 
 def test_a_message_names_the_config_that_it_compares_with_even_after_a_resume() -> None:

@@ -6,14 +6,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import autotune, check_log, report, shared, shell, trials, write_workload
+from harness import autotune, check_log, copy_cases, report, shell, trials, write_workload
 from kernels import LOG, WORKLOAD, array, kernel, plain_kernel
 
 
 @pytest.fixture
 def cases():
-    shutil.copytree(shared("cases/kernels"), ".", dirs_exist_ok=True, copy_function=shutil.copyfile)
-    shell("chmod -R u+w .")
+    copy_cases("cases/kernels")
 
 
 def tune(task, *flags, status=0):
@@ -174,6 +173,13 @@ def test_kernels_share_the_trials_evenly_unless_asked(cases):
 def test_tune_says_why_it_stopped_early(cases):
     text = autotune("tune", "unusedknob.json", "--trials", 10).stdout
     assert "the space is exhausted: 3 more configs gave the same code" in text
+
+
+def test_a_knob_that_the_source_names_to_no_effect_is_named_after_its_trials():
+    source = "void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = i + 0 * MODE; }"
+    result = autotune("tune", write_workload(WORKLOAD, [counting(source, [1, 2, 3])]))
+    assert len(trials(LOG)) == 3 and "the knob MODE seems to have no effect" in result.stderr
+    assert "no effect" not in autotune("tune", write_workload(WORKLOAD, [plain_kernel()])).stderr
 
 
 def test_named_configs_are_timed_whether_tried_or_not():

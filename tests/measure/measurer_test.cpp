@@ -115,7 +115,7 @@ struct Bench {
 
 TEST_CASE_FIXTURE(Bench, "good configs are timed, a binary only once, and no process is left") {
   std::set<std::string> timed;
-  batch.already_timed = [&](const std::string& binary) { return !timed.insert(binary).second; };
+  batch.already_timed = [&](size_t, const std::string& binary) { return !timed.insert(binary).second; };
   std::vector<Config> configs = some_configs(6);
   configs.push_back(configs.front());
   const std::vector<Measurement> results = measure(configs);
@@ -172,7 +172,7 @@ TEST_CASE("one wrong element is caught anywhere in the default kernel's output f
 TEST_CASE_FIXTURE(Bench, "processes that are killed from outside cost no config its time") {
   CHECK(is_timed(measure({staged("once", default_program())}).at(0)));
   // Between building and running, so the binaries count on packed constants that are then lost.
-  batch.already_timed = [](const std::string&) {
+  batch.already_timed = [](size_t, const std::string&) {
     for (const pid_t child : children_of(getpid())) kill(child, SIGKILL);
     return false;
   };

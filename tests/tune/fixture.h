@@ -81,7 +81,7 @@ struct Fixture {
         if (!fixture_.prefetch_changes_binary) code.erase("prefetch");
         Measurement measurement{
             .index = i, .binary = to_hex(hash_bytes(code.dump())), .all_cost = kTrialCost};
-        if (!batch.already_timed(measurement.binary)) {
+        if (!batch.already_timed(i, measurement.binary)) {
           const auto failure =
               fixture_.sabotage ? fixture_.sabotage(*batch.task, batch.configs[i]) : std::nullopt;
           measurement.outcome = failure ? Outcome(*failure) : time(batch, i, 0.97 + 0.06 * noise_.uniform());
