@@ -69,10 +69,6 @@ class KernelData {
   Dissent dissent_;
 };
 
-inline Config default_config_of(const UserKernel& kernel) {
-  return kernel.space->config_of(kernel.space->default_point());
-}
-
 // "TILE=8, UNROLL=2", cut short if it is long.
 std::string knobs_text(const Config& config);
 

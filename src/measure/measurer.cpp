@@ -235,7 +235,8 @@ class ProcessMeasurer final : public Measurer {
     for (const auto& [config, candidate] : candidates) {
       const auto* binary = std::get_if<Binary>(&candidate.built);
       if (binary == nullptr) continue;
-      if (batch.already_timed && (batch.already_timed(config, binary->hash) || !sent.insert(binary->hash).second))
+      if (batch.already_timed &&
+          (batch.already_timed(config, binary->hash) || !sent.insert(binary->hash).second))
         continue;
       if (!runner.send_ahead(batch, config, *binary, sampling)) return;
     }

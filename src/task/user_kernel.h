@@ -104,6 +104,10 @@ struct UserKernel {
   std::optional<Tolerance> tolerance;
 };
 
+inline Config default_config_of(const UserKernel& kernel) {
+  return kernel.space->config_of(kernel.space->default_point());
+}
+
 // The kernel, and its reference kernel and its check if it has them.
 inline std::vector<const UserKernel*> parts_of(const UserKernel& kernel) {
   std::vector<const UserKernel*> parts = {&kernel, kernel.reference_kernel.get(), kernel.check.get()};

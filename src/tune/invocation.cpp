@@ -55,8 +55,10 @@ Summary Invocation::summary() const {
 void Invocation::note_idle_knobs() {
   for (const TaskSearch& search : state_.searches()) {
     for (const std::string& knob : search.binaries.idle_knobs()) {
-      progress_.note(fmt::format("warning: {}: the knob {} seems to have no effect: configs that differ only in it gave the same code",
-                                 search.task.name, knob));
+      progress_.note(
+          fmt::format("warning: {}: the knob {} seems to have no effect: configs that differ only in it gave "
+                      "the same code",
+                      search.task.name, knob));
     }
   }
 }
@@ -199,8 +201,10 @@ void Invocation::run_batch(PendingBatch& pending) {
     --trials_under_way_;
     search.stats.receive(1);
     // Another batch may have timed the same binary meanwhile.
-    if (measurement.outcome && (pending.is_named || !search.binaries.repeats(pending.points[measurement.index], measurement.binary) ||
-                                error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
+    if (measurement.outcome &&
+        (pending.is_named ||
+         !search.binaries.repeats(pending.points[measurement.index], measurement.binary) ||
+         error_no_of(*measurement.outcome) == ErrorNo::kWrongAnswer)) {
       record_trial(pending.task, pending.points[measurement.index], measurement);
       if (pending.is_named)
         named_.push_back({search.task.name, pending.batch.configs[measurement.index], *measurement.outcome});

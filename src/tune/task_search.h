@@ -26,15 +26,15 @@ struct TaskSearch {
   Task task;
   SearchStats stats;
   TimedBinaries binaries;
-  int64_t trials = 0;                        // lines in the log, whatever their blame
+  int64_t trials = 0;  // lines in the log, whatever their blame
   int64_t failures = 0;
   int64_t duplicates = 0;  // configs of this invocation that gave an earlier one's binary
   bool is_exhausted = false;
   bool is_set_aside = false;  // since it could not be checked
-  std::vector<Point> named;  // by --config
-  FileHashes reads;          // by its compiler, as the run line has them
-  FileHashes all_reads;      // those, and what this invocation's other builds have read
-  int64_t retries_owed = 0;  // trials of the log that settled nothing, and that the tuner proposes first
+  std::vector<Point> named;   // by --config
+  FileHashes reads;           // by its compiler, as the run line has them
+  FileHashes all_reads;       // those, and what this invocation's other builds have read
+  int64_t retries_owed = 0;   // trials of the log that settled nothing, and that the tuner proposes first
   Seconds run_cost = 0;  // what the trial of its best config took of a device, if that was in this invocation
 
   std::function<void(TaskSearch&)> make_space_and_tuner;

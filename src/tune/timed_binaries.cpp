@@ -13,7 +13,8 @@ TimedBinaries::TimedBinaries(std::shared_ptr<const UserKernel> kernel) : kernel_
   const SourceNames source = scan_names(*kernel_);
   const KnobVariables& variables = kernel_->space->variables();
   for (size_t v = 0; v < variables.names().size(); ++v) {
-    if (source.words.contains(variables.names()[v]) && std::ranges::count(named_knobs_, variables.knob_of(v)) == 0)
+    if (source.words.contains(variables.names()[v]) &&
+        std::ranges::count(named_knobs_, variables.knob_of(v)) == 0)
       named_knobs_.push_back(variables.knob_of(v));
   }
 }

@@ -1,7 +1,7 @@
 // The code that a task's trials have run, so that a config which only repeats one is no trial.
 //
-// A knob that a user's source names is one that the user asks about, so each of its values gets a record, even
-// where the compiler makes the same code of them.
+// A knob that a user's source names is one that the user asks about, so each of its values gets a record,
+// even where the compiler makes the same code of them.
 #pragma once
 
 #include <map>

@@ -158,7 +158,9 @@ ExitStatus conclude(const Summary& summary, const Demands& demands, const Report
     return error_no_of(trial.outcome) != ErrorNo::kNone;
   };
   const auto has_wrong = [](const TaskSummary& task) { return task.wrong > 0; };
-  const bool falls_short = !summary.missing().empty() || std::ranges::any_of(summary.tasks, &TaskSummary::is_set_aside) || std::ranges::any_of(summary.named, has_failed) ||
+  const bool falls_short = !summary.missing().empty() ||
+                           std::ranges::any_of(summary.tasks, &TaskSummary::is_set_aside) ||
+                           std::ranges::any_of(summary.named, has_failed) ||
                            (demands.fails_on_wrong && std::ranges::any_of(summary.tasks, has_wrong));
   return falls_short ? kExitIncomplete : kExitDone;
 }

@@ -41,10 +41,6 @@ bool has_same_macros(const Space& before, const Space& now) {
   });
 }
 
-Config default_config_of(const Task& task) {
-  return task.kernel->space->config_of(task.kernel->space->default_point());
-}
-
 }  // namespace
 
 void KernelHistory::add(const Record& record) {
@@ -123,7 +119,7 @@ std::vector<std::string> KernelHistory::candidates_for(const Task& task, const s
 KernelPlace KernelHistory::place_one(const Task& task, const std::string& target, const DefaultBuild* build,
                                      const std::set<std::string>& taken) {
   const UserKernel& kernel = *task.kernel;
-  KernelPlace place{.version = {.definition = task.key, .default_config = default_config_of(task)}};
+  KernelPlace place{.version = {.definition = task.key, .default_config = default_config_of(kernel)}};
   KernelVersion& today = place.version;
   if (build != nullptr) {
     today.compiler = build->compiler;
@@ -164,9 +160,9 @@ std::optional<std::string> KernelHistory::change_of_definition(const Task& task,
       !has_same_macros(*before->kernel->space, *task.kernel->space))
     return "its source or its definition has changed";
   // What was right or wrong beside one default says nothing beside another, unless the two agree.
-  const Config today = default_config_of(task);
-  if (lacks_reference(*task.kernel) && !version.wrong.empty() && today != default_config_of(*before) &&
-      !version.right.contains(key_of(today)))
+  const Config today = default_config_of(*task.kernel);
+  if (lacks_reference(*task.kernel) && !version.wrong.empty() &&
+      today != default_config_of(*before->kernel) && !version.right.contains(key_of(today)))
     return "its outputs were compared with those of another default";
   return std::nullopt;
 }

@@ -11,7 +11,9 @@ from harness import EXECUTABLE, ROOT, SMALL_TASKS, autotune, needs_toolkit, shar
 from models import Sketch, noise
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SCALE_C = "void scale(float* y, const float* x, int n) { for (int i = 0; i < n; ++i) y[i] = 2 * x[i]; }"
+SCALE_C = """void scale(float* y, const float* x, int n) {
+  for (int i = 0; i < n; i += TILE) for (int j = i; j < i + TILE; ++j) y[j] = 2 * x[j];
+}"""
 
 # What this machine lacks, and what stands in for it.
 LOCAL = shlex.quote(f"exec:{EXECUTABLE} serve")
