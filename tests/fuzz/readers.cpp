@@ -85,7 +85,7 @@ void read_formula(std::string_view bytes) {
 
 void read_t1(std::string_view bytes) {
   const std::string folder = AUTOTUNE_SOURCE_DIR "/examples/kernels";
-  reopen({.tasks = {make_task(task_from_t1(Json::parse(bytes), folder), folder)}});
+  reopen({.tasks = {task_from_t1(Json::parse(bytes), folder)}});
 }
 
 void read_csv(std::string_view bytes) {
