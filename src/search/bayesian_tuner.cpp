@@ -176,6 +176,11 @@ FeatureMatrix BayesianTuner::features_of(const std::vector<Point>& points) const
   return matrix;
 }
 
+// The process learns what differs from this, so trials can overrule it.
+double BayesianTuner::prior_of(const Point& point) const {
+  return -settings_.odd_size_penalty * odd_sizes_.count_in(point);
+}
+
 void BayesianTuner::fit() {
   // Of too many, the fastest and the latest.
   std::vector<Observation> examples = examples_;
@@ -185,8 +190,10 @@ void BayesianTuner::fit() {
     examples.erase(examples.begin() + kMostFitted / 2, latest);
   }
   std::vector<Point> points;
-  for (const Observation& example : examples) points.push_back(example.point);
-  process_.fit(features_of(points), ranks_of(examples, settings_.rank_power));
+  std::vector<float> values = ranks_of(examples, settings_.rank_power);
+  for (size_t i = 0; i < examples.size(); ++i)
+    values[i] -= static_cast<float>(prior_of(points.emplace_back(examples[i].point)));
+  process_.fit(features_of(points), values);
 }
 
 void BayesianTuner::add_drawn(std::vector<Point>& batch, size_t count) {
@@ -203,9 +210,6 @@ void BayesianTuner::add_promising(std::vector<Point>& batch, size_t count) {
 
   const double optimism = std::lerp(settings_.first_optimism, settings_.last_optimism,
                                     std::min(static_cast<double>(examples_.size()) / kTrialsOfGrowth, 1.0));
-  std::vector<double> penalties;
-  for (const Point& point : points)
-    penalties.push_back(settings_.odd_size_penalty * odd_sizes_.count_in(point));
   std::vector<double> values(points.size());
   std::vector<size_t> left(points.size());
   std::iota(left.begin(), left.end(), 0);
@@ -215,7 +219,7 @@ void BayesianTuner::add_promising(std::vector<Point>& batch, size_t count) {
   while (batch.size() < count && !left.empty()) {
     for (const size_t i : left) {
       const double value = process_.optimistic_value(i, optimism);
-      values[i] = (std::isfinite(value) ? value : 0) - penalties[i];
+      values[i] = (std::isfinite(value) ? value : 0) + prior_of(points[i]);
     }
     const auto best = std::ranges::min_element(left, is_better);
     process_.expect_measurement(*best);

@@ -17,14 +17,14 @@
 
 namespace autotune {
 
-// What was chosen by its results on recorded spaces. `scripts/bench/search` makes the choice again.
+// What was chosen by its results on recorded spaces. `scripts/bench/search` chooses among others too.
 struct BayesianSettings {
-  double odd_size_penalty = 0.1;  // for each, in the model's values, which run from 0 to 1
+  double odd_size_penalty = 0.2;  // expected of each, in ranks from 0 to 1
   double largest_count = 32;      // see OddSizes
   double narrow_share = 0.1;      // see GaussianProcess
-  double rank_power = 1.5;        // above 1, the model spends more of itself on the fast configs
-  double first_optimism = 2.6;    // in standard deviations
-  double last_optimism = 4.2;
+  double rank_power = 2;          // above 1, the model spends more of itself on the fast configs
+  double first_optimism = 3.4;    // in standard deviations
+  double last_optimism = 5;
 };
 
 class BayesianTuner : public Tuner {
@@ -46,6 +46,7 @@ class BayesianTuner : public Tuner {
   std::optional<Point> draw();
   std::vector<Point> candidates();
   FeatureMatrix features_of(const std::vector<Point>& points) const;
+  double prior_of(const Point& point) const;
   void fit();
   void add_drawn(std::vector<Point>& batch, size_t count);
   void add_promising(std::vector<Point>& batch, size_t count);

@@ -12,7 +12,7 @@ namespace {
 
 constexpr size_t kJudgedTrials = 100;
 // Apart from those that are reported.
-constexpr Seeds kChoosingSeeds = {.first = 2'000'000, .count = 24};
+constexpr Seeds kChoosingSeeds = {.first = 2'000'000, .count = 60};
 
 // Each idea is also here switched off, so that the other spaces have to speak for it.
 std::vector<BayesianSettings> candidate_settings() {
@@ -20,8 +20,8 @@ std::vector<BayesianSettings> candidate_settings() {
   for (const auto& [penalty, count] :
        {std::pair<double, double>{0, INFINITY}, {0.1, 2}, {0.1, 32}, {0.2, 2}, {0.2, 32}}) {
     for (const double narrow_share : {0.0, 0.1}) {
-      for (const double power : {1.0, 1.5}) {
-        for (const auto& [first, last] : {std::pair{3.25, 3.25}, {2.6, 4.2}})
+      for (const double power : {1.0, 2.0}) {
+        for (const auto& [first, last] : {std::pair{3.25, 3.25}, {2.6, 4.2}, {3.4, 5.0}})
           all.push_back({penalty, count, narrow_share, power, first, last});
       }
     }
