@@ -222,7 +222,9 @@ void Invocation::run_batch(PendingBatch& pending) {
 size_t Invocation::batch_size(size_t task) const {
   TaskSearch& search = state_.searches()[task];
   if (search.stats.trials() == 0) return 1;  // the default, whose time sets the limits for the rest
-  int64_t size = round_up(static_cast<int64_t>(search.tuner().preferred_batch()), measurer_.batch_multiple());
+  // A recorded space has no builders to keep busy, and its search should not depend on the machine.
+  const int multiple = search.task.recorded ? 1 : measurer_.batch_multiple();
+  int64_t size = round_up(static_cast<int64_t>(search.tuner().preferred_batch()), multiple);
   if (search.retries_owed > 0) size = std::min(size, search.retries_owed);
   if (!budget_.trials) return size;
   const int64_t left = *budget_.trials - new_trials_ - trials_under_way_;

@@ -65,3 +65,14 @@ def test_the_unnamed_index_column_of_pandas_is_no_knob(log: Path) -> None:
     Path("t.csv").write_text(",tile,time_ms,status\n0,1,2.0,ok\n1,2,1.0,ok\n")
     workload = write_workload(Path("t.json"), [{"op": "recorded", "table": "t.csv"}])
     assert report("tune", workload, "--log", log)["tasks"][0]["config"] == {"tile": 2}
+
+
+def test_a_poor_teacher_changes_no_trial_but_those_that_it_suggests(tmp_path: Path, log: Path) -> None:
+    teacher, taught = tmp_path / "teacher.log", tmp_path / "taught.log"
+    workload = workload_for(tmp_path, "a", 1)
+    autotune("tune", workload_for(tmp_path, "b", 2), "--log", teacher, "--trials", 3, "--tuner", "grid")
+    autotune("tune", workload, "--log", log, "--trials", 20)
+    autotune("tune", workload, "--log", taught, "--trials", 22, "--learn-from", teacher)
+    alone = [trial["config"] for trial in trials(log)]
+    suggested = [trial["config"] for trial in trials(teacher)[1:]]
+    assert [trial["config"] for trial in trials(taught) if trial["config"] not in suggested][:20] == alone
