@@ -11,6 +11,7 @@
 #include "measure/c_compiler.h"
 #include "measure/compiler_options.h"
 #include "measure/host_call.h"
+#include "measure/included_headers.h"
 #include "measure/recipe.h"
 #include "support/text.h"
 
@@ -162,7 +163,7 @@ Module module_of(const TunedKernel& tuned, const ProjectFiles& files) {
   }
   const bool is_fortran = kernel.language == Language::kFortran;
   compile(kernel.language, tuned.stem + source_suffix(kernel),
-          preprocessed_source(kernel, tuned.instance) +
+          compilable_source(kernel, tuned.instance) +
               (is_fortran ? "" : call_source(kernel.language, tuned.instance)),
           recipe.main.flags);
   if (is_fortran) {

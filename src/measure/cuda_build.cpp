@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "codegen/object_file.h"
+#include "measure/included_headers.h"
 #include "measure/recipe.h"
 #include "support/text.h"
 
@@ -50,7 +51,7 @@ std::optional<Signature> signature_named(const std::string& mangled) {
 BuiltKernel build_cubin(const KernelBuild& job, Plan plan) {
   CudaOptions options = cuda_options_for(job.target);
   options.flags = nvrtc_recipe(job.kernel, job.instance, options.architecture);
-  std::string source = preprocessed_source(job.kernel, job.instance);
+  std::string source = compilable_source(job.kernel, job.instance);
   for (const Launch& launch : plan.call) options.entries.push_back(launch.name);
   const bool has_variadic_templates = !has(joined(options.flags, " "), "std=c++03");
   if (has_variadic_templates) {

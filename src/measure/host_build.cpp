@@ -7,6 +7,7 @@
 
 #include "codegen/object_file.h"
 #include "measure/host_call.h"
+#include "measure/included_headers.h"
 #include "measure/recipe.h"
 #include "support/diagnostics.h"
 #include "support/files.h"
@@ -71,7 +72,7 @@ class LibraryBuild {
         recipe_(recipe),
         folder_(folder),
         trace_(trace),
-        source_(preprocessed_source(job.kernel, job.instance)) {}
+        source_(compilable_source(job.kernel, job.instance, &trace.reads)) {}
 
   std::string library() {
     for (const std::string& flag : recipe_.main.flags) {
@@ -121,6 +122,9 @@ class LibraryBuild {
   std::string compile(const CompileStep& step, const std::string& source, const std::string& name,
                       const std::vector<std::string>& more) {
     const bool is_fortran = step.language == Language::kFortran;
+    // It may be a script that adds flags, as mpicc is.
+    if (const std::optional<std::string> program = find_program(step.compiler))
+      note_read(real_path(*program));
     std::vector<std::string> command = {step.compiler};
     command.insert(command.end(), step.flags.begin(), step.flags.end());
     command.insert(command.end(), more.begin(), more.end());

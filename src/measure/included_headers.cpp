@@ -37,13 +37,25 @@ std::optional<std::string> header_among(const std::vector<std::string>& folders,
   return std::nullopt;
 }
 
+// Like a compiler, this knows a file by its text.
+const SourceFile* twin_with_pragma(std::span<const SourceFile> files, const std::string& text) {
+  const auto found = std::ranges::find(files, text, &SourceFile::text);
+  return found != files.end() && has(text, "#pragma once") ? &*found : nullptr;
+}
+
 // The kernel with these headers among its files, under their paths, which its includes then quote.
 UserKernel with_headers(UserKernel kernel, const KernelInstance& instance) {
   const std::vector<std::string> folders = include_folders(kernel, instance);
   const std::vector<SourceFile> own = kernel.files;
   std::set<std::string> added;
+  std::set<std::string> twins;
+  // A twin of one of the kernel's own files only leads to that one.
   const auto add = [&](const std::string& path) {
-    if (added.insert(path).second) kernel.files.push_back({path, read_source_text(path)});
+    if (!added.insert(path).second) return;
+    const std::string text = read_source_text(path);
+    const SourceFile* twin = twin_with_pragma(own, text);
+    if (twin != nullptr) twins.insert(path);
+    kernel.files.push_back({path, twin != nullptr ? fmt::format("#include \"{}\"\n", twin->name) : text});
   };
   for (const CompilerOption& option : parse_options(instance.options, kernel.folder)) {
     if (option.flag != "-include") continue;
@@ -53,6 +65,7 @@ UserKernel with_headers(UserKernel kernel, const KernelInstance& instance) {
   }
   for (size_t i = 0; i < kernel.files.size(); ++i) {
     const SourceFile includer = kernel.files[i];
+    if (twins.contains(includer.name)) continue;
     std::string text;
     for (std::string_view rest = includer.text; !rest.empty();) {
       const std::string_view line = take_line(rest);
@@ -84,6 +97,20 @@ std::vector<std::string> included_headers(const UserKernel& kernel, const Kernel
 
 std::string self_contained_source(const UserKernel& kernel, const KernelInstance& instance) {
   return preprocessed_source(with_headers(kernel, instance), instance);
+}
+
+std::string compilable_source(const UserKernel& kernel, const KernelInstance& instance,
+                              std::set<std::string>* reads) {
+  const auto has_pragma = [](const SourceFile& file) { return has(file.text, "#pragma once"); };
+  const auto is_own = [&](const std::string& path) {
+    return twin_with_pragma(kernel.files, read_source_text(path)) != nullptr;
+  };
+  const std::vector<std::string> headers = std::ranges::any_of(kernel.files, has_pragma)
+                                               ? included_headers(kernel, instance)
+                                               : std::vector<std::string>();
+  if (std::ranges::none_of(headers, is_own)) return preprocessed_source(kernel, instance);
+  if (reads != nullptr) reads->insert(headers.begin(), headers.end());
+  return self_contained_source(kernel, instance);
 }
 
 }  // namespace autotune

@@ -29,16 +29,7 @@ constexpr CompilerFamily kFamilies[] = {{"gcc", "g++", "gfortran"}, {"clang", "c
                                         {"cc", "c++", "gfortran"},  {"mpicc", "mpicxx", "mpifort"},
                                         {"icx", "icpx", ""},        {"nvc", "nvc++", ""}};
 
-bool is_installed(const std::string& program) {
-  if (has(program, "/")) return access(program.c_str(), X_OK) == 0;
-  const char* path = std::getenv("PATH");
-  for (std::string_view rest = path != nullptr ? path : "/bin:/usr/bin"; !rest.empty();) {
-    const std::string_view folder = rest.substr(0, rest.find(':'));
-    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
-    if (access(fmt::format("{}/{}", folder, program).c_str(), X_OK) == 0) return true;
-  }
-  return false;
-}
+bool is_installed(const std::string& program) { return find_program(program).has_value(); }
 
 // "aarch64-linux-gnu-gcc-12" gives "aarch64-linux-gnu-g++-12".
 std::optional<std::string> sibling_of(const std::string& compiler, Language language) {
@@ -149,6 +140,18 @@ bool is_only_for_nvcc(const CompilerOption& option) {
 }
 
 }  // namespace
+
+std::optional<std::string> find_program(const std::string& program) {
+  if (has(program, "/")) return access(program.c_str(), X_OK) == 0 ? std::optional(program) : std::nullopt;
+  const char* path = std::getenv("PATH");
+  for (std::string_view rest = path != nullptr ? path : "/bin:/usr/bin"; !rest.empty();) {
+    const std::string_view folder = rest.substr(0, rest.find(':'));
+    rest.remove_prefix(std::min(folder.size() + 1, rest.size()));
+    std::string file = fmt::format("{}/{}", folder, program);
+    if (access(file.c_str(), X_OK) == 0) return file;
+  }
+  return std::nullopt;
+}
 
 HostRecipe host_recipe(const UserKernel& kernel, const KernelInstance& instance,
                        const std::string& architecture, const std::string& cc) {

@@ -5,6 +5,7 @@
 // directory. The instance's macros are not among the flags, and apply only to the main source.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,9 @@ std::vector<std::string> opencl_recipe(const UserKernel& kernel, const KernelIns
 
 // Where the options say to look for headers.
 std::vector<std::string> include_folders(const UserKernel& kernel, const KernelInstance& instance);
+
+// As a shell would find it.
+std::optional<std::string> find_program(const std::string& program);
 
 // Throws EnvironmentError, which names the package, if the C++ or Fortran compiler that it needs is absent.
 void require_host_compiler(const UserKernel& kernel, const Target& cpu, const std::string& cc);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 
 #include "support/text.h"
@@ -86,7 +87,7 @@ long double exact_value(DType dtype, const std::byte* element) {
 
 // A float is never taken for an integer: most often the argument lacks its dtype, and float32 rounds large
 // sizes.
-bool converts_exactly(const Buffer& scalar, DType wanted) {
+bool converts_safely(const Buffer& scalar, DType wanted) {
   // To C, a bfloat16 is its bits.
   if (scalar.dtype == DType::kBFloat16 || wanted == DType::kBFloat16)
     return is_integer(wanted) && size_of(wanted) == 2;
@@ -96,6 +97,8 @@ bool converts_exactly(const Buffer& scalar, DType wanted) {
   std::array<std::byte, sizeof(int64_t)> converted{};
   if (is_float(wanted)) {
     encode_one(wanted, decode_one(scalar.dtype, given), converted.data());
+    // 0.1 is no less right as a float than as a double.
+    if (is_float(scalar.dtype) && std::isnormal(decode_one(wanted, converted.data()))) return true;
   } else {
     encode_integer(wanted, wrap_to(wanted, decode_integer(scalar.dtype, given)), converted.data());
   }
@@ -115,7 +118,7 @@ Cure cure_for_scalar(const Buffer& scalar, const Parameter& parameter, Scalars s
     return fits ? Cure() : "let the function take its members one by one, or a pointer to them";
   }
   const bool is_converted = scalars == Scalars::kConverted && parameter.passing == Passing::kValue;
-  const bool suits = is_converted ? converts_exactly(scalar, parameter.element)
+  const bool suits = is_converted ? converts_safely(scalar, parameter.element)
                                   : shares_bits(parameter.element, scalar.dtype);
   return suits ? Cure() : other_dtype(parameter.element);
 }

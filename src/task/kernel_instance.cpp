@@ -72,6 +72,19 @@ KernelInstance::Call call_of(const KernelLaunch& launch, Formula::Values knobs, 
   return call;
 }
 
+// A header that the task holds is there, wherever the source is compiled.
+std::string with_own_headers_found(const UserKernel& kernel, const SourceFile& file, std::string line) {
+  constexpr std::string_view kTest = "__has_include(\"";
+  for (size_t at = line.find(kTest); at != std::string::npos; at = line.find(kTest, at + 1)) {
+    const size_t name = at + kTest.size();
+    const size_t end = line.find("\")", name);
+    if (end != std::string::npos &&
+        find_header(kernel.files, file.name, line.substr(name, end - name)) != nullptr)
+      line.replace(at, end + 2 - at, "1");
+  }
+  return line;
+}
+
 // Each header is spliced wherever it is included, under its own guards. `#pragma once` becomes one of ours.
 void splice(const UserKernel& kernel, const SourceFile& file, std::vector<const SourceFile*>& open,
             std::string& out) {
@@ -90,7 +103,9 @@ void splice(const UserKernel& kernel, const SourceFile& file, std::vector<const 
       if (std::ranges::count(open, header) == 0) splice(kernel, *header, open, out);
       mark(number + 1);
     } else {
-      out.append(trimmed(line) == "#pragma once" ? "#define " + guard : std::string(line)).append("\n");
+      out.append(trimmed(line) == "#pragma once" ? "#define " + guard
+                                                 : with_own_headers_found(kernel, file, std::string(line)))
+          .append("\n");
     }
   }
   open.pop_back();

@@ -10,6 +10,7 @@
 #include "task/common_fields.h"
 #include "task/kernel_code.h"
 #include "task/kernel_fields.h"
+#include "task/kernel_instance.h"
 
 namespace autotune {
 namespace {
@@ -109,6 +110,18 @@ double read_notation_reference(Fields& fields, UserKernel& kernel) {
   });
 }
 
+// They suit any compiler, unlike the others, which may be a GPU's or be what the function is to check.
+std::vector<std::string> preprocessor_options(const std::vector<std::string>& options) {
+  std::vector<std::string> kept;
+  bool is_value = false;
+  for (const std::string& word : options_with(options, {})) {
+    const bool is_flag = !is_value && (word == "-isystem" || is_among(word.substr(0, 2), {"-I", "-D", "-U"}));
+    if (is_value || is_flag) kept.push_back(word);
+    is_value = is_flag && (word.size() == 2 || word == "-isystem");
+  }
+  return kept;
+}
+
 void read_function_code(Fields& fields, UserKernel& function) {
   if (fields.find("source") == nullptr) {
     for (const char* key : {"language", "files"}) {
@@ -124,7 +137,12 @@ void read_function_code(Fields& fields, UserKernel& function) {
   const auto usual = static_cast<size_t>(language_by_suffix(source).value_or(function.language));
   function.language = static_cast<Language>(fields.choice("language", language_names(), usual));
   fields.record_plain("language", language_names()[static_cast<size_t>(function.language)], false);
-  read_options(fields, function);
+  if (fields.find("options") != nullptr) {
+    read_options(fields, function);
+  } else {
+    function.options = preprocessor_options(function.options);
+  }
+  fields.record_plain("options", function.options, false);
   read_code(fields, function);
 }
 

@@ -68,6 +68,7 @@ LastRun read_last_run(const std::string& log) {
   const std::string origin = fmt::format("{}: line {}", log, scan.line);
   LastRun last{.workload = workload_from_json(scan.run->workload, origin),
                .kernel_keys = scan.run->kernels,
+               .versions = scan.run->versions,
                .device = scan.run->device,
                .cache = scan.run->cache,
                .finished = scan.finished,

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "log/record.h"
 #include "target/target.h"
 #include "task/task.h"
 #include "tune/options.h"
@@ -12,6 +13,7 @@ namespace autotune {
 struct LastRun {
   Workload workload;
   std::map<std::string, std::string> kernel_keys;  // by name
+  std::map<std::string, KernelVersion> versions;   // by those keys
   Target device;
   std::optional<CacheMode> cache;  // nothing if the run ended before it was chosen
   TuneOptions options;             // with what it left of its budget

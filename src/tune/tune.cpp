@@ -267,6 +267,15 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(context.progress);
   replay(state, request, request.log, progress);
+  note_edited_sources(part, progress);
+  for (const Task& task : part.tasks) {
+    const auto version = last.versions.find(task.key);
+    if (!task.kernel || version == last.versions.end()) continue;
+    if (const auto path =
+            ReadFiles().first_changed(*task.kernel, users_own(*task.kernel, version->second.reads)))
+      progress.note(
+          fmt::format("warning: {}: {} has changed since these trials; tune it again", task.name, *path));
+  }
   progress.note(request.log + ": the run is finished; to tune further, give --time or --trials");
   return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()},
                   request.demands, report, progress);

@@ -158,7 +158,7 @@ std::optional<std::string> KernelHistory::change_of_definition(const Task& task,
   const std::optional<Task> before = with_space(task, version.spelling);
   if (!before || before->key != version.logged.definition ||
       !has_same_macros(*before->kernel->space, *task.kernel->space))
-    return "its source or its definition has changed";
+    return "its source, its data or its definition has changed";
   // What was right or wrong beside one default says nothing beside another, unless the two agree.
   const Config today = default_config_of(*task.kernel);
   if (lacks_reference(*task.kernel) && !version.wrong.empty() &&
@@ -175,9 +175,11 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
     if (version.logged.compiler != today.compiler)
       return fmt::format("it was compiled by {}, and now is by {}", version.logged.compiler, today.compiler);
     // Another default may include other files.
-    for (const auto& [path, hash] : today.reads) {
-      if (!version.reads.contains(path) && version.logged.default_config == today.default_config)
-        return "its compiler now reads " + path;
+    if (version.logged.default_config != today.default_config) return std::nullopt;
+    for (const FileHashes& files : {users_own(kernel, today.reads), today.reads}) {
+      for (const auto& [path, hash] : files) {
+        if (!version.reads.contains(path)) return "its build now reads " + path;
+      }
     }
     return std::nullopt;
   }

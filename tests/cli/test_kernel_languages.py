@@ -285,6 +285,8 @@ CONVERTED = [
     ("unsigned long", scalar("int32", 5), None),
     ("double", scalar("float32", 0.1), None),
     ("float", scalar("int32", 5), None),
+    ("float", scalar("float64", 0.1), None),
+    ("float", scalar("float64", 1e300), '"dtype": "float32"'),
     ("unsigned long", scalar("int32", -5), '"dtype": "uint64"'),
     ("short", scalar("int32", 70000), '"dtype": "int16"'),
 ]

@@ -205,3 +205,53 @@ def test_resume_takes_a_target(cases):
 def test_learn_from_refuses_tvms_logs_by_name(cases):
     result = autotune("tune", "sizes.json", "--learn-from", "twotemplates.jsonl", status=2)
     assert "TVM's" in result.stderr and "autotune resume" in result.stderr
+
+
+def test_an_edit_of_a_compilers_wrapper_counts():
+    wrapper = Path("mycc")
+    task = counting(slow_but_for("FAST"), [0, 1])
+    for fast in (0, 1):
+        wrapper.write_text(f'#!/bin/sh\nexec gcc -DFAST={fast} "$@"\n')
+        wrapper.chmod(0o755)
+        assert outcome(tune(task, "--cc", "./mycc")) == (2, {"MODE": fast})
+
+
+@pytest.mark.parametrize("language", ["c", "opencl"])
+def test_a_header_with_pragma_once_may_be_reached_in_quotes_and_from_angle_brackets(language):
+    Path("inc").mkdir()
+    Path("common.h").write_text("#pragma once\nstruct once { int a; };\n")
+    Path("inc/outer.h").write_text('#include "../common.h"\n#define ANSWER 7\n')
+    head = "void k(int* y)" if language == "c" else "__kernel void k(__global int* y)"
+    source = f'#include "common.h"\n#include <outer.h>\n{head} {{ *y = ANSWER * MODE; }}'
+    launch = {} if language == "c" else {"grid": [1], "block": [1]}
+    result = array("y", "output", "int32", shape=[1], expected_value=7)
+    task = kernel(source, [1], [result], language, options=["-Iinc"], **launch)
+    assert outcome(tune(task)) == (1, {"MODE": 1})
+    Path("inc/outer.h").write_text('#include "../common.h"\n#define ANSWER 8\n')
+    assert "outer.h has changed" in autotune("resume", LOG).stderr
+    assert outcome(tune(task, status=1)) == (1, None)
+
+
+def test_a_header_that_the_log_holds_is_found_by_has_include_when_it_is_gone():
+    Path("seven.h").write_text("#define ANSWER 7\n")
+    source = """
+        #if __has_include("seven.h")
+        #include "seven.h"
+        #endif
+        void k(int* y) { *y = ANSWER + 0 * MODE; }"""
+    tune(kernel(source, [1, 2], [array("y", "output", "int32", shape=[1], expected_value=7)]), "--trials", 1)
+    Path("seven.h").unlink()
+    assert report("resume", LOG, "--trials", 1)["tasks"][0]["failures"] == 0
+
+
+def test_a_check_in_its_own_file_has_the_kernels_headers_and_macros():
+    Path("inc").mkdir()
+    Path("inc/last.h").write_text("#define LAST 99\n")
+    Path("check.c").write_text("#include <last.h>\nint check(const int* y) { return y[LAST] != WANTED; }")
+    task = {
+        **plain_kernel(),
+        "options": ["-I inc -O1", "-DWANTED=99"],
+        "check": {"entry": "check", "source": "check.c"},
+    }
+    assert tune(task, "--trials", 1)["tasks"][0]["failures"] == 0
+    assert report("resume", LOG, "--trials", 1)["tasks"][0]["trials"] == 2
