@@ -39,6 +39,17 @@ Winners winners_for(const Workload& workload, const Logs& logs, KernelHistory& h
   return winners;
 }
 
+void withhold_suspects(Winners& winners, const KernelHistory& history) {
+  std::erase_if(winners.found, [&](const Winner& winner) {
+    const Standing& standing = *winner.standing;
+    if (!history.has_suspect_default(standing.task())) return false;
+    winners.missing.push_back({winner.name, standing.task(), standing.target(), false,
+                               "the default is suspect: most configs differ from it; give the task a "
+                               "\"reference\", and tune it again"});
+    return true;
+  });
+}
+
 // A task with nothing but wrong answers goes along, or its default would pass for untried.
 std::vector<const Standing*> exported_standings(const Winners& winners, const Logs& logs) {
   std::vector<const Standing*> standings;
@@ -86,10 +97,11 @@ class Best : public Command {
     if (workload) emission.learn_tasks(*workload);
     const Logs logs = read_logs(paths_, [&](Place place, const LogLine& line) {
       if (has_output) pruner.add(place, line);
-      if (workload && line.kind == LineKind::kRecord) history.add(line.record.value());
+      if (line.kind == LineKind::kRecord) history.add(line.record.value());
       if (!emit_folder_.empty() && line.kind == LineKind::kRecord) emission.learn_tasks(line.record.value());
     });
-    const Winners winners = workload ? winners_for(*workload, logs, history) : winners_of(logs);
+    Winners winners = workload ? winners_for(*workload, logs, history) : winners_of(logs);
+    withhold_suspects(winners, history);
     if (has_output) {
       const Excerpt excerpt = pruner.winners(exported_standings(winners, logs));
       outputs.add(output_path_, pruner.file_kind(excerpt, logs), excerpt.text);

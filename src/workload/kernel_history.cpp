@@ -41,6 +41,15 @@ bool has_same_macros(const Space& before, const Space& now) {
   });
 }
 
+bool names_reference(const Json& spelling) {
+  const auto has_expected = [](const Json& argument) {
+    return argument.find("expected") != nullptr || argument.find("expected_value") != nullptr;
+  };
+  const Json* arguments = spelling.find("arguments");
+  return spelling.find("reference") != nullptr || (arguments != nullptr && arguments->is_array() &&
+                                                   std::ranges::any_of(arguments->as_array(), has_expected));
+}
+
 }  // namespace
 
 void KernelHistory::add(const Record& record) {
@@ -70,6 +79,7 @@ void KernelHistory::add_run(const RunRecord& run) {
       const Json* cc = run.options.find("cc");
       version.cc = cc != nullptr ? cc->text() : "";
       version.began = run.timestamp;
+      version.has_reference = names_reference(spelling);
     }
     version.name = key->first;
     version.spelling = Json::object();
@@ -99,6 +109,11 @@ std::map<std::string, KernelPlace> KernelHistory::place(const std::vector<Task>&
     places.emplace(task.name, std::move(found));
   }
   return places;
+}
+
+bool KernelHistory::has_suspect_default(const std::string& key) const {
+  const auto found = versions_.find(key);
+  return found != versions_.end() && found->second.logged.compiler.empty() && found->second.is_contradicted();
 }
 
 // The likeliest first.
@@ -189,8 +204,7 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
   if (const auto path = first_written_since(kernel, users_own(kernel, today.reads), version.began))
     return *path + " is newer than its records";
   if (version.right.empty()) return "all its trials failed, with a compiler that the log does not name";
-  if (lacks_reference(kernel) && version.wrong.size() > version.right.size())
-    return "most of its configs contradict its default";
+  if (version.is_contradicted()) return "most of its configs contradict its default";
   return std::nullopt;
 }
 

@@ -5,6 +5,7 @@
 // so that no reader has to merge two tasks. Any other gets a key that the log does not have.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -19,7 +20,7 @@ namespace autotune {
 
 // What building the default config shows today.
 struct DefaultBuild {
-  std::string cc;  // as --cc names it; empty for the usual one
+  std::string cc;        // as --cc names it; empty for the usual one
   std::string compiler;  // empty if the build did not end
   std::vector<std::string> reads;
   std::string linkage;
@@ -41,6 +42,10 @@ class KernelHistory {
   std::map<std::string, KernelPlace> place(const std::vector<Task>& tasks, const std::string& target,
                                            const std::map<std::string, DefaultBuild>& builds = {});
 
+  // Whether a log of version 0.1.0 has no reference for the task of this key, and more wrong configs than
+  // right ones. It does not say if they agree, so they cannot outvote the default.
+  bool has_suspect_default(const std::string& key) const;
+
  private:
   struct Version {
     std::string name;
@@ -52,9 +57,14 @@ class KernelHistory {
     // Of its first run. They are all that tells of the compiler and the files, if `logged` does not.
     std::string cc;
     Seconds began = 0;
+    bool has_reference = false;
     std::map<std::string, Config> tried;
     std::set<std::string> right;  // keys of `tried`
     std::set<std::string> wrong;
+
+    bool is_contradicted() const {
+      return !has_reference && wrong.size() > std::max<size_t>(right.size(), 1);
+    }
   };
 
   void add_run(const RunRecord& run);

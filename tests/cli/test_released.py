@@ -89,3 +89,15 @@ def test_records_that_name_no_compiler_do_not_hold_for_another_or_for_a_newer_he
     assert report(*tune, "copy.log", "--cc", "clang")["new_trials"] == 7
     Path("inc/amount.h").write_text("#define AMOUNT 5\n")
     assert report(*tune, "kernels-v1.log")["new_trials"] == 7
+
+
+def test_a_default_that_most_configs_contradicted_is_not_shipped(monkeypatch):
+    monkeypatch.chdir("kernels")
+    lines = [line for line in records(Path("kernels-v1.log")) if line["type"] != "final"]
+    for line in lines:
+        if line.get("name") == "unchecked" and not line.get("default"):
+            line.update(error_no=5, costs=[], blame="config", message="y[0] is 1, expected 2")
+    LOG.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    (task,) = report("best", LOG, "--emit", "out", status=1)["missing"]
+    assert task["name"] == "unchecked" and "suspect" in task["reason"]
+    assert not Path("out/unchecked.h").exists()

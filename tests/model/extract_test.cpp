@@ -96,8 +96,8 @@ void check_task(const Group& group, std::string_view spelling) {
   CHECK(group.task.definition.dump() == make_task(Json::parse(spelling)).definition.dump());
 }
 
-std::string epilogue_of(const Group& group) { return group.task.definition.at("epilogue").dump(); }
-std::string list(std::string_view text) { return Json::parse(text).dump(); }
+std::string epilogue_of(const Group& group) { return group.task.definition.at("epilogue").dump_by_value(); }
+std::string list(std::string_view text) { return Json::parse(text).dump_by_value(); }
 
 TEST_CASE("padding, batch normalisation and per-channel constants are named as one convolution with a bias") {
   Net net;

@@ -32,7 +32,8 @@ bool starts_results(std::string_view head) {
   std::string value;
   do {
     const std::string key = take_key(scanner);
-    if (key.empty()) return false;
+    // A line of ours has a "cache" too, and where it is torn another line's brace may follow.
+    if (key.empty() || key == R"("v")") return false;
     if (key == R"("tune_params_keys")" || (key == R"("results")" && scanner.take('[')) ||
         (key == R"("cache")" && scanner.take('{')))
       return true;
