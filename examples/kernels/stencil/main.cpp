@@ -1,5 +1,7 @@
 // Runs the stencil's winner for each size, checks its answer, and times it.
 // Usage: stencil [SECONDS]    (to spend on timing each size)
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -14,9 +16,14 @@ namespace {
 
 using Array = std::unique_ptr<float[], decltype(&std::free)>;
 
-// Aligned as in the trials.
+// As in the trials: aligned to a cache line, and in huge pages if it is large.
 Array make_array(size_t elements) {
-  return {static_cast<float*>(std::aligned_alloc(64, (elements * sizeof(float) + 63) / 64 * 64)), std::free};
+  const size_t bytes = elements * sizeof(float);
+  const size_t unit = bytes >= 512 << 10 ? 2 << 20 : 64;
+  const size_t rounded = (bytes + unit - 1) / unit * unit;
+  Array array(static_cast<float*>(std::aligned_alloc(unit, rounded)), std::free);
+  if (unit > 64) madvise(array.get(), rounded, MADV_HUGEPAGE);
+  return array;
 }
 
 [[noreturn]] void fail(const char* cause) {
