@@ -40,6 +40,9 @@ void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing shari
     budget_ = {.trials = 0};
     for (const TaskSearch& search : state_.searches()) *budget_.trials += search.retries_owed;
   }
+  for (size_t task = 0; task < state_.searches().size(); ++task) {
+    if (state_.searches()[task].is_unverified) verify_winner(task);
+  }
   time_named_configs();
   search(budget_kind);
   run_finals();
@@ -60,6 +63,21 @@ void Invocation::note_idle_knobs() {
                       "the same code",
                       search.task.name, knob));
     }
+  }
+}
+
+// Finals, until one has no loss. Each may bring untested results to the front.
+void Invocation::verify_winner(size_t task) {
+  const Standing* standing = state_.standing(state_.searches()[task]);
+  try {
+    for (size_t losses = SIZE_MAX;
+         standing != nullptr && standing->best() != nullptr &&
+         std::exchange(losses, standing->disqualified().size()) != standing->disqualified().size();) {
+      show_progress(task, "checking the log's winner");
+      run_final(task, 0);
+    }
+  } catch (const Uncheckable& reason) {
+    set_aside(task, reason);
   }
 }
 
@@ -390,7 +408,9 @@ void Invocation::run_final(size_t task, Seconds duration) {
     if (const auto* failure = std::get_if<Failure>(&outcomes[i])) {
       progress_.note(fmt::format("warning: {}: a finalist failed: {}", search.task.name, describe(*failure)));
       if (failure->blame == Blame::kEnvironment) return;  // it must not lose its place for that
-      if (failure->error_no == ErrorNo::kDeviceRun || failure->error_no == ErrorNo::kWrongAnswer)
+      if (failure->error_no != ErrorNo::kBuildTimeout && failure->error_no != ErrorNo::kRunTimeout &&
+          (search.task.kernel || failure->error_no == ErrorNo::kDeviceRun ||
+           failure->error_no == ErrorNo::kWrongAnswer))
         failed.push_back(batch.configs[i]);
     } else {
       finalists.push_back({batch.configs[i], std::get<Timing>(outcomes[i])});

@@ -49,6 +49,7 @@ class Invocation {
     std::optional<Strand> strand;
   };
 
+  void verify_winner(size_t task);
   void time_named_configs();
   void note_idle_knobs();
   void search(BudgetKind budget_kind);

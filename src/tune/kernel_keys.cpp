@@ -42,10 +42,11 @@ std::map<std::string, DefaultBuild> builds_of(const Workload& part, const std::s
 
 }  // namespace
 
-void assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& measurer,
-                        std::optional<Seconds> deadline, RunRecord& run, Progress& progress) {
+std::set<std::string> assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& measurer,
+                                         std::optional<Seconds> deadline, RunRecord& run,
+                                         Progress& progress) {
   if (std::ranges::none_of(request.workload.tasks, [](const Task& task) { return task.kernel != nullptr; }))
-    return;
+    return {};
   if (run.device.kind == TargetKind::kCpu) run.architecture = architecture_flag(run.device);
   const std::map<std::string, KernelPlace> places =
       history_in(request.log)
@@ -55,14 +56,17 @@ void assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& me
     run.kernels.emplace(name, place.key);
     run.versions.emplace(place.key, place.version);
   }
+  std::set<std::string> unverified;
   for (Task& task : part.tasks) {
     if (!task.kernel) continue;
     const KernelPlace& place = places.at(task.name);
     task.key = place.key;
+    if (place.is_unverified) unverified.insert(task.key);
     if (!place.change.empty())
       progress.note(fmt::format("{}: the log's trials of it are stale, and only guide the search: {}",
                                 task.name, place.change));
   }
+  return unverified;
 }
 
 }  // namespace autotune

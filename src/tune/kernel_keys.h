@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "log/record.h"
@@ -13,7 +14,8 @@
 namespace autotune {
 
 // `part` is the tasks that are tuned; each kernel among them is built once. `run` has its target already.
-void assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& measurer,
-                        std::optional<Seconds> deadline, RunRecord& run, Progress& progress);
+// Returns the keys whose winners must be checked again.
+std::set<std::string> assign_kernel_keys(const TuneRequest& request, Workload& part, Measurer& measurer,
+                                         std::optional<Seconds> deadline, RunRecord& run, Progress& progress);
 
 }  // namespace autotune

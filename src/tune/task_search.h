@@ -28,7 +28,8 @@ struct TaskSearch {
   TimedBinaries binaries;
   int64_t trials = 0;  // lines in the log, whatever their blame
   int64_t failures = 0;
-  int64_t duplicates = 0;  // configs of this invocation that gave an earlier one's binary
+  int64_t duplicates = 0;      // configs of this invocation that gave an earlier one's binary
+  bool is_unverified = false;  // see KernelPlace
   bool is_exhausted = false;
   bool is_set_aside = false;  // since it could not be checked
   std::vector<Point> named;   // by --config

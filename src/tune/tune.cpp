@@ -178,8 +178,10 @@ Sharing sharing_for(const Workload& part, const TuneOptions& options) {
   return options.budget.time && !options.budget.trials ? Sharing::kEvenTime : Sharing::kEvenTrials;
 }
 
-void prepare_searches(TuningState& state, const RunRecord& run, const std::vector<Config>& named) {
+void prepare_searches(TuningState& state, const RunRecord& run, const std::set<std::string>& unverified,
+                      const std::vector<Config>& named) {
   for (TaskSearch& search : state.searches()) {
+    search.is_unverified = unverified.contains(search.task.key);
     if (const auto version = run.versions.find(search.task.key); version != run.versions.end())
       search.reads = search.all_reads = version->second.reads;
     for (const Config& config : named)
@@ -238,12 +240,12 @@ ExitStatus invoke(const TuneRequest& request, BudgetKind budget_kind, TuneContex
   run.target = identity_of(device, cache);
   run.device = device;
   run.cache = cache;
-  assign_kernel_keys(
+  const std::set<std::string> unverified = assign_kernel_keys(
       request, part, *measurer,
       options.budget.time ? std::optional(context.started + *options.budget.time) : std::nullopt, run,
       progress);
   TuningState state(part.tasks, device, cache, options, context);
-  prepare_searches(state, run, request.demands.configs);
+  prepare_searches(state, run, unverified, request.demands.configs);
   for (const std::string& other : options.learn_from) {
     progress.note(fmt::format("{}: trials to learn from: {}", display_name(other), state.learn_from(other)));
   }

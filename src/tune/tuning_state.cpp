@@ -72,7 +72,8 @@ bool TuningState::replay_trial(const TrialRecord& trial, Replay& replay, Unanswe
   TaskSearch& search = *found->second;
   const std::optional<Point> point = search.space().point_of(trial.config);
   if (trial.target != target_ || !point || !is_current(trial.space_version)) {
-    ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
+    const bool has_left_space = search.task.kernel && !point && is_current(trial.space_version);
+    if (!has_left_space) ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
     // A wrong answer disqualifies the config in either cache mode.
     if (error_no_of(trial.outcome) == ErrorNo::kWrongAnswer && is_current(trial.space_version))
       standings_.add(trial);
@@ -146,7 +147,7 @@ std::vector<TaskSummary> TuningState::task_summaries() const {
     summary.wrong = std::ranges::count_if(results->disqualified(), [&](const Disqualified& wrong) {
       return search.made_space && search.made_space->point_of(wrong.config);
     });
-    if (results->best() == nullptr) continue;
+    if (results->best() == nullptr || (search.is_unverified && search.is_set_aside)) continue;
     summary.config = results->best()->config;
     summary.seconds = results->best_seconds();
     summary.default_seconds = results->default_seconds();

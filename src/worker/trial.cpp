@@ -119,7 +119,10 @@ std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request,
     return Fault{FaultKind::kWrongAnswer, std::move(*mistake)};
   }
   std::vector<Seconds> samples;
-  if (request.sampling.most_samples > 0 && first_call >= kLongCall) samples.push_back(first_call);
+  // A user's code may make a table or a plan in its first call.
+  const bool may_start_slowly = std::ranges::any_of(request.plan.call, &Launch::is_library);
+  if (request.sampling.most_samples > 0 && first_call >= kLongCall && !may_start_slowly)
+    samples.push_back(first_call);
   if (request.sampling.most_samples > 0 && !has_enough_samples(samples, first_call, request.sampling)) {
     device.poison();  // or a kernel that works only once would pass on its first answer
     take_samples(device, request, samples, clock);

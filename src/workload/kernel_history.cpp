@@ -54,12 +54,18 @@ bool names_reference(const Json& spelling) {
 
 void KernelHistory::add(const Record& record) {
   if (const auto* run = std::get_if<RunRecord>(&record)) add_run(*run);
+  if (const auto* final = std::get_if<FinalRecord>(&record);
+      final != nullptr && versions_.contains(final->task)) {
+    Version& version = versions_.at(final->task);
+    version.is_unverified &= version.logged.compiler.empty();
+  }
   const auto* trial = std::get_if<TrialRecord>(&record);
   const auto found = trial != nullptr ? versions_.find(trial->task) : versions_.end();
   if (found == versions_.end()) return;
   Version& version = found->second;
   const std::string config = key_of(trial->config);
   version.tried.emplace(config, trial->config);
+  version.is_unverified |= version.logged.compiler.empty();
   if (error_no_of(trial->outcome) == ErrorNo::kNone) version.right.insert(config);
   if (error_no_of(trial->outcome) == ErrorNo::kWrongAnswer) version.wrong.insert(config);
   version.reads.insert(trial->reads.begin(), trial->reads.end());
@@ -163,7 +169,7 @@ KernelPlace KernelHistory::place_one(const Task& task, const std::string& target
     for (const auto& [text, config] : version.tried) {
       if (!kernel.space->point_of(config)) today.outside.push_back(config);
     }
-    return {key, std::move(today)};
+    return {.key = key, .version = std::move(today), .is_unverified = version.is_unverified};
   }
   place.key = new_key(today, taken);
   return place;
@@ -171,9 +177,10 @@ KernelPlace KernelHistory::place_one(const Task& task, const std::string& target
 
 std::optional<std::string> KernelHistory::change_of_definition(const Task& task, const Version& version) {
   const std::optional<Task> before = with_space(task, version.spelling);
-  if (!before || before->key != version.logged.definition ||
-      !has_same_macros(*before->kernel->space, *task.kernel->space))
+  if (!before || before->key != version.logged.definition)
     return "its source, its data or its definition has changed";
+  if (!has_same_macros(*before->kernel->space, *task.kernel->space))
+    return "its knobs have other names, or a value has become a float or a whole number";
   // What was right or wrong beside one default says nothing beside another, unless the two agree.
   const Config today = default_config_of(*task.kernel);
   if (lacks_reference(*task.kernel) && !version.wrong.empty() &&
@@ -203,6 +210,9 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
   // The log names no compiler and no files, as one of version 0.1.0 does not.
   if (const auto path = first_written_since(kernel, users_own(kernel, today.reads), version.began))
     return *path + " is newer than its records";
+  const auto is_cold = [](const std::string& target) { return target.ends_with("/cold"); };
+  if (runs_on_cpu(kernel.language) && std::ranges::any_of(version.targets, is_cold))
+    return "its cold times were taken with warm caches";
   if (version.right.empty()) return "all its trials failed, with a compiler that the log does not name";
   if (version.is_contradicted()) return "most of its configs contradict its default";
   return std::nullopt;

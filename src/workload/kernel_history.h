@@ -29,7 +29,8 @@ struct DefaultBuild {
 struct KernelPlace {
   std::string key;
   KernelVersion version;
-  std::string change;  // if the log has the task's name but no record that holds: why
+  std::string change;          // if the log has the task's name but no record that holds: why
+  bool is_unverified = false;  // its records name no compiler, and passed looser checks
 };
 
 class KernelHistory {
@@ -58,6 +59,7 @@ class KernelHistory {
     std::string cc;
     Seconds began = 0;
     bool has_reference = false;
+    bool is_unverified = false;  // until a final under a named compiler
     std::map<std::string, Config> tried;
     std::set<std::string> right;  // keys of `tried`
     std::set<std::string> wrong;

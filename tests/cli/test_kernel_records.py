@@ -255,3 +255,11 @@ def test_a_check_in_its_own_file_has_the_kernels_headers_and_macros():
     }
     assert tune(task, "--trials", 1)["tasks"][0]["failures"] == 0
     assert report("resume", LOG, "--trials", 1)["tasks"][0]["trials"] == 2
+
+
+def test_a_slow_first_call_is_not_taken_for_the_configs_time():
+    source = """
+        #include <unistd.h>
+        void k(int* y) { static int calls; if (calls++ == 0) usleep(MODE); *y = 1; }"""
+    tune(kernel(source, [2_100_000], [array("y", "output", "int32", shape=[1], expected_value=1)]))
+    assert max(trials(LOG)[0]["costs"]) < 2

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROOT, autotune, check_log, records, report, trials
+from harness import ROOT, autotune, check_log, copy_cases, records, report, trials
 
 LOG, WORKLOAD = Path("log-v1.log"), Path("workload-v1.json")
 
@@ -101,3 +101,26 @@ def test_a_default_that_most_configs_contradicted_is_not_shipped(monkeypatch):
     (task,) = report("best", LOG, "--emit", "out", status=1)["missing"]
     assert task["name"] == "unchecked" and "suspect" in task["reason"]
     assert not Path("out/unchecked.h").exists()
+
+
+@pytest.mark.parametrize(("case", "winner"), [("huge_element", {"SKIP": 0}), ("argument_type", None)])
+def test_a_winner_that_passed_looser_checks_is_checked_again(monkeypatch, case, winner):
+    copy_cases("cases/kernels")
+    monkeypatch.chdir(case)
+    status = 0 if winner else 1
+    key = report("space", "workload.json")["tasks"][0]["task"]
+    autotune("tune", "workload.json", "--log", LOG, status=status)
+    # As 0.1.0 had it: every config passed, and the last was the fastest.
+    run, *rest = records(LOG)
+    del run["versions"]
+    run["kernels"] = dict.fromkeys(run["kernels"], key)
+    passed = [
+        {**line, "task": key, "error_no": 0, "costs": [1e-9 / number]}
+        for number, line in enumerate(rest, 1)
+        if line["type"] == "trial"
+    ]
+    LOG.write_text("".join(json.dumps(line) + "\n" for line in [run, *passed]))
+    assert report("best", LOG)["tasks"][0]["config"] != winner
+    for _ in range(2):
+        (task,) = report("tune", "workload.json", "--log", LOG, status=status)["tasks"]
+        assert (task["task"], task["config"]) == (key, winner)
