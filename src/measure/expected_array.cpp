@@ -6,8 +6,6 @@
 #include <array>
 #include <cmath>
 
-#include "measure/magnitudes.h"
-
 namespace autotune {
 namespace {
 
@@ -17,10 +15,20 @@ constexpr double kErrorPerRootOfTerms = 4e-7;
 // The floor is generous, in case the sums are longer than they seem. This one is not.
 constexpr double kLeastRoundingError = 4e-6;
 constexpr double kFloat64Share = 1e-6;
+// Elements of one scale have an RMS below so many times their small ones.
+constexpr double kMostTimesSmall = 64;
+// Fast maths flushes denormals to zero, and what is made from them.
+constexpr double kUnderflow = 1e-30;
+constexpr double kFloat64Underflow = 1e-290;
+// From here on, a largest element is a sentinel and no sum.
+constexpr double kSurelySentinel = 1e30;
 
 // Two rounds give the order of magnitude. With five, hardly one element in a billion seems steady by chance.
 constexpr size_t kQuickRounds = 2;
 constexpr size_t kAllRounds = 5;
+// Small integers have few places to move to, and often meet in one.
+constexpr size_t kMoreRoundsOfIntegers = 3;
+constexpr double kLeastIntegerSteps = 4;
 constexpr double kMostShareOfSpread = 1.0 / 8;
 constexpr double kLuckInQuickRounds = 16;
 // In a larger array, an error of the elements' own size is not worth those rounds.
@@ -34,9 +42,28 @@ const std::byte* address_in(std::string_view bytes, DType dtype, size_t position
   return reinterpret_cast<const std::byte*>(bytes.data()) + position * size_of(dtype);
 }
 
-bool can_be_perturbed(const KernelArgument& argument) {
-  return is_float(argument.dtype) &&
-         (argument.role == KernelArgument::Role::kInput || argument.role == KernelArgument::Role::kInout);
+bool is_read(const KernelArgument& argument) {
+  return argument.role == KernelArgument::Role::kInput || argument.role == KernelArgument::Role::kInout;
+}
+
+bool is_float_input(const KernelArgument& argument) { return is_read(argument) && is_float(argument.dtype); }
+
+// An integer may be an index, a mask or a divisor, so it moves towards 1 or -1 and no further.
+double shrunk(DType dtype, double value, double share) {
+  if (is_float(dtype)) return value * (1 - kPerturbation * share);
+  const double size = std::abs(value);
+  const double steps = std::min(size, std::max(kLeastIntegerSteps, kPerturbation * size));
+  return value - std::copysign(std::floor(share * steps), value);
+}
+
+// Integers may choose between branches, so one jump among their results is not counted.
+double spread_of(std::span<double> values, bool may_jump) {
+  if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) return 0;
+  std::ranges::sort(values);
+  double spread = values.back() - values.front();
+  for (size_t i = 1; may_jump && i < values.size(); ++i)
+    spread = std::min(spread, (values[i - 1] - values.front()) + (values.back() - values[i]));
+  return spread;
 }
 
 uint8_t poison_for(const KernelArgument& result, std::string_view elements) {
@@ -58,11 +85,12 @@ std::string bytes_of_number(Number number) {
 }  // namespace
 
 std::optional<KernelInputs> perturbed(KernelInputs inputs, uint64_t round) {
-  if (std::ranges::none_of(inputs.arguments, can_be_perturbed)) return std::nullopt;
+  if (std::ranges::none_of(inputs.arguments, is_read)) return std::nullopt;
+  const auto moves = std::ranges::any_of(inputs.arguments, is_float_input) ? is_float_input : is_read;
   Random random(round);
   for (size_t i = 0; i < inputs.arguments.size(); ++i) {
     const KernelArgument& input = inputs.arguments[i];
-    if (!can_be_perturbed(input)) continue;
+    if (!moves(input)) continue;
     std::string bytes = inputs.fills[i] ? *inputs.fills[i]->bytes : initial_bytes(input);
     const Magnitudes magnitudes = magnitudes_of(input.dtype, bytes);
     for (size_t at = 0; at < bytes.size(); at += size_of(input.dtype)) {
@@ -70,7 +98,7 @@ std::optional<KernelInputs> perturbed(KernelInputs inputs, uint64_t round) {
       const double value = decode_one(input.dtype, element);
       // The kernel may know a sentinel by its exact value.
       const bool is_sentinel = std::abs(value) == magnitudes.largest && magnitudes.rms > magnitudes.ordinary;
-      if (!is_sentinel) encode_one(input.dtype, value * (1 - kPerturbation * random.uniform()), element);
+      if (!is_sentinel) encode_one(input.dtype, shrunk(input.dtype, value, random.uniform()), element);
     }
     inputs.fills[i].emplace(std::move(bytes), i);
   }
@@ -93,10 +121,11 @@ ExpectedArray::ExpectedArray(const std::vector<KernelArgument>& arguments, size_
 void ExpectedArray::choose_tolerance(const std::vector<KernelArgument>& arguments, std::string_view elements,
                                      std::optional<DType> worked_out_in) {
   if (has_exact_sum_) return;
-  // With no inputs to perturb, nothing could show that tiny values beside 1 are only its rounding errors.
-  const Magnitudes magnitudes =
-      magnitudes_of(result_.dtype, elements, std::ranges::any_of(arguments, can_be_perturbed) ? 0 : 1);
-  if (is_integer(result_.dtype) && magnitudes.largest * precision_of(worked_out_in.value()) < 2) return;
+  has_float_inputs_ = std::ranges::any_of(arguments, is_float_input);
+  // With no floats to perturb, nothing may show that tiny values beside 1 are only its rounding errors.
+  magnitudes_ = magnitudes_of(result_.dtype, elements, has_float_inputs_ ? 0 : 1);
+  const double ordinary = magnitudes_.ordinary;
+  if (is_integer(result_.dtype) && magnitudes_.largest * precision_of(worked_out_in.value()) < 2) return;
 
   // How long the sums are is not known. The fewer the results, the more may have gone into each.
   const auto count = static_cast<double>(result_.elements());
@@ -107,12 +136,17 @@ void ExpectedArray::choose_tolerance(const std::vector<KernelArgument>& argument
   const bool is_wide = is_integer(result_.dtype) || result_.dtype == DType::kFloat64;
   const double share = is_wide && worked_out_in != DType::kFloat32 ? kFloat64Share : 1;
   const double relative = share * (kLeastError + growth) + 2 * precision_of(result_.dtype);
-  const double scale = result_.is_summed ? magnitudes.ordinary * std::sqrt(count) : magnitudes.ordinary;
+  const double scale = result_.is_summed ? ordinary * std::sqrt(count) : ordinary;
   tolerance_ = {relative * scale + least_positive(result_.dtype), relative};
   if (!is_float(result_.dtype)) return;
-  rms_ = magnitudes.rms;
   // Partial sums are each rounded to the array's type.
   least_rounding_ = result_.is_summed ? relative : share * (kLeastRoundingError + growth);
+  if (result_.is_summed) return;
+  const double underflow = result_.dtype == DType::kFloat64 ? kFloat64Underflow : kUnderflow;
+  tolerance_.absolute = std::min(tolerance_.absolute, relative * kMostTimesSmall * magnitudes_.small +
+                                                          std::max(underflow, least_positive(result_.dtype)));
+  // A tail comes from terms near 1, or near the array's own top if it has one.
+  most_shared_error_ = relative * (magnitudes_.rms < 2 * ordinary ? ordinary : std::min(ordinary, 1.0));
 }
 
 DType ExpectedArray::compared_type() const {
@@ -151,7 +185,7 @@ std::optional<std::string> ExpectedArray::mistake_in(const KernelArgument& as_ru
   const std::string sum = result_.is_summed ? compared(found) : "";
   if (result_.is_summed) found = sum;
   const std::optional<WrongElement> wrong = first_wrong(found, allowances_);
-  if (!wrong || admits(found, wrong->position, perturbed_result)) return std::nullopt;
+  if (!wrong || admits(found, perturbed_result)) return std::nullopt;
   return describe(*wrong, result_.is_summed ? "the sum of " + result_.name
                                             : element_name(result_.name, as_run.shape, wrong->position));
 }
@@ -165,6 +199,14 @@ bool ExpectedArray::has_sum_of(std::vector<KernelArgument> arguments, std::strin
     errors += std::abs(value_in(found, i) - value_in(*expected_.bytes, i));
   const double total = std::abs(sum.value_in(*sum.expected_.bytes, 0));
   return errors > kTellingErrors * (sum.tolerance_.absolute + sum.tolerance_.relative * total);
+}
+
+bool ExpectedArray::may_be_rounded(std::string_view found) const {
+  if (least_rounding_ == 0 || magnitudes_.largest >= kSurelySentinel) return false;
+  const std::string values = compared(found);
+  const double rounding =
+      std::max(least_rounding_ * magnitudes_.largest, tolerance_.relative * magnitudes_.rms);
+  return !first_wrong(values, std::vector(values.size() / size_of(compared_type()), rounding));
 }
 
 std::optional<WrongElement> ExpectedArray::first_wrong(std::string_view found,
@@ -187,11 +229,70 @@ std::optional<WrongElement> ExpectedArray::first_wrong(std::string_view found,
   return std::nullopt;
 }
 
-bool ExpectedArray::admits(std::string_view found, size_t wrong, const Perturbed& perturbed_result) {
-  const size_t count = found.size() / size_of(compared_type());
+bool ExpectedArray::admits(std::string_view found, const Perturbed& perturbed_result) {
+  if (least_rounding_ == 0) return false;
+  std::vector<double> allowances = allowances_;
+  allowances.resize(found.size() / size_of(compared_type()), tolerance_.absolute);
+  const auto allow = [&](double error) {
+    for (double& allowance : allowances) allowance = std::max(allowance, error);
+  };
+  allow(shared_error(found));
+  if (const std::optional<WrongElement> wrong = first_wrong(found, allowances)) {
+    if (!allow_for_terms(found, wrong->position, perturbed_result, allowances))
+      allow(noise_beside_peak(found));
+    if (first_wrong(found, allowances)) return false;
+  }
+  allowances_ = std::move(allowances);
+  return true;
+}
+
+// A tail such as that of 1 + tanh(x) has the errors of terms that no input moves. Then the elements well
+// above those errors have them too, which they do not where a config drops or botches only the small ones.
+double ExpectedArray::shared_error(std::string_view found) const {
+  constexpr double kWellAbove = 16;
+  constexpr double kTooFarAbove = 1024;
+  constexpr int64_t kEnoughWitnesses = 4;
+  if (most_shared_error_ <= tolerance_.absolute) return 0;
+  const auto size_at = [&](int64_t i) { return std::abs(value_in(*expected_.bytes, i)); };
+  const auto excess_at = [&](int64_t i) {
+    return std::abs(value_in(found, i) - value_in(*expected_.bytes, i)) - tolerance_.relative * size_at(i);
+  };
+  double error = 0;
+  for (int64_t i = 0; i < elements(); ++i) {
+    if (const double excess = excess_at(i); excess <= most_shared_error_) error = std::max(error, excess);
+  }
+  int64_t witnesses = 0;
+  bool is_shared = false;
+  for (int64_t i = 0; i < elements() && !is_shared; ++i) {
+    if (size_at(i) <= kWellAbove * error || size_at(i) > kTooFarAbove * error) continue;
+    ++witnesses;
+    is_shared = excess_at(i) * kWellAbove >= error;
+  }
+  return is_shared || witnesses < kEnoughWitnesses ? std::min(2 * error, most_shared_error_) : 0;
+}
+
+// The last resort where no input moves the element: both arrays are a peak, and beside it only values of just
+// the size of its rounding errors. Values of an everyday size beside a sentinel are not taken for that.
+double ExpectedArray::noise_beside_peak(std::string_view found) const {
+  constexpr double kLeastShareOfRounding = 1e-4;
+  constexpr double kMostNoise = 0.01;
+  constexpr double kMostTimesNoise = 64;
+  if (has_float_inputs_ || result_.is_summed) return 0;
+  const double rounding = least_rounding_ * magnitudes_.largest;
+  const auto noise_in = [&](std::string_view elements) {
+    const double noise = magnitudes_of(result_.dtype, elements, rounding).ordinary;
+    return noise > kLeastShareOfRounding * rounding && noise < std::min(rounding, kMostNoise) ? noise : 0;
+  };
+  return std::min(rounding, kMostTimesNoise * std::min(noise_in(*expected_.bytes), noise_in(found)));
+}
+
+// False if perturbed inputs do not show large terms in the wrong element.
+bool ExpectedArray::allow_for_terms(std::string_view found, size_t wrong, const Perturbed& perturbed_result,
+                                    std::vector<double>& allowances) const {
   const double error = std::abs(value_in(found, wrong) - value_in(*expected_.bytes, wrong));
-  if (least_rounding_ == 0 || !std::isfinite(error)) return false;
-  if (count > kFewElements && error > kMostShareOfRms * rms_) return false;
+  const double rms = magnitudes_.rms;
+  if (!std::isfinite(error) || (allowances.size() > kFewElements && error > kMostShareOfRms * rms))
+    return false;
 
   std::vector<std::string> rounds;
   const auto has_rounds = [&](size_t wanted) {
@@ -203,25 +304,23 @@ bool ExpectedArray::admits(std::string_view found, size_t wrong, const Perturbed
     return true;
   };
   // The rounds are set against each other, and not against `found`, since all their inputs have shrunk.
+  std::vector<double> values;
   const auto spread_at = [&](size_t position) {
-    const auto value = [&](const std::string& round) { return value_in(round, position); };
-    const auto [least, most] = std::ranges::minmax_element(rounds, {}, value);
-    const double spread = value(*most) - value(*least);
-    return std::isfinite(spread) ? spread : 0;
+    values.clear();
+    for (const std::string& round : rounds) values.push_back(value_in(round, position));
+    return spread_of(values, !has_float_inputs_);
   };
-  if (!has_rounds(kQuickRounds) || error > kLuckInQuickRounds * spread_at(wrong) || !has_rounds(kAllRounds))
+  const size_t times = has_float_inputs_ ? 1 : kMoreRoundsOfIntegers;
+  if (!has_rounds(times * kQuickRounds) || error > kLuckInQuickRounds * spread_at(wrong) ||
+      !has_rounds(times * kAllRounds))
     return false;
 
-  std::vector<double> allowances = allowances_;
-  allowances.resize(count, tolerance_.absolute);
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < allowances.size(); ++i) {
     const double spread = spread_at(i);
     const double terms = spread / (kPerturbation / 2);  // the root of the sum of their squares
-    const double rounding = std::max(tolerance_.relative * std::min(terms, rms_), least_rounding_ * terms);
+    const double rounding = std::max(tolerance_.relative * std::min(terms, rms), least_rounding_ * terms);
     allowances[i] = std::max(allowances[i], std::min(rounding, kMostShareOfSpread * spread));
   }
-  if (first_wrong(found, allowances)) return false;
-  allowances_ = std::move(allowances);
   return true;
 }
 

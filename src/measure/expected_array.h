@@ -1,8 +1,9 @@
 // What one result of a user's kernel should hold, and how near to that is near enough.
 //
-// A float may be off by a share of its own value and of the array's ordinary elements. That is too strict for
+// A float may be off by a share of its own value and of the array's small elements. That is too strict for
 // an element whose large terms have cancelled, which the output alone cannot tell from a small one. But it
-// moves a long way when the inputs move a little, and `admits` allows for that.
+// moves a long way when the inputs move a little, or larger elements share its error, and `admits` allows for
+// that.
 #pragma once
 
 #include <functional>
@@ -13,6 +14,7 @@
 #include <vector>
 
 #include "measure/kernel_call.h"
+#include "measure/magnitudes.h"
 #include "worker/compare.h"
 
 namespace autotune {
@@ -21,7 +23,8 @@ namespace autotune {
 // tolerance, so an output that merely differs from call to call is not excused by its own scatter.
 inline constexpr double kPerturbation = 1.0 / 64;
 
-// The same inputs but for that, which `round` seeds. Nothing if there are no floats among them.
+// The same inputs but for that, which `round` seeds. Integers move only where there are no floats. Nothing if
+// there are no inputs.
 std::optional<KernelInputs> perturbed(KernelInputs inputs, uint64_t round);
 
 class ExpectedArray {
@@ -49,6 +52,8 @@ class ExpectedArray {
   // Whether only its sum is right, which means little unless the elements are too far off for that to be
   // luck.
   bool has_sum_of(std::vector<KernelArgument> arguments, std::string_view found) const;
+  // Whether the rounding errors of terms as large as the largest elements would explain all that is wrong.
+  bool may_be_rounded(std::string_view found) const;
 
  private:
   void choose_tolerance(const std::vector<KernelArgument>& arguments, std::string_view elements,
@@ -59,7 +64,11 @@ class ExpectedArray {
   double value_in(std::string_view compared, size_t position) const;
 
   std::optional<WrongElement> first_wrong(std::string_view found, std::span<const double> allowances) const;
-  bool admits(std::string_view found, size_t wrong, const Perturbed& perturbed_result);
+  bool admits(std::string_view found, const Perturbed& perturbed_result);
+  double shared_error(std::string_view found) const;
+  double noise_beside_peak(std::string_view found) const;
+  bool allow_for_terms(std::string_view found, size_t wrong, const Perturbed& perturbed_result,
+                       std::vector<double>& allowances) const;
 
   KernelArgument result_;
   size_t position_;
@@ -68,7 +77,9 @@ class ExpectedArray {
   uint8_t poison_;
   UserKernel::Tolerance tolerance_;
   // For `admits`, which does nothing while they are 0:
-  double rms_ = 0;
+  Magnitudes magnitudes_;
+  bool has_float_inputs_ = false;
+  double most_shared_error_ = 0;
   double least_rounding_ = 0;       // as a share of an element's terms
   std::vector<double> allowances_;  // by element, in place of the absolute tolerance
 };

@@ -224,6 +224,10 @@ std::string KernelTrial::advice_on(size_t position, const KernelOutputs& outputs
                          argument(i).name);
     }
   }
+  if (test_.answers[position]->may_be_rounded(outputs[position]))
+    return fmt::format(
+        R"(if that is only the rounding of terms as large as {}'s largest elements, set "tolerance")",
+        result.name);
   if (oracle != Oracle::kConfig && oracle != Oracle::kReferenceKernel) return {};
   if (is_idle(outputs)) return "this config's results are all zeros or unchanged";
   if (!result.is_summed && test_.answers[position]->has_sum_of(test_.inputs.arguments, outputs[position]))

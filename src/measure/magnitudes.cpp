@@ -70,7 +70,7 @@ struct RootMeanSquare {
 
 Magnitudes magnitudes_of(DType dtype, std::string_view elements, double never_huge) {
   const std::vector<double> sample = distinct_sample(dtype, elements);
-  if (sample.empty()) return {.rms = 1, .ordinary = 1};
+  if (sample.empty()) return {.rms = 1, .ordinary = 1, .small = 1};
   const double bound = std::max(largest_ordinary(sample), never_huge);
   RootMeanSquare all;
   RootMeanSquare ordinary;
@@ -87,7 +87,8 @@ Magnitudes magnitudes_of(DType dtype, std::string_view elements, double never_hu
                               static_cast<double>(nonzero) < kSparseShare * static_cast<double>(all.count));
   return {.largest = largest,
           .rms = all.value(),
-          .ordinary = zeros_prevail ? std::min(ordinary.value(), 1.0) : ordinary.value()};
+          .ordinary = zeros_prevail ? std::min(ordinary.value(), 1.0) : ordinary.value(),
+          .small = sample[sample.size() / kStragglersOneIn]};
 }
 
 }  // namespace autotune

@@ -15,6 +15,7 @@ struct Magnitudes {
   double largest = 0;
   double rms = 0;       // 1 if all are zero
   double ordinary = 0;  // the RMS without the outliers
+  double small = 0;     // of the distinct values, only stragglers lie below it
 };
 
 // No element up to `never_huge` is an outlier.

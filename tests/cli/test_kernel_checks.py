@@ -202,7 +202,8 @@ def test_a_reference_and_a_formula_follow_shapes_that_vary(reference: object) ->
     ]
     task = kernel(source, [10, 13, 16], arguments, reference=reference)
     if isinstance(reference, str):
-        said = autotune("tune", write_workload(WORKLOAD, [task]), "--trials", 5, "--log", "first.log").stderr
+        workload = write_workload(WORKLOAD, [task])
+        said = autotune("tune", workload, "--trials", 5, "--log", "first.log", status=1).stderr
         assert "set aside" in said and '"extents"' in said
         task["extents"] = {"j": 10}
     assert errors(tune_all(task)) == {10: 0, 13: 5, 16: 0}
@@ -236,6 +237,36 @@ def test_sums_that_cancel_pass_in_any_order_and_a_lost_term_does_not() -> None:
     terms = "(1 if i % 512 < 256 else -1) * ((i % 256 + i // 512) ** 3 % 1009) / 1009 * 1.6 ** (i // 512)"
     arguments = [array("y", "output"), array("x", shape=[100, 512], value=terms)]
     assert errors(tune_all(kernel(source, [1, 2, 3, 16], arguments))) == {1: 0, 2: 0, 3: 5, 16: 0}
+
+
+def test_a_config_that_drops_the_small_end_of_a_wide_range_is_wrong() -> None:
+    source = """#include <math.h>
+    void k(float* y, const float* x) {
+      for (int i = 0; i < 100; ++i) y[i] = i < MODE ? 0 : expf(0.4f * i) * (1.5f + x[i]);
+    }"""
+    by_mode = tune_all(kernel(source, [0, 28], Y_AND_X))
+    assert errors(by_mode) == {0: 0, 28: 5}
+    assert by_mode[28]["message"].startswith("y[0] is 0,")
+
+
+@pytest.mark.parametrize("pixel", ["x[j]", "7"], ids=["integers", "no input"])
+def test_a_flat_image_has_the_same_spectrum_in_any_order(pixel: str) -> None:
+    source = f"""#include <math.h>
+    void k(float* y{", const unsigned char* x" if pixel == "x[j]" else ""}) {{
+      for (int i = 0; i < 100; ++i) {{
+        y[i] = MODE == 2 && i == 9 ? 0.05f : 0;
+        for (int n = 0, j; j = MODE ? 99 - n : n, n < 100; ++n)
+          y[i] += {pixel} * cosf(6.283185307179586 * (i * j % 100) / 100);
+      }}
+    }}"""
+    inputs = [array("x", dtype="uint8", value=7)] if pixel == "x[j]" else []
+    assert errors(tune_all(kernel(source, [0, 1, 2], [array("y", "output"), *inputs]))) == {0: 0, 1: 0, 2: 5}
+
+
+def test_only_a_mismatch_within_the_rounding_of_the_largest_elements_suggests_a_tolerance() -> None:
+    source = "void k(float* y) { for (int i = 0; i < 100; ++i) y[i] = i ? i + MODE : 1e7f; }"
+    by_mode = tune_all(kernel(source, [0, 1, 5000], [array("y", "output")]))
+    assert '"tolerance"' in by_mode[1]["message"] and '"tolerance"' not in by_mode[5000]["message"]
 
 
 def test_index_notation_is_as_exact_as_float64_and_integer_results_are() -> None:
