@@ -48,8 +48,9 @@ UINT64_C(x) x##ULL)",
      "uintmax_t"},
     {"stddef", "", "NULL 0\noffsetof(type, member) ((size_t)&((type*)0)->member)", "size_t ptrdiff_t"},
     {"stdio", "#include <stddef.h>", "", "size_t printf"},
-    {"stdlib", "#include <stddef.h>", "", "size_t abs labs llabs malloc free"},
+    {"stdlib", "#include <sys/types.h>", "", "size_t abs labs llabs malloc free"},
     {"string", "#include <stddef.h>", "", "size_t memcpy memset"},
+    {"time", "#include <stddef.h>\ntypedef long time_t;", "", "clock clock_t time_t"},
     {"assert", "", "", ""},
     {"stdbool", "", "", ""},
     {"inttypes", "#include <stdint.h>", "", ""},
@@ -116,8 +117,15 @@ M_SQRT1_2 0.70710678118654752440)",
 constexpr const char* kRuntimeHeaders[] = {"cuda.h", "cuda_runtime.h", "cuda_runtime_api.h",
                                            "device_launch_parameters.h"};
 
+// A kernel can use nothing of these, but its file often includes them for the host's code.
+constexpr const char* kHostHeaders[] = {"iostream", "sys/time.h", "unistd.h"};
+
 // The toolkit has these under cuda/std.
 constexpr const char* kLibraryHeaders[] = {"array", "complex", "limits", "tuple", "type_traits", "utility"};
+
+std::string type_alias(std::string_view name, std::string_view type) {
+  return fmt::format("#ifndef {0}\ntypedef {1} {0};\n#endif\n", name, type);
+}
 
 std::string c_form(const StandardHeader& header) {
   std::string text = fmt::format("#pragma once\n{}\n", header.declarations);
@@ -154,6 +162,9 @@ const std::map<std::string, std::string>& nvrtc_headers() {
     for (const char* name : kLibraryHeaders)
       all[name] = fmt::format(
           "#pragma once\n#include <cuda/std/{}>\nnamespace std {{ using namespace ::cuda::std; }}\n", name);
+    for (const char* name : kHostHeaders) all[name] = "#pragma once\n";
+    all[kNvrtcPrelude] = type_alias("uint", "unsigned") + type_alias("ushort", "unsigned short");
+    all["sys/types.h"] = "#include <stddef.h>\n" + type_alias("ulong", "unsigned long");
     all["algorithm"] = "#pragma once\nnamespace std { using ::min; using ::max; }\n";
     return all;
   }();

@@ -7,6 +7,9 @@
 
 namespace autotune {
 
+// The one that is read before every source, for the names that nvcc has with no #include.
+inline constexpr const char* kNvrtcPrelude = "autotune_prelude.h";
+
 // Their texts, by name.
 const std::map<std::string, std::string>& nvrtc_headers();
 

@@ -50,7 +50,7 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
 
   for (const auto& [name, hash] : tuned.setting.version.reads) {
     const fs::path path = resolved((kernel.source_folder / name).lexically_normal());
-    if (!lies_in(path, base_)) continue;
+    if (!lies_in(path, base_) || hash.empty()) continue;  // it was only looked for
     std::error_code error;
     if (!fs::is_regular_file(path, error)) {
       missing_.push_back(path.string());

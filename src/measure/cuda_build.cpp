@@ -10,6 +10,7 @@
 #include "codegen/object_file.h"
 #include "measure/included_headers.h"
 #include "measure/recipe.h"
+#include "support/diagnostics.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -46,6 +47,21 @@ std::optional<Signature> signature_named(const std::string& mangled) {
   return signature;
 }
 
+CudaCode compile_entries(const std::string& source, const CudaOptions& options, const Plan& plan) {
+  try {
+    return compile_cuda(source, options);
+  } catch (const SourceRefused& refusal) {
+    // NVRTC takes the entries' addresses in a file of this name.
+    const std::string error = first_error(refusal.what());
+    if (!has(error, "__nv_name_map") || !(has(error, "instance of") || has(error, "autotune_"))) throw;
+    std::vector<std::string> entries;
+    for (const Launch& launch : plan.call) entries.push_back(launch.name);
+    throw SourceRefused(fmt::format(
+        R"(the entry {} does not name one kernel; give a template all its arguments, as in "entry": "k<float>", and an overloaded kernel a name of its own)",
+        joined(entries, " or ")));
+  }
+}
+
 }  // namespace
 
 BuiltKernel build_cubin(const KernelBuild& job, Plan plan) {
@@ -60,7 +76,7 @@ BuiltKernel build_cubin(const KernelBuild& job, Plan plan) {
       options.entries.push_back(
           fmt::format("autotune_signature<decltype(autotune_describe({}))>", launch.name));
   }
-  const CudaCode code = compile_cuda(source, options);
+  const CudaCode code = compile_entries(source, options, plan);
   std::map<std::string, int64_t> sizes = symbol_sizes(code.cubin);
 
   BuiltKernel built;
@@ -68,9 +84,13 @@ BuiltKernel build_cubin(const KernelBuild& job, Plan plan) {
   // A knob may have compiled it out, so this is no failure.
   for (const int32_t symbol : plan.call.front().symbols) {
     const std::string& name = plan.buffers[symbol].name;
-    if (!sizes.contains(name))
+    if (!sizes.contains(name)) {
       warnings.push_back(fmt::format(
           R"("{0}" has "constant_memory", but the code has no __constant__ {0} to copy it to)", name));
+    } else if (sizes[name] < plan.buffers[symbol].bytes) {
+      throw InputError(fmt::format(R"("{0}" has {1} bytes, but the code's __constant__ {0} holds only {2})",
+                                   name, plan.buffers[symbol].bytes, sizes[name]));
+    }
   }
   for (size_t i = 0; i < plan.call.size(); ++i) {
     Launch& launch = plan.call[i];

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "codegen/object_file.h"
 #include "measure/host_call.h"
@@ -15,6 +16,9 @@
 
 namespace autotune {
 namespace {
+
+// From DWARF 5, GNU ld 2.40 names our temporary file in its errors, where a #line names the user's.
+constexpr const char* kDwarfForLinker = "-gdwarf-4";
 
 // "cc (Debian 12.2.0-14) 12.2.0" is gcc 12.2.0 by whatever name it is called.
 std::string version_in(std::string_view said, Language language) {
@@ -72,7 +76,10 @@ class LibraryBuild {
         recipe_(recipe),
         folder_(folder),
         trace_(trace),
-        source_(compilable_source(job.kernel, job.instance, &trace.reads)) {}
+        source_(compilable_source(job.kernel, job.instance, &trace.reads)) {
+    std::error_code error;
+    working_folder_ = std::filesystem::current_path(error);
+  }
 
   std::string library() {
     for (const std::string& flag : recipe_.main.flags) {
@@ -85,7 +92,7 @@ class LibraryBuild {
     }
     if (job_.kernel.language == Language::kFortran) {
       const std::string call = folder_.write("call.c", checked_fortran_call());
-      inputs.insert(inputs.begin(), {compile_main(source_, {}), call});
+      inputs.insert(inputs.begin(), {compile_main(source_, {"-g1", kDwarfForLinker}), call});
     } else {
       inputs.insert(inputs.begin(), checked_object());
     }
@@ -144,14 +151,14 @@ class LibraryBuild {
     return object;
   }
 
-  std::string compile_main(const std::string& text, const std::vector<std::string>& more) {
-    return compile(recipe_.main, folder_.write("kernel" + source_suffix(job_.kernel), text), "kernel.o",
-                   more);
+  std::string compile_main(const std::string& text, const std::vector<std::string>& more,
+                           const std::string& name = "kernel.o") {
+    return compile(recipe_.main, folder_.write("kernel" + source_suffix(job_.kernel), text), name, more);
   }
 
   // With no optimisation, and real code even under -flto.
   std::string described_object(const std::string& text) {
-    return read_file(compile_main(text, {"-O0", "-g", "-fno-lto", "-gno-split-dwarf", "-w"}));
+    return read_file(compile_main(text, {"-O0", "-g", "-fno-lto", "-gno-split-dwarf", "-w"}, "described.o"));
   }
 
   void require_suitable(const Launch& launch, const FunctionType& type, Scalars scalars) const {
@@ -172,36 +179,68 @@ class LibraryBuild {
     }
   }
 
-  // False if the object does not tell.
-  bool require_suitable(const std::string& object) const {
-    bool tells = false;
+  // Returns the launches of which the object does not tell. If the call compiles, parameters of C++ that get
+  // no argument have defaults.
+  std::vector<size_t> require_suitable(const std::string& object, bool call_compiles) const {
+    std::vector<size_t> untold;
     for (size_t i = 0; i < outline_.call.size(); ++i) {
-      const std::optional<FunctionType> type = function_type_behind(object, witness_name(i));
-      if (type) require_suitable(outline_.call[i], *type, Scalars::kConverted);
-      tells |= type.has_value();
+      std::optional<FunctionType> type = function_type_behind(object, witness_name(i));
+      if (!type) {
+        untold.push_back(i);
+        continue;
+      }
+      if (call_compiles && job_.kernel.language == Language::kCxx)
+        type->parameters.resize(std::min(type->parameters.size(), outline_.call[i].arguments.size()));
+      require_suitable(outline_.call[i], *type, Scalars::kConverted);
     }
-    return tells;
+    return untold;
+  }
+
+  void require_safe_conversions(size_t launch) const {
+    std::vector<std::string> command = recipe_.main.flags;
+    std::erase(command, "-w");
+    command.insert(command.begin(), recipe_.main.compiler);
+    command.insert(command.end(),
+                   {"-fsyntax-only", "-Wno-error", "-fdiagnostics-color=never",
+                    folder_.write("probe.cpp", source_ + conversion_probe(job_.instance, launch))});
+    std::string said;
+    try {
+      said = folder_.run(command);
+    } catch (const SourceRefused& refusal) {
+      said = refusal.what();
+    }
+    if (const auto mistake =
+            argument_mistake(outline_, outline_.call[launch], probed_signature(job_.instance, launch, said),
+                             Scalars::kConverted))
+      throw InputError(*mistake);
   }
 
   // As a rule the one compilation both builds the kernel and describes it.
   std::string checked_object() {
     const std::string witness = witness_source(job_.kernel.language, job_.instance);
     const std::string call = call_source(job_.kernel.language, job_.instance, result());
+    std::optional<std::string> object;
     try {
-      std::string object = compile_main(
-          source_ + witness + call, is_gcc(recipe_.main) ? std::vector<std::string>{"-g", "-fno-var-tracking"}
-                                                         : std::vector<std::string>{"-g"});
-      if (require_suitable(read_file(object))) return object;
+      std::vector<std::string> flags = {"-g", kDwarfForLinker};
+      if (is_gcc(recipe_.main)) flags.emplace_back("-fno-var-tracking");
+      object = compile_main(source_ + witness + call, flags);
+      if (require_suitable(read_file(*object), true).empty()) return *object;
     } catch (const SourceRefused& refusal) {
       if (!has(first_error(refusal.what()), kCallFile)) throw;
     }
+    std::vector<size_t> untold(outline_.call.size());
+    std::iota(untold.begin(), untold.end(), 0);
+    std::vector<std::string> flags;
     try {
-      require_suitable(described_object(source_ + witness));
+      untold = require_suitable(described_object(source_ + witness), object.has_value());
     } catch (const SourceRefused&) {
       // The entry is a macro, or is not declared, or is not there. The call tells which.
-      return compile_main(source_ + call, {fmt::format("-D{}", kUndeclaredEntry)});
+      flags.push_back(fmt::format("-D{}", kUndeclaredEntry));
     }
-    return compile_main(source_ + call, {});
+    if (job_.kernel.language == Language::kCxx) {
+      for (const size_t launch : untold) require_safe_conversions(launch);
+    }
+    return object ? *object : compile_main(source_ + call, flags);
   }
 
   static const FortranProcedure& procedure_named(const std::vector<FortranProcedure>& procedures,
@@ -214,8 +253,10 @@ class LibraryBuild {
         matches.push_back(&procedure);
     }
     if (matches.size() != 1) {
-      throw SourceRefused(fmt::format("the source has {} procedure {}; as \"entry\", name one of: {}",
-                                      matches.empty() ? "no" : "more than one", entry, joined(names, ", ")));
+      throw SourceRefused(
+          fmt::format("the source has {} procedure {}; as \"entry\", name a specific procedure, not a "
+                      "generic interface. It has: {}",
+                      matches.empty() ? "no" : "more than one", entry, joined(names, ", ")));
     }
     if (!matches.front()->is_public)
       throw SourceRefused(fmt::format("{} is private to its module; make it public", entry));
@@ -253,7 +294,29 @@ class LibraryBuild {
       if (!has(refusal.what(), "--dependency-file")) throw;
       folder_.run(command);  // binutils before 2.35
     }
+    note_loaded_libraries(output);
     return read_file(output);
+  }
+
+  // LD_LIBRARY_PATH may lead the loader to other libraries than the linker's, and those need more.
+  void note_loaded_libraries(const std::string& library) {
+    std::error_code error;
+    std::filesystem::current_path(working_folder_, error);
+    std::string said;
+    try {
+      if (find_program("ldd")) said = folder_.run({"ldd", library});
+    } catch (const SourceRefused&) {
+      return;  // it is for another architecture, or needs no library
+    }
+    // "libh.so => /opt/lib/libh.so (0x00007f3c5a400000)", or only the path.
+    for (std::string_view rest = said; !rest.empty();) {
+      std::string_view line = trimmed(take_line(rest));
+      if (!has(line, " (0x")) continue;
+      line = line.substr(0, line.rfind(" (0x"));
+      if (const size_t arrow = line.find(" => "); arrow != std::string_view::npos)
+        line.remove_prefix(arrow + 4);
+      if (status_of(std::string(line))) note_read(line);
+    }
   }
 
   const KernelBuild& job_;
@@ -262,6 +325,7 @@ class LibraryBuild {
   const BuildFolder& folder_;
   BuildTrace& trace_;
   std::string source_;
+  std::filesystem::path working_folder_;  // the worker's too. The compiler runs in another
 };
 
 }  // namespace

@@ -14,6 +14,8 @@ constexpr int kLargestFortranRank = 15;
 
 // An argument is cast to whatever the function takes, so an array may be rows, vectors or a reference.
 constexpr const char* kCxxTools = R"(namespace {
+template <class autotune_T, class autotune_V> autotune_T* autotune_typed(autotune_V autotune_p) { return (autotune_T*)autotune_p; }
+#if __cplusplus >= 201103L
 template <class autotune_P> struct autotune_as {
   static autotune_P autotune_from(void* autotune_p) { return (autotune_P)autotune_p; }
   template <class autotune_A> static autotune_P autotune_from(autotune_A* autotune_p) { return (autotune_P)*autotune_p; }
@@ -25,27 +27,36 @@ template <class autotune_R, class... autotune_P, class... autotune_A>
 autotune_R autotune_invoke(autotune_R (*autotune_f)(autotune_P...), autotune_A... autotune_a) {
   return autotune_f(autotune_as<autotune_P>::autotune_from(autotune_a)...);
 }
-template <class autotune_T, class autotune_V> autotune_T* autotune_typed(autotune_V autotune_p) { return (autotune_T*)autotune_p; }
-template <class autotune_V, class autotune_F> autotune_F* autotune_single(autotune_V, autotune_F*) { return 0; }
+template <unsigned autotune_N, class autotune_V, class autotune_R, class... autotune_P>
+char (*autotune_single(autotune_V, autotune_R (*)(autotune_P...)))[sizeof...(autotune_P) == autotune_N ? 1 : -1] { return 0; }
+#endif
 }
 )";
 
-// The second is taken for an overloaded function, or a template whose arguments are left to deduce. C++ then
-// checks the arguments itself, but would let a float become an integer.
+// The second is taken for an overloaded function, a template whose arguments are left to deduce, a function
+// whose default arguments are used, and before C++11.
 constexpr const char* kCxxLaunch =
-    R"(template <class autotune_V, class = decltype(autotune_single(autotune_V(), {entry}))>
+    R"(#if __cplusplus >= 201103L
+template <class autotune_V, class = decltype(autotune_single<{count}>(autotune_V(), {entry}))>
 static void autotune_launch_{number}(autotune_V autotune_arguments, int) {{ (void)autotune_arguments; {store}autotune_invoke({entry}{cast}); }}
+#endif
 #pragma GCC diagnostic push
-#pragma GCC diagnostic error "-Wfloat-conversion"
-template <class autotune_V> static void autotune_launch_{number}(autotune_V autotune_arguments, long) {{ {store}{entry}({typed}); }}
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wfloat-conversion"
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+template <class autotune_V> static void autotune_launch_{number}(autotune_V autotune_arguments, long) {{ (void)autotune_arguments; {store}{entry}({typed}); }}
 #pragma GCC diagnostic pop
 )";
 
 constexpr const char* kCxxWitness =
-    R"(template <class autotune_V, class autotune_F> autotune_F* autotune_pointer_{number}(autotune_V, autotune_F*);
+    R"(#if __cplusplus >= 201103L
+template <class autotune_V, class autotune_F> autotune_F* autotune_pointer_{number}(autotune_V, autotune_F*);
 template <class autotune_V> auto autotune_probe_{number}(autotune_V, int) -> decltype(autotune_pointer_{number}(autotune_V(), {entry}));
 template <class autotune_V> int autotune_probe_{number}(autotune_V, long);
 __attribute__((__used__)) decltype(autotune_probe_{number}(0, 0)) {witness};
+#else
+__attribute__((__used__)) __typeof__({entry})* {witness};
+#endif
 )";
 
 // gfortran's, since release 8.
@@ -120,7 +131,8 @@ std::string cxx_call(const KernelInstance& instance, CallResult result) {
     }
     text += fmt::format(fmt::runtime(kCxxLaunch), fmt::arg("entry", instance.calls[number].entry),
                         fmt::arg("number", number), fmt::arg("store", store_of(instance, result)),
-                        fmt::arg("cast", cast), fmt::arg("typed", joined(typed, ", ")));
+                        fmt::arg("count", typed.size()), fmt::arg("cast", cast),
+                        fmt::arg("typed", joined(typed, ", ")));
     body += fmt::format("  autotune_launch_{}(autotune_arguments, 0);\n", number);
   }
   return text + "extern \"C\" {\n" + entry_function(body) + "}\n";
@@ -161,7 +173,70 @@ void require_linkage(bool holds) {
   if (!holds) throw InputError("it is not known how the Fortran procedure is called", "tune the task again");
 }
 
+std::string probe_file(size_t argument) { return fmt::format("<autotune argument {}>", argument); }
+
+// From "conversion from 'long int' to 'index' {aka 'int'} may change value", or Clang's like words.
+std::optional<Parameter> converted_to(std::string_view warning) {
+  if (!has(warning, "conversion") || !has(warning, "[-W") || !has(warning, " to '")) return std::nullopt;
+  warning.remove_prefix(warning.find(" to '"));
+  take_until(warning, '\'');
+  std::string_view type = take_until(warning, '\'');
+  if (warning.starts_with(" {aka '") || warning.starts_with(" (aka '")) {
+    take_until(warning, '\'');
+    type = take_until(warning, '\'');
+  }
+  const int bytes = has(type, "char")                          ? 1
+                    : has(type, "short") || has(type, "16")    ? 2
+                    : has(type, "long") || has(type, "double") ? 8
+                                                               : 4;
+  const auto dtype =
+      dtype_with(has(lower_case(type), "float") || has(type, "double"), !has(type, "unsigned"), bytes);
+  if (!dtype) return std::nullopt;
+  return Parameter{.type = std::string(type), .form = Parameter::Form::kNumber, .element = *dtype};
+}
+
 }  // namespace
+
+std::string conversion_probe(const KernelInstance& instance, size_t launch) {
+  const KernelInstance::Call& call = instance.calls[launch];
+  std::string text = R"(#pragma GCC diagnostic warning "-Wconversion"
+#pragma GCC diagnostic warning "-Wfloat-conversion"
+#pragma GCC diagnostic warning "-Wsign-conversion"
+void autotune_conversions(void* autotune_p) {
+)";
+  // One call for each scalar. The others are constants that any type holds.
+  for (size_t probed = 0; probed < call.arguments.size(); ++probed) {
+    if (!is_scalar(instance.arguments[call.arguments[probed]])) continue;
+    std::vector<std::string> arguments;
+    for (const size_t position : call.arguments) {
+      const KernelArgument& argument = instance.arguments[position];
+      const std::string pointer = fmt::format("({}*)autotune_p", element_type(argument.dtype));
+      arguments.push_back(!is_scalar(argument)         ? pointer
+                          : arguments.size() == probed ? "*" + pointer
+                                                       : fmt::format("({})1", element_type(argument.dtype)));
+    }
+    text += fmt::format("#line 1 \"{}\"\n{}({});\n", probe_file(probed), call.entry, joined(arguments, ", "));
+  }
+  return text + "}\n";
+}
+
+Signature probed_signature(const KernelInstance& instance, size_t launch, std::string_view warnings) {
+  Signature signature;
+  for (const size_t position : instance.calls[launch].arguments) {
+    const KernelArgument& argument = instance.arguments[position];
+    Parameter parameter{.passing = Parameter::Passing::kPointer};
+    if (is_scalar(argument))
+      parameter = {.passing = Parameter::Passing::kReference,
+                   .form = Parameter::Form::kNumber,
+                   .element = argument.dtype};
+    for (std::string_view rest = warnings; !rest.empty();) {
+      const std::string_view line = take_line(rest);
+      if (line.starts_with(probe_file(signature.size()))) parameter = converted_to(line).value_or(parameter);
+    }
+    signature.push_back(parameter);
+  }
+  return signature;
+}
 
 std::string call_source(Language language, const KernelInstance& instance, CallResult result) {
   return line_mark() + (language == Language::kCxx ? cxx_call(instance, result) : c_call(instance, result));

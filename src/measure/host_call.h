@@ -29,6 +29,12 @@ std::string call_source(Language language, const KernelInstance& instance,
 std::string witness_source(Language language, const KernelInstance& instance);
 std::string witness_name(size_t launch);
 
+// Nothing tells which overload or instance C++ calls, but a compiler warns of each conversion that may change
+// a value. This follows the kernel's source to draw those warnings, and the other reads them: its signature
+// has the arguments' own types where they are silent.
+std::string conversion_probe(const KernelInstance& instance, size_t launch);
+Signature probed_signature(const KernelInstance& instance, size_t launch, std::string_view warnings);
+
 // Fortran's is a C file of its own. It needs the launches' linkage, which only the compiler knows:
 // "__grid_MOD_step(ref,value,rank2) total_(ref)". Throws InputError if that does not suit the instance.
 std::string fortran_call_source(const KernelInstance& instance, std::string_view linkage,

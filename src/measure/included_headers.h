@@ -10,8 +10,13 @@
 
 namespace autotune {
 
-// Absolute paths. The task's own files are not among them.
+// Absolute paths. The task's own files are not among them. Where a macro gives the name, all that it may
+// stand for are.
 std::vector<std::string> included_headers(const UserKernel& kernel, const KernelInstance& instance);
+
+// Where the task's own files look with `__has_include`, in any language. A header that appears there changes
+// the program, and no compiler lists one that is absent.
+std::vector<std::string> tested_headers(const UserKernel& kernel, const KernelInstance& instance);
 
 // As preprocessed_source, with those spliced in too, for a driver on a machine that lacks them.
 std::string self_contained_source(const UserKernel& kernel, const KernelInstance& instance);

@@ -72,6 +72,7 @@ Plan outline_plan(const KernelInstance& instance) {
 
 BuiltKernel build_kernel(const KernelBuild& job, BuildTrace& trace) {
   Plan plan = outline_plan(job.instance);
+  for (std::string& path : tested_headers(job.kernel, job.instance)) trace.reads.insert(std::move(path));
   BuiltKernel built;
   if (runs_on_cpu(job.kernel.language)) {
     built = for_host(job, std::move(plan), trace);

@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
+#include <ranges>
 #include <set>
 
+#include "codegen/nvrtc_headers.h"
 #include "measure/c_compiler.h"
 #include "measure/compiler_options.h"
 #include "support/text.h"
@@ -51,10 +53,6 @@ std::string compiler_of(Language language, const std::string& cc) {
   const std::string compiler =
       sibling_of(cc, language).value_or(language == Language::kFortran ? "gfortran" : cc);
   return has(compiler, "/") ? std::filesystem::absolute(compiler).string() : compiler;
-}
-
-bool is_fixed_form(const std::filesystem::path& file) {
-  return is_among(lower_case(file.extension().string()), {".f", ".for", ".ftn", ".f77", ".fpp"});
 }
 
 // Nothing for what only the linker reads.
@@ -141,6 +139,10 @@ bool is_only_for_nvcc(const CompilerOption& option) {
 
 }  // namespace
 
+bool is_fixed_form(const std::filesystem::path& file) {
+  return is_among(lower_case(file.extension().string()), {".f", ".for", ".ftn", ".f77", ".fpp"});
+}
+
 std::optional<std::string> find_program(const std::string& program) {
   if (has(program, "/")) return access(program.c_str(), X_OK) == 0 ? std::optional(program) : std::nullopt;
   const char* path = std::getenv("PATH");
@@ -195,7 +197,8 @@ std::string source_suffix(const UserKernel& kernel) {
 std::vector<std::string> nvrtc_recipe(const UserKernel& kernel, const KernelInstance& instance,
                                       int architecture) {
   const std::string machine = fmt::format("sm_{}", architecture);
-  std::vector<std::string> flags = {"--gpu-architecture=" + machine};
+  std::vector<std::string> flags = {"--gpu-architecture=" + machine,
+                                    fmt::format("--pre-include={}", kNvrtcPrelude)};
   for (CompilerOption& option : parse_options(instance.options, kernel.folder)) {
     if (is_among(option.flag, {"-arch", "--gpu-architecture"})) {
       // Only the target's own features, as in sm_90a, may be added.
@@ -205,9 +208,11 @@ std::vector<std::string> nvrtc_recipe(const UserKernel& kernel, const KernelInst
       flags.push_back("--pre-include=" + option.value);
     } else if (is_among(option.flag, {"-expt-relaxed-constexpr", "--expt-relaxed-constexpr"})) {
       flags.emplace_back("--device-as-default-execution-space");
+    } else if (is_among(option.flag, {"-Xptxas", "--ptxas-options"})) {
+      for (const auto part : std::views::split(option.value, ','))
+        flags.push_back("--ptxas-options=" + std::string(part.begin(), part.end()));
     } else if (!is_only_for_nvcc(option)) {
       if (option.flag == "-isystem") option.flag = "-I";
-      if (option.flag == "-Xptxas") option.flag = "--ptxas-options";
       option.append_to(flags);
     }
   }

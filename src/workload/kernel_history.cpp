@@ -203,6 +203,9 @@ std::optional<std::string> KernelHistory::change_of_build(const Task& task, cons
         if (!version.reads.contains(path)) return "its build now reads " + path;
       }
     }
+    for (const auto& [path, hash] : version.logged.reads) {
+      if (!today.reads.contains(path)) return "its build no longer reads " + path;
+    }
     return std::nullopt;
   }
   if (version.cc != build.cc) return "it was compiled with another --cc";

@@ -350,7 +350,7 @@ def test_a_signature_is_found_whatever_the_options_and_the_overloads() -> None:
     )
     assert "takes int" in found[0]
     assert all("takes 3 arguments, and the task gives it 2" in message for message in found[1:3])
-    assert "'float' to 'int'" in found[3]
+    assert 'argument 3, "n": k takes int' in found[3]
     assert found[4] == found[6] == ""
     assert "argument 2: k takes float**, which a task cannot give" in found[5]
 
@@ -380,6 +380,7 @@ def test_options_find_their_files_from_the_workloads_folder_or_the_working_one()
 def test_nvrtc_has_the_usual_headers_and_takes_nvccs_options() -> None:
     stems = ["math", "stdint", "stdio", "stdlib", "stddef", "float", "limits", "assert", "string"]
     headers = [*(f"{stem}.h" for stem in stems), *(f"c{stem}" for stem in stems)]
+    headers += ["time.h", "ctime", "sys/time.h", "sys/types.h", "unistd.h", "iostream"]
     headers += ["cuda.h", "cuda_runtime.h", "cuda_fp16.h", "cuda/std/cstdint", "limits", "algorithm", "own.h"]
     write("inc/own.h", "constexpr int own() { return 1; }")
     source = "".join(f"#include <{header}>\n" for header in headers)
@@ -391,7 +392,7 @@ def test_nvrtc_has_the_usual_headers_and_takes_nvccs_options() -> None:
       y[0] = std::isnan(NAN) + std::sqrt(M_PI) + fminf(INFINITY, FLT_MAX) + UINT64_C(1) + own();
       if (n == 0) printf("none");
     }"""
-    options = ["-O3", "-I", "inc", "-std=c++17", "-arch=sm_70", "-Xcompiler", "-fPIC", "-Xptxas", "-O2"]
+    options = ["-O3", "-I", "inc", "-std=c++17", "-arch=sm_70", "-Xcompiler", "-fPIC", "-Xptxas", "-O2,-v"]
     options += ["-maxrregcount", "64", "--use_fast_math", "-lineinfo", "--expt-relaxed-constexpr", "-lcudart"]
     arguments = [array("y", "output", "float16"), scalar("uint64", 1)]
     assert problems(task("k.cu", source, arguments, options=options), flags=H100, status=0) == [""]
@@ -514,3 +515,142 @@ def test_replay_compares_with_the_config_that_the_run_compared_with() -> None:
     autotune("tune", write_workload(WORKLOAD, [fields]), "--tuner", "grid", "--trials", 3)
     line = 1 + [record.get("error_no") for record in records(LOG)].index(5)
     assert report("replay", LOG, "--line", line, status=1)["fresh"]["error_no"] == 5
+
+
+def trials_after_tuning(workload: Path) -> int:
+    autotune("tune", workload, "--trials", 9, "--log", LOG)
+    assert {trial["error_no"] for trial in trials(LOG)} == {0}
+    return len(trials(LOG))
+
+
+@pytest.mark.usefixtures("stand_in")
+@pytest.mark.parametrize(
+    ("suffix", "naming", "others_count"),
+    [
+        (".cl", "#define G <sub/s.h>\n#define H G", False),
+        (".cl", "#define TEXT(name) #name\n#define H TEXT(sub/s.h)", True),
+        pytest.param(".cu", "", False, marks=needs_toolkit),
+    ],
+)
+def test_a_header_that_a_macro_names_makes_records_stale(
+    suffix: str, naming: str, others_count: bool, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    kernel = {
+        ".cl": "__kernel void k(__global float* y) { y[get_global_id(0)] = ONE; }",
+        ".cu": "__global__ void k(float* y) { y[threadIdx.x] = ONE; }",
+    }[suffix]
+    write("inc/sub/s.h", '#include "t.h"\n')
+    write("inc/sub/t.h", "#define ONE 1\n")
+    write("inc/other.h", "")
+    if suffix == ".cu":  # the stand-in's own compiler gets no -I
+        monkeypatch.setenv("CPATH", str(Path("inc").resolve()))
+    options = ["-Iinc", *([] if naming else ["-DH=<sub/s.h>"])]
+    fields = task(f"k{suffix}", f"{naming}\n#include H\n{kernel}", [Y], options=options)
+    workload = write_workload(WORKLOAD, [fields])
+    assert trials_after_tuning(workload) == 1
+    write("inc/sub/t.h", "#define ONE 2\n")
+    assert trials_after_tuning(workload) == 2
+    write("inc/other.h", "\n")
+    assert trials_after_tuning(workload) == 2 + others_count
+
+
+def test_a_header_that_one_config_has_looked_for_makes_records_stale() -> None:
+    source = """#if MODE == 2 && __has_include(<fast.h>)
+    #include <fast.h>
+    #endif
+    void k(float* y) { for (volatile int i = 0; i < 100 * MODE; ++i) y[i % 100] = 1; }"""
+    workload = write_workload(WORKLOAD, [task("k.c", source, [Y], knobs={"MODE": [1, 2]}, options=["-Iinc"])])
+    before = trials_after_tuning(workload)
+    assert trials_after_tuning(workload) == before
+    autotune("best", LOG, "--emit", "out")
+    write("inc/fast.h", "")
+    assert trials_after_tuning(workload) > before
+
+
+def test_records_hold_for_the_libraries_that_are_loaded(monkeypatch: pytest.MonkeyPatch) -> None:
+    def library(path: str, source: str, *flags: str) -> None:
+        write(f"{path}.c", source)
+        subprocess.run(["cc", "-shared", "-fPIC", f"{path}.c", "-o", path, *flags], check=True)
+
+    library("deep/libinner.so", "int inner(void) { return 1; }")
+    needs = ("-Ldeep", "-linner", f"-Wl,-rpath,{Path('deep').resolve()}")
+    library("v1/libouter.so", "int inner(void); int outer(void) { return inner(); }", *needs)
+    library("v2/libouter.so", "int inner(void); int outer(void) { return 2 * inner(); }", *needs)
+    source = "int outer(void); void k(float* y) { for (int i = 0; i < 100; ++i) y[i] = outer(); }"
+    fields = task("job/k.c", source, [Y], options=["-Lv1", "-louter"])
+    workload = write_workload(Path("job/k.json"), [{**fields, "source": "k.c"}])
+    for count, folder in ((1, "v2"), (2, "v1"), (2, "v2")):
+        monkeypatch.setenv("LD_LIBRARY_PATH", folder)
+        assert trials_after_tuning(workload) == count
+    library("deep/libinner.so", "int inner(void) { return 3; }")
+    assert trials_after_tuning(workload) == 3
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_overloads_scalars_follow_the_same_rules(compiler: str) -> None:
+    table = [*EVERY_LANGUAGE[-1:], *CONVERTED, ("index", scalar("int64", 5000000000), '"dtype": "int32"')]
+    tasks = tasks_for(".cpp", "void k(char*); template <class T> void k(T* y, PARAMETER v) {}", table)
+    quiet = [{**each, "options": ["-w"]} for each in tasks]
+    assert_cures(table, problems(*quiet, flags=("--compile", "--cc", compiler)))
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_cxx_may_be_old_or_have_default_arguments(compiler: str) -> None:
+    defaulted = "void k(float* y, const float* x, int n = 100) " + LOOP
+    old = ["-std=c++98", "-pedantic", "-Wall", "-Werror"]
+    found = tune(
+        task("a.cpp", defaulted, [Y, X], reference=TWICE),
+        task("b.cpp", f"static {defaulted}", [Y, X, COUNT], reference=TWICE, options=old),
+        task("c.cpp", f"void k(char*); {defaulted}", [Y, X, COUNT], reference=TWICE, options=old),
+        flags=("--cc", compiler),
+    )
+    assert len(found) == 3
+
+
+def test_fortrans_comments_are_nothing_to_the_preprocessor() -> None:
+    free = """module m
+      private
+      public k
+      interface k
+        module procedure k4
+      end interface
+    contains
+      subroutine k4(y, x) ! it's for data/*.bin
+        real :: y(100), x(100) ! in C:\\
+        y = len('!/*') * x - MODE * x ! and for */ too
+      end subroutine
+    end module"""
+    fixed = FORTRAN_77.replace("another file.", "old/*.inc")
+    write("two.inc", "      PARAMETER (TWO = 2.0)\n")
+    specific = task("a.f90", free, [Y, X], entry="m::k4", reference=TWICE)
+    assert len(tune(specific, task("b.f", fixed, [Y, X, COUNT], reference=TWICE))) == 2
+    assert "not a generic interface. It has: m::k4" in problems({**specific, "entry": "m::k"})[0]
+
+
+def test_a_link_error_names_the_users_file() -> None:
+    found = problems(
+        task("a.c", "void absent(void);\nvoid k(float* y) { absent(); *y = 1; }", [Y]),
+        task("b.f90", "subroutine k(y)\n real y(100)\n call absent\n y = 1\nend\n", [Y]),
+    )
+    assert "a.c:2: undefined reference" in found[0].splitlines()[0]
+    assert "b.f90:3: undefined reference" in found[1].splitlines()[0]
+
+
+@needs_toolkit
+def test_cudas_mistakes_are_told_in_the_users_terms() -> None:
+    plain = "__global__ void k(float* y) { *y = uint(1) + ushort(1); }"
+    found = problems(
+        task("a.cu", "template <class T> __global__ void k(T* y) {}", [Y]),
+        task("b.cu", plain + " __global__ void k(double*) {}", [Y]),
+        task("c.cu", plain, [Y], entry="typo"),
+        task("d.cu", plain, [Y]),
+        flags=H100,
+    )
+    assert all("the entry k does not name one kernel" in message for message in found[:2])
+    assert '"typo" is undefined' in found[2] and found[3] == ""
+    source = "__constant__ float w[16]; __global__ void k(float* y, float*) { *y = w[threadIdx.x]; }"
+    workload = write_workload(WORKLOAD, [task("k.cu", source, [Y, array("w", constant_memory=True)])])
+    assert (
+        "400 bytes, but the code's __constant__ w holds only 64"
+        in autotune("space", workload, *H100, status=1).stdout
+    )
