@@ -11,6 +11,7 @@
 #include "plan/wire.h"
 #include "support/hash.h"
 #include "support/text.h"
+#include "task/size_macros.h"
 
 namespace autotune {
 namespace {
@@ -70,7 +71,7 @@ Plan outline_plan(const KernelInstance& instance) {
   return plan;
 }
 
-BuiltKernel build_kernel(const KernelBuild& job, BuildTrace& trace) {
+BuiltKernel build_kernel(const KernelBuild& job, BuildTrace& trace) try {
   Plan plan = outline_plan(job.instance);
   for (std::string& path : tested_headers(job.kernel, job.instance)) trace.reads.insert(std::move(path));
   BuiltKernel built;
@@ -84,6 +85,8 @@ BuiltKernel build_kernel(const KernelBuild& job, BuildTrace& trace) {
   }
   built.binary.hash = to_hex(hash_bytes(wire::encode(built.binary.plan)));
   return built;
+} catch (const SourceRefused& refusal) {
+  throw SourceRefused(with_size_advice(job.kernel, refusal.what()));
 }
 
 }  // namespace autotune

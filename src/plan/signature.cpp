@@ -47,7 +47,8 @@ std::optional<DType> number_named(std::string_view name) {
 }
 
 std::string other_dtype(DType wanted) {
-  return fmt::format(R"(give it "dtype": "{}")", name_of(wanted == DType::kBool ? DType::kUInt8 : wanted));
+  return fmt::format(R"(give it "dtype": "{}" ("Type" in a T1 file))",
+                     name_of(wanted == DType::kBool ? DType::kUInt8 : wanted));
 }
 
 // Where a language has no 16-bit floats, they are passed as their bits.

@@ -8,6 +8,7 @@
 #include "task/kernel_fields.h"
 #include "task/kernel_instance.h"
 #include "task/knobs.h"
+#include "task/size_macros.h"
 #include "task/source_names.h"
 
 namespace autotune {
@@ -170,10 +171,10 @@ std::vector<LaunchMacro> find_launch_macros(const UserKernel& kernel, const Sour
   const bool as_kernel_tuner = source.given.contains("kernel_tuner");
   for (const LaunchMacro macro : kLaunchMacros) {
     const std::string name = macro.name();
-    if (source.given.contains(name) || source.declared.contains(name)) continue;
+    if (source.given.contains(name) || uses_of(source, name).declared.contains(name)) continue;
     if (source.definitions.contains(name) && !(as_kernel_tuner && source.tested.contains(name))) continue;
     if (source.tested.contains(name) && !as_kernel_tuner) continue;
-    const bool is_used = source.live_words.contains(name);
+    const bool is_used = source.all.words.contains(name);
     if (!is_used && !(as_kernel_tuner && source.includes_others)) continue;
     const auto size_in = [&](const KernelLaunch& launch) {
       const std::vector<Formula>& sizes = macro.is_grid ? launch.grid : launch.block;
@@ -242,7 +243,7 @@ void read_launches(Fields& fields, UserKernel& kernel, bool names_arguments, con
   const SourceNames source = scan_names(kernel);
   if (!runs_on_cpu(kernel.language)) kernel.launch_macros = find_launch_macros(kernel, source);
   for (const auto& size : kernel.size.as_object()) {
-    if (source.declared.contains(size.first)) kernel.declared_sizes.push_back(size.first);
+    if (is_own_name(source, size.first)) kernel.declared_sizes.push_back(size.first);
   }
 }
 

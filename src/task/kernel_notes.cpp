@@ -4,11 +4,13 @@
 
 #include <algorithm>
 
+#include "space/named_config.h"
 #include "support/syntax.h"
 #include "support/text.h"
 #include "task/kernel_fields.h"
 #include "task/kernel_instance.h"
 #include "task/knobs.h"
+#include "task/size_macros.h"
 #include "task/source_names.h"
 
 namespace autotune {
@@ -114,11 +116,18 @@ void note_redefinitions(const UserKernel& kernel, const SourceNames& source, Not
                : fmt::format("put that line under #ifndef {}", name);
   };
   for (const auto& [name, text] : knob_macros(kernel, kernel.space->default_point())) {
+    const char* kind = kernel.size.find(name) != nullptr ? "size" : "knob";
+    if (const auto early = source.early.find(name); early != source.early.end()) {
+      notes.push_back(printable(fmt::format(
+          "the {} {} is not yet defined at {}, which -include puts first; use #include in the source instead",
+          kind, name, early->second)));
+      continue;
+    }
     const auto found = source.definitions.find(name);
     if (found == source.definitions.end() || !found->second.is_certain) continue;
-    notes.push_back(printable(fmt::format(
-        "the {} {} is redefined by the source at {}, so its value does not reach the code; {}",
-        kernel.size.find(name) != nullptr ? "size" : "knob", name, found->second.place, cure(name))));
+    notes.push_back(printable(
+        fmt::format("the {} {} is redefined by the source at {}, so its value does not reach the code; {}",
+                    kind, name, found->second.place, cure(name))));
   }
   for (const LaunchMacro macro : kLaunchMacros) {
     const std::string name = macro.name();
@@ -131,6 +140,16 @@ void note_redefinitions(const UserKernel& kernel, const SourceNames& source, Not
                               "-Dkernel_tuner=1 among the options it follows the launch",
                               name, found->second.place)));
   }
+}
+
+void note_moved_default(const UserKernel& kernel, const Json& spelling, Notes& notes) {
+  const Json* given = spelling.find("default");
+  if (given == nullptr) return;
+  const Config used = default_config_of(kernel);
+  if (std::ranges::all_of(given->as_object(),
+                          [&](const auto& knob) { return used.at(knob.first) == knob.second; }))
+    return;
+  notes.push_back(printable("the default does not suit this size, so it starts from " + config_text(used)));
 }
 
 void note_carets(const Json& spelling, Notes& notes) {
@@ -153,6 +172,8 @@ std::vector<std::string> notes_on(const UserKernel& kernel, const Json& spelling
   Notes notes;
   note_unused_knobs(kernel, source, spelling, notes);
   note_redefinitions(kernel, source, notes);
+  note_sizes(kernel, source, notes);
+  note_moved_default(kernel, spelling, notes);
   note_carets(spelling, notes);
   return notes;
 }

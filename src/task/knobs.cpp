@@ -144,8 +144,15 @@ std::vector<Formula> read_constraints(Fields& fields, const std::vector<std::str
   return constraints;
 }
 
+// One default serves all the sizes, so it need not suit what depends on them.
+bool names_size(const std::string& text, const Json& size) {
+  return std::ranges::any_of(words_in(text),
+                             [&](std::string_view word) { return size.find(word) != nullptr; });
+}
+
 // Knobs that the default leaves out keep their first values.
-void read_default(const Json& given, const std::vector<Knob>& knobs, Point& point) {
+void read_default(const Json& given, const std::vector<Knob>& knobs, const Json& declared, const Json& size,
+                  Point& point) {
   std::vector<std::string> names;
   for (const Knob& knob : knobs) names.push_back(knob.name);
   Fields(given).allow_only(names);
@@ -153,6 +160,7 @@ void read_default(const Json& given, const std::vector<Knob>& knobs, Point& poin
     const Json* value = given.find(knobs[k].name);
     if (value == nullptr) continue;
     const auto found = std::ranges::find(knobs[k].values, *value);
+    if (found == knobs[k].values.end() && names_size(declared.at(knobs[k].name).dump(), size)) continue;
     if (found == knobs[k].values.end())
       refuse_field(knobs[k].name, printable(value->dump().substr(0, 60)) + " is none of this knob's values");
     point[k] = static_cast<int32_t>(found - knobs[k].values.begin());
@@ -235,11 +243,12 @@ std::shared_ptr<const ConstrainedSpace> read_knob_space(Fields& fields, const Js
   }
   std::vector<Formula> constraints = read_constraints(fields, variables, size);
   const Json* given = fields.find("default");
-  if (given != nullptr) within("default", [&] { read_default(*given, knobs, wanted); });
+  if (given != nullptr) within("default", [&] { read_default(*given, knobs, declared, size, wanted); });
   auto space = within("constraints", [&] {
     return std::make_shared<const ConstrainedSpace>(std::move(knobs), std::move(constraints), wanted);
   });
-  if (const Formula* broken = given != nullptr ? space->broken_by(wanted) : nullptr) {
+  if (const Formula* broken = given != nullptr ? space->broken_by(wanted) : nullptr;
+      broken != nullptr && !names_size(broken->text(), size)) {
     refuse_field("default", fmt::format("it breaks the constraint \"{}\"", broken->text()));
   }
   fields.record_plain("default", space->config_of(space->default_point()), false);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/text.h"
 #include "task/kernel_fields.h"
@@ -29,6 +30,16 @@ void check_size(const Json& size) {
   }
 }
 
+// JSON's only short way to write a million is 1e6, which no array's bound could be.
+Json with_integers(Json size) {
+  for (const auto& [name, value] : Json::Object(size.as_object())) {
+    const double number = value.as_number();
+    if (!value.is_int() && std::abs(number) < 0x1p53 && number == std::floor(number))
+      size.set(name, static_cast<int64_t>(number));
+  }
+  return size;
+}
+
 // With the names of the first entry, in their order.
 Json like_first(const Json& size, const Json& first) {
   std::vector<std::string> names;
@@ -53,7 +64,7 @@ std::vector<Json> sizes_listed(const Json& spelling) {
   for (size_t i = 0; i < given.size(); ++i) {
     within(fmt::format("sizes: entry {}", i + 1), [&] {
       check_size(given[i]);
-      Json size = like_first(given[i], given.front());
+      Json size = with_integers(like_first(given[i], given.front()));
       if (std::ranges::count(sizes, size) > 0)
         throw InputError("an earlier entry is the same", "remove one of them");
       sizes.push_back(std::move(size));
@@ -69,11 +80,11 @@ Json read_problem_size(Fields& fields) {
     refuse_field("sizes", given.empty() ? "the list is empty" : "here it may have only one entry",
                  kSizesHint);
   within("sizes", [&] { check_size(given.front()); });
-  Json::Object sorted = given.front().as_object();
+  Json size = with_integers(given.front());
+  Json::Object sorted = size.as_object();
   std::ranges::sort(sorted, {}, &Json::Object::value_type::first);
-  // As text, since 2 and 2.0 are different macros.
-  fields.record("sizes", given, Json(sorted).dump());
-  return given.front();
+  fields.record("sizes", Json::array({size}), Json(sorted).dump());
+  return size;
 }
 
 std::string size_suffix(const Json& size) {

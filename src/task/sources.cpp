@@ -50,6 +50,10 @@ std::string read_source_text(const fs::path& path) {
   return Json::parse(Json(read_text(path.string(), kMaxFileBytes)).dump()).as_string();
 }
 
+bool is_fixed_form(const fs::path& file) {
+  return is_among(lower_case(file.extension().string()), {".f", ".for", ".ftn", ".f77", ".fpp"});
+}
+
 std::optional<std::string> quoted_include(std::string_view line) {
   for (const std::string_view expected : {"#", "include", "\""}) {
     line = trimmed(line);

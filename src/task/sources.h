@@ -28,6 +28,9 @@ std::vector<SourceFile> read_sources(Fields& fields, std::string_view key, bool 
 const SourceFile* find_header(const std::vector<SourceFile>& files, const std::string& includer,
                               const std::string& quoted);
 
+// Of Fortran.
+bool is_fixed_form(const std::filesystem::path& file);
+
 // The name in a line `#include "name"`.
 std::optional<std::string> quoted_include(std::string_view line);
 

@@ -122,6 +122,31 @@ def test_each_size_is_a_task_and_a_new_one_keeps_the_others_records() -> None:
     check_log(LOG)
 
 
+def test_fixed_form_fortran_keeps_its_own_name_for_a_size() -> None:
+    lines = ["SUBROUTINE K(Y,X,\n     1N)", "DIMENSION Y(N),X(N)", "Y = 2 * X + 0 * MODE", "END"]
+    Path("k.f").write_text("C     N = 4\n" + "".join(f"      {line}\n" for line in lines))
+    arguments = [*SIZED, {"name": "n", "dtype": "int32", "value": "N"}]
+    task = kernel("", [0], arguments, sizes=[{"N": 64}], reference="y[i] = 2 * x[i]") | {"source": "k.f"}
+    assert errors(tune_all(task)) == {0: 0}
+    assert "the size N" not in said("space", WORKLOAD)
+
+
+@pytest.mark.parametrize(
+    ("start", "advice"),
+    [
+        (
+            "int half(int N);\n#ifndef N\n#define N 8\n#endif\n",
+            "the size N is a macro, so if the code declares",
+        ),
+        ("template <int N> void inner();\n", "the size N is no macro, as k.c:1 declares that name"),
+    ],
+)
+def test_a_name_that_is_both_a_size_and_a_parameter_fails_with_the_cure(start: str, advice: str) -> None:
+    task = kernel(start + TWICE, [0], SIZED, sizes=[{"N": 64}]) | {"language": "c++"}
+    result = autotune("tune", write_workload(WORKLOAD, [task]), "--trials", 1, status=1)
+    assert advice in result.stdout + result.stderr
+
+
 def test_a_kernel_with_no_knobs_is_timed_once_for_each_size() -> None:
     task = kernel(TWICE, [], SIZED, sizes=[{"N": 8}, {"N": 64}], reference="y[i] = 2 * x[i]")
     del task["knobs"]

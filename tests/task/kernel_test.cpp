@@ -249,7 +249,74 @@ TEST_CASE("a size is a macro unless the source declares its name") {
   CHECK(!defines("c", "void k(float* y, const int N);"));
   CHECK(!defines("c++", "template <int N> void k(float* y);"));
   CHECK(defines("fortran", "real :: y(2, N) ! of size N\nif (i .le. N) do i = 1, N"));
-  CHECK(!defines("fortran", "integer, value :: m, N"));
+  for (const char* source :
+       {"int f(int N);\n#ifndef N\n#define N 8\n#endif", "int f(int N);\n#if N > 4\n#endif",
+        "int a = f(1, N), b[] = {1, N}, c = a * N;", "const V<unsigned char, N> v;", "a = delta_t * N;"}) {
+    CAPTURE(source);
+    CHECK(defines("c++", source));
+  }
+  for (const char* source :
+       {"int M, N, K;", "void f(const int& N);", "void f(int\n N);", "void f(size_t* N);"}) {
+    CAPTURE(source);
+    CHECK(!defines("c++", source));
+  }
+  CHECK(defines("fortran", "integer :: m = 2 * N ! integer N\nprint *, 'N = ', N\ncall f(y, N)"));
+  for (const char* source : {"integer, value :: m, N", "subroutine k(y, &\n ! and\n & N)", "integer*4 N",
+                             "common /sizes/ N", "use sizes, only: N"}) {
+    CAPTURE(source);
+    CHECK(!defines("fortran", source));
+  }
+}
+
+TEST_CASE("a size that the code may not get is warned of") {
+  const auto notes = [](const std::string& source, const std::string& language = "c++") {
+    return joined(
+        task_with_source(source, R"({"sizes": [{"N": 8}], "knobs": {}, "language": ")" + language + "\"}")
+            .notes,
+        "\n");
+  };
+  for (const char* source :
+       {"\nconst int N = 1 << 4;", "\nenum { N = 4 };", "#define M 4\nconstexpr int N = M;"})
+    CHECK(has(notes(source), "k.c:2 gives that name a value of its own"));
+  CHECK(has(notes("parameter (N = 4)", "fortran"), "k.c:1 gives that name a value"));
+  CHECK(has(notes("int f(int N);\n#ifndef N\n#endif"), "k.c:2 takes it for one, so k.c:1 cannot declare"));
+  CHECK(has(notes("#if __GNUC__ > 4\n#define N 4\n#endif"), "may be redefined by the source at k.c:2"));
+  CHECK(has(notes("#include HEADER\nint f(int N);"), "if a header needs the macro"));
+  for (const char* source :
+       {"void k(int n) { int N = n; }", "void k(int N);", "#ifndef N\nint N = 4;\n#endif"})
+    CHECK(notes(source).empty());
+}
+
+TEST_CASE("the headers that the options lead to are looked at too") {
+  const TempDir dir;
+  const auto with_header = [&](const char* header, const char* source, const char* option = "-O2") {
+    replace_file(dir.file("v.h"), header);
+    Json spelling = kernel_with(R"({"sizes": [{"N": 8}]})");
+    spelling.set("options", Json::array({"-I.", option})).set("files", Json::object({{"k.c", source}}));
+    return make_task(spelling, dir.path());
+  };
+  CHECK(!with_header("int f(int N);", "#include <v.h>").kernel->declared_sizes.empty());
+  CHECK(with_header("#ifndef N\n#endif", "#include <v.h>\nint f(int N);").kernel->declared_sizes.empty());
+  CHECK(has(with_header("#undef A\n#define A 4", "#include <v.h>").notes.at(0),
+            "v.h:2, so its value does not"));
+  CHECK(has(with_header("#ifndef N\n#endif", "A", "-include v.h").notes.at(0), "N is not yet defined at"));
+}
+
+TEST_CASE("a comment in Fortran hides no knob") {
+  CHECK(task_with_source("! reads data/*.bin\ny = A", R"({"language": "fortran"})").notes.empty());
+}
+
+TEST_CASE("a default gives way at a size that it does not suit") {
+  for (const char* space : {R"("constraints": ["A <= N"])", R"("knobs": {"A": {"from": 1, "to": "N"}})"}) {
+    const auto at = [&](const std::string& size) {
+      return task_with_source("A", R"({"default": {"A": 4}, "sizes": [{"N": )" + size + "}], " + space + "}");
+    };
+    CHECK(at("2").definition.at("default").at("A").as_number() <= 2);
+    CHECK(has(at("2").notes.at(0), "the default does not suit this size"));
+    CHECK(at("1e3").definition.at("default").at("A") == Json(4));
+    CHECK(at("1e3").notes.empty());
+    CHECK(at("1e3").name == "k[N=1000]");
+  }
 }
 
 TEST_CASE("every part of index notation can be worked out in float64") {

@@ -60,6 +60,13 @@ TEST_CASE("a problem for KTT counts threads where it says so, and brings its ref
   CHECK(task.kernel->tolerance->absolute == 0.5);
 }
 
+TEST_CASE("arguments are passed by their Order") {
+  const Task task = task_of(R"("Language": "C", "Arguments": [
+      {"Name": "n", "Type": "int", "MemoryType": "Scalar", "FillValue": 2, "Order": 1},
+      {"Name": "y", "Type": "float", "MemoryType": "Vector", "Size": 2, "Order": 0}])");
+  CHECK(task.kernel->arguments[0].name == "y");
+}
+
 TEST_CASE("a Default that breaks a condition moves as little as it can, and the others stay") {
   const char* specification =
       R"("Language": "C", "Arguments": [{"Type": "int4", "MemoryType": "Vector", "Size": 2}])";

@@ -272,8 +272,19 @@ class Translator {
     return argument;
   }
 
+  // KTT's older files give each argument's position as its Order.
+  Json::Array ordered_arguments() const {
+    Json::Array given = listed(&required(kernel_, "Arguments"));
+    const auto has_order = [](const Json& argument) { return member(&argument, "Order") != nullptr; };
+    if (!std::ranges::all_of(given, has_order)) return given;
+    std::ranges::stable_sort(given, {}, [](const Json& argument) {
+      return within("Order", [&] { return required(argument, "Order").as_number(); });
+    });
+    return given;
+  }
+
   void add_arguments() {
-    const Json::Array given = listed(&required(kernel_, "Arguments"));
+    const Json::Array given = ordered_arguments();
     const bool marked =
         std::ranges::any_of(given, [](const Json& argument) { return word(argument, "Output") == "1"; });
     Json::Array arguments;
