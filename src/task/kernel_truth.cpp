@@ -29,6 +29,11 @@ const KernelArgument* argument_named(const UserKernel& kernel, const std::string
   return found != kernel.arguments.end() ? &*found : nullptr;
 }
 
+// Whether the reference may assign to it with no index.
+bool takes_total(const KernelArgument& argument) {
+  return argument.is_summed || (argument.elements() == 1 && argument.shape_formulas.empty());
+}
+
 void put_in_sizes(Syntax& syntax, const UserKernel& kernel) {
   const Json* size = syntax.kind == Syntax::Kind::kName ? kernel.size.find(syntax.text) : nullptr;
   if (size != nullptr && argument_named(kernel, syntax.text) == nullptr)
@@ -51,7 +56,7 @@ Notation compile_reference(const std::string& text, const IndexExtents& extents,
     rename_early_reads(statement.value, unassigned);
     unassigned.erase(statement.target.text);
     const KernelArgument* target = argument_named(kernel, statement.target.text);
-    if (target != nullptr && target->is_summed && statement.target.operands.empty())
+    if (target != nullptr && takes_total(*target) && statement.target.operands.empty())
       spec.shapes.erase(target->name);
     if (target != nullptr && (target->dtype == DType::kFloat64 || is_integer(target->dtype)))
       spec.dtype = DType::kFloat64;
@@ -81,7 +86,7 @@ void bind_reference(Compute& reference, const UserKernel& kernel) {
                       tensor.name),
           "make its role inout");
     }
-    if (tensor.shape != argument->shape && !(argument->is_summed && tensor.shape.empty())) {
+    if (tensor.shape != argument->shape && !(takes_total(*argument) && tensor.shape.empty())) {
       throw InputError(fmt::format("it makes {} {}, and the argument is {}", tensor.name,
                                    shape_text(tensor.shape), shape_text(argument->shape)));
     }

@@ -319,6 +319,12 @@ TEST_CASE("a default gives way at a size that it does not suit") {
   }
 }
 
+TEST_CASE("a result of one element needs no index") {
+  const Task task = make_task(kernel_with(R"({"reference": "t += x[i]", "arguments": [
+      {"name": "t", "role": "output", "shape": [1]}, {"name": "x", "shape": [4], "value": "i"}]})"));
+  CHECK(elements_in<float>(*expected_bytes(*task.kernel, 1, [] {})[0]) == std::vector<float>{6});
+}
+
 TEST_CASE("every part of index notation can be worked out in float64") {
   for (const char* text :
        {"y[i] = 0.1 + (i < 0) + relu(-1) * sigmoid(i) + gelu(0) + clip(0, -1, 1) * tanh(pi)",
