@@ -139,10 +139,6 @@ bool is_only_for_nvcc(const CompilerOption& option) {
 
 }  // namespace
 
-bool is_fixed_form(const std::filesystem::path& file) {
-  return is_among(lower_case(file.extension().string()), {".f", ".for", ".ftn", ".f77", ".fpp"});
-}
-
 std::optional<std::string> find_program(const std::string& program) {
   if (has(program, "/")) return access(program.c_str(), X_OK) == 0 ? std::optional(program) : std::nullopt;
   const char* path = std::getenv("PATH");

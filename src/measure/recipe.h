@@ -43,9 +43,6 @@ std::vector<std::string> nvrtc_recipe(const UserKernel& kernel, const KernelInst
 // For clBuildProgram.
 std::vector<std::string> opencl_recipe(const UserKernel& kernel, const KernelInstance& instance);
 
-// Of Fortran.
-bool is_fixed_form(const std::filesystem::path& file);
-
 // Where the options say to look for headers.
 std::vector<std::string> include_folders(const UserKernel& kernel, const KernelInstance& instance);
 
