@@ -5,6 +5,7 @@
 
 #include "measure/c_compiler.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace autotune::exported {
 namespace {
@@ -28,6 +29,15 @@ std::string architecture_of(const RunRecord& run) {
   if (!run.architecture.empty()) return run.architecture;
   return run.options.find("devices") != nullptr ? architecture_flag({.isa = run.device.isa})
                                                 : "-march=native";
+}
+
+// The log does not hold what they said.
+void refuse_response_files(const std::vector<std::string>& options) {
+  for (const std::string& option : options) {
+    if (option.starts_with('@') || (option.starts_with("-W") && has(option, ",@")))
+      throw InputError("its option " + option + " names a response file",
+                       "put that file's words into \"options\", and tune it again");
+  }
 }
 
 }  // namespace
@@ -76,9 +86,12 @@ TunedKernel LoggedKernels::tuned_kernel(const LoggedWinner& winner) const {
     if (const auto more = further_reads_.find(key); more != further_reads_.end())
       setting.version.reads.insert(more->second.begin(), more->second.end());
     const auto kernel = make_task(without_checks(spelling)).kernel;
-    if (const std::optional<Point> point = kernel->space->point_of(best->config))
-      return {name,   standing->target(),           best->config, best->seconds(),
-              kernel, instantiate(*kernel, *point), setting};
+    const std::optional<Point> point = kernel->space->point_of(best->config);
+    if (!point) continue;
+    KernelInstance instance = instantiate(*kernel, *point);
+    refuse_response_files(instance.options);
+    return {name,   standing->target(),  best->config, best->seconds(),
+            kernel, std::move(instance), setting,      spelling};
   }
   throw InputError("no \"run\" line defines the version of it that won", "tune it again");
 }

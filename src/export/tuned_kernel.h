@@ -25,6 +25,7 @@ struct TunedKernel {
   std::shared_ptr<const UserKernel> kernel;
   KernelInstance instance;
   TrialSetting setting;
+  Json spelling;     // of its task
   std::string stem;  // of its files and its CMake target
 
   // Upper case, for macros.

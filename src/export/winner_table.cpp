@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <set>
@@ -13,6 +14,7 @@
 #include "measure/included_headers.h"
 #include "plan/plan.h"
 #include "support/text.h"
+#include "task/kernel_fields.h"
 #include "task/sizes.h"
 
 namespace autotune::exported {
@@ -130,7 +132,28 @@ bool may_use_macro(const TunedKernel& tuned, const std::string& name) {
          std::ranges::any_of(parse_options(tuned.instance.options, kernel.folder), leads_to_headers);
 }
 
-// A size is free only if nothing of the winner's was worked out from it: no launch, scratch or macro.
+// The knobs may then stand for it, as the parts of a split do.
+bool shapes_the_space(const TunedKernel& tuned, const std::string& size) {
+  return std::ranges::any_of(std::array{"knobs", "constraints"}, [&](const char* field) {
+    const Json* given = tuned.spelling.find(field);
+    return given != nullptr && has_identifier(given->dump(), size);
+  });
+}
+
+// The numbers that every config stands for: the extents that are split, and knobs of one value.
+std::set<int64_t> constants_of_knobs(const TunedKernel& tuned) {
+  std::set<int64_t> constants;
+  for (const Knob& knob : tuned.kernel->space->knobs()) {
+    const Json* extent = tuned.spelling.at("knobs").at(knob.name).find("split");
+    const Json constant = extent != nullptr         ? value_at_size(*extent, tuned.kernel->size)
+                          : knob.values.size() == 1 ? knob.values.front()
+                                                    : Json();
+    if (constant.is_int()) constants.insert(constant.as_int());
+  }
+  return constants;
+}
+
+// A size is free only if nothing of the winner's was worked out from it: no launch, scratch, macro or knob.
 std::vector<std::string> size_rows(const TunedKernel& tuned) {
   const bool is_flexible = runs_on_cpu(tuned.kernel->language) &&
                            std::ranges::none_of(tuned.kernel->arguments, [](const auto& argument) {
@@ -138,7 +161,8 @@ std::vector<std::string> size_rows(const TunedKernel& tuned) {
                            });
   std::vector<std::string> rows;
   std::set<std::string> names;
-  std::set<int64_t> compiled_in;
+  std::set<int64_t> compiled_in = constants_of_knobs(tuned);
+  std::vector<std::string> required;
   const auto add = [&](const std::string& name, int64_t value, const char* binding) {
     if (names.insert(name).second)
       rows.push_back(fmt::format("{}, {}, AUTOTUNE_SIZE_{}", c_literal(name), value, binding));
@@ -146,9 +170,11 @@ std::vector<std::string> size_rows(const TunedKernel& tuned) {
   for (const auto& [name, size] : tuned.kernel->size.as_object()) {
     const std::optional<int64_t> value = parse_number<int64_t>(size.dump());
     if (!value) continue;
-    const bool is_free = is_flexible && !may_use_macro(tuned, name);
+    const bool is_free = is_flexible && !may_use_macro(tuned, name) && !shapes_the_space(tuned, name);
     add(name, *value, is_free ? "FREE" : "REQUIRED");
-    if (!is_free) compiled_in.insert(*value);
+    if (is_free) continue;
+    compiled_in.insert(*value);
+    required.push_back(name);
   }
   for (const Macro& macro : macros_in_effect(tuned)) {
     const std::optional<int64_t> value = parse_number<int64_t>(macro.text.value_or(""));
@@ -166,7 +192,12 @@ std::vector<std::string> size_rows(const TunedKernel& tuned) {
     } else if (const auto value =
                    parse_number<int64_t>(fmt::format("{:.0f}", scalar_value(tuned.instance, i)));
                value && is_integer(argument.dtype)) {
-      add(argument.name, *value, is_flexible && !compiled_in.contains(*value) ? "FREE" : "FIXED");
+      const auto follows = [&](const std::string& size) {
+        return has_identifier(argument.value->text(), size);
+      };
+      const bool is_free =
+          is_flexible && !compiled_in.contains(*value) && std::ranges::none_of(required, follows);
+      add(argument.name, *value, is_free ? "FREE" : "FIXED");
     }
   }
   return rows;

@@ -262,6 +262,7 @@ void Standings::add(const Record& record, Place place) {
   if (const auto* trial = std::get_if<TrialRecord>(&record)) {
     Standing& standing = standing_of(trial->task, trial->target);
     standing.add(*trial, place);
+    kernels_.add(*trial);
     if (error_no_of(trial->outcome) == ErrorNo::kWrongAnswer)
       disqualify(standing, {trial->config, trial->binary, trial->space_version, place});
   } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
@@ -276,7 +277,7 @@ void Standings::add(const Record& record, Place place) {
 }
 
 void Standings::begin_run(const RunRecord& run) {
-  for (const auto& [name, key] : run.kernels) kernel_keys_[{name, run.target}] = key;
+  kernels_.add(run);
   for (Standing& standing : standings_) {
     standing.inherited_ = standing.results_.size();
     if (const auto version = run.versions.find(standing.task()); version != run.versions.end())
@@ -290,13 +291,17 @@ const Standing* Standings::find(const std::string& task, const std::string& targ
 }
 
 const std::string* Standings::latest_kernel(const Standing& standing) const {
-  const auto found = kernel_keys_.find({standing.name(), standing.target()});
-  return found != kernel_keys_.end() ? &found->second : nullptr;
+  return kernels_.present_key(standing.name(), standing.target());
 }
 
 bool Standings::is_superseded(const Standing& standing) const {
   const std::string* latest = latest_kernel(standing);
   return latest != nullptr && *latest != standing.task();
+}
+
+bool Standings::is_retired(const Standing& standing) const {
+  const std::string* latest = latest_kernel(standing);
+  return latest != nullptr && latest->empty();
 }
 
 Standing& Standings::standing_of(const std::string& task, const std::string& target) {

@@ -21,6 +21,7 @@
 #include <utility>
 #include <vector>
 
+#include "log/kernel_versions.h"
 #include "log/record.h"
 
 namespace autotune {
@@ -150,10 +151,12 @@ class Standings {
 
   // Null if no trial or final is of this task key and target. A Standing never moves.
   const Standing* find(const std::string& task, const std::string& target) const;
-  // The key that a user's kernel of this standing's name had in the last run that had one; or null.
+  // The present key of the user's kernel of this standing's name: see KernelVersions::present_key.
   const std::string* latest_kernel(const Standing& standing) const;
   // Whether it is of a user's kernel that has been edited since.
   bool is_superseded(const Standing& standing) const;
+  // Whether it is of a size that is no longer listed, of a kernel that has been edited since.
+  bool is_retired(const Standing& standing) const;
   // In order of first appearance.
   const std::deque<Standing>& all() const { return standings_; }
 
@@ -167,7 +170,7 @@ class Standings {
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;
   std::map<std::pair<std::string, std::string>, std::vector<size_t>> siblings_;  // by task and chip
-  std::map<std::pair<std::string, std::string>, std::string> kernel_keys_;       // by name and target
+  KernelVersions kernels_;
 };
 
 }  // namespace autotune

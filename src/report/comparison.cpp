@@ -22,6 +22,7 @@ struct Entrant {
   Side side;
   int64_t last_trial = 0;
   bool is_named_after_file = false;
+  std::string kernel_name;  // of a cache's task: its name without the problem size
 };
 
 Side side_of(const Standing& standing, const Logs& logs) {
@@ -45,13 +46,15 @@ std::vector<Entrant> entrants_of(const Analysis& analysis, const std::optional<s
   std::vector<Entrant> entrants;
   std::map<std::string, size_t> positions;
   for (const Standing& standing : logs.standings.all()) {
-    if (standing.target() != target) continue;
+    if (standing.target() != target || logs.standings.is_retired(standing)) continue;
     const ForeignTask* foreign = logs.foreign(standing);
     // The names that we make up for TVM's tasks leave out such things as padding.
     const bool is_made_up = foreign != nullptr && is_tvms(foreign->format);
+    const bool is_cached = foreign != nullptr && foreign->format == LogFormat::kKernelTuner;
     const Entrant entrant{standing.name() + (is_made_up ? "\n" + logs.operation_of(standing) : ""),
                           side_of(standing, logs), last_trial_of(standing, analysis.tally),
-                          foreign != nullptr && foreign->is_named_after_file};
+                          foreign != nullptr && foreign->is_named_after_file,
+                          is_cached ? standing.name().substr(0, standing.name().rfind('[')) : ""};
     const auto [found, is_new] = positions.try_emplace(entrant.identity, entrants.size());
     if (is_new) entrants.push_back(entrant);
     if (recency(entrant) > recency(entrants[found->second])) entrants[found->second] = entrant;
@@ -59,10 +62,24 @@ std::vector<Entrant> entrants_of(const Analysis& analysis, const std::optional<s
   return entrants;
 }
 
-std::vector<Pair> pair_tasks(const std::vector<Entrant>& olds, const std::vector<Entrant>& news) {
+// A kernel that a cache has at only one size meets a task of its plain name.
+void drop_lone_sizes(std::vector<Entrant>& entrants, const std::vector<Entrant>& others) {
+  const auto others_have = [&](const std::string& name) {
+    return std::ranges::count(others, name, &Entrant::identity) > 0;
+  };
+  for (Entrant& each : entrants) {
+    if (!each.kernel_name.empty() && !others_have(each.identity) && others_have(each.kernel_name) &&
+        std::ranges::count(entrants, each.kernel_name, &Entrant::kernel_name) == 1)
+      each.identity = each.kernel_name;
+  }
+}
+
+std::vector<Pair> pair_tasks(std::vector<Entrant> olds, std::vector<Entrant> news) {
   if (olds.size() == 1 && news.size() == 1 && (olds[0].is_named_after_file || news[0].is_named_after_file))
     return {
         {(news[0].is_named_after_file ? olds : news)[0].side.standing->name(), olds[0].side, news[0].side}};
+  drop_lone_sizes(olds, news);
+  drop_lone_sizes(news, olds);
   std::vector<Pair> pairs;
   std::map<std::string, size_t> positions;
   for (const Entrant& each : olds) {

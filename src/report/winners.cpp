@@ -75,13 +75,13 @@ std::optional<double> gflops_of(const Winner& winner) {
   return winner.standing->flops() / winner.best->seconds() / 1e9;
 }
 
-// The results of kernels that are reported in another version.
+// The results of kernels that are reported in another version, or at other sizes.
 std::vector<const Standing*> earlier_versions(const Winners& winners, const Logs& logs) {
   std::map<std::pair<std::string, std::string>, std::string> reported;  // keys, by name and target
   for (const Winner& winner : winners.found)
     reported[{winner.name, winner.standing->target()}] = winner.standing->task();
   for (const MissingTask& task : winners.missing) reported[{task.name, task.target}] = "";
-  std::vector<const Standing*> earlier;
+  std::vector<const Standing*> earlier = winners.retired;
   for (const Standing& standing : logs.standings.all()) {
     const auto found = reported.find({standing.name(), standing.target()});
     if (logs.standings.is_superseded(standing) && standing.best() != nullptr && found != reported.end() &&
@@ -253,7 +253,9 @@ Winners winners_of(const Logs& logs) {
   Winners winners;
   std::set<std::pair<std::string, std::string>> untried;
   for (const Standing& standing : logs.standings.all()) {
-    if (logs.standings.is_superseded(standing)) {
+    if (logs.standings.is_retired(standing)) {
+      if (standing.best() != nullptr) winners.retired.push_back(&standing);
+    } else if (logs.standings.is_superseded(standing)) {
       const std::string& latest = *logs.standings.latest_kernel(standing);
       if (logs.standings.find(latest, standing.target()) == nullptr &&
           untried.emplace(latest, standing.target()).second)

@@ -27,6 +27,7 @@ struct MissingTask {
 struct Winners {
   std::vector<Winner> found;
   std::vector<MissingTask> missing;
+  std::vector<const Standing*> retired;  // see Standings::is_retired
 
   bool complete() const { return missing.empty() && !found.empty(); }
 };

@@ -34,8 +34,11 @@ LogFormat format_of_results(const std::string& path) {
 
 void refuse_foreign_results(const std::string& path) {
   if (std::error_code error; !std::filesystem::is_regular_file(path, error)) return;
-  const std::string for_tvm = printable(fmt::format(
+  const std::string for_autotvm = printable(fmt::format(
       R"("autotune resume {0}" tunes its tasks, and "autotune extract {0}" writes them as a workload)",
+      shell_word(path)));
+  const std::string for_schedulers = printable(fmt::format(
+      R"(its operators cannot be recovered, so tune the model itself: "autotune tune MODEL.onnx"; "autotune best {}" gives its winners)",
       shell_word(path)));
   const std::string for_results = printable(fmt::format(
       R"("autotune best {}" gives its winner, --learn-from learns from it, and the task {{"op": "recorded", "table": FILE}} replays it)",
@@ -45,12 +48,12 @@ void refuse_foreign_results(const std::string& path) {
   };
   switch (format_of_results(path)) {
     case LogFormat::kOurs: return;
-    case LogFormat::kAutoTvm: return refuse("AutoTVM's log", for_tvm);
-    case LogFormat::kAutoScheduler: return refuse("auto_scheduler's log", for_tvm);
-    case LogFormat::kMetaSchedule: return refuse("MetaSchedule's log", for_tvm);
+    case LogFormat::kAutoTvm: return refuse("AutoTVM's log", for_autotvm);
+    case LogFormat::kAutoScheduler: return refuse("auto_scheduler's log", for_schedulers);
+    case LogFormat::kMetaSchedule: return refuse("MetaSchedule's log", for_schedulers);
     case LogFormat::kConsole:
       return refuse("what TVM printed",
-                    "\"autotune analyze\" reads it; resume and extract take the JSON log of the same run");
+                    "\"autotune analyze\" reads it; resume and extract take AutoTVM's JSON log");
     case LogFormat::kT4: return refuse("a T4 results file", for_results);
     case LogFormat::kKernelTuner: return refuse("Kernel Tuner's cache file", for_results);
   }

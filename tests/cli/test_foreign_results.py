@@ -111,7 +111,8 @@ def test_each_kind_of_file_is_analysed_compared_and_replayed(kind: str) -> None:
         256: 4,
     }
     [pair] = report("compare", FILE, "w.log", "--fail-over", "0%")["tasks"]
-    assert (pair["name"], pair["ratio"], pair["new_config"]) == ("gemm", 1, BEST)
+    assert (pair["ratio"], pair["new_config"]) == (1, BEST)
+    assert pair["name"] == ("gemm[4096]" if "cache" in kind else "gemm")
 
 
 def test_case_results_t4() -> None:
@@ -182,11 +183,27 @@ def test_other_files_and_problem_sizes_are_other_tasks() -> None:
     joined = CLOSED_CACHE + "\n" + json.dumps(t4(t4_results())) + "\n" + open_cache({8: 9.0}, size=64)
     found = report("best", "-", stdin=joined)
     assert [(task["name"], task["seconds"]) for task in found["tasks"]] == [
-        ("gemm", 5e-4),
+        ("gemm[4096]", 5e-4),
         ("results", 5e-4),
-        ("gemm", 9e-3),
+        ("gemm[64]", 9e-3),
     ]
     assert found["skipped"] == []
+
+
+def test_only_equal_problem_sizes_are_compared() -> None:
+    small = open_cache({8: 9.0}, size=64)[:-1] + "}}"
+    for name, text in (("small", small), ("large", CLOSED_CACHE), ("other", small + CLOSED_CACHE)):
+        Path(name).write_text(text)
+    FILE.write_text(CLOSED_CACHE + small.replace("[\n64\n]", "64"))
+    autotune("analyze", "small", "large", "--t4", "t4.json")
+
+    def statuses(old: object, new: object) -> dict[str, str]:
+        return {task["name"]: task["status"] for task in report("compare", old, new)["tasks"]}
+
+    for other in ("other", "t4.json"):
+        assert statuses(FILE, other) == {"gemm[4096]": "same", "gemm[64]": "same"}
+    assert statuses("large", "small") == {"gemm[4096]": "lost", "gemm[64]": "new"}
+    assert report("tune", recorded(name="gemm[64]"))["tasks"][0]["config"]["block"] == 8
 
 
 def test_such_a_file_is_never_written_to() -> None:

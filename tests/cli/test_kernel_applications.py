@@ -182,6 +182,77 @@ def test_winners_share_no_symbol_and_ignore_the_applications_flags() -> None:
     assert "no winner for N=4" in lines[2] and "no winner" in lines[3] and lines[4] == "k[N=7]"
 
 
+def test_a_size_that_the_knobs_stand_for_must_be_exact() -> None:
+    arguments = [array("y", "output", "int32", shape=[1]), {"name": "n", "dtype": "int32", "value": "2 * N"}]
+    task = kernel("void k(int* y, int n) { *y = n; }", [1], arguments, sizes=[{"N": 3}])
+    spaces: dict[str, dict[str, Any]] = {
+        "free": {},
+        "split": {"knobs": {"B": {"split": "N", "parts": 2}}},
+        "formula": {"knobs": {"LENGTH": "[N]"}},
+        "constraint": {"knobs": {"A": [1, 3]}, "constraints": ["A == N"]},
+        "literal": {"knobs": {"B": {"split": 6, "parts": 2}}},
+    }
+    tune(*({**task, "name": name, **space} for name, space in spaces.items()), trials=len(spaces))
+    lines = application(
+        "".join(
+            f"""printf("%d%d%d\\n", !!autotune_choose("{name}", &(autotune_size){{"N", 3}}, 1),
+                !!autotune_choose_nearest("{name}", &(autotune_size){{"N", 100}}, 1),
+                !!autotune_choose_nearest("{name}[N=3]", &(autotune_size){{"n", 200}}, 1));"""
+            for name in spaces
+        )
+    )
+    assert lines == ["111", "100", "100", "100", "110"]
+
+
+@pytest.mark.parametrize("change", ["source", "option", "compiler", "header", "header of a config"])
+def test_a_size_that_is_no_longer_listed_stays_only_with_the_same_program(change: str) -> None:
+    source = """#include <all.h>
+    #if MODE == 2
+    #include <some.h>
+    #endif
+    void k(int* y) { for (volatile int i = 0; i < 100; ++i) y[i] = N + MODE - MODE; }"""
+    Path("inc").mkdir()
+
+    def tune_sizes(*sizes: int, changed: str = "") -> None:
+        Path("inc/all.h").write_text("\n" * (1 + (changed == "header")))
+        Path("inc/some.h").write_text("\n" * (1 + (changed == "header of a config")))
+        options = ["-Iinc", *["-DNEW"] * (changed == "option")]
+        text = source + "\n" * (changed == "source")
+        task = kernel(text, [1, 2], [array("y", "output", "int32")], options=options)
+        flags = ("--cc", "clang") if changed == "compiler" else ()
+        tune({**task, "sizes": [{"N": n} for n in sizes]}, trials=2 * len(sizes), flags=flags)
+
+    def names(field: str, log: object = LOG) -> list[str]:
+        return sorted(task["name"] for task in report("best", log)[field])
+
+    tune_sizes(1)
+    tune_sizes(2)
+    assert names("tasks") == ["k[N=1]", "k[N=2]"]
+    shutil.copy(LOG, "before.log")
+
+    tune_sizes(2, changed=change)
+    assert (names("tasks"), names("earlier_versions")) == (["k[N=2]"], ["k[N=1]", "k[N=2]"])
+    autotune("best", LOG, "--emit", "out")
+    assert [path.name for path in Path("out").glob("*.h")] == ["k_N_2.h"]
+    assert report("compare", "before.log", LOG)["tasks"][0]["status"] == "lost"
+    assert [task["status"] for task in report("compare", LOG, LOG)["tasks"]] == ["same"]
+    autotune("prune", LOG, "-o", "pruned.log", "--keep", 1)
+    assert names("tasks", "pruned.log") == ["k[N=2]"]
+
+    tune_sizes(2)
+    assert names("tasks") == ["k[N=1]", "k[N=2]"]
+
+
+def test_a_winner_with_a_response_file_is_left_out() -> None:
+    Path("flags").write_text("-O2\n")
+    task = plain_kernel()
+    others = {"compiler": "@flags", "linker": f"-Wl,@{Path('flags').resolve()}"}
+    tune(task, *({**task, "name": name, "options": [word]} for name, word in others.items()), trials=3)
+    assert autotune("best", LOG, "--emit", "out", status=1).stderr.count("names a response file") == 2
+    assert [path.name for path in Path("out").glob("*.h")] == ["k.h"]
+    build(Path("out"))
+
+
 AWKWARD = "a b;$(touch ran)${X}$<1:y>`touch ran`\\\\ \\\" #]]@SEAL@*/ '??/"
 
 

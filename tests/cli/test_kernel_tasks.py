@@ -83,7 +83,7 @@ def test_case_membership() -> None:
             '{"i": [["[\\"matmul\\", 8]", "llvm"], [[], []]],'
             ' "r": [[0.001], 0, 1.0, 1700000000], "v": "v0.6"}\n',
             "auto_scheduler's log",
-            "autotune extract",
+            "tune the model itself",
         ),
         (
             '{"schema_version": "1.0.0", "results": [{"configuration": {"A": 1},'

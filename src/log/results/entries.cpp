@@ -161,6 +161,15 @@ std::vector<std::string> knob_names(const Json& members) {
   return names;
 }
 
+// As "[4096,512]". An extent may be a formula of the knobs.
+std::string problem_size_suffix(const Json& size) {
+  if (size.is_null()) return "";
+  std::vector<std::string> extents;
+  for (const Json& extent : size.is_array() ? size.as_array() : Json::Array(1, size))
+    extents.push_back(extent.text());
+  return "[" + joined(extents, ",") + "]";
+}
+
 }  // namespace
 
 TrialRecord from_t4(const Json& result, const Header& header) {
@@ -197,10 +206,11 @@ std::optional<FinalRecord> final_in_t4(const Json& result, const TrialRecord& tr
 }
 
 TrialRecord from_cache(const Json& entry, const Header& header) {
-  const std::string name = text_or(member(header.members, "kernel_name"), header.name);
+  const std::string name = text_or(member(header.members, "kernel_name"), header.name) +
+                           problem_size_suffix(member(header.members, "problem_size"));
   Json::Object knobs;
   for (const std::string& knob : knob_names(header.members)) knobs.emplace_back(knob, entry.at(knob));
-  TrialRecord trial{.task = to_hex(hash_bytes(name + " " + member(header.members, "problem_size").dump())),
+  TrialRecord trial{.task = to_hex(hash_bytes(name)),
                     .name = name,
                     .target = text_or(member(header.members, "device_name"), kUnknownDevice),
                     .config = std::move(knobs),
