@@ -37,7 +37,7 @@ class Analyze : public Command {
       if (has_t4) results.add(trial);
       if (has_page) history.add(trial);
     });
-    if (has_t4) outputs.add(t4_path_, kT4File, results.text(analysis.logs.standings));
+    if (has_t4) outputs.add(t4_path_, kT4File, results.text(analysis.logs));
     if (has_page) outputs.add(html_path_, kPageFile, to_html(analysis, history));
     print_note(analysis.logs.warnings());
     outputs.commit(json_ ? to_json(analysis).pretty() + "\n" : to_text(analysis));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "compile/matching.h"
 #include "compile/task_space.h"
@@ -13,6 +14,7 @@
 #include "export/winners.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "task/sizes.h"
 
 namespace autotune::exported {
 
@@ -39,6 +41,27 @@ void lead_to_library(const Destination& destination, const Emission::Say& say) {
 
 std::string cause_and_cure(const InputError& error) {
   return error.what() + (error.hint().empty() ? "" : "; " + error.hint());
+}
+
+// The library chooses among a kernel's winners by device and threads, so they must all have one source.
+void refuse_earlier_source(const TunedKernel& tuned, const std::vector<TunedKernel>& all) {
+  const auto identity = [](const TunedKernel& each) {
+    const Language language = each.kernel->language;
+    return std::pair(name_without_size({.name = each.name, .kernel = each.kernel}),
+                     runs_on_cpu(language) ? Language::kC : language);
+  };
+  const TunedKernel* latest = nullptr;
+  for (const TunedKernel& other : all) {
+    if (identity(other) == identity(tuned) &&
+        (latest == nullptr || other.setting.began > latest->setting.began))
+      latest = &other;
+  }
+  if (latest == nullptr || latest->target == tuned.target ||
+      std::ranges::equal(latest->kernel->files, tuned.kernel->files, {}, &SourceFile::text,
+                         &SourceFile::text))
+    return;
+  throw InputError(fmt::format("on {} it has an earlier source than on {}", tuned.target, latest->target),
+                   "tune it again there, or give tasks with different sources different names");
 }
 
 }  // namespace
@@ -125,20 +148,33 @@ bool Emission::write_own(std::vector<LoggedWinner> winners, const Destination& d
     if (!seen.emplace(winner.name, winner.standing->target()).second) continue;
     attempt(winner.name + ": not exported: ", [&] { kernels.push_back(own_.tuned_kernel(winner)); });
   }
+  for (const std::vector<TunedKernel> all = std::exchange(kernels, {}); const TunedKernel& tuned : all) {
+    attempt(tuned.name + ": not exported: ", [&] {
+      refuse_earlier_source(tuned, all);
+      kernels.push_back(tuned);
+    });
+  }
   choose_stems(kernels);
 
   WinnerLibrary library;
   std::vector<const TunedKernel*> exported;
   for (const TunedKernel& tuned : kernels) {
     attempt(tuned.name + ": not exported: ", [&] {
-      if (tuned.setting.device) {
-        const ProjectFiles files(tuned);
-        library.add(tuned, files);
-        if (!files.missing().empty())
-          say(fmt::format("{}: building it needs {}, which is not here", tuned.name,
-                          files.missing().front()));
-      } else {
+      if (!tuned.setting.device) {
         say(tuned.name + ": it has only a header, as no \"run\" line describes its device");
+      } else if (const ProjectFiles files(tuned); !files.missing().empty()) {
+        say(fmt::format(
+            "{}: it has only a header, as it needs {}, which is not here; run this in the project's "
+            "folder, or give --workload",
+            tuned.name, files.missing().front()));
+        is_whole = false;
+      } else {
+        library.add(tuned, files);
+        if (tuned.setting.version.compiler.empty())
+          say(tuned.name +
+              ": its log names no compiler and no files, so the build's compiler is not checked, "
+              "and files that its options lead to are neither checked nor copied; tune it again to have "
+              "both");
       }
       exported.push_back(&tuned);
     });

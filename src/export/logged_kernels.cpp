@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "export/project_files.h"
 #include "measure/c_compiler.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -51,7 +52,8 @@ void LoggedKernels::learn(const RunRecord& run) {
     if (op == nullptr || *op != Json("kernel") || name == nullptr || !name->is_string()) continue;
     names_.insert(name->as_string());
     const auto key = run.kernels.find(name->as_string());
-    Definition definition{spelling, {run.device, architecture_of(run)}};
+    Definition definition{
+        spelling, {.device = run.device, .architecture = architecture_of(run), .began = run.timestamp}};
     if (key != run.kernels.end() && run.versions.contains(key->second))
       definition.setting.version = run.versions.at(key->second);
     std::vector<Definition>& known = key != run.kernels.end() ? by_key_[{key->second, run.target}]
@@ -85,7 +87,10 @@ TunedKernel LoggedKernels::tuned_kernel(const LoggedWinner& winner) const {
   for (auto& [spelling, setting] : std::views::reverse(definitions)) {
     if (const auto more = further_reads_.find(key); more != further_reads_.end())
       setting.version.reads.insert(more->second.begin(), more->second.end());
-    const auto kernel = make_task(without_checks(spelling)).kernel;
+    const auto today = of_workload_.find(name);
+    const auto kernel = std::make_shared<const UserKernel>(where_its_files_are(
+        *make_task(without_checks(spelling)).kernel, setting.version.reads,
+        today != of_workload_.end() ? today->second.spelling.at("source").as_string() : ""));
     const std::optional<Point> point = kernel->space->point_of(best->config);
     if (!point) continue;
     KernelInstance instance = instantiate(*kernel, *point);

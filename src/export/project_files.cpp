@@ -30,13 +30,63 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(path, folder).in2 == folder.end();
 }
 
+bool is_shared_library(const fs::path& path, std::string_view contents) {
+  return contents.starts_with("\177ELF") && has(path.filename().string() + ".", ".so.");
+}
+
+// How many are unchanged, and how many are there.
+std::pair<int, int> files_found(const UserKernel& kernel, const FileHashes& reads, ReadFiles& files) {
+  std::pair<int, int> found;
+  for (const auto& [name, hash] : reads) {
+    std::error_code error;
+    if (name.starts_with('/') || hash.empty() || !fs::exists((kernel.source_folder / name).lexically_normal(), error))
+      continue;
+    if (!files.first_changed(kernel, {{name, hash}})) ++found.first;
+    ++found.second;
+  }
+  return found;
+}
+
+fs::path without_dots(const fs::path& folder) { return (folder / "").lexically_normal().parent_path(); }
+
 }  // namespace
+
+UserKernel where_its_files_are(UserKernel kernel, const FileHashes& reads, const fs::path& todays_source) {
+  // An absolute path does not move along.
+  const auto is_tied = [&](const std::string& option) { return has(option, kernel.folder.string()); };
+  if (std::ranges::any_of(kernel.options, is_tied)) return kernel;
+  std::vector<fs::path> folders;
+  if (!todays_source.empty())
+    folders.push_back(todays_source.parent_path() / kernel.folder.lexically_relative(kernel.source_folder));
+  std::error_code error;
+  for (fs::path above = kernel.folder; above.has_relative_path(); above = above.parent_path())
+    folders.push_back(fs::current_path(error) / kernel.folder.lexically_relative(above));
+
+  ReadFiles files;
+  UserKernel moved = kernel;
+  const fs::path way_to_source = kernel.source_folder.lexically_relative(kernel.folder);
+  for (const fs::path& folder : folders) {
+    moved.folder = without_dots(folder);
+    moved.source_folder = without_dots(folder / way_to_source);
+    if (files_found(moved, reads, files) > files_found(kernel, reads, files)) kernel = moved;
+  }
+  return kernel;
+}
 
 ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   const UserKernel& kernel = *tuned.kernel;
   for (const fs::path& origin : {kernel.folder, kernel.source_folder}) {
     if (!origin.empty()) origins_.push_back(origin.string());
   }
+  // An option's path may also have started in the working directory.
+  std::error_code error;
+  const fs::path here = fs::current_path(error);
+  const auto is_only_here = [&](const auto& read) {
+    const fs::path path = (kernel.source_folder / read.first).lexically_normal();
+    return !read.first.starts_with('/') && lies_in(path, here) && !start_of_path(path.string());
+  };
+  if (here.has_relative_path() && std::ranges::any_of(tuned.setting.version.reads, is_only_here))
+    origins_.push_back(here.string());
   std::vector<std::string> words = tuned.flags();
   for (const CompilerOption& option : parse_options(tuned.instance.options, kernel.folder))
     option.append_to(words);
@@ -51,7 +101,6 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   for (const auto& [name, hash] : tuned.setting.version.reads) {
     const fs::path path = resolved((kernel.source_folder / name).lexically_normal());
     if (!lies_in(path, base_) || hash.empty()) continue;  // it was only looked for
-    std::error_code error;
     if (!fs::is_regular_file(path, error)) {
       missing_.push_back(path.string());
     } else if (std::optional<std::string> contents = read_file_of_at_most(path, kLargestCopyBytes)) {
@@ -61,6 +110,29 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
       contents_.emplace(path, std::move(*contents));
     }
   }
+  add_sonames();
+}
+
+// The loader asks for a library by the name that it holds, and the linker has read it by another.
+void ProjectFiles::add_sonames() {
+  for (const auto& [path, contents] : std::map(contents_)) {
+    if (!is_shared_library(path, contents)) continue;
+    std::error_code error;
+    for (const fs::directory_entry& entry : fs::directory_iterator(path.parent_path(), error)) {
+      const fs::path& sibling = entry.path();
+      if (is_shared_library(sibling, contents) && has(contents, sibling.filename().string() + '\0') &&
+          fs::is_regular_file(sibling, error) && read_file_of_at_most(sibling, contents.size()) == contents)
+        contents_.emplace(sibling, contents);
+    }
+  }
+}
+
+std::vector<std::string> ProjectFiles::shared_libraries() const {
+  std::vector<std::string> places;
+  for (const auto& [path, contents] : contents_) {
+    if (is_shared_library(path, contents)) places.push_back(place_of(path));
+  }
+  return places;
 }
 
 std::map<std::string, std::string> ProjectFiles::copies() const {
@@ -75,7 +147,9 @@ std::optional<ProjectFiles::Reference> ProjectFiles::copy_named_by(const std::st
   const fs::path path = resolved(word.substr(*start));
   if (std::ranges::none_of(contents_, [&](const auto& copy) { return lies_in(copy.first, path); }))
     return std::nullopt;
-  return Reference{word.substr(0, *start), place_of(path)};
+  const auto file = contents_.find(path);
+  return Reference{word.substr(0, *start), place_of(path),
+                   file != contents_.end() && is_shared_library(path, file->second)};
 }
 
 std::optional<size_t> ProjectFiles::start_of_path(const std::string& word) const {

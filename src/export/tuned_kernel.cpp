@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <set>
 
 #include "export/c_text.h"
@@ -45,6 +46,20 @@ std::optional<Macro> macro_in(CompilerOption option) {
                equals == std::string::npos ? "1" : option.value.substr(equals + 1)};
 }
 
+// What is passed through with -Wp or -Xpreprocessor comes after the driver's own.
+std::vector<CompilerOption> preprocessor_options(const std::vector<std::string>& flags) {
+  std::vector<CompilerOption> options = parse_options(flags, {});
+  std::vector<std::string> passed;
+  for (const CompilerOption& option : options) {
+    if (option.flag == "-Xpreprocessor") passed.push_back(option.value);
+    if (!option.flag.starts_with("-Wp,")) continue;
+    for (const auto word : option.flag | std::views::split(',') | std::views::drop(1))
+      passed.emplace_back(word.begin(), word.end());
+  }
+  std::ranges::move(parse_options(passed, {}), std::back_inserter(options));
+  return options;
+}
+
 }  // namespace
 
 std::string TunedKernel::prefix() const { return prefix_for(stem); }
@@ -73,7 +88,7 @@ std::vector<Macro> macros_in_effect(const TunedKernel& tuned) {
     std::erase_if(macros, [&](const Macro& earlier) { return bare(earlier) == bare(macro); });
     macros.push_back(std::move(macro));
   };
-  for (CompilerOption& option : parse_options(tuned.flags(), {})) {
+  for (CompilerOption& option : preprocessor_options(tuned.flags())) {
     if (std::optional<Macro> macro = macro_in(std::move(option))) add(std::move(*macro));
   }
   for (const auto& [name, text] : tuned.instance.macros) add({name, text});

@@ -15,6 +15,7 @@ struct TrialSetting {
   std::optional<Target> device;  // nothing if there is no run line
   std::string architecture;      // the compiler's flag for a CPU
   KernelVersion version;
+  Seconds began = 0;  // the last run that lists it
 };
 
 struct TunedKernel {

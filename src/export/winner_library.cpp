@@ -80,9 +80,13 @@ std::string flags_argument(const Words& words, const ProjectFiles& files, First 
     texts.push_back(is_native ? "${" + word.substr(1, word.find('=') - 1) + "}" : flag_text(word));
     const std::optional<ProjectFiles::Reference> copy = files.copy_named_by(word);
     if (!copy) continue;
+    std::string text = copy->flag + "${here_in_flags}/" + flag_text(copy->path);
+    // Once installed, a module finds a copied library beside itself. It must not know it by its path.
+    if (first == First::kCopy && copy->flag == "-Wl,-rpath,") text += flag_text(":$ORIGIN");
+    if (first == First::kCopy && copy->is_shared_library)
+      text = "-L" + text.replace(text.rfind('/'), 1, " -l:");
     if (copy->flag.empty()) texts.pop_back();
-    texts.insert(texts.end() - (!copy->flag.empty() && first == First::kCopy ? 1 : 0),
-                 copy->flag + "${here_in_flags}/" + flag_text(copy->path));
+    texts.insert(texts.end() - (!copy->flag.empty() && first == First::kCopy ? 1 : 0), text);
   }
   return '"' + joined(texts, " ") + '"';
 }
@@ -171,6 +175,8 @@ Module module_of(const TunedKernel& tuned, const ProjectFiles& files) {
             {"-O3", "-fPIC"});
   }
   command("autotune_link", {tuned.stem, language, flags_argument(recipe.link_flags, files)});
+  for (const std::string& library : files.shared_libraries())
+    command("autotune_ship", {"\"${here}/" + cmake_text(library) + '"'});
   module.commands = fmt::format("if(processor STREQUAL \"{}\")\n{}endif()\n", processor_of(*setting.device),
                                 module.commands);
   return module;

@@ -56,6 +56,9 @@ struct LogLine {
   LogFormat format = LogFormat::kOurs;
   const tvm::LoggedTask* tvm_task = nullptr;  // of a JSON record of TVM's; valid only during the call
   bool is_named_after_file = false;           // the record does not say what its task is called
+  // What `analyze --t4` has kept of a task of TVM's: see tvm/operators.h.
+  std::string template_name;
+  std::string operation;
 };
 
 // The file has lines, and none is of a format that was asked for.

@@ -49,7 +49,7 @@ std::vector<Entrant> entrants_of(const Analysis& analysis, const std::optional<s
     if (standing.target() != target || logs.standings.is_retired(standing)) continue;
     const ForeignTask* foreign = logs.foreign(standing);
     // The names that we make up for TVM's tasks leave out such things as padding.
-    const bool is_made_up = foreign != nullptr && is_tvms(foreign->format);
+    const bool is_made_up = foreign != nullptr && foreign->is_from_tvm();
     const bool is_cached = foreign != nullptr && foreign->format == LogFormat::kKernelTuner;
     const Entrant entrant{standing.name() + (is_made_up ? "\n" + logs.operation_of(standing) : ""),
                           side_of(standing, logs), last_trial_of(standing, analysis.tally),

@@ -21,7 +21,7 @@ void note_target(const std::string& target, Logs& logs) {
 void note_task(const Standing& standing, const LogLine& line, Logs& logs) {
   note_target(standing.target(), logs);
   if (line.format == LogFormat::kOurs) return;
-  ForeignTask task{.format = line.format, .is_named_after_file = line.is_named_after_file};
+  ForeignTask task{line.format, line.template_name, line.operation, line.is_named_after_file};
   if (line.tvm_task != nullptr) {
     task.template_name = line.tvm_task->op.template_name;
     task.operation = line.tvm_task->op.operation;

@@ -25,6 +25,9 @@ struct ForeignTask {
   std::string template_name;  // AutoTVM's
   std::string operation;      // see tvm/operators.h
   bool is_named_after_file = false;
+
+  // Also by way of T4.
+  bool is_from_tvm() const { return is_tvms(format) || !operation.empty(); }
 };
 
 struct Logs {

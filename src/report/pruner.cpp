@@ -68,6 +68,7 @@ void Pruner::add(Place place, const LogLine& line) {
   if (const auto* trial = std::get_if<TrialRecord>(&*line.record)) {
     stored.role = Role::kTrial;
     stored.owner = owner_of(trial->task, trial->target);
+    for (const auto& [path, hash] : trial->reads) first_readers_.try_emplace({stored.owner, path}, place);
   } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
     stored.role = Role::kFinal;
     stored.owner = owner_of(final->task, final->target);
@@ -102,7 +103,9 @@ int64_t Pruner::trials() const {
 Excerpt Pruner::prune(const Standings& standings, int64_t keep, bool keeps_comments) const {
   std::vector<const Standing*> all;
   for (const Standing& standing : standings.all()) all.push_back(&standing);
-  Places kept = choose(all, keep);
+  Places kept;
+  for (const auto& [file, place] : first_readers_) kept.insert(place);
+  kept = choose(all, keep, std::move(kept));
   for (const StoredLine& line : lines_) {
     if (line.role == Role::kForeign || (line.role == Role::kUnread && !has_tvm_lines_) ||
         (line.role == Role::kComment && keeps_comments))
@@ -146,12 +149,11 @@ bool Pruner::has_selection(std::string_view text, const Logs& logs, bool may_be_
   return text.empty() && (has_gap || may_be_whole);
 }
 
-Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t keep) const {
+Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t keep, Places kept) const {
   std::set<uint64_t> ours;
   for (const StoredLine& line : lines_) ours.insert(line.owner);
   std::erase_if(standings,
                 [&](const Standing* each) { return !ours.contains(owner_of(each->task(), each->target())); });
-  Places kept;
   for (const Standing* standing : standings) keep_best(*standing, keep, kept);
   add_run_lines(kept);
 

@@ -53,7 +53,7 @@ class Pruner {
   };
   using Places = std::set<Place>;
 
-  Places choose(std::vector<const Standing*> standings, int64_t keep) const;
+  Places choose(std::vector<const Standing*> standings, int64_t keep, Places kept = {}) const;
   void add_run_lines(Places& kept) const;
   Standings replay(const Places& kept) const;
   Excerpt excerpt_of(const Places& kept, bool has_unread_lines) const;
@@ -63,6 +63,9 @@ class Pruner {
   void keep_tvm_winners(int64_t keep, Places& kept) const;
 
   std::vector<StoredLine> lines_;
+  // The first trial to read each file that its run line does not list, by owner and path. Only these tell
+  // that the file has changed.
+  std::map<std::pair<uint64_t, std::string>, Place> first_readers_;
   bool has_tvm_lines_ = false;
   int64_t tvm_failures_ = 0;  // which are not stored
   std::map<uint64_t, std::vector<std::pair<Seconds, Place>>> tvm_slots_;

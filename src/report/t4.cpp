@@ -75,7 +75,8 @@ void T4Results::add(const TrialRecord& trial) {
   if (Config& config = trials_.emplace_back(trial).config; config.is_null()) config = Json::object();
 }
 
-std::string T4Results::text(const Standings& standings) const {
+std::string T4Results::text(const Logs& logs) const {
+  const Standings& standings = logs.standings;
   std::string text = kOpening;
   const char* separator = "\n";
   for (const TrialRecord& trial : trials_) {
@@ -84,6 +85,9 @@ std::string T4Results::text(const Standings& standings) const {
     const bool is_barred =
         standing != nullptr && (standing->is_disqualified(trial.config, trial.binary) || standing->dispute());
     Json result = t4_result(trial, is_barred);
+    if (const ForeignTask* task = standing != nullptr ? logs.foreign(*standing) : nullptr;
+        task != nullptr && task->is_from_tvm())
+      result.set("template", task->template_name).set("operation", logs.operation_of(*standing));
     const Result* best = standing != nullptr ? standing->best() : nullptr;
     if (best != nullptr && best->config == trial.config && std::holds_alternative<Timing>(trial.outcome))
       result.set("winning_time", best->seconds() * 1e3);

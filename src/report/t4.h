@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "log/standings.h"
+#include "report/logs.h"
 #include "support/outputs.h"
 
 namespace autotune {
@@ -14,7 +14,7 @@ class T4Results {
   void add(const TrialRecord& trial);
   // T4 knows no versions, so those of a kernel that was edited since are left out. A config that may not win
   // is written as wrong, even where its trial passed.
-  std::string text(const Standings& standings) const;
+  std::string text(const Logs& logs) const;
 
  private:
   std::vector<TrialRecord> trials_;

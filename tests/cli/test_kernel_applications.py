@@ -266,7 +266,7 @@ def test_the_flags_target_compiles_the_users_source_as_the_trial_did() -> None:
       for (int i = 0; i < 100; ++i) y[i] = TWICE(MODE) + lround(sqrt(i));
     #endif
     }"""
-    options = [f'-DTEXT="{AWKWARD}"', "-D", "TWICE(x)=(2*(x))", "-DGONE", "-UGONE", "-fopenmp"]
+    options = [f'-DTEXT="{AWKWARD}"', "-Wp,-D,TWICE(x)=(2*(x))", "-DGONE", "-UGONE", "-fopenmp"]
     task = kernel(source, [4], [array("y", "output", "int32")], options=options)
     tune({**task, "name": f"k {AWKWARD}"})
     autotune("best", LOG, "--emit", "out")
@@ -341,7 +341,8 @@ def test_files_that_the_options_name_are_copied_unless_they_have_changed() -> No
     assert "settings.h has changed" in autotune("best", LOG, "--emit", "stale", status=1).stderr
     assert not Path("stale").exists()
     shutil.rmtree("project")
-    assert "which is not here" in autotune("best", LOG, "--emit", "bare").stderr
+    assert "which is not here" in autotune("best", LOG, "--emit", "bare", status=1).stderr
+    assert [path.name for path in Path("bare").iterdir()] == ["k.h"]
 
     body = 'int y[100]; call(autotune_winner_at(0), (const void*[]){y}, 1); printf("%d", y[9]);'
     Path("main.c").write_text(f"{PROLOGUE}int main(void) {{ {body} }}")
@@ -356,6 +357,67 @@ def test_files_that_the_options_name_are_copied_unless_they_have_changed() -> No
         "-lautotune_winners",
     )
     assert run("./a.out").stdout == "123"
+
+
+SHOW_FIRST = 'int y[100]; call(autotune_winner_at(0), (const void*[]){y}, 1); printf("%d", y[0]);'
+
+
+@pytest.mark.parametrize("place", ["project/inc", "project/kernels/inc"])
+def test_a_project_that_has_moved_has_its_files_checked_and_copied(place: str) -> None:
+    Path("project/kernels").mkdir(parents=True)
+    Path(place).mkdir()
+    Path(place, "v.h").write_text("#define V 3\n")
+    source = "#include <v.h>\nvoid k(int* y) { for (int i = 0; i < 100; ++i) y[i] = V; }"
+    task = kernel(source, [1], [array("y", "output", "int32")], options=["-Iinc"])
+    write_workload(Path("project/kernels/k.json"), [task])
+    Path("k.c").rename("project/kernels/k.c")
+    shell("cd project && autotune tune kernels/k.json --trials 1 --log ../k.log")
+    header = Path("project").rename("moved") / Path(place, "v.h").relative_to("project")
+
+    shell("cd moved && autotune best ../k.log --emit ../out")
+    if "kernels" in place:
+        autotune("best", LOG, "--workload", "moved/kernels/k.json", "--emit", "same")
+        assert [path.name for path in Path("same").rglob("v.h")] == ["v.h"]
+    header.write_text("#define V 5\n")
+    assert "v.h has changed" in shell("cd moved && autotune best ../k.log --emit out 2>&1", status=1).stdout
+    Path("main.c").write_text(f"{PROLOGUE}int main(void) {{ {SHOW_FIRST} }}")
+    with Path("out/CMakeLists.txt").open("a") as file:
+        file.write("add_executable(app ../main.c)\ntarget_link_libraries(app autotune_winners)\n")
+    build(Path("out"))
+    assert run("out/build/app").stdout == "3"
+
+
+def test_shared_libraries_are_installed_under_the_names_that_the_loader_asks_for() -> None:
+    shell(
+        "mkdir lib && cd lib && echo 'int v(void) { return 40; }' | "
+        "cc -shared -fPIC -xc - -Wl,-soname,libv.so.1 -o libv.so.1.0 && "
+        "ln -s libv.so.1.0 libv.so.1 && ln -s libv.so.1 libv.so && "
+        "echo 'int h(void) { return 2; }' | cc -shared -fPIC -xc - -o libh.so"
+    )
+    source = "int v(void), h(void); void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = v() + h(); }"
+    tune(kernel(source, [1], [array("y", "output", "int32")], options=["-Llib", "-lv", "lib/libh.so"]))
+    more = """set_target_properties(app PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+        install(TARGETS app autotune_winners)
+        install(FILES $<TARGET_PROPERTY:autotune_winners,MODULES> TYPE LIB)"""
+    assert application(SHOW_FIRST, more=more) == ["42"]
+    run("cmake", "--install", "my app/build", "--prefix", "installed")
+    for folder in ("lib", "my app"):
+        shutil.rmtree(folder)
+    assert run("installed/bin/app").stdout == "42"
+
+
+def test_an_earlier_source_on_another_target_is_left_out() -> None:
+    task = plain_kernel()
+    for cache in ("cold", "warm"):
+        tune(task, flags=("--cache", cache, "--log", f"{cache}.log"))
+    autotune("best", "warm.log", "cold.log", "--emit", "both")
+    assert len(list(Path("both").glob("*.h"))) == 2
+    Path("k.c").write_text(Path("k.c").read_text() + "// mended\n")
+    tune(task, flags=("--cache", "warm", "--log", "warm.log"))
+    told = autotune("best", "warm.log", "cold.log", "--emit", "out", status=1).stderr
+    assert "/cold it has an earlier source" in told
+    (source,) = Path("out/autotune_winners/sources").iterdir()
+    assert source.name == "k.c" and "// mended" in source.read_text()
 
 
 def test_a_cpu_gets_its_own_winner_and_never_one_that_it_cannot_run() -> None:
@@ -466,3 +528,4 @@ def test_a_log_of_the_release_gives_a_library() -> None:
     (task,) = [task for task in report("best", log)["tasks"] if task["name"] == "twice"]
     lines = application('puts(autotune_choose("twice", NULL, 0)->config);', log)
     assert json.loads(lines[0]) == task["config"]
+    assert "twice: its log names no compiler and no files" in autotune("best", log, "--emit", "out").stderr

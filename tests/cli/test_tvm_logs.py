@@ -170,6 +170,14 @@ def test_berts_total_counts_each_operator_once() -> None:
     assert [task["ratio"] for task in report("compare", bert, bert)["tasks"]] == [1] * 11
 
 
+def test_a_trip_through_t4_keeps_the_rivals() -> None:
+    x, w = [1, 16], [32, 16]
+    LOG.write_text(template("dense_pack.x86", 2, x, w) + template("dense_nopack.x86", 3, x, w))
+    autotune("analyze", LOG, "--t4", "t4.json")
+    assert report("best", "t4.json")["totals"][0]["seconds"] == 2
+    assert [task["status"] for task in report("compare", LOG, "t4.json")["tasks"]] == ["same", "same"]
+
+
 def template(name: str, cost: float, x: list[int], w: list[int], *rest: Any, target: str = "llvm") -> str:
     task = [target, name, [["TENSOR", x, "float32"], ["TENSOR", w, "float32"], *rest], {}]
     return json.dumps(json.loads(record(cost)) | {"input": task}) + "\n"

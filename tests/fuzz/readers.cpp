@@ -111,8 +111,8 @@ void read_log_file(std::string_view bytes) {
   to_html(analysis, history);
   const Winners winners = winners_of(analysis.logs);
   to_text(winners, analysis.logs);
-  for (const std::string& json : {to_json(analysis).dump(), to_json(winners, analysis.logs).dump(),
-                                  results.text(analysis.logs.standings)})
+  for (const std::string& json :
+       {to_json(analysis).dump(), to_json(winners, analysis.logs).dump(), results.text(analysis.logs)})
     surely([&] { return Json::parse(json); });
   for (const auto& [target, run] : analysis.logs.last_run) workload_from_json(run.workload, "log");
   if (const auto recovered = recover_tvm_tasks(file.path())) reopen(recovered->workload);

@@ -158,6 +158,11 @@ class DocumentReader {
       TrialRecord trial = line.format == LogFormat::kT4 ? from_t4(json, header_) : from_cache(json, header_);
       line.is_named_after_file = trial.task == header_.key;
       line.kind = LineKind::kRecord;
+      if (const Json *name = json.find("template"), *operation = json.find("operation");
+          line.format == LogFormat::kT4 && name != nullptr && operation != nullptr) {
+        line.template_name = name->text();
+        line.operation = operation->text();
+      }
       if (std::optional<FinalRecord> final = results::final_in_t4(json, trial))
         finals_.emplace_back(line).record = std::move(*final);
       line.record = std::move(trial);

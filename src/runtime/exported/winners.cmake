@@ -126,13 +126,18 @@ function(autotune_compile name language source flags)
   set(autotune_objects_${name} ${autotune_objects_${name}} ${object} PARENT_SCOPE)
 endfunction()
 
+# The file goes wherever the library does.
+function(autotune_ship file)
+  set_property(DIRECTORY APPEND PROPERTY autotune_modules "${file}")
+endfunction()
+
 function(autotune_link name language flags)
   set(module ${work}/modules/${name}/winner_${name}.so)
   autotune_compiler(${language})
   autotune_words("${flags}")
   add_custom_command(OUTPUT ${module} DEPENDS ${autotune_objects_${name}} VERBATIM COMMENT "Linking the winner ${name}"
     COMMAND ${compiler} -shared -fPIC -Wl,-z,defs -Wl,-Bsymbolic -o ${module} ${autotune_objects_${name}} ${words})
-  set_property(DIRECTORY APPEND PROPERTY autotune_modules ${module})
+  autotune_ship(${module})
 endfunction()
 
 # Asks the compiler which instructions these flags allow, for the library to check as it runs.
@@ -164,6 +169,7 @@ function(autotune_library)
   configure_file(${work}/built_macros.new ${work}/built_macros.h COPYONLY)
 
   get_directory_property(modules autotune_modules)
+  list(REMOVE_DUPLICATES modules)
   set_target_properties(autotune_winners PROPERTIES MODULES "${modules}" LINK_DEPENDS "${modules}")
   if(modules)
     add_custom_target(autotune_modules DEPENDS ${modules})
