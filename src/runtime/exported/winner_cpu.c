@@ -11,6 +11,7 @@
 #include <string.h>
 
 #include "runtime/exported/winner_program.h"
+#include "runtime/tables.h"
 
 typedef struct {
   autotune_program program;
@@ -49,8 +50,7 @@ static void* open_module(const autotune_winner* winner) {
 
 static void* allocate_on_cpu(autotune_program* program, size_t bytes) {
   (void)program;
-  void* memory = NULL;
-  return posix_memalign(&memory, 64, bytes) == 0 ? memory : NULL;
+  return at_allocate(bytes);
 }
 
 static void release_on_cpu(autotune_program* program) {
