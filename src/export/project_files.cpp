@@ -39,7 +39,8 @@ std::pair<int, int> files_found(const UserKernel& kernel, const FileHashes& read
   std::pair<int, int> found;
   for (const auto& [name, hash] : reads) {
     std::error_code error;
-    if (name.starts_with('/') || hash.empty() || !fs::exists((kernel.source_folder / name).lexically_normal(), error))
+    if (name.starts_with('/') || hash.empty() ||
+        !fs::exists((kernel.source_folder / name).lexically_normal(), error))
       continue;
     if (!files.first_changed(kernel, {{name, hash}})) ++found.first;
     ++found.second;
