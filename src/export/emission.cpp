@@ -15,6 +15,7 @@
 #include "support/error.h"
 #include "support/text.h"
 #include "task/sizes.h"
+#include "workload/read_files.h"
 
 namespace autotune::exported {
 
@@ -179,7 +180,12 @@ bool Emission::write_own(std::vector<LoggedWinner> winners, const Destination& d
       exported.push_back(&tuned);
     });
   }
+  std::set<std::string> edited;
   for (const TunedKernel* tuned : exported) {
+    for (const std::string& path : edited_sources(*tuned->kernel)) {
+      if (edited.insert(path).second)
+        say("warning: " + path + " has changed, and the library has the copy that was tuned; tune it again");
+    }
     destination.add_source(tuned->stem + ".h", knob_header(*tuned));
     say("wrote " + destination.path_of(tuned->stem + ".h"));
   }

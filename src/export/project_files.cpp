@@ -30,8 +30,10 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(path, folder).in2 == folder.end();
 }
 
+bool is_named_as_shared_library(const fs::path& path) { return has(path.filename().string() + ".", ".so."); }
+
 bool is_shared_library(const fs::path& path, std::string_view contents) {
-  return contents.starts_with("\177ELF") && has(path.filename().string() + ".", ".so.");
+  return contents.starts_with("\177ELF") && is_named_as_shared_library(path);
 }
 
 // How many are unchanged, and how many are there.
@@ -76,6 +78,15 @@ UserKernel where_its_files_are(UserKernel kernel, const FileHashes& reads, const
 
 ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   const UserKernel& kernel = *tuned.kernel;
+  // Also those that stay where they are, since the application's build reads them.
+  for (const auto& [name, hash] : users_own(kernel, tuned.setting.version.reads)) {
+    const fs::path path = (kernel.source_folder / name).lexically_normal();
+    if (hash.empty()) continue;  // it was only looked for
+    if (std::error_code error;
+        fs::is_regular_file(path, error) && ReadFiles().first_changed(kernel, {{name, hash}}))
+      throw InputError(printable(path.string()) + " has changed since it was tuned", "tune it again");
+    if (is_named_as_shared_library(path)) library_hashes_[path.filename()] = hash;
+  }
   for (const fs::path& origin : {kernel.folder, kernel.source_folder}) {
     if (!origin.empty()) origins_.push_back(origin.string());
   }
@@ -105,8 +116,6 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
     if (!fs::is_regular_file(path, error)) {
       missing_.push_back(path.string());
     } else if (std::optional<std::string> contents = read_file_of_at_most(path, kLargestCopyBytes)) {
-      if (ReadFiles().first_changed(kernel, {{name, hash}}))
-        throw InputError(printable(path.string()) + " has changed since it was tuned", "tune it again");
       hash_ = hash_combine(hash_, hash_bytes(path.lexically_relative(base_).string() + hash));
       contents_.emplace(path, std::move(*contents));
     }
@@ -122,8 +131,10 @@ void ProjectFiles::add_sonames() {
     for (const fs::directory_entry& entry : fs::directory_iterator(path.parent_path(), error)) {
       const fs::path& sibling = entry.path();
       if (is_shared_library(sibling, contents) && has(contents, sibling.filename().string() + '\0') &&
-          fs::is_regular_file(sibling, error) && read_file_of_at_most(sibling, contents.size()) == contents)
+          fs::is_regular_file(sibling, error) && read_file_of_at_most(sibling, contents.size()) == contents) {
         contents_.emplace(sibling, contents);
+        library_hashes_[sibling.filename()] = library_hashes_[path.filename()];
+      }
     }
   }
 }

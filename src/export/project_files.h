@@ -29,6 +29,8 @@ class ProjectFiles {
 
   // The paths of those copies that a module may need as it is loaded.
   std::vector<std::string> shared_libraries() const;
+  // Of all the user's shared libraries, copied or not, by the names that the loader may know them by.
+  const FileHashes& library_hashes() const { return library_hashes_; }
 
   struct Reference {
     std::string flag;  // what precedes the path in its word
@@ -47,6 +49,7 @@ class ProjectFiles {
   std::filesystem::path base_;        // holds all that they lead to
   std::map<std::filesystem::path, std::string> contents_;
   std::vector<std::string> missing_;
+  FileHashes library_hashes_;
   uint64_t hash_ = 0;
 };
 

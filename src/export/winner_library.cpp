@@ -13,6 +13,7 @@
 #include "measure/host_call.h"
 #include "measure/included_headers.h"
 #include "measure/recipe.h"
+#include "support/error.h"
 #include "support/text.h"
 
 namespace autotune::exported {
@@ -38,15 +39,9 @@ constexpr const char* kIsChip = R"(/* Succeeds on the chip that its argument nam
 int main(int count, char** words) { return count == 2 && at_is_chip(words[1] + 1) ? 0 : 1; }
 )";
 
+// Of a kernel for a CPU.
 const char* cmake_language(Language language) {
-  switch (language) {
-    case Language::kC: return "C";
-    case Language::kCxx: return "CXX";
-    case Language::kFortran: return "Fortran";
-    case Language::kCuda: return "CUDA";
-    case Language::kOpenCl: break;
-  }
-  return "NONE";
+  return language == Language::kFortran ? "Fortran" : language == Language::kCxx ? "CXX" : "C";
 }
 
 // For the inside of a quoted argument.
@@ -83,6 +78,8 @@ std::string flags_argument(const Words& words, const ProjectFiles& files, First 
     std::string text = copy->flag + "${here_in_flags}/" + flag_text(copy->path);
     // Once installed, a module finds a copied library beside itself. It must not know it by its path.
     if (first == First::kCopy && copy->flag == "-Wl,-rpath,") text += flag_text(":$ORIGIN");
+    // -Wl would split the application's path at its commas.
+    if (copy->flag == "-Wl,-rpath,") text.replace(0, copy->flag.size(), "-Xlinker -rpath=");
     if (first == First::kCopy && copy->is_shared_library)
       text = "-L" + text.replace(text.rfind('/'), 1, " -l:");
     if (copy->flag.empty()) texts.pop_back();
@@ -115,13 +112,26 @@ Words machine_flags(const HostRecipe& recipe) {
   return flags;
 }
 
-// The application's build chooses the architecture for nvcc.
+bool is_only_for_nvrtc(const std::string& flag) {
+  const std::string name = flag.substr(std::min(flag.find_first_not_of('-'), flag.size()));
+  return has(name, "pch") ||
+         is_among(name, {"builtin-initializer-list", "builtin-move-forward", "device-float128",
+                         "device-int128", "minimal", "modify-stack-limit", "no-cache", "no-source-include"});
+}
+
+// The application's build chooses the architecture. The macros come from the winner's header, since nvcc
+// splits a -D at commas, and applies it to its own cuda_runtime.h, which a knob such as T would break.
 Words nvcc_flags(const TunedKernel& tuned) {
   Words flags;
   for (const CompilerOption& option : parse_options(tuned.instance.options, tuned.kernel->folder)) {
-    if (!is_among(option.flag, {"-arch", "--gpu-architecture"})) option.append_to(flags);
+    if (is_among(option.flag, {"-default-device", "--device-as-default-execution-space"})) {
+      flags.emplace_back("--expt-relaxed-constexpr");
+    } else if (!is_among(option.flag, {"-arch", "--gpu-architecture", "-D", "-U"}) &&
+               !option.flag.starts_with("--define-macro=") && !is_only_for_nvrtc(option.flag)) {
+      option.append_to(flags);
+    }
   }
-  return with_macros(flags, tuned.instance);
+  return flags;
 }
 
 struct Module {
@@ -190,16 +200,30 @@ std::string runtime_source(std::initializer_list<std::string_view> files) {
 
 }  // namespace
 
+// A process loads only one library of a name, whatever its folder.
+void WinnerLibrary::claim_libraries(const TunedKernel& tuned, const ProjectFiles& files) {
+  std::map<std::string, SharedLibrary> claimed;
+  for (const auto& [name, hash] : files.library_hashes()) {
+    const std::string key = fmt::format("{}/{}", processor_of(*tuned.setting.device), name);
+    if (const auto other = libraries_.find(key); other != libraries_.end() && other->second.hash != hash)
+      throw InputError(fmt::format("its {} differs from that of {}, and a program can load only one", name,
+                                   other->second.user),
+                       "give the libraries different names, or link them statically");
+    claimed[key] = {hash, tuned.name};
+  }
+  libraries_.merge(claimed);
+}
+
 void WinnerLibrary::add(const TunedKernel& tuned, const ProjectFiles& files) {
   Module module;
   if (runs_on_cpu(tuned.kernel->language)) {
     module = module_of(tuned, files);
-
+    claim_libraries(tuned, files);
+  } else if (tuned.kernel->language == Language::kCuda) {
+    module.commands = fmt::format("autotune_nvcc_flags({} {})\n", tuned.stem,
+                                  flags_argument(nvcc_flags(tuned), files, First::kOriginal));
   } else {
-    const bool is_cuda = tuned.kernel->language == Language::kCuda;
-    module.commands =
-        fmt::format("autotune_flags({} {} {} \"\")\n", tuned.stem, cmake_language(tuned.kernel->language),
-                    flags_argument(is_cuda ? nvcc_flags(tuned) : Words(), files, First::kOriginal));
+    module.commands = fmt::format("autotune_target({})\n", tuned.stem);
   }
   commands_ +=
       fmt::format("\n# {} on {}\n{}", printable(tuned.name), printable(tuned.target), module.commands);

@@ -32,10 +32,18 @@ class WinnerLibrary {
   void write(const Destination& destination) const;
 
  private:
+  struct SharedLibrary {
+    std::string hash;
+    std::string user;  // a winner's name
+  };
+
+  void claim_libraries(const TunedKernel& tuned, const ProjectFiles& files);
+
   std::vector<TunedKernel> kernels_;
   std::string commands_;
   std::map<std::string, std::string> sources_;  // by path
   std::map<std::string, std::string> copies_;
+  std::map<std::string, SharedLibrary> libraries_;  // by processor and file name
 };
 
 }  // namespace autotune::exported

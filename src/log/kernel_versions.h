@@ -1,7 +1,8 @@
 // Which version of each user's kernel is the present one, on each target.
 //
-// It is the one that the last run lists. A size that this run no longer lists stays while the run has the
-// same source, options, compiler and files, so that the logs of separately tuned sizes join.
+// It is the one that the latest run lists, by the runs' timestamps, since logs may be given or joined in any
+// order. A size that this run no longer lists stays while the run has the same definition, compiler and
+// files, so that the logs of separately tuned sizes join.
 #pragma once
 
 #include <map>
@@ -26,8 +27,8 @@ class KernelVersions {
   using OnTarget = std::pair<std::string, std::string>;
 
   struct Program {
-    std::string family;   // its task's name, without the size
-    uint64_t source = 0;  // a hash, with the options
+    std::string family;       // its task's name, without the size
+    uint64_t definition = 0;  // a hash of what all its sizes share
     std::string compiler;
     FileHashes reads;
 
@@ -35,11 +36,12 @@ class KernelVersions {
   };
 
   struct Family {
-    std::map<std::string, std::vector<std::string>> keys;  // by name, the latest last
-    std::set<std::string> listed;                          // the names in its last run
+    std::map<std::string, std::multimap<Seconds, std::string>> keys;  // by name and time
+    std::set<std::string> listed;                                     // the names in its latest run
+    Seconds began = 0;
   };
 
-  void judge_unlisted(const Family& family, const std::string& target);
+  void judge(const Family& family, const std::string& target);
 
   std::map<std::string, Program> programs_;  // by key
   std::map<OnTarget, Family> families_;

@@ -90,6 +90,10 @@ std::vector<CompilerOption> parse_options(const std::vector<std::string>& words,
     CompilerOption option = take_option(rest);
     if (option.flag == "--include-path") option.flag = "-I";
     if (option.flag == "--pre-include") option.flag = "-include";
+    for (const std::string_view start : {"-Wl,-L,", "-Wl,-L"}) {
+      if (option.flag.starts_with(start) && !has(option.flag.substr(start.size()), ","))
+        option = {"-L", option.flag.substr(start.size())};
+    }
     const bool is_folder = is_among(option.flag, {"-I", "-L", "-isystem", "-iquote", "-idirafter"});
     const bool is_header = is_among(option.flag, {"-include", "-imacros"});  // the compiler searches for it
     if (is_folder || is_header || is_among(option.flag, {"", "@"})) {

@@ -224,7 +224,7 @@ std::string earlier_text(const std::vector<const Standing*>& earlier, const Logs
           ? printable(shell_word(logs.paths[old_log]) + " " + shell_word(logs.paths.back()))
           : "OLD NEW, with each version in a log of its own";
   return fmt::format(
-      "Passed over as an earlier version (another source, compiler or header)\n{}{}"
+      "Passed over as an earlier version (another source, definition, compiler or header)\n{}{}"
       "To set two versions side by side: autotune compare {}\n",
       table.text(), more, command);
 }

@@ -99,7 +99,8 @@ std::string digest_of(const std::string& path, const std::string& name) {
     const auto& trial = std::get<TrialRecord>(*line.record);
     Series& series =
         all.try_emplace(trial.task + " " + trial.target, Series{trial.name, trial.target}).first->second;
-    if ((bytes += series.digest.add(trial)) > kMaxDigestBytes)
+    bytes += series.digest.add(trial);
+    if (bytes > kMaxDigestBytes)
       throw InputError(
           fmt::format("the configs and their times take more than {}", format_bytes(kMaxDigestBytes)));
   };

@@ -222,7 +222,8 @@ class NameScanner {
     const auto varies = [&](std::string_view token) {
       return is_identifier(token) && (names_.given.contains(token) || !names_.definitions.contains(token));
     };
-    return !value.empty() && !(value.size() == 1 && value[0] == "0") && std::ranges::none_of(value, varies);
+    const bool is_zero = value.size() == 1 && value[0] == "0";
+    return !value.empty() && !is_zero && std::ranges::none_of(value, varies);
   }
 
   void include(const SourceFile& includer, Tokens what, Reached reached, bool is_own) {

@@ -48,10 +48,11 @@ std::set<std::string> assign_kernel_keys(const TuneRequest& request, Workload& p
   if (std::ranges::none_of(request.workload.tasks, [](const Task& task) { return task.kernel != nullptr; }))
     return {};
   if (run.device.kind == TargetKind::kCpu) run.architecture = architecture_flag(run.device);
-  const std::map<std::string, KernelPlace> places =
-      history_in(request.log)
-          .place(request.workload.tasks, run.target,
-                 builds_of(part, request.options.c_compiler, measurer, deadline));
+  KernelHistory history = history_in(request.log);
+  // This run's version must be the latest, even if an earlier run's clock was ahead.
+  run.timestamp = std::max(run.timestamp, history.last_began());
+  const std::map<std::string, KernelPlace> places = history.place(
+      request.workload.tasks, run.target, builds_of(part, request.options.c_compiler, measurer, deadline));
   for (const auto& [name, place] : places) {
     run.kernels.emplace(name, place.key);
     run.versions.emplace(place.key, place.version);

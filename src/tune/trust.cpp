@@ -15,6 +15,7 @@
 #include "task/kernel_instance.h"
 #include "task/knobs.h"
 #include "task/user_kernel.h"
+#include "workload/read_files.h"
 
 namespace autotune {
 namespace {
@@ -42,31 +43,6 @@ bool was_tuned_here(const std::string& program) {
   const std::optional<struct stat> status = status_of(copy);
   return !folder.empty() && status && status->st_uid == geteuid() &&
          read_file_of_at_most(copy, program.size()) == program;
-}
-
-// Those places of a kernel's file that hold some file now.
-std::vector<std::string> copies_on_disk(const UserKernel& kernel, const SourceFile& file) {
-  std::vector<std::string> paths = {kernel.source_folder / file.name};
-  for (const std::string& option : options_with(kernel.options, {})) {
-    if (!option.starts_with("-I") || &file == kernel.files.data()) continue;
-    for (const fs::path& base : {kernel.folder, fs::path()})
-      paths.push_back(base / option.substr(2) / file.name);
-  }
-  std::erase_if(paths, [](const std::string& path) {
-    std::error_code error;
-    return !fs::is_regular_file(path, error) || access(path.c_str(), R_OK) != 0;
-  });
-  return paths;
-}
-
-bool is_still_on_disk(const UserKernel& kernel, const SourceFile& file) {
-  return std::ranges::any_of(copies_on_disk(kernel, file), [&](const std::string& path) {
-    try {
-      return read_source_text(path) == file.text;
-    } catch (const InputError&) {
-      return false;
-    }
-  });
 }
 
 bool matches(const std::string& text, const std::regex& pattern) {
@@ -162,19 +138,6 @@ void require_trusted(const Task& task, const std::string& origin) {
           fmt::format("{}: task \"{}\" would run source from the log: you have not tuned it here, and {}",
                       origin, task.name, *doubt)),
       "read the task in the log's \"run\" line, and if you would run that program, give --trust-source");
-}
-
-std::vector<std::string> edited_sources(const Task& task) {
-  std::vector<std::string> paths;
-  if (!task.kernel) return paths;
-  for (const UserKernel* part : parts_of(*task.kernel)) {
-    for (const SourceFile& file : part->files) {
-      const std::vector<std::string> copies = copies_on_disk(*part, file);
-      if (!copies.empty() && !is_still_on_disk(*part, file) && std::ranges::count(paths, copies.front()) == 0)
-        paths.push_back(copies.front());
-    }
-  }
-  return paths;
 }
 
 }  // namespace autotune

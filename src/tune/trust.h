@@ -6,7 +6,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "task/task.h"
 
@@ -18,8 +17,5 @@ void remember_kernel(const Task& task);
 // Throws InputError for a kernel that this user has not tuned, unless the files on the disk vouch for it.
 // `origin` names the log.
 void require_trusted(const Task& task, const std::string& origin);
-
-// The paths of a kernel's files that are on the disk, and differ there from the task's copy.
-std::vector<std::string> edited_sources(const Task& task);
 
 }  // namespace autotune

@@ -50,7 +50,8 @@ void refuse_foreign_kernels(const Workload& workload, const std::string& origin,
 
 void note_edited_sources(const Workload& workload, Progress& progress) {
   for (const Task& task : workload.tasks) {
-    for (const std::string& path : edited_sources(task)) {
+    if (!task.kernel) continue;
+    for (const std::string& path : edited_sources(*task.kernel)) {
       progress.note(path +
                     ": it differs from the log's copy, which the run goes on with; to tune the new one, use "
                     "\"autotune tune\"");

@@ -73,6 +73,7 @@ void KernelHistory::add(const Record& record) {
 
 void KernelHistory::add_run(const RunRecord& run) {
   ++runs_;
+  last_began_ = std::max(last_began_, run.timestamp);
   const Json* tasks = run.workload.find("tasks");
   if (run.kernels.empty() || tasks == nullptr || !tasks->is_array()) return;
   for (const Json& spelling : tasks->as_array()) {
@@ -96,7 +97,7 @@ void KernelHistory::add_run(const RunRecord& run) {
     version.logged = logged != run.versions.end() ? logged->second : KernelVersion{.definition = key->second};
     version.reads.insert(version.logged.reads.begin(), version.logged.reads.end());
     version.targets.insert(run.target);
-    version.last_run = runs_;
+    version.last_run = std::max(version.last_run, {run.timestamp, runs_});
     for (const std::string& label : {version.name, version.logged.definition})
       keys_under_[label].insert(key->second);
   }

@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "log/record.h"
@@ -47,6 +48,9 @@ class KernelHistory {
   // right ones. It does not say if they agree, so they cannot outvote the default.
   bool has_suspect_default(const std::string& key) const;
 
+  // The timestamp of the latest run.
+  Seconds last_began() const { return last_began_; }
+
  private:
   struct Version {
     std::string name;
@@ -54,7 +58,7 @@ class KernelHistory {
     KernelVersion logged;
     FileHashes reads;  // by all its builds
     std::set<std::string> targets;
-    size_t last_run = 0;
+    std::pair<Seconds, size_t> last_run;  // its timestamp and its number
     // Of its first run. They are all that tells of the compiler and the files, if `logged` does not.
     std::string cc;
     Seconds began = 0;
@@ -82,6 +86,7 @@ class KernelHistory {
   std::map<std::string, Version> versions_;                  // by key
   std::map<std::string, std::set<std::string>> keys_under_;  // by name, and by the key of a definition
   size_t runs_ = 0;
+  Seconds last_began_ = 0;
   ReadFiles files_;
 };
 

@@ -1,6 +1,7 @@
 #include "workload/read_files.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,6 +9,8 @@
 #include "support/files.h"
 #include "support/hash.h"
 #include "support/interrupt.h"
+#include "task/kernel_instance.h"
+#include "task/knobs.h"
 
 namespace autotune {
 namespace {
@@ -25,6 +28,21 @@ std::string logged_path(const UserKernel& kernel, const std::filesystem::path& p
 
 std::string path_on_disk(const UserKernel& kernel, const std::string& logged) {
   return (kernel.source_folder / logged).lexically_normal();
+}
+
+// Those places of a kernel's file that hold some file now.
+std::vector<std::string> copies_on_disk(const UserKernel& kernel, const SourceFile& file) {
+  std::vector<std::string> paths = {kernel.source_folder / file.name};
+  for (const std::string& option : options_with(kernel.options, {})) {
+    if (!option.starts_with("-I") || &file == kernel.files.data()) continue;
+    for (const std::filesystem::path& base : {kernel.folder, std::filesystem::path()})
+      paths.push_back(base / option.substr(2) / file.name);
+  }
+  std::erase_if(paths, [](const std::string& path) {
+    std::error_code error;
+    return !std::filesystem::is_regular_file(path, error) || access(path.c_str(), R_OK) != 0;
+  });
+  return paths;
 }
 
 }  // namespace
@@ -87,6 +105,28 @@ std::optional<std::string> first_written_since(const UserKernel& kernel, const F
       return path;
   }
   return std::nullopt;
+}
+
+bool is_still_on_disk(const UserKernel& kernel, const SourceFile& file) {
+  return std::ranges::any_of(copies_on_disk(kernel, file), [&](const std::string& path) {
+    try {
+      return read_source_text(path) == file.text;
+    } catch (const InputError&) {
+      return false;
+    }
+  });
+}
+
+std::vector<std::string> edited_sources(const UserKernel& kernel) {
+  std::vector<std::string> paths;
+  for (const UserKernel* part : parts_of(kernel)) {
+    for (const SourceFile& file : part->files) {
+      const std::vector<std::string> copies = copies_on_disk(*part, file);
+      if (!copies.empty() && !is_still_on_disk(*part, file) && std::ranges::count(paths, copies.front()) == 0)
+        paths.push_back(copies.front());
+    }
+  }
+  return paths;
 }
 
 }  // namespace autotune

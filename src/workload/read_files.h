@@ -39,4 +39,9 @@ FileHashes users_own(const UserKernel& kernel, FileHashes files);
 std::optional<std::string> first_written_since(const UserKernel& kernel, const FileHashes& files,
                                                Seconds unix_time);
 
+// Of the sources that a task holds itself.
+bool is_still_on_disk(const UserKernel& kernel, const SourceFile& file);
+// The paths of those that are on the disk, and differ there from the task's copy.
+std::vector<std::string> edited_sources(const UserKernel& kernel);
+
 }  // namespace autotune

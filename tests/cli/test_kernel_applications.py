@@ -204,7 +204,9 @@ def test_a_size_that_the_knobs_stand_for_must_be_exact() -> None:
     assert lines == ["111", "100", "100", "100", "110"]
 
 
-@pytest.mark.parametrize("change", ["source", "option", "compiler", "header", "header of a config"])
+@pytest.mark.parametrize(
+    "change", ["source", "option", "compiler", "header", "header of a config", "argument", "check"]
+)
 def test_a_size_that_is_no_longer_listed_stays_only_with_the_same_program(change: str) -> None:
     source = """#include <all.h>
     #if MODE == 2
@@ -218,7 +220,9 @@ def test_a_size_that_is_no_longer_listed_stays_only_with_the_same_program(change
         Path("inc/some.h").write_text("\n" * (1 + (changed == "header of a config")))
         options = ["-Iinc", *["-DNEW"] * (changed == "option")]
         text = source + "\n" * (changed == "source")
-        task = kernel(text, [1, 2], [array("y", "output", "int32")], options=options)
+        output = array("y", "output", "int32", shape=[10, 10] if changed == "argument" else [100])
+        task = kernel(text, [1, 2], [output], options=options)
+        task |= {"reference": "y[i] = N"} if changed == "check" else {}
         flags = ("--cc", "clang") if changed == "compiler" else ()
         tune({**task, "sizes": [{"N": n} for n in sizes]}, trials=2 * len(sizes), flags=flags)
 
@@ -241,6 +245,52 @@ def test_a_size_that_is_no_longer_listed_stays_only_with_the_same_program(change
 
     tune_sizes(2)
     assert names("tasks") == ["k[N=1]", "k[N=2]"]
+
+
+def test_sizes_with_their_own_data_and_knob_values_join_from_separate_runs() -> None:
+    source = """void k(float* y, const float* x) { for (int i = 0; i < N; ++i) y[i] = x[i] + MODE - MODE; }
+    void same(float* y, const float* x) { for (int i = 0; i < N; ++i) y[i] = x[i]; }"""
+    arguments = [array("y", "output", shape=["N"]), array("x", shape=["N"], file="x{N}.bin")]
+    for n in (8, 16):
+        Path(f"x{n}.bin").write_bytes(bytes(4 * n))
+        tune(kernel(source, [n], arguments, sizes=[{"N": n}], flops="N", reference={"entry": "same"}))
+    assert [task["name"] for task in report("best", LOG)["tasks"]] == ["k[N=8]", "k[N=16]"]
+
+
+def test_the_latest_version_wins_in_any_order_of_the_logs() -> None:
+    def emitted(*logs: str) -> str:
+        shutil.rmtree("out", ignore_errors=True)
+        autotune("best", *logs, "--emit", "out")
+        return Path("out/autotune_winners/sources/k.c").read_text()
+
+    def tune_version(mark: str, log: str) -> None:
+        task = plain_kernel()
+        Path("k.c").write_text(Path("k.c").read_text() + f"// {mark}\n")
+        tune(task, flags=("--log", log))
+
+    tune_version("first", "old.log")
+    tune_version("second", "new.log")
+    shell("cat new.log old.log > joined.log")
+    for logs in (["old.log", "new.log"], ["new.log", "old.log"], ["joined.log"]):
+        assert "// second" in emitted(*logs)
+    assert "k.c has changed" in autotune("best", "old.log", "--emit", "stale").stderr
+    assert "has changed" not in autotune("best", "new.log", "--emit", "fresh").stderr
+
+    ahead = [{**record, "timestamp": record["timestamp"] + 86400} for record in records(Path("new.log"))]
+    Path("new.log").write_text("".join(json.dumps(record) + "\n" for record in ahead))
+    tune_version("third", "new.log")
+    assert "// third" in emitted("new.log")
+
+
+def test_a_size_that_is_no_whole_number_does_not_win_for_being_left_out() -> None:
+    source = "void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = 2 * A; }"
+    tune(kernel(source, [1], [array("y", "output", "int32")], sizes=[{"A": 2}, {"A": 2.5}]), trials=2)
+    lines = application(
+        """show(autotune_choose("k", NULL, 0));
+        show(autotune_choose("k", &(autotune_size){"A", 2}, 1));
+        show(autotune_choose("k[A=2.5]", NULL, 0));"""
+    )
+    assert "has no winner" in lines[0] and lines[1:] == ["k[A=2]", "k[A=2.5]"]
 
 
 def test_a_winner_with_a_response_file_is_left_out() -> None:
@@ -406,6 +456,29 @@ def test_shared_libraries_are_installed_under_the_names_that_the_loader_asks_for
     assert run("installed/bin/app").stdout == "42"
 
 
+def test_two_libraries_of_one_name_do_not_share_a_program() -> None:
+    for n in (1, 2):
+        shell(f"mkdir lib{n} && echo 'int v(void) {{ return {n}; }}' | cc -shared -xc - -o lib{n}/libv.so")
+    source = "int v(void); void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = v(); }"
+    sizes, options = [{"N": 1}, {"N": 2}], ["-Wl,-Llib{N}", "-lv"]
+    tune(kernel(source, [1], [array("y", "output", "int32")], sizes=sizes, options=options), trials=2)
+    told = autotune("best", LOG, "--emit", "out, v2", status=1).stderr
+    assert "its libv.so differs from that of k[N=" in told
+    assert len(list(Path("out, v2").glob("*.h"))) == 1
+    shell("rm -r lib1 lib2")
+    build(Path("out, v2"))
+
+
+def test_a_changed_header_is_refused_also_where_it_is_not_copied() -> None:
+    shell("mkdir project sdk && echo '#define V 2' > sdk/v.h")
+    source = "#include <v.h>\nvoid k(int* y) { for (int i = 0; i < 100; ++i) y[i] = V; }"
+    task = kernel(source, [1], [array("y", "output", "int32")], options=[f"-I{Path('sdk').resolve()}"])
+    Path("k.c").rename("project/k.c")
+    autotune("tune", write_workload(Path("project/k.json"), [task]), "--trials", 1, "--log", LOG)
+    Path("sdk/v.h").write_text("#define V 3\n")
+    assert "v.h has changed" in autotune("best", LOG, "--emit", "out", status=1).stderr
+
+
 def test_an_earlier_source_on_another_target_is_left_out() -> None:
     task = plain_kernel()
     for cache in ("cold", "warm"):
@@ -490,6 +563,37 @@ def test_a_cuda_winner_is_compiled_and_launched(stand_in: pytest.MonkeyPatch) ->
         prologue="#include <dlfcn.h>",
     )
     assert "autotune_set_constant" in lines[0] and lines[1] == "42" and "is for CUDA" in lines[2]
+
+
+@needs_toolkit
+@pytest.mark.skipif(shutil.which("nvcc") is None, reason="nvcc is not in PATH")
+def test_nvcc_gets_a_winners_macros_and_options(stand_in: pytest.MonkeyPatch) -> None:
+    Path("my headers").mkdir()
+    Path("my headers/first.h").write_text("#define FIRST 3\n")
+    source = """#if defined(__NVCC__) || defined(__CUDACC_RTC__)
+    #include <first.h>
+    constexpr int kList[] = {LIST, MORE};
+    static_assert(sizeof kList == 16 && sizeof TEXT == 7 && sizeof(T) == 2 && FIRST + MODE == 7, "");
+    #endif
+    #if defined(__NVCC__) && defined(NDEBUG)
+    #error the trial had assertions
+    #endif
+    __global__ void k(int* y) { y[blockIdx.x] = 1; }"""
+    options = ["-O3", "-Imy headers", "-DLIST=1,2", '-DTEXT="a b,$c"', "--define-macro=MORE=3,4"]
+    options += ["-maxrregcount=64", "-Xptxas", "-O2", "-default-device", "--no-source-include"]
+    task = kernel(
+        source, [4], [array("y", "output", "int32")], "cuda", grid=[100], block=[1], options=options
+    )
+    task["knobs"]["T"] = ["unsigned short"]
+    tune(task)
+    application(
+        "",
+        more="enable_language(CUDA)\nadd_library(own OBJECT ../k.cu)\n"
+        "target_link_libraries(own PRIVATE tuned::k)",
+        settings=("-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CUDA_ARCHITECTURES=80"),
+    )
+    (flags,) = Path("my app/build").rglob("*.flags")
+    assert "-maxrregcount=64" in flags.read_text()
 
 
 def test_generated_kernels_share_the_folder() -> None:

@@ -38,12 +38,21 @@ static bool gives_size(const at_request* request, const char* name) {
   return false;
 }
 
+// A winner has no entry for a size that is no whole number, so its siblings tell whether that size matters.
+static bool lacks_required_size(const autotune_winner* winner, const at_request* request) {
+  for (const autotune_winner* other = at_winners; other < at_winners + at_winner_count; ++other) {
+    for (int i = 0; i < other->size_count && is_same(other->kernel, winner->kernel); ++i) {
+      const autotune_tuned_size* size = &other->sizes[i];
+      if (size->binding == AUTOTUNE_SIZE_REQUIRED && !gives_size(request, size->name) &&
+          (other == winner || (other->backend == winner->backend && size_named(winner, size->name) == NULL)))
+        return true;
+    }
+  }
+  return false;
+}
+
 // The product of the ratios, so 1 if the sizes are the very ones; and 0 if the winner does not fit.
 static double distance_of(const autotune_winner* winner, const at_request* request) {
-  for (int i = 0; i < winner->size_count && !is_same(winner->name, request->kernel); ++i) {
-    if (winner->sizes[i].binding == AUTOTUNE_SIZE_REQUIRED && !gives_size(request, winner->sizes[i].name))
-      return 0;
-  }
   double distance = 1;
   for (int i = 0; i < request->count; ++i) {
     const autotune_tuned_size* tuned = size_named(winner, request->sizes[i].name);
@@ -55,7 +64,7 @@ static double distance_of(const autotune_winner* winner, const at_request* reque
     const double ratio = (double)wanted / (double)tuned->value;
     distance *= ratio > 1 ? ratio : 1 / ratio;
   }
-  return distance;
+  return is_same(winner->name, request->kernel) || !lacks_required_size(winner, request) ? distance : 0;
 }
 
 // Its source may ask for instructions that its flags do not, so it also needs those of the chip that ran it.

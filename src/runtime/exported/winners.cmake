@@ -2,6 +2,7 @@
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(work ${CMAKE_CURRENT_BINARY_DIR})
+get_filename_component(headers ${here} DIRECTORY)
 string(REGEX REPLACE "[\\\"' ]" "\\\\\\0" here_in_flags "${here}")
 string(REGEX REPLACE "^(amd64|AMD64)$" x86_64 processor "${CMAKE_SYSTEM_PROCESSOR}")
 string(REGEX REPLACE "^(arm64|ARM64|armv8.*)$" aarch64 processor "${processor}")
@@ -78,19 +79,29 @@ may be slower than logged. Set CMAKE_${language}_COMPILER, or tune again with --
 endfunction()
 
 # The target tuned::NAME. Its flags follow those of the build type, and so override them.
-function(autotune_flags name language compile_flags link_flags)
+function(autotune_target name)
   add_library(autotune_flags_${name} INTERFACE)
   add_library(tuned::${name} ALIAS autotune_flags_${name})
-  get_filename_component(headers ${here} DIRECTORY)
   target_include_directories(autotune_flags_${name} INTERFACE ${headers})
-  if(NOT compile_flags STREQUAL "")
-    autotune_words("${compile_flags}")
-    if(language STREQUAL "CUDA")
-      list(TRANSFORM words REPLACE "^@" "--options-file=")
-    endif()
-    list(JOIN words "\" \"" text)
-    target_compile_options(autotune_flags_${name} INTERFACE "$<$<COMPILE_LANGUAGE:${language}>:SHELL:\"${text}\">")
-  endif()
+endfunction()
+
+# In a file of options, nvcc knows double quotes and no backslash.
+function(autotune_nvcc_flags name flags)
+  autotune_target(${name})
+  separate_arguments(words UNIX_COMMAND "${flags}")
+  list(PREPEND words -UNDEBUG -include "${headers}/${name}.h")
+  list(JOIN words "\" \"" text)
+  string(MD5 hash "${text}")
+  file(WRITE ${work}/${hash}.flags "\"${text}\"\n")
+  target_compile_options(autotune_flags_${name} INTERFACE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--options-file=${work}/${hash}.flags>")
+endfunction()
+
+function(autotune_flags name language compile_flags link_flags)
+  autotune_target(${name})
+  autotune_words("${compile_flags}")
+  list(JOIN words "\" \"" text)
+  target_compile_options(autotune_flags_${name} INTERFACE "$<$<COMPILE_LANGUAGE:${language}>:SHELL:\"${text}\">")
   if(NOT link_flags STREQUAL "")
     # As one item that starts with -l, they keep their order and follow the objects.
     autotune_words("${link_flags}")

@@ -37,7 +37,7 @@ std::string text_from(Get get, Arguments... arguments) {
 template <typename Value, typename Get, typename... Arguments>
 Value value_from(Get get, Arguments... arguments) {
   Value value{};
-  check(get(arguments..., sizeof value, &value, nullptr), "a query");
+  check(get(arguments..., sizeof(Value), static_cast<void*>(&value), nullptr), "a query");
   return value;
 }
 
