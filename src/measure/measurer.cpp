@@ -16,9 +16,10 @@ namespace autotune {
 namespace {
 
 constexpr size_t kCachedBinaryBytes = 8 << 20;
-// Short turns and many rounds, so that a slow spell of the machine falls on every finalist.
+// Short turns and many rounds, so that a slow spell of the machine falls on every finalist. Data that
+// fill much of a shared cache take some 0.1 s to settle in it, and the median must lie beyond that.
 constexpr int kSamplesPerTurn = 3;
-constexpr int kMostRounds = 16;
+constexpr int kMostRounds = 64;
 
 // A kernel may bring a whole board down, and must not hold up the run for ever.
 constexpr int kMostAttemptsCutOff = 4;

@@ -68,7 +68,7 @@ void* LoadedModel::array_for(const Plan& plan, std::optional<int32_t> buffer) {
 }
 
 Loaded LoadedModel::call() {
-  const bool compiles = driver_ != nullptr && driver_->facts().compiles_at_first_launch;
+  const bool compiles = driver_ != nullptr && driver_->facts().compiles_at_first_launch();
   clock_.begin(compiles ? Phase::kCompiling : Phase::kCalling);
   try {
     diagnosed([&] { instance_->run(inputs_, outputs_); });

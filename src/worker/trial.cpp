@@ -10,7 +10,8 @@ namespace {
 
 // A sample lasts this long at least, so that the clock and the threads' wake-up do not show in it.
 constexpr Seconds kShortestSample = 100e-6;
-// An idle GPU takes some microseconds to get going. In cold timing it is never idle: it is filling its cache.
+// An idle GPU takes some microseconds to get going, and so do the sleeping threads of OpenCL on a CPU. In cold
+// timing it is never idle: it is filling its cache.
 constexpr Seconds kShortestWarmGpuSample = 1e-3;
 constexpr double kMostCallsPerSample = 1 << 16;
 // Restoring a buffer may take far longer than the call that follows.
@@ -60,8 +61,7 @@ void take_samples(Device& device, const TrialRequest& request, std::vector<Secon
                   PhaseClock& clock) {
   const Sampling& sampling = request.sampling;
   const Seconds start = monotonic_now() - (samples.empty() ? 0 : samples.front());
-  const bool starts_idle = !device.target().uses_host_cores() && sampling.cache == CacheMode::kWarm;
-  const Seconds shortest = starts_idle ? kShortestWarmGpuSample : kShortestSample;
+  const Seconds shortest = shortest_sample(device.target(), sampling.cache);
   const double most_calls = needs_restoring(request.plan) ? kMostRestoredCallsPerSample : kMostCallsPerSample;
   double calls = 1;
   do {
@@ -98,6 +98,11 @@ Plan stressed(Plan plan, const StressCall& stress) {
 }
 
 }  // namespace
+
+Seconds shortest_sample(const Target& target, CacheMode cache) {
+  const bool starts_idle = target.kind != TargetKind::kCpu && cache == CacheMode::kWarm;
+  return starts_idle ? kShortestWarmGpuSample : kShortestSample;
+}
 
 bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, const Sampling& sampling) {
   if (samples.empty()) return false;

@@ -5,11 +5,23 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXAMPLES, autotune, check_log, needs_toolkit, report, trials, write_workload
+from harness import (
+    EXAMPLES,
+    autotune,
+    check_log,
+    needs_toolkit,
+    processes_in,
+    report,
+    running,
+    trials,
+    wait_for_trials,
+    write_workload,
+)
 
 ROUNDS = int(os.environ.get("AUTOTUNE_TEST_ROUNDS", "1"))
 AWKWARD, REPORTED, RESNET = (EXAMPLES / f"{name}.json" for name in ("awkward", "reported", "resnet50"))
@@ -31,6 +43,15 @@ def tune_one_kernel(log: Path, *flags: object, status: int = 0) -> subprocess.Co
 
 def failures(log: Path) -> list[Any]:
     return [trial for trial in trials(log) if trial["error_no"] != 0]
+
+
+def masks_of_pocl_in(process: Path) -> list[set[int]]:
+    """The affinity of each thread but the first, if the process has loaded PoCL."""
+    with suppress(OSError):  # a linker that PoCL has started may have ended
+        if "libpocl" in (process / "maps").read_text():
+            threads = [thread.name for thread in (process / "task").iterdir()]
+            return [os.sched_getaffinity(int(thread)) for thread in threads if thread != process.name]
+    return []
 
 
 def test_space_shows_the_default_that_tune_starts_with(workload: Path, log: Path) -> None:
@@ -192,6 +213,27 @@ def test_opencl_tunes_on_pocl(log: Path, monkeypatch: pytest.MonkeyPatch, tmp_pa
     workload = write_workload(log.with_suffix(".json"), [ONE_KERNEL | {"k": 30}])
     assert report("tune", workload, "--target", "opencl", "--trials", 3 * ROUNDS)["missing"] == []
     check_log(log)
+
+
+@pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+@pytest.mark.parametrize("first", [0, -1])
+def test_pocls_threads_each_have_an_allowed_cpu_of_their_own(log: Path, first: int) -> None:
+    before = os.sched_getaffinity(0)
+    allowed = set(sorted(before)[first:])
+    workload = write_workload(log.with_suffix(".json"), [ONE_KERNEL | {"k": 30}])
+    os.sched_setaffinity(0, allowed)
+    try:
+        with running("tune", workload, "--target", "opencl", "--time", "60s") as process:
+            wait_for_trials(process, log, 1)
+            folders = [Path(f"/proc/{pid}") for pid in processes_in(Path.cwd())]
+            masks = [mask for folder in folders for mask in masks_of_pocl_in(folder)]
+            process.terminate()
+            process.wait()
+    finally:
+        os.sched_setaffinity(0, before)
+    units = int(trials(log)[0]["target"].split("/")[-2].removesuffix("u"))
+    assert all(mask <= allowed for mask in masks)
+    assert len({min(mask) for mask in masks if len(mask) == 1}) == units
 
 
 @pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")

@@ -128,6 +128,13 @@ TEST_CASE("the store keeps within its capacity, and drops the least recently use
   CHECK(store.keys() == BufferKeys{0, 19});  // which are in use
 }
 
+TEST_CASE("a warm sample outlasts the wake-up of a driver, also of one that runs on the CPU") {
+  CHECK(shortest_sample({.kind = TargetKind::kCpu}, CacheMode::kWarm) == 100e-6);
+  CHECK(shortest_sample({.kind = TargetKind::kCuda}, CacheMode::kWarm) == 1e-3);
+  CHECK(shortest_sample({.kind = TargetKind::kOpenCl, .gpu = {.warp = 1}}, CacheMode::kWarm) == 1e-3);
+  CHECK(shortest_sample({.kind = TargetKind::kCuda}, CacheMode::kCold) == 100e-6);
+}
+
 TEST_CASE("a clear loser is dropped early, and a contender is not") {
   const Sampling sampling{.best = 1e-3};
   CHECK(has_enough_samples({0.02}, 0.02, sampling));

@@ -1,9 +1,12 @@
 // Sums an array on the OpenCL device that the reduction was tuned on, checks the answer, and times it.
 // Usage: reduction [SECONDS]    (to spend on timing)
+#define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "autotune_winners.h"
 
@@ -13,6 +16,13 @@ static void require(int holds, const char* cause) {
   if (holds) return;
   fprintf(stderr, "%s\n", cause);
   exit(1);
+}
+
+// As in a trial, or PoCL's threads may share a core. It takes CPUs 0, 1, and so on, so all must be allowed.
+static void pin_pocl(void) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_ONLN))
+    setenv("POCL_AFFINITY", "1", 0);
 }
 
 // The first device that has a winner.
@@ -68,6 +78,7 @@ static double seconds_of_one(double budget, autotune_program* sum, cl_command_qu
 }
 
 int main(int count, char** words) {
+  pin_pocl();
   cl_device_id device = NULL;
   const autotune_winner* winner = choose(&device);
   require(winner != NULL, autotune_error());

@@ -72,7 +72,9 @@ struct GpuFacts {
   Extents max_block;
   int64_t max_shared_bytes = 0;
   bool checks_bounds = false;  // it reports a stray access itself, which a canary would hide from it
-  bool compiles_at_first_launch = false;
+  bool is_pocl_on_cpu = false;
+
+  bool compiles_at_first_launch() const { return is_pocl_on_cpu; }
 };
 
 class GpuDriver {

@@ -11,6 +11,7 @@
 #include "support/diagnostics.h"
 #include "target/host.h"
 #include "worker/gpu/driver_files.h"
+#include "worker/gpu/driver_threads.h"
 #include "worker/gpu/opencl_inquiry.h"
 #include "worker/gpu/opencl_signatures.h"
 
@@ -152,7 +153,7 @@ class OpenClDriver final : public GpuDriver {
   // alone.
   Seconds time_by_events(std::span<const at_gpu_launch> launches, int64_t times) override {
     const bool compiles =
-        has_clock_ && facts_.compiles_at_first_launch && !launches.front().kernel->has_been_launched;
+        has_clock_ && facts_.compiles_at_first_launch() && !launches.front().kernel->has_been_launched;
     if (compiles) late_compiling_.begin();
     cl_event events[2] = {};
     const bool are_queued = at_launch_on_gpu(gpu(), launches.data(), launches.size(), times, events);
@@ -185,8 +186,14 @@ class OpenClDriver final : public GpuDriver {
 std::unique_ptr<GpuDriver> open_opencl(int index, const std::string& library, PhaseClock* clock) {
   static const DriverFiles files;  // a driver is never unloaded
   // PoCL would start a thread for every CPU, whatever the affinity mask and the quota.
-  setenv("POCL_MAX_PTHREAD_COUNT", std::to_string(detect_host().target.threads).c_str(), 0);
-  return std::make_unique<OpenClDriver>(index, library, clock);
+  const Host host = detect_host();
+  setenv("POCL_MAX_PTHREAD_COUNT", std::to_string(host.target.threads).c_str(), 0);
+  const DriverThreads threads;
+  auto driver = std::make_unique<OpenClDriver>(index, library, clock);
+  // PoCL's own pinning takes CPUs 0, 1, and so on, even if they are not allowed or share a core.
+  if (driver->facts().is_pocl_on_cpu && std::getenv("POCL_AFFINITY") == nullptr)
+    threads.pin(driver->facts().target.gpu.units, host.cpus);
+  return driver;
 }
 
 }  // namespace autotune

@@ -76,7 +76,7 @@ class Inquiry {
             .max_block = max_block(),
             .max_shared_bytes = bytes(CL_DEVICE_LOCAL_MEM_SIZE),
             .checks_bounds = driver == "Oclgrind",
-            .compiles_at_first_launch = driver == "Portable Computing Language" && is_cpu()};
+            .is_pocl_on_cpu = driver == "Portable Computing Language" && is_cpu()};
   }
 
  private:
