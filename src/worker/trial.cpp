@@ -10,8 +10,8 @@ namespace {
 
 // A sample lasts this long at least, so that the clock and the threads' wake-up do not show in it.
 constexpr Seconds kShortestSample = 100e-6;
-// An idle GPU takes some microseconds to get going, and so do the sleeping threads of OpenCL on a CPU. In cold
-// timing it is never idle: it is filling its cache.
+// An idle GPU takes some microseconds to get going, and so do the sleeping threads of OpenCL on a CPU. In
+// cold timing it is never idle: it is filling its cache.
 constexpr Seconds kShortestWarmGpuSample = 1e-3;
 constexpr double kMostCallsPerSample = 1 << 16;
 // Restoring a buffer may take far longer than the call that follows.

@@ -21,7 +21,8 @@ static void require(int holds, const char* cause) {
 // As in a trial, or PoCL's threads may share a core. It takes CPUs 0, 1, and so on, so all must be allowed.
 static void pin_pocl(void) {
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_ONLN))
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+      CPU_COUNT(&allowed) == sysconf(_SC_NPROCESSORS_ONLN))
     setenv("POCL_AFFINITY", "1", 0);
 }
 
