@@ -51,10 +51,10 @@ void refuse_earlier_source(const TunedKernel& tuned, const std::vector<TunedKern
     return std::pair(name_without_size({.name = each.name, .kernel = each.kernel}),
                      runs_on_cpu(language) ? Language::kC : language);
   };
+  const auto own = identity(tuned);
   const TunedKernel* latest = nullptr;
   for (const TunedKernel& other : all) {
-    if (identity(other) == identity(tuned) &&
-        (latest == nullptr || other.setting.began > latest->setting.began))
+    if (identity(other) == own && (latest == nullptr || other.setting.began > latest->setting.began))
       latest = &other;
   }
   if (latest == nullptr || latest->target == tuned.target ||

@@ -41,9 +41,7 @@ std::pair<int, int> files_found(const UserKernel& kernel, const FileHashes& read
   std::pair<int, int> found;
   for (const auto& [name, hash] : reads) {
     std::error_code error;
-    if (name.starts_with('/') || hash.empty() ||
-        !fs::exists((kernel.source_folder / name).lexically_normal(), error))
-      continue;
+    if (name.starts_with('/') || hash.empty() || !fs::exists(path_on_disk(kernel, name), error)) continue;
     if (!files.first_changed(kernel, {{name, hash}})) ++found.first;
     ++found.second;
   }
@@ -66,12 +64,16 @@ UserKernel where_its_files_are(UserKernel kernel, const FileHashes& reads, const
     folders.push_back(fs::current_path(error) / kernel.folder.lexically_relative(above));
 
   ReadFiles files;
+  std::pair<int, int> most = files_found(kernel, reads, files);
   UserKernel moved = kernel;
   const fs::path way_to_source = kernel.source_folder.lexically_relative(kernel.folder);
   for (const fs::path& folder : folders) {
     moved.folder = without_dots(folder);
     moved.source_folder = without_dots(folder / way_to_source);
-    if (files_found(moved, reads, files) > files_found(kernel, reads, files)) kernel = moved;
+    if (const std::pair<int, int> found = files_found(moved, reads, files); found > most) {
+      most = found;
+      kernel = moved;
+    }
   }
   return kernel;
 }
@@ -80,7 +82,7 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   const UserKernel& kernel = *tuned.kernel;
   // Also those that stay where they are, since the application's build reads them.
   for (const auto& [name, hash] : users_own(kernel, tuned.setting.version.reads)) {
-    const fs::path path = (kernel.source_folder / name).lexically_normal();
+    const fs::path path = path_on_disk(kernel, name);
     if (hash.empty()) continue;  // it was only looked for
     if (std::error_code error;
         fs::is_regular_file(path, error) && ReadFiles().first_changed(kernel, {{name, hash}}))
@@ -94,7 +96,7 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   std::error_code error;
   const fs::path here = fs::current_path(error);
   const auto is_only_here = [&](const auto& read) {
-    const fs::path path = (kernel.source_folder / read.first).lexically_normal();
+    const fs::path path = path_on_disk(kernel, read.first);
     return !read.first.starts_with('/') && lies_in(path, here) && !start_of_path(path.string());
   };
   if (here.has_relative_path() && std::ranges::any_of(tuned.setting.version.reads, is_only_here))
@@ -111,7 +113,7 @@ ProjectFiles::ProjectFiles(const TunedKernel& tuned) {
   if (!base_.has_relative_path()) return;  // or the system's own would be copied too
 
   for (const auto& [name, hash] : tuned.setting.version.reads) {
-    const fs::path path = resolved((kernel.source_folder / name).lexically_normal());
+    const fs::path path = resolved(path_on_disk(kernel, name));
     if (!lies_in(path, base_) || hash.empty()) continue;  // it was only looked for
     if (!fs::is_regular_file(path, error)) {
       missing_.push_back(path.string());

@@ -67,6 +67,18 @@ std::string flag_text(std::string_view word) {
 // Of a folder that was copied, both are searched. The user's own source should see the user's own headers.
 enum class First : uint8_t { kCopy, kOriginal };
 
+// Once installed, a module finds a copied library beside itself. It must not know it by its path.
+std::string flags_naming(const ProjectFiles::Reference& copy, First first) {
+  const std::string path = "${here_in_flags}/" + flag_text(copy.path);
+  const bool is_for_module = first == First::kCopy;
+  // -Wl would split the application's path at its commas.
+  if (copy.flag == "-Wl,-rpath,")
+    return "-Xlinker -rpath=" + path + (is_for_module ? flag_text(":$ORIGIN") : "");
+  std::string text = copy.flag + path;
+  if (is_for_module && copy.is_shared_library) return "-L" + text.replace(text.rfind('/'), 1, " -l:");
+  return text;
+}
+
 // One quoted argument.
 std::string flags_argument(const Words& words, const ProjectFiles& files, First first = First::kCopy) {
   Words texts;
@@ -75,15 +87,9 @@ std::string flags_argument(const Words& words, const ProjectFiles& files, First 
     texts.push_back(is_native ? "${" + word.substr(1, word.find('=') - 1) + "}" : flag_text(word));
     const std::optional<ProjectFiles::Reference> copy = files.copy_named_by(word);
     if (!copy) continue;
-    std::string text = copy->flag + "${here_in_flags}/" + flag_text(copy->path);
-    // Once installed, a module finds a copied library beside itself. It must not know it by its path.
-    if (first == First::kCopy && copy->flag == "-Wl,-rpath,") text += flag_text(":$ORIGIN");
-    // -Wl would split the application's path at its commas.
-    if (copy->flag == "-Wl,-rpath,") text.replace(0, copy->flag.size(), "-Xlinker -rpath=");
-    if (first == First::kCopy && copy->is_shared_library)
-      text = "-L" + text.replace(text.rfind('/'), 1, " -l:");
     if (copy->flag.empty()) texts.pop_back();
-    texts.insert(texts.end() - (!copy->flag.empty() && first == First::kCopy ? 1 : 0), text);
+    texts.insert(texts.end() - (!copy->flag.empty() && first == First::kCopy ? 1 : 0),
+                 flags_naming(*copy, first));
   }
   return '"' + joined(texts, " ") + '"';
 }

@@ -62,11 +62,11 @@ struct at_pool {
 };
 
 // Where the system refuses, kernels still run, only less evenly.
-void at_pin(int cpu) {
+void at_pin(int thread, int cpu) {
   cpu_set_t only;
   CPU_ZERO(&only);
   CPU_SET(cpu, &only);
-  sched_setaffinity(0, sizeof only, &only);
+  sched_setaffinity(thread, sizeof only, &only);
 }
 
 int64_t at_nanoseconds(void) {
@@ -135,7 +135,7 @@ static void await_announcement(at_pool* pool, uint32_t seen) {
 static void* help(void* own) {
   const at_share* share = own;
   at_pool* pool = share->pool;
-  if (share->cpu >= 0) at_pin(share->cpu);
+  if (share->cpu >= 0) at_pin(0, share->cpu);
   at_use_default_float_mode();
   for (uint32_t seen = pool->announcements; !pool->stopping; seen = pool->announcements) {
     work(pool, (int)(share - pool->shares));

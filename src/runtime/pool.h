@@ -26,8 +26,8 @@ void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_
 void at_pool_wake(at_pool* pool);
 void at_pool_sleep(at_pool* pool);
 
-// Of the calling thread.
-void at_pin(int cpu);
+// By the system's id of the thread, or 0 for the calling one.
+void at_pin(int thread, int cpu);
 
 // On the monotonic clock.
 int64_t at_nanoseconds(void);

@@ -34,7 +34,7 @@ void ThreadPool::sleep() {
 void ThreadPool::enlist_caller() {
   if (std::exchange(caller_enlisted_, true)) return;
   sched_getaffinity(0, sizeof caller_affinity_, &caller_affinity_);
-  at_pin(cpus_[0]);
+  at_pin(0, cpus_[0]);
 }
 
 }  // namespace autotune

@@ -26,10 +26,6 @@ std::string logged_path(const UserKernel& kernel, const std::filesystem::path& p
   return !relative.empty() && (is_nearby || !relative.starts_with("..")) ? relative : file.string();
 }
 
-std::string path_on_disk(const UserKernel& kernel, const std::string& logged) {
-  return (kernel.source_folder / logged).lexically_normal();
-}
-
 // Those places of a kernel's file that hold some file now.
 std::vector<std::string> copies_on_disk(const UserKernel& kernel, const SourceFile& file) {
   std::vector<std::string> paths = {kernel.source_folder / file.name};
@@ -46,6 +42,10 @@ std::vector<std::string> copies_on_disk(const UserKernel& kernel, const SourceFi
 }
 
 }  // namespace
+
+std::string path_on_disk(const UserKernel& kernel, const std::string& logged) {
+  return (kernel.source_folder / logged).lexically_normal();
+}
 
 FileHashes ReadFiles::hashes_of(const UserKernel& kernel, const std::vector<std::string>& paths) {
   FileHashes files;

@@ -12,6 +12,8 @@
 
 namespace autotune {
 
+std::string path_on_disk(const UserKernel& kernel, const std::string& logged);
+
 // It reads a file again only if its size or its times have changed.
 class ReadFiles {
  public:

@@ -1,9 +1,9 @@
 #include "worker/gpu/driver_threads.h"
 
-#include <sched.h>
-
 #include <filesystem>
 #include <string>
+
+#include "runtime/c_runtime.h"
 
 namespace autotune {
 namespace {
@@ -26,12 +26,7 @@ void DriverThreads::pin(int count, std::span<const int> cpus) const {
   if (count > std::ssize(cpus) || count > std::ssize(threads)) return;
   // Those that compute are started in a row, so they get distinct CPUs even among idle ones.
   int next = 0;
-  for (const pid_t thread : threads) {
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(cpus[next++ % count], &only);
-    sched_setaffinity(thread, sizeof only, &only);
-  }
+  for (const pid_t thread : threads) at_pin(thread, cpus[next++ % count]);
 }
 
 }  // namespace autotune
