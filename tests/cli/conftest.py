@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "applications")
 
 from harness import SMALL_TASKS, STAND_IN, processes_in, wait_until, write_workload  # noqa: E402
 

@@ -28,6 +28,8 @@ AWKWARD, REPORTED, RESNET = (EXAMPLES / f"{name}.json" for name in ("awkward", "
 # Nothing to pack and no reduction to split, so a config is one module.
 ONE_KERNEL = {"name": "outer", "op": "matmul", "m": 40, "n": 50, "k": 1}
 
+needs_pocl = pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+
 
 def order(stand_in: pytest.MonkeyPatch, **orders: object) -> None:
     for name, value in orders.items():
@@ -207,7 +209,7 @@ def test_a_missing_driver_exits_3_and_the_cpu_works_regardless(
     autotune("tune", workload, "--trials", 2)
 
 
-@pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+@needs_pocl
 def test_opencl_tunes_on_pocl(log: Path, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path / "cache"))
     workload = write_workload(log.with_suffix(".json"), [ONE_KERNEL | {"k": 30}])
@@ -215,7 +217,7 @@ def test_opencl_tunes_on_pocl(log: Path, monkeypatch: pytest.MonkeyPatch, tmp_pa
     check_log(log)
 
 
-@pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+@needs_pocl
 @pytest.mark.parametrize("first", [0, -1])
 def test_pocls_threads_each_have_an_allowed_cpu_of_their_own(log: Path, first: int) -> None:
     before = os.sched_getaffinity(0)
@@ -236,7 +238,7 @@ def test_pocls_threads_each_have_an_allowed_cpu_of_their_own(log: Path, first: i
     assert len({min(mask) for mask in masks if len(mask) == 1}) == units
 
 
-@pytest.mark.skipif(not Path("/etc/OpenCL/vendors/pocl.icd").exists(), reason="there is no PoCL")
+@needs_pocl
 def test_resume_and_replay_never_load_the_logs_opencl_library(log: Path) -> None:
     workload = write_workload(log.with_suffix(".json"), [ONE_KERNEL])
     autotune("tune", workload, "--target", "opencl", "--trials", 1)

@@ -2,15 +2,14 @@
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 from typing import Any
 
 import pytest
+from applications import application, build, run, tune
 from harness import (
     EXAMPLES,
     SMALL_TASKS,
-    TIMEOUT_SECONDS,
     autotune,
     contents,
     copy_cases,
@@ -18,53 +17,8 @@ from harness import (
     records,
     report,
     shell,
-    write_workload,
 )
-from kernels import LOG, WORKLOAD, array, kernel, plain_kernel
-
-PROLOGUE = r"""
-#include <stdio.h>
-#include <string.h>
-#include "autotune_winners.h"
-static void show(const autotune_winner* w) { puts(w ? w->name : autotune_error()); }
-static void call(const autotune_winner* w, const void* const* arguments, int count) {
-  autotune_program* program = autotune_load(w);
-  if (autotune_call(program, arguments, count) != 0) puts(autotune_error());
-  autotune_release(program);
-}
-"""
-
-
-def run(*words: object) -> subprocess.CompletedProcess[str]:
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
-
-
-def build(folder: Path, *settings: str) -> str:
-    """Returns what configuring has said."""
-    configured = run("cmake", "-S", folder, "-B", folder / "build", *settings)
-    run("cmake", "--build", folder / "build", "--parallel", 2)
-    return " ".join((configured.stdout + configured.stderr).split())
-
-
-def application(
-    body: str, *logs: object, more: str = "", prologue: str = "", settings: tuple[str, ...] = ()
-) -> list[str]:
-    """The lines that a C program prints. `more` goes into its CMakeLists.txt."""
-    folder = Path("my app")
-    autotune("best", *(logs or [LOG]), "--emit", folder / "tuned")
-    (folder / "main.c").write_text(f"{PROLOGUE}{prologue}\nint main(void) {{\n{body}\nreturn 0;\n}}\n")
-    (folder / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(app C)\nadd_subdirectory(tuned)\n"
-        f"add_executable(app main.c)\ntarget_link_libraries(app PRIVATE autotune_winners)\n{more}\n"
-    )
-    Path("said").write_text(build(folder, *settings))
-    return run(folder / "build/app").stdout.splitlines()
-
-
-def tune(*tasks: dict[str, Any], trials: int = 1, flags: tuple[str, ...] = ()) -> None:
-    autotune("tune", write_workload(WORKLOAD, list(tasks)), "--trials", trials, *flags)
+from kernels import LOG, array, kernel, plain_kernel
 
 
 def moved_to(model: str, isa: str, path: str, *changes: tuple[str, str]) -> str:
@@ -204,84 +158,6 @@ def test_a_size_that_the_knobs_stand_for_must_be_exact() -> None:
     assert lines == ["111", "100", "100", "100", "110"]
 
 
-@pytest.mark.parametrize(
-    "change", ["source", "option", "compiler", "header", "header of a config", "argument", "check"]
-)
-def test_a_size_that_is_no_longer_listed_stays_only_with_the_same_program(change: str) -> None:
-    source = """#include <all.h>
-    #if MODE == 2
-    #include <some.h>
-    #endif
-    void k(int* y) { for (volatile int i = 0; i < 100; ++i) y[i] = N + MODE - MODE; }"""
-    Path("inc").mkdir()
-
-    def tune_sizes(*sizes: int, changed: str = "") -> None:
-        Path("inc/all.h").write_text("\n" * (1 + (changed == "header")))
-        Path("inc/some.h").write_text("\n" * (1 + (changed == "header of a config")))
-        options = ["-Iinc", *["-DNEW"] * (changed == "option")]
-        text = source + "\n" * (changed == "source")
-        output = array("y", "output", "int32", shape=[10, 10] if changed == "argument" else [100])
-        task = kernel(text, [1, 2], [output], options=options)
-        task |= {"reference": "y[i] = N"} if changed == "check" else {}
-        flags = ("--cc", "clang") if changed == "compiler" else ()
-        tune({**task, "sizes": [{"N": n} for n in sizes]}, trials=2 * len(sizes), flags=flags)
-
-    def names(field: str, log: object = LOG) -> list[str]:
-        return sorted(task["name"] for task in report("best", log)[field])
-
-    tune_sizes(1)
-    tune_sizes(2)
-    assert names("tasks") == ["k[N=1]", "k[N=2]"]
-    shutil.copy(LOG, "before.log")
-
-    tune_sizes(2, changed=change)
-    assert (names("tasks"), names("earlier_versions")) == (["k[N=2]"], ["k[N=1]", "k[N=2]"])
-    autotune("best", LOG, "--emit", "out")
-    assert [path.name for path in Path("out").glob("*.h")] == ["k_N_2.h"]
-    assert report("compare", "before.log", LOG)["tasks"][0]["status"] == "lost"
-    assert [task["status"] for task in report("compare", LOG, LOG)["tasks"]] == ["same"]
-    autotune("prune", LOG, "-o", "pruned.log", "--keep", 1)
-    assert names("tasks", "pruned.log") == ["k[N=2]"]
-
-    tune_sizes(2)
-    assert names("tasks") == ["k[N=1]", "k[N=2]"]
-
-
-def test_sizes_with_their_own_data_and_knob_values_join_from_separate_runs() -> None:
-    source = """void k(float* y, const float* x) { for (int i = 0; i < N; ++i) y[i] = x[i] + MODE - MODE; }
-    void same(float* y, const float* x) { for (int i = 0; i < N; ++i) y[i] = x[i]; }"""
-    arguments = [array("y", "output", shape=["N"]), array("x", shape=["N"], file="x{N}.bin")]
-    for n in (8, 16):
-        Path(f"x{n}.bin").write_bytes(bytes(4 * n))
-        tune(kernel(source, [n], arguments, sizes=[{"N": n}], flops="N", reference={"entry": "same"}))
-    assert [task["name"] for task in report("best", LOG)["tasks"]] == ["k[N=8]", "k[N=16]"]
-
-
-def test_the_latest_version_wins_in_any_order_of_the_logs() -> None:
-    def emitted(*logs: str) -> str:
-        shutil.rmtree("out", ignore_errors=True)
-        autotune("best", *logs, "--emit", "out")
-        return Path("out/autotune_winners/sources/k.c").read_text()
-
-    def tune_version(mark: str, log: str) -> None:
-        task = plain_kernel()
-        Path("k.c").write_text(Path("k.c").read_text() + f"// {mark}\n")
-        tune(task, flags=("--log", log))
-
-    tune_version("first", "old.log")
-    tune_version("second", "new.log")
-    shell("cat new.log old.log > joined.log")
-    for logs in (["old.log", "new.log"], ["new.log", "old.log"], ["joined.log"]):
-        assert "// second" in emitted(*logs)
-    assert "k.c has changed" in autotune("best", "old.log", "--emit", "stale").stderr
-    assert "has changed" not in autotune("best", "new.log", "--emit", "fresh").stderr
-
-    ahead = [{**record, "timestamp": record["timestamp"] + 86400} for record in records(Path("new.log"))]
-    Path("new.log").write_text("".join(json.dumps(record) + "\n" for record in ahead))
-    tune_version("third", "new.log")
-    assert "// third" in emitted("new.log")
-
-
 def test_a_size_that_is_no_whole_number_does_not_win_for_being_left_out() -> None:
     source = "void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = 2 * A; }"
     tune(kernel(source, [1], [array("y", "output", "int32")], sizes=[{"A": 2}, {"A": 2.5}]), trials=2)
@@ -291,16 +167,6 @@ def test_a_size_that_is_no_whole_number_does_not_win_for_being_left_out() -> Non
         show(autotune_choose("k[A=2.5]", NULL, 0));"""
     )
     assert "has no winner" in lines[0] and lines[1:] == ["k[A=2]", "k[A=2.5]"]
-
-
-def test_a_winner_with_a_response_file_is_left_out() -> None:
-    Path("flags").write_text("-O2\n")
-    task = plain_kernel()
-    others = {"compiler": "@flags", "linker": f"-Wl,@{Path('flags').resolve()}"}
-    tune(task, *({**task, "name": name, "options": [word]} for name, word in others.items()), trials=3)
-    assert autotune("best", LOG, "--emit", "out", status=1).stderr.count("names a response file") == 2
-    assert [path.name for path in Path("out").glob("*.h")] == ["k.h"]
-    build(Path("out"))
 
 
 AWKWARD = "a b;$(touch ran)${X}$<1:y>`touch ran`\\\\ \\\" #]]@SEAL@*/ '??/"
@@ -368,129 +234,6 @@ def test_fortran_modules_of_one_name_do_not_clash() -> None:
     assert lines == ["25", "35"] and "Warning" not in Path("said").read_text()
     Path("both.F90").write_text('#include "my app/tuned/k_WIDTH_3.h"\n#include "k.F90"\n')
     run("gfortran", "-Werror", "-fsyntax-only", "both.F90")
-
-
-def test_files_that_the_options_name_are_copied_unless_they_have_changed() -> None:
-    for folder in ("project/inc", "project/lib", "project/kernels"):
-        Path(folder).mkdir(parents=True)
-    Path("project/inc/settings.h").write_text("#define FIRST 100\nint second(void), third(void);\n")
-    Path("project/second.c").write_text("int second(void) { return 20; }\n")
-    shell(
-        "echo 'int third(void) { return 3; }' | cc -fPIC -c -xc - -o 3.o && ar rc project/lib/libthird.a 3.o"
-    )
-    source = """#include <settings.h>
-    void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = FIRST + second() + third(); }"""
-    options = ["-I../inc", "../second.c", "-L", "../lib", "-lthird"]
-    task = kernel(source, [1], [array("y", "output", "int32")], options=options)
-    Path("k.c").rename("project/kernels/k.c")
-    autotune("tune", write_workload(Path("project/kernels/k.json"), [task]), "--trials", 1, "--log", LOG)
-    autotune("best", LOG, "--emit", "out")
-    autotune("best", LOG, "--emit", "out")
-
-    Path("project/inc/settings.h").write_text("#define FIRST 0\n")
-    assert "settings.h has changed" in autotune("best", LOG, "--emit", "stale", status=1).stderr
-    assert not Path("stale").exists()
-    shutil.rmtree("project")
-    assert "which is not here" in autotune("best", LOG, "--emit", "bare", status=1).stderr
-    assert [path.name for path in Path("bare").iterdir()] == ["k.h"]
-
-    body = 'int y[100]; call(autotune_winner_at(0), (const void*[]){y}, 1); printf("%d", y[9]);'
-    Path("main.c").write_text(f"{PROLOGUE}int main(void) {{ {body} }}")
-    build(Path("out"))
-    library = Path("out/build/autotune_winners").resolve()
-    run(
-        "cc",
-        "main.c",
-        "-Iout/autotune_winners",
-        f"-L{library}",
-        f"-Wl,-rpath,{library}",
-        "-lautotune_winners",
-    )
-    assert run("./a.out").stdout == "123"
-
-
-SHOW_FIRST = 'int y[100]; call(autotune_winner_at(0), (const void*[]){y}, 1); printf("%d", y[0]);'
-
-
-@pytest.mark.parametrize("place", ["project/inc", "project/kernels/inc"])
-def test_a_project_that_has_moved_has_its_files_checked_and_copied(place: str) -> None:
-    Path("project/kernels").mkdir(parents=True)
-    Path(place).mkdir()
-    Path(place, "v.h").write_text("#define V 3\n")
-    source = "#include <v.h>\nvoid k(int* y) { for (int i = 0; i < 100; ++i) y[i] = V; }"
-    task = kernel(source, [1], [array("y", "output", "int32")], options=["-Iinc"])
-    write_workload(Path("project/kernels/k.json"), [task])
-    Path("k.c").rename("project/kernels/k.c")
-    shell("cd project && autotune tune kernels/k.json --trials 1 --log ../k.log")
-    header = Path("project").rename("moved") / Path(place, "v.h").relative_to("project")
-
-    shell("cd moved && autotune best ../k.log --emit ../out")
-    if "kernels" in place:
-        autotune("best", LOG, "--workload", "moved/kernels/k.json", "--emit", "same")
-        assert [path.name for path in Path("same").rglob("v.h")] == ["v.h"]
-    header.write_text("#define V 5\n")
-    assert "v.h has changed" in shell("cd moved && autotune best ../k.log --emit out 2>&1", status=1).stdout
-    Path("main.c").write_text(f"{PROLOGUE}int main(void) {{ {SHOW_FIRST} }}")
-    with Path("out/CMakeLists.txt").open("a") as file:
-        file.write("add_executable(app ../main.c)\ntarget_link_libraries(app autotune_winners)\n")
-    build(Path("out"))
-    assert run("out/build/app").stdout == "3"
-
-
-def test_shared_libraries_are_installed_under_the_names_that_the_loader_asks_for() -> None:
-    shell(
-        "mkdir lib && cd lib && echo 'int v(void) { return 40; }' | "
-        "cc -shared -fPIC -xc - -Wl,-soname,libv.so.1 -o libv.so.1.0 && "
-        "ln -s libv.so.1.0 libv.so.1 && ln -s libv.so.1 libv.so && "
-        "echo 'int h(void) { return 2; }' | cc -shared -fPIC -xc - -o libh.so"
-    )
-    source = "int v(void), h(void); void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = v() + h(); }"
-    tune(kernel(source, [1], [array("y", "output", "int32")], options=["-Llib", "-lv", "lib/libh.so"]))
-    more = """set_target_properties(app PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-        install(TARGETS app autotune_winners)
-        install(FILES $<TARGET_PROPERTY:autotune_winners,MODULES> TYPE LIB)"""
-    assert application(SHOW_FIRST, more=more) == ["42"]
-    run("cmake", "--install", "my app/build", "--prefix", "installed")
-    for folder in ("lib", "my app"):
-        shutil.rmtree(folder)
-    assert run("installed/bin/app").stdout == "42"
-
-
-def test_two_libraries_of_one_name_do_not_share_a_program() -> None:
-    for n in (1, 2):
-        shell(f"mkdir lib{n} && echo 'int v(void) {{ return {n}; }}' | cc -shared -xc - -o lib{n}/libv.so")
-    source = "int v(void); void k(int* y) { for (int i = 0; i < 100; ++i) y[i] = v(); }"
-    sizes, options = [{"N": 1}, {"N": 2}], ["-Wl,-Llib{N}", "-lv"]
-    tune(kernel(source, [1], [array("y", "output", "int32")], sizes=sizes, options=options), trials=2)
-    told = autotune("best", LOG, "--emit", "out, v2", status=1).stderr
-    assert "its libv.so differs from that of k[N=" in told
-    assert len(list(Path("out, v2").glob("*.h"))) == 1
-    shell("rm -r lib1 lib2")
-    build(Path("out, v2"))
-
-
-def test_a_changed_header_is_refused_also_where_it_is_not_copied() -> None:
-    shell("mkdir project sdk && echo '#define V 2' > sdk/v.h")
-    source = "#include <v.h>\nvoid k(int* y) { for (int i = 0; i < 100; ++i) y[i] = V; }"
-    task = kernel(source, [1], [array("y", "output", "int32")], options=[f"-I{Path('sdk').resolve()}"])
-    Path("k.c").rename("project/k.c")
-    autotune("tune", write_workload(Path("project/k.json"), [task]), "--trials", 1, "--log", LOG)
-    Path("sdk/v.h").write_text("#define V 3\n")
-    assert "v.h has changed" in autotune("best", LOG, "--emit", "out", status=1).stderr
-
-
-def test_an_earlier_source_on_another_target_is_left_out() -> None:
-    task = plain_kernel()
-    for cache in ("cold", "warm"):
-        tune(task, flags=("--cache", cache, "--log", f"{cache}.log"))
-    autotune("best", "warm.log", "cold.log", "--emit", "both")
-    assert len(list(Path("both").glob("*.h"))) == 2
-    Path("k.c").write_text(Path("k.c").read_text() + "// mended\n")
-    tune(task, flags=("--cache", "warm", "--log", "warm.log"))
-    told = autotune("best", "warm.log", "cold.log", "--emit", "out", status=1).stderr
-    assert "/cold it has an earlier source" in told
-    (source,) = Path("out/autotune_winners/sources").iterdir()
-    assert source.name == "k.c" and "// mended" in source.read_text()
 
 
 def test_a_cpu_gets_its_own_winner_and_never_one_that_it_cannot_run() -> None:

@@ -1,4 +1,4 @@
-"""Building and launching users' kernels: their languages, signatures, headers and libraries."""
+"""Building and launching users' kernels in each language."""
 
 import json
 import os
@@ -9,9 +9,7 @@ from typing import Any
 
 import pytest
 from harness import (
-    EXECUTABLE,
     autotune,
-    check_log,
     copy_cases,
     needs_toolkit,
     records,
@@ -20,45 +18,12 @@ from harness import (
     write_workload,
 )
 from kernels import LOG, WORKLOAD, array
-
-H100 = ("--target", "cuda:h100", "--compile")
-TWICE = "y[i] = 2 * x[i]"
-Y, X = array("y", "output"), array("x")
-COUNT = {"name": "n", "dtype": "int32", "value": 100}
-ONE_BLOCK = {"grid": [1], "block": [100]}
-LANGUAGES = {".c": "c", ".cpp": "c++", ".f90": "fortran", ".f": "fortran", ".cu": "cuda", ".cl": "opencl"}
+from languages import COUNT, H100, LOOP, TWICE, X, Y, problems, scalar, task, tune, write
 
 
 @pytest.fixture
 def cases() -> None:
     copy_cases("cases/kernels")
-
-
-def write(name: str, text: str) -> None:
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text(text)
-
-
-def task(file: str, source: str, arguments: list[Any], **more: object) -> dict[str, Any]:
-    write(file, source)
-    language = LANGUAGES[Path(file).suffix]
-    fields: dict[str, Any] = {"name": Path(file).stem, "op": "kernel", "language": language, "source": file}
-    if "launches" not in more:
-        fields |= {"entry": "k", **(ONE_BLOCK if language in ("cuda", "opencl") else {})}
-    return {**fields, "knobs": {"MODE": [1]}, "arguments": arguments, **more}
-
-
-def tune(*tasks: dict[str, Any], flags: tuple[str, ...] = ()) -> list[Any]:
-    """All their trials, none of which may fail."""
-    autotune("tune", write_workload(WORKLOAD, list(tasks)), "--tuner", "grid", "--trials", 100, *flags)
-    check_log(LOG)
-    return trials(LOG)
-
-
-def problems(*tasks: dict[str, Any], flags: tuple[str, ...] = ("--compile",), status: int = 1) -> list[str]:
-    """Of each task, by compiling it alone."""
-    found = report("space", write_workload(WORKLOAD, list(tasks)), *flags, status=status)["tasks"]
-    return ["\n".join(each["problems"]) for each in found]
 
 
 @pytest.mark.usefixtures("cases")
@@ -126,9 +91,6 @@ def test_case_compiles_under_nvrtc(name: str) -> None:
 def test_case_local_t1() -> None:
     autotune("tune", "local_t1.json", "--trials", 5)
     assert [trial["error_no"] for trial in trials(Path("local_t1.log"))] == [0, 0]
-
-
-LOOP = "{ for (int i = 0; i < n; ++i) y[i] = 2 * x[i]; }"
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -260,122 +222,6 @@ def test_a_missing_compiler_is_named_with_its_package(monkeypatch: pytest.Monkey
         assert f"install the package {package}" in autotune("tune", workload, status=3).stderr
 
 
-def scalar(dtype: str, value: float) -> dict[str, Any]:
-    return {"name": "v", "dtype": dtype, "value": value}
-
-
-TYPES = "typedef float real; typedef int index; typedef struct { float a, b; } pair;"
-# A parameter, an argument, and the cure if they do not suit each other.
-EVERY_LANGUAGE = [
-    ("* void", array("v"), None),
-    ("* char", array("v"), None),
-    ("* float4", array("v"), None),
-    ("* pair", array("v"), None),
-    ("* real", array("v"), None),
-    ("* unsigned", array("v", dtype="int32"), None),
-    ("index", scalar("uint32", 5), None),
-    ("* int", array("v"), '"dtype": "int32"'),
-    ("* real", array("v", dtype="float64"), '"dtype": "float32"'),
-    ("* float4", array("v", dtype="float64"), '"dtype": "float32"'),
-    ("* float", scalar("float32", 1), 'a "shape"'),
-    ("int", array("v", dtype="int32"), 'no "shape"'),
-    ("index", scalar("float32", 5), '"dtype": "int32"'),
-]
-CONVERTED = [
-    ("unsigned long", scalar("int32", 5), None),
-    ("double", scalar("float32", 0.1), None),
-    ("float", scalar("int32", 5), None),
-    ("float", scalar("float64", 0.1), None),
-    ("float", scalar("float64", 1e300), '"dtype": "float32"'),
-    ("unsigned long", scalar("int32", -5), '"dtype": "uint64"'),
-    ("short", scalar("int32", 70000), '"dtype": "int16"'),
-]
-COPIED = [("long", scalar("int32", 5), '"dtype": "int64"')]
-
-
-def tasks_for(suffix: str, pattern: str, table: list[Any], space: str = "") -> list[dict[str, Any]]:
-    """`space` is the address space of a pointer."""
-    tasks = []
-    for i, (spelled, argument, _) in enumerate(table):
-        stars, _, name = spelled.rpartition("* ")
-        parameter = f"{space} {name}{stars}*" if "*" in spelled else name
-        source = TYPES + pattern.replace("PARAMETER", parameter)
-        tasks.append(task(f"k{i}{suffix}", source, [{**Y, "shape": [1]}, argument]))
-    return tasks
-
-
-def assert_cures(table: list[Any], found: list[str]) -> None:
-    for (spelled, _, cure), message in zip(table, found, strict=True):
-        assert message == "" if cure is None else cure in message and '2, "v"' in message, (spelled, message)
-
-
-@pytest.mark.parametrize(("suffix", "compiler"), [(".c", "cc"), (".cpp", "clang")])
-def test_arguments_are_checked_on_the_cpu(suffix: str, compiler: str) -> None:
-    table = [*EVERY_LANGUAGE, *CONVERTED]
-    pattern = "typedef float float4 __attribute__((vector_size(16))); void k(float* y, PARAMETER v) {}"
-    assert_cures(table, problems(*tasks_for(suffix, pattern, table), flags=("--compile", "--cc", compiler)))
-
-
-@needs_toolkit
-def test_arguments_are_checked_in_cuda_with_no_gpu() -> None:
-    table = [*EVERY_LANGUAGE, *COPIED, ("* __half", array("v"), '"dtype": "float16"')]
-    pattern = 'struct __half; extern "C" __global__ void k(float* __restrict__ y, PARAMETER v) {}'
-    assert_cures(table, problems(*tasks_for(".cu", pattern, table), flags=H100))
-
-
-def test_arguments_are_checked_in_opencl() -> None:
-    table = [
-        *EVERY_LANGUAGE[2:5],
-        *EVERY_LANGUAGE[8:],
-        *COPIED,
-        ("* float", array("v", "local"), "other than"),
-    ]
-    pattern = "__kernel void k(__global float* y, PARAMETER v) { y[0] = 1; }"
-    tasks = tasks_for(".cl", pattern, table, "__global")
-    autotune("tune", write_workload(WORKLOAD, tasks), "--trials", 100, status=1)
-    by_name = {trial["name"]: trial.get("message", "") for trial in trials(LOG)}
-    assert_cures(table, [by_name[each["name"]] for each in tasks])
-
-
-def test_a_signature_is_found_whatever_the_options_and_the_overloads() -> None:
-    source, wrong = f"void k(float* y, float* x, int n) {LOOP}", [Y, X, {"name": "n", "value": 100}]
-    found = problems(
-        task("a.c", source, wrong, options=["-flto", "-s", "-g0"]),
-        task("b.c", source, [Y, X]),
-        task("c.cpp", source, [Y, X]),
-        task("d.cpp", source + " void k(double*);", wrong),
-        task("e.c", "void k(int n, float (*y)[n]) {}", [COUNT, Y]),
-        task("f.c", "void k(float* y, float** x) {}", [Y, X]),
-        task("g.c", "", [Y, X, COUNT], options=["b.c", "-Wno-implicit-function-declaration"]),
-    )
-    assert "takes int" in found[0]
-    assert all("takes 3 arguments, and the task gives it 2" in message for message in found[1:3])
-    assert 'argument 3, "n": k takes int' in found[3]
-    assert found[4] == found[6] == ""
-    assert "argument 2: k takes float**, which a task cannot give" in found[5]
-
-
-def test_options_find_their_files_from_the_workloads_folder_or_the_working_one() -> None:
-    write("job/inc/near.h", "#define NEAR 1\n")
-    write("inc/far.h", "#define FAR 1\n")
-    write("job/more.cpp", '#include <near.h>\nextern "C" int more() { return *new int(NEAR); }')
-    write("lib.c", "int lib(void) { return 1; }")
-    subprocess.run(["cc", "-shared", "-fPIC", "lib.c", "-o", "inc/libone.so"], check=True)
-    source = """#include <far.h>
-    int more(void), lib(void);
-    void k(float* y, float* x) { for (int i = 0; i < 100; ++i) y[i] = (FAR + more() * lib()) * x[i]; }"""
-    options = ["-std=c11", "-I", "inc", "more.cpp", "-Linc", "-lone"]
-    fields = task("job/k.c", source, [Y, X], reference=TWICE, options=options)
-    workload = write_workload(Path("job/k.json"), [{**fields, "source": "k.c"}])
-    for count, edited in enumerate(
-        ["lib.c", "job/inc/near.h", "inc/far.h", "job/more.cpp", "inc/libone.so"], 1
-    ):
-        with Path(edited).open("a") as file:
-            file.write("\n")
-        autotune("tune", workload, "--trials", 5, "--log", LOG)
-        assert [trial["error_no"] for trial in trials(LOG)] == [0] * count, edited
-
-
 @needs_toolkit
 def test_nvrtc_has_the_usual_headers_and_takes_nvccs_options() -> None:
     stems = ["math", "stdint", "stdio", "stdlib", "stddef", "float", "limits", "assert", "string"]
@@ -488,24 +334,6 @@ def test_local_memory_that_does_not_fit_fails_only_its_config() -> None:
     assert "bytes of shared memory" in large["message"]
 
 
-def test_opencls_headers_travel_to_a_device_that_lacks_them() -> None:
-    """No driver can be told of a folder with a space in its name, as if it were on another machine."""
-    source = """#include <outer.h>
-    #include <outer.h>
-    __kernel void k(__global float* y, __global float* x) {
-      y[get_global_id(0)] = twice(x[get_global_id(0)]);
-    }"""
-    write("a b/job/k.cl", source)
-    fields = task("k.cl", source, [Y, X], reference=TWICE, options=["-I inc -cl-mad-enable"])
-    run = ("tune", write_workload(Path("a b/job/k.json"), [fields]), "--trials", 1, "--log", LOG)
-    assert "'outer.h' file not found" in autotune(*run, status=1).stderr
-    assert trials(LOG)[0]["blame"] == "environment"
-    write("a b/job/inc/outer.h", '#pragma once\n#include "inner.h"\nfloat twice(float v) { return TWO * v; }')
-    write("a b/job/inc/inner.h", "#define TWO 2")
-    autotune(*run, "--device", f"exec:{EXECUTABLE} serve")
-    assert trials(LOG)[-1]["error_no"] == 0
-
-
 def test_replay_compares_with_the_config_that_the_run_compared_with() -> None:
     source = """void k(int* y) {
       _Static_assert(MODE != 0, "");
@@ -515,83 +343,6 @@ def test_replay_compares_with_the_config_that_the_run_compared_with() -> None:
     autotune("tune", write_workload(WORKLOAD, [fields]), "--tuner", "grid", "--trials", 3)
     line = 1 + [record.get("error_no") for record in records(LOG)].index(5)
     assert report("replay", LOG, "--line", line, status=1)["fresh"]["error_no"] == 5
-
-
-def trials_after_tuning(workload: Path) -> int:
-    autotune("tune", workload, "--trials", 9, "--log", LOG)
-    assert {trial["error_no"] for trial in trials(LOG)} == {0}
-    return len(trials(LOG))
-
-
-@pytest.mark.usefixtures("stand_in")
-@pytest.mark.parametrize(
-    ("suffix", "naming", "others_count"),
-    [
-        (".cl", "#define G <sub/s.h>\n#define H G", False),
-        (".cl", "#define TEXT(name) #name\n#define H TEXT(sub/s.h)", True),
-        pytest.param(".cu", "", False, marks=needs_toolkit),
-    ],
-)
-def test_a_header_that_a_macro_names_makes_records_stale(
-    suffix: str, naming: str, others_count: bool, monkeypatch: pytest.MonkeyPatch
-) -> None:
-    kernel = {
-        ".cl": "__kernel void k(__global float* y) { y[get_global_id(0)] = ONE; }",
-        ".cu": "__global__ void k(float* y) { y[threadIdx.x] = ONE; }",
-    }[suffix]
-    write("inc/sub/s.h", '#include "t.h"\n')
-    write("inc/sub/t.h", "#define ONE 1\n")
-    write("inc/other.h", "")
-    if suffix == ".cu":  # the stand-in's own compiler gets no -I
-        monkeypatch.setenv("CPATH", str(Path("inc").resolve()))
-    options = ["-Iinc", *([] if naming else ["-DH=<sub/s.h>"])]
-    fields = task(f"k{suffix}", f"{naming}\n#include H\n{kernel}", [Y], options=options)
-    workload = write_workload(WORKLOAD, [fields])
-    assert trials_after_tuning(workload) == 1
-    write("inc/sub/t.h", "#define ONE 2\n")
-    assert trials_after_tuning(workload) == 2
-    write("inc/other.h", "\n")
-    assert trials_after_tuning(workload) == 2 + others_count
-
-
-def test_a_header_that_one_config_has_looked_for_makes_records_stale() -> None:
-    source = """#if MODE == 2 && __has_include(<fast.h>)
-    #include <fast.h>
-    #endif
-    void k(float* y) { for (volatile int i = 0; i < 100 * MODE; ++i) y[i % 100] = 1; }"""
-    workload = write_workload(WORKLOAD, [task("k.c", source, [Y], knobs={"MODE": [1, 2]}, options=["-Iinc"])])
-    before = trials_after_tuning(workload)
-    assert trials_after_tuning(workload) == before
-    autotune("best", LOG, "--emit", "out")
-    write("inc/fast.h", "")
-    assert trials_after_tuning(workload) > before
-
-
-def test_records_hold_for_the_libraries_that_are_loaded(monkeypatch: pytest.MonkeyPatch) -> None:
-    def library(path: str, source: str, *flags: str) -> None:
-        write(f"{path}.c", source)
-        subprocess.run(["cc", "-shared", "-fPIC", f"{path}.c", "-o", path, *flags], check=True)
-
-    library("deep/libinner.so", "int inner(void) { return 1; }")
-    needs = ("-Ldeep", "-linner", f"-Wl,-rpath,{Path('deep').resolve()}")
-    library("v1/libouter.so", "int inner(void); int outer(void) { return inner(); }", *needs)
-    library("v2/libouter.so", "int inner(void); int outer(void) { return 2 * inner(); }", *needs)
-    source = "int outer(void); void k(float* y) { for (int i = 0; i < 100; ++i) y[i] = outer(); }"
-    fields = task("job/k.c", source, [Y], options=["-Lv1", "-louter"])
-    workload = write_workload(Path("job/k.json"), [{**fields, "source": "k.c"}])
-    for count, folder in ((1, "v2"), (2, "v1"), (2, "v2")):
-        monkeypatch.setenv("LD_LIBRARY_PATH", folder)
-        assert trials_after_tuning(workload) == count
-    library("deep/libinner.so", "int inner(void) { return 3; }")
-    assert trials_after_tuning(workload) == 3
-
-
-@pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_an_overloads_scalars_follow_the_same_rules(compiler: str) -> None:
-    table = [*EVERY_LANGUAGE[-1:], *CONVERTED, ("index", scalar("int64", 5000000000), '"dtype": "int32"')]
-    tasks = tasks_for(".cpp", "void k(char*); template <class T> void k(T* y, PARAMETER v) {}", table)
-    quiet = [{**each, "options": ["-w"]} for each in tasks]
-    assert_cures(table, problems(*quiet, flags=("--compile", "--cc", compiler)))
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
