@@ -77,6 +77,12 @@ struct Stage {
   Reduction reduction = Reduction::kSum;
   Expr body;
   Expr tail = reduced();  // alone, that stands for a result of any type
+  // With any of these it is an update, which has no reduce axes. At each spatial point it stores once for
+  // each serial point, in order. Its indices may come from data, its body may read its output, and what it
+  // does not store keeps its value. No element that one spatial point stores is touched by another.
+  std::vector<Axis> serial;
+
+  bool is_update() const { return !serial.empty(); }
 
   DType dtype() const { return body->dtype(); }  // of the reduction
 
@@ -88,7 +94,7 @@ struct Stage {
 
 struct Compute {
   std::vector<Tensor> tensors;
-  std::vector<Stage> stages;  // producers first; one stage writes the whole of each tensor
+  std::vector<Stage> stages;  // producers first; but for updates, one stage writes the whole of each tensor
   Math math = Math::kFloat32;
 
   TensorId add(Tensor tensor);

@@ -61,6 +61,13 @@ enum class Op : uint8_t {
   kEqual,
   kNot,
   kPower,
+  kRemainder,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight,
+  kBitCast,  // `integer` is the DType
 };
 
 enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
@@ -151,6 +158,12 @@ Expr min(const Expr& a, const Expr& b);
 Expr max(const Expr& a, const Expr& b);
 // Of floats, as in C.
 Expr pow(const Expr& base, const Expr& exponent);
+Expr fmod(const Expr& a, const Expr& b);
+// Of two integers of one type. The operation is one of kBitAnd to kShiftRight. A shift is by less than the
+// type's width, and to the right it keeps a sign.
+Expr bitwise(Op op, const Expr& a, const Expr& b);
+// The same bits as another type of that size.
+Expr bit_cast(const Expr& value, DType dtype);
 
 // False if either is a NaN.
 Expr less(const Expr& a, const Expr& b);

@@ -27,6 +27,17 @@ constexpr FunctionRow kFunctionRows[] = {
     {"normal_cdf", [](double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }},
     {"sigmoid", [](double x) { return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x)); }},
     {"decay", [](double x) { return std::exp(-std::abs(x)); }},
+    {"sin", [](double x) { return std::sin(x); }},
+    {"cos", [](double x) { return std::cos(x); }},
+    {"tan", [](double x) { return std::tan(x); }},
+    {"asin", [](double x) { return std::asin(x); }},
+    {"acos", [](double x) { return std::acos(x); }},
+    {"atan", [](double x) { return std::atan(x); }},
+    {"sinh", [](double x) { return std::sinh(x); }},
+    {"cosh", [](double x) { return std::cosh(x); }},
+    {"asinh", [](double x) { return std::asinh(x); }},
+    {"acosh", [](double x) { return std::acosh(x); }},
+    {"atanh", [](double x) { return std::atanh(x); }},
 };
 
 const FunctionRow& row_of(Function function) { return kFunctionRows[static_cast<size_t>(function)]; }

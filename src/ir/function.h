@@ -22,6 +22,17 @@ enum class Function : uint8_t {
   kNormalCdf,
   kSigmoid,
   kDecay,
+  kSin,
+  kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
 };
 
 // As C spells it, where C has it.

@@ -342,11 +342,12 @@ bool meets_padding_with_infinity(const Dataflow& flow, const Operation& node) {
 bool holds_reduction(const Operation& node) {
   if (node.is("Einsum")) return sums_over_an_index(node);
   if (reduce_kinds().contains(node.op) && node.has("axes") && node.ints("axes").empty()) return false;
-  return maker_of(node) != nullptr || reduces_without_task(node);
+  return maker_of(node) != nullptr || !node.refusal.empty() || reduces_without_task(node);
 }
 
 Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout) {
   const MakeAnchor make = maker_of(node);
+  if (!node.refusal.empty()) throw InputError(node.refusal);
   if (make == nullptr) throw InputError("there is no kernel for this operator");
   check_tensors(flow, node);
   Anchor anchor = make(flow, node, layout);

@@ -56,7 +56,10 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
   if (node.is("LoopInputs")) return;
   if (node.is("If")) {
     add(node, "its branch depends on data");
-  } else if (!has_definition(graph, node)) {
+  } else if (!node.refusal.empty()) {
+    add(node, node.refusal);
+  } else if (const graph::OperatorRow* row = row_for(node);
+             !has_definition(graph, node) && (row == nullptr || !row->expand)) {
     add(node, "the operator is not covered");
   } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
     add(node, "its shape depends on data");
@@ -64,8 +67,7 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
 }
 
 void Obstacles::add(const graph::Operation& node, const std::string& reason) {
-  nodes_[fmt::format("{}{}{}: {}", node.domain, node.domain.empty() ? "" : ".", node.op, reason)].push_back(
-      node.name);
+  nodes_[node.written_op() + ": " + reason].push_back(node.name);
 }
 
 void Obstacles::refuse_if_any() const {

@@ -39,7 +39,7 @@ class Partitioner {
           complete(anchor_of(flow_, node, layout_));
         }
       } catch (const InputError& error) {
-        result_.skipped.push_back({node.name, node.op, error.what()});
+        result_.skipped.push_back({node.name, node.written_op(), error.what()});
       }
     }
     std::ranges::sort(result_.groups, {}, &Group::last);

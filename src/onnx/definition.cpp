@@ -26,7 +26,7 @@ void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Ex
                         const std::string& problem) const {
   const Field faults{field->shape, [&](const Indices& i) { return is_fault(field->at(i)); }, node.name,
                      DType::kBool};
-  store.add_assertion(faults, fmt::format("node '{}' ({})", node.name, node.op), problem);
+  store.add_assertion(faults, fmt::format("node '{}' ({})", node.name, node.written_op()), problem);
 }
 
 FieldPtr Definition::run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const {

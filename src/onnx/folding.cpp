@@ -102,7 +102,7 @@ class ConstantStore final : public FieldStore {
 
 // All that decides a node's results.
 std::string key_of(const Graph& graph, const Operation& node, const std::vector<LiteralPtr>& inputs) {
-  std::string key = node.op;
+  std::string key = node.qualified_op();
   const auto end = std::back_inserter(key);
   for (const auto& entry : node.attributes)
     std::visit([&](const auto& value) { fmt::format_to(end, " {}={}", entry.first, value); }, entry.second);

@@ -2,13 +2,14 @@
 //
 // Every node means what the newest opset says, and these rules leave one way to spell it.
 //
-// Gone: Constant, Identity, Dropout, Shape, Size, a Cast to the same type, calls of local functions and
-// decided Ifs (both inlined), and nodes that no output needs. A node whose inputs are all constant is
-// folded; if its data is large or missing, or its operator has no definition, it stays and its outputs are
-// flagged constant (a transposed or dequantised weight, say). Upsample is Resize, Scatter is ScatterElements,
-// CastLike is Cast, and ConstantOfShape a lazy constant (or an Expand). Old Softmax, LogSoftmax and Hardmax,
-// where flattening matters, and opset 6's `broadcast` get explicit Reshape nodes, so all broadcasting is
-// NumPy's. So does PRelu's slope in opset 6.
+// Gone: Constant, the file's Identity, Dropout, Shape, Size, a Cast to the same type, calls of local
+// functions and decided Ifs (both inlined), and nodes that no output needs. A node whose inputs are all
+// constant is folded; if its data is large or missing, or its operator has no definition, it stays and its
+// outputs are flagged constant (a transposed or dequantised weight, say). Upsample is Resize, Scatter is
+// ScatterElements, CastLike is Cast, and ConstantOfShape a lazy constant (or an Expand). Old Softmax,
+// LogSoftmax and Hardmax, where flattening matters, and opset 6's `broadcast` get explicit Reshape nodes, so
+// all broadcasting is NumPy's. So does PRelu's slope in opset 6. An operator whose row expands it is gone
+// too, and Identity nodes fence in its parts (expansion.h).
 //
 // Attributes: `axis` and `axes` are never negative. Whatever decides a shape is an attribute, whether the
 // file had it as one or as an input, and is then no longer among the inputs. These are always present:
@@ -90,7 +91,12 @@ struct Operation {
   int64_t repeat = 1;            // runs in one run of the model: the product of the enclosing loops' trips
   std::string branch;    // within an undecided If: "NAME:then" or "NAME:else", joined by "/" if nested
   bool dynamic = false;  // its shape or its parameters depend on data
+  std::string part_of;   // of a node that an expansion made: the file's operator, with its domain
+  std::string refusal;   // of a node that could not be expanded: why
 
+  std::string qualified_op() const { return domain.empty() ? op : domain + "." + op; }
+  // What users know it as.
+  std::string written_op() const { return part_of.empty() ? qualified_op() : part_of; }
   bool is(std::string_view standard_op) const { return domain.empty() && op == standard_op; }
   bool contracts() const;  // a convolution or a matrix product, in any of their guises
   bool reduces() const;    // one of those, or a pool, a reduction, a softmax or a normalisation

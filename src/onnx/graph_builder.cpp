@@ -108,6 +108,7 @@ void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
     value.shape = result.shape;
     value.constant = constant || is_known;
   }
+  if (row.expand && !op.node.dynamic) return expand(row, std::move(op.node));
   if (is_known || (constant && try_to_fold(op))) return;
   if (constant && node.op == "Expand" && op.value(0).scalar()) {
     Value& value = (*this)[node.outputs[0]];
@@ -116,6 +117,18 @@ void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
     return;
   }
   append(std::move(op.node));
+}
+
+// The parts that were made before a refusal have no reader, and so are dropped.
+void GraphBuilder::expand(const OperatorRow& row, Operation node) {
+  try {
+    Expansion expansion(*this, node);
+    row.expand(expansion);
+    expansion.finish();
+  } catch (const InputError& error) {
+    node.refusal = error.what();
+    append(std::move(node));
+  }
 }
 
 // Gives the outputs their data, if that is possible and cheap.
@@ -157,8 +170,8 @@ void GraphBuilder::mark_outputs_assumed(const Operation& node) {
 }
 
 void GraphBuilder::skip(const Operation& node, Failure failure) {
-  const std::string op = node.domain.empty() ? node.op : node.domain + "." + node.op;
-  skips_.push_back({node.outputs, {node.name, op, std::move(failure.reason)}, failure.always_told});
+  skips_.push_back(
+      {node.outputs, {node.name, node.qualified_op(), std::move(failure.reason)}, failure.always_told});
 }
 
 // A dynamic node stays even if only its shape was read, since that shape is not a fact.

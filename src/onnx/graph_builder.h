@@ -60,6 +60,7 @@ class GraphBuilder {
   };
 
   void apply(const OperatorRow& row, const Operation& node);
+  void expand(const OperatorRow& row, Operation node);
   bool try_to_fold(const Inference& op);
   bool reads_assumed(const Operation& node) const;
   void mark_outputs_assumed(const Operation& node);

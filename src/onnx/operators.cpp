@@ -12,7 +12,6 @@ OperatorRows replaced_operators() {
       {"Constant",
        "sparse_value value value_float value_floats value_int value_ints value_string value_strings"},
       {"ConstantOfShape", "value"},
-      {"Identity"},
       {"CastLike", "round_mode saturate"},
       {"If", "else_branch then_branch"},
       {"Loop", "body"},
@@ -63,19 +62,29 @@ bool is_taken(Takes takes, DType dtype) {
 
 }  // namespace
 
+OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::Infer infer,
+                     OperatorRow::Expand expand) {
+  return {
+      .op = op, .attributes = std::move(attributes), .infer = std::move(infer), .expand = std::move(expand)};
+}
+
 const OperatorRow* row_for(const Operation& node) {
   static const auto kRows = [] {
     std::unordered_map<std::string_view, OperatorRow> rows;
     for (const auto family :
          {replaced_operators, elementwise_operators, layout_operators, resize_operators, indexing_operators,
-          window_operators, reduction_operators, normalization_operators, product_operators}) {
+          window_operators, reduction_operators, normalization_operators, product_operators,
+          trigonometric_operators, bitwise_operators, pattern_operators, scan_operators, scatter_operators,
+          sampling_operators, signal_operators, attention_operators, transformer_operators,
+          recurrent_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }
     return rows;
   }();
-  const auto found = kRows.find(node.op);
-  return node.domain.empty() && found != kRows.end() ? &found->second : nullptr;
+  const auto found = kRows.find(node.qualified_op());
+  const bool is_in_its_domain = node.op.find('.') == std::string::npos;
+  return is_in_its_domain && found != kRows.end() ? &found->second : nullptr;
 }
 
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "onnx/definition.h"
+#include "onnx/expansion.h"
 #include "onnx/inference.h"
 #include "ops/reduction.h"
 
@@ -20,8 +21,9 @@ enum class Takes : uint8_t { kAny, kNumbers, kFloats, kBools };
 struct OperatorRow {
   using Infer = std::function<void(Inference&)>;
   using Define = std::function<void(const Definition&)>;
+  using Expand = std::function<void(Expansion&)>;
 
-  std::string_view op;
+  std::string_view op;  // with its domain, unless that is ONNX's own: "com.microsoft.BiasGelu"
   // All that it may have, with the values of those that are modes: "blocksize mode=DCR|CRD".
   std::string attributes;
   Infer infer;    // empty for one that is gone from a Graph (see graph.h)
@@ -30,8 +32,12 @@ struct OperatorRow {
   // The inputs that must be constants whose data is at hand, or the definition does not apply.
   std::vector<size_t> constant_inputs;
   bool random = false;  // its outputs are never constant
+  Expand expand;        // in place of `define`, for one that is made of other operators
 };
 using OperatorRows = std::vector<OperatorRow>;
+
+OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::Infer infer,
+                     OperatorRow::Expand expand);
 
 // Null for an unknown operator.
 const OperatorRow* row_for(const Operation& node);
@@ -51,6 +57,16 @@ OperatorRows window_operators();
 OperatorRows reduction_operators();
 OperatorRows normalization_operators();
 OperatorRows product_operators();
+OperatorRows trigonometric_operators();
+OperatorRows bitwise_operators();
+OperatorRows pattern_operators();
+OperatorRows scan_operators();
+OperatorRows scatter_operators();
+OperatorRows sampling_operators();
+OperatorRows signal_operators();
+OperatorRows attention_operators();
+OperatorRows transformer_operators();
+OperatorRows recurrent_operators();
 
 // For the definitions that reduce. The axes become ones, and may be empty.
 FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const Ints& axes);

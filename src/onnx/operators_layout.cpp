@@ -350,6 +350,7 @@ OperatorRows layout_operators() {
   return {
       {"Shape", "end start", infer_shape},
       {"Size", "", infer_size},
+      {"Identity", "", same_shape, [](const Definition& op) { op.yield(op.input(0)); }},
       {"Reshape", "allowzero", infer_reshape, define_reshape},
       {"Flatten", "axis", infer_flatten, define_reshape},
       {"Squeeze", "", infer_squeeze, define_reshape},

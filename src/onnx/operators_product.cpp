@@ -155,45 +155,9 @@ void define_einsum(const Definition& op) {
                            [&](const Indices& place, const Indices& step) { return term(place + step); }));
 }
 
-void infer_recurrent(Inference& op) {
-  const Dims x = op.shape(0, 3, 3);
-  const Dims recurrence = op.shape(2, 3, 3);
-  const Dim directions = recurrence[0];
-  const Dim hidden = recurrence[2];
-  require_product(x[2] == op.shape(1, 3, 3)[2], x, op.shape(1));
-  const bool batch_first = op.settle_integer("layout", 0) != 0;
-  op.yield(batch_first ? Dims{x[0], x[1], directions, hidden} : Dims{x[0], directions, x[1], hidden});
-  const Dims state = batch_first ? Dims{x[0], directions, hidden} : Dims{directions, x[1], hidden};
-  op.yield(state);
-  op.yield(state);
-}
-
-// An operand of Attention as batch, heads, length, head size.
-Dims by_heads(const Inference& op, size_t input, std::string_view heads_attribute) {
-  Dims shape = op.shape(input, 3, 4);
-  if (shape.size() == 4) return shape;
-  const int64_t heads = op.node.integer(heads_attribute);
-  require(shape[2].is_multiple_of(heads), "{} features do not make {} heads", shape[2], heads);
-  return {shape[0], heads, shape[1], shape[2].floor_div(heads)};
-}
-
-void infer_attention(Inference& op) {
-  const Dims q = by_heads(op, 0, "q_num_heads");
-  const Dims k = by_heads(op, 1, "kv_num_heads");
-  const Dims v = by_heads(op, 2, "kv_num_heads");
-  const Dim length = k[2] + (op.has(4) ? op.shape(4, 4, 4)[2] : 0);
-  op.yield(op.rank(0) == 4 ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]});
-  op.yield({k[0], k[1], length, k[3]});
-  op.yield({v[0], v[1], length, v[3]}, op.type(2));
-  op.yield({q[0], q[1], q[2], length});
-}
-
 }  // namespace
 
 OperatorRows product_operators() {
-  const std::string of_recurrent =
-      "activation_alpha activation_beta activations clip direction=forward|reverse|bidirectional hidden_size "
-      "layout";
   return {
       {"MatMul", "", [](Inference& op) { op.yield(product_shape(op, 1)); },
        [](const Definition& op) { op.yield(matrix_product(op, false, false)); }, Takes::kNumbers},
@@ -201,14 +165,6 @@ OperatorRows product_operators() {
       {"QLinearMatMul", "", [](Inference& op) { op.yield(product_shape(op, 3), op.type(7)); }},
       {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},
       {"Einsum", "equation", infer_einsum, define_einsum, Takes::kNumbers},
-      {"Attention",
-       "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale "
-       "softcap "
-       "softmax_precision",
-       infer_attention},
-      {"RNN", of_recurrent, infer_recurrent},
-      {"GRU", of_recurrent + " linear_before_reset", infer_recurrent},
-      {"LSTM", of_recurrent + " input_forget", infer_recurrent},
   };
 }
 

@@ -1,0 +1,89 @@
+#include "onnx/expansion.h"
+
+#include "onnx/graph_builder.h"
+
+namespace autotune::graph {
+
+Expansion::Expansion(GraphBuilder& builder, const Operation& node)
+    : node(node), builder_(builder), results_(node.outputs.size(), kAbsent) {}
+
+// A constant needs no fence, as no task makes it, and a part may need its data.
+ValueId Expansion::input(size_t position) {
+  require(has(position), "input {} is missing", position);
+  const ValueId id = node.inputs[position];
+  require((*this)[id].shape.has_value(), "the shape of '{}' is unknown", (*this)[id].name);
+  if ((*this)[id].constant) return id;
+  if (!fenced_.contains(id)) fenced_[id] = apply("Identity", {id});
+  return fenced_[id];
+}
+
+const Value& Expansion::operator[](ValueId id) const { return builder_[id]; }
+
+ValueId Expansion::apply(std::string_view op, Ids inputs, Attributes attributes) {
+  return apply_many(op, std::move(inputs), 1, std::move(attributes))[0];
+}
+
+Expansion::Ids Expansion::apply_many(std::string_view op, Ids inputs, size_t outputs, Attributes attributes) {
+  Ids made;
+  while (made.size() < outputs)
+    made.push_back(builder_.add_value({.name = fmt::format("{}/{}", node.name, op)}));
+  add(op, std::move(inputs), made, std::move(attributes));
+  return made;
+}
+
+void Expansion::add(std::string_view op, Ids inputs, Ids outputs, Attributes attributes) {
+  while (!inputs.empty() && inputs.back() == kAbsent) inputs.pop_back();
+  const size_t dot = op.rfind('.');
+  const bool has_domain = dot != std::string_view::npos;
+  const auto failure = builder_.add({.op = std::string(has_domain ? op.substr(dot + 1) : op),
+                                     .domain = std::string(has_domain ? op.substr(0, dot) : ""),
+                                     .name = node.name,
+                                     .attributes = std::move(attributes),
+                                     .inputs = std::move(inputs),
+                                     .outputs = std::move(outputs),
+                                     .repeat = node.repeat * repeat,
+                                     .part_of = node.written_op()});
+  if (failure) throw InputError(failure->reason);
+}
+
+ValueId Expansion::constant(Literal data) {
+  return builder_.add_value(constant_value(std::move(data), node.name));
+}
+
+ValueId Expansion::reshape(ValueId x, const Shape& shape) {
+  return this->shape(x) == shape ? x : apply("Reshape", {x, ints(shape)}, {{"allowzero", int64_t{1}}});
+}
+
+ValueId Expansion::transpose(ValueId x, const Ints& perm) {
+  return std::ranges::is_sorted(perm) ? x : apply("Transpose", {x}, {{"perm", perm}});
+}
+
+ValueId Expansion::slice(ValueId x, int64_t axis, int64_t begin, int64_t end) {
+  const Shape whole = shape(x);
+  if (begin == 0 && end == whole[positive_axis(axis, std::ssize(whole))]) return x;
+  return apply("Slice", {x, ints({begin}), ints({end}), ints({axis})});
+}
+
+ValueId Expansion::cast(ValueId x, ElementType type) {
+  return this->type(x) == type ? x : apply("Cast", {x}, {{"to", type.number()}});
+}
+
+void Expansion::yield(ValueId result, size_t position) {
+  if (!wants(position)) return;
+  const ValueId output = node.outputs[position];
+  require(shape(result) == shape(output), "its inputs make output {} of the shape {} instead of {}", position,
+          list_text(shape(result)), list_text(shape(output)));
+  results_[position] = cast(result, type(output));
+}
+
+// Only now, as a refusal must leave the outputs to the node itself.
+void Expansion::finish() {
+  for (size_t i = 0; i < results_.size(); ++i)
+    require(!wants(i) || results_[i] != kAbsent, "its output {} is not covered", i);
+  repeat = 1;
+  for (size_t i = 0; i < results_.size(); ++i) {
+    if (wants(i)) add("Identity", {results_[i]}, {node.outputs[i]}, {});
+  }
+}
+
+}  // namespace autotune::graph

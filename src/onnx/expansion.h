@@ -1,0 +1,71 @@
+// What an operator's `expand` works with: it writes the node as nodes of other operators, so that the
+// products and normalisations among them become tasks like any others.
+//
+// The node is in normal form and has its shapes. Its parts are written for the newest opset. Identity nodes
+// fence them in, so that the tasks around the node have the same keys as if it were one opaque step. A form
+// of the operator that cannot be expanded gets an InputError.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "onnx/graph.h"
+
+namespace autotune::graph {
+
+class GraphBuilder;
+
+class Expansion {
+ public:
+  using Attributes = decltype(Operation::attributes);
+  using Ids = std::vector<ValueId>;
+
+  Expansion(GraphBuilder& builder, const Operation& node);
+
+  bool has(size_t position) const { return node.input(position) != kAbsent; }
+  // Throws InputError if it is absent.
+  ValueId input(size_t position);
+  ValueId optional_input(size_t position) { return has(position) ? input(position) : kAbsent; }
+  bool wants(size_t position) const { return node.output(position) != kAbsent; }
+
+  // Valid until the next value is added.
+  const Value& operator[](ValueId id) const;
+  Shape shape(ValueId id) const { return (*this)[id].shape.value(); }
+  ElementType type(ValueId id) const { return (*this)[id].type; }
+
+  // A part with one output, or with so many. `op` may begin with a domain.
+  ValueId apply(std::string_view op, Ids inputs, Attributes attributes = {});
+  Ids apply_many(std::string_view op, Ids inputs, size_t outputs, Attributes attributes = {});
+
+  ValueId constant(Literal data);
+  ValueId ints(const Ints& values) { return constant(Literal::of_ints(values, {std::ssize(values)})); }
+  ValueId scalar(double number, ElementType type) { return constant(Literal::of_reals({number}, {}, type)); }
+  ValueId filled(double number, ElementType type, const Shape& shape) {
+    return apply("Expand", {scalar(number, type), ints(shape)});
+  }
+
+  // Each of these returns `x` itself if it would change nothing. A 0 in a shape is an extent.
+  ValueId reshape(ValueId x, const Shape& shape);
+  ValueId transpose(ValueId x, const Ints& perm);
+  ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end);
+  ValueId cast(ValueId x, ElementType type);
+
+  // It has the shape that `infer` gave that output, and is cast to its type. One that is not wanted is
+  // ignored.
+  void yield(ValueId result, size_t position = 0);
+  // For the builder, once all are yielded.
+  void finish();
+
+  const Operation& node;
+  int64_t repeat = 1;  // of the parts that are added from now on
+
+ private:
+  void add(std::string_view op, Ids inputs, Ids outputs, Attributes attributes);
+
+  GraphBuilder& builder_;
+  std::map<ValueId, ValueId> fenced_;
+  Ids results_;
+};
+
+}  // namespace autotune::graph
