@@ -24,6 +24,11 @@ constexpr const char* kNormalCdfBody = R"(
   const {type} lost = fma{f}(x, -{high}, -z) - x * {low};
   return erfc{f}(z) / 2 * (z > 1 && z < 30 ? 1 - 2 * z * lost : 1);
 )";
+constexpr std::string_view kBitCastHelper = R"({0}{1} {2}({3} x) {{
+  union {{ {3} from; {1} to; }} same = {{x}};
+  return same.to;
+}}
+)";
 
 }  // namespace
 
@@ -70,6 +75,13 @@ std::string CSpelling::wrapping(const Expr& expr, const std::vector<std::string>
                      size_of(expr->dtype()) == 8 ? d_.wide_unsigned : "unsigned", args[0], sign, args[1]);
 }
 
+std::string CSpelling::reinterpreted(const Expr& expr, const std::string& argument) {
+  const Expr& source = expr->args[0];
+  const std::string name = fmt::format("{}_as_{}", name_of(source->dtype()), name_of(expr->dtype()));
+  helpers_.insert(fmt::format(kBitCastHelper, d_.helper, scalar_type(expr), name, scalar_type(source)));
+  return fmt::format("{}({})", name, argument);
+}
+
 std::string CSpelling::function(Function which, DType dtype, const std::string& argument) {
   const char* suffix = dtype == DType::kFloat32 ? d_.function_suffix : "";
   if (which == Function::kDecay) return fmt::format("exp{0}(-fabs{0}({1}))", suffix, argument);
@@ -111,8 +123,15 @@ std::string CSpelling::operation(const Expr& expr, const std::vector<std::string
     case Op::kMul: return arithmetic(" * ");
     case Op::kDiv: return infix(" / ");
     case Op::kPower:
-      return fmt::format("pow{}({}, {})", expr->dtype() == DType::kFloat32 ? d_.function_suffix : "", args[0],
-                         args[1]);
+    case Op::kRemainder:
+      return (expr->op == Op::kPower ? "pow" : "fmod") +
+             std::string(expr->dtype() == DType::kFloat32 ? d_.function_suffix : "") + infix(", ");
+    case Op::kBitAnd: return arithmetic(" & ");
+    case Op::kBitOr: return arithmetic(" | ");
+    case Op::kBitXor: return arithmetic(" ^ ");
+    case Op::kShiftLeft: return arithmetic(" << ");
+    case Op::kShiftRight: return fmt::format("({}){}", scalar_type(expr), infix(" >> "));
+    case Op::kBitCast: return reinterpreted(expr, args[0]);
     case Op::kFunction: return function(static_cast<Function>(expr->integer), expr->dtype(), args[0]);
     case Op::kCast:
       if (const auto to = static_cast<DType>(expr->integer); is_short_float(to)) {

@@ -31,6 +31,7 @@ class CSpelling {
 
  private:
   std::string wrapping(const Expr& expr, const std::vector<std::string>& args, const char* sign);
+  std::string reinterpreted(const Expr& expr, const std::string& argument);
   std::string function(Function which, DType dtype, const std::string& argument);
 
   const Dialect& d_;

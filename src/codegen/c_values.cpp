@@ -69,7 +69,7 @@ std::string CValues::value(const Expr& expr) {
   return memo_.get(expr, [&] {
     std::string text = expr->lanes == 1 ? scalar(expr, 0) : vector(expr);
     const bool costly = expr->op == Op::kLoad || expr->op == Op::kFloorDiv || expr->op == Op::kFloorMod ||
-                        expr->op == Op::kFunction || expr->op == Op::kPower;
+                        expr->op == Op::kFunction || expr->op == Op::kPower || expr->op == Op::kRemainder;
     return costly || text.size() > kLongestInline ? named(type_of(expr), text) : text;
   });
 }

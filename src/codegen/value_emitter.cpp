@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "codegen/conversions.h"
+#include "codegen/remainder.h"
 #include "codegen/vector_math.h"
 #include "ir/traverse.h"
 #include "support/error.h"
@@ -119,6 +120,12 @@ Value* ValueEmitter::arithmetic(Op op, DType dtype, Value* a, Value* b) {
     case Op::kDiv:
       return real ? b_.CreateFDiv(a, b) : is_unsigned(dtype) ? b_.CreateUDiv(a, b) : b_.CreateSDiv(a, b);
     case Op::kPower: return emit_power(b_, isa_, a, b);
+    case Op::kRemainder: return emit_remainder(b_, isa_, a, b);
+    case Op::kBitAnd: return b_.CreateAnd(a, b);
+    case Op::kBitOr: return b_.CreateOr(a, b);
+    case Op::kBitXor: return b_.CreateXor(a, b);
+    case Op::kShiftLeft: return b_.CreateShl(a, b);
+    case Op::kShiftRight: return is_unsigned(dtype) ? b_.CreateLShr(a, b) : b_.CreateAShr(a, b);
     default:
       if (real) return float_extreme(op, a, b);
       return b_.CreateSelect(
@@ -281,7 +288,13 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kAdd:
     case Op::kSub:
     case Op::kMul:
-    case Op::kPower: return both(calculated);
+    case Op::kPower:
+    case Op::kRemainder:
+    case Op::kBitAnd:
+    case Op::kBitOr:
+    case Op::kBitXor:
+    case Op::kShiftLeft:
+    case Op::kShiftRight: return both(calculated);
     case Op::kDiv:
       if (is_float(expr->dtype()) || args[1]->lanes == 1 || lanes == width_of(lanes)) return both(calculated);
       // A spare lane may hold a 0, which would trap.
@@ -292,6 +305,8 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kFunction: return emit_function(b_, isa_, static_cast<Function>(expr->integer), value(args[0]));
     case Op::kCast:
       return emit_cast(b_, args[0]->dtype(), static_cast<DType>(expr->integer), isa_, value(args[0]));
+    case Op::kBitCast:
+      return b_.CreateBitCast(value(args[0]), vector_of(register_type(b_, expr->dtype()), width_of(lanes)));
     case Op::kToIndex: return b_.CreateTrunc(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
     case Op::kTable: bug("the axes that index a table must be unrolled");
     case Op::kLoad: return loaded(expr);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "codegen/float_value.h"
+#include "codegen/trigonometry.h"
 #include "support/error.h"
 
 namespace autotune {
@@ -52,8 +53,6 @@ constexpr int kLift = 64;
 constexpr double kLn2High = 0.693359375;
 constexpr double kLn2Low = -2.1219444005469058e-4;
 
-double factorial(int n) { return std::tgamma(n + 1); }
-
 class MathEmitter {
  public:
   MathEmitter(llvm::IRBuilder<>& builder, Isa isa, Float like)
@@ -62,7 +61,7 @@ class MathEmitter {
   Float call(Function function, Float x) {
     switch (function) {
       case Function::kAbs: return x.abs();
-      case Function::kSqrt: return x.with(b_.CreateUnaryIntrinsic(llvm::Intrinsic::sqrt, x.get()));
+      case Function::kSqrt: return x.sqrt();
       case Function::kExp: return exp(x);
       case Function::kLog: return log(x);
       case Function::kTanh: return tanh(x);
@@ -74,6 +73,17 @@ class MathEmitter {
       case Function::kNormalCdf: return normal_cdf(x);
       case Function::kSigmoid: return sigmoid(x);
       case Function::kDecay: return decay(x);
+      case Function::kSin: return sine(x);
+      case Function::kCos: return cosine(x);
+      case Function::kTan: return tangent(x);
+      case Function::kAsin: return arc_sine(x);
+      case Function::kAcos: return arc_cosine(x);
+      case Function::kAtan: return arc_tangent(x);
+      case Function::kSinh: return sinh(x);
+      case Function::kCosh: return cosh(x);
+      case Function::kAsinh: return asinh(x);
+      case Function::kAcosh: return acosh(x);
+      case Function::kAtanh: return atanh(x);
     }
     bug("unknown function");
   }
@@ -121,19 +131,12 @@ class MathEmitter {
 
   Float power_of_two(Value* biased) { return like_.with_bits(b_.CreateShl(biased, like_.fraction_bits())); }
 
-  // The sum of coefficient(k) * x^k for k below `terms`.
-  static Float series(Float x, int terms, const auto& coefficient) {
-    Float total = x.number(coefficient(terms - 1));
-    for (int k = terms - 2; k >= 0; --k) total = total * x + coefficient(k);
-    return total;
-  }
-
   Float exp_series(Float r, int times_two_to = 0) const {
     return series(r, precision_.exp_terms, [&](int k) { return std::ldexp(1 / factorial(k), times_two_to); });
   }
 
   // 2^n comes in two factors, as it may be out of range where the result is not.
-  Float exp(Float x, std::optional<Float> low_part = std::nullopt) {
+  Float exp(Float x, std::optional<Float> low_part = std::nullopt, int times_two_to = 0) {
     // Some CPUs take a hundred cycles over an underflow, and a masked softmax is full of them.
     Value* vanishes = x < -precision_.underflow;
     const auto [r, biased] =
@@ -141,7 +144,7 @@ class MathEmitter {
     Value* half = b_.CreateLShr(biased, 1);
     const Float first = power_of_two(half);
     const Float second = power_of_two(b_.CreateSub(biased, half));
-    const Float near_one = exp_series(low_part ? r + *low_part : r);
+    const Float near_one = exp_series(low_part ? r + *low_part : r, times_two_to);
     return (near_one * first * second).unless(vanishes, 0);
   }
 
@@ -180,6 +183,46 @@ class MathEmitter {
     return result.unless(size < kTiny, x);
   }
 
+  // exp(|x|) is halved from the start, as it overflows before these do.
+  Float cosh(Float x) {
+    const Float half = exp(x.abs(), std::nullopt, -1);
+    return half + like_.number(0.25) / half;
+  }
+
+  Float sinh(Float x) {
+    const Float size = x.abs();
+    const Float half = exp(size, std::nullopt, -1);
+    const Float far = (half - like_.number(0.25) / half).with_sign_of(x);
+    const Float near =
+        series(x * x, x.is_double() ? 9 : 6, [](int k) { return 1 / factorial(2 * k + 1); }) * x;
+    return far.unless(size < 1, near);
+  }
+
+  // log(2 * x) from where x^2 might overflow, and until then log1p(excess).
+  Float log_of_doubled(Float x, Float excess) {
+    Value* is_huge = x > 1 / kTiny;
+    const Float logarithm = log1p(excess.unless(is_huge, x));
+    return logarithm.unless(is_huge, logarithm + std::numbers::ln2);
+  }
+
+  Float asinh(Float x) {
+    const Float size = x.abs();
+    const Float square = size * size;
+    return log_of_doubled(size, square / ((square + 1).sqrt() + 1) + size).with_sign_of(x);
+  }
+
+  Float acosh(Float x) {
+    const Float above = x - 1;
+    const Float result = log_of_doubled(x, ((x + 1) * above).sqrt() + above);
+    return result.unless(x < 1, NAN);
+  }
+
+  Float atanh(Float x) {
+    const Float size = x.abs();
+    const Float result = (log1p(size / (like_.number(1) - size) * 2) * 0.5).with_sign_of(x);
+    return result.unless(size > 1, NAN);
+  }
+
   // 1 / (1 + exp(-x)), with both sides scaled down so that exp cannot overflow.
   Float sigmoid(Float x) {
     const auto [r, biased] =
@@ -197,7 +240,7 @@ class MathEmitter {
     const Float ratio = series((z - c) * reciprocal, static_cast<int>(coefficients.size()),
                                [&](int k) { return precision_.tail.coefficients[k]; }) *
                         reciprocal;
-    const Float high = high_half(z);
+    const Float high = z.high_half();
     const auto [r, biased] = reduce(high * -0.5 * high, like_.exponent_bias() + kLift);
     const Float low = (high - z) * 0.5;
     const Float scale = power_of_two(biased);
@@ -272,7 +315,7 @@ class MathEmitter {
     const double first_sparse = std::ldexp(1, like_.fraction_bits());
     const Float size = x.abs();
     const Float nearest = (size + first_sparse - first_sparse).with_sign_of(x);
-    Value* is_above = b_.CreateFCmpOGT(nearest.get(), x.get());
+    Value* is_above = nearest > x;
     const Float below = nearest.unless(is_above, nearest - 1);
     return x.unless(size < first_sparse, below);
   }
@@ -283,12 +326,8 @@ class MathEmitter {
     Float low;
   };
 
-  Float high_half(Float x) {
-    return x.with_bits(b_.CreateAnd(x.bits(), like_.is_double() ? ~0x7ffffffULL : 0xfffff000));
-  }
-
   Extended extended(Float large, Float small) {
-    const Float high = high_half(large + small);
+    const Float high = (large + small).high_half();
     return {high, large - high + small};
   }
 
@@ -307,7 +346,7 @@ class MathEmitter {
   // `a` is the larger, or 0.
   Extended plus(const Extended& a, const Extended& b) {
     const Float small = a.low + b.low;
-    const Float high = high_half(a.high + b.high + small);
+    const Float high = (a.high + b.high + small).high_half();
     return {high, a.high - high + b.high + small};
   }
 
@@ -317,7 +356,7 @@ class MathEmitter {
     const Float below = m - 1;
     const Extended above = extended(like_.number(2), below);
     const Float reciprocal = like_.number(1) / (m + 1);
-    const Float high = high_half(below * reciprocal);
+    const Float high = (below * reciprocal).high_half();
     const Float rest = below - high * above.high;
     const Extended s{high, (rest - high * above.low) * reciprocal};
     const Extended square = times(s, s);

@@ -1,4 +1,4 @@
-// The IR's functions as straight-line arithmetic: float32 or float64, any vector width, and no call into
+// The IR's functions as plain arithmetic: float32 or float64, any vector width, and no call into
 // libm. Each is good to a few units in the last place over its whole range, subnormal arguments and results
 // included.
 #pragma once

@@ -186,9 +186,16 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
     case Op::kSub:
     case Op::kMul:
     case Op::kPower:
+    case Op::kRemainder:
+    case Op::kBitAnd:
+    case Op::kBitOr:
+    case Op::kBitXor:
+    case Op::kShiftLeft:
+    case Op::kShiftRight:
     case Op::kDiv: return arithmetic(expr->op, args[0], args[1]);
     case Op::kFunction: return call(static_cast<Function>(expr->integer), args[0]);
     case Op::kCast: return conversion(args[0], static_cast<DType>(expr->integer));
+    case Op::kBitCast: return bit_cast(args[0], expr->dtype());
     case Op::kToIndex: return whole_part(args[0], expr->range);
     case Op::kTable: return table(expr->numbers, args[0]);
     case Op::kLoad: return load(expr->tensor(), {args.begin() + 2, args.end()}, args[0], args[1]);

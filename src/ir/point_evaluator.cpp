@@ -1,6 +1,7 @@
 #include "ir/point_evaluator.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -40,6 +41,7 @@ void calculate_floats(Op op, const Batch& batch) {
     case Op::kMul: return each(std::multiplies());
     case Op::kDiv: return each(std::divides());
     case Op::kPower: return each([](double a, double b) { return std::pow(a, b); });
+    case Op::kRemainder: return each([](double a, double b) { return std::fmod(a, b); });
     default: bug("a Compute holds no vectors");
   }
 }
@@ -61,6 +63,13 @@ void calculate_integers(Op op, DType dtype, const Batch& batch) {
     case Op::kSub: return batch.integers(dtype, on(uint64_t(), std::minus()));
     case Op::kMul: return batch.integers(dtype, on(uint64_t(), std::multiplies()));
     case Op::kDiv: return batch.integers(dtype, on(Integer(), std::divides()));
+    case Op::kBitAnd: return batch.integers(dtype, on(uint64_t(), std::bit_and()));
+    case Op::kBitOr: return batch.integers(dtype, on(uint64_t(), std::bit_or()));
+    case Op::kBitXor: return batch.integers(dtype, on(uint64_t(), std::bit_xor()));
+    case Op::kShiftLeft:
+      return batch.integers(dtype, on(uint64_t(), [](auto a, auto b) { return a << (b & 63); }));
+    case Op::kShiftRight:
+      return batch.integers(dtype, on(Integer(), [](auto a, auto b) { return a >> (b & 63); }));
     default: bug("integers lack this operation");
   }
 }
@@ -89,6 +98,17 @@ void convert(DType to, const Batch& batch, const auto& read) {
     if (to != DType::kFloat32) round_to(to, {&single, 1});
     return single;
   });
+}
+
+// Between a float and an integer. A cell of 64 bits has the same bits as either.
+void reinterpret(DType to, const Batch& batch) {
+  if (size_of(to) == sizeof(Cell)) {
+    std::copy_n(batch.a, batch.count, batch.result);
+  } else if (is_float(to)) {
+    batch.numbers([](Cell x, Cell) { return std::bit_cast<float>(static_cast<uint32_t>(x.integer)); });
+  } else {
+    batch.integers(to, [](Cell x, Cell) { return std::bit_cast<uint32_t>(static_cast<float>(x.number)); });
+  }
 }
 
 }  // namespace
@@ -269,6 +289,7 @@ void PointEvaluator::execute(const Instruction& instruction) {
       for (size_t k = 1; k < instruction.args.size(); ++k)
         calculate_floats(Op::kMul, {batch.result, batch.result, arg(k), count_});
       return;
+    case Op::kBitCast: return reinterpret(node.dtype(), batch);
     case Op::kCast: {
       const auto to = static_cast<DType>(node.integer);
       if (!is_held_as_integer(node.args[0])) return convert(to, batch, [](Cell x) { return x.number; });

@@ -48,6 +48,13 @@ class Printer {
       case Op::kFunction: return applied(name_of(static_cast<Function>(expr->integer)));
       case Op::kCast: return applied(name_of(static_cast<DType>(expr->integer)));
       case Op::kPower: return applied("pow");
+      case Op::kRemainder: return applied("fmod");
+      case Op::kBitAnd: return infix(" & ");
+      case Op::kBitOr: return infix(" | ");
+      case Op::kBitXor: return infix(" ^ ");
+      case Op::kShiftLeft: return infix(" << ");
+      case Op::kShiftRight: return infix(" >> ");
+      case Op::kBitCast: return applied(fmt::format("as_{}", name_of(expr->dtype())));
       case Op::kToIndex: return applied("index");
       case Op::kTable: return applied("table");
       case Op::kShuffle: return applied("shuffle");

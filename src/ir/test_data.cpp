@@ -52,7 +52,9 @@ class PoleFinder {
     const bool is_positive = function == Function::kAbs || function == Function::kSqrt ||
                              function == Function::kExp || function == Function::kNormalCdf ||
                              function == Function::kSigmoid || function == Function::kDecay;
-    return is_positive || (args[0] && function != Function::kLog);
+    const bool changes_sign = function == Function::kLog || function == Function::kSin ||
+                              function == Function::kCos || function == Function::kTan;
+    return is_positive || (args[0] && !changes_sign);
   }
 
   std::vector<bool> never_negative_;  // by tensor

@@ -64,6 +64,7 @@ double fold_floats(Op op, double a, double b) {
     case Op::kMul: return a * b;
     case Op::kDiv: return a / b;
     case Op::kPower: return std::pow(a, b);
+    case Op::kRemainder: return std::fmod(a, b);
     case Op::kMin: return b < a || std::isnan(b) ? b : a;
     default: return b > a || std::isnan(b) ? b : a;
   }
@@ -78,6 +79,11 @@ int64_t fold_integers(Op op, Integer a, Integer b) {
     case Op::kSub: return static_cast<int64_t>(x - y);
     case Op::kMul: return static_cast<int64_t>(x * y);
     case Op::kDiv: return static_cast<int64_t>(a / b);
+    case Op::kBitAnd: return static_cast<int64_t>(x & y);
+    case Op::kBitOr: return static_cast<int64_t>(x | y);
+    case Op::kBitXor: return static_cast<int64_t>(x ^ y);
+    case Op::kShiftLeft: return static_cast<int64_t>(x << y % 64);
+    case Op::kShiftRight: return static_cast<int64_t>(a >> y % 64);
     case Op::kMin: return static_cast<int64_t>(std::min(a, b));
     default: return static_cast<int64_t>(std::max(a, b));
   }
@@ -100,6 +106,12 @@ bool is_neutral(Op op, const Expr& b) {
       return is_number(b, 0) && (!is_float(b->dtype()) || std::signbit(b->number) == (op == Op::kAdd));
     case Op::kMin: return b == identity_of(Reduction::kMin, b->dtype());
     case Op::kMax: return b == identity_of(Reduction::kMax, b->dtype());
+    case Op::kRemainder: return false;
+    case Op::kBitAnd: return b->integer == wrap_to(b->dtype(), -1);
+    case Op::kBitOr:
+    case Op::kBitXor:
+    case Op::kShiftLeft:
+    case Op::kShiftRight: return b->integer == 0;
     default: return is_number(b, 1);
   }
 }
@@ -238,6 +250,30 @@ Expr pow(const Expr& base, const Expr& exponent) {
   const auto [a, b] = of_one_type(base, exponent);
   expect(is_float(a->dtype()), "pow is for floats");
   return arithmetic(Op::kPower, a, b);
+}
+
+Expr fmod(const Expr& a, const Expr& b) {
+  expect(is_float(of_one_type(a, b).first->dtype()), "fmod is for floats");
+  return arithmetic(Op::kRemainder, a, b);
+}
+
+Expr bitwise(Op op, const Expr& a, const Expr& b) {
+  const Type type = of_one_type(a, b).first->type;
+  expect(!type.is_index && is_integer(type.dtype), "bitwise operations are for integer values");
+  return arithmetic(op, a, b);
+}
+
+Expr bit_cast(const Expr& value, DType dtype) {
+  const DType from = value->dtype();
+  expect(!value->is_index() && size_of(from) == size_of(dtype) && !is_short_float(dtype),
+         "a bit cast is between values of one size, as registers hold them");
+  if (is_float(from) == is_float(dtype)) return cast(value, dtype);
+  if (value->op == Op::kBitCast) return cast(value->args[0], dtype);
+  if (!is_constant(value))
+    return seal({.op = Op::kBitCast, .type = dtype, .integer = static_cast<int64_t>(dtype), .args = {value}});
+  std::byte element[sizeof(double)];
+  is_float(from) ? encode_one(from, value->number, element) : encode_integer(from, value->integer, element);
+  return constant_at(dtype, element);
 }
 
 Expr logical_not(const Expr& condition) {

@@ -20,7 +20,8 @@ bool jumps(const Expr& expr) {
     const auto function = static_cast<Function>(e->integer);
     return function == Function::kFloor || function == Function::kCeil;
   };
-  return expr->dtype() == DType::kBool || has(Op::kCast, leaves_floats) || has(Op::kFunction, rounds);
+  return expr->dtype() == DType::kBool || has(Op::kCast, leaves_floats) || has(Op::kBitCast, leaves_floats) ||
+         has(Op::kFunction, rounds) || !parts_of(expr, Op::kRemainder).empty();
 }
 
 }  // namespace

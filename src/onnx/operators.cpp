@@ -55,6 +55,7 @@ bool is_taken(Takes takes, DType dtype) {
     case Takes::kAny: return true;
     case Takes::kNumbers: return dtype != DType::kBool;
     case Takes::kFloats: return is_float(dtype);
+    case Takes::kIntegers: return is_integer(dtype);
     case Takes::kBools: return dtype == DType::kBool;
   }
   bug("unknown set of types");
@@ -72,11 +73,11 @@ const OperatorRow* row_for(const Operation& node) {
   static const auto kRows = [] {
     std::unordered_map<std::string_view, OperatorRow> rows;
     for (const auto family :
-         {replaced_operators, elementwise_operators, layout_operators, resize_operators, indexing_operators,
-          window_operators, reduction_operators, normalization_operators, product_operators,
-          trigonometric_operators, bitwise_operators, pattern_operators, scan_operators, scatter_operators,
-          sampling_operators, signal_operators, attention_operators, transformer_operators,
-          recurrent_operators}) {
+         {replaced_operators,      elementwise_operators, activation_operators,    layout_operators,
+          resize_operators,        indexing_operators,    window_operators,        reduction_operators,
+          normalization_operators, product_operators,     trigonometric_operators, bitwise_operators,
+          pattern_operators,       scan_operators,        scatter_operators,       sampling_operators,
+          signal_operators,        attention_operators,   transformer_operators,   recurrent_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }

@@ -16,7 +16,7 @@
 namespace autotune::graph {
 
 // The types of a first input for which a definition holds.
-enum class Takes : uint8_t { kAny, kNumbers, kFloats, kBools };
+enum class Takes : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBools };
 
 struct OperatorRow {
   using Infer = std::function<void(Inference&)>;
@@ -50,6 +50,7 @@ bool has_definition(const Graph& graph, const Operation& node);
 void define(const Definition& op);
 
 OperatorRows elementwise_operators();
+OperatorRows activation_operators();
 OperatorRows layout_operators();
 OperatorRows resize_operators();
 OperatorRows indexing_operators();

@@ -151,11 +151,6 @@ void define_scatter_nd(const Definition& op) {
   });
 }
 
-void infer_one_hot(Inference& op) {
-  const int64_t axis = op.settle_axis(-1, op.rank(0) + 1);
-  op.yield(part_of(op.shape(0), 0, axis) + Dims{op.integer(1)} + part_of(op.shape(0), axis), op.type(2));
-}
-
 void infer_range(Inference& op) {
   if (!op.known(0) || !op.known(1) || !op.known(2))
     return op.yield({op.data_size("range", {}, "the length of")});
@@ -271,7 +266,6 @@ OperatorRows indexing_operators() {
        {1}},
       {"ScatterND", reduction, same_shape, define_scatter_nd, Takes::kAny, {1}},
       {"TensorScatter", "axis mode=linear|circular", same_shape},
-      {"OneHot", "axis", infer_one_hot},
       {"Range", "stash_type", infer_range, define_range, Takes::kNumbers},
       {"TopK", "axis largest sorted", infer_top_k},
       {"NonZero", "", infer_nonzero},

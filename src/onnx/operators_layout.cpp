@@ -305,6 +305,14 @@ void infer_center_crop_pad(Inference& op) {
   yield_reshaped(op, shape);
 }
 
+// Halving towards zero leaves an odd element at the end, whether it is cropped or added.
+void define_center_crop_pad(const Definition& op) {
+  op.yield_moved([x = op.input(0), shape = op.shape()](Indices indices) {
+    for (size_t d = 0; d < indices.size(); ++d) indices[d] = indices[d] + (x->shape[d] - shape[d]) / 2;
+    return at_or(*x, indices, constant(0, x->dtype));
+  });
+}
+
 Dim exact_quotient(Dim extent, Dim divisor) {
   require(extent.is_multiple_of(divisor), "the extent {} is not a multiple of {}", extent, divisor);
   return extent.floor_div(divisor);
@@ -362,11 +370,9 @@ OperatorRows layout_operators() {
       {"Split", "axis num_outputs", infer_split, define_split},
       {"Slice", "", infer_slice, define_slice},
       {"Pad", "mode=constant|reflect|edge|wrap", infer_pad, define_pad},
-      {"CenterCropPad", "axes", infer_center_crop_pad},
+      {"CenterCropPad", "axes", infer_center_crop_pad, define_center_crop_pad},
       {"DepthToSpace", "blocksize mode=DCR|CRD", infer_depth_to_space, define_depth_to_space},
       {"SpaceToDepth", "blocksize mode=DCR|CRD", infer_space_to_depth, define_space_to_depth},
-      {"Trilu", "upper", same_shape},
-      {"ReverseSequence", "batch_axis time_axis", same_shape},
   };
 }
 

@@ -65,6 +65,12 @@ void keep_old_defaults(Operation& node, int64_t opset) {
     node.attributes.try_emplace("min", double{std::numeric_limits<float>::lowest()});
     node.attributes.try_emplace("max", double{std::numeric_limits<float>::max()});
   }
+  if (node.op == "Selu" && opset < 6) {
+    node.attributes.try_emplace("alpha", double{1.6732F});
+    node.attributes.try_emplace("gamma", double{1.0507F});
+  }
+  if (node.op == "OneHot" && opset < 11)
+    node.attributes["wraps"] = int64_t{0};  // a negative index picks nothing
   if (node.op == "DFT" && opset < 20) node.attributes.try_emplace("axis", int64_t{1});
   if (node.op == "RoiAlign" && opset < 16)
     node.attributes["coordinate_transformation_mode"] = "output_half_pixel";

@@ -109,7 +109,7 @@ int operations_in(const Expr& expr) {
   // A multiplication rides along with an addition.
   return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
          2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) +
-         kPerFunction * (count(Op::kFunction) + 4 * count(Op::kPower));
+         kPerFunction * (count(Op::kFunction) + 2 * count(Op::kRemainder) + 4 * count(Op::kPower));
 }
 
 size_t main_stage(const Compute& compute) {

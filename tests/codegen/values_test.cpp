@@ -44,6 +44,21 @@ TEST_CASE("every function is right to a few units in the last place, over its wh
   on_every_isa(check_rounding_to_float16);
 }
 
+TEST_CASE("a remainder of floats is exact, however large the quotient") { on_every_isa(check_remainders); }
+
+TEST_CASE("functions with branches and loops compile at any width, for ARM too, and call nothing") {
+  for (const Isa isa : {Isa::kNeon, Isa::kSse2, Isa::kAvx2, Isa::kAvx512}) {
+    for (const auto& [dtype, lanes] :
+         {std::pair(DType::kFloat32, 1), std::pair(DType::kFloat32, 16), std::pair(DType::kFloat64, 4)}) {
+      const Program program{
+          .buffers = {{"a", {lanes}, Role::kInput, dtype}, {"out", {lanes}, Role::kOutput, dtype}}};
+      const Expr x = element(0, dtype, lane(lanes));
+      const Store store{1, lane(lanes), fmod(call(Function::kTan, x), x)};
+      CHECK_NOTHROW(compile_for_cpu(program, {"map", 1, {store}}, {.isa = isa}));
+    }
+  }
+}
+
 TEST_CASE("a power is as accurate, whether or not its exponent is known") {
   on_every_isa([](const BackEnd& back_end) {
     check_powers(back_end, {0, 0.5, -0.5, -0.75, 1.5, 2, 3, -1, -2, 2.25, 40});

@@ -31,6 +31,18 @@ inline Elements random_elements(Random& random, DType dtype, int64_t count) {
   return {dtype, std::move(bytes)};
 }
 
+inline Expr random_bitwise(Random& random, const Expr& a, const Expr& b) {
+  constexpr Op kOps[] = {Op::kBitAnd, Op::kBitOr, Op::kBitXor, Op::kShiftLeft, Op::kShiftRight};
+  const Op op = kOps[random.below(std::size(kOps))];
+  return bitwise(op, a, op < Op::kShiftLeft ? b : bitwise(Op::kBitAnd, b, 8 * size_of(a->dtype()) - 1));
+}
+
+// Away from zero. The bits of a NaN are a back end's own affair.
+inline Expr next_float(const Expr& x) {
+  const Expr bits = bit_cast(x, x->dtype() == DType::kFloat32 ? DType::kInt32 : DType::kUInt64);
+  return select(equal(x, x), bit_cast(bits + 1, x->dtype()), x);
+}
+
 inline Expr random_formula(Random& random, const std::vector<Expr>& leaves, int depth) {
   if (depth == 0) {
     if (random.chance(0.8)) return leaves[random.below(leaves.size())];
@@ -40,7 +52,7 @@ inline Expr random_formula(Random& random, const std::vector<Expr>& leaves, int 
   const Expr a = random_formula(random, leaves, depth - 1);
   const Expr other = random_formula(random, leaves, static_cast<int>(random.below(depth)));
   const Expr b = cast(other, a->dtype());
-  const uint64_t choice = random.below(a->dtype() == DType::kBool ? 7 : 14);
+  const uint64_t choice = random.below(a->dtype() == DType::kBool ? 7 : 16);
   switch (choice) {
     case 0: return cast(a, random_dtype(random));
     case 1: return min(a, b);
@@ -56,6 +68,8 @@ inline Expr random_formula(Random& random, const std::vector<Expr>& leaves, int 
     case 10: return a / b;
     case 11: return -a;
     case 12: return call(Function::kAbs, a);
+    case 13: return is_float(a->dtype()) ? fmod(a, b) : random_bitwise(random, a, b);
+    case 14: return is_float(a->dtype()) ? next_float(a) : random_bitwise(random, a, b);
     default: return is_float(a->dtype()) ? call(Function::kFloor, a) : a * a;
   }
 }

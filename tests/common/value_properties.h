@@ -59,7 +59,7 @@ inline double error_of(DType dtype, double found, long double truth) {
 
 inline void check_accuracy(const BackEnd& back_end, const TwoOperands& formula,
                            const std::function<long double(long double, long double)>& truth,
-                           const Elements& a, const Elements& b) {
+                           const Elements& a, const Elements& b, double most = kMostUnitsInLastPlace) {
   const Elements found = back_end(formula, a, b);
   double worst = -1;
   int64_t at = 0;
@@ -68,12 +68,23 @@ inline void check_accuracy(const BackEnd& back_end, const TwoOperands& formula,
     if (error > worst) std::tie(worst, at) = std::pair(error, i);
   }
   INFO(fmt::format("{}: {} at {}, {}", name_of(a.dtype()), found.number(at), a.number(at), b.number(at)));
-  CHECK(worst <= kMostUnitsInLastPlace);
+  CHECK(worst <= most);
 }
 
 inline const std::vector<double> kEdges = {0.0,   -0.0, 1,     -1,       0.5,       -0.5,   2,
                                            -2,    3,    -3,    1e-45,    -1e-40,    5e-324, 88.7,
                                            709.7, 1e30, -1e30, INFINITY, -INFINITY, NAN};
+
+// Each with each.
+inline std::pair<std::vector<double>, std::vector<double>> pairs_of_edges() {
+  std::vector<double> firsts;
+  std::vector<double> seconds;
+  for (const double first : kEdges) {
+    firsts.insert(firsts.end(), kEdges.size(), first);
+    seconds.insert(seconds.end(), kEdges.begin(), kEdges.end());
+  }
+  return {firsts, seconds};
+}
 
 inline void check_functions(const BackEnd& back_end) {
   using Long = long double;
@@ -87,6 +98,17 @@ inline void check_functions(const BackEnd& back_end) {
       {Function::kCeil, ceill},
       {Function::kExpm1, expm1l},
       {Function::kLog1p, log1pl},
+      {Function::kSin, sinl},
+      {Function::kCos, cosl},
+      {Function::kTan, tanl},
+      {Function::kAsin, asinl},
+      {Function::kAcos, acosl},
+      {Function::kAtan, atanl},
+      {Function::kSinh, sinhl},
+      {Function::kCosh, coshl},
+      {Function::kAsinh, asinhl},
+      {Function::kAcosh, acoshl},
+      {Function::kAtanh, atanhl},
       {Function::kNormalCdf, [](Long x) { return erfcl(-x / std::numbers::sqrt2_v<Long>) / 2; }},
       {Function::kDecay, [](Long x) { return expl(-fabsl(x)); }},
       {Function::kSigmoid, [](Long x) { return 1 / (1 + expl(-x)); }}};
@@ -94,7 +116,13 @@ inline void check_functions(const BackEnd& back_end) {
     Random random(1);
     std::vector<double> values = kEdges;
     const double widest = dtype == DType::kFloat32 ? 150 : 1075;
-    for (int i = 0; i < 20000; ++i) {
+    // The floats that are nearest to a multiple of pi / 2, and where sinh and cosh have just not overflowed.
+    values.insert(values.end(), {0x1.f37c8ap+95, 0x1.6ac5b262ca1ffp+849, 0x1.6c6cbc45dc8dep+5, 89.4, -710.4});
+    for (int i = 0; i < 1000; ++i) {
+      values.push_back(std::round(std::exp2(random.uniform() * 30)) * std::numbers::pi / 2);
+      values.push_back(1 + (2 * random.uniform() - 1) * std::exp2(-random.uniform() * 53));
+    }
+    for (int i = 0; i < 10000; ++i) {
       for (const double size : {1.0, 6.0, 40.0, widest * 0.7})
         values.push_back((2 * random.uniform() - 1) * size);
       values.push_back(std::exp2((2 * random.uniform() - 1) * widest) * (random.chance(0.5) ? 1 : -1));
@@ -106,6 +134,23 @@ inline void check_functions(const BackEnd& back_end) {
           back_end, [&](const Expr& a, const Expr&) { return call(row.first, a); },
           [&](Long a, Long) { return row.second(a); }, x, x);
     }
+  }
+}
+
+inline void check_remainders(const BackEnd& back_end) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
+    auto [dividends, divisors] = pairs_of_edges();
+    Random random(4);
+    const double widest = dtype == DType::kFloat32 ? 150 : 1075;
+    for (int i = 0; i < 10000; ++i) {
+      const double divisor = std::exp2((2 * random.uniform() - 1) * widest) * (i % 5 == 0 ? -1 : 1);
+      const double quotient = std::exp2(random.uniform() * (i % 3 == 0 ? widest : 30) - 2);
+      divisors.push_back(divisor);
+      dividends.push_back(divisor * (i % 2 == 0 ? std::round(quotient) : -quotient));
+    }
+    check_accuracy(
+        back_end, [](const Expr& a, const Expr& b) { return fmod(a, b); }, fmodl,
+        elements_of(dtype, dividends), elements_of(dtype, divisors), 0);
   }
 }
 
@@ -126,12 +171,7 @@ inline void check_rounding_to_float16(const BackEnd& back_end) {
 
 inline void check_powers(const BackEnd& back_end, const std::vector<double>& known_exponents) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat64}) {
-    std::vector<double> bases;
-    std::vector<double> exponents;
-    for (const double base : kEdges) {
-      bases.insert(bases.end(), kEdges.size(), base);
-      exponents.insert(exponents.end(), kEdges.begin(), kEdges.end());
-    }
+    auto [bases, exponents] = pairs_of_edges();
     Random random(2);
     const double widest = dtype == DType::kFloat32 ? 150 : 1075;
     for (int i = 0; i < 30000; ++i) {

@@ -204,6 +204,7 @@ void check_values(Device& device) {
     return run_on_values(device, planner, compute, space->lower(space->default_point()), {a, b, {}});
   };
   value_properties::check_functions(back_end);
+  value_properties::check_remainders(back_end);
   value_properties::check_rounding_to_float16(back_end);
   value_properties::check_powers(back_end, {});
   value_properties::check_random_formulas(back_end, cases(20));
