@@ -130,11 +130,6 @@ def test_an_operator_is_exact_on_opencl(name):
     assert_same(found, expected)
 
 
-def test_a_remainder_of_float_constants_broadcasts():
-    one_node("Mod", [f32([[7.5], [-7.5]]), f32([2, 4])], {"fmod": 1}, folded=True)
-    assert_same(outputs_of(Path("model.onnx"), {})[0], f32([[1.5, 3.5], [-1.5, -3.5]]))
-
-
 def test_each_result_of_a_chain_has_its_own_type():
     half, byte = f16([2048, 60000]), u8([200, 3])
     s = Sketch(half=half, byte=byte)

@@ -99,9 +99,9 @@ def test_a_log_of_another_target_is_not_passed_over_in_silence():
 
 def test_all_that_is_missing_is_named_at_once():
     s = Sketch(x=noise(4), shape=ints(2, 2))
-    s.save(MODEL, s.Sin(s.Cos(s.Cos("x"))), s.Reshape("x", "shape"))
+    s.save(MODEL, s.Bernoulli(s.RandomNormalLike(s.RandomNormalLike("x"))), s.Reshape("x", "shape"))
     said = autotune("run", MODEL, "--output", "out", status=2).stderr
-    assert "Sin: the operator is not covered" in said and "'Cos0' and 1 more" in said
+    assert "Bernoulli: the operator is not covered" in said and "'RandomNormalLike0' and 1 more" in said
     assert "Reshape: its shape depends on data" in said and "if shape is always the same" in said
     assert not Path("out").exists()
 
