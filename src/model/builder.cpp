@@ -108,20 +108,22 @@ void Builder::output(Port port, const Field& field) {
   model_.outputs.push_back(std::move(port));
 }
 
-FieldPtr Builder::constant(const std::string& name, const Shape& shape, const Elements& elements) {
-  const DType dtype = elements.dtype();
-  if (elements.size() == 1) return graph::uniform(name, shape, dtype, constant_at(dtype, elements.data()));
+FieldPtr Builder::constant(const std::string& name, const Shape& shape, DType dtype,
+                           std::function<Elements()> read) {
+  if (graph::element_count(shape) == 1)
+    return graph::uniform(name, shape, dtype, constant_at(dtype, read().data()));
   auto field = std::make_shared<Field>(Field{.shape = shape, .name = name, .dtype = dtype});
   const Destination place = new_array(*field, natural_order(shape.size()), dtype);
   model_.arrays[place.array].role = Role::kConstant;
-  model_.arrays[place.array].data = elements.bytes();
+  pending_.add(place.array, {},
+               [this, id = place.array, read = std::move(read)] { model_.arrays[id].data = read().bytes(); });
   field->at = reader_of(place);
   return field;
 }
 
 FieldPtr Builder::table(const std::string& name, const Shape& shape, Elements elements) {
   budget_.calculate(name, elements.size() * size_of(elements.dtype()));
-  return constant(name, shape, elements);
+  return constant(name, shape, elements.dtype(), [elements] { return elements; });
 }
 
 void Builder::store(Field& field) {
@@ -172,6 +174,7 @@ void Builder::assert_zero(const Field& flag, const std::string& node, const std:
   const ArrayId id = flag.only_element()->tensor();
   Array& array = model_.arrays[id];
   if (array.role == Role::kConstant) {
+    pending_.fill({id});
     if (Elements(array.dtype, array.data).number(0) != 0) throw InputError(problem);
     return;
   }
@@ -313,25 +316,32 @@ Step Builder::copy_of(const Field& field, const Destination& destination) const 
 
 void Builder::add(Step step, bool is_constant) {
   if (is_constant) {
-    evaluate(step);
+    fold_later(std::move(step));
   } else {
     model_.steps.push_back(std::move(step));
   }
 }
 
-void Builder::evaluate(const Step& step) {
-  Array& array = model_.arrays[step.arrays[step.output()]];
+void Builder::fold_later(Step step) {
+  const ArrayId id = step.arrays[step.output()];
+  Array& array = model_.arrays[id];
   // The evaluator holds a stage's results in 64 bits as well.
   double working_bytes = 0;
   for (const Tensor& tensor : step.compute.tensors)
     working_bytes += tensor.is_argument() ? 0 : real(tensor.elements()) * (8 + size_of(tensor.dtype));
-  budget_.calculate(array.name, array.data ? 0 : array.bytes(), working_bytes);
+  budget_.calculate(array.name, array.role == Role::kConstant ? 0 : array.bytes(), working_bytes);
   for (const Stage& stage : step.compute.stages) {
     budget_.work(array.name, static_cast<double>(volume(stage.spatial)) *
                                  (static_cast<double>(volume(stage.reduce)) * length_of(stage.body) +
                                   length_of(stage.tail) + kOperationsToStore));
   }
+  array.role = Role::kConstant;
+  std::vector<ArrayId> sources = step.arrays;
+  pending_.add(id, std::move(sources), [this, step = std::move(step)] { evaluate(step); });
+}
 
+void Builder::evaluate(const Step& step) {
+  Array& array = model_.arrays[step.arrays[step.output()]];
   TensorValues arguments(step.arrays.size());
   for (size_t id = 0; id < arguments.size(); ++id) {
     if (!step.compute.tensors[id].is_argument()) continue;
@@ -343,7 +353,6 @@ void Builder::evaluate(const Step& step) {
   if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
   expect(array.data == being_filled_, "a constant is written after it was finished");
   scatter(result, step.compute.tensors[step.output()], *being_filled_);
-  array.role = Role::kConstant;
 }
 
 }  // namespace autotune::model

@@ -1,4 +1,5 @@
-// Makes a Model's steps from fields (onnx/field.h). What depends on constants alone is folded here and now.
+// Makes a Model's steps from fields (onnx/field.h). What depends on constants alone is folded, and is no
+// step.
 #pragma once
 
 #include <memory>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "model/constant_budget.h"
+#include "model/pending_constants.h"
 #include "model/steps.h"
 #include "onnx/field.h"
 #include "ops/window.h"
@@ -27,7 +29,9 @@ class Builder final : public graph::FieldStore {
 
   FieldPtr input(Port port);
   void output(Port port, const Field& field);
-  FieldPtr constant(const std::string& name, const Shape& shape, const Elements& elements);
+  FieldPtr constant(const std::string& name, const Shape& shape, DType dtype, std::function<Elements()> read);
+  // Until then a constant's array has its data only if an assertion needed it.
+  void fill_constants() { pending_.fill_all(); }
   // It is read from an array that no step writes.
   void leave_unwritten(Field& field);
 
@@ -65,10 +69,12 @@ class Builder final : public graph::FieldStore {
   Step glue(const std::string& name, Stage stage, const Destination& destination) const;
   Step copy_of(const Field& field, const Destination& destination) const;
   void add(Step step, bool is_constant);
+  void fold_later(Step step);
   void evaluate(const Step& step);
 
   Model& model_;
   ConstantBudget& budget_;
+  PendingConstants pending_;
   std::shared_ptr<std::string> being_filled_;  // the constant that was evaluated last
 };
 

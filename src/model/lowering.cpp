@@ -54,7 +54,7 @@ class Lowering {
     while (!fields_.empty()) fields_.pop_back();
   }
 
-  Model run() && {
+  Model run(Weights weights) && {
     for (const ValueId input : graph_.inputs) {
       fields_[input] = builder_.input(port_for(input, graph_[input].name));
     }
@@ -72,6 +72,7 @@ class Lowering {
     obstacles_.refuse_if_any();
     for (size_t i = 0; i < graph_.outputs.size(); ++i)
       builder_.output(port_for(graph_.outputs[i], graph_.output_names[i]), *field_of(graph_.outputs[i]));
+    if (weights == Weights::kRead) builder_.fill_constants();
     model_.workload.tasks = merged_tasks(partition_.groups);
     return std::move(model_);
   }
@@ -114,7 +115,8 @@ class Lowering {
     const graph::Value& value = graph_[id];
     if (!value.data) throw InputError("the value '" + value.name + "' has no data");
     budget_.read(value);
-    fields_[id] = builder_.constant(value.name, value.shape.value(), value.data()->elements());
+    fields_[id] = builder_.constant(value.name, value.shape.value(), value.type.dtype(),
+                                    [&value] { return value.data()->elements(); });
     return fields_[id];
   }
 
@@ -196,7 +198,7 @@ class Lowering {
 
 }  // namespace
 
-Model lower_graph(const graph::Graph& graph, Layout layout) {
+Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   size_t nodes = 0;
   for (const graph::Operation& node : graph.nodes)
     nodes += node.inputs.size() > kMostInputsOfOne ? node.inputs.size() : 1;
@@ -207,7 +209,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout) {
   }
   Obstacles obstacles(graph);
   obstacles.refuse_if_any();
-  Model model = Lowering(graph, layout, obstacles).run();
+  Model model = Lowering(graph, layout, obstacles).run(weights);
   merge_steps(model);
   mark_discontinuities(model);
   model.notes = graph.notes;
