@@ -20,6 +20,14 @@ def pytest_runtest_makereport() -> Generator[None, Any, None]:
         result.outcome, result.longrepr = "failed", f"no test may skip under CI: {result.longrepr}"
 
 
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """What a test has recorded as a `figure`. Its prints show only if it fails."""
+    for result in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for name, value in result.user_properties:
+            if name == "figure":
+                terminalreporter.write_line(value)
+
+
 @pytest.fixture(autouse=True)
 def leaves_nothing(
     tmp_path: Path, tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch

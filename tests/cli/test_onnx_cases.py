@@ -1,64 +1,30 @@
-"""ONNX's own test cases: each is answered rightly or refused, and those that are answered stay so."""
+"""ONNX's own test cases: each is answered rightly or refused, and those that are answered stay so.
+
+AUTOTUNE_REPIN=1 writes passing_onnx_cases.txt anew. AUTOTUNE_POCL_CASES=all runs all of those on OpenCL.
+"""
 
 import json
 import os
 import subprocess
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from harness import EXECUTABLE, TIMEOUT_SECONDS, command
-from onnx import numpy_helper
+from harness import EXECUTABLE
+from node_cases import REFUSED, RIGHT, model_of, verdicts
+from onnx import TensorProto, numpy_helper
 
 HERE = Path(__file__).parent
 ONNX_PYTHON = Path(os.environ.get("AUTOTUNE_ONNX_PYTHON", EXECUTABLE.parent / "onnx" / "bin" / "python"))
 # The current package no longer has these models, which are the only ones of opset 6.
 OLD_DATA = Path("/usr/share/libonnx-testdata/data")
 OLD_SUITES = ["pytorch-converted", "pytorch-operator"]
-PASSING = (HERE / "passing_onnx_cases.txt").read_text().split()
-POCL_STRIDE = int(os.environ.get("AUTOTUNE_POCL_STRIDE", 29))
-RIGHT, REFUSED = "right", "refused"
-
-
-def difference(ours, theirs, is_bfloat16, relative=1e-3, absolute=1e-7):
-    if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
-        return f"{ours.dtype}{ours.shape}, not {theirs.dtype}{theirs.shape}"
-    if ours.dtype.kind == "f":
-        # The case's own tolerance, or two steps of a 16-bit type.
-        relative = max(relative, 2**-6 if is_bfloat16 else 2**-9 if ours.dtype == np.float16 else 0)
-        right = np.isclose(ours, theirs, relative, absolute, equal_nan=True)
-    else:
-        right = np.asarray(ours == theirs)
-    return (
-        None if right.all() else f"{(~right).sum()} differ, first {ours[~right][0]} for {theirs[~right][0]}"
-    )
-
-
-def verdict(case, *flags):
-    """RIGHT, REFUSED, or what went wrong."""
-    files = json.loads((case / "inputs.json").read_text())
-    tolerance = json.loads(path.read_text()) if (path := case / "tolerance.json").exists() else []
-    given = [f"--input={name}={case / file}" for name, file in files.items()]
-    with tempfile.TemporaryDirectory() as out:
-        call = command("run", case / "model.onnx", *given, "-o", out, "--repeat=1", "--json", *flags)
-        done = subprocess.run(call, capture_output=True, text=True, errors="replace", timeout=TIMEOUT_SECONDS)
-        if done.returncode != 0:
-            return REFUSED if done.returncode == 2 else f"exit {done.returncode}: {done.stderr[-300:]}"
-        ports = json.loads(done.stdout)["outputs"]
-        assert len(ports) == len(list(case.glob("output_*.npy")))
-        for i, port in enumerate(ports):
-            ours, theirs = np.load(f"{out}/{i}.npy"), np.load(case / f"output_{i}.npy")
-            if found := difference(ours, theirs, port["dtype"] == "bfloat16", *tolerance):
-                return f"output {i}: {found}"
-    return RIGHT
-
-
-def verdicts(cases, *flags):
-    with ThreadPoolExecutor(2) as pool:
-        return dict(zip([c.name for c in cases], pool.map(lambda c: verdict(c, *flags), cases), strict=True))
+PASSING = HERE / "passing_onnx_cases.txt"
+PLAIN_TYPES = {TensorProto.BOOL, TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE} | {
+    getattr(TensorProto, f"{sign}INT{bits}") for sign in ("", "U") for bits in (8, 16, 32, 64)
+}
+FEWEST_PLAIN_PASSING = 1634
 
 
 def copy_old_case(source, folder):
@@ -84,15 +50,51 @@ def cases(tmp_path_factory):
     return folder
 
 
-def test_no_case_is_wrong_or_crashes_and_the_listed_ones_pass(cases):
-    found = verdicts(sorted(cases.iterdir()), "--threads=1")
+def is_plain(case):
+    """A node case whose inputs and outputs are all tensors of bools or of NumPy's own real numbers."""
+    graph = model_of(case).graph
+    types = {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
+    return types <= PLAIN_TYPES and not case.name.startswith("pytorch")
+
+
+def one_of_each_operator(cases):
+    """The case with the fewest other nodes. Of those the largest, as the smallest are often empty."""
+
+    def rank(case):
+        return len(model_of(case).graph.node), -(case / "output_0.npy").stat().st_size
+
+    chosen = {}
+    for case in sorted(cases, key=rank):
+        for node in model_of(case).graph.node:
+            chosen.setdefault(node.op_type, case)
+    return sorted(set(chosen.values()))
+
+
+def test_no_case_is_wrong_or_crashes_and_the_listed_ones_pass(cases, record_property):
+    listed = set(PASSING.read_text().split())
+    every = sorted(cases.iterdir())
+    found = verdicts([case for case in every if case.name in listed], "--threads=1", batch=40)
+    found |= verdicts([case for case in every if case.name not in listed], "--threads=1")
     assert {name: text for name, text in found.items() if text not in (RIGHT, REFUSED)} == {}
     passing = {name for name, text in found.items() if text == RIGHT}
-    print(f"{len(passing)} of {len(found)} cases pass, and the others are refused")
-    assert sorted(set(PASSING) - passing) == [], "these are now refused"
-    assert sorted(passing - set(PASSING)) == [], "add these to passing_onnx_cases.txt"
+    plain = {case.name for case in every if is_plain(case)}
+    record_property(
+        "figure",
+        f"ONNX's cases: {len(passing & plain)} of {len(plain)} plain node cases pass, "
+        f"and {len(passing)} of all {len(found)}. The others are refused",
+    )
+    if os.environ.get("AUTOTUNE_REPIN"):
+        PASSING.write_text("".join(f"{name}\n" for name in sorted(passing)))
+        listed = passing
+    assert sorted(listed - passing) == [], "these are now refused"
+    assert sorted(passing - listed) == [], "AUTOTUNE_REPIN=1 adds these to passing_onnx_cases.txt"
+    assert len(passing & plain) >= FEWEST_PLAIN_PASSING
 
 
-def test_a_sample_passes_on_opencl(cases):
-    found = verdicts([cases / name for name in PASSING[::POCL_STRIDE]], "--target=opencl")
+def test_a_case_of_each_operator_passes_on_opencl(cases, record_property):
+    sample = [cases / name for name in PASSING.read_text().split()]
+    if os.environ.get("AUTOTUNE_POCL_CASES") != "all":
+        sample = one_of_each_operator(sample)
+    found = verdicts(sample, "--target=opencl", batch=25)
     assert {name: text for name, text in found.items() if text != RIGHT} == {}
+    record_property("figure", f"ONNX's cases: a sample of {len(found)} passes on OpenCL")
