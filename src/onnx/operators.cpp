@@ -31,6 +31,30 @@ OperatorRows replaced_operators() {
   };
 }
 
+// They always become other operators or constants.
+constexpr std::string_view kRunWithoutDefinition[] = {"CastLike", "Constant", "ConstantOfShape",
+                                                      "Scatter",  "Shape",    "SimplifiedLayerNormalization",
+                                                      "Size",     "Upsample"};
+
+const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
+  static const auto kRows = [] {
+    std::unordered_map<std::string_view, OperatorRow> rows;
+    for (const auto family :
+         {replaced_operators,      elementwise_operators, activation_operators,    layout_operators,
+          resize_operators,        indexing_operators,    window_operators,        reduction_operators,
+          normalization_operators, product_operators,     trigonometric_operators, bitwise_operators,
+          pattern_operators,       scan_operators,        scatter_operators,       sampling_operators,
+          signal_operators,        attention_operators,   transformer_operators,   recurrent_operators}) {
+      for (const OperatorRow& row : family())
+        expect(rows.emplace(row.op, row).second, "an operator has two rows");
+    }
+    return rows;
+  }();
+  return kRows;
+}
+
+bool is_internal(std::string_view op) { return op.starts_with("autotune."); }
+
 // Removes it from the text, with its separator.
 std::string_view take_word(std::string_view& text, char separator) {
   const std::string_view word = text.substr(0, text.find(separator));
@@ -70,22 +94,18 @@ OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::I
 }
 
 const OperatorRow* row_for(const Operation& node) {
-  static const auto kRows = [] {
-    std::unordered_map<std::string_view, OperatorRow> rows;
-    for (const auto family :
-         {replaced_operators,      elementwise_operators, activation_operators,    layout_operators,
-          resize_operators,        indexing_operators,    window_operators,        reduction_operators,
-          normalization_operators, product_operators,     trigonometric_operators, bitwise_operators,
-          pattern_operators,       scan_operators,        scatter_operators,       sampling_operators,
-          signal_operators,        attention_operators,   transformer_operators,   recurrent_operators}) {
-      for (const OperatorRow& row : family())
-        expect(rows.emplace(row.op, row).second, "an operator has two rows");
-    }
-    return rows;
-  }();
-  const auto found = kRows.find(node.qualified_op());
+  const auto found = operator_table().find(node.qualified_op());
   const bool is_in_its_domain = node.op.find('.') == std::string::npos;
-  return is_in_its_domain && found != kRows.end() ? &found->second : nullptr;
+  if (!is_in_its_domain || found == operator_table().end()) return nullptr;
+  return is_internal(found->first) && node.part_of.empty() ? nullptr : &found->second;
+}
+
+std::vector<std::string_view> runnable_operators() {
+  std::vector<std::string_view> ops(std::begin(kRunWithoutDefinition), std::end(kRunWithoutDefinition));
+  for (const auto& [op, row] : operator_table()) {
+    if ((row.define || row.expand) && !is_internal(op)) ops.push_back(op);
+  }
+  return ops;
 }
 
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value) {

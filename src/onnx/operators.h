@@ -39,8 +39,11 @@ using OperatorRows = std::vector<OperatorRow>;
 OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::Infer infer,
                      OperatorRow::Expand expand);
 
-// Null for an unknown operator.
+// Null for an unknown operator. Those of the domain "autotune" are known only as parts of an expansion.
 const OperatorRow* row_for(const Operation& node);
+
+// Those that a file may name and a compiled model can calculate, with their domains, in no order.
+std::vector<std::string_view> runnable_operators();
 
 // Throws InputError for an attribute or a mode that the row does not know.
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value);
