@@ -25,6 +25,7 @@ Winners winners_for(const Workload& given, Math math, const Logs& logs, KernelHi
     const auto run = logs.last_run.find(target);
     const Workload workload =
         run != logs.last_run.end() ? under_math(given, math, run->second.device) : given;
+    if (auto model = tuned_model(to_json(workload), target)) winners.models.push_back(std::move(*model));
     const std::map<std::string, KernelPlace> places = history.place(workload.tasks, target);
     for (Task task : workload.tasks) {
       if (task.kernel) task.key = places.at(task.name).key;

@@ -33,7 +33,8 @@ const FileKind kWorkloadFile{"workload", [](const ExistingFile& file) {
 
 // People edit workloads, so it is sealed like a source.
 std::string file_text(Workload workload) {
-  workload.description += fmt::format(". {}.", kBlankSeal);
+  const size_t first_line = std::min(workload.description.find('\n'), workload.description.size());
+  workload.description.insert(first_line, fmt::format(". {}.", kBlankSeal));
   return sealed(to_json(workload).pretty() + "\n");
 }
 
@@ -65,7 +66,8 @@ class Extract : public Command {
     Extraction extraction = extract_model(model_, model_flags_.options());
     const std::optional<std::string> written = write(extraction, outputs);
     outputs.commit(json_ ? to_json(extraction).set("workload", written).pretty() + "\n"
-                         : (written ? task_table(extraction) : "") + remarks(extraction) + news_of(written));
+                         : (written ? task_table(extraction) : "") + remarks(extraction) +
+                               verdict_text(extraction.scope.value()) + news_of(written));
     if (written) return kExitDone;
     print_note(fmt::format("autotune: {}: {}\n", display_name(model_), why_no_task(extraction)));
     return kExitIncomplete;

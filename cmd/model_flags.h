@@ -1,12 +1,9 @@
 // The flags that go wherever a model does, and the opening of a file that is either a workload or a model.
 #pragma once
 
-#include <filesystem>
-
 #include "command.h"
 #include "compile/allowed_math.h"
 #include "model/extraction.h"
-#include "model/inputs.h"
 #include "support/console.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -47,22 +44,16 @@ class ModelFlags {
     }
     Extraction extraction = extract_model(path, options());
     print_note(remarks(extraction));
-    if (extraction.workload.tasks.empty())
+    if (extraction.workload.tasks.empty()) {
+      print_note(verdict_text(extraction.scope.value()));
       throw InputError(display_name(path) + ": " + why_no_task(extraction));
-    if (math != Math::kFloat32) keep_plain_sums(path, extraction.workload);
+    }
+    // Only the whole model shows which tasks `run` will keep in float32.
+    if (math != Math::kFloat32 && extraction.model) pin_plain_sums(extraction.workload, *extraction.model);
     return std::move(extraction.workload);
   }
 
  private:
-  // Only the whole model shows which tasks `run` will keep in float32. A pipe cannot be read again.
-  void keep_plain_sums(const std::string& path, Workload& workload) const {
-    if (!std::filesystem::is_regular_file(path)) return;
-    try {
-      pin_plain_sums(workload, model::open_model(path, options()));
-    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): what cannot be run can still be tuned
-    }
-  }
-
   std::vector<std::string> shapes_;
   std::vector<std::string> dims_;
   std::vector<std::string> values_;

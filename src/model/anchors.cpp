@@ -348,7 +348,7 @@ bool holds_reduction(const Operation& node) {
 Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout) {
   const MakeAnchor make = maker_of(node);
   if (!node.refusal.empty()) throw InputError(node.refusal);
-  if (make == nullptr) throw InputError("there is no kernel for this operator");
+  if (make == nullptr) throw InputError("there is no task for this operator");
   check_tensors(flow, node);
   Anchor anchor = make(flow, node, layout);
   anchor.node = &node;

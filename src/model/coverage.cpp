@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "onnx/operators.h"
-#include "support/error.h"
 #include "support/text.h"
 
 namespace autotune::model {
@@ -14,11 +13,16 @@ namespace {
 using graph::kAbsent;
 using graph::ValueId;
 
+}  // namespace
+
 bool has_shapes(const graph::Graph& graph, const std::vector<ValueId>& values) {
   return std::ranges::all_of(values, [&](ValueId id) { return id == kAbsent || graph[id].shape; });
 }
 
-}  // namespace
+CannotCompile::CannotCompile(std::vector<std::string> reasons, std::string cure, std::set<NodeName> nodes)
+    : InputError("it cannot be compiled:\n  " + joined(reasons, "\n  "), std::move(cure)),
+      reasons(std::move(reasons)),
+      nodes(std::move(nodes)) {}
 
 Obstacles::Obstacles(const graph::Graph& graph) {
   std::vector<ValueId> used = graph.inputs;
@@ -54,6 +58,8 @@ Obstacles::Obstacles(const graph::Graph& graph) {
 
 void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
   if (node.is("LoopInputs")) return;
+  // These stay only for want of their input's shape, for which another node is to blame.
+  if ((node.is("Shape") || node.is("Size")) && !has_shapes(graph, node.inputs)) return;
   if (node.is("If")) {
     add(node, "its branch depends on data");
   } else if (!node.refusal.empty()) {
@@ -67,21 +73,23 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
 }
 
 void Obstacles::add(const graph::Operation& node, const std::string& reason) {
-  nodes_[node.written_op() + ": " + reason].push_back(node.name);
+  const bool is_new = blamed_.emplace(node.name, node.written_op()).second;
+  // The parts of an expansion are one node to the user.
+  if (is_new || node.part_of.empty()) nodes_[node.written_op() + ": " + reason].push_back(node.name);
 }
 
 void Obstacles::refuse_if_any() const {
-  std::string list;
+  std::vector<std::string> list;
   for (const auto& [problem, nodes] : nodes_) {
     const std::string more = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
-    list += "\n  " + printable(fmt::format("{} ('{}'{})", problem, nodes.front(), more));
+    list.push_back(printable(fmt::format("{} ('{}'{})", problem, nodes.front(), more)));
   }
-  for (const std::string& problem : others_) list += "\n  " + printable(problem);
+  for (const std::string& problem : others_) list.push_back(printable(problem));
   if (list.empty()) return;
   std::vector<std::string> cures(cures_.begin(), cures_.end());
   if (!nodes_.empty())
     cures.emplace_back("export the model without these nodes, or tune it and use \"best --emit\"");
-  throw InputError("it cannot be compiled:" + list, printable(joined(cures, "; ")));
+  throw CannotCompile(std::move(list), printable(joined(cures, "; ")), blamed_);
 }
 
 std::set<std::string> deciding_inputs(const graph::Graph& graph) {

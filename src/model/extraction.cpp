@@ -6,7 +6,11 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
+#include <tuple>
 
+#include "model/anchors.h"
+#include "model/coverage.h"
+#include "model/lowering.h"
 #include "model/partition.h"
 #include "support/files.h"
 #include "support/table.h"
@@ -20,24 +24,64 @@ namespace {
 
 using graph::DataSize;
 
-void add_skipped(std::vector<SkippedNodes>& kinds, const graph::Skipped& skipped) {
-  auto kind = std::ranges::find_if(kinds, [&](const SkippedNodes& other) {
-    return other.op == skipped.op && other.reason == skipped.reason;
-  });
-  if (kind == kinds.end()) kind = kinds.insert(kind, {skipped.op, skipped.reason});
-  kind->nodes.push_back(skipped.node);
+using NodeNames = std::set<model::NodeName>;
+
+// It lowers the graph as `run` does, so that the two cannot disagree. Returns the nodes that `run` objects
+// to.
+NodeNames try_lowering(const graph::Graph& graph, Layout layout, Extraction& extraction) {
+  ModelScope& scope = extraction.scope.emplace();
+  try {
+    extraction.model = model::lower_graph(graph, layout, model::Weights::kUnread);
+    scope.glue = std::ranges::count(extraction.model->steps, nullptr, &model::Step::task);
+  } catch (const model::CannotCompile& error) {
+    scope = {.refusals = error.reasons, .cure = error.hint()};
+    return error.nodes;
+  } catch (const InputError& error) {
+    scope = {.refusals = {printable(error.what())}, .cure = printable(error.hint())};
+  }
+  return {};
+}
+
+// The nodes that work on integers with a scale, or that a runtime makes do so, as they read such values.
+NodeNames quantized_nodes(const graph::Graph& graph) {
+  NodeNames names;
+  std::vector<bool> is_dequantized(graph.values.size());
+  const auto holds = [&](graph::ValueId id) { return id != graph::kAbsent && is_dequantized[id]; };
+  for (const graph::Operation& node : graph.nodes) {
+    const bool passes_on = (is_view(node) || is_any(node, {"Transpose", "Pad"})) && holds(node.input(0));
+    if ((node.is("DequantizeLinear") || passes_on) && node.output(0) != graph::kAbsent)
+      is_dequantized[node.output(0)] = true;
+    if (is_quantized(node) || (node.reduces() && std::ranges::any_of(node.inputs, holds)))
+      names.emplace(node.name, node.written_op());
+  }
+  return names;
 }
 
 // Where the importer gave up on a node, its reason is the nearer to the cause.
-std::vector<SkippedNodes> grouped_skips(const graph::Graph& graph, const graph::Partition& partition) {
+std::vector<SkippedNodes> grouped_skips(const graph::Graph& graph, const graph::Partition& partition,
+                                        NodeNames refused) {
+  NodeNames expanded;
+  for (const graph::Operation& node : graph.nodes) {
+    if (!node.part_of.empty()) expanded.emplace(node.name, node.part_of);
+    if (!model::has_shapes(graph, node.inputs)) refused.emplace(node.name, node.written_op());
+  }
   std::vector<SkippedNodes> kinds;
-  std::set<std::pair<std::string, std::string>> explained;
+  std::map<std::tuple<std::string, std::string, bool>, size_t> positions;
+  const auto add = [&](const graph::Skipped& skipped, bool is_glue) {
+    const auto [position, is_new] =
+        positions.try_emplace({skipped.op, skipped.reason, is_glue}, kinds.size());
+    if (is_new) kinds.push_back({skipped.op, skipped.reason, {}, is_glue});
+    kinds[position->second].nodes.push_back(skipped.node);
+  };
+  NodeNames explained;
   for (const graph::Skipped& skipped : graph.skipped) {
-    add_skipped(kinds, skipped);
+    add(skipped, false);
     explained.emplace(skipped.node, skipped.op);
   }
   for (const graph::Skipped& skipped : partition.skipped) {
-    if (!explained.contains({skipped.node, skipped.op})) add_skipped(kinds, skipped);
+    const model::NodeName name{skipped.node, skipped.op};
+    if (!explained.contains(name)) add(skipped, !refused.contains(name));
+    if (expanded.contains(name)) explained.insert(name);  // once for all its parts
   }
   return kinds;
 }
@@ -74,8 +118,9 @@ std::string data_size_text(const DataSize& size) {
 
 std::string skipped_text(const SkippedNodes& skipped) {
   const size_t others = skipped.nodes.size() - 1;
-  return fmt::format("{} '{}'{}: {}", skipped.op, skipped.nodes.front(),
-                     others > 0 ? fmt::format(" and {} more", others) : "", skipped.reason);
+  return fmt::format("{} '{}'{}: {}{}", skipped.op, skipped.nodes.front(),
+                     others > 0 ? fmt::format(" and {} more", others) : "", skipped.reason,
+                     skipped.is_glue ? "; run calculates it as glue" : "");
 }
 
 }  // namespace
@@ -97,14 +142,20 @@ std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
 }
 
 Extraction extract_tasks(graph::Graph graph, Layout layout) {
+  Extraction extraction{.notes = graph.notes, .data_sizes = graph.data_sizes};
+  NodeNames refused = try_lowering(graph, layout, extraction);
+  NodeNames quantized = quantized_nodes(graph);
   graph = graph::without_quantization(std::move(graph));
   const graph::Partition partition = graph::partition(graph, layout);
-  Extraction extraction{.workload = {.tasks = merged_tasks(partition.groups)},
-                        .notes = graph.notes,
-                        .data_sizes = graph.data_sizes,
-                        .skipped = grouped_skips(graph, partition)};
-  for (const graph::Group& group : partition.groups)
-    extraction.nodes[group.task.key].push_back(group.anchor.node->name);
+  extraction.workload.tasks = merged_tasks(partition.groups);
+  extraction.skipped = grouped_skips(graph, partition, std::move(refused));
+  for (const SkippedNodes& kind : extraction.skipped)
+    extraction.scope->left_out[printable(kind.op)] += std::ssize(kind.nodes);
+  for (const graph::Group& group : partition.groups) {
+    const graph::Operation& node = *group.anchor.node;
+    extraction.nodes[group.task.key].push_back(node.name);
+    if (quantized.contains({node.name, node.written_op()})) ++extraction.scope->quantized[node.written_op()];
+  }
   return extraction;
 }
 
@@ -114,7 +165,9 @@ Extraction extract_model(const std::string& path, const ExtractOptions& options)
       within(display_name(path), [&] { return extract_tasks(std::move(graph), options.layout); });
   const std::filesystem::path file = path == "-" ? "model" : path;
   extraction.workload.name = file.stem().string();
-  extraction.workload.description = "The tasks of " + (path == "-" ? "a model" : file.filename().string());
+  extraction.workload.description = "The tasks of " +
+                                    (path == "-" ? "a model" : printable(file.filename().string())) +
+                                    description_lines(*extraction.scope);
   return extraction;
 }
 
@@ -130,17 +183,19 @@ bool is_model(const std::string& path) {
 std::string task_table(const Extraction& extraction) {
   const Workload& workload = extraction.workload;
   const double total = total_flops(workload);
-  Table table(
-      {{"task", Table::Align::kLeft}, {"count"}, {"MFLOP"}, {"share"}, {"what", Table::Align::kLeft}});
+  const ModelScope& scope = extraction.scope.value();
+  const char* share = scope.left_out.empty() && scope.estimates_latency() ? "share" : "share of tasks";
+  Table table({{"task", Table::Align::kLeft}, {"count"}, {"MFLOP"}, {share}, {"what", Table::Align::kLeft}});
   int64_t uses = 0;
   for (const Task& task : workload.tasks) {
     table.add({task.name, std::to_string(task.count), format_number(task.flops / 1e6),
                percent(share_of(task, total)), task.summary});
     uses += task.count;
   }
-  return fmt::format("{}\n{} for {}, {} GFLOP in all\n", table.text(),
+  const std::string caveat = caveat_text(scope, "This total, on which the shares are based,");
+  return fmt::format("{}\n{} for {}, {} GFLOP in all\n{}", table.text(),
                      counted(std::ssize(workload.tasks), "task"), counted(uses, "kernel call"),
-                     format_number(total / 1e9));
+                     format_number(total / 1e9), caveat.empty() ? "" : caveat + "\n");
 }
 
 std::string remarks(const Extraction& extraction) {
@@ -150,7 +205,8 @@ std::string remarks(const Extraction& extraction) {
   };
   for (const std::string& note : extraction.notes) add("note", note);
   for (const DataSize& size : extraction.data_sizes) add("note", data_size_text(size));
-  for (const SkippedNodes& skipped : extraction.skipped) add("skipped", skipped_text(skipped));
+  for (const SkippedNodes& skipped : extraction.skipped)
+    add(skipped.is_glue ? "not tuned" : "skipped", skipped_text(skipped));
   return text;
 }
 
@@ -171,19 +227,22 @@ Json to_json(const Extraction& extraction) {
   }
   Json skipped = Json::array();
   for (const SkippedNodes& kind : extraction.skipped)
-    skipped.push_back(Json::object({{"op", kind.op}, {"reason", kind.reason}, {"nodes", kind.nodes}}));
+    skipped.push_back(Json::object(
+        {{"op", kind.op}, {"reason", kind.reason}, {"nodes", kind.nodes}, {"glue", kind.is_glue}}));
   return Json::object({{"name", extraction.workload.name},
                        {"flops", total},
                        {"tasks", tasks},
                        {"notes", extraction.notes},
                        {"data_sizes", sizes},
-                       {"skipped", skipped}});
+                       {"skipped", skipped},
+                       {"model", to_json(extraction.scope.value())}});
 }
 
 std::string why_no_task(const Extraction& extraction) {
-  return extraction.skipped.empty()
-             ? "there is no task to tune: the model has no convolution, matrix product, pool or other "
-               "reduction"
+  if (extraction.skipped.empty())
+    return "there is no task to tune: the model has no convolution, matrix product, pool or other reduction";
+  return std::ranges::all_of(extraction.skipped, &SkippedNodes::is_glue)
+             ? "there is no task to tune: the model's reductions are all glue"
              : "there is no task to tune: every node that could have been one was skipped";
 }
 

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "model/partition.h"
+#include "model/steps.h"
 #include "onnx/import.h"
 #include "ops/window.h"
+#include "task/model_scope.h"
 #include "task/task.h"
 
 namespace autotune {
@@ -20,6 +23,7 @@ struct SkippedNodes {
   std::string op;
   std::string reason;
   std::vector<std::string> nodes;
+  bool is_glue = false;  // `run` calculates them, untuned
 };
 
 struct Extraction {
@@ -28,6 +32,9 @@ struct Extraction {
   std::vector<std::string> notes;
   std::vector<graph::DataSize> data_sizes;
   std::vector<SkippedNodes> skipped;
+  std::optional<ModelScope> scope;  // nothing if the tasks are not from a model
+  std::optional<model::Model>
+      model;  // as `run` would lower it, but without weights; nothing if it would refuse
 };
 
 // Each once, with its count and a name of its own.
@@ -41,11 +48,11 @@ Extraction extract_model(const std::string& path, const ExtractOptions& options)
 // The file is named like an ONNX model, or begins like one.
 bool is_model(const std::string& path);
 
-// The tasks, each with its share of the FLOPs.
+// The tasks, each with its share of their FLOPs, and what that total leaves out.
 std::string task_table(const Extraction& extraction);
 // A line for each note, size that depends on data, and kind of skipped node.
 std::string remarks(const Extraction& extraction);
-// Both of these, and the tasks' definitions.
+// Both of these, the scope, and the tasks' definitions.
 Json to_json(const Extraction& extraction);
 
 // For a workload with no task.

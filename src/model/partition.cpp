@@ -14,7 +14,7 @@ namespace {
 
 std::string task_type(ElementType type) {
   if (type != DType::kFloat32 && type != DType::kFloat16 && type != DType::kBFloat16)
-    throw InputError("there are no kernels for " + name_of(type));
+    throw InputError("there are no tasks in " + name_of(type));
   return name_of(type);
 }
 

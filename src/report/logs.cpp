@@ -35,10 +35,31 @@ void add_record(const LogLine& line, Place place, Logs& logs) {
   logs.standings.add(record, place);
   if (logs.standings.all().size() > known) note_task(logs.standings.all().back(), line, logs);
   const auto* run = std::get_if<RunRecord>(&record);
-  if (run != nullptr && run->reached_device()) logs.last_run.insert_or_assign(run->target, *run);
+  if (run == nullptr || !run->reached_device()) return;
+  logs.last_run.insert_or_assign(run->target, *run);
+  if (std::optional<TunedModel> model = tuned_model(run->workload, run->target)) {
+    std::erase_if(logs.models, [&](const TunedModel& earlier) {
+      return earlier.name == model->name && earlier.target == model->target;
+    });
+    logs.models.push_back(std::move(*model));
+  }
+}
+
+std::string text_member(const Json& object, std::string_view key) {
+  const Json* member = object.find(key);
+  return member != nullptr && member->is_string() ? member->as_string() : "";
 }
 
 }  // namespace
+
+std::optional<TunedModel> tuned_model(const Json& workload, const std::string& target) {
+  const std::optional<ModelScope> scope = scope_in(text_member(workload, "description"));
+  const Json* tasks = workload.find("tasks");
+  if (!scope || tasks == nullptr || !tasks->is_array()) return std::nullopt;
+  TunedModel model{text_member(workload, "name"), target, *scope};
+  for (const Json& task : tasks->as_array()) model.tasks.push_back(text_member(task, "name"));
+  return model;
+}
 
 const ForeignTask* Logs::foreign(const Standing& standing) const {
   const auto found = foreign_tasks.find(standing.task());

@@ -9,6 +9,7 @@
 
 #include "log/reader.h"
 #include "log/standings.h"
+#include "task/model_scope.h"
 
 namespace autotune {
 
@@ -30,11 +31,23 @@ struct ForeignTask {
   bool is_from_tvm() const { return is_tvms(format) || !operation.empty(); }
 };
 
+// A model whose tasks were to be tuned on a target.
+struct TunedModel {
+  std::string name;
+  std::string target;
+  ModelScope scope;
+  std::vector<std::string> tasks;  // their names
+};
+
+// Nothing unless the workload, as a file spells it, says that it is a model's.
+std::optional<TunedModel> tuned_model(const Json& workload, const std::string& target);
+
 struct Logs {
   std::vector<std::string> paths;
   Standings standings;
   std::vector<std::string> targets;           // in order of first appearance
   std::map<std::string, RunRecord> last_run;  // of each target that has one
+  std::vector<TunedModel> models;             // as the last run of each name and target has them
   std::vector<SkippedLine> skipped;
   std::map<std::string, ForeignTask> foreign_tasks;  // by key
   bool has_tvm_lines = false;

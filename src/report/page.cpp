@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "report/omissions.h"
 #include "report/one_math.h"
 #include "report/page_charts.h"
 #include "report/page_markup.h"
@@ -41,6 +42,12 @@ struct TargetView {
   const Timeline* timeline = nullptr;
   bool ends_badly = false;
   std::vector<TaskView> tasks;  // those whose present version has a result, the heaviest first
+  std::vector<Omissions> omissions;
+
+  bool estimates_latency() const {
+    return std::ranges::all_of(omissions,
+                               [](const Omissions& each) { return each.scope.estimates_latency(); });
+  }
 };
 
 template <typename T>
@@ -85,6 +92,7 @@ std::vector<TargetView> views_of(const Analysis& analysis, const History& histor
                               summed.contains(standing)});
     }
     std::ranges::stable_sort(view.tasks, std::greater(), &TaskView::latency);
+    view.omissions = omissions_of(winners, target.target);
     views.push_back(std::move(view));
   }
   std::ranges::stable_sort(views, std::greater(), &TargetView::ends_badly);
@@ -153,9 +161,15 @@ std::string latency_part(const TargetView& target) {
         html::row({task.name, format_seconds(task.best), std::to_string(task.count),
                    format_seconds(task.latency()), html::share_bar(html::fraction(task.latency(), total))});
   }
-  std::string markup =
-      html::table({"Task", "Best", "Count", "Latency", "Share of " + format_seconds(total)}, rows) +
-      left_out(kMostRows, target.tasks.size(), "lighter task");
+  std::string markup;
+  for (const Omissions& each : target.omissions) {
+    if (const std::string text = to_text(each); !text.empty())
+      markup += "<p>" + escaped(text, kLongText) + "</p>\n";
+  }
+  markup += html::table({"Task", "Best", "Count", target.estimates_latency() ? "Latency" : "Time",
+                         "Share of " + format_seconds(total)},
+                        rows) +
+            left_out(kMostRows, target.tasks.size(), "lighter task");
   const int64_t earlier = std::ranges::count(target.tally->tasks, true, &TaskTally::is_superseded);
   const int64_t missing = std::ssize(target.tally->tasks) - std::ssize(target.tasks) - earlier;
   if (missing > 0) markup += note(counted(missing, "task") + " without a result, and so without a share.");
@@ -232,7 +246,8 @@ std::string to_html(const Analysis& analysis, const History& history) {
     body += "<h2>Timeline</h2>\n" +
             note("The trials in the log's order. Each column is split by error code.") +
             for_targets([&](const TargetView& target) { return timeline_part(target, analysis.logs); });
-    body += "<h2>Share of the latency</h2>\n" +
+    const bool is_latency = std::ranges::all_of(targets, &TargetView::estimates_latency);
+    body += fmt::format("<h2>Share of the {}</h2>\n", is_latency ? "latency" : "tasks' time") +
             note("A winner that was timed again has that time here, not its trial's.") +
             for_targets(latency_part);
     body += "<h2>Time lost by cause</h2>\n" + losses_part(analysis);

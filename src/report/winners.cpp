@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "report/omissions.h"
 #include "space/named_config.h"
 #include "support/table.h"
 #include "support/text.h"
@@ -131,18 +132,22 @@ Json missing_json(const MissingTask& task) {
                        {"reason", task.reason}});
 }
 
-Json totals_json(const std::vector<Group>& groups, const Logs& logs) {
+Json totals_json(const Winners& winners, const Logs& logs) {
+  const std::vector<Group> groups = by_target(winners.found);
   Json totals = Json::array();
   if (groups.empty()) return totals;
   const std::vector<Group> shared = shared_tasks(groups, logs);
   for (size_t i = 0; i < groups.size(); ++i) {
     const Total total = total_of(groups[i], logs);
+    Json models = Json::array();
+    for (const Omissions& each : omissions_of(winners, target_of(groups[i]))) models.push_back(to_json(each));
     totals.push_back(Json::object({{"target", target_of(groups[i])},
                                    {"tasks", groups[i].size()},
                                    {"seconds", total.seconds},
                                    {"default_seconds", total.default_seconds},
                                    {"shared_tasks", shared[i].size()},
-                                   {"shared_seconds", total_of(shared[i], logs).seconds}}));
+                                   {"shared_seconds", total_of(shared[i], logs).seconds},
+                                   {"models", models}}));
   }
   return totals;
 }
@@ -176,6 +181,14 @@ std::string group_text(const Group& group, const Logs& logs) {
           ? "A row with no count has a faster rival template for its operator, and is not in the total.\n"
           : "";
   return fmt::format("Target {}\n{}{}", printable(target_of(group)), table.text(), rivals);
+}
+
+std::string omissions_lines(const Winners& winners, const Group& group) {
+  std::string text;
+  for (const Omissions& each : omissions_of(winners, target_of(group))) {
+    if (const std::string line = to_text(each); !line.empty()) text += line + "\n";
+  }
+  return text;
 }
 
 std::string side_by_side_text(const std::vector<Group>& groups, const Logs& logs) {
@@ -252,7 +265,7 @@ std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, co
 }
 
 Winners winners_of(const Logs& logs) {
-  Winners winners;
+  Winners winners{.models = logs.models};
   std::set<std::pair<std::string, std::string>> untried;
   for (const Standing& standing : logs.standings.all()) {
     if (logs.standings.is_retired(standing)) {
@@ -286,7 +299,7 @@ Json to_json(const Winners& winners, const Logs& logs) {
   Json json = Json::object({{"tasks", std::move(tasks)},
                             {"missing", std::move(missing)},
                             {"earlier_versions", std::move(earlier)},
-                            {"totals", totals_json(by_target(winners.found), logs)}});
+                            {"totals", totals_json(winners, logs)}});
   logs.add_skipped_to(json);
   return json;
 }
@@ -294,8 +307,15 @@ Json to_json(const Winners& winners, const Logs& logs) {
 std::string to_text(const Winners& winners, const Logs& logs) {
   const std::vector<Group> groups = by_target(winners.found);
   std::vector<std::string> sections;
-  for (const Group& group : groups) sections.push_back(group_text(group, logs));
-  if (groups.size() > 1) sections.push_back(side_by_side_text(groups, logs));
+  bool omits = false;
+  for (const Group& group : groups) {
+    const std::string omissions = omissions_lines(winners, group);
+    sections.push_back(group_text(group, logs) + omissions);
+    omits |= !omissions.empty();
+  }
+  if (groups.size() > 1)
+    sections.push_back(side_by_side_text(groups, logs) +
+                       (omits ? "What is said under each target's total holds here too.\n" : ""));
   if (!winners.missing.empty()) sections.push_back(missing_text(winners.missing));
   if (const auto earlier = earlier_versions(winners, logs); !earlier.empty())
     sections.push_back(earlier_text(earlier, logs));

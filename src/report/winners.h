@@ -28,6 +28,7 @@ struct Winners {
   std::vector<Winner> found;
   std::vector<MissingTask> missing;
   std::vector<const Standing*> retired;  // see Standings::is_retired
+  std::vector<TunedModel> models;        // whose tasks these are
 
   bool complete() const { return missing.empty() && !found.empty(); }
 };

@@ -23,12 +23,13 @@ std::string describe(const Failure& failure) {
 }  // namespace
 
 Invocation::Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
-                       const TuneContext& context)
+                       const TuneContext& context, Whole whole)
     : state_(state),
       measurer_(measurer),
       log_(log),
       progress_(progress),
       context_(context),
+      whole_(std::move(whole)),
       finals_(state),
       drift_(context.now()),
       task_failures_(state.searches().size()) {}
@@ -52,7 +53,8 @@ void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing shari
 }
 
 Summary Invocation::summary() const {
-  return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed(), named_};
+  return {log_.path(), state_.target(), state_.task_summaries(), new_trials_, context_.elapsed(),
+          named_,      whole_};
 }
 
 void Invocation::note_idle_knobs() {

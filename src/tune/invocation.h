@@ -24,7 +24,7 @@ class Invocation {
   enum class BudgetKind : uint8_t { kFresh, kLeftOver, kRetriesOnly };
 
   Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
-             const TuneContext& context);
+             const TuneContext& context, Whole whole);
 
   void run(const Budget& budget, BudgetKind budget_kind, Sharing sharing);
   // Also after `run` has thrown.
@@ -86,6 +86,7 @@ class Invocation {
   LogWriter& log_;
   Progress& progress_;
   const TuneContext& context_;
+  Whole whole_;
   Finals finals_;
   Drift drift_;
   Budget budget_;

@@ -117,6 +117,11 @@ void Progress::note(const std::string& text) {
   write(printable(text) + "\n");
 }
 
+void Progress::note_verdict(const Whole& whole) {
+  erase();
+  if (whole.model) write(verdict_text(*whole.model));
+}
+
 void Progress::erase() {
   write(erasure());
   lines_shown_ = 0;

@@ -30,6 +30,8 @@ class Progress {
   void show(const Summary& summary, size_t active, const std::string& status);
   // A line that stays, above the table.
   void note(const std::string& text);
+  // Whether `run` takes the model, if the tasks are a model's.
+  void note_verdict(const Whole& whole);
   void erase();
 
  private:

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "space/named_config.h"
 #include "support/diagnostics.h"
 #include "support/text.h"
@@ -22,6 +24,21 @@ Totals totals_of(const Summary& summary) {
     totals.with_defaults += static_cast<double>(task.count) * task.default_seconds.value_or(*task.seconds);
   }
   return totals;
+}
+
+bool has_result(const Summary& summary) { return summary.missing().size() < summary.tasks.size(); }
+
+std::string total_text(const Summary& summary) {
+  if (!has_result(summary)) return "no result so far";
+  const size_t measured = summary.tasks.size() - summary.missing().size();
+  const size_t all = std::max(summary.tasks.size(), summary.whole.tasks);
+  const bool is_latency = !summary.whole.model || summary.whole.model->estimates_latency();
+  const Totals totals = totals_of(summary);
+  return fmt::format("{} {}{}, {}x as fast as the defaults",
+                     is_latency ? "estimated latency" : "sum of the tasks (not the model's latency)",
+                     format_seconds(totals.best),
+                     measured < all ? fmt::format(" for {} of {} tasks", measured, all) : "",
+                     format_number(totals.with_defaults / totals.best));
 }
 
 std::optional<double> gflops_of(const TaskSummary& task) {
@@ -77,6 +94,8 @@ Json named_json(const std::vector<NamedTrial>& named) {
 
 }  // namespace
 
+Whole whole_of(const Workload& workload) { return {workload.tasks.size(), scope_in(workload.description)}; }
+
 std::vector<std::string> Summary::missing() const {
   std::vector<std::string> names;
   for (const TaskSummary& task : tasks) {
@@ -99,19 +118,18 @@ Table task_table(const std::vector<TaskSummary>& tasks) {
 }
 
 std::string latency_text(const Summary& summary) {
-  const size_t measured = summary.tasks.size() - summary.missing().size();
-  if (measured == 0) return "no result so far";
-  const Totals totals = totals_of(summary);
-  const std::string part = measured < summary.tasks.size()
-                               ? fmt::format(" for {} of {} tasks", measured, summary.tasks.size())
-                               : "";
-  return fmt::format("estimated latency {}{}, {}x as fast as the defaults", format_seconds(totals.best), part,
-                     format_number(totals.with_defaults / totals.best));
+  const std::string omissions =
+      has_result(summary) && summary.whole.model ? omissions_text(*summary.whole.model) : "";
+  return total_text(summary) + (omissions.empty() ? "" : "; without " + omissions);
 }
 
 std::string to_text(const Summary& summary) {
   std::string text = fmt::format("{}{}\n{}\n", named_text(summary.named), task_table(summary.tasks).text(),
-                                 latency_text(summary));
+                                 total_text(summary));
+  if (has_result(summary) && summary.whole.model) {
+    if (const std::string caveat = caveat_text(*summary.whole.model, "This figure"); !caveat.empty())
+      text += caveat + "\n";
+  }
   for (const TaskSummary& task : summary.tasks) text += findings_text(task);
   std::vector<std::string> failed;
   std::vector<std::string> untried;
@@ -150,7 +168,8 @@ Json to_json(const Summary& summary) {
                        {"default_total_seconds", totals.with_defaults},
                        {"tasks", std::move(tasks)},
                        {"named", named_json(summary.named)},
-                       {"missing", summary.missing()}});
+                       {"missing", summary.missing()},
+                       {"model", summary.whole.model ? to_json(*summary.whole.model) : Json()}});
 }
 
 }  // namespace autotune

@@ -8,6 +8,8 @@
 #include "log/outcome.h"
 #include "space/space.h"
 #include "support/table.h"
+#include "task/model_scope.h"
+#include "task/task.h"
 
 namespace autotune {
 
@@ -37,6 +39,13 @@ struct NamedTrial {
   Outcome outcome;
 };
 
+// What a run's tasks are a part of.
+struct Whole {
+  size_t tasks = 0;  // of the workload, also those that --task did not choose
+  std::optional<ModelScope> model;
+};
+Whole whole_of(const Workload& workload);
+
 struct Summary {
   std::string log;
   std::string target;
@@ -44,13 +53,14 @@ struct Summary {
   int64_t new_trials = 0;
   Seconds elapsed = 0;
   std::vector<NamedTrial> named;
+  Whole whole;
 
   // The names of the tasks with no valid result.
   std::vector<std::string> missing() const;
 };
 
 Table task_table(const std::vector<TaskSummary>& tasks);
-// Such as "estimated latency 41.2 ms, 1.31x as fast as the defaults".
+// Such as "estimated latency 41.2 ms, 1.31x as fast as the defaults; without 3 kernels of glue".
 std::string latency_text(const Summary& summary);
 
 std::string to_text(const Summary& summary);

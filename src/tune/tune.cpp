@@ -227,6 +227,8 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
   for (const Task& task : part.tasks) remember_kernel(task);
 
   Progress progress(context.progress);
+  const Whole whole = whole_of(request.workload);
+  progress.note_verdict(whole);
   for (const Task& task : part.tasks) {
     for (const std::string& note : task.notes) progress.note(fmt::format("warning: {}: {}", task.name, note));
   }
@@ -260,7 +262,7 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
   log.append(run);
   replay(state, request, log.path(), progress);
 
-  Invocation invocation(state, *measurer, log, progress, context);
+  Invocation invocation(state, *measurer, log, progress, context, whole);
   context.hold_to(budget_kind == BudgetKind::kRetriesOnly ? std::nullopt : options.budget.time);
   return see_through([&] { invocation.run(options.budget, budget_kind, sharing_for(part, options)); },
                      request, invocation, log, progress, context, report);
@@ -274,6 +276,8 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
   TuningState state(part.tasks, last.device, last.cache.value_or(CacheMode::kWarm), request.options, context);
   if (last.ends_in_mid_line) LogWriter(request.log).sync();
   Progress progress(context.progress);
+  const Whole whole = whole_of(request.workload);
+  progress.note_verdict(whole);
   replay(state, request, request.log, progress);
   note_edited_sources(part, progress);
   for (const Task& task : part.tasks) {
@@ -285,7 +289,7 @@ ExitStatus report_finished(const TuneRequest& request, const LastRun& last, cons
           fmt::format("warning: {}: {} has changed since these trials; tune it again", task.name, *path));
   }
   progress.note(request.log + ": the run is finished; to tune further, give --time or --trials");
-  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed()},
+  return conclude({request.log, state.target(), state.task_summaries(), 0, context.elapsed(), {}, whole},
                   request.demands, report, progress);
 }
 

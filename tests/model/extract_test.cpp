@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "model/extraction.h"
+#include "model/lowering.h"
 #include "model/operands.h"
 #include "model/partition.h"
 
@@ -315,6 +316,25 @@ TEST_CASE("quantisation is looked through, and equal tasks are counted with thei
   CHECK(workload.tasks[0].summary.ends_with("+relu"));
 }
 
+TEST_CASE("whether a model will run is found out without reading its weights") {
+  Net net;
+  const ValueId weight = net.filled(1, {4, 8});
+  int reads = 0;
+  net.graph.values[weight].data = [&reads, read = net.graph[weight].data] {
+    ++reads;
+    return read();
+  };
+  net.graph.inputs = {net.input({6, 4})};
+  const ValueId negated = net.op("Neg", {weight});
+  net.graph.values[negated].constant = true;
+  net.graph.outputs = {net.op("MatMul", {net.graph.inputs[0], negated}, {}, Shape{6, 8})};
+  net.graph.output_names = {"y"};
+  CHECK(extract_tasks(net.graph, Layout::kChannelsLast).scope->runs());
+  CHECK(reads == 0);
+  model::lower_graph(net.graph, Layout::kChannelsLast);
+  CHECK(reads == 1);
+}
+
 TEST_CASE("a reduction that cannot be a task is listed with its reason; other nodes are not") {
   Net net(DType::kFloat64);
   const ValueId unknown = net.input({4});
@@ -324,10 +344,10 @@ TEST_CASE("a reduction that cannot be a task is listed with its reason; other no
   const Extraction extraction = extract_tasks(net.graph, Layout::kChannelsLast);
   CHECK(extraction.workload.tasks.empty());
   CHECK(remarks(extraction) ==
-        "skipped: MatMul 'MatMul' and 1 more: there are no kernels for float64\n"
-        "skipped: ArgMax 'ArgMax': there is no kernel for this operator\n"
+        "not tuned: MatMul 'MatMul' and 1 more: there are no tasks in float64; run calculates it as glue\n"
+        "not tuned: ArgMax 'ArgMax': there is no task for this operator; run calculates it as glue\n"
         "skipped: Softmax 'Softmax': a shape is unknown\n"
-        "skipped: ReduceSum 'ReduceSum': a tensor is empty\n");
+        "not tuned: ReduceSum 'ReduceSum': a tensor is empty; run calculates it as glue\n");
 }
 
 }  // namespace
