@@ -199,6 +199,11 @@ Flattener::Ids Flattener::add_operator(ResolvedNode resolved) {
       resolved.node.inputs.push_back(find(resolved.scope, names[i]));
   }
   resolved.node.outputs = new_outputs(resolved);
+  // For `infer` to see, until it gives them their own.
+  for (size_t i = 0; i < resolved.node.outputs.size(); ++i) {
+    if (resolved.node.outputs[i] != kAbsent)
+      out_[resolved.node.outputs[i]].shape = closed_shape(resolved.scope, resolved.source.outputs[i]);
+  }
   if (auto failure = add_upgraded(out_, resolved.node, resolved.scope.opset))
     explain(resolved, resolved.node.outputs, std::move(*failure));
   return resolved.node.outputs;
@@ -246,6 +251,18 @@ void Flattener::explain(const ResolvedNode& resolved, const Ids& outputs, GraphB
              .name = resolved.node.name,
              .outputs = outputs},
             std::move(failure));
+}
+
+// The shape that the file gives to a value, unless some extent of it is open.
+std::optional<Shape> Flattener::closed_shape(const Scope& scope, const std::string& name) const {
+  const auto stored = scope.graph.declared.find(name);
+  if (stored == scope.graph.declared.end() || !stored->second.dims) return std::nullopt;
+  Shape shape;
+  for (const DeclaredDim& dim : *stored->second.dims) {
+    if (!dim.extent && !dims_.contains(dim.name)) return std::nullopt;
+    shape.push_back(dim.extent ? *dim.extent : dims_.at(dim.name));
+  }
+  return shape;
 }
 
 // Returns why it could not, or nothing.

@@ -60,6 +60,7 @@ class Flattener {
   Ids add_call(const ResolvedNode& resolved, const SourceFunction& function);
   Ids new_outputs(const ResolvedNode& resolved);
   void explain(const ResolvedNode& resolved, const Ids& outputs, GraphBuilder::Failure failure);
+  std::optional<Shape> closed_shape(const Scope& scope, const std::string& name) const;
   std::string use_stored_shape(const Scope& scope, const std::string& name, ValueId id);
   void learn_dims(const Scope& scope, const std::string& name, ValueId id);
   std::optional<double> scalar(ValueId id) { return id == kAbsent ? std::nullopt : out_[id].scalar(); }

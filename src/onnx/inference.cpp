@@ -54,6 +54,11 @@ bool Inference::known(size_t input) const {
   return value(input).data && count_of(shape(input)) <= kMostElementsRead;
 }
 
+std::optional<Dims> Inference::stored_shape(size_t output) const {
+  if (node.output(output) == kAbsent || !graph_[node.outputs[output]].shape) return std::nullopt;
+  return dims_of(*graph_[node.outputs[output]].shape);
+}
+
 std::optional<double> Inference::distance(size_t from, size_t to) const {
   const auto [first, first_added] = origin_of(graph_, node.input(from));
   const auto [second, second_added] = origin_of(graph_, node.input(to));

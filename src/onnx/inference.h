@@ -43,6 +43,8 @@ class Inference {
   Dims dims(size_t input) const { return dims_of(ints(input)); }
   // Whether the input's data is at hand and small enough to look at.
   bool known(size_t input) const;
+  // What the file says of an output, if it leaves nothing open. It may be wrong.
+  std::optional<Dims> stored_shape(size_t output) const;
   // The second input less the first, if both are one and the same unknown number plus constants.
   std::optional<double> distance(size_t from, size_t to) const;
 

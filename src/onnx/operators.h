@@ -70,8 +70,13 @@ OperatorRows sampling_operators();
 OperatorRows signal_operators();
 OperatorRows attention_operators();
 OperatorRows transformer_operators();
+OperatorRows multi_head_operators();
+OperatorRows group_query_operators();
+OperatorRows attention_part_operators();
 OperatorRows recurrent_operators();
 
+// As in NumPy. Throws InputError if they do not fit.
+Dims matmul_shape(const Dims& a, const Dims& b);
 // For the definitions that reduce. The axes become ones, and may be empty.
 FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const Ints& axes);
 // To the nearest whole number, ties to even.

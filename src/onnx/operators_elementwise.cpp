@@ -203,7 +203,6 @@ OperatorRows elementwise_operators() {
       {"Cast", "round_mode=up|down|nearest saturate to", infer_cast,
        [](const Definition& op) { op.yield(op.input(0)); }},
 
-      {"RotaryEmbedding", "interleaved num_heads rotary_embedding_dim", same_shape},
 
       {"QuantizeLinear", "axis block_size output_dtype precision saturate", infer_quantize},
       {"DequantizeLinear", "axis block_size output_dtype", infer_dequantize},

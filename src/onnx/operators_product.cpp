@@ -18,13 +18,7 @@ void require_product(bool fits, const Dims& a, const Dims& b) {
 }
 
 Dims product_shape(const Inference& op, size_t second) {
-  const Dims a = op.shape(0, 1);
-  const Dims b = op.shape(second, 1);
-  require_product(a.back() == b[b.size() == 1 ? 0 : b.size() - 2], a, b);
-  Dims shape = broadcast(part_of(a, 0, std::ssize(a) - 2), part_of(b, 0, std::ssize(b) - 2));
-  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
-  if (b.size() > 1) shape.push_back(b.back());
-  return shape;
+  return matmul_shape(op.shape(0, 1), op.shape(second, 1));
 }
 
 // In the type that the operands are calculated in. A vector is a row of A, or a column of B.
@@ -156,6 +150,14 @@ void define_einsum(const Definition& op) {
 }
 
 }  // namespace
+
+Dims matmul_shape(const Dims& a, const Dims& b) {
+  require_product(a.back() == b[b.size() == 1 ? 0 : b.size() - 2], a, b);
+  Dims shape = broadcast(part_of(a, 0, std::ssize(a) - 2), part_of(b, 0, std::ssize(b) - 2));
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
 
 OperatorRows product_operators() {
   return {

@@ -1,0 +1,214 @@
+#include "onnx/attention.h"
+
+#include <cmath>
+
+namespace autotune::graph {
+namespace {
+
+// So that the sum of two positions is an int32.
+constexpr int64_t kMostPositions = 1 << 29;
+
+// Each query sees the keys from `first` up to `end`. Both broadcast to [batch, heads, queries, 1].
+struct KeyBounds {
+  ValueId first = kAbsent;
+  ValueId end = kAbsent;
+};
+
+std::optional<KeyBounds> key_bounds(Expansion& op, const KeyWindow& window, int64_t queries, int64_t keys) {
+  if (!window.left && !window.right && window.length == kAbsent) return std::nullopt;
+  require(queries + keys <= kMostPositions, "its sequences are longer than {}", kMostPositions);
+  const auto number = [&](int64_t n) { return op.scalar(static_cast<double>(n), DType::kInt32); };
+  const auto by_row = [&](ValueId x) { return op.reshape(x, {element_count(op.shape(x)), 1, 1, 1}); };
+  ValueId own = op.reshape(positions_below(op, queries), {1, 1, queries, 1});
+  if (window.offset != kAbsent) own = op.apply("Add", {own, by_row(window.offset)});
+  KeyBounds bounds{number(0), window.length != kAbsent ? by_row(window.length) : number(keys)};
+  if (window.left) {
+    const ValueId first = op.apply("Sub", {own, number(std::min(*window.left, queries + keys))});
+    bounds.first = op.apply("Max", {first, bounds.first});
+  }
+  if (window.right) {
+    const ValueId end = op.apply("Add", {own, number(std::min(*window.right, queries + keys) + 1)});
+    bounds.end = op.apply("Min", {end, bounds.end});
+  }
+  return bounds;
+}
+
+ValueId keys_within(Expansion& op, ValueId scores, const std::optional<KeyBounds>& bounds, bool is_added) {
+  if (!bounds) return scores;
+  return op.apply("autotune.MaskKeys", {scores, bounds->first, bounds->end}, {{"adds", int64_t{is_added}}});
+}
+
+// Whether each query sees no key. The scores do not decide that, as they may be NaN.
+ValueId masked_rows(Expansion& op, ValueId bias, const std::optional<KeyBounds>& bounds, int64_t keys) {
+  if (bias == kAbsent) return bounds ? op.apply("LessOrEqual", {bounds->end, bounds->first}) : kAbsent;
+  Dims shape = broadcast(dims_of(op.shape(bias)), {keys});
+  if (bounds)
+    shape = broadcast(broadcast(shape, dims_of(op.shape(bounds->first))), dims_of(op.shape(bounds->end)));
+  const ValueId seen = keys_within(op, op.apply("Expand", {bias, op.ints(fixed(shape))}), bounds, false);
+  return op.apply("Equal",
+                  {op.apply("ReduceMax", {seen, op.ints({-1})}), op.scalar(-INFINITY, op.type(bias))});
+}
+
+// The heads of `rows` that share a matrix become one taller matrix, so that it is not copied for each.
+ValueId grouped_product(Expansion& op, ValueId rows, ValueId matrices, double scale) {
+  const Shape a = op.shape(rows), b = op.shape(matrices);
+  const ValueId tall = op.reshape(rows, {a[0], b[1], a[1] / b[1] * a[2], a[3]});
+  ValueId product = op.apply("MatMul", {tall, matrices});
+  if (scale != 1) product = op.apply("Mul", {product, op.scalar(scale, op.type(product))});
+  return op.reshape(product, {a[0], a[1], a[2], b[3]});
+}
+
+ValueId softmax_over_keys(Expansion& op, ValueId scores, const AttentionSpec& spec) {
+  const Shape shape = op.shape(scores);
+  ValueId all = scores;
+  if (spec.sinks != kAbsent) {
+    const ValueId column = op.apply(
+        "Expand", {op.reshape(spec.sinks, {shape[1], 1, 1}), op.ints({shape[0], shape[1], shape[2], 1})});
+    all = op.apply("Concat", {scores, column}, {{"axis", int64_t{3}}});
+  }
+  const ValueId weights = op.apply("Softmax", {op.cast(all, spec.softmax_type.value_or(op.type(scores)))});
+  return op.cast(op.slice(weights, 3, 0, shape[3]), op.type(scores));
+}
+
+}  // namespace
+
+Attended attend(Expansion& op, const AttentionSpec& spec) {
+  const Shape q = op.shape(spec.query), k = op.shape(spec.key), v = op.shape(spec.value);
+  require(k[1] > 0 && q[1] % k[1] == 0, "{} heads of queries cannot share {} of keys", q[1], k[1]);
+  require(q[0] == k[0] && q[3] == k[3] && part_of(k, 0, 3) == part_of(v, 0, 3),
+          "by heads, its queries {}, keys {} and values {} do not fit each other", list_text(q), list_text(k),
+          list_text(v));
+  require(spec.softcap >= 0, "its softcap is {}", spec.softcap);
+  const ElementType type = op.type(spec.query);
+  require(is_real(type), "it is not defined for {}", name_of(type));
+  const std::optional<KeyBounds> bounds = key_bounds(op, spec.window, q[2], k[2]);
+
+  Attended result;
+  result.products = grouped_product(op, spec.query, op.transpose(spec.key, {0, 1, 3, 2}), spec.scale);
+  result.capped = result.products;
+  if (spec.softcap > 0) {
+    const ValueId cap = op.scalar(spec.softcap, type);
+    result.capped = op.apply("Mul", {op.apply("Tanh", {op.apply("Div", {result.products, cap})}), cap});
+  }
+  const ValueId biased = spec.bias != kAbsent ? op.apply("Add", {result.capped, spec.bias}) : result.capped;
+  require(op.shape(biased) == op.shape(result.capped), "its mask is larger than its scores, which are {}",
+          list_text(op.shape(result.capped)));
+  result.masked = keys_within(op, biased, bounds, spec.window.is_added);
+  result.weights = softmax_over_keys(op, result.masked, spec);
+  result.output = grouped_product(op, result.weights, spec.value, 1);
+
+  // The output is mended, not the weights that it is made from, which would take another pass over them.
+  const ValueId unseeing = spec.zeroes_masked_rows ? masked_rows(op, spec.bias, bounds, k[2]) : kAbsent;
+  if (unseeing == kAbsent) return result;
+  for (ValueId* rows : {&result.weights, &result.output})
+    *rows = op.apply("Where", {unseeing, op.scalar(0, type), *rows});
+  return result;
+}
+
+Dims dims_by_heads(const Dims& shape, int64_t heads) {
+  require(shape.size() == 3, "an input has the shape {}, but needs 3 dimensions", dims_text(shape));
+  require(shape[2].is_multiple_of(heads), "{} features do not make {} heads", shape[2], heads);
+  return {shape[0], heads, shape[1], shape[2].floor_div(heads)};
+}
+
+ValueId split_heads(Expansion& op, ValueId x, int64_t heads) {
+  const Shape shape = fixed(dims_by_heads(dims_of(op.shape(x)), heads));
+  return op.transpose(op.reshape(x, {shape[0], shape[2], heads, shape[3]}), {0, 2, 1, 3});
+}
+
+ValueId join_heads(Expansion& op, ValueId x) {
+  const Shape shape = op.shape(x);
+  return op.reshape(op.transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
+ValueId after_past(Expansion& op, size_t past, ValueId x) {
+  if (!op.has(past)) return x;
+  Shape shape = op.shape(x);
+  shape[2] = op.shape(input_of_rank(op, past, 4))[2];
+  return op.apply("Concat", {input_of_shape(op, past, shape), x}, {{"axis", int64_t{2}}});
+}
+
+// With an axis for the two members of a pair, both are one formula and no Concat is needed.
+ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool interleaved) {
+  const Shape shape = op.shape(x), angles = op.shape(cos);
+  require(is_real(op.type(x)), "it is not defined for {}", name_of(op.type(x)));
+  require(op.shape(sin) == angles, "its sines and cosines differ in shape");
+  require(angles.size() == 3 && (angles[0] == shape[0] || angles[0] == 1) && angles[1] == shape[2] &&
+              angles[2] <= shape[3] / 2,
+          "angles of the shape {} do not fit heads of {}", list_text(angles), list_text(shape));
+  const int64_t pairs = angles[2];
+  const auto in_pairs = [&](const Shape& outer, int64_t count, int64_t members) {
+    return outer + (interleaved ? Shape{count, members} : Shape{members, count});
+  };
+  const auto spread = [&](ValueId table) {
+    return op.reshape(widened(op, table), in_pairs({angles[0], 1, angles[1]}, pairs, 1));
+  };
+  const Shape rows = part_of(shape, 0, 3);
+  const ValueId own = op.reshape(widened(op, op.slice(x, 3, 0, 2 * pairs)), in_pairs(rows, pairs, 2));
+  const ValueId partner =
+      op.apply("Slice", {own, op.ints({1}), op.ints({-3}), op.ints({interleaved ? 4 : 3}), op.ints({-1})});
+  const ValueId signs = op.constant(Literal::of_reals({-1, 1}, in_pairs({}, 1, 2), op.type(own)));
+  const ValueId sum = op.apply("Add", {op.apply("Mul", {own, spread(cos)}),
+                                       op.apply("Mul", {op.apply("Mul", {partner, signs}), spread(sin)})});
+  const ValueId turned = op.cast(op.reshape(sum, rows + Shape{2 * pairs}), op.type(x));
+  if (2 * pairs == shape[3]) return turned;
+  return op.apply("Concat", {turned, op.slice(x, 3, 2 * pairs, shape[3])}, {{"axis", int64_t{3}}});
+}
+
+ValueId positions_below(Expansion& op, int64_t count) {
+  require(count <= kMostPositions, "its sequences are longer than {}", kMostPositions);
+  return op.apply("Range", {op.scalar(0, DType::kInt32), op.scalar(static_cast<double>(count), DType::kInt32),
+                            op.scalar(1, DType::kInt32)});
+}
+
+ValueId asserted(Expansion& op, ValueId x, ValueId faults, const std::string& problem) {
+  return op.apply("autotune.Assert", {x, faults}, {{"problem", problem}});
+}
+
+ValueId asserted_within(Expansion& op, ValueId x, int64_t least, int64_t most, const std::string& what) {
+  const ValueId wide = op.cast(x, DType::kInt64);
+  const auto number = [&](int64_t n) { return op.constant(Literal::of_ints({n}, {})); };
+  const ValueId faults =
+      op.apply("Or", {op.apply("Less", {wide, number(least)}), op.apply("Greater", {wide, number(most)})});
+  return asserted(op, x, faults,
+                  least == most
+                      ? fmt::format("{} is out of range: it must be {}", what, least)
+                      : fmt::format("{} is out of range: it must be from {} to {}", what, least, most));
+}
+
+ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape) {
+  const ValueId x = op.input(position);
+  require(op.shape(x) == shape, "input {} has the shape {}, but needs {}", position, list_text(op.shape(x)),
+          list_text(shape));
+  return x;
+}
+
+ValueId input_of_rank(Expansion& op, size_t position, size_t rank) {
+  const ValueId x = op.input(position);
+  require(op.shape(x).size() == rank, "input {} has the shape {}, but needs {} dimensions", position,
+          list_text(op.shape(x)), rank);
+  return x;
+}
+
+ValueId integer_input(Expansion& op, size_t position) {
+  const ValueId x = op.input(position);
+  require(op.type(x) == DType::kInt32 || op.type(x) == DType::kInt64,
+          "input {} is of {}, but needs int32 or int64", position, name_of(op.type(x)));
+  return x;
+}
+
+ValueId widened(Expansion& op, ValueId x) { return op.cast(x, arithmetic_type(op.type(x).dtype())); }
+
+double scale_or_default(const Operation& node, int64_t head_size) {
+  const double scale = node.real("scale", 0);
+  return scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(head_size));
+}
+
+ValueId attention_bias_input(Expansion& op, size_t position, const Shape& scores) {
+  if (!op.has(position)) return kAbsent;
+  const Shape given = op.shape(input_of_rank(op, position, 4));
+  const Shape shape{given[0] == 1 ? 1 : scores[0], given[1] == 1 ? 1 : scores[1], scores[2], scores[3]};
+  return widened(op, input_of_shape(op, position, shape));
+}
+
+}  // namespace autotune::graph

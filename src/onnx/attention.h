@@ -1,0 +1,78 @@
+// What the expansions of all the attention operators share.
+//
+// Queries, keys and values are "by heads": [batch, heads, length, head size].
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "onnx/expansion.h"
+#include "onnx/inference.h"
+
+namespace autotune::graph {
+
+// The keys that a query sees, by their positions.
+struct KeyWindow {
+  ValueId offset = kAbsent;     // the position of the first query, or else 0: one int32, or one for each row
+  ValueId length = kAbsent;     // of the keys that are no padding: likewise
+  std::optional<int64_t> left;  // the most keys before the query's own
+  std::optional<int64_t> right;
+  // The scores of the others get minus infinity added, so a NaN stays. Otherwise they are replaced by it.
+  bool is_added = false;
+};
+
+struct AttentionSpec {
+  ValueId query = kAbsent;
+  ValueId key = kAbsent;  // each head serves a run of the query's heads
+  ValueId value = kAbsent;
+  double scale = 1;
+  double softcap = 0;
+  ValueId bias = kAbsent;  // broadcasts to the scores
+  KeyWindow window;
+  bool zeroes_masked_rows = false;  // or else a query that sees no key yields NaN
+  ValueId sinks = kAbsent;          // for each head, the score of one more key, whose value is 0
+  std::optional<ElementType> softmax_type;
+};
+
+// All but the output are [batch, heads, queries, keys].
+struct Attended {
+  ValueId products = kAbsent;  // scaled
+  ValueId capped = kAbsent;
+  ValueId masked = kAbsent;
+  ValueId weights = kAbsent;
+  ValueId output = kAbsent;  // by heads
+};
+
+Attended attend(Expansion& op, const AttentionSpec& spec);
+
+// From [batch, length, features] to heads, and back.
+Dims dims_by_heads(const Dims& shape, int64_t heads);
+ValueId split_heads(Expansion& op, ValueId x, int64_t heads);
+ValueId join_heads(Expansion& op, ValueId x);
+
+// The rows of input `past`, if it is there, and then those of `x`.
+ValueId after_past(Expansion& op, size_t past, ValueId x);
+
+// Turns the first pairs of each head. `cos` and `sin` are [batch or 1, length, pairs].
+ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool interleaved);
+
+// The int32s from 0 up to `count`.
+ValueId positions_below(Expansion& op, int64_t count);
+// `x` itself. It is an error if any of `faults` is true.
+ValueId asserted(Expansion& op, ValueId x, ValueId faults, const std::string& problem);
+// The same, for an integer out of this range, whose ends are included.
+ValueId asserted_within(Expansion& op, ValueId x, int64_t least, int64_t most, const std::string& what);
+
+// These throw InputError for an input of another shape or type.
+ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape);
+ValueId input_of_rank(Expansion& op, size_t position, size_t rank);
+ValueId integer_input(Expansion& op, size_t position);
+// A 16-bit float as a float32.
+ValueId widened(Expansion& op, ValueId x);
+
+// For ONNX Runtime's operators, where a `scale` of 0 stands for the default.
+double scale_or_default(const Operation& node, int64_t head_size);
+// Their `attention_bias`, widened, or kAbsent. `scores` is the shape that it is added to.
+ValueId attention_bias_input(Expansion& op, size_t position, const Shape& scores);
+
+}  // namespace autotune::graph
