@@ -25,6 +25,14 @@ void infer_shape(Inference& op) {
 
 void infer_size(Inference& op) { op.yield_constant(Literal::of_ints({count_of(op.shape(0)).fixed()}, {})); }
 
+void define_identity(const Definition& op) { op.yield(op.input(0)); }
+
+// A value that has a shape is a plain tensor, which is always there.
+void infer_has_element(Inference& op) {
+  if (op.has(0) && (!op.value(0).shape || op.type(0) == ElementType())) throw Undecided{};
+  op.yield_constant(Literal::of_ints({op.has(0) ? 1 : 0}, {}, DType::kBool));
+}
+
 void infer_reshape(Inference& op) {
   const Dims target = op.dims(1);
   Dims shape = target;
@@ -358,7 +366,9 @@ OperatorRows layout_operators() {
   return {
       {"Shape", "end start", infer_shape},
       {"Size", "", infer_size},
-      {"Identity", "", same_shape, [](const Definition& op) { op.yield(op.input(0)); }},
+      {"Identity", "", same_shape, define_identity},
+      {"OptionalGetElement", "", same_shape, define_identity},
+      {"OptionalHasElement", "", infer_has_element},
       {"Reshape", "allowzero", infer_reshape, define_reshape},
       {"Flatten", "axis", infer_flatten, define_reshape},
       {"Squeeze", "", infer_squeeze, define_reshape},
