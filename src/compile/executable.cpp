@@ -36,6 +36,10 @@ uint64_t signature_of(const Step& step) {
     add(stage.reduction);
     for (const Expr& index : stage.indices) add(index->hash);
     std::ranges::for_each(extents_of(stage.reduce), add);
+    if (!stage.is_update()) continue;
+    std::ranges::for_each(extents_of(stage.spatial), add);
+    add(stage.spatial.size());
+    std::ranges::for_each(extents_of(stage.serial), add);
   }
   return hash;
 }

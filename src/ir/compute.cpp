@@ -84,9 +84,13 @@ bool Stage::is_contraction() const { return autotune::is_contraction(reduce, red
 
 std::vector<Expr> Stage::loads() const {
   std::vector<Expr> loads = parts_of(body, Op::kLoad);
-  for (const Expr& load : parts_of(tail, Op::kLoad)) {
-    if (std::ranges::find(loads, load) == loads.end()) loads.push_back(load);
-  }
+  const auto add = [&](const Expr& expr) {
+    for (const Expr& load : parts_of(expr, Op::kLoad)) {
+      if (std::ranges::find(loads, load) == loads.end()) loads.push_back(load);
+    }
+  };
+  add(tail);
+  if (is_update()) std::ranges::for_each(indices, add);
   return loads;
 }
 

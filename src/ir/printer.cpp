@@ -82,6 +82,10 @@ class Printer {
       for (const Axis& axis : all) parts.push_back(fmt::format("{}<{}", axis.name, axis.extent));
       return joined(parts, ", ");
     };
+    if (stage.is_update()) {
+      return fmt::format("for {}:\n  in order, for {}:\n    {} = {}\n", axes(stage.spatial),
+                         axes(stage.serial), at(stage.output, stage.indices), text(stage.body));
+    }
     const std::string reduction =
         stage.reduce.empty() ? ""
                              : fmt::format("{} over {} of ", kReductions[static_cast<int>(stage.reduction)],

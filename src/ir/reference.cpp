@@ -190,35 +190,41 @@ class StageEvaluator {
 
   void store() {
     const Tensor& tensor = compute_.tensors[stage_.output];
-    // What no point stores is a NaN.
-    std::string bytes(tensor.bytes(), '\xff');
-    auto* output = reinterpret_cast<std::byte*>(bytes.data());
+    // What no point stores is a NaN, unless an update is given it.
+    const Elements& before = values_[stage_.output];
+    const auto bytes = stage_.is_update() && before.size() > 0
+                           ? std::make_shared<std::string>(*before.bytes())
+                           : std::make_shared<std::string>(tensor.bytes(), '\xff');
+    values_[stage_.output] = {tensor.dtype, bytes};
+    auto* output = reinterpret_cast<std::byte*>(bytes->data());
     const int size = size_of(tensor.dtype);
     const Expr result =
         cast(apply_tail(stage_.tail, reduce_.empty() ? stage_.body : reduced(stage_.dtype())), tensor.dtype);
     const bool is_exact_integer = is_held_as_integer(result);
     with_workers(ceil_div(volume(stage_.spatial), kBatch), threads_, [&] {
-      PointEvaluator points(compute_, values_, stage_.spatial, {}, arithmetic_);
+      PointEvaluator points(compute_, values_, stage_.spatial, stage_.serial, arithmetic_);
       const auto value = points.add(result);
       const auto offset = points.add(tensor.offset(stage_.indices));
       const auto inside = points.add(tensor.contains(stage_.indices));
       return [&, value, offset, inside, points = std::move(points)](int64_t batch) mutable {
-        const int count = points.start_batch(batch * kBatch);
-        checkpoint_();
-        if (!reduce_.empty()) points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
-        points.step_to(0);
-        for (int i = 0; i < count; ++i) {
-          if (points[inside][i].number == 0) continue;
-          std::byte* element = output + static_cast<int64_t>(points[offset][i].number) * size;
-          if (is_exact_integer) {
-            encode_integer(tensor.dtype, points[value][i].integer, element);
-          } else {
-            encode_one(tensor.dtype, points[value][i].number, element);
+        for (int64_t step = 0, steps = volume(stage_.serial); step < steps; ++step) {
+          // Anew at each step, since the last may have changed what any load reads.
+          const int count = points.start_batch(batch * kBatch);
+          if (step % 4096 == 0) checkpoint_();
+          if (!reduce_.empty()) points.set_reduced(std::span(reduced_).subspan(batch * kBatch, count));
+          points.step_to(step);
+          for (int i = 0; i < count; ++i) {
+            if (points[inside][i].number == 0) continue;
+            std::byte* element = output + static_cast<int64_t>(points[offset][i].number) * size;
+            if (is_exact_integer) {
+              encode_integer(tensor.dtype, points[value][i].integer, element);
+            } else {
+              encode_one(tensor.dtype, points[value][i].number, element);
+            }
           }
         }
       };
     });
-    values_[stage_.output] = {tensor.dtype, std::move(bytes)};
   }
 
   const Compute& compute_;

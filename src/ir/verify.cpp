@@ -15,16 +15,21 @@ class Verifier {
   Verifier(const std::vector<Tensor>& tensors, std::string_view pass, std::string_view place)
       : tensors_(tensors), pass_(pass), place_(place) {}
 
-  void check_stage(const Stage& stage, const std::vector<bool>& is_written) {
+  void check_stage(const Stage& stage, const std::vector<bool>& is_written, bool is_alone) {
     is_flat_ = false;
     const Tensor& output = tensor(stage.output);
     is_setup_ = output.is_constant();
     require(!output.is_argument() && !is_written[stage.output], "a second writer of", output.name);
     require(stage.indices.size() == output.shape.size(), "the wrong number of indices into", output.name);
-    for (const Expr& read : stage.loads())
-      require(tensor(read->tensor()).is_argument() || is_written[read->tensor()],
-              "a read before the write of", tensor(read->tensor()).name);
+    require(!stage.is_update() || (is_alone && stage.reduce.empty() && stage.tail == reduced()),
+            "more than an update of", output.name);
+    for (const Expr& read : stage.loads()) {
+      const TensorId id = read->tensor();
+      require(tensor(id).is_argument() || is_written[id] || (stage.is_update() && id == stage.output),
+              "a read before the write of", tensor(id).name);
+    }
     for (const Axis& axis : stage.spatial) bind_axis(axis);
+    for (const Axis& axis : stage.serial) bind_axis(axis);
     for (const Expr& index : stage.indices) check_index(index);
     in_scope([&] {
       for (const Axis& axis : stage.reduce) bind_axis(axis);
@@ -248,7 +253,8 @@ class Verifier {
 void verify(const Compute& compute, std::string_view pass) {
   std::vector<bool> is_written(compute.tensors.size());
   for (size_t s = 0; s < compute.stages.size(); ++s) {
-    Verifier(compute.tensors, pass, fmt::format("stage {}", s)).check_stage(compute.stages[s], is_written);
+    Verifier(compute.tensors, pass, fmt::format("stage {}", s))
+        .check_stage(compute.stages[s], is_written, compute.stages.size() == 1);
     is_written[compute.stages[s].output] = true;
   }
 }

@@ -15,6 +15,7 @@ namespace autotune::model {
 namespace {
 
 constexpr int kMostSplits = 8;
+constexpr size_t kMostBoxes = 16;
 // An element of a constant that is calculated.
 constexpr int kOperationsToStore = 16;
 
@@ -63,10 +64,35 @@ void split_axes(Stage& stage, Placement& destination) {
   }
 }
 
+struct Seam {
+  size_t axis = 0;
+  int64_t position = 0;  // of the first element beyond it
+};
+
+// A position on the two sides of which the field reads different things, if it is worth a kernel more.
+std::optional<Seam> seam_of(const Field& field, const std::vector<int64_t>& strides) {
+  constexpr int64_t kLeastElements = 1024;
+  constexpr int64_t kLeastRun = 16;
+  if (field.elements() < kLeastElements) return std::nullopt;
+  const Expr element = field.any_element();
+  const auto reads = [&](size_t arm) { return !parts_of(element->args[arm], Op::kLoad).empty(); };
+  if (element->op != Op::kSelect || !reads(1) || !reads(2)) return std::nullopt;
+  const std::vector<Axis> axes = axes_for(field.shape);
+  for (const Expr& condition : conjuncts(element->args[0])) {
+    for (size_t a = 0; a < axes.size() && condition->op == Op::kNonNegative; ++a) {
+      const std::optional<int64_t> added = constant_index(condition->args[0] - axes[a].index());
+      const std::optional<int64_t> last = constant_index(condition->args[0] + axes[a].index());
+      const int64_t position = added ? -*added : last.value_or(-1) + 1;
+      if (std::min(position, axes[a].extent - position) * strides[a] >= kLeastRun) return Seam{a, position};
+    }
+  }
+  return std::nullopt;
+}
+
 // From dense values to where the placement says.
 void scatter(const Elements& values, const Tensor& tensor, std::string& data) {
   const int size = size_of(tensor.dtype);
-  if (const Placement& placement = tensor.placement.value(); placement.strides == tensor.strides()) {
+  if (const Placement placement = placement_in_array(tensor); placement.strides == tensor.strides()) {
     std::memcpy(&data[placement.offset * size], values.data(), tensor.bytes());
     return;
   }
@@ -103,7 +129,7 @@ FieldPtr Builder::input(Port port) {
 void Builder::output(Port port, const Field& field) {
   const Destination place = new_array(field, natural_order(field.shape.size()), port.dtype);
   model_.arrays[place.array].role = Role::kOutput;
-  if (field.elements() > 0) add(copy_of(field, place), false);
+  if (field.elements() > 0) add_copy(field, place, false);
   port.array = place.array;
   model_.outputs.push_back(std::move(port));
 }
@@ -156,7 +182,7 @@ void Builder::concatenate(Field& result, const std::vector<FieldPtr>& parts, siz
   });
   Destination next = whole;
   for (const FieldPtr& part : parts) {
-    if (part->elements() > 0) add(copy_of(*part, next), is_constant);
+    if (part->elements() > 0) add_copy(*part, next, is_constant);
     next.placement.offset += part->shape[axis] * whole.placement.strides[axis];
   }
   result.at = reader_of(whole);
@@ -168,6 +194,22 @@ void Builder::run_stage(Stage stage, Field& result) {
   const Destination place = new_array(result, natural_order(result.shape.size()), result.dtype);
   add(glue(result.name, std::move(stage), place), is_constant);
   result.at = reader_of(place);
+}
+
+void Builder::run_update(Stage stage, const Field& initial, const Field& result) {
+  const ArrayId array = stage.output;
+  const bool is_constant =
+      (!initial.at || reads_only_constants(initial.any_element())) &&
+      std::ranges::all_of(stage.loads(), [&](const Expr& load) {
+        return load->tensor() == array || model_.arrays[load->tensor()].role == Role::kConstant;
+      });
+  if (initial.at) add_copy(initial, {array, dense_placement(result.shape)}, is_constant);
+  add(update_step(result.name, std::move(stage)), is_constant);
+}
+
+void Builder::update_in_place(const Field& array, const Shape& places, const Shape& steps,
+                              const Writer& writer) {
+  add(update_step(array.name, update_stage(array, places, steps, writer)), false);
 }
 
 void Builder::assert_zero(const Field& flag, const std::string& node, const std::string& problem) {
@@ -233,7 +275,7 @@ void Builder::store_as(Field& field, const Order& order, DType dtype) {
   if (field.elements() == 0) return;
   const Destination place = new_array(field, order, dtype);
   const Expr element = field.any_element();
-  add(copy_of(field, place), reads_only_constants(element));
+  add_copy(field, place, reads_only_constants(element));
   if (graph::is_plain_read(element)) field.other_forms.push_back(field.at);
   field.at = reader_of(place);
   field.effort = 0;
@@ -314,6 +356,40 @@ Step Builder::copy_of(const Field& field, const Destination& destination) const 
   return glue(field.name, std::move(stage), ordered);
 }
 
+// Where the field is made of boxes, such as a cache and the rows that replace some of it, each is copied by
+// itself, with no choice left for each element.
+void Builder::add_copy(const Field& field, const Destination& destination, bool is_constant) {
+  std::vector<std::pair<Field, Destination>> boxes = {{field, destination}};
+  for (size_t b = 0; b < boxes.size() && boxes.size() < kMostBoxes && !is_constant;) {
+    const std::optional<Seam> seam = seam_of(boxes[b].first, destination.placement.strides);
+    if (!seam) {
+      ++b;
+      continue;
+    }
+    auto [rest, place] = boxes[b];
+    boxes[b].first.shape[seam->axis] = seam->position;
+    rest.shape[seam->axis] -= seam->position;
+    rest.at = [at = rest.at, cut = *seam](Indices indices) {
+      indices[cut.axis] = indices[cut.axis] + cut.position;
+      return at(indices);
+    };
+    place.placement.offset += seam->position * place.placement.strides[seam->axis];
+    boxes.emplace_back(std::move(rest), std::move(place));
+  }
+  for (const auto& [box, place] : boxes) add(copy_of(box, place), is_constant);
+}
+
+// Its output is the whole array, flat, so that the loads of that array name the same tensor.
+Step Builder::update_step(const std::string& name, Stage stage) const {
+  const Array& array = model_.arrays[stage.output];
+  Step step{.name = name, .arrays = {stage.output}};
+  stage.output = step.compute.add({"out", {array.elements}, Role::kOutput, array.dtype});
+  stage.body = adopt_arrays(step, model_.arrays, stage.body);
+  stage.indices[0] = adopt_arrays(step, model_.arrays, stage.indices[0]);
+  step.compute.stages.push_back(std::move(stage));
+  return step;
+}
+
 void Builder::add(Step step, bool is_constant) {
   if (is_constant) {
     fold_later(std::move(step));
@@ -331,9 +407,10 @@ void Builder::fold_later(Step step) {
     working_bytes += tensor.is_argument() ? 0 : real(tensor.elements()) * (8 + size_of(tensor.dtype));
   budget_.calculate(array.name, array.role == Role::kConstant ? 0 : array.bytes(), working_bytes);
   for (const Stage& stage : step.compute.stages) {
-    budget_.work(array.name, static_cast<double>(volume(stage.spatial)) *
-                                 (static_cast<double>(volume(stage.reduce)) * length_of(stage.body) +
-                                  length_of(stage.tail) + kOperationsToStore));
+    budget_.work(array.name,
+                 static_cast<double>(volume(stage.spatial)) *
+                     (real(volume(stage.reduce)) * real(volume(stage.serial)) * length_of(stage.body) +
+                      length_of(stage.tail) + kOperationsToStore));
   }
   array.role = Role::kConstant;
   std::vector<ArrayId> sources = step.arrays;
@@ -344,7 +421,7 @@ void Builder::evaluate(const Step& step) {
   Array& array = model_.arrays[step.arrays[step.output()]];
   TensorValues arguments(step.arrays.size());
   for (size_t id = 0; id < arguments.size(); ++id) {
-    if (!step.compute.tensors[id].is_argument()) continue;
+    if (!step.compute.tensors[id].is_argument() && !step.is_update()) continue;
     const Array& source = model_.arrays[step.arrays[id]];
     arguments[id] = {source.dtype, source.data};
   }

@@ -32,10 +32,12 @@ class Builder final : public graph::FieldStore {
   FieldPtr constant(const std::string& name, const Shape& shape, DType dtype, std::function<Elements()> read);
   // Until then a constant's array has its data only if an assertion needed it.
   void fill_constants() { pending_.fill_all(); }
-  // It is read from an array that no step writes.
-  void leave_unwritten(Field& field);
+  // As `update`, but always in each call, and in the array that `leave_unwritten` gave the field. A field
+  // that reads that array sees it as it is when the reader is stored.
+  void update_in_place(const Field& array, const Shape& places, const Shape& steps, const Writer& writer);
 
   void store(Field& field) override;
+  void leave_unwritten(Field& field) override;
   FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override;
   void charge(const std::string& name, double operations) override { budget_.work(name, operations); }
   void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override;
@@ -58,6 +60,7 @@ class Builder final : public graph::FieldStore {
   };
 
   void run_stage(Stage stage, Field& result) override;
+  void run_update(Stage stage, const Field& initial, const Field& result) override;
   void assert_zero(const Field& flag, const std::string& node, const std::string& problem) override;
 
   Destination new_array(const Field& field, const Order& order, DType dtype);
@@ -68,6 +71,8 @@ class Builder final : public graph::FieldStore {
   bool reads_only_constants(const Expr& expr) const;
   Step glue(const std::string& name, Stage stage, const Destination& destination) const;
   Step copy_of(const Field& field, const Destination& destination) const;
+  void add_copy(const Field& field, const Destination& destination, bool is_constant);
+  Step update_step(const std::string& name, Stage stage) const;
   void add(Step step, bool is_constant);
   void fold_later(Step step);
   void evaluate(const Step& step);

@@ -12,8 +12,8 @@ namespace autotune::model {
 namespace {
 
 bool is_elementwise_glue(const Step& step) {
-  return !step.task && step.compute.stages.size() == 1 && step.compute.stages[0].reduce.empty() &&
-         step.compute.stages[0].tail == reduced() &&
+  return !step.task && !step.is_update() && step.compute.stages.size() == 1 &&
+         step.compute.stages[0].reduce.empty() && step.compute.stages[0].tail == reduced() &&
          std::ranges::count_if(step.compute.tensors,
                                [](const Tensor& t) { return t.placement.has_value(); }) == 1;
 }
@@ -53,19 +53,29 @@ bool follow(const WholeRead& read, const Array& destination, Step& step, TensorI
     tensor.placement = placement_of(offset, axes, destination.elements);
     return tensor.placement && keeps_rows_whole(*tensor.placement, tensor.shape);
   }
+  const Tensor source = tensor;
   tensor.shape = {destination.elements};
   bool stays_even = true;
   for (Stage& stage : step.compute.stages) {
-    const auto moved = [&](const Expr& old) {
-      if (old->tensor() != id) return old;
-      const Expr offset = read.destination_of(old->offset());
-      stays_even &= divisions_in(offset) <= divisions_in(old->offset());
+    const auto moved_offset = [&](const Expr& old) {
+      const Expr offset = read.destination_of(old);
+      stays_even &= divisions_in(offset) <= divisions_in(old);
       for (const Axis& axis : stage.spatial)
-        stays_even &= slope(old->offset(), axis.name) != 1 || slope(offset, axis.name) == 1;
-      return load(id, {offset}, old->guard(), old->fill());
+        stays_even &= slope(old, axis.name) != 1 || slope(offset, axis.name) == 1;
+      return offset;
+    };
+    const auto moved = [&](const Expr& old) {
+      return old->tensor() == id ? load(id, {moved_offset(old->offset())}, old->guard(), old->fill()) : old;
     };
     stage.body = rewrite(stage.body, Op::kLoad, moved);
     stage.tail = rewrite(stage.tail, Op::kLoad, moved);
+    if (!stage.is_update()) continue;
+    Expr& target = stage.indices[0];
+    target = rewrite(target, Op::kLoad, moved);
+    if (stage.output != id) continue;
+    // An offset that stores nothing here might be in range there.
+    stays_even &= is_true(source.contains({target}));
+    target = moved_offset(target);
   }
   return stays_even;
 }
@@ -109,7 +119,7 @@ std::optional<Step> with_tail(const Model& model, Step step, const WholeRead& re
 
 class Merger {
  public:
-  explicit Merger(Model& model) : model_(model), users_(model.arrays.size()) {
+  explicit Merger(Model& model) : model_(model), users_(model.arrays.size()), updates_(model.arrays.size()) {
     for (Step& step : model.steps) enlist(step);
   }
 
@@ -144,6 +154,10 @@ class Merger {
     const Array& destination = model_.arrays[copy.destination()];
     if (model_.arrays[copy.source].dtype != destination.dtype || copy.load->type != Type(destination.dtype))
       return false;
+    // The two must hold the same for as long as the source is used.
+    const Step* last_user = *users_[copy.source].rbegin();
+    if (is_updated(copy.source, copy.glue, last_user) || is_updated(copy.destination(), copy.glue, last_user))
+      return false;
     std::map<Step*, Step> changed;
     for (Step* step : users_[copy.source]) {
       if (step == copy.glue) continue;
@@ -165,26 +179,40 @@ class Merger {
         std::ranges::count(writer->arrays, read.source) == 1 &&
         writer->arrays[writer->output()] == read.source &&
         writer->compute.tensors[writer->output()].elements() == model_.arrays[read.source].elements;
-    return writes_all ? writer : nullptr;
+    const auto changes = [&](ArrayId array) {
+      return array != kNoArray && is_updated(array, writer, read.glue);
+    };
+    return writes_all && !writer->is_update() && std::ranges::none_of(writer->arrays, changes) ? writer
+                                                                                               : nullptr;
+  }
+
+  // By a step that is later than `after`, and no later than `last`.
+  bool is_updated(ArrayId array, const Step* after, const Step* last) const {
+    const auto next = updates_[array].upper_bound(after);
+    return next != updates_[array].end() && *next <= last;
   }
 
   void enlist(Step& step) {
     for (const ArrayId array : step.arrays) {
       if (array != kNoArray) users_[array].insert(&step);
     }
+    if (!step.arrays.empty() && step.is_update()) updates_[step.arrays[step.output()]].insert(&step);
   }
 
   // An empty step is one that is no longer needed.
   void replace(Step& step, Step anew) {
     for (const ArrayId array : step.arrays) {
-      if (array != kNoArray) users_[array].erase(&step);
+      if (array == kNoArray) continue;
+      users_[array].erase(&step);
+      updates_[array].erase(&step);
     }
     step = std::move(anew);
     enlist(step);
   }
 
   Model& model_;
-  std::vector<std::set<Step*>> users_;  // by array
+  std::vector<std::set<Step*>> users_;          // by array
+  std::vector<std::set<const Step*>> updates_;  // by array
 };
 
 void remove_unread(Model& model) {

@@ -38,6 +38,8 @@ struct Step {
   bool needs_plain_sums = false;
 
   TensorId output() const { return compute.stages.back().output; }
+  // Then that is its one stage, and its output has no placement. It changes what earlier steps have written.
+  bool is_update() const { return compute.stages.back().is_update(); }
 };
 
 // From loads that name arrays to loads of the step's flat tensors, which it gains as needed.

@@ -29,6 +29,43 @@ void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Ex
   store.add_assertion(faults, fmt::format("node '{}' ({})", node.name, node.written_op()), problem);
 }
 
+FieldPtr Definition::checked(FieldPtr integers, Range valid, std::string_view what) const {
+  require(is_integer(integers->dtype), "its indices are of {}", name_of(integers->dtype));
+  store.limit_indices(*integers, valid.most + 1);
+  store.store_unless_view(*integers);
+  if (integers->dtype != DType::kInt32 || valid.most >= INT32_MAX)
+    integers = converted(integers, DType::kInt64);
+  forbid(
+      integers,
+      [valid](const Expr& n) { return any_of({less(n, valid.least), at_least(n, valid.most + 1)}); },
+      fmt::format("{} is out of range: it must be from {} to {}", what, valid.least, valid.most));
+  return integers;
+}
+
+Field::Element Definition::checked_rows(const FieldPtr& rows, int64_t extent, std::string_view what) const {
+  require(extent > 0, "it picks among no rows");
+  return [valid = checked(rows, {-extent, extent - 1}, what), extent](const Indices& indices) {
+    const Expr row = valid->at(indices);
+    return to_index(select(less(row, 0), row + extent, row), {0, extent - 1});
+  };
+}
+
+std::function<Indices(const Indices&)> Definition::checked_tuples(const FieldPtr& tuples,
+                                                                  const Shape& extents) const {
+  store.store_unless_view(*tuples);
+  std::vector<Field::Element> rows;
+  for (int64_t d = 0; d < tuples->shape.back(); ++d) {
+    const FieldPtr part = derive({tuples}, part_of(tuples->shape, 0, std::ssize(tuples->shape) - 1),
+                                 [tuples, d](const Indices& i) { return tuples->at(i + Indices{d}); });
+    rows.push_back(checked_rows(part, extents.at(d)));
+  }
+  return [rows](const Indices& i) {
+    Indices tuple;
+    for (const Field::Element& row : rows) tuple.push_back(row(i));
+    return tuple;
+  };
+}
+
 FieldPtr Definition::run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const {
   for (const Stage& stage : compute.stages) {
     double iterations = 1;

@@ -22,7 +22,8 @@ struct Definition {
     return position < inputs.size() ? inputs[position] : nullptr;
   }
   FieldPtr input(size_t position) const;
-  // Of an input that the operator's row lists as constant.
+  bool has_data(size_t position) const { return graph[node.input(position)].data != nullptr; }
+  // Of an input that has some, or that the operator's row lists as constant.
   LiteralPtr data(size_t position) const { return graph[node.input(position)].data(); }
   bool wants(size_t position) const;
   // Of the first result.
@@ -35,6 +36,12 @@ struct Definition {
   // It is an error if `is_fault` holds for any element of the field.
   void forbid(const FieldPtr& field, const std::function<Expr(const Expr&)>& is_fault,
               const std::string& problem) const;
+  // Asserts that the integers are in range, and gives them as int32 or int64. `what` is as in "a length".
+  FieldPtr checked(FieldPtr integers, Range valid, std::string_view what) const;
+  // The same for indices, which it gives as those of the IR. A negative one counts from the end.
+  Field::Element checked_rows(const FieldPtr& rows, int64_t extent, std::string_view what = "an index") const;
+  // The same where the last axis holds indices into the first of these extents. That axis is not given.
+  std::function<Indices(const Indices&)> checked_tuples(const FieldPtr& tuples, const Shape& extents) const;
 
   // The result of a Compute of `ops`, whose arguments are converted to the types that it takes.
   FieldPtr run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const;

@@ -71,6 +71,27 @@ FieldPtr FieldStore::reduce(const std::string& name, const Shape& shape, const S
   return result;
 }
 
+FieldPtr FieldStore::update(const Field& initial, const Shape& places, const Shape& steps,
+                            const Writer& writer) {
+  auto result =
+      std::make_shared<Field>(Field{.shape = initial.shape, .name = initial.name, .dtype = initial.dtype});
+  leave_unwritten(*result);
+  run_update(update_stage(*result, places, steps, writer), initial, *result);
+  return result;
+}
+
+Stage FieldStore::update_stage(const Field& array, const Shape& places, const Shape& steps,
+                               const Writer& writer) {
+  Stage stage{.spatial = axes_for(places), .serial = axes_for(steps, "u")};
+  const auto [at, value] = writer(array, indices_of(stage.spatial), indices_of(stage.serial));
+  const Expr element = array.at(at);
+  stage.output = element->tensor();
+  stage.indices = {select(Tensor{.shape = array.shape}.contains(at), element->offset(), -1)};
+  stage.body = value;
+  if (steps.empty()) stage.serial = axes_for({1}, "u");
+  return stage;
+}
+
 void FieldStore::add_assertion(const Field& faults, const std::string& node, const std::string& problem) {
   if (faults.elements() == 0 || is_false(faults.any_element())) return;
   const FieldPtr flag =

@@ -58,6 +58,12 @@ bool is_plain_read(const Expr& element);
 class FieldStore {
  public:
   using Term = std::function<Expr(const Indices& place, const Indices& step)>;
+  struct Write {
+    Indices at;  // nothing is stored if one is out of range
+    Expr value;
+  };
+  // `array` reads what the earlier steps have left.
+  using Writer = std::function<Write(const Field& array, const Indices& place, const Indices& step)>;
 
   virtual ~FieldStore() = default;
 
@@ -65,6 +71,8 @@ class FieldStore {
   virtual void store(Field& field) = 0;
   // The same, unless it is only a view of what is in memory.
   void store_unless_view(Field& field);
+  // It is read from an array of its own, which nothing has written.
+  virtual void leave_unwritten(Field& field) = 0;
   // A constant that a definition has calculated, and the operations that it is about to spend on one.
   virtual FieldPtr table(const std::string& name, const Shape& shape, Elements elements) = 0;
   virtual void charge(const std::string& name, double operations) = 0;
@@ -74,6 +82,10 @@ class FieldStore {
   // At each place of `shape`, over all the `steps`; neither is empty. The result has the type of the term.
   FieldPtr reduce(const std::string& name, const Shape& shape, const Shape& steps, Reduction reduction,
                   const Term& term);
+  // `initial`, after one write for each of the `steps`, in row-major order, at each of the `places`. Places
+  // run at once, so whatever the data, none may touch an element that another writes. Nothing is empty.
+  // `initial` may lack its elements, if each is written before it is read.
+  FieldPtr update(const Field& initial, const Shape& places, const Shape& steps, const Writer& writer);
   // The fields have the elements of the Compute's arguments and of its output, in row-major order.
   virtual void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) = 0;
 
@@ -86,6 +98,10 @@ class FieldStore {
  protected:
   // The stage lacks its output and its indices.
   virtual void run_stage(Stage stage, Field& result) = 0;
+  // The stage's output is the array that `array` reads, and its one index is an offset.
+  static Stage update_stage(const Field& array, const Shape& places, const Shape& steps,
+                            const Writer& writer);
+  virtual void run_update(Stage stage, const Field& initial, const Field& result) = 0;
   // `flag` is one int32 that `reduce` has just made.
   virtual void assert_zero(const Field& flag, const std::string& node, const std::string& problem) = 0;
 };

@@ -34,6 +34,10 @@ class ConstantStore final : public FieldStore {
     if (!is_stored) run_stage({.spatial = axes, .body = element}, field);
   }
 
+  void leave_unwritten(Field& field) override {
+    keep({field.dtype, std::string(field.elements() * size_of(field.dtype), '\0')}, field);
+  }
+
   FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override {
     auto field = std::make_shared<Field>(Field{.shape = shape, .name = name, .dtype = elements.dtype()});
     keep(std::move(elements), *field);
@@ -64,28 +68,41 @@ class ConstantStore final : public FieldStore {
     auto argument = arguments.begin();
     for (const Tensor& tensor : compute.tensors)
       values.push_back(tensor.is_argument() ? elements_of(**argument++) : Elements());
-    evaluate(compute, std::move(values), result);
+    keep(evaluate(compute, std::move(values), result.name), result);
   }
 
  private:
-  void run_stage(Stage stage, Field& result) override {
+  Compute compute_on_arrays() const {
     Compute compute;
     for (const Elements& array : arrays_) compute.add({"", {array.size()}, Role::kInput, array.dtype()});
+    return compute;
+  }
+
+  void run_stage(Stage stage, Field& result) override {
+    Compute compute = compute_on_arrays();
     stage.indices = indices_of(stage.spatial);
     stage.output = compute.add({result.name, result.shape, Role::kOutput, result.dtype});
     compute.stages.push_back(std::move(stage));
-    evaluate(compute, arrays_, result);
+    keep(evaluate(compute, arrays_, result.name), result);
+  }
+
+  void run_update(Stage stage, const Field& initial, const Field& result) override {
+    const TensorId array = stage.output;
+    if (Field copy = initial; copy.at) arrays_[array] = elements_of(copy);
+    Compute compute = compute_on_arrays();
+    compute.tensors[array].role = Role::kOutput;
+    compute.stages.push_back(std::move(stage));
+    arrays_[array] = evaluate(compute, arrays_, result.name);
   }
 
   void assert_zero(const Field& flag, const std::string& /*node*/, const std::string& problem) override {
     if (arrays_[flag.only_element()->tensor()].number(0) != 0) throw FailedAssertion(problem);
   }
 
-  void evaluate(const Compute& compute, TensorValues arguments, Field& result) {
+  Elements evaluate(const Compute& compute, TensorValues arguments, const std::string& name) {
     for (const Stage& stage : compute.stages)
-      charge(result.name,
-             static_cast<double>(volume(stage.spatial)) * static_cast<double>(volume(stage.reduce)));
-    keep(fold(compute, std::move(arguments), 1), result);
+      charge(name, real(volume(stage.spatial)) * real(volume(stage.reduce + stage.serial)));
+    return fold(compute, std::move(arguments), 1);
   }
 
   void keep(Elements elements, Field& field) {

@@ -66,6 +66,7 @@ OperatorRows bitwise_operators();
 OperatorRows pattern_operators();
 OperatorRows scan_operators();
 OperatorRows scatter_operators();
+OperatorRows sorting_operators();
 OperatorRows sampling_operators();
 OperatorRows signal_operators();
 OperatorRows attention_operators();
@@ -77,8 +78,16 @@ OperatorRows recurrent_operators();
 
 // As in NumPy. Throws InputError if they do not fit.
 Dims matmul_shape(const Dims& a, const Dims& b);
+// Of GatherElements and ScatterElements.
+void infer_element_indices(Inference& op);
+// A scatter, whose shapes are those of a window.
+void define_max_unpool(const Definition& op);
+
 // For the definitions that reduce. The axes become ones, and may be empty.
 FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const Ints& axes);
+// Of the first or the last maximum or minimum. The axis becomes a one. A NaN is the extreme, as in NumPy.
+FieldPtr position_of_extreme(const Definition& op, ReduceKind kind, const FieldPtr& x, int64_t axis,
+                             bool last);
 // To the nearest whole number, ties to even.
 Expr rounded(const Expr& x);
 

@@ -8,27 +8,10 @@
 namespace autotune::graph {
 namespace {
 
-// Asserts that the indices are in range, and gives them as indices of the IR. A negative one counts from the
-// end.
-Field::Element checked_rows(const Definition& op, FieldPtr rows, int64_t extent) {
-  require(is_integer(rows->dtype), "its indices are of {}", name_of(rows->dtype));
-  require(extent > 0, "it picks among no rows");
-  op.store.limit_indices(*rows, extent);
-  op.store.store_unless_view(*rows);
-  if (rows->dtype != DType::kInt32 || extent > INT32_MAX) rows = converted(rows, DType::kInt64);
-  op.forbid(
-      rows, [extent](const Expr& row) { return any_of({less(row, -extent), at_least(row, extent)}); },
-      fmt::format("an index is out of range: it must be from {} to {}", -extent, extent - 1));
-  return [rows, extent](const Indices& indices) {
-    const Expr row = rows->at(indices);
-    return to_index(select(less(row, 0), row + extent, row), {0, extent - 1});
-  };
-}
-
 Field::Element gathered_rows(const Definition& op) {
   const int64_t extent = op.input(0)->shape[op.axis()];
   if (op.input(1)->elements() > extent) op.store.store_unless_view(*op.input(0));
-  return checked_rows(op, op.input(1), extent);
+  return op.checked_rows(op.input(1), extent);
 }
 
 void infer_gather(Inference& op) {
@@ -42,15 +25,6 @@ void define_gather(const Definition& op) {
   op.yield_moved([x = op.input(0), row = gathered_rows(op), axis, end](const Indices& i) {
     return x->at(part_of(i, 0, axis) + Indices{row(part_of(i, axis, end))} + part_of(i, end));
   });
-}
-
-// Of GatherElements and ScatterElements.
-void infer_element_indices(Inference& op) {
-  const int64_t axis = op.settle_axis(0, op.rank(0));
-  const Dims data = op.shape(0);
-  const Dims indices = op.shape(1, op.rank(0), op.rank(0));
-  for (int64_t d = 0; d < op.rank(0); ++d)
-    require(d == axis || indices[d] <= data[d], "its indices are larger than its data along axis {}", d);
 }
 
 void infer_gather_elements(Inference& op) {
@@ -78,76 +52,8 @@ void define_gather_nd(const Definition& op) {
   const int64_t batch = op.node.integer("batch_dims");
   const int64_t outer = std::ssize(tuples->shape) - 1;
   require(part_of(x->shape, 0, batch) == part_of(tuples->shape, 0, batch), "its inputs' batches differ");
-  op.store.store_unless_view(*tuples);
-  std::vector<Field::Element> rows;
-  for (int64_t d = 0; d < tuples->shape.back(); ++d) {
-    const FieldPtr part = derive({tuples}, part_of(tuples->shape, 0, outer),
-                                 [tuples, d](const Indices& i) { return tuples->at(i + Indices{d}); });
-    rows.push_back(checked_rows(op, part, x->shape[batch + d]));
-  }
-  op.yield_moved([=](const Indices& i) {
-    Indices source = part_of(i, 0, batch);
-    for (const Field::Element& row : rows) source.push_back(row(part_of(i, 0, outer)));
-    return x->at(source + part_of(i, outer));
-  });
-}
-
-// A field must say where each element comes from, so the indices are constants, and are turned inside out.
-// `target` gives the position in the data of an update.
-void define_scatter(const Definition& op, const std::function<Ints(int64_t update)>& target) {
-  constexpr double kOperationsPerElement = 32;
-  const std::string reduction = op.node.text("reduction", "none");
-  require(reduction == "none", "its reduction '{}' is not covered", reduction);
-  const FieldPtr x = op.input(0), updates = op.input(2);
-  require(x->dtype == updates->dtype, "its data and its updates differ in type");
-  const int64_t count = updates->elements();
-  if (count == 0) return op.yield(x);
-  op.store.charge(op.node.name, kOperationsPerElement * static_cast<double>(x->elements() + count));
-  Ints sources(x->elements(), -1);
-  for (int64_t update = 0; update < count; ++update) {
-    int64_t offset = 0;
-    for (size_t d = 0; const int64_t index : target(update)) {
-      const int64_t extent = x->shape[d++];
-      require(index >= -extent && index < extent, "an index is out of range: it must be from {} to {}",
-              -extent, extent - 1);
-      offset = offset * extent + (index < 0 ? index + extent : index);
-    }
-    sources[offset] = update;
-  }
-  const FieldPtr source =
-      op.store.table(op.node.name, x->shape, Literal::of_ints(sources, x->shape).elements());
-  op.store.store_unless_view(*updates);
-  op.yield_moved([x, source, flat = reshaped(updates, {count}), count](const Indices& i) {
-    return select(less(source->at(i), 0), x->at(i), flat->at({to_index(source->at(i), {0, count - 1})}));
-  });
-}
-
-void infer_scatter_elements(Inference& op) {
-  infer_element_indices(op);
-  require(op.shape(1) == op.shape(2), "its indices and updates differ in shape");
-  same_shape(op);
-}
-
-void define_scatter_elements(const Definition& op) {
-  define_scatter(op, [indices = op.data(1), axis = op.axis()](int64_t update) {
-    Ints position = position_of(update, indices->shape());
-    position[axis] = indices->integer(update);
-    return position;
-  });
-}
-
-void define_scatter_nd(const Definition& op) {
-  const LiteralPtr indices = op.data(1);
-  const Shape& tuples = indices->shape();
-  require(!tuples.empty() && tuples.back() <= std::ssize(op.shape()), "its indices do not fit its data");
-  const int64_t depth = tuples.back();
-  const Shape slice = part_of(op.shape(), depth);
-  require(op.input(2)->shape == part_of(tuples, 0, std::ssize(tuples) - 1) + slice,
-          "its updates do not fit its indices");
-  define_scatter(op, [&, inner = element_count(slice)](int64_t update) {
-    Ints position;
-    for (int64_t d = 0; d < depth; ++d) position.push_back(indices->integer(update / inner * depth + d));
-    return position + position_of(update % inner, slice);
+  op.yield_moved([=, tuple_at = op.checked_tuples(tuples, part_of(x->shape, batch))](const Indices& i) {
+    return x->at(part_of(i, 0, batch) + tuple_at(part_of(i, 0, outer)) + part_of(i, outer));
   });
 }
 
@@ -169,17 +75,6 @@ void define_range(const Definition& op) {
   const DType wide = is_float(op.dtype()) ? DType::kFloat64 : DType::kInt64;
   op.yield([start = converted(op.input(0), wide), step = converted(op.input(2), wide), wide](
                const Indices& i) { return start->only_element() + cast(i[0], wide) * step->only_element(); });
-}
-
-void infer_top_k(Inference& op) {
-  Dims shape = op.shape(0);
-  const int64_t axis = op.settle_axis(-1, op.rank(0));
-  const Dim k = op.known(1) ? op.integer(1) : op.data_size("top", shape[axis], "the elements kept by");
-  require(k <= shape[axis], "it takes {} of {} elements", k, shape[axis]);
-  if (op.known(1)) op.keep_inputs(1);
-  shape[axis] = k;
-  op.yield(shape);
-  op.yield(shape, DType::kInt64);
 }
 
 Literal nonzero_positions(const Literal& input) {
@@ -252,22 +147,20 @@ void infer_affine_grid(Inference& op) {
 
 }  // namespace
 
+void infer_element_indices(Inference& op) {
+  const int64_t axis = op.settle_axis(0, op.rank(0));
+  const Dims data = op.shape(0);
+  const Dims indices = op.shape(1, op.rank(0), op.rank(0));
+  for (int64_t d = 0; d < op.rank(0); ++d)
+    require(d == axis || indices[d] <= data[d], "its indices are larger than its data along axis {}", d);
+}
+
 OperatorRows indexing_operators() {
-  const std::string reduction = "reduction=none|add|mul|max|min|mean";
   return {
       {"Gather", "axis", infer_gather, define_gather},
       {"GatherElements", "axis", infer_gather_elements, define_gather_elements},
       {"GatherND", "batch_dims", infer_gather_nd, define_gather_nd},
-      {"ScatterElements",
-       "axis " + reduction,
-       infer_scatter_elements,
-       define_scatter_elements,
-       Takes::kAny,
-       {1}},
-      {"ScatterND", reduction, same_shape, define_scatter_nd, Takes::kAny, {1}},
-      {"TensorScatter", "axis mode=linear|circular", same_shape},
       {"Range", "stash_type", infer_range, define_range, Takes::kNumbers},
-      {"TopK", "axis largest sorted", infer_top_k},
       {"NonZero", "", infer_nonzero},
       {"Compress", "axis", infer_compress},
       {"Unique", "axis sorted", infer_unique},

@@ -179,7 +179,6 @@ OperatorRows normalization_operators() {
   return {
       {"Softmax", "axis", infer_along_last_axis, define_softmax, kFloats},
       {"LogSoftmax", "axis", infer_along_last_axis, define_softmax, kFloats},
-      {"Hardmax", "axis", infer_along_last_axis},
       {"LpNormalization", "axis p", infer_along_last_axis},
       {"LayerNormalization", "axis epsilon stash_type", infer_layer_norm, define_layer_norm, kFloats},
       {"RMSNormalization", "axis epsilon stash_type", infer_layer_norm, define_layer_norm, kFloats},

@@ -53,41 +53,55 @@ void infer_arg_reduce(Inference& op) {
   op.yield(reduced_dims(op.shape(0), {axis}, op.settle_integer("keepdims", 1) != 0), DType::kInt64);
 }
 
-// A NaN is the extreme, as in NumPy.
-OperatorRow::Define position_of_extreme(ReduceKind kind) {
+OperatorRow::Define arg_reduce(ReduceKind kind) {
   return [kind](const Definition& op) {
-    const FieldPtr x = op.input(0);
-    const size_t axis = op.axis();
-    const int64_t extent = x->shape[axis];
-    require(extent > 0, "its axis is empty");
-    op.store.store_unless_view(*x);
-    const FieldPtr top = reduce_axes(op, kind, x, {op.node.integer("axis")});
-    const Reduction pick = op.node.integer("select_last_index", 0) != 0 ? Reduction::kMax : Reduction::kMin;
-    const DType counter = extent <= INT32_MAX ? DType::kInt32 : DType::kInt64;
-    const FieldPtr position =
-        op.store.reduce(op.node.name, top->shape, {extent}, pick, [&](Indices place, const Indices& step) {
-          const Expr extreme = top->at(place);
-          place[axis] = step[0];
-          const Expr value = x->at(place);
-          return select(any_of({equal(value, extreme), logical_not(equal(value, value))}),
-                        cast(step[0], counter), identity_of(pick, counter));
-        });
-    op.yield(reshaped(position, op.shape()));
+    const bool last = op.node.integer("select_last_index", 0) != 0;
+    op.yield(reshaped(position_of_extreme(op, kind, op.input(0), op.node.integer("axis"), last), op.shape()));
   };
 }
 
-// Each result is a sum of its own, which is too slow for any but constants.
-void define_cumulative_sum(const Definition& op) {
-  const FieldPtr x = op.input(0);
-  require(op.data(1)->size() == 1, "its axis is not a single element");
-  const int64_t axis = positive_axis(op.data(1)->integer(0), std::ssize(x->shape));
-  const int64_t gap = op.node.integer("exclusive", 0) != 0 ? 1 : 0;
-  const int64_t direction = op.node.integer("reverse", 0) != 0 ? 1 : -1;
-  op.yield(op.store.reduce(op.node.name, x->shape, {x->shape[axis]}, Reduction::kSum,
-                           [&](Indices place, const Indices& step) {
-                             place[axis] = place[axis] + (step[0] + gap) * direction;
-                             return at_or(*x, place, constant(0, x->dtype));
-                           }));
+// One step of Gaussian elimination with partial pivoting. It returns what is left of each matrix, and gives
+// `factor` the pivot, with the sign of the exchange of rows.
+FieldPtr eliminate_first_column(const Definition& op, const FieldPtr& a, Field::Element& factor) {
+  const int64_t rank = std::ssize(a->shape) - 2, size = a->shape.back();
+  const Shape batch = part_of(a->shape, 0, rank);
+  op.store.store_unless_view(*a);
+  const FieldPtr column = derive({a}, batch + Shape{size}, [a](const Indices& i) {
+    return call(Function::kAbs, a->at(i + Indices{0}));
+  });
+  const auto pivot_row =
+      [size, best = position_of_extreme(op, ReduceKind::kMax, column, rank, false)](const Indices& matrix) {
+        return to_index(best->at(matrix + Indices{0}), {0, size - 1});
+      };
+  factor = [=](const Indices& matrix) {
+    const Expr pivot = a->at(matrix + Indices{pivot_row(matrix), 0});
+    return select(less(pivot_row(matrix), 1), pivot, -pivot);
+  };
+  return derive({a}, batch + Shape{size - 1, size - 1}, [=](const Indices& i) {
+    const Indices matrix = part_of(i, 0, rank);
+    const auto at = [&](const Expr& row, const Expr& across) { return a->at(matrix + Indices{row, across}); };
+    const Expr top = pivot_row(matrix), row = select(equal(i[rank] + 1, top), 0, i[rank] + 1);
+    return at(row, i.back() + 1) -
+           select(equal(at(top, 0), 0), 0, at(row, 0) / at(top, 0)) * at(top, i.back() + 1);
+  });
+}
+
+// Each column takes a few kernels of its own.
+void define_determinant(const Definition& op) {
+  constexpr int64_t kLargestMatrix = 64;
+  FieldPtr rest = converted(op.input(0), arithmetic_type(op.dtype()));
+  const int64_t size = rest->shape.back();
+  require(rest->shape[op.shape().size()] == size, "its matrices are not square");
+  require(size <= kLargestMatrix, "its matrices have {} rows, and the most is {}", size, kLargestMatrix);
+  FieldPtr product = uniform(op.node.name, op.shape(), rest->dtype, constant(1, rest->dtype));
+  for (int64_t left = size; left > 0; --left) {
+    Field::Element factor = [rest](const Indices& i) { return rest->at(i + Indices{0, 0}); };
+    if (left > 1) rest = eliminate_first_column(op, rest, factor);
+    product = derive({product}, op.shape(),
+                     [product, factor](const Indices& i) { return product->at(i) * factor(i); });
+    op.store.store(*product);
+  }
+  op.yield(product);
 }
 
 void infer_loss(Inference& op) {
@@ -104,6 +118,23 @@ FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const In
   return op.run(compute_of(ReduceSpec{kind, x->shape, axes, dtype}), {x}, shape);
 }
 
+FieldPtr position_of_extreme(const Definition& op, ReduceKind kind, const FieldPtr& x, int64_t axis,
+                             bool last) {
+  const int64_t extent = x->shape[axis];
+  require(extent > 0, "its axis is empty");
+  op.store.store_unless_view(*x);
+  const FieldPtr top = reduce_axes(op, kind, x, {axis});
+  const Reduction pick = last ? Reduction::kMax : Reduction::kMin;
+  const DType counter = extent <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  return op.store.reduce(op.node.name, top->shape, {extent}, pick, [&](Indices place, const Indices& step) {
+    const Expr extreme = top->at(place);
+    place[axis] = step[0];
+    const Expr value = x->at(place);
+    return select(any_of({equal(value, extreme), logical_not(equal(value, value))}), cast(step[0], counter),
+                  identity_of(pick, counter));
+  });
+}
+
 OperatorRows reduction_operators() {
   const std::string of_search = "axis keepdims select_last_index";
   const std::string of_loss = "ignore_index reduction=none|sum|mean";
@@ -118,12 +149,10 @@ OperatorRows reduction_operators() {
       reduction_row("ReduceL2", ReduceKind::kL2),
       reduction_row("ReduceLogSum", ReduceKind::kLogSum),
       reduction_row("ReduceLogSumExp", ReduceKind::kLogSumExp),
-      {"ArgMax", of_search, infer_arg_reduce, position_of_extreme(ReduceKind::kMax), Takes::kNumbers},
-      {"ArgMin", of_search, infer_arg_reduce, position_of_extreme(ReduceKind::kMin), Takes::kNumbers},
-      {"CumSum", "exclusive reverse", same_shape, define_cumulative_sum, Takes::kNumbers, {0, 1}},
-      {"CumProd", "exclusive reverse", same_shape},
-      {"LogCumSumExp", "axis", same_shape},
-      {"Det", "", [](Inference& op) { op.yield(part_of(op.shape(0, 2), 0, op.rank(0) - 2)); }},
+      {"ArgMax", of_search, infer_arg_reduce, arg_reduce(ReduceKind::kMax), Takes::kNumbers},
+      {"ArgMin", of_search, infer_arg_reduce, arg_reduce(ReduceKind::kMin), Takes::kNumbers},
+      {"Det", "", [](Inference& op) { op.yield(part_of(op.shape(0, 2), 0, op.rank(0) - 2)); },
+       define_determinant, Takes::kFloats},
       {"NegativeLogLikelihoodLoss", of_loss, infer_loss},
       {"SoftmaxCrossEntropyLoss", of_loss, infer_loss},
   };

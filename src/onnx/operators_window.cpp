@@ -332,7 +332,7 @@ OperatorRows window_operators() {
       {"GlobalAveragePool", "", infer_global_pool, global_pool_of(ReduceKind::kMean), kNumbers},
       {"GlobalMaxPool", "", infer_global_pool, global_pool_of(ReduceKind::kMax), kNumbers},
       {"GlobalLpPool", "p", infer_global_pool},
-      {"MaxUnpool", "kernel_shape pads strides", infer_max_unpool},
+      {"MaxUnpool", "kernel_shape pads strides", infer_max_unpool, define_max_unpool, Takes::kFloats},
       {"Col2Im", "dilations pads strides", infer_col_to_im},
       {"STFT", "onesided", infer_stft},
       {"DFT", "inverse onesided", infer_dft},

@@ -36,7 +36,10 @@ Extent extent_of(const Tensor& tensor, int64_t margin) {
 // How many rows the tensor's elements pick among, if they are indices.
 std::optional<int64_t> rows_picked_by(const Compute& compute, TensorId id) {
   for (const Stage& stage : compute.stages) {
-    for (const Expr& index : parts_of(stage.body, Op::kToIndex)) {
+    std::vector<Expr> picks = parts_of(stage.body, Op::kToIndex);
+    if (stage.is_update())
+      std::ranges::copy(parts_of(stage.indices[0], Op::kToIndex), std::back_inserter(picks));
+    for (const Expr& index : picks) {
       const std::vector<Expr> loads = parts_of(index, Op::kLoad);
       if (index->range.least == 0 && loads.size() == 1 && loads[0]->tensor() == id)
         return index->range.most + 1;
@@ -78,16 +81,16 @@ class StepCheck {
       }
     }
     for (TensorId id = 0; id < std::ssize(arguments_); ++id) {
-      if (step_.compute.tensors[id].is_argument()) fill(id);
+      if (step_.compute.tensors[id].is_argument()) fill(id, plan_.buffers[id]);
     }
+    if (step_.is_update()) fill_output();
   }
 
   // Nothing if the step is right.
   std::optional<std::string> find_mistake(Runner& runner) {
     double operations = 0;
     for (const Stage& stage : step_.compute.stages)
-      operations +=
-          2 * static_cast<double>(volume(stage.spatial)) * static_cast<double>(volume(stage.reduce));
+      operations += 2 * real(volume(stage.spatial)) * real(volume(stage.reduce)) * real(volume(stage.serial));
     runner.run(plan_, uploads_, operations);
     const Tensor& output = step_.compute.tensors[step_.output()];
     const auto [first, end] = extent_of(output, kWatchedMargin);
@@ -114,10 +117,9 @@ class StepCheck {
  private:
   // A task's operands get the data of its trials. Glue keeps the model's constants, which may be tables of
   // indices.
-  void fill(TensorId id) {
+  void fill(TensorId id, Buffer& buffer) {
     const Tensor& tensor = step_.compute.tensors[id];
     const Array& array = model_.arrays[step_.arrays[id]];
-    Buffer& buffer = plan_.buffers[id];
     if (array.data && !tensor.placement) {
       buffer.contents = Contents::kUploaded;
       buffer.key = step_.arrays[id];
@@ -132,13 +134,23 @@ class StepCheck {
     } else if (!is_float(tensor.dtype)) {
       const float end = end_of_integers(step_.compute, tensor.dtype);
       seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});
-    } else {
+    } else if (tensor.is_argument()) {
       inexact_.push_back(id);
     }
     const auto [first, end] = extent_of(tensor, 0);
     std::string bytes((end - first) * size_of(tensor.dtype), '\0');
     encode_seeded(buffer.dtype, buffer.data, first, std::as_writable_bytes(std::span(bytes)));
     arguments_[id] = elements_of(tensor, bytes, first);
+  }
+
+  // With what an update finds there.
+  void fill_output() {
+    const TensorId id = step_.output();
+    Buffer before = plan_.buffers[id];
+    seed(before, test_data(step_.compute, id));
+    fill(id, before);
+    plan_.buffers[id].initial = static_cast<int32_t>(plan_.buffers.size());
+    plan_.buffers.push_back(std::move(before));
   }
 
   const Model& model_;

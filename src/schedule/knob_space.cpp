@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "schedule/updates.h"
+
 namespace autotune {
 namespace {
 
@@ -55,6 +57,7 @@ double KnobSpace::log_size(double n) { return std::log2(1 + n); }
 
 std::unique_ptr<ScheduleSpace> make_schedule_space(const Compute& compute, const Target& target,
                                                    CacheMode cache, Rounding rounding) {
+  if (compute.stages.back().is_update()) return make_update_space(compute, target);
   return target.kind == TargetKind::kCpu ? make_cpu_space(compute, target, cache, rounding)
                                          : make_gpu_space(compute, target);
 }
