@@ -33,7 +33,6 @@ REFUSED = {
     "kws_int8_qdq": "QuantizeLinear",
     "maskrcnn_weightless": "Loop",
     "mobilenetv2_weightless": "mobilenetv2.external",
-    "swift_f0_op20": "STFT",
     "yolox_nano_nms": "NonMaxSuppression",
 }
 FLOAT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}

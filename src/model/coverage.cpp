@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "model/dataflow.h"
 #include "onnx/operators.h"
 #include "support/text.h"
 
@@ -99,7 +100,9 @@ std::set<std::string> deciding_inputs(const graph::Graph& graph) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const bool passes_on = std::ranges::any_of(node->outputs, is_deciding);
     for (size_t i = 0; i < node->inputs.size(); ++i) {
-      const bool is_parameter = i > 0 || node->is("Range") || node->is("ConstantOfShape");
+      const bool is_parameter =
+          i > 0 || is_any(*node, {"Range", "ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow",
+                                  "MelWeightMatrix"});
       const bool sets_shape = node->is("If") ? i == 0 : node->dynamic && is_parameter;
       if (node->inputs[i] != kAbsent && (passes_on || sets_shape)) decides[node->inputs[i]] = true;
     }

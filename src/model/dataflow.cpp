@@ -15,6 +15,10 @@ void remove_unread(Graph& graph, std::string_view op) {
   });
 }
 
+bool is_part_of(const Operation* node, const Operation& whole) {
+  return node != nullptr && node->part_of == whole.op && node->name == whole.name;
+}
+
 }  // namespace
 
 bool is_any(const Operation& node, std::initializer_list<std::string_view> ops) {
@@ -54,7 +58,13 @@ Dataflow::Dataflow(const Graph& graph)
       outputs_(graph.values.size()),
       images_(graph.values.size()) {
   for (const ValueId output : graph.outputs) outputs_[output] = true;
+  // An expanded node's results are images as if it were whole, so its parts change no key of a later task.
+  Operation whole;
   for (const Operation& node : graph.nodes) {
+    if (node.part_of != whole.op || node.name != whole.name) whole = {.op = node.part_of, .name = node.name};
+    const bool is_fence = !node.part_of.empty() && node.is("Identity");
+    const bool closes = is_fence && is_part_of(producer(node.input(0)), whole);
+    if (is_fence && !closes) whole.inputs.push_back(node.input(0));
     for (const ValueId input : node.inputs) {
       if (input != kAbsent && (readers_[input].empty() || readers_[input].back() != &node))
         readers_[input].push_back(&node);
@@ -62,7 +72,7 @@ Dataflow::Dataflow(const Graph& graph)
     for (const ValueId output : node.outputs) {
       if (output == kAbsent) continue;
       producers_[output] = &node;
-      images_[output] = makes_image(node, output);
+      images_[output] = makes_image(closes ? whole : node, output);
     }
   }
 }

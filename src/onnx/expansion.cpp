@@ -50,6 +50,14 @@ ValueId Expansion::constant(Literal data) {
   return builder_.add_value(constant_value(std::move(data), node.name));
 }
 
+ValueId Expansion::calculated(const Shape& shape, ElementType type, std::function<Reals()> elements) {
+  const auto data = [shape, type, elements = std::move(elements)] {
+    return std::make_shared<const Literal>(Literal::of_reals(elements(), shape, type));
+  };
+  return builder_.add_value(
+      {.name = node.name, .type = type, .shape = shape, .constant = true, .data = data, .is_fill = true});
+}
+
 ValueId Expansion::reshape(ValueId x, const Shape& shape) {
   return this->shape(x) == shape ? x : apply("Reshape", {x, ints(shape)}, {{"allowzero", int64_t{1}}});
 }

@@ -39,6 +39,8 @@ class Expansion {
   Ids apply_many(std::string_view op, Ids inputs, size_t outputs, Attributes attributes = {});
 
   ValueId constant(Literal data);
+  // A constant that is made only if it is needed, and counts among those that the model calculates.
+  ValueId calculated(const Shape& shape, ElementType type, std::function<Reals()> elements);
   ValueId ints(const Ints& values) { return constant(Literal::of_ints(values, {std::ssize(values)})); }
   ValueId scalar(double number, ElementType type) { return constant(Literal::of_reals({number}, {}, type)); }
   ValueId filled(double number, ElementType type, const Shape& shape) {

@@ -108,7 +108,8 @@ void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
     value.shape = result.shape;
     value.constant = constant || is_known;
   }
-  if (row.expand && !op.node.dynamic) return expand(row, std::move(op.node));
+  if (row.expand && !op.node.dynamic && (!row.is_worth_expanding || row.is_worth_expanding(graph_, op.node)))
+    return expand(row, std::move(op.node));
   if (is_known || (constant && try_to_fold(op))) return;
   if (constant && node.op == "Expand" && op.value(0).scalar()) {
     Value& value = (*this)[node.outputs[0]];

@@ -33,6 +33,8 @@ struct OperatorRow {
   std::vector<size_t> constant_inputs;
   bool random = false;  // its outputs are never constant
   Expand expand;        // in place of `define`, for one that is made of other operators
+  // For a row that has both: whether this node is to be expanded.
+  std::function<bool(const Graph&, const Operation&)> is_worth_expanding;
 };
 using OperatorRows = std::vector<OperatorRow>;
 
@@ -68,6 +70,8 @@ OperatorRows scan_operators();
 OperatorRows scatter_operators();
 OperatorRows sorting_operators();
 OperatorRows sampling_operators();
+OperatorRows region_operators();
+OperatorRows lp_operators();
 OperatorRows signal_operators();
 OperatorRows attention_operators();
 OperatorRows transformer_operators();

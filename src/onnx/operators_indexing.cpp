@@ -125,26 +125,6 @@ void infer_non_max_suppression(Inference& op) {
   op.yield({op.data_size("boxes", most, "the boxes kept by"), 3}, DType::kInt64);
 }
 
-void infer_roi_align(Inference& op) {
-  op.settle_text("coordinate_transformation_mode", "half_pixel");
-  op.yield({op.shape(1, 2, 2)[0], op.shape(0, 4, 4)[1], op.settle_integer("output_height", 1),
-            op.settle_integer("output_width", 1)});
-}
-
-void infer_max_roi_pool(Inference& op) {
-  op.yield(Dims{op.shape(1, 2, 2)[0], op.shape(0, 4, 4)[1]} + dims_of(op.node.ints("pooled_shape")));
-}
-
-void infer_grid_sample(Inference& op) {
-  const Dims x = op.shape(0, 3);
-  op.yield(part_of(x, 0, 2) + part_of(op.shape(1, op.rank(0), op.rank(0)), 1, op.rank(0) - 1));
-}
-
-void infer_affine_grid(Inference& op) {
-  const Dims size = op.dims(1);
-  op.yield(part_of(size, 0, 1) + part_of(size, 2) + Dims{std::ssize(size) - 2});
-}
-
 }  // namespace
 
 void infer_element_indices(Inference& op) {
@@ -165,15 +145,6 @@ OperatorRows indexing_operators() {
       {"Compress", "axis", infer_compress},
       {"Unique", "axis sorted", infer_unique},
       {"NonMaxSuppression", "center_point_box", infer_non_max_suppression},
-      {"RoiAlign",
-       "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max output_height output_width "
-       "sampling_ratio spatial_scale",
-       infer_roi_align},
-      {"MaxRoiPool", "pooled_shape spatial_scale", infer_max_roi_pool},
-      {"GridSample",
-       "align_corners mode=linear|nearest|cubic|bilinear|bicubic padding_mode=zeros|border|reflection",
-       infer_grid_sample},
-      {"AffineGrid", "align_corners", infer_affine_grid},
   };
 }
 

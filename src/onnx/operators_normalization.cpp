@@ -157,6 +157,30 @@ void define_group_norm(const Definition& op) {
                Shape{image.channels} + Shape(op.shape().size() - 2, 1));
 }
 
+// The mean is taken about the first element, so that of equal elements is exact. The tiny epsilon would
+// magnify any error in it.
+void define_mean_variance_norm(const Definition& op) {
+  const int64_t rank = std::ssize(op.shape());
+  Ints axes = positive_axes(op.node.ints("axes", Ints{0, 2, 3}), rank);
+  if (axes.empty()) axes = all_axes(rank);
+  std::ranges::sort(axes);
+  op.store.store_unless_view(*op.input(0));
+  const FieldPtr x = converted(op.input(0), arithmetic_type(op.dtype()));
+  const FieldPtr shifted = derive({x}, x->shape, [=](const Indices& i) {
+    Indices first = i;
+    for (const int64_t axis : axes) first[axis] = 0;
+    return x->at(i) - x->at(first);
+  });
+  const FieldPtr mean = reduce_axes(op, ReduceKind::kMean, shifted, axes);
+  const FieldPtr centred =
+      derive({shifted}, x->shape, [=](const Indices& i) { return shifted->at(i) - broadcast_at(*mean, i); });
+  const FieldPtr norm = reduce_axes(op, ReduceKind::kL2, centred, axes);
+  op.yield([=, root = std::sqrt(real(x->elements() / norm->elements())),
+            epsilon = op.node.real("epsilon", 1e-9)](const Indices& i) {
+    return centred->at(i) / (broadcast_at(*norm, i) / root + epsilon);
+  });
+}
+
 void infer_lrn(Inference& op) {
   require(op.node.integer("size") > 0, "'size' is not positive");
   op.settle_real("alpha", 1e-4);
@@ -179,14 +203,13 @@ OperatorRows normalization_operators() {
   return {
       {"Softmax", "axis", infer_along_last_axis, define_softmax, kFloats},
       {"LogSoftmax", "axis", infer_along_last_axis, define_softmax, kFloats},
-      {"LpNormalization", "axis p", infer_along_last_axis},
       {"LayerNormalization", "axis epsilon stash_type", infer_layer_norm, define_layer_norm, kFloats},
       {"RMSNormalization", "axis epsilon stash_type", infer_layer_norm, define_layer_norm, kFloats},
       {"BatchNormalization", "epsilon momentum training_mode", infer_batch_norm, define_batch_norm, kFloats},
       {"InstanceNormalization", "epsilon", [](Inference& op) { infer_channel_norm(op, 3); },
        define_group_norm, kFloats},
       {"GroupNormalization", "epsilon num_groups stash_type", infer_group_norm, define_group_norm, kFloats},
-      {"MeanVarianceNormalization", "axes epsilon", same_shape},
+      {"MeanVarianceNormalization", "axes epsilon", same_shape, define_mean_variance_norm, kFloats},
       {"LRN", "alpha beta bias size", infer_lrn, define_lrn, kFloats},
   };
 }

@@ -98,6 +98,8 @@ EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& sha
     for (size_t d = 0; d < labels.size(); ++d) {
       Dim& extent = indices.extents.try_emplace(labels[d], 1).first->second;
       extent = broadcast({extent}, {shapes[i][d]})[0];
+      require(shapes[i][std::ranges::find(labels, labels[d]) - labels.begin()] == shapes[i][d],
+              "it takes the diagonal of two axes that differ in extent");
     }
   }
   indices.output = labels_of(equation.output, widest);
@@ -149,6 +151,70 @@ void define_einsum(const Definition& op) {
                            [&](const Indices& place, const Indices& step) { return term(place + step); }));
 }
 
+std::vector<EinsumStep> einsum_steps(const Operation& node, const auto& values) {
+  std::vector<Dims> shapes;
+  for (const ValueId input : node.inputs) shapes.push_back(dims_of(values[input].shape.value()));
+  std::map<char, double> extents{{'.', 1}};
+  const EinsumIndices indices = einsum_indices(node, shapes);
+  for (const auto& [label, extent] : indices.extents)
+    extents.try_emplace(label < 0 ? '.' : static_cast<char>(label), 1).first->second *= real(extent.fixed());
+  return cheaper_steps(equation_of(node), extents);
+}
+
+void expand_einsum(Expansion& op) {
+  const ElementType type = op.type(op.input(0));
+  Expansion::Ids operands;
+  for (size_t i = 0; i < op.node.inputs.size(); ++i) {
+    require(op.type(op.input(i)) == type, "its inputs differ in type");
+    operands.push_back(op.cast(op.input(i), arithmetic_type(type.dtype())));
+  }
+  for (const EinsumStep& step : einsum_steps(op.node, op)) {
+    Expansion::Ids inputs;
+    for (const size_t operand : step.operands) inputs.push_back(operands[operand]);
+    operands.push_back(op.apply("Einsum", inputs, {{"equation", step.equation.text()}}));
+  }
+  op.yield(operands.back());
+}
+
+bool is_cheaper_in_steps(const Graph& graph, const Operation& einsum) {
+  return einsum.part_of != "Einsum" && !einsum_steps(einsum, graph).empty();
+}
+
+void infer_grouped_matmul(Inference& op) {
+  const Dims x = op.shape(0, 2, 2), groups = op.shape(2, 2, 2);
+  Dims weights = op.shape(1, 3, 3);
+  if (op.settle_integer("transB", 0) != 0) std::swap(weights[1], weights[2]);
+  require_product(x[1] == weights[1], x, weights);
+  require(groups[0] == x[0], "it has indices for {} of {} rows", groups[0], x[0]);
+  require(!op.has(3) || op.shape(3) == Dims{weights[0], weights[2]}, "its bias does not fit its weights");
+  op.yield({x[0], groups[1], weights[2]});
+}
+
+void define_grouped_matmul(const Definition& op) {
+  const FieldPtr x = op.input(0), weights = op.input(1), bias = op.optional_input(3);
+  require(weights->dtype == x->dtype && (bias == nullptr || bias->dtype == x->dtype),
+          "its inputs differ in type");
+  require(weights->shape[0] > 0, "it has no groups");
+  const Range valid{0, weights->shape[0] - 1};
+  const auto group = [groups = op.checked(op.input(2), valid, "a group's index"), valid](const Indices& i) {
+    return to_index(groups->at(i), valid);
+  };
+  op.store.store_unless_view(*x);
+  op.store.store_unless_view(*weights);
+  const bool is_transposed = op.node.integer("transB") != 0;
+  const auto term = [&](const Indices& i, const Indices& k) {
+    const Expr chosen = group({i[0], i[1]});
+    return x->at({i[0], k[0]}) *
+           weights->at(is_transposed ? Indices{chosen, i[2], k[0]} : Indices{chosen, k[0], i[2]});
+  };
+  const FieldPtr sum = x->elements() == 0
+                           ? uniform(op.node.name, op.shape(), x->dtype, constant(0, x->dtype))
+                           : op.store.reduce(op.node.name, op.shape(), {x->shape[1]}, Reduction::kSum, term);
+  op.yield([=](const Indices& i) {
+    return bias != nullptr ? sum->at(i) + bias->at({group({i[0], i[1]}), i[2]}) : sum->at(i);
+  });
+}
+
 }  // namespace
 
 Dims matmul_shape(const Dims& a, const Dims& b) {
@@ -166,7 +232,14 @@ OperatorRows product_operators() {
       {"MatMulInteger", "", [](Inference& op) { op.yield(product_shape(op, 1), DType::kInt32); }},
       {"QLinearMatMul", "", [](Inference& op) { op.yield(product_shape(op, 3), op.type(7)); }},
       {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},
-      {"Einsum", "equation", infer_einsum, define_einsum, Takes::kNumbers},
+      {"GroupedMatMul", "transB", infer_grouped_matmul, define_grouped_matmul, Takes::kFloats},
+      {.op = "Einsum",
+       .attributes = "equation",
+       .infer = infer_einsum,
+       .define = define_einsum,
+       .takes = Takes::kNumbers,
+       .expand = expand_einsum,
+       .is_worth_expanding = is_cheaper_in_steps},
   };
 }
 

@@ -1,8 +1,9 @@
-// Operators that slide a window: convolutions, pools, and the transforms of signals.
+// Operators that slide a window: convolutions and pools.
 
 #include <algorithm>
 
 #include "onnx/operators.h"
+#include "onnx/window.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "support/text.h"
@@ -86,20 +87,6 @@ class WindowAttributes {
   size_t rank_;
 };
 
-// Of a node in normal form.
-Window window_of(const Definition& op) {
-  const Operation& node = op.node;
-  const Ints kernel = node.ints("kernel_shape"), pads = node.ints("pads");
-  Window window;
-  for (size_t d = 0; d < kernel.size(); ++d) {
-    window.push_back({op.input(0)->shape[2 + d], kernel[d], node.ints("strides")[d],
-                      node.ints("dilations")[d], pads[d], pads[kernel.size() + d],
-                      node.ints("output_padding", Ints(kernel.size()))[d],
-                      node.integer("ceil_mode", 0) != 0});
-  }
-  return window;
-}
-
 void require_fit(bool fits, const Dims& input, const Dims& weights, int64_t groups) {
   if (fits) return;
   throw InputError(fmt::format("the weights {} do not fit the input {} in {}", dims_text(weights),
@@ -110,17 +97,6 @@ void require_bias(const Inference& op, size_t input, Dim channels) {
   if (!op.has(input) || !op.value(input).shape) return;
   const Dim count = count_of(op.shape(input));
   require(count == channels, "its bias has {} elements for {} channels", count, channels);
-}
-
-Dims convolved(Inference& op, size_t weights, size_t bias) {
-  const Dims x = op.shape(0, 3);
-  const Dims w = op.shape(weights, op.rank(0), op.rank(0));
-  const int64_t groups = op.settle_integer("group", 1);
-  require_fit(groups > 0 && x[1] == w[1] * groups && w[0].is_multiple_of(groups), x, w, groups);
-  const Ints kernel = fixed(part_of(w, 2));
-  require(op.node.ints("kernel_shape", kernel) == kernel, "'kernel_shape' is not that of its weights");
-  require_bias(op, bias, w[0]);
-  return Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false);
 }
 
 void infer_conv_transpose(Inference& op) {
@@ -179,14 +155,6 @@ void define_conv(const Definition& op) {
   });
 }
 
-Dims pooled(Inference& op) {
-  const Ints kernel = op.node.ints("kernel_shape");
-  const Dims x = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
-  WindowAttributes window(op, kernel);
-  if (window.pads_to_same()) op.node.attributes.erase("ceil_mode");
-  return part_of(x, 0, 2) + window.slide_over(x, op.settle_integer("ceil_mode", 0) != 0);
-}
-
 void infer_max_pool(Inference& op) {
   const Dims shape = pooled(op);
   op.yield(shape);
@@ -213,9 +181,7 @@ void define_pool_positions(const Definition& op, const FieldPtr& top) {
   const FieldPtr first = op.store.reduce(
       op.node.name, op.shape(), along(window, &Slide::kernel), Reduction::kMin,
       [&](const Indices& place, const Indices& tap) {
-        Indices from = place;
-        for (size_t d = 0; d < tap.size(); ++d)
-          from[d + 2] = place[d + 2] * window[d].stride + tap[d] * window[d].dilation - window[d].pad_begin;
+        const Indices from = under_window(window, place, tap);
         const Expr value = at_or(*x, from, constant(0, x->dtype));
         const Expr is_top = any_of({equal(value, top->at(place)), logical_not(equal(value, value))});
         return select(all_of({Tensor{.shape = x->shape}.contains(from), is_top}),
@@ -257,10 +223,6 @@ void infer_average_pool(Inference& op) {
   }
 }
 
-void infer_global_pool(Inference& op) {
-  op.yield(part_of(op.shape(0, 2), 0, 2) + Dims(op.shape(0, 2).size() - 2, 1));
-}
-
 OperatorRow::Define global_pool_of(ReduceKind kind) {
   return [kind](const Definition& op) {
     op.yield(reduce_axes(op, kind, op.input(0), part_of(all_axes(std::ssize(op.shape())), 2)));
@@ -277,40 +239,89 @@ void infer_max_unpool(Inference& op) {
 }
 
 void infer_col_to_im(Inference& op) {
-  const Dims columns = op.shape(0, 3, 3);
-  op.yield(Dims{columns[0], columns[1].floor_div(std::max<Dim>(count_of(op.dims(2)), 1))} + op.dims(1));
-}
-
-void infer_stft(Inference& op) {
-  const Dims signal = op.shape(0, 2, 3);
-  const int64_t step = op.integer(1);
-  const Dim length = op.has(3) ? op.integer(3) : op.has(2) ? op.shape(2, 1, 1)[0] : signal[1];
-  require(step > 0 && length > 0 && length <= signal[1], "frames of {}, {} apart, do not fit {} samples",
-          length, step, signal[1]);
-  const Dim bins = op.settle_integer("onesided", 1) != 0 ? length.floor_div(2) + 1 : length;
-  op.yield({signal[0], (signal[1] - length).floor_div(step) + 1, bins, 2});
-}
-
-void infer_dft(Inference& op) {
-  Dims shape = op.shape(0, 2);
-  const int64_t axis = positive_axis(op.has(2) ? op.integer(2) : -2, op.rank(0));
-  const bool onesided = op.settle_integer("onesided", 0) != 0;
-  const bool to_real = onesided && op.settle_integer("inverse", 0) != 0;
-  const Dim length = op.has(1) ? op.integer(1) : to_real ? 2 * (shape[axis] - 1) : shape[axis];
-  shape[axis] = onesided && !to_real ? length.floor_div(2) + 1 : length;
-  shape.back() = to_real ? 1 : 2;
+  const Dims columns = op.shape(0, 3, 3), image = op.dims(1);
+  const Ints block = op.ints(2);
+  require(!block.empty() && block.size() == image.size(), "its image and its block differ in rank");
+  WindowAttributes window(op, block);
+  const Dims shape = Dims{columns[0], columns[1].floor_div(element_count(block))} + image;
+  count_of(shape);
+  const Dims places = window.slide_over(shape, false);
+  require(columns[1].is_multiple_of(element_count(block)) && columns[2] == count_of(places),
+          "its input {} does not hold blocks of {} for {} places", dims_text(columns), list_text(block),
+          dims_text(places));
+  op.keep_inputs(1);
   op.yield(shape);
 }
 
-void infer_window_function(Inference& op) {
-  op.yield({op.integer(0)}, op.type_named("output_datatype", DType::kFloat32));
-}
-
-void infer_mel_weights(Inference& op) {
-  op.yield({op.integer(1) / 2 + 1, op.integer(0)}, op.type_named("output_datatype", DType::kFloat32));
+// Each pixel sums what lands on it. Without dilation only one tap in each stride does, and the others are not
+// tried.
+void define_col_to_im(const Definition& op) {
+  const Window window = window_over(op.node, op.shape());
+  op.store.store_unless_view(*op.input(0));
+  const FieldPtr blocks =
+      reshaped(op.input(0), part_of(op.shape(), 0, 2) + along(window, &Slide::kernel) + output_sizes(window));
+  Shape steps;
+  for (const Slide& slide : window)
+    steps.push_back(slide.dilation == 1 ? ceil_div(slide.kernel, slide.stride) : slide.kernel);
+  element_count(op.shape() + steps);
+  op.yield(op.store.reduce(
+      op.node.name, op.shape(), steps, Reduction::kSum, [&](const Indices& pixel, const Indices& step) {
+        Indices taps, places;
+        std::vector<Expr> lands;
+        for (size_t d = 0; const Slide& slide : window) {
+          const Expr padded = pixel[2 + d] + slide.pad_begin;
+          taps.push_back(slide.dilation == 1 ? padded % slide.stride + step[d] * slide.stride : step[d]);
+          const Expr start = padded - step[d] * (slide.dilation == 1 ? slide.stride : slide.dilation);
+          places.push_back(start / slide.stride);
+          if (slide.dilation > 1) lands.push_back(less(start % slide.stride, 1));
+          ++d;
+        }
+        const Expr zero = constant(0, blocks->dtype);
+        return select(all_of(lands), at_or(*blocks, part_of(pixel, 0, 2) + taps + places, zero), zero);
+      }));
 }
 
 }  // namespace
+
+Window window_over(const Operation& node, const Shape& image) {
+  const Ints kernel = node.ints("kernel_shape"), pads = node.ints("pads");
+  Window window;
+  for (size_t d = 0; d < kernel.size(); ++d) {
+    window.push_back({image[2 + d], kernel[d], node.ints("strides")[d], node.ints("dilations")[d], pads[d],
+                      pads[kernel.size() + d], node.ints("output_padding", Ints(kernel.size()))[d],
+                      node.integer("ceil_mode", 0) != 0});
+  }
+  return window;
+}
+
+Indices under_window(const Window& window, Indices place, const Indices& tap) {
+  for (size_t d = 0; d < tap.size(); ++d)
+    place[d + 2] = place[d + 2] * window[d].stride + tap[d] * window[d].dilation - window[d].pad_begin;
+  return place;
+}
+
+Dims convolved(Inference& op, size_t weights, size_t bias) {
+  const Dims x = op.shape(0, 3);
+  const Dims w = op.shape(weights, op.rank(0), op.rank(0));
+  const int64_t groups = op.settle_integer("group", 1);
+  require_fit(groups > 0 && x[1] == w[1] * groups && w[0].is_multiple_of(groups), x, w, groups);
+  const Ints kernel = fixed(part_of(w, 2));
+  require(op.node.ints("kernel_shape", kernel) == kernel, "'kernel_shape' is not that of its weights");
+  require_bias(op, bias, w[0]);
+  return Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false);
+}
+
+Dims pooled(Inference& op) {
+  const Ints kernel = op.node.ints("kernel_shape");
+  const Dims x = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
+  WindowAttributes window(op, kernel);
+  if (window.pads_to_same()) op.node.attributes.erase("ceil_mode");
+  return part_of(x, 0, 2) + window.slide_over(x, op.settle_integer("ceil_mode", 0) != 0);
+}
+
+void infer_global_pool(Inference& op) {
+  op.yield(part_of(op.shape(0, 2), 0, 2) + Dims(op.shape(0, 2).size() - 2, 1));
+}
 
 OperatorRows window_operators() {
   using enum Takes;
@@ -319,8 +330,6 @@ OperatorRows window_operators() {
   const std::string of_pool = of_window + " ceil_mode";
   return {
       {"Conv", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 2)); }, define_conv, kNumbers},
-      {"DeformConv", "dilations group kernel_shape offset_group pads strides",
-       [](Inference& op) { op.yield(convolved(op, 1, 3)); }},
       {"ConvInteger", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 4), DType::kInt32); }},
       {"QLinearConv", of_conv, [](Inference& op) { op.yield(convolved(op, 3, 8), op.type(7)); }},
       {"ConvTranspose", of_conv + " output_padding output_shape", infer_conv_transpose, define_conv,
@@ -328,18 +337,10 @@ OperatorRows window_operators() {
       {"MaxPool", of_pool + " storage_order=0|1", infer_max_pool, define_max_pool, kNumbers},
       {"AveragePool", of_pool + " count_include_pad", infer_average_pool,
        [](const Definition& op) { op.yield(pool_of(op, PoolKind::kAverage)); }, kFloats},
-      {"LpPool", of_pool + " p", [](Inference& op) { op.yield(pooled(op)); }},
       {"GlobalAveragePool", "", infer_global_pool, global_pool_of(ReduceKind::kMean), kNumbers},
       {"GlobalMaxPool", "", infer_global_pool, global_pool_of(ReduceKind::kMax), kNumbers},
-      {"GlobalLpPool", "p", infer_global_pool},
-      {"MaxUnpool", "kernel_shape pads strides", infer_max_unpool, define_max_unpool, Takes::kFloats},
-      {"Col2Im", "dilations pads strides", infer_col_to_im},
-      {"STFT", "onesided", infer_stft},
-      {"DFT", "inverse onesided", infer_dft},
-      {"HannWindow", "output_datatype periodic", infer_window_function},
-      {"HammingWindow", "alpha beta output_datatype periodic", infer_window_function},
-      {"BlackmanWindow", "output_datatype periodic", infer_window_function},
-      {"MelWeightMatrix", "output_datatype", infer_mel_weights},
+      {"MaxUnpool", "kernel_shape pads strides", infer_max_unpool, define_max_unpool, kFloats},
+      {"Col2Im", "dilations pads strides", infer_col_to_im, define_col_to_im, kNumbers},
   };
 }
 

@@ -72,6 +72,10 @@ void keep_old_defaults(Operation& node, int64_t opset) {
   if (node.op == "OneHot" && opset < 11)
     node.attributes["wraps"] = int64_t{0};  // a negative index picks nothing
   if (node.op == "DFT" && opset < 20) node.attributes.try_emplace("axis", int64_t{1});
+  if (node.op == "HammingWindow" && opset < 29) {
+    node.attributes.try_emplace("alpha", 25.0 / 46);
+    node.attributes.try_emplace("beta", 21.0 / 46);
+  }
   if (node.op == "RoiAlign" && opset < 16)
     node.attributes["coordinate_transformation_mode"] = "output_half_pixel";
   if (node.op == "GridSample" && node.text("mode", "").starts_with("bi"))
