@@ -2,6 +2,7 @@
 
 tests/released/keys-v1.txt is what autotune 0.1.0 gave. Under a command's arguments, each line is a task's
 key, count and name. A line may change only if its task was wrong, since users' records of it are then lost.
+A model may gain tasks.
 """
 
 import json
@@ -30,4 +31,4 @@ def tasks_of(arguments: str) -> list[str]:
 
 @pytest.mark.parametrize("arguments", PINS)
 def test_the_keys_and_counts_are_the_releases(arguments: str) -> None:
-    assert tasks_of(arguments) == PINS[arguments]
+    assert [task for task in tasks_of(arguments) if task in PINS[arguments]] == PINS[arguments]
