@@ -156,6 +156,18 @@ void Builder::store(Field& field) {
   if (field.elements() > 0) store_as(field, best_order(field), field.dtype);
 }
 
+ArrayId Builder::store_as_variable(Field& field) {
+  const Destination place = new_array(field, natural_order(field.shape.size()), field.dtype);
+  add(copy_of(field, place), false);
+  read_from(place.array, field);
+  return place.array;
+}
+
+void Builder::read_from(ArrayId array, Field& field) const {
+  field.at = reader_of({array, dense_placement(field.shape)});
+  field.effort = 0;
+}
+
 void Builder::leave_unwritten(Field& field) {
   field.at = reader_of(new_array(field, natural_order(field.shape.size()), field.dtype));
   field.effort = 0;

@@ -32,6 +32,10 @@ class Builder final : public graph::FieldStore {
   FieldPtr constant(const std::string& name, const Shape& shape, DType dtype, std::function<Elements()> read);
   // Until then a constant's array has its data only if an assertion needed it.
   void fill_constants() { pending_.fill_all(); }
+  // In row-major order, and by each call even if it is constant.
+  ArrayId store_as_variable(Field& field);
+  // From now on it is that array, in row-major order.
+  void read_from(ArrayId array, Field& field) const;
   // As `update`, but always in each call, and in the array that `leave_unwritten` gave the field. A field
   // that reads that array sees it as it is when the reader is stored.
   void update_in_place(const Field& array, const Shape& places, const Shape& steps, const Writer& writer);

@@ -12,7 +12,9 @@
 #include "model/extraction.h"
 #include "model/merging.h"
 #include "model/operands.h"
+#include "model/unrolling.h"
 #include "onnx/operators.h"
+#include "onnx/recurrence.h"
 #include "support/error.h"
 #include "support/interrupt.h"
 
@@ -160,7 +162,13 @@ class Lowering {
       if (output != kAbsent) op.results.back()->effort = effort;
     }
     try {
-      define(op);
+      if (node.qualified_op() == graph::kBeginRecurrence) {
+        unrolling_.begin(op);
+      } else if (node.qualified_op() == graph::kEndRecurrence) {
+        unrolling_.end(op);
+      } else {
+        define(op);
+      }
     } catch (const InputError& error) {
       obstacles_.add(node, error.what());
       // The search for obstacles goes on, and must not take these for constants to be folded.
@@ -192,6 +200,7 @@ class Lowering {
   Model model_;
   ConstantBudget budget_{graph_};
   Builder builder_{model_, budget_};
+  Unrolling unrolling_{model_, builder_};
   std::vector<FieldPtr> fields_;    // by value
   std::vector<bool> wants_layout_;  // by value: some task will read it as an image
 };

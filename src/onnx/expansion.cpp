@@ -76,6 +76,10 @@ ValueId Expansion::cast(ValueId x, ElementType type) {
   return this->type(x) == type ? x : apply("Cast", {x}, {{"to", type.number()}});
 }
 
+ValueId Expansion::within(ValueId x, int64_t least, int64_t most, const std::string& what) {
+  return apply("autotune.Within", {x}, {{"least", least}, {"most", most}, {"what", what}});
+}
+
 void Expansion::yield(ValueId result, size_t position) {
   if (!wants(position)) return;
   const ValueId output = node.outputs[position];
@@ -92,6 +96,14 @@ void Expansion::finish() {
   for (size_t i = 0; i < results_.size(); ++i) {
     if (wants(i)) add("Identity", {results_[i]}, {node.outputs[i]}, {});
   }
+}
+
+OperatorRows expansion_operators() {
+  const auto define_within = [](const Definition& op) {
+    op.yield(
+        op.checked(op.input(0), {op.node.integer("least"), op.node.integer("most")}, op.node.text("what")));
+  };
+  return {{"autotune.Within", "least most what", same_shape, define_within}};
 }
 
 }  // namespace autotune::graph

@@ -53,6 +53,9 @@ class Expansion {
   ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end);
   ValueId cast(ValueId x, ElementType type);
 
+  // The same integers, of which it is an error if one is out of range. `what` is as in "a length".
+  ValueId within(ValueId x, int64_t least, int64_t most, const std::string& what);
+
   // It has the shape that `infer` gave that output, and is cast to its type. One that is not wanted is
   // ignored.
   void yield(ValueId result, size_t position = 0);

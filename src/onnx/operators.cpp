@@ -64,7 +64,9 @@ const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
                               multi_head_operators,
                               group_query_operators,
                               attention_part_operators,
-                              recurrent_operators}) {
+                              recurrent_operators,
+                              recurrence_operators,
+                              expansion_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }

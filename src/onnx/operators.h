@@ -31,7 +31,7 @@ struct OperatorRow {
   Takes takes = Takes::kAny;
   // The inputs that must be constants whose data is at hand, or the definition does not apply.
   std::vector<size_t> constant_inputs;
-  bool random = false;  // its outputs are never constant
+  bool random = false;  // or for another reason, its outputs are never constant
   Expand expand;        // in place of `define`, for one that is made of other operators
   // For a row that has both: whether this node is to be expanded.
   std::function<bool(const Graph&, const Operation&)> is_worth_expanding;
@@ -79,6 +79,8 @@ OperatorRows multi_head_operators();
 OperatorRows group_query_operators();
 OperatorRows attention_part_operators();
 OperatorRows recurrent_operators();
+OperatorRows recurrence_operators();
+OperatorRows expansion_operators();
 
 // As in NumPy. Throws InputError if they do not fit.
 Dims matmul_shape(const Dims& a, const Dims& b);

@@ -87,13 +87,21 @@ size_t at_workspace_bytes(const at_plan* plan, int threads) {
   return kAlignment + plan->workspace_bytes + plan->scratch_bytes * (size_t)(threads > 1 ? threads : 1);
 }
 
-static void launch_all(const at_cpu_instance* instance, void* const* arguments, void* const* scratch) {
+static void launch_all(const at_cpu_instance* instance, void* const* pointers, char* workspace,
+                       void* const* scratch) {
   const at_plan* plan = instance->plan;
   const uint64_t mode = at_use_default_float_mode();
   for (int i = 0; i < plan->launch_count; ++i) {
     const at_launch* row = &plan->launches[i];
+    void* arguments[row->argument_count + 1];
+    for (int a = 0; a < row->argument_count; ++a) {
+      const at_buffer* buffer = &plan->buffers[plan->arguments[row->first_argument + a]];
+      arguments[a] = buffer->region == AT_PACKED      ? (char*)instance->packed + buffer->place
+                     : buffer->region == AT_WORKSPACE ? workspace + buffer->place
+                                                      : pointers[buffer->place];
+    }
     const unsigned char* entry = plan->code + row->code;
-    at_cpu_launch launch = {NULL, &arguments[row->first_argument], row->items, scratch};
+    at_cpu_launch launch = {NULL, arguments, row->items, scratch};
     memcpy((void*)&launch.kernel, (const void*)&entry, sizeof launch.kernel);
     const int64_t start = instance->launch_seconds != NULL ? at_nanoseconds() : 0;
     launch_one(&launch, instance->threads);
@@ -113,19 +121,12 @@ autotune_status at_cpu_run(at_cpu_instance* instance, void* const* pointers) {
     return AUTOTUNE_BAD_ARGUMENT;
   char* const workspace = (char*)instance->workspace + (-(uintptr_t)instance->workspace & (kAlignment - 1));
 
-  void* arguments[plan->argument_count + 1];
-  for (int i = 0; i < plan->argument_count; ++i) {
-    const at_buffer* buffer = &plan->buffers[plan->arguments[i]];
-    arguments[i] = buffer->region == AT_PACKED      ? (char*)instance->packed + buffer->place
-                   : buffer->region == AT_WORKSPACE ? workspace + buffer->place
-                                                    : pointers[buffer->place];
-  }
   void* scratch[count];
   for (int i = 0; i < count; ++i)
     scratch[i] = workspace + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
 
   if (threads != NULL && threads->run == run_on_own_pool) at_pool_recover_from_fork(threads->context);
-  launch_all(instance, arguments, scratch);
+  launch_all(instance, pointers, workspace, scratch);
 
   for (int i = 0; i < plan->assertion_count; ++i) {
     int32_t flag = 0;
