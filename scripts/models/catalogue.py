@@ -25,11 +25,18 @@ SHAPES: dict[str, dict[str, list[int]]] = {
     "tiny_transformer": {name: [3, 7] for name in TEXT_INPUTS},
     "minilm": {name: [1, 128] for name in TEXT_INPUTS},
 }
+# One token after 127.
+DIMS = {
+    "smollm2_cached": {
+        "past_sequence_length": 127,
+        "total_sequence_length": 128,
+        "kv_cache_dim": 64,
+    }
+}
 SCALARS = {"silero_vad_op18": {"sr": 16000}}
-VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000}
+VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000, "whisper_decoder": 50000, "smollm2": 49000}
 # The shared models that `run` refuses, and what its error must name. Every other model must run.
 REFUSED = {
-    "gtcrn_stream": "GRU",
     "kws_int8_qdq": "QuantizeLinear",
     "maskrcnn_weightless": "Loop",
     "mobilenetv2_weightless": "mobilenetv2.external",
@@ -85,7 +92,7 @@ def like_print(random: Any, shape: list[int]) -> Array:
 def made_up(model: str, declared: Any) -> Array:
     random = np.random.default_rng(0)
     shape = SHAPES.get(model, {}).get(declared.name) or [
-        n if isinstance(n, int) else 1 for n in declared.shape
+        n if isinstance(n, int) else DIMS.get(model, {}).get(n, 1) for n in declared.shape
     ]
     if declared.name in SCALARS.get(model, {}):
         return np.array(SCALARS[model][declared.name], np.int64)
@@ -94,7 +101,8 @@ def made_up(model: str, declared: Any) -> Array:
     if declared.type in FLOAT_TYPES:
         return random.uniform(0, 1, shape).astype(FLOAT_TYPES[declared.type])
     if declared.name == "attention_mask":
-        return (np.arange(shape[-1]) < 0.8 * shape[-1]) * np.ones(shape, np.int64)
+        share = 1 if model == "smollm2_cached" else 0.8
+        return (np.arange(shape[-1]) < share * shape[-1]) * np.ones(shape, np.int64)
     return random.integers(0, VOCABULARIES.get(model, 2) if declared.name == "input_ids" else 2, shape)
 
 

@@ -117,7 +117,7 @@ def test_the_products_are_tasks_and_all_times_share_their_code(tmp_path):
     model = save(tmp_path / "m.onnx", "GRU", given, ["X"], linear_before_reset=1)
     tasks = json.loads(autotune("extract", model, "-o", tmp_path / "w.json", "--json").stdout)["tasks"]
     assert [(task["m"], task["k"], task["count"]) for task in tasks] == [(300, 5, 1), (1, 11, 300)]
-    assert autotune("run", model, "--programs").stdout.count("\nkernel ") < 20
+    assert autotune("run", model, "--programs").stdout.count(" kernel ") < 20
 
 
 def test_a_length_beyond_the_sequence_is_an_error(tmp_path):
