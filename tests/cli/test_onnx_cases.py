@@ -58,10 +58,11 @@ def is_plain(case):
 
 
 def one_of_each_operator(cases):
-    """The case with the fewest other nodes. Of those the largest, as the smallest are often empty."""
+    """The largest case of those with the fewest other nodes, and if possible with no empty tensor."""
 
     def rank(case):
-        return len(model_of(case).graph.node), -(case / "output_0.npy").stat().st_size
+        sizes = [np.load(path).size for path in case.glob("*.npy")]
+        return len(model_of(case).graph.node), 0 in sizes, -sum(sizes)
 
     chosen = {}
     for case in sorted(cases, key=rank):
