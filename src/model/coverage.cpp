@@ -15,6 +15,8 @@ namespace {
 using graph::kAbsent;
 using graph::ValueId;
 
+constexpr const char* kNotCovered = "the operator is not covered";
+
 }  // namespace
 
 bool has_shapes(const graph::Graph& graph, const std::vector<ValueId>& values) {
@@ -29,8 +31,15 @@ CannotCompile::CannotCompile(std::vector<std::string> reasons, std::string cure,
 Obstacles::Obstacles(const graph::Graph& graph) {
   std::vector<ValueId> used = graph.inputs;
   used.insert(used.end(), graph.outputs.begin(), graph.outputs.end());
+  const bool has_loop = std::ranges::any_of(
+      graph.nodes, [](const graph::Operation& node) { return node.is("Loop") || node.is("Scan"); });
   for (const graph::Operation& node : graph.nodes) {
-    check(graph, node);
+    // A file may name an operator like one of the importer's own, and it is no less unknown for that.
+    if (row_for(node) != nullptr) {
+      check(graph, node);
+    } else if (!has_loop || !node.is("LoopInputs")) {
+      add(node, kNotCovered);
+    }
     used.insert(used.end(), node.inputs.begin(), node.inputs.end());
     used.insert(used.end(), node.outputs.begin(), node.outputs.end());
   }
@@ -70,7 +79,7 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
     add(node, node.refusal);
   } else if (const graph::OperatorRow* row = row_for(node);
              !has_definition(graph, node) && (row == nullptr || !row->expand)) {
-    add(node, "the operator is not covered");
+    add(node, kNotCovered);
   } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
     add(node, "its shape depends on data");
   }

@@ -27,7 +27,9 @@ def far_indices(s):
 # What follows a product of 4 x 8, by the words that its refusal must have.
 REFUSED = {
     "my.Thing": lambda s, y: s.Thing(y, domain="my"),
-    "autotune.RowAt: the operator is not covered": lambda s, y: s.RowAt(y, np.array(0), domain="autotune"),
+    "autotune.RowAt": lambda s, y: s.RowAt(y, np.array(0), domain="autotune"),
+    "autotune.BeginRecurrence": lambda s, y: s.BeginRecurrence(y, domain="autotune"),
+    "LoopInputs": lambda s, y: s.LoopInputs(y),
     "Loop": lambda s, y: s.Loop(np.array(3), np.array(True), y, body=body("go", "carried")),
     "NonZero": lambda s, y: s.NonZero(y),
     "string": lambda s, y: s.Cast(y, to=TensorProto.STRING),
