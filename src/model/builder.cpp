@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "model/affine.h"
+#include "model/boxes.h"
 #include "onnx/folding.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -15,7 +16,6 @@ namespace autotune::model {
 namespace {
 
 constexpr int kMostSplits = 8;
-constexpr size_t kMostBoxes = 16;
 // An element of a constant that is calculated.
 constexpr int kOperationsToStore = 16;
 
@@ -62,31 +62,6 @@ void split_axes(Stage& stage, Placement& destination) {
     stage.spatial.insert(stage.spatial.begin() + static_cast<ptrdiff_t>(a) + 1, inner);
     destination.strides.insert(destination.strides.begin() + static_cast<ptrdiff_t>(a) + 1, stride);
   }
-}
-
-struct Seam {
-  size_t axis = 0;
-  int64_t position = 0;  // of the first element beyond it
-};
-
-// A position on the two sides of which the field reads different things, if it is worth a kernel more.
-std::optional<Seam> seam_of(const Field& field, const std::vector<int64_t>& strides) {
-  constexpr int64_t kLeastElements = 1024;
-  constexpr int64_t kLeastRun = 16;
-  if (field.elements() < kLeastElements) return std::nullopt;
-  const Expr element = field.any_element();
-  const auto reads = [&](size_t arm) { return !parts_of(element->args[arm], Op::kLoad).empty(); };
-  if (element->op != Op::kSelect || !reads(1) || !reads(2)) return std::nullopt;
-  const std::vector<Axis> axes = axes_for(field.shape);
-  for (const Expr& condition : conjuncts(element->args[0])) {
-    for (size_t a = 0; a < axes.size() && condition->op == Op::kNonNegative; ++a) {
-      const std::optional<int64_t> added = constant_index(condition->args[0] - axes[a].index());
-      const std::optional<int64_t> last = constant_index(condition->args[0] + axes[a].index());
-      const int64_t position = added ? -*added : last.value_or(-1) + 1;
-      if (std::min(position, axes[a].extent - position) * strides[a] >= kLeastRun) return Seam{a, position};
-    }
-  }
-  return std::nullopt;
 }
 
 // From dense values to where the placement says.
@@ -368,27 +343,10 @@ Step Builder::copy_of(const Field& field, const Destination& destination) const 
   return glue(field.name, std::move(stage), ordered);
 }
 
-// Where the field is made of boxes, such as a cache and the rows that replace some of it, each is copied by
-// itself, with no choice left for each element.
 void Builder::add_copy(const Field& field, const Destination& destination, bool is_constant) {
-  std::vector<std::pair<Field, Destination>> boxes = {{field, destination}};
-  for (size_t b = 0; b < boxes.size() && boxes.size() < kMostBoxes && !is_constant;) {
-    const std::optional<Seam> seam = seam_of(boxes[b].first, destination.placement.strides);
-    if (!seam) {
-      ++b;
-      continue;
-    }
-    auto [rest, place] = boxes[b];
-    boxes[b].first.shape[seam->axis] = seam->position;
-    rest.shape[seam->axis] -= seam->position;
-    rest.at = [at = rest.at, cut = *seam](Indices indices) {
-      indices[cut.axis] = indices[cut.axis] + cut.position;
-      return at(indices);
-    };
-    place.placement.offset += seam->position * place.placement.strides[seam->axis];
-    boxes.emplace_back(std::move(rest), std::move(place));
-  }
-  for (const auto& [box, place] : boxes) add(copy_of(box, place), is_constant);
+  if (is_constant) return fold_later(copy_of(field, destination));
+  for (const PlacedBox& box : cut_into_boxes(field, destination.placement))
+    model_.steps.push_back(copy_of(box.field, {destination.array, box.placement}));
 }
 
 // Its output is the whole array, flat, so that the loads of that array name the same tensor.

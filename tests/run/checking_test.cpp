@@ -43,5 +43,20 @@ TEST_CASE("a float kernel may be off in its last digit, and no further") {
   CHECK_FALSE(passes_for(squares_plus(DType::kFloat32, 2.01), squares_plus(DType::kFloat32, 2)));
 }
 
+TEST_CASE("an update is checked on what it finds in its output") {
+  const auto scatter = [](const std::string& reduction) {
+    const DataByName data = {{"x", data_of(DType::kFloat32, {9}, std::vector<double>(9))},
+                             {"at", data_of(DType::kInt64, {3}, {7, 0, 2}, true)},
+                             {"new", data_of(DType::kFloat32, {3}, {0, 0, 0})}};
+    model::Model model =
+        model_of({{"ScatterElements", {"x", "at", "new"}, "y", onnx_builder::text("reduction", reduction)}},
+                 data, {"y"});
+    std::erase_if(model.steps, [](const model::Step& step) { return !step.is_update(); });
+    return model;
+  };
+  CHECK(passes_for(scatter("add"), scatter("add")));
+  CHECK_FALSE(passes_for(scatter("max"), scatter("add")));
+}
+
 }  // namespace
 }  // namespace autotune::small_models
