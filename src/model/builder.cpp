@@ -148,15 +148,18 @@ void Builder::leave_unwritten(Field& field) {
   field.effort = 0;
 }
 
-void Builder::limit_indices(const Field& indices, int64_t extent) {
+void Builder::limit_indices(const Field& indices, Range valid) {
+  const int64_t extent = valid.most + 1;
   const std::vector<Axis> axes = axes_for(indices.shape);
   Expr element = indices.any_element();
   while (element->op == Op::kCast) element = Expr(element->args[0]);
   for (Port& port : model_.inputs) {
     if (element->op != Op::kLoad || element->tensor() != port.array) continue;
     port.safe_index_limit = std::min(port.safe_index_limit.value_or(extent), extent);
-    if (element->offset() == linearize(indices_of(axes), axes) && indices.elements() == port.elements())
+    if (element->offset() == linearize(indices_of(axes), axes) && indices.elements() == port.elements()) {
       port.index_limit = std::min(port.index_limit.value_or(extent), extent);
+      port.least_index = std::max(port.least_index, valid.least);
+    }
   }
 }
 

@@ -46,7 +46,7 @@ class Builder final : public graph::FieldStore {
   void charge(const std::string& name, double operations) override { budget_.work(name, operations); }
   void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override;
   void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) override;
-  void limit_indices(const Field& indices, int64_t extent) override;
+  void limit_indices(const Field& indices, Range valid) override;
 
   // An argument of a task. Its elements, in this order, are those of the task's tensor.
   struct Argument {

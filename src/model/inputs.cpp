@@ -22,8 +22,9 @@ std::string bytes_for(const Port& port, const NpyArray& array) {
   const graph::Literal given = literal_of(array).converted(port.dtype);
   for (int64_t i = 0; port.index_limit && i < given.size(); ++i) {
     const int64_t index = given.integer(i);
-    graph::require(index >= -*port.index_limit && index < *port.index_limit,
-                   "element {} is {}, and picks among {} rows", i, index, *port.index_limit);
+    graph::require(index >= port.least_index && index < *port.index_limit,
+                   "element {} is {}, and must be from {} to {}", i, index, port.least_index,
+                   *port.index_limit - 1);
   }
   return given.bytes();
 }

@@ -59,6 +59,7 @@ struct Port {
   // Of an input that picks among so many rows: with all of its elements, and with any.
   std::optional<int64_t> index_limit;
   std::optional<int64_t> safe_index_limit;
+  int64_t least_index = INT64_MIN;  // goes with `index_limit`
 
   int64_t elements() const { return Tensor{.shape = shape}.elements(); }
   int64_t bytes() const { return elements() * size_of(dtype); }

@@ -31,7 +31,7 @@ void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Ex
 
 FieldPtr Definition::checked(FieldPtr integers, Range valid, std::string_view what) const {
   require(is_integer(integers->dtype), "its indices are of {}", name_of(integers->dtype));
-  store.limit_indices(*integers, valid.most + 1);
+  store.limit_indices(*integers, valid);
   store.store_unless_view(*integers);
   if (integers->dtype != DType::kInt32 || valid.most >= INT32_MAX)
     integers = converted(integers, DType::kInt64);

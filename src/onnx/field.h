@@ -93,7 +93,7 @@ class FieldStore {
   // now, and otherwise in each call.
   void add_assertion(const Field& faults, const std::string& node, const std::string& problem);
   // Tells the model's caller how large these indices may be.
-  virtual void limit_indices(const Field& /*indices*/, int64_t /*extent*/) {}
+  virtual void limit_indices(const Field& /*indices*/, Range /*valid*/) {}
 
  protected:
   // The stage lacks its output and its indices.

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 
@@ -33,19 +34,29 @@ struct Share {
   Seconds seconds = 0;
   double share = 0;
   std::optional<std::string> task;  // its name
+  int64_t calls = 0;
+
+  std::optional<Seconds> promised() const {
+    return part->promised ? std::optional(*part->promised * static_cast<double>(calls)) : std::nullopt;
+  }
 };
 
+// A recurrent layer has one for each of its kernels, with the sum over all times.
 std::vector<Share> shares_in(const RunReport& report) {
   const std::vector<Seconds>& launches = report.timed.launches;
   const Seconds total = std::accumulate(launches.begin(), launches.end(), 0.0);
   std::vector<Share> shares;
   if (launches.size() != report.executable.plan.call.size()) return shares;
+  std::map<std::pair<std::string_view, size_t>, size_t> rows;
   auto next = launches.begin();
   for (const Executable::Part& part : report.executable.parts) {
     const auto first = std::exchange(next, next + static_cast<ptrdiff_t>(part.launches));
-    const Seconds seconds = std::accumulate(first, next, 0.0);
-    shares.push_back({&part, seconds, total > 0 ? seconds / total : 0});
-    if (part.task != nullptr) shares.back().task = report.tuning.choices.at(part.task->key).name;
+    const auto [position, is_new] = rows.try_emplace({part.node, part.code}, shares.size());
+    Share& row = is_new ? shares.emplace_back(Share{&part}) : shares[position->second];
+    row.seconds = std::accumulate(first, next, row.seconds);
+    row.share = total > 0 ? row.seconds / total : 0;
+    ++row.calls;
+    if (part.task != nullptr) row.task = report.tuning.choices.at(part.task->key).name;
   }
   return shares;
 }
@@ -55,9 +66,10 @@ std::string profile_table(const std::vector<Share>& shares) {
       {{"node", Table::Align::kLeft}, {"task", Table::Align::kLeft}, {"time"}, {"share"}, {"promised"}});
   for (const Share& row : shares) {
     const Executable::Part& part = *row.part;
-    table.add({part.node, row.task.value_or("(glue)"), format_seconds(row.seconds),
+    const std::string calls = row.calls > 1 ? fmt::format(" x{}", row.calls) : "";
+    table.add({part.node, row.task.value_or("(glue)") + calls, format_seconds(row.seconds),
                fmt::format("{:.1f}%", 100 * row.share),
-               part.promised     ? format_seconds(*part.promised)
+               part.promised     ? format_seconds(*row.promised())
                : part.is_adapted ? "changed to fit"
                : row.task        ? "untuned"
                                  : ""});
@@ -145,7 +157,8 @@ Json to_json(const RunReport& report) {
                                     {"task", row.task},
                                     {"seconds", row.seconds},
                                     {"share", row.share},
-                                    {"promised_seconds", row.part->promised}}));
+                                    {"calls", row.calls},
+                                    {"promised_seconds", row.promised()}}));
   }
   if (!profile.as_array().empty()) json.set("profile", std::move(profile));
   return json;

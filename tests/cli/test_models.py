@@ -114,7 +114,7 @@ def test_missing_weights_are_named():
 @pytest.mark.parametrize(
     ("name", "array", "cause"),
     [
-        ("rows", ints(1, 9), "element 1 is 9, and picks among 5 rows"),
+        ("rows", ints(1, 9), "element 1 is 9, and must be from -5 to 4"),
         ("rows", np.array([0.5, 1]), "which is no int64"),
         ("rows", ints(1, 2, 3), "--input: [3] does not fit"),
         ("row", ints(1, 2), "did you mean 'rows'"),

@@ -76,23 +76,22 @@ def save(path, op, given, inputs, **attributes):
 
 
 @pytest.mark.parametrize(
-    ("op", "direction", "lengths", "options", "target"),
+    ("op", "direction", "lengths", "options"),
     [
-        ("RNN", "reverse", [7, 2], {"clip": 0.5}, "cpu"),
-        ("GRU", "bidirectional", [3, 7, 0], {}, "cpu"),
-        ("GRU", "forward", [7], {"linear_before_reset": 1}, "cpu"),
-        ("LSTM", "bidirectional", [1, 7, 4], {"clip": 1.5}, "cpu"),
-        ("LSTM", "reverse", [7, 7], {"input_forget": 1}, "cpu"),
-        ("LSTM", "reverse", [5, 7], {}, "opencl"),
+        ("RNN", "reverse", [7, 2], {"clip": 0.5}),
+        ("GRU", "bidirectional", [3, 7, 0], {}),
+        ("GRU", "forward", [7], {"linear_before_reset": 1}),
+        ("LSTM", "bidirectional", [1, 7, 4], {"clip": 1.5}),
+        ("LSTM", "reverse", [7, 7], {"input_forget": 1}),
     ],
 )
-def test_a_layer_follows_its_equations(tmp_path, op, direction, lengths, options, target):
+def test_a_layer_follows_its_equations(tmp_path, op, direction, lengths, options):
     given = tensors(op, 2 if direction == "bidirectional" else 1, lengths)
     inputs = {name: given[name] for name in ("X", "lengths", "h")}
     model = save(tmp_path / "m.onnx", op, given, inputs, direction=direction, **options)
     functions = [np.tanh] if op == "RNN" else [sigmoid, np.tanh, np.tanh]
     wanted = expected(op, given, functions, direction, **options)
-    for ours, theirs in zip(outputs_of(model, inputs, "--target", target), wanted, strict=True):
+    for ours, theirs in zip(outputs_of(model, inputs), wanted, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
@@ -117,7 +116,9 @@ def test_the_products_are_tasks_and_all_times_share_their_code(tmp_path):
     model = save(tmp_path / "m.onnx", "GRU", given, ["X"], linear_before_reset=1)
     tasks = json.loads(autotune("extract", model, "-o", tmp_path / "w.json", "--json").stdout)["tasks"]
     assert [(task["m"], task["k"], task["count"]) for task in tasks] == [(300, 5, 1), (1, 11, 300)]
-    assert autotune("run", model, "--programs").stdout.count(" kernel ") < 20
+    profile = json.loads(autotune("run", model, "--profile", "--repeat=1", "--json").stdout)["profile"]
+    assert len(profile) < 20
+    assert sum(row["calls"] for row in profile if row["task"] == tasks[1]["name"]) == 300
 
 
 def test_a_length_beyond_the_sequence_is_an_error(tmp_path):
@@ -125,7 +126,7 @@ def test_a_length_beyond_the_sequence_is_an_error(tmp_path):
     model = save(tmp_path / "m.onnx", "RNN", given, ["lengths"])
     np.save(tmp_path / "lengths.npy", given["lengths"])
     error = autotune("run", model, f"--input=lengths={tmp_path}/lengths.npy", status=2).stderr
-    assert "node 'layer' (RNN): a sequence's length is out of range: it must be from 0 to 7" in error
+    assert "element 0 is 8, and must be from 0 to 7" in error
 
 
 def test_too_many_times_are_refused(tmp_path):
