@@ -1,6 +1,6 @@
 """ONNX Runtime's transformer operators in plain NumPy, each with its inputs in order and its attributes.
 
-They were checked against ONNX Runtime 1.32's CPU kernels.
+They were checked against ONNX Runtime 1.32's CPU kernels, which lack only MultiHeadAttention's packed inputs.
 """
 
 from typing import Any
