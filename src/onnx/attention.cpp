@@ -161,21 +161,6 @@ ValueId positions_below(Expansion& op, int64_t count) {
                             op.scalar(1, DType::kInt32)});
 }
 
-ValueId asserted(Expansion& op, ValueId x, ValueId faults, const std::string& problem) {
-  return op.apply("autotune.Assert", {x, faults}, {{"problem", problem}});
-}
-
-ValueId asserted_within(Expansion& op, ValueId x, int64_t least, int64_t most, const std::string& what) {
-  const ValueId wide = op.cast(x, DType::kInt64);
-  const auto number = [&](int64_t n) { return op.constant(Literal::of_ints({n}, {})); };
-  const ValueId faults =
-      op.apply("Or", {op.apply("Less", {wide, number(least)}), op.apply("Greater", {wide, number(most)})});
-  return asserted(op, x, faults,
-                  least == most
-                      ? fmt::format("{} is out of range: it must be {}", what, least)
-                      : fmt::format("{} is out of range: it must be from {} to {}", what, least, most));
-}
-
 ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape) {
   const ValueId x = op.input(position);
   require(op.shape(x) == shape, "input {} has the shape {}, but needs {}", position, list_text(op.shape(x)),

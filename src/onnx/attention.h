@@ -4,7 +4,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "onnx/expansion.h"
 #include "onnx/inference.h"
@@ -58,10 +57,6 @@ ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool in
 
 // The int32s from 0 up to `count`.
 ValueId positions_below(Expansion& op, int64_t count);
-// `x` itself. It is an error if any of `faults` is true.
-ValueId asserted(Expansion& op, ValueId x, ValueId faults, const std::string& problem);
-// The same, for an integer out of this range, whose ends are included.
-ValueId asserted_within(Expansion& op, ValueId x, int64_t least, int64_t most, const std::string& what);
 
 // These throw InputError for an input of another shape or type.
 ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape);

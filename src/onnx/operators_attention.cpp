@@ -55,8 +55,7 @@ KeyWindow attention_window(Expansion& op, const Shape& query, int64_t keys) {
   if (!op.has(6)) return window;
   require(!op.has(4), "it has both a past and nonpad_kv_seqlen");
   input_of_shape(op, 6, {query[0]});
-  window.length =
-      op.cast(asserted_within(op, integer_input(op, 6), 0, keys, "nonpad_kv_seqlen"), DType::kInt32);
+  window.length = op.cast(op.within(integer_input(op, 6), 0, keys, "nonpad_kv_seqlen"), DType::kInt32);
   window.offset = op.apply("Sub", {window.length, op.scalar(static_cast<double>(query[2]), DType::kInt32)});
   return window;
 }

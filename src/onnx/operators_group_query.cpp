@@ -123,7 +123,7 @@ class GroupQueryExpansion {
     if (exact && *exact >= real(least_total_) && *exact <= real(most_total_))
       least_total_ = most_total_ = static_cast<int64_t>(*exact);
     const ValueId total =
-        asserted_within(op_, op_.reshape(given, {}), least_total_, most_total_, "total_sequence_length");
+        op_.within(op_.reshape(given, {}), least_total_, most_total_, "total_sequence_length");
     total_ = op_.cast(total, DType::kInt32);
     is_prompt_ = op_.apply("Equal", {total_, number(tokens_)});
   }
@@ -137,10 +137,10 @@ class GroupQueryExpansion {
     const ValueId faults =
         op_.apply("Or", {op_.apply("Less", {last, op_.cast(least, DType::kInt64)}),
                          op_.apply("GreaterOrEqual", {last, op_.cast(total_, DType::kInt64)})});
-    const ValueId checked =
-        asserted(op_, last, faults,
-                 "seqlens_k is out of range: it must be under total_sequence_length, and at "
-                 "least 0 for a prompt, or else the number of new tokens less 1");
+    const std::string problem =
+        "seqlens_k is out of range: it must be under total_sequence_length, and at "
+        "least 0 for a prompt, or else the number of new tokens less 1";
+    const ValueId checked = op_.apply("autotune.Assert", {last, faults}, {{"problem", problem}});
     length_ = op_.apply("Add", {op_.cast(checked, DType::kInt32), number(1)});
     start_ = op_.apply("Where", {is_prompt_, number(0), op_.apply("Sub", {length_, number(tokens_)})});
   }
@@ -168,8 +168,8 @@ class GroupQueryExpansion {
       // All the rows of a prompt count on from the very first position.
       const ValueId first = op_.slice(op_.slice(given, 0, 0, 1), 1, 0, 1);
       const ValueId counted = op_.apply("Add", {first, op_.cast(steps, DType::kInt64)});
-      positions = asserted_within(op_, op_.apply("Where", {is_prompt_, counted, given}), 0,
-                                  op_.shape(cos_table)[0] - 1, "a position");
+      positions = op_.within(op_.apply("Where", {is_prompt_, counted, given}), 0, op_.shape(cos_table)[0] - 1,
+                             "a position");
     }
     const ValueId cos = op_.apply("Gather", {cos_table, positions});
     const ValueId sin = op_.apply("Gather", {sin_table, positions});

@@ -13,7 +13,7 @@ constexpr double kFusedNormEpsilon = 1e-12;
 // Unlike Gather's, these indices do not count from the end.
 ValueId table_rows(Expansion& op, size_t table_input, ValueId indices, const std::string& what) {
   const ValueId table = input_of_rank(op, table_input, 2);
-  return op.apply("Gather", {table, asserted_within(op, indices, 0, op.shape(table)[0] - 1, what)});
+  return op.apply("Gather", {table, op.within(indices, 0, op.shape(table)[0] - 1, what)});
 }
 
 // Over the last axis. Any beta is the input after gamma.
