@@ -35,6 +35,7 @@ std::string made_up(const Port& port, uint64_t seed) {
   std::string bytes(port.bytes(), '\0');
   for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
     double value = port.safe_index_limit ? static_cast<double>(random.below(*port.safe_index_limit)) : 1;
+    if (port.index_limit) value = std::max(value, static_cast<double>(port.least_index));
     if (is_float(port.dtype)) value = random.uniform();
     encode_one(port.dtype, value, reinterpret_cast<std::byte*>(&bytes[at]));
   }

@@ -219,10 +219,11 @@ def test_the_total_may_be_an_input_where_the_file_gives_the_presents_shape():
     roomy = {"y0_1": [1, 2, 6, 16]}
     for last, total in (([1], 2), ([4], 5)):
         check({"roomy": with_total_as_input(gqa(2, 6, last, total, COS, SIN, do_rotary=1))}, shapes=roomy)
+    autotune("run", "model.onnx", "--repeat=1")  # with a total that is made up
     autotune("extract", "model.onnx")
     assert [task["op"] for task in json.loads(Path("model.json").read_text())["tasks"]].count("matmul") == 2
     too_long = with_total_as_input(gqa(2, 6, [7], 8))
-    assert "total_sequence_length is out of range: it must be from 2 to 6" in failure_of(too_long, roomy)
+    assert "is 8, and must be from 2 to 6" in failure_of(too_long, roomy)
     check({"fixed by --input": too_long})
 
 
@@ -241,7 +242,7 @@ FAULTS = {
     "seqlens_k is out of range: it must be under": gqa(1, 6, [2, 4], 4),
     "seqlens_k is out of range": gqa(3, 6, [1], 5),
     "total_sequence_length is 9, but must be": gqa(1, 6, [2], 9),
-    "a position is out of range": case("RotaryEmbedding", fresh(1, 2, 16), i64([[3, -1]]), COS, SIN),
+    "a position is out of range": case("RotaryEmbedding", fresh(1, 2, 16), i64([19]), COS, SIN),
     "input 1 has the shape": Case(
         GQA, [fresh(1, 2, 64), *gqa(3, 0, [2], 3).inputs[1:]], 1, gqa(1, 0, [0], 1).attributes
     ),
