@@ -68,9 +68,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
 }
 
 void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
-  if (node.is("LoopInputs") ||
-      is_among(node.qualified_op(), {graph::kBeginRecurrence, graph::kEndRecurrence}))
-    return;
+  if (is_among(node.qualified_op(), {graph::kBeginRecurrence, graph::kEndRecurrence})) return;
   // These stay only for want of their input's shape, for which another node is to blame.
   if ((node.is("Shape") || node.is("Size")) && !has_shapes(graph, node.inputs)) return;
   if (node.is("If")) {
