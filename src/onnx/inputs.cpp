@@ -195,9 +195,17 @@ class InputBinder {
       if (!bound_.dims.contains(name) && nearest_spelling(name, names))
         refuse_name("--dim", name, "open dimension", names);
     }
-    const std::string dim_flags = all_named ? "--dim " + joined(names, "=N --dim ") + "=N, or " : "";
+    // A language model has two inputs for each layer's cache, all alike.
+    constexpr size_t kMostNamed = 3;
+    std::vector<std::string> cures;
+    if (all_named) cures.push_back("--dim " + joined(names, "=N --dim ") + "=N");
+    if (!all_named || open_.size() <= kMostNamed) cures.push_back(joined(shape_flags, " "));
+    if (open_.size() > kMostNamed) {
+      complaints.resize(kMostNamed);
+      complaints.push_back(fmt::format("and {} more", open_.size() - kMostNamed));
+    }
     throw InputError(joined(complaints, "; "),
-                     fmt::format("add {}{}, with a number for each N", dim_flags, joined(shape_flags, " ")));
+                     fmt::format("add {}, with a number for each N", joined(cures, ", or ")));
   }
 
   const ModelOptions& options_;

@@ -157,6 +157,13 @@ def test_model_flags_are_refused_for_a_workload(workload: Path) -> None:
     assert "is a workload" in autotune("tune", workload, "--dim", "batch=2", status=2).stderr
 
 
+def test_many_open_inputs_get_a_short_message() -> None:
+    inputs: dict[str, list[int | str]] = {f"x{i}": [1, "past"] for i in range(60)}
+    Path("many.onnx").write_bytes(model([f"Sum {' '.join(inputs)} y"], **inputs))
+    message = autotune("extract", "many.onnx", status=2).stderr
+    assert "and 57 more" in message and "add --dim past=N, with" in message
+
+
 def checkpoint() -> bytes:
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as members:
