@@ -14,6 +14,9 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
+# Where the answer is exactly 0, these expect the 1.9e-7 that NumPy's float32 transform left, to within 1e-7.
+ABSOLUTE = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
+
 
 def plain(value: Any) -> Any:
     """None for a sequence or an optional. A number of a type that NumPy lacks is widened to float32."""
@@ -42,7 +45,7 @@ def write(case: Any, folder: Path) -> None:
     # An expanded case inherits its operator's tolerance, even one that its own nodes cannot meet: for
     # ONNX's reference too, Log(1 + 1e-17) is 0. So it keeps the usual one.
     if "_expanded" not in case.name or case.atol > 0:
-        (folder / "tolerance.json").write_text(json.dumps([case.rtol, case.atol]))
+        (folder / "tolerance.json").write_text(json.dumps([case.rtol, ABSOLUTE.get(case.name, case.atol)]))
 
 
 if __name__ == "__main__":
