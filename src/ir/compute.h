@@ -77,9 +77,10 @@ struct Stage {
   Reduction reduction = Reduction::kSum;
   Expr body;
   Expr tail = reduced();  // alone, that stands for a result of any type
-  // With any of these it is an update, which has no reduce axes. At each spatial point it stores once for
-  // each serial point, in order. Its indices may come from data, its body may read its output, and what it
-  // does not store keeps its value. No element that one spatial point stores is touched by another.
+  // With any of these it is an update: its Compute's only stage, with no reduce axes and no tail. At each
+  // spatial point it stores once for each serial point, in order. Its indices may come from data, its body
+  // may read its output, and what it does not store keeps its value. No element that one spatial point stores
+  // is touched by another.
   std::vector<Axis> serial;
 
   bool is_update() const { return !serial.empty(); }

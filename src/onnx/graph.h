@@ -73,7 +73,7 @@ struct Value {
   // output or a graph's input, or if its data is missing or of a type that cannot be read.
   std::function<LiteralPtr()> data;
   std::string missing_file;  // the external file that should hold its data
-  bool is_fill = false;      // `data` repeats one element, so the file's size says nothing of its own
+  bool is_fill = false;      // `data` is calculated, so the file's size says nothing of its own
 
   // The element of a constant that has exactly one, if it is at hand.
   std::optional<double> scalar() const;
