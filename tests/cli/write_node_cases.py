@@ -15,7 +15,8 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 # Where the answer is exactly 0, these expect the 1.9e-7 that NumPy's float32 transform left, to within 1e-7.
-ABSOLUTE = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
+# So their answer is worked out again in float64.
+MISROUNDED = ["test_dft_inverse", "test_dft_inverse_opset19"]
 
 
 def plain(value: Any) -> Any:
@@ -34,6 +35,9 @@ def write(case: Any, folder: Path) -> None:
     inputs, outputs = ([plain(value) for value in values] for values in case.data_sets[0])
     if any(array is None for array in inputs + outputs):
         return
+    if case.name in MISROUNDED:
+        exact = np.fft.ifft(inputs[0].astype(np.float64).view(np.complex128), axis=1)
+        outputs = [exact.view(np.float64).astype(np.float32)]
     folder.mkdir(parents=True)
     (folder / "model.onnx").write_bytes(case.model.SerializeToString())
     for kind, arrays in (("input", inputs), ("output", outputs)):
@@ -45,7 +49,7 @@ def write(case: Any, folder: Path) -> None:
     # An expanded case inherits its operator's tolerance, even one that its own nodes cannot meet: for
     # ONNX's reference too, Log(1 + 1e-17) is 0. So it keeps the usual one.
     if "_expanded" not in case.name or case.atol > 0:
-        (folder / "tolerance.json").write_text(json.dumps([case.rtol, ABSOLUTE.get(case.name, case.atol)]))
+        (folder / "tolerance.json").write_text(json.dumps([case.rtol, case.atol]))
 
 
 if __name__ == "__main__":
