@@ -54,9 +54,13 @@ Graph import_with_data(const fs::path& folder, const std::string& scratch) {
 
 bool is_left_out(const std::string& name) {
   // Their inputs or outputs are no tensors, or they keep bfloat16 in the type uint16. ONNX has since
-  // corrected the last two, and test_onnx_cases.py runs them as they are now.
-  constexpr const char* kWords[] = {"_seq", "_opt", "BFLOAT16", "downsample_scales_linear_align",
-                                    "downsample_scales_cubic_align"};
+  // corrected the last three, and test_onnx_cases.py runs them as they are now.
+  constexpr const char* kWords[] = {"_seq",
+                                    "_opt",
+                                    "BFLOAT16",
+                                    "downsample_scales_linear_align",
+                                    "downsample_scales_cubic_align",
+                                    "maxunpool_export_with_output"};
   return std::ranges::any_of(kWords, [&](const char* word) { return name.find(word) != std::string::npos; });
 }
 
