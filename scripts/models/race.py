@@ -64,7 +64,9 @@ def race(model: Model, log: Path, seconds: str) -> tuple[float, float]:
     ours, theirs = (statistics.median(times[side] for times in rounds) for side in (1, 2))
     gain = statistics.median(times[0] / times[1] for times in rounds)
     low, middle, high = statistics.quantiles([times[2] / times[1] for times in rounds])
-    cells = " | ".join(f"{1e3 * each:.3g} ms" if each else "" for each in (facts["promised_seconds"], ours, theirs))
+    cells = " | ".join(
+        f"{1e3 * each:.3g} ms" if each else "" for each in (facts["promised_seconds"], ours, theirs)
+    )
     print(
         f"| `{model.path.stem}` | {cells} | {middle:.2f}x ({low:.2f} to {high:.2f}) | {gain:.2f}x |",
         flush=True,

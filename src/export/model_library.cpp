@@ -54,7 +54,7 @@ AT_EXPORT const char* @NAME@_status_text(autotune_status status) { return at_sta
 AT_EXPORT const char* @NAME@_error_text(const @NAME@_instance* instance) { return at_error_text(instance); }
 )";
 
-constexpr const char* kModelExample = R"(/* Runs the model once, on zeros. @SEAL@.
+constexpr const char* kModelExample = R"(/* Runs the model once, on made-up inputs. @SEAL@.
    cc example.c -L. -l@NAME@ -Wl,-rpath,'$ORIGIN' -o example && ./example */
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,9 +74,15 @@ int main(void) {
 }
 )";
 
+// One that the model's checks accept. Ones suit a mask or a count.
+int64_t example_element(const model::Port& port) {
+  if (is_float(port.dtype) || port.elements() == 0) return 0;
+  return port.safe_index_limit ? std::max<int64_t>(port.least_index, 0) : 1;
+}
+
 // The parts of those texts that list the inputs and the outputs.
 struct Interface {
-  std::string ports, parameters, pointers, names, arrays, arguments, prints;
+  std::string ports, parameters, pointers, names, arrays, fills, arguments, prints;
 
   Json add(const std::string& library, const model::Port& port, const std::string& parameter,
            bool is_output) {
@@ -90,6 +96,8 @@ struct Interface {
     pointers += fmt::format("(void*){}, ", parameter);
     names += c_literal(parameter) + ", ";
     arrays += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", type, parameter, macro);
+    if (const int64_t filler = is_output ? 0 : example_element(port); filler != 0)
+      fills += fmt::format("  for (size_t i = 0; i < {}; ++i) {}[i] = {};\n", macro, parameter, filler);
     arguments += ", " + parameter;
     if (is_output && port.elements() > 0)
       prints += fmt::format("  printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter);
@@ -172,7 +180,7 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
   }
   library.write(destination, fmt::format("The model {}, for {}.", name, tuning.identity()), declarations,
                 filled_in(kModelExample, {{"NAME", name},
-                                          {"ARRAYS", interface.arrays},
+                                          {"ARRAYS", interface.arrays + interface.fills},
                                           {"ARGUMENTS", interface.arguments},
                                           {"PRINTS", interface.prints}}));
   return manifest;

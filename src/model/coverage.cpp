@@ -57,7 +57,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
   if (!nodes_.empty() || !others_.empty()) {
     if (const std::set<std::string> inputs = deciding_inputs(graph);
         !inputs.empty() && graph.data_sizes.empty()) {
-      cures_.insert(fmt::format("if {} is always the same, fix it with --value or --input",
+      cures_.insert(fmt::format("if {} is always the same, fix it with --value, or with run's --input",
                                 joined(std::vector(inputs.begin(), inputs.end()), " or ")));
     }
     return;

@@ -5,9 +5,6 @@
 namespace autotune::graph {
 namespace {
 
-// So that the sum of two positions is an int32.
-constexpr int64_t kMostPositions = 1 << 29;
-
 // Each query sees the keys from `first` up to `end`. Both broadcast to [batch, heads, queries, 1].
 struct KeyBounds {
   ValueId first = kAbsent;

@@ -10,6 +10,9 @@
 
 namespace autotune::graph {
 
+// So that the sum of two positions is an int32.
+inline constexpr int64_t kMostPositions = 1 << 29;
+
 // The keys that a query sees, by their positions.
 struct KeyWindow {
   ValueId offset = kAbsent;     // the position of the first query, or else 0: one int32, or one for each row

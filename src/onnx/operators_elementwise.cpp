@@ -203,7 +203,6 @@ OperatorRows elementwise_operators() {
       {"Cast", "round_mode=up|down|nearest saturate to", infer_cast,
        [](const Definition& op) { op.yield(op.input(0)); }},
 
-
       {"QuantizeLinear", "axis block_size output_dtype precision saturate", infer_quantize},
       {"DequantizeLinear", "axis block_size output_dtype", infer_dequantize},
       {"DynamicQuantizeLinear", "", infer_dynamic_quantize},

@@ -25,7 +25,11 @@ enum GroupQueryInput : uint8_t {
   kGqaPositions,
   kGqaBias,
   kGqaSinks,
-  kGqaFirstUncovered,
+  kGqaKeyScale,
+  kGqaValueScale,
+  kGqaQueryNorm,
+  kGqaKeyNorm,
+  kGqaQueryLengths,
 };
 
 // The present is as long as the past if that has room for the total, and is otherwise the total. Where the
@@ -69,25 +73,24 @@ class GroupQueryExpansion {
         batch_(op.shape(op.input(kGqaQuery))[0]),
         tokens_(op.shape(op.input(kGqaQuery))[1]),
         capacity_(op.has(kGqaPastKey) ? op.shape(op.input(kGqaPastKey))[2] : 0),
-        present_(op.node.integer("present_length")) {}
+        present_(op.node.integer("present_length")),
+        slides_(op.node.integer("sliding_window_cache", 0) != 0) {}
 
   void run() && {
     refuse_uncovered();
     read_total();
     read_lengths();
     auto [query, key, value] = operands();
+    if (op_.has(kGqaQueryNorm) || op_.has(kGqaKeyNorm)) {
+      query = normalized(query, kGqaQueryNorm, "q_norm_epsilon");
+      key = normalized(key, kGqaKeyNorm, "k_norm_epsilon");
+    }
     if (op_.node.integer("do_rotary", 0) != 0) rotate(query, key);
-    const ValueId end = op_.apply("Add", {start_, number(tokens_)});
-    const ValueId keys = cached(key, kGqaPastKey, end);
-    ValueId values = cached(value, kGqaPastValue, end);
-    op_.yield(keys, 1);
-    op_.yield(values, 2);
-    // The cache keeps a prompt's padding, but a weight of 0 would not get rid of a NaN in it.
-    if (tokens_ > 1 && least_total_ == tokens_) values = cached(value, kGqaPastValue, length_);
+    const auto [keys, values] = slides_ ? slide(key, value) : append(key, value);
 
     AttentionSpec spec{.query = widened(op_, query),
-                       .key = widened(op_, op_.slice(keys, 2, 0, most_total_)),
-                       .value = widened(op_, op_.slice(values, 2, 0, most_total_)),
+                       .key = widened(op_, keys),
+                       .value = widened(op_, values),
                        .scale = scale_or_default(op_.node, op_.shape(query)[3]),
                        .softcap = op_.node.real("softcap", 0),
                        .bias = attention_bias_input(op_, kGqaBias, {batch_, heads_, tokens_, most_total_}),
@@ -101,12 +104,10 @@ class GroupQueryExpansion {
   ValueId number(int64_t n) { return op_.scalar(static_cast<double>(n), DType::kInt32); }
 
   void refuse_uncovered() const {
-    constexpr std::string_view kInputs[] = {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight",
-                                            "query_seqlens"};
-    for (size_t i = 0; i < std::size(kInputs); ++i)
-      require(!op_.has(kGqaFirstUncovered + i), "its input {} is not covered", kInputs[i]);
-    for (const char* attribute : {"sliding_window_cache", "qk_output"})
-      require(op_.node.integer(attribute, 0) == 0, "'{}' is not covered", attribute);
+    require(!op_.has(kGqaQueryLengths), "its input query_seqlens is not covered");
+    require(op_.node.integer("qk_output", 0) == 0, "'qk_output' is not covered");
+    require(!op_.has(kGqaKeyScale) && !op_.has(kGqaValueScale), "a quantised cache is not covered");
+    require(!slides_ || !op_.has(kGqaBias), "a bias on a sliding cache is not covered");
     for (const char* attribute : {"k_quant_type", "v_quant_type"})
       require(op_.node.text(attribute, "NONE") == "NONE", "a quantised cache is not covered");
     require(op_.has(kGqaKey) == op_.has(kGqaValue), "it has only one of key and value");
@@ -117,7 +118,7 @@ class GroupQueryExpansion {
     const ValueId given = integer_input(op_, kGqaTotal);
     require(element_count(op_.shape(given)) == 1, "its total_sequence_length is not a single number");
     least_total_ = present_ > capacity_ ? present_ : tokens_;
-    most_total_ = present_;
+    most_total_ = slides_ ? kMostPositions : present_;
     std::optional<double> exact = op_[given].scalar();
     if (!exact && op_.has(kGqaBias)) exact = op_.shape(input_of_rank(op_, kGqaBias, 4))[3];
     if (exact && *exact >= real(least_total_) && *exact <= real(most_total_))
@@ -157,6 +158,12 @@ class GroupQueryExpansion {
             split_heads(op_, input_of_shape(op_, kGqaValue, shape), kv_heads_)};
   }
 
+  ValueId normalized(ValueId heads, size_t weights, std::string_view own_epsilon) {
+    const double epsilon = op_.node.real(own_epsilon, op_.node.real("qk_norm_epsilon", 1e-6));
+    return op_.apply("RMSNormalization", {heads, input_of_shape(op_, weights, {op_.shape(heads)[3]})},
+                     {{"epsilon", epsilon}});
+  }
+
   void rotate(ValueId& query, ValueId& key) {
     const ValueId cos_table = input_of_rank(op_, kGqaCos, 2);
     const ValueId sin_table = input_of_shape(op_, kGqaSin, op_.shape(cos_table));
@@ -177,15 +184,52 @@ class GroupQueryExpansion {
       *x = rotate_pairs(op_, *x, cos, sin, op_.node.integer("rotary_interleaved", 0) != 0);
   }
 
+  // These two yield the present, and return the keys and the values to attend to.
+  std::array<ValueId, 2> append(ValueId key, ValueId value) {
+    const ValueId end = op_.apply("Add", {start_, number(tokens_)});
+    const ValueId keys = cached(key, kGqaPastKey, end, present_);
+    ValueId values = cached(value, kGqaPastValue, end, present_);
+    op_.yield(keys, 1);
+    op_.yield(values, 2);
+    // The cache keeps a prompt's padding, but a weight of 0 would not get rid of a NaN in it.
+    if (tokens_ > 1 && least_total_ == tokens_) values = cached(value, kGqaPastValue, length_, present_);
+    return {op_.slice(keys, 2, 0, most_total_), op_.slice(values, 2, 0, most_total_)};
+  }
+
+  // A full cache drops its oldest rows, so many at once that a window's are left. From here on, positions
+  // count from the past's first row.
+  std::array<ValueId, 2> slide(ValueId key, ValueId value) {
+    const int64_t size = op_.node.integer("local_window_size", -1);
+    require(size > 0 && size <= capacity_, "a sliding cache of {} rows does not suit a window of {}",
+            capacity_, size);
+    const ValueId at_once = number(capacity_ - size + 1);
+    const auto dropped = [&](ValueId count) {
+      const ValueId excess = op_.apply("Max", {op_.apply("Sub", {count, number(size)}), number(0)});
+      return op_.apply("Mul", {op_.apply("Div", {excess, at_once}), at_once});
+    };
+    const ValueId before = dropped(start_), after = dropped(length_);
+    const ValueId shift = op_.apply("Sub", {before, after}), kept = op_.apply("Sub", {length_, after});
+    start_ = op_.apply("Sub", {start_, before});
+    length_ = op_.apply("Sub", {length_, before});
+    const std::array all = {cached(key, kGqaPastKey, length_, capacity_ + tokens_),
+                            cached(value, kGqaPastValue, length_, capacity_ + tokens_)};
+    for (size_t i = 0; i < all.size(); ++i) {
+      op_.yield(op_.apply("autotune.UpdateCache", {all[i], op_.slice(all[i], 2, 0, 0), shift, kept},
+                          {{"length", capacity_}}),
+                1 + i);
+    }
+    return all;
+  }
+
   // Rows from `end` on are zeros, whatever the past holds there.
-  ValueId cached(ValueId rows, size_t past_input, ValueId end) {
+  ValueId cached(ValueId rows, size_t past_input, ValueId end, int64_t length) {
     const Shape shape{batch_, kv_heads_, capacity_, op_.shape(rows)[3]};
     const ValueId past =
         op_.has(past_input) ? input_of_shape(op_, past_input, shape) : op_.filled(0, op_.type(rows), shape);
     require(op_.type(past) == op_.type(rows), "a cache of {} for {} is not covered", name_of(op_.type(past)),
             name_of(op_.type(rows)));
     if (capacity_ == 0 && end != length_) return rows;
-    return op_.apply("autotune.UpdateCache", {rows, past, start_, end}, {{"length", present_}});
+    return op_.apply("autotune.UpdateCache", {rows, past, start_, end}, {{"length", length}});
   }
 
   KeyWindow window() const {
@@ -211,6 +255,7 @@ class GroupQueryExpansion {
   int64_t tokens_;
   int64_t capacity_;  // the past's rows
   int64_t present_;
+  bool slides_;
   // What the shapes allow the total to be.
   int64_t least_total_ = 0;
   int64_t most_total_ = 0;

@@ -32,7 +32,7 @@ FieldPtr cumulated(const Definition& op, Reduction reduction, size_t axis) {
   const bool backwards = op.node.integer("reverse", 0) != 0;
   const bool adds = reduction == Reduction::kSum;
   // Only the negative zero keeps the sign of any zero that is added to it.
-  const FieldPtr totals =
+  FieldPtr totals =
       scan_along(op, axis, backwards, constant(adds ? -0.0 : 1, dtype),
                  [&](const Expr& total, const Indices& i) { return combine(reduction, total, x->at(i)); });
   if (op.node.integer("exclusive", 0) == 0) return totals;

@@ -39,7 +39,7 @@ void add_record(const LogLine& line, Place place, Logs& logs) {
   logs.last_run.insert_or_assign(run->target, *run);
   if (std::optional<TunedModel> model = tuned_model(run->workload, run->target)) {
     std::erase_if(logs.models, [&](const TunedModel& earlier) {
-      return earlier.name == model->name && earlier.target == model->target;
+      return earlier.name == model->name && earlier.target == model->target && earlier.tasks == model->tasks;
     });
     logs.models.push_back(std::move(*model));
   }

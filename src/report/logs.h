@@ -47,7 +47,7 @@ struct Logs {
   Standings standings;
   std::vector<std::string> targets;           // in order of first appearance
   std::map<std::string, RunRecord> last_run;  // of each target that has one
-  std::vector<TunedModel> models;             // as the last run of each name and target has them
+  std::vector<TunedModel> models;             // each as its last run on a target has it
   std::vector<SkippedLine> skipped;
   std::map<std::string, ForeignTask> foreign_tasks;  // by key
   bool has_tvm_lines = false;

@@ -13,6 +13,7 @@ struct Omissions {
   ModelScope scope;
   int64_t tasks = 0;
   int64_t tasks_left_out = 0;  // for want of a result
+  int64_t other_tasks = 0;     // that the total has, and the model has not
 };
 
 // One for each model that has a task among the target's winners.

@@ -45,8 +45,9 @@ struct TargetView {
   std::vector<Omissions> omissions;
 
   bool estimates_latency() const {
-    return std::ranges::all_of(omissions,
-                               [](const Omissions& each) { return each.scope.estimates_latency(); });
+    return std::ranges::all_of(omissions, [](const Omissions& each) {
+      return each.scope.estimates_latency() && each.other_tasks == 0;
+    });
   }
 };
 

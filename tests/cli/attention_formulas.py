@@ -39,11 +39,15 @@ def padded(inputs: tuple[Any, ...], count: int) -> tuple[Any, ...]:
 
 
 def group_query_attention(*inputs: Any, num_heads: int, kv_num_heads: int, **given: Any) -> list[Array]:
-    q, k, v, past_k, past_v, last, total, cos, sin, positions, bias, sinks = padded(inputs, 12)
+    q, k, v, past_k, past_v, last, total, cos, sin, positions, bias, sinks, _, _, *norms = padded(inputs, 16)
     if k is None:
         q, k, v = np.split(split(q, num_heads + 2 * kv_num_heads), [num_heads, num_heads + kv_num_heads], 1)
     else:
         q, k, v = split(q, num_heads), split(k, kv_num_heads), split(v, kv_num_heads)
+    if norms[0] is not None:
+        q, k = (
+            x / np.sqrt((x * x).mean(3, keepdims=True) + 1e-6) * w for x, w in zip((q, k), norms, strict=True)
+        )
     batch, _, tokens, size = q.shape
     starts = np.zeros_like(last) if total == tokens else last + 1 - tokens
     if given.get("do_rotary"):

@@ -92,6 +92,7 @@ CASES = {
     "a prompt from a position": gqa(2, 0, [1, 1], 2, COS, SIN, i64([[4, 5], [4, 5]]), do_rotary=1),
     "capped and biased": gqa(2, 8, [4], 5, *NO_ANGLES, fresh(1, 4, 2, 5), softcap=0.5, local_window_size=3),
     "sinks": gqa(3, 0, [2, 2], 3, *NO_ANGLES, None, fresh(4)),
+    "norms of Q and K": gqa(2, 4, [3], 4, COS, SIN, *[None] * 5, fresh(16), fresh(16), do_rotary=1),
     "smooth and not causal": gqa(3, 0, [2, 1], 3, smooth_softmax=1, causal=0),
     "a float16 cache": gqa(1, 6, [3], 4, COS, SIN, do_rotary=1, dtype="f2"),
     "cross attention": mha(2, 4, fresh(36), RAW_MASK, fresh(1, 3, 2, 4), mask_filter_value=-2.0, outputs=4),
@@ -227,6 +228,25 @@ def test_the_total_may_be_an_input_where_the_file_gives_the_presents_shape():
     check({"fixed by --input": too_long})
 
 
+@pytest.mark.parametrize(("tokens", "totals"), [(1, [4, 6, 7, 9, 10, 15]), (8, [13]), (8, [8])])
+def test_a_sliding_cache_holds_the_latest_rows_of_a_whole_one(tokens, totals):
+    def resident(cache, counts):
+        """Six rows for a window of four are dropped three at a time."""
+        rows = np.zeros_like(cache[:, :, :6])
+        for b, count in enumerate(counts):
+            held = count if count <= 6 else 4 + (count - 4) % 3
+            rows[b, :, :held] = cache[b, :, count - held : count]
+        return rows
+
+    one = gqa(tokens, 15, [n - 1 for n in totals], max(totals), COS, SIN, do_rotary=1, local_window_size=4)
+    y, *present = one.expected()
+    one.inputs[3:5] = [resident(past, [n - tokens for n in totals]) for past in one.inputs[3:5]]
+    one.attributes["sliding_window_cache"] = 1
+    found = outputs_of(Path("model.onnx"), save("model.onnx", [one]))
+    for ours, expected in zip(found, [y, *(resident(cache, totals) for cache in present)], strict=True):
+        np.testing.assert_allclose(ours, expected, 1e-5, 1e-5)
+
+
 def test_a_group_of_heads_is_more_rows_of_one_product():
     save("model.onnx", [gqa(5, 3, [7], 8)])
     autotune("extract", "model.onnx")
@@ -246,7 +266,7 @@ FAULTS = {
     "input 1 has the shape": Case(
         GQA, [fresh(1, 2, 64), *gqa(3, 0, [2], 3).inputs[1:]], 1, gqa(1, 0, [0], 1).attributes
     ),
-    "'sliding_window_cache' is not covered": gqa(1, 6, [2], 3, sliding_window_cache=1, local_window_size=4),
+    "does not suit a window of 7": gqa(1, 6, [2], 3, sliding_window_cache=1, local_window_size=7),
     "a mask of the shape [8] ": mha(2, 4, None, i32([4, 4, 0, 2, 4, 0, 4, 8])),
     "it is unidirectional, but has 2 queries for 4": mha(2, 4, unidirectional=1),
     "'do_rotary' is not covered": projected(do_rotary=1),

@@ -82,6 +82,13 @@ def test_a_cuda_library_runs_on_the_stand_in(stand_in):
     assert "no device of that number" in answer(["./program"])
 
 
+def test_the_example_gives_a_count_that_the_model_accepts():
+    s = Sketch(n=np.ones(2, np.int64))
+    s.save(MODEL, s.Div(np.array(6), "n"))
+    autotune("build", MODEL, "-o", "out")
+    assert subprocess.check_output([program("out/example.c", "model")], text=True).endswith("= 6\n")
+
+
 @pytest.mark.parametrize("target", ["cpu", "opencl", pytest.param("cuda", marks=needs_toolkit)])
 def test_an_index_out_of_range_is_a_status_and_the_next_call_works(target, stand_in):
     s = Sketch(i=np.zeros(1, np.int64))

@@ -113,4 +113,14 @@ def test_no_figure_of_a_quantised_model_passes_for_its_latency():
         assert "stand in for its quantised operators (1 MatMulInteger)" in printed
         assert "estimated latency" not in printed and "Share of the latency" not in printed
     assert report("resume", "m.log")["model"] == said
-    assert report("best", "m.log")["totals"][0]["models"] == [said | {"name": "m", "tasks_left_out": 1}]
+    own = {"name": "m", "tasks_left_out": 1, "other_tasks": 0}
+    assert report("best", "m.log")["totals"][0]["models"] == [said | own]
+
+
+def test_a_total_over_two_models_of_one_name_is_the_latency_of_neither():
+    autotune("tune", save(REFUSED["my.Thing"]), "--trials=1", "--log=both.log")
+    s = Sketch(x=noise(3, 5))
+    autotune("tune", s.save(MODEL, s.MatMul("x", noise(5, 8))), "--trials=1", "--log=both.log")
+    models = report("best", "both.log")["totals"][0]["models"]
+    assert [(model["runs"], model["other_tasks"]) for model in models] == [(False, 1), (True, 1)]
+    assert "also counts 1 task of other workloads" in autotune("best", "both.log").stdout

@@ -113,6 +113,7 @@ std::string task_text(const std::string& op, const Shape& a, const Shape& b, con
 }
 
 bool is_counted(const Operation& node) {
+  if (!node.part_of.empty()) return false;
   return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul");
 }
 
