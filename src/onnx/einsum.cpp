@@ -11,7 +11,7 @@ namespace {
 
 // An Einsum stays one task, with the key that logs know it by, unless it takes more products than this and
 // its steps take this many times fewer.
-constexpr double kFewProducts = 0x1p36;
+constexpr double kFewProducts = 0x1p34;
 constexpr double kLeastSaving = 16;
 // The search for a pair looks at no more operands than these, so that its time is linear.
 constexpr size_t kMostCandidates = 16;

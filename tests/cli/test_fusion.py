@@ -106,6 +106,24 @@ def test_a_convolution_of_whole_numbers_is_exact_before_a_floor(pooled):
     np.testing.assert_array_equal(answer(s, s.Floor(s.Div(y, scalar(47)))), expected // 47)
 
 
+def test_it_is_exact_before_any_step_but_may_be_fast_before_a_mere_bend():
+    random = np.random.default_rng(0)
+    x, w = f32(random.integers(-3, 4, (1, 32, 24, 24))), f32(random.integers(-1, 2, (32, 32, 3, 3)))
+
+    def uses_winograd(follow):
+        s = Sketch(x=x)
+        return "winograd" in autotune("run", s.save(MODEL, follow(s, s.Conv("x", w))), "--steps").stdout
+
+    assert not uses_winograd(lambda s, y: s.Sign(y))
+    assert not uses_winograd(lambda s, y: s.ThresholdedRelu(y, alpha=2.0))
+    assert not uses_winograd(lambda s, y: s.Shrink(y, lambd=2.0))
+    assert not uses_winograd(lambda s, y: s.Where(s.Greater(y, scalar(2)), y, scalar(0)))
+    assert uses_winograd(lambda s, y: s.Where(s.Greater(y, scalar(2)), y, scalar(2)))
+    assert uses_winograd(lambda s, y: s.Relu(s.Cast(y, to=10)))
+    assert uses_winograd(lambda s, y: s.PRelu(y, w[:, :1, :1, 0]))
+    assert uses_winograd(lambda s, y: s.Celu(s.Selu(s.Elu(s.LeakyRelu(y)))))
+
+
 def test_a_float64_transposed_convolution_whose_masks_are_half_empty():
     s = Sketch(x=np.ones((1, 4, 7, 9)))
     y = answer(s, s.ConvTranspose("x", np.ones((4, 1, 3, 3)), group=4, strides=[2, 2]))
