@@ -17,9 +17,16 @@ float fabsf(float), sqrtf(float), expf(float), logf(float), tanhf(float), erff(f
     fmodf(float, float);
 double fabs(double), sqrt(double), exp(double), log(double), tanh(double), erf(double), floor(double),
     ceil(double), pow(double, double), fma(double, double, double), expm1(double), log1p(double),
-    erfc(double), sin(double), cos(double), tan(double), asin(double), acos(double), atan(double),
-    sinh(double), cosh(double), asinh(double), acosh(double), atanh(double), fmod(double, double);
+    erfc(double), asin(double), acos(double), atan(double), sinh(double), cosh(double), asinh(double),
+    acosh(double), atanh(double), fmod(double, double);
+long double sinl(long double), cosl(long double), tanl(long double);
 }
+
+// CUDA's are right to two units in the last place. Very near a multiple of pi / 2, glibc's of a double are
+// not.
+#define sin(x) static_cast<double>(sinl(x))
+#define cos(x) static_cast<double>(cosl(x))
+#define tan(x) static_cast<double>(tanl(x))
 
 #define __CUDACC__
 #define __global__
