@@ -87,7 +87,10 @@ def test_real_models_yield_the_multiply_adds_that_a_runtime_observed(models: Pat
                     flags += ["--value", f"{input_name}={tensor['fill']}"]
                 else:
                     flags += ["--shape", f"{input_name}={'x'.join(map(str, tensor['shape']))}"]
-            assert totals(extracted(models / name, *flags)) == (case["nodes"], case["macs"]), (name, flags)
+            # The runtime did not count the products within these operators.
+            tasks = report("extract", models / name, *flags, "-o", "tasks.json")["tasks"]
+            seen = [task for task in tasks if not task["nodes"][0].startswith(("GRU_", "/STFT"))]
+            assert totals(seen) == (case["nodes"], case["macs"]), (name, flags)
 
 
 def test_an_undecided_if_yields_both_branches_and_says_so(models: Path) -> None:

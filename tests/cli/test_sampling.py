@@ -107,7 +107,7 @@ def test_each_box_has_as_many_samples_as_its_size_asks():
 
 @pytest.mark.parametrize(
     ("bottom", "batch", "said"),
-    [(51, 0, "a box is too large"), (NAN, 0, "not a number"), (5, -1, "a batch index is out of range")],
+    [(51, 0, "a box is too large"), (NAN, 0, "not a number"), (5, -1, "is -1, and must be from 0 to 1")],
 )
 def test_a_box_that_cannot_be_pooled_fails_the_call(bottom, batch, said):
     given = []
