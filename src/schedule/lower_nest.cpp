@@ -5,6 +5,7 @@
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
 #include "schedule/nest_lowering.h"
+#include "schedule/streaming.h"
 
 namespace autotune {
 namespace {
@@ -100,6 +101,16 @@ void carry_between_blocks(NestLowering& l) {
       {l.nest.name + "_carried", {elements + compensations}, Role::kScratch, l.nest.dtype()});
 }
 
+// A store to memory waits for its line. A sum of some length can hide that.
+void prefetch_streamed_result(NestLowering& l) {
+  constexpr int64_t kLeastTerms = 32;
+  const Access& result = l.nest.result;
+  const std::optional<size_t> along = l.orientation.vector_axis;
+  if (along && result.strides[*along] == 1 && !l.recipe.carry && !l.recipe.transposed &&
+      volume(l.nest.reduce) >= kLeastTerms && is_streamed(result.bytes(), l.target))
+    l.recipe.result_line = kLineBytes / result.element_bytes;
+}
+
 struct Pass {
   const char* name;
   void (*run)(NestLowering&);
@@ -114,6 +125,7 @@ constexpr Pass kPasses[] = {
     {"drop-ensured-guards", drop_ensured_guards},  // after it, since a copy covers the skipped taps too
     {"block-long-sum", block_long_sum},
     {"carry-between-blocks", carry_between_blocks},  // last: a long sum has more to carry
+    {"prefetch-result", prefetch_streamed_result},
 };
 
 // What a recipe may mention: its own axes, and those of the kernel around the nest.

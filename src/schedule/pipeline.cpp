@@ -5,6 +5,7 @@
 
 #include "ir/verify.h"
 #include "schedule/lower_nest.h"
+#include "schedule/streaming.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -65,7 +66,9 @@ Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_g
     const Expr start =
         min(variable(kWorkItem, {0, blocks_ - 1}) * block_size_, run_->axis.extent - block_size_);
     if (s == run_->first) fused = {Let{kBlockStart, start}};
-    append(fused, lower_in_place(parts_[s].nest, tiling, target_, program));
+    Block code = lower_in_place(parts_[s].nest, tiling, target_, program);
+    prefetch_streams(code, parts_[s].nest, parts_[run_->end - 1].nest, block_size_, buffers_, target_);
+    append(fused, std::move(code));
     if (s == run_->first && fuses_energies)
       fused.emplace_back(Loop{lowered_guard.tile, start, start + block_size_, lowered_guard.tile_energies});
     if (s + 1 < run_->end) continue;

@@ -57,6 +57,7 @@ class TileEmitter {
       std::ranges::transform(accumulators, totals.begin(), total_beside);
     }
     Block block = start(totals);
+    if (recipe_.result_line > 0) prefetch_result(block);
     append(block, std::move(loops));
     if (!recipe_.carry) {
       append(block, finish(totals));
@@ -273,6 +274,14 @@ class TileEmitter {
     if (!looped.empty()) block.emplace_back(Loop{axis.name, 0, rounds.extent, std::move(looped)});
     append(block, std::move(rest));
     return block;
+  }
+
+  void prefetch_result(Block& block) const {
+    for (const Cell& cell : cells_) {
+      const Expr destination = substitute(destination_, cell.point);
+      if (destination->op == Op::kLoad && cell.column % recipe_.result_line == 0)
+        block.emplace_back(Prefetch{destination->tensor(), at_lane(destination->offset(), cell.lanes - 1)});
+    }
   }
 
   void add_store(Block& block, const Bindings& point, const Expr& total) const {

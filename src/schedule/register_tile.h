@@ -50,6 +50,7 @@ struct TileRecipe {
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;
+  int64_t result_line = 0;  // the elements in a line of a result that the tile asks for as it starts; else 0
 };
 
 // One case of the recipe: tiles of this size, whose coordinates are fixed or narrowed by `place`.

@@ -26,17 +26,32 @@ Point draw_with(const Space& space, Random& random, const Json& wanted) {
   return *space.normalize(point);
 }
 
-void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, const Json& wanted = {}) {
+void check_kernels(const Json& spelling, const Target& target, Random& random, int draws,
+                   const Json& wanted = {}) {
   const Task task = make_task(spelling);
-  const Target target = host_with(isa);
   const NaiveResult expected(task);
   const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
   for (int draw = 0; draw <= draws; ++draw) {
     const Point member = draw == 0 ? space->default_point() : draw_with(*space, random, wanted);
-    INFO(task.definition.dump(), " on ", std::string(name_of(isa)), " with ",
+    INFO(task.definition.dump(), " on ", std::string(name_of(target.isa)), " with ",
          space->config_of(member).dump());
     CHECK(expected.disagreements(run_program(task.compute, space->lower(member), target)) == 0);
   }
+}
+
+void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, const Json& wanted = {}) {
+  check_kernels(spelling, host_with(isa), random, draws, wanted);
+}
+
+TEST_CASE("kernels are right where the cache is so small that every tensor is streamed") {
+  Target target = detect_host();
+  target.l2_bytes = 1;
+  for (int seed = 0; seed < cases(30); ++seed) {
+    Random random(seed + 1000);
+    check_kernels(random_task(random), target, random, 1);
+  }
+  Random random(0);
+  check_kernels(Json::parse(R"({"op": "softmax", "shape": [37, 150]})"), target, random, 6);
 }
 
 TEST_CASE("random configs of random tasks agree with the naive loops, on every instruction set") {

@@ -166,6 +166,18 @@ TEST_CASE("prefetches stay inside the weights") {
   }
 }
 
+TEST_CASE("a product or a softmax asks ahead for its result only if no cache holds it") {
+  const auto asks_for = [](const char* tensor, const char* spelling) {
+    const auto space = space_of(Json::parse(spelling));
+    return occurrences(to_string(space->lower(space->default_point())), std::string("prefetch ") + tensor) >
+           0;
+  };
+  CHECK(asks_for("C[", R"({"op": "matmul", "m": 4000, "n": 4000, "k": 64})"));
+  CHECK(!asks_for("C[", R"({"op": "matmul", "m": 400, "n": 400, "k": 64})"));
+  CHECK(asks_for("Y[", R"({"op": "softmax", "shape": [9000, 1500]})"));
+  CHECK(!asks_for("Y[", R"({"op": "softmax", "shape": [90, 1500]})"));
+}
+
 TEST_CASE("rows a page apart are not more than the cache has ways") {
   const auto space =
       space_of(Json::object({{"op", "matmul"}, {"m", 130}, {"n", 768}, {"k", 2048}, {"constant_b", true}}));

@@ -1,0 +1,22 @@
+// Hides the wait for memory in fused stages over tensors that no cache holds, as in a large softmax.
+//
+// Such a block is read in one pass, worked on in the next and written in the last, so memory and arithmetic
+// would take turns. Instead, the working pass asks for the next block's input and for this block's output.
+#pragma once
+
+#include "ir/program.h"
+#include "schedule/nest.h"
+#include "target/target.h"
+
+namespace autotune {
+
+// Whether so many bytes are far more than the threads' own caches hold.
+inline bool is_streamed(double bytes, const Target& target) {
+  return bytes > 8 * static_cast<double>(target.l2_bytes) * target.threads;
+}
+
+// `code` is that of `nest`, which is fused in blocks of that size with the `last` one.
+void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t block_size,
+                      const std::vector<Tensor>& buffers, const Target& target);
+
+}  // namespace autotune
