@@ -44,7 +44,7 @@ void check_kernels(const Json& spelling, Isa isa, Random& random, int draws, con
 }
 
 TEST_CASE("kernels are right where the cache is so small that every tensor is streamed") {
-  Target target = detect_host();
+  Target target = host_with(runnable_isas()[0]);
   target.l2_bytes = 1;
   for (int seed = 0; seed < cases(30); ++seed) {
     Random random(seed + 1000);
