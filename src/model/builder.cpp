@@ -78,12 +78,6 @@ void scatter(const Elements& values, const Tensor& tensor, std::string& data) {
 
 }  // namespace
 
-Order natural_order(size_t rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 Order order_in(Layout layout, size_t rank) {
   Order order = natural_order(rank);
   if (layout == Layout::kChannelsLast && rank > 2)
@@ -144,8 +138,7 @@ void Builder::read_from(ArrayId array, Field& field) const {
 }
 
 void Builder::leave_unwritten(Field& field) {
-  field.at = reader_of(new_array(field, natural_order(field.shape.size()), field.dtype));
-  field.effort = 0;
+  read_from(new_array(field, natural_order(field.shape.size()), field.dtype).array, field);
 }
 
 void Builder::limit_indices(const Field& indices, Range valid) {

@@ -18,9 +18,9 @@ namespace autotune::model {
 using graph::Field;
 using graph::FieldPtr;
 using graph::Indices;
+using graph::natural_order;
 using graph::Order;
 
-Order natural_order(size_t rank);
 Order order_in(Layout layout, size_t rank);
 
 class Builder final : public graph::FieldStore {

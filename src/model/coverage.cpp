@@ -75,8 +75,7 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
     add(node, "its branch depends on data");
   } else if (!node.refusal.empty()) {
     add(node, node.refusal);
-  } else if (const graph::OperatorRow* row = row_for(node);
-             !has_definition(graph, node) && (row == nullptr || !row->expand)) {
+  } else if (!has_definition(node) && !row_for(node)->expand) {
     add(node, kNotCovered);
   } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
     add(node, "its shape depends on data");

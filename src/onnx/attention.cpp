@@ -77,7 +77,7 @@ Attended attend(Expansion& op, const AttentionSpec& spec) {
           list_text(v));
   require(spec.softcap >= 0, "its softcap is {}", spec.softcap);
   const ElementType type = op.type(spec.query);
-  require(is_real(type), "it is not defined for {}", name_of(type));
+  require_real(type);
   const std::optional<KeyBounds> bounds = key_bounds(op, spec.window, q[2], k[2]);
 
   Attended result;
@@ -128,7 +128,7 @@ ValueId after_past(Expansion& op, size_t past, ValueId x) {
 // With an axis for the two members of a pair, both are one formula and no Concat is needed.
 ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool interleaved) {
   const Shape shape = op.shape(x), angles = op.shape(cos);
-  require(is_real(op.type(x)), "it is not defined for {}", name_of(op.type(x)));
+  require_real(op.type(x));
   require(op.shape(sin) == angles, "its sines and cosines differ in shape");
   require(angles.size() == 3 && (angles[0] == shape[0] || angles[0] == 1) && angles[1] == shape[2] &&
               angles[2] <= shape[3] / 2,
@@ -138,10 +138,10 @@ ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool in
     return outer + (interleaved ? Shape{count, members} : Shape{members, count});
   };
   const auto spread = [&](ValueId table) {
-    return op.reshape(widened(op, table), in_pairs({angles[0], 1, angles[1]}, pairs, 1));
+    return op.reshape(op.widened(table), in_pairs({angles[0], 1, angles[1]}, pairs, 1));
   };
   const Shape rows = part_of(shape, 0, 3);
-  const ValueId own = op.reshape(widened(op, op.slice(x, 3, 0, 2 * pairs)), in_pairs(rows, pairs, 2));
+  const ValueId own = op.reshape(op.widened(op.slice(x, 3, 0, 2 * pairs)), in_pairs(rows, pairs, 2));
   const ValueId partner =
       op.apply("Slice", {own, op.ints({1}), op.ints({-3}), op.ints({interleaved ? 4 : 3}), op.ints({-1})});
   const ValueId signs = op.constant(Literal::of_reals({-1, 1}, in_pairs({}, 1, 2), op.type(own)));
@@ -179,8 +179,6 @@ ValueId integer_input(Expansion& op, size_t position) {
   return x;
 }
 
-ValueId widened(Expansion& op, ValueId x) { return op.cast(x, arithmetic_type(op.type(x).dtype())); }
-
 double scale_or_default(const Operation& node, int64_t head_size) {
   const double scale = node.real("scale", 0);
   return scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(head_size));
@@ -190,7 +188,7 @@ ValueId attention_bias_input(Expansion& op, size_t position, const Shape& scores
   if (!op.has(position)) return kAbsent;
   const Shape given = op.shape(input_of_rank(op, position, 4));
   const Shape shape{given[0] == 1 ? 1 : scores[0], given[1] == 1 ? 1 : scores[1], scores[2], scores[3]};
-  return widened(op, input_of_shape(op, position, shape));
+  return op.widened(input_of_shape(op, position, shape));
 }
 
 }  // namespace autotune::graph

@@ -65,8 +65,6 @@ ValueId positions_below(Expansion& op, int64_t count);
 ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape);
 ValueId input_of_rank(Expansion& op, size_t position, size_t rank);
 ValueId integer_input(Expansion& op, size_t position);
-// A 16-bit float as a float32.
-ValueId widened(Expansion& op, ValueId x);
 
 // For ONNX Runtime's operators, where a `scale` of 0 stands for the default.
 double scale_or_default(const Operation& node, int64_t head_size);

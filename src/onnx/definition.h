@@ -23,7 +23,7 @@ struct Definition {
   }
   FieldPtr input(size_t position) const;
   bool has_data(size_t position) const { return graph[node.input(position)].data != nullptr; }
-  // Of an input that has some, or that the operator's row lists as constant.
+  // Of an input that has some.
   LiteralPtr data(size_t position) const { return graph[node.input(position)].data(); }
   bool wants(size_t position) const;
   // Of the first result.

@@ -16,6 +16,10 @@ namespace autotune::graph {
 
 class GraphBuilder;
 
+inline void require_real(ElementType type) {
+  require(is_real(type), "it is not defined for {}", name_of(type));
+}
+
 class Expansion {
  public:
   using Attributes = decltype(Operation::attributes);
@@ -52,6 +56,8 @@ class Expansion {
   ValueId transpose(ValueId x, const Ints& perm);
   ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end);
   ValueId cast(ValueId x, ElementType type);
+  // A 16-bit float as a float32.
+  ValueId widened(ValueId x) { return cast(x, arithmetic_type(type(x).dtype())); }
 
   // The same integers, of which it is an error if one is out of range. `what` is as in "a length".
   ValueId within(ValueId x, int64_t least, int64_t most, const std::string& what);

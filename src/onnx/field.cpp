@@ -1,8 +1,16 @@
 #include "onnx/field.h"
 
+#include <numeric>
+
 #include "ir/traverse.h"
 
 namespace autotune::graph {
+
+Order natural_order(size_t rank) {
+  Order order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
 
 std::vector<Axis> axes_for(const Shape& shape, const std::string& prefix) {
   std::vector<Axis> axes;

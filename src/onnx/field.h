@@ -20,6 +20,7 @@ namespace autotune::graph {
 using Indices = std::vector<Expr>;
 // A value's dimensions as they lie in memory, the outermost first.
 using Order = std::vector<size_t>;
+Order natural_order(size_t rank);
 
 std::vector<Axis> axes_for(const Shape& shape, const std::string& prefix = "d");
 

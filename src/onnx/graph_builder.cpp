@@ -135,7 +135,7 @@ void GraphBuilder::expand(const OperatorRow& row, Operation node) {
 // Gives the outputs their data, if that is possible and cheap.
 bool GraphBuilder::try_to_fold(const Inference& op) {
   const Operation& node = op.node;
-  if (!has_definition(graph_, node)) return false;
+  if (!has_definition(node)) return false;
   int64_t elements = 0;
   for (const Inference::Result& result : op.results) {
     if (!result.type.is_readable() || element_count(result.shape) > kMostFoldedInNode) return false;

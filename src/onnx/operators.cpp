@@ -144,11 +144,9 @@ void check_attribute(const OperatorRow& row, const std::string& name, const Attr
                                known.empty() ? "no attributes" : fmt::format("{}", fmt::join(known, ", "))));
 }
 
-bool has_definition(const Graph& graph, const Operation& node) {
+bool has_definition(const Operation& node) {
   const OperatorRow* row = row_for(node);
-  return row != nullptr && row->define && std::ranges::all_of(row->constant_inputs, [&](size_t input) {
-           return node.input(input) != kAbsent && graph[node.input(input)].data;
-         });
+  return row != nullptr && row->define;
 }
 
 void define(const Definition& op) {

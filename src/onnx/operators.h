@@ -29,8 +29,6 @@ struct OperatorRow {
   Infer infer;    // empty for one that is gone from a Graph (see graph.h)
   Define define;  // empty for one whose shapes alone we know
   Takes takes = Takes::kAny;
-  // The inputs that must be constants whose data is at hand, or the definition does not apply.
-  std::vector<size_t> constant_inputs;
   bool random = false;  // or for another reason, its outputs are never constant
   Expand expand;        // in place of `define`, for one that is made of other operators
   // For a row that has both: whether this node is to be expanded.
@@ -50,7 +48,7 @@ std::vector<std::string_view> runnable_operators();
 // Throws InputError for an attribute or a mode that the row does not know.
 void check_attribute(const OperatorRow& row, const std::string& name, const Attribute& value);
 
-bool has_definition(const Graph& graph, const Operation& node);
+bool has_definition(const Operation& node);
 // For a node that has one. It gives each result that is not empty its elements.
 void define(const Definition& op);
 

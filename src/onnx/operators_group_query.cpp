@@ -88,9 +88,9 @@ class GroupQueryExpansion {
     if (op_.node.integer("do_rotary", 0) != 0) rotate(query, key);
     const auto [keys, values] = slides_ ? slide(key, value) : append(key, value);
 
-    AttentionSpec spec{.query = widened(op_, query),
-                       .key = widened(op_, keys),
-                       .value = widened(op_, values),
+    AttentionSpec spec{.query = op_.widened(query),
+                       .key = op_.widened(keys),
+                       .value = op_.widened(values),
                        .scale = scale_or_default(op_.node, op_.shape(query)[3]),
                        .softcap = op_.node.real("softcap", 0),
                        .bias = attention_bias_input(op_, kGqaBias, {batch_, heads_, tokens_, most_total_}),
@@ -243,9 +243,9 @@ class GroupQueryExpansion {
   }
 
   ValueId sinks() {
-    if (op_.has(kGqaSinks)) return widened(op_, input_of_shape(op_, kGqaSinks, {heads_}));
+    if (op_.has(kGqaSinks)) return op_.widened(input_of_shape(op_, kGqaSinks, {heads_}));
     if (op_.node.integer("smooth_softmax", 0) != 1) return kAbsent;
-    return widened(op_, op_.filled(0, op_.type(op_.input(kGqaQuery)), {heads_}));
+    return op_.widened(op_.filled(0, op_.type(op_.input(kGqaQuery)), {heads_}));
   }
 
   Expansion& op_;

@@ -36,9 +36,9 @@ Attended attend_multi_head(Expansion& op, const std::array<ValueId, 3>& operands
   const Shape query = op.shape(operands[0]);
   const Shape scores{query[0], query[1], query[2], op.shape(operands[1])[2]};
   require(op.shape(operands[1])[1] == query[1], "its keys do not have {} heads", query[1]);
-  AttentionSpec spec{.query = widened(op, operands[0]),
-                     .key = widened(op, operands[1]),
-                     .value = widened(op, operands[2]),
+  AttentionSpec spec{.query = op.widened(operands[0]),
+                     .key = op.widened(operands[1]),
+                     .value = op.widened(operands[2]),
                      .scale = scale_or_default(op.node, query[3]),
                      .bias = attention_bias_input(op, bias_input, scores)};
   if (op.has(mask_input)) {

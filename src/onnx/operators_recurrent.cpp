@@ -246,7 +246,7 @@ Ids run_direction(const Cell& cell, const LayerKind& kind, ValueId x, const Ids&
 
 void expand_recurrent(Expansion& op, const LayerKind& kind) {
   const ElementType type = op.type(op.input(kX));
-  require(is_real(type), "it is not defined for {}", name_of(type));
+  require_real(type);
   for (size_t i = 0; i < op.node.inputs.size(); ++i) {
     if (i == kLengths || !op.has(i)) continue;
     require(op.type(op.input(i)) == type, "its inputs are of two types, {} and {}", name_of(type),

@@ -168,7 +168,7 @@ void infer_deform_conv(Inference& op) {
 // What the kernel meets at each place is sampled first, and becomes the channels of a pointwise convolution.
 void expand_deform_conv(Expansion& op) {
   const ElementType type = op.type(op.input(0));
-  require(is_real(type), "it is not defined for {}", name_of(type));
+  require_real(type);
   const auto operand = [&](size_t input) {
     if (!op.has(input)) return kAbsent;
     require(op.type(op.input(input)) == type, "its inputs differ in type");

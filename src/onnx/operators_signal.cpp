@@ -11,15 +11,11 @@ namespace {
 // Gives the node its output, and returns true, if there is nothing to transform.
 bool yields_only_zeros(Expansion& op) {
   const ValueId x = op.input(0);
-  require(is_real(op.type(x)), "it is not defined for {}", name_of(op.type(x)));
+  require_real(op.type(x));
   const Shape shape = op.shape(op.node.output(0));
   if (element_count(op.shape(x)) > 0 && element_count(shape) > 0) return false;
   op.yield(op.filled(0, op.type(x), shape));
   return true;
-}
-
-ValueId in_full_precision(Expansion& op, ValueId x) {
-  return op.cast(x, arithmetic_type(op.type(x).dtype()));
 }
 
 void require_parts(Dim parts) {
@@ -70,7 +66,7 @@ void expand_dft(Expansion& op) {
   const int64_t before = element_count(part_of(given, 0, axis));
   const int64_t after = element_count(part_of(given, axis + 1)) / given.back();
 
-  ValueId x = op.slice(in_full_precision(op, op.input(0)), axis, 0, inputs);
+  ValueId x = op.slice(op.widened(op.input(0)), axis, 0, inputs);
   x = op.transpose(op.reshape(x, {before, inputs, after, given.back()}), {0, 2, 1, 3});
   x = op.reshape(x, {before * after, inputs, given.back()});
   x = fourier_transform(op, spec.is_real ? with_mirror_images(op, x, length) : x, spec);
@@ -99,7 +95,7 @@ void expand_stft(Expansion& op) {
   const Shape given = op.shape(op.input(0)), made = op.shape(op.node.output(0));
   const int64_t parts = given.size() == 3 ? given[2] : 1;
   require(parts == 1 || op.node.integer("onesided") == 0, "a one-sided transform takes real numbers");
-  const ValueId signal = op.reshape(in_full_precision(op, op.input(0)), {given[0], given[1], parts});
+  const ValueId signal = op.reshape(op.widened(op.input(0)), {given[0], given[1], parts});
   ValueId frames =
       op.apply("autotune.Frames", {signal}, {{"length", length}, {"step", op.node.integer("step")}});
   if (op.has(2)) {
@@ -107,7 +103,7 @@ void expand_stft(Expansion& op) {
     require(op.shape(window) == Shape{length}, "its window has the shape {}, but its frames have {} samples",
             list_text(op.shape(window)), length);
     require(op.type(window) == op.type(op.input(0)), "its signal and its window differ in type");
-    frames = op.apply("Mul", {frames, op.reshape(in_full_precision(op, window), {length, 1})});
+    frames = op.apply("Mul", {frames, op.reshape(op.widened(window), {length, 1})});
   }
   frames = op.reshape(frames, {made[0] * made[1], length, parts});
   op.yield(op.reshape(fourier_transform(op, frames, {length, made[2]}), made));

@@ -52,7 +52,7 @@ void expand_skip_norm(Expansion& op) {
   if (op.has(bias)) sum = op.apply("Add", {sum, input_of_shape(op, bias, {op.shape(sum).back()})});
   op.yield(
       fused_norm(op, centered ? "LayerNormalization" : "RMSNormalization", sum, 2, centered && op.has(3)));
-  if (op.wants(1) || op.wants(2)) yield_skip_statistics(op, widened(op, sum), centered);
+  if (op.wants(1) || op.wants(2)) yield_skip_statistics(op, op.widened(sum), centered);
   op.yield(sum, 3);
 }
 
@@ -140,12 +140,12 @@ void infer_fused_matmul(Inference& op) {
 void expand_fused_matmul(Expansion& op) {
   const auto operand = [&](size_t input) {
     const ValueId x = op.input(input);
-    require(is_real(op.type(x)), "it is not defined for {}", name_of(op.type(x)));
+    require_real(op.type(x));
     return op.transpose(x, fused_operand_order(op.node, input, std::ssize(op.shape(x))));
   };
   const double alpha = op.node.real("alpha", 1);
   // A 16-bit product could overflow before it is scaled.
-  const auto factor = [&](size_t input) { return alpha == 1 ? operand(input) : widened(op, operand(input)); };
+  const auto factor = [&](size_t input) { return alpha == 1 ? operand(input) : op.widened(operand(input)); };
   const ValueId product = op.apply("MatMul", {factor(0), factor(1)});
   op.yield(alpha == 1 ? product : op.apply("Mul", {product, op.scalar(alpha, op.type(product))}));
 }

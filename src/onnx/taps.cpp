@@ -1,17 +1,9 @@
 #include "onnx/taps.h"
 
-#include <numeric>
-
 #include "ir/traverse.h"
 
 namespace autotune::graph {
 namespace {
-
-Order row_major_order(size_t rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 template <typename T>
 std::vector<T> second_moved_last(std::vector<T> items) {
@@ -34,7 +26,7 @@ AxisTaps::AxisTaps(const Definition& op, const Shape& places, int64_t count, int
       for (size_t d = 0; d < axes.size(); ++d) point.emplace_back(axes[d].name, indices[d]);
       return substitute(element, point);
     };
-    field->wanted_order = row_major_order(shape.size());
+    field->wanted_order = natural_order(shape.size());
     op.store.store(*field);
     return field;
   };
@@ -69,7 +61,7 @@ Expr weighted_pixel(const Field& image, const Expr& batch, const Expr& channel,
 
 FieldPtr with_channels_last(const Definition& op, const FieldPtr& image) {
   FieldPtr copy = derive({image}, image->shape, image->at);
-  copy->wanted_order = second_moved_last(row_major_order(image->shape.size()));
+  copy->wanted_order = second_moved_last(natural_order(image->shape.size()));
   op.store.store(*copy);
   return copy;
 }
