@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/dim.h"
 #include "ir/math_mode.h"
 #include "support/dtype.h"
 
@@ -26,23 +26,23 @@ enum class Role : uint8_t {
 
 // Where an argument's or an output's elements lie within a larger array, in elements.
 struct Placement {
-  int64_t offset = 0;
-  std::vector<int64_t> strides;
-  int64_t elements = 0;  // of the whole array
+  Dim offset;
+  Dims strides;
+  Dim elements;  // of the whole array
 
   Expr offset_of(const std::vector<Expr>& indices) const;
 };
 
 struct Tensor {
   std::string name;
-  std::vector<int64_t> shape;
+  Dims shape;
   Role role = Role::kInput;
   DType dtype = DType::kFloat32;
   std::optional<Placement> placement;  // in a whole model; the reference evaluator ignores it
 
-  int64_t elements() const;
-  int64_t bytes() const { return elements() * size_of(dtype); }
-  std::vector<int64_t> strides() const;
+  Dim elements() const { return product_of(shape); }
+  Dim bytes() const { return elements() * size_of(dtype); }
+  Dims strides() const;
   Expr offset(const std::vector<Expr>& indices) const;
   // True where every index is in range.
   Expr contains(const std::vector<Expr>& indices) const;
@@ -53,13 +53,13 @@ struct Tensor {
 // Counts from 0. Its name is unique in its stage, and is what configs call it.
 struct Axis {
   std::string name;
-  int64_t extent = 1;
+  Dim extent = 1;
 
-  Expr index() const { return variable(name, {0, extent - 1}); }
+  Expr index() const { return counter(name, extent); }
 };
 
-int64_t volume(const std::vector<Axis>& axes);
-std::vector<int64_t> extents_of(const std::vector<Axis>& axes);
+Dim volume(const std::vector<Axis>& axes);
+Dims extents_of(const std::vector<Axis>& axes);
 std::vector<Expr> indices_of(const std::vector<Axis>& axes);
 // The position in row-major order of a point of the axes, and the reverse.
 Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes);

@@ -2,6 +2,7 @@
 //
 // An expression is an index or a value. Indices simplify as they are built: a sum is kept in one canonical
 // affine form, and every index knows its range, so a bounds check that cannot fail never comes to exist.
+// Where sizes vary (dim.h), the terms of a sum may be products, and a range may end at a formula.
 //
 // A value is a bool, an integer that wraps round, or an IEEE float32 or float64. A float16 or bfloat16 is
 // held in a float32. Building a value never changes it, NaN, infinity and the sign of zero included; a back
@@ -67,7 +68,11 @@ enum class Op : uint8_t {
   kBitXor,
   kShiftLeft,
   kShiftRight,
-  kBitCast,  // `integer` is the DType
+  kBitCast,   // `integer` is the DType
+  kSize,      // `name`; an index that each call gives
+  kProduct,   // of indices, none of which is a constant, a sum or a product
+  kQuotient,  // args[0] by args[1], an index that is not constant and counts as 1 where it is less
+  kModulo,    // likewise
 };
 
 enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
@@ -80,6 +85,8 @@ inline constexpr int64_t kSecondVector = 1024;
 struct Range {
   int64_t least = 0;
   int64_t most = 0;
+
+  bool operator==(const Range&) const = default;
 };
 
 struct Node;
@@ -116,6 +123,8 @@ struct Node {
   std::vector<int64_t> integers;
   std::shared_ptr<const std::vector<double>> numbers;
   Range range;             // of an index
+  Expr last;               // of a variable whose range ends at a formula
+  bool is_open = false;    // it mentions a size, or such a variable
   uint64_t hash = 0;       // of the whole structure
   uint64_t variables = 0;  // a Bloom filter of the variables inside
 
@@ -145,14 +154,14 @@ Expr value_variable(std::string name, DType dtype, int lanes = 1);
 Expr lane(int lanes);
 
 // On two indices, or two values of one type. An index or a float32 constant beside a value takes its type.
-// Of two multiplied indices one is constant, and an index is divided (rounding down) only by a positive
-// constant. An integer value is divided towards zero, and by zero gives 0.
+// An index is divided (rounding down) only by a positive one. An integer value is divided towards zero, and
+// by zero gives 0.
 Expr operator+(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a);
 Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
-Expr operator%(const Expr& a, int64_t divisor);
+Expr operator%(const Expr& index, const Expr& divisor);
 // A NaN on either side is the result. Of two that are equal, it is `a`.
 Expr min(const Expr& a, const Expr& b);
 Expr max(const Expr& a, const Expr& b);

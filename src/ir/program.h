@@ -124,7 +124,7 @@ inline constexpr const char* kThread = "$thread";
 // Its body runs once for each thread of each work item, the items in any order. On a GPU an item is a block.
 struct Kernel {
   std::string name;
-  int64_t work_items = 1;
+  Dim work_items = 1;
   Block body;
   bool setup = false;   // makes derived buffers, so it runs once rather than in each call
   int64_t threads = 1;  // always 1 on a CPU
@@ -134,6 +134,14 @@ struct Program {
   std::vector<Tensor> buffers;  // first the arguments and outputs of the Compute, under the same ids
   std::vector<Kernel> kernels;  // each starts when the one before has ended
 };
+
+// The name of the input that holds a call's sizes, as int64s in the order given to `bind_sizes`.
+inline constexpr const char* kSizesBuffer = "$sizes";
+
+// Adds that input as the last buffer, unless `sizes` is empty, and makes each kernel start by working out its
+// formulas from it. Code generators take only such programs: the bodies then mention no size, though the
+// buffers' shapes and the counts of work items still do.
+Program bind_sizes(Program program, const OpenSizes& sizes);
 
 // The buffers that a kernel touches, in rising order.
 struct BufferUse {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/dim.h"
 
 namespace autotune {
 
@@ -27,11 +27,13 @@ bool indexes_table(const Expr& expr, std::string_view variable);
 
 // How much an index grows when the variable grows by one; nothing if that is not constant.
 std::optional<int64_t> slope(const Expr& index, std::string_view variable);
+// The same, where it may also be a formula of sizes.
+std::optional<Dim> stride_along(const Expr& index, std::string_view variable);
 std::optional<int64_t> slope_across_lanes(const Expr& index);
 // With this lane's number in place of `lane`.
 Expr at_lane(const Expr& expr, int index);
 
-// Of a quotient or a remainder: its numerator, raised by `lift` divisors so that it is never negative.
+// Of a quotient or a remainder by a constant: its numerator, raised by `lift` divisors so that it is never negative.
 // Unsigned division is the cheap kind, and rounds down.
 struct LiftedNumerator {
   Expr numerator;
