@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "plan/sizing.h"
 #include "support/dtype.h"
 #include "support/seeded.h"
 
@@ -36,7 +37,7 @@ enum class Contents : uint8_t {
 
 struct Buffer {
   std::string name;
-  int64_t bytes = 0;
+  int64_t bytes = 0;  // the most, where sizes vary
   Contents contents = Contents::kComputed;
   BufferKey key = 0;
   SeededData data;
@@ -46,13 +47,15 @@ struct Buffer {
   // Of a computed buffer:
   uint8_t poison = kPoisonByte;
   std::optional<int32_t> initial;  // the buffer that is copied to it before each call
+  // Where sizes vary, the bytes that a call uses, from its start.
+  std::optional<FormulaId> actual_bytes;
 
   bool has_key() const { return contents != Contents::kComputed && is_in_memory(); }
   bool is_in_memory() const { return contents != Contents::kScalar && contents != Contents::kLocal; }
 
   static auto fields(auto& b) {
     return std::tie(b.name, b.bytes, b.contents, b.key, b.data.seed, b.data.low, b.data.high, b.constant,
-                    b.dtype, b.value, b.poison, b.initial);
+                    b.dtype, b.value, b.poison, b.initial, b.actual_bytes);
   }
 };
 
@@ -85,10 +88,13 @@ struct Launch {
 
   std::vector<int32_t> arguments;  // positions among the plan's buffers
   std::vector<int32_t> written;    // of a setup launch: the buffers that it makes
+  // Where sizes vary, a call's `items` or `grid.x`, which are then the most. With 0 it is skipped.
+  std::optional<FormulaId> actual_items;
 
   static auto fields(auto& l) {
     return std::tie(l.name, l.image, l.entry_offset, l.items, l.scratch_bytes, l.entry, l.grid, l.block,
-                    l.arguments, l.written, l.is_library, l.shared_bytes, l.symbols, l.options);
+                    l.arguments, l.written, l.is_library, l.shared_bytes, l.symbols, l.options,
+                    l.actual_items);
   }
 };
 
@@ -111,8 +117,9 @@ struct Plan {
   std::vector<Launch> setup;
   std::vector<Launch> call;
   std::vector<Check> checks;
+  Sizing sizing;  // only a model's plan may have sizes; a trial's is of numbers
 
-  static auto fields(auto& p) { return std::tie(p.buffers, p.setup, p.call, p.checks); }
+  static auto fields(auto& p) { return std::tie(p.buffers, p.setup, p.call, p.checks, p.sizing); }
 };
 
 // Throws InputError if a position or a size makes no sense.

@@ -16,7 +16,8 @@ struct BufferAssertion {
 };
 
 struct Ports {
-  // Positions among the plan's buffers; nothing for an array that no kernel touches.
+  // Positions among the plan's buffers; nothing for an array that no kernel touches. An input and an output
+  // that name one buffer are a state, which a call changes in place.
   std::vector<std::optional<int32_t>> inputs;
   std::vector<std::optional<int32_t>> outputs;
   std::vector<BufferAssertion> assertions;
