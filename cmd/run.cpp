@@ -68,7 +68,8 @@ class RunCommand : public Command {
     const model::RunReport report{model, tuning, executable, runner.time(repeat_, profile_), compile_seconds};
     for (size_t i = 0; i < saved; ++i) {
       const model::Port& port = model.outputs[i];
-      outputs.add(output_path(i), kArrayFile, npy_file({port.dtype, port.shape, std::move(results[i])}));
+      outputs.add(output_path(i), kArrayFile,
+                  npy_file({port.dtype, fixed(port.shape), std::move(results[i])}));
     }
     outputs.commit(json_ ? to_json(report).pretty() + "\n" : to_text(report));
     return kExitDone;

@@ -168,7 +168,8 @@ class SourceWriter {
     std::map<TensorId, size_t> positions;
     std::vector<int64_t> bytes;
     const auto position_of = [&](TensorId id) {
-      if (positions.try_emplace(id, bytes.size()).second) bytes.push_back(program.buffers[id].bytes());
+      if (positions.try_emplace(id, bytes.size()).second)
+        bytes.push_back(program.buffers[id].bytes().fixed());
       return positions[id];
     };
     for (TensorId id = 0; id < std::ssize(winner.task.compute.tensors); ++id) {
@@ -188,7 +189,7 @@ class SourceWriter {
                           fmt::join(arguments, ", "), source.dynamic_shared_bytes);
       launches.push_back(Json::object({{"file", file},
                                        {"entry", entry},
-                                       {"blocks", kernel.work_items},
+                                       {"blocks", kernel.work_items.fixed()},
                                        {"threads", kernel.threads},
                                        {"shared_bytes", source.dynamic_shared_bytes},
                                        {"once", kernel.setup},

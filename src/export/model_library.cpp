@@ -99,10 +99,12 @@ struct Interface {
     if (const int64_t filler = is_output ? 0 : example_element(port); filler != 0)
       fills += fmt::format("  for (size_t i = 0; i < {}; ++i) {}[i] = {};\n", macro, parameter, filler);
     arguments += ", " + parameter;
-    if (is_output && port.elements() > 0)
+    if (is_output && port.elements() != 0)
       prints += fmt::format("  printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter);
-    return Json::object(
-        {{"name", port.name}, {"parameter", parameter}, {"dtype", dtype}, {"shape", port.shape}});
+    return Json::object({{"name", port.name},
+                         {"parameter", parameter},
+                         {"dtype", dtype},
+                         {"shape", spelling_of(port.shape)}});
   }
 };
 

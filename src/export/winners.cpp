@@ -24,8 +24,10 @@ NamedWinner named(const Winner& winner, Identifiers& identifiers) {
     const char* role = tensor.role == Role::kOutput ? "output" : tensor.is_constant() ? "constant" : "input";
     result.comment += fmt::format("\n     {}: {}, {} {}", names[id], role, name_of(tensor.dtype),
                                   graph::list_text(tensor.shape));
-    tensors.push_back(Json::object(
-        {{"name", names[id]}, {"role", role}, {"dtype", name_of(tensor.dtype)}, {"shape", tensor.shape}}));
+    tensors.push_back(Json::object({{"name", names[id]},
+                                    {"role", role},
+                                    {"dtype", name_of(tensor.dtype)},
+                                    {"shape", spelling_of(tensor.shape)}}));
   }
   result.comment += fmt::format("\n   In full: {} */\n", commented(task.definition.dump()));
   result.entry = Json::object({{"name", task.name},

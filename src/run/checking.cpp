@@ -28,9 +28,10 @@ struct Extent {
 
 Extent extent_of(const Tensor& tensor, int64_t margin) {
   const Placement placement = placement_in_array(tensor);
-  int64_t last = placement.offset;
+  Dim last = placement.offset;
   for (size_t d = 0; d < tensor.shape.size(); ++d) last += (tensor.shape[d] - 1) * placement.strides[d];
-  return {std::max<int64_t>(placement.offset - margin, 0), std::min(last + 1 + margin, placement.elements)};
+  return {std::max<int64_t>(placement.offset.fixed() - margin, 0),
+          std::min(last.fixed() + 1 + margin, placement.elements.fixed())};
 }
 
 // How many rows the tensor's elements pick among, if they are indices.
@@ -90,7 +91,8 @@ class StepCheck {
   std::optional<std::string> find_mistake(Runner& runner) {
     double operations = 0;
     for (const Stage& stage : step_.compute.stages)
-      operations += 2 * real(volume(stage.spatial)) * real(volume(stage.reduce)) * real(volume(stage.serial));
+      operations += 2 * real(volume(stage.spatial).most()) * real(volume(stage.reduce).most()) *
+                    real(volume(stage.serial).most());
     runner.run(plan_, uploads_, operations);
     const Tensor& output = step_.compute.tensors[step_.output()];
     const auto [first, end] = extent_of(output, kWatchedMargin);
@@ -110,7 +112,8 @@ class StepCheck {
       return output.dtype == DType::kFloat32 ? fmt::format("{}", static_cast<float>(value))
                                              : fmt::format("{}", value);
     };
-    return fmt::format("{} is {}, expected {}", element_name(output.name, output.shape, misfit->position),
+    return fmt::format("{} is {}, expected {}",
+                       element_name(output.name, fixed(output.shape), misfit->position),
                        text(found.number(static_cast<int64_t>(misfit->position))), text(misfit->expected));
   }
 
@@ -169,7 +172,8 @@ int64_t check_kernels(const Model& model, const Executable& executable, Runner& 
   for (const CompiledStep& compiled : executable.distinct_steps) {
     const Step& step = *compiled.example;
     double elements = 0;
-    for (const Tensor& tensor : step.compute.tensors) elements += static_cast<double>(tensor.elements());
+    for (const Tensor& tensor : step.compute.tensors)
+      elements += static_cast<double>(tensor.elements().most());
     if (elements * kCheckingBytesPerElement > memory) {
       ++passed_over;
     } else if (const std::optional<std::string> mistake = StepCheck(model, compiled).find_mistake(runner)) {

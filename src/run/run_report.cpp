@@ -123,7 +123,8 @@ Json to_json(const RunReport& report) {
   const std::vector<Seconds>& calls = report.timed.calls;
   Json outputs = Json::array();
   for (const Port& port : report.model.outputs)
-    outputs.push_back(Json::object({{"name", port.name}, {"dtype", type_of(port)}, {"shape", port.shape}}));
+    outputs.push_back(
+        Json::object({{"name", port.name}, {"dtype", type_of(port)}, {"shape", fixed(port.shape)}}));
   const Executable& executable = report.executable;
   std::set<std::string> adapted;
   for (const Executable::Part& part : executable.parts) {

@@ -98,7 +98,7 @@ std::vector<std::string> Runner::run(const Model& model, const Executable& execu
   std::vector<std::string> outputs;
   for (const Port& port : model.outputs) {
     const auto buffer = executable.buffer_of[port.array];
-    outputs.push_back(buffer ? fetch({*buffer, 0, port.bytes()}) : "");
+    outputs.push_back(buffer ? fetch({*buffer, 0, port.bytes().fixed()}) : "");
   }
   return outputs;
 }
