@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "ir/traverse.h"
+#include "support/arithmetic.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -12,6 +14,21 @@ namespace {
 
 // A longer text gets a name, which keeps lines readable and a shared part from being spelled twice.
 constexpr size_t kLongestInline = 60;
+
+double magnitude_of(const Expr& index) {
+  return std::max(-real(index->range.least), real(index->range.most));
+}
+
+// Its own range may be narrower than those of its partial results, where terms or factors are related.
+bool may_pass_int(const Expr& sum_or_product) {
+  const Node& node = *sum_or_product;
+  double bound = node.op == Op::kProduct ? 1 : 0;
+  for (size_t i = 0; i < node.args.size(); ++i) {
+    const double size = magnitude_of(node.args[i]);
+    bound = node.op == Op::kProduct ? bound * size : bound + size * real(std::abs(node.integers[i]));
+  }
+  return is_wide(sum_or_product) || bound > std::numeric_limits<int32_t>::max();
+}
 
 }  // namespace
 
@@ -69,7 +86,8 @@ std::string CValues::value(const Expr& expr) {
   return memo_.get(expr, [&] {
     std::string text = expr->lanes == 1 ? scalar(expr, 0) : vector(expr);
     const bool costly = expr->op == Op::kLoad || expr->op == Op::kFloorDiv || expr->op == Op::kFloorMod ||
-                        expr->op == Op::kFunction || expr->op == Op::kPower || expr->op == Op::kRemainder;
+                        expr->op == Op::kQuotient || expr->op == Op::kModulo || expr->op == Op::kFunction ||
+                        expr->op == Op::kPower || expr->op == Op::kRemainder;
     return costly || text.size() > kLongestInline ? named(type_of(expr), text) : text;
   });
 }
@@ -124,6 +142,9 @@ std::string CValues::scalar(const Expr& expr, int lane) {
     case Op::kAffine: return affine(expr);
     case Op::kFloorDiv:
     case Op::kFloorMod: return floor_division(expr);
+    case Op::kProduct: return product(expr);
+    case Op::kQuotient:
+    case Op::kModulo: return division_by_index(expr);
     case Op::kAll: return conjunction(expr, lane);
     case Op::kLoad: return scalar_load(expr);
     case Op::kShuffle: {
@@ -167,16 +188,24 @@ std::string CValues::conjunction(const Expr& all, int lane) {
 }
 
 std::string CValues::affine(const Expr& sum) {
+  const bool widens = may_pass_int(sum);
   std::string text;
   for (size_t i = 0; i < sum->args.size(); ++i) {
     const int64_t factor = sum->integers[i];
     text += factor < 0 ? (i == 0 ? "-" : " - ") : (i == 0 ? "" : " + ");
-    if (is_wide(sum) || is_wide(sum->args[i] * factor)) text += fmt::format("({})", d_.wide_integer);
+    if (widens || is_wide(sum->args[i] * factor)) text += fmt::format("({})", d_.wide_integer);
     text += value(sum->args[i]);
     if (std::abs(factor) != 1) text += fmt::format(" * {}", std::abs(factor));
   }
   if (sum->integer != 0) text += fmt::format(" {} {}", sum->integer < 0 ? '-' : '+', std::abs(sum->integer));
   return "(" + text + ")";
+}
+
+std::string CValues::product(const Expr& expr) {
+  std::vector<std::string> factors;
+  for (const Expr& factor : expr->args) factors.push_back(value(factor));
+  return fmt::format("({}{})", may_pass_int(expr) ? fmt::format("({})", d_.wide_integer) : "",
+                     joined(factors, " * "));
 }
 
 std::string CValues::floor_division(const Expr& expr) {
@@ -186,6 +215,21 @@ std::string CValues::floor_division(const Expr& expr) {
       fmt::format("({})(({}){} {} {})", type_of(expr), is_wide(numerator) ? d_.wide_unsigned : "unsigned",
                   value(numerator), quotient ? '/' : '%', expr->integer);
   return quotient && lift != 0 ? fmt::format("{} - {}", text, lift) : text;
+}
+
+std::string CValues::division_by_index(const Expr& expr) {
+  const Expr& numerator = expr->args[0];
+  const Expr divisor = max(expr->args[1], Expr(1));
+  const bool quotient = expr->op == Op::kQuotient;
+  const std::string a = value(numerator);
+  const std::string b = value(divisor);
+  if (numerator->range.least >= 0) {
+    const char* type = is_wide(numerator) || is_wide(divisor) ? d_.wide_unsigned : "unsigned";
+    return fmt::format("({0})(({1}){2} {3} ({1}){4})", type_of(expr), type, a, quotient ? '/' : '%', b);
+  }
+  // C rounds towards zero.
+  return quotient ? fmt::format("{0} / {1} - ({0} % {1} < 0)", a, b)
+                  : fmt::format("{0} % {1} + ({0} % {1} < 0 ? {1} : 0)", a, b);
 }
 
 // One that is no whole vector is a variable for each lane.

@@ -53,7 +53,9 @@ class CValues {
   std::string operation(const Expr& expr, const auto& spell);
   std::string conjunction(const Expr& all, int lane);
   std::string affine(const Expr& sum);
+  std::string product(const Expr& expr);
   std::string floor_division(const Expr& expr);
+  std::string division_by_index(const Expr& expr);
   std::string accumulator(const Expr& variable, int lane);
 
   // In c_memory.cpp.

@@ -59,9 +59,9 @@ class CEmitter {
     for (const TensorId id : ids) {
       const std::string type = c_.stored_type(buffers_[id].dtype);
       const std::string name = values_.name_of(id);
-      arrays += fmt::format("  {}{} {}[{}];\n", d_.shared_array, type, name, buffers_[id].elements());
+      arrays += fmt::format("  {}{} {}[{}];\n", d_.shared_array, type, name, buffers_[id].elements().fixed());
       pointers += fmt::format("  {0}* const {1} = ({0}*)(shared_memory + {2});\n", type, name, bytes);
-      bytes += round_up(buffers_[id].bytes(), 64);
+      bytes += round_up(buffers_[id].bytes().fixed(), 64);
     }
     if (bytes <= d_.most_declared_shared_bytes) return arrays;
     source.dynamic_shared_bytes = bytes;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "schedule/gpu/launch.h"
+#include "support/arithmetic.h"
 
 namespace autotune {
 
@@ -15,16 +16,31 @@ struct DirectKnobs {
   int64_t split = 1;  // blocks that share one reduction
 };
 
+// In numbers for one call, or in Dims for all.
+template <class Count>
+struct DirectGrid {
+  Count points;  // each a team's work
+  Count places;  // of a point's reduction: terms, or vectors of them
+  Count steps;   // the places of each thread
+  Count blocks;
+};
+
 // The knobs cut to what fits, and what follows from them.
 struct DirectTiling : DirectKnobs {
   bool along_reduction = false;  // memory runs along it, and so do vectors and neighbouring threads
-  int64_t points = 1;            // each a team's work
-  int64_t steps = 1;             // of each thread's reduction
   LaunchNeeds launch;
+
+  template <class Count>
+  DirectGrid<Count> grid(const Count& results, const Count& terms) const {
+    const Count points = along_reduction ? results : ceil_div(results, lanes);
+    const Count places = along_reduction ? ceil_div(terms, lanes) : terms;
+    return {points, places, ceil_div(places, team * split), ceil_div(points, threads / team) * split};
+  }
 };
 
 DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLimits& gpu);
-Seconds estimate_direct(const Nest& nest, const DirectTiling& tiling, const GpuLimits& gpu);
+Seconds estimate_direct(const Nest& nest, const NestCall& call, const DirectTiling& tiling,
+                        const GpuLimits& gpu);
 // The best by the estimate.
 DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu);
 

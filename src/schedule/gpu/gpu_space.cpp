@@ -1,6 +1,7 @@
 // The knobs of a Compute on a GPU. They tile its main nest; each other stage is a kernel with a plain tiling.
 #include <algorithm>
 
+#include "ir/sizes.h"
 #include "schedule/algorithms.h"
 #include "schedule/gpu/direct.h"
 #include "schedule/gpu/tensor.h"
@@ -67,9 +68,13 @@ class GpuSpace final : public KnobSpace {
       if (target.kind == TargetKind::kCuda) tensor_ = as_tensor_product(*matrix, buffers_, math, gpu_);
       if (matrix->reuses_both()) product_ = std::move(matrix);
     }
+    for (const SizeValues& sizes : usual_sizes(sizes_of(algorithm.compute)))
+      calls_.push_back({call_at(nest(), sizes)});
     for (const Nest& other : nests_) {
-      if (&other != &nest() && !other.result.is_constant())
-        other_seconds_ += estimate_direct(other, plain_direct(other, gpu_), gpu_);
+      if (&other == &nest() || other.result.is_constant()) continue;
+      const DirectTiling plain = plain_direct(other, gpu_);
+      for (UsualCall& call : calls_)
+        call.other_seconds += estimate_direct(other, call_at(other, call.main.sizes), plain, gpu_);
     }
     declare_knobs(algorithm.name);
     if (tensor_) declare_tensor_knobs();
@@ -118,14 +123,17 @@ class GpuSpace final : public KnobSpace {
   }
 
   std::optional<Seconds> estimate(const Point& point) const override {
+    const auto mean = [&](const auto& estimate_one, const auto&... tiled) {
+      return mean_over(calls_, [&](const UsualCall& call) {
+        return call.other_seconds + estimate_one(nest(), call.main, tiled..., gpu_);
+      });
+    };
     switch (schedule_of(point)) {
-      case Schedule::kTensor:
-        return other_seconds_ + estimate_tensor(nest(), *tensor_, tensor_at(point), gpu_);
-      case Schedule::kTiled:
-        return other_seconds_ + estimate_matrix(nest(), *product_, matrix_at(point), gpu_);
+      case Schedule::kTensor: return mean(estimate_tensor, *tensor_, tensor_at(point));
+      case Schedule::kTiled: return mean(estimate_matrix, *product_, matrix_at(point));
       case Schedule::kDirect: break;
     }
-    return other_seconds_ + estimate_direct(nest(), direct_at(point), gpu_);
+    return mean(estimate_direct, direct_at(point));
   }
 
   std::vector<float> features(const Point& point) const override {
@@ -140,7 +148,7 @@ class GpuSpace final : public KnobSpace {
     for (const int64_t size :
          {number(point, kRows) * number(point, kColumns), number(point, kRows) * number(point, kThreadsDown),
           number(point, kColumns) * number(point, kThreadsAcross), launch.threads, launch.registers,
-          launch.shared_bytes, launch.resident_blocks(gpu_), volume(nest().reduce),
+          launch.shared_bytes, launch.resident_blocks(gpu_), most_points(nest().reduce),
           std::ssize(nest().reduce)}) {
       values.push_back(static_cast<double>(size));
     }
@@ -172,6 +180,11 @@ class GpuSpace final : public KnobSpace {
   }
 
  private:
+  struct UsualCall {
+    NestCall main;
+    Seconds other_seconds = 0;  // of the other nests
+  };
+
   const Nest& nest() const { return nests_[main_]; }
   Schedule schedule_of(const Point& point) const { return schedules_[point[kSchedule]]; }
 
@@ -213,10 +226,12 @@ class GpuSpace final : public KnobSpace {
 
   void declare_knobs(const std::string& algorithm) {
     const std::optional<MatrixProduct>& product = product_;
-    const int64_t rows = product ? product->sides[kRowSide].lines() : 1;
-    const int64_t columns = product ? product->sides[kColumnSide].lines() : 1;
-    const bool direct = std::min(rows, columns) < kEnoughLines;
-    const int64_t steps = volume(nest().reduce);
+    const int64_t rows = product ? product->largest.lines[kRowSide] : 1;
+    const int64_t columns = product ? product->largest.lines[kColumnSide] : 1;
+    const bool direct = !product || std::ranges::any_of(product->sides, [](const MatrixProduct::Side& side) {
+      return fewest_points(side.axes) < kEnoughLines;
+    });
+    const int64_t steps = most_points(nest().reduce);
     const int64_t most_threads = std::min(gpu_.max_threads, gpu_.is_serial() ? 256 : 1024);
     const auto up_to = [](int64_t a, int64_t b) { return powers_of_two_covering(std::min(a, b)); };
     knobs_.resize(kAlgorithm + 1);
@@ -318,7 +333,7 @@ class GpuSpace final : public KnobSpace {
   std::optional<MatrixProduct> product_;  // of the main nest
   std::optional<TensorProduct> tensor_;
   std::vector<Schedule> schedules_;  // as their knob lists them
-  Seconds other_seconds_ = 0;
+  std::vector<UsualCall> calls_;
 };
 
 }  // namespace

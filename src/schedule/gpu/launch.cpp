@@ -36,19 +36,13 @@ int64_t LaunchNeeds::resident_blocks(const GpuLimits& gpu) const {
   return std::max<int64_t>(limit, 1);
 }
 
-double distinct_bytes(const Nest& nest) {
-  double bytes = nest.result.bytes();
-  for (const Access& operand : nest.operands) bytes += operand.bytes();
-  return bytes;
-}
-
 Seconds overlapped_launch(Seconds busy, Seconds moving) {
   return kLaunchSeconds + std::max(busy, moving) + 0.2 * std::min(busy, moving);
 }
 
-Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, const ThreadWork& work, double traffic,
-                       const GpuLimits& gpu) {
-  const int64_t blocks = ceil_div(launch.blocks, gpu.units);  // on the busiest unit
+Seconds launch_seconds(const NestCall& call, const LaunchNeeds& launch, int64_t all_blocks,
+                       const ThreadWork& work, double traffic, const GpuLimits& gpu) {
+  const int64_t blocks = ceil_div(all_blocks, gpu.units);  // on the busiest unit
   // A serial device's instruction is a whole vector; any other's is one lane.
   const double rate = gpu.flops / 2 / gpu.units / (gpu.is_serial() ? gpu.vector_lanes : 1);
   const auto threads = static_cast<double>(round_up(launch.threads, gpu.warp));
@@ -63,15 +57,14 @@ Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, const Thread
     busy = busy / (0.25 + 0.75 * fill) +
            static_cast<double>(blocks) / resident * work.waits * kMemoryLatency / std::sqrt(resident);
   }
-  const double used_units = std::min(static_cast<double>(launch.blocks) / gpu.units, 1.0);
+  const double used_units = std::min(static_cast<double>(all_blocks) / gpu.units, 1.0);
   return overlapped_launch(
-      busy, std::max(distinct_bytes(nest), traffic / kCacheSpeedup / used_units) / gpu.bandwidth);
+      busy, std::max(call.distinct_bytes, traffic / kCacheSpeedup / used_units) / gpu.bandwidth);
 }
 
-Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu) {
+Seconds split_seconds(const NestCall& call, int64_t parts, const GpuLimits& gpu) {
   if (parts == 1) return 0;
-  return kLaunchSeconds +
-         2 * static_cast<double>(parts * volume(nest.spatial) * 4) / kCacheSpeedup / gpu.bandwidth;
+  return kLaunchSeconds + 2 * static_cast<double>(parts * call.results * 4) / kCacheSpeedup / gpu.bandwidth;
 }
 
 int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimits& gpu) {
@@ -79,14 +72,14 @@ int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimi
   constexpr int64_t kResultsPerUnit = 1 << 15;
   const auto is_useful = [&](int64_t parts) {
     return (parts - 1) * ceil_div(steps, parts) < steps &&
-           parts * volume(nest.spatial) <= kResultsPerUnit * gpu.units;
+           parts * most_points(nest.spatial) <= kResultsPerUnit * gpu.units;
   };
   if (nest.keeps_order()) return 1;
   while (wanted > 1 && !is_useful(wanted)) wanted /= 2;
   return wanted;
 }
 
-TensorId add_buffer(Program& program, std::string name, int64_t elements, Role role, DType dtype) {
+TensorId add_buffer(Program& program, std::string name, const Dim& elements, Role role, DType dtype) {
   program.buffers.push_back({std::move(name), {elements}, role, dtype});
   return static_cast<TensorId>(program.buffers.size() - 1);
 }
@@ -94,6 +87,11 @@ TensorId add_buffer(Program& program, std::string name, int64_t elements, Role r
 Expr named_in(Block& block, const std::string& name, const Expr& value) {
   if (value->op != Op::kConstant) block.emplace_back(Let{name, value});
   return variable(name, value->range);
+}
+
+Expr named_in(Block& block, const Axis& axis, const Expr& value) {
+  if (axis.extent.most() > 1) block.emplace_back(Let{axis.name, value});
+  return axis.index();
 }
 
 ResultWriter::ResultWriter(const Nest& nest, int64_t parts, Program& program) : nest_(nest), parts_(parts) {

@@ -3,14 +3,14 @@
 
 #include "ir/program.h"
 #include "ir/traverse.h"
-#include "schedule/nest.h"
+#include "schedule/gpu/calls.h"
 #include "support/units.h"
 #include "target/target.h"
 
 namespace autotune {
 
 struct LaunchNeeds {
-  int64_t blocks = 1;
+  int64_t blocks = 1;  // in the largest call
   int64_t threads = 1;
   int64_t registers = 0;  // of a thread; a guess on the safe side
   int64_t shared_bytes = 0;
@@ -29,24 +29,25 @@ struct ThreadWork {
   double waits = 0;  // for global memory, one after another
 };
 
-// Of the operands and the result, each once.
-double distinct_bytes(const Nest& nest);
 // Of a launch whose arithmetic and traffic take so long, and mostly overlap.
 Seconds overlapped_launch(Seconds busy, Seconds moving);
 
 // `traffic` is the bytes that all blocks together ask of the last-level cache.
-Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, const ThreadWork& work, double traffic,
-                       const GpuLimits& gpu);
+Seconds launch_seconds(const NestCall& call, const LaunchNeeds& launch, int64_t all_blocks,
+                       const ThreadWork& work, double traffic, const GpuLimits& gpu);
 
 // To write and add up the parts of a split reduction.
-Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu);
+Seconds split_seconds(const NestCall& call, int64_t parts, const GpuLimits& gpu);
 
-// The most parts, up to `wanted`, into which so many steps can be split with none empty.
+// The most parts, up to `wanted`, into which so many steps can be split with none empty. A smaller call may
+// leave some empty, and those give the identity.
 int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimits& gpu);
 
-TensorId add_buffer(Program& program, std::string name, int64_t elements, Role role, DType dtype);
+TensorId add_buffer(Program& program, std::string name, const Dim& elements, Role role, DType dtype);
 // Names an index for the rest of the block.
 Expr named_in(Block& block, const std::string& name, const Expr& value);
+// The same, for one that is known to be from 0 to below the axis's extent.
+Expr named_in(Block& block, const Axis& axis, const Expr& value);
 
 // Where a nest's totals go: through its tail into its destination, or, for one part of a split
 // reduction, into a temporary that a second kernel adds up.

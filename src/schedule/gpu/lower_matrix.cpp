@@ -34,7 +34,7 @@ class MatrixLowering {
     for_each_cell([&](int64_t row, int64_t group) { sums.push_back(accumulator(row, group)); });
     for (const Expr& sum : sums) body_.emplace_back(Assign{sum, nest_.identity()});
     append(body_, add_in_blocks(t_.staging == Staging::kDouble ? double_buffered() : plain_loop(), sums,
-                                blocks_for_sum(nest_, t_.steps * t_.depth)));
+                                blocks_for_sum(nest_, t_.most_steps * t_.depth)));
     for_each_cell([&](int64_t row, int64_t group) {
       const Expr row_line = first_line(kRowSide) + within_block(kRowSide, row);
       const Expr columns = first_line(kColumnSide) + column_vector(group);
@@ -42,7 +42,7 @@ class MatrixLowering {
                                       accumulator(row, group), product_.contains(row_line, columns)));
     });
     program_.kernels.push_back(
-        {nest_.name, t_.launch.blocks, std::move(body_), nest_.result.is_constant(), t_.launch.threads});
+        {nest_.name, grid_.blocks, std::move(body_), nest_.result.is_constant(), t_.launch.threads});
     verify(program_.kernels.back(), program_.buffers, "lower-matrix");
     if (const std::optional<FlatStage> sum = writer.summing_stage()) lower_plainly(*sum, gpu_, program_);
   }
@@ -54,8 +54,8 @@ class MatrixLowering {
 
   std::vector<Axis> packed_axes(size_t s) const {
     return {{"$batch", volume(product_.batch)},
-            {"$panel", t_.sides[s].blocks},
-            {"$step", t_.split * t_.steps * t_.depth},
+            {"$panel", grid_.panels[s]},
+            {"$step", t_.split * grid_.steps * t_.depth},
             {"$line", t_.sides[s].per_block}};
   }
 
@@ -77,14 +77,14 @@ class MatrixLowering {
 
   void name_coordinates() {
     const size_t outer = t_.rows_outer ? kRowSide : kColumnSide;
-    const std::vector<Axis> grid = {{"", volume(product_.batch)},
-                                    {"", t_.split},
-                                    {"", t_.sides[outer].blocks},
-                                    {"", t_.sides[1 - outer].blocks}};
-    const std::vector<Expr> block = delinearize(variable(kWorkItem, {0, t_.launch.blocks - 1}), grid);
-    batch_number_ = named_in(body_, "$batch", block[0]);
+    const std::vector<Axis> grid = {{"$batch", volume(product_.batch)},
+                                    {"$part", t_.split},
+                                    {"", grid_.panels[outer]},
+                                    {"", grid_.panels[1 - outer]}};
+    const std::vector<Expr> block = delinearize(counter(kWorkItem, grid_.blocks), grid);
+    batch_number_ = named_in(body_, grid[0], block[0]);
     bind_position(batch_, product_.batch, batch_number_);
-    part_ = named_in(body_, "$part", block[1]);
+    part_ = named_in(body_, grid[1], block[1]);
 
     const int64_t down = t_.sides[kRowSide].warp_threads;
     const int64_t across = t_.sides[kColumnSide].warp_threads;
@@ -93,7 +93,8 @@ class MatrixLowering {
                                                           {"", down},
                                                           {"", across}});
     for (const size_t s : kSides) {
-      block_[s] = named_in(body_, std::string("$block_") + kSideNames[s], block[s == outer ? 2 : 3]);
+      block_[s] = named_in(body_, Axis{std::string("$block_") + kSideNames[s], grid_.panels[s]},
+                           block[s == outer ? 2 : 3]);
       const int64_t vectors_per_warp = t_.sides[s].warp_threads * t_.per_thread[s] / t_.sides[s].lanes;
       own_[s] =
           named_in(body_, std::string("$own_") + kSideNames[s], place[s] * vectors_per_warp + place[2 + s]);
@@ -127,7 +128,7 @@ class MatrixLowering {
 
   // From global memory. `line` counts within the block, and `step` within the tile.
   Expr element(size_t s, const Expr& tile, const Expr& line, const Expr& step) const {
-    const Expr depth = (part_ * t_.steps + tile) * t_.depth + step;
+    const Expr depth = (part_ * grid_.steps + tile) * t_.depth + step;
     if (product_.sides[s].prepacked)
       return read(packed_[s], linearize({batch_number_, block_[s], depth, line}, packed_axes(s)));
     return substitute(product_.element(product_.sides[s], first_line(s) + line, depth), batch_);
@@ -220,18 +221,18 @@ class MatrixLowering {
   }
 
   Block plain_loop() const {
-    const Axis tile{"$tile", t_.steps};
+    const Axis tile{"$tile", grid_.steps};
     Block round = t_.staging == Staging::kNone ? Block() : staged_now(tile.index());
     append(round, multiply(tile.index()));
-    if (t_.steps == 1) return round;
+    if (grid_.steps == 1) return round;
     if (t_.staging != Staging::kNone) round.emplace_back(Barrier{});
     return {Loop{tile.name, 0, tile.extent, std::move(round)}};
   }
 
   Block double_buffered() const {
-    const Axis tile{"$tile", t_.steps};
-    const Expr before_last = variable(tile.name, {0, t_.steps - 2});
-    const Expr has_next = less(tile.index(), t_.steps - 1);
+    const Axis tile{"$tile", grid_.steps};
+    const Expr before_last = variable(tile.name, {0, t_.most_steps - 2});
+    const Expr has_next = less(tile.index(), grid_.steps - 1);
     auto [fetch, stage] = transfer(before_last + 1);
     Block round = {Branch{has_next, std::move(fetch), {}}};
     append(round, multiply(tile.index()));
@@ -247,6 +248,7 @@ class MatrixLowering {
   const MatrixTiling& t_;
   const GpuLimits& gpu_;
   Program& program_;
+  ProductGrid<Dim> grid_ = t_.grid(product_.shape());
   Expr thread_ = variable(kThread, {0, t_.launch.threads - 1});
   std::array<TensorId, 2> packed_{};
   std::array<TensorId, 2> staged_{};

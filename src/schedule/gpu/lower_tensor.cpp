@@ -35,27 +35,27 @@ class TensorLowering {
     for (const Expr& sum : sums) body_.emplace_back(Assign{sum, nest_.identity()});
     fill_pipeline();
     append(body_, add_in_blocks(main_loop(), sums, t_.sum_blocks));
-    // No copy may outlive its block.
-    if (t_.steps >= t_.stages) wait_for_copies(0, body_);
+    // No copy may outlive its block. A short reduction has waited for all, unless a call cuts it shorter.
+    if (t_.most_steps >= t_.stages || !grid_.steps.is_fixed()) wait_for_copies(0, body_);
     store_sums(writer);
     program_.kernels.push_back(
-        {nest_.name, t_.launch.blocks, std::move(body_), nest_.result.is_constant(), t_.launch.threads});
+        {nest_.name, grid_.blocks, std::move(body_), nest_.result.is_constant(), t_.launch.threads});
     verify(program_.kernels.back(), program_.buffers, "lower-tensor");
     if (const std::optional<FlatStage> sum = writer.summing_stage()) add_up_parts(*sum);
   }
 
  private:
   void name_coordinates() {
-    const std::vector<Expr> block = delinearize(variable(kWorkItem, {0, t_.launch.blocks - 1}),
-                                                {{"", volume(product_.matrix.batch)},
-                                                 {"", t_.split},
-                                                 {"", t_.sides[kRowSide].blocks / t_.group},
-                                                 {"", t_.sides[kColumnSide].blocks},
-                                                 {"", t_.group}});
-    place_ = {named_in(body_, "$batch", block[0]),
-              named_in(body_, "$part", block[1]),
-              {named_in(body_, "$block_row", block[2] * t_.group + block[4]),
-               named_in(body_, "$block_column", block[3])}};
+    const std::vector<Axis> grid = {{"$batch", volume(product_.matrix.batch)},
+                                    {"$part", t_.split},
+                                    {"", grid_.panels[kRowSide] / t_.group},
+                                    {"$block_column", grid_.panels[kColumnSide]},
+                                    {"", t_.group}};
+    const std::vector<Expr> block = delinearize(counter(kWorkItem, grid_.blocks), grid);
+    place_ = {named_in(body_, grid[0], block[0]),
+              named_in(body_, grid[1], block[1]),
+              {named_in(body_, Axis{"$block_row", grid_.panels[kRowSide]}, block[2] * t_.group + block[4]),
+               named_in(body_, grid[3], block[3])}};
     const Expr warp = thread_ / kWarpThreads;
     warp_lines_ = {named_in(body_, "$warp_row", warp / t_.warps[kColumnSide]) * t_.per_warp[kRowSide],
                    named_in(body_, "$warp_column", warp % t_.warps[kColumnSide]) * t_.per_warp[kColumnSide]};
@@ -92,11 +92,11 @@ class TensorLowering {
   }
 
   Block main_loop() const {
-    const Axis turn{"$turn", ceil_div(t_.steps, t_.rounds_in_loop())};
+    const Axis turn{"$turn", ceil_div(grid_.steps, t_.rounds_in_loop())};
     Block rounds;
     for (int64_t number = 0; number < t_.rounds_in_loop(); ++number) {
       const Expr tile = turn.index() * t_.rounds_in_loop() + number;
-      const Expr exists = less(tile, t_.steps);
+      const Expr exists = less(tile, grid_.steps);
       append(rounds, is_true(exists) ? round(tile) : Block{Branch{exists, round(tile), {}}});
     }
     return turn.extent == 1 ? rounds : Block{Loop{turn.name, 0, turn.extent, std::move(rounds)}};
@@ -104,7 +104,7 @@ class TensorLowering {
 
   Block round(const Expr& tile) const {
     const int64_t slices = t_.depth / product_.slice();
-    const bool is_last = is_false(less(tile + 1, t_.steps));
+    const bool is_last = is_false(less(tile + 1, grid_.steps));
     Block block;
     Block staging;
     for (int64_t slice = 0; slice + 1 < slices; ++slice) {
@@ -225,6 +225,7 @@ class TensorLowering {
   const TensorTiling& t_;
   const GpuLimits& gpu_;
   Program& program_;
+  ProductGrid<Dim> grid_ = t_.grid(product_.matrix.shape());
   Expr thread_ = variable(kThread, {0, t_.launch.threads - 1});
   BlockPlace place_;
   std::array<Expr, 2> warp_lines_;  // its first, within the block

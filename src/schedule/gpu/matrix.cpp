@@ -16,8 +16,13 @@ constexpr int64_t kMaxUnrolledUpdates = 512;
 constexpr int64_t kMaxSerialUpdates = 64;
 
 int64_t innermost_stride(const Expr& load, const std::vector<Axis>& axes) {
-  const int64_t stride = axes.empty() ? 0 : slope(load->offset(), axes.back().name).value_or(kIrregular);
-  return stride == 0 ? kIrregular : std::abs(stride);
+  const Dim stride = axes.empty() ? 0 : stride_along(load->offset(), axes.back().name).value_or(0);
+  return stride == 0 ? kIrregular : std::max(-stride.least(), stride.most());
+}
+
+// A packed copy is made once, and so cannot follow a call's sizes.
+bool is_read_alike(const MatrixProduct& product, const MatrixProduct::Side& side) {
+  return !side.load->is_open && are_fixed({volume(product.batch), side.lines(), volume(product.depth)});
 }
 
 void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t) {
@@ -25,15 +30,12 @@ void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t)
   const int64_t warp = std::min<int64_t>(gpu.warp, threads);
   t.warp_across =
       std::clamp(t.warp_across, ceil_div(warp, t.threads[kRowSide]), std::min(t.threads[kColumnSide], warp));
-  t.launch = {.blocks = volume(product.batch),
-              .threads = threads,
-              .registers = t.per_thread[kRowSide] * t.per_thread[kColumnSide]};
+  t.launch = {.threads = threads, .registers = t.per_thread[kRowSide] * t.per_thread[kColumnSide]};
   int64_t fetched = 0;
   for (const size_t s : {kRowSide, kColumnSide}) {
     const MatrixProduct::Side& operand = product.sides[s];
     MatrixTiling::Side& side = t.sides[s];
     side.per_block = t.per_thread[s] * t.threads[s];
-    side.blocks = ceil_div(operand.lines(), side.per_block);
     side.warp_threads = s == kColumnSide ? t.warp_across : warp / t.warp_across;
     side.lanes = static_cast<int>(std::min<int64_t>(t.per_thread[s], s == kColumnSide  ? gpu.vector_lanes
                                                                      : gpu.is_serial() ? 1
@@ -42,7 +44,6 @@ void derive(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t)
         static_cast<int>(std::min<int64_t>(operand.lanes, operand.along_depth ? t.depth : side.per_block));
     side.fetches = ceil_div(side.per_block * t.depth / side.fetch_lanes, threads);
     side.pitch = side.per_block + (t.padded && operand.along_depth ? side.lanes : 0);
-    t.launch.blocks *= side.blocks;
     t.launch.shared_bytes += static_cast<int64_t>(t.staging) * t.depth * side.pitch * size_of(product.dtype);
     // Two sets of a step's values are alive at once; a fetch also needs its address and its guard.
     t.launch.registers += gpu.is_serial() ? t.per_thread[s] : 2 * t.per_thread[s];
@@ -67,7 +68,7 @@ bool shrink(const GpuLimits& gpu, MatrixTiling& t) {
     larger_of(t.threads) /= 2;
     return true;
   }
-  if (t.staging == Staging::kDouble && (gpu.is_serial() || t.steps == 1)) {
+  if (t.staging == Staging::kDouble && (gpu.is_serial() || t.most_steps == 1)) {
     t.staging = Staging::kSingle;
     return true;
   }
@@ -91,7 +92,7 @@ bool shrink(const GpuLimits& gpu, MatrixTiling& t) {
 void fit_to_shape(const MatrixProduct& product, const GpuLimits& gpu, MatrixTiling& t) {
   std::array<int64_t, 2> most{};
   for (const size_t s : {kRowSide, kColumnSide}) {
-    const int64_t lines = power_of_two_from(product.sides[s].lines());
+    const int64_t lines = power_of_two_from(product.largest.lines[s]);
     t.per_thread[s] = std::min(t.per_thread[s], lines);
     most[s] = lines / t.per_thread[s];
     t.threads[s] = std::min(t.threads[s], most[s]);
@@ -104,6 +105,12 @@ void fit_to_shape(const MatrixProduct& product, const GpuLimits& gpu, MatrixTili
 }
 
 }  // namespace
+
+ProductShape<int64_t> MatrixProduct::shape_in(const NestCall& call) const {
+  return {points_at(batch, call.sizes),
+          {points_at(sides[0].axes, call.sizes), points_at(sides[1].axes, call.sizes)},
+          call.terms};
+}
 
 Expr MatrixProduct::element(const Side& side, const Expr& line, const Expr& step) const {
   Bindings bindings;
@@ -132,7 +139,7 @@ int MatrixProduct::widest_load(const Side& side, bool along_depth, int most, Ali
   const Axis step{"$step", volume(depth)};
   for (int lanes = most; lanes > 1; lanes /= 2) {
     const Axis& axis = along_depth ? step : line;
-    const Expr vector = variable(axis.name, {0, ceil_div(axis.extent, lanes)}) * lanes + lane(lanes);
+    const Expr vector = variable(axis.name, {0, ceil_div(axis.extent.most(), lanes)}) * lanes + lane(lanes);
     const Expr load = element(side, along_depth ? line.index() : vector, along_depth ? vector : step.index());
     if (load->op != Op::kLoad || load->guard()->lanes > 1 || slope_across_lanes(load->offset()) != 1)
       continue;
@@ -153,9 +160,10 @@ std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits
     MatrixProduct::Side& side = product.sides[s];
     side.axes = axes.own[s];
     side.load = nest.operands[s].load;
-    side.prepacked =
-        nest.operands[s].is_constant() && !nest.result.is_constant() &&
-        volume(product.batch) * side.lines() * volume(product.depth) <= 8 * nest.operands[s].elements;
+    side.prepacked = nest.operands[s].is_constant() && !nest.result.is_constant() &&
+                     is_read_alike(product, side) &&
+                     most_points(product.batch) * most_points(side.axes) * most_points(product.depth) <=
+                         8 * nest.operands[s].elements;
     side.along_depth = !side.prepacked &&
                        innermost_stride(side.load, product.depth) < innermost_stride(side.load, side.axes);
     side.lanes = side.prepacked
@@ -166,13 +174,16 @@ std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits
       innermost_stride(nest.destination, product.sides[1].axes)) {
     std::swap(product.sides[0], product.sides[1]);
   }
+  product.largest = {most_points(product.batch),
+                     {most_points(product.sides[0].axes), most_points(product.sides[1].axes)},
+                     most_points(product.depth)};
   return product;
 }
 
 MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const MatrixKnobs& knobs,
                         const GpuLimits& gpu) {
   MatrixTiling t{knobs};
-  t.depth = std::min(t.depth, power_of_two_from(volume(product.depth)));
+  t.depth = std::min(t.depth, power_of_two_from(product.largest.depth));
   t.padded = t.padded && (product.sides[kRowSide].along_depth || product.sides[kColumnSide].along_depth);
   do {
     fit_to_shape(product, gpu, t);
@@ -184,21 +195,23 @@ MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const Ma
         gpu.is_serial() ? kMaxSerialUpdates * t.sides[kColumnSide].lanes : kMaxUnrolledUpdates;
     t.unroll = std::min({knobs.unroll, t.depth, std::max<int64_t>(most_unrolled / updates, 1)});
     // With nothing staged, a step is just one round of the loop.
-    const int64_t tiles = ceil_div(volume(product.depth), t.staging == Staging::kNone ? t.unroll : t.depth);
+    const int64_t tiles = ceil_div(product.largest.depth, t.staging == Staging::kNone ? t.unroll : t.depth);
     t.split = fit_split(nest, knobs.split, tiles, gpu);
-    t.steps = ceil_div(tiles, t.split);
+    t.most_steps = ceil_div(tiles, t.split);
   } while (shrink(gpu, t));
   if (t.staging == Staging::kNone) {
     t.depth = t.unroll;
     derive(product, gpu, t);
   }
-  t.launch.blocks *= t.split;
-  if (t.sides[kRowSide].blocks == 1 || t.sides[kColumnSide].blocks == 1) t.rows_outer = true;
+  const ProductGrid<int64_t> largest = t.grid(product.largest);
+  t.launch.blocks = largest.blocks;
+  if (largest.panels[kRowSide] == 1 || largest.panels[kColumnSide] == 1) t.rows_outer = true;
   return t;
 }
 
-Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& t,
-                        const GpuLimits& gpu) {
+Seconds estimate_matrix(const Nest& nest, const NestCall& call, const MatrixProduct& product,
+                        const MatrixTiling& t, const GpuLimits& gpu) {
+  const ProductGrid<int64_t> grid = t.grid(product.shape_in(call));
   // In the time of one multiply-add: a load or store has a quarter of their units.
   const double access = gpu.is_serial() ? 1 : 4;
   const int column_lanes = t.sides[kColumnSide].lanes;
@@ -227,7 +240,7 @@ Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const Ma
                (access * (gpu.emulated_shared ? 1 : 2) * scattered + indexing / 6);
     }
     const double sector_use = operand.along_depth && staged ? std::min(real(t.depth) / 8, 1.0) : 1;
-    traffic += real(t.launch.blocks * side.per_block * t.steps * t.depth * 4) / sector_use;
+    traffic += real(grid.blocks * side.per_block * grid.steps * t.depth * 4) / sector_use;
   }
   // A serial device has no other threads to fill a multiply-add's latency.
   // With barriers it also keeps the accumulators in memory, which was measured to cost four times over.
@@ -236,10 +249,10 @@ Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const Ma
       std::max({updates, reads, chain}) + 0.25 * std::min(updates, reads) + 4 / real(t.unroll);
   const double barriers =
       staged ? (t.staging == Staging::kDouble ? 1 : 2) * (gpu.emulated_shared ? 2 * updates + 20 : 10) : 0;
-  const ThreadWork work{real(t.steps) * (real(t.depth) * per_step + fetching + barriers) +
+  const ThreadWork work{real(grid.steps) * (real(t.depth) * per_step + fetching + barriers) +
                             updates * (2 + nest.tail_operations) + 60,
-                        1 + real(t.steps) * (t.staging == Staging::kDouble ? 0.3 : 1)};
-  return launch_seconds(nest, t.launch, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
+                        1 + real(grid.steps) * (t.staging == Staging::kDouble ? 0.3 : 1)};
+  return launch_seconds(call, t.launch, grid.blocks, work, traffic, gpu) + split_seconds(call, t.split, gpu);
 }
 
 }  // namespace autotune

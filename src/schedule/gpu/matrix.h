@@ -7,29 +7,57 @@
 #include <array>
 
 #include "schedule/gpu/launch.h"
+#include "support/arithmetic.h"
 
 namespace autotune {
 
 // What a vector in memory needs: nothing more than its elements do, or a multiple of its own size.
 enum class Alignment : uint8_t { kAny, kNatural };
 
+// Both are in numbers for one call, or in Dims for all. Arrays are by side.
+template <class Count>
+struct ProductShape {
+  Count batch = 1;
+  std::array<Count, 2> lines = {1, 1};
+  Count depth = 1;
+};
+
+template <class Count>
+struct ProductGrid {
+  std::array<Count, 2> panels;  // each has the lines of one block
+  Count steps;                  // staged tiles in one block's reduction
+  Count blocks;
+
+  ProductGrid(const ProductShape<Count>& shape, const std::array<int64_t, 2>& lines_per_block,
+              int64_t depth_per_step, int64_t split)
+      : panels{ceil_div(shape.lines[0], lines_per_block[0]), ceil_div(shape.lines[1], lines_per_block[1])},
+        steps(ceil_div(shape.depth, depth_per_step * split)),
+        blocks(shape.batch * panels[0] * panels[1] * split) {}
+};
+
 struct MatrixProduct {
   // A "line" is a row of the left operand or a column of the right.
   struct Side {
     Expr load;
     std::vector<Axis> axes;
-    bool prepacked = false;    // a constant: laid out ahead, padded, along its lines
+    bool prepacked =
+        false;  // a constant that every call reads alike: laid out ahead, padded, along its lines
     bool along_depth = false;  // memory runs along the depth rather than the lines
     int lanes = 1;             // that one load can fetch in that direction
 
-    int64_t lines() const { return volume(axes); }
+    Dim lines() const { return volume(axes); }
   };
 
   std::array<Side, 2> sides;  // rows, then columns; the result runs along the columns if it can
   std::vector<Axis> batch;
   std::vector<Axis> depth;
   DType dtype = DType::kFloat32;  // of the products, and of every copy of an operand
+  ProductShape<int64_t> largest;
 
+  ProductShape<Dim> shape() const {
+    return {volume(batch), {sides[0].lines(), sides[1].lines()}, volume(depth)};
+  }
+  ProductShape<int64_t> shape_in(const NestCall& call) const;
   // The operand's element, or 0 beyond its edges. The batch axes stay as variables.
   Expr element(const Side& side, const Expr& line, const Expr& step) const;
   // The nest's spatial axes at this place of the result, and whether there is such a place.
@@ -67,7 +95,6 @@ struct MatrixKnobs {
 struct MatrixTiling : MatrixKnobs {
   struct Side {
     int64_t per_block = 1;
-    int64_t blocks = 1;
     int64_t warp_threads = 1;
     int lanes = 1;        // of a thread's neighbouring lines
     int fetch_lanes = 1;  // of one load from global memory
@@ -76,8 +103,13 @@ struct MatrixTiling : MatrixKnobs {
   };
 
   std::array<Side, 2> sides;
-  int64_t steps = 1;  // staged tiles in one block's reduction
+  int64_t most_steps = 1;  // of its grids
   LaunchNeeds launch;
+
+  template <class Count>
+  ProductGrid<Count> grid(const ProductShape<Count>& shape) const {
+    return {shape, {sides[kRowSide].per_block, sides[kColumnSide].per_block}, depth, split};
+  }
 
   // Otherwise they are a loop, and their values never wait in registers.
   bool unrolls_fetches() const { return sides[kRowSide].fetches + sides[kColumnSide].fetches <= 16; }
@@ -85,8 +117,8 @@ struct MatrixTiling : MatrixKnobs {
 
 MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const MatrixKnobs& knobs,
                         const GpuLimits& gpu);
-Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,
-                        const GpuLimits& gpu);
+Seconds estimate_matrix(const Nest& nest, const NestCall& call, const MatrixProduct& product,
+                        const MatrixTiling& tiling, const GpuLimits& gpu);
 
 // In lower_matrix.cpp.
 void lower_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,

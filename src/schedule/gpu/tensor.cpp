@@ -1,6 +1,7 @@
 #include "schedule/gpu/tensor.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "support/arithmetic.h"
@@ -40,10 +41,18 @@ Math math_for(DType left, DType right, Math allowed) {
   return may_become(left) && may_become(right) ? allowed : Math::kFloat32;
 }
 
+Expr at_upper_ends(const Expr& index) {
+  if (!index->is_open) return index;
+  std::map<std::string, Dim> ends;
+  for (const OpenSize& size : sizes_of(index)) ends[size.name] = size.range.most;
+  return with_sizes(index, ends);
+}
+
 // Of a patch in the middle of the operand, which is as long in the direction of memory as a warp's loads.
+// Sizes are at their upper ends.
 double sector_use_of(const MatrixProduct& matrix, const MatrixProduct::Side& side, DType dtype) {
-  const int64_t lines = std::min<int64_t>(side.lines(), side.along_depth ? 4 : kWarpThreads);
-  const int64_t steps = std::min<int64_t>(volume(matrix.depth), side.along_depth ? kWarpThreads : 4);
+  const int64_t lines = std::min<int64_t>(most_points(side.axes), side.along_depth ? 4 : kWarpThreads);
+  const int64_t steps = std::min<int64_t>(matrix.largest.depth, side.along_depth ? kWarpThreads : 4);
   Bindings batch;
   bind_position(batch, matrix.batch, 0);
   std::set<int64_t> elements;
@@ -51,9 +60,10 @@ double sector_use_of(const MatrixProduct& matrix, const MatrixProduct::Side& sid
   for (int64_t line = 0; line < lines; ++line) {
     for (int64_t step = 0; step < steps; ++step) {
       Bindings point = batch;
-      bind_position(point, side.axes, side.lines() / 2 / lines * lines + line);
+      bind_position(point, side.axes, most_points(side.axes) / 2 / lines * lines + line);
       bind_position(point, matrix.depth, step);
-      const std::optional<int64_t> offset = constant_index(substitute(side.load->offset(), point));
+      const std::optional<int64_t> offset =
+          constant_index(at_upper_ends(substitute(side.load->offset(), point)));
       if (!offset) return 1;  // it is looked up in data
       elements.insert(*offset);
       sectors.insert(floor_div(*offset * size_of(dtype), kSectorBytes));
@@ -111,22 +121,19 @@ int64_t registers_of(const TensorProduct& product, const TensorTiling& t) {
 
 void derive(const Nest& nest, const TensorProduct& product, const TensorKnobs& wanted, const GpuLimits& gpu,
             TensorTiling& t) {
-  const int64_t tiles = ceil_div(volume(product.matrix.depth), t.depth);
+  const int64_t tiles = ceil_div(product.matrix.largest.depth, t.depth);
   t.split = fit_split(nest, wanted.split, tiles, gpu);
-  t.steps = ceil_div(tiles, t.split);
-  t.stages = product.has_async_copies() ? std::min(t.stages, t.steps + 1) : 2;
-  t.launch = {.blocks = volume(product.matrix.batch) * t.split,
-              .threads = t.warps[kRowSide] * t.warps[kColumnSide] * kWarpThreads};
+  t.most_steps = ceil_div(tiles, t.split);
+  t.stages = product.has_async_copies() ? std::min(t.stages, t.most_steps + 1) : 2;
+  t.launch = {.threads = t.warps[kRowSide] * t.warps[kColumnSide] * kWarpThreads};
   for (const size_t s : kSides) {
     const TensorProduct::Route& route = product.routes[s];
     TensorTiling::Side& side = t.sides[s];
     side.tile = {t.per_warp[s] * t.warps[s], t.depth, product.staged, route.along_depth};
-    side.blocks = ceil_div(product.matrix.sides[s].lines(), side.tile.lines);
     side.ahead = route.is_async ? t.stages - 1 : 1;
-    side.slots = std::min(side.ahead + 1, t.steps);
+    side.slots = std::min(side.ahead + 1, t.most_steps);
     side.copies = ceil_div(side.tile.elements() / product.copy_lanes(s), t.launch.threads);
     side.loads = side.copies * product.copy_lanes(s) / route.lanes;
-    t.launch.blocks *= side.blocks;
     t.launch.shared_bytes += side.slots * side.tile.elements() * size_of(product.staged);
   }
   // Columns that arrive as vectors cannot be put in another order.
@@ -136,15 +143,15 @@ void derive(const Nest& nest, const TensorProduct& product, const TensorKnobs& w
                                     std::min<int64_t>(t.per_warp[kColumnSide] / 4, 8))
               : 2;
   t.sum_blocks.reset();
-  if (t.steps * t.depth > kLongestWholeSum)
-    t.sum_blocks = SumBlocks{kMultipliesInBlock, t.steps * t.depth > 16 * kLongestWholeSum};
+  if (t.most_steps * t.depth > kLongestWholeSum)
+    t.sum_blocks = SumBlocks{kMultipliesInBlock, t.most_steps * t.depth > 16 * kLongestWholeSum};
   t.launch.registers = registers_of(product, t);
 }
 
 // Four lanes share a row of the result, and each should store 16 bytes.
 int64_t least_per_warp(const Nest& nest, const TensorProduct& product, size_t s) {
   const bool is_wide = s == kColumnSide && nest.result.element_bytes == 2 && product.routes[s].along_depth &&
-                       product.matrix.sides[s].lines() > kFragmentLines;
+                       product.matrix.largest.lines[s] > kFragmentLines;
   return is_wide ? 2 * kFragmentLines : kFragmentLines;
 }
 
@@ -154,12 +161,12 @@ int64_t least_depth(const TensorProduct& product) { return 2 * product.slice(); 
 void fit_to_shape(const Nest& nest, const TensorProduct& product, TensorTiling& t) {
   for (const size_t s : kSides) {
     const int64_t least = least_per_warp(nest, product, s);
-    const int64_t lines = std::max(power_of_two_from(product.matrix.sides[s].lines()), least);
+    const int64_t lines = std::max(power_of_two_from(product.matrix.largest.lines[s]), least);
     t.per_warp[s] = std::clamp(t.per_warp[s], least, lines);
     t.warps[s] = std::min(t.warps[s], lines / t.per_warp[s]);
   }
   t.depth =
-      std::max(std::min({t.depth, power_of_two_from(volume(product.matrix.depth)), 8 * product.slice()}),
+      std::max(std::min({t.depth, power_of_two_from(product.matrix.largest.depth), 8 * product.slice()}),
                least_depth(product));
 }
 
@@ -196,7 +203,7 @@ void fit_unrolling(const TensorProduct& product, const GpuLimits& gpu, TensorTil
   const int64_t loads = t.sides[kRowSide].loads + t.sides[kColumnSide].loads;
   const int64_t rounds = t.rounds_in_loop();
   // In a loop, ptxas may keep an address for each load of each round.
-  const int64_t registers = t.launch.registers + (rounds < t.steps ? 2 * loads * rounds : 0);
+  const int64_t registers = t.launch.registers + (rounds < t.most_steps ? 2 * loads * rounds : 0);
   const bool gathers = product.routes[kRowSide].lanes == 1 || product.routes[kColumnSide].lanes == 1;
   t.unrolled = rounds > 1 && !gathers && !t.sum_blocks && registers <= gpu.max_registers - kSpareRegisters &&
                rounds * (multiplies_in_round(product, t) + 2 * loads) <= kMaxUnrolledCode;
@@ -232,10 +239,13 @@ TensorTiling fit_tensor(const Nest& nest, const TensorProduct& product, const Te
     derive(nest, product, knobs, gpu, t);
   } while (shrink(nest, product, gpu, t));
   fit_unrolling(product, gpu, t);
-  // The order matters only if the blocks do not all run at once.
-  if (t.launch.blocks <= gpu.units * t.launch.resident_blocks(gpu) || t.sides[kColumnSide].blocks == 1)
+  const ProductGrid<int64_t> largest = t.grid(product.matrix.largest);
+  t.launch.blocks = largest.blocks;
+  // The order matters only if the blocks do not all run at once. Rows that vary may not fill a group.
+  if (t.launch.blocks <= gpu.units * t.launch.resident_blocks(gpu) || largest.panels[kColumnSide] == 1 ||
+      !are_fixed(extents_of(product.matrix.sides[kRowSide].axes)))
     t.group = 1;
-  while (t.sides[kRowSide].blocks % t.group != 0) --t.group;
+  while (largest.panels[kRowSide] % t.group != 0) --t.group;
   return t;
 }
 

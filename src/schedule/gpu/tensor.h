@@ -58,11 +58,11 @@ struct TensorKnobs {
   int64_t split = 1;      // blocks that share one tile's reduction
 };
 
-// The knobs cut to what fits, and what follows from them. `group` becomes a divisor of the rows of blocks.
+// The knobs cut to what fits, and what follows from them. `group` becomes a divisor of the rows of blocks,
+// in every call.
 struct TensorTiling : TensorKnobs {
   struct Side {
     SharedTile tile;
-    int64_t blocks = 1;
     int64_t ahead = 1;   // of the tile that is being multiplied, in tiles
     int64_t slots = 1;   // for tiles in shared memory
     int64_t copies = 1;  // by each thread, for one tile
@@ -70,21 +70,25 @@ struct TensorTiling : TensorKnobs {
   };
 
   std::array<Side, 2> sides;
-  int64_t steps = 1;  // staged tiles in one block's reduction
-  int64_t run = 2;    // neighbouring columns whose sums one thread holds
+  int64_t most_steps = 1;  // of its grids
+  int64_t run = 2;         // neighbouring columns whose sums one thread holds
   std::optional<SumBlocks> sum_blocks;
   LaunchNeeds launch;
 
   int64_t sums() const { return per_warp[kRowSide] * per_warp[kColumnSide] / kWarpThreads; }  // of a thread
-  int64_t rounds_in_loop() const { return unrolled ? std::min(stages, steps) : 1; }
+  int64_t rounds_in_loop() const { return unrolled ? std::min(stages, most_steps) : 1; }
+  template <class Count>
+  ProductGrid<Count> grid(const ProductShape<Count>& shape) const {
+    return {shape, {sides[kRowSide].tile.lines, sides[kColumnSide].tile.lines}, depth, split};
+  }
 };
 
 TensorTiling fit_tensor(const Nest& nest, const TensorProduct& product, const TensorKnobs& knobs,
                         const GpuLimits& gpu);
 
 // In tensor_estimate.cpp.
-Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& tiling,
-                        const GpuLimits& gpu);
+Seconds estimate_tensor(const Nest& nest, const NestCall& call, const TensorProduct& product,
+                        const TensorTiling& tiling, const GpuLimits& gpu);
 
 // In lower_tensor.cpp.
 void lower_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& tiling,

@@ -42,7 +42,7 @@ double copying_instructions(const TensorProduct& product, const TensorTiling& t,
 
 // To find a round's slots, as counted in ptxas's code.
 double slot_instructions(const TensorTiling& t, double slices) {
-  if (t.unrolled || t.steps == 1) return 0;
+  if (t.unrolled || t.most_steps == 1) return 0;
   return (t.stages == power_of_two_from(t.stages) ? 6 : 20) + 4 * std::min(slices, 4.0);
 }
 
@@ -54,7 +54,8 @@ struct Round {
   double fetched_bytes = 0;
 };
 
-Round round_of(const TensorProduct& product, const TensorTiling& t, const GpuLimits& gpu) {
+Round round_of(const TensorProduct& product, const ProductShape<int64_t>& shape, const TensorTiling& t,
+               const GpuLimits& gpu) {
   const double warps = real(t.launch.threads / kWarpThreads);
   const double slices = real(t.depth / product.slice());
   Round round{.multiplying = real(t.sides[kRowSide].tile.lines * t.sides[kColumnSide].tile.elements()) /
@@ -74,7 +75,7 @@ Round round_of(const TensorProduct& product, const TensorTiling& t, const GpuLim
         (warps * fragments * kFragmentLines * kSliceBytes + real(tile.elements() * size_of(tile.dtype))) /
             kSharedBytesPerCycle +
         (route.is_async ? 0 : warps * real(t.sides[s].loads) * 2);
-    const int64_t lines = operand.prepacked ? tile.lines : std::min(tile.lines, operand.lines());
+    const int64_t lines = operand.prepacked ? tile.lines : std::min(tile.lines, shape.lines[s]);
     round.fetched_bytes += real(lines * t.depth * size_of(route.source)) / route.sector_use;
   }
   return round;
@@ -82,20 +83,22 @@ Round round_of(const TensorProduct& product, const TensorTiling& t, const GpuLim
 
 }  // namespace
 
-Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& t,
-                        const GpuLimits& gpu) {
+Seconds estimate_tensor(const Nest& nest, const NestCall& call, const TensorProduct& product,
+                        const TensorTiling& t, const GpuLimits& gpu) {
+  const ProductShape<int64_t> shape = product.matrix.shape_in(call);
+  const ProductGrid<int64_t> grid = t.grid(shape);
   const double clock = cycles_per_second(gpu);
-  const int64_t blocks = ceil_div(t.launch.blocks, gpu.units);  // on the busiest unit
+  const int64_t blocks = ceil_div(grid.blocks, gpu.units);  // on the busiest unit
   const int64_t waves = ceil_div(blocks, t.launch.resident_blocks(gpu));
   const double resident = real(blocks) / real(waves);
   const double warps = resident * real(t.launch.threads / kWarpThreads);
   const double cache_rate =
-      std::min(kMostCacheBytesPerCycle, kCacheOverMemory * gpu.bandwidth / clock /
-                                            real(std::min<int64_t>(t.launch.blocks, gpu.units)));
+      std::min(kMostCacheBytesPerCycle,
+               kCacheOverMemory * gpu.bandwidth / clock / real(std::min<int64_t>(grid.blocks, gpu.units)));
   // A warp that is alone on its scheduler issues every other cycle.
   const double cycles_per_instruction = std::max(warps / kSchedulers, 2.0);
 
-  const Round round = round_of(product, t, gpu);
+  const Round round = round_of(product, shape, t, gpu);
   const double fetching = resident * round.fetched_bytes / cache_rate;
   const double parts[] = {resident * round.multiplying * std::max(kSchedulers / warps, 1.0),
                           resident * round.shared, round.instructions * cycles_per_instruction, fetching,
@@ -110,7 +113,7 @@ Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const Te
   // Some loads take much longer than the usual, so a pipeline that is just deep enough still stalls.
   const double waiting = arrival / real(ahead);
   const double pipeline =
-      arrival + busy + real(t.steps - 1) * (std::max(busy, waiting) + 0.2 * std::min(busy, waiting));
+      arrival + busy + real(grid.steps - 1) * (std::max(busy, waiting) + 0.2 * std::min(busy, waiting));
 
   const bool has_tail = t.split == 1;
   const double stored_bytes =
@@ -122,16 +125,16 @@ Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const Te
           cycles_per_instruction;
 
   // Each wave reads from memory the rows and the columns that its blocks cover.
-  const double at_once = std::min(resident * gpu.units, real(t.launch.blocks));
-  const double across = std::min(at_once / real(t.group), real(t.sides[kColumnSide].blocks));
+  const double at_once = std::min(resident * gpu.units, real(grid.blocks));
+  const double across = std::min(at_once / real(t.group), real(grid.panels[kColumnSide]));
   const double covered =
       across * real(t.sides[kColumnSide].tile.lines) + at_once / across * real(t.sides[kRowSide].tile.lines);
   const Seconds rereading =
-      waves == 1 ? 0 : real(waves * t.steps * t.depth * size_of(product.staged)) * covered / gpu.bandwidth;
+      waves == 1 ? 0 : real(waves * grid.steps * t.depth * size_of(product.staged)) * covered / gpu.bandwidth;
 
   const Seconds working = real(waves) * (pipeline + ending) / clock;
-  return overlapped_launch(working, distinct_bytes(nest) / gpu.bandwidth) + 0.1 * rereading +
-         split_seconds(nest, t.split, gpu);
+  return overlapped_launch(working, call.distinct_bytes / gpu.bandwidth) + 0.1 * rereading +
+         split_seconds(call, t.split, gpu);
 }
 
 }  // namespace autotune

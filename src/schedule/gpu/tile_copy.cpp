@@ -31,9 +31,9 @@ bool TileCopier::leaves_unrounded() const {
 
 std::vector<Axis> TileCopier::packed_axes() const {
   return {{"", volume(product_.matrix.batch)},
-          {"", own_.blocks},
+          {"", grid_.panels[side_]},
           {"", t_.split},
-          {"", t_.steps},
+          {"", grid_.steps},
           {"", own_.tile.lines},
           {"", t_.depth}};
 }
@@ -41,7 +41,7 @@ std::vector<Axis> TileCopier::packed_axes() const {
 // Tile after tile, rounded, and padded with zeros, so that fetching it is one plain run of memory.
 void TileCopier::pack(Program& program) {
   const std::string name = program.buffers[product_.matrix.sides[side_].load->tensor()].name + "_packed";
-  const int64_t elements = volume(packed_axes());
+  const int64_t elements = volume(packed_axes()).fixed();
   packed_ = add_buffer(program, name, elements, Role::kDerived, product_.staged);
   const int per_word = 4 / size_of(product_.staged);
   const int64_t blocks = elements / per_word / kPackingThreads;
@@ -66,7 +66,7 @@ Expr TileCopier::original(const BlockPlace& place, const Expr& tile, const Expr&
   Bindings batch;
   bind_position(batch, matrix.batch, place.batch);
   return substitute(matrix.element(matrix.sides[side_], place.panels[side_] * own_.tile.lines + within,
-                                   (place.part * t_.steps + tile) * t_.depth + step),
+                                   (place.part * grid_.steps + tile) * t_.depth + step),
                     batch);
 }
 
@@ -79,7 +79,7 @@ Expr TileCopier::source(const Expr& tile, const Expr& line, const Expr& step) co
               : original(place_, tile, line, step);
   // The operand's own guard ends a whole reduction.
   const bool needs_end = packed_ || t_.split > 1;
-  return element->op == Op::kLoad && needs_end ? guarded(element, less(tile, t_.steps)) : element;
+  return element->op == Op::kLoad && needs_end ? guarded(element, less(tile, grid_.steps)) : element;
 }
 
 // One of a thread's shares. Neighbouring threads take what is neighbouring in global memory.
@@ -115,7 +115,7 @@ TileCopier::Transfer TileCopier::copy(const Expr& tile, int64_t number) const {
 
 TileCopier::Transfer TileCopier::transfer(const Expr& tile) const {
   Transfer all;
-  if (is_false(less(tile, t_.steps))) return all;
+  if (is_false(less(tile, t_.most_steps))) return all;
   for (int64_t number = 0; number < own_.copies; ++number) {
     Transfer one = copy(tile, number);
     append(all.fetch, std::move(one.fetch));

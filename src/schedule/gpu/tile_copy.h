@@ -42,6 +42,7 @@ class TileCopier {
   const TensorTiling& t_;
   size_t side_;
   const TensorTiling::Side& own_;
+  ProductGrid<Dim> grid_ = t_.grid(product_.matrix.shape());
   BlockPlace place_;
   TensorId staged_ = 0;
   std::optional<TensorId> packed_;
