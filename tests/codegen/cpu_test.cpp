@@ -55,7 +55,7 @@ TEST_CASE("offsets beyond 32 bits reach the right elements, one by one and gathe
   const CpuCode code = compile_for_cpu(program, kernel, detect_host().target);
 
   // Only the pages that are touched exist.
-  const size_t bytes = program.buffers[0].bytes();
+  const size_t bytes = program.buffers[0].bytes().fixed();
   void* memory =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(memory != MAP_FAILED);

@@ -23,7 +23,7 @@ Elements compiled(Isa isa, const TwoOperands& formula, const Elements& a, const 
                                     {"out", {a.size()}, Role::kOutput, value->dtype()}}};
   const CpuCode code =
       compile_for_cpu(program, {"map", a.size() / kLanes, {Store{2, at, value}}}, host_with(isa));
-  std::string buffers[] = {*a.bytes(), *b.bytes(), std::string(program.buffers[2].bytes(), '\0')};
+  std::string buffers[] = {*a.bytes(), *b.bytes(), std::string(program.buffers[2].bytes().fixed(), '\0')};
   std::vector<void*> arguments;
   for (const TensorId id : code.arguments) arguments.push_back(buffers[id].data());
   const CodeMapping mapping(code.image);

@@ -39,7 +39,7 @@ inline Elements run_on_values(Device& device, Planner& planner, const Compute& c
   run_once(device, plan);
   const TensorId output = compute.stages.back().output;
   return {compute.tensors[output].dtype,
-          device.fetch({.buffer = output, .bytes = compute.tensors[output].bytes()})};
+          device.fetch({.buffer = output, .bytes = compute.tensors[output].bytes().fixed()})};
 }
 
 }  // namespace autotune

@@ -51,8 +51,8 @@ inline Compute reduction(Form form, Reduction kind, DType dtype, const std::arra
 }
 
 inline Elements filled(const Tensor& tensor, const std::function<void(int64_t, std::byte*)>& set) {
-  std::string bytes(tensor.bytes(), '\0');
-  for (int64_t i = 0; i < tensor.elements(); ++i)
+  std::string bytes(tensor.bytes().fixed(), '\0');
+  for (int64_t i = 0; i < tensor.elements().fixed(); ++i)
     set(i, reinterpret_cast<std::byte*>(&bytes[i * size_of(tensor.dtype)]));
   return {tensor.dtype, std::move(bytes)};
 }

@@ -86,8 +86,8 @@ const Scene kScenes[] = {
 };
 
 TensorValues arguments_of(const Compute& compute, const Scene& scene) {
-  std::vector<float> image(compute.tensors[0].elements());
-  std::vector<float> weights(compute.tensors[1].elements());
+  std::vector<float> image(compute.tensors[0].elements().fixed());
+  std::vector<float> weights(compute.tensors[1].elements().fixed());
   fill_seeded(image, {1});
   fill_seeded(weights, {2});
   for (int i = 0; i < std::ssize(image); ++i)
