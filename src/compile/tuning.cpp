@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <tuple>
 
 #include "compile/allowed_math.h"
 #include "compile/matching.h"
 #include "compile/task_space.h"
+#include "log/intervals.h"
 #include "support/text.h"
 
 namespace autotune::model {
@@ -95,15 +97,19 @@ Tuning tuning_for(const Workload& workload, const Target& device, const Records&
       continue;
     }
     const auto space = space_of(task, device, tuning.cache, rounding);
-    const std::vector<const Result*> ranking = match.standing->ranking();
-    const auto best = std::ranges::find_if(
-        ranking, [&](const Result* result) { return space->point_of(result->config).has_value(); });
-    if (best == ranking.end()) {
+    std::vector<const Result*> ranking = match.standing->ranking();
+    const auto is_member = [&](const Result* result) { return space->point_of(result->config).has_value(); };
+    ranking.erase(ranking.begin(), std::ranges::find_if(ranking, is_member));
+    if (ranking.empty()) {
       choice.reason = "no exact config was tried";
       continue;
     }
-    choice.config = (*best)->config;
-    choice.seconds = (*best)->seconds();
+    choice.config = ranking.front()->config;
+    choice.seconds = ranking.front()->seconds();
+    if (ranking.front()->by_size().empty()) continue;
+    std::erase_if(ranking, std::not_fn(is_member));
+    for (const auto& [least_work, result] : intervals_of(ranking))
+      choice.intervals.push_back({least_work, result->config});
   }
   note_wrong_configs(records.standings, tuning);
   refuse_wrong_defaults(workload, tuning);

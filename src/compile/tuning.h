@@ -21,11 +21,19 @@ struct Records {
 };
 
 struct Choice {
+  // It serves the calls from this `work_of` the task's Compute up to the next interval's.
+  struct Interval {
+    int64_t least_work = 0;
+    Config config;
+  };
+
   std::string name;              // as `extract` calls the task
   std::optional<Config> config;  // nothing for the default
   std::optional<Seconds> seconds;
   std::string reason;         // why there is none
   std::vector<Config> wrong;  // what the logs hold against the task, on any target
+  // Rising from 0, or none if `config` serves all sizes. Their configs pack the constants alike.
+  std::vector<Interval> intervals;
 
   // Whether this member of a space of the task is among those.
   bool is_wrong(const Space& space, const Point& member) const;

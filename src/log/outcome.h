@@ -1,7 +1,10 @@
 // How a trial ended. A failure has no time, so it cannot be averaged or win.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -44,9 +47,30 @@ struct Failure {
   std::optional<Json> agrees_with;  // the first config that gave this answer, maybe this one
 };
 
+// Of a task whose sizes vary: the time of a call at these.
+struct SizeTime {
+  std::map<std::string, int64_t> sizes;
+  int64_t work = 0;  // see work_of
+  double flops = 0;
+  double weight = 0;  // those of a task's timed sizes add up to 1
+  Seconds seconds = 0;
+};
+
+// The weighted geometric means over some timed sizes.
+Seconds mean_seconds(const std::vector<SizeTime>& times);
+double mean_flops(const std::vector<SizeTime>& times);
+// Whether the sizes and their weights are the same, without which two means cannot be compared.
+bool are_timed_alike(std::span<const SizeTime> a, std::span<const SizeTime> b);
+
 // Only for a kernel whose output was checked.
 struct Timing {
-  std::vector<Seconds> costs;  // of one call, one per sample
+  std::vector<Seconds> costs;  // of one call, one per sample. Where sizes vary, the one mean over `by_size`
+  // The rest is for such tasks alone.
+  std::vector<SizeTime> by_size;  // in order of work
+  std::string packing;            // a hash of how it lays out the constants
+  // It was already beaten, and so was spared the dearest sizes. It has no place in the standings. If even
+  // `by_size` lacks its last entries, `costs` is an estimate.
+  bool is_partial = false;
 
   Seconds seconds() const { return median(costs); }
 };

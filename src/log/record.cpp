@@ -41,6 +41,21 @@ Json line_of(const RunRecord& run) {
   return line;
 }
 
+void add_timing(Json& entry, const Timing& timing) {
+  entry.set("costs", timing.costs);
+  if (timing.by_size.empty()) return;
+  Json times = Json::array();
+  for (const SizeTime& time : timing.by_size) {
+    times.push_back(Json::object({{"sizes", Json::Object(time.sizes.begin(), time.sizes.end())},
+                                  {"work", time.work},
+                                  {"flops", time.flops},
+                                  {"weight", time.weight},
+                                  {"seconds", time.seconds}}));
+  }
+  entry.set("by_size", std::move(times)).set("packing", timing.packing);
+  if (timing.is_partial) entry.set("partial", true);
+}
+
 Json line_of(const TrialRecord& trial) {
   Json line = line_of_type("trial");
   line.set("task", trial.task).set("name", trial.name).set("target", trial.target);
@@ -54,7 +69,7 @@ Json line_of(const TrialRecord& trial) {
     if (failure->against_config) line.set("against_config", true);
     if (failure->agrees_with) line.set("agrees_with", *failure->agrees_with);
   } else {
-    line.set("costs", std::get<Timing>(trial.outcome).costs);
+    add_timing(line, std::get<Timing>(trial.outcome));
   }
   line.set("all_cost", trial.all_cost).set("timestamp", trial.timestamp);
   line.set("count", trial.count).set("flops", trial.flops).set("cache", name_of(trial.cache));
@@ -70,7 +85,8 @@ Json line_of(const TrialRecord& trial) {
 Json line_of(const FinalRecord& final) {
   Json finalists = Json::array();
   for (const FinalRecord::Finalist& finalist : final.finalists) {
-    Json entry = Json::object({{"config", finalist.config}, {"costs", finalist.timing.costs}});
+    Json entry = Json::object({{"config", finalist.config}});
+    add_timing(entry, finalist.timing);
     if (finalist.is_default) entry.set("default", true);
     finalists.push_back(std::move(entry));
   }

@@ -53,19 +53,46 @@ Blame as_blame(const Json& json) {
   throw InputError(R"(expected "config" or "environment")");
 }
 
-Timing as_timing(const Json& json) {
-  Timing timing;
-  for (const Json& cost : json.as_array()) {
-    if (cost.as_number() <= 0) throw InputError("a time must be above zero");
-    timing.costs.push_back(cost.as_number());
+Seconds as_time(const Json& json) {
+  if (json.as_number() <= 0) throw InputError("a time must be above zero");
+  return json.as_number();
+}
+
+std::vector<Seconds> as_costs(const Json& json) {
+  std::vector<Seconds> costs;
+  for (const Json& cost : json.as_array()) costs.push_back(as_time(cost));
+  if (costs.empty()) throw InputError("a success needs at least one time");
+  return costs;
+}
+
+std::map<std::string, int64_t> as_sizes(const Json& json) {
+  std::map<std::string, int64_t> sizes;
+  for (const auto& [name, size] : json.as_object()) sizes.emplace(name, size.as_int());
+  return sizes;
+}
+
+std::vector<SizeTime> as_size_times(const Json& json) {
+  std::vector<SizeTime> times;
+  for (const Json& entry : json.as_array()) {
+    times.push_back({field(entry, "sizes", as_sizes), field(entry, "work", as_count),
+                     field(entry, "flops", &Json::as_number), field(entry, "weight", &Json::as_number),
+                     field(entry, "seconds", as_time)});
   }
-  if (timing.costs.empty()) throw InputError("a success needs at least one time");
+  return times;
+}
+
+Timing timing_in(const Json& entry) {
+  Timing timing{field(entry, "costs", as_costs)};
+  read_if_present(entry, "by_size", as_size_times, timing.by_size);
+  if (timing.by_size.empty()) return timing;
+  read_if_present(entry, "packing", &Json::as_string, timing.packing);
+  read_if_present(entry, "partial", &Json::as_bool, timing.is_partial);
   return timing;
 }
 
 Outcome outcome_of(const Json& line) {
   Failure failure{.error_no = field(line, "error_no", as_error_no), .blame = Blame::kConfig};
-  if (failure.error_no == ErrorNo::kNone) return field(line, "costs", as_timing);
+  if (failure.error_no == ErrorNo::kNone) return timing_in(line);
   read_if_present(line, "blame", as_blame, failure.blame);
   read_if_present(line, "message", &Json::as_string, failure.message);
   read_if_present(line, "attempts", as_small_count, failure.attempts);
@@ -78,7 +105,7 @@ Outcome outcome_of(const Json& line) {
 std::vector<FinalRecord::Finalist> as_finalists(const Json& json) {
   std::vector<FinalRecord::Finalist> finalists;
   for (const Json& entry : json.as_array()) {
-    finalists.push_back({field(entry, "config", as_object), field(entry, "costs", as_timing)});
+    finalists.push_back({field(entry, "config", as_object), timing_in(entry)});
     read_if_present(entry, "default", &Json::as_bool, finalists.back().is_default);
   }
   return finalists;

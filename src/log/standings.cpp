@@ -100,6 +100,7 @@ void Standing::add(const TrialRecord& trial, Place place) {
   count_ = trial.count;
   flops_ = trial.flops;
   const auto* timing = std::get_if<Timing>(&trial.outcome);
+  if (timing != nullptr && timing->is_partial) return;
   if (timing == nullptr || is_disqualified(trial.config, trial.binary)) {
     if (timing != nullptr) disqualified_keys_.insert(key_of(trial.config));
     last_failure_ = place;
@@ -112,10 +113,15 @@ void Standing::add(const TrialRecord& trial, Place place) {
     count_votes();
     return;
   }
-  const Result::Time time{timing->seconds(), place};
+  const Result::Time time{timing->seconds(), place, timing->by_size};
+  timed_sizes_ = timing->by_size;
   if (!fastest_later_ || time.seconds < results_[*fastest_later_].seconds()) fastest_later_ = results_.size();
   if (trial.is_default) default_ = results_.size();
-  add_result({.config = trial.config, .binary = trial.binary, .trial = time, .is_default = trial.is_default});
+  add_result({.config = trial.config,
+              .binary = trial.binary,
+              .packing = timing->packing,
+              .trial = time,
+              .is_default = trial.is_default});
 }
 
 void Standing::add_result(Result result) {
@@ -206,6 +212,7 @@ void Standing::withdraw(size_t gone) {
 // Gives each finalist's latest result its final time, and returns them, the fastest first.
 Standing::Order Standing::enter_finalists(const FinalRecord& final, Place place) {
   Order finalists;
+  ++finals_;
   for (const FinalRecord::Finalist& finalist : final.finalists) {
     if (is_disqualified(finalist.config)) continue;
     const auto latest =
@@ -214,7 +221,9 @@ Standing::Order Standing::enter_finalists(const FinalRecord& final, Place place)
     if (std::ranges::find(finalists, i) != finalists.end()) continue;
     if (i == results_.size()) add_result({.config = finalist.config});
     Result& result = results_[i];
-    result.final = {finalist.timing.seconds(), place};
+    result.final = {finalist.timing.seconds(), place, finalist.timing.by_size, finals_};
+    result.packing = finalist.timing.packing;
+    timed_sizes_ = finalist.timing.by_size;
     result.final_names_default = finalist.is_default;
     result.is_default = result.is_default || finalist.is_default;
     if (result.is_default) default_ = i;
@@ -261,6 +270,7 @@ Standing::Order Standing::interleave(const Order& first, const Order& second) co
 void Standings::add(const Record& record, Place place) {
   if (const auto* trial = std::get_if<TrialRecord>(&record)) {
     Standing& standing = standing_of(trial->task, trial->target);
+    if (const auto* timing = std::get_if<Timing>(&trial->outcome)) turn_to_sizes(standing, *timing);
     standing.add(*trial, place);
     kernels_.add(*trial);
     if (error_no_of(trial->outcome) == ErrorNo::kWrongAnswer)
@@ -268,12 +278,27 @@ void Standings::add(const Record& record, Place place) {
   } else if (const auto* final = std::get_if<FinalRecord>(&record)) {
     if (final->finalists.empty() && final->failed.empty()) return;
     Standing& standing = standing_of(final->task, final->target);
+    if (!final->finalists.empty()) turn_to_sizes(standing, final->finalists.front().timing);
     for (const Config& config : final->failed)
       disqualify(standing, {config, "", final->space_version, place});
     standing.add(*final, place);
   } else if (const auto* run = std::get_if<RunRecord>(&record)) {
     begin_run(*run);
   }
+}
+
+void Standings::turn_to_sizes(Standing& standing, const Timing& timing) {
+  if (timing.is_partial || standing.timed_sizes_.empty() ||
+      are_timed_alike(standing.timed_sizes_, timing.by_size))
+    return;
+  const std::pair key(standing.task(), standing.target());
+  auto [other, end] = at_other_sizes_.equal_range(key);
+  while (other != end && !are_timed_alike(other->second.timed_sizes_, timing.by_size)) ++other;
+  if (other == end) other = at_other_sizes_.emplace(key, Standing(key.first, key.second));
+  std::swap(standing, other->second);
+  standing.admit(other->second.space_version());
+  standing.inherited_ = standing.results_.size();
+  for (const Disqualified& wrong : other->second.disqualified()) standing.disqualify(wrong);
 }
 
 void Standings::begin_run(const RunRecord& run) {

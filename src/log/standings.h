@@ -10,6 +10,8 @@
 // - With no reference, one config's output is taken as right. If more configs agree on another, nothing wins.
 // - A config that the user has since taken out of the space does not win, until it is put back.
 // - Only a task's newest space version counts. A record that states none fits any.
+// - Where sizes vary, only those times count that were taken at the same sizes as the latest. A config that
+//   was spared some of its checks has no result.
 #pragma once
 
 #include <cstdint>
@@ -39,10 +41,13 @@ struct Result {
   struct Time {
     Seconds seconds = 0;
     Place place;
+    std::vector<SizeTime> by_size;  // if the task's sizes vary
+    int64_t round = 0;              // of a final: its number among the task's
   };
 
   Config config;
-  std::string binary;  // the hash, if a trial gives it
+  std::string binary;   // the hash, if a trial gives it
+  std::string packing;  // see Timing
   std::optional<Time> trial;
   std::optional<Time> final;
   bool is_default = false;
@@ -50,6 +55,7 @@ struct Result {
   bool is_outside = false;           // of today's space
 
   Seconds seconds() const { return final ? final->seconds : trial->seconds; }
+  const std::vector<SizeTime>& by_size() const { return final ? final->by_size : trial->by_size; }
   Place place() const { return trial ? trial->place : final->place; }
 };
 
@@ -127,6 +133,8 @@ class Standing {
   double flops_ = 0;
   int space_version_ = 0;
 
+  std::vector<SizeTime> timed_sizes_;  // of all the results; the times here mean nothing
+  int64_t finals_ = 0;
   std::vector<Result> results_;          // as they came
   Order settled_;                        // the results up to the last final, as it left them
   size_t inherited_ = 0;                 // how many results precede the last run line or final
@@ -165,11 +173,14 @@ class Standings {
   // The positions of the same task's standings on the same chip, its own included.
   std::vector<size_t>& siblings_of(const Standing& standing);
   void disqualify(const Standing& standing, const Disqualified& wrong);
+  void turn_to_sizes(Standing& standing, const Timing& timing);
   void begin_run(const RunRecord& run);
 
   std::deque<Standing> standings_;
   std::map<std::pair<std::string, std::string>, size_t> positions_;
   std::map<std::pair<std::string, std::string>, std::vector<size_t>> siblings_;  // by task and chip
+  // By task and target: the standings at sizes that are no longer timed, in case a later run returns to them.
+  std::multimap<std::pair<std::string, std::string>, Standing> at_other_sizes_;
   KernelVersions kernels_;
 };
 

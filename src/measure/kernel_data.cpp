@@ -158,7 +158,7 @@ void KernelData::follow_shapes_in_notation(const Config& config, TestCase& test,
     for (const KernelArgument& argument : test.inputs.arguments) {
       const bool is_same = tensor.name == name_before_call(argument.name) ||
                            (tensor.name == argument.name && !argument.is_summed);
-      if (!is_same || tensor.shape == argument.shape) continue;
+      if (!is_same || tensor.shape == dims_of(argument.shape)) continue;
       is_reshaped = true;
       keeps_places &= std::equal(tensor.shape.begin() + 1, tensor.shape.end(), argument.shape.begin() + 1);
     }

@@ -18,7 +18,7 @@ std::string cache_key(const Task& task, const Target& device) {
 
 int32_t add_upload(Plan& plan, std::string name, const Tensor& like, BufferKey key) {
   plan.buffers.push_back({.name = std::move(name),
-                          .bytes = like.bytes(),
+                          .bytes = like.bytes().fixed(),
                           .contents = Contents::kUploaded,
                           .key = key,
                           .dtype = like.dtype});
@@ -74,7 +74,7 @@ void References::add_checks(const Task& task, const Target& device, TrialRequest
                  .expected = add_upload(plan, "the reference of " + output.name, output, expected.key),
                  .absolute = expected.tolerance.absolute,
                  .relative = expected.tolerance.relative,
-                 .shape = output.shape};
+                 .shape = fixed(output.shape)};
   };
   const auto& [outputs, stress_image, stress_output] = uploads_.at(cache_key(task, device));
   for (const Upload& output : outputs) plan.checks.push_back(check_of(output));

@@ -64,7 +64,7 @@ Compute flawed_image(const Compute& compute, const Convolution& conv) {
   const Tensor& image = compute.tensors[conv.image->tensor()];
   Compute flawed = with_one_output(compute, image);
   Stage stage{.output = static_cast<TensorId>(compute.tensors.size())};
-  for (const int64_t extent : image.shape)
+  for (const Dim& extent : image.shape)
     stage.spatial.push_back({"d" + std::to_string(stage.spatial.size()), extent});
   stage.indices = indices_of(stage.spatial);
   const Expr usual = cast(compute.at(conv.image->tensor(), stage.indices), DType::kFloat32);

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include "plan/ports.h"
 #include "support/error.h"
@@ -39,14 +41,33 @@ void validate(const Plan& plan, const Launch& launch) {
   }
 }
 
+int64_t compared_bytes(const Check& check, const Buffer& found) {
+  if (check.boxes.empty()) return found.bytes;
+  const auto bytes_of = [&](const std::vector<int64_t>& shape) {
+    return std::accumulate(shape.begin(), shape.end(), static_cast<double>(size_of(found.dtype)),
+                           std::multiplies<double>());
+  };
+  require(bytes_of(check.shape) == static_cast<double>(found.bytes), "check", "wrong shape");
+  int64_t bytes = 0;
+  for (const auto& [origin, shape] : check.boxes) {
+    bool is_inside = !shape.empty() && origin.size() == shape.size() && shape.size() == check.shape.size();
+    for (size_t d = 0; is_inside && d < shape.size(); ++d)
+      is_inside =
+          is_size(origin[d]) && shape[d] > 0 && is_size(shape[d]) && origin[d] + shape[d] <= check.shape[d];
+    require(is_inside, "check", "a box outside the tensor");
+    bytes += static_cast<int64_t>(bytes_of(shape));
+  }
+  return bytes;
+}
+
 }  // namespace
 
 void validate(const Plan& plan) {
   for (const Buffer& buffer : plan.buffers) {
     require(is_size(buffer.bytes), buffer.name, "impossible size");
-    require(buffer.contents <= Contents::kLocal && is_valid(buffer.dtype), buffer.name, "unknown contents");
-    require(buffer.contents != Contents::kScalar || std::ssize(buffer.value) == buffer.bytes, buffer.name,
-            "impossible value");
+    require(buffer.contents <= Contents::kInline && is_valid(buffer.dtype), buffer.name, "unknown contents");
+    const bool has_value = buffer.contents == Contents::kScalar || buffer.contents == Contents::kInline;
+    require(!has_value || std::ssize(buffer.value) == buffer.bytes, buffer.name, "impossible value");
     require(!buffer.initial || (buffer.contents == Contents::kComputed && is_buffer(plan, *buffer.initial) &&
                                 plan.buffers[*buffer.initial].bytes == buffer.bytes),
             buffer.name, "impossible initial contents");
@@ -58,8 +79,8 @@ void validate(const Plan& plan) {
     const Buffer& found = plan.buffers[check.found];
     const Buffer& expected = plan.buffers[check.expected];
     require(expected.dtype == DType::kFloat32 || expected.dtype == found.dtype, "check", "types differ");
-    require(found.bytes * size_of(expected.dtype) == expected.bytes * size_of(found.dtype), "check",
-            "sizes differ");
+    require(compared_bytes(check, found) * size_of(expected.dtype) == expected.bytes * size_of(found.dtype),
+            "check", "sizes differ");
     require(std::ranges::all_of(check.shape, [](int64_t extent) { return extent > 0; }), "check",
             "empty shape");
   }

@@ -33,6 +33,7 @@ enum class Contents : uint8_t {
   kDerived,   // written by setup launches
   kScalar,    // `value`, which a kernel takes by value
   kLocal,     // OpenCL's __local memory, of which each block gets so many bytes
+  kInline,    // `value`, in memory: the sizes of a trial's call
 };
 
 struct Buffer {
@@ -98,6 +99,14 @@ struct Launch {
   }
 };
 
+// A part of a tensor.
+struct Box {
+  std::vector<int64_t> origin;
+  std::vector<int64_t> shape;
+
+  static auto fields(auto& b) { return std::tie(b.origin, b.shape); }
+};
+
 // An element is right if |found - expected| <= absolute + relative * |expected|.
 struct Check {
   int32_t found = 0;     // positions among the plan's buffers
@@ -106,9 +115,11 @@ struct Check {
   double relative = 0;
   std::vector<int64_t> shape;  // to name a wrong element by
   bool has_blanks = false;     // then any value will do where `expected` holds kPoisonByte
+  // With any, `expected` has only these, one after another, and the rest need only have been written.
+  std::vector<Box> boxes;
 
   static auto fields(auto& c) {
-    return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape, c.has_blanks);
+    return std::tie(c.found, c.expected, c.absolute, c.relative, c.shape, c.has_blanks, c.boxes);
   }
 };
 
