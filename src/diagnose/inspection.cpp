@@ -49,11 +49,11 @@ int64_t accumulators_in(const Block& block) {
 KernelFacts facts_of(const Program& program, const Kernel& kernel) {
   KernelFacts facts{.name = kernel.name,
                     .setup = kernel.setup,
-                    .blocks = kernel.work_items,
+                    .blocks = kernel.work_items.most(),
                     .threads = kernel.threads,
                     .accumulators = accumulators_in(kernel.body)};
   for (const TensorId id : buffers_used(kernel).written) {
-    if (program.buffers[id].role == Role::kScratch) facts.shared_bytes += program.buffers[id].bytes();
+    if (program.buffers[id].role == Role::kScratch) facts.shared_bytes += program.buffers[id].bytes().most();
   }
   return facts;
 }

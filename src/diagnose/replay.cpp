@@ -8,6 +8,7 @@
 #include "log/standings.h"
 #include "support/files.h"
 #include "support/text.h"
+#include "task/user_kernel.h"
 #include "workload/logged_tasks.h"
 
 namespace autotune {

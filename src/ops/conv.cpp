@@ -35,35 +35,32 @@ Expr has_input(const ConvSpec& conv, const Source& source) {
 
 }  // namespace
 
-std::vector<int64_t> ConvSpec::output_size() const {
-  std::vector<int64_t> size;
+Dims ConvSpec::output_size() const {
+  Dims size;
   for (const Slide& slide : window) {
     size.push_back(transposed ? slide.transposed_output_size() : slide.output_size());
   }
   return size;
 }
 
-std::vector<int64_t> ConvSpec::input_shape() const {
+Dims ConvSpec::input_shape() const {
   return in_layout(layout, batch, {in_channels}, along(window, &Slide::size));
 }
 
-std::vector<int64_t> ConvSpec::weight_shape() const {
-  const std::vector<int64_t> kernel = along(window, &Slide::kernel);
-  return transposed ? in_layout(Layout::kChannelsFirst, in_channels, {out_channels / groups}, kernel)
-                    : in_layout(Layout::kChannelsFirst, out_channels, {in_channels / groups}, kernel);
+Dims ConvSpec::weight_shape() const {
+  const Dims kernel = dims_of(along(window, &Slide::kernel));
+  return transposed ? in_layout<Dim>(Layout::kChannelsFirst, in_channels, {out_channels / groups}, kernel)
+                    : in_layout<Dim>(Layout::kChannelsFirst, out_channels, {in_channels / groups}, kernel);
 }
 
-std::vector<int64_t> ConvSpec::output_shape() const {
-  return in_layout(layout, batch, {out_channels}, output_size());
-}
+Dims ConvSpec::output_shape() const { return in_layout(layout, batch, {out_channels}, output_size()); }
 
-double ConvSpec::flops() const {
-  double flops = 2.0 * static_cast<double>(batch);
-  for (const int64_t extent : weight_shape()) flops *= static_cast<double>(extent);
-  for (const int64_t extent : transposed ? along(window, &Slide::size) : output_size()) {
-    flops *= static_cast<double>(extent);
-  }
-  return flops;
+Dims ConvSpec::products() const {
+  Dims extents = weight_shape();
+  extents.push_back(batch);
+  for (const Dim& extent : transposed ? along(window, &Slide::size) : output_size())
+    extents.push_back(extent);
+  return extents;
 }
 
 Compute compute_of(const ConvSpec& conv) {
@@ -77,7 +74,7 @@ Compute compute_of(const ConvSpec& conv) {
   const Axis oc{"oc", conv.out_channels / conv.groups};
   const Axis ic{"ic", conv.in_channels / conv.groups};
   const std::vector<Axis> outputs = window_axes('o', conv.output_size());
-  const std::vector<Axis> taps = window_axes('k', along(conv.window, &Slide::kernel));
+  const std::vector<Axis> taps = window_axes('k', dims_of(along(conv.window, &Slide::kernel)));
   const Expr in_channel = g.index() * ic.extent + ic.index();
   const Expr out_channel = g.index() * oc.extent + oc.index();
 

@@ -8,7 +8,7 @@ namespace autotune {
 
 struct ConvSpec {
   bool transposed = false;
-  int64_t batch = 1;
+  Dim batch = 1;
   int64_t in_channels = 1;
   int64_t out_channels = 1;
   int64_t groups = 1;
@@ -21,12 +21,13 @@ struct ConvSpec {
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 
-  std::vector<int64_t> output_size() const;
-  std::vector<int64_t> input_shape() const;
-  std::vector<int64_t> weight_shape() const;
-  std::vector<int64_t> output_shape() const;
-  // Taps on padding count; the zeros that a transposed convolution could be said to insert do not.
-  double flops() const;
+  Dims output_size() const;
+  Dims input_shape() const;
+  Dims weight_shape() const;
+  Dims output_shape() const;
+  // Those whose product counts its multiplications. Taps on padding count; the zeros that a transposed
+  // convolution could be said to insert do not.
+  Dims products() const;
 };
 
 // The tensors are X, W, the epilogue's operands and Y. The spatial axes are n, od/oh/ow, g and oc (within

@@ -42,7 +42,7 @@ using Epilogue = std::vector<EpilogueStep>;
 // Which value of a per-channel operand a point of the output takes, and how many there are.
 struct Channel {
   Expr index;
-  int64_t count = 1;
+  Dim count = 1;
 };
 
 // Ends an operator: adds the epilogue's operands, then `output`, then `stage`, whose tail gains the epilogue.

@@ -28,21 +28,15 @@ Role role_of(bool constant) { return constant ? Role::kConstant : Role::kInput; 
 
 }  // namespace
 
-std::vector<int64_t> MatmulSpec::a_shape() const {
+Dims MatmulSpec::a_shape() const {
   return as_stored(transpose_a, volume(batch_axes(*this, &BatchDimension::in_a)), m, k);
 }
 
-std::vector<int64_t> MatmulSpec::b_shape() const {
+Dims MatmulSpec::b_shape() const {
   return as_stored(transpose_b, volume(batch_axes(*this, &BatchDimension::in_b)), k, n);
 }
 
-std::vector<int64_t> MatmulSpec::output_shape() const {
-  return {volume(batch_axes(*this, &BatchDimension::extent)), m, n};
-}
-
-double MatmulSpec::flops() const {
-  return 2.0 * static_cast<double>(output_shape().front() * k) * static_cast<double>(m * n);
-}
+Dims MatmulSpec::output_shape() const { return {volume(batch_axes(*this, &BatchDimension::extent)), m, n}; }
 
 Compute compute_of(const MatmulSpec& matmul) {
   Compute compute;

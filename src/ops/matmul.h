@@ -7,17 +7,17 @@ namespace autotune {
 
 // An operand that lacks a dimension of the batch is the same all along it.
 struct BatchDimension {
-  int64_t in_a = 1;  // each extent is the other one, or 1
-  int64_t in_b = 1;
+  Dim in_a = 1;  // each extent is the other one, or 1
+  Dim in_b = 1;
 
-  int64_t extent() const { return in_a > in_b ? in_a : in_b; }
+  Dim extent() const { return in_a == 1 ? in_b : in_a; }
 };
 
 struct MatmulSpec {
   std::vector<BatchDimension> batch = {{}};
-  int64_t m = 1;
-  int64_t n = 1;
-  int64_t k = 1;
+  Dim m = 1;
+  Dim n = 1;
+  Dim k = 1;
   bool transpose_a = false;  // A is stored as [b,k,m]
   bool transpose_b = false;  // B is stored as [b,n,k]
   bool constant_a = false;
@@ -26,10 +26,9 @@ struct MatmulSpec {
   Epilogue epilogue;
 
   // In these, a tensor's batch is one dimension.
-  std::vector<int64_t> a_shape() const;
-  std::vector<int64_t> b_shape() const;
-  std::vector<int64_t> output_shape() const;
-  double flops() const;
+  Dims a_shape() const;
+  Dims b_shape() const;
+  Dims output_shape() const;
 };
 
 // The tensors are A, B, the epilogue's operands and C. The spatial axes are b (then b2, b3...), m and n; the

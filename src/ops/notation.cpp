@@ -41,18 +41,20 @@ bool has_axis(const std::vector<Axis>& axes, const std::string& name) {
 double points_of(const Stage& stage) {
   double points = 1;
   for (const auto* axes : {&stage.spatial, &stage.reduce}) {
-    for (const Axis& axis : *axes) points *= static_cast<double>(axis.extent);
+    for (const Axis& axis : *axes) points *= static_cast<double>(axis.extent.most());
   }
   return points;
 }
 
-double flops_of(const Stage& stage) {
+Flops::Loop flops_of(const Stage& stage) {
   size_t operations = stage.reduce.empty() ? 0 : 1;
   for (const Op op :
        {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMin, Op::kMax, Op::kSelect, Op::kFunction}) {
     operations += parts_of(stage.body, op).size();
   }
-  return points_of(stage) * static_cast<double>(std::max<size_t>(operations, 1));
+  Flops::Loop loop{static_cast<double>(std::max<size_t>(operations, 1)), extents_of(stage.spatial)};
+  for (const Axis& axis : stage.reduce) loop.extents.push_back(axis.extent);
+  return loop;
 }
 
 // A product, taken apart into the loads that vary along the reduction and a factor that does not.
@@ -87,6 +89,8 @@ void hoist_steady_factor(Stage& stage) {
   if (!factors.add(stage.body, stage.reduce) || factors.loads.size() != 2) return;
   stage.body = factors.loads[0] * factors.loads[1];
   stage.tail = reduced(stage.dtype()) * factors.steady / factors.divisor;
+  // A sum of no terms is 0, even if each would have been divided by 0.
+  stage.tail = select(less(0, volume(stage.reduce)), stage.tail, constant(0, stage.dtype()));
 }
 
 class Compiler {
@@ -94,9 +98,10 @@ class Compiler {
   explicit Compiler(const NotationSpec& spec)
       : spec_(spec),
         statements_(parse_assignments(spec.text)),
-        terms_(spec.text, result_.extents, arithmetic_type(spec.dtype), [this](const Syntax& element) {
-          return load(element, structural_zero(arithmetic_type(spec_.dtype)));
-        }) {}
+        terms_(spec.text, result_.extents, spec.sizes, arithmetic_type(spec.dtype),
+               [this](const Syntax& element) {
+                 return load(element, structural_zero(arithmetic_type(spec_.dtype)));
+               }) {}
 
   Notation run() && {
     if (statements_.empty())
@@ -125,9 +130,14 @@ class Compiler {
 
   bool is_index(const Syntax& syntax) const { return is_name(syntax) && indices_.contains(syntax.text); }
 
+  // Of a name that stands alone.
+  bool is_index_or_number(const Syntax& name) const {
+    return is_index(name) || is_named_number(name.text) || spec_.sizes.contains(name.text);
+  }
+
   Mentions reads_of(const Assignment& statement) const {
     return mentions(statement.value, [&](const Syntax& syntax) {
-      return is_subscript(syntax) || (is_name(syntax) && !is_index(syntax) && !is_named_number(syntax.text));
+      return is_subscript(syntax) || (is_name(syntax) && !is_index_or_number(syntax));
     });
   }
 
@@ -150,7 +160,8 @@ class Compiler {
                        [&](const Assignment& statement) { return statement.target.text == tensor; });
   }
 
-  // A name that stands alone is an index if it has an extent or is inside square brackets anywhere.
+  // A name that stands alone is an index if it has an extent or is inside square brackets anywhere. A size
+  // keeps its meaning within a sum there.
   void find_indices() {
     for (const auto& [name, extent] : spec_.extents) indices_.insert(name);
     for (const Assignment& statement : statements_) {
@@ -158,7 +169,9 @@ class Compiler {
       subscripts.push_back(&statement.target);
       for (const Syntax* subscript : subscripts) {
         for (const Syntax& index : subscript->operands) {
-          for (const Syntax* name : mentions(index, is_name)) indices_.insert(name->text);
+          for (const Syntax* name : mentions(index, is_name)) {
+            if (name == &index || !spec_.sizes.contains(name->text)) indices_.insert(name->text);
+          }
         }
       }
     }
@@ -182,12 +195,11 @@ class Compiler {
     }
   }
 
-  void take_extents_from_shape(const Syntax& element, const std::vector<int64_t>& shape) {
+  void take_extents_from_shape(const Syntax& element, const Dims& shape) {
     for (size_t d = 0; d < shape.size(); ++d) {
       const Syntax& index = element.operands[d];
       if (!is_name(index) || spec_.extents.contains(index.text)) continue;
-      if (const int64_t known = result_.extents.emplace(index.text, shape[d]).first->second;
-          known != shape[d]) {
+      if (const Dim& known = result_.extents.emplace(index.text, shape[d]).first->second; known != shape[d]) {
         refuse(index,
                fmt::format("the shapes give {} an extent of {} here, but of {} before", index.text, shape[d],
                            known),
@@ -202,8 +214,7 @@ class Compiler {
       if (given != spec_.shapes.end()) take_extents_from_shape(*element, given->second);
     }
     for (const Assignment& statement : statements_) {
-      if (is_name(statement.target) &&
-          (is_index(statement.target) || is_named_number(statement.target.text))) {
+      if (is_name(statement.target) && is_index_or_number(statement.target)) {
         refuse(statement.target,
                fmt::format("{} is an index or a number, so it cannot be assigned to", statement.target.text),
                "give the result another name");
@@ -225,15 +236,15 @@ class Compiler {
     Shapes reached;
     for (const Syntax* element : elements()) {
       if (is_defined_from(0, element->text)) continue;
-      const auto [entry, is_new] =
-          reached.emplace(element->text, std::vector<int64_t>(element->operands.size(), 1));
+      const auto [entry, is_new] = reached.emplace(element->text, Dims(element->operands.size()));
       if (is_new) order.push_back(element->text);
       for (size_t d = 0; d < element->operands.size(); ++d) {
-        entry->second[d] = std::max(entry->second[d], terms_.index(element->operands[d])->range.most + 1);
+        const Dim reach = terms_.reach(element->operands[d]);
+        entry->second[d] = max(entry->second[d], reach.most() < 1 ? Dim(1) : reach);
       }
     }
     for (const std::string& name : order) {
-      const std::vector<int64_t>& shape = spec_.shapes.contains(name) ? spec_.shapes.at(name) : reached[name];
+      const Dims& shape = spec_.shapes.contains(name) ? spec_.shapes.at(name) : reached[name];
       if (shape != reached[name]) result_.shapes[name] = shape;
       const Role role = spec_.constants.contains(name) ? Role::kConstant : Role::kInput;
       latest_[name] = result_.compute.add({name, shape, role, spec_.dtype});
@@ -246,15 +257,15 @@ class Compiler {
       refuse(element, fmt::format("{} is used before it is defined", element.text),
              "define it in an earlier statement, or give the input and the result different names");
     }
-    const std::vector<int64_t>& shape = result_.compute.tensors[found->second].shape;
+    const Dims& shape = result_.compute.tensors[found->second].shape;
     std::vector<Expr> indices;
     double reach = 1;  // offsets are calculated for padding too
     for (size_t d = 0; d < shape.size(); ++d) {
       const Range range = indices.emplace_back(terms_.index(element.operands[d]))->range;
-      if (range.most < 0 || range.least >= shape[d]) {
-        refuse(element.operands[d], fmt::format("this index is never within 0 to {}", shape[d] - 1));
+      if (range.most < 0 || range.least >= shape[d].most()) {
+        refuse(element.operands[d], fmt::format("this index is never within 0 to {}", shape[d].most() - 1));
       }
-      reach *= static_cast<double>(std::max({shape[d], range.most, -range.least}));
+      reach *= static_cast<double>(std::max({shape[d].most(), range.most, -range.least}));
     }
     refuse_oversized(element, reach);
     return result_.compute.at(found->second, indices, fill);
@@ -325,7 +336,7 @@ class Compiler {
     return stage;
   }
 
-  void check_target(const Assignment& statement, const std::vector<int64_t>& shape) const {
+  void check_target(const Assignment& statement, const Dims& shape) const {
     const Syntax& target = statement.target;
     if (spec_.constants.contains(target.text)) {
       refuse(target, fmt::format("{} is defined here, so it cannot be a constant", target.text),
@@ -352,7 +363,7 @@ class Compiler {
     Stage stage = stage_of(statement);
     Tensor tensor{name, extents_of(stage.spatial), Role::kOutput, spec_.dtype};
     check_target(statement, tensor.shape);
-    result_.flops += flops_of(stage);
+    result_.flops.loops.push_back(flops_of(stage));
 
     if (number + 1 == statements_.size()) {
       const Axis last = stage.spatial.empty() ? Axis() : stage.spatial.back();

@@ -10,17 +10,19 @@
 #include <string>
 
 #include "ops/epilogue.h"
+#include "ops/flops.h"
 
 namespace autotune {
 
-using IndexExtents = std::map<std::string, int64_t>;
-using Shapes = std::map<std::string, std::vector<int64_t>>;
+using IndexExtents = std::map<std::string, Dim>;
+using Shapes = std::map<std::string, Dims>;
 
 // Names in `extents`, `shapes` and `constants` that the text lacks are ignored.
 struct NotationSpec {
   std::string text;
   IndexExtents extents;  // an index that has none takes that of a dimension in `shapes` where it stands alone
-  Shapes shapes;         // an input that has none reaches from 0 to the largest index read
+  std::map<std::string, Dim> sizes;  // the text may name them, unless an index has the name
+  Shapes shapes;                     // an input that has none reaches from 0 to the largest index read
   std::set<std::string> constants;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;  // follows the last statement; per-channel operands follow its last index
@@ -28,7 +30,7 @@ struct NotationSpec {
 
 struct Notation {
   Compute compute;
-  double flops = 0;
+  Flops flops;
   std::set<std::string> tensors;
   // These three are alike for all the spellings of one operator.
   std::string text;

@@ -64,7 +64,7 @@ Expr TermReader::index(const Syntax& syntax) const {
 
 const Syntax* TermReader::non_affine_part(const Syntax& syntax) const {
   if (syntax.kind == Kind::kNumber) return syntax.number == std::floor(syntax.number) ? nullptr : &syntax;
-  if (syntax.kind == Kind::kName) return extents_.contains(syntax.text) ? nullptr : &syntax;
+  if (syntax.kind == Kind::kName) return is_whole_name(syntax.text) ? nullptr : &syntax;
   const bool scales = syntax.is_operator("*") && !std::ranges::all_of(syntax.operands, mentions_name);
   if (!scales && !syntax.is_operator("+") && !syntax.is_operator("-")) return &syntax;
   for (const Syntax& operand : syntax.operands) {
@@ -73,15 +73,30 @@ const Syntax* TermReader::non_affine_part(const Syntax& syntax) const {
   return nullptr;
 }
 
-Expr TermReader::affine(const Syntax& syntax) const {
+Dim TermReader::reach(const Syntax& syntax) const {
+  index(syntax);  // refuses what is not affine
+  const Dim origin(affine(syntax, [](const Axis&) { return Expr(0); }));
+  const auto last_if_rising = [&](const Axis& axis) -> Expr {
+    if (axis.extent == 1) return 0;
+    const Dim next(affine(syntax, [&](const Axis& other) { return Expr(other.name == axis.name ? 1 : 0); }));
+    return (next - origin).least() > 0 ? axis.extent - 1 : Dim(0);
+  };
+  return Dim(affine(syntax, last_if_rising)) + 1;
+}
+
+Expr TermReader::affine(const Syntax& syntax) const { return affine(syntax, &Axis::index); }
+
+Expr TermReader::affine(const Syntax& syntax, const std::function<Expr(const Axis&)>& position) const {
   Expr result;
   if (syntax.kind == Kind::kName) {
-    result = Axis{syntax.text, extents_.at(syntax.text)}.index();
+    const auto extent = extents_.find(syntax.text);
+    result =
+        extent != extents_.end() ? position({syntax.text, extent->second}) : Expr(sizes_.at(syntax.text));
   } else if (syntax.kind == Kind::kNumber) {
     result = static_cast<int64_t>(std::min(syntax.number, kMaxIndex + 1.0));
   } else {
-    const Expr left = syntax.kind == Kind::kUnary ? 0 : affine(syntax.operands.front());
-    const Expr right = affine(syntax.operands.back());
+    const Expr left = syntax.kind == Kind::kUnary ? 0 : affine(syntax.operands.front(), position);
+    const Expr right = affine(syntax.operands.back(), position);
     result = syntax.text == "*" ? left * right : syntax.text == "+" ? left + right : left - right;
   }
   if (result->range.most > kMaxIndex || result->range.least < -kMaxIndex) {
@@ -113,7 +128,7 @@ Expr TermReader::value(const Syntax& syntax) const {
 }
 
 Expr TermReader::name(const Syntax& syntax) const {
-  if (extents_.contains(syntax.text)) return cast(affine(syntax), dtype_);
+  if (is_whole_name(syntax.text)) return cast(affine(syntax), dtype_);
   if (!is_named_number(syntax.text)) return load_(syntax);
   return number(syntax.text == "pi" ? std::numbers::pi : std::numeric_limits<double>::infinity());
 }

@@ -17,17 +17,24 @@ class TermReader {
   // Gives the element that a subscript or a scalar's name stands for.
   using Load = std::function<Expr(const Syntax& element)>;
 
-  // `extents` has every index. It and the source must outlive this.
+  // `extents` has every index. It, `sizes` and the source must outlive this.
   // Values are of `dtype`, which is float32 or float64.
-  TermReader(std::string_view source, const IndexExtents& extents, DType dtype, Load load)
-      : source_(source), extents_(extents), dtype_(dtype), load_(std::move(load)) {}
+  TermReader(std::string_view source, const IndexExtents& extents, const std::map<std::string, Dim>& sizes,
+             DType dtype, Load load)
+      : source_(source), extents_(extents), sizes_(sizes), dtype_(dtype), load_(std::move(load)) {}
 
   Expr index(const Syntax& syntax) const;
+  // One more than the largest value of an index.
+  Dim reach(const Syntax& syntax) const;
   Expr value(const Syntax& syntax) const;
 
  private:
   const Syntax* non_affine_part(const Syntax& syntax) const;
+  bool is_whole_name(const std::string& name) const {
+    return extents_.contains(name) || sizes_.contains(name);
+  }
   Expr affine(const Syntax& syntax) const;
+  Expr affine(const Syntax& syntax, const std::function<Expr(const Axis&)>& position) const;
   Expr number(double given) const {
     return dtype_ == DType::kFloat32 ? Expr(given) : constant(given, dtype_);
   }
@@ -41,6 +48,7 @@ class TermReader {
 
   std::string_view source_;
   const IndexExtents& extents_;
+  const std::map<std::string, Dim>& sizes_;
   DType dtype_;
   Load load_;
 };

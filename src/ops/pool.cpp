@@ -6,22 +6,22 @@ namespace {
 // How many taps an average divides by, along one dimension, for the window whose first tap is at `start`.
 // What hangs over the end of the padding, in ceil mode, never counts.
 Expr counted_taps(const Slide& slide, const Expr& start, bool include_pad) {
-  const int64_t lowest = include_pad ? -slide.pad_begin : 0;
-  const int64_t highest = slide.size - 1 + (include_pad ? slide.pad_end : 0);
+  const Dim lowest = include_pad ? -slide.pad_begin : Dim(0);
+  const Dim highest = slide.size - 1 + (include_pad ? slide.pad_end : Dim(0));
   const Expr first = max((lowest - start + slide.dilation - 1) / slide.dilation, 0);
   const Expr last = min((highest - start) / slide.dilation, slide.kernel - 1);
-  return last - first + 1;
+  // Only where sizes vary can a window lie wholly on padding. Its average is then 0.
+  return are_fixed({slide.size, slide.pad_begin, slide.pad_end}) ? last - first + 1
+                                                                 : max(last - first + 1, 1);
 }
 
 }  // namespace
 
-std::vector<int64_t> PoolSpec::input_shape() const {
+Dims PoolSpec::input_shape() const {
   return in_layout(layout, batch, {channels}, along(window, &Slide::size));
 }
 
-std::vector<int64_t> PoolSpec::output_shape() const {
-  return in_layout(layout, batch, {channels}, output_sizes(window));
-}
+Dims PoolSpec::output_shape() const { return in_layout(layout, batch, {channels}, output_sizes(window)); }
 
 Compute compute_of(const PoolSpec& pool) {
   Compute compute;
@@ -30,7 +30,7 @@ Compute compute_of(const PoolSpec& pool) {
   const Axis n{"n", pool.batch};
   const Axis c{"c", pool.channels};
   const std::vector<Axis> outputs = window_axes('o', output_sizes(pool.window));
-  const std::vector<Axis> taps = window_axes('k', along(pool.window, &Slide::kernel));
+  const std::vector<Axis> taps = window_axes('k', dims_of(along(pool.window, &Slide::kernel)));
   std::vector<Expr> position;
   const DType dtype = arithmetic_type(pool.dtype);
   Expr count = constant(1, dtype);

@@ -10,16 +10,16 @@ enum class PoolKind : uint8_t { kMax, kAverage };
 
 struct PoolSpec {
   PoolKind kind = PoolKind::kMax;
-  int64_t batch = 1;
-  int64_t channels = 1;
+  Dim batch = 1;
+  Dim channels = 1;
   Window window;
   bool count_include_pad = false;  // an average divides by the taps on padding too
   Layout layout = Layout::kChannelsLast;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 
-  std::vector<int64_t> input_shape() const;
-  std::vector<int64_t> output_shape() const;
+  Dims input_shape() const;
+  Dims output_shape() const;
 };
 
 // The tensors are X, the epilogue's operands and Y. The spatial axes are n, od/oh/ow and c, in the output's

@@ -23,8 +23,8 @@ bool contains(const std::vector<int64_t>& dimensions, size_t dimension) {
 }
 
 // Merges neighbouring dimensions that are both kept or both reduced, so that the two kinds alternate.
-View view_of(const std::vector<int64_t>& shape, const std::vector<int64_t>& reduced_dimensions) {
-  std::vector<int64_t> runs = {1};
+View view_of(const Dims& shape, const std::vector<int64_t>& reduced_dimensions) {
+  Dims runs = {1};
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1) continue;
     const bool in_reduced_run = runs.size() % 2 == 0;
@@ -44,7 +44,7 @@ View view_of(const std::vector<int64_t>& shape, const std::vector<int64_t>& redu
   return view;
 }
 
-Channel last_dimension(const std::vector<Axis>& axes, int64_t extent) {
+Channel last_dimension(const std::vector<Axis>& axes, const Dim& extent) {
   return {linearize(indices_of(axes), axes) % extent, extent};
 }
 
@@ -56,14 +56,14 @@ class Stages {
   }
 
   const Expr& x() const { return x_; }
-  // At this position along the reduced axes.
-  Expr x_at(int64_t position) const {
+  // At this position along the reduced axes, or 0 if they are empty.
+  Expr x_at(const Dim& position) const {
     const std::vector<Expr> indices = delinearize(position, view_.reduce);
     Bindings place;
     for (size_t d = 0; d < indices.size(); ++d) place.emplace_back(view_.reduce[d].name, indices[d]);
-    return substitute(x_, place);
+    return guarded(substitute(x_, place), less(0, count()));
   }
-  int64_t count() const { return volume(view_.reduce); }
+  Dim count() const { return volume(view_.reduce); }
 
   Expr constant_along_axis(std::string name) {
     return element({std::move(name), extents_of(view_.reduce), Role::kConstant, dtype_}, view_.reduce);
@@ -198,7 +198,7 @@ Stage unscaled(const Stages& stages, const Normalized& element) {
 }  // namespace
 
 Compute compute_of(const ReduceSpec& reduce) {
-  int64_t channels = 1;
+  Dim channels = 1;
   for (size_t d = 0; d < reduce.shape.size(); ++d) {
     if (!contains(reduce.axes, d)) channels = reduce.shape[d];
   }
@@ -232,10 +232,10 @@ Compute compute_of(const LayerNormSpec& norm) {
 Compute compute_of(const GroupNormSpec& norm) {
   const Image& image = norm.image;
   const bool channels_first = image.layout == Layout::kChannelsFirst;
-  const Axis outer{"outer", image.batch * (channels_first ? norm.groups : 1)};
-  const Axis inner{"inner", channels_first ? 1 : norm.groups};
+  const Axis outer{"outer", image.batch * (channels_first ? norm.groups : Dim(1))};
+  const Axis inner{"inner", channels_first ? Dim(1) : norm.groups};
   const Axis pixel{"pixel", image.pixels()};
-  const Axis c{"c", image.channels / norm.groups};
+  const Axis c{"c", norm.groups == image.channels ? Dim(1) : image.channels / norm.groups};
   const Expr group = channels_first ? outer.index() % norm.groups : inner.index();
   Stages stages(channels_first ? View{{outer, c, pixel, inner}, {outer, inner}, {c, pixel}}
                                : View{{outer, pixel, inner, c}, {outer, inner}, {pixel, c}},
@@ -246,13 +246,13 @@ Compute compute_of(const GroupNormSpec& norm) {
 
 Compute compute_of(const LrnSpec& lrn) {
   const Image& image = lrn.image;
-  const int64_t inner_pixels = image.layout == Layout::kChannelsFirst ? image.pixels() : 1;
-  const Axis outer{"outer", image.batch * image.pixels() / inner_pixels};
+  const bool channels_first = image.layout == Layout::kChannelsFirst;
+  const Axis outer{"outer", channels_first ? image.batch : image.batch * image.pixels()};
   const Axis c{"c", image.channels};
-  const Axis inner{"inner", inner_pixels};
+  const Axis inner{"inner", channels_first ? image.pixels() : Dim(1)};
   // No tap reaches further than the channels do.
-  const int64_t before = std::min((lrn.window - 1) / 2, image.channels - 1);
-  const Axis tap{"k", before + 1 + std::min(lrn.window / 2, image.channels - 1)};
+  const int64_t before = std::min((lrn.window - 1) / 2, image.channels.most() - 1);
+  const Axis tap{"k", before + 1 + std::min(lrn.window / 2, image.channels.most() - 1)};
   const std::vector<Axis> spatial = {outer, c, inner};
 
   Compute compute;

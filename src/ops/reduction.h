@@ -15,7 +15,7 @@ enum class ReduceKind : uint8_t { kSum, kMean, kMax, kMin, kProd, kSumSquare, kL
 // Per-channel operands follow the last dimension that is kept.
 struct ReduceSpec {
   ReduceKind kind = ReduceKind::kSum;
-  std::vector<int64_t> shape;
+  Dims shape;
   std::vector<int64_t> axes;  // the dimensions to reduce, counted from 0
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
@@ -24,7 +24,7 @@ struct ReduceSpec {
 // Here and in a layer norm, per-channel operands follow the last dimension.
 struct SoftmaxSpec {
   bool logarithm = false;
-  std::vector<int64_t> shape;
+  Dims shape;
   int64_t axis = 0;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
@@ -32,7 +32,7 @@ struct SoftmaxSpec {
 
 struct LayerNormSpec {
   bool centered = true;  // false for an RMS norm, which subtracts no mean
-  std::vector<int64_t> shape;
+  Dims shape;
   int64_t axis = 0;  // the first of the normalised dimensions
   double epsilon = 0;
   bool scale = true;  // these two constants are shaped like the normalised dimensions
@@ -43,7 +43,7 @@ struct LayerNormSpec {
 
 struct GroupNormSpec {
   Image image;
-  int64_t groups = 1;
+  Dim groups = 1;
   double epsilon = 0;
   DType dtype = DType::kFloat32;
   Epilogue epilogue;

@@ -1,32 +1,31 @@
 #include "ops/window.h"
 
-#include "support/arithmetic.h"
-
 namespace autotune {
+namespace {
 
-int64_t Slide::output_size() const {
-  if (!ceil_mode) return floor_div(padded_size() - span(), stride) + 1;
-  const int64_t last = ceil_div(padded_size() - span(), stride);
-  return last * stride >= pad_begin + size ? last : last + 1;
+Dim not_negative(const Dim& extent) { return extent.least() < 0 ? max(extent, Dim(0)) : extent; }
+
+}  // namespace
+
+Dim Slide::output_size() const {
+  if (!ceil_mode) return not_negative((padded_size() - span()) / stride + 1);
+  const Dim last = ceil_div(padded_size() - span(), Dim(stride));
+  const bool starts_in_input = pad_end.most() + stride <= span();  // whatever the size
+  if (starts_in_input) return not_negative(last + 1);
+  return not_negative(min(last + 1, max(last, ceil_div(pad_begin + size, Dim(stride)))));
 }
 
-int64_t Slide::transposed_output_size() const {
-  return (size - 1) * stride + span() - pad_begin - pad_end + output_pad;
+Dim Slide::transposed_output_size() const {
+  return not_negative((size - 1) * stride + span() - pad_begin - pad_end + output_pad);
 }
 
-std::vector<int64_t> along(const Window& window, int64_t Slide::* member) {
-  std::vector<int64_t> values;
-  for (const Slide& slide : window) values.push_back(slide.*member);
-  return values;
-}
-
-std::vector<int64_t> output_sizes(const Window& window) {
-  std::vector<int64_t> sizes;
+Dims output_sizes(const Window& window) {
+  Dims sizes;
   for (const Slide& slide : window) sizes.push_back(slide.output_size());
   return sizes;
 }
 
-std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents) {
+std::vector<Axis> window_axes(char prefix, const Dims& extents) {
   std::vector<Axis> axes;
   for (size_t i = 0; i < extents.size(); ++i) {
     const size_t later = extents.size() - 1 - i;

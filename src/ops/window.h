@@ -12,31 +12,36 @@ inline constexpr size_t kMaxWindowRank = 3;
 
 // The window along one dimension.
 struct Slide {
-  int64_t size = 1;  // of the input
+  Dim size = 1;  // of the input
   int64_t kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t pad_begin = 0;
-  int64_t pad_end = 0;
+  Dim pad_begin = 0;
+  Dim pad_end = 0;
   int64_t output_pad = 0;  // of a transposed window only
   bool ceil_mode = false;  // a last window may hang over the end, unless it would start past the input
 
   int64_t span() const { return (kernel - 1) * dilation + 1; }
-  int64_t padded_size() const { return pad_begin + size + pad_end; }
-  // These are below 1 for an impossible shape.
-  int64_t output_size() const;
-  int64_t transposed_output_size() const;
+  Dim padded_size() const { return pad_begin + size + pad_end; }
+  // These are 0 where the window does not fit.
+  Dim output_size() const;
+  Dim transposed_output_size() const;
 };
 
 using Window = std::vector<Slide>;
 
 // One member of each slide, such as `along(window, &Slide::kernel)`.
-std::vector<int64_t> along(const Window& window, int64_t Slide::* member);
+template <typename T>
+std::vector<T> along(const Window& window, T Slide::* member) {
+  std::vector<T> values;
+  for (const Slide& slide : window) values.push_back(slide.*member);
+  return values;
+}
 
-std::vector<int64_t> output_sizes(const Window& window);
+Dims output_sizes(const Window& window);
 
 // One axis for each extent, named by `prefix` and the last letters of "dhw". Any before those are numbered.
-std::vector<Axis> window_axes(char prefix, const std::vector<int64_t>& extents);
+std::vector<Axis> window_axes(char prefix, const Dims& extents);
 
 enum class Layout : uint8_t { kChannelsLast, kChannelsFirst };
 
@@ -54,13 +59,13 @@ std::vector<T> in_layout(Layout layout, const T& batch, const std::vector<T>& ch
 }
 
 struct Image {
-  int64_t batch = 1;
-  int64_t channels = 1;
-  std::vector<int64_t> size;
+  Dim batch = 1;
+  Dim channels = 1;
+  Dims size;
   Layout layout = Layout::kChannelsLast;
 
-  std::vector<int64_t> shape() const { return in_layout(layout, batch, {channels}, size); }
-  int64_t pixels() const { return Tensor{.shape = size}.elements(); }
+  Dims shape() const { return in_layout(layout, batch, {channels}, size); }
+  Dim pixels() const { return product_of(size); }
 };
 
 }  // namespace autotune

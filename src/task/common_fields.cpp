@@ -57,10 +57,10 @@ size_t read_rank(const Fields& fields) {
 }
 
 void check_slide(const Slide& slide, size_t axis) {
-  if (slide.output_size() >= 1) return;
+  if (slide.output_size().most() >= 1) return;
   refuse_field("kernel",
                fmt::format("it spans {} along axis {}, but the input has only {} with its padding",
-                           slide.span(), axis, slide.padded_size()),
+                           slide.span(), axis, slide.padded_size().most()),
                "lower \"kernel\" or \"dilation\", or raise \"size\" or \"pad\"");
 }
 
@@ -70,7 +70,7 @@ void check_transposed_slide(const Slide& slide, size_t axis) {
                  fmt::format("{} along axis {} must be less than the stride ({}) or the dilation ({})",
                              slide.output_pad, axis, slide.stride, slide.dilation));
   }
-  if (slide.transposed_output_size() < 1) {
+  if (slide.transposed_output_size().most() < 1) {
     refuse_field(
         "pad",
         fmt::format("cutting {} and {} from axis {} leaves no output", slide.pad_begin, slide.pad_end, axis),
@@ -111,21 +111,7 @@ Epilogue read_epilogue(Fields& fields) {
   return epilogue;
 }
 
-std::vector<int64_t> shape_from(std::string_view key, const Json& list) {
-  if (!list.is_array()) {
-    refuse_field(key, fmt::format("expected a list, found {}", list.kind()), "such as [8, 128]");
-  }
-  if (list.as_array().size() > kMaxRank) {
-    refuse_field(key, fmt::format("it has {} dimensions; the most is {}", list.as_array().size(), kMaxRank));
-  }
-  std::vector<int64_t> shape;
-  for (const Json& extent : list.as_array()) shape.push_back(whole_number(key, extent, 1));
-  return shape;
-}
-
-std::vector<int64_t> read_size(Fields& fields) {
-  return fields.integers("size", read_rank(fields), kEach, 1);
-}
+Dims read_size(Fields& fields) { return read_extents(fields, "size", read_rank(fields), kEach, 1); }
 
 Window read_window(Fields& fields, WindowUse use) {
   const bool transposed = use == WindowUse::kTransposed;
@@ -134,7 +120,7 @@ Window read_window(Fields& fields, WindowUse use) {
   const auto kernel = fields.integers("kernel", rank, kEach, 1);
   const auto stride = fields.integers("stride", rank, kEach, 1, 1);
   const auto dilation = fields.integers("dilation", rank, kEach, 1, 1);
-  const auto pad = fields.integers("pad", 2 * rank, "all the begins and then all the ends", 0, 0);
+  const auto pad = read_extents(fields, "pad", 2 * rank, "all the begins and then all the ends", 0, 0);
   const auto output_pad =
       transposed ? fields.integers("output_pad", rank, kEach, 0, 0) : std::vector<int64_t>(rank);
   const bool ceil_mode = use == WindowUse::kPool && fields.flag("ceil_mode");
@@ -159,26 +145,25 @@ Layout read_layout(Fields& fields, size_t rank) {
   }
 }
 
-double product(const std::vector<int64_t>& extents) {
+double product(const Dims& extents) {
   double result = 1;
-  for (const int64_t extent : extents) result *= static_cast<double>(extent);
+  for (const Dim& extent : extents) result *= static_cast<double>(extent.most());
   return result;
 }
 
-std::vector<int64_t> reach_of(const Window& window, int64_t batch, int64_t channels) {
-  std::vector<int64_t> reach = {batch, channels};
+Dims reach_of(const Window& window, const Dim& batch, const Dim& channels) {
+  Dims reach = {batch, channels};
   for (const Slide& slide : window) {
-    reach.push_back(std::max({slide.padded_size(), slide.span(), slide.stride, slide.dilation}));
+    reach.push_back(std::max({slide.padded_size().most(), slide.span(), slide.stride, slide.dilation}));
   }
   return reach;
 }
 
-void refuse_overflow(const Fields& fields, const std::vector<std::vector<int64_t>>& shapes,
-                     const std::vector<int64_t>& loops) {
+void refuse_overflow(const Fields& fields, const std::vector<Dims>& shapes, const Dims& loops) {
   const auto refuse = [&](const std::string& cause) {
     refuse_field(largest_field(fields.definition()), cause, "make the task smaller");
   };
-  for (const std::vector<int64_t>& shape : shapes) {
+  for (const Dims& shape : shapes) {
     if (product(shape) > kMaxElements)
       refuse(fmt::format("{} elements are too large for any memory", shape_text(shape)));
   }
@@ -187,6 +172,15 @@ void refuse_overflow(const Fields& fields, const std::vector<std::vector<int64_t
 }
 
 std::string shape_text(const std::vector<int64_t>& shape) { return fmt::format("{}", fmt::join(shape, "x")); }
+
+std::string shape_text(const Dims& shape) {
+  std::vector<std::string> extents;
+  for (const Dim& extent : shape) {
+    extents.push_back(extent.is_fixed() ? std::to_string(extent.fixed())
+                                        : fmt::format("{}..{}", extent.least(), extent.most()));
+  }
+  return joined(extents, "x");
+}
 
 std::string unless_ones(std::string_view word, const std::vector<int64_t>& values) {
   return std::ranges::max(values) == 1 ? "" : fmt::format(" {} {}", word, shape_text(values));

@@ -44,7 +44,8 @@ void refuse_field(std::string_view field, std::string_view cause, std::string hi
 
 int64_t whole_number(std::string_view key, const Json& value, int64_t least) {
   if (!value.is_number() || value.as_number() != std::floor(value.as_number())) {
-    refuse_field(key, "expected a whole number, found " + shortened(value.dump()));
+    refuse_field(key, "expected a whole number, found " + shortened(value.dump()),
+                 value.find("from") != nullptr ? "this field cannot vary" : "");
   }
   if (value.as_number() < static_cast<double>(least)) {
     refuse_field(key, fmt::format("must be at least {}, but is {}", least, value.dump()));
@@ -89,16 +90,22 @@ int64_t Fields::integer(std::string_view key, int64_t least, std::optional<int64
   return value;
 }
 
-std::vector<int64_t> Fields::integers(std::string_view key, size_t count, std::string_view meaning,
-                                      int64_t least, std::optional<int64_t> fallback) {
+Json::Array Fields::list(std::string_view key, size_t count, std::string_view meaning,
+                         std::optional<int64_t> fallback) const {
   const Json given = fallback && find(key) == nullptr ? Json(*fallback) : require(key);
-  const Json::Array list = given.is_array() ? given.as_array() : Json::Array(count, given);
-  if (list.size() != count) {
-    refuse_field(key, fmt::format("expected a list of {}, found a list of {}", count, list.size()),
+  Json::Array elements = given.is_array() ? given.as_array() : Json::Array(count, given);
+  if (elements.size() != count) {
+    refuse_field(key, fmt::format("expected a list of {}, found a list of {}", count, elements.size()),
                  fmt::format("give {}, or one number for all", meaning));
   }
+  return elements;
+}
+
+std::vector<int64_t> Fields::integers(std::string_view key, size_t count, std::string_view meaning,
+                                      int64_t least, std::optional<int64_t> fallback) {
   std::vector<int64_t> values;
-  for (const Json& element : list) values.push_back(whole_number(key, element, least));
+  for (const Json& element : list(key, count, meaning, fallback))
+    values.push_back(whole_number(key, element, least));
   record_plain(key, values, std::ranges::all_of(values, [&](int64_t value) { return value == fallback; }));
   return values;
 }

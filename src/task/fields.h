@@ -48,6 +48,9 @@ class Fields {
   // A list of `count`, or one number that stands for them all. `meaning` explains the count.
   std::vector<int64_t> integers(std::string_view key, size_t count, std::string_view meaning, int64_t least,
                                 std::optional<int64_t> fallback = std::nullopt);
+  // The same list, neither read nor recorded.
+  Json::Array list(std::string_view key, size_t count, std::string_view meaning,
+                   std::optional<int64_t> fallback) const;
   // Rounded to float32, so that 0.1 and a model's 0.10000000149 are one value.
   double number(std::string_view key, double fallback);
   bool flag(std::string_view key, bool fallback = false);

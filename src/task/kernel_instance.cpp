@@ -159,7 +159,7 @@ std::vector<int64_t> shape_at(const std::vector<Formula>& extents, Formula::Valu
   std::vector<int64_t> shape;
   for (const Formula& extent : extents)
     shape.push_back(within("shape", [&] { return size_from(extent, knobs, 1); }));
-  if (product(shape) > kMaxArrayElements) refuse_field("shape", "it has more than 2^40 elements");
+  if (product(dims_of(shape)) > kMaxArrayElements) refuse_field("shape", "it has more than 2^40 elements");
   return shape;
 }
 

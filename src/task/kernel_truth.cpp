@@ -46,9 +46,9 @@ Notation compile_reference(const std::string& text, const IndexExtents& extents,
   NotationSpec spec{.extents = extents};
   std::set<std::string> unassigned;
   for (const KernelArgument& argument : kernel.arguments) {
-    spec.shapes[argument.name] = argument.shape;
+    spec.shapes[argument.name] = dims_of(argument.shape);
     if (argument.role != KernelArgument::Role::kInout) continue;
-    spec.shapes[name_before_call(argument.name)] = argument.shape;
+    spec.shapes[name_before_call(argument.name)] = dims_of(argument.shape);
     unassigned.insert(argument.name);
   }
   for (Assignment& statement : parse_assignments(text)) {
@@ -86,7 +86,7 @@ void bind_reference(Compute& reference, const UserKernel& kernel) {
                       tensor.name),
           "make its role inout");
     }
-    if (tensor.shape != argument->shape && !(takes_total(*argument) && tensor.shape.empty())) {
+    if (tensor.shape != dims_of(argument->shape) && !(takes_total(*argument) && tensor.shape.empty())) {
       throw InputError(fmt::format("it makes {} {}, and the argument is {}", tensor.name,
                                    shape_text(tensor.shape), shape_text(argument->shape)));
     }
@@ -104,14 +104,16 @@ double read_notation_reference(Fields& fields, UserKernel& kernel) {
       for (const auto& [index, extent] : given->as_object())
         extents[index] = whole_number(index, value_at_size(extent, kernel.size), 1);
     });
-    fields.record_plain("extents", Json::Object(extents.begin(), extents.end()), extents.empty());
+    Json::Object numbers;
+    for (const auto& [index, extent] : extents) numbers.emplace_back(index, extent.fixed());
+    fields.record_plain("extents", numbers, extents.empty());
   }
   return within("reference", [&] {
     Notation notation = compile_reference(text, extents, kernel);
     bind_reference(notation.compute, kernel);
     kernel.reference = std::move(notation.compute);
     fields.record("reference", trimmed(text), notation.text);
-    return notation.flops;
+    return notation.flops.at({});
   });
 }
 

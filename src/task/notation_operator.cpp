@@ -8,6 +8,7 @@
 #include "support/syntax.h"
 #include "support/text.h"
 #include "task/common_fields.h"
+#include "task/declared_sizes.h"
 
 namespace autotune {
 namespace {
@@ -43,7 +44,15 @@ std::vector<std::string> keys_of(const auto& map) {
   return keys;
 }
 
-Json object_of(const auto& map) { return Json::Object(map.begin(), map.end()); }
+void record_map(Fields& fields, std::string_view key, const auto& map) {
+  Json::Object spellings;
+  Json::Object essentials;
+  for (const auto& [name, value] : map) {
+    spellings.emplace_back(name, spelling_of(value));
+    essentials.emplace_back(name, essential_of(value));
+  }
+  fields.record(key, spellings, map.empty() ? Json() : Json(essentials));
+}
 
 std::string abridged(const std::string& text) {
   return text.size() <= kMaxSummaryBytes ? text : text.substr(0, kMaxSummaryBytes) + "...";
@@ -68,14 +77,14 @@ void refuse_unknown(std::string_view key, const std::vector<std::string>& names,
 void record(Fields& fields, const Notation& notation, const std::set<std::string>& constant_names) {
   const std::vector<std::string> constants(constant_names.begin(), constant_names.end());
   fields.record_plain("expression", notation.text, false);
-  fields.record_plain("extents", object_of(notation.extents), notation.extents.empty());
-  fields.record_plain("shapes", object_of(notation.shapes), notation.shapes.empty());
+  record_map(fields, "extents", notation.extents);
+  record_map(fields, "shapes", notation.shapes);
   fields.record_plain("constants", constants, constants.empty());
 }
 
 // "compute_C_64x32x128": the last result, and the extents of the stage with the most axes.
 std::string name_of(const Compute& compute) {
-  std::vector<int64_t> extents;
+  Dims extents;
   for (const Stage& stage : compute.stages) {
     if (stage.spatial.size() + stage.reduce.size() <= extents.size()) continue;
     extents = extents_of(stage.spatial);
@@ -87,10 +96,13 @@ std::string name_of(const Compute& compute) {
 
 Task read_compute(Fields& fields) {
   NotationSpec spec{.text = joined(strings_from("expression", fields.require("expression")), "\n")};
-  spec.extents = map_from<IndexExtents>(fields, "extents", [](std::string_view name, const Json& extent) {
-    return whole_number(name, extent, 1);
+  spec.extents = map_from<IndexExtents>(fields, "extents", [&](std::string_view name, const Json& extent) {
+    return extent_from(fields, name, extent);
   });
-  spec.shapes = map_from<Shapes>(fields, "shapes", shape_from);
+  spec.shapes = map_from<Shapes>(fields, "shapes", [&](std::string_view name, const Json& list) {
+    return shape_from(fields, name, list);
+  });
+  spec.sizes = declared_sizes(fields);
   const Json* given = fields.find("constants");
   const std::vector<std::string> constants = strings_from("constants", given ? *given : Json::array());
   spec.constants.insert(constants.begin(), constants.end());
@@ -105,7 +117,7 @@ Task read_compute(Fields& fields) {
   record(fields, notation, spec.constants);
   return {.name = name_of(notation.compute),
           .summary = abridged(notation.text) + dtype_text(spec.dtype) + epilogue_text(spec.epilogue),
-          .flops = notation.flops,
+          .operations = notation.flops,
           .compute = std::move(notation.compute)};
 }
 

@@ -26,16 +26,16 @@ void check_groups(const ConvSpec& conv) {
 }
 
 void check_size(const Fields& fields, const ConvSpec& conv) {
-  std::vector<int64_t> loops = conv.output_shape();
+  Dims loops = conv.output_shape();
   loops.push_back(conv.in_channels / conv.groups);
   for (const Slide& slide : conv.window) loops.push_back(slide.kernel);
-  const std::vector<int64_t> reach = reach_of(conv.window, conv.batch, conv.in_channels);
+  const Dims reach = reach_of(conv.window, conv.batch, conv.in_channels);
   refuse_overflow(fields, {conv.input_shape(), conv.weight_shape(), conv.output_shape(), reach}, loops);
 }
 
 Task read_convolution(Fields& fields, bool transposed) {
   ConvSpec conv{.transposed = transposed};
-  conv.batch = fields.integer("batch", 1, 1);
+  conv.batch = read_extent(fields, "batch", 1);
   conv.in_channels = fields.integer("in_channels", 1);
   conv.out_channels = fields.integer("out_channels", 1);
   conv.window = read_window(fields, transposed ? WindowUse::kTransposed : WindowUse::kConvolution);
@@ -55,25 +55,25 @@ Task read_convolution(Fields& fields, bool transposed) {
               fmt::format("{} {} * {}", op, shape_text(conv.input_shape()), shape_text(conv.weight_shape())) +
               steps_text(conv.window) + unless_ones("groups", {conv.groups}) + dtype_text(conv.dtype) +
               epilogue_text(conv.epilogue),
-          .flops = conv.flops(),
+          .operations = {{{2, conv.products()}}},
           .compute = compute_of(conv)};
 }
 
 Task read_conv(Fields& fields) { return read_convolution(fields, false); }
 Task read_conv_transpose(Fields& fields) { return read_convolution(fields, true); }
 
-std::string matrix_text(std::vector<int64_t> shape, bool transposed) {
+std::string matrix_text(Dims shape, bool transposed) {
   if (shape.front() == 1) shape.erase(shape.begin());
   return shape_text(shape) + (transposed ? "^T" : "");
 }
 
 // As in NumPy. Dimensions of 1 are dropped, and neighbours that the same operands have are merged.
-std::vector<BatchDimension> broadcast(std::vector<int64_t> a, std::vector<int64_t> b) {
+std::vector<BatchDimension> broadcast(Dims a, Dims b) {
   const size_t rank = std::max(a.size(), b.size());
   a.insert(a.begin(), rank - a.size(), 1);
   b.insert(b.begin(), rank - b.size(), 1);
   std::vector<BatchDimension> batch = {{}};
-  int64_t total = 1;
+  Dim total = 1;
   for (size_t d = 0; d < rank; ++d) {
     const BatchDimension next{a[d], b[d]};
     if (a[d] != b[d] && a[d] != 1 && b[d] != 1) {
@@ -82,12 +82,12 @@ std::vector<BatchDimension> broadcast(std::vector<int64_t> a, std::vector<int64_
     }
     if (next.extent() == 1) continue;
     total *= next.extent();
-    if (total > kMaxFieldValue) {
-      refuse_field(a[d] > 1 ? "batch_a" : "batch_b",
+    if (total.most() > kMaxFieldValue) {
+      refuse_field(a[d] != 1 ? "batch_a" : "batch_b",
                    fmt::format("the batch is too large; the most is {}", kMaxFieldValue));
     }
-    const bool alike = (batch.back().in_a > 1) == (a[d] > 1) && (batch.back().in_b > 1) == (b[d] > 1);
-    if (!alike && batch.back().extent() > 1) batch.emplace_back();
+    const bool alike = (batch.back().in_a != 1) == (a[d] != 1) && (batch.back().in_b != 1) == (b[d] != 1);
+    if (!alike && batch.back().extent() != 1) batch.emplace_back();
     batch.back().in_a *= a[d];
     batch.back().in_b *= b[d];
   }
@@ -95,35 +95,35 @@ std::vector<BatchDimension> broadcast(std::vector<int64_t> a, std::vector<int64_
 }
 
 // An operand whose batch shape is not given has the whole batch.
-std::vector<int64_t> batch_shape(const Fields& fields, std::string_view key, std::string_view other_key,
-                                 int64_t total) {
-  if (const Json* given = fields.find(key)) return shape_from(key, *given);
+Dims batch_shape(const Fields& fields, std::string_view key, std::string_view other_key, const Dim& total) {
+  if (const Json* given = fields.find(key)) return shape_from(fields, key, *given);
   const Json* other = fields.find(other_key);
-  const std::vector<int64_t> others = other ? shape_from(other_key, *other) : std::vector<int64_t>();
-  return product(others) > 1 ? others : std::vector{total};
+  const Dims others = other ? shape_from(fields, other_key, *other) : Dims();
+  const bool product_is_one = others == Dims(others.size(), 1);
+  return product_is_one ? Dims{total} : others;
 }
 
 std::vector<BatchDimension> read_batch(Fields& fields) {
-  const int64_t stated = fields.integer("batch", 1, 1);
+  const Dim stated = read_extent(fields, "batch", 1);
   std::vector<BatchDimension> batch = broadcast(batch_shape(fields, "batch_a", "batch_b", stated),
                                                 batch_shape(fields, "batch_b", "batch_a", stated));
-  std::vector<int64_t> a;
-  std::vector<int64_t> b;
-  int64_t total = 1;
+  Dims a;
+  Dims b;
+  Dim total = 1;
   for (const BatchDimension& dimension : batch) {
     a.push_back(dimension.in_a);
     b.push_back(dimension.in_b);
     total *= dimension.extent();
   }
-  if (fields.find("batch") != nullptr && stated != total) {
+  if (fields.find("batch") != nullptr && essential_of(stated) != essential_of(total)) {
     refuse_field("batch", fmt::format(R"(it is {}, but "batch_a" and "batch_b" make {})", stated, total),
                  "leave it out, or give both shapes in full");
   }
-  fields.record_plain("batch", total, total == 1);
+  record_extents(fields, "batch", total, total == 1);
   // With no broadcasting, the total says it all.
   if (a != b) {
-    fields.record("batch_a", a, a);
-    fields.record("batch_b", b, b);
+    record_extents(fields, "batch_a", a);
+    record_extents(fields, "batch_b", b);
   }
   return batch;
 }
@@ -131,23 +131,23 @@ std::vector<BatchDimension> read_batch(Fields& fields) {
 Task read_matmul(Fields& fields) {
   MatmulSpec matmul;
   matmul.batch = read_batch(fields);
-  matmul.m = fields.integer("m", 1);
-  matmul.n = fields.integer("n", 1);
-  matmul.k = fields.integer("k", 1);
+  matmul.m = read_extent(fields, "m");
+  matmul.n = read_extent(fields, "n");
+  matmul.k = read_extent(fields, "k");
   matmul.transpose_a = fields.flag("transpose_a");
   matmul.transpose_b = fields.flag("transpose_b");
   matmul.constant_a = fields.flag("constant_a");
   matmul.constant_b = fields.flag("constant_b");
   matmul.dtype = read_dtype(fields);
   matmul.epilogue = read_epilogue(fields);
-  const std::vector<int64_t> loops = {matmul.output_shape().front(), matmul.m, matmul.n, matmul.k};
+  const Dims loops = {matmul.output_shape().front(), matmul.m, matmul.n, matmul.k};
   refuse_overflow(fields, {matmul.a_shape(), matmul.b_shape(), matmul.output_shape()}, loops);
 
   return {.name = "matmul_" + matrix_text(loops, false),
           .summary = fmt::format("matmul {} * {}{}{}", matrix_text(matmul.a_shape(), matmul.transpose_a),
                                  matrix_text(matmul.b_shape(), matmul.transpose_b), dtype_text(matmul.dtype),
                                  epilogue_text(matmul.epilogue)),
-          .flops = matmul.flops(),
+          .operations = {{{2, loops}}},
           .compute = compute_of(matmul)};
 }
 

@@ -13,9 +13,9 @@ namespace autotune {
 struct Operator {
   std::string name;
   std::vector<std::string> keys;  // besides op, name and count
-  // Gives the Compute, flops, summary and a name for a task that has none.
+  // Gives the Compute, operations, summary and a name for a task that has none.
   Task (*read)(Fields& fields) = nullptr;
-  bool has_tensors = true;  // and so takes the keys dtype, epilogue and math too
+  bool has_tensors = true;  // and so takes the keys dtype, epilogue, math and dims too
 };
 
 std::span<const Operator> operators();

@@ -21,12 +21,12 @@ const std::string& op_of(const Fields& fields) { return fields.definition().at("
 
 // `details` is what the summary says besides the input's shape.
 template <typename Spec>
-Task task_of(const Spec& spec, std::string_view title, const std::vector<int64_t>& shape,
-             const std::string& details, double flops_per_element) {
+Task task_of(const Spec& spec, std::string_view title, const Dims& shape, const std::string& details,
+             double flops_per_element) {
   return {.name = fmt::format("{}_{}", title, shape_text(shape)),
           .summary = fmt::format("{} {}{}{}{}", title, shape_text(shape), details, dtype_text(spec.dtype),
                                  epilogue_text(spec.epilogue)),
-          .flops = flops_per_element * product(shape),
+          .operations = {{{flops_per_element, shape}}},
           .compute = compute_of(spec)};
 }
 
@@ -44,18 +44,18 @@ double read_non_negative(Fields& fields, std::string_view key, double fallback) 
 
 Image read_image(Fields& fields) {
   Image image;
-  image.batch = fields.integer("batch", 1, 1);
-  image.channels = fields.integer("channels", 1);
+  image.batch = read_extent(fields, "batch", 1);
+  image.channels = read_extent(fields, "channels");
   image.size = read_size(fields);
   image.layout = read_layout(fields, image.size.size());
   refuse_overflow(fields, {image.shape()}, {});
   return image;
 }
 
-std::vector<int64_t> read_shape(Fields& fields) {
-  std::vector<int64_t> shape = shape_from("shape", fields.require("shape"));
+Dims read_shape(Fields& fields) {
+  Dims shape = shape_from(fields, "shape", fields.require("shape"));
   if (shape.empty()) refuse_field("shape", "it has no dimensions", "a single value has the shape [1]");
-  fields.record("shape", shape, shape);
+  record_extents(fields, "shape", shape);
   refuse_overflow(fields, {shape}, {});
   return shape;
 }
@@ -99,19 +99,26 @@ std::vector<int64_t> read_axes(Fields& fields, int64_t rank) {
 }
 
 bool touches_input(const Slide& slide, int64_t window) {
-  const int64_t start = window * slide.stride - slide.pad_begin;
+  const int64_t start = window * slide.stride - slide.pad_begin.fixed();
   const int64_t first_tap = std::max<int64_t>(ceil_div(-start, slide.dilation), 0);
-  return first_tap < slide.kernel && start + first_tap * slide.dilation < slide.size;
+  return first_tap < slide.kernel && start + first_tap * slide.dilation < slide.size.fixed();
 }
 
-// Such a window has neither a maximum nor an average.
-void refuse_empty_windows(const Slide& slide, size_t axis) {
+// Such a window has neither a maximum nor an average. Where sizes vary, the largest input is looked at.
+void refuse_empty_windows(Slide slide, size_t axis) {
+  for (Dim* dim : {&slide.size, &slide.pad_begin, &slide.pad_end}) {
+    SizeValues largest;
+    for (const OpenSize& size : sizes_of(*dim)) largest[size.name] = size.range.most;
+    *dim = dim->at(largest);
+  }
   if (slide.pad_begin > kMaxPoolPad) {
     refuse_field("pad",
                  fmt::format("{} is too large for a pool; the most is {}", slide.pad_begin, kMaxPoolPad));
   }
-  const int64_t windows = slide.output_size();
-  std::vector<int64_t> suspects = consecutive(0, std::min(windows, ceil_div(slide.pad_begin, slide.stride)));
+  const int64_t windows = slide.output_size().fixed();
+  if (windows == 0) return;
+  std::vector<int64_t> suspects =
+      consecutive(0, std::min(windows, ceil_div(slide.pad_begin.fixed(), slide.stride)));
   suspects.push_back(windows - 1);
   for (const int64_t window : suspects) {
     if (touches_input(slide, window)) continue;
@@ -123,8 +130,8 @@ void refuse_empty_windows(const Slide& slide, size_t axis) {
 template <PoolKind kKind>
 Task read_pool(Fields& fields) {
   PoolSpec pool{.kind = kKind};
-  pool.batch = fields.integer("batch", 1, 1);
-  pool.channels = fields.integer("channels", 1);
+  pool.batch = read_extent(fields, "batch", 1);
+  pool.channels = read_extent(fields, "channels");
   pool.window = read_window(fields, WindowUse::kPool);
   if (kKind == PoolKind::kAverage) pool.count_include_pad = fields.flag("count_include_pad");
   pool.layout = read_layout(fields, pool.window.size());
@@ -133,7 +140,7 @@ Task read_pool(Fields& fields) {
     refuse_empty_windows(pool.window[i], i);
   }
   const std::vector<int64_t> kernel = along(pool.window, &Slide::kernel);
-  std::vector<int64_t> loops = pool.output_shape();
+  Dims loops = pool.output_shape();
   loops.insert(loops.end(), kernel.begin(), kernel.end());
   refuse_overflow(fields, {pool.output_shape(), reach_of(pool.window, pool.batch, pool.channels)}, loops);
 
@@ -142,7 +149,7 @@ Task read_pool(Fields& fields) {
           .summary = fmt::format("{} {} kernel {}{}{}{}", op_of(fields), shape_text(pool.input_shape()),
                                  shape_text(kernel), steps_text(pool.window), dtype_text(pool.dtype),
                                  epilogue_text(pool.epilogue)),
-          .flops = product(loops),
+          .operations = {{{1, loops}}},
           .compute = compute_of(pool)};
 }
 
@@ -169,7 +176,7 @@ Task read_reduce(Fields& fields) {
                  kFlopsPerElement[kind]);
 }
 
-std::string axis_text(int64_t axis, const std::vector<int64_t>& shape) {
+std::string axis_text(int64_t axis, const Dims& shape) {
   return axis == std::ssize(shape) - 1 ? "" : fmt::format(" axis {}", axis);
 }
 
@@ -197,9 +204,9 @@ Task read_group_norm(Fields& fields) {
   // An instance norm is the same task by another name, so it gets the same key.
   fields.record("op", "group_norm", "group_norm");
   GroupNormSpec norm{.image = read_image(fields)};
-  const int64_t channels = norm.image.channels;
-  norm.groups = fields.integer("groups", 1, channels);
-  if (channels % norm.groups != 0) {
+  const Dim& channels = norm.image.channels;
+  norm.groups = read_extent(fields, "groups", channels);
+  if (norm.groups != channels && !channels.is_multiple_of(norm.groups)) {
     refuse_field("groups",
                  fmt::format("{} does not divide \"channels\", which is {}", norm.groups, channels));
   }

@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
+#include "ir/sizes.h"
 #include "support/hash.h"
 #include "support/text.h"
 #include "support/units.h"
-#include "task/fields.h"
+#include "task/common_fields.h"
+#include "task/declared_sizes.h"
 #include "task/operators.h"
 #include "task/recorded.h"
 #include "task/sizes.h"
@@ -22,7 +25,7 @@ const Operator& read_operator(Fields& fields) {
   for (const Operator& op : operators()) names.push_back(op.name);
   const Operator& op = operators()[fields.choice("op", names)];
   std::vector<std::string> keys = {"op", "name", "count"};
-  if (op.has_tensors) keys.insert(keys.end(), {"dtype", "epilogue", "math"});
+  if (op.has_tensors) keys.insert(keys.end(), {"dtype", "epilogue", "math", "dims"});
   keys.insert(keys.end(), op.keys.begin(), op.keys.end());
   fields.allow_only(keys);
   return op;
@@ -34,7 +37,7 @@ double bytes_to_check(const Task& task) {
   double bytes = 0;
   for (const Tensor& tensor : task.compute.tensors) {
     const int copies = tensor.role == Role::kOutput || tensor.role == Role::kConstant ? 3 : 2;
-    bytes += copies * static_cast<double>(tensor.bytes());
+    bytes += copies * static_cast<double>(tensor.bytes().most());
   }
   if (!task.kernel) return bytes;
   for (const KernelArgument& argument : task.kernel->arguments) {
@@ -43,12 +46,43 @@ double bytes_to_check(const Task& task) {
   return bytes;
 }
 
-}  // namespace
+// Constants are packed once, for all calls.
+void refuse_varying_constants(const Compute& compute) {
+  for (const Tensor& tensor : compute.tensors) {
+    const auto varying = std::ranges::find(tensor.shape, false, &Dim::is_fixed);
+    if (tensor.role != Role::kConstant || varying == tensor.shape.end()) continue;
+    refuse_field(sizes_of(*varying).front().name,
+                 fmt::format("the constant {} would be {}, but a constant's shape cannot vary", tensor.name,
+                             shape_text(tensor.shape)),
+                 fmt::format("fix that size, or do without {} as a constant", tensor.name));
+  }
+}
 
-Task make_task(const Json& spelling, const std::string& folder) {
-  Fields fields(spelling, folder);
-  Task task = read_operator(fields).read(fields);
+// Sizes at which there is nothing to do are left out.
+double usual_flops(const Task& task) {
+  const OpenSizes open = sizes_of(task.compute);
+  if (open.empty()) return task.operations.at({});
+  double logarithms = 0;
+  int count = 0;
+  for (const SizeValues& sizes : usual_sizes(open)) {
+    const double flops = task.operations.at(sizes);
+    if (flops <= 0) continue;
+    logarithms += std::log(flops);
+    ++count;
+  }
+  return count > 0 ? std::exp(logarithms / count) : 0;
+}
+
+Task read_task(const Operator& op, Fields& fields) {
+  Task task = op.read(fields);
   read_math(fields, task);
+  if (op.has_tensors) {
+    refuse_varying_constants(task.compute);
+    task.typical = record_dims(fields);
+    task.flops = usual_flops(task);
+  } else {
+    task.operations = {{{.per_point = task.flops}}};
+  }
   task.definition = fields.definition();
   task.key = to_hex(hash_bytes(fields.essentials().dump_by_value()));
 
@@ -60,6 +94,17 @@ Task make_task(const Json& spelling, const std::string& folder) {
   if (task.kernel) task.name = name_without_size(task) + size_suffix(task.kernel->size);
   task.name += math_suffix(task.compute.math);
   return task;
+}
+
+}  // namespace
+
+Task make_task(const Json& spelling, const std::string& folder) {
+  Fields fields(spelling, folder);
+  const Operator& op = read_operator(fields);
+  if (!op.has_tensors) return read_task(op, fields);
+  const Json named = with_ranges_named(spelling);
+  Fields with_formulas(named, folder);
+  return read_task(read_operator(with_formulas), with_formulas);
 }
 
 std::shared_ptr<const Space> Task::own_space() const {
@@ -78,7 +123,7 @@ double constant_bytes(const Workload& workload) {
   for (const Task& task : workload.tasks) {
     for (const Tensor& tensor : task.compute.tensors) {
       if (tensor.role == Role::kConstant)
-        bytes += static_cast<double>(task.count) * static_cast<double>(tensor.bytes());
+        bytes += static_cast<double>(task.count) * static_cast<double>(tensor.bytes().most());
     }
   }
   return bytes;

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "ir/compute.h"
+#include "ops/flops.h"
 #include "support/json.h"
+#include "task/dim_spelling.h"
 
 namespace autotune {
 
@@ -16,11 +18,13 @@ struct UserKernel;
 
 struct Task {
   std::string name;
-  int64_t count = 1;    // uses in the model
-  Json definition;      // canonical: defaults filled in, keys in a fixed order, no name or count
-  std::string key;      // hashes the definition
-  std::string summary;  // one short line, such as "conv 1x56x56x64 * 64x64x3x3 +bias +relu"
-  double flops = 0;     // of one call, by the operator's definition
+  int64_t count = 1;     // uses in the model
+  Json definition;       // canonical: defaults filled in, keys in a fixed order, no name or count
+  std::string key;       // hashes the definition
+  std::string summary;   // one short line, such as "conv 1x56x56x64 * 64x64x3x3 +bias +relu"
+  double flops = 0;      // of one call; where sizes vary, the geometric mean over the usual ones
+  Flops operations;      // by the operator's definition; `operations.at(sizes)` is the flops of one call
+  TypicalSizes typical;  // no part of the key
   std::vector<std::string>
       notes;  // on what looks like a mistake; printable sentences without the task's name
   // A task is one of these three.

@@ -68,7 +68,7 @@ TensorValues reference_arguments(const UserKernel& kernel) {
     std::string bytes = argument.value ? scalar_bytes(kernel, argument, kernel.space->default_point())
                                        : initial_bytes(argument);
     const Elements given(argument.dtype, std::move(bytes));
-    std::string widened(tensor->bytes(), '\0');
+    std::string widened(tensor->bytes().fixed(), '\0');
     for (int64_t i = 0; i < given.size(); ++i)
       encode_one(tensor->dtype, given.number(i), start_of(widened) + i * size_of(tensor->dtype));
     values[tensor - tensors.begin()] = Elements(tensor->dtype, std::move(widened));

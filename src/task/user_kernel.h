@@ -49,7 +49,7 @@ struct KernelArgument {
   bool is_summed = false;               // only the sum of its elements is checked
   bool constant_memory = false;         // CUDA: also copied to the __constant__ symbol of this name
 
-  int64_t elements() const { return Tensor{.shape = shape}.elements(); }
+  int64_t elements() const { return product_of(dims_of(shape)).fixed(); }
   int64_t bytes() const { return elements() * size_of(dtype); }
   bool is_result() const { return role == Role::kOutput || role == Role::kInout; }
 };
