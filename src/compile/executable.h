@@ -14,12 +14,16 @@
 
 namespace autotune::model {
 
-// The code of a step, and of all others that do the same on other arrays.
+// The code of a step, and of all others that do the same on other arrays. Where small and large calls have
+// different winners, the step has one of these for each: its variants.
 struct CompiledStep {
   const Step* example = nullptr;
-  std::shared_ptr<const Program> program;
-  std::vector<Launch> launches;  // by kernel; their arguments are the program's buffers
-  std::vector<std::string> ptx;  // by kernel; empty texts unless it is for CUDA
+  Expr serves = Expr::boolean(true);       // the sizes at which this variant is the one that runs
+  std::shared_ptr<const Program> program;  // bound to the model's sizes
+  std::vector<Launch> launches;            // by kernel; their arguments are the program's buffers
+  std::vector<std::string> ptx;            // by kernel; empty texts unless it is for CUDA
+  std::vector<TensorId> packed;            // the buffers that its setup kernels make, in their order
+  uint64_t packing = 0;  // equal for programs that make the same of them from the same arguments
   Config config;
   bool is_adapted = false;  // the task has a winner, which did not fit the step as it is
 };
@@ -33,7 +37,8 @@ struct Executable {
     bool is_tuned = false;
     bool is_adapted = false;
     size_t launches = 0;  // of the call, in order
-    size_t code = 0;      // among the distinct steps
+    size_t code = 0;      // among the distinct steps: the first of its variants
+    size_t variants = 1;
   };
 
   // What a setup launch was compiled from, so that another machine can do its work.

@@ -35,22 +35,31 @@ std::string arrays_of(const Model& model, const Step& step) {
   return text;
 }
 
+std::string variant_text(const CompiledStep& variant, bool with_program) {
+  return fmt::format("config {}{}\n{}", variant.config.dump(),
+                     is_true(variant.serves) ? "" : " if " + formula_text(variant.serves),
+                     with_program ? "program\n" + indented(to_string(*variant.program)) : "");
+}
+
 }  // namespace
 
 std::string list_steps(const Model& model, const Executable& executable, bool with_programs) {
   std::string text;
   for (size_t s = 0; s < model.steps.size(); ++s) {
     const Step& step = model.steps[s];
-    const CompiledStep& compiled = executable.distinct_steps[executable.parts[s].code];
+    const Executable::Part& part = executable.parts[s];
+    const CompiledStep& compiled = executable.distinct_steps[part.code];
     text += fmt::format("step {} '{}': {}\n", s + 1, printable(step.name),
                         step.task ? fmt::format("task {}, {}", step.task->key, step.task->summary) : "glue");
+    if (!is_true(step.condition)) text += fmt::format("  only if {}\n", formula_text(step.condition));
     text += indented(arrays_of(model, step));
     if (compiled.example != &step) {
       text += fmt::format("  the code of step {}\n\n", compiled.example - model.steps.data() + 1);
       continue;
     }
-    text += indented(fmt::format("{}config {}\n", to_string(step.compute), compiled.config.dump()));
-    if (with_programs) text += indented("program\n" + indented(to_string(*compiled.program)));
+    text += indented(to_string(step.compute));
+    for (size_t v = 0; v < part.variants; ++v)
+      text += indented(variant_text(executable.distinct_steps[part.code + v], with_programs));
     text += '\n';
   }
   return text;

@@ -7,6 +7,7 @@
 
 #include "model/products.h"
 #include "support/error.h"
+#include "task/dim_spelling.h"
 
 namespace autotune::graph {
 namespace {
@@ -43,21 +44,21 @@ Anchor on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout lay
   if (size.empty()) size = {1};
   Anchor anchor = reading(x, op, layout);
   anchor.channels = Channels::kSecond;
-  anchor.spelling.set("batch", shape[0]).set(channels_key, shape[1]).set("size", size);
-  anchor.spelling.set("layout", name_of(layout, size.size()));
+  anchor.spelling.set("batch", spelling_of(shape[0])).set(channels_key, spelling_of(shape[1]));
+  anchor.spelling.set("size", spelling_of(size)).set("layout", name_of(layout, size.size()));
   return anchor;
 }
 
 // The spatial pads of a node that only puts zeros around an image.
-std::optional<Ints> zero_padding(const Dataflow& flow, const Operation* pad) {
+std::optional<Dims> zero_padding(const Dataflow& flow, const Operation* pad) {
   if (pad == nullptr || !pad->is("Pad") || pad->dynamic || !pad->has("pads")) return std::nullopt;
   if (pad->text("mode", "constant") != "constant") return std::nullopt;
   if (pad->input(1) != kAbsent && flow[pad->input(1)].scalar() != 0.0) return std::nullopt;
-  const Ints pads = pad->ints("pads");
-  Ints spatial;
+  const Dims pads = pad->dims("pads");
+  Dims spatial;
   for (size_t i = 0; i < pads.size(); ++i) {
     const bool is_spatial = i % (pads.size() / 2) >= 2;
-    if (pads[i] < 0 || (pads[i] > 0 && !is_spatial)) return std::nullopt;
+    if (pads[i].least() < 0 || (pads[i] != 0 && !is_spatial)) return std::nullopt;
     if (is_spatial) spatial.push_back(pads[i]);
   }
   return spatial;
@@ -66,18 +67,21 @@ std::optional<Ints> zero_padding(const Dataflow& flow, const Operation* pad) {
 // What a window slides over.
 struct Padded {
   ValueId image = kAbsent;
-  Ints pads;
+  Dims pads;
   const Operation* pad = nullptr;  // the node in front whose zeros are among the pads
 };
 
-Padded own_padding(const Operation& node) { return {node.input(0), node.ints("pads")}; }
+Padded own_padding(const Operation& node) { return {node.input(0), node.dims("pads")}; }
+
+bool is_padded(const Padded& padded) {
+  return std::ranges::any_of(padded.pads, [](const Dim& pad) { return pad != 0; });
+}
 
 Padded with_explicit_padding(const Dataflow& flow, const Operation& node) {
   Padded padded = own_padding(node);
   const Operation* pad = flow.producer(padded.image);
-  const std::optional<Ints> more = zero_padding(flow, pad);
-  if (!more || more->size() != padded.pads.size() || element_count(flow.shape(pad->input(0))) == 0)
-    return padded;
+  const std::optional<Dims> more = zero_padding(flow, pad);
+  if (!more || more->size() != padded.pads.size() || count_of(flow.shape(pad->input(0))) == 0) return padded;
   for (size_t i = 0; i < more->size(); ++i) padded.pads[i] += (*more)[i];
   return {pad->input(0), padded.pads, pad};
 }
@@ -107,7 +111,7 @@ Padded padding_of_convolution(const Dataflow& flow, const Operation& node) {
 
 void set_window(Anchor& anchor, const Dataflow& flow, const Operation& node, const Padded& padded) {
   anchor.spelling.set("kernel", node.ints("kernel_shape")).set("stride", node.ints("strides"));
-  anchor.spelling.set("dilation", node.ints("dilations")).set("pad", padded.pads);
+  anchor.spelling.set("dilation", node.ints("dilations")).set("pad", spelling_of(padded.pads));
   if (padded.pad != nullptr && flow.sole_reader(padded.pad->output(0)) == &node) anchor.cover(*padded.pad);
 }
 
@@ -120,7 +124,8 @@ Anchor convolution(const Dataflow& flow, const Operation& node, Layout layout) {
 
   Anchor anchor = on_image(flow, padded.image, transposed ? "conv_transpose" : "conv", layout, "in_channels");
   set_window(anchor, flow, node, padded);
-  anchor.spelling.set("out_channels", flow.shape(node.output(0)).at(1)).set("groups", node.integer("group"));
+  anchor.spelling.set("out_channels", spelling_of(flow.shape(node.output(0)).at(1)));
+  anchor.spelling.set("groups", node.integer("group"));
   if (transposed) anchor.spelling.set("output_pad", node.ints("output_padding"));
   anchor.spelling.set("constant_weights", flow[weights].constant);
   anchor.operands.push_back({weights});
@@ -139,9 +144,9 @@ Anchor max_pool(const Dataflow& flow, const Operation& node, Layout layout) {
   return anchor;
 }
 
-bool fits_in_window(const Ints& pads, const Ints& kernel) {
+bool fits_in_window(const Dims& pads, const Ints& kernel) {
   for (size_t i = 0; i < pads.size(); ++i) {
-    if (pads[i] >= kernel.at(i % kernel.size())) return false;
+    if (pads[i].most() >= kernel.at(i % kernel.size())) return false;
   }
   return true;
 }
@@ -149,9 +154,6 @@ bool fits_in_window(const Ints& pads, const Ints& kernel) {
 // Explicit zeros count towards the average, so they can join only pads that count too.
 Anchor average_pool(const Dataflow& flow, const Operation& node, Layout layout) {
   const bool ceil_mode = node.integer("ceil_mode") != 0;
-  const auto is_padded = [](const Padded& padded) {
-    return std::ranges::any_of(padded.pads, [](int64_t pad) { return pad != 0; });
-  };
   Padded padded = own_padding(node);
   const bool pads_count = node.integer("count_include_pad") != 0 || !is_padded(padded);
   if (pads_count && !ceil_mode) {
@@ -191,7 +193,8 @@ Anchor reduce(const Dataflow& flow, const Operation& node, Layout of_images) {
   for (int64_t& axis : axes) axis = stored_axis(axis, shape, layout);
   std::ranges::sort(axes);
   Anchor anchor = reading(x, "reduce", layout);
-  anchor.spelling.set("kind", reduce_kinds().at(node.op)).set("shape", stored_shape(shape, layout));
+  anchor.spelling.set("kind", reduce_kinds().at(node.op))
+      .set("shape", spelling_of(stored_shape(shape, layout)));
   anchor.spelling.set("axes", axes);
   return anchor;
 }
@@ -210,7 +213,7 @@ Anchor layer_norm(const Dataflow& flow, const Operation& node, Layout) {
     if (value == kAbsent) continue;
     const Shape& shape = flow.shape(value);
     const int64_t leading = std::ssize(shape) - (std::ssize(flow.shape(x)) - axis);
-    if (leading > 0 && element_count({shape.begin(), shape.begin() + leading}) != 1)
+    if (leading > 0 && count_of({shape.begin(), shape.begin() + leading}) != 1)
       throw InputError("its scale or bias changes from row to row");
     give_layer_norm(anchor, part, value, flow.shape(x), axes_from(axis, flow.shape(x)));
   }
@@ -219,7 +222,7 @@ Anchor layer_norm(const Dataflow& flow, const Operation& node, Layout) {
 
 Anchor group_norm(const Dataflow& flow, const Operation& node, Layout layout) {
   const ValueId x = node.input(0);
-  const int64_t groups = node.is("GroupNormalization") ? node.integer("num_groups") : flow.shape(x).at(1);
+  const Dim groups = node.is("GroupNormalization") ? node.dim("num_groups") : flow.shape(x).at(1);
   Anchor anchor = group_norm_of(flow, x, groups, node.real("epsilon"), layout);
   if (const ValueId scale = node.input(1); scale != kAbsent) {
     anchor.operands.push_back({scale});
@@ -301,7 +304,7 @@ void check_tensors(const Dataflow& flow, const Operation& node) {
   std::vector<ValueId> tensors = {node.input(0), node.output(0)};
   std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
   for (const ValueId id : tensors) {
-    if (element_count(flow.shape(id)) == 0) throw InputError("a tensor is empty");
+    if (count_of(flow.shape(id)) == 0) throw InputError("a tensor is empty");
     if (flow[id].type != flow[node.input(0)].type && !is_quantized(node))
       throw InputError("its tensors differ in type");
   }
@@ -319,9 +322,7 @@ bool is_quantized(const Operation& node) {
 }
 
 bool meets_padding_with_infinity(const Dataflow& flow, const Operation& node) {
-  const bool lacks_inputs =
-      node.is("ConvTranspose") ||
-      (node.is("Conv") && std::ranges::any_of(node.ints("pads"), [](int64_t pad) { return pad > 0; }));
+  const bool lacks_inputs = node.is("ConvTranspose") || (node.is("Conv") && is_padded(own_padding(node)));
   if (!lacks_inputs || !flow[node.input(1)].constant) return false;
   std::set<ValueId> seen = {kAbsent};
   for (std::vector<ValueId> origins = {node.input(1)}; !origins.empty();) {
@@ -357,14 +358,14 @@ Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout) {
 Anchor softmax_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t axis, Layout layout) {
   const Shape& shape = flow.shape(x);
   Anchor anchor = reading(x, op, layout_of(flow, x, layout));
-  anchor.spelling.set("shape", stored_shape(shape, anchor.layout));
+  anchor.spelling.set("shape", spelling_of(stored_shape(shape, anchor.layout)));
   anchor.spelling.set("axis", stored_axis(axis, shape, anchor.layout));
   return anchor;
 }
 
-Anchor group_norm_of(const Dataflow& flow, ValueId x, int64_t groups, double epsilon, Layout layout) {
+Anchor group_norm_of(const Dataflow& flow, ValueId x, const Dim& groups, double epsilon, Layout layout) {
   Anchor anchor = on_image(flow, x, "group_norm", layout);
-  anchor.spelling.set("groups", groups).set("epsilon", epsilon);
+  anchor.spelling.set("groups", spelling_of(groups)).set("epsilon", epsilon);
   return anchor;
 }
 
@@ -373,7 +374,7 @@ Anchor layer_norm_of(const Dataflow& flow, ValueId x, std::string_view op, int64
   const Shape& shape = flow.shape(x);
   Anchor anchor = reading(x, op, layout);
   anchor.channels = layout == Layout::kChannelsLast ? Channels::kSecond : Channels::kLast;
-  anchor.spelling.set("shape", stored_shape(shape, layout))
+  anchor.spelling.set("shape", spelling_of(stored_shape(shape, layout)))
       .set("axis", stored_axis(first_axis, shape, layout));
   anchor.spelling.set("epsilon", epsilon).set("scale", false);
   if (op == "layer_norm") anchor.spelling.set("bias", false);

@@ -18,7 +18,7 @@ Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout);
 // These start an anchor that reads `x` and works along the given axes of it, for a caller to give its nodes.
 // `op` is softmax or log_softmax.
 Anchor softmax_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t axis, Layout layout);
-Anchor group_norm_of(const Dataflow& flow, ValueId x, int64_t groups, double epsilon, Layout layout);
+Anchor group_norm_of(const Dataflow& flow, ValueId x, const Dim& groups, double epsilon, Layout layout);
 // `op` is layer_norm or rms_norm. It has neither scale nor bias yet.
 Anchor layer_norm_of(const Dataflow& flow, ValueId x, std::string_view op, int64_t first_axis, double epsilon,
                      Layout layout);

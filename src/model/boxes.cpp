@@ -10,24 +10,27 @@ namespace {
 
 struct Seam {
   size_t axis = 0;
-  int64_t position = 0;  // of the first element beyond it
+  Dim position;  // of the first element beyond it
 };
 
 // A position on the two sides of which the field reads different things.
-std::optional<Seam> seam_of(const graph::Field& field, const std::vector<int64_t>& strides) {
+std::optional<Seam> seam_of(const graph::Field& field, const Dims& strides) {
   constexpr int64_t kLeastElements = 1024;
   constexpr int64_t kLeastRun = 16;
-  if (field.elements() < kLeastElements) return std::nullopt;
+  if (field.elements().most() < kLeastElements) return std::nullopt;
   const Expr element = field.any_element();
   const auto reads = [&](size_t arm) { return !parts_of(element->args[arm], Op::kLoad).empty(); };
   if (element->op != Op::kSelect || !reads(1) || !reads(2)) return std::nullopt;
   const std::vector<Axis> axes = graph::axes_for(field.shape);
   for (const Expr& condition : conjuncts(element->args[0])) {
     for (size_t a = 0; a < axes.size() && condition->op == Op::kNonNegative; ++a) {
-      const std::optional<int64_t> added = constant_index(condition->args[0] - axes[a].index());
-      const std::optional<int64_t> last = constant_index(condition->args[0] + axes[a].index());
-      const int64_t position = added ? -*added : last.value_or(-1) + 1;
-      if (std::min(position, axes[a].extent - position) * strides[a] >= kLeastRun) return Seam{a, position};
+      const Expr first = axes[a].index() - condition->args[0];
+      const Expr end = condition->args[0] + axes[a].index() + 1;
+      if (!is_formula(first) && !is_formula(end)) continue;
+      const Dim position(is_formula(first) ? first : end);
+      const Dim beyond = axes[a].extent - position;
+      if (position.least() < 0 || beyond.least() < 0) continue;
+      if (std::min(position.most(), beyond.most()) * strides[a].most() >= kLeastRun) return Seam{a, position};
     }
   }
   return std::nullopt;
@@ -48,7 +51,7 @@ std::vector<PlacedBox> cut_into_boxes(const graph::Field& field, const Placement
     boxes[b].field.shape[seam->axis] = seam->position;
     rest.field.shape[seam->axis] -= seam->position;
     rest.field.at = [at = rest.field.at, cut = *seam](graph::Indices indices) {
-      indices[cut.axis] = indices[cut.axis] + cut.position;
+      indices[cut.axis] = indices[cut.axis] + Expr(cut.position);
       return at(indices);
     };
     rest.placement.offset += seam->position * placement.strides[seam->axis];

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "ir/sizes.h"
 #include "model/affine.h"
 #include "model/boxes.h"
 #include "onnx/folding.h"
@@ -33,16 +34,24 @@ std::vector<T> unpermuted(const std::vector<T>& items, const Order& order) {
   return result;
 }
 
+// After how many steps along an axis the division's remainder comes round again; 1 if that is not known.
+Dim period_of(const Expr& division, const Axis& axis) {
+  if (division->op == Op::kFloorDiv || division->op == Op::kFloorMod)
+    return division->integer / std::gcd(division->integer, slope(division->args[0], axis.name).value_or(0));
+  const Dim stride = stride_along(division->args[0], axis.name).value_or(0);
+  if (stride == 0 || stride.least() < 0 || !is_formula(division->args[1])) return 1;
+  const Dim divisor(division->args[1]);
+  return divisor.least() >= 0 && divisor.is_multiple_of(stride) ? divisor / stride : Dim(1);
+}
+
 // A spatial axis and a size at which cutting it in two would rid the body of a division.
-std::optional<std::pair<size_t, int64_t>> useful_split(const Stage& stage) {
-  for (const Op op : {Op::kFloorDiv, Op::kFloorMod}) {
-    for (const Expr& division : parts_of(stage.body, op)) {
-      for (size_t a = 0; a < stage.spatial.size(); ++a) {
-        const int64_t extent = stage.spatial[a].extent;
-        const int64_t factor = slope(division->args[0], stage.spatial[a].name).value_or(0);
-        const int64_t size = division->integer / std::gcd(division->integer, factor);
-        if (size > 1 && size < extent && extent % size == 0) return std::pair(a, size);
-      }
+std::optional<std::pair<size_t, Dim>> useful_split(const Stage& stage) {
+  for (const Expr& division : divisions_of(stage.body)) {
+    for (size_t a = 0; a < stage.spatial.size(); ++a) {
+      const Dim& extent = stage.spatial[a].extent;
+      const Dim size = period_of(division, stage.spatial[a]);
+      if (size != 1 && size != extent && extent != 0 && extent.is_multiple_of(size))
+        return std::pair(a, size);
     }
   }
   return std::nullopt;
@@ -57,8 +66,8 @@ void split_axes(Stage& stage, Placement& destination) {
     Axis& outer = stage.spatial[a];
     const Axis inner{"s" + std::to_string(split), size};
     outer.extent /= size;
-    stage.body = substitute(stage.body, {{outer.name, outer.index() * size + inner.index()}});
-    const int64_t stride = std::exchange(destination.strides[a], destination.strides[a] * size);
+    stage.body = substitute(stage.body, {{outer.name, outer.index() * Expr(size) + inner.index()}});
+    const Dim stride = std::exchange(destination.strides[a], destination.strides[a] * size);
     stage.spatial.insert(stage.spatial.begin() + static_cast<ptrdiff_t>(a) + 1, inner);
     destination.strides.insert(destination.strides.begin() + static_cast<ptrdiff_t>(a) + 1, stride);
   }
@@ -68,12 +77,17 @@ void split_axes(Stage& stage, Placement& destination) {
 void scatter(const Elements& values, const Tensor& tensor, std::string& data) {
   const int size = size_of(tensor.dtype);
   if (const Placement placement = placement_in_array(tensor); placement.strides == tensor.strides()) {
-    std::memcpy(&data[placement.offset * size], values.data(), tensor.bytes());
+    std::memcpy(&data[placement.offset.fixed() * size], values.data(), tensor.bytes().fixed());
     return;
   }
   int64_t next = 0;
   for_each_offset(tensor,
                   [&](int64_t offset) { std::memcpy(&data[offset * size], values.element(next++), size); });
+}
+
+bool has_fixed_axes(const Stage& stage) {
+  return are_fixed(extents_of(stage.spatial)) && are_fixed(extents_of(stage.reduce)) &&
+         are_fixed(extents_of(stage.serial));
 }
 
 }  // namespace
@@ -98,7 +112,7 @@ FieldPtr Builder::input(Port port) {
 void Builder::output(Port port, const Field& field) {
   const Destination place = new_array(field, natural_order(field.shape.size()), port.dtype);
   model_.arrays[place.array].role = Role::kOutput;
-  if (field.elements() > 0) add_copy(field, place, false);
+  if (field.elements() != 0) add_copy(field, place, false);
   port.array = place.array;
   model_.outputs.push_back(std::move(port));
 }
@@ -122,7 +136,7 @@ FieldPtr Builder::table(const std::string& name, const Shape& shape, Elements el
 }
 
 void Builder::store(Field& field) {
-  if (field.elements() > 0) store_as(field, best_order(field), field.dtype);
+  if (field.elements() != 0) store_as(field, best_order(field), field.dtype);
 }
 
 ArrayId Builder::store_as_variable(Field& field) {
@@ -141,31 +155,33 @@ void Builder::leave_unwritten(Field& field) {
   read_from(new_array(field, natural_order(field.shape.size()), field.dtype).array, field);
 }
 
-void Builder::limit_indices(const Field& indices, Range valid) {
-  const int64_t extent = valid.most + 1;
+void Builder::limit_indices(const Field& indices, const Dim& least, const Dim& most) {
+  const int64_t fewest_rows = std::max<int64_t>(most.least(), 0) + 1;
+  const int64_t most_rows = most.most() + 1;
   const std::vector<Axis> axes = axes_for(indices.shape);
   Expr element = indices.any_element();
   while (element->op == Op::kCast) element = Expr(element->args[0]);
   for (Port& port : model_.inputs) {
     if (element->op != Op::kLoad || element->tensor() != port.array) continue;
-    port.safe_index_limit = std::min(port.safe_index_limit.value_or(extent), extent);
+    port.safe_index_limit = std::min(port.safe_index_limit.value_or(fewest_rows), fewest_rows);
     if (element->offset() == linearize(indices_of(axes), axes) && indices.elements() == port.elements()) {
-      port.index_limit = std::min(port.index_limit.value_or(extent), extent);
-      port.least_index = std::max(port.least_index, valid.least);
+      port.index_limit = std::min(port.index_limit.value_or(most_rows), most_rows);
+      port.least_index = std::max(port.least_index, least.least());
     }
   }
 }
 
 void Builder::concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) {
-  const Field& largest = **std::ranges::max_element(parts, {}, &Field::elements);
+  const Field& largest =
+      **std::ranges::max_element(parts, {}, [](const FieldPtr& part) { return part->elements().most(); });
   const Destination whole =
       new_array(result, result.wanted_order.value_or(best_order(largest)), result.dtype);
-  const bool is_constant = std::ranges::all_of(parts, [&](const FieldPtr& part) {
-    return part->elements() == 0 || reads_only_constants(part->any_element());
-  });
+  const bool is_constant = are_fixed(result.shape) && std::ranges::all_of(parts, [&](const FieldPtr& part) {
+                             return is_known_ahead(*part);
+                           });
   Destination next = whole;
   for (const FieldPtr& part : parts) {
-    if (part->elements() > 0) add_copy(*part, next, is_constant);
+    if (part->elements() != 0) add_copy(*part, next, is_constant);
     next.placement.offset += part->shape[axis] * whole.placement.strides[axis];
   }
   result.at = reader_of(whole);
@@ -173,7 +189,7 @@ void Builder::concatenate(Field& result, const std::vector<FieldPtr>& parts, siz
 }
 
 void Builder::run_stage(Stage stage, Field& result) {
-  const bool is_constant = reads_only_constants(stage.body);
+  const bool is_constant = has_fixed_axes(stage) && is_known_ahead(stage.body);
   const Destination place = new_array(result, natural_order(result.shape.size()), result.dtype);
   add(glue(result.name, std::move(stage), place), is_constant);
   result.at = reader_of(place);
@@ -182,7 +198,8 @@ void Builder::run_stage(Stage stage, Field& result) {
 void Builder::run_update(Stage stage, const Field& initial, const Field& result) {
   const ArrayId array = stage.output;
   const bool is_constant =
-      (!initial.at || reads_only_constants(initial.any_element())) &&
+      are_fixed(result.shape) && has_fixed_axes(stage) && !stage.body->is_open &&
+      !stage.indices[0]->is_open && (!initial.at || is_known_ahead(initial)) &&
       std::ranges::all_of(stage.loads(), [&](const Expr& load) {
         return load->tensor() == array || model_.arrays[load->tensor()].role == Role::kConstant;
       });
@@ -200,9 +217,14 @@ void Builder::assert_zero(const Field& flag, const std::string& node, const std:
   Array& array = model_.arrays[id];
   if (array.role == Role::kConstant) {
     pending_.fill({id});
-    if (Elements(array.dtype, array.data).number(0) != 0) throw InputError(problem);
+    if (Elements(array.dtype, array.data).number(0) == 0) return;
+    if (is_true(condition_)) throw InputError(problem);
+    model_.rules.push_back({logical_not(condition_), printable(node + ": " + problem)});
     return;
   }
+  // The largest of no faults at all would not be 0.
+  Step& step = model_.steps.back();
+  step.condition = all_of({step.condition, at_least(volume(step.compute.stages.back().reduce), 1)});
   array.role = Role::kOutput;
   model_.assertions.push_back({id, printable(node + ": " + problem)});
 }
@@ -218,14 +240,16 @@ void Builder::run_task(Compute compute, std::shared_ptr<const Task> task,
   const size_t tensors = compute.tensors.size();
   Step step{result.name, std::move(compute), std::vector(tensors, kNoArray), std::move(task)};
   auto argument = arguments.begin();
-  bool is_constant = true;
+  bool is_constant = are_fixed(result.shape) && (model_.sizes.empty() || sizes_of(step.compute).empty());
   for (TensorId id = 0; id < std::ssize(step.arrays); ++id) {
     Tensor& tensor = step.compute.tensors[id];
     if (!tensor.is_argument()) continue;
-    expect(argument != arguments.end() && argument->field->elements() == tensor.elements(),
+    expect(argument != arguments.end() && !is_false(equal(argument->field->elements(), tensor.elements())),
            "an operand does not fit its task");
-    if (!view_of(*argument, tensor)) store_as(*argument->field, argument->order, tensor.dtype);
-    const Destination source = view_of(*argument++, tensor).value();
+    const std::optional<Destination> view = view_of(*argument, tensor);
+    const Destination source =
+        view ? *view : whole_array(store_as(*argument->field, argument->order, tensor.dtype), tensor.shape);
+    ++argument;
     step.arrays[id] = source.array;
     tensor.placement = source.placement;
     if (model_.arrays[source.array].role == Role::kConstant) continue;
@@ -234,7 +258,7 @@ void Builder::run_task(Compute compute, std::shared_ptr<const Task> task,
   }
   Tensor& output = step.compute.tensors[step.output()];
   const Destination place = new_array(result, order, output.dtype);
-  output.placement = dense_placement(output.shape);
+  output.placement = whole_array(place.array, output.shape).placement;
   step.arrays[step.output()] = place.array;
   add(std::move(step), is_constant);
   result.at = reader_of(place);
@@ -254,14 +278,14 @@ Field::Element Builder::reader_of(const Destination& source) const {
   };
 }
 
-void Builder::store_as(Field& field, const Order& order, DType dtype) {
-  if (field.elements() == 0) return;
+ArrayId Builder::store_as(Field& field, const Order& order, DType dtype) {
   const Destination place = new_array(field, order, dtype);
   const Expr element = field.any_element();
-  add_copy(field, place, reads_only_constants(element));
+  add_copy(field, place, are_fixed(field.shape) && is_known_ahead(element));
   if (graph::is_plain_read(element)) field.other_forms.push_back(field.at);
   field.at = reader_of(place);
   field.effort = 0;
+  return place.array;
 }
 
 // That of the largest array that it reads, so that no kernel has to transpose.
@@ -272,7 +296,7 @@ Order Builder::best_order(const Field& field) const {
   Order order = natural_order(axes.size());
   if (loads.empty()) return order;
   const Expr largest = *std::ranges::max_element(
-      loads, {}, [&](const Expr& load) { return model_.arrays[load->tensor()].elements; });
+      loads, {}, [&](const Expr& load) { return model_.arrays[load->tensor()].elements.most(); });
   if (!parts_of(largest, Op::kToIndex).empty()) return order;
   std::vector<double> strides;
   for (const Axis& axis : axes) {
@@ -280,9 +304,10 @@ Order Builder::best_order(const Field& field) const {
     for (const Axis& other : axes) {
       if (other.name != axis.name) others.emplace_back(other.name, 0);
     }
-    const Range reach = substitute(largest->offset(), others)->range;
+    const Expr along = substitute(largest->offset(), others);
+    const Range reach = (along - substitute(along, {{axis.name, 0}}))->range;
     const auto span = static_cast<double>(reach.most - reach.least);
-    strides.push_back(span > 0 ? span / static_cast<double>(axis.extent - 1) : INFINITY);
+    strides.push_back(span > 0 ? span / real(axis.extent.most() - 1) : INFINITY);
   }
   std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return strides[d]; });
   return order;
@@ -290,30 +315,45 @@ Order Builder::best_order(const Field& field) const {
 
 std::optional<Builder::Destination> Builder::view_of(const Argument& argument, const Tensor& tensor) const {
   const Field& field = *argument.field;
+  const std::vector<Axis> own = axes_for(permuted(field.shape, argument.order));
   const std::vector<Axis> axes = axes_for(tensor.shape);
-  const Indices indices = unpermuted(
-      delinearize(linearize(indices_of(axes), axes), axes_for(permuted(field.shape, argument.order))),
-      argument.order);
+  const Indices indices = unpermuted(delinearize(linearize(indices_of(axes), axes), own), argument.order);
+  const auto is_in_memory = [&](const Expr& element) {
+    return element->op == Op::kLoad && is_true(element->guard()) &&
+           model_.arrays[element->tensor()].dtype == tensor.dtype;
+  };
   std::vector<Field::Element> forms = field.other_forms;
   forms.insert(forms.begin(), field.at);
   for (const Field::Element& form : forms) {
+    // By the field's own axes, since the task may spell the same extents differently.
+    if (const Expr whole = form(unpermuted(indices_of(own), argument.order));
+        is_in_memory(whole) && model_.arrays[whole->tensor()].elements == field.elements() &&
+        whole->offset() == linearize(indices_of(own), own))
+      return whole_array(whole->tensor(), tensor.shape);
     const Expr element = form(indices);
-    if (element->op != Op::kLoad || !is_true(element->guard())) continue;
+    if (!is_in_memory(element)) continue;
     const Array& array = model_.arrays[element->tensor()];
     std::optional<Placement> placement = placement_of(element->offset(), axes, array.elements);
-    if (array.dtype != tensor.dtype || !placement || !keeps_rows_whole(*placement, tensor.shape)) continue;
-    const bool is_whole =
-        array.elements == tensor.elements() && element->offset() == tensor.offset(indices_of(axes));
-    if (is_whole) return Destination{element->tensor(), dense_placement(tensor.shape)};
+    if (!placement || !keeps_rows_whole(*placement, tensor.shape)) continue;
+    if (array.elements == tensor.elements() && element->offset() == tensor.offset(indices_of(axes)))
+      return whole_array(element->tensor(), tensor.shape);
     if (array.role != Role::kConstant) return Destination{element->tensor(), std::move(*placement)};
   }
   return std::nullopt;
 }
 
-bool Builder::reads_only_constants(const Expr& expr) const {
-  return std::ranges::all_of(parts_of(expr, Op::kLoad), [&](const Expr& load) {
+Builder::Destination Builder::whole_array(ArrayId array, const Shape& shape) const {
+  return {array, {0, Tensor{.shape = shape}.strides(), model_.arrays[array].elements}};
+}
+
+bool Builder::is_known_ahead(const Expr& expr) const {
+  return !expr->is_open && std::ranges::all_of(parts_of(expr, Op::kLoad), [&](const Expr& load) {
     return model_.arrays[load->tensor()].role == Role::kConstant;
   });
+}
+
+bool Builder::is_known_ahead(const Field& field) const {
+  return field.elements() == 0 || (are_fixed(field.shape) && is_known_ahead(field.any_element()));
 }
 
 Step Builder::glue(const std::string& name, Stage stage, const Destination& destination) const {
@@ -331,7 +371,8 @@ Step Builder::glue(const std::string& name, Stage stage, const Destination& dest
 
 Step Builder::copy_of(const Field& field, const Destination& destination) const {
   Order order = natural_order(field.shape.size());
-  std::ranges::stable_sort(order, std::greater(), [&](size_t d) { return destination.placement.strides[d]; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t d) { return destination.placement.strides[d].most(); });
   Stage stage{.spatial = axes_for(permuted(field.shape, order))};
   stage.body = field.at(unpermuted(indices_of(stage.spatial), order));
   Destination ordered = destination;
@@ -342,7 +383,7 @@ Step Builder::copy_of(const Field& field, const Destination& destination) const 
 void Builder::add_copy(const Field& field, const Destination& destination, bool is_constant) {
   if (is_constant) return fold_later(copy_of(field, destination));
   for (const PlacedBox& box : cut_into_boxes(field, destination.placement))
-    model_.steps.push_back(copy_of(box.field, {destination.array, box.placement}));
+    add(copy_of(box.field, {destination.array, box.placement}), false);
 }
 
 // Its output is the whole array, flat, so that the loads of that array name the same tensor.
@@ -360,6 +401,7 @@ void Builder::add(Step step, bool is_constant) {
   if (is_constant) {
     fold_later(std::move(step));
   } else {
+    step.condition = condition_;
     model_.steps.push_back(std::move(step));
   }
 }
@@ -370,13 +412,13 @@ void Builder::fold_later(Step step) {
   // The evaluator holds a stage's results in 64 bits as well.
   double working_bytes = 0;
   for (const Tensor& tensor : step.compute.tensors)
-    working_bytes += tensor.is_argument() ? 0 : real(tensor.elements()) * (8 + size_of(tensor.dtype));
-  budget_.calculate(array.name, array.role == Role::kConstant ? 0 : array.bytes(), working_bytes);
+    working_bytes += tensor.is_argument() ? 0 : real(tensor.elements().fixed()) * (8 + size_of(tensor.dtype));
+  budget_.calculate(array.name, array.role == Role::kConstant ? 0 : array.bytes().fixed(), working_bytes);
   for (const Stage& stage : step.compute.stages) {
-    budget_.work(array.name,
-                 static_cast<double>(volume(stage.spatial)) *
-                     (real(volume(stage.reduce)) * real(volume(stage.serial)) * length_of(stage.body) +
-                      length_of(stage.tail) + kOperationsToStore));
+    budget_.work(array.name, real(volume(stage.spatial).fixed()) *
+                                 (real(volume(stage.reduce).fixed()) * real(volume(stage.serial).fixed()) *
+                                      length_of(stage.body) +
+                                  length_of(stage.tail) + kOperationsToStore));
   }
   array.role = Role::kConstant;
   std::vector<ArrayId> sources = step.arrays;
@@ -393,7 +435,7 @@ void Builder::evaluate(const Step& step) {
   }
   const Elements result = graph::fold(step.compute, std::move(arguments), usable_threads());
   // The parts of a Concat fill one array in turn.
-  if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes(), '\0');
+  if (!array.data) array.data = being_filled_ = std::make_shared<std::string>(array.bytes().fixed(), '\0');
   expect(array.data == being_filled_, "a constant is written after it was finished");
   scatter(result, step.compute.tensors[step.output()], *being_filled_);
 }

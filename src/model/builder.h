@@ -27,6 +27,9 @@ class Builder final : public graph::FieldStore {
  public:
   Builder(Model& model, ConstantBudget& budget) : model_(model), budget_(budget) {}
 
+  // That of the steps made from now on.
+  void set_condition(Expr condition) { condition_ = std::move(condition); }
+
   FieldPtr input(Port port);
   void output(Port port, const Field& field);
   FieldPtr constant(const std::string& name, const Shape& shape, DType dtype, std::function<Elements()> read);
@@ -46,7 +49,7 @@ class Builder final : public graph::FieldStore {
   void charge(const std::string& name, double operations) override { budget_.work(name, operations); }
   void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override;
   void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) override;
-  void limit_indices(const Field& indices, Range valid) override;
+  void limit_indices(const Field& indices, const Dim& least, const Dim& most) override;
 
   // An argument of a task. Its elements, in this order, are those of the task's tensor.
   struct Argument {
@@ -69,10 +72,13 @@ class Builder final : public graph::FieldStore {
 
   Destination new_array(const Field& field, const Order& order, DType dtype);
   Field::Element reader_of(const Destination& source) const;
-  void store_as(Field& field, const Order& order, DType dtype);
+  ArrayId store_as(Field& field, const Order& order, DType dtype);
   Order best_order(const Field& field) const;
   std::optional<Destination> view_of(const Argument& argument, const Tensor& tensor) const;
-  bool reads_only_constants(const Expr& expr) const;
+  Destination whole_array(ArrayId array, const Shape& shape) const;
+  // It reads only constants, and mentions no size.
+  bool is_known_ahead(const Expr& expr) const;
+  bool is_known_ahead(const Field& field) const;
   Step glue(const std::string& name, Stage stage, const Destination& destination) const;
   Step copy_of(const Field& field, const Destination& destination) const;
   void add_copy(const Field& field, const Destination& destination, bool is_constant);
@@ -83,6 +89,7 @@ class Builder final : public graph::FieldStore {
 
   Model& model_;
   ConstantBudget& budget_;
+  Expr condition_ = Expr::boolean(true);
   PendingConstants pending_;
   std::shared_ptr<std::string> being_filled_;  // the constant that was evaluated last
 };

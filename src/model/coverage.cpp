@@ -118,7 +118,7 @@ std::set<std::string> deciding_inputs(const graph::Graph& graph) {
   }
   std::set<std::string> names;
   for (const ValueId input : graph.inputs) {
-    if (decides[input] && graph[input].shape &&
+    if (decides[input] && graph[input].shape && are_fixed(*graph[input].shape) &&
         graph::element_count(*graph[input].shape) <= kMostDecidingElements)
       names.insert(graph[input].name);
   }

@@ -28,7 +28,7 @@ bool is_any(const Operation& node, std::initializer_list<std::string_view> ops) 
 bool is_view(const Operation& node) { return is_any(node, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}); }
 
 bool run_together(const Operation& a, const Operation& b) {
-  return a.repeat == b.repeat && a.branch == b.branch;
+  return a.repeat == b.repeat && a.branch == b.branch && a.condition == b.condition;
 }
 
 Graph without_quantization(Graph graph) {

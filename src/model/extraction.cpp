@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "ir/sizes.h"
 #include "model/anchors.h"
 #include "model/coverage.h"
 #include "model/lowering.h"
@@ -123,6 +124,15 @@ std::string skipped_text(const SkippedNodes& skipped) {
                      skipped.is_glue ? "; run calculates it as glue" : "");
 }
 
+// A line, or nothing for fixed shapes.
+std::string ranges_text(const OpenSizes& sizes) {
+  if (sizes.empty()) return "";
+  std::vector<std::string> ranges;
+  for (const auto& [name, range] : sizes)
+    ranges.push_back(fmt::format("{}={}..{}", name, range.least, range.most));
+  return fmt::format("for {}; FLOPs are geometric means over the usual sizes\n", joined(ranges, ", "));
+}
+
 }  // namespace
 
 std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
@@ -136,13 +146,16 @@ std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
   if (distinct.empty()) return {};
   // Read back as from a file, which gives the tasks distinct names.
   Json spellings = Json::array();
-  for (const Task* task : distinct)
-    spellings.push_back(Json(task->definition).set("count", counts[task->key]));
+  for (const Task* task : distinct) {
+    Json spelling = Json(task->definition).set("count", counts[task->key]);
+    declare_sizes(spelling, sizes_of(task->compute), task->typical);
+    spellings.push_back(std::move(spelling));
+  }
   return workload_from_json(Json::object({{"tasks", spellings}}), "the extracted tasks").tasks;
 }
 
 Extraction extract_tasks(graph::Graph graph, Layout layout) {
-  Extraction extraction{.notes = graph.notes, .data_sizes = graph.data_sizes};
+  Extraction extraction{.notes = graph.notes, .data_sizes = graph.data_sizes, .sizes = graph.sizes};
   NodeNames refused = try_lowering(graph, layout, extraction);
   NodeNames quantized = quantized_nodes(graph);
   graph = graph::without_quantization(std::move(graph));
@@ -193,9 +206,10 @@ std::string task_table(const Extraction& extraction) {
     uses += task.count;
   }
   const std::string caveat = caveat_text(scope, "This total, on which the shares are based,");
-  return fmt::format("{}\n{} for {}, {} GFLOP in all\n{}", table.text(),
+  return fmt::format("{}\n{} for {}, {} GFLOP in all\n{}{}", table.text(),
                      counted(std::ssize(workload.tasks), "task"), counted(uses, "kernel call"),
-                     format_number(total / 1e9), caveat.empty() ? "" : caveat + "\n");
+                     format_number(total / 1e9), ranges_text(extraction.sizes),
+                     caveat.empty() ? "" : caveat + "\n");
 }
 
 std::string remarks(const Extraction& extraction) {
@@ -229,7 +243,11 @@ Json to_json(const Extraction& extraction) {
   for (const SkippedNodes& kind : extraction.skipped)
     skipped.push_back(Json::object(
         {{"op", kind.op}, {"reason", kind.reason}, {"nodes", kind.nodes}, {"glue", kind.is_glue}}));
+  Json dims = Json::object();
+  for (const auto& [name, range] : extraction.sizes)
+    dims.set(name, Json::object({{"from", range.least}, {"to", range.most}}));
   return Json::object({{"name", extraction.workload.name},
+                       {"dims", dims},
                        {"flops", total},
                        {"tasks", tasks},
                        {"notes", extraction.notes},

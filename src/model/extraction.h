@@ -31,6 +31,7 @@ struct Extraction {
   std::map<std::string, std::vector<std::string>> nodes;  // by task key: the node that reduces, at each use
   std::vector<std::string> notes;
   std::vector<graph::DataSize> data_sizes;
+  OpenSizes sizes;  // the extents that have a range
   std::vector<SkippedNodes> skipped;
   std::optional<ModelScope> scope;  // nothing if the tasks are not from a model
   std::optional<model::Model>

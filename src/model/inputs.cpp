@@ -6,6 +6,7 @@
 
 #include "model/coverage.h"
 #include "model/lowering.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/seeded.h"
 #include "support/text.h"
@@ -15,7 +16,7 @@
 namespace autotune::model {
 namespace {
 
-graph::Literal literal_of(const NpyArray& array) { return {array.dtype, array.shape, array.bytes}; }
+graph::Literal literal_of(const NpyArray& array) { return {array.dtype, dims_of(array.shape), array.bytes}; }
 
 std::string bytes_for(const Port& port, const NpyArray& array) {
   if (array.dtype == port.dtype && !port.index_limit) return array.bytes;
@@ -30,9 +31,9 @@ std::string bytes_for(const Port& port, const NpyArray& array) {
 }
 
 // Ones suit a mask or a count.
-std::string made_up(const Port& port, uint64_t seed) {
+std::string made_up(const Port& port, const SizeValues& sizes, uint64_t seed) {
   Random random(seed);
-  std::string bytes(port.bytes(), '\0');
+  std::string bytes(port.bytes().at(sizes), '\0');
   for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
     double value = port.safe_index_limit ? static_cast<double>(random.below(*port.safe_index_limit)) : 1;
     if (port.index_limit) value = std::max(value, static_cast<double>(port.least_index));
@@ -42,11 +43,11 @@ std::string made_up(const Port& port, uint64_t seed) {
   return bytes;
 }
 
-void require_room_on_host(const Model& model) {
+void require_room_on_host(const Model& model, const SizeValues& sizes) {
   double bytes = 0;
   for (const Array& array : model.arrays) {
     if (array.data || array.role == Role::kInput || array.role == Role::kOutput)
-      bytes += static_cast<double>(array.bytes());
+      bytes += static_cast<double>(array.bytes().at(sizes));
   }
   if (const auto memory = static_cast<double>(usable_memory()); bytes > memory) {
     throw InputError(
@@ -54,6 +55,13 @@ void require_room_on_host(const Model& model) {
                     format_bytes(bytes), format_bytes(memory)),
         "give it smaller shapes with --shape or --dim");
   }
+}
+
+// An extent that has a range is judged with the sizes of the call.
+bool allows(const graph::ShapeRange& allowed, const graph::Ints& shape) {
+  return std::ranges::equal(allowed, shape, [](const graph::ExtentRange& range, int64_t extent) {
+    return !range.is_fixed() || range.least == extent;
+  });
 }
 
 }  // namespace
@@ -72,7 +80,8 @@ GivenInputs read_inputs(std::span<const std::string> flags) {
 
 Model open_model(const std::string& path, ExtractOptions options, const GivenInputs& given) {
   for (const auto& [name, file] : given) {
-    if (options.model.shapes.try_emplace(name, file->shape()).first->second != file->shape())
+    if (!allows(options.model.shapes.try_emplace(name, graph::exactly(file->shape())).first->second,
+                file->shape()))
       throw InputError(fmt::format("--shape of '{}' differs from its --input, which is {}", printable(name),
                                    graph::list_text(file->shape())),
                        "leave --shape out");
@@ -91,14 +100,19 @@ Model open_model(const std::string& path, ExtractOptions options, const GivenInp
   }
 }
 
-std::vector<std::string> input_bytes(const Model& model, const GivenInputs& given) {
-  require_room_on_host(model);
+std::vector<std::string> input_bytes(const Model& model, const GivenInputs& given, const SizeValues& sizes) {
+  require_room_on_host(model, sizes);
   std::vector<std::string> all;
   for (const Port& port : model.inputs) {
     const auto file = given.find(port.name);
-    all.push_back(file == given.end() ? made_up(port, all.size())
+    all.push_back(file == given.end() ? made_up(port, sizes, all.size())
                                       : within("--input " + printable(port.name),
                                                [&] { return bytes_for(port, file->second->array()); }));
+  }
+  for (const auto& [size, input] : model.scalar_sizes) {
+    const Port& port = model.inputs[input];
+    if (!given.contains(port.name))
+      encode_one(port.dtype, real(sizes.at(size)), reinterpret_cast<std::byte*>(all[input].data()));
   }
   return all;
 }

@@ -53,10 +53,12 @@ class Lowering {
   // Each field keeps alive those that it was made from, so in the other order a long chain would overflow the
   // stack.
   ~Lowering() {
+    borrowed_.clear();
     while (!fields_.empty()) fields_.pop_back();
   }
 
   Model run(Weights weights) && {
+    take_sizes();
     for (const ValueId input : graph_.inputs) {
       fields_[input] = builder_.input(port_for(input, graph_[input].name));
     }
@@ -67,11 +69,13 @@ class Lowering {
     spread_layouts(groups);
     for (const graph::Operation& node : graph_.nodes) {
       throw_if_interrupted();
+      enter(node.condition);
       const auto grouped = groups.find(&node);
       if (grouped == groups.end()) lower(node);
       if (grouped != groups.end() && grouped->second->last() == &node) lower(*grouped->second);
     }
     obstacles_.refuse_if_any();
+    enter(Expr::boolean(true));
     for (size_t i = 0; i < graph_.outputs.size(); ++i)
       builder_.output(port_for(graph_.outputs[i], graph_.output_names[i]), *field_of(graph_.outputs[i]));
     if (weights == Weights::kRead) builder_.fill_constants();
@@ -80,6 +84,18 @@ class Lowering {
   }
 
  private:
+  void take_sizes() {
+    model_.sizes = graph::all_sizes(graph_);
+    model_.typical = graph_.typical;
+    for (const auto& [holds, message] : graph_.rules) model_.rules.push_back({holds, message});
+    for (const auto& [size, input] : graph_.scalar_sizes) model_.scalar_sizes.push_back({size.name, input});
+  }
+
+  void enter(const Expr& condition) {
+    condition_ = condition;
+    builder_.set_condition(condition);
+  }
+
   Port port_for(ValueId id, const std::string& name) const {
     return {name, graph_[id].shape.value(), graph_[id].type.dtype()};
   }
@@ -111,8 +127,18 @@ class Lowering {
     }
   }
 
+  // A branch gets its own copy of a field from outside, for what it stores is not there in every call.
   FieldPtr field_of(ValueId id) {
     if (id == kAbsent) return nullptr;
+    const FieldPtr field = original_of(id);
+    const graph::Operation* producer = flow_.producer(id);
+    if (condition_ == (producer != nullptr ? producer->condition : Expr::boolean(true))) return field;
+    FieldPtr& copy = borrowed_[{id, condition_->hash}];
+    if (copy == nullptr) copy = std::make_shared<Field>(*field);
+    return copy;
+  }
+
+  FieldPtr original_of(ValueId id) {
     if (fields_[id] != nullptr) return fields_[id];
     const graph::Value& value = graph_[id];
     if (!value.data) throw InputError("the value '" + value.name + "' has no data");
@@ -201,8 +227,10 @@ class Lowering {
   ConstantBudget budget_{graph_};
   Builder builder_{model_, budget_};
   Unrolling unrolling_{model_, builder_};
-  std::vector<FieldPtr> fields_;    // by value
-  std::vector<bool> wants_layout_;  // by value: some task will read it as an image
+  std::vector<FieldPtr> fields_;                               // by value
+  Expr condition_ = Expr::boolean(true);                       // of the node at hand
+  std::map<std::pair<ValueId, uint64_t>, FieldPtr> borrowed_;  // by value, and the hash of a condition
+  std::vector<bool> wants_layout_;                             // by value: some task will read it as an image
 };
 
 }  // namespace

@@ -11,13 +11,6 @@
 namespace autotune::model {
 namespace {
 
-bool is_elementwise_glue(const Step& step) {
-  return !step.task && !step.is_update() && step.compute.stages.size() == 1 &&
-         step.compute.stages[0].reduce.empty() && step.compute.stages[0].tail == reduced() &&
-         std::ranges::count_if(step.compute.tensors,
-                               [](const Tensor& t) { return t.placement.has_value(); }) == 1;
-}
-
 // A load by which glue reads each element of a temporary array exactly once.
 struct WholeRead {
   const Step* glue = nullptr;
@@ -85,7 +78,7 @@ bool follow(const WholeRead& read, const Array& destination, Step& step, TensorI
 bool suits(const Step& step, const Expr& tail) {
   if (step.task && divisions_in(step.task->compute.stages.back().tail) > 0) return true;
   const std::vector<Axis>& axes = step.compute.stages.back().spatial;
-  const auto last = std::find_if(axes.rbegin(), axes.rend(), [](const Axis& a) { return a.extent > 1; });
+  const auto last = std::find_if(axes.rbegin(), axes.rend(), [](const Axis& a) { return a.extent != 1; });
   return divisions_in(tail) == 0 && std::ranges::all_of(parts_of(tail, Op::kLoad), [&](const Expr& load) {
            const int64_t stride = last == axes.rend() ? 0 : slope(load->offset(), last->name).value_or(-1);
            return stride == 0 || stride == 1;
@@ -117,6 +110,13 @@ std::optional<Step> with_tail(const Model& model, Step step, const WholeRead& re
   return step;
 }
 
+// Whether `step` runs in no call that leaves `other` out.
+bool runs_only_with(const Step& step, const Step& other) {
+  const std::vector<Expr> known = conjuncts(step.condition);
+  return std::ranges::all_of(conjuncts(other.condition),
+                             [&](const Expr& condition) { return std::ranges::count(known, condition) > 0; });
+}
+
 class Merger {
  public:
   explicit Merger(Model& model) : model_(model), users_(model.arrays.size()), updates_(model.arrays.size()) {
@@ -126,7 +126,7 @@ class Merger {
   void run() && {
     for (Step& step : model_.steps) {
       throw_if_interrupted();
-      if (is_elementwise_glue(step)) merge(step);
+      if (step.is_elementwise_glue()) merge(step);
     }
     std::erase_if(model_.steps, [](const Step& step) { return step.arrays.empty(); });
   }
@@ -161,6 +161,7 @@ class Merger {
     std::map<Step*, Step> changed;
     for (Step* step : users_[copy.source]) {
       if (step == copy.glue) continue;
+      if (!runs_only_with(*step, *copy.glue)) return false;
       Step& anew = changed[step] = *step;
       for (TensorId id = 0; id < std::ssize(step->arrays); ++id) {
         if (step->arrays[id] == copy.source && !follow(copy, destination, anew, id)) return false;
@@ -175,6 +176,7 @@ class Merger {
     const std::set<Step*>& users = users_[read.source];
     if (users.size() != 2) return nullptr;
     Step* writer = *users.begin() != read.glue ? *users.begin() : *users.rbegin();
+    if (writer->condition != read.glue->condition) return nullptr;
     const bool writes_all =
         std::ranges::count(writer->arrays, read.source) == 1 &&
         writer->arrays[writer->output()] == read.source &&

@@ -31,7 +31,7 @@ std::vector<Builder::Argument> arguments_of(const graph::Anchor& anchor, const F
   std::vector<Builder::Argument> arguments;
   for (const graph::Operand& operand : anchor.operands) {
     FieldPtr field = field_of(operand.value);
-    if (operand.broadcast_to && field->elements() != graph::element_count(*operand.broadcast_to)) {
+    if (operand.broadcast_to && field->elements() != graph::count_of(*operand.broadcast_to)) {
       field = graph::derive({field}, *operand.broadcast_to,
                             [field](const Indices& indices) { return broadcast_at(*field, indices); });
     }

@@ -8,6 +8,7 @@
 #include "model/spelled_out.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "task/dim_spelling.h"
 
 namespace autotune::graph {
 namespace {
@@ -20,7 +21,8 @@ std::string task_type(ElementType type) {
 
 class Partitioner {
  public:
-  Partitioner(const Graph& graph, Layout layout) : graph_(graph), flow_(graph), layout_(layout) {}
+  Partitioner(const Graph& graph, Layout layout)
+      : graph_(graph), flow_(graph), sizes_(all_sizes(graph)), layout_(layout) {}
 
   Partition run() && {
     // Anchors of several nodes are claimed first, or their pieces would fuse into what comes before them.
@@ -70,6 +72,7 @@ class Partitioner {
       spelling.set("dtype", task_type(flow_[group.output].type));
       spelling.set("epilogue", add_followers(group, flow_, claimed_));
     }
+    declare_sizes(spelling, sizes_, graph_.typical);
     group.task = make_task(spelling);
     group.task.count = group.anchor.node->repeat;
     for (const Operation* node : group.nodes()) claimed_.insert(node);
@@ -78,6 +81,7 @@ class Partitioner {
 
   const Graph& graph_;
   Dataflow flow_;
+  OpenSizes sizes_;
   Layout layout_;
   Claimed claimed_;
   std::map<const Operation*, Anchor> spelled_out_;  // by one of the nodes that reduce
@@ -94,6 +98,12 @@ Nodes Group::nodes() const {
 
 const Operation* Group::last() const {
   return followers.empty() ? std::ranges::max(anchor.nodes) : followers.back();
+}
+
+OpenSizes all_sizes(const Graph& graph) {
+  OpenSizes sizes = graph.sizes;
+  for (const ScalarSize& scalar : graph.scalar_sizes) sizes.push_back(scalar.size);
+  return sizes;
 }
 
 Partition partition(const Graph& graph, Layout layout) { return Partitioner(graph, layout).run(); }

@@ -28,6 +28,9 @@ struct Partition {
   std::vector<Skipped> skipped;  // the nodes that hold a reduction and are in no group
 };
 
+// The extents that vary, then the scalar inputs that count as sizes.
+OpenSizes all_sizes(const Graph& graph);
+
 // `layout` is that of images. The operands of a quantised operator keep their integer type, though its task
 // is in float32.
 Partition partition(const Graph& graph, Layout layout);

@@ -9,6 +9,7 @@
 #include "onnx/einsum.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "task/dim_spelling.h"
 
 namespace autotune::graph {
 namespace {
@@ -27,8 +28,8 @@ struct Matrices {
   ValueId value = kAbsent;
   bool transposed = false;
   Shape batch;
-  int64_t rows = 1;  // as multiplied, not as stored
-  int64_t columns = 1;
+  Dim rows = 1;  // as multiplied, not as stored
+  Dim columns = 1;
 };
 
 // A vector is one row.
@@ -48,9 +49,15 @@ Matrices matrices_of(Anchor& anchor, const Dataflow& flow, const Operation& read
   return matrices;
 }
 
+// Of two extents that a call must make equal, though they may be spelled differently.
+Dim plainer_of(const Dim& a, const Dim& b) { return b.is_fixed() ? b : a; }
+
 void set_batches(Anchor& anchor, Matrices& a, Matrices& b) {
   const size_t rank = std::max(a.batch.size(), b.batch.size());
   for (Shape* batch : {&a.batch, &b.batch}) batch->insert(batch->begin(), rank - batch->size(), 1);
+  for (size_t d = 0; d < rank; ++d) {
+    if (a.batch[d] != 1 && b.batch[d] != 1) a.batch[d] = b.batch[d] = plainer_of(a.batch[d], b.batch[d]);
+  }
   // Neighbouring matrices of A that meet the same B are one taller matrix.
   while (!a.transposed && !b.batch.empty() && b.batch.back() == 1) {
     a.rows *= a.batch.back();
@@ -58,9 +65,9 @@ void set_batches(Anchor& anchor, Matrices& a, Matrices& b) {
     b.batch.pop_back();
   }
   if (a.batch == b.batch) {
-    anchor.spelling.set("batch", element_count(a.batch));
+    anchor.spelling.set("batch", spelling_of(count_of(a.batch)));
   } else {
-    anchor.spelling.set("batch_a", a.batch).set("batch_b", b.batch);
+    anchor.spelling.set("batch_a", spelling_of(a.batch)).set("batch_b", spelling_of(b.batch));
   }
 }
 
@@ -76,7 +83,7 @@ void add_gemm_terms(Anchor& anchor, const Dataflow& flow, const Operation& gemm)
 
   const Shape& shape = flow.shape(c);
   const Shape& whole = flow.shape(gemm.output(0));
-  const bool one_row = shape.empty() || element_count(shape) == shape.back();
+  const bool one_row = shape.empty() || count_of(shape) == shape.back();
   if (one_row && (flow[c].constant || shape != whole)) {
     anchor.operands.push_back({c, Shape{whole.back()}});
     epilogue.add_bias(flow[c].constant);
@@ -100,14 +107,14 @@ std::vector<std::string> indices_of(const std::string& term, const Shape& shape)
   return indices;
 }
 
-using Extents = std::map<std::string, int64_t>;
+using Extents = std::map<std::string, Dim>;
 
 std::string access_text(std::string_view tensor, const std::string& term, const Shape& shape,
                         const Extents& extents) {
   std::vector<std::string> indices = indices_of(term, shape);
   for (size_t i = 0; i < indices.size(); ++i) {
     const auto extent = extents.find(indices[i]);
-    if (extent == extents.end() || extent->second != shape[i]) indices[i] = "0";  // broadcast
+    if (extent == extents.end() || (shape[i] == 1 && extent->second != 1)) indices[i] = "0";  // broadcast
   }
   return fmt::format("{}[{}]", tensor, joined(indices, ","));
 }
@@ -123,7 +130,8 @@ Anchor matmul_of(const Dataflow& flow, const Operation& node) {
 
   anchor.spelling = Json::object({{"op", "matmul"}});
   set_batches(anchor, a, b);
-  anchor.spelling.set("m", a.rows).set("n", has_columns ? b.columns : 1).set("k", a.columns);
+  anchor.spelling.set("m", spelling_of(a.rows)).set("n", spelling_of(has_columns ? b.columns : Dim(1)));
+  anchor.spelling.set("k", spelling_of(plainer_of(a.columns, has_columns ? b.rows : b.columns)));
   anchor.spelling.set("transpose_a", a.transposed).set("transpose_b", b.transposed);
   anchor.spelling.set("constant_a", flow[a.value].constant).set("constant_b", flow[b.value].constant);
   anchor.operands = {{a.value}, {b.value}};
@@ -148,8 +156,13 @@ Anchor einsum_of(const Dataflow& flow, const Operation& einsum) {
   for (size_t i = 0; i < einsum.inputs.size(); ++i) {
     const Shape& shape = flow.shape(einsum.inputs[i]);
     const std::vector<std::string> indices = indices_of(equation.inputs[i], shape);
-    for (size_t d = 0; d < shape.size(); ++d) extents[indices[d]] = std::max(extents[indices[d]], shape[d]);
+    for (size_t d = 0; d < shape.size(); ++d) {
+      Dim& extent = extents.try_emplace(indices[d], 1).first->second;
+      if (shape[d] != 1) extent = extent == 1 ? shape[d] : plainer_of(extent, shape[d]);
+    }
   }
+  Json spelled_extents = Json::object();
+  for (const auto& [index, extent] : extents) spelled_extents.set(index, spelling_of(extent));
 
   Anchor anchor;
   std::vector<std::string> factors;
@@ -164,7 +177,7 @@ Anchor einsum_of(const Dataflow& flow, const Operation& einsum) {
   const std::string result = access_text("Out", equation.output, flow.shape(einsum.output(0)), extents);
   anchor.spelling = Json::object({{"op", "compute"},
                                   {"expression", result + " += " + joined(factors, " * ")},
-                                  {"extents", Json::Object(extents.begin(), extents.end())},
+                                  {"extents", spelled_extents},
                                   {"constants", constants}});
   return anchor;
 }

@@ -124,7 +124,7 @@ std::optional<Anchor> as_group_norm(const Dataflow& flow, const PatternMatch& ma
   const Shape& shape = flow.shape(match["x"]);
   const Shape& grouped = flow.shape(norm.input(0));
   if (shape.size() < 2 || shape.size() > kMaxWindowRank + 2 || grouped.size() < 2) return std::nullopt;
-  if (grouped[0] != shape[0] || shape[1] % grouped[1] != 0) return std::nullopt;
+  if (grouped[0] != shape[0] || !shape[1].is_multiple_of(grouped[1])) return std::nullopt;
   if (!is_filled_with(flow[match["ones"]], 1) || !is_filled_with(flow[match["zeros"]], 0))
     return std::nullopt;
   return covering(group_norm_of(flow, match["x"], grouped[1], norm.real("epsilon"), layout), match);
@@ -134,7 +134,7 @@ std::optional<Anchor> as_group_norm(const Dataflow& flow, const PatternMatch& ma
 bool is_closed(const Dataflow& flow, const PatternMatch& match) {
   const Operation* last = match.nodes.front();
   const Shape& shape = flow.shape(match["x"]);
-  if (shape != flow.shape(last->output(0)) || element_count(shape) == 0) return false;
+  if (shape != flow.shape(last->output(0)) || count_of(shape) == 0) return false;
   return std::ranges::all_of(match.nodes, [&](const Operation* node) {
     return node == last || (run_together(*node, *last) && flow.is_private(node->output(0), match.nodes));
   });

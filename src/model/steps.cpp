@@ -7,6 +7,12 @@
 
 namespace autotune::model {
 
+bool Step::is_elementwise_glue() const {
+  return !task && !is_update() && compute.stages.size() == 1 && compute.stages[0].reduce.empty() &&
+         compute.stages[0].tail == reduced() &&
+         std::ranges::count_if(compute.tensors, [](const Tensor& t) { return t.placement.has_value(); }) == 1;
+}
+
 Expr adopt_arrays(Step& step, const std::vector<Array>& arrays, const Expr& expr) {
   const auto tensor_for = [&](ArrayId id) {
     for (TensorId known = 0; known < std::ssize(step.arrays); ++known) {

@@ -11,18 +11,18 @@
 
 namespace autotune::model {
 
-using Shape = std::vector<int64_t>;
+using Shape = Dims;
 using ArrayId = int;
 inline constexpr ArrayId kNoArray = -1;
 
 struct Array {
   std::string name;
-  int64_t elements = 0;
+  Dim elements;
   DType dtype = DType::kFloat32;
   Role role = Role::kTemporary;             // or an input, a constant or an output
   std::shared_ptr<const std::string> data;  // of a constant
 
-  int64_t bytes() const { return elements * size_of(dtype); }
+  Dim bytes() const { return elements * size_of(dtype); }
 };
 
 struct Step {
@@ -36,10 +36,14 @@ struct Step {
 
   // Its result is rounded to whole numbers or compared, where an error in the last place shows.
   bool needs_plain_sums = false;
+  // On sizes. Where it is false, as in the branch of an If that is not taken, a call leaves the step out.
+  Expr condition = Expr::boolean(true);
 
   TensorId output() const { return compute.stages.back().output; }
   // Then that is its one stage, and its output has no placement. It changes what earlier steps have written.
   bool is_update() const { return compute.stages.back().is_update(); }
+  // One stage with no reduction and no tail, whose loads are flat.
+  bool is_elementwise_glue() const;
 };
 
 // From loads that name arrays to loads of the step's flat tensors, which it gains as needed.
@@ -57,12 +61,13 @@ struct Port {
   DType dtype = DType::kFloat32;
   ArrayId array = kNoArray;
   // Of an input that picks among so many rows: with all of its elements, and with any.
+  // Where the rows' number varies, the first is for the most of them and the second for the fewest.
   std::optional<int64_t> index_limit;
   std::optional<int64_t> safe_index_limit;
   int64_t least_index = INT64_MIN;  // goes with `index_limit`
 
-  int64_t elements() const { return Tensor{.shape = shape}.elements(); }
-  int64_t bytes() const { return elements() * size_of(dtype); }
+  Dim elements() const { return product_of(shape); }
+  Dim bytes() const { return elements() * size_of(dtype); }
 };
 
 // A check on a call's data, such as that an index is in range. Where it fails, the outputs mean nothing.
@@ -72,11 +77,35 @@ struct Assertion {
   std::string message;
 };
 
+// What a call's sizes must satisfy, besides their ranges.
+struct SizeRule {
+  Expr holds;
+  std::string message;
+};
+
+// A size that is no extent, but the one element of an input of integers or bools.
+struct ScalarSize {
+  std::string size;
+  size_t input = 0;  // among the model's
+};
+
+// An output that is the next call's input (state.h). Their ports name one array, of Role::kInput.
+struct State {
+  size_t input = 0;  // among the model's
+  size_t output = 0;
+  Shape capacity;  // both lie in the corner of a dense array of this shape. An axis that grows is fixed
+};
+
 struct Model {
+  OpenSizes sizes;  // none if all shapes are fixed
+  TypicalSizes typical;
+  std::vector<SizeRule> rules;
+  std::vector<ScalarSize> scalar_sizes;
   std::vector<Array> arrays;
   std::vector<Step> steps;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<State> states;
   std::vector<Assertion> assertions;
   Workload workload;  // as `extract` finds it
   std::vector<std::string> notes;
