@@ -11,20 +11,22 @@ struct KeyBounds {
   ValueId end = kAbsent;
 };
 
-std::optional<KeyBounds> key_bounds(Expansion& op, const KeyWindow& window, int64_t queries, int64_t keys) {
+std::optional<KeyBounds> key_bounds(Expansion& op, const KeyWindow& window, const Dim& queries,
+                                    const Dim& keys) {
   if (!window.left && !window.right && window.length == kAbsent) return std::nullopt;
-  require(queries + keys <= kMostPositions, "its sequences are longer than {}", kMostPositions);
-  const auto number = [&](int64_t n) { return op.scalar(static_cast<double>(n), DType::kInt32); };
-  const auto by_row = [&](ValueId x) { return op.reshape(x, {element_count(op.shape(x)), 1, 1, 1}); };
+  const int64_t widest = (queries + keys).most();  // a wider window hides no more
+  require(widest <= kMostPositions, "its sequences are longer than {}", kMostPositions);
+  const auto number = [&](const Dim& n) { return position_value(op, n); };
+  const auto by_row = [&](ValueId x) { return op.reshape(x, {count_of(op.shape(x)), 1, 1, 1}); };
   ValueId own = op.reshape(positions_below(op, queries), {1, 1, queries, 1});
   if (window.offset != kAbsent) own = op.apply("Add", {own, by_row(window.offset)});
   KeyBounds bounds{number(0), window.length != kAbsent ? by_row(window.length) : number(keys)};
   if (window.left) {
-    const ValueId first = op.apply("Sub", {own, number(std::min(*window.left, queries + keys))});
+    const ValueId first = op.apply("Sub", {own, number(std::min(*window.left, widest))});
     bounds.first = op.apply("Max", {first, bounds.first});
   }
   if (window.right) {
-    const ValueId end = op.apply("Add", {own, number(std::min(*window.right, queries + keys) + 1)});
+    const ValueId end = op.apply("Add", {own, number(std::min(*window.right, widest) + 1)});
     bounds.end = op.apply("Min", {end, bounds.end});
   }
   return bounds;
@@ -36,12 +38,11 @@ ValueId keys_within(Expansion& op, ValueId scores, const std::optional<KeyBounds
 }
 
 // Whether each query sees no key. The scores do not decide that, as they may be NaN.
-ValueId masked_rows(Expansion& op, ValueId bias, const std::optional<KeyBounds>& bounds, int64_t keys) {
+ValueId masked_rows(Expansion& op, ValueId bias, const std::optional<KeyBounds>& bounds, const Dim& keys) {
   if (bias == kAbsent) return bounds ? op.apply("LessOrEqual", {bounds->end, bounds->first}) : kAbsent;
-  Dims shape = broadcast(dims_of(op.shape(bias)), {keys});
-  if (bounds)
-    shape = broadcast(broadcast(shape, dims_of(op.shape(bounds->first))), dims_of(op.shape(bounds->end)));
-  const ValueId seen = keys_within(op, op.apply("Expand", {bias, op.ints(fixed(shape))}), bounds, false);
+  Shape shape = op.broadcast(op.shape(bias), {keys});
+  if (bounds) shape = op.broadcast(op.broadcast(shape, op.shape(bounds->first)), op.shape(bounds->end));
+  const ValueId seen = keys_within(op, op.apply("Expand", {bias, op.dims(shape)}), bounds, false);
   return op.apply("Equal",
                   {op.apply("ReduceMax", {seen, op.ints({-1})}), op.scalar(-INFINITY, op.type(bias))});
 }
@@ -60,7 +61,7 @@ ValueId softmax_over_keys(Expansion& op, ValueId scores, const AttentionSpec& sp
   ValueId all = scores;
   if (spec.sinks != kAbsent) {
     const ValueId column = op.apply(
-        "Expand", {op.reshape(spec.sinks, {shape[1], 1, 1}), op.ints({shape[0], shape[1], shape[2], 1})});
+        "Expand", {op.reshape(spec.sinks, {shape[1], 1, 1}), op.dims({shape[0], shape[1], shape[2], 1})});
     all = op.apply("Concat", {scores, column}, {{"axis", int64_t{3}}});
   }
   const ValueId weights = op.apply("Softmax", {op.cast(all, spec.softmax_type.value_or(op.type(scores)))});
@@ -71,10 +72,13 @@ ValueId softmax_over_keys(Expansion& op, ValueId scores, const AttentionSpec& sp
 
 Attended attend(Expansion& op, const AttentionSpec& spec) {
   const Shape q = op.shape(spec.query), k = op.shape(spec.key), v = op.shape(spec.value);
-  require(k[1] > 0 && q[1] % k[1] == 0, "{} heads of queries cannot share {} of keys", q[1], k[1]);
-  require(q[0] == k[0] && q[3] == k[3] && part_of(k, 0, 3) == part_of(v, 0, 3),
-          "by heads, its queries {}, keys {} and values {} do not fit each other", list_text(q), list_text(k),
-          list_text(v));
+  require(k[1].fixed() > 0 && q[1].is_multiple_of(k[1]), "{} heads of queries cannot share {} of keys", q[1],
+          k[1]);
+  const std::string misfit =
+      fmt::format("by heads, its queries {}, keys {} and values {} do not fit each other", list_text(q),
+                  list_text(k), list_text(v));
+  op.require_same_shape({q[0], q[3]}, {k[0], k[3]}, misfit);
+  op.require_same_shape(part_of(k, 0, 3), part_of(v, 0, 3), misfit);
   require(spec.softcap >= 0, "its softcap is {}", spec.softcap);
   const ElementType type = op.type(spec.query);
   require_real(type);
@@ -88,8 +92,9 @@ Attended attend(Expansion& op, const AttentionSpec& spec) {
     result.capped = op.apply("Mul", {op.apply("Tanh", {op.apply("Div", {result.products, cap})}), cap});
   }
   const ValueId biased = spec.bias != kAbsent ? op.apply("Add", {result.capped, spec.bias}) : result.capped;
-  require(op.shape(biased) == op.shape(result.capped), "its mask is larger than its scores, which are {}",
-          list_text(op.shape(result.capped)));
+  const Shape scores = op.shape(result.capped);
+  op.require_same_shape(scores, op.shape(biased),
+                        "its mask is larger than its scores, which are " + list_text(scores));
   result.masked = keys_within(op, biased, bounds, spec.window.is_added);
   result.weights = softmax_over_keys(op, result.masked, spec);
   result.output = grouped_product(op, result.weights, spec.value, 1);
@@ -103,13 +108,13 @@ Attended attend(Expansion& op, const AttentionSpec& spec) {
 }
 
 Dims dims_by_heads(const Dims& shape, int64_t heads) {
-  require(shape.size() == 3, "an input has the shape {}, but needs 3 dimensions", dims_text(shape));
-  require(shape[2].is_multiple_of(heads), "{} features do not make {} heads", shape[2], heads);
-  return {shape[0], heads, shape[1], shape[2].floor_div(heads)};
+  require(shape.size() == 3, "an input has the shape {}, but needs 3 dimensions", list_text(shape));
+  require(heads > 0 && shape[2].fixed() % heads == 0, "{} features do not make {} heads", shape[2], heads);
+  return {shape[0], heads, shape[1], shape[2] / heads};
 }
 
 ValueId split_heads(Expansion& op, ValueId x, int64_t heads) {
-  const Shape shape = fixed(dims_by_heads(dims_of(op.shape(x)), heads));
+  const Shape shape = dims_by_heads(op.shape(x), heads);
   return op.transpose(op.reshape(x, {shape[0], shape[2], heads, shape[3]}), {0, 2, 1, 3});
 }
 
@@ -129,11 +134,13 @@ ValueId after_past(Expansion& op, size_t past, ValueId x) {
 ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool interleaved) {
   const Shape shape = op.shape(x), angles = op.shape(cos);
   require_real(op.type(x));
-  require(op.shape(sin) == angles, "its sines and cosines differ in shape");
-  require(angles.size() == 3 && (angles[0] == shape[0] || angles[0] == 1) && angles[1] == shape[2] &&
-              angles[2] <= shape[3] / 2,
-          "angles of the shape {} do not fit heads of {}", list_text(angles), list_text(shape));
-  const int64_t pairs = angles[2];
+  op.require_same_shape(angles, op.shape(sin), "its sines and cosines differ in shape");
+  const std::string misfit =
+      fmt::format("angles of the shape {} do not fit heads of {}", list_text(angles), list_text(shape));
+  require(angles.size() == 3 && angles[2] <= shape[3] / 2, "{}", misfit);
+  if (angles[0] != 1) op.require_equal(shape[0], angles[0], misfit);
+  op.require_equal(shape[2], angles[1], misfit);
+  const int64_t pairs = angles[2].fixed();
   const auto in_pairs = [&](const Shape& outer, int64_t count, int64_t members) {
     return outer + (interleaved ? Shape{count, members} : Shape{members, count});
   };
@@ -148,20 +155,28 @@ ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool in
   const ValueId sum = op.apply("Add", {op.apply("Mul", {own, spread(cos)}),
                                        op.apply("Mul", {op.apply("Mul", {partner, signs}), spread(sin)})});
   const ValueId turned = op.cast(op.reshape(sum, rows + Shape{2 * pairs}), op.type(x));
-  if (2 * pairs == shape[3]) return turned;
+  if (shape[3] == 2 * pairs) return turned;
   return op.apply("Concat", {turned, op.slice(x, 3, 2 * pairs, shape[3])}, {{"axis", int64_t{3}}});
 }
 
-ValueId positions_below(Expansion& op, int64_t count) {
-  require(count <= kMostPositions, "its sequences are longer than {}", kMostPositions);
-  return op.apply("Range", {op.scalar(0, DType::kInt32), op.scalar(static_cast<double>(count), DType::kInt32),
-                            op.scalar(1, DType::kInt32)});
+ValueId position_value(Expansion& op, const Dim& position) {
+  return position.is_fixed() ? op.scalar(real(position.fixed()), DType::kInt32)
+                             : op.cast(op.dim(position), DType::kInt32);
+}
+
+ValueId positions_below(Expansion& op, const Dim& count) {
+  require(count.most() <= kMostPositions, "its sequences are longer than {}", kMostPositions);
+  return op.apply("Range", {position_value(op, 0), position_value(op, count), position_value(op, 1)});
 }
 
 ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape) {
   const ValueId x = op.input(position);
-  require(op.shape(x) == shape, "input {} has the shape {}, but needs {}", position, list_text(op.shape(x)),
-          list_text(shape));
+  const Shape given = op.shape(x);
+  if (given != shape) {
+    op.require_same_shape(
+        shape, given,
+        fmt::format("input {} has the shape {}, but needs {}", position, list_text(given), list_text(shape)));
+  }
   return x;
 }
 
@@ -179,9 +194,9 @@ ValueId integer_input(Expansion& op, size_t position) {
   return x;
 }
 
-double scale_or_default(const Operation& node, int64_t head_size) {
+double scale_or_default(const Operation& node, const Dim& head_size) {
   const double scale = node.real("scale", 0);
-  return scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(head_size));
+  return scale != 0 ? scale : 1 / std::sqrt(real(head_size.fixed()));
 }
 
 ValueId attention_bias_input(Expansion& op, size_t position, const Shape& scores) {

@@ -58,16 +58,18 @@ ValueId after_past(Expansion& op, size_t past, ValueId x);
 // Turns the first pairs of each head. `cos` and `sin` are [batch or 1, length, pairs].
 ValueId rotate_pairs(Expansion& op, ValueId x, ValueId cos, ValueId sin, bool interleaved);
 
+// As an int32.
+ValueId position_value(Expansion& op, const Dim& position);
 // The int32s from 0 up to `count`.
-ValueId positions_below(Expansion& op, int64_t count);
+ValueId positions_below(Expansion& op, const Dim& count);
 
-// These throw InputError for an input of another shape or type.
+// These refuse an input of another shape or type: at once, or in the calls in which it has that shape.
 ValueId input_of_shape(Expansion& op, size_t position, const Shape& shape);
 ValueId input_of_rank(Expansion& op, size_t position, size_t rank);
 ValueId integer_input(Expansion& op, size_t position);
 
 // For ONNX Runtime's operators, where a `scale` of 0 stands for the default.
-double scale_or_default(const Operation& node, int64_t head_size);
+double scale_or_default(const Operation& node, const Dim& head_size);
 // Their `attention_bias`, widened, or kAbsent. `scores` is the shape that it is added to.
 ValueId attention_bias_input(Expansion& op, size_t position, const Shape& scores);
 

@@ -30,7 +30,7 @@ void infer_attention(Inference& op) {
 }
 
 // What `attn_mask` adds to the scores.
-ValueId bias_of_attn_mask(Expansion& op, int64_t keys) {
+ValueId bias_of_attn_mask(Expansion& op, const Dim& keys) {
   ValueId mask = op.input(3);
   const ElementType type = op.type(op.input(0));
   const ValueId lowest = op.scalar(-INFINITY, type);
@@ -38,12 +38,19 @@ ValueId bias_of_attn_mask(Expansion& op, int64_t keys) {
   require(is_real(op.type(mask)), "a mask of {} has no defined meaning", name_of(op.type(mask)));
   mask = op.cast(mask, type);
   const Shape shape = op.shape(mask);
-  if (shape.empty() || shape.back() >= keys) return mask;
-  require(shape.back() != 1, "its mask has one column for {} keys, which may be broadcast or padded", keys);
-  return op.apply("Pad", {mask, op.ints({0, keys - shape.back()}), lowest, op.ints({-1})});
+  if (shape.empty() || shape.back() == keys) return mask;
+  const Dim& columns = shape.back();
+  if (!is_true(at_least(keys, columns))) {
+    op.require_equal(keys, columns, fmt::format("its mask has {} columns for {} keys", columns, keys));
+    return mask;
+  }
+  op.require_sizes(
+      any_of({logical_not(equal(columns, 1)), equal(keys, 1)}),
+      fmt::format("its mask has one column for {} keys, which may be broadcast or padded", keys));
+  return op.apply("Pad", {mask, op.dims({0, keys - columns}), lowest, op.ints({-1})});
 }
 
-KeyWindow attention_window(Expansion& op, const Shape& query, int64_t keys) {
+KeyWindow attention_window(Expansion& op, const Shape& query, const Dim& keys) {
   const auto side = [&](std::string_view attribute) {
     const int64_t size = op.node.integer(attribute, -1);
     require(size >= -1, "'{}' is {}", attribute, size);
@@ -51,12 +58,12 @@ KeyWindow attention_window(Expansion& op, const Shape& query, int64_t keys) {
   };
   KeyWindow window{.left = side("left_window_size"), .right = side("right_window_size"), .is_added = true};
   if (op.node.integer("is_causal", 0) != 0) window.right = 0;
-  if (op.has(4)) window.offset = op.scalar(static_cast<double>(op.shape(op.input(4))[2]), DType::kInt32);
+  if (op.has(4)) window.offset = position_value(op, op.shape(op.input(4))[2]);
   if (!op.has(6)) return window;
   require(!op.has(4), "it has both a past and nonpad_kv_seqlen");
   input_of_shape(op, 6, {query[0]});
   window.length = op.cast(op.within(integer_input(op, 6), 0, keys, "nonpad_kv_seqlen"), DType::kInt32);
-  window.offset = op.apply("Sub", {window.length, op.scalar(static_cast<double>(query[2]), DType::kInt32)});
+  window.offset = op.apply("Sub", {window.length, position_value(op, query[2])});
   return window;
 }
 
@@ -80,11 +87,11 @@ void expand_attention(Expansion& op) {
   op.yield(key, 1);
   op.yield(value, 2);
   const Shape shape = op.shape(query);
-  const int64_t keys = op.shape(key)[2];
+  const Dim keys = op.shape(key)[2];
   AttentionSpec spec{.query = query,
                      .key = key,
                      .value = op.cast(value, op.type(query)),
-                     .scale = op.node.real("scale", 1 / std::sqrt(static_cast<double>(shape[3]))),
+                     .scale = op.node.real("scale", 1 / std::sqrt(real(shape[3].fixed()))),
                      .softcap = op.node.real("softcap", 0),
                      .bias = op.has(3) ? bias_of_attn_mask(op, keys) : kAbsent,
                      .window = attention_window(op, shape, keys)};
@@ -103,10 +110,10 @@ void expand_rotary_embedding(Expansion& op) {
   const bool is_by_heads = op.shape(op.input(0)).size() == 4;
   const ValueId x = is_by_heads ? op.input(0) : split_heads(op, op.input(0), op.node.integer("num_heads"));
   const int64_t given = op.node.integer("rotary_embedding_dim", 0);
-  const int64_t turned = given != 0 ? given : op.shape(x)[3];
+  const int64_t turned = given != 0 ? given : op.shape(x)[3].fixed();
   const auto angles = [&](size_t input) {
     const ValueId table = input_of_rank(op, input, op.has(3) ? 2 : 3);
-    require(op.shape(table).back() * 2 == turned, "it has {} angles to rotate {} elements by",
+    require(op.shape(table).back().fixed() * 2 == turned, "it has {} angles to rotate {} elements by",
             op.shape(table).back(), turned);
     return op.has(3) ? op.apply("Gather", {table, integer_input(op, 3)}) : table;
   };
@@ -127,16 +134,16 @@ void infer_causal_conv(Inference& op) {
 void expand_causal_conv(Expansion& op) {
   const ValueId x = op.input(0);
   const Shape shape = op.shape(x);
-  const int64_t taps = op.shape(op.input(1))[2], dilation = op.node.integer("dilation");
+  const int64_t taps = op.shape(op.input(1))[2].fixed(), dilation = op.node.integer("dilation");
   const Shape state{shape[0], shape[1], (taps - 1) * dilation};
   const ValueId weights = input_of_shape(op, 1, {shape[1], 1, taps});
   const ValueId bias = op.has(2) ? input_of_shape(op, 2, {shape[1]}) : kAbsent;
   const ValueId past = op.has(3) ? input_of_shape(op, 3, state) : op.filled(0, op.type(x), state);
   const ValueId samples = op.apply("Concat", {past, x}, {{"axis", int64_t{2}}});
   op.yield(op.slice(samples, 2, shape[2], shape[2] + state[2]), 1);
-  if (element_count(shape) == 0) return op.yield(x);
-  const ValueId y =
-      op.apply("Conv", {samples, weights, bias}, {{"group", shape[1]}, {"dilations", Ints{dilation}}});
+  if (count_of(shape) == 0) return op.yield(x);
+  const ValueId y = op.apply("Conv", {samples, weights, bias},
+                             {{"group", shape[1].fixed()}, {"dilations", Ints{dilation}}});
   op.yield(op.node.text("activation", "none") == "none" ? y : op.apply("Swish", {y}));
 }
 

@@ -33,35 +33,47 @@ enum GroupQueryInput : uint8_t {
 };
 
 // The present is as long as the past if that has room for the total, and is otherwise the total. Where the
-// total is known only in a call, the shape that the file gives tells which it is.
-Dim present_length(Inference& op, Dim capacity, Dim added) {
+// ranges do not tell which it is, or the total is data, the shape that the file gives does. Failing that, a
+// past whose length varies is one that grows.
+Dim present_length(Inference& op, const Dim& capacity, const Dim& added) {
   if (op.node.integer("sliding_window_cache", 0) != 0) return capacity;
-  if (!op.known(kGqaTotal)) {
-    if (capacity == 0) return added;
-    const Dims stored = op.stored_shape(1).value_or(Dims());
-    if (stored.size() == 4 && (stored[2] == capacity || stored[2] == capacity + added)) return stored[2];
+  const Dims stored = op.stored_shape(1).value_or(Dims());
+  const auto is_stored = [&](const Dim& length) { return stored.size() == 4 && stored[2] == length; };
+  Dim grown = capacity + added;
+  if (!op.has_dims(kGqaTotal)) {
+    if (capacity != 0 && is_stored(capacity)) return capacity;
+    if (capacity == 0 || is_stored(grown) || !capacity.is_fixed()) return grown;
   }
-  const Dim total = op.integer(kGqaTotal);
-  require(total == capacity + added || (total >= added && total <= capacity),
-          "its total_sequence_length is {}, but must be the past's {} rows and the {} new ones, or fit in "
-          "the past",
-          total, capacity, added);
-  return std::max(total, capacity);
+  const Dim total = op.dim(kGqaTotal);
+  const std::string complaint =
+      fmt::format("its total_sequence_length is {}, but must be the past's {} rows and the {} new ones",
+                  total, capacity, added);
+  const Expr fits = at_least(capacity, total);
+  if (is_true(fits) || (!is_false(fits) && is_stored(capacity))) {
+    op.require_sizes(all_of({fits, at_least(total, added)}),
+                     complaint + ", or hold those and fit in the past");
+    op.set_dim("total_length", total);
+    return capacity;
+  }
+  op.require_equal(grown, total, total.is_fixed() ? complaint + ", or fit in the past" : complaint);
+  op.set_dim("total_length", grown);
+  return grown;
 }
 
 void infer_group_query(Inference& op) {
-  const Dim heads = op.node.integer("num_heads"), kv_heads = op.node.integer("kv_num_heads");
-  require(heads > 0 && heads.is_multiple_of(kv_heads), "{} heads of queries cannot share {} of keys", heads,
-          kv_heads);
+  const int64_t heads = op.node.integer("num_heads"), kv_heads = op.node.integer("kv_num_heads");
+  require(heads > 0 && kv_heads > 0 && heads % kv_heads == 0, "{} heads of queries cannot share {} of keys",
+          heads, kv_heads);
   const bool is_packed = !op.has(kGqaKey), has_past = op.has(kGqaPastKey);
-  const Dims q = dims_by_heads(op.shape(kGqaQuery, 3, 3), (is_packed ? heads + 2 * kv_heads : heads).fixed());
-  Dims cache = has_past ? op.shape(kGqaPastKey, 4, 4) : Dims{q[0], kv_heads, 0, q[3]};
-  cache[2] = present_length(op, cache[2], is_packed ? q[2] : op.shape(kGqaKey, 3, 3)[1]);
-  op.set("present_length", cache[2].fixed());
+  const Dims q =
+      dims_by_heads(op.shape(kGqaQuery, 3, 3), is_packed ? (Dim(kv_heads) * 2 + heads).fixed() : heads);
+  const Dim capacity = has_past ? op.shape(kGqaPastKey, 4, 4)[2] : 0;
+  const Dims cache{q[0], kv_heads, present_length(op, capacity, q[2]), q[3]};
+  op.set_dim("present_length", cache[2]);
   op.yield({q[0], q[2], heads * q[3]});
   op.yield(cache, op.type(has_past ? kGqaPastKey : kGqaQuery));
   op.yield(cache, op.type(has_past ? kGqaPastKey : kGqaQuery));
-  op.yield({q[0], heads, q[2], op.known(kGqaTotal) ? op.integer(kGqaTotal) : cache[2]});
+  op.yield({q[0], heads, q[2], op.has_dims(kGqaTotal) ? op.dim(kGqaTotal) : cache[2]});
 }
 
 class GroupQueryExpansion {
@@ -73,7 +85,7 @@ class GroupQueryExpansion {
         batch_(op.shape(op.input(kGqaQuery))[0]),
         tokens_(op.shape(op.input(kGqaQuery))[1]),
         capacity_(op.has(kGqaPastKey) ? op.shape(op.input(kGqaPastKey))[2] : 0),
-        present_(op.node.integer("present_length")),
+        present_(op.node.dim("present_length")),
         slides_(op.node.integer("sliding_window_cache", 0) != 0) {}
 
   void run() && {
@@ -86,22 +98,16 @@ class GroupQueryExpansion {
       key = normalized(key, kGqaKeyNorm, "k_norm_epsilon");
     }
     if (op_.node.integer("do_rotary", 0) != 0) rotate(query, key);
-    const auto [keys, values] = slides_ ? slide(key, value) : append(key, value);
-
-    AttentionSpec spec{.query = op_.widened(query),
-                       .key = op_.widened(keys),
-                       .value = op_.widened(values),
-                       .scale = scale_or_default(op_.node, op_.shape(query)[3]),
-                       .softcap = op_.node.real("softcap", 0),
-                       .bias = attention_bias_input(op_, kGqaBias, {batch_, heads_, tokens_, most_total_}),
-                       .window = window(),
-                       .sinks = sinks()};
-    spec.zeroes_masked_rows = spec.bias != kAbsent || spec.window.left;
-    op_.yield(join_heads(op_, attend(op_, spec).output));
+    if (slides_) {
+      const auto [keys, values] = slide(key, value);
+      attend_to(query, keys, values);
+    } else {
+      append_and_attend(query, key, value);
+    }
   }
 
  private:
-  ValueId number(int64_t n) { return op_.scalar(static_cast<double>(n), DType::kInt32); }
+  ValueId number(const Dim& n) { return position_value(op_, n); }
 
   void refuse_uncovered() const {
     require(!op_.has(kGqaQueryLengths), "its input query_seqlens is not covered");
@@ -116,23 +122,35 @@ class GroupQueryExpansion {
 
   void read_total() {
     const ValueId given = integer_input(op_, kGqaTotal);
-    require(element_count(op_.shape(given)) == 1, "its total_sequence_length is not a single number");
-    least_total_ = present_ > capacity_ ? present_ : tokens_;
-    most_total_ = slides_ ? kMostPositions : present_;
-    std::optional<double> exact = op_[given].scalar();
-    if (!exact && op_.has(kGqaBias)) exact = op_.shape(input_of_rank(op_, kGqaBias, 4))[3];
-    if (exact && *exact >= real(least_total_) && *exact <= real(most_total_))
-      least_total_ = most_total_ = static_cast<int64_t>(*exact);
-    const ValueId total =
-        op_.within(op_.reshape(given, {}), least_total_, most_total_, "total_sequence_length");
-    total_ = op_.cast(total, DType::kInt32);
+    require(count_of(op_.shape(given)) == 1, "its total_sequence_length is not a single number");
+    if (op_.node.has("total_length")) {
+      least_total_ = most_total_ = op_.node.dim("total_length");
+      total_ = number(most_total_);
+    } else {
+      bound_total();
+      total_ =
+          op_.cast(op_.within(op_.reshape(given, {}), least_total_, most_total_, "total_sequence_length"),
+                   DType::kInt32);
+    }
     is_prompt_ = op_.apply("Equal", {total_, number(tokens_)});
+  }
+
+  void bound_total() {
+    least_total_ = present_ != capacity_ ? present_ : tokens_;
+    most_total_ = slides_ ? Dim(kMostPositions) : present_;
+    if (!op_.has(kGqaBias) || least_total_ == most_total_) return;
+    const Dim columns = op_.shape(input_of_rank(op_, kGqaBias, 4))[3];
+    op_.require_sizes(
+        all_of({at_least(columns, least_total_), at_least(most_total_, columns)}),
+        fmt::format("its bias has {} columns, but needs from {} to {}", columns, least_total_, most_total_));
+    least_total_ = most_total_ = columns;
   }
 
   void read_lengths() {
     const ValueId given = integer_input(op_, kGqaSeqlens);
-    require(element_count(op_.shape(given)) == batch_, "its seqlens_k has the shape {} for a batch of {}",
-            list_text(op_.shape(given)), batch_);
+    op_.require_equal(
+        batch_, count_of(op_.shape(given)),
+        fmt::format("its seqlens_k has the shape {} for a batch of {}", list_text(op_.shape(given)), batch_));
     const ValueId last = op_.cast(op_.reshape(given, {batch_}), DType::kInt64);
     const ValueId least = op_.apply("Where", {is_prompt_, number(0), number(tokens_ - 1)});
     const ValueId faults =
@@ -184,23 +202,40 @@ class GroupQueryExpansion {
       *x = rotate_pairs(op_, *x, cos, sin, op_.node.integer("rotary_interleaved", 0) != 0);
   }
 
-  // These two yield the present, and return the keys and the values to attend to.
-  std::array<ValueId, 2> append(ValueId key, ValueId value) {
+  void attend_to(ValueId query, ValueId keys, ValueId values) {
+    AttentionSpec spec{.query = op_.widened(query),
+                       .key = op_.widened(keys),
+                       .value = op_.widened(values),
+                       .scale = scale_or_default(op_.node, op_.shape(query)[3]),
+                       .softcap = op_.node.real("softcap", 0),
+                       .bias = attention_bias_input(op_, kGqaBias, {batch_, heads_, tokens_, most_total_}),
+                       .window = window(),
+                       .sinks = sinks()};
+    spec.zeroes_masked_rows = spec.bias != kAbsent || spec.window.left;
+    op_.yield(join_heads(op_, attend(op_, spec).output));
+  }
+
+  // The cache keeps a prompt's padding, but a weight of 0 would not get rid of a NaN in it. So the values
+  // get theirs only after they have been read.
+  void append_and_attend(ValueId query, ValueId key, ValueId value) {
     const ValueId end = op_.apply("Add", {start_, number(tokens_)});
-    const ValueId keys = cached(key, kGqaPastKey, end, present_);
-    ValueId values = cached(value, kGqaPastValue, end, present_);
+    const auto appended = [&](ValueId rows, ValueId cache) {
+      return capacity_ == 0 ? rows : updated(rows, cache, end, present_);
+    };
+    const bool may_be_padded = tokens_.most() > 1 && !is_false(at_least(tokens_, least_total_));
+    const ValueId keys = appended(key, past(kGqaPastKey, key)), old_values = past(kGqaPastValue, value);
+    const ValueId values =
+        may_be_padded ? updated(value, old_values, length_, present_) : appended(value, old_values);
+    attend_to(query, op_.slice(keys, 2, 0, most_total_), op_.slice(values, 2, 0, most_total_));
     op_.yield(keys, 1);
-    op_.yield(values, 2);
-    // The cache keeps a prompt's padding, but a weight of 0 would not get rid of a NaN in it.
-    if (tokens_ > 1 && least_total_ == tokens_) values = cached(value, kGqaPastValue, length_, present_);
-    return {op_.slice(keys, 2, 0, most_total_), op_.slice(values, 2, 0, most_total_)};
+    op_.yield(may_be_padded ? appended(value, values) : values, 2);
   }
 
   // A full cache drops its oldest rows, so many at once that a window's are left. From here on, positions
-  // count from the past's first row.
+  // count from the past's first row. Yields the present, and returns the keys and the values to attend to.
   std::array<ValueId, 2> slide(ValueId key, ValueId value) {
     const int64_t size = op_.node.integer("local_window_size", -1);
-    require(size > 0 && size <= capacity_, "a sliding cache of {} rows does not suit a window of {}",
+    require(size > 0 && size <= capacity_.fixed(), "a sliding cache of {} rows does not suit a window of {}",
             capacity_, size);
     const ValueId at_once = number(capacity_ - size + 1);
     const auto dropped = [&](ValueId count) {
@@ -208,28 +243,29 @@ class GroupQueryExpansion {
       return op_.apply("Mul", {op_.apply("Div", {excess, at_once}), at_once});
     };
     const ValueId before = dropped(start_), after = dropped(length_);
-    const ValueId shift = op_.apply("Sub", {before, after}), kept = op_.apply("Sub", {length_, after});
+    const ValueId shift = op_.apply("Sub", {after, before}), kept = op_.apply("Sub", {length_, after});
     start_ = op_.apply("Sub", {start_, before});
     length_ = op_.apply("Sub", {length_, before});
-    const std::array all = {cached(key, kGqaPastKey, length_, capacity_ + tokens_),
-                            cached(value, kGqaPastValue, length_, capacity_ + tokens_)};
-    for (size_t i = 0; i < all.size(); ++i) {
-      op_.yield(op_.apply("autotune.UpdateCache", {all[i], op_.slice(all[i], 2, 0, 0), shift, kept},
-                          {{"length", capacity_}}),
+    const std::array all = {updated(key, past(kGqaPastKey, key), length_, capacity_ + tokens_),
+                            updated(value, past(kGqaPastValue, value), length_, capacity_ + tokens_)};
+    for (size_t i = 0; i < all.size(); ++i)
+      op_.yield(op_.apply("autotune.ShiftCache", {all[i], shift, kept}, {{"length", capacity_.fixed()}}),
                 1 + i);
-    }
     return all;
   }
 
-  // Rows from `end` on are zeros, whatever the past holds there.
-  ValueId cached(ValueId rows, size_t past_input, ValueId end, int64_t length) {
+  ValueId past(size_t input, ValueId rows) {
     const Shape shape{batch_, kv_heads_, capacity_, op_.shape(rows)[3]};
-    const ValueId past =
-        op_.has(past_input) ? input_of_shape(op_, past_input, shape) : op_.filled(0, op_.type(rows), shape);
-    require(op_.type(past) == op_.type(rows), "a cache of {} for {} is not covered", name_of(op_.type(past)),
-            name_of(op_.type(rows)));
-    if (capacity_ == 0 && end != length_) return rows;
-    return op_.apply("autotune.UpdateCache", {rows, past, start_, end}, {{"length", length}});
+    const ValueId cache =
+        op_.has(input) ? input_of_shape(op_, input, shape) : op_.filled(0, op_.type(rows), shape);
+    require(op_.type(cache) == op_.type(rows), "a cache of {} for {} is not covered",
+            name_of(op_.type(cache)), name_of(op_.type(rows)));
+    return cache;
+  }
+
+  // Rows from `end` on are zeros, whatever the past holds there.
+  ValueId updated(ValueId rows, ValueId cache, ValueId end, const Dim& length) {
+    return op_.apply("autotune.UpdateCache", {rows, cache, start_, end}, {{"length", dim_attribute(length)}});
   }
 
   KeyWindow window() const {
@@ -251,14 +287,14 @@ class GroupQueryExpansion {
   Expansion& op_;
   int64_t heads_;
   int64_t kv_heads_;
-  int64_t batch_;
-  int64_t tokens_;
-  int64_t capacity_;  // the past's rows
-  int64_t present_;
+  Dim batch_;
+  Dim tokens_;
+  Dim capacity_;  // the past's rows
+  Dim present_;
   bool slides_;
   // What the shapes allow the total to be.
-  int64_t least_total_ = 0;
-  int64_t most_total_ = 0;
+  Dim least_total_;
+  Dim most_total_;
   ValueId total_ = kAbsent;
   ValueId is_prompt_ = kAbsent;
   // For each row of the batch, where its new tokens start and how many it then has.

@@ -13,16 +13,19 @@ namespace {
 ValueId unpadded_keys(Expansion& op, size_t input, const Shape& scores) {
   const ValueId mask = op.cast(integer_input(op, input), DType::kInt64);
   const Shape shape = op.shape(mask);
-  const int64_t batch = scores[0], queries = scores[2], keys = scores[3];
-  if (shape == Shape{batch, keys} || shape == Shape{batch, queries, keys}) {
-    const ValueId spread = op.reshape(mask, {batch, 1, shape.size() == 3 ? queries : 1, keys});
+  const Dim &batch = scores[0], &queries = scores[2], &keys = scores[3];
+  const std::string uncovered = fmt::format("a mask of the shape {} for scores of {} is not covered",
+                                            list_text(shape), list_text(scores));
+  if (shape.size() > 1) {
+    const bool is_by_query = shape.size() == 3;
+    op.require_same_shape(is_by_query ? Shape{batch, queries, keys} : Shape{batch, keys}, shape, uncovered);
+    const ValueId spread = op.reshape(mask, {batch, 1, is_by_query ? queries : 1, keys});
     return op.apply("Greater", {spread, op.scalar(0, DType::kInt64)});
   }
   const bool has_starts = shape == Shape{2 * batch} && op.node.op == "Attention";
-  require(shape == Shape{batch} || has_starts, "a mask of the shape {} for scores of {} is not covered",
-          list_text(shape), list_text(scores));
+  if (!has_starts) op.require_same_shape({batch}, shape, uncovered);
   const ValueId positions = op.cast(positions_below(op, keys), DType::kInt64);
-  const auto bound = [&](int64_t at) {
+  const auto bound = [&](const Dim& at) {
     return op.reshape(op.slice(mask, 0, at, at + batch), {batch, 1, 1, 1});
   };
   const ValueId before_end = op.apply("Less", {positions, bound(0)});
@@ -31,7 +34,7 @@ ValueId unpadded_keys(Expansion& op, size_t input, const Shape& scores) {
 }
 
 // The operands are by heads, and include `past` rows of a past.
-Attended attend_multi_head(Expansion& op, const std::array<ValueId, 3>& operands, int64_t past,
+Attended attend_multi_head(Expansion& op, const std::array<ValueId, 3>& operands, const Dim& past,
                            size_t mask_input, size_t bias_input) {
   const Shape query = op.shape(operands[0]);
   const Shape scores{query[0], query[1], query[2], op.shape(operands[1])[2]};
@@ -47,10 +50,12 @@ Attended attend_multi_head(Expansion& op, const std::array<ValueId, 3>& operands
                                               op.scalar(op.node.real("mask_filter_value", -10000), type)});
     spec.bias = spec.bias != kAbsent ? op.apply("Add", {spec.bias, filter}) : filter;
   }
-  if (op.node.integer("unidirectional", 0) != 0 && query[2] > 1) {
-    require(past + query[2] == scores[3], "it is unidirectional, but has {} queries for {} new keys",
-            query[2], scores[3] - past);
-    spec.window = {.offset = op.scalar(static_cast<double>(past), DType::kInt32), .right = 0};
+  if (op.node.integer("unidirectional", 0) != 0 && query[2].most() > 1) {
+    // A single query sees all the keys, however many are new.
+    op.require_sizes(
+        any_of({less(query[2], 2), equal(past + query[2], scores[3])}),
+        fmt::format("it is unidirectional, but has {} queries for {} new keys", query[2], scores[3] - past));
+    spec.window = {.offset = position_value(op, scores[3] - query[2]), .right = 0};
   }
   const Attended result = attend(op, spec);
   op.yield(join_heads(op, result.output));
@@ -72,7 +77,7 @@ Dims multi_head_operand_dims(const Inference& op, size_t operand) {
   if (is_packed) {
     require(shape.size() == 5 && shape[2] == heads && shape[3] == static_cast<int64_t>(3 - input),
             "input {} is missing, and input {} of the shape {} does not hold it", input + 1, input,
-            dims_text(shape));
+            list_text(shape));
     return {shape[0], shape[2], shape[1], shape[4]};
   }
   require(input == operand, "input {} is missing", operand);
@@ -104,7 +109,7 @@ ValueId multi_head_operand(Expansion& op, size_t operand) {
 
 // Keys and values that come by heads are those of an earlier call, and have their bias already.
 void add_projection_bias(Expansion& op, std::array<ValueId, 3>& operands) {
-  Ints starts{0};
+  Dims starts{0};
   for (const ValueId x : operands) starts.push_back(starts.back() + op.shape(x)[1] * op.shape(x)[3]);
   const ValueId bias = input_of_shape(op, 3, {starts.back()});
   for (size_t i = 0; i < operands.size(); ++i) {
@@ -133,7 +138,7 @@ void expand_multi_head(Expansion& op) {
 void infer_projected_attention(Inference& op) {
   const Dims x = op.shape(0, 3, 3);
   const Dim columns = op.shape(1, 2, 2)[1];
-  const Ints sizes = op.node.ints("qkv_hidden_sizes", Ints(3, columns.floor_div(3).fixed()));
+  const Ints sizes = op.node.ints("qkv_hidden_sizes", Ints(3, columns.fixed() / 3));
   require(sizes.size() == 3 && sizes[0] == sizes[1] && sizes[0] > 0 && sizes[2] > 0 &&
               Dim(sizes[0]) + sizes[1] + sizes[2] == columns,
           "its weights' {} columns do not make queries, keys and values of {}", columns, list_text(sizes));
@@ -156,7 +161,7 @@ void expand_projected_attention(Expansion& op) {
     return split_heads(op, features, op.node.integer("num_heads"));
   };
   std::array operands{operand(0), operand(1), operand(2)};
-  const int64_t past = op.has(4) ? op.shape(op.input(4))[3] : 0;
+  const Dim past = op.has(4) ? op.shape(op.input(4))[3] : 0;
   if (op.has(4) || op.wants(1)) {
     require(sizes[1] == sizes[2], "its keys and values differ in size, and so cannot share a past");
     const Shape added = op.shape(operands[1]), whole{added[0], added[1], past + added[2], added[3]};

@@ -73,7 +73,13 @@ void expand_embed_norm(Expansion& op) {
     require(op.shape(rows).back() == op.shape(sum).back(), "its embeddings differ in size");
     sum = op.apply("Add", {sum, rows});
   };
-  if (op.has(8) && op.shape(op.input(8)) != ids) input_of_shape(op, 8, {1, ids[1]});
+  if (op.has(8)) {
+    input_of_shape(op, 8, {op.shape(input_of_rank(op, 8, 2))[0] == 1 ? 1 : ids[0], ids[1]});
+  } else {
+    const Dim most = op.shape(input_of_rank(op, 3, 2))[0];
+    op.require_sizes(at_least(most, ids[1]),
+                     fmt::format("a position is out of range: it has {} for {} tokens", most, ids[1]));
+  }
   add_rows(3, op.has(8) ? integer_input(op, 8) : positions_below(op, ids[1]), "a position");
   if (op.has(1)) add_rows(4, input_of_shape(op, 1, ids), "a segment");
   op.yield(fused_norm(op, "LayerNormalization", sum, 5, true));
@@ -85,27 +91,28 @@ void expand_embed_norm(Expansion& op) {
 }
 
 // A single position is that of each row's first token.
-ValueId rotary_positions(Expansion& op, int64_t batch, int64_t length) {
+ValueId rotary_positions(Expansion& op, const Dim& batch, const Dim& length) {
   const ValueId given = integer_input(op, 1);
   const Shape shape = op.shape(given);
-  if (shape.size() > 1 || element_count(shape) != 1) return input_of_shape(op, 1, {batch, length});
+  if (shape.size() > 1 || count_of(shape) != 1) return input_of_shape(op, 1, {batch, length});
   return op.apply("Add", {op.reshape(given, {1, 1}), op.cast(positions_below(op, length), op.type(given))});
 }
 
 void expand_rotary_at_positions(Expansion& op) {
   require(op.node.integer("is_packed_batching", 0) == 0, "'is_packed_batching' is not covered");
   require(op.node.real("scale", 1) == 1, "its 'scale' has no defined meaning");
-  const int64_t turned = 2 * op.shape(input_of_rank(op, 2, 2))[1];
+  const int64_t turned = 2 * op.shape(input_of_rank(op, 2, 2))[1].fixed();
   const int64_t stated = op.node.integer("rotary_embedding_dim", 0);
   ValueId x = op.input(0);
   const bool is_by_heads = op.shape(x).size() == 4;
   if (!is_by_heads) {
     int64_t heads = op.node.integer("num_heads", 0);
-    if (heads == 0 && stated == 0 && turned > 0) heads = op.shape(input_of_rank(op, 0, 3))[2] / turned;
+    if (heads == 0 && stated == 0 && turned > 0)
+      heads = op.shape(input_of_rank(op, 0, 3))[2].fixed() / turned;
     x = split_heads(op, x, heads);
   }
   const Shape shape = op.shape(x);
-  const int64_t needed = stated != 0 ? stated : shape[3];
+  const int64_t needed = stated != 0 ? stated : shape[3].fixed();
   require(turned == needed, "it has {} angles to rotate {} elements by", turned / 2, needed);
   const ValueId positions = rotary_positions(op, shape[0], shape[2]);
   const ValueId cos = table_rows(op, 2, positions, "a position"),
@@ -134,7 +141,7 @@ void infer_fused_matmul(Inference& op) {
       shape.push_back(given[axis]);
     return shape;
   };
-  op.yield(matmul_shape(operand(0), operand(1)));
+  op.yield(matmul_shape(op, operand(0), operand(1)));
 }
 
 void expand_fused_matmul(Expansion& op) {
