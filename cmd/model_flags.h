@@ -14,9 +14,14 @@ namespace autotune {
 class ModelFlags {
  public:
   void declare(Flags& flags) {
-    flags.texts("--shape", "INPUT=1x3x224x224", shapes_, "The shape of a model's input; may be repeated");
-    flags.texts("--dim", "NAME=N", dims_,
-                "The size of a model's open or data-dependent dimension; may be repeated");
+    flags.texts(
+        "--shape", "INPUT=1x3x224x224", shapes_,
+        "The shape of a model's input, where an extent may be a range such as 32..960; may be repeated");
+    flags.texts(
+        "--dim", "NAME=N", dims_,
+        "The size of a model's open or data-dependent dimension, or a range such as 1..512; may be repeated");
+    flags.texts("--typical", "NAME=16,128", typical_,
+                "The sizes within a dimension's range that matter most; may be repeated");
     flags.texts("--value", "INPUT=N", values_,
                 "The value of a model's scalar input that picks a branch; may be repeated");
     flags.choice("--layout", {"channels-last", "channels-first", "NHWC", "NCHW"}, layout_,
@@ -24,15 +29,15 @@ class ModelFlags {
   }
 
   ExtractOptions options() const {
-    ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_)};
+    ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_, typical_)};
     if (layout_ == "channels-first" || layout_ == "NCHW") options.layout = Layout::kChannelsFirst;
     return options;
   }
 
   // For when there is no model that the flags could apply to.
   void refuse_if_given(const std::string& why) const {
-    if (!shapes_.empty() || !dims_.empty() || !values_.empty() || !layout_.empty())
-      throw InputError("--shape, --dim, --value and --layout apply to an ONNX model, and " + why);
+    if (!shapes_.empty() || !dims_.empty() || !values_.empty() || !typical_.empty() || !layout_.empty())
+      throw InputError("--shape, --dim, --typical, --value and --layout apply to an ONNX model, and " + why);
   }
 
   // A model's remarks go to standard error.
@@ -57,6 +62,7 @@ class ModelFlags {
   std::vector<std::string> shapes_;
   std::vector<std::string> dims_;
   std::vector<std::string> values_;
+  std::vector<std::string> typical_;
   std::string layout_;
 };
 

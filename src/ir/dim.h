@@ -27,6 +27,8 @@ struct OpenSize {
 };
 using OpenSizes = std::vector<OpenSize>;
 using SizeValues = std::map<std::string, int64_t>;
+// The values that matter most to the user, by the name of a size.
+using TypicalSizes = std::map<std::string, std::vector<int64_t>>;
 
 // A formula met something that needs a number, or a comparison that goes both ways within the ranges.
 struct NeedsFixedSize : InputError {

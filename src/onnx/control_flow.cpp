@@ -1,6 +1,7 @@
 // The Flattener's handling of If, Loop and Scan, and of sequences whose elements are known.
 
 #include <algorithm>
+#include <ranges>
 
 #include "onnx/flattener.h"
 #include "support/arithmetic.h"
@@ -18,27 +19,88 @@ constexpr int64_t kLongestSequence = 1 << 14;
 Flattener::Ids Flattener::add_if(ResolvedNode resolved) {
   require(resolved.node.input(0) != kAbsent, "it has no condition");
   const std::optional<double> condition = scalar(resolved.node.inputs[0]);
-  if (!condition) return add_undecided_if(std::move(resolved));
-  return add_subgraph(resolved, resolved.subgraph(*condition != 0 ? "then_branch" : "else_branch"), {});
+  if (condition) return add_branch(resolved, *condition != 0 ? "then" : "else");
+  if (const std::optional<Expr> holds = condition_on_sizes(out_.graph(), resolved.node.inputs[0]))
+    return add_if_on_sizes(resolved, *holds);
+  return add_undecided_if(std::move(resolved));
+}
+
+Flattener::Ids Flattener::add_branch(const ResolvedNode& resolved, const std::string& side) {
+  Ids results = add_subgraph(resolved, resolved.subgraph(side + "_branch"), {});
+  require(results.size() >= resolved.source.outputs.size(), "its {} branch has too few outputs", side);
+  return results;
+}
+
+// A branch that suits none of the sizes is left out, and a call that would take it is refused.
+Flattener::Ids Flattener::add_if_on_sizes(const ResolvedNode& resolved, const Expr& condition) {
+  const Operation& node = resolved.node;
+  const Expr outer = out_.condition;
+  const Expr taken[] = {all_of({outer, condition}), all_of({outer, logical_not(condition)})};
+  const std::string sides[] = {"then", "else"};
+  for (const size_t side : {0, 1}) {
+    if (taken[side] == outer) return add_branch(resolved, sides[side]);
+  }
+  const size_t first_node = out_.graph().nodes.size();
+  std::optional<Ids> results[2];
+  for (const size_t side : {0, 1}) {
+    const int depth = depth_;
+    const size_t calls = calls_.size(), nodes = out_.graph().nodes.size();
+    const std::string branch = out_.branch;
+    out_.condition = taken[side];
+    try {
+      results[side] = add_branch(resolved, sides[side]);
+    } catch (const NodeError& error) {
+      if (error.hint() == kFixTheSize || (side == 1 && !results[0])) throw;
+      depth_ = depth;
+      calls_.resize(calls);
+      out_.graph().nodes.resize(nodes);
+      out_.branch = branch;
+      out_.condition = outer;
+      const std::string complaint =
+          fmt::format("its {} branch does not suit these inputs: {}", sides[side], error.what());
+      out_.add_rule(node, side == 0 ? logical_not(condition) : condition, complaint);
+      out_.graph().notes.push_back(
+          fmt::format("If '{}' is refused in some calls, as {}", node.name, complaint));
+    }
+    out_.condition = outer;
+  }
+  if (!results[0] || !results[1]) {
+    for (size_t i = first_node; i < out_.graph().nodes.size(); ++i) {
+      Expr& runs = out_.graph().nodes[i].condition;
+      if (runs == taken[results[0] ? 0 : 1]) runs = outer;
+    }
+    return results[0] ? *results[0] : *results[1];
+  }
+  note_both_branches(node, first_node, "decided in each call");
+
+  const ValueId choice = out_.add_condition(condition, node);
+  Ids outputs = new_outputs(resolved);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == kAbsent) continue;
+    out_.add({.op = "Choose",
+              .domain = "autotune",
+              .name = node.name,
+              .inputs = {choice, (*results[0])[i], (*results[1])[i]},
+              .outputs = {outputs[i]},
+              .part_of = "If"});
+  }
+  return outputs;
 }
 
 Flattener::Ids Flattener::add_undecided_if(ResolvedNode resolved) {
   Operation& node = resolved.node;
   const size_t first_node = out_.graph().nodes.size();
   const std::string outer = out_.branch;
-  const auto add_branch = [&](const std::string& side) {
+  const auto add_side = [&](const std::string& side) {
     out_.branch = (outer.empty() ? "" : outer + "/") + node.name + ":" + side;
-    Ids results = add_subgraph(resolved, resolved.subgraph(side + "_branch"), {});
-    require(results.size() >= resolved.source.outputs.size(), "its {} branch has too few outputs", side);
+    Ids results = add_branch(resolved, side);
     node.inputs.insert(node.inputs.end(), results.begin(), results.end());
     out_.branch = outer;
     return results;
   };
-  const Ids then_results = add_branch("then");
-  const Ids else_results = add_branch("else");
-  if (std::any_of(out_.graph().nodes.begin() + first_node, out_.graph().nodes.end(),
-                  std::mem_fn(&Operation::reduces)))
-    note_undecided(node);
+  const Ids then_results = add_side("then");
+  const Ids else_results = add_side("else");
+  note_both_branches(node, first_node, "undecided");
 
   node.outputs = new_outputs(resolved);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -58,22 +120,23 @@ std::optional<Shape> Flattener::merged_shape(Operation& node, ValueId output, Va
   node.dynamic = true;
   if (!first || !second) return first ? first : second;
   if (first->size() != second->size()) {
-    return element_count(*first) == 0 ? second : element_count(*second) == 0 ? first : std::nullopt;
+    return count_of(*first) == 0 ? second : count_of(*second) == 0 ? first : std::nullopt;
   }
   Shape shape = *first;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == (*second)[axis]) continue;
     const std::string place = fmt::format("{} {} {}", node.name, out_[output].name, axis);
-    shape[axis] =
-        out_.sizes().take(out_.sizes().name_at(place, "branch"), std::max(shape[axis], (*second)[axis]),
-                          fmt::format("axis {} of '{}', from If '{}'", axis, out_[output].name, node.name));
+    shape[axis] = out_.sizes().take(
+        out_.sizes().name_at(place, "branch"), std::max(shape[axis].most(), (*second)[axis].most()),
+        fmt::format("axis {} of '{}', from If '{}'", axis, out_[output].name, node.name));
   }
-  element_count(shape);
+  count_of(shape);
   return shape;
 }
 
-void Flattener::note_undecided(const Operation& node) {
+void Flattener::note_both_branches(const Operation& node, size_t first_node, std::string_view state) {
   Graph& graph = out_.graph();
+  if (std::ranges::none_of(graph.nodes | std::views::drop(first_node), &Operation::reduces)) return;
   std::vector<bool> decides(graph.values.size());
   decides[node.inputs[0]] = true;
   for (auto earlier = graph.nodes.rbegin(); earlier != graph.nodes.rend(); ++earlier) {
@@ -87,11 +150,11 @@ void Flattener::note_undecided(const Operation& node) {
   bool by_flags_alone = true;
   for (const ValueId input : graph.inputs) {
     if (!decides[input]) continue;
-    by_flags_alone &= graph[input].shape && element_count(*graph[input].shape) == 1;
+    by_flags_alone &= graph[input].shape && count_of(*graph[input].shape) == 1;
     flags.push_back(fmt::format("--value {}=N", graph[input].name));
   }
   graph.notes.push_back(
-      fmt::format("If '{}' is undecided, so both branches are counted, though only one runs{}", node.name,
+      fmt::format("If '{}' is {}, so both branches are counted, though only one runs{}", node.name, state,
                   by_flags_alone && !flags.empty() ? "; " + joined(flags, " ") + " decides it" : ""));
 }
 
@@ -134,7 +197,7 @@ Flattener::Ids Flattener::end_loop(ResolvedNode resolved, const LoopBody& body, 
     const int64_t axis =
         positive_axis(stack < stacking_axes.size() ? stacking_axes[stack] : 0, std::ssize(*result.shape) + 1);
     output.shape = part_of(*result.shape, 0, axis) + Shape{trips} + part_of(*result.shape, axis);
-    element_count(*output.shape);
+    count_of(*output.shape);
   }
   if (changes_shape && contracts) {
     out_.graph().notes.push_back(
@@ -192,7 +255,7 @@ Flattener::Ids Flattener::add_scan(ResolvedNode resolved) {
     Value value{node.name + "/" + whole.name, whole.type, whole.shape};
     if (i >= initial.size() && value.shape) {
       const int64_t axis = positive_axis(axes[i - initial.size()], std::ssize(*value.shape));
-      trips = (*value.shape)[axis];
+      trips = (*value.shape)[axis].fixed();
       value.shape->erase(value.shape->begin() + axis);
     }
     inputs.push_back(out_.add_value(std::move(value)));
@@ -254,11 +317,11 @@ Flattener::Ids Flattener::split_into_sequence(const ResolvedNode& resolved) {
   const Literal split = node.inputs.size() > 1 ? *out_[node.inputs[1]].data() : Literal::of_ints({1}, {});
   Ints sizes = split.integers();
   if (split.shape().empty()) {
-    const int64_t size = sizes[0];
-    require(size > 0 && ceil_div(shape[axis], size) <= kLongestSequence,
-            "it cannot cut {} elements into parts of {}", shape[axis], size);
-    sizes.assign(shape[axis] / size, size);
-    if (shape[axis] % size > 0) sizes.push_back(shape[axis] % size);
+    const int64_t size = sizes[0], extent = shape[axis].fixed();
+    require(size > 0 && ceil_div(extent, size) <= kLongestSequence,
+            "it cannot cut {} elements into parts of {}", extent, size);
+    sizes.assign(extent / size, size);
+    if (extent % size > 0) sizes.push_back(extent % size);
   }
   Operation parts{.op = "Split",
                   .name = node.name,

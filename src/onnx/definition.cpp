@@ -10,7 +10,7 @@ FieldPtr Definition::input(size_t position) const {
 }
 
 bool Definition::wants(size_t position) const {
-  return position < results.size() && results[position] != nullptr && results[position]->elements() > 0;
+  return position < results.size() && results[position] != nullptr && results[position]->elements() != 0;
 }
 
 void Definition::require_one_type(size_t first) const {
@@ -29,24 +29,28 @@ void Definition::forbid(const FieldPtr& field, const std::function<Expr(const Ex
   store.add_assertion(faults, fmt::format("node '{}' ({})", node.name, node.written_op()), problem);
 }
 
-FieldPtr Definition::checked(FieldPtr integers, Range valid, std::string_view what) const {
+FieldPtr Definition::checked(FieldPtr integers, const Bounds& valid, std::string_view what) const {
   require(is_integer(integers->dtype), "its indices are of {}", name_of(integers->dtype));
-  store.limit_indices(*integers, valid);
+  store.limit_indices(*integers, valid.least, valid.most);
   store.store_unless_view(*integers);
-  if (integers->dtype != DType::kInt32 || valid.most >= INT32_MAX)
+  if (integers->dtype != DType::kInt32 || valid.most.most() >= INT32_MAX)
     integers = converted(integers, DType::kInt64);
   forbid(
       integers,
-      [valid](const Expr& n) { return any_of({less(n, valid.least), at_least(n, valid.most + 1)}); },
+      [valid](const Expr& n) {
+        return any_of({less(n, Expr(valid.least)), at_least(n, Expr(valid.most + 1))});
+      },
       fmt::format("{} is out of range: it must be from {} to {}", what, valid.least, valid.most));
   return integers;
 }
 
-Field::Element Definition::checked_rows(const FieldPtr& rows, int64_t extent, std::string_view what) const {
-  require(extent > 0, "it picks among no rows");
+Field::Element Definition::checked_rows(const FieldPtr& rows, const Dim& extent,
+                                        std::string_view what) const {
+  require(extent != 0, "it picks among no rows");
   return [valid = checked(rows, {-extent, extent - 1}, what), extent](const Indices& indices) {
     const Expr row = valid->at(indices);
-    return to_index(select(less(row, 0), row + extent, row), {0, extent - 1});
+    const Expr last = max(extent - 1, Dim(0));
+    return min(to_index(select(less(row, 0), row + Expr(extent), row), {0, last->range.most}), last);
   };
 }
 
@@ -54,7 +58,7 @@ std::function<Indices(const Indices&)> Definition::checked_tuples(const FieldPtr
                                                                   const Shape& extents) const {
   store.store_unless_view(*tuples);
   std::vector<Field::Element> rows;
-  for (int64_t d = 0; d < tuples->shape.back(); ++d) {
+  for (int64_t d = 0; d < tuples->shape.back().fixed(); ++d) {
     const FieldPtr part = derive({tuples}, part_of(tuples->shape, 0, std::ssize(tuples->shape) - 1),
                                  [tuples, d](const Indices& i) { return tuples->at(i + Indices{d}); });
     rows.push_back(checked_rows(part, extents.at(d)));
@@ -69,7 +73,7 @@ std::function<Indices(const Indices&)> Definition::checked_tuples(const FieldPtr
 FieldPtr Definition::run(const Compute& compute, std::vector<FieldPtr> arguments, Shape shape) const {
   for (const Stage& stage : compute.stages) {
     double iterations = 1;
-    for (const Axis& axis : stage.spatial + stage.reduce) iterations *= real(axis.extent);
+    for (const Axis& axis : stage.spatial + stage.reduce) iterations *= real(axis.extent.most());
     require(iterations <= kMaxIterations, "it takes {:.2g} operations, which is too many", iterations);
   }
   auto argument = arguments.begin();
@@ -99,6 +103,17 @@ void Definition::yield(const FieldPtr& field, size_t position) const {
 
 void Definition::yield_moved(Field::Element at, size_t position) const {
   if (wants(position)) results[position]->at = std::move(at);
+}
+
+std::vector<FieldPtr> blank_results(const Graph& graph, const Operation& node) {
+  std::vector<FieldPtr> results;
+  for (const ValueId id : node.outputs) {
+    results.push_back(id == kAbsent ? nullptr
+                                    : std::make_shared<Field>(Field{.shape = graph[id].shape.value(),
+                                                                    .name = node.name,
+                                                                    .dtype = graph[id].type.dtype()}));
+  }
+  return results;
 }
 
 }  // namespace autotune::graph

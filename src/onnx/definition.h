@@ -10,6 +10,12 @@
 
 namespace autotune::graph {
 
+// Both ends included.
+struct Bounds {
+  Dim least;
+  Dim most;
+};
+
 struct Definition {
   const Graph& graph;
   const Operation& node;
@@ -37,9 +43,11 @@ struct Definition {
   void forbid(const FieldPtr& field, const std::function<Expr(const Expr&)>& is_fault,
               const std::string& problem) const;
   // Asserts that the integers are in range, and gives them as int32 or int64. `what` is as in "a length".
-  FieldPtr checked(FieldPtr integers, Range valid, std::string_view what) const;
-  // The same for indices, which it gives as those of the IR. A negative one counts from the end.
-  Field::Element checked_rows(const FieldPtr& rows, int64_t extent, std::string_view what = "an index") const;
+  FieldPtr checked(FieldPtr integers, const Bounds& valid, std::string_view what) const;
+  // The same for indices, which it gives as those of the IR. A negative one counts from the end. Where
+  // the extent may be 0, `infer` must ask that there are then no indices.
+  Field::Element checked_rows(const FieldPtr& rows, const Dim& extent,
+                              std::string_view what = "an index") const;
   // The same where the last axis holds indices into the first of these extents. That axis is not given.
   std::function<Indices(const Indices&)> checked_tuples(const FieldPtr& tuples, const Shape& extents) const;
 
@@ -51,5 +59,8 @@ struct Definition {
   void yield(const FieldPtr& field, size_t position = 0) const;
   void yield_moved(Field::Element at, size_t position = 0) const;
 };
+
+// What Definition::results are before the node is defined.
+std::vector<FieldPtr> blank_results(const Graph& graph, const Operation& node);
 
 }  // namespace autotune::graph

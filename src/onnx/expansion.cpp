@@ -50,7 +50,14 @@ ValueId Expansion::constant(Literal data) {
   return builder_.add_value(constant_value(std::move(data), node.name));
 }
 
+ValueId Expansion::dims(const Dims& values) {
+  return builder_.add_extents(values, {std::ssize(values)}, node);
+}
+
+ValueId Expansion::dim(const Dim& value) { return builder_.add_extents({value}, {}, node); }
+
 ValueId Expansion::calculated(const Shape& shape, ElementType type, std::function<Reals()> elements) {
+  element_count(shape);
   const auto data = [shape, type, elements = std::move(elements)] {
     return std::make_shared<const Literal>(Literal::of_reals(elements(), shape, type));
   };
@@ -59,32 +66,37 @@ ValueId Expansion::calculated(const Shape& shape, ElementType type, std::functio
 }
 
 ValueId Expansion::reshape(ValueId x, const Shape& shape) {
-  return this->shape(x) == shape ? x : apply("Reshape", {x, ints(shape)}, {{"allowzero", int64_t{1}}});
+  return this->shape(x) == shape ? x : apply("Reshape", {x, dims(shape)}, {{"allowzero", int64_t{1}}});
 }
 
 ValueId Expansion::transpose(ValueId x, const Ints& perm) {
   return std::ranges::is_sorted(perm) ? x : apply("Transpose", {x}, {{"perm", perm}});
 }
 
-ValueId Expansion::slice(ValueId x, int64_t axis, int64_t begin, int64_t end) {
+ValueId Expansion::slice(ValueId x, int64_t axis, const Dim& begin, const Dim& end) {
   const Shape whole = shape(x);
   if (begin == 0 && end == whole[positive_axis(axis, std::ssize(whole))]) return x;
-  return apply("Slice", {x, ints({begin}), ints({end}), ints({axis})});
+  return apply("Slice", {x, dims({begin}), dims({end}), ints({axis})});
 }
 
 ValueId Expansion::cast(ValueId x, ElementType type) {
   return this->type(x) == type ? x : apply("Cast", {x}, {{"to", type.number()}});
 }
 
-ValueId Expansion::within(ValueId x, int64_t least, int64_t most, const std::string& what) {
-  return apply("autotune.Within", {x}, {{"least", least}, {"most", most}, {"what", what}});
+ValueId Expansion::within(ValueId x, const Dim& least, const Dim& most, const std::string& what) {
+  return apply("autotune.Within", {x},
+               {{"least", dim_attribute(least)}, {"most", dim_attribute(most)}, {"what", what}});
 }
 
 void Expansion::yield(ValueId result, size_t position) {
   if (!wants(position)) return;
   const ValueId output = node.outputs[position];
-  require(shape(result) == shape(output), "its inputs make output {} of the shape {} instead of {}", position,
-          list_text(shape(result)), list_text(shape(output)));
+  if (const Shape made = shape(result), wanted = shape(output); made != wanted) {
+    require_same_shape(made, wanted,
+                       fmt::format("its inputs make output {} of the shape {} instead of {}", position,
+                                   list_text(made), list_text(wanted)));
+    result = apply("autotune.Respell", {result}, {{"shape", dims_attribute(wanted)}});
+  }
   results_[position] = cast(result, type(output));
 }
 
@@ -100,8 +112,7 @@ void Expansion::finish() {
 
 OperatorRows expansion_operators() {
   const auto define_within = [](const Definition& op) {
-    op.yield(
-        op.checked(op.input(0), {op.node.integer("least"), op.node.integer("most")}, op.node.text("what")));
+    op.yield(op.checked(op.input(0), {op.node.dim("least"), op.node.dim("most")}, op.node.text("what")));
   };
   return {{"autotune.Within", "least most what", same_shape, define_within}};
 }

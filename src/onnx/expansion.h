@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "onnx/graph.h"
+#include "onnx/size_checks.h"
 
 namespace autotune::graph {
 
@@ -20,7 +21,7 @@ inline void require_real(ElementType type) {
   require(is_real(type), "it is not defined for {}", name_of(type));
 }
 
-class Expansion {
+class Expansion : public SizeChecks {
  public:
   using Attributes = decltype(Operation::attributes);
   using Ids = std::vector<ValueId>;
@@ -43,24 +44,28 @@ class Expansion {
   Ids apply_many(std::string_view op, Ids inputs, size_t outputs, Attributes attributes = {});
 
   ValueId constant(Literal data);
-  // A constant that is made only if it is needed, and counts among those that the model calculates.
+  // A constant that is made only if it is needed, and counts among those that the model calculates. Its
+  // shape is fixed.
   ValueId calculated(const Shape& shape, ElementType type, std::function<Reals()> elements);
   ValueId ints(const Ints& values) { return constant(Literal::of_ints(values, {std::ssize(values)})); }
+  // int64s that may follow from sizes: a list, and one with no axes.
+  ValueId dims(const Dims& values);
+  ValueId dim(const Dim& value);
   ValueId scalar(double number, ElementType type) { return constant(Literal::of_reals({number}, {}, type)); }
   ValueId filled(double number, ElementType type, const Shape& shape) {
-    return apply("Expand", {scalar(number, type), ints(shape)});
+    return apply("Expand", {scalar(number, type), dims(shape)});
   }
 
   // Each of these returns `x` itself if it would change nothing. A 0 in a shape is an extent.
   ValueId reshape(ValueId x, const Shape& shape);
   ValueId transpose(ValueId x, const Ints& perm);
-  ValueId slice(ValueId x, int64_t axis, int64_t begin, int64_t end);
+  ValueId slice(ValueId x, int64_t axis, const Dim& begin, const Dim& end);
   ValueId cast(ValueId x, ElementType type);
   // A 16-bit float as a float32.
   ValueId widened(ValueId x) { return cast(x, arithmetic_type(type(x).dtype())); }
 
   // The same integers, of which it is an error if one is out of range. `what` is as in "a length".
-  ValueId within(ValueId x, int64_t least, int64_t most, const std::string& what);
+  ValueId within(ValueId x, const Dim& least, const Dim& most, const std::string& what);
 
   // It has the shape that `infer` gave that output, and is cast to its type. One that is not wanted is
   // ignored.

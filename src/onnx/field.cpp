@@ -14,7 +14,7 @@ Order natural_order(size_t rank) {
 
 std::vector<Axis> axes_for(const Shape& shape, const std::string& prefix) {
   std::vector<Axis> axes;
-  for (const int64_t extent : shape) axes.push_back({prefix + std::to_string(axes.size()), extent});
+  for (const Dim& extent : shape) axes.push_back({prefix + std::to_string(axes.size()), extent});
   return axes;
 }
 
@@ -52,9 +52,9 @@ Expr broadcast_at(const Field& field, const Indices& indices) {
   return field.at(own);
 }
 
-Expr at_or(const Field& field, const Indices& indices, const Expr& fill) {
+Expr at_or(const Field& field, const Indices& indices, const Expr& fill, const Expr& when) {
   if (field.elements() == 0) return fill;
-  const Expr inside = Tensor{.shape = field.shape}.contains(indices);
+  const Expr inside = all_of({when, Tensor{.shape = field.shape}.contains(indices)});
   if (is_false(inside)) return fill;
   const Expr element =
       rewrite(field.at(indices), Op::kLoad, [&](const Expr& old) { return guarded(old, inside); });
@@ -67,7 +67,7 @@ bool is_plain_read(const Expr& element) {
 }
 
 void FieldStore::store_unless_view(Field& field) {
-  if (field.elements() > 0 && !is_plain_read(field.any_element())) store(field);
+  if (field.elements() != 0 && !is_plain_read(field.any_element())) store(field);
 }
 
 FieldPtr FieldStore::reduce(const std::string& name, const Shape& shape, const Shape& steps,

@@ -25,7 +25,8 @@ Order natural_order(size_t rank);
 std::vector<Axis> axes_for(const Shape& shape, const std::string& prefix = "d");
 
 struct Field {
-  // Its loads name the store's arrays, and have one index. It is never called if the field is empty.
+  // Its loads name the store's arrays, and have one index. It is never called if the field is empty
+  // at all sizes.
   using Element = std::function<Expr(const Indices&)>;
 
   Shape shape;
@@ -36,7 +37,7 @@ struct Field {
   std::optional<Order> wanted_order;
   std::vector<Element> other_forms;  // where else it lies, in another order or type
 
-  int64_t elements() const { return Tensor{.shape = shape}.elements(); }
+  Dim elements() const { return product_of(shape); }
   Expr any_element() const { return at(indices_of(axes_for(shape))); }
   // Of a field that has no other.
   Expr only_element() const { return at(Indices(shape.size(), 0)); }
@@ -50,8 +51,9 @@ FieldPtr reshaped(const FieldPtr& field, const Shape& shape);
 FieldPtr converted(const FieldPtr& field, DType dtype);
 // As in NumPy: the indices are those of a larger shape.
 Expr broadcast_at(const Field& field, const Indices& indices);
-// `fill` where an index is out of range.
-Expr at_or(const Field& field, const Indices& indices, const Expr& fill);
+// `fill` where an index is out of range, or `when` is false.
+Expr at_or(const Field& field, const Indices& indices, const Expr& fill,
+           const Expr& when = Expr::boolean(true));
 // Whether an element is a constant or one load, and so costs no more than a stored copy would.
 bool is_plain_read(const Expr& element);
 
@@ -94,7 +96,7 @@ class FieldStore {
   // now, and otherwise in each call.
   void add_assertion(const Field& faults, const std::string& node, const std::string& problem);
   // Tells the model's caller how large these indices may be.
-  virtual void limit_indices(const Field& /*indices*/, Range /*valid*/) {}
+  virtual void limit_indices(const Field& /*indices*/, const Dim& /*least*/, const Dim& /*most*/) {}
 
  protected:
   // The stage lacks its output and its indices.

@@ -11,11 +11,6 @@ namespace {
 constexpr int kDeepestNesting = 100;
 constexpr int64_t kMostSteps = 1'000'000;
 
-// An error that already names its node.
-struct NodeError : InputError {
-  using InputError::InputError;
-};
-
 Value constant_of(const SourceAttributes& attributes, const Operation& node) {
   for (const auto& [name, attribute] : attributes) {
     if (const auto* tensor = std::get_if<Value>(&attribute.value)) return *tensor;
@@ -54,11 +49,14 @@ Graph Flattener::flatten(const BoundInputs& inputs) {
   Graph& graph = out_.graph();
   graph.name = model_.name;
   graph.notes = inputs.notes;
+  graph.sizes = inputs.sizes;
   Scope scope{model_.graph, nullptr, model_.opset, "", nullptr};
   for (const Value& input : inputs.values) {
     scope.names[input.name] = out_.add_value(input);
     if (!input.constant) graph.inputs.push_back(scope.names[input.name]);
   }
+  for (const auto& [holds, message] : inputs.rules)
+    graph.rules.push_back({holds, fmt::format("{} ({})", message, sizes_text(graph, holds))});
   graph.outputs = add_graph(std::move(scope));
   graph.output_names = model_.graph.outputs;
   require(std::ranges::count(graph.outputs, kAbsent) == 0, "an output of the graph has no value");
@@ -128,9 +126,10 @@ Flattener::Ids Flattener::add_node(const SourceNode& source, const Scope& scope)
   } catch (const NodeError&) {
     throw;
   } catch (const InputError& error) {
+    std::string hint = error.hint();
+    if (dynamic_cast<const NeedsFixedSize*>(&error) != nullptr) hint = kFixTheSize;
     throw NodeError(fmt::format("node '{}{}' ({}): {}", scope.prefix, source.name, source.op, error.what()),
-                    error.hint().empty() ? "check that the model is valid and supports these input shapes"
-                                         : error.hint());
+                    hint.empty() ? "check that the model is valid and supports these input shapes" : hint);
   }
 }
 
@@ -260,7 +259,7 @@ std::optional<Shape> Flattener::closed_shape(const Scope& scope, const std::stri
   Shape shape;
   for (const DeclaredDim& dim : *stored->second.dims) {
     if (!dim.extent && !dims_.contains(dim.name)) return std::nullopt;
-    shape.push_back(dim.extent ? *dim.extent : dims_.at(dim.name));
+    shape.push_back(dim.extent ? Dim(*dim.extent) : dims_.at(dim.name));
   }
   return shape;
 }
@@ -274,7 +273,7 @@ std::string Flattener::use_stored_shape(const Scope& scope, const std::string& n
   Shape shape;
   for (const DeclaredDim& dim : *stored.dims) {
     if (dim.extent || dims_.contains(dim.name)) {
-      shape.push_back(dim.extent ? *dim.extent : dims_[dim.name]);
+      shape.push_back(dim.extent ? Dim(*dim.extent) : dims_[dim.name]);
     } else if (dim.name.empty()) {
       return "the file leaves the shape of its output open";
     } else if (shape.empty() || out_.sizes().has_flag(dim.name)) {  // only a first axis is safely guessed
@@ -285,7 +284,7 @@ std::string Flattener::use_stored_shape(const Scope& scope, const std::string& n
       return fmt::format("the shape that the file gives needs --dim {}=N", dim.name);
     }
   }
-  element_count(shape);
+  count_of(shape);
   out_[id].shape = std::move(shape);
   return "";
 }

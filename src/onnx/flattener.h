@@ -17,13 +17,19 @@ namespace autotune::graph {
 
 class Flattener {
  public:
-  Flattener(const SourceModel& model, Sizes& sizes, Folder& folder) : model_(model), out_(sizes, folder) {}
+  Flattener(const SourceModel& model, Sizes& sizes, Folder& folder, std::vector<Equality>& equalities)
+      : model_(model), out_(sizes, folder, equalities) {}
 
   // Once only. Throws InputError.
   Graph flatten(const BoundInputs& inputs);
 
  private:
   using Ids = std::vector<ValueId>;
+
+  // An error that already names its node.
+  struct NodeError : InputError {
+    using InputError::InputError;
+  };
 
   struct Scope {
     const SourceGraph& graph;
@@ -66,9 +72,11 @@ class Flattener {
   std::optional<double> scalar(ValueId id) { return id == kAbsent ? std::nullopt : out_[id].scalar(); }
 
   Ids add_if(ResolvedNode resolved);
+  Ids add_if_on_sizes(const ResolvedNode& resolved, const Expr& condition);
+  Ids add_branch(const ResolvedNode& resolved, const std::string& side);
   Ids add_undecided_if(ResolvedNode resolved);
   std::optional<Shape> merged_shape(Operation& node, ValueId output, ValueId a, ValueId b);
-  void note_undecided(const Operation& node);
+  void note_both_branches(const Operation& node, size_t first_node, std::string_view state);
   Ids add_loop(ResolvedNode resolved);
   Ids add_scan(ResolvedNode resolved);
   LoopBody add_body(const ResolvedNode& resolved, const Ids& inputs);
@@ -80,7 +88,7 @@ class Flattener {
 
   const SourceModel& model_;
   GraphBuilder out_;
-  SizeValues dims_;
+  std::map<std::string, Dim> dims_;
   std::map<ValueId, Ids> sequences_;  // those whose elements are known
   std::vector<const SourceFunction*> calls_;
   int depth_ = 0;

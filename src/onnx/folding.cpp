@@ -29,13 +29,13 @@ class ConstantStore final : public FieldStore {
     const Expr element = field.any_element();
     const bool is_stored = element->op == Op::kLoad && is_true(element->guard()) &&
                            element->offset() == linearize(indices_of(axes), axes) &&
-                           arrays_[element->tensor()].size() == field.elements() &&
+                           arrays_[element->tensor()].size() == field.elements().fixed() &&
                            arrays_[element->tensor()].dtype() == field.dtype;
     if (!is_stored) run_stage({.spatial = axes, .body = element}, field);
   }
 
   void leave_unwritten(Field& field) override {
-    keep({field.dtype, std::string(field.elements() * size_of(field.dtype), '\0')}, field);
+    keep({field.dtype, std::string(field.elements().fixed() * size_of(field.dtype), '\0')}, field);
   }
 
   FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override {
@@ -101,7 +101,7 @@ class ConstantStore final : public FieldStore {
 
   Elements evaluate(const Compute& compute, TensorValues arguments, const std::string& name) {
     for (const Stage& stage : compute.stages)
-      charge(name, real(volume(stage.spatial)) * real(volume(stage.reduce + stage.serial)));
+      charge(name, real(volume(stage.spatial).fixed()) * real(volume(stage.reduce + stage.serial).fixed()));
     return fold(compute, std::move(arguments), 1);
   }
 
@@ -137,12 +137,7 @@ FoldedOutputs run_definition(const Graph& graph, const Operation& node, const st
   Definition op{graph, node, store};
   for (const LiteralPtr& data : inputs)
     op.inputs.push_back(data ? store.table(node.name, data->shape(), data->elements()) : nullptr);
-  for (const ValueId id : node.outputs) {
-    op.results.push_back(id == kAbsent ? nullptr
-                                       : std::make_shared<Field>(Field{.shape = graph[id].shape.value(),
-                                                                       .name = node.name,
-                                                                       .dtype = graph[id].type.dtype()}));
-  }
+  op.results = blank_results(graph, node);
   try {
     define(op);
     std::vector<LiteralPtr> results;

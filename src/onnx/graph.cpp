@@ -18,14 +18,28 @@ T attribute_of(const Operation& node, std::string_view name, std::optional<T> fa
     return std::move(*fallback);
   }
   const T* value = std::get_if<T>(&found->second);
+  if (const auto* dims = std::get_if<Dims>(&found->second))
+    throw NeedsFixedSize(fmt::format("its {} {} must be the same in every call", name, list_text(*dims)));
   if (value == nullptr) throw InputError(fmt::format("attribute '{}' should be {}", name, kind));
   return *value;
 }
 
+const Dims* formulas_in(const Operation& node, std::string_view name) {
+  const auto found = node.attributes.find(name);
+  return found != node.attributes.end() ? std::get_if<Dims>(&found->second) : nullptr;
+}
+
 }  // namespace
 
+Attribute dims_attribute(const Dims& dims) {
+  return are_fixed(dims) ? Attribute(fixed(dims)) : Attribute(dims);
+}
+Attribute dim_attribute(const Dim& dim) {
+  return dim.is_fixed() ? Attribute(dim.fixed()) : Attribute(Dims{dim});
+}
+
 std::optional<double> Value::scalar() const {
-  if (!data || !shape || element_count(*shape) != 1) return std::nullopt;
+  if (!data || !shape || count_of(*shape) != 1) return std::nullopt;
   return data()->real(0);
 }
 
@@ -47,6 +61,16 @@ Ints Operation::ints(std::string_view attribute, std::optional<Ints> fallback) c
 
 Reals Operation::reals(std::string_view attribute, std::optional<Reals> fallback) const {
   return attribute_of(*this, attribute, std::move(fallback), "a list of floats");
+}
+
+Dim Operation::dim(std::string_view attribute) const {
+  const Dims* formulas = formulas_in(*this, attribute);
+  return formulas != nullptr ? formulas->at(0) : integer(attribute);
+}
+
+Dims Operation::dims(std::string_view attribute) const {
+  const Dims* formulas = formulas_in(*this, attribute);
+  return formulas != nullptr ? *formulas : dims_of(ints(attribute));
 }
 
 bool Operation::contracts() const {

@@ -1,4 +1,4 @@
-// A model as one flat list of nodes with static shapes, free of protobuf and of opset versions.
+// A model as one flat list of nodes with known shapes, free of protobuf and of opset versions.
 //
 // Every node means what the newest opset says, and these rules leave one way to spell it.
 //
@@ -35,6 +35,13 @@
 // Clip is (x, [min], [max]). Other attributes are as in the file. The exception to all this is a node
 // marked `dynamic`, or one with an input or output of unknown shape: it keeps the newest opset's inputs and
 // has no defaults filled in.
+//
+// Sizes that vary: an extent may be a formula of Graph::sizes, and so may `starts` and `pads`. Two extents
+// that a node needs equal may be spelled differently, if one of Graph::rules makes them so. A small value
+// that follows from sizes, such as a Shape, is the output of an autotune.Formulas node, which has no inputs.
+// An If that the sizes or a scalar input decide is gone: the nodes of its branches have a `condition`, and
+// each of its outputs is that of an autotune.Choose node, from the then-branch's result and the
+// else-branch's.
 //
 // Control flow: the nodes of an undecided If's branches come first, marked with `branch`, then an If node
 // whose inputs are the condition, the then-branch's results and the else-branch's. A Loop or Scan is a
@@ -74,12 +81,17 @@ struct Value {
   std::function<LiteralPtr()> data;
   std::string missing_file;  // the external file that should hold its data
   bool is_fill = false;      // `data` is calculated, so the file's size says nothing of its own
+  // The elements of a small value that follows from sizes: row-major, of its type. It is not constant.
+  std::shared_ptr<const std::vector<Expr>> formulas;
 
   // The element of a constant that has exactly one, if it is at hand.
   std::optional<double> scalar() const;
 };
 
-using Attribute = std::variant<int64_t, double, std::string, Ints, Reals, std::vector<std::string>>;
+using Attribute = std::variant<int64_t, double, std::string, Ints, Reals, std::vector<std::string>, Dims>;
+// Ints, or one integer, where there is no formula.
+Attribute dims_attribute(const Dims& dims);
+Attribute dim_attribute(const Dim& dim);
 
 struct Operation {
   std::string op;
@@ -93,6 +105,7 @@ struct Operation {
   bool dynamic = false;  // its shape or its parameters depend on data
   std::string part_of;   // of a node that an expansion made: the file's operator, with its domain
   std::string refusal;   // of a node that could not be expanded: why
+  Expr condition = Expr::boolean(true);  // on sizes: it must not run in a call where this is false
 
   std::string qualified_op() const { return domain.empty() ? op : domain + "." + op; }
   // What users know it as.
@@ -111,6 +124,9 @@ struct Operation {
   std::string text(std::string_view attribute, std::optional<std::string> fallback = {}) const;
   Ints ints(std::string_view attribute, std::optional<Ints> fallback = {}) const;
   Reals reals(std::string_view attribute, std::optional<Reals> fallback = {}) const;
+  // These take numbers too, whereas `integer` and `ints` throw NeedsFixedSize for formulas.
+  Dim dim(std::string_view attribute) const;
+  Dims dims(std::string_view attribute) const;
 };
 
 // A size that depends on data, and on which the work of a convolution or matrix product depends.
@@ -134,6 +150,18 @@ struct Skipped {
   std::string reason;
 };
 
+// What the sizes of a call must satisfy.
+struct SizeRule {
+  Expr holds;
+  std::string message;  // for when it does not: it names the node, the sizes and their ranges
+};
+
+// A size that is no extent, but the value of an input of one integer or bool.
+struct ScalarSize {
+  OpenSize size;
+  size_t input = 0;  // its position among the inputs
+};
+
 struct Graph {
   std::string name;
   std::vector<Value> values;     // some may be unused
@@ -141,6 +169,13 @@ struct Graph {
   std::vector<ValueId> inputs;   // without initializers and those that --value fixed
   std::vector<ValueId> outputs;
   std::vector<std::string> output_names;  // an output may be another's value, or an input or a constant
+
+  // Each is the whole extent of some axis of an input, and they come in the order of those. Other axes may be
+  // formulas of them.
+  OpenSizes sizes;
+  std::vector<ScalarSize> scalar_sizes;  // not among `sizes`
+  std::vector<SizeRule> rules;
+  TypicalSizes typical;
 
   // Sentences for the user: defaulted batch sizes, undecided Ifs, missing weights. They repeat nothing of
   // the two lists below.

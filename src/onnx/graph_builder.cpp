@@ -35,6 +35,30 @@ std::function<LiteralPtr()> filled_with(const LiteralPtr& element, const Shape& 
   };
 }
 
+Formulas formulas_of_extents(const Dims& extents) {
+  std::vector<Expr> formulas;
+  for (const Dim& extent : extents) formulas.push_back(cast(extent, DType::kInt64));
+  return std::make_shared<const std::vector<Expr>>(std::move(formulas));
+}
+
+Literal literal_of(const std::vector<Expr>& constants, const Value& value) {
+  Ints integers;
+  Reals reals;
+  for (const Expr& constant : constants) {
+    integers.push_back(constant->integer);
+    reals.push_back(constant->number);
+  }
+  return is_real(value.type) ? Literal::of_reals(reals, *value.shape, value.type)
+                             : Literal::of_ints(integers, *value.shape, value.type);
+}
+
+bool has_open_parameters(const Inference& op) {
+  return std::ranges::any_of(op.results,
+                             [](const Inference::Result& result) { return !are_fixed(result.shape); }) ||
+         std::ranges::any_of(op.node.attributes,
+                             [](const auto& entry) { return std::holds_alternative<Dims>(entry.second); });
+}
+
 }  // namespace
 
 Value constant_value(Literal tensor, std::string name) {
@@ -47,6 +71,73 @@ ValueId GraphBuilder::add_value(Value value) {
   graph_.values.push_back(std::move(value));
   assumed_.push_back(false);
   return static_cast<ValueId>(graph_.values.size() - 1);
+}
+
+ValueId GraphBuilder::add_extents(const Dims& extents, const Shape& shape, const Operation& owner) {
+  if (are_fixed(extents))
+    return add_value(constant_value(Literal::of_ints(fixed(extents), shape), owner.name));
+  const ValueId id = add_value({owner.name, DType::kInt64, shape});
+  set_formulas(id, formulas_of_extents(extents), owner);
+  return id;
+}
+
+ValueId GraphBuilder::add_condition(const Expr& holds, const Operation& owner) {
+  const ValueId id = add_value({owner.name, DType::kBool, Shape{}});
+  set_formulas(id, std::make_shared<const std::vector<Expr>>(1, holds), owner);
+  return id;
+}
+
+// One that mentions no size after all is a constant.
+void GraphBuilder::set_formulas(ValueId id, Formulas formulas, const Operation& owner) {
+  Value& value = (*this)[id];
+  if (std::ranges::all_of(*formulas, [](const Expr& element) { return element->op == Op::kConstant; })) {
+    value = constant_value(literal_of(*formulas, value), value.name);
+    return;
+  }
+  value.formulas = std::move(formulas);
+  append({.op = "Formulas",
+          .domain = "autotune",
+          .name = owner.name,
+          .outputs = {id},
+          .part_of = owner.written_op()});
+}
+
+void GraphBuilder::add_rule(const Operation& node, const Expr& holds, const std::string& complaint) {
+  if (is_false(holds)) throw InputError(complaint);
+  const Expr rule = any_of({logical_not(condition), holds});
+  if (is_true(rule) || std::ranges::count(graph_.rules, rule, &SizeRule::holds) > 0) return;
+  graph_.rules.push_back({rule, fmt::format("node '{}' ({}): {} ({})", node.name, node.written_op(),
+                                            complaint, sizes_text(graph_, rule))});
+}
+
+void GraphBuilder::add_demands(const Operation& node, const SizeChecks& checks) {
+  for (const SizeChecks::Demand& demand : checks.demands()) {
+    add_rule(node, demand.holds, demand.complaint);
+    if (demand.equates && is_true(condition) && branch.empty()) equalities_.push_back(*demand.equates);
+  }
+}
+
+// With one spelling for the extents that it needs equal, so that it fuses as it would with fixed sizes.
+// Nothing if they have that already.
+std::optional<Operation> GraphBuilder::with_inputs_respelled(Operation node, const SizeChecks& checks) {
+  bool has_changed = false;
+  for (ValueId& input : node.inputs) {
+    if (checks.demands().empty() || input == kAbsent || !graph_[input].shape) continue;
+    Shape shape = *graph_[input].shape;
+    for (const SizeChecks::Demand& demand : checks.demands()) {
+      if (demand.equates) std::ranges::replace(shape, demand.equates->second, demand.equates->first);
+    }
+    if (shape == graph_[input].shape) continue;
+    input = add_helper({.op = "Respell",
+                        .domain = "autotune",
+                        .name = node.name,
+                        .attributes = {{"shape", dims_attribute(shape)}},
+                        .inputs = {input},
+                        .repeat = node.repeat,
+                        .part_of = node.written_op()});
+    has_changed = true;
+  }
+  return has_changed ? std::optional(std::move(node)) : std::nullopt;
 }
 
 std::optional<GraphBuilder::Failure> GraphBuilder::add(Operation node) {
@@ -88,16 +179,21 @@ ValueId GraphBuilder::add_helper(Operation node) {
 void GraphBuilder::append(Operation node) {
   if (node.dynamic || reads_assumed(node)) mark_outputs_assumed(node);
   node.branch = branch;
+  if (any_present(node.outputs, [&](ValueId id) { return !graph_[id].constant; })) node.condition = condition;
   graph_.nodes.push_back(std::move(node));
 }
 
 void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
   Inference op(node, graph_, sizes_);
   row.infer(op);
+  add_demands(node, op);
+  // Each time a formula gives way to a plainer one, so this ends.
+  if (const std::optional<Operation> respelled = with_inputs_respelled(node, op))
+    return apply(row, *respelled);
   require(op.results.size() >= node.outputs.size(), "it has {} outputs, but can have at most {}",
           node.outputs.size(), op.results.size());
   const bool is_known = op.results[0].data != nullptr;
-  const bool constant = !row.random && !op.node.dynamic &&
+  const bool constant = !row.random && !op.node.dynamic && !has_open_parameters(op) &&
                         !any_present(op.node.inputs, [&](ValueId id) { return !graph_[id].constant; });
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == kAbsent) continue;
@@ -108,9 +204,14 @@ void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
     value.shape = result.shape;
     value.constant = constant || is_known;
   }
+  if (const std::optional<Dims>& extents = op.results[0].extents) {
+    (*this)[node.outputs[0]].constant = false;
+    return set_formulas(node.outputs[0], formulas_of_extents(*extents), node);
+  }
   if (row.expand && !op.node.dynamic && (!row.is_worth_expanding || row.is_worth_expanding(graph_, op.node)))
     return expand(row, std::move(op.node));
   if (is_known || (constant && try_to_fold(op))) return;
+  if (!constant && try_to_fold_formulas(op.node)) return;
   if (constant && node.op == "Expand" && op.value(0).scalar()) {
     Value& value = (*this)[node.outputs[0]];
     value.data = filled_with(op.value(0).data(), op.results[0].shape);
@@ -125,11 +226,26 @@ void GraphBuilder::expand(const OperatorRow& row, Operation node) {
   try {
     Expansion expansion(*this, node);
     row.expand(expansion);
+    add_demands(node, expansion);
     expansion.finish();
+    return;
+  } catch (const NeedsFixedSize& error) {
+    node.refusal = fmt::format("{}; {}", error.what(), kFixTheSize);
   } catch (const InputError& error) {
     node.refusal = error.what();
-    append(std::move(node));
   }
+  append(std::move(node));
+}
+
+bool GraphBuilder::try_to_fold_formulas(const Operation& node) {
+  if (graph_.sizes.empty() && graph_.scalar_sizes.empty()) return false;
+  const std::optional<FoldedFormulas> folded = fold_formulas(graph_, node);
+  if (!folded) return false;
+  for (const auto& [holds, problem] : folded->assertions) add_rule(node, holds, problem);
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i] != kAbsent) set_formulas(node.outputs[i], folded->outputs[i], node);
+  }
+  return true;
 }
 
 // Gives the outputs their data, if that is possible and cheap.
@@ -144,7 +260,7 @@ bool GraphBuilder::try_to_fold(const Inference& op) {
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!op.has(i)) continue;
     if (!op.known(i)) return false;
-    elements += count_of(op.shape(i)).fixed();
+    elements += element_count(op.shape(i));
   }
   if (elements > kAlwaysFolded && folded_elements_ + elements > kMostFoldedInModel) return false;
   folded_elements_ += elements;

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "onnx/folding.h"
+#include "onnx/formula_folding.h"
 #include "onnx/graph.h"
+#include "onnx/open_sizes.h"
 #include "onnx/operators.h"
 #include "onnx/sizes.h"
 
@@ -22,7 +24,9 @@ class GraphBuilder {
     bool always_told = false;  // and not only if it hides a reduction
   };
 
-  GraphBuilder(Sizes& sizes, Folder& folder) : sizes_(sizes), folder_(folder) {}
+  // It adds to `equalities` what the nodes outside any branch need equal.
+  GraphBuilder(Sizes& sizes, Folder& folder, std::vector<Equality>& equalities)
+      : sizes_(sizes), folder_(folder), equalities_(equalities) {}
 
   Graph& graph() { return graph_; }
   Sizes& sizes() { return sizes_; }
@@ -34,6 +38,14 @@ class GraphBuilder {
   ValueId add_ints(const Ints& values) {
     return add_constant(Literal::of_ints(values, {std::ssize(values)}));
   }
+  // Values that may follow from sizes, for the node `owner` to read.
+  ValueId add_extents(const Dims& extents, const Shape& shape, const Operation& owner);
+  ValueId add_dims(const Dims& dims, const Operation& owner) {
+    return add_extents(dims, {std::ssize(dims)}, owner);
+  }
+  ValueId add_condition(const Expr& holds, const Operation& owner);
+  // It must hold in the calls that meet `condition`. Throws InputError if it never does.
+  void add_rule(const Operation& node, const Expr& holds, const std::string& complaint);
 
   // The node is of the newest opset, and its outputs are new values that have only a name. Throws InputError
   // for a node that cannot run; if that may be due to an assumption of ours, it is only a failure.
@@ -50,7 +62,9 @@ class GraphBuilder {
   // Drops the nodes that are no longer needed, and lists what was skipped.
   Graph finish();
 
-  std::string branch;  // of the nodes that are added from now on
+  // Of the nodes that are added from now on.
+  std::string branch;
+  Expr condition = Expr::boolean(true);
 
  private:
   struct PendingSkip {
@@ -61,6 +75,10 @@ class GraphBuilder {
 
   void apply(const OperatorRow& row, const Operation& node);
   void expand(const OperatorRow& row, Operation node);
+  void add_demands(const Operation& node, const SizeChecks& checks);
+  std::optional<Operation> with_inputs_respelled(Operation node, const SizeChecks& checks);
+  void set_formulas(ValueId id, Formulas formulas, const Operation& owner);
+  bool try_to_fold_formulas(const Operation& node);
   bool try_to_fold(const Inference& op);
   bool reads_assumed(const Operation& node) const;
   void mark_outputs_assumed(const Operation& node);
@@ -69,6 +87,7 @@ class GraphBuilder {
 
   Sizes& sizes_;
   Folder& folder_;
+  std::vector<Equality>& equalities_;
   Graph graph_;
   std::vector<bool> assumed_;
   std::vector<PendingSkip> skips_;

@@ -1,7 +1,6 @@
 #include "onnx/import.h"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "onnx/flattener.h"
@@ -11,58 +10,22 @@
 namespace autotune::graph {
 namespace {
 
-std::optional<int64_t> parse_extent(std::string_view text) {
-  const std::optional<int64_t> extent = parse_number<int64_t>(text);
-  return extent >= 0 ? extent : std::nullopt;
-}
-
-std::optional<Shape> parse_shape(std::string_view text) {
-  Shape shape;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find_first_of("x,", start), text.size());
-    const std::optional<int64_t> extent = parse_extent(text.substr(start, end - start));
-    if (!extent) return std::nullopt;
-    shape.push_back(*extent);
-    start = end + 1;
-  }
-  return shape;
-}
-
-std::optional<double> parse_value(std::string_view text) {
-  if (text == "true" || text == "false") return text == "true" ? 1 : 0;
-  const std::optional<double> value = parse_number<double>(text);
-  return value && std::isfinite(*value) ? value : std::nullopt;
-}
-
-template <typename T>
-std::map<std::string, T> parse_flags(std::string_view flag, std::span<const std::string> texts,
-                                     std::optional<T> (*parse)(std::string_view), std::string_view form) {
-  std::map<std::string, T> values;
-  for (const std::string& text : texts) {
-    const size_t equals = text.rfind('=');  // a name may hold one too
-    const std::optional<T> value =
-        equals == std::string::npos || equals == 0 ? std::nullopt : parse(text.substr(equals + 1));
-    if (!value)
-      throw InputError(fmt::format("{}: cannot read '{}'", flag, text),
-                       fmt::format("write {} {}", flag, form));
-    const auto [entry, is_new] = values.emplace(text.substr(0, equals), *value);
-    if (!is_new && entry->second != *value) {
-      throw InputError(fmt::format("{}: '{}' is given two values", flag, entry->first), "give it once");
-    }
-  }
-  return values;
-}
-
 void check_dim_flags(const ModelOptions& options, const BoundInputs& inputs, const Graph& graph) {
   std::vector<std::string> names;
   for (const auto& [name, extent] : inputs.dims) names.push_back(name);
   for (const DataSize& size : graph.data_sizes) {
+    if (const auto flag = options.dims.find(size.name);
+        flag != options.dims.end() && !flag->second.is_fixed()) {
+      throw InputError(
+          fmt::format("--dim: '{}' depends on data ({}), so it takes no range", size.name, size.origin),
+          "give it one value");
+    }
     names.push_back(size.name);
     require(size.source != DataSize::Source::kFlag || size.value > 0, "--dim: '{}' must be at least 1",
             size.name);
   }
   for (const auto& [name, extent] : options.dims) {
-    if (std::ranges::count(names, name) == 0)
+    if (std::ranges::count(names, name) == 0 && !dim_named(inputs, name))
       refuse_name("--dim", name, "open dimension or data-dependent size", names);
   }
 }
@@ -77,25 +40,50 @@ void note_missing_weights(Graph& graph) {
       files.size() > 1 ? fmt::format(" and {} more files", files.size() - 1) : ""));
 }
 
+void set_typical(Graph& graph, const ModelOptions& options, const BoundInputs& inputs) {
+  for (const auto& [name, values] : options.typical) {
+    const std::optional<Dim> dim = dim_named(inputs, name);
+    std::vector<std::string> names;
+    for (const OpenSize& size : graph.sizes) names.push_back(size.name);
+    if (!dim) refuse_name("--typical", name, "dimension with a range", names);
+    for (const int64_t value : values) {
+      if (value >= dim->least() && value <= dim->most()) continue;
+      throw InputError(fmt::format("--typical: {} is outside the range of '{}', which is {}..{}", value, name,
+                                   dim->least(), dim->most()),
+                       "name sizes within the range, or widen it with --dim or --shape");
+    }
+    if (dim->is_fixed()) continue;
+    const std::optional<OpenSize> size = plain_size(*dim);
+    if (!size) {
+      throw InputError(fmt::format("--typical: '{}' follows from other sizes: it is {}", name, *dim),
+                       "give typical values of those");
+    }
+    Ints& typical = graph.typical[size->name];
+    std::set<int64_t> distinct(values.begin(), values.end());
+    distinct.insert(typical.begin(), typical.end());
+    typical.assign(distinct.begin(), distinct.end());
+  }
+}
+
 Graph import_model(const SourceModel& model, const ModelOptions& options) {
-  const BoundInputs inputs = bind_inputs(model.graph, options);
-  Sizes sizes;
+  SizeValues numbers;
+  for (const auto& [name, range] : options.dims) numbers[name] = range.most;
   Folder folder;
-  Graph graph = sizes.settle(options.dims, [&] { return Flattener(model, sizes, folder).flatten(inputs); });
+  const auto build = [&](const BoundInputs& inputs, std::vector<Equality>& equalities) {
+    Sizes sizes;
+    return sizes.settle(numbers, [&] {
+      equalities.clear();
+      return Flattener(model, sizes, folder, equalities).flatten(inputs);
+    });
+  };
+  auto [inputs, graph] = bind_inputs(model.graph, options, build);
   check_dim_flags(options, inputs, graph);
+  set_typical(graph, options, inputs);
   note_missing_weights(graph);
-  return graph;
+  return std::move(graph);
 }
 
 }  // namespace
-
-ModelOptions parse_model_options(std::span<const std::string> shapes, std::span<const std::string> dims,
-                                 std::span<const std::string> values) {
-  return {parse_flags("--shape", shapes, parse_shape,
-                      "INPUT=1x3x224x224, with whole numbers that are not negative"),
-          parse_flags("--dim", dims, parse_extent, "NAME=N, with a whole number that is not negative"),
-          parse_flags("--value", values, parse_value, "INPUT=NUMBER")};
-}
 
 Graph import_onnx(const std::string& path, const ModelOptions& options) {
   std::optional<std::string> bytes = read_file_of_at_most(path, INT32_MAX);

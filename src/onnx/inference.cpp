@@ -1,6 +1,9 @@
 #include "onnx/inference.h"
 
 #include <algorithm>
+#include <set>
+
+#include "onnx/exact_formulas.h"
 
 namespace autotune::graph {
 namespace {
@@ -26,6 +29,15 @@ std::pair<ValueId, double> origin_of(const Graph& graph, ValueId id) {
   return {id, added};
 }
 
+// "height and width"
+std::string sources_text(const std::vector<Expr>& formulas) {
+  std::set<std::string> names;
+  for (const Expr& formula : formulas) {
+    for (const OpenSize& size : sizes_of(formula)) names.insert(size.name);
+  }
+  return fmt::format("{}", fmt::join(names, " and "));
+}
+
 }  // namespace
 
 const Value& Inference::value(size_t input) const {
@@ -35,13 +47,13 @@ const Value& Inference::value(size_t input) const {
 
 Dims Inference::shape(size_t input) const {
   if (!value(input).shape) throw Undecided{};
-  return dims_of(*value(input).shape);
+  return *value(input).shape;
 }
 
 Dims Inference::shape(size_t input, int64_t least_rank, int64_t most_rank) const {
   if (rank(input) < least_rank || rank(input) > most_rank) {
     throw InputError(fmt::format("input '{}' has the shape {}, but needs {}{} dimensions", value(input).name,
-                                 dims_text(shape(input)),
+                                 list_text(shape(input)),
                                  least_rank == most_rank    ? ""
                                  : rank(input) < least_rank ? "at least "
                                                             : "at most ",
@@ -51,12 +63,11 @@ Dims Inference::shape(size_t input, int64_t least_rank, int64_t most_rank) const
 }
 
 bool Inference::known(size_t input) const {
-  return value(input).data && count_of(shape(input)) <= kMostElementsRead;
+  return value(input).data && count_of(shape(input)).most() <= kMostElementsRead;
 }
 
 std::optional<Dims> Inference::stored_shape(size_t output) const {
-  if (node.output(output) == kAbsent || !graph_[node.outputs[output]].shape) return std::nullopt;
-  return dims_of(*graph_[node.outputs[output]].shape);
+  return node.output(output) == kAbsent ? std::nullopt : graph_[node.outputs[output]].shape;
 }
 
 std::optional<double> Inference::distance(size_t from, size_t to) const {
@@ -70,6 +81,9 @@ const Literal& Inference::data(size_t input) const {
   LiteralPtr& tensor = loaded_[node.inputs[input]];
   if (tensor) return *tensor;
   if (!source.shape) throw Undecided{};
+  if (source.formulas)
+    throw NeedsFixedSize(fmt::format("its input '{}' must be the same in every call, but follows from {}",
+                                     source.name, sources_text(*source.formulas)));
   if (!known(input)) {
     const std::string why = !source.missing_file.empty()
                                 ? "is in the missing file '" + source.missing_file + "'"
@@ -79,6 +93,28 @@ const Literal& Inference::data(size_t input) const {
   }
   tensor = source.data();
   return *tensor;
+}
+
+Dims Inference::dims(size_t input) const {
+  const Value& source = value(input);
+  if (!source.formulas) return dims_of(ints(input));
+  Dims dims;
+  for (const Expr& element : *source.formulas) {
+    const std::optional<Dim> formula = whole_formula(element);
+    if (!formula) {
+      throw NeedsFixedSize(
+          fmt::format("its input '{}' follows from {}, but not by a formula of whole numbers", source.name,
+                      sources_text({element})));
+    }
+    dims.push_back(*formula);
+  }
+  return dims;
+}
+
+Dim Inference::dim(size_t input) const {
+  const Dims all = dims(input);
+  require(all.size() == 1, "input '{}' should have one element", value(input).name);
+  return all[0];
 }
 
 int64_t Inference::integer(size_t input) const {
@@ -124,7 +160,19 @@ ElementType Inference::type_named(std::string_view attribute, ElementType fallba
 
 void Inference::yield(const Dims& shape, std::optional<ElementType> type) {
   count_of(shape);
-  results.push_back({fixed(shape), type ? *type : this->type(0)});
+  Shape extents;
+  for (const Dim& extent : shape) {
+    if (extent.least() < 0)
+      require_sizes(at_least(extent, 0),
+                    fmt::format("the shape {} has a negative dimension", list_text(shape)));
+    extents.push_back(max(extent, Dim(0)));
+  }
+  results.push_back({std::move(extents), type ? *type : this->type(0)});
+}
+
+void Inference::yield_extents(const Dims& extents, const Shape& shape) {
+  if (are_fixed(extents)) return yield_constant(Literal::of_ints(fixed(extents), shape));
+  results.push_back({.shape = shape, .type = DType::kInt64, .extents = extents});
 }
 
 void Inference::yield_constant(Literal data) {
@@ -132,11 +180,11 @@ void Inference::yield_constant(Literal data) {
   results.push_back({literal->shape(), literal->type(), literal});
 }
 
-Dim Inference::data_size(const std::string& family, std::optional<Dim> bound, std::string_view what) {
+Dim Inference::data_size(const std::string& family, const std::optional<Dim>& bound, std::string_view what) {
   node.dynamic = true;
   const std::string place =
       fmt::format("{} {} {}", node.name, graph_[node.outputs.back()].name, data_size_count_++);
-  return sizes_.take(sizes_.name_at(place, family), bound ? std::optional(bound->fixed()) : std::nullopt,
+  return sizes_.take(sizes_.name_at(place, family), bound ? std::optional(bound->most()) : std::nullopt,
                      fmt::format("{} {} '{}'", what, node.op, node.name));
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "onnx/graph.h"
+#include "onnx/size_checks.h"
 #include "onnx/sizes.h"
 
 namespace autotune::graph {
@@ -17,12 +18,13 @@ struct Undecided {
   std::string reason;
 };
 
-class Inference {
+class Inference : public SizeChecks {
  public:
   struct Result {
     Shape shape;
     ElementType type;
-    LiteralPtr data;  // if `infer` has had to work it out
+    LiteralPtr data;              // if `infer` has had to work it out
+    std::optional<Dims> extents;  // likewise, where its elements follow from sizes
   };
 
   Inference(Operation node, const Graph& graph, Sizes& sizes)
@@ -31,7 +33,8 @@ class Inference {
   bool has(size_t input) const { return node.input(input) != kAbsent; }
   const Value& value(size_t input) const;
   ElementType type(size_t input) const { return value(input).type; }
-  // These throw Undecided for a shape that is unknown, or data that is not `known`.
+  // These throw Undecided for a shape that is unknown, or data that is not `known`; but NeedsFixedSize
+  // for data that follows from sizes.
   Dims shape(size_t input) const;
   Dims shape(size_t input, int64_t least_rank, int64_t most_rank = INT64_MAX) const;
   int64_t rank(size_t input) const { return std::ssize(shape(input)); }
@@ -39,8 +42,11 @@ class Inference {
   Ints ints(size_t input) const { return data(input).integers(); }
   int64_t integer(size_t input) const;
   double real(size_t input) const;
-  // Of an input whose elements are extents.
-  Dims dims(size_t input) const { return dims_of(ints(input)); }
+  // Of an input that is `known` or whose elements are whole numbers that follow from sizes, in any type.
+  Dims dims(size_t input) const;
+  Dim dim(size_t input) const;
+  // Whether it is `known` or follows from sizes, and so does not depend on data.
+  bool has_dims(size_t input) const { return known(input) || value(input).formulas != nullptr; }
   // Whether the input's data is at hand and small enough to look at.
   bool known(size_t input) const;
   // What the file says of an output, if it leaves nothing open. It may be wrong.
@@ -49,6 +55,8 @@ class Inference {
   std::optional<double> distance(size_t from, size_t to) const;
 
   void set(const std::string& attribute, Attribute value) { node.attributes[attribute] = std::move(value); }
+  void set_dims(const std::string& attribute, const Dims& dims) { set(attribute, dims_attribute(dims)); }
+  void set_dim(const std::string& attribute, const Dim& dim) { set(attribute, dim_attribute(dim)); }
   // Fill in the attribute's default, and return its value.
   int64_t settle_integer(const std::string& attribute, int64_t fallback);
   double settle_real(const std::string& attribute, double fallback);
@@ -63,8 +71,10 @@ class Inference {
   // The next output. Its type is the first input's unless given.
   void yield(const Dims& shape, std::optional<ElementType> type = {});
   void yield_constant(Literal data);
+  // Of int64s, in a fixed shape.
+  void yield_extents(const Dims& extents, const Shape& shape);
   // A size that depends on data; `what` is as in "the boxes kept by". Marks the node dynamic.
-  Dim data_size(const std::string& family, std::optional<Dim> bound, std::string_view what);
+  Dim data_size(const std::string& family, const std::optional<Dim>& bound, std::string_view what);
 
   Operation node;
   std::vector<Result> results;

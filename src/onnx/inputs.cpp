@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <set>
 
 #include "onnx/graph_builder.h"
+#include "onnx/input_sizes.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -37,6 +39,17 @@ bool is_batch(const std::vector<DeclaredDim>& dims, size_t axis) {
                       [](const DeclaredDim& other) { return name_has(other, "batch"); });
 }
 
+// A name that says only "open", so that two axes which have it need not be equal.
+bool is_placeholder(const std::string& name) {
+  return is_among(lower_case(name), {"", "?", "-1", "none", "unk", "unknown", "dynamic"});
+}
+
+std::string axis_label(const Declared& input, size_t axis) { return fmt::format("{}_{}", input.name, axis); }
+
+std::string range_text(const ExtentRange& range) {
+  return range.is_fixed() ? std::to_string(range.least) : fmt::format("{}..{}", range.least, range.most);
+}
+
 class InputBinder {
  public:
   InputBinder(const SourceGraph& graph, const ModelOptions& options) : options_(options) {
@@ -52,15 +65,32 @@ class InputBinder {
     }
   }
 
-  BoundInputs bind() {
+  std::pair<BoundInputs, Graph> bind(const BuildGraph& build) {
     check_names();
-    for (const Declared& input : inputs_) learn_from_flags(input);
-    for (const Declared& input : inputs_) default_batch(input);
-    for (const Declared& input : inputs_) {
-      within(fmt::format("input '{}'", input.name), [&] { bound_.values.push_back(value_of(input)); });
+    for (const Declared& input : inputs_) learn_from_dim_flags(input);
+    for (const bool from_files : {false, true}) {
+      for (const Declared& input : inputs_) {
+        if (options_.shapes.contains(input.name) &&
+            options_.shapes_from_files.contains(input.name) == from_files)
+          learn_from_shape(input);
+      }
     }
-    if (!open_.empty()) refuse_open();
-    return std::move(bound_);
+    for (const Declared& input : inputs_) default_batch(input);
+    for (const Declared& input : inputs_) leave_to_the_model(input);
+    for (;;) {
+      BoundInputs inputs = bound_inputs();
+      std::vector<Equality> equalities;
+      std::optional<Graph> graph;
+      std::exception_ptr failure;
+      try {
+        graph = build(inputs, equalities);
+      } catch (const InputError&) {
+        failure = std::current_exception();
+      }
+      if (sizes_.tie(equalities, inputs.sizes) || sizes_.settle_unbound()) continue;
+      if (failure) std::rethrow_exception(failure);
+      return {std::move(inputs), std::move(*graph)};
+    }
   }
 
  private:
@@ -86,29 +116,65 @@ class InputBinder {
     for (const auto& [name, value] : options_.values) check("--value", name);
   }
 
-  void learn_from_flags(const Declared& input) {
-    if (!input.dims) return;
-    const std::vector<DeclaredDim>& dims = *input.dims;
-    for (const DeclaredDim& dim : dims) {
-      if (!dim.extent && options_.dims.contains(dim.name)) bound_.dims[dim.name] = options_.dims.at(dim.name);
+  static std::string label_of(const Declared& input, size_t axis) {
+    return input.dims && !(*input.dims)[axis].name.empty() ? (*input.dims)[axis].name
+                                                           : axis_label(input, axis);
+  }
+
+  std::optional<ExtentRange> dim_flag(const std::string& label) const {
+    for (const std::string& name : {label, size_name(label)}) {
+      if (options_.dims.contains(name)) return options_.dims.at(name);
     }
-    if (!options_.shapes.contains(input.name)) return;
-    const Shape& shape = options_.shapes.at(input.name);
-    for (size_t axis = 0; axis < std::max(shape.size(), dims.size()); ++axis) {
-      if (shape.size() != dims.size() || dims[axis].extent.value_or(shape[axis]) != shape[axis]) {
-        throw InputError(fmt::format("{}: {} does not fit input '{}', which is {}", flag_for(input.name),
-                                     list_text(shape), input.name, declared_text(dims)),
-                         "only open dimensions can be chosen; to change a fixed one, export the model again");
-      }
-      const std::string& name = dims[axis].name;
-      if (name.empty()) continue;
-      if (options_.dims.contains(name) && options_.dims.at(name) != shape[axis]) {
-        throw InputError(fmt::format("--dim makes '{}' {}, but --shape of input '{}' makes it {}", name,
-                                     options_.dims.at(name), input.name, shape[axis]),
-                         "leave one of the two out");
-      }
-      bound_.dims.emplace(name, shape[axis]);
+    return std::nullopt;
+  }
+
+  void learn_from_dim_flags(const Declared& input) {
+    for (size_t axis = 0; input.dims && axis < input.dims->size(); ++axis) {
+      const std::string label = label_of(input, axis);
+      const std::optional<ExtentRange> range = dim_flag(label);
+      if (range && !(*input.dims)[axis].extent && !sizes_.has(label)) sizes_.bind(label, *range);
     }
+  }
+
+  void learn_from_shape(const Declared& input) {
+    const ShapeRange& shape = options_.shapes.at(input.name);
+    const std::vector<DeclaredDim> dims = input.dims.value_or(std::vector<DeclaredDim>(shape.size()));
+    const auto fits = [](const ExtentRange& range, const DeclaredDim& dim) {
+      return !dim.extent || range == *dim.extent;
+    };
+    if (!std::ranges::equal(shape, dims, fits)) {
+      std::vector<std::string> texts;
+      for (const ExtentRange& range : shape) texts.push_back(range_text(range));
+      throw InputError(fmt::format("{}: [{}] does not fit input '{}', which is {}", flag_for(input.name),
+                                   joined(texts, ", "), input.name, declared_text(dims)),
+                       "only open dimensions can be chosen; to change a fixed one, export the model again");
+    }
+    Shape& extents = given_shapes_[input.name];
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      extents.push_back(dims[axis].extent ? Dim(*dims[axis].extent) : given_extent(input, dims, axis));
+  }
+
+  Dim given_extent(const Declared& input, const std::vector<DeclaredDim>& dims, size_t axis) {
+    const ExtentRange range = options_.shapes.at(input.name)[axis];
+    const std::string label = label_of(input, axis);
+    if (options_.shapes_from_files.contains(input.name) && options_.has_ranges()) {
+      // It may follow from the ranges, as it did when the model was tuned. An extent of 1 may only be
+      // broadcast.
+      if (!sizes_.has(label) && range.least > 1 && !is_batch(dims, axis))
+        sizes_.leave_unbound(label, range.least);
+      if (sizes_.has(label) && !sizes_[label].is_fixed()) return sizes_[label];
+    }
+    if (const std::optional<ExtentRange> flag = dim_flag(label); flag && *flag != range) {
+      throw InputError(fmt::format("--dim makes '{}' {}, but --shape of input '{}' makes it {}", label,
+                                   range_text(*flag), input.name, range_text(range)),
+                       "leave one of the two out");
+    }
+    if (!range.is_fixed() && is_placeholder(label) && !dim_flag(label))
+      return sizes_.bind(axis_label(input, axis), range);
+    if (!sizes_.has(label)) return sizes_.bind(label, range);
+    if (range.is_fixed()) return range.least;
+    const bool is_same = range == ExtentRange(sizes_[label].least(), sizes_[label].most());
+    return is_same ? sizes_[label] : sizes_.bind(axis_label(input, axis), range);
   }
 
   void default_batch(const Declared& input) {
@@ -116,8 +182,9 @@ class InputBinder {
     for (size_t axis = 0; axis < input.dims->size(); ++axis) {
       const DeclaredDim& dim = (*input.dims)[axis];
       if (dim.extent || !is_batch(*input.dims, axis)) continue;
-      if (!dim.name.empty() && !bound_.dims.emplace(dim.name, 1).second) continue;
-      bound_.notes.push_back(
+      if (sizes_.has(label_of(input, axis))) continue;
+      if (!dim.name.empty()) sizes_.bind(dim.name, 1);
+      notes_.push_back(
           dim.name.empty()
               ? fmt::format("the batch size of input '{}' is open, so it is 1; --shape sets another",
                             input.name)
@@ -125,15 +192,38 @@ class InputBinder {
     }
   }
 
-  std::optional<int64_t> extent_of(const std::vector<DeclaredDim>& dims, size_t axis) const {
-    const DeclaredDim& dim = dims[axis];
-    if (dim.extent) return dim.extent;
-    if (bound_.dims.contains(dim.name)) return bound_.dims.at(dim.name);
-    return is_batch(dims, axis) ? std::optional<int64_t>(1) : std::nullopt;
+  // With ranges, or if its name is a formula, a dimension that has no flag may follow from the others.
+  void leave_to_the_model(const Declared& input) {
+    if (!input.dims || options_.shapes.contains(input.name) || options_.values.contains(input.name)) return;
+    for (size_t axis = 0; axis < input.dims->size(); ++axis) {
+      const std::string label = label_of(input, axis);
+      if (!extent_of(input, axis) &&
+          (options_.has_ranges() || label.find_first_of("+*") != std::string::npos))
+        sizes_.leave_unbound(label);
+    }
+  }
+
+  std::optional<Dim> extent_of(const Declared& input, size_t axis) const {
+    if (const std::optional<int64_t> extent = (*input.dims)[axis].extent) return *extent;
+    if (sizes_.has(label_of(input, axis))) return sizes_[label_of(input, axis)];
+    return is_batch(*input.dims, axis) ? std::optional<Dim>(1) : std::nullopt;
+  }
+
+  BoundInputs bound_inputs() {
+    BoundInputs bound{.dims = sizes_.dims(), .rules = sizes_.rules(), .notes = notes_ + sizes_.notes()};
+    for (const Declared& input : inputs_) {
+      within(fmt::format("input '{}'", input.name), [&] { bound.values.push_back(value_of(input)); });
+      for (const Dim& extent : bound.values.back().shape.value_or(Shape{})) {
+        const std::optional<OpenSize> size = plain_size(extent);
+        if (size && std::ranges::count(bound.sizes, *size) == 0) bound.sizes.push_back(*size);
+      }
+    }
+    if (!open_.empty()) refuse_open();
+    return bound;
   }
 
   std::optional<Shape> shape_of(const Declared& input) {
-    if (options_.shapes.contains(input.name)) return options_.shapes.at(input.name);
+    if (given_shapes_.contains(input.name)) return sizes_.resolved(given_shapes_.at(input.name));
     if (!input.is_tensor) return std::nullopt;
     const bool has_value = options_.values.contains(input.name);
     if (!input.dims && has_value) return Shape{};
@@ -141,7 +231,7 @@ class InputBinder {
       throw InputError("the model gives it no shape", fmt::format("add --shape {}=AxBx...", input.name));
     Shape shape;
     for (size_t axis = 0; axis < input.dims->size(); ++axis) {
-      const std::optional<int64_t> extent = extent_of(*input.dims, axis);
+      const std::optional<Dim> extent = extent_of(input, axis);
       if (!extent && !has_value) {
         open_.push_back(&input);
         return std::nullopt;
@@ -153,14 +243,14 @@ class InputBinder {
 
   Value value_of(const Declared& input) {
     const std::optional<Shape> shape = shape_of(input);
-    if (shape && element_count(*shape) == 0 && input.dims) {
-      require(shape->front() > 0 || input.dims->front().extent || !is_batch(*input.dims, 0),
+    if (shape && count_of(*shape) == 0 && input.dims) {
+      require(shape->front() != 0 || input.dims->front().extent || !is_batch(*input.dims, 0),
               "its batch size is 0, but must be at least 1");
     }
     if (const auto fixed = options_.arrays.find(input.name); fixed != options_.arrays.end() && shape)
       return constant_value(fixed->second.converted(input.type.dtype()), input.name);
     if (!options_.values.contains(input.name)) return {input.name, input.type, shape};
-    require(shape && element_count(*shape) == 1, "--value needs an input of one element");
+    require(shape && count_of(*shape) == 1, "--value needs an input of one element");
     const double value = options_.values.at(input.name);
     require(is_real(input.type) || std::abs(value) < 0x1p53, "--value is exact only below 2^53; use --input");
     Literal tensor = Literal::of_reals({value}, *shape, input.type);
@@ -178,9 +268,9 @@ class InputBinder {
       std::vector<std::string> open;
       std::vector<std::string> extents;
       for (size_t axis = 0; axis < input->dims->size(); ++axis) {
-        const std::optional<int64_t> extent = extent_of(*input->dims, axis);
+        const std::optional<Dim> extent = extent_of(*input, axis);
         const std::string& name = (*input->dims)[axis].name;
-        extents.push_back(extent ? std::to_string(*extent) : "N");
+        extents.push_back(extent ? range_text({extent->least(), extent->most()}) : "N");
         if (extent) continue;
         open.push_back(name.empty() ? fmt::format("axis {}", axis) : "'" + name + "'");
         all_named &= !name.empty();
@@ -192,7 +282,7 @@ class InputBinder {
     }
     // A slip in a name is the likelier cause.
     for (const auto& [name, value] : options_.dims) {
-      if (!bound_.dims.contains(name) && nearest_spelling(name, names))
+      if (!dim_named({.dims = sizes_.dims()}, name) && nearest_spelling(name, names))
         refuse_name("--dim", name, "open dimension", names);
     }
     // A language model has two inputs for each layer's cache, all alike.
@@ -204,20 +294,32 @@ class InputBinder {
       complaints.resize(kMostNamed);
       complaints.push_back(fmt::format("and {} more", open_.size() - kMostNamed));
     }
-    throw InputError(joined(complaints, "; "),
-                     fmt::format("add {}, with a number for each N", joined(cures, ", or ")));
+    throw InputError(
+        joined(complaints, "; "),
+        fmt::format("add {}, with a number for each N, or a range such as 1..512", joined(cures, ", or ")));
   }
 
   const ModelOptions& options_;
   std::vector<Declared> inputs_;
   std::vector<const Declared*> open_;
-  BoundInputs bound_;
+  std::map<std::string, Shape> given_shapes_;
+  InputSizes sizes_;
+  std::vector<std::string> notes_;
 };
 
 }  // namespace
 
-BoundInputs bind_inputs(const SourceGraph& graph, const ModelOptions& options) {
-  return InputBinder(graph, options).bind();
+std::optional<Dim> dim_named(const BoundInputs& inputs, const std::string& name) {
+  if (inputs.dims.contains(name)) return inputs.dims.at(name);
+  for (const auto& [label, dim] : inputs.dims) {
+    if (size_name(label) == name) return dim;
+  }
+  return std::nullopt;
+}
+
+std::pair<BoundInputs, Graph> bind_inputs(const SourceGraph& graph, const ModelOptions& options,
+                                          const BuildGraph& build) {
+  return InputBinder(graph, options).bind(build);
 }
 
 void refuse_name(std::string_view flag, const std::string& name, std::string_view kind,

@@ -15,7 +15,7 @@ using Reals = std::vector<double>;
 
 class Literal {
  public:
-  // Throws InputError if the elements are too few or too many.
+  // Throws InputError if the elements are too few or too many. The shape is fixed.
   Literal(Shape shape, Elements elements);
   // Row-major, little-endian.
   Literal(ElementType type, Shape shape, std::string bytes)

@@ -66,7 +66,8 @@ const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
                               attention_part_operators,
                               recurrent_operators,
                               recurrence_operators,
-                              expansion_operators}) {
+                              expansion_operators,
+                              formula_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }
@@ -155,8 +156,10 @@ void define(const Definition& op) {
   for (size_t i = 0; i < op.results.size(); ++i) has_elements |= op.wants(i);
   if (!has_elements) return;
   require(op.results[0] != nullptr, "its first output has no name");
-  const DType type = op.input(0)->dtype;
-  require(is_taken(row.takes, type), "it is not defined for {}", name_of(type));
+  if (row.infer) {  // else it has no inputs
+    const DType type = op.input(0)->dtype;
+    require(is_taken(row.takes, type), "it is not defined for {}", name_of(type));
+  }
   row.define(op);
 }
 

@@ -79,9 +79,10 @@ OperatorRows attention_part_operators();
 OperatorRows recurrent_operators();
 OperatorRows recurrence_operators();
 OperatorRows expansion_operators();
+OperatorRows formula_operators();
 
 // As in NumPy. Throws InputError if they do not fit.
-Dims matmul_shape(const Dims& a, const Dims& b);
+Dims matmul_shape(SizeChecks& op, const Dims& a, const Dims& b);
 // Of GatherElements and ScatterElements.
 void infer_element_indices(Inference& op);
 // A scatter, whose shapes are those of a window.

@@ -62,7 +62,8 @@ Expr gelu(const Operands& x, const Operation& node) {
 }
 
 void infer_prelu(Inference& op) {
-  require(broadcast(op.shape(0), op.shape(1)) == op.shape(0), "its slope is larger than its input");
+  op.require_same_shape(op.shape(0), op.broadcast(op.shape(0), op.shape(1)),
+                        "its slope is larger than its input");
   infer_fixed(2)(op);
 }
 

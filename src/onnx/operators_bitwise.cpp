@@ -107,10 +107,10 @@ struct CodeGroups {
   }
 
   int64_t digits() const { return std::ssize(weights); }
-  Dim words_for(Dim codes, ElementType word) const {
+  Dim words_for(const Dim& codes, ElementType word) const {
     require(word == DType::kUInt8 || word == DType::kUInt32, "its words are of {}, not uint8 or uint32",
             name_of(word));
-    return (codes.ceil_div(digits()) * bits).ceil_div(8 * size_of(word));
+    return ceil_div(ceil_div(codes, digits()) * bits, 8 * size_of(word));
   }
   FieldPtr weight_table(const Definition& op) const {
     return op.store.table(op.node.name, {digits()},
@@ -120,11 +120,11 @@ struct CodeGroups {
 
 // The same stream of bits along the node's axis, cut into `count` pieces of another width. All are uint64s.
 FieldPtr recut_bits(const Definition& op, const FieldPtr& pieces, int64_t old_bits, int64_t new_bits,
-                    int64_t count) {
+                    const Dim& count) {
   const size_t axis = op.axis();
   Shape shape = pieces->shape;
   shape[axis] = count;
-  require(count <= (int64_t{1} << 48), "it has too many elements");
+  require(count.most() <= (int64_t{1} << 48), "it has too many elements");
   const Expr mask = integer_constant(static_cast<int64_t>((uint64_t{1} << new_bits) - 1), DType::kUInt64);
   const auto overlap = [&](Indices i, const Indices& step) {
     const Expr first_bit = i[axis] * new_bits;
@@ -165,10 +165,11 @@ void define_pack(const Definition& op) {
 void infer_unpack(Inference& op) {
   Dims shape = op.shape(0, 1);
   const int64_t axis = op.settle_axis(-1, op.rank(0));
-  const Dim count = op.integer(1);
-  require(count >= 0, "its count is {}", count);
+  const Dim count = op.dim(1);
+  require(count.most() >= 0, "its count is {}", count);
   const Dim words = CodeGroups(op.node).words_for(count, op.type(0));
-  require(words == shape[axis], "{} codes take {} words, but it has {}", count, words, shape[axis]);
+  op.require_equal(words, shape[axis],
+                   fmt::format("{} codes take {} words, but it has {}", count, words, shape[axis]));
   shape[axis] = count;
   op.keep_inputs(1);
   op.yield(shape, DType::kUInt8);

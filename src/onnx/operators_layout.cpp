@@ -1,6 +1,7 @@
 // Operators that rearrange elements in a pattern which the shapes alone decide.
 
 #include <algorithm>
+#include <utility>
 
 #include "onnx/operators.h"
 
@@ -20,10 +21,10 @@ void infer_shape(Inference& op) {
     return axis < 0 ? axis + op.rank(0) : axis;
   };
   const Dims extents = part_of(op.shape(0), bound("start", 0), bound("end", INT64_MAX));
-  op.yield_constant(Literal::of_ints(fixed(extents), {std::ssize(extents)}));
+  op.yield_extents(extents, {std::ssize(extents)});
 }
 
-void infer_size(Inference& op) { op.yield_constant(Literal::of_ints({count_of(op.shape(0)).fixed()}, {})); }
+void infer_size(Inference& op) { op.yield_extents({count_of(op.shape(0))}, {}); }
 
 void define_identity(const Definition& op) { op.yield(op.input(0)); }
 
@@ -33,21 +34,54 @@ void infer_has_element(Inference& op) {
   op.yield_constant(Literal::of_ints({op.has(0) ? 1 : 0}, {}, DType::kBool));
 }
 
+// An extent that varies stands for itself. Where it is 0, ONNX would copy the input's instead. That is ruled
+// out unless it gives the same, or is sure to be an error there.
+void require_plain_extent(Inference& op, const Dims& target, size_t axis) {
+  const Dim& extent = target[axis];
+  if (extent.least() > 0) return;
+  const std::string complaint =
+      fmt::format("axis {} of its shape {} is not positive", axis, list_text(target));
+  op.require_sizes(at_least(extent, 0), complaint);
+  if (op.node.integer("allowzero", 0) != 0 || std::cmp_greater_equal(axis, op.rank(0))) return;
+  const Dim copied = op.shape(0)[axis];
+  Dims others = target;
+  others.erase(others.begin() + static_cast<int64_t>(axis));
+  if (copied == extent || std::ranges::all_of(others, [](const Dim& other) { return other.least() > 0; }))
+    return;
+  op.require_sizes(any_of({at_least(extent, 1), equal(copied, 0)}), complaint);
+}
+
+// Without the open extents that both have, which may be 0.
+std::pair<Dim, Dim> counts_apart(Dims a, const Dims& b) {
+  Dims rest;
+  for (const Dim& extent : b) {
+    const auto same = extent.is_fixed() ? a.end() : std::ranges::find(a, extent);
+    if (same == a.end())
+      rest.push_back(extent);
+    else
+      a.erase(same);
+  }
+  return {count_of(a), count_of(rest)};
+}
+
 void infer_reshape(Inference& op) {
   const Dims target = op.dims(1);
   Dims shape = target;
   for (size_t i = 0; i < shape.size(); ++i) {
     if (shape[i] == 0 && op.node.integer("allowzero", 0) == 0)
       shape[i] = op.shape(0, static_cast<int64_t>(i) + 1)[i];
+    if (!target[i].is_fixed()) require_plain_extent(op, target, i);
   }
   if (const auto rest = std::ranges::find(shape, Dim(-1)); rest != shape.end()) {
     *rest = 1;
-    *rest = count_of(op.shape(0)).floor_div(std::max<Dim>(count_of(shape), 1));
+    const auto [given, taken] = counts_apart(op.shape(0), shape);
+    *rest = taken == 0 ? given : given / taken;
   }
   // A full target brings shapes back after an unknown operator.
   if (op.value(0).shape && count_of(shape) != count_of(op.shape(0))) {
-    throw InputError(
-        fmt::format("the shape {} cannot be reshaped to {}", dims_text(op.shape(0)), dims_text(target)));
+    op.require_sizes(
+        equal(count_of(shape), count_of(op.shape(0))),
+        fmt::format("the shape {} cannot be reshaped to {}", list_text(op.shape(0)), list_text(target)));
   }
   yield_reshaped(op, shape);
 }
@@ -64,8 +98,14 @@ void infer_squeeze(Inference& op) {
   Dims shape = op.shape(0);
   const Ints axes = op.has(1) ? positive_axes(op.ints(1), op.rank(0)) : Ints{};
   for (const int64_t axis : axes) {
-    require(shape[axis] == 1, "axis {} has the extent {}, so it cannot be squeezed", axis, shape[axis]);
+    op.require_equal(shape[axis], 1,
+                     fmt::format("axis {} has the extent {}, so it cannot be squeezed", axis, shape[axis]));
     shape[axis] = kGone;
+  }
+  for (const Dim& extent : shape) {
+    if (axes.empty() && extent != 1 && !is_false(equal(extent, 1)))
+      throw NeedsFixedSize(
+          fmt::format("it names no axes, so it drops the extent {} only where that is 1", extent));
   }
   std::erase(shape, axes.empty() ? 1 : kGone);
   yield_reshaped(op, shape);
@@ -81,7 +121,7 @@ void infer_unsqueeze(Inference& op) {
 
 void define_reshape(const Definition& op) { op.yield(reshaped(op.input(0), op.shape())); }
 
-void infer_expand(Inference& op) { yield_reshaped(op, broadcast(op.shape(0), op.dims(1))); }
+void infer_expand(Inference& op) { yield_reshaped(op, op.broadcast(op.shape(0), op.dims(1))); }
 
 void define_expand(const Definition& op) {
   op.store.store_unless_view(*op.input(0));
@@ -134,13 +174,14 @@ void infer_concat(Inference& op) {
   for (size_t i = 0; i < op.node.inputs.size(); ++i) {
     const Dims part = op.shape(i);
     if (part.size() == shape.size()) shape[axis] = part[axis];
-    if (part == shape) {
-      total = total + part[axis];
-      parts.push_back(op.node.inputs[i]);
-    } else if (count_of(part) > 0) {
-      throw InputError(fmt::format("the shapes {} and {} cannot be joined along axis {}",
-                                   dims_text(op.shape(model)), dims_text(part), axis));
+    if (part != shape) {
+      if (count_of(part) == 0) continue;
+      shape = op.require_same_shape(shape, part,
+                                    fmt::format("the shapes {} and {} cannot be joined along axis {}",
+                                                list_text(op.shape(model)), list_text(part), axis));
     }
+    total += part[axis];
+    parts.push_back(op.node.inputs[i]);
   }
   shape[axis] = total;
   op.node.inputs = parts;
@@ -152,12 +193,12 @@ void define_concat(const Definition& op) {
   op.store.concatenate(*op.results[0], op.inputs, op.axis());
 }
 
-Dims split_sizes(const Inference& op, Dim extent) {
-  if (op.has(1) && op.data(1).size() > 0) return op.dims(1);
+Dims split_sizes(const Inference& op, const Dim& extent) {
+  if (op.has(1) && !op.dims(1).empty()) return op.dims(1);
   const int64_t count = std::max(op.node.integer("num_outputs", 0), std::ssize(op.node.outputs));
   Dims sizes(op.node.outputs.size());
   for (Dim left = extent; Dim & size : sizes) {
-    size = std::min(extent.ceil_div(count), left);
+    size = min(ceil_div(extent, count), left);
     left = left - size;
   }
   return sizes;
@@ -168,17 +209,18 @@ void infer_split(Inference& op) {
   const int64_t axis = op.settle_axis(0, op.rank(0));
   const Dim extent = shape[axis];
   Dim total = 0;
-  for (const Dim size : split_sizes(op, extent)) {
+  for (const Dim& size : split_sizes(op, extent)) {
     shape[axis] = size;
     total = total + size;
     op.yield(shape);
   }
-  require(total == extent, "its parts add up to {}, but axis {} has the extent {}", total, axis, extent);
+  op.require_equal(total, extent,
+                   fmt::format("its parts add up to {}, but axis {} has the extent {}", total, axis, extent));
   op.keep_inputs(1);
 }
 
 void define_split(const Definition& op) {
-  int64_t start = 0;
+  Dim start = 0;
   for (size_t part = 0; part < op.results.size(); ++part) {
     require(op.results[part] != nullptr, "one of its parts has no name");
     const auto at = [x = op.input(0), axis = op.axis(), start](Indices indices) {
@@ -203,76 +245,91 @@ Dim moving_slice_length(Inference& op, int64_t extent, int64_t step) {
   return op.data_size("slice", ceil_div(most, std::abs(step)), "the elements taken by");
 }
 
+// Where a start or an end lies on the axis: no lower than `least`, and no higher than `most`.
+Dim slice_position(const Dim& given, const Dim& extent, int64_t least, const Dim& most) {
+  if (given.least() >= extent.most()) return most;
+  if (given.most() < -extent.most()) return min(Dim(least), most);
+  return min(max(Dim(select(less(given, 0), given + extent, given)), Dim(least)), most);
+}
+
 void infer_slice(Inference& op) {
   Dims shape = op.shape(0);
-  const int64_t count = count_of(op.shape(1)).fixed();
+  const int64_t count = element_count(op.shape(1));
   require(count <= op.rank(0) && count == count_of(op.shape(2)), "its starts and ends do not fit its input");
   const Ints axes = axes_or_first(op, 3, count);
   const Ints given_steps = op.has(4) ? op.ints(4) : Ints(count, 1);
   require(std::ssize(axes) == count && std::ssize(given_steps) == count,
           "its starts, axes and steps differ in number");
-  const bool is_known = op.known(1) && op.known(2);
-  Ints starts(shape.size(), 0);
+  const bool is_known = op.has_dims(1) && op.has_dims(2);
+  Dims starts(shape.size(), 0);
   Ints steps(shape.size(), 1);
   for (int64_t i = 0; i < count; ++i) {
     require(given_steps[i] != 0, "a step is 0");
-    const int64_t extent = shape[axes[i]].fixed();
-    const int64_t step = std::clamp(given_steps[i], -extent - 1, extent + 1);
+    const Dim extent = shape[axes[i]];
+    const int64_t step = std::clamp(given_steps[i], -extent.most() - 1, extent.most() + 1);
     if (!is_known) {
-      shape[axes[i]] = moving_slice_length(op, extent, step);
+      shape[axes[i]] = moving_slice_length(op, extent.most(), step);
       continue;
     }
-    const auto index = [&](size_t input, int64_t least) {
-      const int64_t given = op.data(input).integer(i);
-      return std::min(std::max(given < 0 ? given + extent : given, least), step < 0 ? extent - 1 : extent);
-    };
-    const int64_t start = index(1, 0);
-    const int64_t distance = index(2, step < 0 ? -1 : 0) - start;
-    shape[axes[i]] = std::max<int64_t>(ceil_div(step < 0 ? -distance : distance, std::abs(step)), 0);
-    starts[axes[i]] = shape[axes[i]] > 0 ? start : 0;
+    const Dim last = step < 0 ? extent - 1 : extent;
+    const Dim start = slice_position(op.dims(1)[i], extent, 0, last);
+    const Dim distance = slice_position(op.dims(2)[i], extent, step < 0 ? -1 : 0, last) - start;
+    shape[axes[i]] = max(ceil_div(step < 0 ? -distance : distance, std::abs(step)), Dim(0));
+    starts[axes[i]] = shape[axes[i]] != 0 ? start : 0;
     steps[axes[i]] = step;
   }
   op.yield(shape);
   if (!is_known) return;
-  op.set("starts", starts);
+  op.set_dims("starts", starts);
   op.set("steps", steps);
   op.keep_inputs(1);
 }
 
 void define_slice(const Definition& op) {
   op.yield_moved(
-      [x = op.input(0), starts = op.node.ints("starts"), steps = op.node.ints("steps")](Indices indices) {
+      [x = op.input(0), starts = op.node.dims("starts"), steps = op.node.ints("steps")](Indices indices) {
         for (size_t d = 0; d < indices.size(); ++d) indices[d] = indices[d] * steps[d] + starts[d];
         return x->at(indices);
       });
 }
 
+// A negative pad crops first.
+Dim left_by_pads(const Dims& shape, const Dims& pads, size_t axis) {
+  return shape[axis] + min(pads[axis], Dim(0)) + min(pads[shape.size() + axis], Dim(0));
+}
+
 void infer_pad(Inference& op) {
   Dims shape = op.shape(0);
-  const Ints given = op.ints(1);
+  const Dims given = op.dims(1);
   const Ints axes = axes_or_first(op, 3, op.rank(0));
   require(given.size() == 2 * axes.size(), "it has {} pads for {} axes", given.size(), axes.size());
-  Ints pads(2 * shape.size());
+  Dims pads(2 * shape.size());
   for (size_t i = 0; i < axes.size(); ++i) {
     pads[axes[i]] = given[i];
     pads[shape.size() + axes[i]] = given[axes.size() + i];
     shape[axes[i]] = shape[axes[i]] + given[i] + given[axes.size() + i];
   }
-  op.set("pads", pads);
-  op.settle_text("mode", "constant");
+  op.set_dims("pads", pads);
+  if (op.settle_text("mode", "constant") != "constant") {
+    for (const int64_t axis : axes) {
+      const Dim left = left_by_pads(op.shape(0), pads, axis);
+      if (!left.is_fixed())
+        op.require_sizes(any_of({at_least(left, 1), less(shape[axis], 1)}), "it has no edge to repeat");
+    }
+  }
   op.node.inputs = {op.node.input(0), op.node.input(2)};
   op.keep_inputs(2);
   op.yield(shape);
 }
 
-Expr folded_back(const Expr& index, int64_t extent, const std::string& mode) {
+Expr folded_back(const Expr& index, const Dim& extent, const std::string& mode) {
   if (mode == "edge" || extent == 1) return min(max(index, 0), extent - 1);
   if (mode == "wrap") return index % extent;
   const Expr within = index % (2 * extent - 2);
   return min(within, 2 * extent - 2 - within);
 }
 
-void define_constant_pad(const Definition& op, const Ints& pads) {
+void define_constant_pad(const Definition& op, const Dims& pads) {
   op.require_one_type();
   FieldPtr value = op.optional_input(1);
   if (value == nullptr || value->elements() == 0)
@@ -285,21 +342,22 @@ void define_constant_pad(const Definition& op, const Ints& pads) {
 
 void define_pad(const Definition& op) {
   const FieldPtr x = op.input(0);
-  const Ints pads = op.node.ints("pads");
-  for (const int64_t pad : pads) require(pad > -(int64_t{1} << 56), "it crops {} elements", pad);
+  const Dims pads = op.node.dims("pads");
+  for (const Dim& pad : pads) require(pad.least() > -(int64_t{1} << 56), "it crops {} elements", pad);
   const std::string mode = op.node.text("mode");
   if (mode == "constant") return define_constant_pad(op, pads);
-  // A negative pad crops first.
-  Ints firsts;
-  Ints extents;
+  Dims firsts;
+  Dims extents;
   for (size_t d = 0; d < x->shape.size(); ++d) {
-    firsts.push_back(std::max<int64_t>(-pads[d], 0));
-    extents.push_back(x->shape[d] - firsts[d] + std::min<int64_t>(pads[x->shape.size() + d], 0));
-    require(extents[d] > 0, "it has no edge to repeat");
+    firsts.push_back(max(-pads[d], Dim(0)));
+    extents.push_back(left_by_pads(x->shape, pads, d));
+    require(extents[d].most() > 0, "it has no edge to repeat");
   }
   op.yield_moved([=](Indices indices) {
-    for (size_t d = 0; d < indices.size(); ++d)
-      indices[d] = firsts[d] + folded_back(indices[d] - pads[d] - firsts[d], extents[d], mode);
+    for (size_t d = 0; d < indices.size(); ++d) {
+      if (pads[d] == 0 && pads[indices.size() + d] == 0) continue;
+      indices[d] = folded_back(indices[d] - pads[d] - firsts[d], extents[d], mode) + firsts[d];
+    }
     return x->at(indices);
   });
 }
@@ -307,7 +365,7 @@ void define_pad(const Definition& op) {
 void infer_center_crop_pad(Inference& op) {
   Dims shape = op.shape(0);
   const Ints axes = positive_axes(op.node.ints("axes", all_axes(op.rank(0))), op.rank(0));
-  const Ints sizes = op.ints(1);
+  const Dims sizes = op.dims(1);
   require(sizes.size() == axes.size(), "it has {} sizes for {} axes", sizes.size(), axes.size());
   for (size_t i = 0; i < axes.size(); ++i) shape[axes[i]] = sizes[i];
   yield_reshaped(op, shape);
@@ -316,21 +374,25 @@ void infer_center_crop_pad(Inference& op) {
 // Halving towards zero leaves an odd element at the end, whether it is cropped or added.
 void define_center_crop_pad(const Definition& op) {
   op.yield_moved([x = op.input(0), shape = op.shape()](Indices indices) {
-    for (size_t d = 0; d < indices.size(); ++d) indices[d] = indices[d] + (x->shape[d] - shape[d]) / 2;
+    for (size_t d = 0; d < indices.size(); ++d) {
+      const Dim excess = x->shape[d] - shape[d];
+      indices[d] = indices[d] + select(less(excess, 0), excess + 1, excess) / 2;
+    }
     return at_or(*x, indices, constant(0, x->dtype));
   });
 }
 
-Dim exact_quotient(Dim extent, Dim divisor) {
-  require(extent.is_multiple_of(divisor), "the extent {} is not a multiple of {}", extent, divisor);
-  return extent.floor_div(divisor);
+Dim exact_quotient(Inference& op, const Dim& extent, const Dim& divisor) {
+  op.require_sizes(divisor > 0 ? equal(extent % divisor, 0) : Expr::boolean(false),
+                   fmt::format("the extent {} is not a multiple of {}", extent, divisor));
+  return extent / divisor;
 }
 
 void infer_depth_to_space(Inference& op) {
   const Dims x = op.shape(0, 4, 4);
   const Dim block = op.node.integer("blocksize");
   op.settle_text("mode", "DCR");
-  op.yield({x[0], exact_quotient(x[1], block * block), x[2] * block, x[3] * block});
+  op.yield({x[0], exact_quotient(op, x[1], block * block), x[2] * block, x[3] * block});
 }
 
 void define_depth_to_space(const Definition& op) {
@@ -347,7 +409,7 @@ void infer_space_to_depth(Inference& op) {
   const Dims x = op.shape(0, 4, 4);
   const Dim block = op.node.integer("blocksize");
   op.settle_text("mode", "DCR");
-  op.yield({x[0], x[1] * block * block, exact_quotient(x[2], block), exact_quotient(x[3], block)});
+  op.yield({x[0], x[1] * block * block, exact_quotient(op, x[2], block), exact_quotient(op, x[3], block)});
 }
 
 void define_space_to_depth(const Definition& op) {

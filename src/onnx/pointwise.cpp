@@ -10,7 +10,7 @@ constexpr size_t kMostOperands = 32;
 
 void infer_broadcast(Inference& op, std::optional<ElementType> type = {}) {
   Dims shape = op.shape(0);
-  for (size_t i = 1; i < op.node.inputs.size(); ++i) shape = broadcast(shape, op.shape(i));
+  for (size_t i = 1; i < op.node.inputs.size(); ++i) shape = op.broadcast(shape, op.shape(i));
   op.yield(shape, type);
 }
 
@@ -27,7 +27,7 @@ OperatorRow::Infer infer_fixed(size_t inputs, std::optional<ElementType> type) {
 
 Field::Element formula_of(const Definition& op, Pointwise formula, const std::vector<FieldPtr>& inputs) {
   for (const FieldPtr& input : inputs) {
-    if (input != nullptr && input->elements() * kReuseThatPays <= op.results[0]->elements())
+    if (input != nullptr && input->elements().most() * kReuseThatPays <= op.results[0]->elements().most())
       op.store.store_unless_view(*input);
   }
   return [formula = std::move(formula), inputs, &node = op.node](const Indices& indices) {

@@ -8,57 +8,32 @@
 #include <string>
 #include <vector>
 
+#include "ir/dim.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace autotune::graph {
 
 using Ints = std::vector<int64_t>;
-using Shape = Ints;
+using Shape = Dims;
 
 template <typename... Args>
 void require(bool holds, fmt::format_string<Args...> complaint, Args&&... args) {
   if (!holds) throw InputError(fmt::format(complaint, std::forward<Args>(args)...));
 }
 
-// An extent, as operators infer it. It is a number, but does not turn into one unasked, so that it can become
-// a formula of open sizes: only the callers of `fixed` depend on its being known. Its arithmetic is checked.
-class Dim {
- public:
-  Dim(int64_t extent = 0) : extent_(extent) {}
-
-  int64_t fixed() const { return extent_; }
-
-  friend Dim operator+(Dim a, Dim b);
-  friend Dim operator-(Dim a, Dim b);
-  friend Dim operator*(Dim a, Dim b);
-  // By a positive divisor.
-  Dim floor_div(Dim divisor) const { return autotune::floor_div(extent_, divisor.extent_); }
-  Dim ceil_div(Dim divisor) const { return autotune::ceil_div(extent_, divisor.extent_); }
-  bool is_multiple_of(Dim divisor) const { return divisor.extent_ > 0 && extent_ % divisor.extent_ == 0; }
-
-  friend bool operator==(const Dim&, const Dim&) = default;
-  friend auto operator<=>(const Dim& a, const Dim& b) { return a.extent_ <=> b.extent_; }
-
- private:
-  int64_t extent_;
-};
-using Dims = std::vector<Dim>;
-
-inline Dims dims_of(const Ints& extents) { return {extents.begin(), extents.end()}; }
-Shape fixed(const Dims& dims);
-
-// No extent may be negative, nor the count beyond 2^56.
-int64_t element_count(const Shape& shape);
-inline Dim count_of(const Dims& dims) { return element_count(fixed(dims)); }
+// No extent may be negative at all sizes, nor the count beyond 2^56 at any.
+Dim count_of(const Shape& shape);
+// Throws NeedsFixedSize.
+inline int64_t element_count(const Shape& shape) { return count_of(shape).fixed(); }
 
 // "[1, 3, 224, 224]"
 std::string list_text(const Ints& values);
-inline std::string dims_text(const Dims& dims) { return list_text(fixed(dims)); }
+std::string list_text(const Dims& dims);
+inline std::string dims_text(const Dims& dims) { return list_text(dims); }
 
-Dims broadcast(const Dims& a, const Dims& b);
-
-// Row-major. An offset broadcasts: the shape may have fewer axes than the position, and extents of 1.
+// Row-major, of a fixed shape. An offset broadcasts: the shape may have fewer axes than the position, and
+// extents of 1.
 Ints position_of(int64_t offset, const Shape& shape);
 int64_t offset_of(const Ints& position, const Shape& shape);
 
@@ -80,10 +55,3 @@ std::vector<T> operator+(std::vector<T> front, const std::vector<T>& back) {
 }
 
 }  // namespace autotune::graph
-
-template <>
-struct fmt::formatter<autotune::graph::Dim> : fmt::formatter<int64_t> {
-  auto format(autotune::graph::Dim dim, fmt::format_context& context) const {
-    return fmt::formatter<int64_t>::format(dim.fixed(), context);
-  }
-};

@@ -21,7 +21,7 @@ Ints work_of(const Graph& graph) {
     work.push_back(node.repeat);
     for (const ValueId input : node.inputs) {
       if (input == kAbsent || !graph[input].shape) continue;
-      work.insert(work.end(), graph[input].shape->begin(), graph[input].shape->end());
+      work = std::move(work) + upper_ends(*graph[input].shape);
     }
   }
   return work;

@@ -1,6 +1,6 @@
 // Sizes that depend on data: their names, their values, and which of them matter.
 //
-// Shapes are plain numbers, so such a size simply takes a value, its upper bound unless told otherwise. What
+// No call gives such a size, so it simply takes a value, its upper bound unless told otherwise. What
 // depends on it is found by building the graph again with another value. That needs nothing of the shape
 // rules, and sees through any arithmetic on shapes and any spelling of a limit (Slice, TopK, Min).
 #pragma once
@@ -14,8 +14,6 @@
 #include "onnx/graph.h"
 
 namespace autotune::graph {
-
-using SizeValues = std::map<std::string, int64_t>;
 
 // Hands out the sizes' names and values, over all the builds of one model.
 class Sizes {

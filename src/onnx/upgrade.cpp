@@ -98,7 +98,7 @@ ValueId reshaped(GraphBuilder& builder, const Operation& owner, ValueId value, c
   return builder.add_helper({.op = "Reshape",
                              .name = owner.name,
                              .attributes = {{"allowzero", int64_t{1}}},
-                             .inputs = {value, builder.add_ints(shape)}});
+                             .inputs = {value, builder.add_dims(shape, owner)}});
 }
 
 // Before opset 7, the second operand's axes lined up with the first's from `axis` on.
@@ -129,7 +129,7 @@ void spread_over_channels(GraphBuilder& builder, Operation& node) {
     const Shape by_group{groups, (*x)[1] / groups};
     const ValueId column = reshaped(builder, node, node.inputs[i], {groups, 1});
     const ValueId spread = builder.add_helper(
-        {.op = "Expand", .name = node.name, .inputs = {column, builder.add_ints(by_group)}});
+        {.op = "Expand", .name = node.name, .inputs = {column, builder.add_dims(by_group, node)}});
     node.inputs[i] = reshaped(builder, node, spread, {-1});
   }
 }
@@ -140,12 +140,12 @@ std::optional<GraphBuilder::Failure> add_flattening(GraphBuilder& builder, Opera
   if (!shape) return builder.add(std::move(node));
   const int64_t axis = positive_axis(node.integer("axis", 1), std::ssize(*shape));
   node.attributes["axis"] = axis;
-  if (element_count(part_of(*shape, axis + 1)) == 1) return builder.add(std::move(node));
+  if (count_of(part_of(*shape, axis + 1)) == 1) return builder.add(std::move(node));
   Operation restore{
       .op = "Reshape", .name = node.name, .attributes = {{"allowzero", int64_t{1}}}, .outputs = node.outputs};
   node.inputs[0] = reshaped(builder, node, node.inputs[0],
-                            part_of(*shape, 0, axis) + Shape{element_count(part_of(*shape, axis))});
-  restore.inputs = {builder.add_helper(std::move(node)), builder.add_ints(*shape)};
+                            part_of(*shape, 0, axis) + Shape{count_of(part_of(*shape, axis))});
+  restore.inputs = {builder.add_helper(std::move(node)), builder.add_dims(*shape, restore)};
   return builder.add(std::move(restore));
 }
 
