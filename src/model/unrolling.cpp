@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "onnx/open_extents.h"
 #include "support/interrupt.h"
 
 namespace autotune::model {
@@ -23,12 +24,24 @@ void Unrolling::begin(const graph::Definition& op) {
 }
 
 void Unrolling::end(const graph::Definition& op) {
-  const int64_t times = op.node.integer("times");
+  const Dim length = op.node.dim("times");
+  const int64_t times = length.most();
   std::vector<ArrayId> next;
   for (size_t i = 0; i < states_.size(); ++i)
     next.push_back(builder_.store_as_variable(*op.inputs[states_.size() + i]));
   const ArrayId outputs = store_at_time(*op.inputs.back(), *op.inputs[0], *op.results[0]);
-  const std::vector<Step> body = varying_steps();
+  std::set<ArrayId> last_states;
+  for (size_t i = 1; i < states_.size() && !length.is_fixed(); ++i)
+    last_states.insert(store_last(*op.inputs[states_.size() + i], *op.results[i]));
+  const auto restrict_to = [&](int64_t time, Step& step) {
+    const bool ends = last_states.contains(step.arrays[step.output()]);
+    step.condition = all_of({step.condition, ends ? equal(length, time + 1) : less(time, length)});
+  };
+  std::vector<Step> body;
+  for (Step* step : varying_steps()) {
+    body.push_back(*step);
+    restrict_to(0, *step);
+  }
   graph::require(std::ssize(body) <= (kMostUnrolledSteps - std::ssize(model_.steps)) / times,
                  "its {} times take the model past the {} kernel calls that it may have", times,
                  kMostUnrolledSteps);
@@ -37,8 +50,10 @@ void Unrolling::end(const graph::Definition& op) {
   for (int64_t time = 1; time < times; ++time) {
     throw_if_interrupted();
     std::map<ArrayId, ArrayId> renamed = {{outputs, outputs}};
+    for (const ArrayId last : last_states) renamed[last] = last;
     for (size_t i = 0; i < states_.size(); ++i) renamed[states_[i]] = latest[i];
     for (Step step : body) {
+      restrict_to(time, step);
       const ArrayId written = step.arrays[step.output()];
       if (renamed.try_emplace(written, std::ssize(model_.arrays)).second)
         model_.arrays.push_back(model_.arrays[written]);
@@ -49,27 +64,37 @@ void Unrolling::end(const graph::Definition& op) {
     }
     for (size_t i = 0; i < next.size(); ++i) latest[i] = renamed.at(next[i]);
   }
-  for (size_t i = 1; i < latest.size(); ++i) builder_.read_from(latest[i], *op.results[i]);
+  for (size_t i = 1; i < latest.size() && length.is_fixed(); ++i)
+    builder_.read_from(latest[i], *op.results[i]);
 }
 
 ArrayId Unrolling::store_at_time(const Field& row, const Field& time, Field& whole) {
   builder_.leave_unwritten(whole);
-  const Expr now = to_index(cast(time.only_element(), DType::kInt64), {0, whole.shape[0] - 1});
+  const Expr now = graph::index_below(cast(time.only_element(), DType::kInt64), whole.shape[0]);
   builder_.update_in_place(whole, row.shape, {}, [&](const Field&, const Indices& place, const Indices&) {
     return Builder::Write{graph::operator+(Indices{now}, place), row.at(place)};
   });
   return whole.any_element()->tensor();
 }
 
+// Where the call decides which time is the last. `last` is zeros until then.
+ArrayId Unrolling::store_last(const Field& next, Field& last) {
+  const ArrayId array = builder_.store_as_variable(last);
+  builder_.update_in_place(last, last.shape, {}, [&](const Field&, const Indices& place, const Indices&) {
+    return Builder::Write{place, next.at(place)};
+  });
+  return array;
+}
+
 // The others only store something from outside the loop that the body was the first to need.
-std::vector<Step> Unrolling::varying_steps() const {
+std::vector<Step*> Unrolling::varying_steps() const {
   std::set<ArrayId> varying(states_.begin(), states_.end());
-  std::vector<Step> steps;
+  std::vector<Step*> steps;
   for (size_t s = first_step_; s < model_.steps.size(); ++s) {
-    const Step& step = model_.steps[s];
+    Step& step = model_.steps[s];
     if (std::ranges::none_of(step.arrays, [&](ArrayId array) { return varying.contains(array); })) continue;
     varying.insert(step.arrays[step.output()]);
-    steps.push_back(step);
+    steps.push_back(&step);
   }
   return steps;
 }

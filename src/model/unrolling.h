@@ -1,7 +1,8 @@
 // Runs a recurrence (onnx/recurrence.h) by repeating its steps on fresh arrays.
 //
 // The time is data, so all times share their code. And as no element is written twice, merging and the reuse
-// of buffers need not know of loops.
+// of buffers need not know of loops. An open length is unrolled to its upper end, and a call skips the times
+// that it lacks.
 #pragma once
 
 #include <vector>
@@ -21,7 +22,8 @@ class Unrolling {
 
  private:
   ArrayId store_at_time(const Field& row, const Field& time, Field& whole);
-  std::vector<Step> varying_steps() const;
+  ArrayId store_last(const Field& next, Field& last);
+  std::vector<Step*> varying_steps() const;
 
   Model& model_;
   Builder& builder_;

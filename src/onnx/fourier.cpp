@@ -56,7 +56,7 @@ ValueId fourier_matrix(Expansion& op, ElementType type, int64_t parts, int64_t i
 
 // `x` is [rows, outer, 1 or 2, inner], with the parts third, and the factors are [outer, inner].
 ValueId complex_product(Expansion& op, ValueId x, const std::function<Complexes()>& factors) {
-  const int64_t outer = op.shape(x)[1], inner = op.shape(x)[3];
+  const int64_t outer = op.shape(x)[1].fixed(), inner = op.shape(x)[3].fixed();
   // (a + ib)(c + is) is (a, b) * c + (b, a) * (-s, s). The table has -s, s and c.
   const ValueId table = op.calculated({outer, 3, inner}, op.type(x), [=] {
     Reals elements(outer * 3 * inner);
@@ -80,9 +80,10 @@ ValueId complex_product(Expansion& op, ValueId x, const std::function<Complexes(
 // `x` is [rows, parts, inputs, rest]. Transforms along its inputs, and applies the twiddle factors. That
 // leaves a transform of the length `rest` for each row and output: [rows * radix, 2, rest].
 ValueId decimate(Expansion& op, ValueId x, int64_t radix, int sign) {
-  const Shape shape = op.shape(x);
-  const int64_t rows = shape[0], depth = shape[1] * shape[2], rest = shape[3];
-  const ValueId matrix = fourier_matrix(op, op.type(x), shape[1], shape[2], {radix, radix, sign});
+  const Dim rows = op.shape(x)[0];
+  const Ints row = fixed(part_of(op.shape(x), 1));
+  const int64_t depth = row[0] * row[1], rest = row[2];
+  const ValueId matrix = fourier_matrix(op, op.type(x), row[0], row[1], {radix, radix, sign});
   const ValueId sums = op.apply("MatMul", {op.reshape(op.transpose(matrix, {2, 3, 0, 1}), {2 * radix, depth}),
                                            op.reshape(x, {rows, depth, rest})});
   const ValueId turned = complex_product(op, op.reshape(sums, {rows, radix, 2, rest}), [=] {
@@ -96,25 +97,26 @@ ValueId decimate(Expansion& op, ValueId x, int64_t radix, int sign) {
 
 // Along the last two axes of `x`, which are the inputs and their parts in either order.
 ValueId direct_transform(Expansion& op, ValueId x, bool has_parts_last, const FourierSpec& spec) {
-  const Shape shape = op.shape(x);
-  const int64_t depth = shape[1] * shape[2], width = spec.outputs * (spec.is_real ? 1 : 2);
+  const Dim rows = op.shape(x)[0];
+  const Ints row = fixed(part_of(op.shape(x), 1));
+  const int64_t depth = row[0] * row[1], width = spec.outputs * (spec.is_real ? 1 : 2);
   const ValueId matrix =
-      has_parts_last ? op.transpose(fourier_matrix(op, op.type(x), shape[2], shape[1], spec), {1, 0, 2, 3})
-                     : fourier_matrix(op, op.type(x), shape[1], shape[2], spec);
-  const ValueId sums =
-      op.apply("MatMul", {op.reshape(x, {shape[0], depth}), op.reshape(matrix, {depth, width})});
-  return op.reshape(sums, {shape[0], spec.outputs, width / spec.outputs});
+      has_parts_last ? op.transpose(fourier_matrix(op, op.type(x), row[1], row[0], spec), {1, 0, 2, 3})
+                     : fourier_matrix(op, op.type(x), row[0], row[1], spec);
+  const ValueId sums = op.apply("MatMul", {op.reshape(x, {rows, depth}), op.reshape(matrix, {depth, width})});
+  return op.reshape(sums, {rows, spec.outputs, width / spec.outputs});
 }
 
 // Real and imaginary parts lie in rows of their own, so that all passes but the last run along memory.
 ValueId cooley_tukey(Expansion& op, ValueId x, const FourierSpec& spec) {
   const Ints radices = radices_of(spec.length);
   if (radices.size() == 1) return direct_transform(op, x, /*has_parts_last=*/true, spec);
-  const int64_t rows = op.shape(x)[0], inputs = op.shape(x)[1];
+  const Dim rows = op.shape(x)[0];
+  const int64_t inputs = op.shape(x)[1].fixed();
   const int64_t missing = round_up(inputs, spec.length / radices[0]) - inputs;
   if (missing > 0) x = op.apply("Pad", {x, op.ints({0, 0, 0, 0, missing, 0})});
   x = op.transpose(x, {0, 2, 1});
-  Shape digits = part_of(radices, 0, std::ssize(radices) - 1);
+  Ints digits = part_of(radices, 0, std::ssize(radices) - 1);
   int64_t rest = spec.length;
   for (const int64_t radix : digits) {
     rest /= radix;
@@ -125,11 +127,11 @@ ValueId cooley_tukey(Expansion& op, ValueId x, const FourierSpec& spec) {
   x = direct_transform(op, x, /*has_parts_last=*/false, {rest, digits.back(), spec.sign, spec.is_real});
 
   // Each pass has found one digit of the output's index, the lowest first.
-  const int64_t parts = op.shape(x)[2];
+  const Dim parts = op.shape(x)[2];
   Ints order = all_axes(std::ssize(digits) + 2);
   std::reverse(order.begin() + 1, order.end() - 1);
-  x = op.transpose(op.reshape(x, Shape{rows} + digits + Shape{parts}), order);
-  return op.slice(op.reshape(x, {rows, element_count(digits), parts}), 1, 0, spec.outputs);
+  x = op.transpose(op.reshape(x, Shape{rows} + dims_of(digits) + Shape{parts}), order);
+  return op.slice(op.reshape(x, {rows, count_of(dims_of(digits)), parts}), 1, 0, spec.outputs);
 }
 
 // The forward transform of a constant whose length is a power of two. `roots` are the powers of some root of
@@ -157,7 +159,7 @@ Complexes chirp_of(int64_t count, const FourierSpec& spec) {
 // As 2jk is j^2 + k^2 - (k - j)^2, the transform is a convolution with a chirp, between two products with
 // one. The convolution is done by transforms of a convenient length.
 ValueId bluestein(Expansion& op, ValueId x, const FourierSpec& spec) {
-  const int64_t inputs = op.shape(x)[1];
+  const int64_t inputs = op.shape(x)[1].fixed();
   const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(inputs + spec.outputs - 1)));
   const auto times = [&](ValueId value, const std::function<Complexes()>& factors) {
     const Shape shape = op.shape(value);

@@ -24,6 +24,7 @@ struct FourierSpec {
 
 // From [rows, inputs, 1 or 2] to [rows, outputs, 2 or 1], with no division by the length. The last axis has
 // the real and imaginary parts. `x` is not empty; if it has fewer inputs than the length, the rest are zeros.
+// Only its rows may be open.
 ValueId fourier_transform(Expansion& op, ValueId x, const FourierSpec& spec);
 
 }  // namespace autotune::graph

@@ -18,7 +18,7 @@ ScaledNorms scaled_norms(const Definition& op, const Shape& shape, const Shape& 
                          const FieldStore::Term& term) {
   const double p = real(op.node.integer("p", 2));
   require(p >= 1, "its p is {}", p);
-  element_count(shape + steps);
+  count_of(shape + steps);
   op.store.store_unless_view(*op.input(0));
   const FieldPtr top = op.store.reduce(
       op.node.name, shape, steps, Reduction::kMax,
@@ -38,7 +38,7 @@ ScaledNorms scaled_norms(const Definition& op, const Shape& shape, const Shape& 
 ScaledNorms norms_along(const Definition& op, const Ints& axes) {
   const FieldPtr x = op.input(0);
   Shape shape = x->shape, steps;
-  for (const int64_t axis : axes) steps.push_back(std::max<int64_t>(std::exchange(shape[axis], 1), 1));
+  for (const int64_t axis : axes) steps.push_back(max(std::exchange(shape[axis], 1), Dim(1)));
   return scaled_norms(op, shape, steps, [&](Indices place, const Indices& step) {
     for (size_t d = 0; d < axes.size(); ++d) place[axes[d]] = step[d];
     return at_or(*x, place, constant(0, x->dtype));
@@ -52,10 +52,10 @@ void yield_norms(const Definition& op, const ScaledNorms& norms) {
 void define_lp_pool(const Definition& op) {
   const FieldPtr x = op.input(0);
   const Window window = window_of(op);
-  yield_norms(op, scaled_norms(op, op.shape(), along(window, &Slide::kernel),
-                               [&](const Indices& place, const Indices& tap) {
-                                 return at_or(*x, under_window(window, place, tap), constant(0, x->dtype));
-                               }));
+  yield_norms(op,
+              scaled_norms(op, op.shape(), kernel_of(window), [&](const Indices& place, const Indices& tap) {
+                return at_or(*x, under_window(window, place, tap), constant(0, x->dtype));
+              }));
 }
 
 void define_global_lp_pool(const Definition& op) {

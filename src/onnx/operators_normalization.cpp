@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 #include "ops/power.h"
 
@@ -23,7 +24,7 @@ void infer_layer_norm(Inference& op) {
   const Dims x = op.shape(0);
   const int64_t axis = op.settle_axis(-1, op.rank(0));
   for (size_t i = 1; i < op.node.inputs.size(); ++i) {
-    require(!op.has(i) || broadcast(x, op.shape(i)) == x, "its scale or bias is larger than its input");
+    if (op.has(i)) require_stretches_to(op, op.shape(i), x, "its scale or bias is larger than its input");
   }
   op.settle_real("epsilon", 1e-5);
   op.yield(x);
@@ -51,7 +52,7 @@ void yield_scaled(const Definition& op, const FieldPtr& x, const std::optional<S
   const auto parameter = [&](size_t input) {
     FieldPtr field = op.optional_input(input);
     if (field == nullptr) return field;
-    require(!of_parameters || field->elements() == element_count(*of_parameters),
+    require(!of_parameters || field->elements() == count_of(*of_parameters),
             "its scale or bias does not fit its channels");
     return converted(of_parameters ? reshaped(field, *of_parameters) : field, x->dtype);
   };
@@ -82,8 +83,10 @@ void infer_channel_norm(Inference& op, size_t input_count) {
   const Dim channels = x.size() > 1 ? x[1] : 1;
   for (size_t i = 1; i < input_count; ++i) {
     const Dim count = op.shape(i, 1)[0];
-    require(count == channels, "input '{}' has {} elements for {} channels", op.value(i).name, count,
-            channels);
+    if (count == channels) continue;
+    op.require_equal(
+        channels, count,
+        fmt::format("input '{}' has {} elements for {} channels", op.value(i).name, count, channels));
   }
   op.settle_real("epsilon", 1e-5);
   op.yield(x);
@@ -139,20 +142,21 @@ void define_batch_norm(const Definition& op) {
 void infer_group_norm(Inference& op) {
   const int64_t groups = op.node.integer("num_groups");
   const Dim channels = op.shape(0, 2)[1];
-  require(channels.is_multiple_of(groups), "{} channels do not make {} groups", channels, groups);
+  op.require_sizes(groups > 0 ? equal(channels % groups, 0) : Expr::boolean(false),
+                   fmt::format("{} channels do not make {} groups", channels, groups));
   infer_channel_norm(op, 3);
 }
 
 Image image_of(const Shape& shape) {
   require(shape.size() >= 2, "its input has no channels");
-  return {shape[0], shape[1], {element_count(part_of(shape, 2))}, Layout::kChannelsFirst};
+  return {shape[0], shape[1], {count_of(part_of(shape, 2))}, Layout::kChannelsFirst};
 }
 
 // An InstanceNormalization has a group for each channel.
 void define_group_norm(const Definition& op) {
   const Image image = image_of(op.shape());
-  const GroupNormSpec spec{image, op.node.integer("num_groups", image.channels), op.node.real("epsilon"),
-                           arithmetic_type(op.dtype())};
+  const GroupNormSpec spec{image, op.node.has("num_groups") ? op.node.dim("num_groups") : image.channels,
+                           op.node.real("epsilon"), arithmetic_type(op.dtype())};
   yield_scaled(op, op.run(compute_of(spec), {op.input(0)}, op.shape()),
                Shape{image.channels} + Shape(op.shape().size() - 2, 1));
 }
@@ -175,10 +179,10 @@ void define_mean_variance_norm(const Definition& op) {
   const FieldPtr centred =
       derive({shifted}, x->shape, [=](const Indices& i) { return shifted->at(i) - broadcast_at(*mean, i); });
   const FieldPtr norm = reduce_axes(op, ReduceKind::kL2, centred, axes);
-  op.yield([=, root = std::sqrt(real(x->elements() / norm->elements())),
-            epsilon = op.node.real("epsilon", 1e-9)](const Indices& i) {
-    return centred->at(i) / (broadcast_at(*norm, i) / root + epsilon);
-  });
+  Dim count = 1;
+  for (const int64_t axis : axes) count *= x->shape[axis];
+  op.yield([=, root = call(Function::kSqrt, cast(count, x->dtype)), epsilon = op.node.real("epsilon", 1e-9)](
+               const Indices& i) { return centred->at(i) / (broadcast_at(*norm, i) / root + epsilon); });
 }
 
 void infer_lrn(Inference& op) {

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "onnx/einsum.h"
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 #include "ops/matmul.h"
 #include "support/text.h"
@@ -12,13 +13,14 @@
 namespace autotune::graph {
 namespace {
 
-void require_product(bool fits, const Dims& a, const Dims& b) {
-  if (!fits)
-    throw InputError(fmt::format("the shapes {} and {} cannot be multiplied", dims_text(a), dims_text(b)));
+void require_product(SizeChecks& op, const Dim& depth_of_b, const Dims& a, const Dims& b) {
+  if (a.back() == depth_of_b) return;
+  op.require_equal(a.back(), depth_of_b,
+                   fmt::format("the shapes {} and {} cannot be multiplied", list_text(a), list_text(b)));
 }
 
-Dims product_shape(const Inference& op, size_t second) {
-  return matmul_shape(op.shape(0, 1), op.shape(second, 1));
+Dims product_shape(Inference& op, size_t second) {
+  return matmul_shape(op, op.shape(0, 1), op.shape(second, 1));
 }
 
 // In the type that the operands are calculated in. A vector is a row of A, or a column of B.
@@ -38,8 +40,17 @@ FieldPtr matrix_product(const Definition& op, bool transpose_a, bool transpose_b
                   .transpose_a = transpose_a,
                   .transpose_b = transpose_b,
                   .dtype = dtype};
-  for (size_t d = 0; d + 2 < rank; ++d) spec.batch.push_back({a[d], b[d]});
-  return op.run(compute_of(spec), {op.input(0), op.input(1)}, op.shape());
+  // The two may spell one extent differently.
+  b[rank - (transpose_b ? 1 : 2)] = spec.k;
+  for (size_t d = 0; d + 2 < rank; ++d) {
+    require(a[d] == b[d] || a[d] == 1 || b[d] == 1 || std::min(a[d].most(), b[d].most()) > 1,
+            "it cannot stretch an open extent of its batch");
+    if (a[d] != 1 && b[d] != 1) b[d] = a[d];
+    spec.batch.push_back({a[d], b[d]});
+  }
+  const FieldPtr second = op.input(1),
+                 respelled = count_of(b) == second->elements() ? second : reshaped(second, b);
+  return op.run(compute_of(spec), {op.input(0), respelled}, op.shape());
 }
 
 void infer_gemm(Inference& op) {
@@ -50,9 +61,9 @@ void infer_gemm(Inference& op) {
   if (op.settle_integer("transB", 0) != 0) std::ranges::reverse(b);
   op.settle_real("alpha", 1);
   op.settle_real("beta", 1);
-  require_product(a.back() == b[0], a, b);
+  require_product(op, b[0], a, b);
   const Dims shape = part_of(a, 0, std::ssize(a) - 1) + Dims{b[1]};
-  require(!op.has(2) || broadcast(shape, op.shape(2)) == shape, "its bias is larger than its product");
+  if (op.has(2)) require_stretches_to(op, op.shape(2), shape, "its bias is larger than its product");
   op.yield(shape);
 }
 
@@ -83,7 +94,7 @@ Ints labels_of(const std::string& term, int64_t ellipsis_rank) {
   return labels;
 }
 
-EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& shapes) {
+EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& shapes, SizeChecks& checks) {
   const Equation equation = equation_of(node);
   require(equation.inputs.size() == shapes.size(), "its equation does not fit its inputs");
   EinsumIndices indices;
@@ -97,9 +108,9 @@ EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& sha
             shapes[i].size());
     for (size_t d = 0; d < labels.size(); ++d) {
       Dim& extent = indices.extents.try_emplace(labels[d], 1).first->second;
-      extent = broadcast({extent}, {shapes[i][d]})[0];
-      require(shapes[i][std::ranges::find(labels, labels[d]) - labels.begin()] == shapes[i][d],
-              "it takes the diagonal of two axes that differ in extent");
+      extent = checks.broadcast({extent}, {shapes[i][d]})[0];
+      checks.require_equal(shapes[i][std::ranges::find(labels, labels[d]) - labels.begin()], shapes[i][d],
+                           "it takes the diagonal of two axes that differ in extent");
     }
   }
   indices.output = labels_of(equation.output, widest);
@@ -111,10 +122,16 @@ EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& sha
   return indices;
 }
 
+// Of a node that has been inferred.
+EinsumIndices einsum_indices(const Operation& node, const std::vector<Dims>& shapes) {
+  SizeChecks already_made;
+  return einsum_indices(node, shapes, already_made);
+}
+
 void infer_einsum(Inference& op) {
   std::vector<Dims> shapes;
   for (size_t i = 0; i < op.node.inputs.size(); ++i) shapes.push_back(op.shape(i));
-  const EinsumIndices indices = einsum_indices(op.node, shapes);
+  const EinsumIndices indices = einsum_indices(op.node, shapes, op);
   Dims shape;
   for (const int64_t label : indices.output) shape.push_back(indices.extents.at(label));
   op.yield(shape);
@@ -123,16 +140,16 @@ void infer_einsum(Inference& op) {
 void define_einsum(const Definition& op) {
   op.require_one_type();
   std::vector<Dims> shapes;
-  for (const FieldPtr& input : op.inputs) shapes.push_back(dims_of(input->shape));
+  for (const FieldPtr& input : op.inputs) shapes.push_back(input->shape);
   const EinsumIndices indices = einsum_indices(op.node, shapes);
   Ints labels = indices.output;  // and then those that are summed over
   Shape steps;
   for (const auto& [label, extent] : indices.extents) {
     if (std::ranges::count(labels, label) > 0) continue;
     labels.push_back(label);
-    steps.push_back(extent.fixed());
+    steps.push_back(extent);
   }
-  if (element_count(steps) == 0)
+  if (count_of(steps) == 0)
     return op.yield(uniform(op.node.name, op.shape(), op.dtype(), constant(0, op.dtype())));
   const auto term = [inputs = op.inputs, indices, labels](const Indices& point) {
     Expr product;
@@ -145,7 +162,7 @@ void define_einsum(const Definition& op) {
     return product;
   };
   if (steps.empty()) return op.yield(term);
-  element_count(op.shape() + steps);
+  count_of(op.shape() + steps);
   for (const FieldPtr& input : op.inputs) op.store.store_unless_view(*input);
   op.yield(op.store.reduce(op.node.name, op.shape(), steps, Reduction::kSum,
                            [&](const Indices& place, const Indices& step) { return term(place + step); }));
@@ -153,11 +170,11 @@ void define_einsum(const Definition& op) {
 
 std::vector<EinsumStep> einsum_steps(const Operation& node, const auto& values) {
   std::vector<Dims> shapes;
-  for (const ValueId input : node.inputs) shapes.push_back(dims_of(values[input].shape.value()));
+  for (const ValueId input : node.inputs) shapes.push_back(values[input].shape.value());
   std::map<char, double> extents{{'.', 1}};
   const EinsumIndices indices = einsum_indices(node, shapes);
   for (const auto& [label, extent] : indices.extents)
-    extents.try_emplace(label < 0 ? '.' : static_cast<char>(label), 1).first->second *= real(extent.fixed());
+    extents.try_emplace(label < 0 ? '.' : static_cast<char>(label), 1).first->second *= real(extent.most());
   return cheaper_steps(equation_of(node), extents);
 }
 
@@ -184,20 +201,21 @@ void infer_grouped_matmul(Inference& op) {
   const Dims x = op.shape(0, 2, 2), groups = op.shape(2, 2, 2);
   Dims weights = op.shape(1, 3, 3);
   if (op.settle_integer("transB", 0) != 0) std::swap(weights[1], weights[2]);
-  require_product(x[1] == weights[1], x, weights);
-  require(groups[0] == x[0], "it has indices for {} of {} rows", groups[0], x[0]);
-  require(!op.has(3) || op.shape(3) == Dims{weights[0], weights[2]}, "its bias does not fit its weights");
+  require_product(op, weights[1], x, weights);
+  op.require_equal(x[0], groups[0], fmt::format("it has indices for {} of {} rows", groups[0], x[0]));
+  if (op.has(3))
+    op.require_same_shape({weights[0], weights[2]}, op.shape(3), "its bias does not fit its weights");
   op.yield({x[0], groups[1], weights[2]});
+  require_elements(op, {weights[0]}, "it has no groups");
 }
 
 void define_grouped_matmul(const Definition& op) {
   const FieldPtr x = op.input(0), weights = op.input(1), bias = op.optional_input(3);
   require(weights->dtype == x->dtype && (bias == nullptr || bias->dtype == x->dtype),
           "its inputs differ in type");
-  require(weights->shape[0] > 0, "it has no groups");
-  const Range valid{0, weights->shape[0] - 1};
+  const Bounds valid{0, weights->shape[0] - 1};
   const auto group = [groups = op.checked(op.input(2), valid, "a group's index"), valid](const Indices& i) {
-    return to_index(groups->at(i), valid);
+    return index_within(groups->at(i), valid);
   };
   op.store.store_unless_view(*x);
   op.store.store_unless_view(*weights);
@@ -217,9 +235,9 @@ void define_grouped_matmul(const Definition& op) {
 
 }  // namespace
 
-Dims matmul_shape(const Dims& a, const Dims& b) {
-  require_product(a.back() == b[b.size() == 1 ? 0 : b.size() - 2], a, b);
-  Dims shape = broadcast(part_of(a, 0, std::ssize(a) - 2), part_of(b, 0, std::ssize(b) - 2));
+Dims matmul_shape(SizeChecks& op, const Dims& a, const Dims& b) {
+  require_product(op, b[b.size() == 1 ? 0 : b.size() - 2], a, b);
+  Dims shape = op.broadcast(part_of(a, 0, std::ssize(a) - 2), part_of(b, 0, std::ssize(b) - 2));
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
   return shape;

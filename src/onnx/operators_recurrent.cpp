@@ -163,8 +163,9 @@ void infer_recurrent(Inference& op, const LayerKind& kind) {
   require(op.node.inputs.size() <= shapes.size(), "it has more than {} inputs", shapes.size());
   for (size_t i = 0; i < shapes.size(); ++i) {
     if (!op.has(i) && i > kRecurrent) continue;
-    require(op.shape(i) == shapes[i], "input '{}' has the shape {}, but needs {}", op.value(i).name,
-            dims_text(op.shape(i)), dims_text(shapes[i]));
+    op.require_same_shape(shapes[i], op.shape(i),
+                          fmt::format("input '{}' has the shape {}, but needs {}", op.value(i).name,
+                                      list_text(op.shape(i)), list_text(shapes[i])));
   }
   op.yield(batch_first ? Dims{batch, x[1], directions, hidden} : Dims{x[0], directions, batch, hidden});
   for (size_t i = 0; i < kind.states; ++i) op.yield(state);
@@ -205,7 +206,7 @@ std::vector<GateFunction> gate_functions(const Operation& node, const std::vecto
 }
 
 // A column, or absent if every sequence is known to be whole.
-ValueId sequence_lengths(Expansion& op, int64_t times) {
+ValueId sequence_lengths(Expansion& op, const Dim& times) {
   const ValueId lengths = op.optional_input(kLengths);
   if (lengths == kAbsent) return kAbsent;
   require(op.type(lengths) == DType::kInt32, "its sequences' lengths are of {}", name_of(op.type(lengths)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 
 namespace autotune::graph {
@@ -51,6 +52,7 @@ OperatorRow reduction_row(std::string_view name, ReduceKind kind, Takes takes = 
 void infer_arg_reduce(Inference& op) {
   const int64_t axis = op.settle_axis(0, op.rank(0));
   op.yield(reduced_dims(op.shape(0), {axis}, op.settle_integer("keepdims", 1) != 0), DType::kInt64);
+  require_elements(op, op.shape(0), "its axis is empty");
 }
 
 OperatorRow::Define arg_reduce(ReduceKind kind) {
@@ -63,7 +65,7 @@ OperatorRow::Define arg_reduce(ReduceKind kind) {
 // One step of Gaussian elimination with partial pivoting. It returns what is left of each matrix, and gives
 // `factor` the pivot, with the sign of the exchange of rows.
 FieldPtr eliminate_first_column(const Definition& op, const FieldPtr& a, Field::Element& factor) {
-  const int64_t rank = std::ssize(a->shape) - 2, size = a->shape.back();
+  const int64_t rank = std::ssize(a->shape) - 2, size = a->shape.back().fixed();
   const Shape batch = part_of(a->shape, 0, rank);
   op.store.store_unless_view(*a);
   const FieldPtr column = derive({a}, batch + Shape{size}, [a](const Indices& i) {
@@ -90,8 +92,8 @@ FieldPtr eliminate_first_column(const Definition& op, const FieldPtr& a, Field::
 void define_determinant(const Definition& op) {
   constexpr int64_t kLargestMatrix = 64;
   FieldPtr rest = converted(op.input(0), arithmetic_type(op.dtype()));
-  const int64_t size = rest->shape.back();
-  require(rest->shape[op.shape().size()] == size, "its matrices are not square");
+  const int64_t size = rest->shape.back().fixed();
+  require(rest->shape[op.shape().size()].fixed() == size, "its matrices are not square");
   require(size <= kLargestMatrix, "its matrices have {} rows, and the most is {}", size, kLargestMatrix);
   FieldPtr product = uniform(op.node.name, op.shape(), rest->dtype, constant(1, rest->dtype));
   for (int64_t left = size; left > 0; --left) {
@@ -113,25 +115,24 @@ void infer_loss(Inference& op) {
 
 FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const Ints& axes) {
   const DType dtype = arithmetic_type(x->dtype);
-  const Shape shape = fixed(reduced_dims(dims_of(x->shape), axes, true));
+  const Shape shape = reduced_dims(x->shape, axes, true);
   if (x->elements() == 0) x = uniform(x->name, shape, dtype, neutral_term(kind, dtype));
   return op.run(compute_of(ReduceSpec{kind, x->shape, axes, dtype}), {x}, shape);
 }
 
 FieldPtr position_of_extreme(const Definition& op, ReduceKind kind, const FieldPtr& x, int64_t axis,
                              bool last) {
-  const int64_t extent = x->shape[axis];
-  require(extent > 0, "its axis is empty");
+  const Dim extent = x->shape[axis];
   op.store.store_unless_view(*x);
   const FieldPtr top = reduce_axes(op, kind, x, {axis});
   const Reduction pick = last ? Reduction::kMax : Reduction::kMin;
-  const DType counter = extent <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  const DType dtype = extent.most() <= INT32_MAX ? DType::kInt32 : DType::kInt64;
   return op.store.reduce(op.node.name, top->shape, {extent}, pick, [&](Indices place, const Indices& step) {
     const Expr extreme = top->at(place);
     place[axis] = step[0];
     const Expr value = x->at(place);
-    return select(any_of({equal(value, extreme), logical_not(equal(value, value))}), cast(step[0], counter),
-                  identity_of(pick, counter));
+    return select(any_of({equal(value, extreme), logical_not(equal(value, value))}), cast(step[0], dtype),
+                  identity_of(pick, dtype));
   });
 }
 

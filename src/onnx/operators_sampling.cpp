@@ -1,5 +1,6 @@
 // Operators that sample an image at a grid of places which comes from data.
 
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 #include "onnx/taps.h"
 #include "onnx/window.h"
@@ -15,8 +16,8 @@ constexpr double kBeyondAllTaps = 4;
 constexpr double kFarReflection = 64;
 
 // An infinity would make the weights NaN. A NaN stays one.
-Expr within_reach(const Expr& coordinate, int64_t extent) {
-  return min(max(coordinate, -kBeyondAllTaps), real(extent) + kBeyondAllTaps);
+Expr within_reach(const Expr& coordinate, const Dim& extent) {
+  return min(max(coordinate, -kBeyondAllTaps), cast(extent, coordinate->dtype()) + kBeyondAllTaps);
 }
 
 // Keys's cubic convolution, with a = -0.75.
@@ -32,22 +33,23 @@ struct GridAxis {
   std::string mode;
   std::string padding;
   bool aligns_corners = false;
-  int64_t extent = 1;
+  Dim extent = 1;
 
   int64_t taps() const { return mode == "nearest" ? 1 : mode == "linear" ? 2 : 4; }
 
   Tap tap_at(Expr normalized, const Expr& index) const {
-    const double last = real(extent - 1);
+    const Expr last = cast(extent - 1, normalized->dtype());
     // The image reaches this far beyond the centres of its outer pixels.
     const double margin = aligns_corners ? 0 : 0.5;
-    const double period = 2 * (last + 2 * margin);
-    const bool reflects = padding == "reflection" && period > 0;
+    const Dim width = aligns_corners ? extent - 1 : extent;
+    const Expr period = cast(2 * width, last->dtype());
+    const bool reflects = padding == "reflection" && width != 0;
     if (reflects) {
       // The reflections repeat after twice the image's width, which is 2.
       normalized = select(less(call(Function::kAbs, normalized), kFarReflection), normalized,
                           normalized - call(Function::kFloor, normalized / 4.0) * 4.0);
     }
-    Expr place = (normalized + 1.0) * (period / 2) / 2.0 - margin;
+    Expr place = (normalized + 1.0) * cast(width, last->dtype()) / 2.0 - margin;
     if (padding == "border")
       place = select(less(place, -margin), 0.0, select(less(last + margin, place), last, place));
     if (!reflects) place = within_reach(place, extent);
@@ -56,7 +58,7 @@ struct GridAxis {
               : mode == "linear" ? linear_tap(place, index)
                                  : cubic_tap(place, index);
     if (reflects) {
-      const Expr row = tap.row - call(Function::kFloor, tap.row / period) * period;
+      const Expr row = tap.row - call(Function::kFloor, tap.row / max(period, 1.0)) * period;
       tap.row = min(row, (period - 2 * margin) - row);
     }
     if (padding != "zeros") tap.row = min(max(tap.row, 0.0), last);
@@ -66,9 +68,10 @@ struct GridAxis {
 
 void infer_grid_sample(Inference& op) {
   const Dims x = op.shape(0, 3), grid = op.shape(1, op.rank(0), op.rank(0));
-  require(grid[0] == x[0] && grid.back() == op.rank(0) - 2, "its grid {} does not fit its input {}",
-          dims_text(grid), dims_text(x));
+  op.require_same_shape({x[0], op.rank(0) - 2}, {grid[0], grid.back()},
+                        fmt::format("its grid {} does not fit its input {}", list_text(grid), list_text(x)));
   op.yield(part_of(x, 0, 2) + part_of(grid, 1, op.rank(0) - 1));
+  require_elements(op, x);
 }
 
 // Of a place in the output: all its indices but the channel's.
@@ -81,7 +84,7 @@ void yield_nearest_pixels(const Definition& op, const std::vector<AxisTaps>& axe
     std::vector<Expr> is_inside;
     for (const AxisTaps& axis : axes) {
       const Expr row = axis.at(grid_place(i), 0).row;
-      source.push_back(to_index(row, {0, x->shape[source.size()] - 1}));
+      source.push_back(index_below(row, x->shape[source.size()]));
       is_inside.push_back(at_least(row, 0));
     }
     return select(all_of(is_inside), x->at(source), constant(0, x->dtype));
@@ -90,14 +93,14 @@ void yield_nearest_pixels(const Definition& op, const std::vector<AxisTaps>& axe
 
 void define_grid_sample(const Definition& op) {
   const FieldPtr x = op.input(0), grid = op.input(1);
-  require(x->elements() > 0, "its input is empty");
+
   require(is_float(grid->dtype), "its grid is of {}", name_of(grid->dtype));
   const std::string mode = op.node.text("mode", "linear");
   const bool is_wide = mode != "nearest" && (x->dtype == DType::kFloat64 || !is_float(x->dtype));
   const DType dtype = is_wide ? DType::kFloat64 : arithmetic_type(grid->dtype);
   op.store.store_unless_view(*x);
   op.store.store_unless_view(*grid);
-  const int64_t rank = grid->shape.back();
+  const int64_t rank = std::ssize(x->shape) - 2;
   std::vector<AxisTaps> axes;
   for (int64_t d = 0; d < rank; ++d) {
     const GridAxis axis{mode, op.node.text("padding_mode", "zeros"), op.node.integer("align_corners", 0) != 0,
@@ -110,7 +113,7 @@ void define_grid_sample(const Definition& op) {
   }
   if (mode == "nearest") return yield_nearest_pixels(op, axes);
   const Shape steps(rank, axes[0].count());
-  const bool has_vectors = x->shape[1] >= kChannelsForVectors;
+  const bool has_vectors = x->shape[1].most() >= kChannelsForVectors;
   const auto term = [&, image = has_vectors ? with_channels_last(op, x) : x](const Indices& i,
                                                                              const Indices& step) {
     std::vector<Tap> taps;
@@ -118,7 +121,7 @@ void define_grid_sample(const Definition& op) {
     return weighted_pixel(*image, i[0], i[1], taps);
   };
   if (has_vectors) return op.yield(reduce_by_pixels(op, steps, Reduction::kSum, term));
-  element_count(op.shape() + steps);
+  count_of(op.shape() + steps);
   op.yield(op.store.reduce(op.node.name, op.shape(), steps, Reduction::kSum, term));
 }
 
@@ -126,23 +129,26 @@ void infer_affine_grid(Inference& op) {
   const Dims size = op.dims(1);
   const int64_t rank = std::ssize(size) - 2;
   require(rank == 2 || rank == 3, "its size has {} entries instead of 4 or 5", size.size());
-  require(op.shape(0) == Dims{size[0], rank, rank + 1}, "its matrices {} do not fit its size {}",
-          dims_text(op.shape(0)), dims_text(size));
+  op.require_same_shape(
+      op.shape(0), {size[0], rank, rank + 1},
+      fmt::format("its matrices {} do not fit its size {}", list_text(op.shape(0)), list_text(size)));
   op.keep_inputs(1);
   op.yield(Dims{size[0]} + part_of(size, 2) + Dims{rank});
+  if (op.node.integer("align_corners", 0) == 0) return;
+  for (const Dim& extent : part_of(size, 2))
+    require_elements(op, {extent - 1}, "with align_corners, an extent of 1 has no defined coordinate");
 }
 
 void define_affine_grid(const Definition& op) {
-  const int64_t rank = op.shape().back();
+  const int64_t rank = op.shape().back().fixed();
   const Shape size = part_of(op.shape(), 1, 1 + rank);
   const int64_t shortening = op.node.integer("align_corners", 0) != 0 ? 1 : 0;
-  require(std::ranges::min(size) > shortening,
-          "with align_corners, an extent of 1 has no defined coordinate");
+
   op.store.store_unless_view(*op.input(0));
   op.yield([=, theta = op.input(0)](const Indices& i) {
     Expr sum = theta->at({i[0], i.back(), rank});
     for (int64_t d = 0; d < rank; ++d) {
-      const Expr coordinate = cast(i[1 + d] * 2 - (size[d] - 1), sum->dtype()) / real(size[d] - shortening);
+      const Expr coordinate = cast(i[1 + d] * 2 - (size[d] - 1), sum->dtype()) / (size[d] - shortening);
       sum = sum + theta->at({i[0], i.back(), rank - 1 - d}) * coordinate;
     }
     return sum;
@@ -152,13 +158,15 @@ void define_affine_grid(const Definition& op) {
 void infer_deform_conv(Inference& op) {
   const Dims shape = convolved(op, 1, 3);
   const int64_t groups = op.settle_integer("offset_group", 1);
-  require(op.shape(0)[1].is_multiple_of(groups), "{} channels do not make {} offset groups", op.shape(0)[1],
-          groups);
+  const int64_t inputs = (op.shape(1)[1] * op.node.integer("group")).fixed();
+  require(groups > 0 && inputs % groups == 0, "{} channels do not make {} offset groups", inputs, groups);
   const Dim taps = count_of(part_of(op.shape(1), 2)) * groups;
-  const auto require_channels = [&](size_t input, Dim channels) {
+  const auto require_channels = [&](size_t input, const Dim& channels) {
     const Dims wanted = Dims{shape[0], channels} + part_of(shape, 2);
-    require(!op.value(input).shape || op.shape(input) == wanted, "input '{}' should have the shape {}",
-            op.value(input).name, dims_text(wanted));
+    if (!op.value(input).shape) return;
+    op.require_same_shape(
+        wanted, op.shape(input),
+        fmt::format("input '{}' should have the shape {}", op.value(input).name, list_text(wanted)));
   };
   require_channels(2, taps * (op.rank(0) - 2));
   if (op.has(4)) require_channels(4, taps);
@@ -175,9 +183,10 @@ void expand_deform_conv(Expansion& op) {
     return op.cast(op.input(input), arithmetic_type(type.dtype()));
   };
   const Shape made = op.shape(op.node.output(0)), kernel = op.shape(op.input(1));
-  if (element_count(made) == 0) return op.yield(op.filled(0, type, made));
-  const int64_t places = element_count(part_of(made, 2)), taps = element_count(part_of(kernel, 2));
-  const int64_t groups = op.node.integer("group"), depth = taps * kernel[1];
+  if (count_of(made) == 0) return op.yield(op.filled(0, type, made));
+  const Dim places = count_of(part_of(made, 2)), taps = count_of(part_of(kernel, 2));
+  const int64_t groups = op.node.integer("group");
+  const Dim depth = taps * kernel[1];
   const ValueId patches =
       op.apply("autotune.DeformedPatches", {operand(0), operand(2), operand(4)}, op.node.attributes);
   const ValueId image = op.transpose(op.reshape(patches, {made[0], places, groups * depth}), {0, 2, 1});
@@ -192,13 +201,14 @@ void infer_deformed_patches(Inference& op) {
   const Dims x = op.shape(0);
   const Dim groups = op.node.integer("group");
   op.yield(Dims{x[0]} + part_of(op.shape(1), 2) +
-           Dims{groups, element_count(op.node.ints("kernel_shape")), x[1].floor_div(groups)});
+           Dims{groups, count_of(op.node.dims("kernel_shape")), x[1] / groups});
+  require_elements(op, x);
 }
 
 // The places are [batch, offset groups, kernel's taps, output's places...]. The first axis carries the mask.
 AxisTaps deformed_taps(const Definition& op, const Window& window, size_t axis) {
   const FieldPtr offsets = op.input(1), mask = axis == 0 ? op.optional_input(2) : nullptr;
-  const std::vector<Axis> kernel = axes_for(along(window, &Slide::kernel));
+  const std::vector<Axis> kernel = axes_for(kernel_of(window));
   const Slide& slide = window[axis];
   const Shape places =
       Shape{offsets->shape[0], op.node.integer("offset_group"), volume(kernel)} + part_of(offsets->shape, 2);
@@ -217,14 +227,13 @@ AxisTaps deformed_taps(const Definition& op, const Window& window, size_t axis) 
 }
 
 void define_deformed_patches(const Definition& op) {
-  require(op.input(0)->elements() > 0, "its input is empty");
   const FieldPtr x = with_channels_last(op, op.input(0));
   const Window window = window_of(op);
   const int64_t rank = std::ssize(window);
   std::vector<AxisTaps> axes;
   for (size_t d = 0; d < window.size(); ++d) axes.push_back(deformed_taps(op, window, d));
-  const int64_t sharing_offsets = x->shape[1] / op.node.integer("offset_group");
-  element_count(op.shape() + Shape(rank, 2));
+  const Dim sharing_offsets = x->shape[1] / op.node.integer("offset_group");
+  count_of(op.shape() + Shape(rank, 2));
   op.yield(op.store.reduce(
       op.node.name, op.shape(), Shape(rank, 2), Reduction::kSum, [&](const Indices& i, const Indices& step) {
         const Expr channel = i[rank + 1] * op.shape().back() + i.back();

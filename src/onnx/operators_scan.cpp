@@ -16,7 +16,7 @@ Indices moved_along(Indices indices, size_t axis, int64_t distance) {
 FieldPtr scan_along(const Definition& op, size_t axis, bool backwards, const Expr& start,
                     const std::function<Expr(const Expr& before, const Indices& at)>& next) {
   Shape lines = op.shape();
-  const int64_t length = std::exchange(lines[axis], 1);
+  const Dim length = std::exchange(lines[axis], 1);
   return op.store.update({.shape = op.shape(), .name = op.node.name, .dtype = start->dtype()}, lines,
                          {length}, [&](const Field& results, Indices at, const Indices& step) {
                            at[axis] = backwards ? length - 1 - step[0] : step[0];

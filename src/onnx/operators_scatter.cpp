@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 
 namespace autotune::graph {
@@ -80,11 +81,11 @@ void yield_scattered(const Definition& op, const Targets& targets) {
 struct Box {
   Ints starts;
   Ints steps;
-  Shape shape;
+  Ints shape;
 };
 
 // If the positions count through one in row-major order. They may leave out the data's last axes.
-std::optional<Box> box_of(const Shape& data, int64_t count, const std::function<Ints(int64_t)>& written) {
+std::optional<Box> box_of(const Ints& data, int64_t count, const std::function<Ints(int64_t)>& written) {
   const auto position = [&](int64_t which) {
     Ints indices = written(which);
     indices.resize(data.size());
@@ -93,7 +94,7 @@ std::optional<Box> box_of(const Shape& data, int64_t count, const std::function<
     return indices;
   };
   const auto depth = std::ssize(written(0));
-  Box box{position(0), Ints(data.size(), 1), Shape(depth, 1) + part_of(data, depth)};
+  Box box{position(0), Ints(data.size(), 1), Ints(depth, 1) + part_of(data, depth)};
   int64_t period = 1;
   for (int64_t d = depth - 1; d >= 0 && period < count; period *= box.shape[d--]) {
     box.steps[d] = std::max<int64_t>(position(period)[d] - box.starts[d], 1);
@@ -103,8 +104,9 @@ std::optional<Box> box_of(const Shape& data, int64_t count, const std::function<
     }
   }
   if (period != count) return std::nullopt;
+  const Shape counts = dims_of(part_of(box.shape, 0, depth));
   for (int64_t which = 0; which < count; ++which) {
-    const Ints found = position(which), within = position_of(which, part_of(box.shape, 0, depth));
+    const Ints found = position(which), within = position_of(which, counts);
     for (int64_t d = 0; d < depth; ++d) {
       if (found[d] != box.starts[d] + within[d] * box.steps[d] || found[d] < 0 || found[d] == data[d])
         return std::nullopt;
@@ -114,19 +116,21 @@ std::optional<Box> box_of(const Shape& data, int64_t count, const std::function<
 }
 
 // The result only chooses by position, so nothing is copied: a reader of a part reads one of the inputs.
-bool yield_if_box(const Definition& op, int64_t count,
+bool yield_if_box(const Definition& op, const Dim& count,
                   const std::function<Ints(const Literal&, int64_t)>& written) {
   constexpr size_t kMostLoadsBeneath = 8;
   const std::string reduction = op.node.text("reduction", "none");
   if (!op.has_data(1) || !is_integer(op.input(1)->dtype) || reduction == "mean") return false;
-  const std::optional<Box> found = box_of(
-      op.shape(), count, [&, indices = op.data(1)](int64_t which) { return written(*indices, which); });
+  if (!are_fixed(op.shape() + op.input(2)->shape)) return false;
+  const std::optional<Box> found =
+      box_of(fixed(op.shape()), count.fixed(),
+             [&, indices = op.data(1)](int64_t which) { return written(*indices, which); });
   if (!found) return false;
   const FieldPtr x = op.input(0);
   op.store.store_unless_view(*op.input(2));
   if (parts_of(x->any_element(), Op::kLoad).size() > kMostLoadsBeneath) op.store.store(*x);
-  const FieldPtr updates =
-      op.input(2)->shape == found->shape ? op.input(2) : reshaped(op.input(2), found->shape);
+  const Shape shape = dims_of(found->shape);
+  const FieldPtr updates = op.input(2)->shape == shape ? op.input(2) : reshaped(op.input(2), shape);
   op.yield_moved([x, updates, reduction, box = *found, type = op.dtype()](const Indices& i) {
     Indices source;
     std::vector<Expr> on_grid;
@@ -136,7 +140,7 @@ bool yield_if_box(const Definition& op, int64_t count,
     }
     const Expr old = x->at(i);
     if (reduction == "none") return select(all_of(on_grid), at_or(*updates, source, old), old);
-    on_grid.push_back(Tensor{.shape = box.shape}.contains(source));
+    on_grid.push_back(Tensor{.shape = updates->shape}.contains(source));
     return select(all_of(on_grid),
                   cast(met_by(reduction, old, at_or(*updates, source, constant(0, type))), type), old);
   });
@@ -149,13 +153,14 @@ bool yield_if_box(const Definition& op, int64_t count,
 bool has_updates(const Definition& op, size_t position) {
   require(op.input(0)->dtype == op.input(position)->dtype, "its data and its updates differ in type");
   if (op.input(position)->elements() == 0) op.yield(op.input(0));
-  return op.input(position)->elements() > 0;
+  return op.input(position)->elements() != 0;
 }
 
 void infer_scatter_elements(Inference& op) {
   infer_element_indices(op);
-  require(op.shape(1) == op.shape(2), "its indices and updates differ in shape");
+  op.require_same_shape(op.shape(1), op.shape(2), "its indices and updates differ in shape");
   same_shape(op);
+  require_targets(op, op.shape(2));
 }
 
 void define_scatter_elements(const Definition& op) {
@@ -173,50 +178,67 @@ void define_scatter_elements(const Definition& op) {
                        }});
 }
 
+void infer_scatter_nd(Inference& op) {
+  same_shape(op);
+  if (!op.value(1).shape || !op.value(2).shape) return;
+  const Shape tuples = op.shape(1);
+  require(!tuples.empty() && tuples.back().fixed() <= op.rank(0), "its indices do not fit its data");
+  op.require_same_shape(part_of(tuples, 0, op.rank(1) - 1) + part_of(op.shape(0), tuples.back().fixed()),
+                        op.shape(2), "its updates do not fit its indices");
+  require_targets(op, op.shape(2));
+}
+
 void define_scatter_nd(const Definition& op) {
   const Shape& tuples = op.input(1)->shape;
-  require(!tuples.empty() && tuples.back() <= std::ssize(op.shape()), "its indices do not fit its data");
-  const int64_t depth = tuples.back(), outer = std::ssize(tuples) - 1;
-  require(op.input(2)->shape == part_of(tuples, 0, outer) + part_of(op.shape(), depth),
-          "its updates do not fit its indices");
+  const int64_t depth = tuples.back().fixed(), outer = std::ssize(tuples) - 1;
   const auto written = [depth](const Literal& indices, int64_t tuple) {
     Ints position;
     for (int64_t d = 0; d < depth; ++d) position.push_back(indices.integer(tuple * depth + d));
     return position;
   };
-  if (!has_updates(op, 2) || yield_if_box(op, element_count(part_of(tuples, 0, outer)), written)) return;
+  if (!has_updates(op, 2) || yield_if_box(op, count_of(part_of(tuples, 0, outer)), written)) return;
   const auto tuple_at = op.checked_tuples(op.input(1), op.shape());
   yield_scattered(op, {op.input(2)->shape, 0, outer,
                        [&](const Indices& i) { return tuple_at(part_of(i, 0, outer)) + part_of(i, outer); }});
 }
 
 // For each of the batch, where on an axis of this extent its updates start.
-Field::Element cache_starts(const Definition& op, int64_t extent, int64_t length) {
+Field::Element cache_starts(const Definition& op, const Dim& extent, const Dim& length) {
   const FieldPtr given = op.optional_input(2);
   if (given == nullptr) return [](const Indices&) { return Expr(0); };
-  require(given->shape == Shape{op.shape()[0]} && is_integer(given->dtype),
-          "it needs one integer index for each of its batch of {}", op.shape()[0]);
+
   if (op.node.text("mode", "linear") == "circular") {
     return [starts = converted(given, DType::kInt64), extent](const Indices& i) {
-      return to_index(remainder_from_zero(starts->at(i), integer_constant(extent, DType::kInt64)),
-                      {0, extent - 1});
+      return index_below(remainder_from_zero(starts->at(i), cast(extent, DType::kInt64)), extent);
     };
   }
-  const Range valid{0, extent - length};
+  const Bounds valid{0, extent - length};
   return [starts = op.checked(given, valid, "a write index"), valid](const Indices& i) {
-    return to_index(starts->at(i), valid);
+    return index_within(starts->at(i), valid);
   };
 }
 
-void define_tensor_scatter(const Definition& op) {
-  const int64_t axis = positive_axis(op.node.integer("axis", -2), std::ssize(op.shape()));
+void infer_tensor_scatter(Inference& op) {
+  same_shape(op);
+  const int64_t axis = op.settle_axis(-2, op.rank(0));
   require(axis > 0, "its axis is that of the batch");
+  const Shape cache = op.shape(0);
+  Shape updates = op.shape(1);
+  const std::string complaint =
+      fmt::format("its update of {} does not fit its cache of {}", list_text(updates), list_text(cache));
+  require(updates.size() == cache.size(), "{}", complaint);
+  op.require_sizes(at_least(cache[axis], std::exchange(updates[axis], cache[axis])), complaint);
+  op.require_same_shape(cache, updates, complaint);
+  if (!op.has(2)) return;
+  const std::string needs = fmt::format("it needs one integer index for each of its batch of {}", cache[0]);
+  require(op.type(2).is_readable() && is_integer(op.type(2).dtype()), "{}", needs);
+  op.require_same_shape({cache[0]}, op.shape(2), needs);
+}
+
+void define_tensor_scatter(const Definition& op) {
+  const size_t axis = op.axis();
   const FieldPtr updates = op.input(1);
-  const int64_t extent = op.shape()[axis];
-  require(updates->shape.size() == op.shape().size() && updates->shape[axis] <= extent &&
-              part_of(updates->shape, 0, axis) == part_of(op.shape(), 0, axis) &&
-              part_of(updates->shape, axis + 1) == part_of(op.shape(), axis + 1),
-          "its update of {} does not fit its cache of {}", list_text(updates->shape), list_text(op.shape()));
+  const Dim extent = op.shape()[axis];
   if (!has_updates(op, 1)) return;
   const Field::Element start = cache_starts(op, extent, updates->shape[axis]);
   const Targets targets{updates->shape, 0, 0, [&](Indices i) {
@@ -230,13 +252,13 @@ void define_tensor_scatter(const Definition& op) {
 
 void define_max_unpool(const Definition& op) {
   const FieldPtr x = op.input(0);
-  require(op.input(1)->shape == x->shape, "its indices and its input differ in shape");
+
   FieldPtr flat = uniform(op.node.name, {op.results[0]->elements()}, x->dtype, constant(0, x->dtype));
-  if (x->elements() > 0) {
-    const Range valid{0, flat->elements() - 1};
+  if (x->elements() != 0) {
+    const Bounds valid{0, flat->elements() - 1};
     const FieldPtr offsets = op.checked(op.input(1), valid, "an index");
     const Targets targets{x->shape, 0, std::ssize(x->shape),
-                          [&](const Indices& i) { return Indices{to_index(offsets->at(i), valid)}; }};
+                          [&](const Indices& i) { return Indices{index_within(offsets->at(i), valid)}; }};
     flat = targets.apply(op.store, *flat, "none", x->at);
   }
   op.yield(reshaped(flat, op.shape()));
@@ -246,8 +268,8 @@ OperatorRows scatter_operators() {
   const std::string reduction = "reduction=none|add|mul|max|min|mean";
   return {
       {"ScatterElements", "axis " + reduction, infer_scatter_elements, define_scatter_elements},
-      {"ScatterND", reduction, same_shape, define_scatter_nd},
-      {"TensorScatter", "axis mode=linear|circular", same_shape, define_tensor_scatter},
+      {"ScatterND", reduction, infer_scatter_nd, define_scatter_nd},
+      {"TensorScatter", "axis mode=linear|circular", infer_tensor_scatter, define_tensor_scatter},
   };
 }
 

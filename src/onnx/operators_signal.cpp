@@ -13,36 +13,36 @@ bool yields_only_zeros(Expansion& op) {
   const ValueId x = op.input(0);
   require_real(op.type(x));
   const Shape shape = op.shape(op.node.output(0));
-  if (element_count(op.shape(x)) > 0 && element_count(shape) > 0) return false;
+  if (count_of(op.shape(x)) != 0 && count_of(shape) != 0) return false;
   op.yield(op.filled(0, op.type(x), shape));
   return true;
 }
 
-void require_parts(Dim parts) {
+void require_parts(int64_t parts) {
   require(parts == 1 || parts == 2, "its input's last extent is {}, not 1 for real or 2 for complex numbers",
           parts);
 }
 
 void infer_dft(Inference& op) {
   Dims shape = op.shape(0, 2);
-  require_parts(shape.back());
+  require_parts(shape.back().fixed());
   const int64_t axis = positive_axis(op.has(2) ? op.integer(2) : -2, op.rank(0));
   require(axis + 1 < op.rank(0), "its axis is the last, which holds the real and imaginary parts");
   const bool onesided = op.settle_integer("onesided", 0) != 0;
   const bool to_real = op.settle_integer("inverse", 0) != 0 && onesided;
-  const Dim length = op.has(1) ? op.integer(1) : to_real ? 2 * (shape[axis] - 1) : shape[axis];
+  const int64_t length = op.has(1) ? op.integer(1) : (to_real ? 2 * (shape[axis] - 1) : shape[axis]).fixed();
   require(length > 0, "its length is {}", length);
   op.set("axis", axis);
-  op.set("length", length.fixed());
+  op.set("length", length);
   op.keep_inputs(1);
-  shape[axis] = onesided && !to_real ? length.floor_div(2) + 1 : length;
+  shape[axis] = onesided && !to_real ? length / 2 + 1 : length;
   shape.back() = to_real ? 1 : 2;
   op.yield(shape);
 }
 
 // Each bin of half a spectrum stands for its mirror image too, unless it is its own, and then it is real.
 ValueId with_mirror_images(Expansion& op, ValueId spectrum, int64_t length) {
-  const int64_t bins = op.shape(spectrum)[1];
+  const int64_t bins = op.shape(spectrum)[1].fixed();
   return op.apply("Mul", {spectrum, op.calculated({bins, 2}, op.type(spectrum), [=] {
                             Reals weights(2 * bins, 2);
                             for (int64_t bin = 0; bin < bins; ++bin) {
@@ -61,12 +61,14 @@ void expand_dft(Expansion& op) {
   const Shape given = op.shape(op.input(0)), made = op.shape(op.node.output(0));
   require(!onesided || given.back() == (inverse ? 2 : 1), "a one-sided {} takes {} numbers",
           inverse ? "inverse" : "transform", inverse ? "complex" : "real");
-  const FourierSpec spec{length, made[axis], inverse ? 1 : -1, inverse && onesided};
-  const int64_t inputs = std::min(given[axis], spec.is_real ? length / 2 + 1 : length);
-  const int64_t before = element_count(part_of(given, 0, axis));
-  const int64_t after = element_count(part_of(given, axis + 1)) / given.back();
+  const FourierSpec spec{length, made[axis].fixed(), inverse ? 1 : -1, inverse && onesided};
+  const Dim kept = min(given[axis], spec.is_real ? length / 2 + 1 : length);
+  const int64_t inputs = kept.most();
+  const Dim before = count_of(part_of(given, 0, axis));
+  const Dim after = count_of(part_of(given, axis + 1, std::ssize(given) - 1));
 
-  ValueId x = op.slice(op.widened(op.input(0)), axis, 0, inputs);
+  ValueId x = op.slice(op.widened(op.input(0)), axis, 0, kept);
+  if (kept != inputs) x = op.apply("Pad", {x, op.dims({0, inputs - kept}), kAbsent, op.ints({axis})});
   x = op.transpose(op.reshape(x, {before, inputs, after, given.back()}), {0, 2, 1, 3});
   x = op.reshape(x, {before * after, inputs, given.back()});
   x = fourier_transform(op, spec.is_real ? with_mirror_images(op, x, length) : x, spec);
@@ -75,45 +77,49 @@ void expand_dft(Expansion& op) {
   op.yield(op.reshape(x, made));
 }
 
+Dim frames_in(const Operation& node, const Dim& samples) {
+  return max((samples - node.integer("length")) / node.integer("step") + 1, 0);
+}
+
 // Exporters leave out the last axis of a real signal.
 void infer_stft(Inference& op) {
   const Dims signal = op.shape(0, 2, 3);
-  if (signal.size() == 3) require_parts(signal[2]);
+  if (signal.size() == 3) require_parts(signal[2].fixed());
   const int64_t step = op.integer(1);
-  const Dim length = op.has(3) ? op.integer(3) : op.has(2) ? op.shape(2, 1, 1)[0] : signal[1];
-  require(step > 0 && length > 0 && length <= signal[1], "frames of {}, {} apart, do not fit {} samples",
-          length, step, signal[1]);
-  op.set("step", std::min(step, signal[1].fixed()));
-  op.set("length", length.fixed());
-  const Dim bins = op.settle_integer("onesided", 1) != 0 ? length.floor_div(2) + 1 : length;
-  op.yield({signal[0], (signal[1] - length).floor_div(step) + 1, bins, 2});
+  const int64_t length = op.has(3) ? op.integer(3) : (op.has(2) ? op.shape(2, 1, 1)[0] : signal[1]).fixed();
+  op.require_sizes(all_of({Expr::boolean(step > 0 && length > 0), at_least(signal[1], length)}),
+                   fmt::format("frames of {}, {} apart, do not fit {} samples", length, step, signal[1]));
+  op.set("step", std::min(step, signal[1].most()));
+  op.set("length", length);
+  const int64_t bins = op.settle_integer("onesided", 1) != 0 ? length / 2 + 1 : length;
+  op.yield({signal[0], frames_in(op.node, signal[1]), bins, 2});
 }
 
 void expand_stft(Expansion& op) {
   if (yields_only_zeros(op)) return;
   const int64_t length = op.node.integer("length");
   const Shape given = op.shape(op.input(0)), made = op.shape(op.node.output(0));
-  const int64_t parts = given.size() == 3 ? given[2] : 1;
+  const int64_t parts = given.size() == 3 ? given[2].fixed() : 1;
   require(parts == 1 || op.node.integer("onesided") == 0, "a one-sided transform takes real numbers");
   const ValueId signal = op.reshape(op.widened(op.input(0)), {given[0], given[1], parts});
   ValueId frames =
       op.apply("autotune.Frames", {signal}, {{"length", length}, {"step", op.node.integer("step")}});
   if (op.has(2)) {
     const ValueId window = op.input(2);
-    require(op.shape(window) == Shape{length}, "its window has the shape {}, but its frames have {} samples",
-            list_text(op.shape(window)), length);
+    require(fixed(op.shape(window)) == Ints{length},
+            "its window has the shape {}, but its frames have {} samples", list_text(op.shape(window)),
+            length);
     require(op.type(window) == op.type(op.input(0)), "its signal and its window differ in type");
     frames = op.apply("Mul", {frames, op.reshape(op.widened(window), {length, 1})});
   }
   frames = op.reshape(frames, {made[0] * made[1], length, parts});
-  op.yield(op.reshape(fourier_transform(op, frames, {length, made[2]}), made));
+  op.yield(op.reshape(fourier_transform(op, frames, {length, made[2].fixed()}), made));
 }
 
 // From [batch, samples, parts] to [batch, frames, length, parts].
 void infer_frames(Inference& op) {
   const Dims signal = op.shape(0);
-  const Dim length = op.node.integer("length");
-  op.yield({signal[0], (signal[1] - length).floor_div(op.node.integer("step")) + 1, length, signal[2]});
+  op.yield({signal[0], frames_in(op.node, signal[1]), op.node.integer("length"), signal[2]});
 }
 
 void define_frames(const Definition& op) {
@@ -129,7 +135,8 @@ ElementType output_type_of(const Inference& op) { return op.type_named("output_d
 OperatorRow window_row(std::string_view name, const std::string& coefficients,
                        double (*weight)(const Operation& node, double cosine)) {
   const auto definition = [weight](const Definition& op) {
-    const int64_t size = op.shape()[0], period = op.node.integer("periodic", 1) != 0 ? size : size - 1;
+    const int64_t size = op.shape()[0].fixed(),
+                  period = op.node.integer("periodic", 1) != 0 ? size : size - 1;
     require(period > 0, "a symmetric window of one element is not defined");
     require(size <= kLongestTransform, "its size is {}, and the most is {}", size, kLongestTransform);
     Reals weights;
@@ -166,7 +173,7 @@ FieldPtr mel_corners(const Definition& op) {
     return cast(op.input(input)->only_element(), DType::kFloat64);
   };
   const Expr lowest = call(Function::kLog1p, number(3) / kKneeHertz);
-  const int64_t count = op.shape()[1] + 2;
+  const int64_t count = op.shape()[1].fixed() + 2;
   const Expr step = (call(Function::kLog1p, number(4) / kKneeHertz) - lowest) / real(count);
   FieldPtr corners = derive(
       {op.input(3)}, {count}, [=, length = number(1), rate = number(2), edge = number(3)](const Indices& i) {
@@ -179,7 +186,7 @@ FieldPtr mel_corners(const Definition& op) {
   op.store.store(*corners);
   op.forbid(
       corners,
-      [bins = real(op.shape()[0])](const Expr& bin) {
+      [bins = real(op.shape()[0].fixed())](const Expr& bin) {
         return logical_not(all_of({at_least(bin, 0.0), at_least(bins, bin)}));
       },
       "its edges must rise, and lie between 0 and half the sample rate");

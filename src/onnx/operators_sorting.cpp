@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 
 namespace autotune::graph {
@@ -28,18 +29,20 @@ Expr sort_key(Expr element, bool largest_first) {
 }
 
 // Works on all the lines of a batch at once. Its fields have the batch's axes, and then one or two more.
+// The upper ends of open extents decide which steps there are, and a call's own how long they run.
 class Ranking {
  public:
   Ranking(const Definition& op, Shape batch) : op_(op), batch_(std::move(batch)) {}
 
   // The positions of the `k` greatest keys, in order. Of equal keys the earlier comes first.
-  FieldPtr top(const FieldPtr& keys, int64_t k) const {
+  FieldPtr top(const FieldPtr& keys, const Dim& k) const {
     constexpr int64_t kShortLine = 128;
     constexpr int64_t kLeastSaving = 8;
-    const int64_t count = keys->shape.back();
+    const int64_t count = keys->shape.back().most();
     op_.store.store_unless_view(*keys);
     if (k == 1) return position_of_extreme(op_, ReduceKind::kMax, keys, std::ssize(batch_), false);
-    return count <= kShortLine || count < kLeastSaving * k ? merge_sorted(keys, k) : top_by_blocks(keys, k);
+    return count <= kShortLine || count < kLeastSaving * k.most() ? merge_sorted(keys, k)
+                                                                  : top_by_blocks(keys, k);
   }
 
  private:
@@ -63,9 +66,9 @@ class Ranking {
   }
 
   // The greatest keys all lie in the `k` blocks that have the greatest maxima.
-  FieldPtr top_by_blocks(const FieldPtr& keys, int64_t k) const {
-    const auto size = static_cast<int64_t>(std::sqrt(real(keys->shape.back()) / real(k)));
-    const int64_t blocks = ceil_div(keys->shape.back(), size);
+  FieldPtr top_by_blocks(const FieldPtr& keys, const Dim& k) const {
+    const auto size = static_cast<int64_t>(std::sqrt(real(keys->shape.back().most()) / real(k.most())));
+    const Dim blocks = max(ceil_div(keys->shape.back(), size), k);
     const FieldPtr maxima = op_.store.reduce(
         op_.node.name, batch_ + Shape{blocks}, {size}, Reduction::kMax,
         [&](const Indices& i, const Indices& step) { return key_at(keys, i, {i.back() * size + step[0]}); });
@@ -74,30 +77,31 @@ class Ranking {
     const FieldPtr order =
         merge_sorted(stored({k}, best->dtype, [&](const Indices& i) { return -best->at(i); }), k);
     const FieldPtr chosen = stored({k}, best->dtype, [&](const Indices& i) {
-      return best->at(beside(i, {to_index(order->at(i), {0, k - 1})}));
+      return best->at(beside(i, {index_below(order->at(i), k)}));
     });
     const auto position = [&](const Indices& i, const Expr& candidate) {
-      return to_index(chosen->at(beside(i, {candidate / size})), {0, blocks - 1}) * size + candidate % size;
+      return index_below(chosen->at(beside(i, {candidate / size})), blocks) * size + candidate % size;
     };
     const FieldPtr winners =
         top(stored({k * size}, keys->dtype,
                    [&](const Indices& i) { return key_at(keys, i, {position(i, i.back())}); }),
             k);
     return stored({k}, DType::kInt32, [&](const Indices& i) {
-      return cast(position(i, to_index(winners->at(i), {0, k * size - 1})), DType::kInt32);
+      return cast(position(i, index_below(winners->at(i), k * size)), DType::kInt32);
     });
   }
 
-  FieldPtr merge_sorted(const FieldPtr& keys, int64_t k) const {
+  FieldPtr merge_sorted(const FieldPtr& keys, const Dim& k) const {
     constexpr int64_t kLongestCountedRun = 512;
-    const int64_t runs = power_of_two_from(ceil_div(keys->shape.back(), kLongestCountedRun));
-    const int64_t length = ceil_div(keys->shape.back(), runs);
+    const int64_t runs = power_of_two_from(ceil_div(keys->shape.back().most(), kLongestCountedRun));
+    const Dim length = ceil_div(keys->shape.back(), runs);
     FieldPtr order = sorted_runs(keys, runs, length);
-    for (int64_t left = runs, kept = std::min(k, length); left > 1; left /= 2) {
+    Dim kept = min(k, length);
+    for (int64_t left = runs; left > 1; left /= 2) {
       const FieldPtr sorted = stored({left, kept}, keys->dtype, [&](const Indices& i) {
-        return key_at(keys, i, {to_index(order->at(i), {0, runs * length - 1})});
+        return key_at(keys, i, {index_below(order->at(i), runs * length)});
       });
-      kept = std::min(k, 2 * kept);
+      kept = min(k, 2 * kept);
       order = merged_pairs(sorted, order, {left / 2, kept});
     }
     return derive({order}, batch_ + Shape{k}, [order, line = std::ssize(batch_)](const Indices& i) {
@@ -106,7 +110,7 @@ class Ranking {
   }
 
   // The positions of each run's keys, in order. A key's rank is the count of those that come before it.
-  FieldPtr sorted_runs(const FieldPtr& keys, int64_t runs, int64_t length) const {
+  FieldPtr sorted_runs(const FieldPtr& keys, int64_t runs, const Dim& length) const {
     const auto position = [&](const Indices& i, const Expr& within) { return own(i)[0] * length + within; };
     const FieldPtr ranks = op_.store.reduce(
         op_.node.name, batch_ + Shape{runs, length}, {length}, Reduction::kSum,
@@ -119,7 +123,7 @@ class Ranking {
     return op_.store.update(positions({runs, length}), batch_ + Shape{runs}, {length},
                             [&](const Field&, const Indices& run, const Indices& step) {
                               return FieldStore::Write{
-                                  run + Indices{to_index(ranks->at(run + step), {0, length - 1})},
+                                  run + Indices{index_below(ranks->at(run + step), length)},
                                   cast(position(run, step[0]), DType::kInt32)};
                             });
   }
@@ -127,14 +131,14 @@ class Ranking {
   // Merge path: each place finds by bisection how many of those before it come from the first of its two
   // runs.
   FieldPtr merged_pairs(const FieldPtr& sorted, const FieldPtr& order, const Shape& shape) const {
-    const int64_t length = sorted->shape.back();
+    const Dim length = sorted->shape.back();
     const auto first_wins = [&](const Indices& i, const Expr& first, const Expr& second) {
       const Expr run = own(i)[0] * 2;
       return all_of({less(first, length),
                      at_least(key_at(sorted, i, {run, first}), key_at(sorted, i, {run + 1, second}))});
     };
     Ints leaps;
-    for (int64_t leap = power_of_two_within(length); leap > 0; leap /= 2) leaps.push_back(leap);
+    for (int64_t leap = power_of_two_within(length.most()); leap > 0; leap /= 2) leaps.push_back(leap);
     const Shape rounds{std::ssize(leaps)};
     const FieldPtr leap =
         op_.store.table(op_.node.name, rounds, Literal::of_ints(leaps, rounds, DType::kInt32).elements());
@@ -143,14 +147,14 @@ class Ranking {
         [&](const Field& found, const Indices& i, const Indices& round) {
           const Expr before = select(less(round[0], 1), 0, found.at(i));
           const Expr tried = before + leap->at(round);
-          const Expr split = to_index(tried, {1, 2 * length});
+          const Expr split = to_index(tried, {1, 2 * length.most()});
           const Expr holds = all_of({at_least(i.back(), split), first_wins(i, split - 1, i.back() - split)});
           return FieldStore::Write{i, select(holds, tried, before)};
         });
     return stored(shape, DType::kInt32, [&](const Indices& i) {
-      const Expr first = to_index(splits->at(i), {0, length}), second = i.back() - first;
+      const Expr first = index_within(splits->at(i), {0, length}), second = i.back() - first;
       const auto from = [&](int run, const Expr& place) {
-        return order->at(beside(i, {own(i)[0] * 2 + run, to_index(place, {0, length - 1})}));
+        return order->at(beside(i, {own(i)[0] * 2 + run, index_below(place, length)}));
       };
       return select(first_wins(i, first, second), from(0, first), from(1, second));
     });
@@ -163,10 +167,11 @@ class Ranking {
 void infer_top_k(Inference& op) {
   Dims shape = op.shape(0);
   const int64_t axis = op.settle_axis(-1, op.rank(0));
-  const Dim k = op.known(1) ? op.integer(1) : op.data_size("top", shape[axis], "the elements kept by");
-  require(k >= 0 && k <= shape[axis], "it takes {} of {} elements", k, shape[axis]);
-  if (op.known(1)) op.keep_inputs(1);
-  shape[axis] = k;
+  const Dim k = op.has_dims(1) ? op.dim(1) : op.data_size("top", shape[axis], "the elements kept by");
+  op.require_sizes(all_of({at_least(k, 0), at_least(shape[axis], k)}),
+                   fmt::format("it takes {} of {} elements", k, shape[axis]));
+  if (op.has_dims(1)) op.keep_inputs(1);
+  shape[axis] = max(k, 0);
   op.yield(shape);
   op.yield(shape, DType::kInt64);
 }
@@ -175,8 +180,10 @@ void infer_top_k(Inference& op) {
 void define_top_k(const Definition& op) {
   constexpr int64_t kLongestLine = 1 << 29;
   const FieldPtr x = op.input(0);
-  const int64_t axis = op.node.integer("axis"), count = x->shape[axis];
-  require(count <= kLongestLine, "its axis has {} elements, and the most is {}", count, kLongestLine);
+  const int64_t axis = op.node.integer("axis");
+  const Dim count = x->shape[axis];
+  require(count.most() <= kLongestLine, "its axis has {} elements, and the most is {}", count.most(),
+          kLongestLine);
   op.store.store_unless_view(*x);
   const Shape batch = part_of(x->shape, 0, axis) + part_of(x->shape, axis + 1);
   const bool largest = op.node.integer("largest", 1) != 0;
@@ -189,7 +196,7 @@ void define_top_k(const Definition& op) {
     return top->at(part_of(i, 0, axis) + part_of(i, axis + 1) + Indices{i[axis]});
   };
   op.yield_moved([=](Indices i) {
-    i[axis] = to_index(position(i), {0, count - 1});
+    i[axis] = index_below(position(i), count);
     return x->at(i);
   });
   op.yield(position, 1);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/open_extents.h"
 #include "onnx/operators.h"
 #include "onnx/window.h"
 #include "ops/conv.h"
@@ -27,7 +28,7 @@ class WindowAttributes {
     const bool explicit_pads = auto_pad == "NOTSET" || auto_pad.empty();
     require(explicit_pads || auto_pad == "VALID" || pads_to_same(), "'auto_pad' is '{}'", auto_pad);
     if (!explicit_pads) op.node.attributes.erase("pads");
-    pads = settle("pads", 2 * rank_, 0);
+    pads = dims_of(settle("pads", 2 * rank_, 0));
   }
 
   // A list whose entries are at least `least`, which is also their default.
@@ -44,42 +45,39 @@ class WindowAttributes {
 
   bool pads_to_same() const { return auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER"; }
   int64_t span(size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
-  int64_t padding(size_t axis) const { return pads[axis] + pads[rank_ + axis]; }
+  Dim padding(size_t axis) const { return pads[axis] + pads[rank_ + axis]; }
 
-  void share_padding(size_t axis, Dim padding) {
-    const int64_t total = padding.fixed();
-    pads[axis] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-    pads[rank_ + axis] = total - pads[axis];
-    op_.set("pads", pads);
+  void share_padding(size_t axis, const Dim& total) {
+    pads[axis] = total / 2;
+    pads[rank_ + axis] = ceil_div(total, 2);
+    if (auto_pad != "SAME_UPPER") std::swap(pads[axis], pads[rank_ + axis]);
+    op_.set_dims("pads", pads);
   }
 
   // The output's spatial extents.
   Dims slide_over(const Dims& input, bool ceil_mode) {
     Dims output;
     for (size_t axis = 0; axis < rank_; ++axis) {
-      const Dim size = input[2 + axis];
-      const int64_t stride = strides[axis];
-      if (pads_to_same())
-        share_padding(axis, std::max<Dim>((size.ceil_div(stride) - 1) * stride + span(axis) - size, 0));
-      const Dim room = size + padding(axis) - span(axis);
-      Dim count = (ceil_mode ? room.ceil_div(stride) : room.floor_div(stride)) + 1;
-      if (ceil_mode && (count - 1) * stride >= size + pads[axis]) count = count - 1;
-      if (count < (size == 0 && pads_to_same() ? 0 : 1)) {
-        throw InputError(
-            fmt::format("its window of {} does not fit the input {}", list_text(kernel), dims_text(input)));
-      }
-      output.push_back(count);
+      Slide slide{input[2 + axis], kernel[axis], strides[axis], dilations[axis]};
+      if (pads_to_same()) share_padding(axis, slide.same_padding());
+      slide.pad_begin = pads[axis];
+      slide.pad_end = pads[rank_ + axis];
+      slide.ceil_mode = ceil_mode;
+      output.push_back(slide.output_size());
+      if (pads_to_same() || output.back().least() > 0) continue;
+      op_.require_sizes(at_least(output.back(), 1), fmt::format("its window of {} does not fit the input {}",
+                                                                list_text(kernel), list_text(input)));
     }
     return output;
   }
 
   // The extent that all the windows of a transposed operator cover.
-  Dim spread(size_t axis, Dim size) const { return (size - 1) * strides[axis] + span(axis); }
+  Dim spread(size_t axis, const Dim& size) const { return (size - 1) * strides[axis] + span(axis); }
 
   Ints kernel;
   Ints strides;
   Ints dilations;
-  Ints pads;
+  Dims pads;
   std::string auto_pad;
 
  private:
@@ -87,46 +85,50 @@ class WindowAttributes {
   size_t rank_;
 };
 
-void require_fit(bool fits, const Dims& input, const Dims& weights, int64_t groups) {
-  if (fits) return;
-  throw InputError(fmt::format("the weights {} do not fit the input {} in {}", dims_text(weights),
-                               dims_text(input), counted(groups, "group")));
+// The weights take so many of the input's channels.
+void require_fit(Inference& op, const Dims& input, const Dims& weights, const Dim& channels, int64_t groups) {
+  const bool has_whole_groups = groups > 0 && weights[0].fixed() % groups == 0;
+  if (has_whole_groups && input[1] == channels) return;
+  const std::string complaint = fmt::format("the weights {} do not fit the input {} in {}",
+                                            list_text(weights), list_text(input), counted(groups, "group"));
+  require(has_whole_groups, "{}", complaint);
+  op.require_equal(input[1], channels, complaint);
 }
 
-void require_bias(const Inference& op, size_t input, Dim channels) {
+void require_bias(Inference& op, size_t input, const Dim& channels) {
   if (!op.has(input) || !op.value(input).shape) return;
   const Dim count = count_of(op.shape(input));
-  require(count == channels, "its bias has {} elements for {} channels", count, channels);
+  op.require_equal(channels, count, fmt::format("its bias has {} elements for {} channels", count, channels));
 }
 
 void infer_conv_transpose(Inference& op) {
   const Dims x = op.shape(0, 3);
   const Dims w = op.shape(1, op.rank(0), op.rank(0));
   const int64_t groups = op.settle_integer("group", 1);
-  require_fit(x[1] == w[0] && w[0].is_multiple_of(groups), x, w, groups);
+  require_fit(op, x, w, w[0], groups);
   const size_t rank = x.size() - 2;
   WindowAttributes window(op, fixed(part_of(w, 2)));
   Ints output_padding = window.settle("output_padding", rank, 0);
   const Ints asked = op.node.ints("output_shape", Ints{});  // with or without batch and channels
   require(asked.empty() || asked.size() >= rank, "'output_shape' has {} entries for {} axes", asked.size(),
           rank);
-  element_count(asked);
+  count_of(dims_of(asked));
 
   Dims shape{x[0], w[1] * groups};
   for (size_t axis = 0; axis < rank; ++axis) {
     const Dim full = window.spread(axis, x[2 + axis]) + output_padding[axis];
     Dim size = full - window.padding(axis);
     if (!asked.empty() || window.pads_to_same()) {
-      size = asked.empty() ? x[2 + axis] * window.strides[axis] : asked[asked.size() - rank + axis];
+      size = asked.empty() ? x[2 + axis] * window.strides[axis] : Dim(asked[asked.size() - rank + axis]);
       // ONNX's text, its shape inference and its reference each give that case another meaning.
       require(!asked.empty() || size <= full,
               "its auto_pad {} needs negative pads, as its kernel is smaller than its stride",
               window.auto_pad);
-      window.share_padding(axis, std::max<Dim>(full - size, 0));
-      output_padding[axis] += std::max<Dim>(size - full, 0).fixed();
+      window.share_padding(axis, max(full - size, 0));
+      output_padding[axis] += max(size - full, 0).fixed();
     }
-    require(size > 0, "its pads leave nothing of the output");
-    shape.push_back(size);
+    op.require_sizes(at_least(size, 1), "its pads leave nothing of the output");
+    shape.push_back(max(size, 0));
   }
   require_bias(op, 2, shape[1]);
   op.node.attributes.erase("output_shape");
@@ -139,8 +141,8 @@ void define_conv(const Definition& op) {
   const FieldPtr x = op.input(0);
   const ConvSpec spec{.transposed = op.node.is("ConvTranspose"),
                       .batch = x->shape[0],
-                      .in_channels = x->shape[1],
-                      .out_channels = op.shape()[1],
+                      .in_channels = x->shape[1].fixed(),
+                      .out_channels = op.shape()[1].fixed(),
                       .groups = op.node.integer("group"),
                       .window = window_of(op),
                       .layout = Layout::kChannelsFirst,
@@ -159,11 +161,12 @@ void infer_max_pool(Inference& op) {
   const Dims shape = pooled(op);
   op.yield(shape);
   op.yield(shape, DType::kInt64);
+  require_elements(op, op.shape(0));
 }
 
 FieldPtr pool_of(const Definition& op, PoolKind kind) {
   const FieldPtr x = op.input(0);
-  require(x->elements() > 0, "its input is empty");
+
   const PoolSpec spec{.kind = kind,
                       .batch = x->shape[0],
                       .channels = x->shape[1],
@@ -179,7 +182,7 @@ void define_pool_positions(const Definition& op, const FieldPtr& top) {
   const FieldPtr x = op.input(0);
   const Window window = window_of(op);
   const FieldPtr first = op.store.reduce(
-      op.node.name, op.shape(), along(window, &Slide::kernel), Reduction::kMin,
+      op.node.name, op.shape(), kernel_of(window), Reduction::kMin,
       [&](const Indices& place, const Indices& tap) {
         const Indices from = under_window(window, place, tap);
         const Expr value = at_or(*x, from, constant(0, x->dtype));
@@ -191,7 +194,7 @@ void define_pool_positions(const Definition& op, const FieldPtr& top) {
   if (op.node.integer("storage_order", 0) == 0) return op.yield(first, 1);
   const auto by_columns = [first, x](const Indices& place) {
     std::vector<Axis> axes = axes_for(x->shape);
-    Indices from = delinearize(to_index(first->at(place), {0, x->elements() - 1}), axes);
+    Indices from = delinearize(index_below(first->at(place), x->elements()), axes);
     std::reverse(axes.begin() + 2, axes.end());
     std::reverse(from.begin() + 2, from.end());
     return linearize(from, axes);
@@ -213,13 +216,17 @@ void infer_average_pool(Inference& op) {
                                       !op.node.has("pads") && op.node.text("auto_pad", "NOTSET") == "NOTSET";
   const Dims shape = pooled(op);
   op.yield(shape);
-  if (!counts_unnamed_padding) return;
+  require_elements(op, op.shape(0));
+  if (!counts_unnamed_padding || op.node.integer("ceil_mode") == 0) return;
   const WindowAttributes window(op, op.node.ints("kernel_shape"));
   for (size_t axis = 0; axis < window.kernel.size(); ++axis) {
-    if (window.spread(axis, shape[2 + axis]) <= op.shape(0)[2 + axis]) continue;
-    throw InputError(
-        "with ceil_mode, count_include_pad and no pads, ONNX and its runtimes disagree on the last window",
-        "set count_include_pad to 0, or give it pads; what hangs over them is not counted");
+    const std::string complaint =
+        "with ceil_mode, count_include_pad and no pads, ONNX and its runtimes disagree on the last window";
+    const Expr fits = at_least(op.shape(0)[2 + axis], window.spread(axis, shape[2 + axis]));
+    if (is_false(fits))
+      throw InputError(complaint,
+                       "set count_include_pad to 0, or give it pads; what hangs over them is not counted");
+    op.require_sizes(fits, complaint);
   }
 }
 
@@ -233,9 +240,15 @@ void infer_max_unpool(Inference& op) {
   const Ints kernel = op.node.ints("kernel_shape");
   Dims shape = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
   const WindowAttributes window(op, kernel);
-  for (size_t axis = 0; axis < kernel.size(); ++axis)
-    shape[2 + axis] = window.spread(axis, shape[2 + axis]) - window.padding(axis);
+  for (size_t axis = 0; axis < kernel.size() && !op.has(2); ++axis) {
+    const Dim size = window.spread(axis, shape[2 + axis]) - window.padding(axis);
+    op.require_sizes(at_least(size, 0), "its pads leave nothing of the output");
+    shape[2 + axis] = max(size, 0);
+  }
   op.yield(op.has(2) ? op.dims(2) : shape);
+  if (op.value(1).shape)
+    op.require_same_shape(op.shape(0), op.shape(1), "its indices and its input differ in shape");
+  require_targets(op, op.shape(0));
 }
 
 void infer_col_to_im(Inference& op) {
@@ -243,12 +256,13 @@ void infer_col_to_im(Inference& op) {
   const Ints block = op.ints(2);
   require(!block.empty() && block.size() == image.size(), "its image and its block differ in rank");
   WindowAttributes window(op, block);
-  const Dims shape = Dims{columns[0], columns[1].floor_div(element_count(block))} + image;
+  const Dim taps = count_of(dims_of(block));
+  const Dims shape = Dims{columns[0], columns[1] / taps} + image;
   count_of(shape);
   const Dims places = window.slide_over(shape, false);
-  require(columns[1].is_multiple_of(element_count(block)) && columns[2] == count_of(places),
-          "its input {} does not hold blocks of {} for {} places", dims_text(columns), list_text(block),
-          dims_text(places));
+  op.require_same_shape(columns, {shape[0], shape[1] * taps, count_of(places)},
+                        fmt::format("its input {} does not hold blocks of {} for {} places",
+                                    list_text(columns), list_text(block), list_text(places)));
   op.keep_inputs(1);
   op.yield(shape);
 }
@@ -259,11 +273,11 @@ void define_col_to_im(const Definition& op) {
   const Window window = window_over(op.node, op.shape());
   op.store.store_unless_view(*op.input(0));
   const FieldPtr blocks =
-      reshaped(op.input(0), part_of(op.shape(), 0, 2) + along(window, &Slide::kernel) + output_sizes(window));
+      reshaped(op.input(0), part_of(op.shape(), 0, 2) + kernel_of(window) + output_sizes(window));
   Shape steps;
   for (const Slide& slide : window)
     steps.push_back(slide.dilation == 1 ? ceil_div(slide.kernel, slide.stride) : slide.kernel);
-  element_count(op.shape() + steps);
+  count_of(op.shape() + steps);
   op.yield(op.store.reduce(
       op.node.name, op.shape(), steps, Reduction::kSum, [&](const Indices& pixel, const Indices& step) {
         Indices taps, places;
@@ -284,7 +298,8 @@ void define_col_to_im(const Definition& op) {
 }  // namespace
 
 Window window_over(const Operation& node, const Shape& image) {
-  const Ints kernel = node.ints("kernel_shape"), pads = node.ints("pads");
+  const Ints kernel = node.ints("kernel_shape");
+  const Dims pads = node.dims("pads");
   Window window;
   for (size_t d = 0; d < kernel.size(); ++d) {
     window.push_back({image[2 + d], kernel[d], node.ints("strides")[d], node.ints("dilations")[d], pads[d],
@@ -304,7 +319,7 @@ Dims convolved(Inference& op, size_t weights, size_t bias) {
   const Dims x = op.shape(0, 3);
   const Dims w = op.shape(weights, op.rank(0), op.rank(0));
   const int64_t groups = op.settle_integer("group", 1);
-  require_fit(groups > 0 && x[1] == w[1] * groups && w[0].is_multiple_of(groups), x, w, groups);
+  require_fit(op, x, w, w[1] * groups, groups);
   const Ints kernel = fixed(part_of(w, 2));
   require(op.node.ints("kernel_shape", kernel) == kernel, "'kernel_shape' is not that of its weights");
   require_bias(op, bias, w[0]);

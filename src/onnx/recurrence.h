@@ -1,4 +1,4 @@
-// A loop of a fixed length within an expansion: the parts that are added between its construction and
+// A loop within an expansion: the parts that are added between its construction and
 // `finish` run once at each time.
 //
 // The graph holds them once, with their `repeat`, between a BeginRecurrence and an EndRecurrence. The first
@@ -16,8 +16,8 @@ inline constexpr std::string_view kEndRecurrence = "autotune.EndRecurrence";
 
 class Recurrence {
  public:
-  // There is at least one time.
-  Recurrence(Expansion& op, int64_t times, bool backwards, const Expansion::Ids& initial);
+  // At some sizes there is at least one time. In a call that has none, the last states are zeros.
+  Recurrence(Expansion& op, const Dim& times, bool backwards, const Expansion::Ids& initial);
 
   ValueId time() const { return time_; }  // an int32
   const Expansion::Ids& states() const { return states_; }
@@ -29,7 +29,7 @@ class Recurrence {
 
  private:
   Expansion& op_;
-  int64_t times_;
+  Dim times_;
   bool backwards_;
   ValueId time_;
   Expansion::Ids states_;

@@ -1,6 +1,7 @@
 #include "onnx/taps.h"
 
 #include "ir/traverse.h"
+#include "onnx/open_extents.h"
 
 namespace autotune::graph {
 namespace {
@@ -13,10 +14,10 @@ std::vector<T> second_moved_last(std::vector<T> items) {
 
 }  // namespace
 
-AxisTaps::AxisTaps(const Definition& op, const Shape& places, int64_t count, int64_t extent,
+AxisTaps::AxisTaps(const Definition& op, const Shape& places, const Dim& count, const Dim& extent,
                    const Formula& formula) {
   const Shape shape = Shape{count} + places;
-  element_count(shape);
+  count_of(shape);
   const std::vector<Axis> axes = axes_for(shape, "tap");
   const auto stored = [&](const Expr& element) {
     FieldPtr field = uniform(op.node.name, shape, element->dtype(), element);
@@ -31,8 +32,9 @@ AxisTaps::AxisTaps(const Definition& op, const Shape& places, int64_t count, int
     return field;
   };
   const Tap tap = formula(part_of(indices_of(axes), 1), axes[0].index());
-  const Expr is_inside = all_of({at_least(tap.row, 0.0), less(tap.row, real(extent))});
-  rows_ = stored(cast(select(is_inside, tap.row, -1.0), extent <= INT32_MAX ? DType::kInt32 : DType::kInt64));
+  const Expr is_inside = all_of({at_least(tap.row, 0.0), less(tap.row, extent)});
+  rows_ = stored(
+      cast(select(is_inside, tap.row, -1.0), extent.most() <= INT32_MAX ? DType::kInt32 : DType::kInt64));
   weights_ = stored(tap.weight);
 }
 
@@ -52,7 +54,7 @@ Expr weighted_pixel(const Field& image, const Expr& batch, const Expr& channel,
   std::vector<Expr> is_inside;
   Expr weight;
   for (const Tap& tap : taps) {
-    place.push_back(to_index(tap.row, {0, image.shape[place.size()] - 1}));
+    place.push_back(index_below(tap.row, image.shape[place.size()]));
     is_inside.push_back(at_least(tap.row, 0));
     weight = weight ? weight * tap.weight : tap.weight;
   }
@@ -68,7 +70,7 @@ FieldPtr with_channels_last(const Definition& op, const FieldPtr& image) {
 
 Field::Element reduce_by_pixels(const Definition& op, const Shape& steps, Reduction reduction,
                                 const FieldStore::Term& term) {
-  element_count(op.shape() + steps);
+  count_of(op.shape() + steps);
   const FieldPtr pixels = op.store.reduce(op.node.name, second_moved_last(op.shape()), steps, reduction,
                                           [&](Indices place, const Indices& step) {
                                             std::rotate(place.begin() + 1, place.end() - 1, place.end());

@@ -21,11 +21,12 @@ class AxisTaps {
  public:
   using Formula = std::function<Tap(const Indices& place, const Expr& tap)>;
 
-  AxisTaps(const Definition& op, const Shape& places, int64_t count, int64_t extent, const Formula& formula);
+  AxisTaps(const Definition& op, const Shape& places, const Dim& count, const Dim& extent,
+           const Formula& formula);
 
   // Its row is an integer, which is negative outside the image.
   Tap at(const Indices& place, const Expr& tap) const;
-  int64_t count() const { return rows_->shape[0]; }
+  Dim count() const { return rows_->shape[0]; }
 
  private:
   FieldPtr rows_;

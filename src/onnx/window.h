@@ -17,6 +17,8 @@ void infer_global_pool(Inference& op);
 Window window_over(const Operation& node, const Shape& image);
 inline Window window_of(const Definition& op) { return window_over(op.node, op.input(0)->shape); }
 
+inline Shape kernel_of(const Window& window) { return dims_of(along(window, &Slide::kernel)); }
+
 // Where in the input a tap lies, for a place in the output. It may be out of range.
 Indices under_window(const Window& window, Indices place, const Indices& tap);
 
