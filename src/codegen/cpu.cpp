@@ -5,9 +5,12 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Transforms/Utils/PromoteMemToReg.h>
 
+#include <span>
+
 #include "codegen/machine_code.h"
 #include "codegen/pointer_steps.h"
 #include "codegen/value_emitter.h"
+#include "ir/traverse.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -16,6 +19,7 @@ namespace {
 
 using llvm::BasicBlock;
 using llvm::Value;
+using Statements = std::span<const Statement>;
 
 constexpr const char* kEntry = "kernel";
 
@@ -26,7 +30,13 @@ class KernelEmitter {
     context_.setDiscardValueNames(true);
     declare_function();
     values_.emplace(b_, program.buffers, find_buffers(program, kernel), isa);
-    loop(kWorkItem, function_->getArg(1), function_->getArg(2), kernel.body, true);
+    // The formulas of sizes come first, and serve all the items.
+    const auto rest = std::ranges::find_if(kernel.body, [](const Statement& statement) {
+      const auto* let = std::get_if<Let>(&statement);
+      return let == nullptr || depends_on(let->value, kWorkItem);
+    });
+    emit(Statements(kernel.body.begin(), rest));
+    loop(kWorkItem, function_->getArg(1), function_->getArg(2), {rest, kernel.body.end()}, true);
     b_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(values_->accumulators(), dominators);
@@ -54,7 +64,7 @@ class KernelEmitter {
     for (const TensorId id : buffers_used(kernel).all()) {
       if (program.buffers[id].role == Role::kScratch) {
         addresses[id] = b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(3), interface_.scratch_bytes);
-        interface_.scratch_bytes += round_up(program.buffers[id].bytes(), 64);
+        interface_.scratch_bytes += round_up(program.buffers[id].bytes().most(), 64);
       } else {
         Value* argument =
             b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(0), interface_.arguments.size());
@@ -67,7 +77,7 @@ class KernelEmitter {
 
   BasicBlock* new_block() { return BasicBlock::Create(context_, "", function_); }
 
-  void emit(const Block& block) {
+  void emit(Statements block) {
     for (const Statement& statement : block) std::visit([&](const auto& kind) { emit(kind); }, statement);
   }
 
@@ -76,7 +86,7 @@ class KernelEmitter {
     loop(s.variable, begin, values_->value(s.end), s.body, !is_true(less(s.begin, s.end)));
   }
 
-  void loop(const std::string& variable, Value* begin, Value* end, const Block& body, bool may_be_empty) {
+  void loop(const std::string& variable, Value* begin, Value* end, Statements body, bool may_be_empty) {
     BasicBlock* before = b_.GetInsertBlock();
     BasicBlock* head = new_block();
     BasicBlock* after = BasicBlock::Create(context_);
@@ -108,7 +118,7 @@ class KernelEmitter {
       start->insertInto(function_);
       b_.SetInsertPoint(start);
       values_->open_scope();
-      emit(*block);
+      emit(Statements(*block));
       values_->close_scope();
       b_.CreateBr(after);
     }

@@ -62,7 +62,10 @@ ValueEmitter::Access ValueEmitter::plan_access(TensorId buffer, const Expr& offs
     const auto for_all = std::ranges::stable_partition(by_lane, [](const Expr& e) { return e->lanes > 1; });
     if (!for_all.empty()) access.condition = value(all_of({for_all.begin(), for_all.end()}));
     by_lane.erase(for_all.begin(), for_all.end());
-    const bool may_read_on = reading && start->range.most + access.span <= buffers_[buffer].elements();
+    // Only scratch has the room of its upper end in every call.
+    const Dim elements = buffers_[buffer].elements();
+    const int64_t room = buffers_[buffer].role == Role::kScratch ? elements.most() : elements.least();
+    const bool may_read_on = reading && start->range.most <= room - access.span;
     if (by_lane.empty() && (access.span == lanes || may_read_on)) return access;
   } else {
     access.pointer =

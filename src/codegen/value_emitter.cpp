@@ -103,6 +103,39 @@ Value* ValueEmitter::floor_division(const Expr& expr) {
   return b_.CreateSub(result, llvm::ConstantInt::get(result->getType(), lift));
 }
 
+Value* ValueEmitter::product(const Expr& expr) {
+  Value* total = nullptr;
+  for (const Expr& atom : expr->args) {
+    Value* factor = index(atom, expr->lanes, index_type(expr));
+    total = total != nullptr ? b_.CreateMul(total, factor) : factor;
+  }
+  return total;
+}
+
+Value* ValueEmitter::open_division(const Expr& expr) {
+  const int lanes = expr->lanes;
+  const Expr divisor = max(expr->args[1], 1);
+  const bool is_short = is_small(expr->args[0]->range) && is_small(divisor->range);
+  llvm::Type* type = is_short ? b_.getInt32Ty() : b_.getInt64Ty();
+  Value* numerator = index(expr->args[0], lanes, type);
+  Value* by = index(divisor, lanes, type);
+  // Rounding down, x / d is ~(~x / d) for a negative x.
+  Value* sign = expr->args[0]->range.least < 0 ? b_.CreateAShr(numerator, type->getScalarSizeInBits() - 1)
+                                               : llvm::Constant::getNullValue(numerator->getType());
+  Value* result = b_.CreateXor(numerator, sign);
+  if (lanes > 1 && is_short) {
+    // Vectors have no division of integers. That of doubles is exact for these.
+    llvm::Type* doubles = vector_of(b_.getDoubleTy(), width_of(lanes));
+    result = b_.CreateFPToSI(b_.CreateFDiv(b_.CreateSIToFP(result, doubles), b_.CreateSIToFP(by, doubles)),
+                             by->getType());
+  } else {
+    result = b_.CreateUDiv(result, by);
+  }
+  result = b_.CreateXor(result, sign);
+  if (expr->op == Op::kModulo) result = b_.CreateSub(numerator, b_.CreateMul(result, by));
+  return b_.CreateSExtOrTrunc(result, vector_of(index_type(expr), width_of(lanes)));
+}
+
 // With a constant, which is the usual case, this is one instruction.
 Value* ValueEmitter::float_extreme(Op op, Value* a, Value* b) {
   Value* chosen = b_.CreateSelect(op == Op::kMin ? b_.CreateFCmpOLT(b, a) : b_.CreateFCmpOGT(b, a), b, a);
@@ -257,6 +290,10 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kAffine: return affine(expr);
     case Op::kFloorDiv:
     case Op::kFloorMod: return floor_division(expr);
+    case Op::kSize: bug("a program's sizes must be bound");
+    case Op::kProduct: return product(expr);
+    case Op::kQuotient:
+    case Op::kModulo: return open_division(expr);
     case Op::kMin:
     case Op::kMax: {
       if (!expr->is_index()) return both(calculated);

@@ -57,6 +57,8 @@ class ValueEmitter {
   llvm::Type* index_type(const Expr& expr);
   llvm::Value* affine(const Expr& sum);
   llvm::Value* floor_division(const Expr& expr);
+  llvm::Value* product(const Expr& expr);
+  llvm::Value* open_division(const Expr& expr);
   llvm::Value* float_extreme(Op op, llvm::Value* a, llvm::Value* b);
   llvm::Value* arithmetic(Op op, DType dtype, llvm::Value* a, llvm::Value* b);
   llvm::Value* compared(Op op, DType dtype, llvm::Value* a, llvm::Value* b);

@@ -15,14 +15,8 @@ Expr Placement::offset_of(const std::vector<Expr>& indices) const {
   return sum;
 }
 
-int64_t Tensor::elements() const {
-  int64_t elements = 1;
-  for (const int64_t extent : shape) elements *= extent;
-  return elements;
-}
-
-std::vector<int64_t> Tensor::strides() const {
-  std::vector<int64_t> strides(shape.size(), 1);
+Dims Tensor::strides() const {
+  Dims strides(shape.size(), 1);
   for (size_t d = shape.size(); d-- > 1;) strides[d - 1] = strides[d] * shape[d];
   return strides;
 }
@@ -44,14 +38,14 @@ Expr Tensor::contains(const std::vector<Expr>& indices) const {
   return all_of(conditions);
 }
 
-int64_t volume(const std::vector<Axis>& axes) {
-  int64_t points = 1;
+Dim volume(const std::vector<Axis>& axes) {
+  Dim points = 1;
   for (const Axis& axis : axes) points *= axis.extent;
   return points;
 }
 
-std::vector<int64_t> extents_of(const std::vector<Axis>& axes) {
-  std::vector<int64_t> extents;
+Dims extents_of(const std::vector<Axis>& axes) {
+  Dims extents;
   for (const Axis& axis : axes) extents.push_back(axis.extent);
   return extents;
 }
@@ -70,8 +64,10 @@ std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axe
   std::vector<Expr> indices(axes.size());
   Expr rest = position;
   for (size_t d = axes.size(); d-- > 0;) {
-    indices[d] = d == 0 ? rest : rest % axes[d].extent;
-    rest = rest / axes[d].extent;
+    // With an empty axis there are no points, and any indices will do.
+    const Dim extent = axes[d].extent.most() < 1 ? 1 : axes[d].extent;
+    indices[d] = d == 0 ? rest : rest % extent;
+    if (d > 0) rest = rest / extent;
   }
   return indices;
 }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "ir/node.h"
+#include "ir/polynomial.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -28,7 +30,13 @@ Expr seal(Node node, std::optional<int> lanes) {
     hash = hash_combine(hash_combine(name, node.range.least), node.range.most);
     node.variables = uint64_t{1} << name % 64;
   }
+  if (node.op == Op::kSize || node.last) {
+    hash = hash_combine(hash, node.last ? node.last->hash : hash_bytes(node.name));
+    hash = hash_combine(hash_combine(hash, node.range.least), node.range.most);
+    node.is_open = true;
+  }
   for (const Expr& arg : node.args) {
+    node.is_open |= arg->is_open;
     hash = hash_combine(hash, arg->hash);
     node.variables |= arg->variables;
     expect(lanes || arg->lanes == 1 || node.lanes == 1 || arg->lanes == node.lanes,
@@ -78,14 +86,18 @@ Expr operator-(const Expr& a, const Expr& b) {
 Expr operator-(const Expr& a) { return a * -1; }
 
 Expr operator*(const Expr& a, const Expr& b) {
-  if (!both_indices(a, b)) return arithmetic(Op::kMul, a, b);
-  if (a->op == Op::kConstant) return affine_sum({b}, {a->integer}, 0);
-  expect(b->op == Op::kConstant, "an index is multiplied only by a constant");
-  return affine_sum({a}, {b->integer}, 0);
+  return both_indices(a, b) ? index_product(a, b) : arithmetic(Op::kMul, a, b);
 }
 
 Expr operator/(const Expr& a, const Expr& b) {
-  return both_indices(a, b) ? floor_quotient(a, constant_index(b).value_or(0)) : value_quotient(a, b);
+  if (!both_indices(a, b)) return value_quotient(a, b);
+  return b->op == Op::kConstant ? floor_quotient(a, b->integer) : open_quotient(a, b);
+}
+
+Expr operator%(const Expr& index, const Expr& divisor) {
+  expect(both_indices(index, divisor), "only indices have this remainder");
+  return divisor->op == Op::kConstant ? floor_remainder(index, divisor->integer)
+                                      : open_remainder(index, divisor);
 }
 
 Expr min(const Expr& a, const Expr& b) {
@@ -169,10 +181,14 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
   switch (expr->op) {
     case Op::kConstant:
     case Op::kVariable:
+    case Op::kSize:
     case Op::kLane: return expr;
+    case Op::kProduct: return std::accumulate(args.begin() + 1, args.end(), args[0], index_product);
+    case Op::kQuotient: return args[1]->range.most < 1 ? args[0] : args[0] / args[1];
+    case Op::kModulo: return args[1]->range.most < 1 ? Expr(0) : args[0] % args[1];
     case Op::kAffine: return affine_sum(args, expr->integers, expr->integer);
     case Op::kFloorDiv: return floor_quotient(args[0], expr->integer);
-    case Op::kFloorMod: return args[0] % expr->integer;
+    case Op::kFloorMod: return floor_remainder(args[0], expr->integer);
     case Op::kMin: return min(args[0], args[1]);
     case Op::kMax: return max(args[0], args[1]);
     case Op::kNonNegative: return non_negative(args[0]);

@@ -3,7 +3,9 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/dim.h"
 #include "ir/node.h"
+#include "ir/polynomial.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -16,13 +18,14 @@ struct Sum {
 
   void add(const Expr& index, int64_t factor) {
     if (index->op == Op::kConstant) {
-      constant += factor * index->integer;
+      constant = saturated_sum(constant, saturated_product(factor, index->integer));
     } else if (index->op == Op::kAffine) {
-      constant += factor * index->integer;
-      for (size_t i = 0; i < index->args.size(); ++i) add(index->args[i], factor * index->integers[i]);
+      constant = saturated_sum(constant, saturated_product(factor, index->integer));
+      for (size_t i = 0; i < index->args.size(); ++i)
+        add(index->args[i], saturated_product(factor, index->integers[i]));
     } else if (const auto same = std::ranges::find(terms, index, &std::pair<Expr, int64_t>::first);
                same != terms.end()) {
-      same->second += factor;
+      same->second = saturated_sum(same->second, factor);
     } else {
       terms.emplace_back(index, factor);
     }
@@ -55,12 +58,15 @@ struct Sum {
     node.args.reserve(terms.size());
     node.integers.reserve(terms.size());
     for (auto& [term, factor] : terms) {
-      node.range.least += factor * (factor > 0 ? term->range.least : term->range.most);
-      node.range.most += factor * (factor > 0 ? term->range.most : term->range.least);
+      const auto [least, most] = term->range;
+      node.range.least =
+          saturated_sum(node.range.least, saturated_product(factor, factor > 0 ? least : most));
+      node.range.most = saturated_sum(node.range.most, saturated_product(factor, factor > 0 ? most : least));
       node.args.push_back(std::move(term));
       node.integers.push_back(factor);
     }
-    return seal(std::move(node));
+    const Expr sum = seal(std::move(node));
+    return sum->is_open ? with_quotient_rejoined(sum).value_or(sum) : sum;
   }
 };
 
@@ -110,6 +116,17 @@ std::optional<Digits> digits_of(const Expr& index, int64_t multiple_of) {
   return best;
 }
 
+// (x / c + y) / d is (x + c * y) / (c * d). So the size after several strides has one spelling.
+std::optional<Expr> as_one_quotient(const Expr& index, int64_t divisor) {
+  if (!index->is_open || index->op != Op::kAffine || !is_formula(index)) return std::nullopt;
+  for (size_t i = 0; i < index->args.size(); ++i) {
+    const Expr& inner = index->args[i];
+    if (inner->op == Op::kFloorDiv && index->integers[i] == 1)
+      return floor_quotient(inner->args[0] + (index - inner) * inner->integer, inner->integer * divisor);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Expr affine_sum(const std::vector<Expr>& terms, const std::vector<int64_t>& factors, int64_t constant) {
@@ -124,11 +141,12 @@ Expr floor_quotient(const Expr& index, int64_t divisor) {
   if (rest->op == Op::kFloorDiv) return multiple + floor_quotient(rest->args[0], rest->integer * divisor);
   if (const auto digits = digits_of(rest, divisor))
     return multiple + floor_quotient(digits->coarse, divisor / digits->factor);
+  if (const std::optional<Expr> merged = as_one_quotient(rest, divisor)) return multiple + *merged;
   return multiple + seal({.op = Op::kFloorDiv, .integer = divisor, .args = {rest}, .range = quotient});
 }
 
-Expr operator%(const Expr& a, int64_t divisor) {
-  const auto [multiple, rest, quotient] = divide(a, divisor);
+Expr floor_remainder(const Expr& index, int64_t divisor) {
+  const auto [multiple, rest, quotient] = divide(index, divisor);
   if (quotient.least == quotient.most) return rest - quotient.least * divisor;
   if (const auto digits = digits_of(rest, divisor))
     return digits->coarse % (divisor / digits->factor) * digits->factor + digits->fine;
@@ -137,9 +155,10 @@ Expr operator%(const Expr& a, int64_t divisor) {
 
 Expr index_extreme(Op min_or_max, const Expr& a, const Expr& b) {
   const bool smaller = min_or_max == Op::kMin;
-  const Range difference = (a - b)->range;
-  if (difference.most <= 0) return smaller ? a : b;
-  if (difference.least >= 0) return smaller ? b : a;
+  const Expr difference = a - b;
+  if (difference->range.most <= 0 || (difference->is_open && is_never_negative(b - a)))
+    return smaller ? a : b;
+  if (is_never_negative(difference)) return smaller ? b : a;
   const auto pick = [&](int64_t x, int64_t y) { return smaller ? std::min(x, y) : std::max(x, y); };
   return seal({.op = min_or_max,
                .args = {a, b},
@@ -147,8 +166,8 @@ Expr index_extreme(Op min_or_max, const Expr& a, const Expr& b) {
 }
 
 Expr non_negative(const Expr& index) {
-  if (index->range.least >= 0) return Expr::boolean(true);
-  if (index->range.most < 0) return Expr::boolean(false);
+  if (is_never_negative(index)) return Expr::boolean(true);
+  if (index->range.most < 0 || (index->is_open && is_never_negative(-1 - index))) return Expr::boolean(false);
   // Where the lanes are all within one step of the other terms, they all agree.
   if (index->lanes > 1 && index->op == Op::kAffine) {
     int64_t step = 0;

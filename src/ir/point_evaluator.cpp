@@ -194,10 +194,10 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
 }
 
 int PointEvaluator::start_batch(int64_t first) {
-  count_ = static_cast<int>(std::min<int64_t>(kBatch, volume(batch_axes_) - first));
+  count_ = static_cast<int>(std::min<int64_t>(kBatch, volume(batch_axes_).fixed() - first));
   int64_t period = 1;
   for (size_t d = batch_axes_.size(); d-- > 0;) {
-    const int64_t extent = batch_axes_[d].extent;
+    const int64_t extent = batch_axes_[d].extent.fixed();
     int64_t index = first / period % extent;
     int64_t phase = first % period;
     for (int i = 0; i < count_; ++i) {
@@ -219,8 +219,8 @@ void PointEvaluator::set_reduced(std::span<const Cell> values) {
 void PointEvaluator::step_to(int64_t position) {
   size_t stale_from = fresh_batch_ ? 0 : instructions_.size();
   for (size_t d = stepped_axes_.size(); d-- > 0;) {
-    const int64_t index = position % stepped_axes_[d].extent;
-    position /= stepped_axes_[d].extent;
+    const int64_t index = position % stepped_axes_[d].extent.fixed();
+    position /= stepped_axes_[d].extent.fixed();
     if (index == odometer_[d] && !fresh_batch_) continue;
     odometer_[d] = index;
     std::fill_n(slots_[batch_axes_.size() + d].begin(), count_, Cell{static_cast<double>(index)});
@@ -274,6 +274,12 @@ void PointEvaluator::execute(const Instruction& instruction) {
           [factor = instruction.factor](Cell a, Cell b) { return a.number + factor * b.number; });
     case Op::kFloorDiv: return batch.numbers([&](Cell a, Cell) { return floor_div(whole(a), node.integer); });
     case Op::kFloorMod: return batch.numbers([&](Cell a, Cell) { return floor_mod(whole(a), node.integer); });
+    case Op::kProduct:
+    case Op::kAll:
+      std::copy_n(batch.a, count_, batch.result);
+      for (size_t k = 1; k < instruction.args.size(); ++k)
+        calculate_floats(Op::kMul, {batch.result, batch.result, arg(k), count_});
+      return;
     case Op::kNonNegative: return batch.numbers([](Cell a, Cell) { return a.number >= 0; });
     case Op::kNot: return batch.numbers([](Cell a, Cell) { return a.number == 0; });
     case Op::kToIndex: return batch.numbers([](Cell a, Cell) { return a.integer; });
@@ -283,11 +289,6 @@ void PointEvaluator::execute(const Instruction& instruction) {
           [&](Cell a, Cell) { return apply(static_cast<Function>(node.integer), a.number); });
     case Op::kSelect:
       for (int i = 0; i < count_; ++i) batch.result[i] = batch.a[i].number != 0 ? batch.b[i] : arg(2)[i];
-      return;
-    case Op::kAll:
-      std::copy_n(batch.a, count_, batch.result);
-      for (size_t k = 1; k < instruction.args.size(); ++k)
-        calculate_floats(Op::kMul, {batch.result, batch.result, arg(k), count_});
       return;
     case Op::kBitCast: return reinterpret(node.dtype(), batch);
     case Op::kCast: {

@@ -27,11 +27,15 @@ class Printer {
     const auto applied = [&](std::string_view name) { return fmt::format("{}({})", name, list(args, ", ")); };
     switch (expr->op) {
       case Op::kConstant: return literal(*expr);
+      case Op::kSize:
       case Op::kVariable: return expr->name;
       case Op::kLane: return fmt::format("lane{}", expr->lanes);
       case Op::kAffine: return affine(*expr);
       case Op::kFloorDiv: return fmt::format("({} / {})", text(args[0]), expr->integer);
       case Op::kFloorMod: return fmt::format("({} % {})", text(args[0]), expr->integer);
+      case Op::kProduct: return list(args, "*");
+      case Op::kQuotient: return infix(" / ");
+      case Op::kModulo: return infix(" % ");
       case Op::kMin: return applied("min");
       case Op::kMax: return applied("max");
       case Op::kNonNegative: return text(args[0]) + " >= 0";

@@ -99,6 +99,22 @@ void append(Block& block, Block more) {
   block.insert(block.end(), std::make_move_iterator(more.begin()), std::make_move_iterator(more.end()));
 }
 
+void change_expressions(Block& block, const std::function<Expr(const Expr&)>& change) {
+  const auto in_statement = [&](auto& s) {
+    if constexpr (requires { s.begin; }) s.begin = change(s.begin);
+    if constexpr (requires { s.end; }) s.end = change(s.end);
+    if constexpr (requires { s.condition; }) s.condition = change(s.condition);
+    if constexpr (requires { s.offset; }) s.offset = change(s.offset);
+    if constexpr (requires { s.value; }) s.value = change(s.value);
+    if constexpr (requires { s.guard; }) s.guard = change(s.guard);
+    if constexpr (requires { s.source; }) s.source = change(s.source);
+    if constexpr (requires { s.body; }) change_expressions(s.body, change);
+    if constexpr (requires { s.if_true; }) change_expressions(s.if_true, change);
+    if constexpr (requires { s.if_false; }) change_expressions(s.if_false, change);
+  };
+  for (Statement& statement : block) std::visit(in_statement, statement);
+}
+
 std::vector<TensorId> BufferUse::all() const {
   std::vector<TensorId> ids;
   std::ranges::set_union(read, written, std::back_inserter(ids));
@@ -108,10 +124,10 @@ std::vector<TensorId> BufferUse::all() const {
 BufferUse buffers_used(const Kernel& kernel) { return UseFinder().find(kernel.body); }
 
 uint64_t fingerprint(const Program& program, const Kernel& kernel) {
-  uint64_t hash = hash_combine(hash_combine(hash_of(kernel.body), kernel.work_items), kernel.threads);
+  uint64_t hash = hash_combine(hash_combine(hash_of(kernel.body), kernel.work_items.hash()), kernel.threads);
   for (const TensorId id : buffers_used(kernel).all()) {
     const Tensor& buffer = program.buffers[id];
-    hash = hash_combine(hash, buffer.elements());
+    hash = hash_combine(hash, buffer.elements().hash());
     hash =
         hash_combine(hash, static_cast<uint64_t>(buffer.dtype) * 2 + (buffer.role == Role::kScratch ? 1 : 0));
   }

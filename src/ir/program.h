@@ -1,6 +1,7 @@
 // How to calculate: kernels made of loops over flat buffers. Every load has one index, its offset.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -116,6 +117,8 @@ struct Statement
 };
 
 void append(Block& block, Block more);
+// Puts `change(expr)` in place of each whole expression that may hold an index.
+void change_expressions(Block& block, const std::function<Expr(const Expr&)>& change);
 
 // In a kernel's body, the variables that hold the work item's number and the thread's within it.
 inline constexpr const char* kWorkItem = "$item";

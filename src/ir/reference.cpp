@@ -62,12 +62,12 @@ class StageEvaluator {
         arithmetic_(arithmetic),
         reduce_(stage.reduce) {
     // With the longest axis innermost, most steps move nothing but an offset.
-    std::ranges::stable_sort(reduce_, {}, &Axis::extent);
+    std::ranges::stable_sort(reduce_, {}, [](const Axis& axis) { return axis.extent.fixed(); });
   }
 
   void run() {
     if (!reduce_.empty()) {
-      reduced_.resize(volume(stage_.spatial));
+      reduced_.resize(volume(stage_.spatial).fixed());
       const TensorValues unrounded = values_;  // which the tail and later stages read
       round_operands();
       if (!stage_.is_contraction() || !is_float(stage_.dtype()) || !contract()) reduce_each_point();
@@ -103,7 +103,7 @@ class StageEvaluator {
         const int count = points.start_batch(batch * kBatch);
         Cell* totals = &reduced_[batch * kBatch];
         std::fill_n(totals, count, cell_of(identity_of(stage_.reduction, stage_.dtype())));
-        for (int64_t step = 0, steps = volume(reduce_); step < steps; ++step) {
+        for (int64_t step = 0, steps = volume(reduce_).fixed(); step < steps; ++step) {
           if (step % 4096 == 0) checkpoint_();
           points.step_to(step);
           accumulate(stage_.reduction, stage_.dtype(), totals, points[body], count);
@@ -119,19 +119,19 @@ class StageEvaluator {
     const std::vector<Axis>& shared = axes.shared;
     Side left{stage_.body->args[0], axes.own[0]};
     Side right{stage_.body->args[1], axes.own[1]};
-    if (volume(left.axes) * volume(right.axes) < kBatch) return false;
-    if (volume(right.axes) < std::min<int64_t>(volume(left.axes), 16)) std::swap(left, right);
+    if (volume(left.axes) * volume(right.axes) < kBatch || volume(reduce_) == 0) return false;
+    if (volume(right.axes).fixed() < std::min<int64_t>(volume(left.axes).fixed(), 16)) std::swap(left, right);
 
-    const int64_t row_blocks = ceil_div(volume(left.axes), kBatch);
-    const int64_t column_blocks = ceil_div(volume(right.axes), kBatch);
+    const int64_t row_blocks = ceil_div(volume(left.axes).fixed(), kBatch);
+    const int64_t column_blocks = ceil_div(volume(right.axes).fixed(), kBatch);
     std::vector<Axis> stepped = shared;
     stepped.insert(stepped.end(), reduce_.begin(), reduce_.end());
-    with_workers(volume(shared) * row_blocks * column_blocks, threads_, [&] {
+    with_workers(volume(shared).fixed() * row_blocks * column_blocks, threads_, [&] {
       return [&, rows = operand(left, stepped, shared),
               columns = operand(right, stepped, {})](int64_t item) mutable {
         rows.count = rows.points.start_batch(item / column_blocks % row_blocks * kBatch);
         columns.count = columns.points.start_batch(item % column_blocks * kBatch);
-        contract_block(rows, columns, item / column_blocks / row_blocks * volume(reduce_));
+        contract_block(rows, columns, item / column_blocks / row_blocks * volume(reduce_).fixed());
       };
     });
     return true;
@@ -170,7 +170,7 @@ class StageEvaluator {
 
   void contract_block(Operand& rows, Operand& columns, int64_t first_step) {
     std::vector<double> totals(rows.count * columns.count);
-    const int64_t end_step = first_step + volume(reduce_);
+    const int64_t end_step = first_step + volume(reduce_).fixed();
     for (int64_t step = first_step; step < end_step; step += kDepth) {
       checkpoint_();
       rows.gather(step, end_step);
@@ -194,20 +194,20 @@ class StageEvaluator {
     const Elements& before = values_[stage_.output];
     const auto bytes = stage_.is_update() && before.size() > 0
                            ? std::make_shared<std::string>(*before.bytes())
-                           : std::make_shared<std::string>(tensor.bytes(), '\xff');
+                           : std::make_shared<std::string>(tensor.bytes().fixed(), '\xff');
     values_[stage_.output] = {tensor.dtype, bytes};
     auto* output = reinterpret_cast<std::byte*>(bytes->data());
     const int size = size_of(tensor.dtype);
     const Expr result =
         cast(apply_tail(stage_.tail, reduce_.empty() ? stage_.body : reduced(stage_.dtype())), tensor.dtype);
     const bool is_exact_integer = is_held_as_integer(result);
-    with_workers(ceil_div(volume(stage_.spatial), kBatch), threads_, [&] {
+    with_workers(ceil_div(volume(stage_.spatial).fixed(), kBatch), threads_, [&] {
       PointEvaluator points(compute_, values_, stage_.spatial, stage_.serial, arithmetic_);
       const auto value = points.add(result);
       const auto offset = points.add(tensor.offset(stage_.indices));
       const auto inside = points.add(tensor.contains(stage_.indices));
       return [&, value, offset, inside, points = std::move(points)](int64_t batch) mutable {
-        for (int64_t step = 0, steps = volume(stage_.serial); step < steps; ++step) {
+        for (int64_t step = 0, steps = volume(stage_.serial).fixed(); step < steps; ++step) {
           // Anew at each step, since the last may have changed what any load reads.
           const int count = points.start_batch(batch * kBatch);
           if (step % 4096 == 0) checkpoint_();
@@ -244,7 +244,7 @@ TensorValues test_arguments(const Compute& compute) {
   for (TensorId id = 0; id < std::ssize(values); ++id) {
     if (!compute.tensors[id].is_argument()) continue;
     throw_if_interrupted();
-    std::string bytes(compute.tensors[id].bytes(), '\0');
+    std::string bytes(compute.tensors[id].bytes().fixed(), '\0');
     encode_seeded(compute.tensors[id].dtype, test_data(compute, id), 0,
                   std::as_writable_bytes(std::span(bytes)));
     values[id] = {compute.tensors[id].dtype, std::move(bytes)};

@@ -74,7 +74,7 @@ SeededData test_data(const Compute& compute, TensorId argument) {
   SeededData data{.seed = static_cast<uint64_t>(argument) + 1, .low = positive ? 0.25F : -1, .high = 1};
   float scale = 1;
   for (const Stage& stage : compute.stages) {
-    const auto terms = static_cast<float>(volume(stage.reduce));
+    const auto terms = static_cast<float>(std::max<int64_t>(volume(stage.reduce).most(), 1));
     if (stage.reduction == Reduction::kProduct && reads(stage.body, argument)) {
       const float spread = std::min(0.5F, 2 / std::sqrt(terms));  // a long product must not underflow
       return {data.seed, 1 - spread, 1 + spread};

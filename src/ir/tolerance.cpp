@@ -16,7 +16,7 @@ constexpr size_t kFewResults = 64;
 double scale_of(const std::vector<float>& expected, int64_t longest_sum) {
   double squares = 0;
   for (const double value : expected) squares += std::isfinite(value) ? value * value : 0;
-  const double scale = std::sqrt(squares / static_cast<double>(expected.size()));
+  const double scale = std::sqrt(squares / static_cast<double>(std::max<size_t>(expected.size(), 1)));
   // A few sums may come out small by chance, and any number may cancel exactly. Then they say nothing of
   // the size of their terms.
   const bool is_telling = (expected.size() >= kFewResults || longest_sum == 1) && scale >= 1e-12;
@@ -45,7 +45,7 @@ Tolerance tolerance_for(const Compute& compute, TensorId output, const std::vect
   const DType dtype = compute.tensors[output].dtype;
   if (!is_float(dtype)) return {};
   int64_t longest_sum = 1;
-  for (const Stage& stage : compute.stages) longest_sum = std::max(longest_sum, volume(stage.reduce));
+  for (const Stage& stage : compute.stages) longest_sum = std::max(longest_sum, volume(stage.reduce).most());
   // The first term leaves room for Winograd's transforms; rounding in a sum grows like a random walk.
   double relative = 1e-4 + 4e-7 * std::sqrt(static_cast<double>(longest_sum));
   const double scale = scale_of(expected, longest_sum);

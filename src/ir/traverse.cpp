@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/polynomial.h"
 #include "support/arithmetic.h"
 #include "support/hash.h"
 
@@ -94,6 +95,21 @@ bool indexes_table(const Expr& expr, std::string_view variable) {
 
 std::optional<int64_t> slope(const Expr& index, std::string_view variable) {
   return slope_along(index, Op::kVariable, [&](const Expr& term) { return depends_on(term, variable); });
+}
+
+std::optional<Dim> stride_along(const Expr& index, std::string_view variable) {
+  if (!index->is_open) return slope(index, variable);
+  std::vector<IndexTerm> strides;
+  for (IndexTerm& term : terms_of(index)) {
+    const auto moving =
+        std::ranges::find_if(term.atoms, [&](const Expr& atom) { return depends_on(atom, variable); });
+    if (moving == term.atoms.end()) continue;
+    if ((*moving)->op != Op::kVariable) return std::nullopt;
+    term.atoms.erase(moving);
+    if (!std::ranges::all_of(term.atoms, is_formula)) return std::nullopt;
+    strides.push_back(std::move(term));
+  }
+  return Dim(sum_of(strides));
 }
 
 std::optional<int64_t> slope_across_lanes(const Expr& index) {

@@ -45,7 +45,7 @@ class Verifier {
   }
 
   void check_kernel(const Kernel& kernel) {
-    require(kernel.work_items >= 1 && kernel.threads >= 1, "a kernel with no work");
+    require(kernel.work_items.most() >= 1 && kernel.threads >= 1, "a kernel with no work");
     is_setup_ = kernel.setup;
     is_final_ = true;
     bound_ = {kWorkItem, kThread};
@@ -67,7 +67,7 @@ class Verifier {
 
   void bind_axis(const Axis& axis) {
     require(!is_bound(axis.name), "two axes called", axis.name);
-    require(axis.extent >= 1, "the empty axis", axis.name);
+    require(axis.extent.most() >= 1, "the empty axis", axis.name);
     bound_.push_back(axis.name);
   }
 

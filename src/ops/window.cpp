@@ -7,7 +7,16 @@ Dim not_negative(const Dim& extent) { return extent.least() < 0 ? max(extent, Di
 
 }  // namespace
 
+Dim Slide::same_padding() const { return not_negative(span() - 1 - (size - 1) % stride); }
+
 Dim Slide::output_size() const {
+  // Where such pads are formulas, the algebra would not find this, and layers of one size would seem to
+  // differ.
+  if (!ceil_mode && !are_fixed({pad_begin, pad_end})) {
+    const Dim smaller = same_padding() / 2, larger = ceil_div(same_padding(), Dim(2));
+    if ((pad_begin == smaller && pad_end == larger) || (pad_begin == larger && pad_end == smaller))
+      return ceil_div(size, Dim(stride));
+  }
   if (!ceil_mode) return not_negative((padded_size() - span()) / stride + 1);
   const Dim last = ceil_div(padded_size() - span(), Dim(stride));
   const bool starts_in_input = pad_end.most() + stride <= span();  // whatever the size

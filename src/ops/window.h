@@ -23,6 +23,8 @@ struct Slide {
 
   int64_t span() const { return (kernel - 1) * dilation + 1; }
   Dim padded_size() const { return pad_begin + size + pad_end; }
+  // Of both ends together, so that the output has one place for each stride of the input.
+  Dim same_padding() const;
   // These are 0 where the window does not fit.
   Dim output_size() const;
   Dim transposed_output_size() const;

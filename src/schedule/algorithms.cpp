@@ -27,7 +27,8 @@ Compute widen_operands(Compute compute) {
       const TensorId id = stage.body->args[side]->tensor();
       const Tensor& tensor = compute.tensors[id];
       if (is_short_float(tensor.dtype) && !tensor.is_constant() && !tensor.shape.empty() &&
-          volume(stage.spatial) * volume(stage.reduce) >= kReuseThatPays * tensor.elements()) {
+          (volume(stage.spatial) * volume(stage.reduce)).most() >=
+              kReuseThatPays * tensor.elements().most()) {
         s = read_with_dimension_last(compute, s, id, tensor.shape.size() - 1);
       }
     }
@@ -77,7 +78,7 @@ std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& ax
 size_t read_with_dimension_last(Compute& compute, size_t stage, TensorId tensor, size_t dimension) {
   Stage copy{.output =
                  add_permuted(compute, tensor, dimension, arithmetic_type(compute.tensors[tensor].dtype))};
-  for (const int64_t extent : compute.tensors[tensor].shape) {
+  for (const Dim& extent : compute.tensors[tensor].shape) {
     copy.spatial.push_back({"d" + std::to_string(copy.spatial.size()), extent});
   }
   copy.body = compute.at(tensor, indices_of(copy.spatial));

@@ -60,9 +60,12 @@ std::optional<Convolution> find_convolution(const Compute& compute, const Stage&
     const auto is_tap = [&](const Convolution::Window& window) { return window.tap.name == axis.name; };
     if (std::ranges::none_of(found.windows, is_tap)) found.channels.push_back(axis);
   }
+  if (found.weights->is_open || !are_fixed(extents_of(chain({found.groups, found.filters, found.channels}))))
+    return std::nullopt;
   // Vectors run along the last.
-  std::ranges::stable_sort(found.channels, {}, &Axis::extent);
-  std::ranges::stable_sort(found.filters, {}, &Axis::extent);
+  const auto extent_of = [](const Axis& axis) { return axis.extent.fixed(); };
+  std::ranges::stable_sort(found.channels, {}, extent_of);
+  std::ranges::stable_sort(found.filters, {}, extent_of);
   if (found.windows.empty() || volume(found.channels) < kMinChannels || volume(found.filters) < kMinChannels)
     return std::nullopt;
   return found;

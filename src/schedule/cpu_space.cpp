@@ -48,10 +48,16 @@ std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
   std::set<int64_t> sizes = {0};
   const std::optional<FusibleRun> run = find_fusible_run(compute);
   if (!run) return sizes;
-  const int64_t least = std::min<int64_t>(4, ceil_div(run->axis.extent, threads));
-  for (int64_t rounds = 1; rounds * threads < 2 * run->axis.extent || rounds == 1;
+  const int64_t extent = run->axis.extent.most();
+  if (!run->axis.extent.is_fixed()) {
+    for (const int64_t size : {4, 8, 12, 16, 24, 32, 48, 72, 96, 144, 240})
+      sizes.insert(std::min(size, extent));
+    return sizes;
+  }
+  const int64_t least = std::min<int64_t>(4, ceil_div(extent, threads));
+  for (int64_t rounds = 1; rounds * threads < 2 * extent || rounds == 1;
        rounds += std::max<int64_t>(rounds / 3, 1)) {
-    const int64_t size = ceil_div(run->axis.extent, rounds * threads);
+    const int64_t size = ceil_div(extent, rounds * threads);
     if (size >= least && size <= kMaxFusedBlock) sizes.insert(size);
   }
   return sizes;
@@ -91,16 +97,22 @@ class CpuSpace final : public KnobSpace {
 
   std::optional<Seconds> estimate(const Point& point) const override {
     const Member member = member_at(point);
-    return (member.estimate().cycles() + member.pipeline->other_cycles()) / kCyclesPerSecond;
+    const Pipeline& whole = *member.pipeline;
+    const auto cycles_at = [&](size_t sample) {
+      return whole.main_estimate(member.tiling, sample).cycles() + whole.other_cycles(sample);
+    };
+    return geometric_mean(whole.samples(), cycles_at) / kCyclesPerSecond;
   }
 
   // Ratios and logarithms, so that what one task teaches holds for the others.
   std::vector<float> features(const Point& point) const override {
     const Member member = member_at(point);
-    const Tiling& t = member.tiling;
-    const Nest& nest = member.pipeline->main_nest();
-    const Estimate parts = member.estimate();
-    const double cycles = parts.cycles() + member.pipeline->other_cycles();
+    const Nest& main = member.pipeline->main_nest();
+    const size_t sample = member.pipeline->samples() - 1;
+    const Nest& nest = main.is_open() ? main.samples.back() : main;
+    const Tiling t = main.is_open() ? tiling_at(nest, member.tiling) : member.tiling;
+    const Estimate parts = member.pipeline->main_estimate(member.tiling, sample);
+    const double cycles = parts.cycles() + member.pipeline->other_cycles(sample);
     const auto size = [](auto n) { return log_size(static_cast<double>(n)); };
     const int64_t rows_per_block = ceil_div(t.row_tiles, t.row_blocks);
     const std::initializer_list<double> features = {
@@ -126,7 +138,7 @@ class CpuSpace final : public KnobSpace {
         size(member.pipeline->block_size()),
         size(parts.panel_bytes),
         size(parts.row_block_bytes),
-        size(volume(nest.reduce)),
+        size(volume(nest.reduce).fixed()),
         size(nest.reduce.size()),
         size(nest.result.bytes()),
         size(nest.tail_operands.size()),
@@ -136,7 +148,7 @@ class CpuSpace final : public KnobSpace {
         parts.edges / cycles,
         parts.traffic / cycles,
         parts.cold / cycles,
-        member.pipeline->other_cycles() / cycles};
+        member.pipeline->other_cycles(sample) / cycles};
     return {features.begin(), features.end()};
   }
 
@@ -149,10 +161,6 @@ class CpuSpace final : public KnobSpace {
   struct Member {
     const Pipeline* pipeline = nullptr;
     Tiling tiling;
-
-    Estimate estimate() const {
-      return estimate_nest(pipeline->main_nest(), tiling, pipeline->main_setting());
-    }
   };
 
   const Pipeline& pipeline(size_t algorithm, int64_t block_size) const {
@@ -209,7 +217,7 @@ class CpuSpace final : public KnobSpace {
       names.emplace_back(algorithms_[a].name);
       fused.insert(fused_sizes_[a].begin(), fused_sizes_[a].end());
       const Nest& nest = pipeline(a, 0).main_nest();
-      for (const Axis& axis : nest.axes) longest = std::max(longest, axis.extent);
+      for (const Axis& axis : nest.axes) longest = std::max(longest, axis.extent.most());
       for (const Orientation& orientation : pipeline(a, 0).orientations()) {
         const Json name = vector_axis_name(nest, orientation);
         if (std::ranges::count(axes, name) == 0) axes.push_back(name);
@@ -218,7 +226,8 @@ class CpuSpace final : public KnobSpace {
           row_tiles = std::max(row_tiles, smallest.row_tiles);
           column_tiles = std::max(column_tiles, smallest.column_tiles);
         }
-        const int64_t blockable = orientation.blocked_axis ? nest.axes[*orientation.blocked_axis].extent : 0;
+        const int64_t blockable =
+            orientation.blocked_axis ? nest.axes[*orientation.blocked_axis].extent.fixed() : 0;
         for (int64_t size = kMinReduceBlock; size < blockable && size <= kMaxReduceBlock; size *= 2)
           reduce_blocks.insert(size);
       }
@@ -226,7 +235,7 @@ class CpuSpace final : public KnobSpace {
       for (auto axis = nest.reduce.rbegin(); axis != nest.reduce.rend() && inner_steps <= kMaxUnroll;
            ++axis) {
         unrolls.insert({2, 4});
-        inner_steps *= axis->extent;
+        inner_steps *= axis->extent.most();
         if (inner_steps <= kMaxUnroll) unrolls.insert(inner_steps);
       }
     }

@@ -63,8 +63,8 @@ std::vector<Expr> skip_padded_taps(TileRecipe& recipe) {
 }
 
 std::vector<Segment> segments_of(const TiledAxis& axis, const TileRecipe& recipe) {
-  const int64_t size = axis.within.extent;
-  const int64_t whole = axis.extent / size;
+  const int64_t size = axis.within.extent.fixed();
+  const int64_t whole = axis.extent.fixed() / size;
   std::vector<Expr> guards = parts_of(recipe.body, Op::kNonNegative);
   std::ranges::copy(parts_of(recipe.destination, Op::kNonNegative), std::back_inserter(guards));
   std::erase_if(guards, [&](const Expr& guard) { return !depends_on(guard, axis.within.name); });
@@ -93,7 +93,7 @@ std::vector<Segment> segments_of(const TiledAxis& axis, const TileRecipe& recipe
     add_segments(segments, first, end, size, 0);
     add_segments(segments, end, whole, size, kMaxEdgeCases);
   }
-  if (const int64_t rest = axis.extent % size) segments.push_back({{whole, whole}, rest});
+  if (const int64_t rest = axis.extent.fixed() % size) segments.push_back({{whole, whole}, rest});
   return segments;
 }
 

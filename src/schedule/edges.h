@@ -13,7 +13,7 @@ std::vector<Expr> skip_padded_taps(TileRecipe& recipe);
 struct TiledAxis {
   Axis coordinate;
   Axis within;
-  int64_t extent = 1;
+  Dim extent = 1;
 
   Expr position() const { return coordinate.index() * within.extent + within.index(); }
 };

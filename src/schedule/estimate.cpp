@@ -43,7 +43,7 @@ class Estimator {
   Estimate run() {
     add_tiles();
     add_packing();
-    const double runs = share_ * real(setting_.repeats);
+    const double runs = share_ * setting_.repeats;
     result_.loops *= runs;
     result_.edges = result_.edges * runs + (threads_ > 1 ? kHandOffCycles : 0);
     add_traffic();
@@ -56,9 +56,10 @@ class Estimator {
 
   // Whole tiles, and those cut short along either axis or both.
   void add_tiles() {
-    const int64_t rows = o_.row_axis ? nest_.axes[*o_.row_axis].extent : 1;
+    const int64_t rows = o_.row_axis ? nest_.axes[*o_.row_axis].extent.fixed() : 1;
     const bool has_columns = o_.vector_axis && !o_.reduces_across_lanes(nest_);
-    const int64_t vectors = has_columns ? ceil_div(nest_.axes[*o_.vector_axis].extent, t_.lanes) : t_.vectors;
+    const int64_t vectors =
+        has_columns ? ceil_div(nest_.axes[*o_.vector_axis].extent.fixed(), t_.lanes) : t_.vectors;
     const double others =
         real(t_.row_tiles * t_.column_tiles) / real(ceil_div(rows, t_.rows) * ceil_div(vectors, t_.vectors));
     for (const auto& [r, down] :
@@ -74,10 +75,10 @@ class Estimator {
   }
 
   double loop_cycles(double rows, double vectors) const {
-    double steps = real(volume(nest_.reduce));
-    int64_t innermost = nest_.reduce.empty() ? 1 : nest_.reduce.back().extent;
+    double steps = real(volume(nest_.reduce).fixed());
+    int64_t innermost = nest_.reduce.empty() ? 1 : nest_.reduce.back().extent.fixed();
     if (o_.reduces_across_lanes(nest_)) {
-      const int64_t extent = nest_.axes[*o_.vector_axis].extent;
+      const int64_t extent = nest_.axes[*o_.vector_axis].extent.fixed();
       innermost = ceil_div(extent, t_.vectors * t_.lanes);
       steps *= real(innermost) / real(extent);
     }
@@ -121,7 +122,8 @@ class Estimator {
   // No prefetcher follows such steps, and each needs another entry of the TLB.
   bool steps_by_pages(const Access& operand) const {
     const int64_t stride = nest_.reduce.empty() ? 0 : operand.strides.back();
-    return stride != kIrregular && std::abs(stride) * 4 >= kPageBytes && volume(nest_.reduce) > kTlbEntries;
+    return stride != kIrregular && std::abs(stride) * 4 >= kPageBytes &&
+           volume(nest_.reduce).fixed() > kTlbEntries;
   }
 
   // Addresses a page apart fall in one set of the first-level cache.
@@ -135,7 +137,7 @@ class Estimator {
   // Loads that taps share are saved, but need registers: vectors those of the taps' weights, and
   // broadcast values their own.
   double window_cycles(double rows, double vectors, bool is_vector, double per_load) const {
-    const double taps = real(nest_.axes[o_.window->axis].extent);
+    const double taps = real(nest_.axes[o_.window->axis].extent.fixed());
     const double saved =
         (rows - ((rows - 1) * real(o_.window->step) + taps) / taps) * (is_vector ? vectors : 1);
     const double needed = rows * vectors + 1 + (is_vector ? taps : rows + vectors);
@@ -148,7 +150,7 @@ class Estimator {
   double unrolled_points() const {
     double points = 1;
     for (size_t axis = 0; axis < nest_.spatial.size(); ++axis) {
-      if (nest_.unrolled[axis]) points *= real(nest_.axes[axis].extent);
+      if (nest_.unrolled[axis]) points *= real(nest_.axes[axis].extent.fixed());
     }
     return points;
   }
@@ -187,7 +189,8 @@ class Estimator {
     const Access& panel = nest_.operands[*o_.panel];
     const bool can_turn = std::ranges::count(panel.strides, 1) > 0;
     const double read = vector_access_cycles(panel.strides[*o_.vector_axis], t_.lanes);
-    const double vectors = real(t_.row_blocks * t_.column_tiles * t_.vectors) * real(volume(nest_.reduce));
+    const double vectors =
+        real(t_.row_blocks * t_.column_tiles * t_.vectors) * real(volume(nest_.reduce).fixed());
     result_.edges += vectors * (2.5 + (can_turn ? std::min(read, 5.0) : read));
   }
 
@@ -205,7 +208,7 @@ class Estimator {
     int64_t columns = 1;
     for (size_t axis = 0; axis < nest_.spatial.size(); ++axis) {
       if (o_.is_column[axis] && !operand.varies(axis))
-        columns *= ceil_div(nest_.axes[axis].extent, t_.tile_extent(nest_, axis));
+        columns *= ceil_div(nest_.axes[axis].extent.fixed(), t_.tile_extent(nest_, axis));
     }
     return columns;
   }
@@ -245,8 +248,8 @@ class Estimator {
     moved += results * streaming;
     distinct += results;
     const double spilled =
-        std::clamp(distinct * real(setting_.repeats) / threads_ / (2 * cache_bytes()), 0.05, 1.0);
-    const double repeated = distinct > cache_bytes() ? real(setting_.repeats) : 0.5 * real(setting_.repeats);
+        std::clamp(distinct * setting_.repeats / threads_ / (2 * cache_bytes()), 0.05, 1.0);
+    const double repeated = distinct > cache_bytes() ? setting_.repeats : 0.5 * setting_.repeats;
     result_.traffic = kExposed * spilled * moved * repeated * share_ / kLastLevelBytesPerCycle;
   }
 
@@ -262,7 +265,7 @@ class Estimator {
       }
       // Only the first pass over the weights has anything to hide, and the first panel comes unasked.
       const double passes =
-          real(setting_.repeats) * (t_.rows_outer ? std::max(real(t_.row_blocks) / threads_, 1.0) : 1);
+          setting_.repeats * (t_.rows_outer ? std::max(real(t_.row_blocks) / threads_, 1.0) : 1);
       const double per_panel = t_.rows_outer ? 1 : real(t_.row_blocks);
       result_.cold += std::max(cycles - result_.loops / passes / per_panel, 0.0) + 0.1 * cycles +
                       0.8 * std::min(result_.panel_bytes / kMemoryBytesPerCycle, cycles);
@@ -281,8 +284,12 @@ class Estimator {
 
 }  // namespace
 
-Estimate estimate_nest(const Nest& nest, const Tiling& tiling, const Setting& setting) {
-  return Estimator(nest, tiling, setting).run();
+Estimate estimate_nest(const Nest& nest, const Tiling& tiling, const Setting& setting, size_t sample) {
+  if (!nest.is_open()) return Estimator(nest, tiling, setting).run();
+  const Tiling there = tiling_at(nest.samples[sample], tiling);
+  return Estimator(nest.samples[sample], there,
+                   {setting.target, setting.cache, there.threads, setting.repeats})
+      .run();
 }
 
 Tiling plain_tiling(const Nest& nest, const std::vector<Orientation>& orientations, const Setting& setting) {
@@ -300,7 +307,9 @@ Tiling plain_tiling(const Nest& nest, const std::vector<Orientation>& orientatio
             const TilingKnobs knobs{
                 .rows = rows, .vectors = vectors, .row_block = row_block, .column_block = column_block};
             const Tiling tiling = fit_tiling(nest, orientation, knobs, target, setting.threads);
-            const double cycles = estimate_nest(nest, tiling, setting).cycles();
+            const double cycles = geometric_mean(nest.samples.size(), [&](size_t sample) {
+              return estimate_nest(nest, tiling, setting, sample).cycles();
+            });
             if (!best || cycles < best->first) best.emplace(cycles, tiling);
           }
         }

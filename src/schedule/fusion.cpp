@@ -2,10 +2,14 @@
 
 #include <algorithm>
 
+#include "ir/sizes.h"
 #include "ir/traverse.h"
+#include "schedule/tiling.h"
 
 namespace autotune {
 namespace {
+
+constexpr const char* kBlockLength = "$block_length";
 
 std::vector<Expr> loads_of(const Stage& stage, TensorId tensor) {
   std::vector<Expr> loads = stage.loads();
@@ -46,7 +50,7 @@ std::optional<FusibleRun> find_fusible_run(const Compute& compute) {
     for (size_t first = 0; first + length <= compute.stages.size(); ++first) {
       for (const Axis& axis : compute.stages[first].spatial) {
         FusibleRun run{first, first + length, axis};
-        if (axis.extent > 1 && is_fusible(compute, run)) return run;
+        if (axis.extent.most() > 1 && is_fusible(compute, run)) return run;
       }
     }
   }
@@ -54,8 +58,9 @@ std::optional<FusibleRun> find_fusible_run(const Compute& compute) {
 }
 
 Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block) {
-  const Axis within{run.axis.name, block};
-  const Expr start = variable(kBlockStart, {0, run.axis.extent - block});
+  const bool is_fixed = run.axis.extent.is_fixed();
+  const Axis within{run.axis.name, is_fixed ? block : Dim(variable(kBlockLength, {1, block}))};
+  const Expr start = variable(kBlockStart, {0, run.axis.extent.most() - (is_fixed ? block : 1)});
   const Bindings placed = {{run.axis.name, start + within.index()}};
   std::vector<std::optional<size_t>> blocked_dimension(compute.tensors.size());
   const auto into_scratch = [&](const Expr& old) {
@@ -78,6 +83,24 @@ Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block)
     compute.tensors[stage.output].role = Role::kScratch;
   }
   return compute;
+}
+
+FusedBlocks blocks_of(const Compute& compute, const FusibleRun& run, int64_t block, int threads) {
+  const Dim& extent = run.axis.extent;
+  if (extent.is_fixed()) {
+    // The last block is moved back until it is whole. What it repeats, it writes with the same values.
+    const Dim count = ceil_div(extent, block);
+    const Expr start = min(counter(kWorkItem, count) * block, extent - block);
+    return {count, start, start + block, {Let{kBlockStart, start}}};
+  }
+  // Several passes over the same data are bound by memory, or by functions.
+  constexpr int64_t kWeightOfPoint = 4;
+  const Dim shares = shares_of(work_of(compute) * kWeightOfPoint, threads);
+  const Dim length = max(ceil_div(extent, round_up(max(ceil_div(extent, block), 1), shares)), 1);
+  const Dim count = min(ceil_div(extent, length), extent);
+  const Expr start = variable(kWorkItem, {0, count.most() - 1}) * length;
+  const Expr end = min(start + length, extent);
+  return {count, start, end, {Let{kBlockStart, start}, Let{kBlockLength, end - start}}};
 }
 
 }  // namespace autotune

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "ir/compute.h"
+#include "ir/program.h"
 
 namespace autotune {
 
@@ -22,5 +22,14 @@ inline constexpr const char* kBlockStart = "$block_start";
 
 // The run's stages now cover `block` places from kBlockStart on, and what they hand on is scratch.
 Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block);
+
+// Those blocks as a kernel's work items. Where the axis's extent varies, `block` is only the longest.
+struct FusedBlocks {
+  Dim count;
+  Expr start;
+  Expr end;
+  Block definitions;  // of the variables that the restricted stages mention
+};
+FusedBlocks blocks_of(const Compute& compute, const FusibleRun& run, int64_t block, int threads);
 
 }  // namespace autotune

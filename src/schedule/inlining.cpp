@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "schedule/algorithms.h"
+#include "schedule/convolution.h"
 
 namespace autotune {
 namespace {
@@ -38,8 +39,8 @@ std::optional<OneToOne> by_whole_axes(const Tensor& tensor, const std::vector<Ex
 bool inline_into_reader(const Tensor& between, const Stage& stage, const Expr& read, Stage& reader) {
   const std::optional<OneToOne> writing = by_whole_axes(between, stage.indices, stage);
   const bool in_body = std::ranges::count(parts_of(reader.body, Op::kLoad), read) > 0;
-  const int64_t reads = volume(reader.spatial) * (in_body ? volume(reader.reduce) : 1);
-  if (!writing || reads > between.elements()) return false;
+  const Dim reads = volume(reader.spatial) * (in_body ? volume(reader.reduce) : 1);
+  if (!writing || reads.most() > between.elements().most()) return false;
   const Expr value =
       substitute(apply_tail(stage.tail, stage.body), writing->point_at(between.offset(read->indices())));
   reader.body = forwarded(reader.body, read, value, between.dtype);
@@ -64,9 +65,9 @@ bool absorb_reader(const Tensor& between, const Stage& stage, const Expr& read, 
 
 }  // namespace
 
-std::optional<OneToOne> OneToOne::of(const Expr& offset, std::vector<Axis> axes, int64_t elements) {
+std::optional<OneToOne> OneToOne::of(const Expr& offset, std::vector<Axis> axes, const Dim& elements) {
   std::ranges::stable_sort(axes, std::greater(), [&](const Axis& axis) {
-    return axis.extent == 1 ? elements : slope(offset, axis.name).value_or(0);
+    return (axis.extent == 1 ? elements : stride_along(offset, axis.name).value_or(0)).most();
   });
   if (volume(axes) != elements || linearize(indices_of(axes), axes) != offset) return std::nullopt;
   OneToOne access;
@@ -94,7 +95,10 @@ Compute inline_stages(Compute compute) {
   for (const Stage& stage : compute.stages) {
     const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
     Role& role = compute.tensors[stage.output].role;
-    if (role == Role::kTemporary && std::ranges::all_of(stage.loads(), is_constant)) role = Role::kDerived;
+    const bool varies = stage.body->is_open || stage.tail->is_open ||
+                        !are_fixed(extents_of(chain({stage.spatial, stage.reduce})));
+    if (role == Role::kTemporary && !varies && std::ranges::all_of(stage.loads(), is_constant))
+      role = Role::kDerived;
   }
   for (size_t s = 0; s < compute.stages.size();) {
     const Stage& stage = compute.stages[s];

@@ -14,7 +14,7 @@ namespace autotune {
 class OneToOne {
  public:
   // Nothing unless `offset` counts through the axes, in some order.
-  static std::optional<OneToOne> of(const Expr& offset, std::vector<Axis> axes, int64_t elements);
+  static std::optional<OneToOne> of(const Expr& offset, std::vector<Axis> axes, const Dim& elements);
 
   // The point at which the access meets the element at this offset.
   Bindings point_at(const Expr& offset) const;

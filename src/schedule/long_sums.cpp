@@ -38,8 +38,9 @@ class LoopCutter {
       const double terms = terms_in(statement);
       auto* loop = std::get_if<Loop>(&statement);
       if (loop != nullptr && terms > real(blocks_.length)) {
+        // A loop that sizes decide may have no round, and then empties nothing.
+        has_loose_terms &= loop->end->is_open;
         *loop = cut(std::move(*loop));
-        has_loose_terms = false;
       } else if (terms > 0) {
         has_loose_terms = true;
       }
@@ -80,12 +81,14 @@ class LoopCutter {
       return loop;
     }
     const Axis block{loop.variable + "$sum", ceil_div(most_rounds(loop), rounds_that_fit)};
-    const int64_t rounds = ceil_div(most_rounds(loop), block.extent);
+    const int64_t rounds = ceil_div(most_rounds(loop), block.extent.fixed());
+    const Expr blocks =
+        loop.end->is_open ? min((loop.end - loop.begin + rounds - 1) / rounds, block.extent) : block.extent;
     const Expr first = loop.begin + block.index() * rounds;
     Block body;
     body.emplace_back(Loop{loop.variable, first, min(first + rounds, loop.end), std::move(loop.body)});
     append(body, emptying());
-    return {block.name, 0, block.extent, std::move(body)};
+    return {block.name, 0, blocks, std::move(body)};
   }
 
   Block emptying() const {
@@ -118,7 +121,7 @@ std::optional<SumBlocks> blocks_for_sum(const FlatStage& stage, int64_t terms, i
       is_contraction(stage.reduce, stage.reduction, stage.body) && stage.body->args[0] != stage.body->args[1];
   const SumLimits limits = is_product ? kContractionLimits : kOtherLimits;
   // A sum may be long although the schedule shares it among so many accumulators that each part is not.
-  const bool is_long = volume(stage.reduce) > kContractionLimits.longest_whole;
+  const bool is_long = volume(stage.reduce).most() > kContractionLimits.longest_whole;
   if (terms <= (is_long ? limits.block : limits.longest_whole)) return std::nullopt;
   return SumBlocks{limits.block, std::max(terms / limits.block, pieces) > kMostPlainBlocks};
 }

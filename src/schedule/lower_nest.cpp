@@ -1,10 +1,12 @@
 #include "schedule/lower_nest.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
 #include "schedule/nest_lowering.h"
+#include "schedule/open_edges.h"
 #include "schedule/streaming.h"
 
 namespace autotune {
@@ -15,11 +17,12 @@ void split_axes(NestLowering& l) {
   for (size_t a = 0; a < l.nest.axes.size(); ++a) {
     const Axis& axis = l.nest.axes[a];
     const bool blocked = a == l.orientation.blocked_axis && l.tiling.reduce_blocks > 1;
-    const int64_t size = !l.nest.is_reduce_axis(a) ? l.tiling.tile_extent(l.nest, a)
-                         : blocked                 ? l.tiling.reduce_block_size
-                                                   : axis.extent;
+    const Dim size = !l.nest.is_reduce_axis(a) ? l.tiling.tile_extent(l.nest, a)
+                     : blocked                 ? l.tiling.reduce_block_size
+                                               : axis.extent;
     const Axis coordinate =
-        blocked ? l.reduce_block() : Axis{l.local("#" + axis.name), ceil_div(axis.extent, size)};
+        blocked ? l.reduce_block()
+                : Axis{l.local("#" + axis.name), size == axis.extent ? 1 : ceil_div(axis.extent, size)};
     l.axes.push_back({coordinate, {l.local(axis.name), size}, axis.extent});
     l.split.emplace_back(axis.name, l.axes.back().position());
   }
@@ -49,7 +52,7 @@ void shape_tile(NestLowering& l) {
       l.recipe.across_lanes = within;
     } else {
       const auto loops_inside = static_cast<int>(l.axes.size() - 1 - a);
-      const int64_t unroll = loops_inside < t.unrolled_loops    ? extent
+      const int64_t unroll = loops_inside < t.unrolled_loops    ? extent.fixed()
                              : loops_inside == t.unrolled_loops ? t.partial_unroll
                                                                 : 1;
       l.recipe.loops.push_back(
@@ -82,9 +85,9 @@ void drop_ensured_guards(NestLowering& l) {
 }
 
 void block_long_sum(NestLowering& l) {
-  int64_t terms = volume(l.nest.reduce);
+  int64_t terms = volume(l.nest.reduce).most();
   if (const std::optional<Axis>& axis = l.recipe.across_lanes)
-    terms = terms / axis->extent * ceil_div(axis->extent, l.tiling.vectors * l.tiling.lanes);
+    terms = terms / axis->extent.most() * ceil_div(axis->extent.most(), l.tiling.vectors * l.tiling.lanes);
   l.recipe.sum_blocks = blocks_for_sum(l.nest, terms, l.tiling.reduce_blocks);
 }
 
@@ -93,7 +96,7 @@ void carry_between_blocks(NestLowering& l) {
   if (t.reduce_blocks == 1) return;
   const int64_t tile = t.rows * t.vectors * t.lanes;
   const Expr block = l.reduce_block().index();
-  const int64_t elements = l.row_in_block().extent * tile;
+  const int64_t elements = l.row_in_block().extent.fixed() * tile;
   const int64_t compensations = l.recipe.sum_blocks && l.recipe.sum_blocks->compensated ? elements : 0;
   l.recipe.carry = {static_cast<TensorId>(l.program.buffers.size()), l.row_in_block().index() * tile,
                     less(block, 1), at_least(block, t.reduce_blocks - 1), compensations};
@@ -107,7 +110,7 @@ void prefetch_streamed_result(NestLowering& l) {
   const Access& result = l.nest.result;
   const std::optional<size_t> along = l.orientation.vector_axis;
   if (along && result.strides[*along] == 1 && !l.recipe.carry && !l.recipe.transposed &&
-      volume(l.nest.reduce) >= kLeastTerms && is_streamed(result.bytes(), l.target))
+      volume(l.nest.reduce).most() >= kLeastTerms && is_streamed(result.bytes(), l.target))
     l.recipe.result_line = kLineBytes / result.element_bytes;
 }
 
@@ -148,7 +151,7 @@ std::vector<Expr> expressions_of(const TileRecipe& recipe) {
 Block coordinates(const NestLowering& l, const Expr& number, bool of_column) {
   std::vector<Axis> group;
   for (size_t a = 0; a < l.nest.spatial.size(); ++a) {
-    if (l.orientation.is_column[a] == of_column && l.axes[a].coordinate.extent > 1)
+    if (l.orientation.is_column[a] == of_column && l.axes[a].coordinate.extent.most() > 1)
       group.push_back(l.axes[a].coordinate);
   }
   const std::vector<Expr> values = delinearize(number, group);
@@ -158,38 +161,68 @@ Block coordinates(const NestLowering& l, const Expr& number, bool of_column) {
 }
 
 // Branches on the coordinates, from this axis on, to the code for each kind of tile.
-Block dispatch(const NestLowering& l, size_t axis, const TileCase& so_far) {
-  if (axis == l.nest.spatial.size()) return emit_tile(l.recipe, so_far);
+Block dispatch(const NestLowering& l, const TileRecipe& recipe, size_t axis, const TileCase& so_far) {
+  if (axis == l.nest.spatial.size()) return emit_tile(recipe, so_far);
   const bool is_row = axis == l.orientation.row_axis;
-  if (!is_row && axis != l.orientation.vector_axis) return dispatch(l, axis + 1, so_far);
-  const Axis& coordinate = l.axes[axis].coordinate;
-  std::optional<Block> earlier;
-  for (const Segment& segment : segments_of(l.axes[axis], l.recipe)) {
+  if (!is_row && axis != l.orientation.vector_axis) return dispatch(l, recipe, axis + 1, so_far);
+  const auto sized = [&](int64_t size) {
     TileCase tile = so_far;
-    (is_row ? tile.rows : tile.columns) = segment.size;
-    tile.place.emplace_back(coordinate.name, variable(coordinate.name, segment.tiles));
-    Block code = dispatch(l, axis + 1, tile);
-    earlier = earlier ? Block{Branch{less(coordinate.index(), segment.tiles.least), std::move(*earlier),
-                                     std::move(code)}}
-                      : std::move(code);
+    (is_row ? tile.rows : tile.columns) = size;
+    return tile;
+  };
+  std::optional<Block> others;
+  if (!l.axes[axis].extent.is_fixed()) {
+    std::vector<OpenEdge> edges = open_edges_of(l.axes[axis], recipe);
+    for (OpenEdge& edge : edges | std::views::reverse) {
+      Block code = std::move(edge.definitions);
+      append(code, dispatch(l, edge.recipe, axis + 1, sized(edge.size)));
+      others =
+          others
+              ? Block{Branch{substitute(edge.condition, so_far.place), std::move(code), std::move(*others)}}
+              : std::move(code);
+    }
+    return std::move(*others);
   }
-  return std::move(*earlier);
+  const Axis& coordinate = l.axes[axis].coordinate;
+  for (const Segment& segment : segments_of(l.axes[axis], recipe)) {
+    TileCase tile = sized(segment.size);
+    tile.place.emplace_back(coordinate.name, variable(coordinate.name, segment.tiles));
+    Block code = dispatch(l, recipe, axis + 1, tile);
+    others = others ? Block{Branch{less(coordinate.index(), segment.tiles.least), std::move(*others),
+                                   std::move(code)}}
+                    : std::move(code);
+  }
+  return std::move(*others);
 }
 
-Block emit_loops(const NestLowering& l, const std::string& item_name) {
+Block emit_loops(const NestLowering& l, const Grid& grid, const std::string& item_name) {
   const Tiling& t = l.tiling;
-  const Expr item = variable(item_name, {0, t.work_items() - 1});
-  const Expr row_block = t.rows_outer ? item / t.column_blocks : item % t.row_blocks;
-  const Expr column_block = t.rows_outer ? item % t.column_blocks : item / t.row_blocks;
+  Block head;
+  // A name keeps the formulas of a grid from being multiplied out.
+  const auto named = [&](const char* name, const Expr& value, int64_t least, int64_t most) {
+    if (!l.nest.is_open() || value->op == Op::kConstant) return value;
+    head.emplace_back(Let{l.local(name), value});
+    return variable(l.local(name), {least, most});
+  };
+  const Expr row_tiles = named("$row_tiles", grid.row_tiles, 1, t.row_tiles);
+  const Expr column_tiles = named("$column_tiles", grid.column_tiles, 1, t.column_tiles);
+  const Expr row_blocks = named("$row_blocks", grid.row_blocks, 1, t.row_tiles);
+  const Expr column_blocks = named("$column_blocks", grid.column_blocks, 1, t.column_tiles);
+  const Expr item = variable(item_name, {0, (row_blocks * column_blocks)->range.most - 1});
+  const Expr row_block =
+      named("$row_block", t.rows_outer ? item / column_blocks : item % row_blocks, 0, t.row_tiles - 1);
+  const Expr column_block =
+      named("$column_block", t.rows_outer ? item % column_blocks : item / row_blocks, 0, t.column_tiles - 1);
   // Blocks differ in size by one tile at most.
-  const auto first_row = [&](const Expr& block) { return block * t.row_tiles / t.row_blocks; };
-  const auto first_column = [&](const Expr& block) { return block * t.column_tiles / t.column_blocks; };
+  const Expr first_row = named("$first_row", row_block * row_tiles / row_blocks, 0, t.row_tiles - 1);
+  const Expr rows = named("$rows", (row_block + 1) * row_tiles / row_blocks - first_row, 1,
+                          l.row_in_block().extent.fixed());
+  const auto first_column = [&](const Expr& block) { return block * column_tiles / column_blocks; };
 
-  Block tile = coordinates(l, first_row(row_block) + l.row_in_block().index(), false);
-  append(tile, dispatch(l, 0, {}));
+  Block tile = coordinates(l, first_row + l.row_in_block().index(), false);
+  append(tile, dispatch(l, l.recipe, 0, {}));
   Block panel = l.panel_packing;
-  panel.emplace_back(
-      Loop{l.row_in_block().name, 0, first_row(row_block + 1) - first_row(row_block), std::move(tile)});
+  panel.emplace_back(Loop{l.row_in_block().name, 0, rows, std::move(tile)});
   const Axis column{l.local("$column"), t.column_tiles};
   Block body = coordinates(l, column.index(), true);
   if (t.reduce_blocks > 1) {
@@ -197,11 +230,13 @@ Block emit_loops(const NestLowering& l, const std::string& item_name) {
   } else {
     append(body, std::move(panel));
   }
-  return {Loop{column.name, first_column(column_block), first_column(column_block + 1), std::move(body)}};
+  head.emplace_back(
+      Loop{column.name, first_column(column_block), first_column(column_block + 1), std::move(body)});
+  return head;
 }
 
-Block lower_work_item(const Nest& nest, const Tiling& tiling, const Target& target, Program& program,
-                      const std::string& item_name) {
+Block lower_work_item(const Nest& nest, const Tiling& tiling, const Grid& grid, const Target& target,
+                      Program& program, const std::string& item_name) {
   NestLowering lowering{nest, tiling, *tiling.orientation, target, program};
   std::vector<Expr> verified;
   for (const Pass& pass : kPasses) {
@@ -210,20 +245,35 @@ Block lower_work_item(const Nest& nest, const Tiling& tiling, const Target& targ
     if (exprs != verified) verify(exprs, program.buffers, variables_of(lowering), pass.name);
     verified = std::move(exprs);
   }
-  return emit_loops(lowering, item_name);
+  return emit_loops(lowering, grid, item_name);
 }
 
 }  // namespace
 
 void lower_as_kernel(const Nest& nest, const Tiling& tiling, const Target& target, Program& program) {
-  Block body = lower_work_item(nest, tiling, target, program, kWorkItem);
-  program.kernels.push_back({nest.name, tiling.work_items(), std::move(body), nest.result.is_constant()});
+  const Grid grid = grid_of(nest, tiling);
+  const Dim blocks = grid.row_blocks * grid.column_blocks;
+  Kernel kernel{.name = nest.name, .work_items = blocks, .setup = nest.result.is_constant()};
+  if (nest.is_open()) {
+    // A call that is too small to share is one item, which takes all the blocks.
+    const Expr is_shared = less(1, grid.shares);
+    kernel.work_items = Dim(select(is_shared, blocks, min(blocks, 1)));
+    const Expr first = variable(kWorkItem, {0, kernel.work_items.most() - 1});
+    const std::string item = nest.name + "/$item";
+    kernel.body = {Loop{item, first, first + select(is_shared, 1, blocks),
+                        lower_work_item(nest, tiling, grid, target, program, item)}};
+  } else {
+    kernel.body = lower_work_item(nest, tiling, grid, target, program, kWorkItem);
+  }
+  program.kernels.push_back(std::move(kernel));
   verify(program.kernels.back(), program.buffers, "emit-loops");
 }
 
 Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program) {
   const std::string item = nest.name + "/$item";
-  return {Loop{item, 0, tiling.work_items(), lower_work_item(nest, tiling, target, program, item)}};
+  const Grid grid = grid_of(nest, tiling);
+  return {Loop{item, 0, grid.row_blocks * grid.column_blocks,
+               lower_work_item(nest, tiling, grid, target, program, item)}};
 }
 
 }  // namespace autotune

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "ir/sizes.h"
 #include "ir/traverse.h"
 
 namespace autotune {
@@ -15,10 +16,10 @@ constexpr int64_t kConflictBytes = 1024;
 Placement storage_of(const Tensor& tensor) {
   if (tensor.placement) return *tensor.placement;
   const bool is_ours = tensor.role == Role::kTemporary || tensor.role == Role::kScratch;
-  std::vector<int64_t> strides(tensor.shape.size() + 1, 1);
+  Dims strides(tensor.shape.size() + 1, 1);
   for (size_t d = tensor.shape.size(); d-- > 0;) {
     strides[d] = strides[d + 1] * tensor.shape[d];
-    if (is_ours && strides[d] * size_of(tensor.dtype) % kConflictBytes == 0) {
+    if (is_ours && strides[d].is_fixed() && strides[d] * size_of(tensor.dtype) % kConflictBytes == 0) {
       strides[d] += kLineBytes / size_of(tensor.dtype);
     }
   }
@@ -30,8 +31,11 @@ Expr flat_load(const Compute& compute, const Expr& shaped) {
   return load(shaped->tensor(), {offset}, shaped->guard(), shaped->fill());
 }
 
-int64_t stride_of(const Expr& load, const Axis& axis) {
-  return slope(load->offset(), axis.name).value_or(kIrregular);
+int64_t stride_of(const Expr& load, const Axis& axis, double share = 1) {
+  constexpr int64_t kLongStride = 5;
+  const std::optional<Dim> stride = stride_along(load->offset(), axis.name);
+  if (!stride || stride->is_fixed()) return stride ? stride->fixed() : kIrregular;
+  return std::max(sample_of(*stride, share), kLongStride);
 }
 
 // Reduction loops follow the memory order of what cannot be packed ahead.
@@ -47,25 +51,34 @@ void order_reduce_axes(FlatStage& stage, const std::vector<Tensor>& buffers) {
   });
 }
 
+// In terms of the merged axis, if its index can be taken apart and leave no division behind.
+std::optional<Expr> with_merged(const Expr& part, const Axis& outer, const Axis& inner, const Axis& merged) {
+  if (!inner.extent.is_fixed()) {
+    const Expr result = substitute(part, {{outer.name, 0}, {inner.name, merged.index()}});
+    const Expr position = outer.index() * inner.extent + inner.index();
+    return substitute(result, {{merged.name, position}}) == part ? std::optional(result) : std::nullopt;
+  }
+  const Expr quotient = merged.index() / inner.extent;
+  const Expr remainder = merged.index() % inner.extent;
+  const Expr result = substitute(part, {{outer.name, quotient}, {inner.name, remainder}});
+  const bool divides = std::ranges::count(parts_of(result, Op::kFloorDiv), quotient) > 0 ||
+                       std::ranges::count(parts_of(result, Op::kFloorMod), remainder) > 0;
+  return divides ? std::nullopt : std::optional(result);
+}
+
 // Two neighbouring axes that every access walks as one become one, such as the rows and columns of a
-// pointwise convolution. They do if the merged index, taken apart, leaves no division behind.
+// pointwise convolution.
 void merge_axes(FlatStage& stage, std::vector<Axis> FlatStage::* group) {
   std::vector<Axis>& axes = stage.*group;
   for (size_t inner = axes.size(); inner-- > 1;) {
     const Axis& outer = axes[inner - 1];
     if (indexes_table(stage.body, outer.name) || indexes_table(stage.body, axes[inner].name)) continue;
     const Axis merged{outer.name + "." + axes[inner].name, outer.extent * axes[inner].extent};
-    const Expr quotient = merged.index() / axes[inner].extent;
-    const Expr remainder = merged.index() % axes[inner].extent;
-    const Bindings bindings = {{outer.name, quotient}, {axes[inner].name, remainder}};
     std::vector<Expr> changed;
     for (const Expr& part : {stage.destination, stage.body, stage.tail}) {
-      const Expr result = substitute(part, bindings);
-      if (std::ranges::count(parts_of(result, Op::kFloorDiv), quotient) > 0 ||
-          std::ranges::count(parts_of(result, Op::kFloorMod), remainder) > 0) {
-        break;
-      }
-      changed.push_back(result);
+      const std::optional<Expr> result = with_merged(part, outer, axes[inner], merged);
+      if (!result) break;
+      changed.push_back(*result);
     }
     if (changed.size() < 3) continue;
     stage.destination = changed[0];
@@ -84,20 +97,48 @@ Role role_of(const Expr& load, const std::vector<Tensor>& buffers) {
              : buffers[load->tensor()].role;
 }
 
-Access describe(const Expr& load, const std::vector<Axis>& axes, const std::vector<Tensor>& buffers) {
+Access describe(const Expr& load, const std::vector<Axis>& axes, const std::vector<Tensor>& buffers,
+                double share) {
   const Tensor& buffer = buffers[load->tensor()];
   Access access{
       .load = load, .role = role_of(load, buffers), .element_bytes = size_of(buffer.dtype), .elements = 1};
+  const int64_t elements = sample_of(buffer.elements(), share);
   for (const Axis& axis : axes) {
-    access.strides.push_back(stride_of(load, axis));
+    access.strides.push_back(stride_of(load, axis, share));
     access.guarded.push_back(depends_on(load->guard(), axis.name));
     if (access.strides.back() != 0)
-      access.elements = std::min(access.elements * axis.extent, buffer.elements());
+      access.elements = std::min(access.elements * sample_of(axis.extent, share), elements);
   }
   return access;
 }
 
+void describe_accesses(Nest& nest, const std::vector<Tensor>& buffers, double share) {
+  const auto described = [&](const Expr& expr) {
+    std::vector<Access> accesses;
+    for (const Expr& load : parts_of(expr, Op::kLoad))
+      accesses.push_back(describe(load, nest.axes, buffers, share));
+    return accesses;
+  };
+  nest.operands = described(nest.body);
+  nest.tail_operands = described(nest.tail);
+  nest.result = describe(nest.destination, nest.axes, buffers, share);
+}
+
+Nest sampled(Nest nest, const std::vector<Tensor>& buffers, double share) {
+  nest.samples.clear();
+  describe_accesses(nest, buffers, share);
+  for (std::vector<Axis>* axes : {&nest.spatial, &nest.reduce, &nest.axes}) {
+    for (Axis& axis : *axes) axis.extent = sample_of(axis.extent, share);
+  }
+  return nest;
+}
+
 }  // namespace
+
+int64_t sample_of(const Dim& dim, double share) {
+  if (dim.is_fixed()) return dim.fixed();
+  return std::max<int64_t>(is_formula(dim) ? dim.at(sizes_along(sizes_of(dim), share)) : dim.most(), 1);
+}
 
 int operations_in(const Expr& expr) {
   constexpr int kPerDivision = 6;
@@ -115,10 +156,11 @@ int operations_in(const Expr& expr) {
 size_t main_stage(const Compute& compute) {
   const auto weight = [&](const Stage& stage) {
     const bool in_call = !compute.tensors[stage.output].is_constant();
-    const auto points = static_cast<double>(volume(stage.spatial));
+    const auto points = static_cast<double>(volume(stage.spatial).most());
     // A transform's table hides how little of its arithmetic is done.
     const int operations = parts_of(stage.body, Op::kTable).empty() ? operations_in(stage.body) : 0;
-    return std::tuple(in_call, points * static_cast<double>(volume(stage.reduce)) * std::max(operations, 1));
+    return std::tuple(in_call,
+                      points * static_cast<double>(volume(stage.reduce).most()) * std::max(operations, 1));
   };
   return std::ranges::max_element(compute.stages, {}, weight) - compute.stages.begin();
 }
@@ -130,8 +172,7 @@ bool Nest::is_guarded(size_t axis) const {
 std::vector<Tensor> buffers_for(const Compute& compute) {
   std::vector<Tensor> buffers = compute.tensors;
   for (Tensor& buffer : buffers) {
-    if (const int64_t stored = storage_of(buffer).elements; stored != buffer.elements())
-      buffer.shape = {stored};
+    if (const Dim stored = storage_of(buffer).elements; stored != buffer.elements()) buffer.shape = {stored};
   }
   return buffers;
 }
@@ -172,10 +213,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   nest.axes = nest.spatial;
   nest.axes.insert(nest.axes.end(), nest.reduce.begin(), nest.reduce.end());
   for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest.body, axis.name));
-  const auto described = [&](const Expr& load) { return describe(load, nest.axes, buffers); };
-  std::ranges::transform(parts_of(nest.body, Op::kLoad), std::back_inserter(nest.operands), described);
-  std::ranges::transform(parts_of(nest.tail, Op::kLoad), std::back_inserter(nest.tail_operands), described);
-  nest.result = described(nest.destination);
+  describe_accesses(nest, buffers, 1);
   for (const Expr& part : {nest.destination, nest.body, nest.tail}) {
     for (const Expr& variable : parts_of(part, Op::kVariable)) {
       if (std::ranges::count(nest.axes, variable->name, &Axis::name) == 0)
@@ -184,6 +222,8 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   }
   nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
+  for (size_t i = 0; i < kUsualShares.size() && !are_fixed(extents_of(nest.axes)); ++i)
+    nest.samples.push_back(sampled(nest, buffers, kUsualShares[i]));
   return nest;
 }
 

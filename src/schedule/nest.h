@@ -16,6 +16,8 @@ inline constexpr int64_t kIrregular = std::numeric_limits<int64_t>::max();
 
 inline constexpr int64_t kLineBytes = 64;  // of a CPU's caches
 
+// Its numbers only steer choices. Where sizes vary they are those at the upper ends, and a stride that varies
+// is never given as a short one.
 struct Access {
   Expr load;
   Role role = Role::kInput;
@@ -54,10 +56,16 @@ struct Nest : FlatStage {
   std::vector<std::string> outer_variables;  // what it mentions beside its axes
   int body_operations = 0;                   // at one point
   int tail_operations = 0;
+  // If an extent varies: the nest at each of kUsualShares, for estimates.
+  std::vector<Nest> samples;
 
+  bool is_open() const { return !samples.empty(); }
   bool is_reduce_axis(size_t axis) const { return axis >= spatial.size(); }
   bool is_guarded(size_t axis) const;
 };
+
+// Its value with each size so far along its range, and at least 1. A fused block counts as whole.
+int64_t sample_of(const Dim& dim, double share);
 
 // The buffers that hold a Compute's tensors. Temporaries are padded against cache conflicts.
 std::vector<Tensor> buffers_for(const Compute& compute);

@@ -21,7 +21,10 @@ struct NestLowering {
   Block panel_packing;
 
   std::string local(const std::string& name) const { return nest.name + "/" + name; }
-  Axis row_in_block() const { return {local("$row"), ceil_div(tiling.row_tiles, tiling.row_blocks)}; }
+  Axis row_in_block() const {
+    return {local("$row"), nest.is_open() ? std::min(tiling.row_block, tiling.row_tiles)
+                                          : ceil_div(tiling.row_tiles, tiling.row_blocks)};
+  }
   Axis reduce_block() const { return {local("$block"), tiling.reduce_blocks}; }
 };
 

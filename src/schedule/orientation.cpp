@@ -19,17 +19,22 @@ bool is_shared_by_rows(const Access& operand, size_t vector_axis, size_t row_axi
   return operand.varies(vector_axis) && !operand.varies(row_axis);
 }
 
+bool can_tile(const Nest& nest, size_t axis) {
+  return !nest.unrolled[axis] && nest.axes[axis].extent.most() > 1;
+}
+
 std::optional<size_t> choose_row_axis(const Nest& nest, size_t vector_axis) {
   const auto merit = [&](size_t axis) {
     const bool shares =
         !nest.reduce.empty() && std::ranges::any_of(nest.operands, [&](const Access& operand) {
           return is_shared_by_rows(operand, vector_axis, axis);
         });
-    return std::tuple(shares, std::min(nest.axes[axis].extent, kEnoughRows), -nest.result.strides[axis]);
+    return std::tuple(shares, std::min(nest.axes[axis].extent.most(), kEnoughRows),
+                      -nest.result.strides[axis]);
   };
   std::optional<size_t> best;
   for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
-    if (axis != vector_axis && !nest.unrolled[axis] && (!best || merit(axis) > merit(*best))) best = axis;
+    if (axis != vector_axis && can_tile(nest, axis) && (!best || merit(axis) > merit(*best))) best = axis;
   }
   return best;
 }
@@ -37,13 +42,13 @@ std::optional<size_t> choose_row_axis(const Nest& nest, size_t vector_axis) {
 double points_reached(const Nest& nest, const Access& operand) {
   double points = 1;
   for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
-    if (operand.varies(axis)) points *= static_cast<double>(nest.axes[axis].extent);
+    if (operand.varies(axis)) points *= static_cast<double>(nest.axes[axis].extent.most());
   }
   return points;
 }
 
 double reuse_of(const Nest& nest, const Access& operand) {
-  return static_cast<double>(volume(nest.spatial)) * static_cast<double>(volume(nest.reduce)) /
+  return static_cast<double>(volume(nest.spatial).most()) * static_cast<double>(volume(nest.reduce).most()) /
          points_reached(nest, operand);
 }
 
@@ -54,7 +59,7 @@ void choose_packing(const Nest& nest, Orientation& o) {
     const Access& operand = nest.operands[i];
     if (depends_on(operand.load, kBlockStart)) continue;  // each fused block reads another part
     // What runs only once gains nothing from a copy made ahead of it.
-    o.prepacked[i] = operand.is_constant() && !nest.result.is_constant() &&
+    o.prepacked[i] = operand.is_constant() && !nest.result.is_constant() && !operand.load->is_open &&
                      points_reached(nest, operand) <= kMaxGrowth * static_cast<double>(operand.elements);
   }
   if (o.panel && !o.prepacked[*o.panel]) {
@@ -64,8 +69,9 @@ void choose_packing(const Nest& nest, Orientation& o) {
         vector_access_cycles(panel.strides[*o.vector_axis], 16) > 4 && reuse_of(nest, panel) >= 8;
   }
   for (size_t axis = nest.spatial.size(); axis < nest.axes.size(); ++axis) {
-    const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent : kMinBlockedExtent - 1;
-    if (o.panel && !nest.keeps_order() && !nest.is_guarded(axis) && nest.axes[axis].extent > longest)
+    const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent.most() : kMinBlockedExtent - 1;
+    if (o.panel && !nest.keeps_order() && !nest.is_guarded(axis) && nest.axes[axis].extent.is_fixed() &&
+        nest.axes[axis].extent.most() > longest)
       o.blocked_axis = axis;
   }
 }
@@ -76,7 +82,7 @@ std::optional<Orientation::Window> find_window(const Nest& nest, size_t row_axis
     for (size_t axis = nest.axes.size(); axis-- > nest.spatial.size();) {
       if (strides[axis] == 0 || strides[row_axis] == 0 || strides[row_axis] % strides[axis] != 0) continue;
       const int64_t step = std::abs(strides[row_axis] / strides[axis]);
-      if (step < nest.axes[axis].extent) return Orientation::Window{i, axis, step};
+      if (step < nest.axes[axis].extent.most()) return Orientation::Window{i, axis, step};
     }
   }
   return std::nullopt;
@@ -108,8 +114,8 @@ Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
 // Cycles for one point of the reduction, were the tile as large as one could wish.
 double rough_cost(const Nest& nest, const Orientation& o, int lanes) {
   const size_t axis = *o.vector_axis;
-  const int64_t extent = nest.axes[axis].extent;
-  const auto steps = static_cast<double>(volume(nest.reduce));
+  const int64_t extent = nest.axes[axis].extent.most();
+  const auto steps = static_cast<double>(volume(nest.reduce).most());
   double per_vector = 0.5 * nest.body_operations;
   for (size_t i = 0; i < nest.operands.size(); ++i) {
     const Access& operand = nest.operands[i];
@@ -124,14 +130,15 @@ double rough_cost(const Nest& nest, const Orientation& o, int lanes) {
   double per_point = per_vector * static_cast<double>(ceil_div(extent, lanes)) / static_cast<double>(extent);
   if (o.reduces_across_lanes(nest)) return per_point + (6 + 0.5 * nest.tail_operations) / steps;
   const size_t stored_along = o.transposed ? *o.row_axis : axis;
-  const double stored_lanes = static_cast<double>(std::min<int64_t>(nest.axes[stored_along].extent, lanes));
+  const double stored_lanes =
+      static_cast<double>(std::min<int64_t>(nest.axes[stored_along].extent.most(), lanes));
   const double per_store =
       vector_access_cycles(nest.result.strides[stored_along], lanes) + (o.transposed ? 3 : 0);
   return per_point + (per_store + 0.5 * nest.tail_operations) / stored_lanes / steps;
 }
 
 bool can_vectorize(const Nest& nest, size_t axis) {
-  if (!nest.is_reduce_axis(axis)) return !nest.unrolled[axis];
+  if (!nest.is_reduce_axis(axis)) return can_tile(nest, axis);
   return std::ranges::any_of(nest.operands,
                              [&](const Access& operand) { return operand.strides[axis] == 1; }) &&
          !nest.is_guarded(axis) && !nest.keeps_order();
@@ -149,7 +156,8 @@ std::vector<Orientation> orientations_of(const Nest& nest, int lanes) {
   for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
     if (!can_vectorize(nest, axis)) continue;
     Orientation o = orient(nest, axis);
-    ranked.emplace_back(rough_cost(nest, o, lanes), std::move(o));
+    const double cost = rough_cost(nest.is_open() ? nest.samples[1] : nest, o, lanes);
+    ranked.emplace_back(cost, std::move(o));
   }
   if (ranked.empty()) return {orient(nest, std::nullopt)};
   std::ranges::stable_sort(ranked, {}, [](const auto& entry) { return entry.first; });

@@ -1,6 +1,7 @@
 // Packing is a stage like any other. It runs once for a constant, or else for each panel.
 #include <algorithm>
 
+#include "schedule/convolution.h"
 #include "schedule/estimate.h"
 #include "schedule/lower_nest.h"
 #include "schedule/nest_lowering.h"
@@ -29,33 +30,36 @@ PackedShape packed_shape(const NestLowering& l, const Access& operand) {
   return shape;
 }
 
-// Panels are used in the order of memory, so each row of a block fetches its share of the next. The first
-// follows the last: on Intel's cores each prefetch from an unmapped page walks the page tables.
-Lookahead lookahead_in(const NestLowering& l, TensorId buffer, const PackedShape& shape) {
-  const int64_t steps = volume(shape.steps);
-  const int64_t per_step = ceil_div(volume(shape.places), l.tiling.row_tiles / l.tiling.row_blocks);
-  const int64_t panels = volume(shape.panels);
-  const int64_t panel = steps * volume(shape.places);
+// Panels are used in the order of memory, so each of so many rows of a block fetches its share of the next.
+// The first follows the last: on Intel's cores each prefetch from an unmapped page walks the page tables.
+Lookahead lookahead_in(const NestLowering& l, TensorId buffer, const PackedShape& shape, int64_t rows) {
+  const int64_t steps = volume(shape.steps).fixed();
+  const int64_t places = volume(shape.places).fixed();
+  const int64_t per_step = ceil_div(places, rows);
+  const int64_t panels = volume(shape.panels).fixed();
   const int64_t share = steps * per_step;
-  const Expr next_panel = (linearize(indices_of(shape.panels), shape.panels) + 1) % panels * panel;
-  const Expr first = min(next_panel + l.row_in_block().index() * share, panels * panel - share);
-  return {buffer, first + linearize(indices_of(shape.steps), shape.steps) * per_step, per_step};
+  // Where panels are strips, a whole column of them is one stretch of memory.
+  const bool in_strips = l.nest.is_open();
+  const int64_t ahead = in_strips ? l.tiling.reduce_blocks : 1;
+  const Expr next_panel =
+      (linearize(indices_of(shape.panels), shape.panels) + ahead) % panels * steps * places;
+  const Expr row = in_strips ? min(l.row_in_block().index(), rows - 1) : l.row_in_block().index();
+  const int64_t last = std::max<int64_t>(l.program.buffers[buffer].elements().fixed() - share, 0);
+  return {buffer,
+          min(next_panel + row * share, last) + linearize(indices_of(shape.steps), shape.steps) * per_step,
+          per_step};
 }
 
-// Returns the packed element.
-Expr pack(NestLowering& l, const Expr& source, const PackedShape& shape, bool ahead) {
+// Copies `source` over these axes, and returns the packed element.
+Expr pack(NestLowering& l, const Expr& source, const std::vector<Axis>& axes, bool ahead) {
   std::vector<Tensor>& buffers = l.program.buffers;
-  std::vector<Axis> axes = ahead ? shape.panels : std::vector<Axis>();
-  axes.insert(axes.end(), shape.steps.begin(), shape.steps.end());
-  axes.insert(axes.end(), shape.places.begin(), shape.places.end());
   const std::string name = buffers[source->tensor()].name + "_packed" + std::to_string(buffers.size());
   const auto buffer = static_cast<TensorId>(buffers.size());
   buffers.push_back({name, {volume(axes)}, ahead ? Role::kDerived : Role::kScratch, source->dtype()});
   Expr packed = buffer_element(buffer, linearize(indices_of(axes), axes), source->dtype());
 
-  const Nest copy = make_nest(
-      {.name = name, .spatial = axes, .body = guarded(source, all_of(shape.in_range)), .destination = packed},
-      buffers);
+  const Nest copy =
+      make_nest({.name = name, .spatial = axes, .body = source, .destination = packed}, buffers);
   const std::vector<Orientation> orientations = orientations_of(copy, l.tiling.lanes);
   const Tiling tiling =
       plain_tiling(copy, orientations, {.target = &l.target, .threads = ahead ? l.target.threads : 1});
@@ -67,6 +71,49 @@ Expr pack(NestLowering& l, const Expr& source, const PackedShape& shape, bool ah
   return packed;
 }
 
+Expr pack_in_panels(NestLowering& l, const Expr& source, const PackedShape& shape, bool ahead) {
+  return pack(l, guarded(source, all_of(shape.in_range)),
+              chain({ahead ? shape.panels : std::vector<Axis>(), shape.steps, shape.places}), ahead);
+}
+
+// Where sizes vary, small and large calls may have other tiles and yet share one copy of the weights. So its
+// layout owes nothing to the tile: a strip of one vector's width runs through the whole reduction.
+Expr pack_in_strips(NestLowering& l, const Access& operand) {
+  std::vector<Axis> axes;
+  std::vector<Expr> indices;
+  std::optional<Expr> within_strip;
+  Expr source = operand.load;
+  const Axis lanes{"$lane", l.tiling.lanes};
+  for (size_t a = 0; a < l.axes.size(); ++a) {
+    if (!operand.varies(a)) continue;
+    const Axis& axis = l.nest.axes[a];
+    const int64_t width = a == l.orientation.vector_axis ? l.tiling.lanes : 1;
+    axes.push_back({axis.name, ceil_div(axis.extent, width)});
+    indices.push_back(l.axes[a].position() / width);
+    if (width == 1) continue;
+    const Expr position = axes.back().index() * width + lanes.index();
+    source = guarded(substitute(source, {{axis.name, position}}), less(position, axis.extent));
+    within_strip = l.axes[a].position() % width;
+  }
+  if (within_strip) {
+    axes.push_back(lanes);
+    indices.push_back(*within_strip);
+  }
+  const Expr packed = pack(l, source, axes, true);
+  return buffer_element(packed->tensor(), linearize(indices, axes), packed->dtype());
+}
+
+// With fewer rows than this in a block, the hardware's prefetchers must do the rest.
+constexpr int64_t kRowsThatFetch = 4;
+
+void add_lookahead(NestLowering& l, TensorId buffer, const PackedShape& shape) {
+  const Tiling& t = l.tiling;
+  const bool is_open = l.nest.is_open();
+  l.recipe.lookahead = lookahead_in(
+      l, buffer, shape, is_open ? std::min(t.row_block, kRowsThatFetch) : t.row_tiles / t.row_blocks);
+  if (is_open) l.recipe.whole_lookahead = lookahead_in(l, buffer, shape, 1);
+}
+
 }  // namespace
 
 void pack_operands(NestLowering& lowering) {
@@ -76,10 +123,11 @@ void pack_operands(NestLowering& lowering) {
     if (!o.prepacked[i] && !(lowering.tiling.pack && i == o.panel)) continue;
     const Expr source = substitute(lowering.nest.operands[i].load, lowering.split);
     const PackedShape shape = packed_shape(lowering, lowering.nest.operands[i]);
-    const Expr packed = pack(lowering, source, shape, o.prepacked[i]);
+    const Expr packed = o.prepacked[i] && lowering.nest.is_open()
+                            ? pack_in_strips(lowering, lowering.nest.operands[i])
+                            : pack_in_panels(lowering, source, shape, o.prepacked[i]);
     replacements.emplace_back(source, packed);
-    if (lowering.tiling.prefetch && i == o.panel)
-      lowering.recipe.lookahead = lookahead_in(lowering, packed->tensor(), shape);
+    if (lowering.tiling.prefetch && i == o.panel) add_lookahead(lowering, packed->tensor(), shape);
   }
   lowering.recipe.body = rewrite(lowering.recipe.body, Op::kLoad, [&](const Expr& old) {
     const auto found = std::ranges::find(replacements, old, &std::pair<Expr, Expr>::first);

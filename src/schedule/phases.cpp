@@ -49,8 +49,8 @@ void split(const Compute& compute, Stage& stage, const Upsampling& found) {
   const Axis phase{output.name + ":phase", found.stride / gap.extent};
   const Expr within = phase.index() * found.dilation + gap.index() - found.pad;
   const int64_t first_step = ceil_div(-within->range.most, found.stride);
-  const int64_t last_step = floor_div(output.extent - 1 - within->range.least, found.stride);
-  const Axis step{output.name, last_step - first_step + 1};
+  const Dim last_step = (output.extent - 1 - within->range.least) / found.stride;
+  const Axis step{output.name, max(last_step - first_step + 1, 0)};
   tap.extent = ceil_div(tap.extent, phase.extent);
 
   const Bindings bindings = {{output.name, (step.index() + first_step) * found.stride + within},
@@ -91,7 +91,7 @@ std::optional<Compute> split_phases_with_channels_last(const Compute& compute) {
   const Expr& image = stage.body->args[is_first ? 0 : 1];
   const Expr& weights = stage.body->args[is_first ? 1 : 0];
   const auto channels = std::ranges::find_if(stage.reduce, [&](const Axis& axis) {
-    return axis.extent > 1 && !depends_on(image->guard(), axis.name) && depends_on(image, axis.name);
+    return axis.extent.most() > 1 && !depends_on(image->guard(), axis.name) && depends_on(image, axis.name);
   });
   const auto filters = std::ranges::find_if(stage.spatial, [&](const Axis& axis) {
     return depends_on(weights, axis.name) && !depends_on(image, axis.name);

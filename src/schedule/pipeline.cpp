@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/sizes.h"
 #include "ir/verify.h"
 #include "schedule/lower_nest.h"
 #include "schedule/streaming.h"
@@ -15,34 +16,51 @@ Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& tar
     : target_(target),
       run_(block_size > 0 ? find_fusible_run(compute) : std::nullopt),
       block_size_(block_size),
-      main_(main_stage(compute)) {
-  if (run_) blocks_ = ceil_div(run_->axis.extent, block_size_);
+      main_(main_stage(compute)),
+      other_cycles_(sizes_of(compute).empty() ? 1 : kUsualShares.size()) {
+  if (run_) blocks_ = blocks_of(compute, *run_, block_size_, target.threads);
+  for (size_t i = 0; run_ && i < samples(); ++i)
+    run_extents_.push_back(sample_of(run_->axis.extent, kUsualShares[i]));
   const Compute blocked = run_ ? restrict_to_block(compute, *run_, block_size_) : compute;
   buffers_ = buffers_for(blocked);
   for (size_t s = 0; s < blocked.stages.size(); ++s) {
     Part& part = parts_.emplace_back(Part{make_nest(flatten(blocked, blocked.stages[s]), buffers_)});
     part.orientations = orientations_of(part.nest, target.float_lanes());
-    part.setting = is_fused(s) ? Setting{&target, cache, 1, ceil_div(blocks_, target.threads)}
+    part.setting = is_fused(s) ? Setting{&target, cache, 1, rounds(samples() / 2)}
                                : Setting{&target, cache, target.threads};
+    part.is_fused = is_fused(s);
     if (s == main_) continue;
     // The code must not depend on the cache mode.
     Setting warm = part.setting;
     warm.cache = CacheMode::kWarm;
     part.tiling = plain_tiling(part.nest, part.orientations, warm);
-    if (!part.nest.result.is_constant())
-      other_cycles_ += estimate_nest(part.nest, part.tiling, part.setting).cycles();
+    for (size_t i = 0; i < samples() && !part.nest.result.is_constant(); ++i)
+      other_cycles_[i] += estimate(part, part.tiling, i).cycles();
   }
-  if (run_) other_cycles_ += fusion_cycles();
+  for (size_t i = 0; run_ && i < samples(); ++i) other_cycles_[i] += fusion_cycles(i);
+}
+
+// The blocks on the busiest thread. Along an axis that varies, they are cut evenly.
+double Pipeline::rounds(size_t sample) const {
+  const int64_t extent = run_extents_[sample];
+  if (run_->axis.extent.is_fixed()) return real(ceil_div(ceil_div(extent, block_size_), target_.threads));
+  return real(ceil_div(extent, target_.threads)) / real(block_size_);
+}
+
+Estimate Pipeline::estimate(const Part& part, const Tiling& tiling, size_t sample) const {
+  Setting setting = part.setting;
+  if (part.is_fused) setting.repeats = rounds(sample);
+  return estimate_nest(part.nest, tiling, setting, sample);
 }
 
 // Scratch that overflows the core's own cache travels like any temporary.
-double Pipeline::fusion_cycles() const {
+double Pipeline::fusion_cycles(size_t sample) const {
   double scratch = 0;
   for (const Tensor& buffer : buffers_)
-    scratch += buffer.role == Role::kScratch ? static_cast<double>(buffer.bytes()) : 0;
+    scratch += buffer.role == Role::kScratch ? real(sample_of(buffer.bytes(), kUsualShares[sample])) : 0;
   const double overflow = std::clamp(scratch / static_cast<double>(target_.l2_bytes) - 0.4, 0.0, 1.0);
-  const auto rounds = static_cast<double>(ceil_div(blocks_, target_.threads));
-  return rounds * 2 * overflow * scratch / kLastLevelBytesPerCycle + (blocks_ > 1 ? kHandOffCycles : 0);
+  const bool hands_off = blocks_.count.most() > 1;
+  return rounds(sample) * 2 * overflow * scratch / kLastLevelBytesPerCycle + (hands_off ? kHandOffCycles : 0);
 }
 
 Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_guard) const {
@@ -62,17 +80,14 @@ Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_g
       lower_as_kernel(parts_[s].nest, tiling, target_, program);
       continue;
     }
-    // The last block is moved back until it is whole. What it repeats, it writes with the same values.
-    const Expr start =
-        min(variable(kWorkItem, {0, blocks_ - 1}) * block_size_, run_->axis.extent - block_size_);
-    if (s == run_->first) fused = {Let{kBlockStart, start}};
+    if (s == run_->first) fused = blocks_.definitions;
     Block code = lower_in_place(parts_[s].nest, tiling, target_, program);
     prefetch_streams(code, parts_[s].nest, parts_[run_->end - 1].nest, block_size_, buffers_, target_);
     append(fused, std::move(code));
     if (s == run_->first && fuses_energies)
-      fused.emplace_back(Loop{lowered_guard.tile, start, start + block_size_, lowered_guard.tile_energies});
+      fused.emplace_back(Loop{lowered_guard.tile, blocks_.start, blocks_.end, lowered_guard.tile_energies});
     if (s + 1 < run_->end) continue;
-    program.kernels.push_back({parts_[s].nest.name, blocks_, std::exchange(fused, {})});
+    program.kernels.push_back({parts_[s].nest.name, blocks_.count, std::exchange(fused, {})});
     verify(program.kernels.back(), program.buffers, "fuse-blocks");
   }
   if (!guard.kernels.empty()) program.kernels.push_back(guard.kernels.back());

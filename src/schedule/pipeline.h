@@ -23,8 +23,13 @@ class Pipeline {
   const std::vector<Orientation>& orientations() const { return parts_[main_].orientations; }
   const Setting& main_setting() const { return parts_[main_].setting; }
   int64_t block_size() const { return block_size_; }
+  // The sizes at which it is estimated: one, unless they vary.
+  size_t samples() const { return other_cycles_.size(); }
+  Estimate main_estimate(const Tiling& tiling, size_t sample) const {
+    return estimate(parts_[main_], tiling, sample);
+  }
   // Of all but the main nest.
-  double other_cycles() const { return other_cycles_; }
+  double other_cycles(size_t sample) const { return other_cycles_[sample]; }
 
   // The guard is what `lower_guard` made for the algorithm, or empty.
   Program lower(const Tiling& main_tiling, const LoweredGuard& lowered_guard) const;
@@ -35,19 +40,23 @@ class Pipeline {
     std::vector<Orientation> orientations;
     Setting setting;
     Tiling tiling;
+    bool is_fused = false;
   };
 
   bool is_fused(size_t stage) const { return run_ && stage >= run_->first && stage < run_->end; }
-  double fusion_cycles() const;
+  double rounds(size_t sample) const;
+  Estimate estimate(const Part& part, const Tiling& tiling, size_t sample) const;
+  double fusion_cycles(size_t sample) const;
 
   const Target& target_;
   std::optional<FusibleRun> run_;
-  int64_t blocks_ = 0;
+  FusedBlocks blocks_;
+  std::vector<int64_t> run_extents_;  // by sample
   int64_t block_size_ = 0;
   std::vector<Tensor> buffers_;
   std::deque<Part> parts_;  // never moved, as each tiling points into its part
   size_t main_ = 0;
-  double other_cycles_ = 0;
+  std::vector<double> other_cycles_;
 };
 
 }  // namespace autotune

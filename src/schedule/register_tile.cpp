@@ -97,7 +97,8 @@ class TileEmitter {
   // The first lane and the width of each vector of a row. A reduction across lanes keeps its last,
   // short vector apart, as that has another width.
   std::vector<std::pair<int64_t, int>> pieces() const {
-    const int64_t extent = recipe_.across_lanes ? recipe_.across_lanes->extent : tile_.columns;
+    const Dim along = recipe_.across_lanes ? recipe_.across_lanes->extent : tile_.columns;
+    const int64_t extent = along.is_fixed() ? along.fixed() : recipe_.vectors * recipe_.lanes;
     std::vector<std::pair<int64_t, int>> pieces;
     for (int64_t v = 0; v < std::min(extent / recipe_.lanes, recipe_.vectors); ++v)
       pieces.emplace_back(v * recipe_.lanes, recipe_.lanes);
@@ -108,7 +109,7 @@ class TileEmitter {
   void make_cells() {
     const Expr body = placed(recipe_.body);
     const auto row_pieces = pieces();
-    for (int64_t u = 0; u < volume(recipe_.unrolled); ++u) {
+    for (int64_t u = 0; u < volume(recipe_.unrolled).fixed(); ++u) {
       for (int64_t row = 0; row < tile_.rows; ++row) {
         for (const auto& [column, lanes] : row_pieces) {
           Cell cell{row, column, lanes, {{recipe_.row, row}, {recipe_.column, column + lane(lanes)}}};
@@ -163,8 +164,9 @@ class TileEmitter {
 
   // Stretches of the axis over which the same rows fall on padding. In each, the guards fold away.
   static std::vector<Range> runs_of(const ReduceLoop& loop, const ReduceStep& step) {
-    const int64_t extent = loop.axis.extent;
-    if (loop.unroll < extent && extent > kMaxCutExtent) return {{0, extent - 1}};
+    const int64_t extent = loop.axis.extent.most();
+    if (!loop.axis.extent.is_fixed() || (loop.unroll < extent && extent > kMaxCutExtent))
+      return {{0, extent - 1}};
     std::vector<Expr> guards;
     for (const Expr& term : step.terms)
       std::ranges::copy(parts_of(term, Op::kNonNegative), std::back_inserter(guards));
@@ -187,29 +189,34 @@ class TileEmitter {
   Block reduce(size_t level, const ReduceStep& step) {
     if (level == recipe_.loops.size()) return recipe_.across_lanes ? reduce_across_lanes(step) : update(step);
     const ReduceLoop& loop = recipe_.loops[level];
-    const std::string& name = loop.axis.name;
     const int64_t factor = loop.unroll == loop.axis.extent ? 1 : loop.unroll;
     Block block;
     for (const Range& run : runs_of(loop, step)) {
-      const Expr begin = max(substitute(placed(loop.begin), outer_), run.least) / factor;
-      const Expr end = min(substitute(placed(loop.end), outer_), run.most + 1) / factor;
-      if (is_false(less(begin, end))) continue;
-      const bool once = run.least / factor == run.most / factor && is_true(less(begin, end));
-      if (!once) steps_in_round_ = 0;
-      Block body;
-      for (int64_t i = 0; i < factor; ++i) {
-        outer_.emplace_back(name, variable(name, {run.least / factor, run.most / factor}) * factor + i);
-        append(body, reduce(level + 1, step.at(name, outer_.back().second)));
-        outer_.pop_back();
-      }
-      if (once) {
-        append(block, std::move(body));
-      } else if (!body.empty()) {
-        block.emplace_back(Loop{name, begin, end, std::move(body)});
-      }
+      const Expr begin = max(substitute(placed(loop.begin), outer_), run.least);
+      const Expr end = min(substitute(placed(loop.end), outer_), run.most + 1);
+      append(block, rounds(level, step, run, {begin / factor, end / factor}, factor));
+      if (factor > 1 && !loop.axis.extent.is_fixed())
+        append(block, rounds(level, step, run, {end / factor * factor, end}, 1));
     }
     if (recipe_.sliding && loop.unroll == loop.axis.extent) order_by_window(block);
     return block;
+  }
+
+  // A loop within the run, with `factor` steps in each round.
+  Block rounds(size_t level, const ReduceStep& step, const Range& run, const std::pair<Expr, Expr>& bounds,
+               int64_t factor) {
+    const auto& [begin, end] = bounds;
+    if (is_false(less(begin, end))) return {};
+    const std::string& name = recipe_.loops[level].axis.name;
+    const bool once = run.least / factor == run.most / factor && is_true(less(begin, end));
+    if (!once) steps_in_round_ = 0;
+    Block body;
+    for (int64_t i = 0; i < factor; ++i) {
+      outer_.emplace_back(name, variable(name, {run.least / factor, run.most / factor}) * factor + i);
+      append(body, reduce(level + 1, step.at(name, outer_.back().second)));
+      outer_.pop_back();
+    }
+    return once || body.empty() ? body : Block{Loop{name, begin, end, std::move(body)}};
   }
 
   // Tap by tap, every loaded vector would wait in a register for the next tap. In the order of memory
@@ -258,6 +265,7 @@ class TileEmitter {
   Block reduce_across_lanes(const ReduceStep& step) const {
     const Axis& axis = *recipe_.across_lanes;
     const int64_t width = recipe_.vectors * recipe_.lanes;
+    if (!axis.extent.is_fixed()) return reduce_across_open_lanes(step);
     const Axis rounds{axis.name, axis.extent / width};
     Block looped;
     Block rest;
@@ -266,13 +274,45 @@ class TileEmitter {
       const auto from = [&](const Expr& first) {
         return substitute(step.terms[i], {{axis.name, first + cell.column + lane(cell.lanes)}});
       };
-      const int64_t done = cell.lanes == recipe_.lanes ? rounds.extent * width : 0;
+      const int64_t done = cell.lanes == recipe_.lanes ? rounds.extent.fixed() * width : 0;
       if (done > 0) add_update(looped, i, from(rounds.index() * width));
       if (done + cell.column + cell.lanes <= axis.extent) add_update(rest, i, from(done));
     }
     Block block;
     if (!looped.empty()) block.emplace_back(Loop{axis.name, 0, rounds.extent, std::move(looped)});
     append(block, std::move(rest));
+    return block;
+  }
+
+  // Whole rounds, then single vectors, then the lanes that are left. The last two use each row's first cell.
+  Block reduce_across_open_lanes(const ReduceStep& step) const {
+    const Axis& axis = *recipe_.across_lanes;
+    const int lanes = recipe_.lanes;
+    const Axis rounds{axis.name, axis.extent / (recipe_.vectors * lanes)};
+    const Axis vectors{axis.name, axis.extent / lanes};
+    const Expr is_inside = less(lane(lanes), axis.extent % lanes);
+    const Expr identity = identity_of(recipe_.reduction, recipe_.body->dtype());
+    Block round;
+    Block single;
+    Block rest;
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      const auto from = [&](const Expr& term, const Expr& first) {
+        return substitute(term, {{axis.name, first + lane(lanes)}});
+      };
+      add_update(round, i, from(step.terms[i], rounds.index() * recipe_.vectors * lanes + cells_[i].column));
+      if (cells_[i].column > 0) continue;
+      add_update(single, i, from(step.terms[i], vectors.index() * lanes));
+      const Expr masked = rewrite(step.terms[i], Op::kLoad, [&](const Expr& load) {
+        return depends_on(load->offset(), axis.name) ? guarded(load, is_inside) : load;
+      });
+      if (!is_structural_zero(masked))
+        add_update(rest, i, select(is_inside, from(masked, vectors.extent * lanes), identity));
+    }
+    Block block;
+    if (rounds.extent != 0) block.emplace_back(Loop{axis.name, 0, rounds.extent, std::move(round)});
+    if (rounds.extent * recipe_.vectors != vectors.extent)
+      block.emplace_back(Loop{axis.name, rounds.extent * recipe_.vectors, vectors.extent, std::move(single)});
+    if (!is_false(is_inside)) block.emplace_back(Branch{less(0, axis.extent % lanes), std::move(rest), {}});
     return block;
   }
 

@@ -13,7 +13,7 @@ struct ReduceLoop {
   Axis axis;
   Expr begin;  // within the axis; these two leave out the taps that fall on padding for the whole tile
   Expr end;
-  int64_t unroll = 1;  // divides end - begin, unless it is the axis's whole extent
+  int64_t unroll = 1;  // divides end - begin, unless it is the axis's whole extent or that varies
 };
 
 // Between the blocks of a reduction, a tile's accumulators wait in scratch memory.
@@ -50,6 +50,8 @@ struct TileRecipe {
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;
+  // For the last, short tile of an axis that varies. It may be its block's only one, and has time to spare.
+  std::optional<Lookahead> whole_lookahead;
   int64_t result_line = 0;  // the elements in a line of a result that the tile asks for as it starts; else 0
 };
 

@@ -8,7 +8,7 @@ namespace {
 struct PrefetchedStream {
   TensorId input = 0;
   int64_t per_line = 1;  // elements
-  int64_t to_next_block = 0;
+  Dim to_next_block;
   TensorId output = 0;  // which lies as the input does
 };
 
@@ -43,10 +43,10 @@ void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t b
   if (!nest.reduce.empty() || &nest == &last || nest.operands.empty()) return;
   const Access& input = nest.operands.front();
   const Tensor& tensor = buffers[input.load->tensor()];
-  const std::optional<int64_t> stride = slope(input.load->offset(), kBlockStart);
+  const std::optional<Dim> stride = stride_along(input.load->offset(), kBlockStart);
   const bool lies_alike = last.destination->offset() == input.load->offset();
   if (input.role != Role::kInput || !stride || !lies_alike ||
-      !is_streamed(static_cast<double>(tensor.bytes()), target))
+      !is_streamed(static_cast<double>(tensor.bytes().most()), target))
     return;
   add_prefetches(code, {input.load->tensor(), kLineBytes / input.element_bytes, *stride * block_size,
                         last.destination->tensor()});

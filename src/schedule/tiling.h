@@ -28,6 +28,8 @@ struct TilingKnobs {
 struct Tiling : TilingKnobs {
   const Orientation* orientation = nullptr;
   int lanes = 1;
+  int threads = 1;
+  // Where extents vary, these four are for the upper ends, and a call has the Grid below.
   int64_t row_tiles = 1;
   int64_t column_tiles = 1;
   int64_t row_blocks = 1;
@@ -44,6 +46,22 @@ struct Tiling : TilingKnobs {
   // The steps of the reduction in one of its blocks.
   int64_t block_steps(const Nest& nest) const;
 };
+
+// The tiles and blocks of a call.
+struct Grid {
+  Dim row_tiles = 1;
+  Dim column_tiles = 1;
+  Dim row_blocks = 1;
+  Dim column_blocks = 1;
+  Dim shares = 1;  // the threads that it is worth
+};
+
+// Where extents vary, blocks shrink until the threads can share them evenly.
+Grid grid_of(const Nest& nest, const Tiling& tiling);
+// The tiling of a nest whose extents vary, with the numbers of one of its samples.
+Tiling tiling_at(const Nest& sample, Tiling tiling);
+// The threads that so many multiply-adds are worth.
+Dim shares_of(const Dim& work, int threads);
 
 inline constexpr int64_t kMaxRows = 16;
 inline constexpr int64_t kMaxVectors = 8;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/sizes.h"
 #include "ir/verify.h"
 #include "schedule/estimate.h"
 #include "schedule/gpu/launch.h"
@@ -40,17 +41,17 @@ class UpdateSpace final : public ScheduleSpace {
 
   Block in_serial_loops(Block body) const {
     for (const Axis& axis : serial_ | std::views::reverse) {
-      if (axis.extent > 1) body = {Loop{axis.name, 0, axis.extent, std::move(body)}};
+      if (axis.extent != 1) body = {Loop{axis.name, 0, axis.extent, std::move(body)}};
     }
     return body;
   }
 
   Kernel gpu_kernel() const {
-    const int64_t points = volume(nest_.spatial);
+    const Dim points = volume(nest_.spatial);
     const int64_t threads =
-        std::min({kThreadsOfAnUpdate, int64_t{target_.gpu.max_threads}, power_of_two_from(points)});
-    const int64_t blocks = ceil_div(points, threads);
-    const Expr own = variable(kWorkItem, {0, blocks - 1}) * threads + variable(kThread, {0, threads - 1});
+        std::min({kThreadsOfAnUpdate, int64_t{target_.gpu.max_threads}, power_of_two_from(points.most())});
+    const Dim blocks = ceil_div(points, threads);
+    const Expr own = counter(kWorkItem, blocks) * threads + variable(kThread, {0, threads - 1});
     Block body;
     Bindings point;
     bind_position(point, nest_.spatial, named_in(body, "$point", min(own, points - 1)));
@@ -74,10 +75,12 @@ class UpdateSpace final : public ScheduleSpace {
       row = outer.back();
       outer.pop_back();
     }
-    const int64_t vectors = ceil_div(row.extent, target_.float_lanes());
-    const double cycles = real(volume(outer) * vectors) * real(volume(serial_)) * (nest_.body_operations + 4);
+    const auto usual = [](const Dim& dim) { return sample_of(dim, kUsualShares.back()); };
+    const int64_t vectors = ceil_div(usual(row.extent), target_.float_lanes());
+    const double cycles =
+        real(usual(volume(outer)) * vectors) * real(usual(volume(serial_))) * (nest_.body_operations + 4);
     const bool is_shared = target_.threads > 1 && cycles > 2 * kHandOffCycles;
-    const int64_t parts = is_shared ? std::min(ceil_div(target_.threads, volume(outer)), vectors) : 1;
+    const int64_t parts = is_shared ? std::min(ceil_div(target_.threads, usual(volume(outer))), vectors) : 1;
     const Axis item{is_shared ? kWorkItem : "$point", volume(outer) * parts};
     Bindings point;
     bind_position(point, outer, item.index() / parts);
@@ -91,7 +94,7 @@ class UpdateSpace final : public ScheduleSpace {
     // An index that the whole row takes from data is worked out once.
     const auto hoisted = [&](const Expr& expr) {
       return rewrite(expr, Op::kToIndex, [&](const Expr& index) {
-        if (row.extent == 1 || depends_on(index, row.name)) return index;
+        if (row.extent == 1 || row.extent.least() < 1 || depends_on(index, row.name)) return index;
         return named_in(block, "$index" + std::to_string(block.size()), index);
       });
     };
@@ -105,15 +108,18 @@ class UpdateSpace final : public ScheduleSpace {
     const int64_t lanes = target_.float_lanes();
     const Axis vector{"$vector", row.extent / lanes};
     const auto start_of = [&](const Expr& which) { return which * ceil_div(row.extent, lanes) / parts; };
-    if (vector.extent > 0) {
+    if (vector.extent != 0) {
       block.emplace_back(Loop{vector.name,
                               start_of(part),
                               min(start_of(part + 1), vector.extent),
                               {vector_at(vector.index() * lanes, lanes)}});
     }
-    if (const int64_t rest = row.extent % lanes; rest > 0) {
-      const Store last = vector_at(row.extent - rest, rest);
-      block.push_back(parts == 1 ? Statement(last) : Branch{at_least(part, parts - 1), {last}});
+    if (const Dim rest = row.extent % lanes; rest != 0) {
+      const Axis left{"$left", rest};
+      const Statement last = rest.is_fixed()
+                                 ? Statement(vector_at(row.extent - rest, rest.fixed()))
+                                 : Loop{left.name, 0, rest, {vector_at(row.extent - rest + left.index(), 1)}};
+      block.push_back(parts == 1 ? last : Branch{at_least(part, parts - 1), {last}});
     }
     return block;
   }

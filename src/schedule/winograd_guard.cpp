@@ -43,7 +43,7 @@ Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& 
   return compute.at(stage.output, stage.indices);
 }
 
-// The least, over the corners of the output, of the largest tap that is not on padding there.
+// The least, over the corners of the output, of the largest tap that is never on padding there.
 Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
   Expr weakest = kInfinity;
   const auto windows = static_cast<int>(conv.windows.size());
@@ -55,8 +55,8 @@ Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
       for (int w = 0; w < windows; ++w) {
         const Convolution::Window& window = conv.windows[w];
         const int along = w == 0 ? tap % Convolution::kTaps : tap / Convolution::kTaps;
-        const int64_t pixel = (corner >> w & 1) * (window.position.extent - 1) + along + window.shift;
-        is_inside &= pixel >= 0 && pixel < window.pixel.extent;
+        const Dim pixel = (corner >> w & 1) * (window.position.extent - 1) + along + window.shift;
+        is_inside &= is_true(all_of({at_least(pixel, 0), less(pixel, window.pixel.extent)}));
         place.emplace_back(window.tap.name, along);
       }
       if (is_inside) largest = max(substitute(tap_size, place), largest);
@@ -131,7 +131,7 @@ Block count_nonzero(const Compute& compute, const Convolution& conv, const Winog
 // row of pixels is one vector, and padding counts for nothing.
 Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
                  const Expr& energy, int lanes, const Expr& failures) {
-  const auto width = static_cast<int>(tiles.points.back().extent);
+  const auto width = static_cast<int>(tiles.points.back().extent.fixed());
   const Axis group{"$group", volume(conv.groups)};
   const Axis row{"$row", volume(tiles.points) / width};
   std::vector<Expr> point(tiles.points.size(), row.index());
@@ -145,7 +145,8 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
   const Expr inside = pixels->op == Op::kLoad ? pixels->guard() : Expr::boolean(false);
   // No NaN needs to reach `least`, as it reaches the sum.
   const Expr is_weaker = all_of({inside, less(pixels, least)});
-  const Expr allowed = horizontal(Reduction::kMin, least) * (kMostEnergyRatio * real(volume(tiles.points)));
+  const Expr allowed =
+      horizontal(Reduction::kMin, least) * (kMostEnergyRatio * real(volume(tiles.points).fixed()));
   const Expr is_even =
       at_least(min(allowed, double{std::numeric_limits<float>::max()}), horizontal(Reduction::kSum, sums));
   const Block judge_group = {
@@ -157,7 +158,8 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
       Assign{failures, failures + select(is_even, 0.0, 1.0)},
       Branch{less(horizontal(Reduction::kSum, sums), kLeastEnergy),
              count_nonzero(compute, conv, tiles, group,
-                           static_cast<int>(std::min<int64_t>(lanes, conv.channels.back().extent)), failures),
+                           static_cast<int>(std::min<int64_t>(lanes, conv.channels.back().extent.fixed())),
+                           failures),
              {}}};
   return {Assign{failures, 0.0}, Loop{group.name, 0, group.extent, judge_group}};
 }
@@ -178,11 +180,11 @@ std::optional<Stage> under_tile(const Compute& compute, Stage energies, const Co
   Bindings place = tiles.positions_at(std::vector<Expr>(tiles.outputs.size(), 0));
   for (size_t w = 0; w < conv.windows.size(); ++w) {
     const Convolution::Window& window = conv.windows[w];
-    const int64_t last_start = window.pixel.extent - tiles.outputs[w].extent;
-    if (window.shift != -1 || window.pixel.extent != window.position.extent || last_start < 0)
+    const Dim last_start = window.pixel.extent - tiles.outputs[w].extent;
+    if (window.shift != -1 || window.pixel.extent != window.position.extent || last_start.most() < 0)
       return std::nullopt;
     // A tile that hangs over the edge is moved back, so that no load needs a guard.
-    const Expr start = min(substitute(window.position.index(), place), last_start);
+    const Expr start = min(substitute(window.position.index(), place), max(last_start, 0));
     place.emplace_back(window.pixel.name, start + tiles.outputs[w].index());
   }
   energies.spatial = chain({conv.groups, tiles.outputs});
@@ -221,7 +223,8 @@ LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, con
   }
 
   Block tile_energies;
-  const bool is_large = compute.tensors[conv.image->tensor()].bytes() > 2 * target.l2_bytes * target.threads;
+  const bool is_large =
+      compute.tensors[conv.image->tensor()].bytes().most() > 2 * target.l2_bytes * target.threads;
   if (const std::optional<Stage> stage =
           is_large ? under_tile(checks, checks.stages.back(), conv, tiles) : std::nullopt)
     tile_energies = lower_for_tile(checks, *stage, "winograd:tile_energies", target, program);
@@ -229,7 +232,7 @@ LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, con
   Block repair = lower_for_tile(checks, within_tile(checks, guard.convolution, conv, tiles),
                                 "winograd:repair", target, program);
   const Expr failures = value_variable("failures", DType::kFloat32);
-  Block body = {Let{tiles.tile.name, variable(kWorkItem, {0, tiles.tile.extent - 1})}};
+  Block body = {Let{tiles.tile.name, counter(kWorkItem, tiles.tile.extent)}};
   append(body, judge_tile(checks, conv, tiles, energy, target.float_lanes(), failures));
   body.emplace_back(Branch{less(0.0, failures), std::move(repair), {}});
   program.kernels.push_back({"winograd:repair", tiles.tile.extent, std::move(body)});
