@@ -6,6 +6,7 @@
 #include <new>
 
 #include "codegen/nvrtc.h"
+#include "ir/sizes.h"
 #include "measure/kernel_planner.h"
 #include "schedule/schedule.h"
 #include "support/diagnostics.h"
@@ -25,6 +26,16 @@ struct ScheduledTask {
     return task.kernel ? static_cast<const Space&>(*task.kernel->space) : *schedules;
   }
 };
+
+std::vector<SizeValues> named_sizes(const Task& task, const BuildRequest& request) {
+  const OpenSizes open = sizes_of(task.compute);
+  std::vector<SizeValues> all;
+  for (const std::vector<int64_t>& numbers : request.sizes) {
+    SizeValues& values = all.emplace_back();
+    for (size_t i = 0; i < open.size(); ++i) values[open[i].name] = numbers.at(i);
+  }
+  return all;
+}
 
 class BuildServer {
  public:
@@ -50,7 +61,8 @@ class BuildServer {
       } else {
         const Program program = known.schedules->lower(*point);
         reply.failure = {ErrorNo::kHostCompile, Blame::kConfig};
-        reply.binary = planner_->plan(known.task.compute, program, request.held);
+        reply.binary =
+            planner_->plan(known.task.compute, program, request.held, named_sizes(known.task, request));
       }
     } catch (const SourceRefused& refusal) {
       reply.failure = {

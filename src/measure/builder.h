@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compile/planner.h"
 #include "log/outcome.h"
@@ -26,9 +27,10 @@ struct BuildRequest {
   BufferKeys held;                    // by the device
   std::string c_compiler;
   KernelPart part = KernelPart::kKernel;
+  std::vector<std::vector<int64_t>> sizes;  // at which a ranged task will run, each in the order of sizes_of
 
   static auto fields(auto& m) {
-    return std::tie(m.task, m.target, m.cache, m.config, m.held, m.c_compiler, m.part);
+    return std::tie(m.task, m.target, m.cache, m.config, m.held, m.c_compiler, m.part, m.sizes);
   }
 };
 

@@ -23,6 +23,11 @@ KernelData& HostResources::data_of(const Task& task, const Deadline& deadline) {
   return kernel_data_.try_emplace(task.key, task, cores, deadline).first->second;
 }
 
+const TrialSizes& HostResources::sizes_for(const Task& task) {
+  const auto known = trial_sizes_.find(task.key);
+  return known != trial_sizes_.end() ? known->second : trial_sizes_[task.key] = trial_sizes(task);
+}
+
 const Target& HostResources::target_for(const UserKernel& kernel, KernelPart part) const {
   return runs_on_host(kernel, part) ? processor : target.value();
 }

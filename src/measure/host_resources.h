@@ -10,6 +10,7 @@
 #include "measure/kernel_data.h"
 #include "measure/measurer.h"
 #include "measure/references.h"
+#include "measure/trial_sizes.h"
 #include "target/host.h"
 
 namespace autotune {
@@ -23,6 +24,8 @@ class HostResources {
 
   // Of a user's kernel. Throws Uncheckable.
   KernelData& data_of(const Task& task, const Deadline& deadline);
+  // None if the task's sizes are fixed.
+  const TrialSizes& sizes_for(const Task& task);
   const Target& target_for(const UserKernel& kernel, KernelPart part) const;
 
   // With no config, for the default.
@@ -47,6 +50,7 @@ class HostResources {
   BuilderPool::Order take_built_early(const BuildRequest& request);
 
   std::map<std::string, KernelData> kernel_data_;       // by task key
+  std::map<std::string, TrialSizes> trial_sizes_;       // likewise
   std::map<uint64_t, BuilderPool::Order> built_early_;  // not by task key, which changes in between
 };
 

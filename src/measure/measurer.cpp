@@ -31,14 +31,23 @@ std::string cache_key(const Batch& batch, size_t config) {
 
 size_t weight_of(const Binary& binary) { return wire::encode(binary).size(); }
 
-void add_turn(Outcome& total, Outcome turn) {
-  const auto* timing = std::get_if<Timing>(&turn);
-  if (timing == nullptr) {
-    total = std::move(turn);
-    return;
+using Round = std::vector<Outcome>;  // by finalist
+
+// A failure is repeated in every later round.
+Outcome outcome_over(const std::vector<Round>& rounds, size_t finalist) {
+  if (std::holds_alternative<Failure>(rounds.back()[finalist])) return rounds.back()[finalist];
+  std::vector<Timing> turns;
+  Timing all;
+  for (const Round& round : rounds) {
+    const Timing& turn = turns.emplace_back(std::get<Timing>(round[finalist]));
+    all.costs.insert(all.costs.end(), turn.costs.begin(), turn.costs.end());
   }
-  std::vector<Seconds>& costs = std::get<Timing>(total).costs;
-  costs.insert(costs.end(), timing->costs.begin(), timing->costs.end());
+  return turns.front().by_size.empty() ? all : pooled_by_size(turns);
+}
+
+double flops_timed(const Timing& timing, const Task& task) {
+  if (timing.by_size.empty()) return task.flops;
+  return timing.is_partial ? 0 : mean_flops(timing.by_size);
 }
 
 std::string joined_warnings(std::vector<std::string> warnings) {
@@ -60,7 +69,7 @@ using BuiltConfigs = std::map<size_t, BuiltConfig>;  // by config
 // A batch outlives the loss of a device, and goes on where it was.
 struct BatchProgress {
   std::set<size_t> unreported;
-  Sampling sampling;
+  TrialTerms terms;
   std::map<size_t, int> attempts;
   int attempts_at_truth = 0;
 };
@@ -106,7 +115,7 @@ class ProcessMeasurer final : public Measurer {
         report({.index = i, .outcome = recorded_outcome(*batch.task->recorded, batch.configs[i])});
       return;
     }
-    BatchProgress progress{all_configs(batch), {.cache = batch.cache, .best = batch.best}};
+    BatchProgress progress{all_configs(batch), {{.cache = batch.cache, .best = batch.best}, batch.leaders}};
     try {
       const std::shared_ptr<void> claim = claim_truth(batch);
       pool_.with_device(DevicePool::Pick::kIdlest, Deadline(batch.deadline), [&](DevicePool::Lease& lease) {
@@ -127,12 +136,12 @@ class ProcessMeasurer final : public Measurer {
 
   std::vector<Outcome> compare(const Batch& finalists, Seconds duration,
                                const Report& report_wrong) override {
-    std::vector<Outcome> outcomes;                  // of whole rounds only
-    if (finalists.task->recorded) return outcomes;  // a table has one time for each config
+    if (finalists.task->recorded) return {};  // a table has one time for each config
+    std::vector<Round> rounds;
     int attempts = 0;
     int attempts_at_truth = 0;
     const auto compare_on = [&](DevicePool::Lease& lease) {
-      outcomes.clear();  // they were another device's
+      rounds.clear();  // they were another device's
       if (++attempts > kMostAttemptsCutOff) return;
       recall_truth(lease, finalists, {}, attempts_at_truth);
       BuiltConfigs candidates;
@@ -141,16 +150,18 @@ class ProcessMeasurer final : public Measurer {
       const Seconds end = monotonic_now() + duration;
       for (int round = 0; round < kMostRounds; ++round) {
         const Seconds start = monotonic_now();
-        outcomes = with_another_round(lease, finalists, candidates, outcomes, report_wrong);
+        rounds.push_back(run_round(lease, finalists, candidates, report_wrong));
         const Seconds now = monotonic_now();
         if (now + (now - start) / 2 > end) break;
       }
     };
     try {
       pool_.with_device(DevicePool::Pick::kFirst, Deadline(finalists.deadline), compare_on);
-    } catch (const OutOfTime&) {
-      return outcomes;
+    } catch (const OutOfTime&) {  // NOLINT(bugprone-empty-catch): the whole rounds still count
     }
+    std::vector<Outcome> outcomes;
+    for (size_t i = 0; !rounds.empty() && i < rounds.back().size(); ++i)
+      outcomes.push_back(outcome_over(rounds, i));
     return outcomes;
   }
 
@@ -230,7 +241,7 @@ class ProcessMeasurer final : public Measurer {
   }
 
   static void send_ahead(TrialRunner& runner, const Batch& batch, const BuiltConfigs& candidates,
-                         const Sampling& sampling) {
+                         const TrialTerms& terms) {
     // It serves only to hide a link's delay, or to feed a driver's compilers.
     if (!runner.link().launcher().is_remote && runner.target().kind != TargetKind::kOpenCl) return;
     std::set<std::string> hashes;
@@ -248,27 +259,27 @@ class ProcessMeasurer final : public Measurer {
     runner.announce(binaries);
     if (!runner.link().launcher().is_remote) return;
     for (size_t i = 0; i < configs.size(); ++i) {
-      if (!runner.send_ahead(batch, configs[i], *binaries[i], sampling)) return;
+      if (!runner.send_ahead(batch, configs[i], *binaries[i], terms)) return;
     }
   }
 
   void measure_all(DevicePool::Lease& lease, const Batch& batch, BuiltConfigs& built, BatchProgress& progress,
                    const Report& report) {
-    if (progress.attempts.empty()) send_ahead(lease.runner(), batch, built, progress.sampling);
+    if (progress.attempts.empty()) send_ahead(lease.runner(), batch, built, progress.terms);
     for (auto& [config, candidate] : built) {
       Measurement result{.index = config,
                          .outcome = Failure{ErrorNo::kDeviceRun, Blame::kEnvironment, kCutOff}};
       if (++progress.attempts[config] <= kMostAttemptsCutOff)
-        result = measure_one(lease.runner(), batch, config, candidate, progress.sampling);
+        result = measure_one(lease.runner(), batch, config, candidate, progress.terms);
       result.device = lease.device_name();
       progress.unreported.erase(config);
       report(result);
     }
   }
 
-  // Keeps the sampling's best time up to date, for the rest of the batch to be judged by.
+  // Keeps the terms' best times up to date, for the rest of the batch to be judged by.
   Measurement measure_one(TrialRunner& runner, const Batch& batch, size_t config, BuiltConfig& candidate,
-                          Sampling& sampling) {
+                          TrialTerms& terms) {
     Measurement result{.index = config, .all_cost = candidate.build_seconds, .reads = candidate.reads};
     auto* binary = std::get_if<Binary>(&candidate.built);
     if (binary == nullptr) {
@@ -282,34 +293,37 @@ class ProcessMeasurer final : public Measurer {
 
     runner.prepare(batch, config);
     const Seconds start = monotonic_now();
-    RunResult ran = runner.run(batch, config, *binary, sampling);
+    RunResult ran = runner.run(batch, config, *binary, terms);
     result.outcome = std::move(ran.outcome);
     result.run_cost = monotonic_now() - start;
     result.all_cost += result.run_cost;
+    result.run_cost -= ran.untimed_cost;
     result.warning = binary->warning;
     if (const auto* timing = std::get_if<Timing>(&*result.outcome)) {
       const Seconds seconds = timing->seconds();
-      result.warning = joined_warnings(
-          {ran.printed, implausibility(seconds, batch.task->flops, target()), binary->warning});
-      sampling.best = std::min(seconds, sampling.best.value_or(seconds));
-      timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
+      result.warning =
+          joined_warnings({ran.printed, implausibility(seconds, flops_timed(*timing, *batch.task), target()),
+                           binary->warning});
+      terms.sampling.best = std::min(seconds, terms.sampling.best.value_or(seconds));
+      if (terms.leaders) terms.leaders->add(*timing);
+      if (!timing->is_partial) timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
     }
     return result;
   }
 
   // A finalist that fails stays among the candidates, as its failure.
-  static std::vector<Outcome> with_another_round(DevicePool::Lease& lease, const Batch& finalists,
-                                                 BuiltConfigs& candidates, std::vector<Outcome> outcomes,
-                                                 const Report& report_wrong) {
+  static Round run_round(DevicePool::Lease& lease, const Batch& finalists, BuiltConfigs& candidates,
+                         const Report& report_wrong) {
     TrialRunner& runner = lease.runner();
-    outcomes.resize(candidates.size());
-    const Sampling sampling{.cache = finalists.cache, .most_samples = kSamplesPerTurn};
-    send_ahead(runner, finalists, candidates, sampling);
+    Round outcomes(candidates.size());
+    const TrialTerms terms{
+        {.cache = finalists.cache, .most_samples = kSamplesPerTurn}, finalists.leaders, true};
+    send_ahead(runner, finalists, candidates, terms);
     for (auto& [config, candidate] : candidates) {
       auto* binary = std::get_if<Binary>(&candidate.built);
       const Seconds start = monotonic_now();
-      add_turn(outcomes[config], binary != nullptr ? runner.run(finalists, config, *binary, sampling).outcome
-                                                   : std::get<Failure>(candidate.built));
+      outcomes[config] = binary != nullptr ? runner.run(finalists, config, *binary, terms).outcome
+                                           : std::get<Failure>(candidate.built);
       if (binary != nullptr && error_no_of(outcomes[config]) == ErrorNo::kWrongAnswer) {
         report_wrong({.index = config,
                       .binary = binary->hash,

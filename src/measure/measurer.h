@@ -10,6 +10,7 @@
 
 #include "log/outcome.h"
 #include "measure/launcher.h"
+#include "measure/leaders.h"
 #include "measure/setup_error.h"
 #include "space/space.h"
 #include "target/host.h"
@@ -43,6 +44,8 @@ struct Batch {
   std::vector<Config> configs;
   // The task's best time so far. A clear loser to it is dropped after a call or two.
   std::optional<Seconds> best;
+  // Their like for a ranged task. Without them, every config is checked and timed at all its sizes.
+  std::optional<Leaders> leaders;
   // What the default config needed, if it has run: the scale of the time-outs.
   std::optional<Seconds> default_seconds;
   // On the monotonic clock. Configs still unmeasured then get no result.
@@ -62,7 +65,7 @@ struct Measurement {
   std::optional<Outcome> outcome;  // nothing for a duplicate, which is no trial
   Seconds all_cost = 0;
   std::string warning;
-  Seconds run_cost = 0;            // the device's part of all_cost
+  Seconds run_cost = 0;            // what timing it again would take of the device
   std::string device;              // if there are several
   std::vector<std::string> reads;  // of a user's kernel: the files that its compiler read
 };

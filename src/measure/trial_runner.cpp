@@ -129,13 +129,13 @@ void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
   try {
     link_.open(deadline);
     stage = SetupStage::kFill;
-    if (!task.kernel) upload(task, deadline);
+    if (!task.kernel) upload(only_call_of(task), deadline);
     stage.reset();
     TrialRequest trial{std::move(reply.binary->plan), {.most_samples = 1}, kProbeLimit};
     if (task.kernel) {
       kernel_trial(task, default_config_of(*task.kernel), std::move(trial), deadline).attempt({});
     } else {
-      link_.run(with_checks(task, std::move(trial)), deadline);
+      link_.run(with_checks(only_call_of(task), std::move(trial)), deadline);
     }
   } catch (const DeviceFailed& failed) {
     throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
@@ -158,8 +158,12 @@ BuildResult TrialRunner::build_alone(const Batch& batch, size_t config, bool afr
 
 BuildRequest TrialRunner::request_for(const Batch& batch, size_t config) const {
   BuildRequest request = host_.request_for(*batch.task, batch.cache, &batch.configs[config]);
-  // A trial that is sent ahead cannot know what the device will hold by then.
-  if (!link_.launcher().is_remote) request.held = link_.held();
+  for (const TrialSize& size : host_.sizes_for(*batch.task)) {
+    std::vector<int64_t>& numbers = request.sizes.emplace_back();
+    for (const auto& [name, value] : size.at.sizes) numbers.push_back(value);
+  }
+  // A trial that is sent ahead cannot know what the device will hold by then, nor can one of many calls.
+  if (!link_.launcher().is_remote && !is_ranged(batch)) request.held = link_.held();
   return request;
 }
 
@@ -181,8 +185,11 @@ void TrialRunner::prepare(const Batch& batch, size_t config) {
   const Deadline deadline(batch.deadline);
   if (batch.task->kernel) {
     functions_.complete_case(*batch.task, batch.configs[config], deadline);
-  } else {
-    host_.references.prepare(*batch.task, target(), deadline);
+  } else if (!is_ranged(batch)) {
+    host_.references.prepare(only_call_of(*batch.task), target(), deadline);
+  }
+  for (const TrialSize& size : host_.sizes_for(*batch.task)) {
+    if (size.is_timed()) host_.references.prepare(size.call, target(), deadline);
   }
 }
 
@@ -213,10 +220,11 @@ void TrialRunner::announce(const std::vector<const Binary*>& binaries) {
 }
 
 bool TrialRunner::send_ahead(const Batch& batch, size_t config, const Binary& binary,
-                             const Sampling& sampling) {
+                             const TrialTerms& terms) {
+  if (is_ranged(batch)) return false;  // its requests depend on each other's replies
   const Task& task = *batch.task;
   const Deadline deadline(batch.deadline);
-  TrialRequest request = trial_of(batch, binary.plan, sampling);
+  TrialRequest request = trial_of(batch, binary.plan, terms.sampling);
   try {
     if (task.kernel) {
       // An upload would pass over the replies to those before it.
@@ -225,19 +233,22 @@ bool TrialRunner::send_ahead(const Batch& batch, size_t config, const Binary& bi
              kernel_trial(task, batch.configs[config], std::move(request), deadline)
                  .send_ahead(tag_of(batch, binary));
     }
-    upload(task, deadline);
+    upload(only_call_of(task), deadline);
   } catch (const DeviceFailed&) {
     return false;  // `run` will meet it again, and find the cause
   }
   if (!has_needed_code(binary.plan, link_.held())) return false;
-  link_.send_ahead(with_checks(task, std::move(request)), tag_of(batch, binary));
+  link_.send_ahead(with_checks(only_call_of(task), std::move(request)), tag_of(batch, binary));
   return true;
 }
 
-RunResult TrialRunner::run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+RunResult TrialRunner::run(const Batch& batch, size_t config, Binary& binary, const TrialTerms& terms) {
   if (batch.task->kernel)
-    return run_kernel(batch, config, trial_of(batch, binary.plan, sampling), tag_of(batch, binary));
-  return until_settled(Deadline(batch.deadline), [&] { return attempt(batch, config, binary, sampling); });
+    return run_kernel(batch, config, trial_of(batch, binary.plan, terms.sampling), tag_of(batch, binary));
+  return until_settled(Deadline(batch.deadline), [&] {
+    return is_ranged(batch) ? attempt_each_size(batch, binary, terms)
+                            : attempt(batch, config, binary, terms.sampling);
+  });
 }
 
 KernelTrial TrialRunner::kernel_trial(const Task& task, const Config& config, TrialRequest request,
@@ -338,37 +349,38 @@ void TrialRunner::before_reporting_wrong(const std::function<void()>& work) {
 }
 
 RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
-  const Task& task = *batch.task;
+  const CheckedCall call = only_call_of(*batch.task);
   const Deadline deadline(batch.deadline);
   deadline.check();
-  upload(task, deadline);
+  upload(call, deadline);
   // Building may replace the worker, by way of the probe, and what was held is then lost again.
   while (!has_needed_code(binary.plan, link_.held())) {
     BuiltConfig rebuilt = settle(batch, config, build_alone(batch, config, false));
     if (auto* failure = std::get_if<Failure>(&rebuilt.built)) return {std::move(*failure)};
     binary = std::get<Binary>(std::move(rebuilt.built));
-    upload(task, deadline);
+    upload(call, deadline);
   }
   Done done =
-      link_.run(with_checks(task, trial_of(batch, binary.plan, sampling)), deadline, tag_of(batch, binary));
+      link_.run(with_checks(call, trial_of(batch, binary.plan, sampling)), deadline, tag_of(batch, binary));
   return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }
 
-TrialRequest TrialRunner::trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const {
+TrialRequest TrialRunner::trial_of(const Batch& batch, Plan plan, const Sampling& sampling) const {
   const std::optional<Seconds> scale = batch.default_seconds ? batch.default_seconds : batch.best;
-  TrialRequest request{plan, sampling, options().run_timeout.value_or(call_limit(scale, batch.task->flops)),
+  TrialRequest request{std::move(plan), sampling,
+                       options().run_timeout.value_or(call_limit(scale, batch.task->flops)),
                        options().build_timeout.value_or(kDriverCompileLimit)};
   if (batch.task->kernel && target().kind == TargetKind::kCpu)
-    request.memory_limit = memory_limit(plan, target());
+    request.memory_limit = memory_limit(request.plan, target());
   return request;
 }
 
-void TrialRunner::upload(const Task& task, const Deadline& deadline) {
-  host_.references.upload(task, target(), link_, deadline);
+void TrialRunner::upload(const CheckedCall& call, const Deadline& deadline) {
+  host_.references.upload(call, target(), link_, deadline);
 }
 
-TrialRequest TrialRunner::with_checks(const Task& task, TrialRequest request) {
-  host_.references.add_checks(task, target(), request);
+TrialRequest TrialRunner::with_checks(const CheckedCall& call, TrialRequest request) {
+  host_.references.add_checks(call, target(), request);
   return request;
 }
 

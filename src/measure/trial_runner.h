@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "measure/kernel_trial.h"
+#include "measure/ranged_trial.h"
 
 namespace autotune {
 
@@ -22,7 +23,8 @@ struct BuiltConfig {
 
 struct RunResult {
   Outcome outcome;
-  std::string printed;  // by the driver, during a run that succeeded
+  std::string printed;       // by the driver, during a run that succeeded
+  Seconds untimed_cost = 0;  // spent at the sizes that are only checked
 };
 
 // Its calls throw OutOfTime at the batch's deadline, LinkLost and Uncheckable. A config is a position in its
@@ -58,9 +60,9 @@ class TrialRunner {
   // Tells a device that compiles its own kernels of those that it will soon be asked to run.
   void announce(const std::vector<const Binary*>& binaries);
   // Starts a trial before `run` asks for it. False if that cannot be done.
-  bool send_ahead(const Batch& batch, size_t config, const Binary& binary, const Sampling& sampling);
+  bool send_ahead(const Batch& batch, size_t config, const Binary& binary, const TrialTerms& terms);
   // Rebuilds the binary if it relies on packed constants that the device no longer holds.
-  RunResult run(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
+  RunResult run(const Batch& batch, size_t config, Binary& binary, const TrialTerms& terms);
 
  private:
   const MeasureOptions& options() const { return host_.options; }
@@ -74,10 +76,15 @@ class TrialRunner {
   RunResult until_settled(const Deadline& deadline, const std::function<RunResult()>& try_once);
   Failure with_recurrences(Failure wrong, const Deadline& deadline,
                            const std::function<RunResult()>& try_once);
-  TrialRequest trial_of(const Batch& batch, const Plan& plan, const Sampling& sampling) const;
-  void upload(const Task& task, const Deadline& deadline);
+  TrialRequest trial_of(const Batch& batch, Plan plan, const Sampling& sampling) const;
+  void upload(const CheckedCall& call, const Deadline& deadline);
   RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
-  TrialRequest with_checks(const Task& task, TrialRequest request);
+  TrialRequest with_checks(const CheckedCall& call, TrialRequest request);
+
+  bool is_ranged(const Batch& batch) const { return !host_.sizes_for(*batch.task).empty(); }
+  TrialRequest trial_at(const Batch& batch, const Binary& binary, size_t size, const Sampling& sampling);
+  void send_opening_ahead(const Batch& batch, const Binary& binary);
+  RunResult attempt_each_size(const Batch& batch, const Binary& binary, const TrialTerms& terms);
 
   KernelTrial kernel_trial(const Task& task, const Config& config, TrialRequest request,
                            const Deadline& deadline);

@@ -8,17 +8,20 @@ namespace autotune {
 namespace {
 
 enum class Move : uint8_t {
-  kBest,      // the best that the survey found
-  kKind,      // the best of a kind that has had few trials for its promise
-  kDescend,   // the best neighbour of the leader
-  kSidestep,  // the best neighbour of the runners-up
-  kWander,    // the best of a few random points
+  kBest,        // the best that the survey found
+  kKind,        // the best of a kind that has had few trials for its promise
+  kDescend,     // the best neighbour of the leader
+  kSidestep,    // the best neighbour of the runners-up
+  kWander,      // the best of a few random points
+  kSpecialise,  // a good neighbour of a specialist
 };
 using enum Move;
 
 constexpr size_t kOpeningTrials = 12;
 constexpr Move kOpening[] = {kKind, kBest, kKind, kBest, kKind, kDescend, kBest, kKind};
 constexpr Move kMiddleGame[] = {kDescend, kBest, kDescend, kKind, kDescend, kBest, kSidestep, kWander};
+constexpr Move kWithSpecialists[] = {kDescend, kSpecialise, kBest,     kKind,
+                                     kDescend, kSpecialise, kSidestep, kWander};
 
 constexpr size_t kRunnersUp = 3;
 constexpr size_t kWanderDraws = 30;
@@ -28,10 +31,11 @@ constexpr int kFirstSurveyClimbs = 4;
 constexpr size_t kShortlistEach = 12;
 constexpr double kHintTrust = 0.3;
 
-// These three are added to the logarithm of a predicted time.
+// These four are added to the logarithm of a predicted time.
 constexpr double kJitter = 0.02;    // breaks the ties of knobs that the model is blind to
 constexpr double kCrowding = 0.08;  // for being one knob away from another point of the batch
 constexpr double kFatigue = 0.25;   // for a kind, times the logarithm of its proposals
+constexpr double kDoubt = 0.15;     // at most, beside a specialist: the model knows only the whole task
 
 double crowding(const Point& point, const std::vector<Point>& batch) {
   double sum = 0;
@@ -81,11 +85,13 @@ std::vector<Point> ModelTuner::choose(size_t count) {
       case kDescend: return take_best(beside_leader, batch);
       case kSidestep: return take_best(beside_runners_up, batch);
       case kWander: return take_best(ranked(drawn(kWanderDraws)), batch);
+      case kSpecialise: return take_best(beside_next_specialist(), batch);
     }
     return std::nullopt;
   };
+  const auto& moves = opening ? kOpening : specialists().empty() ? kMiddleGame : kWithSpecialists;
   while (batch.size() < count) {
-    std::optional<Point> point = play((opening ? kOpening : kMiddleGame)[turn_++ % std::size(kOpening)]);
+    std::optional<Point> point = play(moves[turn_++ % std::size(kOpening)]);
     if (!point) point = play(kBest);
     if (!point) break;
     for (Kind& kind : kinds_) kind.proposals += kind.includes(*point) ? 1 : 0;
@@ -146,6 +152,13 @@ ModelTuner::Candidates ModelTuner::survey() {
     candidates = ranked(std::move(points));
   }
   shortlist_ = champions(candidates, kShortlistEach);
+  return candidates;
+}
+
+ModelTuner::Candidates ModelTuner::beside_next_specialist() {
+  Candidates candidates = ranked(around({specialists()[specialists_turn_++ % specialists().size()]}));
+  for (Candidate& candidate : candidates) candidate.cost += kDoubt * random().uniform();
+  std::ranges::sort(candidates, {}, &Candidate::cost);
   return candidates;
 }
 

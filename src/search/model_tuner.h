@@ -45,6 +45,7 @@ class ModelTuner : public Tuner {
   // The best of a ranked list, and the best of each kind.
   std::vector<Point> champions(const Candidates& candidates, size_t each) const;
   Candidates survey();
+  Candidates beside_next_specialist();
   Candidates of_neglected_kind(const Candidates& candidates);
   std::optional<Point> take_best(const Candidates& candidates, const std::vector<Point>& batch);
 
@@ -53,6 +54,7 @@ class ModelTuner : public Tuner {
   std::vector<Kind> kinds_;
   std::vector<Point> shortlist_;  // the best of the last survey, from which the next one starts
   size_t turn_ = 0;
+  size_t specialists_turn_ = 0;
 };
 
 }  // namespace autotune

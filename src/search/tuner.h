@@ -42,6 +42,10 @@ class Tuner {
   // Left as it is, the fastest few are proposed first.
   virtual void hint(const std::vector<Observation>& observations);
 
+  // Points that are the best at one part of the task, such as its smallest size. A tuner may search near
+  // them.
+  void set_specialists(std::vector<Point> points) { specialists_ = std::move(points); }
+
   // Whether it has been proposed or told.
   bool has_tried(const Point& point) const { return !untried_.contains(point); }
   // The timed points, fastest first; at most `count`.
@@ -56,6 +60,7 @@ class Tuner {
   Untried& untried() { return untried_; }
   Random& random() { return random_; }
   size_t trials() const { return trials_; }
+  const std::vector<Point>& specialists() const { return specialists_; }
 
  private:
   const Space& space_;
@@ -63,6 +68,7 @@ class Tuner {
   Random random_;
   std::deque<Point> urgent_;        // proposed before anything else, unless tried by then
   std::vector<Observation> timed_;  // fastest first
+  std::vector<Point> specialists_;
   size_t trials_ = 0;
   int duplicates_in_a_row_ = 0;
 };

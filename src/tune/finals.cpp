@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "log/intervals.h"
+
 namespace autotune {
 namespace {
 
@@ -37,8 +39,9 @@ std::vector<size_t> Finals::owed() const {
 
 std::vector<Config> Finals::finalists(size_t task) const {
   const Standing& standing = *state_.standing(state_.searches()[task]);
+  const std::vector<const Result*> ranking = standing.ranking();
   std::vector<Config> configs;
-  for (const Result* result : standing.ranking()) {
+  for (const Result* result : ranking) {
     const bool contends = result->seconds() <= kWithinNoise * *standing.best_seconds();
     if (configs.size() >= (contends ? kMostLeaders : kFewestLeaders)) break;
     configs.push_back(result->config);
@@ -46,6 +49,7 @@ std::vector<Config> Finals::finalists(size_t task) const {
   const auto invite = [&](const Config& config) {
     if (std::ranges::find(configs, config) == configs.end()) configs.push_back(config);
   };
+  for (const Result* leader : leaders_by_size(ranking)) invite(leader->config);
   if (incumbents_[task]) invite(*incumbents_[task]);
   if (const Result* result = standing.default_result()) invite(result->config);
   return configs;
@@ -57,9 +61,12 @@ Seconds Finals::time_needed(std::span<const size_t> tasks, Seconds run_length) c
       std::min(kShareOfRun * run_length / static_cast<double>(searches.size()), kLongestExtra);
   Seconds total = 0;
   for (const size_t task : tasks) {
-    // With many devices a trial costs the run little, but a final has only one of them.
-    const Seconds turn = std::max(searches[task].stats.trial_cost(), searches[task].run_cost);
-    total += (kMostLeaders + 1) * turn + extra;
+    const TaskSearch& search = searches[task];
+    // With many devices a trial costs the run little, but a final has only one of them. Where sizes vary, a
+    // final leaves out most of what a trial costs.
+    const bool is_known = !search.timed_sizes.empty() && search.run_cost > 0;
+    const Seconds turn = is_known ? search.run_cost : std::max(search.stats.trial_cost(), search.run_cost);
+    total += static_cast<double>(kMostLeaders + 1 + search.timed_sizes.size()) * turn + extra;
   }
   return total;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "log/intervals.h"
 #include "support/arithmetic.h"
 #include "support/interrupt.h"
 #include "support/text.h"
@@ -18,6 +19,25 @@ constexpr Seconds kLongestWait = 1;
 
 std::string describe(const Failure& failure) {
   return fmt::format("{}: {}", name_of(failure.error_no), telling_line(failure.message));
+}
+
+// Nothing unless the task's sizes vary, and it has a result.
+std::optional<Leaders> leaders_in(const Standing& standing) {
+  const Result* best = standing.best();
+  if (best == nullptr || best->by_size().empty()) return std::nullopt;
+  Leaders leaders{{{best->seconds()}, best->by_size(), best->packing}};
+  for (const Result* leader : leaders_by_size(standing.ranking()))
+    leaders.fastest.push_back(leader->by_size()[leaders.fastest.size()].seconds);
+  return leaders;
+}
+
+// Those that lead at the smallest and at the largest timed size.
+std::vector<Point> leaders_at_ends(const Standing* standing, TaskSearch& search) {
+  if (standing == nullptr || search.timed_sizes.size() < 2) return {};
+  const std::vector<const Result*> leaders = leaders_by_size(standing->ranking());
+  if (leaders.empty()) return {};
+  return {search.space().point_of(leaders.front()->config).value(),
+          search.space().point_of(leaders.back()->config).value()};
 }
 
 }  // namespace
@@ -100,6 +120,7 @@ void Invocation::time_named_configs() {
       fill(pending, task, {point}, final_deadline());
       pending.is_named = std::ranges::count(search.named, point) > 0;
       pending.batch.best.reset();  // so that a slow one is timed in full
+      pending.batch.leaders.reset();
       pending.batch.already_timed = [](size_t, const std::string&) { return false; };
       run_pending(pending);
     }
@@ -143,6 +164,7 @@ bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pe
   if (deadline && context_.now() >= *deadline) return false;
 
   show_progress(*task, "searching");
+  search.tuner().set_specialists(leaders_at_ends(state_.standing(search), search));
   std::vector<Point> points = search.tuner().propose(batch_size(*task));
   search.retries_owed -= std::min(search.retries_owed, std::ssize(points));
   if (points.empty()) {
@@ -258,6 +280,7 @@ Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs
       .task = &search.task, .cache = state_.cache(), .configs = std::move(configs), .deadline = deadline};
   if (const Standing* standing = state_.standing(search)) {
     batch.best = standing->best_seconds();
+    batch.leaders = leaders_in(*standing);
     batch.default_seconds = standing->default_seconds();
     if (const Result* earliest = standing->earliest()) batch.truth = earliest->config;
     batch.dissenters = standing->dissenters();
@@ -286,7 +309,7 @@ void Invocation::record_trial(size_t task, const Point& point, const Measurement
                           .all_cost = measurement.all_cost,
                           .timestamp = context_.timestamp(),
                           .count = search.task.count,
-                          .flops = search.task.flops,
+                          .flops = search.flops(),
                           .space_version = context_.space_version,
                           .cache = state_.cache(),
                           .is_default = point == search.space().default_point(),
@@ -298,7 +321,7 @@ void Invocation::record_trial(size_t task, const Point& point, const Measurement
   ++new_trials_;
   state_.add(search, point, trial);
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) {
-    drift_.add_trial(task, trial.config, timing->seconds());
+    if (!timing->is_partial) drift_.add_trial(task, trial.config, timing->seconds());
     if (timing->seconds() == state_.standing(search)->best_seconds()) search.run_cost = measurement.run_cost;
   }
   handle_failure(task, point, trial);

@@ -130,6 +130,9 @@ std::string to_text(const Summary& summary) {
     if (const std::string caveat = caveat_text(*summary.whole.model, "This figure"); !caveat.empty())
       text += caveat + "\n";
   }
+  if (std::ranges::any_of(summary.tasks, [](const TaskSummary& task) { return !task.by_size.empty(); }))
+    text +=
+        "Where sizes vary, a time is the geometric mean over a few of them; \"autotune best\" has each.\n";
   for (const TaskSummary& task : summary.tasks) text += findings_text(task);
   std::vector<std::string> failed;
   std::vector<std::string> untried;

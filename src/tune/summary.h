@@ -30,6 +30,7 @@ struct TaskSummary {
   int64_t duplicates = 0;
   int64_t wrong = 0;  // configs of today's space that gave a wrong answer, or failed in a final
   std::optional<std::string> dispute;
+  std::vector<SizeTime> by_size;  // of the best config, if the task's sizes vary
 };
 
 // A config that --config names.

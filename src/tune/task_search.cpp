@@ -1,5 +1,7 @@
 #include "tune/task_search.h"
 
+#include <algorithm>
+
 namespace autotune {
 
 std::optional<Observation> observation_of(const Point& point, const Outcome& outcome) {
@@ -16,6 +18,12 @@ const Space& TaskSearch::space() {
 Tuner& TaskSearch::tuner() {
   space();
   return *made_tuner;
+}
+
+bool TaskSearch::is_timed_as_today(const Timing& timing) const {
+  const size_t count =
+      timing.is_partial ? std::min(timing.by_size.size(), timed_sizes.size()) : timed_sizes.size();
+  return are_timed_alike(timing.by_size, std::span(timed_sizes).first(count));
 }
 
 void TaskSearch::add(const Point& point, const TrialRecord& trial) {

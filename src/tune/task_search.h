@@ -25,6 +25,7 @@ struct TaskSearch {
 
   Task task;
   SearchStats stats;
+  std::vector<SizeTime> timed_sizes;  // none if its sizes are fixed
   TimedBinaries binaries;
   int64_t trials = 0;  // lines in the log, whatever their blame
   int64_t failures = 0;
@@ -42,6 +43,10 @@ struct TaskSearch {
   std::shared_ptr<const Space> made_space;
   std::unique_ptr<Tuner> made_tuner;
 
+  // Of the call that a trial's time stands for.
+  double flops() const { return timed_sizes.empty() ? task.flops : mean_flops(timed_sizes); }
+  // Whether it can be compared with today's times, which another --typical would prevent.
+  bool is_timed_as_today(const Timing& timing) const;
   void add(const Point& point, const TrialRecord& trial);
   // No more trials in this invocation.
   void close() {

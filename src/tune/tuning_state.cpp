@@ -4,6 +4,7 @@
 
 #include "log/reader.h"
 #include "measure/limits.h"
+#include "measure/trial_sizes.h"
 #include "support/files.h"
 #include "support/interrupt.h"
 
@@ -27,8 +28,11 @@ TuningState::TuningState(const std::vector<Task>& tasks, const Target& device, C
     search.made_space = std::move(space);
   };
   for (const Task& task : tasks) {
-    by_key_[task.key] = &searches_.emplace_back(TaskSearch{
-        .task = task, .stats = SearchStats(task.count, typical_build(device)), .make_space_and_tuner = make});
+    by_key_[task.key] =
+        &searches_.emplace_back(TaskSearch{.task = task,
+                                           .stats = SearchStats(task.count, typical_build(device)),
+                                           .timed_sizes = timed_sizes(task),
+                                           .make_space_and_tuner = make});
   }
 }
 
@@ -71,7 +75,9 @@ bool TuningState::replay_trial(const TrialRecord& trial, Replay& replay, Unanswe
   if (found == by_key_.end()) return false;
   TaskSearch& search = *found->second;
   const std::optional<Point> point = search.space().point_of(trial.config);
-  if (trial.target != target_ || !point || !is_current(trial.space_version)) {
+  const auto* timing = std::get_if<Timing>(&trial.outcome);
+  if (trial.target != target_ || !point || !is_current(trial.space_version) ||
+      (timing != nullptr && !search.is_timed_as_today(*timing))) {
     const bool has_left_space = search.task.kernel && !point && is_current(trial.space_version);
     if (!has_left_space) ++(trial.target != target_ ? replay.of_other_targets : replay.stale);
     // A wrong answer disqualifies the config in either cache mode.
@@ -105,7 +111,8 @@ void TuningState::replay_final(FinalRecord final) {
   const auto found = by_key_.find(final.task);
   if (found == by_key_.end() || !is_current(final.space_version)) return;
   std::erase_if(final.finalists, [&](const FinalRecord::Finalist& finalist) {
-    return final.target != target_ || !found->second->space().point_of(finalist.config);
+    return final.target != target_ || !found->second->space().point_of(finalist.config) ||
+           !found->second->is_timed_as_today(finalist.timing);
   });
   standings_.add(final);
 }
@@ -136,7 +143,7 @@ std::vector<TaskSummary> TuningState::task_summaries() const {
   for (const TaskSearch& search : searches_) {
     const Task& task = search.task;
     TaskSummary& summary = summaries.emplace_back(
-        TaskSummary{task.name, task.key, task.count, task.flops, search.trials, search.failures});
+        TaskSummary{task.name, task.key, task.count, search.flops(), search.trials, search.failures});
     summary.has_own_knobs = task.own_space() != nullptr;
     summary.is_exhausted = search.is_exhausted;
     summary.is_set_aside = search.is_set_aside;
@@ -151,6 +158,7 @@ std::vector<TaskSummary> TuningState::task_summaries() const {
     summary.config = results->best()->config;
     summary.seconds = results->best_seconds();
     summary.default_seconds = results->default_seconds();
+    summary.by_size = results->best()->by_size();
   }
   return summaries;
 }

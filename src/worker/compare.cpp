@@ -8,6 +8,7 @@
 #include <cstring>
 #include <limits>
 
+#include "plan/box_rows.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -72,6 +73,18 @@ std::optional<WrongElement> first_wrong_in_own_type(const Buffer& output, std::s
   return std::nullopt;
 }
 
+// It has no branch, so that it vectorises.
+template <typename Word>
+bool block_has_poison(const std::byte* found) {
+  int any = 0;
+  for (size_t i = 0; i < kBlock; ++i) {
+    Word word = 0;
+    std::memcpy(&word, found + i * sizeof word, sizeof word);
+    any |= static_cast<int>(word >> (8 * sizeof word - 16) == kPoisonByte * 0x0101U);
+  }
+  return any != 0;
+}
+
 }  // namespace
 
 std::optional<WrongElement> first_wrong_element(DType dtype, const std::byte* found,
@@ -99,6 +112,38 @@ std::optional<WrongElement> first_wrong_element(const Buffer& output, std::span<
   return first_wrong_element(output.dtype, found.data(),
                              {reinterpret_cast<const float*>(expected), found.size() / size_of(output.dtype)},
                              check);
+}
+
+std::optional<WrongElement> first_wrong_in_boxes(const Buffer& output, const std::byte* found,
+                                                 DType expected_dtype, const std::byte* expected,
+                                                 const Check& check) {
+  const int64_t size = size_of(output.dtype);
+  std::optional<WrongElement> wrong;
+  for (const Box& box : check.boxes) {
+    for_each_row(box, check.shape, [&](int64_t position, int64_t length) {
+      if (wrong) return;
+      wrong = first_wrong_element(output, {found + position * size, static_cast<size_t>(length * size)},
+                                  expected_dtype, expected, check);
+      if (wrong) wrong->position += position;
+      expected += length * size_of(expected_dtype);
+    });
+  }
+  return wrong;
+}
+
+std::optional<WrongElement> first_unwritten(const Buffer& output, std::span<const std::byte> found) {
+  if (!is_float(output.dtype)) return std::nullopt;
+  const size_t size = size_of(output.dtype);
+  const auto has_poison = size == 2   ? block_has_poison<uint16_t>
+                          : size == 4 ? block_has_poison<uint32_t>
+                                      : block_has_poison<uint64_t>;
+  for (size_t first = 0, count = found.size() / size; first < count; first += kBlock) {
+    if (first + kBlock <= count && !has_poison(&found[first * size])) continue;
+    for (size_t i = first; i < std::min(first + kBlock, count); ++i) {
+      if (is_poison(output, &found[i * size])) return WrongElement{i, std::nullopt, "a value"};
+    }
+  }
+  return std::nullopt;
 }
 
 bool is_poison(const Buffer& output, const std::byte* element) {

@@ -30,6 +30,13 @@ std::optional<WrongElement> first_wrong_element(const Buffer& output, std::span<
                                                 DType expected_dtype, const std::byte* expected,
                                                 const Check& check);
 
+// For a check that has boxes. `found` is the whole output.
+std::optional<WrongElement> first_wrong_in_boxes(const Buffer& output, const std::byte* found,
+                                                 DType expected_dtype, const std::byte* expected,
+                                                 const Check& check);
+// Among some of the output's elements. Only a float can be told from poison with no reference.
+std::optional<WrongElement> first_unwritten(const Buffer& output, std::span<const std::byte> found);
+
 // Whether nothing was written to this element of the output, or what was is made from poison.
 bool is_poison(const Buffer& output, const std::byte* element);
 

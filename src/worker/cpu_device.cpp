@@ -148,7 +148,8 @@ GuardedBuffer& CpuDevice::make_buffer(const Buffer& buffer, bool made_by_setup) 
     });
     store_.keep(memory, buffer.key);
   }
-  if (buffer.contents == Contents::kScalar) std::memcpy(memory.data(), buffer.value.data(), buffer.bytes);
+  if (buffer.contents == Contents::kScalar || buffer.contents == Contents::kInline)
+    std::memcpy(memory.data(), buffer.value.data(), buffer.bytes);
   if (made_by_setup) fill(memory, kPoisonByte);
   return memory;
 }
@@ -247,11 +248,16 @@ std::optional<std::string> CpuDevice::find_wrong_element(const Check& check) {
   const DType expected_dtype = plan_.buffers[check.expected].dtype;
   const int element = size_of(output.dtype);
   std::mutex mutex;
-  std::optional<WrongElement> earliest;
+  const std::byte* found = buffers_[check.found]->data();
+  const std::byte* expected = buffers_[check.expected]->data();
+  std::optional<WrongElement> earliest = first_wrong_in_boxes(output, found, expected_dtype, expected, check);
   for_each_piece(pool_, output.bytes, [&](int64_t offset, int64_t bytes) {
-    std::optional<WrongElement> wrong = first_wrong_element(
-        output, {buffers_[check.found]->data() + offset, static_cast<size_t>(bytes)}, expected_dtype,
-        buffers_[check.expected]->data() + offset / element * size_of(expected_dtype), check);
+    const std::span piece(found + offset, bytes);
+    std::optional<WrongElement> wrong =
+        check.boxes.empty()
+            ? first_wrong_element(output, piece, expected_dtype,
+                                  expected + offset / element * size_of(expected_dtype), check)
+            : first_unwritten(output, piece);
     if (!wrong) return;
     wrong->position += offset / element;
     const std::lock_guard lock(mutex);

@@ -88,8 +88,9 @@ struct Sampling {
   CacheMode cache = CacheMode::kWarm;
   std::optional<Seconds> best;  // a clear loser to this is dropped early
   int32_t most_samples = 8;     // with 0, the buffers stay as one call has left them
+  double haste = 1;             // the samples suffice so many times sooner
 
-  static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples); }
+  static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples, s.haste); }
 };
 
 // One more call, which is checked but not timed, with one buffer of the plan in another's place.

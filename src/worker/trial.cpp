@@ -109,7 +109,7 @@ bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, co
   if (std::ssize(samples) >= sampling.most_samples) return true;
   if (sampling.best && is_clear_loser(samples, *sampling.best)) return true;
   return std::ranges::any_of(kSufficient, [&](const Sufficient& enough) {
-    return samples.size() >= enough.samples && elapsed >= enough.elapsed;
+    return samples.size() >= enough.samples && elapsed * sampling.haste >= enough.elapsed;
   });
 }
 
@@ -126,7 +126,8 @@ std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request,
   std::vector<Seconds> samples;
   // A user's code may make a table or a plan in its first call.
   const bool may_start_slowly = std::ranges::any_of(request.plan.call, &Launch::is_library);
-  if (request.sampling.most_samples > 0 && first_call >= kLongCall && !may_start_slowly)
+  if (request.sampling.most_samples > 0 && first_call * request.sampling.haste >= kLongCall &&
+      !may_start_slowly)
     samples.push_back(first_call);
   if (request.sampling.most_samples > 0 && !has_enough_samples(samples, first_call, request.sampling)) {
     device.poison();  // or a kernel that works only once would pass on its first answer

@@ -124,6 +124,8 @@ void GpuDevice::bind_buffers(const Preparation& todo) {
       continue;
     require_makeable(buffer, todo.makes_buffer[i]);
     buffers_[i] = buffer.contents == Contents::kSeeded ? make_seeded(buffer) : make_writable(buffer);
+    if (buffer.contents == Contents::kInline)
+      buffers_[i]->memory->write(0, std::as_bytes(std::span(buffer.value)));
     if (!todo.makes_buffer[i]) continue;
     buffers_[i]->memory->fill(buffer.bytes, kPoisonByte);
     to_derive_.push_back(i);
@@ -150,7 +152,7 @@ GpuDevice::Shared GpuDevice::make_seeded(const Buffer& buffer) {
 
 GpuDevice::Shared GpuDevice::make_writable(const Buffer& buffer) {
   auto storage = std::make_shared<Storage>(
-      Storage{.bytes = buffer.bytes, .has_canary = !driver_->facts().checks_bounds});
+      Storage{.bytes = buffer.bytes, .has_canary = buffer.bytes == 0 || !driver_->facts().checks_bounds});
   storage->memory =
       std::make_unique<GpuMemory>(*driver_, buffer.bytes + (storage->has_canary ? sizeof(Canary) : 0));
   if (storage->has_canary) storage->memory->write(buffer.bytes, fresh_canary());
@@ -215,9 +217,9 @@ void GpuDevice::require_suitable_arguments(const Launch& launch, const Signature
 }
 
 GpuMemory& GpuDevice::memory_of(int32_t buffer) {
+  // No driver allocates nothing, so an empty buffer is only a canary.
+  if (buffers_[buffer] == nullptr) buffers_[buffer] = make_writable(plan_.buffers[buffer]);
   Storage* storage = buffers_[buffer].get();
-  if (storage == nullptr)
-    throw InputError(fmt::format("a kernel takes {}, which is empty", plan_.buffers[buffer].name));
   if (storage->memory == nullptr) {
     storage->memory = std::make_unique<GpuMemory>(*driver_, storage->bytes);
     storage->memory->write(0, std::exchange(storage->uploaded, {}));
@@ -247,7 +249,7 @@ void GpuDevice::run_setup() {
 
 void GpuDevice::poison() {
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (plan_.buffers[i].contents != Contents::kComputed || buffers_[i] == nullptr) continue;
+    if (plan_.buffers[i].contents != Contents::kComputed || plan_.buffers[i].bytes == 0) continue;
     buffers_[i]->memory->fill(buffers_[i]->bytes, plan_.buffers[i].poison);
   }
 }
@@ -283,9 +285,14 @@ std::optional<std::string> GpuDevice::find_mistake() {
     const Buffer& output = plan_.buffers[check.found];
     std::vector<std::byte> copy;
     const std::span<const std::byte> expected = contents_of(check.expected, copy);
-    const std::optional<WrongElement> wrong =
-        first_wrong_element(output, contents_of(check.found, read_back_), plan_.buffers[check.expected].dtype,
-                            expected.data(), check);
+    const std::span<const std::byte> found = contents_of(check.found, read_back_);
+    const DType expected_dtype = plan_.buffers[check.expected].dtype;
+    std::optional<WrongElement> wrong =
+        first_wrong_in_boxes(output, found.data(), expected_dtype, expected.data(), check);
+    if (!wrong) {
+      wrong = check.boxes.empty() ? first_wrong_element(output, found, expected_dtype, expected.data(), check)
+                                  : first_unwritten(output, found);
+    }
     if (wrong) return describe(*wrong, output.name, check);
   }
   return std::nullopt;
