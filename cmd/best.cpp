@@ -99,6 +99,7 @@ class Best : public Command {
     const bool has_output = !output_path_.empty();
     if (has_output) outputs.lock(output_path_);
     if (!emit_folder_.empty()) outputs.claim_folder(emit_folder_);
+    model_flags_.fall_back_on_files(paths_, workload_path_);
     const std::optional<Workload> workload = open_workload();
     Pruner pruner;
     KernelHistory history;

@@ -55,6 +55,7 @@ class CompileFlags {
   model::Model open_model(const model::GivenInputs& given = {}) {
     logs_ = read_logs(log_paths_);
     print_note(logs_.warnings());
+    model_flags_.fall_back_on(logs_, model_);
     model::Model model = model::open_model(model_, model_flags_.options(), given);
     for (const std::string& note : model.notes) print_note("note: " + printable(note) + "\n");
     return model;

@@ -1,12 +1,17 @@
 // The flags that go wherever a model does, and the opening of a file that is either a workload or a model.
 #pragma once
 
+#include <algorithm>
+#include <filesystem>
+
 #include "command.h"
 #include "compile/allowed_math.h"
 #include "model/extraction.h"
+#include "report/logs.h"
 #include "support/console.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "workload/typical_sizes.h"
 #include "workload/workload_file.h"
 
 namespace autotune {
@@ -28,24 +33,47 @@ class ModelFlags {
                  "The layout of a model's images (default: the target's best, channels-last)");
   }
 
+  // Dimensions that have no flag may be bound as in the last run on a model; of this name, if there is one.
+  void fall_back_on(const Logs& logs, const std::string& path) {
+    const std::string stem = std::filesystem::path(path).stem().string();
+    const bool is_named = std::ranges::count(logs.models, stem, &TunedModel::name) > 0;
+    for (const TunedModel& model : logs.models) {
+      if (!is_named || model.name == stem) earlier_flags_ = model.scope.size_flags;
+    }
+  }
+
+  // The same, ahead of a command's own reading of these logs, which will say what is wrong with them.
+  void fall_back_on_files(std::vector<std::string> logs, const std::string& path) {
+    std::error_code error;
+    std::erase_if(logs, [&](const std::string& log) {
+      return log == "-" || !std::filesystem::is_regular_file(log, error);
+    });
+    try {
+      if (!logs.empty() && !path.empty() && is_model(path)) fall_back_on(read_logs(logs), path);
+    } catch (const InputError&) {
+      earlier_flags_.clear();
+    }
+  }
+
   ExtractOptions options() const {
     ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_, typical_)};
+    options.model.earlier_flags = earlier_flags_;
     if (layout_ == "channels-first" || layout_ == "NCHW") options.layout = Layout::kChannelsFirst;
     return options;
   }
 
   // For when there is no model that the flags could apply to.
   void refuse_if_given(const std::string& why) const {
-    if (!shapes_.empty() || !dims_.empty() || !values_.empty() || !typical_.empty() || !layout_.empty())
-      throw InputError("--shape, --dim, --typical, --value and --layout apply to an ONNX model, and " + why);
+    refuse_if_only_for_models(why);
+    if (!typical_.empty()) throw InputError("--typical applies to a workload or an ONNX model, and " + why);
   }
 
   // A model's remarks go to standard error.
   Workload open_workload(const std::string& path, Math math) const {
     if (!is_model(path)) {
       Workload workload = read_workload(path);
-      refuse_if_given(display_name(path) + " is a workload");
-      return workload;
+      refuse_if_only_for_models(display_name(path) + " is a workload");
+      return with_typical_sizes(std::move(workload), options().model.typical);
     }
     Extraction extraction = extract_model(path, options());
     print_note(remarks(extraction));
@@ -59,11 +87,17 @@ class ModelFlags {
   }
 
  private:
+  void refuse_if_only_for_models(const std::string& why) const {
+    if (!shapes_.empty() || !dims_.empty() || !values_.empty() || !layout_.empty())
+      throw InputError("--shape, --dim, --value and --layout apply to an ONNX model, and " + why);
+  }
+
   std::vector<std::string> shapes_;
   std::vector<std::string> dims_;
   std::vector<std::string> values_;
   std::vector<std::string> typical_;
   std::string layout_;
+  std::vector<std::string> earlier_flags_;
 };
 
 }  // namespace autotune

@@ -72,6 +72,7 @@ class TuneCommand : public Command {
       if (math_.value() != Math::kFloat32 && math_in_name(name) == math_.value())
         name = name_without_math(name);
     }
+    model_flags_.fall_back_on_files({log}, workload_);
     TuneRequest request{.workload = model_flags_.open_workload(workload_, math_.value()),
                         .origin = display_name(workload_),
                         .log = log,

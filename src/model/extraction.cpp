@@ -157,6 +157,7 @@ std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
 Extraction extract_tasks(graph::Graph graph, Layout layout) {
   Extraction extraction{.notes = graph.notes, .data_sizes = graph.data_sizes, .sizes = graph.sizes};
   NodeNames refused = try_lowering(graph, layout, extraction);
+  extraction.scope->size_flags = graph.size_flags;
   NodeNames quantized = quantized_nodes(graph);
   graph = graph::without_quantization(std::move(graph));
   const graph::Partition partition = graph::partition(graph, layout);

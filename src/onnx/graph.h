@@ -176,6 +176,7 @@ struct Graph {
   std::vector<ScalarSize> scalar_sizes;  // not among `sizes`
   std::vector<SizeRule> rules;
   TypicalSizes typical;
+  std::vector<std::string> size_flags;  // that bound its open dimensions, whether the user's or a log's
 
   // Sentences for the user: defaulted batch sizes, undecided Ifs, missing weights. They repeat nothing of
   // the two lists below.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "onnx/earlier_sizes.h"
 #include "onnx/flattener.h"
 #include "support/files.h"
 #include "support/text.h"
@@ -65,7 +66,15 @@ void set_typical(Graph& graph, const ModelOptions& options, const BoundInputs& i
   }
 }
 
-Graph import_model(const SourceModel& model, const ModelOptions& options) {
+void note_size_flags(Graph& graph, const ModelOptions& given, const ModelOptions& options) {
+  graph.size_flags = size_flags_of(options);
+  std::vector<std::string> taken = graph.size_flags;
+  for (const std::string& flag : size_flags_of(given)) std::erase(taken, flag);
+  if (!taken.empty()) graph.notes.push_back("as in the log's last run: " + joined(taken, " "));
+}
+
+Graph import_model(const SourceModel& model, const ModelOptions& given) {
+  const ModelOptions options = with_earlier_sizes(model.graph, given);
   SizeValues numbers;
   for (const auto& [name, range] : options.dims) numbers[name] = range.most;
   Folder folder;
@@ -80,6 +89,7 @@ Graph import_model(const SourceModel& model, const ModelOptions& options) {
   check_dim_flags(options, inputs, graph);
   set_typical(graph, options, inputs);
   note_missing_weights(graph);
+  note_size_flags(graph, given, options);
   return std::move(graph);
 }
 

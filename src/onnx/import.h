@@ -32,6 +32,7 @@ struct ModelOptions {
   // Those that --input gave, not --shape. They fix only the dimensions that have no range.
   std::set<std::string> shapes_from_files;
   TypicalSizes typical;
+  std::vector<std::string> earlier_flags;  // of a log's last run; see earlier_sizes.h
 
   bool has_ranges() const;
 };

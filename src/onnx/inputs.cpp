@@ -25,29 +25,9 @@ std::string declared_text(const std::vector<DeclaredDim>& dims) {
   return "[" + joined(parts, ", ") + "]";
 }
 
-// By its name, or else by coming first, unless a name speaks against that.
-bool is_batch(const std::vector<DeclaredDim>& dims, size_t axis) {
-  const DeclaredDim& dim = dims[axis];
-  if (name_has(dim, "batch")) return true;
-  if (axis > 0) return false;
-  if (dims.size() == 1) return lower_case(dim.name) == "n" || lower_case(dim.name) == "b";
-  for (const char* word : {"seq", "len", "time", "frame", "token", "height", "width"}) {
-    if (name_has(dim, word)) return false;
-  }
-  if (lower_case(dim.name) == "h" || lower_case(dim.name) == "t") return false;
-  return std::none_of(dims.begin() + 1, dims.end(),
-                      [](const DeclaredDim& other) { return name_has(other, "batch"); });
-}
-
 // A name that says only "open", so that two axes which have it need not be equal.
 bool is_placeholder(const std::string& name) {
   return is_among(lower_case(name), {"", "?", "-1", "none", "unk", "unknown", "dynamic"});
-}
-
-std::string axis_label(const Declared& input, size_t axis) { return fmt::format("{}_{}", input.name, axis); }
-
-std::string range_text(const ExtentRange& range) {
-  return range.is_fixed() ? std::to_string(range.least) : fmt::format("{}..{}", range.least, range.most);
 }
 
 class InputBinder {
@@ -114,11 +94,6 @@ class InputBinder {
     };
     for (const auto& [name, shape] : options_.shapes) check(flag_for(name), name);
     for (const auto& [name, value] : options_.values) check("--value", name);
-  }
-
-  static std::string label_of(const Declared& input, size_t axis) {
-    return input.dims && !(*input.dims)[axis].name.empty() ? (*input.dims)[axis].name
-                                                           : axis_label(input, axis);
   }
 
   std::optional<ExtentRange> dim_flag(const std::string& label) const {
@@ -308,6 +283,29 @@ class InputBinder {
 };
 
 }  // namespace
+
+bool is_batch(const std::vector<DeclaredDim>& dims, size_t axis) {
+  const DeclaredDim& dim = dims[axis];
+  if (name_has(dim, "batch")) return true;
+  if (axis > 0) return false;
+  if (dims.size() == 1) return lower_case(dim.name) == "n" || lower_case(dim.name) == "b";
+  for (const char* word : {"seq", "len", "time", "frame", "token", "height", "width"}) {
+    if (name_has(dim, word)) return false;
+  }
+  if (lower_case(dim.name) == "h" || lower_case(dim.name) == "t") return false;
+  return std::none_of(dims.begin() + 1, dims.end(),
+                      [](const DeclaredDim& other) { return name_has(other, "batch"); });
+}
+
+std::string axis_label(const Declared& input, size_t axis) { return fmt::format("{}_{}", input.name, axis); }
+
+std::string label_of(const Declared& input, size_t axis) {
+  return input.dims && !(*input.dims)[axis].name.empty() ? (*input.dims)[axis].name : axis_label(input, axis);
+}
+
+std::string range_text(const ExtentRange& range) {
+  return range.is_fixed() ? std::to_string(range.least) : fmt::format("{}..{}", range.least, range.most);
+}
 
 std::optional<Dim> dim_named(const BoundInputs& inputs, const std::string& name) {
   if (inputs.dims.contains(name)) return inputs.dims.at(name);

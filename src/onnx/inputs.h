@@ -22,6 +22,15 @@ struct BoundInputs {
   std::vector<std::string> notes;
 };
 
+// By its name, or else by coming first, unless a name speaks against that.
+bool is_batch(const std::vector<DeclaredDim>& dims, size_t axis);
+// INPUT_AXIS.
+std::string axis_label(const Declared& input, size_t axis);
+// The model's name for the axis, or else that.
+std::string label_of(const Declared& input, size_t axis);
+// As a flag spells it.
+std::string range_text(const ExtentRange& range);
+
 // By the model's spelling, or as an identifier.
 std::optional<Dim> dim_named(const BoundInputs& inputs, const std::string& name);
 

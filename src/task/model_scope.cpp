@@ -14,6 +14,7 @@ constexpr std::string_view kCureLabel = "cure: ";
 constexpr std::string_view kLeftOutLabel = "left out: ";
 constexpr std::string_view kQuantizedLabel = "quantised: ";
 constexpr std::string_view kGlueLabel = "kernels of glue: ";
+constexpr std::string_view kSizeLabel = "sized by: ";
 
 bool take_label(std::string_view& line, std::string_view label) {
   if (!line.starts_with(label)) return false;
@@ -63,6 +64,7 @@ std::string description_lines(const ModelScope& scope) {
   if (!scope.cure.empty()) add(kCureLabel, scope.cure);
   for (const auto& [op, count] : scope.left_out) add(kLeftOutLabel, fmt::format("{} {}", count, op));
   for (const auto& [op, count] : scope.quantized) add(kQuantizedLabel, fmt::format("{} {}", count, op));
+  for (const std::string& flag : scope.size_flags) add(kSizeLabel, printable(flag));
   if (scope.runs()) add(kGlueLabel, std::to_string(scope.glue));
   return text;
 }
@@ -80,6 +82,8 @@ std::optional<ModelScope> scope_in(std::string_view description) {
       read_node_count(line, scope.left_out);
     } else if (take_label(line, kQuantizedLabel)) {
       read_node_count(line, scope.quantized);
+    } else if (take_label(line, kSizeLabel)) {
+      scope.size_flags.emplace_back(line);
     } else if (take_label(line, kGlueLabel)) {
       glue = parse_number<int32_t>(line);
     }

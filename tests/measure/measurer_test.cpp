@@ -12,6 +12,7 @@
 #include "measure/blame.h"
 #include "measure/builder.h"
 #include "measure/limits.h"
+#include "measure/trial_sizes.h"
 #include "schedule/schedule.h"
 #include "support/files.h"
 #include "target/host.h"
@@ -72,7 +73,7 @@ struct Bench {
   }
 
   // The default program, and then a kernel that adds a little to one element of the output.
-  Program spoiled(int64_t offset, int64_t times = 1) const {
+  Program spoiled(const Dim& offset, const Dim& times = 1) const {
     Program program = default_program();
     const Expr value = load(output(), {offset}, Expr::boolean(true), 0.0) + 0.01;
     program.kernels.push_back(
@@ -82,7 +83,10 @@ struct Bench {
 
   // A config that builds to this program.
   Config staged(const std::string& name, const Program& program) {
-    replace_file(folder.file(name), Frame::of(BuildReply{planner.plan(task.compute, program)}).bytes());
+    std::vector<SizeValues> sizes;
+    for (const TrialSize& size : trial_sizes(task)) sizes.push_back(size.at.sizes);
+    replace_file(folder.file(name),
+                 Frame::of(BuildReply{planner.plan(task.compute, program, {}, sizes)}).bytes());
     return act(name);
   }
 
@@ -134,7 +138,7 @@ TEST_CASE_FIXTURE(Bench, "good configs are timed, a binary only once, and no pro
 TEST_CASE_FIXTURE(Bench, "each kind of bad config gets its own code, and the next config is unharmed") {
   Program idle = default_program();
   std::erase_if(idle.kernels, [](const Kernel& kernel) { return !kernel.setup; });
-  const int64_t elements = task.compute.tensors[output()].elements();
+  const int64_t elements = task.compute.tensors[output()].elements().fixed();
   const std::vector<Measurement> results =
       measure({default_config(), staged("idle", idle), staged("overrun", spoiled(elements + 64)),
                act("crash"), Json::object({{"no_such_knob", 1}}), default_config()});
@@ -157,7 +161,7 @@ TEST_CASE_FIXTURE(Bench, "a hang is a time-out of its own stage") {
 
 TEST_CASE("one wrong element is caught anywhere in the default kernel's output for a large task") {
   Bench bench(kLargeTask);
-  const int64_t elements = bench.task.compute.tensors[bench.output()].elements();
+  const int64_t elements = bench.task.compute.tensors[bench.output()].elements().fixed();
   CHECK(is_timed(bench.measure({bench.default_config()}).at(0)));
   Random random(1);
   for (const int64_t offset : {int64_t{0}, elements - 1, random.between(0, elements - 1)}) {
@@ -167,6 +171,27 @@ TEST_CASE("one wrong element is caught anywhere in the default kernel's output f
     const Config config = bench.staged("spoiled", bench.spoiled(offset));
     check_blamed(bench.measure({config}).at(0), ErrorNo::kWrongAnswer, place);
   }
+}
+
+TEST_CASE("a kernel that is wrong at only some sizes of a range is caught, and they are named") {
+  Bench bench(R"({"op": "matmul", "m": {"from": 0, "to": 9000}, "n": 200, "k": 8, "constant_b": true})");
+  const Dim rows(OpenSize{"m", {0, 9000}});
+  const Dim elements = rows * 200;
+  const auto only_at = [&](int64_t size) { return Dim(select(equal(rows, size), 1, 0)); };
+  Program with_hole = bench.default_program();
+  const Expr poison = bit_cast(integer_constant(-1, DType::kInt32), DType::kFloat32);
+  with_hole.kernels.push_back({"hole", only_at(9000), {Store{bench.output(), elements / 2, poison}}});
+  const std::vector<Measurement> results =
+      bench.measure({bench.default_config(), bench.staged("last", bench.spoiled(elements - 1, only_at(9000))),
+                     bench.staged("hole", with_hole), bench.staged("one", bench.spoiled(77, only_at(1))),
+                     bench.staged("empty", bench.spoiled(0, only_at(0)))});
+  REQUIRE(results.size() == 5);
+  REQUIRE(is_timed(results[0]));
+  CHECK(are_timed_alike(std::get<Timing>(*results[0].outcome).by_size, timed_sizes(bench.task)));
+  check_blamed(results[1], ErrorNo::kWrongAnswer, "at m=9000: C[0, 8999, 199] is ");
+  check_blamed(results[2], ErrorNo::kWrongAnswer, "at m=9000: C[0, 4500, 0] is unwritten");
+  check_blamed(results[3], ErrorNo::kWrongAnswer, "at m=1: C[0, 0, 77] is ");
+  check_blamed(results[4], ErrorNo::kDeviceRun, "at m=0: ");
 }
 
 TEST_CASE_FIXTURE(Bench, "processes that are killed from outside cost no config its time") {
