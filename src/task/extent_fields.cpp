@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "support/hash.h"
+#include "support/text.h"
 #include "task/declared_sizes.h"
 #include "task/size_formula.h"
 
@@ -13,8 +14,9 @@ namespace autotune {
 Dim extent_from(const Fields& fields, std::string_view key, const Json& value, int64_t least) {
   if (!value.is_string()) return whole_number(key, value, least);
   const std::map<std::string, Dim> sizes = declared_sizes(fields);
-  // Without any sizes, "64" is more likely a slip than a formula.
-  if (sizes.empty() && !is_size_name(value.as_string())) return whole_number(key, value, least);
+  // Without any sizes, "64" is a slip and no formula.
+  const bool has_letter = std::ranges::any_of(value.as_string(), [](char c) { return is_identifier({&c, 1}); });
+  if (sizes.empty() && !has_letter) return whole_number(key, value, least);
   const Dim formula = within(key, [&] { return read_size_formula(value.as_string(), sizes); });
   if (formula.most() < least)
     refuse_field(key, fmt::format("must reach {}, but is at most {}", least, formula.most()));

@@ -31,10 +31,7 @@ class Arguments {
     for (const Elements& tensor : values) values_.push_back(tensor.floats());
   }
 
-  const std::vector<float>& next() {
-    while (values_.at(position_).empty()) ++position_;  // a temporary
-    return values_[position_++];
-  }
+  const std::vector<float>& next() { return values_.at(position_++); }
 
  private:
   std::vector<std::vector<float>> values_;
@@ -123,6 +120,7 @@ inline Dimension dimension_of(const Json& conv, size_t axis, bool pads_are_input
     result.outputs = static_cast<int64_t>(ceil_mode ? std::ceil(steps) : std::floor(steps)) + 1;
     if (ceil_mode && (result.outputs - 1) * stride >= result.inputs + field("pad")) --result.outputs;
   }
+  result.outputs = std::max<int64_t>(result.outputs, 0);
   // A convolution gathers a window of inputs for each output; its transpose scatters each input over one.
   for (int64_t anchor = 0; anchor < (transposed ? result.inputs : result.outputs); ++anchor) {
     for (int64_t tap = 0; tap < result.taps; ++tap) {
@@ -192,16 +190,16 @@ inline Result matmul(const Json& matmul, Arguments& arguments) {
   const Shape batch_a = broadcasts ? numbers(matmul.at("batch_a")) : Shape{matmul.at("batch").as_int()};
   const Shape batch_b = broadcasts ? numbers(matmul.at("batch_b")) : batch_a;
   Shape whole;
-  for (size_t d = 0; d < batch_a.size(); ++d) whole.push_back(std::max(batch_a[d], batch_b[d]));
+  for (size_t d = 0; d < batch_a.size(); ++d) whole.push_back(batch_a[d] == 1 ? batch_b[d] : batch_a[d]);
   const int64_t rows = matmul.at("m").as_int();
   const int64_t columns = matmul.at("n").as_int();
   const int64_t depth = matmul.at("k").as_int();
   const bool transpose_a = matmul.at("transpose_a").as_bool();
   const bool transpose_b = matmul.at("transpose_b").as_bool();
   Result c{{}, columns};
-  for (int64_t batch = 0; batch < matmul.at("batch").as_int(); ++batch) {
-    const float* left = &a[broadcast_source(batch, whole, batch_a) * rows * depth];
-    const float* right = &b[broadcast_source(batch, whole, batch_b) * depth * columns];
+  for (int64_t batch = 0; batch < elements(whole); ++batch) {
+    const float* left = a.data() + broadcast_source(batch, whole, batch_a) * rows * depth;
+    const float* right = b.data() + broadcast_source(batch, whole, batch_b) * depth * columns;
     for (int64_t m = 0; m < rows; ++m) {
       for (int64_t n = 0; n < columns; ++n) {
         double sum = 0;
@@ -240,6 +238,8 @@ inline Result pool(const Json& pool, Arguments& arguments) {
 }
 
 inline double reduction(const std::string& kind, const std::vector<double>& values) {
+  if (values.empty() && (kind == "max" || kind == "min"))
+    return (kind == "max" ? -1 : 1) * std::numeric_limits<double>::infinity();
   if (kind == "max") return std::ranges::max(values);
   if (kind == "min") return std::ranges::min(values);
   double total = kind == "prod" ? 1 : 0;
@@ -278,6 +278,7 @@ inline Sets sets_along(const std::vector<float>& x, const Shape& shape, const Sh
   Shape kept = shape;
   for (const int64_t axis : axes) kept[axis] = 1;
   Sets sets;
+  sets.members.resize(elements(kept));
   for (int64_t i = 0; i < std::ssize(x); ++i) sets.add(broadcast_source(i, shape, kept), x[i]);
   return sets;
 }
@@ -293,7 +294,8 @@ inline Sets sets_of_channels(const std::vector<float>& x, const Image& image, in
 
 inline Result global_pool(const Json& pool, Arguments& arguments) {
   const Image image(pool);
-  const Sets sets = sets_of_channels(arguments.next(), image, image.channels);
+  Sets sets = sets_of_channels(arguments.next(), image, image.channels);
+  sets.members.resize(pool.at("batch").as_int() * image.channels);
   return {sets.reduced(pool.at("op").as_string() == "global_avg_pool" ? "mean" : "max"), image.channels};
 }
 
@@ -441,16 +443,20 @@ inline void apply_epilogue(const Json& steps, Arguments& arguments, Result& resu
   }
 }
 
+inline std::vector<double> result_of(const Json& definition, Arguments arguments) {
+  Result result = operation(definition, arguments);
+  apply_epilogue(definition.at("epilogue"), arguments, result);
+  return std::move(result.values);
+}
+
 }  // namespace naive
 
 // The output, in memory order and not rounded to the task's dtype. `definition` is a Task's, with its
 // defaults filled in. The arguments are the operator's and then the epilogue's; empty entries are passed
 // over.
-inline std::vector<double> naive_result(const Json& definition, const TensorValues& values) {
-  naive::Arguments arguments(values);
-  naive::Result result = naive::operation(definition, arguments);
-  naive::apply_epilogue(definition.at("epilogue"), arguments, result);
-  return std::move(result.values);
+inline std::vector<double> naive_result(const Json& definition, TensorValues values) {
+  std::erase_if(values, [](const Elements& tensor) { return tensor.size() == 0; });
+  return naive::result_of(definition, naive::Arguments(values));
 }
 
 }  // namespace autotune

@@ -30,7 +30,7 @@ class Interpreter {
   Array run(const std::function<const std::vector<float>&()>& next_argument) {
     const std::vector<Assignment> statements = parse_assignments(task_.at("expression").as_string());
     for (const Assignment& statement : statements) {
-      each_point(statement, [&] { measure_inputs(statement.value); });
+      measure_inputs(statement.value);
       tensors_[statement.target.text];
     }
     for (const std::string& name : inputs_) {
@@ -62,7 +62,8 @@ class Interpreter {
     point_.clear();
     add_indices(statement.target);
     add_indices(statement.value);
-    for (bool more = true; more;) {
+    bool more = std::ranges::all_of(point_, [&](const auto& index) { return extent_of(index.first) > 0; });
+    while (more) {
       visit();
       more = false;
       for (auto& [index, position] : point_) {
@@ -71,6 +72,18 @@ class Interpreter {
         if (more) break;
       }
     }
+  }
+
+  // Each index that raises it goes to its last position.
+  int64_t largest(const Syntax& sum) {
+    point_.clear();
+    add_indices(sum);
+    for (auto& [index, position] : point_) {
+      const double before = value(sum);
+      position = 1;
+      position = value(sum) > before ? extent_of(index) - 1 : 0;
+    }
+    return static_cast<int64_t>(value(sum));
   }
 
   void measure_inputs(const Syntax& part) {
@@ -82,7 +95,7 @@ class Interpreter {
     const Json* given = task_.at("shapes").find(part.text);
     for (size_t d = 0; d < shape.size(); ++d) {
       shape[d] = given ? given->as_array()[d].as_int()
-                       : std::max(shape[d], static_cast<int64_t>(value(part.operands[d])) + 1);
+                       : std::max(shape[d], largest(part.operands[d]) + 1);
     }
   }
 

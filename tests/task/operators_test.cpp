@@ -135,7 +135,7 @@ TEST_CASE("tensors and axes have the names and the order that configs rely on") 
   CHECK(names_of(last.tensors) == "X W bias add add2 Y");
   CHECK(names_of(last.stages.at(0).spatial) == "n oh ow g oc");
   CHECK(names_of(last.stages.at(0).reduce) == "kh kw ic");
-  CHECK(last.tensors[1].shape == std::vector<int64_t>{6, 2, 3, 3});
+  CHECK(last.tensors[1].shape == Dims{6, 2, 3, 3});
   CHECK(last.tensors[2].role == Role::kConstant);
   CHECK(last.tensors[3].role == Role::kInput);
   CHECK(names_of(make_task(conv.set("layout", "NCHW")).compute.stages.at(0).spatial) == "n g oc oh ow");
@@ -145,7 +145,7 @@ TEST_CASE("stages share the names of their axes, and keep float32 between them")
   const Compute softmax =
       task_of(R"({"op": "softmax", "shape": [2, 3, 5, 7], "axis": 2, "dtype": "float16"})").compute;
   CHECK(names_of(softmax.tensors) == "X max exponential reciprocal Y");
-  CHECK(softmax.tensors[0].shape == std::vector<int64_t>{6, 5, 7});
+  CHECK(softmax.tensors[0].shape == Dims{6, 5, 7});
   for (const Tensor& tensor : softmax.tensors) {
     CHECK((tensor.dtype == DType::kFloat32) == (tensor.role == Role::kTemporary));
   }
@@ -154,7 +154,7 @@ TEST_CASE("stages share the names of their axes, and keep float32 between them")
   }
   const Compute sum =
       task_of(R"({"op": "reduce", "kind": "sum", "shape": [2, 1, 3, 4, 5], "axes": [0, 2, 4]})").compute;
-  CHECK(sum.tensors[0].shape == std::vector<int64_t>{1, 6, 4, 5});
+  CHECK(sum.tensors[0].shape == Dims{1, 6, 4, 5});
   CHECK(names_of(sum.stages.at(0).reduce) == "axis axis2");
 }
 
