@@ -9,6 +9,7 @@
 #include "codegen/gpu_source.h"
 #include "codegen/nvrtc.h"
 #include "ir/printer.h"
+#include "ir/sizes.h"
 #include "ir/traverse.h"
 #include "measure/kernel_planner.h"
 #include "space/named_config.h"
@@ -88,12 +89,12 @@ std::vector<Point> distinct_draws(const Space& space, int64_t count, uint64_t se
 
 class Inspector {
  public:
-  Inspector(const ScheduleSpace& space, const Target& target, const InspectOptions& options)
-      : space_(space), target_(target), options_(options) {}
+  Inspector(const ScheduleSpace& space, OpenSizes sizes, const Target& target, const InspectOptions& options)
+      : space_(space), sizes_(std::move(sizes)), target_(target), options_(options) {}
 
   ConfigFacts facts(const Point& member) const {
     ConfigFacts config{.config = space_.config_of(member)};
-    const Program program = space_.lower(member);
+    const Program program = bind_sizes(space_.lower(member), sizes_);
     for (const Kernel& kernel : program.kernels) {
       KernelFacts& facts = config.kernels.emplace_back(facts_of(program, kernel));
       std::vector<std::string> problems;
@@ -110,8 +111,8 @@ class Inspector {
 
   std::string listing(const Point& member) const {
     if (options_.listing == Listing::kNone) return {};
-    const Program program = space_.lower(member);
-    if (options_.listing == Listing::kIr) return to_string(program);
+    if (options_.listing == Listing::kIr) return to_string(space_.lower(member));
+    const Program program = bind_sizes(space_.lower(member), sizes_);
     std::string text;
     for (const Kernel& kernel : program.kernels)
       text += fmt::format("// kernel {}\n{}\n", printable(kernel.name), code_of(program, kernel));
@@ -145,6 +146,7 @@ class Inspector {
   }
 
   const ScheduleSpace& space_;
+  OpenSizes sizes_;
   const Target& target_;
   const InspectOptions& options_;
 };
@@ -288,7 +290,7 @@ Inspection inspect(const Task& task, const Target& target, const InspectOptions&
   }
   refuse_unsuitable(target, options);
   const auto space = make_schedule_space(task.compute, target, options.cache);
-  return inspect_space(task, *space, Inspector(*space, target, options), options);
+  return inspect_space(task, *space, Inspector(*space, sizes_of(task.compute), target, options), options);
 }
 
 Listing listing_named(std::string_view name) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/sizes_text.h"
 #include "log/reader.h"
 #include "log/standings.h"
 #include "support/files.h"
@@ -111,7 +112,11 @@ std::string outcome_text(std::string_view label, const TrialRecord& trial) {
                     name_of(failure->error_no), format_seconds(trial.all_cost),
                     failure->blame == Blame::kConfig ? "config" : "environment", indented(failure->message));
   } else {
-    text += fmt::format("  correct, {} a call\n", format_seconds(std::get<Timing>(trial.outcome).seconds()));
+    const auto& timing = std::get<Timing>(trial.outcome);
+    text += fmt::format("  correct, {} a call{}\n", format_seconds(timing.seconds()),
+                        timing.by_size.empty() ? "" : " in the geometric mean");
+    for (const SizeTime& time : timing.by_size)
+      text += fmt::format("    {}: {}\n", printable(sizes_text(time.sizes)), format_seconds(time.seconds));
   }
   return text + indented(trial.warning);
 }
@@ -119,8 +124,8 @@ std::string outcome_text(std::string_view label, const TrialRecord& trial) {
 Json outcome_json(const TrialRecord& trial) {
   const Json line = Json::parse(to_line(trial));
   Json json = Json::object();
-  for (const char* key : {"target", "error_no", "costs", "blame", "message", "attempts", "wrong_attempts",
-                          "warning", "all_cost"}) {
+  for (const char* key : {"target", "error_no", "costs", "by_size", "blame", "message", "attempts",
+                          "wrong_attempts", "warning", "all_cost"}) {
     if (const Json* value = line.find(key)) json.set(key, *value);
   }
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) json.set("seconds", timing->seconds());

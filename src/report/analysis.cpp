@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "report/size_speeds.h"
 #include "support/table.h"
 #include "support/text.h"
 
@@ -26,6 +27,11 @@ std::string meaning_of(size_t code) { return std::string(name_of(static_cast<Err
 
 std::optional<Seconds> best_seconds(const TaskTally& task, const TargetTally& target, const Logs& logs) {
   return logs.standings.find(task.task, target.target)->best_seconds();
+}
+
+SizeSpeeds speeds_in(const TaskTally& task, const TargetTally& target, const Logs& logs) {
+  const Standing& standing = *logs.standings.find(task.task, target.target);
+  return size_speeds_of(task.name, standing, standing.best());
 }
 
 Json histogram_json(const Histogram& histogram) {
@@ -140,6 +146,7 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
   for (const size_t code : codes) columns.push_back({fmt::format("{} {}", label_of(code), meaning_of(code))});
   columns.push_back({"best"});
   Table table(columns);
+  std::vector<SizeSpeeds> speeds;
   for (const TaskTally& task : target.tasks) {
     std::vector<std::string> cells = {task.name + (task.is_superseded ? " (earlier version)" : ""),
                                       std::to_string(task.histogram.trials())};
@@ -147,9 +154,11 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
     const std::optional<Seconds> best = best_seconds(task, target, logs);
     cells.push_back(best ? format_seconds(*best) : "-");
     table.add(cells);
+    speeds.push_back(speeds_in(task, target, logs));
   }
-  return target.target.empty() ? table.text()
-                               : fmt::format("Target {}\n{}", printable(target.target), table.text());
+  const std::string heading =
+      target.target.empty() ? "" : fmt::format("Target {}\n", printable(target.target));
+  return heading + table.text() + size_speeds_text(speeds, logs);
 }
 
 }  // namespace
@@ -184,14 +193,16 @@ Json to_json(const Analysis& analysis) {
   Json tasks = Json::array();
   for (const TargetTally& target : analysis.tally.targets) {
     for (const TaskTally& task : target.tasks) {
-      tasks.push_back(Json::object({{"name", task.name},
-                                    {"task", task.task},
-                                    {"target", target.target},
-                                    {"trials", task.histogram.trials()},
-                                    {"error_no", histogram_json(task.histogram)},
-                                    {"wrong_answers", task.wrong_answers.size()},
-                                    {"earlier_version", task.is_superseded},
-                                    {"best_seconds", best_seconds(task, target, analysis.logs)}}));
+      Json entry = Json::object({{"name", task.name},
+                                 {"task", task.task},
+                                 {"target", target.target},
+                                 {"trials", task.histogram.trials()},
+                                 {"error_no", histogram_json(task.histogram)},
+                                 {"wrong_answers", task.wrong_answers.size()},
+                                 {"earlier_version", task.is_superseded},
+                                 {"best_seconds", best_seconds(task, target, analysis.logs)}});
+      tasks.push_back(
+          with_size_speeds(std::move(entry), speeds_in(task, target, analysis.logs), analysis.logs));
     }
   }
   Json json = Json::object({{"records", analysis.tally.histogram.trials()},

@@ -133,6 +133,7 @@ std::string_view status_of_pair(const Pair& pair, std::optional<double> limit) {
   // So that a task which is slower by just the limit passes, however its times were rounded.
   constexpr double kRounding = 1e-12;
   const std::optional<double> ratio = pair.ratio();
+  if (!ratio && pair.old_side.best != nullptr && pair.new_side.best != nullptr) return "incomparable";
   if (!ratio) return pair.is_lost() ? "lost" : pair.new_side.best != nullptr ? "new" : "failed";
   const double most = 1 + limit.value_or(0) + kRounding;
   return *ratio > most ? "slower" : *ratio < 1 / most ? "faster" : "same";
@@ -157,6 +158,7 @@ std::string remark_on(const Pair& pair) {
   if (pair.new_side.best == nullptr) return pair.new_side.reason;
   if (pair.old_side.best == nullptr)
     return pair.old_side.reason.empty() ? "" : "in the old log, " + pair.old_side.reason;
+  if (!pair.ratio()) return "timed at other sizes";
   return pair.old_side.best->config == pair.new_side.best->config ? "" : "another config wins";
 }
 
@@ -185,7 +187,8 @@ std::string section_text(const Section& section, std::optional<double> limit) {
 
 std::string summary_line(const Comparison& comparison) {
   std::vector<std::string> parts;
-  for (const std::string_view status : {"slower", "faster", "same", "lost", "new", "failed"}) {
+  for (const std::string_view status :
+       {"slower", "faster", "same", "lost", "new", "failed", "incomparable"}) {
     if (const int64_t count = count_with(status, comparison); count > 0)
       parts.push_back(fmt::format("{} {}", count, status));
   }
@@ -200,6 +203,7 @@ std::string summary_line(const Comparison& comparison) {
 
 std::optional<double> Comparison::Pair::ratio() const {
   if (old_side.best == nullptr || new_side.best == nullptr) return std::nullopt;
+  if (!are_timed_alike(old_side.best->by_size(), new_side.best->by_size())) return std::nullopt;
   return new_side.best->seconds() / old_side.best->seconds();
 }
 

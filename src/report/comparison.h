@@ -26,7 +26,7 @@ struct Comparison {
     Side old_side;
     Side new_side;
 
-    // New over old.
+    // New over old. Nothing also if they are means over different sizes.
     std::optional<double> ratio() const;
     bool is_lost() const { return old_side.best != nullptr && new_side.best == nullptr; }
   };

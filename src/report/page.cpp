@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "ir/sizes_text.h"
 #include "report/omissions.h"
 #include "report/one_math.h"
 #include "report/page_charts.h"
@@ -33,6 +34,7 @@ struct TaskView {
   int64_t count = 1;
   Seconds best = 0;
   bool is_in_total = true;  // no rival template is faster, and it is not counted in another math
+  SizeSpeeds speeds;
 
   Seconds latency() const { return is_in_total ? best * static_cast<double>(count) : 0; }
 };
@@ -90,7 +92,8 @@ std::vector<TargetView> views_of(const Analysis& analysis, const History& histor
       const std::optional<Seconds> best = standing->best_seconds();
       if (best && !task.is_superseded)
         view.tasks.push_back({escaped(task.name), &past.tasks.at(task.task), standing->count(), *best,
-                              summed.contains(standing)});
+                              summed.contains(standing),
+                              size_speeds_of(task.name, *standing, standing->best())});
     }
     std::ranges::stable_sort(view.tasks, std::greater(), &TaskView::latency);
     view.omissions = omissions_of(winners, target.target);
@@ -121,16 +124,46 @@ std::string verdict_part(const Analysis& analysis) {
   return markup + note(source) + "</header>\n";
 }
 
+std::string figure_of(const TaskView& task, const std::string& chart) {
+  return fmt::format("<figure><figcaption title=\"{0}\">{0}</figcaption>{1}</figure>\n", task.name, chart);
+}
+
 std::string curves_part(const TargetView& target) {
   std::string figures;
   for (const TaskView& task : at_most(kMostCurves, target.tasks)) {
     if (task.history->steps.empty()) continue;  // its result is a final's
-    figures += fmt::format("<figure><figcaption title=\"{0}\">{0}</figcaption>{1}</figure>\n", task.name,
-                           curve_chart(*task.history));
+    figures += figure_of(task, curve_chart(*task.history));
   }
   if (figures.empty()) return note("No trial succeeded.");
   return "<div class=\"curves\">\n" + figures + "</div>\n" +
          left_out(kMostCurves, target.tasks.size(), "lighter task");
+}
+
+std::vector<TaskView> ranged_tasks_of(const TargetView& target) {
+  std::vector<TaskView> tasks = target.tasks;
+  std::erase_if(tasks, [](const TaskView& task) { return task.speeds.entries.empty(); });
+  return tasks;
+}
+
+std::string speeds_part(const TargetView& target, const Logs& logs) {
+  const std::vector<TaskView> tasks = ranged_tasks_of(target);
+  if (tasks.empty()) return note("No task with a result has sizes that vary.");
+  std::string figures;
+  std::string rows;
+  for (const TaskView& task : at_most(kMostCurves, tasks)) {
+    figures += figure_of(task, speed_chart(task.speeds));
+    for (const SizeSpeeds::Entry& entry : at_most(kMostRows, task.speeds.entries)) {
+      const Seconds seconds = entry.time->seconds;
+      const std::optional<double> gflops = entry.gflops();
+      rows += html::row({&entry == task.speeds.entries.data() ? task.name : "",
+                         escaped(sizes_text(entry.time->sizes)), format_seconds(seconds),
+                         gflops ? format_number(*gflops) : "-", gain_text(seconds, entry.default_seconds),
+                         escaped(logs.line_name(entry.result->place()))});
+    }
+  }
+  return "<div class=\"curves\">\n" + figures + "</div>\n" +
+         html::table({"Task", "Sizes", "Time", "GFLOP/s", "Gain", "Winner's line"}, rows) +
+         left_out(kMostCurves, tasks.size(), "lighter task");
 }
 
 std::string timeline_part(const TargetView& target, const Logs& logs) {
@@ -244,6 +277,16 @@ std::string to_html(const Analysis& analysis, const History& history) {
     body += "<h2>Best so far</h2>\n" +
             note("The fastest trial yet, on a log scale. The heaviest tasks come first.") +
             for_targets(curves_part);
+    if (std::ranges::any_of(targets,
+                            [](const TargetView& target) { return !ranged_tasks_of(target).empty(); })) {
+      body += "<h2>Speed by size</h2>\n" +
+              note(
+                  "GFLOP/s at the sizes that were timed, against their work on a log scale. The dashed line "
+                  "is the "
+                  "default config's. Elsewhere on this page, such a task's time is a geometric mean over "
+                  "these sizes.") +
+              for_targets([&](const TargetView& target) { return speeds_part(target, analysis.logs); });
+    }
     body += "<h2>Timeline</h2>\n" +
             note("The trials in the log's order. Each column is split by error code.") +
             for_targets([&](const TargetView& target) { return timeline_part(target, analysis.logs); });

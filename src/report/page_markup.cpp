@@ -40,6 +40,8 @@ svg .end { text-anchor: end }
 svg rect { fill: var(--c); shape-rendering: crispEdges }
 svg path { fill: none; stroke: var(--c); stroke-width: 2 }
 svg .axis { stroke: var(--rule); stroke-width: 1 }
+svg .untuned { stroke: var(--faint); stroke-width: 1; stroke-dasharray: 3 }
+svg circle { fill: var(--c) }
 svg path.alarm { stroke: var(--bad) }
 svg text.alarm { fill: var(--bad); font-size: 13px; font-weight: bold }
 .scroll { overflow-x: auto }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "log/intervals.h"
 #include "log/tvm/records.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -22,7 +23,9 @@ void keep_whole(const Result& result, std::set<Place>& kept) {
 void keep_best(const Standing& standing, int64_t keep, std::set<Place>& kept) {
   if (standing.best() == nullptr && standing.last_failure()) kept.insert(*standing.last_failure());
   for (const Disqualified& wrong : standing.disqualified()) kept.insert(wrong.place);
-  for (const Result* result : standing.ranking()) {
+  const std::vector<const Result*> ranking = standing.ranking();
+  for (const WorkInterval& interval : intervals_of(ranking)) keep_whole(*interval.result, kept);
+  for (const Result* result : ranking) {
     keep_whole(*result, kept);
     if (result->trial && --keep == 0) break;
   }
@@ -38,6 +41,11 @@ void keep_best(const Standing& standing, int64_t keep, std::set<Place>& kept) {
 
 bool same_result(const Standing& before, const Standing* after) {
   if (after == nullptr || after->best_seconds() != before.best_seconds()) return false;
+  const auto same_interval = [](const WorkInterval& a, const WorkInterval& b) {
+    return a.least_work == b.least_work && a.result->config == b.result->config;
+  };
+  if (!std::ranges::equal(intervals_of(before.ranking()), intervals_of(after->ranking()), same_interval))
+    return false;
   return after->default_seconds() == before.default_seconds() &&
          (before.best() == nullptr || after->best()->config == before.best()->config);
 }

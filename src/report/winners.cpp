@@ -7,6 +7,7 @@
 #include <span>
 
 #include "report/omissions.h"
+#include "report/size_speeds.h"
 #include "space/named_config.h"
 #include "support/table.h"
 #include "support/text.h"
@@ -121,7 +122,7 @@ Json winner_json(const Winner& winner, bool is_in_total, const Logs& logs) {
   const ForeignTask* foreign = logs.foreign(standing);
   if (foreign != nullptr && !foreign->template_name.empty())
     json.set("template", foreign->template_name).set("in_total", is_in_total);
-  return json;
+  return with_size_speeds(std::move(json), size_speeds_of(winner.name, standing, &best), logs);
 }
 
 Json missing_json(const MissingTask& task) {
@@ -150,10 +151,6 @@ Json totals_json(const Winners& winners, const Logs& logs) {
                                    {"models", models}}));
   }
   return totals;
-}
-
-std::string gain_text(Seconds seconds, std::optional<Seconds> default_seconds) {
-  return default_seconds ? format_number(*default_seconds / seconds) + "x" : "-";
 }
 
 std::string group_text(const Group& group, const Logs& logs) {
@@ -310,7 +307,10 @@ std::string to_text(const Winners& winners, const Logs& logs) {
   bool omits = false;
   for (const Group& group : groups) {
     const std::string omissions = omissions_lines(winners, group);
-    sections.push_back(group_text(group, logs) + omissions);
+    std::vector<SizeSpeeds> speeds;
+    for (const Winner& winner : group)
+      speeds.push_back(size_speeds_of(winner.name, *winner.standing, winner.best));
+    sections.push_back(group_text(group, logs) + omissions + size_speeds_text(speeds, logs));
     omits |= !omissions.empty();
   }
   if (groups.size() > 1)

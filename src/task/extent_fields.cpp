@@ -15,7 +15,8 @@ Dim extent_from(const Fields& fields, std::string_view key, const Json& value, i
   if (!value.is_string()) return whole_number(key, value, least);
   const std::map<std::string, Dim> sizes = declared_sizes(fields);
   // Without any sizes, "64" is a slip and no formula.
-  const bool has_letter = std::ranges::any_of(value.as_string(), [](char c) { return is_identifier({&c, 1}); });
+  const bool has_letter =
+      std::ranges::any_of(value.as_string(), [](char c) { return is_identifier({&c, 1}); });
   if (sizes.empty() && !has_letter) return whole_number(key, value, least);
   const Dim formula = within(key, [&] { return read_size_formula(value.as_string(), sizes); });
   if (formula.most() < least)

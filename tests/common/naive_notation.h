@@ -94,8 +94,7 @@ class Interpreter {
     shape.resize(part.operands.size());
     const Json* given = task_.at("shapes").find(part.text);
     for (size_t d = 0; d < shape.size(); ++d) {
-      shape[d] = given ? given->as_array()[d].as_int()
-                       : std::max(shape[d], largest(part.operands[d]) + 1);
+      shape[d] = given ? given->as_array()[d].as_int() : std::max(shape[d], largest(part.operands[d]) + 1);
     }
   }
 

@@ -43,9 +43,11 @@ class RangeMaker {
  public:
   RangeMaker(Random& random, Json definition) : random_(random), task_(std::move(definition)) {
     const std::string& op = task_.at("op").as_string();
-    const bool takes_extreme = op == "compute" && task_.at("expression").as_string().find(" m") != std::string::npos;
+    const bool takes_extreme =
+        op == "compute" && task_.at("expression").as_string().find(" m") != std::string::npos;
     // The maximum or the mean of nothing is not finite, and what an epilogue makes of that is not compared.
-    const bool may_be_infinite = takes_extreme || op == "reduce" || op == "max_pool" || op.starts_with("global");
+    const bool may_be_infinite =
+        takes_extreme || op == "reduce" || op == "max_pool" || op.starts_with("global");
     if (may_be_infinite && (op == "max_pool" || random.chance(0.5))) task_.set("epilogue", Json::array());
     may_be_empty_ = !may_be_infinite || task_.at("epilogue").as_array().empty();
     declare("shared", 3);
@@ -146,20 +148,22 @@ inline SizeValues random_sizes(Random& random, const Json& spelling) {
 inline Json definition_at(const Json& spelling, const SizeValues& sizes) {
   Json definition = spelling;
   definition.erase("dims");
-  for (const char* key : {"batch", "batch_a", "batch_b", "m", "n", "k", "channels", "size", "pad", "shape", "extents"}) {
+  for (const char* key :
+       {"batch", "batch_a", "batch_b", "m", "n", "k", "channels", "size", "pad", "shape", "extents"}) {
     if (spelling.find(key) == nullptr) continue;
     definition.set(key, random_tasks::with_each_extent(spelling.at(key), [&](const Json& extent) {
-      if (!extent.is_string()) return extent;
-      return Json(std::max<int64_t>(random_tasks::number_at(parse_expression(extent.as_string()), sizes), 0));
-    }));
+                     if (!extent.is_string()) return extent;
+                     return Json(std::max<int64_t>(
+                         random_tasks::number_at(parse_expression(extent.as_string()), sizes), 0));
+                   }));
   }
   return definition;
 }
 
 // `values` has an entry for each tensor of `compute`, as from test_arguments(at_sizes(compute, sizes)). The
 // result may be empty, or hold infinities and NaNs.
-inline std::vector<double> naive_result_at(const Json& spelling, const SizeValues& sizes, const Compute& compute,
-                                           const TensorValues& values) {
+inline std::vector<double> naive_result_at(const Json& spelling, const SizeValues& sizes,
+                                           const Compute& compute, const TensorValues& values) {
   TensorValues arguments;
   for (size_t i = 0; i < compute.tensors.size(); ++i) {
     if (compute.tensors[i].is_argument()) arguments.push_back(values.at(i));

@@ -74,9 +74,13 @@ TEST_CASE("a key follows the ranges and the values of the formulas, and not thei
   CHECK(with_rows(R"j("(1 + s)*b")j").key == key);
   CHECK(with_rows(R"j("b*(s//2) + b*((s + 3)//2)")j").key == key);
   CHECK(with_rows(R"("b*s + b")", R"("dims": {"unused": {"from": 1, "to": 2}, "s": {"from": 0, "to": 512},
-                                              "b": {"from": 1, "to": 32, "typical": [8, 1]}})").key == key);
-  CHECK(with_rows(R"("b*s + b")", R"("dims": {"b": {"from": 2, "to": 32}, "s": {"from": 0, "to": 512}})").key != key);
-  for (const char* other : {R"("b*s + 1")", R"j("b*min(s, 511) + b")j", R"j("b*max(s, 1) + b")j", R"("b*s + b + s % 2")"})
+                                              "b": {"from": 1, "to": 32, "typical": [8, 1]}})")
+            .key == key);
+  CHECK(
+      with_rows(R"("b*s + b")", R"("dims": {"b": {"from": 2, "to": 32}, "s": {"from": 0, "to": 512}})").key !=
+      key);
+  for (const char* other :
+       {R"("b*s + 1")", R"j("b*min(s, 511) + b")j", R"j("b*max(s, 1) + b")j", R"("b*s + b + s % 2")"})
     CHECK(with_rows(other).key != key);
   CHECK(with_rows(R"({"from": 7, "to": 7})", "").key == with_rows("7", "").key);
 }
@@ -84,19 +88,27 @@ TEST_CASE("a key follows the ranges and the values of the formulas, and not thei
 TEST_CASE("the keys of ranged tasks never change") {
   CHECK(with_rows(R"({"from": 1, "to": 512})", "").key == "PIN1");
   CHECK(with_rows(R"("12*b*s")").key == "PIN2");
-  CHECK(ranged_task(R"j("op": "conv", "in_channels": 3, "out_channels": 8, "kernel": 3, "stride": 2, "batch": "b",
+  CHECK(ranged_task(
+            R"j("op": "conv", "in_channels": 3, "out_channels": 8, "kernel": 3, "stride": 2, "batch": "b",
                         "size": ["(s + 1)//2", {"from": 32, "to": 960}], "pad": [1, 0, "s % 2", 1], )j" +
-                    std::string(kTwoDims)).key == "PIN3");
+            std::string(kTwoDims))
+            .key == "PIN3");
 }
 
 TEST_CASE("a formula means what it does in Python, and reads back as it is written") {
-  const std::map<std::string, Dim> sizes = {{"a", Dim(OpenSize{"a", {0, 9}})}, {"b", Dim(OpenSize{"b", {1, 5}})}};
+  const std::map<std::string, Dim> sizes = {{"a", Dim(OpenSize{"a", {0, 9}})},
+                                            {"b", Dim(OpenSize{"b", {1, 5}})}};
   const std::pair<const char*, int64_t (*)(int64_t, int64_t)> cases[] = {
       {"(a - 7)//2 + 4", [](int64_t a, int64_t) { return (a + 1) / 2; }},
       {"-a % 4 + a//b*b", [](int64_t a, int64_t b) { return (12 - a) % 4 + a / b * b; }},
-      {"3*(a % b) - min(a, b, 3)*max(a, 2)", [](int64_t a, int64_t b) { return 3 * (a % b) - std::min({a, b, int64_t{3}}) * std::max<int64_t>(a, 2); }},
-      {"a if a == b or not 2 < a <= 6 else -b", [](int64_t a, int64_t b) { return a == b || a <= 2 || a > 6 ? a : -b; }},
-      {"2*(b if a and b != 3 else a*a)", [](int64_t a, int64_t b) { return 2 * (a != 0 && b != 3 ? b : a * a); }},
+      {"3*(a % b) - min(a, b, 3)*max(a, 2)",
+       [](int64_t a, int64_t b) {
+         return 3 * (a % b) - std::min({a, b, int64_t{3}}) * std::max<int64_t>(a, 2);
+       }},
+      {"a if a == b or not 2 < a <= 6 else -b",
+       [](int64_t a, int64_t b) { return a == b || a <= 2 || a > 6 ? a : -b; }},
+      {"2*(b if a and b != 3 else a*a)",
+       [](int64_t a, int64_t b) { return 2 * (a != 0 && b != 3 ? b : a * a); }},
   };
   for (const auto& [text, meaning] : cases) {
     const Dim formula = read_size_formula(text, sizes);
@@ -130,7 +142,8 @@ TEST_CASE("index notation takes sizes as numbers, and infers shapes that follow 
 }
 
 TEST_CASE("a mistake in a range or a formula is refused with its place and its cure") {
-  const auto refused = [](const std::string& rows, const std::string& start, const char* part, const std::string& dims = kTwoDims) {
+  const auto refused = [](const std::string& rows, const std::string& start, const char* part,
+                          const std::string& dims = kTwoDims) {
     check_refusal([&] { with_rows(rows, dims); }, start, {part});
   };
   refused(R"({"from": 9, "to": 1})", "m: ", "is empty");
@@ -154,10 +167,13 @@ TEST_CASE("a mistake in a range or a formula is refused with its place and its c
   for (int i = 0; i < 40; ++i) growing = "(" + growing + ")*(b + s + 1)//999";
   refused('"' + growing + '"', "m: ", "too long");
 
-  check_refusal([] { ranged_task(R"("op": "matmul", "m": 2, "n": 2, "k": {"from": 1, "to": 8}, "constant_b": true)"); },
-                "k: the constant B would be 1x1..8x2");
-  check_refusal([] { ranged_task(R"("op": "layer_norm", "shape": [4, {"from": 1, "to": 8}])"); }, "shape_1: the constant gamma");
-  const std::string conv = R"("op": "conv", "in_channels": 1, "out_channels": 1, "size": {"from": 1, "to": 4}, "kernel": )";
+  check_refusal(
+      [] { ranged_task(R"("op": "matmul", "m": 2, "n": 2, "k": {"from": 1, "to": 8}, "constant_b": true)"); },
+      "k: the constant B would be 1x1..8x2");
+  check_refusal([] { ranged_task(R"("op": "layer_norm", "shape": [4, {"from": 1, "to": 8}])"); },
+                "shape_1: the constant gamma");
+  const std::string conv =
+      R"("op": "conv", "in_channels": 1, "out_channels": 1, "size": {"from": 1, "to": 4}, "kernel": )";
   check_refusal([&] { ranged_task(conv + "5"); }, "kernel: ", {"has only 4"});
   check_refusal([&] { ranged_task(conv + R"({"from": 1, "to": 3})"); }, "kernel: ", {"cannot vary"});
 }
