@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "support/hash.h"
-#include "support/text.h"
 #include "task/declared_sizes.h"
+#include "task/knobs.h"
 #include "task/size_formula.h"
 
 namespace autotune {

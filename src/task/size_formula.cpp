@@ -8,6 +8,7 @@
 #include "support/hash.h"
 #include "support/syntax.h"
 #include "support/text.h"
+#include "task/knobs.h"
 
 namespace autotune {
 namespace {
