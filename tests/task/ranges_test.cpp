@@ -86,13 +86,13 @@ TEST_CASE("a key follows the ranges and the values of the formulas, and not thei
 }
 
 TEST_CASE("the keys of ranged tasks never change") {
-  CHECK(with_rows(R"({"from": 1, "to": 512})", "").key == "PIN1");
-  CHECK(with_rows(R"("12*b*s")").key == "PIN2");
+  CHECK(with_rows(R"({"from": 1, "to": 512})", "").key == "2eb3ebaf19cda3ed");
+  CHECK(with_rows(R"("12*b*s")").key == "7119e7e8c917b095");
   CHECK(ranged_task(
             R"j("op": "conv", "in_channels": 3, "out_channels": 8, "kernel": 3, "stride": 2, "batch": "b",
                         "size": ["(s + 1)//2", {"from": 32, "to": 960}], "pad": [1, 0, "s % 2", 1], )j" +
             std::string(kTwoDims))
-            .key == "PIN3");
+            .key == "6efb749b8a6077e3");
 }
 
 TEST_CASE("a formula means what it does in Python, and reads back as it is written") {
