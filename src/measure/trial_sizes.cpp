@@ -146,10 +146,4 @@ TrialSizes trial_sizes(const Task& task) {
   return all;
 }
 
-std::string sizes_text(const SizeValues& sizes) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : sizes) parts.push_back(fmt::format("{}={}", name, value));
-  return joined(parts, ", ");
-}
-
 }  // namespace autotune

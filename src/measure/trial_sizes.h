@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/sizes_text.h"
 #include "log/outcome.h"
 #include "measure/references.h"
 #include "task/task.h"
@@ -29,8 +30,5 @@ inline constexpr int kOddTurns = 3;
 // In order of work: the timed sizes, both ends of the ranges, 1, the corners where one size is at an end and
 // the others are not, and odd sizes that leave partial tiles.
 TrialSizes trial_sizes(const Task& task);
-
-// Such as "batch=2, tokens=17".
-std::string sizes_text(const SizeValues& sizes);
 
 }  // namespace autotune
