@@ -170,6 +170,12 @@ void Inference::yield(const Dims& shape, std::optional<ElementType> type) {
   results.push_back({std::move(extents), type ? *type : this->type(0)});
 }
 
+void Inference::yield_reshaped(const Dims& shape) {
+  keep_inputs(1);
+  node.attributes.clear();
+  yield(shape);
+}
+
 void Inference::yield_extents(const Dims& extents, const Shape& shape) {
   if (are_fixed(extents)) return yield_constant(Literal::of_ints(fixed(extents), shape));
   results.push_back({.shape = shape, .type = DType::kInt64, .extents = extents});

@@ -70,6 +70,8 @@ class Inference : public SizeChecks {
 
   // The next output. Its type is the first input's unless given.
   void yield(const Dims& shape, std::optional<ElementType> type = {});
+  // For the operators of which nothing remains but the first input and the output's shape.
+  void yield_reshaped(const Dims& shape);
   void yield_constant(Literal data);
   // Of int64s, in a fixed shape.
   void yield_extents(const Dims& extents, const Shape& shape);

@@ -54,6 +54,7 @@ void define(const Definition& op);
 
 OperatorRows elementwise_operators();
 OperatorRows activation_operators();
+OperatorRows reshape_operators();
 OperatorRows layout_operators();
 OperatorRows resize_operators();
 OperatorRows indexing_operators();

@@ -3,42 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "common/onnx_builder.h"
-#include "common/refusal.h"
-#include "common/temp_dir.h"
-#include "onnx/import.h"
+#include "importer.h"
 #include "support/files.h"
 #include "support/seeded.h"
 
 namespace autotune::graph {
 namespace {
-
-using namespace onnx_builder;
-
-struct Importer {
-  Graph operator()(const Bytes& bytes, const ModelOptions& options = {}) const {
-    save(path, bytes);
-    return import_onnx(path, options);
-  }
-  void refuses(const Bytes& bytes, std::initializer_list<const char*> parts,
-               const ModelOptions& options = {}) const {
-    check_refusal([&] { (*this)(bytes, options); }, path + ": ", parts);
-  }
-
-  TempDir folder;
-  std::string path = folder.file("model.onnx");
-};
-
-std::string output_shape(const Graph& graph) {
-  const Value& output = graph[graph.outputs.at(0)];
-  return output.shape ? list_text(*output.shape) : "unknown";
-}
-
-std::string ops_of(const Graph& graph) {
-  std::string ops;
-  for (const Operation& node : graph.nodes) ops += (ops.empty() ? "" : " ") + node.op;
-  return ops;
-}
 
 const Operation& first(const Graph& graph, const std::string& op) {
   const auto found = std::ranges::find(graph.nodes, op, &Operation::op);
@@ -142,7 +112,7 @@ TEST_CASE("an open batch is 1, and any other open dimension is asked for by name
 
 TEST_CASE("flags are read, or refused with their form") {
   const ModelOptions options = parse_model_options(Names{"a=b:0=1x3"}, Names{"n=4"}, Names{"sr=16000"});
-  CHECK(options.shapes.at("a=b:0") == Shape{1, 3});
+  CHECK(options.shapes.at("a=b:0") == ShapeRange{1, 3});
   CHECK(options.dims.at("n") == 4);
   CHECK(options.values.at("sr") == 16000);
   for (const char* bad : {"x", "=1", "x=", "x=1x", "x=-1x3", "x=1.5", "x=99999999999999999999"}) {
@@ -176,9 +146,10 @@ TEST_CASE("an If yields the branch that --value picks, or else both") {
   CHECK(ops_of(load(branching(), {.values = {{"rate", 16000}}})) == "MatMul");
   CHECK(ops_of(load(branching(), {.values = {{"rate", 8000}}})) == "MatMul MatMul");
   const Graph both = load(branching());
-  CHECK(ops_of(both) == "Equal MatMul MatMul MatMul If");
-  CHECK(both.nodes[1].branch == "y:then");
-  CHECK(both.nodes[2].branch == "y:else");
+  CHECK(ops_of(both) == "MatMul MatMul MatMul Formulas Choose");
+  CHECK(holds_at(both.nodes[0].condition, {{"rate", 16000}}));
+  CHECK(!holds_at(both.nodes[0].condition, {{"rate", 8000}}));
+  CHECK(both.nodes[1].condition == logical_not(both.nodes[0].condition));
   CHECK(both.notes.at(0).find("--value rate=") != std::string::npos);
   load.refuses(branching(), {"no int64"}, {.values = {{"rate", 0.5}}});
   load.refuses(branching(), {"one element"}, {.values = {{"x", 1}}});

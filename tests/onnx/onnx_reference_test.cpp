@@ -107,7 +107,7 @@ Ints ints_of(const Json& list) {
   return values;
 }
 
-std::string task_text(const std::string& op, const Shape& a, const Shape& b, const Shape& out,
+std::string task_text(const std::string& op, const auto& a, const auto& b, const auto& out,
                       const Ints& pads) {
   return fmt::format("{} {} {} {} {}\n", op, list_text(a), list_text(b), list_text(out), list_text(pads));
 }
@@ -135,7 +135,7 @@ TEST_CASE("real models have the operand shapes that were seen when they ran") {
       CAPTURE(entry.first);
       ModelOptions options;
       for (const auto& [name, input] : run.at("inputs").as_object()) {
-        options.shapes[name] = ints_of(input.at("shape"));
+        options.shapes[name] = exactly(ints_of(input.at("shape")));
         if (input.find("fill") != nullptr && options.shapes[name].empty())
           options.values[name] = input.at("fill").as_number();
       }
@@ -159,7 +159,7 @@ int64_t multiply_adds(const Graph& graph) {
     if (!is_counted(node)) continue;
     const Shape& weights = graph[node.inputs[1]].shape.value();
     const ValueId spread = node.is("ConvTranspose") ? node.inputs[0] : node.outputs[0];
-    total += element_count(graph[spread].shape.value()) * (element_count(weights) / weights[0]);
+    total += element_count(graph[spread].shape.value()) * (element_count(weights) / weights[0].fixed());
   }
   return total;
 }
