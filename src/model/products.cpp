@@ -64,7 +64,7 @@ void set_batches(Anchor& anchor, Matrices& a, Matrices& b) {
     a.batch.pop_back();
     b.batch.pop_back();
   }
-  if (a.batch == b.batch) {
+  if (a.batch == b.batch && are_fixed(a.batch)) {
     anchor.spelling.set("batch", spelling_of(count_of(a.batch)));
   } else {
     anchor.spelling.set("batch_a", spelling_of(a.batch)).set("batch_b", spelling_of(b.batch));

@@ -87,7 +87,9 @@ std::vector<BatchDimension> broadcast(Dims a, Dims b) {
                    fmt::format("the batch is too large; the most is {}", kMaxFieldValue));
     }
     const bool alike = (batch.back().in_a != 1) == (a[d] != 1) && (batch.back().in_b != 1) == (b[d] != 1);
-    if (!alike && batch.back().extent() != 1) batch.emplace_back();
+    // A batch that varies stays apart from a fixed number of heads, so that a model can give each its own stride.
+    const bool joins = alike && batch.back().extent().is_fixed() == next.extent().is_fixed();
+    if (!joins && batch.back().extent() != 1) batch.emplace_back();
     batch.back().in_a *= a[d];
     batch.back().in_b *= b[d];
   }
@@ -120,8 +122,8 @@ std::vector<BatchDimension> read_batch(Fields& fields) {
                  "leave it out, or give both shapes in full");
   }
   record_extents(fields, "batch", total, total == 1);
-  // With no broadcasting, the total says it all.
-  if (a != b) {
+  // With one dimension and no broadcasting, the total says it all.
+  if (a != b || a.size() > 1) {
     record_extents(fields, "batch_a", a);
     record_extents(fields, "batch_b", b);
   }
