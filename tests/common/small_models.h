@@ -16,9 +16,10 @@
 namespace autotune::small_models {
 
 struct Data {
-  model::Shape shape;
+  graph::Ints shape;
   Elements elements;
   bool is_constant = false;
+  onnx_builder::Names sizes;  // of an input, by axis: the open size that it is, or an empty name
 };
 using DataByName = std::map<std::string, Data>;
 
@@ -35,7 +36,7 @@ inline int onnx_number(DType dtype) {
   return kNumbers[static_cast<int>(dtype)];
 }
 
-inline Data data_of(DType dtype, const model::Shape& shape, const std::vector<double>& values,
+inline Data data_of(DType dtype, const graph::Ints& shape, const std::vector<double>& values,
                     bool is_constant = false) {
   std::string bytes(values.size() * size_of(dtype), '\0');
   for (size_t i = 0; i < values.size(); ++i)
@@ -45,7 +46,7 @@ inline Data data_of(DType dtype, const model::Shape& shape, const std::vector<do
 
 // What the nodes read and do not make is taken from `data`. Throws InputError.
 inline model::Model model_of(const std::vector<NodeText>& nodes, const DataByName& data,
-                             const onnx_builder::Names& outputs, Layout layout = Layout::kChannelsLast) {
+                             const onnx_builder::Names& outputs, const ExtractOptions& options = {}) {
   namespace file = onnx_builder;
   file::Bytes graph;
   std::map<std::string, bool> is_made;
@@ -60,6 +61,9 @@ inline model::Model model_of(const std::vector<NodeText>& nodes, const DataByNam
     const int type = onnx_number(given.elements.dtype());
     file::Names dims;
     for (const int64_t extent : given.shape) dims.push_back(std::to_string(extent));
+    for (size_t axis = 0; axis < given.sizes.size(); ++axis) {
+      if (!given.sizes[axis].empty()) dims[axis] = given.sizes[axis];
+    }
     graph += !given.is_constant
                  ? file::input(name, dims, type)
                  : file::block(5, file::numbers(1, given.shape) + file::number(2, type) +
@@ -68,14 +72,14 @@ inline model::Model model_of(const std::vector<NodeText>& nodes, const DataByNam
   for (const std::string& name : outputs) graph += file::output(name);
   static const TempDir folder;
   file::save(folder.file("model.onnx"), file::model(graph));
-  return model::open_model(folder.file("model.onnx"), {.layout = layout});
+  return model::open_model(folder.file("model.onnx"), options);
 }
 
-// The outputs, with each step run by the reference evaluator.
+// The outputs of a model of fixed shapes, with each step run by the reference evaluator.
 inline std::vector<Data> evaluated(const model::Model& model, const DataByName& data) {
   std::vector<std::string> arrays;
   for (const model::Array& array : model.arrays)
-    arrays.push_back(array.data ? *array.data : std::string(array.bytes(), '\0'));
+    arrays.push_back(array.data ? *array.data : std::string(array.bytes().fixed(), '\0'));
   for (const model::Port& port : model.inputs) arrays[port.array] = *data.at(port.name).elements.bytes();
   for (const model::Step& step : model.steps) {
     TensorValues arguments(step.arrays.size());
@@ -93,7 +97,7 @@ inline std::vector<Data> evaluated(const model::Model& model, const DataByName& 
   }
   std::vector<Data> outputs;
   for (const model::Port& port : model.outputs)
-    outputs.push_back({port.shape, {port.dtype, arrays[port.array]}});
+    outputs.push_back({fixed(port.shape), {port.dtype, arrays[port.array]}});
   return outputs;
 }
 

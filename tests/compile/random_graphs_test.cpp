@@ -18,7 +18,7 @@
 namespace autotune::small_models {
 namespace {
 
-using model::Shape;
+using Shape = graph::Ints;
 using onnx_builder::integer;
 using onnx_builder::ints;
 
@@ -74,7 +74,7 @@ class RandomGraph {
 
   std::string fresh(DType dtype, const Shape& shape, bool is_constant, bool is_tame = false) {
     const double wild = is_tame || chance(0.5) ? 0 : 0.04;
-    std::vector<double> values(Tensor{.shape = shape}.elements());
+    std::vector<double> values(product_of(dims_of(shape)).fixed());
     for (double& value : values) {
       value =
           static_cast<double>(random_.between(is_unsigned(dtype) ? 0 : -12, 12)) / (is_float(dtype) ? 2 : 1);
@@ -212,6 +212,25 @@ bool agrees(const Elements& found, const Elements& wanted, int64_t at, double to
   return std::abs(a - b) <= tolerance * (std::abs(b) + 1e-37);
 }
 
+void check_outputs(const RandomGraph& graph, const model::Model& model) {
+  const std::vector<Data> outputs = compiled_and_run(model, graph.data);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Data& wanted = graph.data.at(graph.outputs[i]);
+    const Elements& found = outputs[i].elements;
+    REQUIRE(outputs[i].shape == wanted.shape);
+    REQUIRE(found.dtype() == wanted.elements.dtype());
+    for (int64_t at = 0; at < found.size(); ++at) {
+      if (agrees(found, wanted.elements, at, graph.outputs[i] == graph.inexact ? 2e-6 : 0)) continue;
+      FAIL_CHECK(fmt::format("{}[{}] is {}, not {}\n{}", graph.outputs[i], at, found.number(at),
+                             wanted.elements.number(at),
+                             list_steps(model, compile_model(model, untuned(model)), false)));
+      break;
+    }
+  }
+}
+
+Layout layout_for(int seed) { return seed % 4 == 0 ? Layout::kChannelsFirst : Layout::kChannelsLast; }
+
 TEST_CASE("a compiled graph gives what its nodes give one at a time") {
   const int graphs = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 15 : 200);
   size_t nodes = 0;
@@ -219,26 +238,47 @@ TEST_CASE("a compiled graph gives what its nodes give one at a time") {
   for (int seed = 0; seed < graphs; ++seed) {
     CAPTURE(seed);
     const RandomGraph graph(seed);
-    const Layout layout = seed % 4 == 0 ? Layout::kChannelsFirst : Layout::kChannelsLast;
-    const model::Model model = model_of(graph.nodes, graph.data, graph.outputs, layout);
-    const std::vector<Data> outputs = compiled_and_run(model, graph.data);
+    const model::Model model = model_of(graph.nodes, graph.data, graph.outputs, {.layout = layout_for(seed)});
+    check_outputs(graph, model);
     nodes += graph.nodes.size();
     steps += model.steps.size();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const Data& wanted = graph.data.at(graph.outputs[i]);
-      const Elements& found = outputs[i].elements;
-      REQUIRE(outputs[i].shape == wanted.shape);
-      REQUIRE(found.dtype() == wanted.elements.dtype());
-      for (int64_t at = 0; at < found.size(); ++at) {
-        if (agrees(found, wanted.elements, at, graph.outputs[i] == graph.inexact ? 2e-6 : 0)) continue;
-        FAIL_CHECK(fmt::format("{}[{}] is {}, not {}\n{}", graph.outputs[i], at, found.number(at),
-                               wanted.elements.number(at),
-                               list_steps(model, compile_model(model, untuned(model)), false)));
-        break;
+  }
+  CHECK(steps < nodes * 3 / 4);  // or little was fused
+}
+
+// Equal extents of the inputs become one size. Channels stay fixed, and so does a 1, which may broadcast.
+graph::ModelOptions open_up(RandomGraph& graph, Random& random) {
+  graph::ModelOptions options;
+  for (const NodeText& node : graph.nodes) {
+    for (const std::string& name : node.inputs) {
+      if (name.empty() || std::ranges::count(graph.nodes, name, &NodeText::output) > 0) continue;
+      Data& input = graph.data.at(name);
+      if (input.is_constant || input.shape.size() != 4) continue;
+      input.sizes.resize(input.shape.size());
+      for (const size_t axis : {0, 2, 3}) {
+        const int64_t extent = input.shape[axis];
+        if (extent == 1) continue;
+        input.sizes[axis] = fmt::format("n{}", extent);
+        options.dims.try_emplace(input.sizes[axis], random.between(0, 1), extent + random.between(0, 40));
       }
     }
   }
-  CHECK(steps < nodes * 3 / 4);  // or little was fused
+  return options;
+}
+
+TEST_CASE("so does one that is compiled for ranges of sizes") {
+  const int graphs = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 8 : 60);
+  int ranged = 0;
+  for (int seed = 0; seed < graphs; ++seed) {
+    CAPTURE(seed);
+    RandomGraph graph(seed);
+    Random random(seed);
+    const ExtractOptions options{open_up(graph, random), layout_for(seed)};
+    const model::Model model = model_of(graph.nodes, graph.data, graph.outputs, options);
+    check_outputs(graph, model);
+    ranged += model.sizes.empty() ? 0 : 1;
+  }
+  CHECK(ranged > graphs / 2);
 }
 
 }  // namespace
