@@ -1,5 +1,6 @@
 """Fetches Whisper-tiny and SmolLM2-135M from Hugging Face, and exports them into a folder in float32."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -57,6 +58,7 @@ def build_smollm2(folder: Path) -> None:
         options = ["-c", out, "-e", "cpu", "-p", "fp32", "--extra_options", "hf_token=false"]
         subprocess.run([*builder, *options], check=True)
         onnx.save(onnx.load(f"{out}/model.onnx"), folder / "smollm2_cached.onnx")
+    shutil.copyfile(f"{source}/tokenizer.json", folder / "smollm2_tokenizer.json")
 
 
 if __name__ == "__main__":

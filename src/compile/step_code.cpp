@@ -85,35 +85,6 @@ CompiledStep variant_for(const Config& winner, const CompiledStep& usual, const 
 
 }  // namespace
 
-uint64_t signature_of(const Step& step) {
-  uint64_t hash = step.task ? hash_bytes(step.task->key) : 0;
-  const auto add = [&](auto value) { hash = hash_combine(hash, static_cast<uint64_t>(value)); };
-  const auto add_all = [&](const Dims& dims) {
-    for (const Dim& dim : dims) add(dim.hash());
-  };
-  add(step.needs_plain_sums);
-  for (const Tensor& tensor : step.compute.tensors) {
-    add(tensor.dtype);
-    add(tensor.role);
-    add_all(tensor.shape);
-    if (!tensor.placement) continue;
-    add_all({tensor.placement->offset, tensor.placement->elements});
-    add_all(tensor.placement->strides);
-  }
-  for (const Stage& stage : step.compute.stages) {
-    add(stage.body->hash);
-    add(stage.tail->hash);
-    add(stage.reduction);
-    for (const Expr& index : stage.indices) add(index->hash);
-    add_all(extents_of(stage.reduce));
-    if (!stage.is_update()) continue;
-    add_all(extents_of(stage.spatial));
-    add(stage.spatial.size());
-    add_all(extents_of(stage.serial));
-  }
-  return hash;
-}
-
 std::vector<CompiledStep> variants_of(const Step& step, const OpenSizes& sizes, const Tuning& tuning) {
   throw_if_interrupted();
   const auto space = make_schedule_space(step.compute, tuning.device, tuning.cache,

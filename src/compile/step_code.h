@@ -7,9 +7,6 @@
 
 namespace autotune::model {
 
-// Equal for steps that run the same code on whatever arrays.
-uint64_t signature_of(const Step& step);
-
 // With their programs, but no launches yet. Exactly one serves each call, and all pack their weights alike.
 // Throws NoValidKernel.
 std::vector<CompiledStep> variants_of(const Step& step, const OpenSizes& sizes, const Tuning& tuning);

@@ -12,6 +12,7 @@
 #include "model/extraction.h"
 #include "model/merging.h"
 #include "model/operands.h"
+#include "model/repeats.h"
 #include "model/unrolling.h"
 #include "onnx/operators.h"
 #include "onnx/recurrence.h"
@@ -248,6 +249,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   obstacles.refuse_if_any();
   Model model = Lowering(graph, layout, obstacles).run(weights);
   merge_steps(model);
+  drop_repeated_glue(model);
   mark_discontinuities(model);
   model.notes = graph.notes;
   return model;

@@ -24,6 +24,12 @@ struct WholeRead {
     return substitute(placement.offset_of(glue->compute.stages[0].indices), access.point_at(offset));
   }
 
+  // Each element goes to the offset that it came from.
+  bool keeps_offsets() const {
+    const Placement& placement = glue->compute.tensors[glue->output()].placement.value();
+    return load->offset() == placement.offset_of(glue->compute.stages[0].indices);
+  }
+
   ArrayId destination() const { return glue->arrays[glue->output()]; }
 };
 
@@ -40,6 +46,7 @@ bool follow(const WholeRead& read, const Array& destination, Step& step, TensorI
   Tensor& tensor = step.compute.tensors[id];
   step.arrays[id] = read.destination();
   tensor.dtype = destination.dtype;
+  if (!tensor.placement && tensor.elements() == destination.elements && read.keeps_offsets()) return true;
   if (tensor.placement) {
     const std::vector<Axis> axes = axes_for(tensor.shape, "t");
     const Expr offset = read.destination_of(tensor.placement->offset_of(indices_of(axes)));

@@ -46,6 +46,9 @@ struct Step {
   bool is_elementwise_glue() const;
 };
 
+// Equal for steps that run the same code on whatever arrays.
+uint64_t signature_of(const Step& step);
+
 // From loads that name arrays to loads of the step's flat tensors, which it gains as needed.
 Expr adopt_arrays(Step& step, const std::vector<Array>& arrays, const Expr& expr);
 

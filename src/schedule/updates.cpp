@@ -4,9 +4,11 @@
 #include <ranges>
 
 #include "ir/sizes.h"
+#include "ir/traverse.h"
 #include "ir/verify.h"
 #include "schedule/estimate.h"
 #include "schedule/gpu/launch.h"
+#include "schedule/update_target.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -15,13 +17,22 @@ namespace {
 // Every GPU allows a block of so many, whatever registers they take.
 constexpr int64_t kThreadsOfAnUpdate = 64;
 
+// With the guard of its store apart from the offset, so that rows are seen to be rows.
+FlatStage flat_update(const Compute& compute) {
+  FlatStage flat = flatten(compute, compute.stages[0]);
+  const auto [offset, guard] = update_target(flat.destination->offset());
+  if (!is_true(guard))
+    flat.destination = load(flat.destination->tensor(), {offset}, guard, flat.destination->fill());
+  return flat;
+}
+
 class UpdateSpace final : public ScheduleSpace {
  public:
   UpdateSpace(const Compute& compute, Target target)
       : target_(std::move(target)),
         buffers_(buffers_for(compute)),
         serial_(compute.stages[0].serial),
-        nest_(make_nest(flatten(compute, compute.stages[0]), buffers_)) {}
+        nest_(make_nest(flat_update(compute), buffers_)) {}
 
   const std::vector<Knob>& knobs() const override { return knobs_; }
   Point default_point() const override { return {}; }
@@ -39,9 +50,25 @@ class UpdateSpace final : public ScheduleSpace {
             substitute(nest_.body, point), substitute(nest_.destination->guard(), point)};
   }
 
-  Block in_serial_loops(Block body) const {
+  // No step from here on stores anything, anywhere in the row. So work follows a length that is data.
+  Expr end_of(const Axis& serial, std::string_view row) const {
+    Expr end = serial.extent;
+    const auto reads_output = [&](const Expr& load) { return load->tensor() == nest_.destination->tensor(); };
+    for (const Expr& condition : conjuncts(nest_.destination->guard())) {
+      if (serial_.size() > 1 || condition->op != Op::kNonNegative || depends_on(condition, row) ||
+          std::ranges::any_of(parts_of(condition, Op::kLoad), reads_output))
+        continue;
+      const Expr& slack = condition->args[0];
+      if (const std::optional<Dim> stride = stride_along(slack, serial.name); stride && stride->most() < 0)
+        end = min(end, substitute(slack, {{serial.name, 0}}) / Expr(-*stride) + 1);
+    }
+    return end;
+  }
+
+  Block in_serial_loops(Block body, const Bindings& point, std::string_view row = "$row") const {
     for (const Axis& axis : serial_ | std::views::reverse) {
-      if (axis.extent != 1) body = {Loop{axis.name, 0, axis.extent, std::move(body)}};
+      if (axis.extent != 1)
+        body = {Loop{axis.name, 0, substitute(end_of(axis, row), point), std::move(body)}};
     }
     return body;
   }
@@ -55,7 +82,7 @@ class UpdateSpace final : public ScheduleSpace {
     Block body;
     Bindings point;
     bind_position(point, nest_.spatial, named_in(body, "$point", min(own, points - 1)));
-    append(body, in_serial_loops({store_at(point)}));
+    append(body, in_serial_loops({store_at(point)}, point));
     return {nest_.name, blocks, {Branch{less(own, points), std::move(body)}}, false, threads};
   }
 
@@ -84,7 +111,7 @@ class UpdateSpace final : public ScheduleSpace {
     const Axis item{is_shared ? kWorkItem : "$point", volume(outer) * parts};
     Bindings point;
     bind_position(point, outer, item.index() / parts);
-    Block body = in_serial_loops(part_of_row(point, row, item.index() % parts, parts));
+    Block body = in_serial_loops(part_of_row(point, row, item.index() % parts, parts), point, row.name);
     if (is_shared || item.extent == 1) return {nest_.name, item.extent, std::move(body)};
     return {nest_.name, 1, {Loop{item.name, 0, item.extent, std::move(body)}}};
   }

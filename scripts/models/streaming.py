@@ -1,0 +1,252 @@
+"""Runs models whose state stays in place, each from one library, beside ONNX Runtime.
+
+SmolLM2 reads a prompt and decodes greedily. Silero listens to a signal at both of its rates.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnxruntime
+from catalogue import peer, report
+from check import LIMITS, relative_error
+from library import Array, Library, opened
+from race import SECONDS_TO_STOP_SPINNING
+from tokenizers import Tokenizer
+
+PROMPT = (
+    "<|im_start|>system\nYou are a patient teacher who answers in full sentences.<|im_end|>\n"
+    "<|im_start|>user\nMy grandmother kept bees for forty years, on a hill above a river, and she has left me "
+    "her six hives. I know almost nothing about them. It is early spring here, the nights are still cold, and "
+    "the first willows are in flower. Two of the hives are busy at noon, but the others are very quiet. Please "
+    "tell me, step by step, what I should do in the next few weeks, and why.<|im_end|>\n"
+    "<|im_start|>assistant\n"
+)
+CACHE_ROWS = 512
+# Samples in a chunk, and those of the one before that come with it.
+CHUNKS = {16000: (512, 64), 8000: (256, 32)}
+
+# From the arrays of a call's inputs, and the tokens before it, to the call and the logits that it will write.
+Prepare: TypeAlias = Callable[[dict[str, Array], int], tuple[Callable[[], object], Array]]
+
+
+@dataclass
+class Reply:
+    tokens: list[int]
+    prompt_seconds: float
+    token_seconds: float
+
+
+class Conversation:
+    """All its calls are prepared ahead, so that neither side pays for Python."""
+
+    def __init__(self, prepare: Prepare, prompt: list[int], count: int) -> None:
+        self.ids = [np.array([prompt], np.int64), *(np.zeros((1, 1), np.int64) for _ in range(count))]
+        pasts = [0, *range(len(prompt), len(prompt) + count)]
+        self.calls = [
+            prepare({"input_ids": ids, "attention_mask": np.ones((1, past + ids.size), np.int64)}, past)
+            for ids, past in zip(self.ids, pasts, strict=True)
+        ]
+
+    def reply(self) -> Reply:
+        time.sleep(SECONDS_TO_STOP_SPINNING)
+        tokens: list[int] = []
+        times = [time.perf_counter()]
+        for ids, (run, logits) in zip(self.ids, self.calls, strict=True):
+            if tokens:
+                ids[0, 0] = tokens[-1]
+            run()
+            tokens.append(int(logits[0, -1].argmax()))
+            times.append(time.perf_counter())
+        return Reply(tokens, times[1] - times[0], (times[-1] - times[1]) / (len(tokens) - 1))
+
+
+def library_calls(library: Library) -> Prepare:
+    def prepare(inputs: dict[str, Array], past: int) -> tuple[Callable[[], object], Array]:
+        call = library.prepare(inputs, {"past_sequence_length": past})
+        return call.run, call.outputs["logits"]
+
+    return prepare
+
+
+def peer_calls(session: Any) -> Prepare:
+    """As ONNX Runtime's own generator does it: the past and the present are bound to one buffer."""
+    pasts = [port.name for port in session.get_inputs() if port.name.startswith("past")]
+    caches = {name: np.zeros((1, 3, CACHE_ROWS, 64), np.float32) for name in pasts}
+    vocabulary = session.get_outputs()[0].shape[-1]
+
+    def prepare(inputs: dict[str, Array], _past: int) -> tuple[Callable[[], object], Array]:
+        logits = np.empty((*inputs["input_ids"].shape, vocabulary), np.float32)
+        presents = {name.replace("past_key_values", "present"): cache for name, cache in caches.items()}
+        binding = session.io_binding()
+        for bind, arrays in (
+            (binding.bind_input, inputs | caches),
+            (binding.bind_output, {"logits": logits} | presents),
+        ):
+            for name, array in arrays.items():
+                bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+
+        def run(_kept_alive: object = (inputs, caches)) -> None:
+            session.run_with_iobinding(binding)
+
+        return run, logits
+
+    return prepare
+
+
+def print_times(what: str, ours: list[float], theirs: list[float]) -> None:
+    ratios = [second / first for first, second in zip(ours, theirs, strict=True)]
+    cells = " | ".join(f"{1e3 * statistics.median(side):.3g} ms" for side in (ours, theirs))
+    print(
+        f"| {what} | {cells} | {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}) |",
+        flush=True,
+    )
+
+
+def decodes_alike(path: Path, library: Library, session: Any, arguments: argparse.Namespace) -> bool:
+    tokenizer = Tokenizer.from_file(str(arguments.tokenizer or path.with_name("smollm2_tokenizer.json")))
+    prompt = tokenizer.encode(PROMPT).ids
+    sides = [
+        Conversation(calls, prompt, arguments.tokens)
+        for calls in (library_calls(library), peer_calls(session))
+    ]
+    rounds = [[side.reply() for side in sides] for _ in range(1 + arguments.rounds)]
+    ours, theirs = zip(*rounds[1:], strict=True)
+    print_times(
+        f"a prompt of {len(prompt)} tokens",
+        *([reply.prompt_seconds for reply in side] for side in (ours, theirs)),
+    )
+    print_times(
+        f"each of {arguments.tokens} tokens",
+        *([reply.token_seconds for reply in side] for side in (ours, theirs)),
+    )
+    texts = {tuple(reply.tokens) for replies in rounds for reply in replies}
+    print("\nThe tokens are the same:" if len(texts) == 1 else "\nThe tokens differ:")
+    for tokens in texts:
+        print(repr(tokenizer.decode(list(tokens))))
+    return len(texts) == 1
+
+
+def voice_like(rate: int, seconds: int = 3) -> Array:
+    """A buzz with a vowel's resonances, which comes and goes, over faint noise."""
+    times = np.arange(rate * seconds) / rate
+    phase = 2 * np.pi * np.cumsum(120 + 25 * np.sin(5 * times)) / rate
+    buzz = sum(
+        np.sin(k * phase) * sum(1 / (1 + ((120 * k - peak) / 110) ** 2) for peak in (700, 1200, 2600))
+        for k in range(1, 26)
+    )
+    noise = np.random.default_rng(0).normal(0, 0.002, times.shape)
+    return np.asarray(0.1 * buzz * np.sin(7 * times).clip(0) + noise, np.float32)
+
+
+def streams_alike(_path: Path, library: Library, session: Any, arguments: argparse.Namespace) -> bool:
+    state = np.zeros((2, 1, 128), np.float32)
+
+    def ours(inputs: dict[str, Array]) -> Callable[[], Array]:
+        call = library.prepare(inputs | {"state": state})
+
+        def run() -> Array:
+            call.run()
+            return call.outputs["output"]
+
+        return run
+
+    def theirs(inputs: dict[str, Array]) -> Array:
+        output, state[:] = session.run(None, inputs | {"state": state})
+        return np.asarray(output)
+
+    def listen(calls: list[Callable[[], Array]]) -> tuple[float, Array]:
+        """Returns the time of a chunk, and all that came of the stream."""
+        time.sleep(SECONDS_TO_STOP_SPINNING)
+        state[:] = 0
+        start = time.perf_counter()
+        outputs = [call() for call in calls]
+        return (time.perf_counter() - start) / len(calls), np.concatenate([*outputs, state], None)
+
+    errors = []
+    for rate, (samples, context) in CHUNKS.items():
+        windows = np.lib.stride_tricks.sliding_window_view(voice_like(rate), context + samples)[::samples]
+        chunks = [{"input": window[None].copy(), "sr": np.array(rate, np.int64)} for window in windows]
+        sides: list[list[Callable[[], Array]]] = [
+            [ours(chunk) for chunk in chunks],
+            [partial(theirs, chunk) for chunk in chunks],
+        ]
+        rounds = [[listen(calls) for calls in sides] for _ in range(arguments.rounds)]
+        print_times(f"a chunk at {rate} Hz", *([turns[side][0] for turns in rounds] for side in (0, 1)))
+        errors += [relative_error(first[1], second[1]) for first, second in rounds]
+    print(f"\nThe worst error of a stream's outputs and last state is {max(errors):.2g}")
+    return max(errors) <= LIMITS["float32"]
+
+
+@dataclass
+class Subject:
+    sizes: list[str]
+    typical: list[str]
+    state: str
+    is_alike: Callable[[Path, Library, Any, argparse.Namespace], bool]
+
+
+SUBJECTS = {
+    "smollm2_cached": Subject(
+        [
+            "batch_size=1",
+            "kv_cache_dim=64",
+            "sequence_length=1..256",
+            f"past_sequence_length=0..{CACHE_ROWS - 1}",
+        ],
+        ["sequence_length=1,128"],
+        "present.*=past_key_values.*",
+        decodes_alike,
+    ),
+    "silero_vad_op18": Subject(["batch=1", "sequence=288..576"], [], "stateN=state", streams_alike),
+}
+
+
+def measure(path: Path, log: Path, folder: Path, arguments: argparse.Namespace) -> bool:
+    subject = SUBJECTS[path.stem]
+    flags = [f"--dim={size}" for size in subject.sizes] + [f"--typical={size}" for size in subject.typical]
+    if not arguments.untuned:
+        if not log.exists():
+            report("tune", path, *flags, "--time", arguments.time, "--log", log)
+        flags.append(f"--log={log}")
+    manifest = report("build", path, *flags, "--state", subject.state, "-o", folder, "--name", folder.name)
+    threads = int(manifest["target"].split("/")[-2].removesuffix("t"))
+    print(f"\n{path.stem}, with ONNX Runtime {onnxruntime.__version__} and {threads} threads")
+    print("\n| Call | autotune | ONNX Runtime | Speed-up |\n|---|---|---|---|", flush=True)
+    with opened(folder) as library:
+        return subject.is_alike(path, library, peer(path, threads), arguments)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("scripts/bench/streaming", description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path, help=" or ".join(f"{name}.onnx" for name in SUBJECTS))
+    parser.add_argument("--time", default="60s", help="tune each for this long (default: 60s)")
+    parser.add_argument("--untuned", action="store_true", help="neither tune nor read a log")
+    parser.add_argument("--logs", type=Path, help="keep the logs in this folder, and use any that are there")
+    parser.add_argument("--rounds", type=int, default=9, help="turns of each side (default: 9)")
+    parser.add_argument("--tokens", type=int, default=64, help="decode so many (default: 64)")
+    parser.add_argument("--tokenizer", type=Path, help="(default: smollm2_tokenizer.json beside the model)")
+    arguments = parser.parse_args()
+    if unknown := [str(path) for path in arguments.models if path.stem not in SUBJECTS]:
+        parser.error(f"the state of {', '.join(unknown)} is not known")
+    if arguments.rounds < 1 or not 1 <= arguments.tokens <= CACHE_ROWS // 2:
+        parser.error(f"it takes at least one round, and from 1 to {CACHE_ROWS // 2} tokens")
+    with tempfile.TemporaryDirectory() as scratch:
+        logs = arguments.logs or Path(scratch)
+        logs.mkdir(exist_ok=True)
+        results = [
+            measure(path, logs / f"{path.stem}.streaming.log", Path(scratch) / path.stem, arguments)
+            for path in arguments.models
+        ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
