@@ -24,7 +24,28 @@ bool is_buffer(const Plan& plan, int32_t position) {
   return position >= 0 && position < std::ssize(plan.buffers);
 }
 
+bool is_formula_row(const Plan& plan, std::optional<FormulaId> row) {
+  return !row || (*row >= 0 && *row < std::ssize(plan.sizing.formulas));
+}
+
+void validate_sizing(const Plan& plan) {
+  const auto& [sizes, formulas, rules, buffer] = plan.sizing;
+  require(formulas.size() >= sizes.size() && formulas.empty() == sizes.empty(), "sizes", "no rows");
+  for (int64_t row = std::ssize(sizes); row < std::ssize(formulas); ++row) {
+    const auto [op, a, b, c] = formulas[row];
+    const int64_t third = op == FormulaOp::kSelect ? c : 0;
+    require(op != FormulaOp::kSize && op <= FormulaOp::kSelect && std::min<int64_t>({a, b, third}) >= 0 &&
+                std::max<int64_t>({a, b, third}) < row,
+            "formula", "impossible operation");
+  }
+  for (const CallRule& rule : rules) require(is_formula_row(plan, rule.holds), "rule", "no such formula");
+  require(!buffer || (is_buffer(plan, *buffer) &&
+                      plan.buffers[*buffer].bytes == std::ssize(sizes) * size_of(DType::kInt64)),
+          "sizes", "no buffer that fits them");
+}
+
 void validate(const Plan& plan, const Launch& launch) {
+  require(is_formula_row(plan, launch.actual_items), launch.name, "no such formula");
   require(launch.image.empty() || launch.entry_offset < launch.image.size(), launch.name,
           "entry outside the code");
   require(is_size(launch.items) && is_size(launch.scratch_bytes) && is_size(launch.shared_bytes), launch.name,
@@ -63,8 +84,9 @@ int64_t compared_bytes(const Check& check, const Buffer& found) {
 }  // namespace
 
 void validate(const Plan& plan) {
+  validate_sizing(plan);
   for (const Buffer& buffer : plan.buffers) {
-    require(is_size(buffer.bytes), buffer.name, "impossible size");
+    require(is_size(buffer.bytes) && is_formula_row(plan, buffer.actual_bytes), buffer.name, "impossible size");
     require(buffer.contents <= Contents::kInline && is_valid(buffer.dtype), buffer.name, "unknown contents");
     const bool has_value = buffer.contents == Contents::kScalar || buffer.contents == Contents::kInline;
     require(!has_value || std::ssize(buffer.value) == buffer.bytes, buffer.name, "impossible value");
@@ -95,10 +117,18 @@ void validate(const Plan& plan, const Ports& ports) {
   std::set<int32_t> callers;
   for (const bool is_output : {false, true}) {
     for (const std::optional<int32_t> buffer : is_output ? ports.outputs : ports.inputs) {
-      require(!buffer || (is_of(*buffer, is_output ? Contents::kComputed : Contents::kUploaded) &&
-                          callers.insert(*buffer).second),
-              "port", "no buffer of its own");
+      if (!buffer) continue;
+      const bool is_state = ports.is_state(*buffer);
+      if (is_state && is_output && std::ranges::count(ports.outputs, buffer) == 1) continue;
+      const bool suits = ((is_output || is_state) && is_of(*buffer, Contents::kComputed)) ||
+                         (!is_output && is_of(*buffer, Contents::kUploaded));
+      require(suits && callers.insert(*buffer).second, "port", "no buffer of its own");
     }
+  }
+  for (const CallSize& size : plan.sizing.sizes) {
+    require(!size.input || (*size.input >= 0 && *size.input < std::ssize(ports.inputs) &&
+                            is_valid(size.dtype) && !is_float(size.dtype)),
+            size.name, "no input that gives it");
   }
   std::set<int32_t> in_call;
   for (const std::vector<Launch>* launches : {&plan.setup, &plan.call}) {
@@ -111,8 +141,9 @@ void validate(const Plan& plan, const Ports& ports) {
                                                    buffer.contents == Contents::kDerived);
         require(is_weight || is_of(argument, Contents::kComputed) || callers.contains(argument), buffer.name,
                 "nothing fills it");
-        require(launches == &plan.call || !callers.contains(argument), launch.name,
-                "setup needs a call's array");
+        require(launches == &plan.call ||
+                    !(callers.contains(argument) || buffer.actual_bytes || argument == plan.sizing.buffer),
+                launch.name, "setup needs a call's array or sizes");
         if (launches == &plan.call) in_call.insert(argument);
       }
     }

@@ -1,6 +1,7 @@
 // How a caller meets a model's plan: which buffers are its arrays, and what a call asserts of them.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string_view>
 
@@ -21,6 +22,10 @@ struct Ports {
   std::vector<std::optional<int32_t>> inputs;
   std::vector<std::optional<int32_t>> outputs;
   std::vector<BufferAssertion> assertions;
+
+  bool is_state(int32_t buffer) const {
+    return std::ranges::count(inputs, buffer) > 0 && std::ranges::count(outputs, buffer) > 0;
+  }
 
   static auto fields(auto& p) { return std::tie(p.inputs, p.outputs, p.assertions); }
 };

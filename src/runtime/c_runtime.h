@@ -11,4 +11,5 @@ extern "C" {
 #include "runtime/gpu.h"
 #include "runtime/opencl_driver.h"
 #include "runtime/processor.h"
+#include "runtime/sizes.h"
 }

@@ -9,18 +9,6 @@
 
 enum { kHugePage = 2 << 20, kLeastForHugePages = 512 << 10, kCacheLine = 64 };
 
-bool at_is_callers(const at_buffer* buffer) {
-  return (buffer->region == AT_INPUT || buffer->region == AT_OUTPUT) && buffer->bytes > 0;
-}
-
-bool at_has_arrays(const at_plan* plan, void* const* pointers) {
-  for (int i = 0; i < plan->buffer_count; ++i) {
-    const at_buffer* buffer = &plan->buffers[i];
-    if (at_is_callers(buffer) && pointers[buffer->place] == NULL) return false;
-  }
-  return true;
-}
-
 // Kernels were tuned in huge pages.
 void* at_allocate(size_t bytes) {
   const size_t unit = bytes >= kLeastForHugePages ? kHugePage : kCacheLine;
@@ -32,6 +20,7 @@ void* at_allocate(size_t bytes) {
 }
 
 const char* at_status_text(autotune_status status) {
+  if (status == AUTOTUNE_BAD_SIZE) return "a size is outside its range, or the sizes do not go together";
   switch (status) {
     case AUTOTUNE_OK: return "no error";
     case AUTOTUNE_BAD_ARGUMENT: return "a pointer is null or unsuitable, or an option is out of range";

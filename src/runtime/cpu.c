@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "runtime/processor.h"
 
@@ -83,25 +84,63 @@ void at_launch_on_cpu(const at_cpu_launch* launches, size_t count, int64_t times
   at_restore_float_mode(mode);
 }
 
-size_t at_workspace_bytes(const at_plan* plan, int threads) {
-  return kAlignment + plan->workspace_bytes + plan->scratch_bytes * (size_t)(threads > 1 ? threads : 1);
+static size_t aligned(size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+
+static size_t bytes_of_tables(const at_plan* plan) {
+  return aligned(sizeof(int64_t) * (size_t)plan->formula_count + sizeof(void*) * (size_t)plan->varying_count);
 }
 
-static void launch_all(const at_cpu_instance* instance, void* const* pointers, char* workspace,
-                       void* const* scratch) {
+size_t at_workspace_bytes(const at_plan* plan, int threads) {
+  return kAlignment + plan->workspace_bytes + plan->scratch_bytes * (size_t)(threads > 1 ? threads : 1) +
+         bytes_of_tables(plan) + plan->varying_bytes;
+}
+
+// The parts of the workspace, in their order. The varying buffers come last, so that a small call touches
+// only its start.
+typedef struct {
+  char* fixed;
+  void* const* scratch;  // by thread
+  int64_t* values;       // of the formulas
+  void** varying;        // where each of those buffers is in this call
+} call_memory;
+
+static void lay_out_varying(const at_plan* plan, const call_memory* memory) {
+  char* next = (char*)memory->values + bytes_of_tables(plan);
+  for (int i = 0; plan->varying_count > 0 && i < plan->buffer_count; ++i) {
+    const at_buffer* buffer = &plan->buffers[i];
+    if (buffer->region != AT_VARYING) continue;
+    memory->varying[buffer->place] = next;
+    next += aligned(at_bytes_of(buffer, memory->values));
+  }
+}
+
+static void* address_of(const at_cpu_instance* instance, int position, void* const* pointers,
+                        const call_memory* memory) {
+  const at_buffer* buffer = &instance->plan->buffers[position];
+  switch (buffer->region) {
+    case AT_PACKED: return (char*)instance->packed + buffer->place;
+    case AT_WORKSPACE: return memory->fixed + buffer->place;
+    case AT_VARYING: return memory->varying[buffer->place];
+    case AT_SIZES: return memory->values;
+    case AT_STATE:
+      return pointers[buffer->place] != NULL ? pointers[buffer->place] : instance->states[position];
+    // An empty array may be null, and a load whose lanes are all masked is slow on a page that is not there.
+    default: return at_bytes_of(buffer, memory->values) > 0 ? pointers[buffer->place] : memory->fixed;
+  }
+}
+
+static void launch_all(const at_cpu_instance* instance, void* const* pointers, const call_memory* memory) {
   const at_plan* plan = instance->plan;
   const uint64_t mode = at_use_default_float_mode();
   for (int i = 0; i < plan->launch_count; ++i) {
     const at_launch* row = &plan->launches[i];
+    const int64_t items = at_items_of(row, memory->values);
+    if (items == 0) continue;
     void* arguments[row->argument_count + 1];
-    for (int a = 0; a < row->argument_count; ++a) {
-      const at_buffer* buffer = &plan->buffers[plan->arguments[row->first_argument + a]];
-      arguments[a] = buffer->region == AT_PACKED      ? (char*)instance->packed + buffer->place
-                     : buffer->region == AT_WORKSPACE ? workspace + buffer->place
-                                                      : pointers[buffer->place];
-    }
+    for (int a = 0; a < row->argument_count; ++a)
+      arguments[a] = address_of(instance, plan->arguments[row->first_argument + a], pointers, memory);
     const unsigned char* entry = plan->code + row->code;
-    at_cpu_launch launch = {NULL, arguments, row->items, scratch};
+    at_cpu_launch launch = {NULL, arguments, items, memory->scratch};
     memcpy((void*)&launch.kernel, (const void*)&entry, sizeof launch.kernel);
     const int64_t start = instance->launch_seconds != NULL ? at_nanoseconds() : 0;
     launch_one(&launch, instance->threads);
@@ -111,39 +150,67 @@ static void launch_all(const at_cpu_instance* instance, void* const* pointers, c
   at_restore_float_mode(mode);
 }
 
-autotune_status at_cpu_run(at_cpu_instance* instance, void* const* pointers) {
+static const char* failed_assertion(const at_plan* plan, const call_memory* memory) {
+  for (int i = 0; i < plan->assertion_count; ++i) {
+    const at_assertion* assertion = &plan->assertions[i];
+    if (at_items_of(&plan->launches[assertion->launch], memory->values) == 0) continue;
+    int32_t flag = 0;
+    memcpy(&flag, memory->fixed + plan->buffers[assertion->buffer].place, sizeof flag);
+    if (flag != 0) return assertion->message;
+  }
+  return NULL;
+}
+
+autotune_status at_cpu_run(at_cpu_instance* instance, const at_call* call) {
   const at_plan* plan = instance->plan;
   const autotune_threads* threads = instance->threads;
-  instance->failed_assertion = NULL;
+  instance->refusal = NULL;
   const int count = threads != NULL ? threads->count : 1;
-  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL) ||
-      !at_has_arrays(plan, pointers))
+  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL))
     return AUTOTUNE_BAD_ARGUMENT;
   char* const workspace = (char*)instance->workspace + (-(uintptr_t)instance->workspace & (kAlignment - 1));
 
-  void* scratch[count];
-  for (int i = 0; i < count; ++i)
+  void* scratch[count + 1];
+  for (int i = 0; i <= count; ++i)
     scratch[i] = workspace + plan->workspace_bytes + plan->scratch_bytes * (size_t)i;
+  int64_t* const values = scratch[count];
+  const call_memory memory = {workspace, scratch, values, (void**)(values + plan->formula_count)};
+
+  const autotune_status status = at_work_out(plan, call, values, instance->complaint);
+  if (status == AUTOTUNE_BAD_SIZE) instance->refusal = instance->complaint;
+  if (status != AUTOTUNE_OK) return status;
+  if (!at_has_arrays(plan, call->pointers, values)) return AUTOTUNE_BAD_ARGUMENT;
+  lay_out_varying(plan, &memory);
 
   if (threads != NULL && threads->run == run_on_own_pool) at_pool_recover_from_fork(threads->context);
-  launch_all(instance, pointers, workspace, scratch);
-
-  for (int i = 0; i < plan->assertion_count; ++i) {
-    int32_t flag = 0;
-    memcpy(&flag, workspace + plan->buffers[plan->assertions[i].buffer].place, sizeof flag);
-    if (flag == 0) continue;
-    instance->failed_assertion = plan->assertions[i].message;
-    return AUTOTUNE_BAD_INPUT;
-  }
-  return AUTOTUNE_OK;
+  launch_all(instance, call->pointers, &memory);
+  instance->refusal = failed_assertion(plan, &memory);
+  return instance->refusal == NULL ? AUTOTUNE_OK : AUTOTUNE_BAD_INPUT;
 }
 
-autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* packed, void* workspace,
+autotune_status at_run_on_cpu(const at_plan* plan, const at_call* call, void* packed, void* workspace,
                               const autotune_threads* threads) {
   if (!at_can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
   if (workspace == NULL || (packed == NULL && plan->packed_bytes > 0)) return AUTOTUNE_BAD_ARGUMENT;
   at_cpu_instance borrowed = {.plan = plan, .packed = packed, .workspace = workspace, .threads = threads};
-  return at_cpu_run(&borrowed, pointers);
+  return at_cpu_run(&borrowed, call);
+}
+
+// They start as zeros, and take no memory until they are written. Huge pages would undo that: a cache is used
+// in many short runs that lie far apart.
+static bool reserve_states(at_cpu_instance* instance) {
+  const at_plan* plan = instance->plan;
+  instance->states = (void**)calloc((size_t)plan->buffer_count + 1, sizeof *instance->states);
+  for (int i = 0; instance->states != NULL && i < plan->buffer_count; ++i) {
+    if (plan->buffers[i].region != AT_STATE) continue;
+    const size_t bytes = plan->buffers[i].bytes + 1;
+    void* state =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (state == MAP_FAILED) return false;
+    madvise(state, bytes, MADV_NOHUGEPAGE);
+    instance->states[i] = state;
+  }
+  return instance->states != NULL;
 }
 
 autotune_status at_cpu_create(const at_plan* plan, const autotune_options* options,
@@ -164,13 +231,20 @@ autotune_status at_cpu_create(const at_plan* plan, const autotune_options* optio
   }
   made->workspace = at_allocate(at_workspace_bytes(plan, count));
   made->packed = at_allocate(plan->packed_bytes);
-  const bool has_all = made->threads != NULL && made->workspace != NULL && made->packed != NULL;
+  made->complaint = malloc(kComplaintBytes);
+  const bool has_all = made->threads != NULL && made->workspace != NULL && made->packed != NULL &&
+                       made->complaint != NULL && reserve_states(made);
   return has_all ? AUTOTUNE_OK : AUTOTUNE_OUT_OF_RESOURCES;
 }
 
 void at_cpu_destroy(at_cpu_instance* instance) {
   if (instance == NULL) return;
   at_threads_destroy(instance->own_threads);
+  for (int i = 0; instance->states != NULL && i < instance->plan->buffer_count; ++i) {
+    if (instance->states[i] != NULL) munmap(instance->states[i], instance->plan->buffers[i].bytes + 1);
+  }
+  free((void*)instance->states);
+  free(instance->complaint);
   free(instance->packed);
   free(instance->workspace);
   free(instance);

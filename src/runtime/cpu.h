@@ -3,7 +3,7 @@
 #define AUTOTUNE_RUNTIME_CPU_H
 
 #include "runtime/pool.h"
-#include "runtime/tables.h"
+#include "runtime/sizes.h"
 
 // Our pool, which is their `context`. With no `cpus` to pin them to, they are no more than the affinity mask
 // allows. Null if the system refuses.
@@ -23,7 +23,7 @@ void at_launch_on_cpu(const at_cpu_launch* launches, size_t count, int64_t times
 
 // One call of a plan, in memory that the caller owns.
 size_t at_workspace_bytes(const at_plan* plan, int threads);
-autotune_status at_run_on_cpu(const at_plan* plan, void* const* pointers, void* packed, void* workspace,
+autotune_status at_run_on_cpu(const at_plan* plan, const at_call* call, void* packed, void* workspace,
                               const autotune_threads* threads);
 
 // A plan with memory and threads of its own.
@@ -34,14 +34,16 @@ typedef struct {
   const autotune_threads* threads;
   autotune_threads* own_threads;
   autotune_threads callers_threads;
-  const char* failed_assertion;  // in the last call
-  double* launch_seconds;        // if set, a call times each launch
+  void** states;           // its own, by buffer
+  const char* refusal;     // of the last call: an assertion that failed, or the complaint
+  char* complaint;         // of sizes
+  double* launch_seconds;  // if set, a call times each launch
 } at_cpu_instance;
 
 // Whatever it returns, `instance` is to be destroyed.
 autotune_status at_cpu_create(const at_plan* plan, const autotune_options* options,
                               at_cpu_instance** instance);
-autotune_status at_cpu_run(at_cpu_instance* instance, void* const* pointers);
+autotune_status at_cpu_run(at_cpu_instance* instance, const at_call* call);
 void at_cpu_destroy(at_cpu_instance* instance);
 
 #endif

@@ -45,6 +45,8 @@ static bool import_cuda(at_cuda* own) {
                            "the driver is of CUDA %d.%d, and the oldest that will do is %d.%d",
                            AT_CUDA_VERSION(own->version), AT_CUDA_VERSION(kOldestCudaDriver));
   }
+  if (!at_import(&own->gpu, "cuGraphNodeSetEnabled", (void*)&own->api.cuGraphNodeSetEnabled))
+    at_forget_failure(&own->gpu);
   return true AT_CUDA_FUNCTIONS(AT_IMPORT);
 }
 
@@ -194,6 +196,14 @@ bool at_cuda_launch(at_cuda* own, const at_gpu_launch* launch, struct CUstream_s
       own->api.cuLaunchKernel(launch->kernel->entry, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                               launch->shared_bytes, stream, launch->values, NULL);
   return at_cuda_check(own, "cuLaunchKernel", code);
+}
+
+bool at_cuda_launch_all(at_cuda* own, const at_gpu_launch* launches, size_t count,
+                        struct CUstream_st* stream) {
+  for (size_t i = 0; i < count; ++i) {
+    if (launches[i].grid[0] != 0 && !at_cuda_launch(own, &launches[i], stream)) return false;
+  }
+  return true;
 }
 
 static bool cuda_launch(at_gpu* gpu, const at_gpu_launch* launch, struct _cl_event** event) {

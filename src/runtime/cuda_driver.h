@@ -52,6 +52,7 @@ typedef struct {
   F(int, cuMemcpyHtoDAsync_v2, (unsigned long long, const void*, size_t, struct CUstream_st*))     \
   F(int, cuMemcpyDtoHAsync_v2, (void*, unsigned long long, size_t, struct CUstream_st*))           \
   F(int, cuMemsetD8Async, (unsigned long long, unsigned char, size_t, struct CUstream_st*))        \
+  F(int, cuMemsetD32Async, (unsigned long long, unsigned, size_t, struct CUstream_st*))            \
   F(int, cuModuleLoadData, (struct CUmod_st**, const void* image))                                 \
   F(int, cuModuleUnload, (struct CUmod_st*))                                                       \
   F(int, cuModuleGetFunction, (struct CUfunc_st**, struct CUmod_st*, const char* name))            \
@@ -64,6 +65,7 @@ typedef struct {
   F(int, cuStreamCreate, (struct CUstream_st**, unsigned flags))                                   \
   F(int, cuStreamDestroy_v2, (struct CUstream_st*))                                                \
   F(int, cuStreamSynchronize, (struct CUstream_st*))                                               \
+  F(int, cuStreamWaitEvent, (struct CUstream_st*, struct CUevent_st*, unsigned flags))             \
   F(int, cuStreamGetCtx, (struct CUstream_st*, struct CUctx_st**))                                 \
   F(int, cuStreamIsCapturing, (struct CUstream_st*, int* status))                                  \
   F(int, cuEventCreate, (struct CUevent_st**, unsigned flags))                                     \
@@ -88,6 +90,8 @@ typedef struct {
 
 typedef struct {
   AT_CUDA_FUNCTIONS(AT_DECLARE)
+  // Null before CUDA 11.6.
+  int (*cuGraphNodeSetEnabled)(struct CUgraphExec_st*, struct CUgraphNode_st*, unsigned is_enabled);
 } at_cuda_api;
 
 typedef struct {
@@ -105,5 +109,8 @@ typedef struct {
 // As at_check, with the driver's words for the code.
 bool at_cuda_check(at_cuda* own, const char* call, int code);
 bool at_cuda_launch(at_cuda* own, const at_gpu_launch* launch, struct CUstream_st* stream);
+// One by one, and without those of no blocks.
+bool at_cuda_launch_all(at_cuda* own, const at_gpu_launch* launches, size_t count,
+                        struct CUstream_st* stream);
 
 #endif

@@ -47,12 +47,18 @@ void at_chain_destroy(const at_cuda* own, const at_chain* chain) {
   if (chain->graph != NULL) own->api.cuGraphDestroy(chain->graph);
 }
 
+typedef struct {
+  struct CUgraphNode_st* handle;
+  size_t blocks;
+  bool is_skipped;
+} held_node;
+
 struct at_graph {
   at_chain chain;
   const at_gpu_launch* launches;
   size_t count;
-  unsigned long long* addresses;   // that the nodes hold, one launch's after another's
-  struct CUgraphNode_st* nodes[];  // by launch
+  unsigned long long* addresses;  // that the nodes hold, one launch's after another's
+  held_node nodes[];              // by launch
 };
 
 static unsigned long long address_in(const at_gpu_launch* launch, size_t argument) {
@@ -74,7 +80,7 @@ bool at_cuda_record(at_gpu* gpu, const at_gpu_launch* launches, size_t count, at
   at_cuda* own = (at_cuda*)gpu;
   size_t argument_count = 0;
   for (size_t i = 0; i < count; ++i) argument_count += launches[i].argument_count;
-  at_graph* made = *graph = calloc(1, sizeof *made + count * sizeof(struct CUgraphNode_st*));
+  at_graph* made = *graph = calloc(1, sizeof *made + count * sizeof(held_node));
   if (made != NULL) made->addresses = calloc(argument_count + 1, sizeof *made->addresses);
   if (made == NULL || made->addresses == NULL)
     return at_fail_because(gpu, AT_REFUSED, "the host is out of memory");
@@ -84,23 +90,38 @@ bool at_cuda_record(at_gpu* gpu, const at_gpu_launch* launches, size_t count, at
   unsigned long long* addresses = made->addresses;
   for (size_t i = 0; i < count; addresses += launches[i++].argument_count) {
     if (!at_chain_add_launch(own, &made->chain, &launches[i])) return false;
-    made->nodes[i] = made->chain.last;
+    made->nodes[i] = (held_node){made->chain.last, launches[i].grid[0], false};
     note_addresses(&launches[i], addresses);
   }
   return at_chain_instantiate(own, &made->chain);
 }
 
-// Only the nodes whose arguments have changed are touched. That leaves alone a replay that is still queued.
+static bool update_node(at_cuda* own, const at_graph* graph, held_node* node, const at_gpu_launch* launch,
+                        unsigned long long* addresses) {
+  struct CUgraphExec_st* executable = graph->chain.executable;
+  const bool is_skipped = launch->grid[0] == 0;
+  if (is_skipped != node->is_skipped &&
+      !at_cuda_check(own, "cuGraphNodeSetEnabled",
+                     own->api.cuGraphNodeSetEnabled(executable, node->handle, !is_skipped)))
+    return false;
+  node->is_skipped = is_skipped;
+  if (is_skipped || (node->blocks == launch->grid[0] && has_addresses(launch, addresses))) return true;
+  const at_cuda_kernel_node wanted = node_for(launch);
+  const int code = own->api.cuGraphExecKernelNodeSetParams(executable, node->handle, (const void*)&wanted);
+  if (!at_cuda_check(own, "cuGraphExecKernelNodeSetParams", code)) return false;
+  node->blocks = launch->grid[0];
+  note_addresses(launch, addresses);
+  return true;
+}
+
+// Only the nodes that have changed are touched. That leaves alone a replay that is still queued.
 bool at_cuda_replay(at_cuda* own, at_graph* graph, struct CUstream_st* stream) {
   unsigned long long* addresses = graph->addresses;
   for (size_t i = 0; i < graph->count; addresses += graph->launches[i++].argument_count) {
     const at_gpu_launch* launch = &graph->launches[i];
-    if (has_addresses(launch, addresses)) continue;
-    const at_cuda_kernel_node node = node_for(launch);
-    const int code =
-        own->api.cuGraphExecKernelNodeSetParams(graph->chain.executable, graph->nodes[i], (const void*)&node);
-    if (!at_cuda_check(own, "cuGraphExecKernelNodeSetParams", code)) return false;
-    note_addresses(launch, addresses);
+    if (launch->grid[0] == 0 && own->api.cuGraphNodeSetEnabled == NULL)
+      return at_cuda_launch_all(own, graph->launches, graph->count, stream);
+    if (!update_node(own, graph, &graph->nodes[i], launch, addresses)) return false;
   }
   return at_chain_launch(own, &graph->chain, stream);
 }

@@ -95,7 +95,7 @@ struct at_driver {
   // The launches take only memory, and must outlive the graph. Any graph is to be discarded, even after a
   // failure.
   bool (*record)(at_gpu* gpu, const at_gpu_launch* launches, size_t count, at_graph** graph);
-  // Queues its launches, with their arguments as they are now.
+  // Queues its launches, with their arguments and grids as they are now. One of no blocks is left out.
   bool (*replay)(at_gpu* gpu, at_graph* graph);
   void (*discard)(at_gpu* gpu, at_graph* graph);
 };

@@ -38,7 +38,9 @@ autotune_status at_gpu_create(const at_plan* plan, const autotune_options* optio
   made->arguments = (void**)calloc((size_t)plan->argument_count + 1, sizeof *made->arguments);
   made->kernels = calloc((size_t)plan->launch_count + 1, sizeof *made->kernels);
   made->launches = calloc((size_t)plan->launch_count + 1, sizeof *made->launches);
-  if (made->memory == NULL || made->arguments == NULL || made->kernels == NULL || made->launches == NULL)
+  made->values = calloc((size_t)plan->formula_count + 1, sizeof *made->values);
+  if (made->memory == NULL || made->arguments == NULL || made->kernels == NULL || made->launches == NULL ||
+      made->values == NULL)
     return AUTOTUNE_OUT_OF_RESOURCES;
   if (!owns_driver()) {
     made->refusal = at_forked;
@@ -52,6 +54,16 @@ autotune_status at_gpu_create(const at_plan* plan, const autotune_options* optio
   return status;
 }
 
+static autotune_status clear_buffer(const at_gpu_instance* instance, int position) {
+  const size_t bytes = instance->plan->buffers[position].bytes;
+  void* zeros = calloc(bytes, 1);
+  if (zeros == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
+  const bool is_clear =
+      instance->gpu->driver->write(instance->gpu, instance->memory[position], 0, zeros, bytes);
+  free(zeros);
+  return is_clear ? AUTOTUNE_OK : AUTOTUNE_DEVICE_FAILED;
+}
+
 static autotune_status make_buffers(const at_gpu_instance* instance, const char* packed) {
   const at_plan* plan = instance->plan;
   at_gpu* gpu = instance->gpu;
@@ -62,12 +74,13 @@ static autotune_status make_buffers(const at_gpu_instance* instance, const char*
     if (buffer->region == AT_PACKED &&
         !gpu->driver->write(gpu, instance->memory[i], 0, packed + buffer->place, buffer->bytes))
       return AUTOTUNE_DEVICE_FAILED;
+    const autotune_status status = buffer->region == AT_STATE ? clear_buffer(instance, i) : AUTOTUNE_OK;
+    if (status != AUTOTUNE_OK) return status;
   }
   // A wait may read them before any call has run.
   for (int i = 0; i < plan->assertion_count; ++i) {
-    const int32_t flag = 0;
-    if (!gpu->driver->write(gpu, instance->memory[plan->assertions[i].buffer], 0, &flag, sizeof flag))
-      return AUTOTUNE_DEVICE_FAILED;
+    const autotune_status status = clear_buffer(instance, plan->assertions[i].buffer);
+    if (status != AUTOTUNE_OK) return status;
   }
   for (int i = 0; i < plan->argument_count; ++i)
     instance->arguments[i] = &instance->memory[plan->arguments[i]];
@@ -102,7 +115,11 @@ static bool load_kernels(at_gpu_instance* instance) {
 }
 
 static bool launch_some(const at_gpu_instance* instance, int first, int end) {
-  return at_launch_on_gpu(instance->gpu, &instance->launches[first], (size_t)(end - first), 1, NULL);
+  for (int i = first; i < end; ++i) {
+    const at_gpu_launch* launch = &instance->launches[i];
+    if (launch->grid[0] != 0 && !at_launch_on_gpu(instance->gpu, launch, 1, 1, NULL)) return false;
+  }
+  return true;
 }
 
 static bool finish(at_gpu* gpu) { return gpu->driver->finish == NULL || gpu->driver->finish(gpu); }
@@ -134,10 +151,15 @@ static bool copy_all(const at_gpu_instance* instance, at_region region, void* co
   at_gpu* gpu = instance->gpu;
   for (int i = 0; i < instance->plan->buffer_count; ++i) {
     const at_buffer* buffer = &instance->plan->buffers[i];
-    if (buffer->region != region || buffer->bytes == 0) continue;
+    if (buffer->region == AT_SIZES && region == AT_INPUT &&
+        !gpu->driver->write(gpu, instance->memory[i], 0, instance->values, buffer->bytes))
+      return false;
+    if (buffer->region != region && buffer->region != AT_STATE) continue;
     void* array = pointers[buffer->place];
-    if (region == AT_INPUT ? !gpu->driver->write(gpu, instance->memory[i], 0, array, buffer->bytes)
-                           : !gpu->driver->read(gpu, array, instance->memory[i], 0, buffer->bytes))
+    const size_t bytes = at_bytes_of(buffer, instance->values);
+    if (bytes == 0 || array == NULL) continue;
+    if (region == AT_INPUT ? !gpu->driver->write(gpu, instance->memory[i], 0, array, bytes)
+                           : !gpu->driver->read(gpu, array, instance->memory[i], 0, bytes))
       return false;
   }
   return true;
@@ -153,6 +175,7 @@ static autotune_status check_assertions(at_gpu_instance* instance) {
   const at_plan* plan = instance->plan;
   at_gpu* gpu = instance->gpu;
   for (int i = 0; i < plan->assertion_count; ++i) {
+    if (instance->launches[plan->assertions[i].launch].grid[0] == 0) continue;
     int32_t flag = 0;
     if (!gpu->driver->read(gpu, &flag, instance->memory[plan->assertions[i].buffer], 0, sizeof flag))
       return AUTOTUNE_DEVICE_FAILED;
@@ -163,16 +186,43 @@ static autotune_status check_assertions(at_gpu_instance* instance) {
   return AUTOTUNE_OK;
 }
 
+autotune_status at_gpu_take_sizes(at_gpu_instance* instance, const at_call* call) {
+  const autotune_status status = at_work_out(instance->plan, call, instance->values, instance->complaint);
+  if (status == AUTOTUNE_BAD_SIZE) instance->refusal = instance->complaint;
+  return status;
+}
+
+void at_gpu_size_launches(const at_gpu_instance* instance) {
+  const at_plan* plan = instance->plan;
+  for (int i = plan->setup_count; plan->size_count > 0 && i < plan->launch_count; ++i)
+    instance->launches[i].grid[0] = (size_t)at_items_of(&plan->launches[i], instance->values);
+}
+
+// Whether it writes what a call that is queued on another stream may still read: the sizes, or a state.
+static bool must_take_turns(const at_plan* plan) {
+  bool has_state = false;
+  for (int i = 0; i < plan->buffer_count; ++i) has_state |= plan->buffers[i].region == AT_STATE;
+  return has_state || plan->size_count > 0;
+}
+
 static autotune_status call_once(at_gpu_instance* instance, const void* context) {
-  void* const* pointers = (void* const*)context;
-  if (!at_has_arrays(instance->plan, pointers)) return AUTOTUNE_BAD_ARGUMENT;
-  if (!copy_all(instance, AT_INPUT, pointers) || !launch_call(instance)) return AUTOTUNE_DEVICE_FAILED;
-  const autotune_status status = check_assertions(instance);
+  const at_call* call = context;
+  void* const* pointers = call->pointers;
+  autotune_status status = at_gpu_take_sizes(instance, call);
+  if (status != AUTOTUNE_OK) return status;
+  if (!at_has_arrays(instance->plan, pointers, instance->values)) return AUTOTUNE_BAD_ARGUMENT;
+  at_gpu_size_launches(instance);
+  // It then waits afterwards too, as there may be no output to wait for.
+  const bool takes_turns = must_take_turns(instance->plan);
+  if ((takes_turns && !finish(instance->gpu)) || !copy_all(instance, AT_INPUT, pointers) ||
+      !launch_call(instance) || (takes_turns && !finish(instance->gpu)))
+    return AUTOTUNE_DEVICE_FAILED;
+  status = check_assertions(instance);
   return status != AUTOTUNE_OK || copy_all(instance, AT_OUTPUT, pointers) ? status : AUTOTUNE_DEVICE_FAILED;
 }
 
-autotune_status at_gpu_run(at_gpu_instance* instance, void* const* pointers) {
-  return at_gpu_do(instance, call_once, (const void*)pointers);
+autotune_status at_gpu_run(at_gpu_instance* instance, const at_call* call) {
+  return at_gpu_do(instance, call_once, call);
 }
 
 static autotune_status replay_once(at_gpu_instance* instance, const void* unused) {
@@ -207,5 +257,6 @@ void at_gpu_destroy(at_gpu_instance* instance) {
   free((void*)instance->arguments);
   free(instance->kernels);
   free(instance->launches);
+  free(instance->values);
   free(instance);
 }

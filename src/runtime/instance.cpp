@@ -76,8 +76,8 @@ struct PlanInstance::State {
 
   void check(autotune_status status) const {
     if (status == AUTOTUNE_OK) return;
-    if (status == AUTOTUNE_BAD_INPUT)
-      throw AssertionFailed(printable(on_cpu != nullptr ? on_cpu->failed_assertion : on_gpu->refusal));
+    if (status == AUTOTUNE_BAD_INPUT || status == AUTOTUNE_BAD_SIZE)
+      throw AssertionFailed(printable(on_cpu != nullptr ? on_cpu->refusal : on_gpu->refusal));
     if (status == AUTOTUNE_BAD_ARGUMENT) throw InputError(at_status_text(status));
     if (on_gpu == nullptr || on_gpu->gpu == nullptr || on_gpu->gpu->failure.cause == AT_NO_FAILURE)
       throw EnvironmentError(at_status_text(status));
@@ -102,6 +102,7 @@ struct PlanInstance::State {
   at_plan view;
   std::optional<CodeMapping> code;
   std::vector<void*> pointers;
+  std::vector<int64_t> given_sizes;
   at_cpu_instance* on_cpu = nullptr;
   at_gpu_instance* on_gpu = nullptr;
 };
@@ -118,7 +119,8 @@ PlanInstance::PlanInstance(PlanInstance&&) noexcept = default;
 PlanInstance& PlanInstance::operator=(PlanInstance&&) noexcept = default;
 PlanInstance::~PlanInstance() = default;
 
-void PlanInstance::run(std::span<const void* const> inputs, std::span<void* const> outputs) {
+void PlanInstance::run(std::span<const void* const> inputs, std::span<void* const> outputs,
+                       const Sizes& sizes) {
   State& state = *state_;
   if (inputs.size() != state.ports.inputs.size() || outputs.size() != state.ports.outputs.size()) {
     throw InputError(fmt::format("the model has {} inputs and {} outputs, and was given {} and {}",
@@ -127,18 +129,25 @@ void PlanInstance::run(std::span<const void* const> inputs, std::span<void* cons
   }
   const auto writable = [](const void* input) { return const_cast<void*>(input); };
   std::ranges::copy(outputs, std::ranges::transform(inputs, state.pointers.begin(), writable).out);
-  state.check(state.on_cpu != nullptr ? at_cpu_run(state.on_cpu, state.pointers.data())
-                                      : at_gpu_run(state.on_gpu, state.pointers.data()));
+  state.given_sizes.clear();
+  for (const CallSize& size : state.plan.sizing.sizes) {
+    if (size.input) continue;
+    const auto given = sizes.find(size.name);
+    if (given == sizes.end()) throw InputError("the call does not say what " + size.name + " is");
+    state.given_sizes.push_back(given->second);
+  }
+  const at_call call{state.given_sizes.data(), state.pointers.data()};
+  state.check(state.on_cpu != nullptr ? at_cpu_run(state.on_cpu, &call) : at_gpu_run(state.on_gpu, &call));
 }
 
 std::vector<Seconds> PlanInstance::profile(std::span<const void* const> inputs,
-                                           std::span<void* const> outputs) {
+                                           std::span<void* const> outputs, const Sizes& sizes) {
   expect(state_->on_cpu != nullptr, "a GPU is profiled by its events");
   std::vector<Seconds> seconds(state_->plan.call.size());
   const auto stop = [](at_cpu_instance* instance) { instance->launch_seconds = nullptr; };
   const std::unique_ptr<at_cpu_instance, decltype(stop)> profiled(state_->on_cpu);
   profiled->launch_seconds = seconds.data();
-  run(inputs, outputs);
+  run(inputs, outputs, sizes);
   return seconds;
 }
 

@@ -6,6 +6,7 @@
 // It is a guest in a host program: it installs no signal handler, sets no variable and never exits.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -28,7 +29,7 @@ struct InstanceOptions {
   at_gpu* gpu = nullptr;  // one that is open already, in place of those two
 };
 
-// The inputs' fault, such as an index out of range. The instance is as good as before.
+// The inputs' fault, such as an index or a size out of range. The instance is as good as before.
 struct AssertionFailed : InputError {
   using InputError::InputError;
 };
@@ -50,12 +51,16 @@ class PlanInstance {
   PlanInstance& operator=(PlanInstance&&) noexcept;
   ~PlanInstance();
 
-  // The arrays are dense, in the host's memory, and in the order of the ports.
-  void run(std::span<const void* const> inputs, std::span<void* const> outputs);
+  // The arrays are dense, in the host's memory, and in the order of the ports. A state is its input,
+  // which is then written. `sizes` has, by name, all of the plan's but those that inputs give.
+  using Sizes = std::map<std::string, int64_t>;
+  void run(std::span<const void* const> inputs, std::span<void* const> outputs, const Sizes& sizes = {});
 
   // On a CPU: likewise, and returns the time of each launch.
-  std::vector<Seconds> profile(std::span<const void* const> inputs, std::span<void* const> outputs);
-  // On a GPU: those of a call, for timing on the device's clock. They work on the last call's inputs.
+  std::vector<Seconds> profile(std::span<const void* const> inputs, std::span<void* const> outputs,
+                               const Sizes& sizes = {});
+  // On a GPU: those of a call, for timing on the device's clock. They work on the last call's inputs, and
+  // those that it skipped have no blocks.
   std::span<const at_gpu_launch> gpu_launches() const;
   // With CUDA they are a graph. Replaying it works on those inputs too, and waits.
   bool has_graph() const;

@@ -7,9 +7,20 @@
 
 namespace autotune {
 
-void BufferLayout::give_to_caller(int32_t buffer, size_t position, bool is_output) {
-  places_[buffer] = {is_output ? AT_OUTPUT : AT_INPUT, position,
-                     static_cast<size_t>(plan_->buffers[buffer].bytes)};
+void BufferLayout::give_to_caller(int32_t buffer, size_t position, at_region region) {
+  places_.erase(buffer);
+  place(buffer, region, position);
+}
+
+void BufferLayout::put_in_workspace(int32_t buffer) {
+  if (buffer == plan_->sizing.buffer) {
+    place(buffer, AT_SIZES, 0);
+  } else if (!plan_->buffers[buffer].actual_bytes) {
+    append(buffer, AT_WORKSPACE, workspace_bytes_);
+  } else if (place(buffer, AT_VARYING, varying_count_)) {
+    ++varying_count_;
+    varying_bytes_ += round_up(plan_->buffers[buffer].bytes, kWeightsAlignment);
+  }
 }
 
 void BufferLayout::pack_constants_of(const std::vector<Launch>& launches) {
@@ -32,11 +43,15 @@ std::optional<size_t> BufferLayout::packed_at(int32_t buffer) const {
   return found->second.place;
 }
 
+bool BufferLayout::place(int32_t buffer, at_region region, size_t place) {
+  const Buffer& placed = plan_->buffers[buffer];
+  const at_buffer row{region, place, static_cast<size_t>(placed.bytes),
+                      placed.actual_bytes.value_or(AT_FIXED)};
+  return places_.try_emplace(buffer, row).second;
+}
+
 void BufferLayout::append(int32_t buffer, at_region region, int64_t& total) {
-  const int64_t bytes = plan_->buffers[buffer].bytes;
-  if (places_.try_emplace(buffer, at_buffer{region, static_cast<size_t>(total), static_cast<size_t>(bytes)})
-          .second)
-    total += round_up(bytes, kWeightsAlignment);
+  if (place(buffer, region, total)) total += round_up(plan_->buffers[buffer].bytes, kWeightsAlignment);
 }
 
 BufferLayout model_layout(const Plan& plan, const Ports& ports, bool keeps_setup) {
@@ -44,7 +59,11 @@ BufferLayout model_layout(const Plan& plan, const Ports& ports, bool keeps_setup
   size_t position = 0;
   for (const bool is_output : {false, true}) {
     for (const std::optional<int32_t> buffer : is_output ? ports.outputs : ports.inputs) {
-      if (buffer) layout.give_to_caller(*buffer, position, is_output);
+      if (buffer && !ports.is_state(*buffer)) {
+        layout.give_to_caller(*buffer, position, is_output ? AT_OUTPUT : AT_INPUT);
+      } else if (buffer && !is_output) {
+        layout.give_to_caller(*buffer, position, AT_STATE);
+      }
       ++position;
     }
   }

@@ -36,7 +36,7 @@ void pack_weights(const BufferLayout& layout, const ConstantBytes& constants,
     for (const int32_t buffer : launch.arguments) {
       const std::optional<size_t> place = layout.packed_at(buffer);
       if (!place && plan.buffers[buffer].contents != Contents::kUploaded) continue;
-      setup_layout.give_to_caller(buffer, pointers.size(), place.has_value());
+      setup_layout.give_to_caller(buffer, pointers.size(), place ? AT_OUTPUT : AT_INPUT);
       pointers.push_back(place ? static_cast<char*>(packed) + *place
                                : const_cast<char*>(bytes_of(plan, constants, buffer).data()));
     }
@@ -50,7 +50,8 @@ void pack_weights(const BufferLayout& layout, const ConstantBytes& constants,
   call.isa = isa.c_str();
   const Allocation workspace =
       allocate_aligned(at_workspace_bytes(&call, threads != nullptr ? threads->count : 1));
-  const autotune_status status = at_run_on_cpu(&call, pointers.data(), nullptr, workspace.get(), threads);
+  const at_call arrays{.pointers = pointers.data()};
+  const autotune_status status = at_run_on_cpu(&call, &arrays, nullptr, workspace.get(), threads);
   if (status != AUTOTUNE_OK)
     throw EnvironmentError(std::string("cannot pack the weights: ") + at_status_text(status));
 }

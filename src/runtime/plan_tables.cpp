@@ -1,5 +1,7 @@
 #include "runtime/plan_tables.h"
 
+#include <algorithm>
+
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -21,10 +23,12 @@ size_t CodeSection::add(const std::string& image) {
 PlanTables::PlanTables(const BufferLayout& layout, const std::vector<Launch>& setup,
                        const std::vector<Launch>& call, std::span<const BufferAssertion> assertions,
                        CodeSection& code)
-    : sizes_{.setup_count = static_cast<int>(setup.size()),
-             .packed_bytes = static_cast<size_t>(layout.packed_bytes()),
-             .workspace_bytes = static_cast<size_t>(layout.workspace_bytes()),
-             .scratch_bytes = static_cast<size_t>(scratch_bytes_of(call))} {
+    : totals_{.setup_count = static_cast<int>(setup.size()),
+              .varying_count = layout.varying_count(),
+              .varying_bytes = static_cast<size_t>(layout.varying_bytes()),
+              .packed_bytes = static_cast<size_t>(layout.packed_bytes()),
+              .workspace_bytes = static_cast<size_t>(layout.workspace_bytes()),
+              .scratch_bytes = static_cast<size_t>(scratch_bytes_of(call))} {
   std::map<int32_t, int> positions;
   for (const auto& [buffer, place] : layout.places()) {
     positions[buffer] = static_cast<int>(buffers_.size());
@@ -39,16 +43,38 @@ PlanTables::PlanTables(const BufferLayout& layout, const std::vector<Launch>& se
                            .threads = launch.block.x,
                            .first_argument = static_cast<int>(arguments_.size()),
                            .argument_count = static_cast<int>(launch.arguments.size()),
-                           .shared_bytes = static_cast<size_t>(launch.shared_bytes)});
+                           .shared_bytes = static_cast<size_t>(launch.shared_bytes),
+                           .actual_items = launch.actual_items.value_or(AT_FIXED)});
       for (const int32_t buffer : launch.arguments) arguments_.push_back(positions.at(buffer));
     }
   }
-  for (const auto& [buffer, message] : assertions)
-    assertions_.push_back({positions.at(buffer), message.c_str()});
+  for (const auto& [buffer, message] : assertions) {
+    const auto sets_it = [flag = buffer](const Launch& launch) {
+      return std::ranges::count(launch.arguments, flag) > 0;
+    };
+    const auto first = std::ssize(setup) + (std::ranges::find_if(call, sets_it) - call.begin());
+    assertions_.push_back({positions.at(buffer), message.c_str(), static_cast<int>(first)});
+  }
+  if (&call == &layout.plan().call) add_sizing(layout.plan().sizing);
+}
+
+void PlanTables::add_sizing(const Sizing& sizing) {
+  static_assert(static_cast<int>(FormulaOp::kSelect) == AT_SELECT);
+  for (const CallSize& size : sizing.sizes) {
+    const at_size_kind kind = !size.input                  ? AT_GIVEN
+                              : size.dtype == DType::kBool ? AT_BOOL
+                              : is_unsigned(size.dtype)    ? AT_UNSIGNED
+                                                           : AT_SIGNED;
+    sizes_.push_back({size.name.c_str(), size.least, size.most, size.origin.c_str(), kind,
+                      size.input.value_or(0), size_of(size.dtype)});
+  }
+  for (const auto& [op, a, b, c] : sizing.formulas)
+    formulas_.push_back({static_cast<at_operation>(op), a, b, c});
+  for (const auto& [holds, message] : sizing.rules) rules_.push_back({holds, message.c_str()});
 }
 
 at_plan PlanTables::plan() const {
-  at_plan plan = sizes_;
+  at_plan plan = totals_;
   plan.buffers = buffers_.data();
   plan.buffer_count = static_cast<int>(buffers_.size());
   plan.arguments = arguments_.data();
@@ -57,6 +83,12 @@ at_plan PlanTables::plan() const {
   plan.launch_count = static_cast<int>(launches_.size());
   plan.assertions = assertions_.data();
   plan.assertion_count = static_cast<int>(assertions_.size());
+  plan.sizes = sizes_.data();
+  plan.size_count = static_cast<int>(sizes_.size());
+  plan.formulas = formulas_.data();
+  plan.formula_count = static_cast<int>(formulas_.size());
+  plan.rules = rules_.data();
+  plan.rule_count = static_cast<int>(rules_.size());
   return plan;
 }
 

@@ -31,7 +31,8 @@ class CodeSection {
   std::string bytes_;
 };
 
-// Its texts point into the launches and the assertions, which must outlive it.
+// Its texts point into the plan, the launches and the assertions, which must outlive it. It has the plan's
+// sizes only if `call` is the plan's own, since setup launches know none.
 class PlanTables {
  public:
   PlanTables(const BufferLayout& layout, const std::vector<Launch>& setup, const std::vector<Launch>& call,
@@ -41,11 +42,16 @@ class PlanTables {
   at_plan plan() const;
 
  private:
+  void add_sizing(const Sizing& sizing);
+
   std::vector<at_buffer> buffers_;
   std::vector<int> arguments_;
   std::vector<at_launch> launches_;
   std::vector<at_assertion> assertions_;
-  at_plan sizes_{};
+  std::vector<at_size> sizes_;
+  std::vector<at_formula> formulas_;
+  std::vector<at_rule> rules_;
+  at_plan totals_{};
 };
 
 }  // namespace autotune

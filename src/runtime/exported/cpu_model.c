@@ -13,8 +13,8 @@ autotune_status at_make(const at_plan* plan, const at_weights* weights, const au
   return at_read_weights(weights, options->weights, made->packed, plan->packed_bytes);
 }
 
-autotune_status at_run(void* instance, void* const* pointers) { return at_cpu_run(instance, pointers); }
+autotune_status at_run(void* instance, const at_call* call) { return at_cpu_run(instance, call); }
 
-const char* at_reason(const void* instance) { return ((const at_cpu_instance*)instance)->failed_assertion; }
+const char* at_reason(const void* instance) { return ((const at_cpu_instance*)instance)->refusal; }
 
 void at_destroy(void* instance) { at_cpu_destroy(instance); }

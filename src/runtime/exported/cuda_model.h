@@ -8,8 +8,9 @@
 // What generated kernels may assume of an array.
 enum { kArrayAlignment = 64 };
 
-// `names` go with `pointers`, which it changes and puts back.
-autotune_status at_enqueue(at_gpu_instance* instance, struct CUstream_st* stream, void** pointers,
-                           const char* const* names);
+// `names` go with `pointers`, which it changes and puts back. An input that gives a size is in the host's
+// memory.
+autotune_status at_enqueue(at_gpu_instance* instance, struct CUstream_st* stream, const int64_t* sizes,
+                           void** pointers, const char* const* names);
 
 #endif

@@ -18,7 +18,7 @@ autotune_status at_make(const at_plan* plan, const at_weights* weights, const au
   return status;
 }
 
-autotune_status at_run(void* instance, void* const* pointers) { return at_gpu_run(instance, pointers); }
+autotune_status at_run(void* instance, const at_call* call) { return at_gpu_run(instance, call); }
 
 const char* at_reason(const void* instance) {
   const at_gpu_instance* own = instance;

@@ -42,6 +42,14 @@ autotune_status at_create(const at_plan* plan, const at_weights* weights, const 
   return status;
 }
 
+autotune_status at_shapes(const at_plan* plan, const at_call* call, const int* rows, int count,
+                          int64_t* found) {
+  char complaint[kComplaintBytes];
+  const autotune_status status = at_look_up(plan, call, rows, count, found, complaint);
+  keep_reason(status == AUTOTUNE_BAD_SIZE ? complaint : NULL);
+  return status;
+}
+
 const char* at_error_text(const void* instance) {
   const char* reason = instance != NULL ? at_reason(instance) : kept_reason();
   return reason != NULL ? reason : "";

@@ -346,6 +346,13 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes,
   return submit_on_range(stream, address, bytes, [=](char* memory) { std::memset(memory, value, bytes); });
 }
 
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+  if (address % sizeof value != 0) return CUDA_ERROR_INVALID_VALUE;
+  return submit_on_range(stream, address, count * sizeof value, [=](char* memory) {
+    std::fill_n(reinterpret_cast<unsigned*>(memory), count, value);
+  });
+}
+
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, size_t bytes) {
   return unless(cuMemcpyHtoDAsync(to, from, bytes, nullptr), [] { return wait_for_stream(nullptr); });
 }

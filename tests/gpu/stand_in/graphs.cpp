@@ -16,6 +16,7 @@ struct CUgraphNode_st {
   std::vector<size_t> after;
   Operation operation;
   CUevent event = nullptr;  // to record instead
+  bool is_enabled = true;
 };
 
 struct CUgraph_st {
@@ -49,14 +50,22 @@ void note(const char* deed, const CUgraphExec_st& graph) {
       << deed << ' ' << std::ranges::count_if(graph.nodes, is_kernel) << '\n';
 }
 
+bool has_kernel(const CUgraphExec_st& graph, CUgraphNode node) {
+  const auto is_it = [&](const std::weak_ptr<CUgraphNode_st>& original) {
+    return original.lock().get() == node;
+  };
+  return node != nullptr && std::ranges::any_of(graph.originals, is_it) && node->operation.is_kernel;
+}
+
 SharedWork work_of(const CUgraphExec_st& graph, SharedWork before) {
   const auto start = std::make_shared<Work>(Work{{graph.last_launch, std::move(before)}});
   std::vector<SharedWork> all{start};
   for (const CUgraphNode_st& node : graph.nodes) {
     std::vector<SharedWork> after{start};
     for (const size_t earlier : node.after) after.push_back(all[1 + earlier]);
+    const auto run = node.is_enabled ? node.operation.run : nullptr;
     all.push_back(node.event != nullptr ? record_event(node.event, std::move(after))
-                                        : std::make_shared<Work>(Work{std::move(after), node.operation.run}));
+                                        : std::make_shared<Work>(Work{std::move(after), run}));
   }
   return std::make_shared<Work>(Work{std::move(all)});
 }
@@ -103,12 +112,14 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, uns
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS_v1* launch) {
-  const auto is_it = [&](const std::weak_ptr<CUgraphNode_st>& original) {
-    return original.lock().get() == node;
-  };
-  if (node == nullptr || std::ranges::none_of(executable->originals, is_it) || !node->operation.is_kernel)
-    return CUDA_ERROR_INVALID_VALUE;
+  if (!has_kernel(*executable, node)) return CUDA_ERROR_INVALID_VALUE;
   return make_launch(*launch, executable->nodes[node->position].operation);
+}
+
+CUresult cuGraphNodeSetEnabled(CUgraphExec executable, CUgraphNode node, unsigned is_enabled) {
+  if (!has_kernel(*executable, node)) return CUDA_ERROR_INVALID_VALUE;
+  executable->nodes[node->position].is_enabled = is_enabled != 0;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {

@@ -176,6 +176,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) { return wait_for_stream(stream); }
 
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  if (flags != 0 || event->is_captured) give_up("only a plain wait for an event is imitated");
+  return submit_work(stream, [&](SharedWork before) {
+    return std::make_shared<Work>(Work{{event->recording, std::move(before)}});
+  });
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
   return unless(context_status(),
                 [&] { *context = &named(stream) == &streams.legacy ? current_context() : stream->context; });
