@@ -97,7 +97,8 @@ class BuildCommand : public Command {
     } else if (!open_device_like(device)) {
       doubt = "no device that can run them is at hand; name one with --device";
     } else if (const int64_t left = check_kernels(model, executable, *runner_); left > 0) {
-      doubt = fmt::format("this machine has too little memory for the reference of {} of them", left);
+      doubt = fmt::format("this machine has too little memory for the reference of {} of them{}", left,
+                          model.sizes.empty() ? "" : ", or no sizes were found at which they run");
     }
     runner_.reset();
     return doubt;

@@ -8,6 +8,7 @@
 #include "device_flags.h"
 #include "math_flag.h"
 #include "model/inputs.h"
+#include "model/state.h"
 #include "model_flags.h"
 #include "report/logs.h"
 #include "support/console.h"
@@ -25,6 +26,8 @@ class CompileFlags {
     flags.texts("--log", "LOG", log_paths_, "Take each task's best config from this log; may be repeated");
     flags.flag("--strict", strict_, "Refuse a model with a task that the log has no config for");
     flags.flag("--exact", exact_, "Use no algorithm that rounds more than a plain sum, such as Winograd's");
+    flags.texts("--state", "OUTPUT=INPUT", states_,
+                "Keep an output in the memory of the input that it is for the next call; may be repeated");
     math_.declare(flags);
     flags.text("--target", "TARGET", target_, target_help);
     declare_devices(flags, devices_);
@@ -57,6 +60,7 @@ class CompileFlags {
     print_note(logs_.warnings());
     model_flags_.fall_back_on(logs_, model_);
     model::Model model = model::open_model(model_, model_flags_.options(), given);
+    bind_state(model, states_);
     for (const std::string& note : model.notes) print_note("note: " + printable(note) + "\n");
     return model;
   }
@@ -94,6 +98,7 @@ class CompileFlags {
  private:
   std::string model_;
   std::vector<std::string> log_paths_;
+  std::vector<std::string> states_;
   bool strict_ = false;
   bool exact_ = false;
   MathFlag math_;

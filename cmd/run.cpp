@@ -52,7 +52,8 @@ class RunCommand : public Command {
     if (!output_.empty()) outputs.claim_folder(output_);
     for (size_t i = 0; i < saved; ++i) outputs.claim(output_path(i), kArrayFile);
 
-    const std::vector<std::string> inputs = input_bytes(model, given);
+    const SizeValues sizes = sizes_of_call(model, given);
+    std::vector<std::string> inputs = input_bytes(model, given, sizes);
     for (const model::Port& port : model.inputs) {
       if (!given.empty() && !given.contains(port.name))
         print_note(
@@ -64,12 +65,13 @@ class RunCommand : public Command {
     const model::Executable executable = compile_model(model, tuning);
     const Seconds compile_seconds = monotonic_now() - started;
 
-    std::vector<std::string> results = runner.run(model, executable, inputs);
-    const model::RunReport report{model, tuning, executable, runner.time(repeat_, profile_), compile_seconds};
+    std::vector<std::string> results = runner.run(model, executable, std::move(inputs), sizes);
+    const model::RunReport report{model,           tuning, executable, runner.time(repeat_, profile_),
+                                  compile_seconds, sizes};
     for (size_t i = 0; i < saved; ++i) {
       const model::Port& port = model.outputs[i];
       outputs.add(output_path(i), kArrayFile,
-                  npy_file({port.dtype, fixed(port.shape), std::move(results[i])}));
+                  npy_file({port.dtype, values_at(port.shape, sizes), std::move(results[i])}));
     }
     outputs.commit(json_ ? to_json(report).pretty() + "\n" : to_text(report));
     return kExitDone;

@@ -6,6 +6,8 @@
 #include "export/c_text.h"
 #include "export/library.h"
 #include "export/named_winner.h"
+#include "export/size_interface.h"
+#include "ir/sizes.h"
 #include "support/parallel.h"
 #include "target/host.h"
 
@@ -36,7 +38,7 @@ AT_EXPORT const char* tuned_status_text(autotune_status status) { return at_stat
 )";
 
 constexpr const char* kDeclarations = R"(
-@COMMENT@#define @MACRO@_PACKED_BYTES @PACKED_BYTES@
+@COMMENT@@SIZES@#define @MACRO@_PACKED_BYTES @PACKED_BYTES@
 size_t @PREFIX@_workspace_bytes(int threads);
 autotune_status @PREFIX@_pack(@CONSTANTS@void* packed);
 autotune_status @PREFIX@_run(@ARRAYS@const void* packed, void* workspace, const autotune_threads* threads);
@@ -49,7 +51,7 @@ AT_EXPORT autotune_status @PREFIX@_pack(@CONSTANTS@void* packed) {
   void* const pointers[] = {@CONSTANT_POINTERS@NULL};
   void* workspace = at_allocate(at_workspace_bytes(&at_@PREFIX@_setup, 1));
   if (workspace == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
-  const autotune_status status = at_run_on_cpu(&at_@PREFIX@_setup, pointers, packed, workspace, NULL);
+  const autotune_status status = at_run_on_cpu(&at_@PREFIX@_setup, &(at_call){NULL, pointers}, packed, workspace, NULL);
   free(workspace);
   if (status != AUTOTUNE_OK) return status;
 @COPIES@  return AUTOTUNE_OK;
@@ -57,7 +59,7 @@ AT_EXPORT autotune_status @PREFIX@_pack(@CONSTANTS@void* packed) {
 
 AT_EXPORT autotune_status @PREFIX@_run(@ARRAYS@const void* packed, void* workspace, const autotune_threads* threads) {
   void* const pointers[] = {@ARRAY_POINTERS@NULL};
-  return at_run_on_cpu(&at_@PREFIX@_call, pointers, (void*)packed, workspace, threads);
+  return at_run_on_cpu(&at_@PREFIX@_call, &(at_call){@GIVEN@, pointers}, (void*)packed, workspace, threads);
 }
 )";
 
@@ -90,6 +92,7 @@ model::Model model_of(const Winner& winner) {
                                                           : static_cast<model::ArrayId>(alone.arrays.size()));
     alone.arrays.push_back({tensor.name, tensor.elements(), tensor.dtype, tensor.role});
   }
+  alone.sizes = sizes_of(step.compute);
   alone.steps = {std::move(step)};
   return alone;
 }
@@ -114,25 +117,31 @@ struct Texts {
 };
 
 Texts add_to(Library& library, NamedWinner& winner, const model::Executable& executable) {
-  const Plan& plan = executable.plan;
+  Plan plan = executable.plan;
+  const std::string& prefix = winner.prefix;
+  const OpenSizes open = sizes_of(winner.task.compute);
+  SizeInterface sizes(prefix, open, plan, /*has_instance=*/false);
   BufferLayout call(plan);
   BufferLayout setup(plan);
   call.pack_constants_of(plan.call);
   setup.pack_constants_of(plan.call);
   Parameters constants;
-  Parameters arrays;
+  Parameters arrays{.declared = sizes.parameter("", ", "), .names = sizes.argument("", ", ")};
   std::string copies;
-  std::string allocations;
+  std::string allocations = sizes.example(sizes_along(open, 0.5));
   const std::vector<std::string> names = parameter_names(winner.task.compute);
   for (size_t id = 0; id < names.size(); ++id) {
     const Tensor& tensor = winner.task.compute.tensors[id];
     if (tensor.role == Role::kTemporary) continue;
-    allocations += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype),
-                               names[id], tensor.elements());
+    sizes.add_shape(names[id], tensor.shape, tensor.dtype);
+    allocations +=
+        fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype), names[id],
+                    open.empty() ? fmt::to_string(tensor.elements()) : "shapes." + names[id] + ".elements");
     const size_t position = (tensor.is_constant() ? constants : arrays).add(tensor, names[id]);
     const std::optional<int32_t> buffer = executable.buffer_of[id];
     if (!buffer) continue;
-    (tensor.is_constant() ? setup : call).give_to_caller(*buffer, position, !tensor.is_argument());
+    (tensor.is_constant() ? setup : call)
+        .give_to_caller(*buffer, position, tensor.is_argument() ? AT_INPUT : AT_OUTPUT);
     if (const auto place = call.packed_at(*buffer)) {
       copies += fmt::format(
           "  if ({0} == NULL) return AUTOTUNE_BAD_ARGUMENT;\n  memcpy((char*)packed + {1}u, {0}, {2}u);\n",
@@ -141,7 +150,6 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
   }
   call.put_rest_in_workspace(plan.call);
   setup.put_rest_in_workspace(plan.setup);
-  const std::string& prefix = winner.prefix;
   library.add_plan("at_" + prefix + "_setup", setup, {}, plan.setup);
   library.add_plan("at_" + prefix + "_call", call, {}, plan.call);
   library.add_functions(filled_in(kFunctions, {{"PREFIX", prefix},
@@ -149,10 +157,15 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
                                                {"CONSTANT_POINTERS", constants.pointers},
                                                {"COPIES", copies},
                                                {"ARRAYS", arrays.declared},
-                                               {"ARRAY_POINTERS", arrays.pointers}}));
-  winner.entry.set("packed_bytes", call.packed_bytes()).set("workspace_bytes", call.workspace_bytes());
+                                               {"ARRAY_POINTERS", arrays.pointers},
+                                               {"GIVEN", sizes.given()}}));
+  library.add_functions(sizes.functions("at_" + prefix + "_call"));
+  if (!open.empty()) winner.entry.set("sizes", sizes_json(plan.sizing));
+  winner.entry.set("packed_bytes", call.packed_bytes())
+      .set("workspace_bytes", call.workspace_bytes() + call.varying_bytes());
   winner.entry.set("workspace_bytes_per_thread", scratch_bytes_of(plan.call));
   return {filled_in(kDeclarations, {{"COMMENT", winner.comment},
+                                    {"SIZES", sizes.declarations()},
                                     {"MACRO", upper_case(prefix)},
                                     {"PREFIX", prefix},
                                     {"PACKED_BYTES", std::to_string(call.packed_bytes())},
@@ -175,7 +188,9 @@ void write_cpu_winners(KernelSet& kernel_set) {
   in_parallel(std::ssize(executables), usable_threads(), [&](size_t i) {
     const Winner& winner = kernel_set.winners[i];
     executables[i] = compile_model(
-        models[i], {kernel_set.device, kernel_set.cache, {{winner.task.key, {.config = winner.config}}}});
+        models[i], {kernel_set.device,
+                    kernel_set.cache,
+                    {{winner.task.key, {.config = winner.config, .intervals = winner.intervals}}}});
   });
   Library library(kKernelsName, kernel_set.device);
   library.add_functions(kCommonFunctions);

@@ -34,7 +34,8 @@ constexpr const char* kCudaFunctions = R"(
 AT_EXPORT autotune_status @NAME@_enqueue(@NAME@_instance* instance, struct CUstream_st* stream@PARAMETERS@) {
   static const char* const names[] = {@NAMES@NULL};
   void* pointers[] = {@POINTERS@NULL};
-  return instance != NULL ? at_enqueue((at_gpu_instance*)instance, stream, pointers, names) : AUTOTUNE_BAD_ARGUMENT;
+  if (instance == NULL) return AUTOTUNE_BAD_ARGUMENT;
+  return at_enqueue((at_gpu_instance*)instance, stream, @SIZES@, pointers, names);
 }
 
 AT_EXPORT autotune_status @NAME@_wait(@NAME@_instance* instance) {
@@ -82,16 +83,19 @@ std::string needs_text(const Json& needs) {
       driver, for_ptx != driver ? fmt::format(" ({} on a GPU of a later generation)", for_ptx) : "");
 }
 
-std::string cuda_declarations(const std::string& name, const std::string& parameters,
+std::string cuda_declarations(const std::string& name, const ModelInterface& interface,
                               const CudaParts& parts) {
-  return filled_in(kCudaDeclarations,
-                   {{"NAME", name}, {"PARAMETERS", parameters}, {"NEEDS", needs_text(parts.needs())}});
+  return filled_in(
+      kCudaDeclarations,
+      {{"NAME", name}, {"PARAMETERS", interface.on_device().declared}, {"NEEDS", needs_text(parts.needs())}});
 }
 
-std::string cuda_functions(const std::string& name, const std::string& parameters,
-                           const std::string& pointers, const std::string& names) {
-  return filled_in(kCudaFunctions,
-                   {{"NAME", name}, {"PARAMETERS", parameters}, {"POINTERS", pointers}, {"NAMES", names}});
+std::string cuda_functions(const std::string& name, const ModelInterface& interface) {
+  return filled_in(kCudaFunctions, {{"NAME", name},
+                                    {"PARAMETERS", interface.on_device().declared},
+                                    {"POINTERS", interface.on_device().pointers},
+                                    {"NAMES", interface.names()},
+                                    {"SIZES", interface.given_sizes()}});
 }
 
 }  // namespace autotune::exported

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "compile/executable.h"
+#include "export/model_interface.h"
 
 namespace autotune::exported {
 
@@ -27,10 +28,8 @@ std::optional<CudaParts> cuda_parts_of(const model::Executable& executable, cons
 // Those needs, for people.
 std::string needs_text(const Json& needs);
 
-// The lists are of the inputs and the outputs. Each parameter follows a comma, and a comma follows each of
-// the others.
-std::string cuda_declarations(const std::string& name, const std::string& parameters, const CudaParts& parts);
-std::string cuda_functions(const std::string& name, const std::string& parameters,
-                           const std::string& pointers, const std::string& names);
+std::string cuda_declarations(const std::string& name, const ModelInterface& interface,
+                              const CudaParts& parts);
+std::string cuda_functions(const std::string& name, const ModelInterface& interface);
 
 }  // namespace autotune::exported

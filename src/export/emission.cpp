@@ -12,6 +12,7 @@
 #include "export/knob_headers.h"
 #include "export/winner_library.h"
 #include "export/winners.h"
+#include "log/intervals.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "task/sizes.h"
@@ -42,6 +43,20 @@ void lead_to_library(const Destination& destination, const Emission::Say& say) {
 
 std::string cause_and_cure(const InputError& error) {
   return error.what() + (error.hint().empty() ? "" : "; " + error.hint());
+}
+
+std::vector<model::Choice::Interval> intervals_in_space(const Task& task, const Standing& standing,
+                                                        const RunRecord& run) {
+  const auto space = space_of(task, run.device, run.cache);
+  std::vector<const Result*> ranking = standing.ranking();
+  std::erase_if(ranking, [&](const Result* result) {
+    return result->by_size().empty() || !space->point_of(result->config);
+  });
+  std::vector<model::Choice::Interval> intervals;
+  if (ranking.empty()) return intervals;
+  for (const auto& [least_work, result] : intervals_of(ranking))
+    intervals.push_back({least_work, result->config});
+  return intervals;
 }
 
 // The library chooses among a kernel's winners by device and threads, so they must all have one source.
@@ -114,6 +129,8 @@ bool Emission::write(const std::map<std::string, RunRecord>& last_run, const Des
       const Result* best = best_in_space(task->second, *standing, run->second);
       generated[standing->target()].push_back({task->second, best->config, best->seconds()});
       generated[standing->target()].back().task.name = name;
+      generated[standing->target()].back().intervals =
+          intervals_in_space(task->second, *standing, run->second);
     }
   }
 

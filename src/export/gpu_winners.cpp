@@ -2,9 +2,13 @@
 #include <fmt/format.h>
 
 #include "codegen/gpu_source.h"
+#include "export/blocks_function.h"
 #include "export/c_text.h"
+#include "export/embedded.h"
 #include "export/named_winner.h"
+#include "export/size_interface.h"
 #include "export/winner_library.h"
+#include "ir/sizes.h"
 #include "schedule/schedule.h"
 #include "support/text.h"
 
@@ -36,6 +40,26 @@ typedef struct {
 @TASKS@
 #endif
 )";
+
+constexpr const char* kSizesRemark = R"(
+/* For a task whose sizes vary, `_bytes` and `blocks` are the most. Before a call, copy its `_sizes` into the buffer
+   _SIZES_BUFFER, and ask `_blocks` for each launch's. Skip a launch that has 0. It returns null, or else the range of a
+   size that is outside it. */
+)";
+
+constexpr const char* kFixedBlocks = R"(  size_t blocks[@MACRO@_LAUNCHES];
+  for (int i = 0; i < @MACRO@_LAUNCHES; ++i) blocks[i] = @PREFIX@_launches[i].blocks;
+)";
+constexpr const char* kRangedBlocks = R"(  const @PREFIX@_sizes sizes = @SIZES@;
+  size_t blocks[@MACRO@_LAUNCHES];
+  if (@PREFIX@_blocks(&sizes, blocks) != NULL) return 1;
+)";
+constexpr const char* kOpenClSizes =
+    R"(  check(clEnqueueWriteBuffer(queue, buffers[@MACRO@_SIZES_BUFFER], CL_TRUE, 0, sizeof sizes, &sizes, 0, NULL, NULL),
+        "copying the sizes");
+)";
+constexpr const char* kCudaSizes =
+    "  cudaMemcpy(buffers[@MACRO@_SIZES_BUFFER], &sizes, sizeof sizes, cudaMemcpyHostToDevice);\n";
 
 constexpr const char* kOpenClExample =
     R"(/* Runs one of the tasks once, on zeros, on the first OpenCL device. Start it in the folder of the kernels.
@@ -73,7 +97,8 @@ int main(void) {
     buffers[i] = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, bytes, calloc(bytes, 1), &status);
     check(status, "allocating");
   }
-  for (int i = 0; i < @MACRO@_LAUNCHES; ++i) {
+@SIZING@  for (int i = 0; i < @MACRO@_LAUNCHES; ++i) {
+    if (blocks[i] == 0) continue;
     const tuned_launch* launch = &@PREFIX@_launches[i];
     char* source = NULL;
     size_t room = 0;
@@ -84,7 +109,7 @@ int main(void) {
     cl_kernel kernel = clCreateKernel(program, launch->entry, NULL);
     for (int a = 0; a < launch->argument_count; ++a)
       check(clSetKernelArg(kernel, a, sizeof(cl_mem), &buffers[launch->arguments[a]]), "setting an argument");
-    const size_t all = launch->blocks * launch->threads;
+    const size_t all = blocks[i] * launch->threads;
     check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &all, &launch->threads, 0, NULL, NULL), "launching");
   }
   check(clFinish(queue), "running");
@@ -105,15 +130,16 @@ int main() {
     cudaMalloc(&buffers[i], @PREFIX@_bytes[i]);
     cudaMemset(buffers[i], 0, @PREFIX@_bytes[i]);
   }
-  const void* entries[] = {@ENTRIES@};
+@SIZING@  const void* entries[] = {@ENTRIES@};
   cudaError_t status = cudaGetLastError();
   for (int i = 0; i < @MACRO@_LAUNCHES && status == cudaSuccess; ++i) {
+    if (blocks[i] == 0) continue;
     const tuned_launch& launch = @PREFIX@_launches[i];
     void* arguments[sizeof launch.arguments / sizeof(int)];
     for (int a = 0; a < launch.argument_count; ++a) arguments[a] = &buffers[launch.arguments[a]];
     status = cudaFuncSetAttribute(entries[i], cudaFuncAttributeMaxDynamicSharedMemorySize, launch.shared_bytes);
     if (status != cudaSuccess) break;
-    status = cudaLaunchKernel(entries[i], dim3(launch.blocks), dim3(launch.threads), arguments,
+    status = cudaLaunchKernel(entries[i], dim3(blocks[i]), dim3(launch.threads), arguments,
                               launch.shared_bytes);
   }
   if (status == cudaSuccess) status = cudaDeviceSynchronize();
@@ -157,62 +183,75 @@ if(CMAKE_CURRENT_SOURCE_DIR STREQUAL CMAKE_SOURCE_DIR)
 endif()
 )";
 
+// What one task's programs add up to. Of the plan, only the bytes, the blocks and their formulas are set.
+struct TaskSources {
+  Plan plan;
+  std::map<TensorId, size_t> tensors;  // their positions among its buffers
+  std::string rows;
+  Json launches = Json::array();
+
+  size_t add_buffer(const Tensor& tensor) {
+    plan.buffers.push_back({.bytes = tensor.bytes().most()});
+    return plan.buffers.size() - 1;
+  }
+};
+
 class SourceWriter {
  public:
   explicit SourceWriter(const KernelSet& kernel_set)
       : kernel_set_(kernel_set), is_cuda_(kernel_set.device.kind == TargetKind::kCuda) {}
 
   void add(NamedWinner& winner) {
-    const auto space = make_schedule_space(winner.task.compute, kernel_set_.device, kernel_set_.cache);
-    const Program program = space->lower(space->point_of(winner.config).value());
-    std::map<TensorId, size_t> positions;
+    const Compute& compute = winner.task.compute;
+    const OpenSizes sizes = sizes_of(compute);
+    TaskSources task;
+    SizeFormulas formulas(sizes, task.plan);
+    for (TensorId id = 0; id < std::ssize(compute.tensors); ++id) {
+      if (compute.tensors[id].role != Role::kTemporary)
+        task.tensors[id] = task.add_buffer(compute.tensors[id]);
+    }
+    const auto space = make_schedule_space(compute, kernel_set_.device, kernel_set_.cache);
+    const auto& intervals = winner.intervals.empty()
+                                ? std::vector<model::Choice::Interval>{{0, winner.config}}
+                                : winner.intervals;
+    for (size_t i = 0; i < intervals.size(); ++i) {
+      std::vector<Expr> serves;
+      if (i > 0) serves.push_back(at_least(work_of(compute), intervals[i].least_work));
+      if (i + 1 < intervals.size()) serves.push_back(less(work_of(compute), intervals[i + 1].least_work));
+      const Program program = bind_sizes(space->lower(space->point_of(intervals[i].config).value()), sizes);
+      add_launches(winner.prefix, program, all_of(serves), formulas, task);
+    }
+    std::string sizing;
+    if (!sizes.empty()) {
+      winner.entry.set("sizes", sizes_json(task.plan.sizing)).set("sizes_buffer", formulas.sizes_buffer());
+      sizing = blocks_function(winner.prefix, task.plan);
+      if (tasks_.empty()) example_sizes_ = sizes_literal(task.plan.sizing, sizes_along(sizes, 0.5));
+      has_sizes_ = true;
+    }
     std::vector<int64_t> bytes;
-    const auto position_of = [&](TensorId id) {
-      if (positions.try_emplace(id, bytes.size()).second)
-        bytes.push_back(program.buffers[id].bytes().fixed());
-      return positions[id];
-    };
-    for (TensorId id = 0; id < std::ssize(winner.task.compute.tensors); ++id) {
-      if (winner.task.compute.tensors[id].role != Role::kTemporary) position_of(id);
-    }
-    std::string rows;
-    Json launches = Json::array();
-    for (const Kernel& kernel : program.kernels) {
-      GpuSource source = emit_gpu_source(program, kernel, kernel_set_.device.kind);
-      const std::string entry = fmt::format("{}_kernel{}", winner.prefix, launches.as_array().size());
-      const std::string file = write_source(source, entry, tasks_.empty());
-      std::vector<size_t> arguments;
-      for (const TensorId id : source.arguments) arguments.push_back(position_of(id));
-      most_arguments_ = std::max(most_arguments_, arguments.size());
-      rows += fmt::format("\n  {{\"{}\", \"{}\", {}, {}, {:d}, {}, {{{}}}, {}}},", file, entry,
-                          kernel.work_items, kernel.threads, kernel.setup, arguments.size(),
-                          fmt::join(arguments, ", "), source.dynamic_shared_bytes);
-      launches.push_back(Json::object({{"file", file},
-                                       {"entry", entry},
-                                       {"blocks", kernel.work_items.fixed()},
-                                       {"threads", kernel.threads},
-                                       {"shared_bytes", source.dynamic_shared_bytes},
-                                       {"once", kernel.setup},
-                                       {"arguments", arguments}}));
-    }
+    for (const Buffer& buffer : task.plan.buffers) bytes.push_back(buffer.bytes);
     tasks_ += fmt::format(
         "\n{0}#define {1}_BUFFERS {3}\n#define {1}_LAUNCHES {4}\nstatic const size_t {2}_bytes[] = {{{5}}};\n"
-        "static const tuned_launch {2}_launches[] = {{{6}\n}};\n",
-        winner.comment, upper_case(winner.prefix), winner.prefix, bytes.size(), program.kernels.size(),
-        fmt::join(bytes, ", "), rows);
-    winner.entry.set("buffer_bytes", bytes).set("launches", std::move(launches));
+        "static const tuned_launch {2}_launches[] = {{{6}\n}};\n{7}",
+        winner.comment, upper_case(winner.prefix), winner.prefix, bytes.size(), task.plan.call.size(),
+        fmt::join(bytes, ", "), task.rows, sizing);
+    winner.entry.set("buffer_bytes", bytes).set("launches", std::move(task.launches));
   }
 
   void finish() const {
     const std::string& prefix = kernel_set_.winners.front().prefix;
     write(std::string(kKernelsName) + ".h",
-          filled_in(kLaunchesHeader, {{"TITLE", commented(kernel_set_.title())},
-                                      {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
-                                      {"TASKS", tasks_}}));
+          filled_in(
+              kLaunchesHeader,
+              {{"TITLE", commented(kernel_set_.title())},
+               {"MOST_ARGUMENTS", std::to_string(most_arguments_)},
+               {"TASKS", (has_sizes_ ? "\n" + std::string(runtime_file("size_types.h")) + kSizesRemark : "") +
+                             tasks_}}));
     write(is_cuda_ ? "example.cu" : "example.c",
           filled_in(is_cuda_ ? kCudaExample : kOpenClExample, {{"PREFIX", prefix},
                                                                {"MACRO", upper_case(prefix)},
                                                                {"PROTOTYPES", prototypes_},
+                                                               {"SIZING", example_sizing(prefix)},
                                                                {"ENTRIES", entries_}}));
     write("CMakeLists.txt",
           filled_in(
@@ -222,6 +261,44 @@ class SourceWriter {
   }
 
  private:
+  void add_launches(const std::string& prefix, const Program& program, const Expr& serves,
+                    SizeFormulas& formulas, TaskSources& task) {
+    std::map<TensorId, size_t> positions = task.tensors;
+    for (const Kernel& kernel : program.kernels) {
+      GpuSource source = emit_gpu_source(program, kernel, kernel_set_.device.kind);
+      const std::string entry = fmt::format("{}_kernel{}", prefix, task.plan.call.size());
+      const std::string file = write_source(source, entry, tasks_.empty());
+      std::vector<size_t> arguments;
+      for (const TensorId id : source.arguments) {
+        const Tensor& buffer = program.buffers[id];
+        if (!positions.contains(id))
+          positions[id] = buffer.name == kSizesBuffer ? formulas.sizes_buffer() : task.add_buffer(buffer);
+        arguments.push_back(positions[id]);
+      }
+      most_arguments_ = std::max(most_arguments_, arguments.size());
+      Launch& launch = task.plan.call.emplace_back(Launch{.entry = entry});
+      formulas.set_items(launch, kernel.work_items, kernel.setup ? Expr::boolean(true) : serves);
+      task.rows += fmt::format("\n  {{\"{}\", \"{}\", {}, {}, {:d}, {}, {{{}}}, {}}},", file, entry,
+                               launch.grid.x, kernel.threads, kernel.setup, arguments.size(),
+                               fmt::join(arguments, ", "), source.dynamic_shared_bytes);
+      task.launches.push_back(Json::object({{"file", file},
+                                            {"entry", entry},
+                                            {"blocks", launch.grid.x},
+                                            {"threads", kernel.threads},
+                                            {"shared_bytes", source.dynamic_shared_bytes},
+                                            {"once", kernel.setup},
+                                            {"arguments", arguments}}));
+    }
+  }
+
+  // The statements of an example that set `blocks`, and fill the buffer of sizes.
+  std::string example_sizing(const std::string& prefix) const {
+    return filled_in(example_sizes_.empty()
+                         ? kFixedBlocks
+                         : std::string(kRangedBlocks) + (is_cuda_ ? kCudaSizes : kOpenClSizes),
+                     {{"PREFIX", prefix}, {"MACRO", upper_case(prefix)}, {"SIZES", example_sizes_}});
+  }
+
   void write(const std::string& file, std::string text) const {
     kernel_set_.destination.add_source(file, std::move(text));
   }
@@ -243,7 +320,8 @@ class SourceWriter {
   const KernelSet& kernel_set_;
   bool is_cuda_;
   size_t most_arguments_ = 1;
-  std::string tasks_, files_, prototypes_, entries_;
+  std::string tasks_, files_, prototypes_, entries_, example_sizes_;
+  bool has_sizes_ = false;
 };
 
 }  // namespace

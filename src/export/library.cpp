@@ -6,6 +6,7 @@
 #include "export/c_text.h"
 #include "export/embedded.h"
 #include "export/file_kinds.h"
+#include "export/plan_source.h"
 #include "export/winner_library.h"
 #include "measure/c_compiler.h"
 #include "support/arithmetic.h"
@@ -58,7 +59,7 @@ endif()
 
 // In the order in which they include one another.
 std::vector<std::string_view> runtime_for(TargetKind kind, bool has_model) {
-  std::vector<std::string_view> files = {"tables.h", "common.c"};
+  std::vector<std::string_view> files = {"size_types.h", "tables.h", "common.c", "sizes.h", "sizes.c"};
   const auto add = [&](std::initializer_list<std::string_view> more) { files.insert(files.end(), more); };
   if (kind == TargetKind::kCpu) {
     add({"processor.h", "processor.c", "pool.h", "pool.c", "cpu.h", "cpu.c"});
@@ -94,55 +95,24 @@ std::string as_assembly(std::string code, bool is_executable) {
 
 }  // namespace
 
-// Each table has a spare last entry, as C allows no empty one.
 void Library::add_plan(const std::string& name, const BufferLayout& layout, const std::vector<Launch>& setup,
                        const std::vector<Launch>& call, std::span<const BufferAssertion> assertions) {
-  constexpr const char* kRegions[] = {"AT_INPUT", "AT_OUTPUT", "AT_PACKED", "AT_WORKSPACE"};
   const PlanTables tables(layout, setup, call, assertions, code_);
-  const at_plan plan = tables.plan();
-  std::string buffers;
-  for (const auto& [region, place, bytes] : std::span(plan.buffers, plan.buffer_count))
-    buffers += fmt::format("  {{{}, {}u, {}u}},\n", kRegions[region], place, bytes);
-  std::string arguments;
-  std::string launches;
-  for (int i = 0; i < plan.launch_count; ++i) {
-    const at_launch& row = plan.launches[i];
-    const Launch& launch = i < plan.setup_count ? setup[i] : call[i - plan.setup_count];
-    const size_t ptx = cuda_ ? code_.add(std::string(cuda_->ptx_by_cubin.at(launch.image))) : 0;
-    launches += fmt::format("  {{{}u, {}, {}, {}, {}, {}, {}u, {}u}}, /* {} */\n", row.code,
-                            c_literal(row.entry), row.items, row.threads, row.first_argument,
-                            row.argument_count, row.shared_bytes, ptx, commented(launch.name));
-    arguments += " ";
-    for (const int position : std::span(plan.arguments + row.first_argument, row.argument_count))
-      arguments += fmt::format(" {},", position);
-    arguments += "\n";
+  has_sizes_ |= tables.plan().size_count > 0;
+  std::vector<LaunchNote> notes;
+  for (const std::vector<Launch>* launches : {&setup, &call}) {
+    for (const Launch& launch : *launches)
+      notes.push_back(
+          {launch.name, cuda_ ? code_.add(std::string(cuda_->ptx_by_cubin.at(launch.image))) : 0});
   }
-  std::string asserted;
-  for (const auto& [buffer, message] : std::span(plan.assertions, plan.assertion_count))
-    asserted += fmt::format("  {{{}, {}}},\n", buffer, c_literal(printable(message)));
-
-  const auto add_table = [&](const char* type, const char* noun, const std::string& rows, int count) {
-    tables_ += fmt::format("static const {} {}_{}s[] = {{\n{}  {}}};\n", type, name, noun, rows,
-                           type == std::string_view("int") ? "0" : "{0}");
-    return fmt::format("  .{0}s = {1}_{0}s, .{0}_count = {2},\n", noun, name, count);
-  };
-  tables_ += "\n";
-  std::string fields = add_table("at_buffer", "buffer", buffers, plan.buffer_count);
-  fields += add_table("int", "argument", arguments, plan.argument_count);
-  fields += add_table("at_assertion", "assertion", asserted, plan.assertion_count);
-  if (cuda_)
-    fields += fmt::format("  .architecture = {}, .nvrtc_version = {},\n", target_.gpu.architecture,
-                          cuda_->nvrtc_version);
   const std::string isa = isa_name_of(target_);
-  tables_ += fmt::format(
-      "static const at_launch {0}_launches[] = {{\n{1}  {{0}}}};\n"
-      "static const at_plan {0} = {{\n{2}"
-      "  .code = at_code, .launches = {0}_launches, .setup_count = {3}, .launch_count = {4},\n"
-      "  .packed_bytes = {5}u, .workspace_bytes = {6}u, .scratch_bytes = {7}u,\n  {8}}};\n",
-      name, launches, fields, plan.setup_count, plan.launch_count, plan.packed_bytes, plan.workspace_bytes,
-      plan.scratch_bytes,
-      target_.kind == TargetKind::kCpu ? fmt::format(".isa = \"{}\", .threads = {}", isa, target_.threads)
-                                       : fmt::format(".driver = &at_{}_driver", isa));
+  std::string device = target_.kind == TargetKind::kCpu
+                           ? fmt::format(".isa = \"{}\", .threads = {}", isa, target_.threads)
+                           : fmt::format(".driver = &at_{}_driver", isa);
+  if (cuda_)
+    device += fmt::format(", .architecture = {}, .nvrtc_version = {}", target_.gpu.architecture,
+                          cuda_->nvrtc_version);
+  tables_ += plan_source(name, tables.plan(), notes, device);
 }
 
 std::string Library::source() const {
@@ -166,10 +136,12 @@ void Library::claim_files(const Destination& destination, const std::string& nam
 
 void Library::write(const Destination& destination, const std::string& title, const std::string& declarations,
                     const std::string& example) const {
+  std::string types(runtime_file("types.h"));
+  if (has_sizes_) types.append("\n").append(runtime_file("size_types.h"));
   const std::string header = filled_in(kHeader, {{"TITLE", commented(title)},
                                                  {"VERSION", std::string(version())},
                                                  {"GUARD", upper_case(name_)},
-                                                 {"TYPES", std::string(runtime_file("types.h"))},
+                                                 {"TYPES", types},
                                                  {"DECLARATIONS", declarations}});
   const std::string opening =
       filled_in("/* @SEAL@. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n", {});

@@ -43,6 +43,7 @@ class Library {
   std::optional<CudaParts> cuda_;
   CodeSection code_;
   bool has_model_ = false;
+  bool has_sizes_ = false;
   std::string tables_;
   std::string functions_;
 };

@@ -253,10 +253,10 @@ void WinnerLibrary::write(const Destination& destination) const {
   own.add_source("this_cpu.c", runtime_source({"exported/this_cpu.h", "exported/this_cpu.c"}));
   own.add_source("is_chip.c", filled_in(kIsChip, {}));
   std::string runtime =
-      runtime_source({"types.h", "tables.h", "common.c", "driver.h", "opencl_driver.h", "cuda_driver.h",
-                      "processor.h", "processor.c", "exported/this_cpu.h", "exported/winner_program.h",
-                      "exported/winner_program.c", "exported/winner_choice.c", "exported/winner_cpu.c",
-                      "exported/winner_opencl.c", "exported/winner_cuda.c"});
+      runtime_source({"types.h", "size_types.h", "tables.h", "common.c", "driver.h", "opencl_driver.h",
+                      "cuda_driver.h", "processor.h", "processor.c", "exported/this_cpu.h",
+                      "exported/winner_program.h", "exported/winner_program.c", "exported/winner_choice.c",
+                      "exported/winner_cpu.c", "exported/winner_opencl.c", "exported/winner_cuda.c"});
   runtime.insert(runtime.find('\n') + 1,
                  "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#include \"winner_table.h\"\n");
   own.add_source("runtime.c", runtime);

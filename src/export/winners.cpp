@@ -23,7 +23,7 @@ NamedWinner named(const Winner& winner, Identifiers& identifiers) {
     if (tensor.role == Role::kTemporary) continue;
     const char* role = tensor.role == Role::kOutput ? "output" : tensor.is_constant() ? "constant" : "input";
     result.comment += fmt::format("\n     {}: {}, {} {}", names[id], role, name_of(tensor.dtype),
-                                  graph::list_text(tensor.shape));
+                                  commented(graph::list_text(tensor.shape)));
     tensors.push_back(Json::object({{"name", names[id]},
                                     {"role", role},
                                     {"dtype", name_of(tensor.dtype)},

@@ -16,6 +16,7 @@ struct Winner {
   Task task;
   Config config;
   Seconds seconds = 0;
+  std::vector<model::Choice::Interval> intervals;  // where small and large calls have different winners
 };
 
 // For a CPU a library, and for a GPU the kernels' source; with a header, a manifest, a CMake file and an

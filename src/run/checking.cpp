@@ -7,7 +7,11 @@
 
 #include "compile/planner.h"
 #include "ir/judging.h"
+#include "ir/sizes.h"
 #include "model/affine.h"
+#include "model/sample_sizes.h"
+#include "plan/wire.h"
+#include "support/hash.h"
 #include "support/text.h"
 #include "target/host.h"
 #include "worker/compare.h"
@@ -19,6 +23,9 @@ namespace {
 constexpr int64_t kWatchedMargin = 4096;
 // The values, their copies in the evaluator, and what the device returns.
 constexpr double kCheckingBytesPerElement = 16;
+// How far through the ranges, by ratio. The first is all edges, and the second has whole tiles too.
+constexpr double kSmallShare = 0.1;
+constexpr double kMiddlingShare = 0.55;
 
 // The part of its array that a tensor lies in, in elements.
 struct Extent {
@@ -27,6 +34,7 @@ struct Extent {
 };
 
 Extent extent_of(const Tensor& tensor, int64_t margin) {
+  if (tensor.elements() == 0) return {};
   const Placement placement = placement_in_array(tensor);
   Dim last = placement.offset;
   for (size_t d = 0; d < tensor.shape.size(); ++d) last += (tensor.shape[d] - 1) * placement.strides[d];
@@ -68,21 +76,28 @@ float end_of_integers(const Compute& compute, DType dtype) {
 
 class StepCheck {
  public:
-  StepCheck(const Model& model, const CompiledStep& compiled)
+  StepCheck(const Model& model, const CompiledStep& compiled, const SizeValues& sizes)
       : model_(model),
         step_(*compiled.example),
-        plan_(outline_plan(step_.compute, *compiled.program)),
-        arguments_(step_.compute.tensors.size()) {
+        compute_(sizes.empty() ? step_.compute : at_sizes(step_.compute, sizes)),
+        plan_(outline_plan(step_.compute, *compiled.program, sizes)),
+        arguments_(compute_.tensors.size()) {
     auto setup = plan_.setup.begin();
     for (size_t k = 0; k < compiled.launches.size(); ++k) {
-      if (compiled.program->kernels[k].setup) {
+      const Kernel& kernel = compiled.program->kernels[k];
+      if (kernel.setup) {
         add_code(*setup++, compiled.launches[k]);
-      } else {
-        plan_.call.emplace_back(compiled.launches[k]).name = step_.name;
+      } else if (const int64_t items = kernel.work_items.at(sizes); items > 0) {
+        Launch& launch = plan_.call.emplace_back(compiled.launches[k]);
+        launch.name = step_.name;
+        (launch.entry.empty() ? launch.items : launch.grid.x) = items;
       }
     }
+    for (Buffer& buffer : plan_.buffers) {
+      if (buffer.contents == Contents::kInline) give_in_models_order(buffer, sizes);
+    }
     for (TensorId id = 0; id < std::ssize(arguments_); ++id) {
-      if (step_.compute.tensors[id].is_argument()) fill(id, plan_.buffers[id]);
+      if (compute_.tensors[id].is_argument()) fill(id, plan_.buffers[id]);
     }
     if (step_.is_update()) fill_output();
   }
@@ -90,11 +105,11 @@ class StepCheck {
   // Nothing if the step is right.
   std::optional<std::string> find_mistake(Runner& runner) {
     double operations = 0;
-    for (const Stage& stage : step_.compute.stages)
+    for (const Stage& stage : compute_.stages)
       operations += 2 * real(volume(stage.spatial).most()) * real(volume(stage.reduce).most()) *
                     real(volume(stage.serial).most());
     runner.run(plan_, uploads_, operations);
-    const Tensor& output = step_.compute.tensors[step_.output()];
+    const Tensor& output = compute_.tensors[step_.output()];
     const auto [first, end] = extent_of(output, kWatchedMargin);
     const int size = size_of(output.dtype);
     std::string bytes = runner.fetch({step_.output(), first * size, (end - first) * size});
@@ -106,7 +121,7 @@ class StepCheck {
     if (bytes.find_first_not_of(kPoison) != std::string::npos) return "it writes beside its output";
 
     const std::optional<Misfit> misfit =
-        find_misfit(step_.compute, step_.output(), arguments_, inexact_, found, usable_threads());
+        find_misfit(compute_, step_.output(), arguments_, inexact_, found, usable_threads());
     if (!misfit) return std::nullopt;
     const auto text = [&](double value) {
       return output.dtype == DType::kFloat32 ? fmt::format("{}", static_cast<float>(value))
@@ -118,10 +133,16 @@ class StepCheck {
   }
 
  private:
+  void give_in_models_order(Buffer& buffer, const SizeValues& sizes) const {
+    buffer.value.clear();
+    for (const OpenSize& size : model_.sizes) wire::put(buffer.value, sizes.at(size.name));
+    buffer.key = hash_bytes(buffer.value);
+  }
+
   // A task's operands get the data of its trials. Glue keeps the model's constants, which may be tables of
   // indices.
   void fill(TensorId id, Buffer& buffer) {
-    const Tensor& tensor = step_.compute.tensors[id];
+    const Tensor& tensor = compute_.tensors[id];
     const Array& array = model_.arrays[step_.arrays[id]];
     if (array.data && !tensor.placement) {
       buffer.contents = Contents::kUploaded;
@@ -132,10 +153,10 @@ class StepCheck {
     }
     if (tensor.dtype == DType::kBool)
       buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
-    if (const std::optional<int64_t> rows = rows_picked_by(step_.compute, id)) {
+    if (const std::optional<int64_t> rows = rows_picked_by(compute_, id)) {
       seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
     } else if (!is_float(tensor.dtype)) {
-      const float end = end_of_integers(step_.compute, tensor.dtype);
+      const float end = end_of_integers(compute_, tensor.dtype);
       seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});
     } else if (tensor.is_argument()) {
       inexact_.push_back(id);
@@ -150,7 +171,7 @@ class StepCheck {
   void fill_output() {
     const TensorId id = step_.output();
     Buffer before = plan_.buffers[id];
-    seed(before, test_data(step_.compute, id));
+    seed(before, test_data(compute_, id));
     fill(id, before);
     plan_.buffers[id].initial = static_cast<int32_t>(plan_.buffers.size());
     plan_.buffers.push_back(std::move(before));
@@ -158,31 +179,52 @@ class StepCheck {
 
   const Model& model_;
   const Step& step_;
+  const Compute compute_;  // the step's, at the sizes
   Plan plan_;
   Runner::Uploads uploads_;
   TensorValues arguments_;
   std::vector<TensorId> inexact_;
 };
 
+// The first at which the step runs and has something to write.
+const SizeValues* sizes_for(const Step& step, const std::vector<SizeValues>& samples) {
+  const auto found = std::ranges::find_if(samples, [&](const SizeValues& sizes) {
+    return sizes.empty() ||
+           (holds_at(step.condition, sizes) && step.compute.tensors[step.output()].elements().at(sizes) > 0);
+  });
+  return found != samples.end() ? &*found : nullptr;
+}
+
+// False if it is too large.
+bool check_step(const Model& model, const CompiledStep& compiled, const SizeValues& sizes, Runner& runner) {
+  const Step& step = *compiled.example;
+  double elements = 0;
+  for (const Tensor& tensor : step.compute.tensors) elements += real(tensor.elements().at(sizes));
+  if (elements * kCheckingBytesPerElement > real(usable_memory())) return false;
+  const std::optional<std::string> mistake = StepCheck(model, compiled, sizes).find_mistake(runner);
+  if (!mistake) return true;
+  throw NoValidKernel(
+      printable(fmt::format("the kernel of '{}' is wrong{}, so nothing was built: {}; its config is {}",
+                            step.name, sizes.empty() ? "" : " at " + sizes_text(model, sizes), *mistake,
+                            compiled.config.dump())),
+      step.task ? "\"autotune tune\" may find a right one" : "it is a fault of autotune's; please report it");
+}
+
 }  // namespace
 
 int64_t check_kernels(const Model& model, const Executable& executable, Runner& runner) {
-  const auto memory = static_cast<double>(usable_memory());
+  const std::vector<SizeValues> small = sample_sizes(model, kSmallShare);
+  const std::vector<SizeValues> middling = sample_sizes(model, kMiddlingShare);
   int64_t passed_over = 0;
   for (const CompiledStep& compiled : executable.distinct_steps) {
-    const Step& step = *compiled.example;
-    double elements = 0;
-    for (const Tensor& tensor : step.compute.tensors)
-      elements += static_cast<double>(tensor.elements().most());
-    if (elements * kCheckingBytesPerElement > memory) {
-      ++passed_over;
-    } else if (const std::optional<std::string> mistake = StepCheck(model, compiled).find_mistake(runner)) {
-      throw NoValidKernel(
-          printable(fmt::format("the kernel of '{}' is wrong, so nothing was built: {}; its config is {}",
-                                step.name, *mistake, compiled.config.dump())),
-          step.task ? "\"autotune tune\" may find a right one"
-                    : "it is a fault of autotune's; please report it");
-    }
+    const SizeValues* first = sizes_for(*compiled.example, small);
+    const SizeValues* second = sizes_for(*compiled.example, middling);
+    bool is_checked = first != nullptr && check_step(model, compiled, *first, runner);
+    // A kernel is right at every size, also at those where another interval's runs.
+    const bool varies = !sizes_of(compiled.example->compute).empty();
+    if (second != nullptr && (first == nullptr || (varies && *second != *first)))
+      is_checked |= check_step(model, compiled, *second, runner);
+    passed_over += is_checked ? 0 : 1;
   }
   return passed_over;
 }

@@ -6,8 +6,9 @@
 
 namespace autotune::model {
 
-// Runs the very code of each distinct step by itself. Throws NoValidKernel for one that is wrong. Returns how
-// many were passed over, as too large for this machine to work out their reference.
+// Runs the very code of each distinct step by itself, at two sets of sizes if they vary. Throws NoValidKernel
+// for one that is wrong. Returns how many were passed over: as too large for this machine to work out their
+// reference, or as no sizes were found at which they run.
 int64_t check_kernels(const Model& model, const Executable& executable, Runner& runner);
 
 }  // namespace autotune::model

@@ -21,9 +21,10 @@ Seconds quantile(std::vector<Seconds> times, double share) {
   return times[static_cast<size_t>(std::lround(share * static_cast<double>(times.size() - 1)))];
 }
 
-// Nothing unless every task runs its winner.
-std::optional<Seconds> promised_total(const Executable& executable) {
-  if (executable.untuned() > 0 || executable.tuned() == 0) return std::nullopt;
+// Nothing unless every task runs its winner. For a range, a log's times are of other sizes than the call's.
+std::optional<Seconds> promised_total(const RunReport& report) {
+  const Executable& executable = report.executable;
+  if (executable.untuned() > 0 || executable.tuned() == 0 || !report.sizes.empty()) return std::nullopt;
   Seconds total = 0;
   for (const Executable::Part& part : executable.parts) total += part.promised.value_or(0);
   return total;
@@ -35,10 +36,7 @@ struct Share {
   double share = 0;
   std::optional<std::string> task;  // its name
   int64_t calls = 0;
-
-  std::optional<Seconds> promised() const {
-    return part->promised ? std::optional(*part->promised * static_cast<double>(calls)) : std::nullopt;
-  }
+  std::optional<Seconds> promised;
 };
 
 // A recurrent layer has one for each of its kernels, with the sum over all times.
@@ -56,6 +54,7 @@ std::vector<Share> shares_in(const RunReport& report) {
     row.seconds = std::accumulate(first, next, row.seconds);
     row.share = total > 0 ? row.seconds / total : 0;
     ++row.calls;
+    if (part.promised && report.sizes.empty()) row.promised = row.promised.value_or(0) + *part.promised;
     if (part.task != nullptr) row.task = report.tuning.choices.at(part.task->key).name;
   }
   return shares;
@@ -69,10 +68,10 @@ std::string profile_table(const std::vector<Share>& shares) {
     const std::string calls = row.calls > 1 ? fmt::format(" x{}", row.calls) : "";
     table.add({part.node, row.task.value_or("(glue)") + calls, format_seconds(row.seconds),
                fmt::format("{:.1f}%", 100 * row.share),
-               part.promised     ? format_seconds(*row.promised())
-               : part.is_adapted ? "changed to fit"
-               : row.task        ? "untuned"
-                                 : ""});
+               row.promised                 ? format_seconds(*row.promised)
+               : part.is_adapted            ? "changed to fit"
+               : row.task && !part.is_tuned ? "untuned"
+                                            : ""});
   }
   return table.text() + "\n";
 }
@@ -97,13 +96,21 @@ std::string tuned_and_untuned(const Executable& executable) {
   return fmt::format("{} tuned, {} untuned{}", executable.tuned(), executable.untuned(), adapted);
 }
 
+std::string sizes_text(const Model& model, const SizeValues& sizes) {
+  std::vector<std::string> parts;
+  for (const OpenSize& size : model.sizes)
+    parts.push_back(fmt::format("{}={}", size.name, sizes.at(size.name)));
+  return joined(parts, ", ");
+}
+
 std::string to_text(const RunReport& report) {
   const std::vector<Share> shares = shares_in(report);
   std::string text = shares.empty() ? "" : profile_table(shares);
+  if (!report.sizes.empty()) text += "sizes: " + sizes_text(report.model, report.sizes) + "\n";
   for (size_t i = 0; i < report.model.outputs.size(); ++i) {
     const Port& port = report.model.outputs[i];
     text += fmt::format("output {}: {} {} {}\n", i, printable(port.name), type_of(port),
-                        graph::list_text(port.shape));
+                        graph::list_text(values_at(port.shape, report.sizes)));
   }
   const Executable& executable = report.executable;
   text += fmt::format("kernels: {}, {} of glue; compiled in {} for {}\n", tuned_and_untuned(executable),
@@ -114,8 +121,7 @@ std::string to_text(const RunReport& report) {
   text +=
       fmt::format("latency: {} (median of {}; 80% are from {} to {})", format_seconds(median(calls)),
                   calls.size(), format_seconds(quantile(calls, 0.1)), format_seconds(quantile(calls, 0.9)));
-  if (const auto promised = promised_total(executable))
-    text += "; the log promised " + format_seconds(*promised);
+  if (const auto promised = promised_total(report)) text += "; the log promised " + format_seconds(*promised);
   return text + "\n";
 }
 
@@ -123,8 +129,8 @@ Json to_json(const RunReport& report) {
   const std::vector<Seconds>& calls = report.timed.calls;
   Json outputs = Json::array();
   for (const Port& port : report.model.outputs)
-    outputs.push_back(
-        Json::object({{"name", port.name}, {"dtype", type_of(port)}, {"shape", fixed(port.shape)}}));
+    outputs.push_back(Json::object(
+        {{"name", port.name}, {"dtype", type_of(port)}, {"shape", values_at(port.shape, report.sizes)}}));
   const Executable& executable = report.executable;
   std::set<std::string> adapted;
   for (const Executable::Part& part : executable.parts) {
@@ -142,7 +148,7 @@ Json to_json(const RunReport& report) {
                             {"p10", quantile(calls, 0.1)},
                             {"p90", quantile(calls, 0.9)},
                             {"calls", calls.size()},
-                            {"promised_seconds", promised_total(executable)},
+                            {"promised_seconds", promised_total(report)},
                             {"compile_seconds", report.compile_seconds},
                             {"target", report.tuning.identity()},
                             {"math", name_of(math_of(report.model))},
@@ -152,6 +158,9 @@ Json to_json(const RunReport& report) {
                             {"glue", executable.glue()},
                             {"untuned_tasks", untuned},
                             {"outputs", outputs}});
+  Json sizes = Json::object({});
+  for (const OpenSize& size : report.model.sizes) sizes.set(size.name, report.sizes.at(size.name));
+  if (!report.sizes.empty()) json.set("sizes", std::move(sizes));
   Json profile = Json::array();
   for (const Share& row : shares_in(report)) {
     profile.push_back(Json::object({{"node", row.part->node},
@@ -159,7 +168,7 @@ Json to_json(const RunReport& report) {
                                     {"seconds", row.seconds},
                                     {"share", row.share},
                                     {"calls", row.calls},
-                                    {"promised_seconds", row.promised()}}));
+                                    {"promised_seconds", row.promised}}));
   }
   if (!profile.as_array().empty()) json.set("profile", std::move(profile));
   return json;

@@ -4,6 +4,7 @@
 
 #include "compile/loading.h"
 #include "measure/limits.h"
+#include "run/states.h"
 #include "support/console.h"
 #include "support/process.h"
 #include "support/text.h"
@@ -78,27 +79,39 @@ std::string Runner::fetch(const FetchRequest& range) {
 }
 
 std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
-                                     const std::vector<std::string>& inputs) {
+                                     std::vector<std::string> inputs, const SizeValues& sizes) {
   double flops = 0;
-  for (const Step& step : model.steps) flops += step.task ? step.task->flops : 0;
+  for (const Step& step : model.steps) flops += step.task ? step.task->operations.at(sizes) : 0;
   call_limit_ = call_limit(std::nullopt, flops);
   const Plan& plan = executable.plan;
   const auto kernels = static_cast<double>(plan.setup.size() + plan.call.size());
-  const LoadRequest request{plan, ports_of(model, executable), call_limit_,
-                            call_limit_ + kernels * kDriverCompileLimit};
+  LoadRequest request{plan, ports_of(model, executable), call_limit_,
+                      call_limit_ + kernels * kDriverCompileLimit};
+  for (const CallSize& size : plan.sizing.sizes) request.sizes.push_back(sizes.at(size.name));
+  for (const State& state : model.states)
+    inputs[state.input] = state_from_input(model, state, sizes, inputs[state.input]);
+  for (const std::string& input : inputs) request.array_bytes.push_back(std::ssize(input));
+  for (const Port& port : model.outputs) request.array_bytes.push_back(port.bytes().at(sizes));
+  for (const State& state : model.states)
+    request.array_bytes[inputs.size() + state.output] = request.array_bytes[state.input];
   const ConstantBytes constants = constant_bytes_of(model, executable);
   Uploads uploads(constants.begin(), constants.end());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (const std::optional<int32_t> buffer = request.ports.inputs[i])
+    if (const std::optional<int32_t> buffer = request.ports.inputs[i]; buffer && !inputs[i].empty())
       uploads.emplace_back(*buffer, inputs[i]);
   }
   upload_for(request, uploads);
   const Loaded loaded = asking([&] { return link_.load(request, Deadline()); });
   if (loaded.failed_assertion) throw InputError(printable(*loaded.failed_assertion));
   std::vector<std::string> outputs;
-  for (const Port& port : model.outputs) {
-    const auto buffer = executable.buffer_of[port.array];
-    outputs.push_back(buffer ? fetch({*buffer, 0, port.bytes().fixed()}) : "");
+  for (const std::optional<int32_t> buffer : request.ports.outputs) {
+    const int64_t bytes = request.array_bytes[inputs.size() + outputs.size()];
+    outputs.push_back(buffer && bytes > 0 ? fetch({*buffer, 0, bytes}) : "");
+  }
+  for (const State& state : model.states) {
+    const bool is_touched = request.ports.outputs[state.output].has_value();
+    outputs[state.output] =
+        output_from_state(model, state, sizes, is_touched ? outputs[state.output] : inputs[state.input]);
   }
   return outputs;
 }

@@ -25,10 +25,10 @@ class Runner {
   void run(const Plan& plan, const Uploads& uploads, double flops);
   std::string fetch(const FetchRequest& range);
 
-  // Runs a model once on the inputs, in the runtime that `build` ships, and returns the outputs. Throws
-  // InputError if one of its assertions fails.
+  // Runs a model once on the inputs, in the runtime that `build` ships, and returns the outputs. All are
+  // dense, states too. Throws InputError if one of its assertions fails.
   std::vector<std::string> run(const Model& model, const Executable& executable,
-                               const std::vector<std::string>& inputs);
+                               std::vector<std::string> inputs, const SizeValues& sizes = {});
   // Then again and again.
   Timed time(std::optional<int64_t> calls, bool by_launch);
 
@@ -49,8 +49,11 @@ struct RunReport {
   const Executable& executable;
   Timed timed;
   Seconds compile_seconds = 0;
+  SizeValues sizes;
 };
 
+// Such as "batch=1, tokens=16".
+std::string sizes_text(const Model& model, const SizeValues& sizes);
 // Such as "52 tuned, 1 untuned".
 std::string tuned_and_untuned(const Executable& executable);
 

@@ -15,6 +15,12 @@ constexpr Seconds kUsualTiming = 1;
 constexpr int64_t kFewestTimedCalls = 3;
 constexpr int64_t kMostTimedCalls = 1000;
 
+Seconds time_on_gpu(GpuDriver& driver, std::span<const at_gpu_launch> launches) {
+  std::vector<at_gpu_launch> taken(launches.begin(), launches.end());
+  std::erase_if(taken, [](const at_gpu_launch& launch) { return launch.grid[0] == 0; });
+  return taken.empty() ? 0 : driver.time(taken, 1);
+}
+
 }  // namespace
 
 // The harness knows more of a driver's errors than the runtime does.
@@ -37,18 +43,13 @@ LoadedModel::LoadedModel(Device& device, const LoadRequest& request, PhaseClock&
   for (int32_t i = 0; i < std::ssize(plan.buffers); ++i) {
     const Buffer& buffer = plan.buffers[i];
     needed += static_cast<double>(buffer.bytes);
-    if (buffer.contents != Contents::kUploaded) continue;
+    if (buffer.contents != Contents::kUploaded || !buffer.constant) continue;
     uploads[i] = device.uploaded(buffer.key);
     if (std::ssize(uploads[i]) != buffer.bytes) throw InputError("the device does not hold " + buffer.name);
   }
   require_memory(needed, device.target());
-  for (const std::optional<int32_t> buffer : request.ports.outputs)
-    outputs_.push_back(array_for(plan, buffer));
-  for (const std::optional<int32_t> buffer : request.ports.inputs) {
-    void* array = array_for(plan, buffer);
-    if (buffer) uploads[*buffer].copy(static_cast<char*>(array), uploads[*buffer].size());
-    inputs_.push_back(array);
-  }
+  make_arrays(device, request);
+  take_sizes(request);
 
   clock_.begin(driver_ != nullptr ? Phase::kCompiling : Phase::kSetup);
   if (pool_ != nullptr) pool_->wake();
@@ -60,18 +61,44 @@ LoadedModel::LoadedModel(Device& device, const LoadRequest& request, PhaseClock&
   device.drop_buffers();
 }
 
-void* LoadedModel::array_for(const Plan& plan, std::optional<int32_t> buffer) {
-  if (!buffer) return nullptr;
-  const GuardedBuffer& array = arrays_.try_emplace(*buffer, plan.buffers[*buffer].bytes).first->second;
-  std::memset(array.data(), kPoisonByte, array.bytes());
-  return array.data();
+void LoadedModel::make_arrays(Device& device, const LoadRequest& request) {
+  const auto& [inputs, outputs, assertions] = request.ports;
+  for (size_t port = 0; port < inputs.size() + outputs.size(); ++port) {
+    const bool is_input = port < inputs.size();
+    const std::optional<int32_t> position = is_input ? inputs[port] : outputs[port - inputs.size()];
+    std::byte* data = nullptr;
+    if (position) {
+      const Buffer& buffer = request.plan.buffers[*position];
+      const int64_t bytes = port < request.array_bytes.size() ? request.array_bytes[port] : buffer.bytes;
+      if (bytes < 0 || bytes > buffer.bytes)
+        throw InputError("no array has the size given for " + buffer.name);
+      const auto [array, is_new] = arrays_.try_emplace(*position, bytes);
+      data = array->second.data();
+      if (is_new && !is_input) std::memset(data, kPoisonByte, bytes);
+      const std::string_view upload = is_input && bytes > 0 ? device.uploaded(buffer.key) : "";
+      if (is_input && std::ssize(upload) != bytes)
+        throw InputError("the device does not hold " + buffer.name);
+      upload.copy(reinterpret_cast<char*>(data), upload.size());
+    }
+    is_input ? inputs_.push_back(data) : outputs_.push_back(data);
+  }
+}
+
+void LoadedModel::take_sizes(const LoadRequest& request) {
+  const std::vector<CallSize>& sizes = request.plan.sizing.sizes;
+  if (request.sizes.size() != sizes.size()) throw InputError("the call's sizes are not the model's");
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const int64_t& value = sizes_[sizes[i].name] = request.sizes[i];
+    // An input that no kernel reads has no array. Its bytes are the first of this number's.
+    if (sizes[i].input && inputs_[*sizes[i].input] == nullptr) inputs_[*sizes[i].input] = &value;
+  }
 }
 
 Loaded LoadedModel::call() {
   const bool compiles = driver_ != nullptr && driver_->facts().compiles_at_first_launch();
   clock_.begin(compiles ? Phase::kCompiling : Phase::kCalling);
   try {
-    diagnosed([&] { instance_->run(inputs_, outputs_); });
+    diagnosed([&] { instance_->run(inputs_, outputs_, sizes_); });
   } catch (const AssertionFailed& failed) {
     return {failed.what()};
   }
@@ -85,10 +112,11 @@ Loaded LoadedModel::call() {
 // wait.
 Seconds LoadedModel::time_call() {
   clock_.begin(Phase::kCalling);
-  if (driver_ != nullptr && !instance_->has_graph()) return driver_->time(instance_->gpu_launches(), 1);
+  if (driver_ != nullptr && !instance_->has_graph()) return time_on_gpu(*driver_, instance_->gpu_launches());
   if (pool_ != nullptr) pool_->wake();
   const Seconds start = monotonic_now();
-  diagnosed([&] { instance_->has_graph() ? instance_->replay() : instance_->run(inputs_, outputs_); });
+  diagnosed(
+      [&] { instance_->has_graph() ? instance_->replay() : instance_->run(inputs_, outputs_, sizes_); });
   return monotonic_now() - start;
 }
 
@@ -96,11 +124,11 @@ std::vector<Seconds> LoadedModel::time_launches() {
   clock_.begin(Phase::kCalling);
   if (driver_ == nullptr) {
     pool_->wake();
-    return instance_->profile(inputs_, outputs_);
+    return instance_->profile(inputs_, outputs_, sizes_);
   }
   std::vector<Seconds> times;
   for (const at_gpu_launch& launch : instance_->gpu_launches())
-    times.push_back(driver_->time({&launch, 1}, 1));
+    times.push_back(time_on_gpu(*driver_, {&launch, 1}));
   return times;
 }
 

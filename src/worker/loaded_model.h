@@ -25,7 +25,8 @@ class LoadedModel {
  private:
   template <typename Work>
   void diagnosed(const Work& work);
-  void* array_for(const Plan& plan, std::optional<int32_t> buffer);
+  void take_sizes(const LoadRequest& request);
+  void make_arrays(Device& device, const LoadRequest& request);
   Seconds time_call();
   std::vector<Seconds> time_launches();
 
@@ -35,6 +36,7 @@ class LoadedModel {
   std::map<int32_t, GuardedBuffer> arrays_;  // by buffer
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;
+  PlanInstance::Sizes sizes_;
   std::optional<PlanInstance> instance_;
 };
 

@@ -126,8 +126,13 @@ struct LoadRequest {
   Ports ports;
   Seconds call_limit = 10;
   Seconds compile_limit = 60;  // on all that the device's driver compiles
+  // Where sizes vary: the call's, in the plan's order, and the bytes of each input and then each output.
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> array_bytes;
 
-  static auto fields(auto& m) { return std::tie(m.plan, m.ports, m.call_limit, m.compile_limit); }
+  static auto fields(auto& m) {
+    return std::tie(m.plan, m.ports, m.call_limit, m.compile_limit, m.sizes, m.array_bytes);
+  }
 };
 
 struct Loaded {
