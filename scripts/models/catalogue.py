@@ -6,15 +6,14 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnxruntime
+from library import Array
 
 ROOT = Path(__file__).resolve().parents[2]
 EXECUTABLE = os.environ.get("AUTOTUNE", str(ROOT / "build" / "autotune"))
-
-Array: TypeAlias = np.ndarray[Any, Any]
 
 TEXT_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
 # For the dimensions that a model leaves open; any others are 1.

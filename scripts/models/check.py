@@ -9,9 +9,20 @@ from pathlib import Path
 
 import numpy as np
 from catalogue import EXECUTABLE, Model, peer, report, runnable
+from library import Array
 
 # The error that is allowed under each --math, as a share of an output's norm.
 LIMITS = {"float32": 1e-4, "tf32": 1e-2, "bfloat16": 8e-2, "float16": 1e-2}
+
+
+def relative_error(ours: Array, theirs: Array) -> float:
+    """As a share of the second's norm. Infinite for another shape, or a NaN."""
+    if ours.shape != theirs.shape:
+        return np.inf
+    error = np.linalg.norm(ours.astype(float) - theirs) / max(
+        float(np.linalg.norm(theirs.astype(float))), 1e-30
+    )
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 
 
 def worst_error(model: Model, folder: Path, flags: list[object]) -> float:
@@ -26,11 +37,11 @@ def worst_error(model: Model, folder: Path, flags: list[object]) -> float:
         if theirs.dtype.kind != "f":
             shares.append(0 if np.array_equal(ours, theirs) else np.inf)
             continue
-        error = np.linalg.norm(ours.astype(float) - theirs) / np.linalg.norm(theirs.astype(float))
+        error = relative_error(ours, theirs)
         shares.append(
             error / max(LIMITS[run["math"]], LIMITS["float16"] if theirs.dtype == np.float16 else 0)
         )
-    return float(np.nan_to_num(np.max(shares), nan=np.inf, posinf=np.inf))
+    return max(shares)
 
 
 def is_built_and_checked(model: Model, folder: Path, flags: list[object]) -> bool:

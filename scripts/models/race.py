@@ -1,7 +1,6 @@
 """Times whole models beside ONNX Runtime's CPU provider, in turns, with the same inputs and threads."""
 
 import argparse
-import ctypes
 import statistics
 import tempfile
 import time
@@ -10,10 +9,10 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
 from catalogue import Model, peer, report, runnable
 from check import worst_error
+from library import opened
 
 ROUNDS = 21
 SECONDS_A_TURN = 0.08
@@ -23,16 +22,9 @@ SECONDS_TO_STOP_SPINNING = 0.1
 @contextmanager
 def built(model: Model, folder: Path, *flags: object) -> Iterator[Callable[[], object]]:
     """A call of the model's library. Like the peer, it is called from Python."""
-    name = folder.name
-    manifest = report("build", model.path, *model.tuning_flags(), "-o", folder, "--name", name, *flags)
-    library = ctypes.CDLL(str(folder / f"lib{name}.so"))
-    instance = ctypes.c_void_p()
-    if library[f"{name}_create"](None, ctypes.byref(instance)) != 0:
-        raise SystemExit(f"{model.path.stem}: its library does not start")
-    arrays = [np.ascontiguousarray(model.inputs[port["name"]]) for port in manifest["inputs"]]
-    arrays += [np.empty(port["shape"], port["dtype"]) for port in manifest["outputs"]]
-    yield partial(library[f"{name}_run"], instance, *(ctypes.c_void_p(array.ctypes.data) for array in arrays))
-    library[f"{name}_destroy"](instance)
+    report("build", model.path, *model.tuning_flags(), "-o", folder, "--name", folder.name, *flags)
+    with opened(folder) as library:
+        yield library.prepare(model.inputs).run
 
 
 def turn(call: Callable[[], object]) -> float:
