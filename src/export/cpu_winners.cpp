@@ -134,9 +134,9 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
     const Tensor& tensor = winner.task.compute.tensors[id];
     if (tensor.role == Role::kTemporary) continue;
     sizes.add_shape(names[id], tensor.shape, tensor.dtype);
-    allocations +=
-        fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype), names[id],
-                    open.empty() ? std::to_string(tensor.elements().fixed()) : "shapes." + names[id] + ".elements");
+    allocations += fmt::format(
+        "  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype), names[id],
+        open.empty() ? std::to_string(tensor.elements().fixed()) : "shapes." + names[id] + ".elements");
     const size_t position = (tensor.is_constant() ? constants : arrays).add(tensor, names[id]);
     const std::optional<int32_t> buffer = executable.buffer_of[id];
     if (!buffer) continue;
