@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "ir/sizes.h"
 #include "support/table.h"
 #include "support/version.h"
 
@@ -143,10 +144,13 @@ class Comparison {
 Workload read_operators(const std::string& path) {
   Workload workload = read_workload(path);
   for (const Task& task : workload.tasks) {
-    if (task.own_space() == nullptr) continue;
-    throw InputError(fmt::format("{}: task \"{}\": it is no operator, so no library can be compared with it",
-                                 path, task.name),
-                     "leave it out");
+    const auto refuse = [&](const char* reason, const char* cure) {
+      throw InputError(
+          fmt::format("{}: task \"{}\": {}, so no library can be compared with it", path, task.name, reason),
+          cure);
+    };
+    if (task.own_space() != nullptr) refuse("it is no operator", "leave it out");
+    if (!sizes_of(task.compute).empty()) refuse("its sizes vary", "give it a number in place of each range");
   }
   return workload;
 }

@@ -14,8 +14,9 @@ ReferenceOutputs::ReferenceOutputs(const Task& task) {
   const TensorId output = compute.stages.back().output;
   values_ = evaluate_reference(compute, test_arguments(compute), usable_threads())[output].floats();
   const Tolerance tolerance = tolerance_for(compute, output, values_);
-  check_ = {
-      .absolute = tolerance.absolute, .relative = tolerance.relative, .shape = compute.tensors[output].shape};
+  check_ = {.absolute = tolerance.absolute,
+            .relative = tolerance.relative,
+            .shape = fixed(compute.tensors[output].shape)};
 }
 
 std::optional<std::string> ReferenceOutputs::mistake_of(Contender& contender, float slack) const {

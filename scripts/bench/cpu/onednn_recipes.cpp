@@ -14,7 +14,7 @@ namespace {
 
 using dnnl::algorithm;
 using Desc = dnnl::memory::desc;
-using Dims = dnnl::memory::dims;
+using Numbers = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
 
 constexpr auto kFloat = dnnl::memory::data_type::f32;
@@ -38,34 +38,36 @@ struct Form {
   bool flat_bias = true;  // it has one dimension, rather than the destination's
 };
 
-Desc row_major(const Dims& dims) { return {dims, kFloat, Tensor{.shape = dims}.strides()}; }
+Numbers strides_of(const Numbers& dims) { return fixed(Tensor{.shape = dims_of(dims)}.strides()); }
+
+Desc row_major(const Numbers& dims) { return {dims, kFloat, strides_of(dims)}; }
 
 // Row-major, except that the dimension `first` and the next change places in memory.
-Desc with_swapped(const Dims& dims, size_t first) {
-  Tensor stored{.shape = dims};
-  std::swap(stored.shape[first], stored.shape[first + 1]);
-  Dims strides = stored.strides();
+Desc with_swapped(const Numbers& dims, size_t first) {
+  Numbers stored = dims;
+  std::swap(stored[first], stored[first + 1]);
+  Numbers strides = strides_of(stored);
   std::swap(strides[first], strides[first + 1]);
   return {dims, kFloat, strides};
 }
 
 Desc retagged(const Desc& desc, Tag tag) { return {desc.get_dims(), kFloat, tag}; }
 
-Dims numbers(const Json& list) {
-  Dims values;
+Numbers numbers(const Json& list) {
+  Numbers values;
   for (const Json& value : list.as_array()) values.push_back(value.as_int());
   return values;
 }
 
 // oneDNN lists the channels second, whatever the layout.
-Desc image(Dims shape, bool channels_last) {
+Desc image(Numbers shape, bool channels_last) {
   if (!channels_last) return row_major(shape);
   std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
   return {shape, kFloat, std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}[shape.size() - 3]};
 }
 
 // oneDNN lists groups, outputs and inputs, also where ONNX stores the inputs first.
-Desc filters(Dims shape, int64_t groups, bool transposed) {
+Desc filters(Numbers shape, int64_t groups, bool transposed) {
   shape[0] /= groups;
   if (transposed) std::swap(shape[0], shape[1]);
   if (groups > 1) shape.insert(shape.begin(), groups);
@@ -73,11 +75,11 @@ Desc filters(Dims shape, int64_t groups, bool transposed) {
 }
 
 auto convolution_describer(const Json& conv, const dnnl::engine& engine) {
-  const Dims stride = numbers(conv.at("stride"));
-  const Dims pad = numbers(conv.at("pad"));
-  const Dims begins(pad.begin(), pad.begin() + std::ssize(stride));
-  Dims ends(pad.begin() + std::ssize(stride), pad.end());
-  Dims gaps = numbers(conv.at("dilation"));
+  const Numbers stride = numbers(conv.at("stride"));
+  const Numbers pad = numbers(conv.at("pad"));
+  const Numbers begins(pad.begin(), pad.begin() + std::ssize(stride));
+  Numbers ends(pad.begin() + std::ssize(stride), pad.end());
+  Numbers gaps = numbers(conv.at("dilation"));
   const Json* output_pad = conv.find("output_pad");
   for (size_t i = 0; i < stride.size(); ++i) {
     --gaps[i];
@@ -102,10 +104,10 @@ std::vector<Form> convolution_forms(const Task& task, const dnnl::engine& engine
   const std::vector<Tensor>& tensors = task.compute.tensors;
   const bool channels_last = conv.at("layout").as_string().back() == 'C';
   const Operands given{
-      image(tensors[0].shape, channels_last),
-      filters(tensors[1].shape, conv.at("groups").as_int(), conv.at("op") == Json("conv_transpose")),
+      image(fixed(tensors[0].shape), channels_last),
+      filters(fixed(tensors[1].shape), conv.at("groups").as_int(), conv.at("op") == Json("conv_transpose")),
       {},
-      image(tensors.back().shape, channels_last)};
+      image(fixed(tensors.back().shape), channels_last)};
   const Form plain{given,
                    {given.source, retagged(given.weights, Tag::any), {}, given.destination},
                    1,
@@ -130,7 +132,7 @@ std::vector<Form> matmul_forms(const Task& task, const dnnl::engine& engine) {
   const auto flag = [&](const char* key) { return task.definition.at(key).as_bool(); };
   const bool batched = number("batch") > 1;
   const auto matrix = [&](const char* rows, const char* columns, bool transposed) {
-    Dims dims = {number(rows), number(columns)};
+    Numbers dims = {number(rows), number(columns)};
     if (batched) dims.insert(dims.begin(), number("batch"));
     return transposed ? with_swapped(dims, dims.size() - 2) : row_major(dims);
   };
@@ -200,8 +202,8 @@ void append_activation(dnnl::post_ops& post_ops, const Json& step) {
 // `add` becomes a sum into the destination.
 dnnl::post_ops bind_epilogue(const Json& steps, bool in_place, Form& form,
                              std::vector<Recipe::Binding>& bindings) {
-  const Dims output = form.given.destination.get_dims();
-  Dims channels(output.size(), 1);
+  const Numbers output = form.given.destination.get_dims();
+  Numbers channels(output.size(), 1);
   channels[form.channel_dimension] = output[form.channel_dimension];
 
   dnnl::post_ops post_ops;
@@ -211,7 +213,7 @@ dnnl::post_ops bind_epilogue(const Json& steps, bool in_place, Form& form,
     const int post_op_argument = DNNL_ARG_ATTR_MULTIPLE_POST_OP(post_ops.len()) | DNNL_ARG_SRC_1;
     const algorithm binary = name == "bias" || name == "add" ? algorithm::binary_add : algorithm::binary_mul;
     if (name == "bias" && &step == steps.as_array().data()) {
-      form.asked.bias = row_major(form.flat_bias ? Dims{output[form.channel_dimension]} : channels);
+      form.asked.bias = row_major(form.flat_bias ? Numbers{output[form.channel_dimension]} : channels);
       bindings.push_back({tensor, DNNL_ARG_BIAS, form.asked.bias});
     } else if (name == "bias" || name == "scale") {
       post_ops.append_binary(binary, row_major(channels));

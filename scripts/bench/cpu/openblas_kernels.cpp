@@ -37,9 +37,9 @@ class OpenBlasKernel final : public Contender {
   OpenBlasKernel(const Task& task, OpenMpTeam& team, bool divides_batch)
       : task_(task), team_(team), divides_batch_(divides_batch) {
     for (const TensorId id : {0, 1, task.compute.stages.back().output}) {
-      buffers_.emplace_back(task.compute.tensors[id].bytes());
+      buffers_.emplace_back(task.compute.tensors[id].bytes().fixed());
       if (id < 2)
-        fill_seeded({matrix(id), static_cast<size_t>(task.compute.tensors[id].elements())},
+        fill_seeded({matrix(id), static_cast<size_t>(task.compute.tensors[id].elements().fixed())},
                     test_data(task.compute, id));
     }
   }
@@ -52,7 +52,7 @@ class OpenBlasKernel final : public Contender {
     const Tensor result = epilogue.tensors[stage.output];
     stage.reduce.clear();
     stage.body = epilogue.at(epilogue.add({"product", result.shape}), stage.indices);
-    values.emplace_back(std::vector<float>(matrix(2), matrix(2) + result.elements()));
+    values.emplace_back(std::vector<float>(matrix(2), matrix(2) + result.elements().fixed()));
     return evaluate_reference(epilogue, values, 1)[stage.output].floats();
   }
 

@@ -50,7 +50,7 @@ std::optional<Product> product_of(const Task& task) {
     return std::nullopt;
   }
   const int64_t k = number("in_channels");
-  return Product{task.compute.tensors[0].elements() / k, number("out_channels"), k, false, true};
+  return Product{task.compute.tensors[0].elements().fixed() / k, number("out_channels"), k, false, true};
 }
 
 // Of a dense matrix that is [rows, columns] once `transposed` has been applied.

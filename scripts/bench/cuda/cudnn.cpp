@@ -10,9 +10,10 @@ constexpr const char* kAlgorithmNames[CUDNN_CONVOLUTION_FWD_ALGO_COUNT] = {
     "implicit GEMM", "implicit precomputed GEMM", "GEMM", "direct", "FFT", "tiled FFT",
     "Winograd",      "unfused Winograd"};
 
-Dims dims_of(const std::vector<int64_t>& shape, bool channels_last) {
-  return channels_last ? Dims{shape[0], shape[3], shape[1], shape[2]}
-                       : Dims{shape[0], shape[1], shape[2], shape[3]};
+Nchw nchw_of(const Tensor& tensor, bool channels_last) {
+  const std::vector<int64_t> shape = fixed(tensor.shape);
+  return channels_last ? Nchw{shape[0], shape[3], shape[1], shape[2]}
+                       : Nchw{shape[0], shape[1], shape[2], shape[3]};
 }
 
 std::optional<Convolution> convolution_of(const Task& task, Gpu& gpu) {
@@ -29,9 +30,9 @@ std::optional<Convolution> convolution_of(const Task& task, Gpu& gpu) {
   const bool channels_last = fields.at("layout") == Json("NHWC");
   Convolution conv{.layer = *layer,
                    .channels_last = channels_last,
-                   .input = dims_of(tensors[0].shape, channels_last),
-                   .weights = dims_of(tensors[1].shape, false),
-                   .output = dims_of(tensors[task.compute.stages.back().output].shape, channels_last),
+                   .input = nchw_of(tensors[0], channels_last),
+                   .weights = nchw_of(tensors[1], false),
+                   .output = nchw_of(tensors[task.compute.stages.back().output], channels_last),
                    .stride = pair("stride"),
                    .dilation = pair("dilation"),
                    .pad_begin = pair("pad"),
@@ -50,7 +51,7 @@ cudnnTensorFormat_t format_of(const Convolution& conv) {
   return conv.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW;
 }
 
-auto describe_image(const Convolution& conv, const Dims& dims) {
+auto describe_image(const Convolution& conv, const Nchw& dims) {
   auto image = descriptor(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
   require(cudnnSetTensor4dDescriptor(image.get(), format_of(conv), conv.type(), dims[0], dims[1], dims[2],
                                      dims[3]),
@@ -60,7 +61,7 @@ auto describe_image(const Convolution& conv, const Dims& dims) {
 
 auto describe_filter(const Convolution& conv) {
   auto filter = descriptor(cudnnCreateFilterDescriptor, cudnnDestroyFilterDescriptor);
-  const Dims& dims = conv.weights;
+  const Nchw& dims = conv.weights;
   require(cudnnSetFilter4dDescriptor(filter.get(), conv.type(), format_of(conv), dims[0], dims[1], dims[2],
                                      dims[3]),
           "cudnnSetFilter4dDescriptor");

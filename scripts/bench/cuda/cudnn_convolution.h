@@ -11,20 +11,20 @@
 
 namespace autotune::bench {
 
-using Dims = std::array<int64_t, 4>;  // in the order NCHW, whatever the layout
+using Nchw = std::array<int64_t, 4>;  // in the order NCHW, whatever the layout
 using Pair = std::array<int64_t, 2>;
 
 struct Convolution {
   std::shared_ptr<cudnnContext> handle;
   Layer layer;  // its weights are in the layout of its images
   bool channels_last = false;
-  Dims input, weights, output;
+  Nchw input, weights, output;
   Pair stride, dilation, pad_begin, pad_end;
 
   cudnnDataType_t type() const {
     return layer.precision == Precision::kFloat16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT;
   }
-  Dims bias() const { return {1, output[1], 1, 1}; }
+  Nchw bias() const { return {1, output[1], 1, 1}; }
 };
 
 // The graph interface: the engines that cuDNN's heuristics rank first, for the convolution and its epilogue.

@@ -106,9 +106,9 @@ class Graph {
 
  private:
   // One with no array is passed from step to step, and need never be stored.
-  Node tensor(const Dims& dims, const DeviceArray* array) {
+  Node tensor(const Nchw& dims, const DeviceArray* array) {
     const auto [n, c, h, w] = dims;
-    const Dims strides = conv_.channels_last ? Dims{h * w * c, 1, w * c, c} : Dims{c * h * w, h * w, w, 1};
+    const Nchw strides = conv_.channels_last ? Nchw{h * w * c, 1, w * c, c} : Nchw{c * h * w, h * w, w, 1};
     const int64_t id = ++last_id_;
     if (array != nullptr) {
       ids_.push_back(id);

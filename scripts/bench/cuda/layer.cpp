@@ -8,7 +8,7 @@ namespace autotune::bench {
 namespace {
 
 std::vector<float> test_values(const Compute& compute, TensorId tensor) {
-  std::vector<float> values(compute.tensors[tensor].elements());
+  std::vector<float> values(compute.tensors[tensor].elements().fixed());
   fill_seeded(values, test_data(compute, tensor));
   return values;
 }
@@ -82,7 +82,7 @@ std::optional<Layer> Layer::of(const Task& task, Gpu& gpu) {
   if (step != steps.end()) return std::nullopt;
 
   const Compute& compute = task.compute;
-  const std::vector<float> zeros(compute.tensors[compute.stages.back().output].elements());
+  const std::vector<float> zeros(compute.tensors[compute.stages.back().output].elements().fixed());
   const auto upload = [&](const std::vector<float>& values) {
     return gpu.upload(values, compute.tensors[0].dtype);
   };

@@ -103,7 +103,7 @@ class Clblast::Gemm final : public Contender {
   }
 
   Memory seeded(const Compute& compute, TensorId tensor) const {
-    std::vector<float> values(compute.tensors[tensor].elements());
+    std::vector<float> values(compute.tensors[tensor].elements().fixed());
     fill_seeded(values, test_data(compute, tensor));
     return buffer_of(std::move(values));
   }
