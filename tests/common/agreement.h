@@ -12,9 +12,11 @@ namespace autotune {
 class NaiveResult {
  public:
   explicit NaiveResult(const Task& task)
-      : expected_(naive_result(task.definition, test_arguments(task.compute))),
-        tolerance_(tolerance_for(task.compute, task.compute.stages.back().output,
-                                 {expected_.begin(), expected_.end()})) {}
+      : NaiveResult(task.compute, naive_result(task.definition, test_arguments(task.compute))) {}
+  NaiveResult(const Compute& compute, std::vector<double> expected)
+      : expected_(std::move(expected)),
+        tolerance_(
+            tolerance_for(compute, compute.stages.back().output, {expected_.begin(), expected_.end()})) {}
 
   // At half the tolerance, so that a kernel near the limit shows here and not in a user's run.
   size_t disagreements(const std::vector<float>& found) const {
@@ -22,7 +24,10 @@ class NaiveResult {
     size_t wrong = 0;
     for (size_t i = 0; i < found.size(); ++i) {
       const double allowed = (tolerance_.absolute + tolerance_.relative * std::abs(expected_[i])) / 2;
-      wrong += std::abs(found[i] - expected_[i]) <= allowed ? 0 : 1;
+      // Such as the maximum or the mean of nothing.
+      const bool is_same = found[i] == expected_[i] || (std::isnan(found[i]) && std::isnan(expected_[i]));
+      wrong +=
+          is_same || (std::isfinite(expected_[i]) && std::abs(found[i] - expected_[i]) <= allowed) ? 0 : 1;
     }
     return wrong;
   }

@@ -21,8 +21,10 @@ inline void run_once(Device& device, const Plan& plan) {
 
 // The last output.
 inline Elements run_on_values(Device& device, Planner& planner, const Compute& compute,
-                              const Program& program, const TensorValues& arguments) {
-  Plan plan = planner.plan(compute, program).plan;
+                              const Program& program, const TensorValues& arguments,
+                              const SizeValues& sizes = {}) {
+  Binary binary = planner.plan(compute, program, {}, {sizes});
+  Plan plan = sizes.empty() ? std::move(binary.plan) : binary.plan_at(0);
   uint64_t all_values = 0;
   for (size_t id = 0; id < compute.tensors.size(); ++id) {
     if (!compute.tensors[id].is_argument()) continue;
@@ -39,7 +41,7 @@ inline Elements run_on_values(Device& device, Planner& planner, const Compute& c
   run_once(device, plan);
   const TensorId output = compute.stages.back().output;
   return {compute.tensors[output].dtype,
-          device.fetch({.buffer = output, .bytes = compute.tensors[output].bytes().fixed()})};
+          device.fetch({.buffer = output, .bytes = compute.tensors[output].bytes().at(sizes)})};
 }
 
 }  // namespace autotune

@@ -28,7 +28,7 @@ inline void for_configs(Device& device, const Target& target, const Compute& com
 // Y[i, j] is reduced over k: of A[i, k] * B[k, j], of A[i, k], of B[k, j], or of a padded window of A[i].
 enum class Form : uint8_t { kProducts, kRows, kColumns, kWindows };
 
-inline Compute reduction(Form form, Reduction kind, DType dtype, const std::array<int64_t, 3>& extents,
+inline Compute reduction(Form form, Reduction kind, DType dtype, const Dims& extents,
                          Role role_of_b = Role::kInput) {
   const Axis i{"i", form == Form::kColumns ? 1 : extents[0]};
   const Axis j{"j", form == Form::kRows ? 1 : extents[1]};
@@ -106,7 +106,7 @@ inline TensorValues all_alike(const Compute& compute, const std::function<float(
 inline void check_long_sums(Device& device, const Target& target, int draws) {
   struct Case {
     Form form;
-    std::array<int64_t, 3> extents;
+    std::vector<int64_t> extents;
     double error;
   };
   Random random(1);
@@ -115,7 +115,7 @@ inline void check_long_sums(Device& device, const Target& target, int draws) {
                            {Form::kColumns, {1, 35, 4001}, 2e-6},
                            {Form::kProducts, {17, 18, 70001}, 6e-6},
                            {Form::kProducts, {17, 18, 20000}, 6e-6}}) {
-    const Compute compute = reduction(each.form, Reduction::kSum, DType::kFloat32, each.extents);
+    const Compute compute = reduction(each.form, Reduction::kSum, DType::kFloat32, dims_of(each.extents));
     const bool has_products = each.form == Form::kProducts;
     const double sum = static_cast<double>(each.extents[2]) * 0.7F * (has_products ? 0.7F : 1);
     for_configs(device, target, compute,

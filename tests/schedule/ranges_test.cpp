@@ -1,0 +1,32 @@
+// Kernels whose sizes vary against the naive loops, over seeded random tasks, configs and sizes.
+#include <doctest/doctest.h>
+
+#include "common/ranged_properties.h"
+#include "common/rounds.h"
+#include "common/run_program.h"
+
+namespace autotune {
+namespace {
+
+TEST_CASE(
+    "random configs of ranged tasks agree with the naive loops at each size, on every instruction set") {
+  CpuDevice device(detect_host());
+  const std::vector<Isa> isas = runnable_isas();
+  for (int seed = 0; seed < cases(60); ++seed) {
+    INFO("seed ", seed);
+    Random random(seed);
+    const ranged_properties::RangedCase ranged(random_ranged_task(random), random);
+    const Target target = host_with(isas[seed % isas.size()]);
+    const auto space = make_schedule_space(ranged.task().compute, target, CacheMode::kWarm);
+    for (const Point& member : {space->default_point(), *space->draw(random)})
+      ranged.check(device, target, *space, member);
+  }
+}
+
+TEST_CASE("the error of a ranged sum does not grow with its length, whatever the config") {
+  CpuDevice device(detect_host());
+  ranged_properties::check_long_sums(device, device.target(), cases(2));
+}
+
+}  // namespace
+}  // namespace autotune
