@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/verify.h"
+#include "schedule/estimate.h"
 #include "schedule/long_sums.h"
 #include "support/arithmetic.h"
 
@@ -173,9 +174,9 @@ DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLim
   return t;
 }
 
-Seconds estimate_direct(const Nest& nest, const NestCall& call, const DirectTiling& t, const GpuLimits& gpu) {
+Seconds estimate_direct(const Nest& nest, const DirectTiling& t, const GpuLimits& gpu) {
   constexpr double kSectorBytes = 32;
-  const DirectGrid<int64_t> grid = t.grid(call.results, call.terms);
+  const DirectGrid<int64_t> grid = t.grid(most_points(nest.spatial), most_points(nest.reduce));
   const double per_vector = gpu.is_serial() ? 1 : real(t.lanes);
   const size_t along = t.along_reduction ? nest.axes.size() - 1 : nest.spatial.size() - 1;
   const double neighbours =
@@ -183,24 +184,22 @@ Seconds estimate_direct(const Nest& nest, const NestCall& call, const DirectTili
   double per_step = per_vector * nest.body_operations + 3 / real(t.unroll) +
                     (t.unroll < grid.steps ? 4 * real(std::ssize(nest.reduce) - 1) : 0);
   double traffic = 0;
-  for (size_t i = 0; i < nest.operands.size(); ++i) {
-    const int64_t stride = nest.axes.empty() || (nest.spatial.empty() && !t.along_reduction)
-                               ? 0
-                               : nest.operands[i].strides[along];
+  for (const Access& operand : nest.operands) {
+    const int64_t stride =
+        nest.axes.empty() || (nest.spatial.empty() && !t.along_reduction) ? 0 : operand.strides[along];
     per_step += 4 * (stride == 0 || stride == 1 ? 1 : real(t.lanes));
     // Memory moves in sectors, of which scattered threads use little.
     const double used = stride == 0 ? kSectorBytes : stride == 1 ? 4 * real(t.lanes) * neighbours : 4;
-    traffic += call.operand_bytes[i] * std::max(kSectorBytes / used, 1.0);
+    traffic += operand.bytes() * std::max(kSectorBytes / used, 1.0);
   }
   const double tree = std::log2(real(t.team)) * (gpu.is_serial() ? 40 : 8);
   const ThreadWork work{real(grid.steps) * per_step + tree + 12 + 4 * real(std::ssize(nest.spatial)) +
                             per_vector * nest.tail_operations,
                         real(ceil_div(grid.steps, t.unroll)) + 1};
-  return launch_seconds(call, t.launch, grid.blocks, work, traffic, gpu) + split_seconds(call, t.split, gpu);
+  return launch_seconds(nest, t.launch, grid.blocks, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
 }
 
 DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu) {
-  const std::vector<NestCall> calls = usual_calls(nest);
   std::optional<std::pair<Seconds, DirectTiling>> best;
   for (const int64_t threads : {128, 256}) {
     for (int64_t team = 1; team <= threads; team *= 2) {
@@ -210,8 +209,9 @@ DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu) {
           // The runtime can split a block that a driver finds too large, but not one that has a barrier.
           if (gpu.emulated_shared && tiling.team > 1)
             tiling = fit_direct(nest, {kThreadsOfAnyMobileKernel, team, lanes, 4, split}, gpu);
-          const Seconds seconds = mean_over(
-              calls, [&](const NestCall& call) { return estimate_direct(nest, call, tiling, gpu); });
+          const Seconds seconds = geometric_mean(nest.samples.size(), [&](size_t sample) {
+            return estimate_direct(sample_at(nest, sample), tiling, gpu);
+          });
           if (!best || seconds < best->first) best.emplace(seconds, tiling);
         }
       }

@@ -39,8 +39,7 @@ struct DirectTiling : DirectKnobs {
 };
 
 DirectTiling fit_direct(const Nest& nest, const DirectKnobs& knobs, const GpuLimits& gpu);
-Seconds estimate_direct(const Nest& nest, const NestCall& call, const DirectTiling& tiling,
-                        const GpuLimits& gpu);
+Seconds estimate_direct(const Nest& nest, const DirectTiling& tiling, const GpuLimits& gpu);
 // The best by the estimate.
 DirectTiling plain_direct(const Nest& nest, const GpuLimits& gpu);
 

@@ -3,6 +3,7 @@
 
 #include "ir/sizes.h"
 #include "schedule/algorithms.h"
+#include "schedule/estimate.h"
 #include "schedule/gpu/direct.h"
 #include "schedule/gpu/tensor.h"
 #include "schedule/knob_space.h"
@@ -68,13 +69,12 @@ class GpuSpace final : public KnobSpace {
       if (target.kind == TargetKind::kCuda) tensor_ = as_tensor_product(*matrix, buffers_, math, gpu_);
       if (matrix->reuses_both()) product_ = std::move(matrix);
     }
-    for (const SizeValues& sizes : usual_sizes(sizes_of(algorithm.compute)))
-      calls_.push_back({call_at(nest(), sizes)});
+    other_seconds_.resize(sizes_of(algorithm.compute).empty() ? 1 : kUsualShares.size());
     for (const Nest& other : nests_) {
       if (&other == &nest() || other.result.is_constant()) continue;
       const DirectTiling plain = plain_direct(other, gpu_);
-      for (UsualCall& call : calls_)
-        call.other_seconds += estimate_direct(other, call_at(other, call.main.sizes), plain, gpu_);
+      for (size_t sample = 0; sample < other_seconds_.size(); ++sample)
+        other_seconds_[sample] += estimate_direct(sample_at(other, sample), plain, gpu_);
     }
     declare_knobs(algorithm.name);
     if (tensor_) declare_tensor_knobs();
@@ -124,8 +124,8 @@ class GpuSpace final : public KnobSpace {
 
   std::optional<Seconds> estimate(const Point& point) const override {
     const auto mean = [&](const auto& estimate_one, const auto&... tiled) {
-      return mean_over(calls_, [&](const UsualCall& call) {
-        return call.other_seconds + estimate_one(nest(), call.main, tiled..., gpu_);
+      return geometric_mean(other_seconds_.size(), [&](size_t sample) {
+        return other_seconds_[sample] + estimate_one(sample_at(nest(), sample), tiled..., gpu_);
       });
     };
     switch (schedule_of(point)) {
@@ -180,11 +180,6 @@ class GpuSpace final : public KnobSpace {
   }
 
  private:
-  struct UsualCall {
-    NestCall main;
-    Seconds other_seconds = 0;  // of the other nests
-  };
-
   const Nest& nest() const { return nests_[main_]; }
   Schedule schedule_of(const Point& point) const { return schedules_[point[kSchedule]]; }
 
@@ -332,8 +327,8 @@ class GpuSpace final : public KnobSpace {
   std::vector<Nest> nests_;
   std::optional<MatrixProduct> product_;  // of the main nest
   std::optional<TensorProduct> tensor_;
-  std::vector<Schedule> schedules_;  // as their knob lists them
-  std::vector<UsualCall> calls_;
+  std::vector<Schedule> schedules_;     // as their knob lists them
+  std::vector<Seconds> other_seconds_;  // of the other nests, by sample
 };
 
 }  // namespace

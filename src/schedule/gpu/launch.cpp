@@ -36,11 +36,29 @@ int64_t LaunchNeeds::resident_blocks(const GpuLimits& gpu) const {
   return std::max<int64_t>(limit, 1);
 }
 
+int64_t most_points(const std::vector<Axis>& axes) {
+  int64_t points = 1;
+  for (const Axis& axis : axes) points *= std::max<int64_t>(axis.extent.most(), 1);
+  return points;
+}
+
+int64_t fewest_points(const std::vector<Axis>& axes) {
+  int64_t points = 1;
+  for (const Axis& axis : axes) points *= std::max<int64_t>(axis.extent.least(), 1);
+  return points;
+}
+
+double distinct_bytes(const Nest& nest) {
+  double bytes = nest.result.bytes();
+  for (const Access& operand : nest.operands) bytes += operand.bytes();
+  return bytes;
+}
+
 Seconds overlapped_launch(Seconds busy, Seconds moving) {
   return kLaunchSeconds + std::max(busy, moving) + 0.2 * std::min(busy, moving);
 }
 
-Seconds launch_seconds(const NestCall& call, const LaunchNeeds& launch, int64_t all_blocks,
+Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, int64_t all_blocks,
                        const ThreadWork& work, double traffic, const GpuLimits& gpu) {
   const int64_t blocks = ceil_div(all_blocks, gpu.units);  // on the busiest unit
   // A serial device's instruction is a whole vector; any other's is one lane.
@@ -59,12 +77,13 @@ Seconds launch_seconds(const NestCall& call, const LaunchNeeds& launch, int64_t 
   }
   const double used_units = std::min(static_cast<double>(all_blocks) / gpu.units, 1.0);
   return overlapped_launch(
-      busy, std::max(call.distinct_bytes, traffic / kCacheSpeedup / used_units) / gpu.bandwidth);
+      busy, std::max(distinct_bytes(nest), traffic / kCacheSpeedup / used_units) / gpu.bandwidth);
 }
 
-Seconds split_seconds(const NestCall& call, int64_t parts, const GpuLimits& gpu) {
+Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu) {
   if (parts == 1) return 0;
-  return kLaunchSeconds + 2 * static_cast<double>(parts * call.results * 4) / kCacheSpeedup / gpu.bandwidth;
+  return kLaunchSeconds +
+         2 * static_cast<double>(parts * most_points(nest.spatial) * 4) / kCacheSpeedup / gpu.bandwidth;
 }
 
 int64_t fit_split(const Nest& nest, int64_t wanted, int64_t steps, const GpuLimits& gpu) {

@@ -1,9 +1,12 @@
 // What a GPU kernel asks of the device, and what the GPU schedules share.
+//
+// Where sizes vary, a tiling is fitted to the largest call and estimated at the nest's samples. Only the
+// lowering works with formulas, as a search asks for thousands of tilings.
 #pragma once
 
 #include "ir/program.h"
 #include "ir/traverse.h"
-#include "schedule/gpu/calls.h"
+#include "schedule/nest.h"
 #include "support/units.h"
 #include "target/target.h"
 
@@ -20,6 +23,15 @@ struct LaunchNeeds {
   int64_t resident_blocks(const GpuLimits& gpu) const;
 };
 
+// Of the axes together, and never below 1.
+int64_t most_points(const std::vector<Axis>& axes);
+int64_t fewest_points(const std::vector<Axis>& axes);
+
+// What estimates take. A nest of fixed extents stands for all its samples.
+inline const Nest& sample_at(const Nest& nest, size_t sample) {
+  return nest.is_open() ? nest.samples[sample] : nest;
+}
+
 // That one value takes.
 inline int registers_for(DType dtype) { return size_of(dtype) > 4 ? 2 : 1; }
 
@@ -29,15 +41,17 @@ struct ThreadWork {
   double waits = 0;  // for global memory, one after another
 };
 
+// Of the operands and the result, each once.
+double distinct_bytes(const Nest& nest);
 // Of a launch whose arithmetic and traffic take so long, and mostly overlap.
 Seconds overlapped_launch(Seconds busy, Seconds moving);
 
 // `traffic` is the bytes that all blocks together ask of the last-level cache.
-Seconds launch_seconds(const NestCall& call, const LaunchNeeds& launch, int64_t all_blocks,
+Seconds launch_seconds(const Nest& nest, const LaunchNeeds& launch, int64_t all_blocks,
                        const ThreadWork& work, double traffic, const GpuLimits& gpu);
 
 // To write and add up the parts of a split reduction.
-Seconds split_seconds(const NestCall& call, int64_t parts, const GpuLimits& gpu);
+Seconds split_seconds(const Nest& nest, int64_t parts, const GpuLimits& gpu);
 
 // The most parts, up to `wanted`, into which so many steps can be split with none empty. A smaller call may
 // leave some empty, and those give the identity.

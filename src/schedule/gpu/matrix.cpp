@@ -106,10 +106,14 @@ void fit_to_shape(const MatrixProduct& product, const GpuLimits& gpu, MatrixTili
 
 }  // namespace
 
-ProductShape<int64_t> MatrixProduct::shape_in(const NestCall& call) const {
-  return {points_at(batch, call.sizes),
-          {points_at(sides[0].axes, call.sizes), points_at(sides[1].axes, call.sizes)},
-          call.terms};
+ProductShape<int64_t> MatrixProduct::shape_in(const Nest& nest) const {
+  const auto points = [&](const std::vector<Axis>& axes) {
+    int64_t count = 1;
+    for (const Axis& axis : axes)
+      count *= std::max<int64_t>(std::ranges::find(nest.axes, axis.name, &Axis::name)->extent.most(), 1);
+    return count;
+  };
+  return {points(batch), {points(sides[0].axes), points(sides[1].axes)}, points(depth)};
 }
 
 Expr MatrixProduct::element(const Side& side, const Expr& line, const Expr& step) const {
@@ -174,9 +178,7 @@ std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits
       innermost_stride(nest.destination, product.sides[1].axes)) {
     std::swap(product.sides[0], product.sides[1]);
   }
-  product.largest = {most_points(product.batch),
-                     {most_points(product.sides[0].axes), most_points(product.sides[1].axes)},
-                     most_points(product.depth)};
+  product.largest = product.shape_in(nest);
   return product;
 }
 
@@ -209,9 +211,9 @@ MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const Ma
   return t;
 }
 
-Seconds estimate_matrix(const Nest& nest, const NestCall& call, const MatrixProduct& product,
-                        const MatrixTiling& t, const GpuLimits& gpu) {
-  const ProductGrid<int64_t> grid = t.grid(product.shape_in(call));
+Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& t,
+                        const GpuLimits& gpu) {
+  const ProductGrid<int64_t> grid = t.grid(product.shape_in(nest));
   // In the time of one multiply-add: a load or store has a quarter of their units.
   const double access = gpu.is_serial() ? 1 : 4;
   const int column_lanes = t.sides[kColumnSide].lanes;
@@ -252,7 +254,7 @@ Seconds estimate_matrix(const Nest& nest, const NestCall& call, const MatrixProd
   const ThreadWork work{real(grid.steps) * (real(t.depth) * per_step + fetching + barriers) +
                             updates * (2 + nest.tail_operations) + 60,
                         1 + real(grid.steps) * (t.staging == Staging::kDouble ? 0.3 : 1)};
-  return launch_seconds(call, t.launch, grid.blocks, work, traffic, gpu) + split_seconds(call, t.split, gpu);
+  return launch_seconds(nest, t.launch, grid.blocks, work, traffic, gpu) + split_seconds(nest, t.split, gpu);
 }
 
 }  // namespace autotune

@@ -57,7 +57,8 @@ struct MatrixProduct {
   ProductShape<Dim> shape() const {
     return {volume(batch), {sides[0].lines(), sides[1].lines()}, volume(depth)};
   }
-  ProductShape<int64_t> shape_in(const NestCall& call) const;
+  // In the nest's largest call, or in one of its samples.
+  ProductShape<int64_t> shape_in(const Nest& nest) const;
   // The operand's element, or 0 beyond its edges. The batch axes stay as variables.
   Expr element(const Side& side, const Expr& line, const Expr& step) const;
   // The nest's spatial axes at this place of the result, and whether there is such a place.
@@ -117,8 +118,8 @@ struct MatrixTiling : MatrixKnobs {
 
 MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const MatrixKnobs& knobs,
                         const GpuLimits& gpu);
-Seconds estimate_matrix(const Nest& nest, const NestCall& call, const MatrixProduct& product,
-                        const MatrixTiling& tiling, const GpuLimits& gpu);
+Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,
+                        const GpuLimits& gpu);
 
 // In lower_matrix.cpp.
 void lower_matrix(const Nest& nest, const MatrixProduct& product, const MatrixTiling& tiling,

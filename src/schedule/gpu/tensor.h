@@ -87,8 +87,8 @@ TensorTiling fit_tensor(const Nest& nest, const TensorProduct& product, const Te
                         const GpuLimits& gpu);
 
 // In tensor_estimate.cpp.
-Seconds estimate_tensor(const Nest& nest, const NestCall& call, const TensorProduct& product,
-                        const TensorTiling& tiling, const GpuLimits& gpu);
+Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& tiling,
+                        const GpuLimits& gpu);
 
 // In lower_tensor.cpp.
 void lower_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& tiling,

@@ -83,9 +83,9 @@ Round round_of(const TensorProduct& product, const ProductShape<int64_t>& shape,
 
 }  // namespace
 
-Seconds estimate_tensor(const Nest& nest, const NestCall& call, const TensorProduct& product,
-                        const TensorTiling& t, const GpuLimits& gpu) {
-  const ProductShape<int64_t> shape = product.matrix.shape_in(call);
+Seconds estimate_tensor(const Nest& nest, const TensorProduct& product, const TensorTiling& t,
+                        const GpuLimits& gpu) {
+  const ProductShape<int64_t> shape = product.matrix.shape_in(nest);
   const ProductGrid<int64_t> grid = t.grid(shape);
   const double clock = cycles_per_second(gpu);
   const int64_t blocks = ceil_div(grid.blocks, gpu.units);  // on the busiest unit
@@ -133,8 +133,8 @@ Seconds estimate_tensor(const Nest& nest, const NestCall& call, const TensorProd
       waves == 1 ? 0 : real(waves * grid.steps * t.depth * size_of(product.staged)) * covered / gpu.bandwidth;
 
   const Seconds working = real(waves) * (pipeline + ending) / clock;
-  return overlapped_launch(working, call.distinct_bytes / gpu.bandwidth) + 0.1 * rereading +
-         split_seconds(call, t.split, gpu);
+  return overlapped_launch(working, distinct_bytes(nest) / gpu.bandwidth) + 0.1 * rereading +
+         split_seconds(nest, t.split, gpu);
 }
 
 }  // namespace autotune
