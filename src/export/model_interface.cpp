@@ -12,13 +12,6 @@
 namespace autotune::exported {
 namespace {
 
-constexpr const char* kStateRemark =
-    R"(/* A state is an input and an output in one array, which a call changes in place. They lie in its corner: it is
-   laid out for the shape given here, whatever part of it they take. Give the same array to the next call, or null
-   each time for the instance's own, which starts as zeros. A GPU's instance keeps its own on the GPU, whereas yours
-   is copied there and back. */
-)";
-
 constexpr const char* kModelExample = R"(/* Runs the model once, on made-up inputs. @SEAL@.
    cc example.c -L. -l@NAME@ -Wl,-rpath,'$ORIGIN' -o example && ./example */
 #include <stdio.h>
@@ -136,10 +129,7 @@ void ModelInterface::describe_in(Json& manifest) const {
   if (!model_.states.empty()) manifest.set("states", std::move(states));
 }
 
-std::string ModelInterface::declarations() const {
-  return macros_ + "\n" + (model_.states.empty() ? "" : kStateRemark + std::string("\n")) +
-         sizes_.declarations();
-}
+std::string ModelInterface::declarations() const { return macros_ + "\n" + sizes_.declarations(); }
 
 std::string ModelInterface::example() const {
   return filled_in(kModelExample, {{"NAME", library_},

@@ -32,6 +32,22 @@ const char* @NAME@_status_text(autotune_status status);
 const char* @NAME@_error_text(const @NAME@_instance* instance);
 )";
 
+constexpr const char* kStateDeclarations = R"(
+/* A state is an input and an output in one array, which a call changes in place. They lie in its corner: it is
+   laid out for the shape given above, whatever part of it they take. Give the same array to each call, or null
+   each time for the instance's own. A GPU's instance keeps its own on the GPU, whereas @NAME@_run copies yours
+   there, over the instance's, and back.
+
+   Sets the instance's own to zeros, as they are at first. */
+autotune_status @NAME@_clear_states(@NAME@_instance* instance);
+)";
+
+constexpr const char* kStateFunctions = R"(
+AT_EXPORT autotune_status @NAME@_clear_states(@NAME@_instance* instance) {
+  return instance != NULL ? at_clear_states(instance) : AUTOTUNE_BAD_ARGUMENT;
+}
+)";
+
 constexpr const char* kModelFunctions = R"(
 AT_EXPORT autotune_status @NAME@_create(const autotune_options* options, @NAME@_instance** instance) {
   static const at_weights weights = {"@NAME@.weights", @CHECKSUM@u};
@@ -115,6 +131,10 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
   std::string declarations =
       filled_in(kModelDeclarations,
                 {{"NAME", name}, {"PORTS", interface.declarations()}, {"PARAMETERS", call.declared}});
+  if (!model.states.empty()) {
+    library.add_functions(filled_in(kStateFunctions, {{"NAME", name}}));
+    declarations += filled_in(kStateDeclarations, {{"NAME", name}});
+  }
   if (math != Math::kFloat32)
     declarations +=
         fmt::format("\n/* Tensor cores round the factors of its products to {}, as --math has asked. */\n",

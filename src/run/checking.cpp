@@ -8,6 +8,7 @@
 #include "compile/planner.h"
 #include "ir/judging.h"
 #include "ir/sizes.h"
+#include "ir/sizes_text.h"
 #include "model/affine.h"
 #include "model/sample_sizes.h"
 #include "plan/wire.h"
@@ -205,7 +206,7 @@ bool check_step(const Model& model, const CompiledStep& compiled, const SizeValu
   if (!mistake) return true;
   throw NoValidKernel(
       printable(fmt::format("the kernel of '{}' is wrong{}, so nothing was built: {}; its config is {}",
-                            step.name, sizes.empty() ? "" : " at " + sizes_text(model, sizes), *mistake,
+                            step.name, sizes.empty() ? "" : " at " + sizes_text(sizes), *mistake,
                             compiled.config.dump())),
       step.task ? "\"autotune tune\" may find a right one" : "it is a fault of autotune's; please report it");
 }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compile/allowed_math.h"
+#include "ir/sizes_text.h"
 #include "onnx/shapes.h"
 #include "run/running.h"
 #include "support/statistics.h"
@@ -96,17 +97,10 @@ std::string tuned_and_untuned(const Executable& executable) {
   return fmt::format("{} tuned, {} untuned{}", executable.tuned(), executable.untuned(), adapted);
 }
 
-std::string sizes_text(const Model& model, const SizeValues& sizes) {
-  std::vector<std::string> parts;
-  for (const OpenSize& size : model.sizes)
-    parts.push_back(fmt::format("{}={}", size.name, sizes.at(size.name)));
-  return joined(parts, ", ");
-}
-
 std::string to_text(const RunReport& report) {
   const std::vector<Share> shares = shares_in(report);
   std::string text = shares.empty() ? "" : profile_table(shares);
-  if (!report.sizes.empty()) text += "sizes: " + sizes_text(report.model, report.sizes) + "\n";
+  if (!report.sizes.empty()) text += "sizes: " + sizes_text(report.sizes) + "\n";
   for (size_t i = 0; i < report.model.outputs.size(); ++i) {
     const Port& port = report.model.outputs[i];
     text += fmt::format("output {}: {} {} {}\n", i, printable(port.name), type_of(port),

@@ -52,8 +52,6 @@ struct RunReport {
   SizeValues sizes;
 };
 
-// Such as "batch=1, tokens=16".
-std::string sizes_text(const Model& model, const SizeValues& sizes);
 // Such as "52 tuned, 1 untuned".
 std::string tuned_and_untuned(const Executable& executable);
 

@@ -237,6 +237,15 @@ autotune_status at_cpu_create(const at_plan* plan, const autotune_options* optio
   return has_all ? AUTOTUNE_OK : AUTOTUNE_OUT_OF_RESOURCES;
 }
 
+// Pages that are given back come again as zeros. Locked ones cannot be.
+void at_cpu_clear_states(const at_cpu_instance* instance) {
+  for (int i = 0; i < instance->plan->buffer_count; ++i) {
+    const size_t bytes = instance->plan->buffers[i].bytes;
+    if (instance->states[i] != NULL && madvise(instance->states[i], bytes, MADV_DONTNEED) != 0)
+      memset(instance->states[i], 0, bytes);
+  }
+}
+
 void at_cpu_destroy(at_cpu_instance* instance) {
   if (instance == NULL) return;
   at_threads_destroy(instance->own_threads);

@@ -44,6 +44,8 @@ typedef struct {
 autotune_status at_cpu_create(const at_plan* plan, const autotune_options* options,
                               at_cpu_instance** instance);
 autotune_status at_cpu_run(at_cpu_instance* instance, const at_call* call);
+// Sets its own states to zeros.
+void at_cpu_clear_states(const at_cpu_instance* instance);
 void at_cpu_destroy(at_cpu_instance* instance);
 
 #endif

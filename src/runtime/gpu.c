@@ -64,6 +64,15 @@ static autotune_status clear_buffer(const at_gpu_instance* instance, int positio
   return is_clear ? AUTOTUNE_OK : AUTOTUNE_DEVICE_FAILED;
 }
 
+static autotune_status clear_states(const at_gpu_instance* instance) {
+  autotune_status status = AUTOTUNE_OK;
+  for (int i = 0; status == AUTOTUNE_OK && i < instance->plan->buffer_count; ++i) {
+    const at_buffer* buffer = &instance->plan->buffers[i];
+    if (buffer->region == AT_STATE && buffer->bytes > 0) status = clear_buffer(instance, i);
+  }
+  return status;
+}
+
 static autotune_status make_buffers(const at_gpu_instance* instance, const char* packed) {
   const at_plan* plan = instance->plan;
   at_gpu* gpu = instance->gpu;
@@ -74,8 +83,6 @@ static autotune_status make_buffers(const at_gpu_instance* instance, const char*
     if (buffer->region == AT_PACKED &&
         !gpu->driver->write(gpu, instance->memory[i], 0, packed + buffer->place, buffer->bytes))
       return AUTOTUNE_DEVICE_FAILED;
-    const autotune_status status = buffer->region == AT_STATE ? clear_buffer(instance, i) : AUTOTUNE_OK;
-    if (status != AUTOTUNE_OK) return status;
   }
   // A wait may read them before any call has run.
   for (int i = 0; i < plan->assertion_count; ++i) {
@@ -84,7 +91,7 @@ static autotune_status make_buffers(const at_gpu_instance* instance, const char*
   }
   for (int i = 0; i < plan->argument_count; ++i)
     instance->arguments[i] = &instance->memory[plan->arguments[i]];
-  return AUTOTUNE_OK;
+  return clear_states(instance);
 }
 
 static bool load_kernel(at_gpu* gpu, const at_plan* plan, const at_launch* row, at_gpu_kernel* kernel) {
@@ -238,6 +245,15 @@ static autotune_status wait_once(at_gpu_instance* instance, const void* unused) 
 }
 
 autotune_status at_gpu_wait(at_gpu_instance* instance) { return at_gpu_do(instance, wait_once, NULL); }
+
+static autotune_status clear_once(at_gpu_instance* instance, const void* unused) {
+  (void)unused;
+  return finish(instance->gpu) ? clear_states(instance) : AUTOTUNE_DEVICE_FAILED;
+}
+
+autotune_status at_gpu_clear_states(at_gpu_instance* instance) {
+  return at_gpu_do(instance, clear_once, NULL);
+}
 
 void at_gpu_destroy(at_gpu_instance* instance) {
   if (instance == NULL) return;

@@ -33,6 +33,8 @@ autotune_status at_gpu_run(at_gpu_instance* instance, const at_call* call);
 autotune_status at_gpu_replay(at_gpu_instance* instance);
 // With CUDA: waits for every call, and checks the assertions of the last.
 autotune_status at_gpu_wait(at_gpu_instance* instance);
+// Sets its own states to zeros, after all calls so far.
+autotune_status at_gpu_clear_states(at_gpu_instance* instance);
 void at_gpu_destroy(at_gpu_instance* instance);
 
 // The first steps of a call: to check its sizes, and then, once nothing can refuse it, to size its launches.

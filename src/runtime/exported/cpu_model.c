@@ -15,6 +15,11 @@ autotune_status at_make(const at_plan* plan, const at_weights* weights, const au
 
 autotune_status at_run(void* instance, const at_call* call) { return at_cpu_run(instance, call); }
 
+autotune_status at_clear_states(void* instance) {
+  at_cpu_clear_states(instance);
+  return AUTOTUNE_OK;
+}
+
 const char* at_reason(const void* instance) { return ((const at_cpu_instance*)instance)->refusal; }
 
 void at_destroy(void* instance) { at_cpu_destroy(instance); }

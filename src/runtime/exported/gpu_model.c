@@ -20,6 +20,8 @@ autotune_status at_make(const at_plan* plan, const at_weights* weights, const au
 
 autotune_status at_run(void* instance, const at_call* call) { return at_gpu_run(instance, call); }
 
+autotune_status at_clear_states(void* instance) { return at_gpu_clear_states(instance); }
+
 const char* at_reason(const void* instance) {
   const at_gpu_instance* own = instance;
   return own->refusal != NULL || own->gpu == NULL ? own->refusal : own->gpu->explanation;

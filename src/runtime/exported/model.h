@@ -26,6 +26,7 @@ autotune_status at_shapes(const at_plan* plan, const at_call* call, const int* r
 autotune_status at_make(const at_plan* plan, const at_weights* weights, const autotune_options* options,
                         void** instance);
 autotune_status at_run(void* instance, const at_call* call);
+autotune_status at_clear_states(void* instance);
 // Why its last call failed, or null.
 const char* at_reason(const void* instance);
 void at_destroy(void* instance);

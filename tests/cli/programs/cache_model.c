@@ -62,6 +62,9 @@ int main(void) {
   // Each head has 7 rows now, at the start of its own half.
   for (int i = 0; i < MODEL_STATE0_ELEMENTS; ++i) DO(cache[i] != (i % (MODEL_STATE0_ELEMENTS / 2) < 7 * 4));
   decode(NULL);
+  DO(model_clear_states(instance));
+  DO(model_run(instance, &steps[3], NULL, ones, &modes[3], sums));
+  DO(sums[0] != 2);
 #ifdef ON_STREAMS
   decode_on_streams();
 #endif
