@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <numeric>
 
 #include "ir/sizes.h"
 #include "model/affine.h"
 #include "model/boxes.h"
+#include "model/splitting.h"
 #include "onnx/folding.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -16,7 +16,6 @@
 namespace autotune::model {
 namespace {
 
-constexpr int kMostSplits = 8;
 // An element of a constant that is calculated.
 constexpr int kOperationsToStore = 16;
 
@@ -32,45 +31,6 @@ std::vector<T> unpermuted(const std::vector<T>& items, const Order& order) {
   std::vector<T> result(items.size());
   for (size_t i = 0; i < order.size(); ++i) result[order[i]] = items[i];
   return result;
-}
-
-// After how many steps along an axis the division's remainder comes round again; 1 if that is not known.
-Dim period_of(const Expr& division, const Axis& axis) {
-  if (division->op == Op::kFloorDiv || division->op == Op::kFloorMod)
-    return division->integer / std::gcd(division->integer, slope(division->args[0], axis.name).value_or(0));
-  const Dim stride = stride_along(division->args[0], axis.name).value_or(0);
-  if (stride == 0 || stride.least() < 0 || !is_formula(division->args[1])) return 1;
-  const Dim divisor(division->args[1]);
-  return divisor.least() >= 0 && divisor.is_multiple_of(stride) ? divisor / stride : Dim(1);
-}
-
-// A spatial axis and a size at which cutting it in two would rid the body of a division.
-std::optional<std::pair<size_t, Dim>> useful_split(const Stage& stage) {
-  for (const Expr& division : divisions_of(stage.body)) {
-    for (size_t a = 0; a < stage.spatial.size(); ++a) {
-      const Dim& extent = stage.spatial[a].extent;
-      const Dim size = period_of(division, stage.spatial[a]);
-      if (size != 1 && size != extent && extent != 0 && extent.is_multiple_of(size))
-        return std::pair(a, size);
-    }
-  }
-  return std::nullopt;
-}
-
-// So a channel shuffle or a whole-number upsampling moves vectors, not single elements.
-void split_axes(Stage& stage, Placement& destination) {
-  for (int split = 0; split < kMostSplits; ++split) {
-    const auto found = useful_split(stage);
-    if (!found) return;
-    const auto [a, size] = *found;
-    Axis& outer = stage.spatial[a];
-    const Axis inner{"s" + std::to_string(split), size};
-    outer.extent /= size;
-    stage.body = substitute(stage.body, {{outer.name, outer.index() * Expr(size) + inner.index()}});
-    const Dim stride = std::exchange(destination.strides[a], destination.strides[a] * size);
-    stage.spatial.insert(stage.spatial.begin() + static_cast<ptrdiff_t>(a) + 1, inner);
-    destination.strides.insert(destination.strides.begin() + static_cast<ptrdiff_t>(a) + 1, stride);
-  }
 }
 
 // From dense values to where the placement says.
@@ -359,7 +319,7 @@ bool Builder::is_known_ahead(const Field& field) const {
 Step Builder::glue(const std::string& name, Stage stage, const Destination& destination) const {
   Step step{name};
   Placement placement = destination.placement;
-  split_axes(stage, placement);
+  split_axes(stage, placement, model_.rules);
   stage.body = adopt_arrays(step, model_.arrays, stage.body);
   stage.indices = indices_of(stage.spatial);
   stage.output = step.compute.add({"out", extents_of(stage.spatial), Role::kOutput,

@@ -80,14 +80,15 @@ GivenInputs read_inputs(std::span<const std::string> flags) {
 
 Model open_model(const std::string& path, ExtractOptions options, const GivenInputs& given) {
   for (const auto& [name, file] : given) {
-    if (!allows(options.model.shapes.try_emplace(name, graph::exactly(file->shape())).first->second,
-                file->shape()))
+    const auto [allowed, is_from_file] =
+        options.model.shapes.try_emplace(name, graph::exactly(file->shape()));
+    if (!allows(allowed->second, file->shape()))
       throw InputError(fmt::format("--shape of '{}' differs from its --input, which is {}", printable(name),
                                    graph::list_text(file->shape())),
                        "leave --shape out");
     if (options.model.values.contains(name))
       throw InputError(fmt::format("'{}' has both --value and --input", printable(name)), "leave one out");
-    options.model.shapes_from_files.insert(name);
+    if (is_from_file) options.model.shapes_from_files.insert(name);
   }
   for (;;) {
     const graph::Graph graph = graph::import_onnx(path, options.model);

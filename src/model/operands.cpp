@@ -18,15 +18,16 @@ void apply_factors(const graph::Operation& gemm, Stage& stage) {
   if (!terms.empty()) stage.tail = stage.tail + terms.front() * beta;
 }
 
-// A product's tensors have their batch as one dimension. With one for each axis, they can be views of the heads
-// of several sequences, where otherwise even a call with one sequence would need copies.
+// A product's tensors have their batch as one dimension. With one for each axis, they can be views of the
+// heads of several sequences, where otherwise even a call with one sequence would need copies.
 void unfold_batches(Compute& product) {
   Stage& stage = product.stages.back();
   const std::vector<Axis> batch(stage.spatial.begin(), stage.spatial.end() - 2);
   if (batch.size() == 1 || are_fixed(extents_of(batch))) return;
   const auto unfolded = [&](TensorId id, const Indices& indices) {
     std::vector<Axis> axes;
-    std::ranges::copy_if(batch, std::back_inserter(axes), [&](const Axis& axis) { return depends_on(indices[0], axis.name); });
+    std::ranges::copy_if(batch, std::back_inserter(axes),
+                         [&](const Axis& axis) { return depends_on(indices[0], axis.name); });
     Dims& shape = product.tensors[id].shape;
     shape = graph::operator+(extents_of(axes), {shape[1], shape[2]});
     return graph::operator+(indices_of(axes), {indices[1], indices[2]});

@@ -87,7 +87,8 @@ std::vector<BatchDimension> broadcast(Dims a, Dims b) {
                    fmt::format("the batch is too large; the most is {}", kMaxFieldValue));
     }
     const bool alike = (batch.back().in_a != 1) == (a[d] != 1) && (batch.back().in_b != 1) == (b[d] != 1);
-    // A batch that varies stays apart from a fixed number of heads, so that a model can give each its own stride.
+    // A batch that varies stays apart from a fixed number of heads, so that a model can give each its own
+    // stride.
     const bool joins = alike && batch.back().extent().is_fixed() == next.extent().is_fixed();
     if (!joins && batch.back().extent() != 1) batch.emplace_back();
     batch.back().in_a *= a[d];

@@ -16,13 +16,15 @@ inline SizeValues sizes_in(const model::Model& model, const DataByName& data) {
   SizeValues sizes;
   for (const model::Port& port : model.inputs) {
     for (size_t axis = 0; axis < port.shape.size(); ++axis) {
-      if (const Expr extent = port.shape[axis]; extent->op == Op::kSize) sizes[extent->name] = data.at(port.name).shape[axis];
+      if (const Expr extent = port.shape[axis]; extent->op == Op::kSize)
+        sizes[extent->name] = data.at(port.name).shape[axis];
     }
   }
   return sizes;
 }
 
-inline std::vector<Data> outputs_of(const model::Model& model, PlanInstance& instance, const DataByName& data) {
+inline std::vector<Data> outputs_of(const model::Model& model, PlanInstance& instance,
+                                    const DataByName& data) {
   const SizeValues sizes = sizes_in(model, data);
   std::vector<const void*> inputs;
   for (const model::Port& port : model.inputs) inputs.push_back(data.at(port.name).elements.data());

@@ -50,7 +50,8 @@ TEST_CASE("attention over a range of batches and lengths copies no heads, and ad
                       {"split", whole_numbers({0, 0, 2, 4})},
                       {"joined", whole_numbers({0, 0, 8})}};
   };
-  const model::Model model = model_of(nodes, data_at(1, 1), {"y"}, with_dims({{"batch", {1, 4}}, {"length", {1, 40}}}));
+  const model::Model model =
+      model_of(nodes, data_at(1, 1), {"y"}, with_dims({{"batch", {1, 4}}, {"length", {1, 40}}}));
   CHECK(model.steps.size() == 3);
   const model::Tuning tuning = untuned(model);
   PlanInstance instance = model::instantiate(model, compile_model(model, tuning), tuning.device);
@@ -59,11 +60,13 @@ TEST_CASE("attention over a range of batches and lengths copies no heads, and ad
 }
 
 TEST_CASE("the parts of a Concat are written straight into the whole, though either may be empty") {
-  const std::vector<NodeText> nodes = {{"MatMul", {"a", "w"}, "first"},
-                                       {"MatMul", {"b", "w"}, "second"},
-                                       {"Concat", {"first", "second"}, "y", onnx_builder::integer("axis", 0)}};
+  const std::vector<NodeText> nodes = {
+      {"MatMul", {"a", "w"}, "first"},
+      {"MatMul", {"b", "w"}, "second"},
+      {"Concat", {"first", "second"}, "y", onnx_builder::integer("axis", 0)}};
   const auto data_at = [](int64_t m, int64_t n) {
-    return DataByName{{"a", counting({m, 3}, {"m"})}, {"b", counting({n, 3}, {"n"})}, {"w", counting({3, 5})}};
+    return DataByName{
+        {"a", counting({m, 3}, {"m"})}, {"b", counting({n, 3}, {"n"})}, {"w", counting({3, 5})}};
   };
   const model::Model model = model_of(nodes, data_at(1, 1), {"y"}, with_dims({{"m", {0, 9}}, {"n", {0, 9}}}));
   CHECK(model.steps.size() == 2);
@@ -74,7 +77,9 @@ TEST_CASE("the parts of a Concat are written straight into the whole, though eit
 }
 
 struct RangedLayer {
-  static DataByName data_at(int64_t rows) { return {{"x", counting({rows, 40}, {"rows"})}, {"w", counting({40, 40})}}; }
+  static DataByName data_at(int64_t rows) {
+    return {{"x", counting({rows, 40}, {"rows"})}, {"w", counting({40, 40})}};
+  }
 
   // One that the default does not have, and which packs the weights as that does, or not.
   Config other_config(bool packs_alike) const {
@@ -98,7 +103,8 @@ struct RangedLayer {
     model::Tuning split = tuning;
     model::Choice& choice = split.choices.begin()->second;
     choice.config = model::variants_of(model.steps[0], model.sizes, tuning).at(0).config;
-    choice.intervals = {{0, *choice.config}, {work_of(model.steps[0].task->compute).at({{"rows", 10}}), for_many_rows}};
+    choice.intervals = {{0, *choice.config},
+                        {work_of(model.steps[0].task->compute).at({{"rows", 10}}), for_many_rows}};
     return compile_model(model, split);
   }
 
@@ -131,7 +137,8 @@ TEST_CASE("an interval's winner that would need a second copy of the weights is 
 TEST_CASE("a range whose upper end does not fit the device is refused") {
   RangedLayer layer;
   layer.tuning.device.memory_bytes = 10'000;
-  CHECK_THROWS_WITH_AS(compile_model(layer.model, layer.tuning), doctest::Contains("upper ends of its ranges"), InputError);
+  CHECK_THROWS_WITH_AS(compile_model(layer.model, layer.tuning),
+                       doctest::Contains("upper ends of its ranges"), InputError);
 }
 
 }  // namespace
