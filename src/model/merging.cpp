@@ -5,6 +5,7 @@
 #include <set>
 
 #include "model/affine.h"
+#include "model/equal_extents.h"
 #include "schedule/inlining.h"
 #include "support/interrupt.h"
 
@@ -33,11 +34,28 @@ struct WholeRead {
   ArrayId destination() const { return glue->arrays[glue->output()]; }
 };
 
+// The array's maker may have spelled the extents otherwise than its reader.
+std::optional<OneToOne> one_to_one(Expr offset, std::vector<Axis> axes, const Dim& elements,
+                                   const std::vector<SizeRule>& rules) {
+  if (volume(axes) == elements) return OneToOne::of(offset, std::move(axes), elements);
+  for (Axis& axis : axes) {
+    const Dims formulas = formulas_equal_to(axis.extent, rules);
+    const auto fitting = std::ranges::find_if(formulas, [&](const Dim& extent) {
+      return extent.least() >= 0 && extent != 0 && elements.is_multiple_of(extent);
+    });
+    if (fitting == formulas.end()) return std::nullopt;
+    if (*fitting == axis.extent) continue;
+    axis.extent = *fitting;
+    offset = substitute(offset, {{axis.name, axis.index()}});
+  }
+  return OneToOne::of(offset, std::move(axes), elements);
+}
+
 std::optional<WholeRead> whole_read(const Model& model, const Step& glue, const Expr& load) {
   const ArrayId source = glue.arrays[load->tensor()];
   if (model.arrays[source].role != Role::kTemporary || !is_true(load->guard())) return std::nullopt;
   const std::optional<OneToOne> access =
-      OneToOne::of(load->offset(), glue.compute.stages[0].spatial, model.arrays[source].elements);
+      one_to_one(load->offset(), glue.compute.stages[0].spatial, model.arrays[source].elements, model.rules);
   return access ? std::optional(WholeRead{&glue, load, source, *access}) : std::nullopt;
 }
 

@@ -1,11 +1,11 @@
 #include "model/splitting.h"
 
-#include <algorithm>
 #include <numeric>
 #include <optional>
 #include <utility>
 
 #include "model/affine.h"
+#include "model/equal_extents.h"
 
 namespace autotune::model {
 namespace {
@@ -28,34 +28,15 @@ Dim period_of(const Expr& division, const Axis& axis) {
   return divisor.least() >= 0 && divisor.is_multiple_of(stride) ? divisor / stride : Dim(1);
 }
 
-// Nothing unless it is a whole number in every call. A rule may say so: the extent of a skip connection is
-// required to equal twice that of the level below.
-std::optional<Dim> whole_quotient(const Dim& extent, const Dim& divisor, const std::vector<SizeRule>& rules) {
-  if (extent.is_multiple_of(divisor)) return extent / divisor;
-  if (extent.is_fixed()) return std::nullopt;
-  for (const SizeRule& rule : rules) {
-    const std::vector<Expr> conditions = conjuncts(rule.holds);
-    for (const Expr& condition : conditions) {
-      if (condition->op != Op::kNonNegative) continue;
-      const Dim difference(condition->args[0]);
-      const Expr other_way = at_least(0, difference);
-      const bool is_zero = is_true(other_way) || std::ranges::count(conditions, other_way) > 0;
-      for (const Dim& same : {extent + difference, extent - difference}) {
-        if (is_zero && same.is_multiple_of(divisor)) return same / divisor;
-      }
-    }
-  }
-  return std::nullopt;
-}
-
 std::optional<AxisSplit> useful_split(const Stage& stage, const std::vector<SizeRule>& rules) {
   for (const Expr& division : divisions_of(stage.body)) {
     for (size_t a = 0; a < stage.spatial.size(); ++a) {
       const Dim& extent = stage.spatial[a].extent;
       const Dim period = period_of(division, stage.spatial[a]);
       if (period == 1 || period == extent || extent == 0) continue;
-      if (const std::optional<Dim> outer = whole_quotient(extent, period, rules))
-        return AxisSplit{a, *outer, period};
+      for (const Dim& same : formulas_equal_to(extent, rules)) {
+        if (same.is_multiple_of(period)) return AxisSplit{a, same / period, period};
+      }
     }
   }
   return std::nullopt;

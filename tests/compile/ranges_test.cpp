@@ -76,6 +76,19 @@ TEST_CASE("the parts of a Concat are written straight into the whole, though eit
     CHECK(outputs_of(model, instance, data).at(0).elements.floats() == fixed_result(nodes, data));
 }
 
+TEST_CASE("a part is written straight into a Concat that spells its extents otherwise") {
+  const auto halving = onnx_builder::ints("strides", {2});
+  const std::vector<NodeText> nodes = {{"Conv", {"x", "w"}, "down", halving},
+                                       {"ConvTranspose", {"down", "w"}, "up", halving},
+                                       {"Concat", {"x", "up"}, "y", onnx_builder::integer("axis", 1)}};
+  const DataByName data = {{"x", counting({1, 3, 10}, {"", "", "length"})}, {"w", counting({3, 3, 2})}};
+  const model::Model model = model_of(nodes, data, {"y"}, with_dims({{"length", {2, 40}}}));
+  CHECK(compiled_and_run(model, data).at(0).elements.floats() == fixed_result(nodes, data));
+  DataByName fixed = data;
+  fixed.at("x").sizes.clear();
+  CHECK(model.steps.size() == model_of(nodes, fixed, {"y"}).steps.size());
+}
+
 struct RangedLayer {
   static DataByName data_at(int64_t rows) {
     return {{"x", counting({rows, 40}, {"rows"})}, {"w", counting({40, 40})}};
