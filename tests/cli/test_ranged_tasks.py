@@ -53,7 +53,7 @@ def test_space_compiles_and_lists_the_example(target: str, form: str) -> None:
         ({"m": {"from": 9, "to": 1}}, "m: the range from 9 to 1 is empty", True),
         ({"m": {"from": -1, "to": 4}}, "m: from: must be at least 0", False),
         ({"m": {"to": 4}}, "m: from: this key is missing", False),
-        ({"m": "2*tokens"}, '"dims" has no size "tokens"', True),
+        ({"m": "2*tokens"}, '"dims" has no size "tokens"', False),
         ({"m": 4, "dims": {"tokens": 4}}, "dims: tokens: expected a range", False),
         ({"k": {"from": 1, "to": 4}}, "k: the constant B would be 1x1..4x8", True),
         ({"m": {"from": 1, "to": 2**31 - 1}, "n": 4096}, "of memory, and there is only", True),
