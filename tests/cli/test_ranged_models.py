@@ -17,7 +17,7 @@ def save_open(sketch, outputs, **names):
     """Each of `names` gives an input's axes: the name of an open one, or None."""
     model = onnx.load(sketch.save(MODEL, *outputs))
     for declared in model.graph.input:
-        for dim, name in zip(declared.type.tensor_type.shape.dim, names.get(declared.name, ())):
+        for dim, name in zip(declared.type.tensor_type.shape.dim, names.get(declared.name, ()), strict=False):
             if name:
                 dim.dim_param = name
     onnx.save(model, MODEL)

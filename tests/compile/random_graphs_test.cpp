@@ -258,7 +258,7 @@ graph::ModelOptions open_up(RandomGraph& graph, Random& random) {
       for (const size_t axis : {0, 2, 3}) {
         const int64_t extent = input.shape[axis];
         if (extent == 1) continue;
-        input.sizes[axis] = fmt::format("n{}", extent);
+        input.sizes[axis] = fmt::format("{}{}", axis == 0 ? "batch" : "side", extent);
         options.dims.try_emplace(input.sizes[axis], random.between(0, 1), extent + random.between(0, 40));
       }
     }
