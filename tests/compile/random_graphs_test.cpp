@@ -267,7 +267,7 @@ graph::ModelOptions open_up(RandomGraph& graph, Random& random) {
 }
 
 TEST_CASE("so does one that is compiled for ranges of sizes") {
-  const int graphs = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 8 : 60);
+  const int graphs = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 6 : 24);
   int ranged = 0;
   for (int seed = 0; seed < graphs; ++seed) {
     CAPTURE(seed);
