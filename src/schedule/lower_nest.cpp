@@ -134,7 +134,7 @@ constexpr Pass kPasses[] = {
 // What a recipe may mention: its own axes, and those of the kernel around the nest.
 std::vector<std::string> variables_of(const NestLowering& l) {
   std::vector<std::string> names = l.nest.outer_variables;
-  names.push_back(l.row_in_block().name);
+  names.insert(names.end(), {l.row_in_block().name, l.local("$pace")});
   for (const TiledAxis& axis : l.axes) names.insert(names.end(), {axis.coordinate.name, axis.within.name});
   return names;
 }
@@ -200,9 +200,9 @@ Block emit_loops(const NestLowering& l, const Grid& grid, const std::string& ite
   Block head;
   // A name keeps the formulas of a grid from being multiplied out.
   const auto named = [&](const char* name, const Expr& value, int64_t least, int64_t most) {
-    if (!l.nest.is_open() || value->op == Op::kConstant) return value;
+    if (!l.nest.is_open()) return value;
     head.emplace_back(Let{l.local(name), value});
-    return variable(l.local(name), {least, most});
+    return value->op == Op::kConstant ? value : variable(l.local(name), {least, most});
   };
   const Expr row_tiles = named("$row_tiles", grid.row_tiles, 1, t.row_tiles);
   const Expr column_tiles = named("$column_tiles", grid.column_tiles, 1, t.column_tiles);

@@ -25,6 +25,8 @@ struct NestLowering {
     return {local("$row"), nest.is_open() ? std::min(tiling.row_block, tiling.row_tiles)
                                           : ceil_div(tiling.row_tiles, tiling.row_blocks)};
   }
+  // Where extents vary, how many a call has.
+  Expr rows_in_block() const { return variable(local("$rows"), {1, row_in_block().extent.fixed()}); }
   Axis reduce_block() const { return {local("$block"), tiling.reduce_blocks}; }
 };
 

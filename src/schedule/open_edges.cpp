@@ -23,6 +23,12 @@ TileRecipe rolled_up(TileRecipe recipe) {
   return recipe;
 }
 
+// Such tiles wait for memory, and so have time for a prefetch in every step.
+TileRecipe fetching_most(TileRecipe recipe) {
+  if (recipe.lookahead) recipe.lookahead->elements_per_step = recipe.lookahead->most_per_step;
+  return recipe;
+}
+
 class OpenEdges {
  public:
   OpenEdges(const TiledAxis& axis, const TileRecipe& recipe)
@@ -39,6 +45,9 @@ class OpenEdges {
 
   std::vector<OpenEdge> find() && {
     const Expr is_whole = grain_ == size_ ? Expr::boolean(true) : at_least(rest_, size_);
+    if (recipe_.lookahead && guards_.empty() &&
+        recipe_.lookahead->most_per_step > recipe_.lookahead->elements_per_step)
+      add(all_of({is_whole, recipe_.lookahead->has_few_rows}), size_, fetching_most(rolled_up(recipe_)));
     add_assuming(is_whole, recipe_, [](const EdgeGuard&) { return true; });
     if (std::ranges::count(guards_, false, &EdgeGuard::is_at_end) > 0) {
       TileRecipe first = with_changed(recipe_, Op::kNonNegative, [&](const Expr& guard) {
@@ -118,9 +127,8 @@ class OpenEdges {
     const bool reduces = !recipe_.loops.empty() || recipe_.across_lanes;
     if (is_row ? reduces : grain_ % recipe_.lanes == 0) {
       for (int64_t places = grain_; places < size_; places += grain_) {
-        TileRecipe recipe = guards_.empty() ? rolled_up(recipe_) : ending_after(places);
-        if (is_row && recipe.lookahead) recipe.lookahead = recipe.whole_lookahead;
-        add(at_least(places, rest_), places, std::move(recipe));
+        add(at_least(places, rest_), places,
+            guards_.empty() ? fetching_most(rolled_up(recipe_)) : ending_after(places));
       }
       return;
     }

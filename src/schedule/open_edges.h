@@ -13,7 +13,7 @@ struct OpenEdge {
   TileRecipe recipe;
 };
 
-// The interior comes first, and the last one takes what is left. `axis` is the recipe's row or its column.
+// The last one takes what is left. `axis` is the recipe's row or its column.
 std::vector<OpenEdge> open_edges_of(const TiledAxis& axis, const TileRecipe& recipe);
 
 }  // namespace autotune

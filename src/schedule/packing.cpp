@@ -30,24 +30,33 @@ PackedShape packed_shape(const NestLowering& l, const Access& operand) {
   return shape;
 }
 
-// Panels are used in the order of memory, so each of so many rows of a block fetches its share of the next.
-// The first follows the last: on Intel's cores each prefetch from an unmapped page walks the page tables.
-Lookahead lookahead_in(const NestLowering& l, TensorId buffer, const PackedShape& shape, int64_t rows) {
-  const int64_t steps = volume(shape.steps).fixed();
+// Panels are used in the order of memory, so each row of a block fetches its share of the next. The first
+// follows the last: on Intel's cores each prefetch from an unmapped page walks the page tables.
+Expr lookahead_offset(const NestLowering& l, TensorId buffer, const PackedShape& shape,
+                      const Expr& per_step) {
+  const Dim steps = volume(shape.steps);
+  const Expr share = steps * per_step;
+  // Where panels are strips, only a whole column of them is one stretch of memory.
+  const int64_t ahead = l.nest.is_open() ? l.tiling.reduce_blocks : 1;
+  const Expr next_panel = (linearize(indices_of(shape.panels), shape.panels) + ahead) % volume(shape.panels) *
+                          steps * volume(shape.places);
+  const Expr first =
+      min(next_panel + l.row_in_block().index() * share, l.program.buffers[buffer].elements() - share);
+  return first + linearize(indices_of(shape.steps), shape.steps) * per_step;
+}
+
+Lookahead lookahead_in(NestLowering& l, TensorId buffer, const PackedShape& shape) {
   const int64_t places = volume(shape.places).fixed();
-  const int64_t per_step = ceil_div(places, rows);
-  const int64_t panels = volume(shape.panels).fixed();
-  const int64_t share = steps * per_step;
-  // Where panels are strips, a whole column of them is one stretch of memory.
-  const bool in_strips = l.nest.is_open();
-  const int64_t ahead = in_strips ? l.tiling.reduce_blocks : 1;
-  const Expr next_panel =
-      (linearize(indices_of(shape.panels), shape.panels) + ahead) % panels * steps * places;
-  const Expr row = in_strips ? min(l.row_in_block().index(), rows - 1) : l.row_in_block().index();
-  const int64_t last = std::max<int64_t>(l.program.buffers[buffer].elements().fixed() - share, 0);
-  return {buffer,
-          min(next_panel + row * share, last) + linearize(indices_of(shape.steps), shape.steps) * per_step,
-          per_step};
+  if (!l.nest.is_open()) {
+    const int64_t per_step = ceil_div(places, l.tiling.row_tiles / l.tiling.row_blocks);
+    return {buffer, lookahead_offset(l, buffer, shape, per_step), per_step};
+  }
+  // The pace follows the call, and the instructions are enough for that of so many rows.
+  constexpr int64_t kUsualRows = 4;
+  const Expr rows = l.rows_in_block();
+  l.panel_packing.emplace_back(Let{l.local("$pace"), (places - 1) / rows + 1});
+  return {buffer, lookahead_offset(l, buffer, shape, variable(l.local("$pace"), {1, places})),
+          ceil_div(places, std::min(rows->range.most, kUsualRows)), less(rows, kUsualRows), places};
 }
 
 // Copies `source` over these axes, and returns the packed element.
@@ -103,17 +112,6 @@ Expr pack_in_strips(NestLowering& l, const Access& operand) {
   return buffer_element(packed->tensor(), linearize(indices, axes), packed->dtype());
 }
 
-// With fewer rows than this in a block, the hardware's prefetchers must do the rest.
-constexpr int64_t kRowsThatFetch = 4;
-
-void add_lookahead(NestLowering& l, TensorId buffer, const PackedShape& shape) {
-  const Tiling& t = l.tiling;
-  const bool is_open = l.nest.is_open();
-  l.recipe.lookahead = lookahead_in(
-      l, buffer, shape, is_open ? std::min(t.row_block, kRowsThatFetch) : t.row_tiles / t.row_blocks);
-  if (is_open) l.recipe.whole_lookahead = lookahead_in(l, buffer, shape, 1);
-}
-
 }  // namespace
 
 void pack_operands(NestLowering& lowering) {
@@ -127,7 +125,8 @@ void pack_operands(NestLowering& lowering) {
                             ? pack_in_strips(lowering, lowering.nest.operands[i])
                             : pack_in_panels(lowering, source, shape, o.prepacked[i]);
     replacements.emplace_back(source, packed);
-    if (lowering.tiling.prefetch && i == o.panel) add_lookahead(lowering, packed->tensor(), shape);
+    if (lowering.tiling.prefetch && i == o.panel)
+      lowering.recipe.lookahead = lookahead_in(lowering, packed->tensor(), shape);
   }
   lowering.recipe.body = rewrite(lowering.recipe.body, Op::kLoad, [&](const Expr& old) {
     const auto found = std::ranges::find(replacements, old, &std::pair<Expr, Expr>::first);

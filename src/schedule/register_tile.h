@@ -29,6 +29,9 @@ struct Lookahead {
   TensorId buffer = 0;
   Expr offset;  // in terms of the reduce axes
   int64_t elements_per_step = 0;
+  // Where sizes vary: whether the block has so few rows that each must fetch more, and how much at most.
+  Expr has_few_rows = Expr::boolean(false);
+  int64_t most_per_step = 0;
 };
 
 // The expressions name the place within the tile by `row`, `column` and the `unrolled` axes.
@@ -50,8 +53,6 @@ struct TileRecipe {
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;
-  // For the last, short tile of an axis that varies. It may be its block's only one, and has time to spare.
-  std::optional<Lookahead> whole_lookahead;
   int64_t result_line = 0;  // the elements in a line of a result that the tile asks for as it starts; else 0
 };
 

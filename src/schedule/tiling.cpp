@@ -58,6 +58,11 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   int64_t most_vectors =
       o.vector_axis ? std::min(ceil_div(nest.axes[*o.vector_axis].extent.most(), t.lanes), kMaxVectors) : 1;
   if (std::ranges::count(nest.unrolled, true) > 0) most_rows = most_vectors = 1;
+  // Turned, any other tile would store short vectors all along an axis that varies.
+  if (o.transposed && nest.reduce.empty() && !nest.axes[*o.row_axis].extent.is_fixed()) {
+    t.rows = t.lanes;
+    most_vectors = 1;
+  }
   t.rows = std::min(t.rows, most_rows);
   t.vectors = std::min(t.vectors, most_vectors);
 
