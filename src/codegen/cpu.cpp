@@ -40,7 +40,9 @@ class KernelEmitter {
     b_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(values_->accumulators(), dominators);
-    step_pointers(dominators);
+    const auto holds_sizes = [&](TensorId id) { return program.buffers[id].name == kSizesBuffer; };
+    step_pointers(dominators,
+                  std::ranges::any_of(interface_.arguments, holds_sizes) ? Strides::kOpen : Strides::kFixed);
   }
 
   llvm::Module& module() { return module_; }

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/MapVector.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/Transforms/Utils/Local.h>
@@ -16,6 +17,8 @@ using llvm::Value;
 
 // More pointers than this would leave too few registers.
 constexpr size_t kMostPointers = 6;
+// Rows that lie an open stride apart need a register each anyway.
+constexpr size_t kMostOpenPointers = 10;
 
 // How much a value grows in one round, if it is made of the counter by sums and constant factors.
 std::optional<int64_t> step_of(Value* value, const llvm::Loop& loop, const llvm::PHINode* counter) {
@@ -55,11 +58,23 @@ llvm::PHINode* counter_of(const llvm::Loop& loop) {
   return nullptr;
 }
 
-void step_pointers(const llvm::Loop& loop) {
+void hoist_indices(const llvm::Loop& loop, llvm::Instruction* before) {
+  for (llvm::BasicBlock* block : loop.blocks()) {
+    for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
+      if (instruction.getType()->isIntOrPtrTy() && loop.hasLoopInvariantOperands(&instruction) &&
+          !llvm::isa<llvm::PHINode>(instruction) && !instruction.mayReadOrWriteMemory() &&
+          llvm::isSafeToSpeculativelyExecute(&instruction))
+        instruction.moveBefore(before);
+    }
+  }
+}
+
+void step_pointers(const llvm::Loop& loop, Strides strides) {
   llvm::PHINode* counter = counter_of(loop);
   llvm::BasicBlock* entry = loop.getLoopPredecessor();
   llvm::BasicBlock* latch = loop.getLoopLatch();
   if (counter == nullptr || entry == nullptr || latch == nullptr) return;
+  if (strides == Strides::kOpen) hoist_indices(loop, entry->getTerminator());
 
   // The same address is spelled anew for each access.
   struct Stream {
@@ -80,7 +95,7 @@ void step_pointers(const llvm::Loop& loop) {
     }
   }
   streams.remove_if([](const auto& stream) { return stream.second.step == 0; });
-  if (streams.size() > kMostPointers) return;
+  if (streams.size() > (strides == Strides::kOpen ? kMostOpenPointers : kMostPointers)) return;
 
   llvm::IRBuilder<> before(entry->getTerminator());
   llvm::IRBuilder<> after(llvm::cast<llvm::Instruction>(counter->getIncomingValueForBlock(latch)));
@@ -99,10 +114,10 @@ void step_pointers(const llvm::Loop& loop) {
 
 }  // namespace
 
-void step_pointers(llvm::DominatorTree& dominators) {
+void step_pointers(llvm::DominatorTree& dominators, Strides strides) {
   const llvm::LoopInfo loops(dominators);
   for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
-    if (loop->isInnermost()) step_pointers(*loop);
+    if (loop->isInnermost()) step_pointers(*loop, strides);
   }
 }
 

@@ -4,12 +4,18 @@
 // access of an unrolled tile against every other, and took a third of the time to compile.
 #pragma once
 
+#include <cstdint>
+
 namespace llvm {
 class DominatorTree;
 }  // namespace llvm
 
 namespace autotune {
 
-void step_pointers(llvm::DominatorTree& dominators);
+// Open strides leave products in every address. The back end would work those out again in each round, so
+// they are first moved out of the loop.
+enum class Strides : uint8_t { kFixed, kOpen };
+
+void step_pointers(llvm::DominatorTree& dominators, Strides strides);
 
 }  // namespace autotune
