@@ -26,9 +26,10 @@ std::string origin_of_size(const Graph& graph, const OpenSize& size) {
 }  // namespace
 
 std::string size_name(std::string_view text) {
-  std::string name(text);
+  constexpr size_t kLongestStem = 48;
+  std::string name(text.substr(0, kLongestStem));
   std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
-  const bool needs_prefix = name.empty() || std::isalpha(name[0]) == 0 || is_among(name, {"min", "max"});
+  const bool needs_prefix = name.empty() || std::isalpha(name[0]) == 0 || is_among(name, {"min", "max", "and", "or", "not", "if", "else"});
   return needs_prefix ? "dim_" + name : name;
 }
 
