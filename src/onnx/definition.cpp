@@ -1,5 +1,6 @@
 #include "onnx/definition.h"
 
+#include "onnx/open_extents.h"
 #include "ops/limits.h"
 
 namespace autotune::graph {
@@ -49,8 +50,7 @@ Field::Element Definition::checked_rows(const FieldPtr& rows, const Dim& extent,
   require(extent != 0, "it picks among no rows");
   return [valid = checked(rows, {-extent, extent - 1}, what), extent](const Indices& indices) {
     const Expr row = valid->at(indices);
-    const Expr last = max(extent - 1, Dim(0));
-    return min(to_index(select(less(row, 0), row + Expr(extent), row), {0, last->range.most}), last);
+    return index_below(select(less(row, 0), row + Expr(extent), row), extent);
   };
 }
 

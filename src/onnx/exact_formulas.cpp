@@ -41,13 +41,6 @@ Dim difference_or_remainder(const Dim& a, const Dim& b) {
   return a - b;
 }
 
-// The end of a slice may be any int64, which must not enter a difference.
-Dim extreme_of(Op op, const Dim& a, const Dim& b) {
-  if (a.most() <= b.least()) return op == Op::kMin ? a : b;
-  if (b.most() <= a.least()) return op == Op::kMin ? b : a;
-  return op == Op::kMin ? min(a, b) : max(a, b);
-}
-
 Expr compared(Op op, const Dim& a, const Dim& b) {
   if (a.most() < b.least()) return Expr::boolean(op != Op::kEqual);
   if (a.least() > b.most()) return Expr::boolean(false);
@@ -117,7 +110,7 @@ class FormulaFinder {
     if (args.size() < 2) return std::nullopt;
     const std::optional<Dim> a = integer_formula(args[args.size() - 2]), b = integer_formula(args.back());
     if (!a || !b) return std::nullopt;
-    if (op == Op::kMin || op == Op::kMax) return extreme_of(op, *a, *b);
+    if (op == Op::kMin || op == Op::kMax) return op == Op::kMin ? min(*a, *b) : max(*a, *b);
     if (op == Op::kSelect && (is_true(args[0]) || is_false(args[0]))) return is_true(args[0]) ? a : b;
     if (!is_within(*a, kLargestFormula) || !is_within(*b, kLargestFormula)) return std::nullopt;
     switch (op) {
@@ -225,7 +218,10 @@ class FormulaFinder {
     if (op == Op::kMul) return Fraction{a.numerator * b.numerator, a.denominator * b.denominator};
     const Dim x = a.numerator * b.denominator, y = b.numerator * a.denominator;
     if (op != Op::kDiv) {
-      const Dim result = op == Op::kAdd ? x + y : op == Op::kSub ? x - y : extreme_of(op, x, y);
+      const Dim result = op == Op::kAdd   ? x + y
+                         : op == Op::kSub ? x - y
+                         : op == Op::kMin ? min(x, y)
+                                          : max(x, y);
       return Fraction{result, a.denominator * b.denominator, is_rounded};
     }
     if (y.least() < 1) return std::nullopt;

@@ -56,7 +56,7 @@ Graph Flattener::flatten(const BoundInputs& inputs) {
     if (!input.constant) graph.inputs.push_back(scope.names[input.name]);
   }
   for (const auto& [holds, message] : inputs.rules)
-    graph.rules.push_back({holds, fmt::format("{} ({})", message, sizes_text(graph, holds))});
+    graph.rules.push_back({holds, fmt::format("{} ({})", message, origins_text(graph, holds))});
   graph.outputs = add_graph(std::move(scope));
   graph.output_names = model_.graph.outputs;
   require(std::ranges::count(graph.outputs, kAbsent) == 0, "an output of the graph has no value");

@@ -107,7 +107,7 @@ void GraphBuilder::add_rule(const Operation& node, const Expr& holds, const std:
   const Expr rule = any_of({logical_not(condition), holds});
   if (is_true(rule) || std::ranges::count(graph_.rules, rule, &SizeRule::holds) > 0) return;
   graph_.rules.push_back({rule, fmt::format("node '{}' ({}): {} ({})", node.name, node.written_op(),
-                                            complaint, sizes_text(graph_, rule))});
+                                            complaint, origins_text(graph_, rule))});
 }
 
 void GraphBuilder::add_demands(const Operation& node, const SizeChecks& checks) {

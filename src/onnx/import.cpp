@@ -1,8 +1,10 @@
 #include "onnx/import.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
+#include "ir/sizes_text.h"
 #include "onnx/earlier_sizes.h"
 #include "onnx/flattener.h"
 #include "support/files.h"
@@ -39,6 +41,22 @@ void note_missing_weights(Graph& graph) {
   graph.notes.push_back(fmt::format(
       "the weights in '{}'{} are missing or cut short; tuning needs only their shapes", *files.begin(),
       files.size() > 1 ? fmt::format(" and {} more files", files.size() - 1) : ""));
+}
+
+// Before any time goes into tuning a range of which the model takes only a part.
+void note_refused_sizes(Graph& graph, size_t first_rule) {
+  constexpr int64_t kSizesTried = 64;
+  for (int64_t step = 0; step <= kSizesTried && graph.scalar_sizes.empty(); ++step) {
+    SizeValues sizes;
+    for (const auto& [name, range] : graph.sizes)
+      sizes[name] = step < kSizesTried ? std::min(range.least + step, range.most) : range.most;
+    for (const SizeRule& rule : graph.rules | std::views::drop(first_rule)) {
+      if (holds_at(rule.holds, sizes)) continue;
+      graph.notes.push_back(
+          fmt::format("some calls are refused, such as {}: {}", sizes_text(sizes), rule.message));
+      return;
+    }
+  }
 }
 
 void set_typical(Graph& graph, const ModelOptions& options, const BoundInputs& inputs) {
@@ -88,6 +106,7 @@ Graph import_model(const SourceModel& model, const ModelOptions& given) {
   auto [inputs, graph] = bind_inputs(model.graph, options, build);
   check_dim_flags(options, inputs, graph);
   set_typical(graph, options, inputs);
+  note_refused_sizes(graph, inputs.rules.size());
   note_missing_weights(graph);
   note_size_flags(graph, given, options);
   return std::move(graph);

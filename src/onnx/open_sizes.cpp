@@ -29,7 +29,8 @@ std::string size_name(std::string_view text) {
   constexpr size_t kLongestStem = 48;
   std::string name(text.substr(0, kLongestStem));
   std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
-  const bool needs_prefix = name.empty() || std::isalpha(name[0]) == 0 || is_among(name, {"min", "max", "and", "or", "not", "if", "else"});
+  const bool needs_prefix = name.empty() || std::isalpha(name[0]) == 0 ||
+                            is_among(name, {"min", "max", "and", "or", "not", "if", "else"});
   return needs_prefix ? "dim_" + name : name;
 }
 
@@ -41,7 +42,7 @@ std::string unused_size_name(std::string_view text, const OpenSizes& taken) {
   return name;
 }
 
-std::string sizes_text(const Graph& graph, const Expr& formula) {
+std::string origins_text(const Graph& graph, const Expr& formula) {
   std::vector<std::string> parts;
   for (const OpenSize& size : sizes_of(formula)) parts.push_back(origin_of_size(graph, size));
   return joined(parts, "; ");

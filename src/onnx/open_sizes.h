@@ -18,7 +18,7 @@ std::string size_name(std::string_view text);
 std::string unused_size_name(std::string_view text, const OpenSizes& taken);
 
 // For a message, each size in the formula: "tokens is axis 1 of input 'ids', from 1 to 512".
-std::string sizes_text(const Graph& graph, const Expr& formula);
+std::string origins_text(const Graph& graph, const Expr& formula);
 
 // The size that is the whole of this extent.
 std::optional<OpenSize> plain_size(const Dim& extent);

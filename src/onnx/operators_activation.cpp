@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "onnx/open_extents.h"
 #include "onnx/pointwise.h"
 #include "ops/epilogue.h"
 
@@ -62,8 +63,7 @@ Expr gelu(const Operands& x, const Operation& node) {
 }
 
 void infer_prelu(Inference& op) {
-  op.require_same_shape(op.shape(0), op.broadcast(op.shape(0), op.shape(1)),
-                        "its slope is larger than its input");
+  require_stretches_to(op, op.shape(1), op.shape(0), "its slope does not broadcast to its input");
   infer_fixed(2)(op);
 }
 
@@ -93,8 +93,9 @@ Expr shrink(const Operands& x, const Operation& node) {
 
 void infer_gated(Inference& op) {
   infer_fixed(2)(op);
-  require(op.shape(0) == op.shape(1), "its inputs differ in shape: {} and {}", dims_text(op.shape(0)),
-          dims_text(op.shape(1)));
+  op.require_same_shape(
+      op.shape(0), op.shape(1),
+      fmt::format("its inputs differ in shape: {} and {}", list_text(op.shape(0)), list_text(op.shape(1))));
 }
 
 OperatorRow::Define gated(Pointwise gate) {
@@ -107,8 +108,9 @@ OperatorRow::Define gated(Pointwise gate) {
 
 void infer_biased(Inference& op) {
   infer_fixed(2)(op);
-  require(op.shape(1) == part_of(op.shape(0, 1), op.rank(0) - 1), "its bias of the shape {} does not fit {}",
-          dims_text(op.shape(1)), dims_text(op.shape(0)));
+  op.require_same_shape(op.shape(1), part_of(op.shape(0, 1), op.rank(0) - 1),
+                        fmt::format("its bias of the shape {} does not fit {}", list_text(op.shape(1)),
+                                    list_text(op.shape(0))));
 }
 
 void infer_fast_gelu(Inference& op) { op.node.inputs.size() > 1 ? infer_biased(op) : infer_fixed(1)(op); }

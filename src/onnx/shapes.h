@@ -30,7 +30,6 @@ inline int64_t element_count(const Shape& shape) { return count_of(shape).fixed(
 // "[1, 3, 224, 224]"
 std::string list_text(const Ints& values);
 std::string list_text(const Dims& dims);
-inline std::string dims_text(const Dims& dims) { return list_text(dims); }
 
 // Row-major, of a fixed shape. An offset broadcasts: the shape may have fewer axes than the position, and
 // extents of 1.

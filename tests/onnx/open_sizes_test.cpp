@@ -68,7 +68,7 @@ TEST_CASE("integer arithmetic on a size is a formula, whatever the signs") {
     for (const Names& operands : {Names{"m", "c3"}, Names{"m", "c-3"}, Names{"c4", "n"}}) {
       CAPTURE(fmt::format("{} {}", op, fmt::join(operands, " ")));
       const Graph graph = check_against_fixed(node("Sub", {"n", "c4"}, {"m"}) + node(op, operands, {"r"}) +
-                                              node("Add", {"r", "c1"}, {"extent"}) + filled_to("extent"));
+                                              node("Add", {"r", "c4"}, {"extent"}) + filled_to("extent"));
       CHECK(ops_of(graph) == "Expand");
     }
   }
@@ -112,6 +112,7 @@ TEST_CASE("two spellings of an extent become one, under a rule that names the no
                           2);
   CHECK(output_shape(graph) == "[2, n]");
   CHECK(graph[graph.nodes.back().inputs[0]].shape == graph[graph.nodes.back().inputs[1]].shape);
+  CHECK(graph.notes.at(0).starts_with("some calls are refused, such as n=3: node 'y'"));
   for (const char* part : {"node 'y' (Add)", "n is axis 1 of input 'x', from 2 to 9"})
     CHECK(graph.rules.at(0).message.find(part) != std::string::npos);
 }
@@ -160,7 +161,7 @@ TEST_CASE("ranges and typical sizes are read by either spelling, or refused") {
       load(bytes, parse_model_options(Names{"x=1x1..8x0..3x2..4x2..4"}, {}, {}, Names{"dim.1=4,2", "x_2=3"}));
   CHECK(output_shape(graph) == "[1, dim_1, x_2, x_3, x_4]");
   CHECK(graph.typical == TypicalSizes{{"dim_1", {2, 4}}, {"x_2", {3}}});
-  const Names dims{"dim_1=1..8", "x_2=3..3", "?=2"};
+  const Names dims{"dim_1=1..8", "x_2=3..3", "x_3=2", "x_4=2"};
   CHECK(output_shape(load(bytes, dim_flags(dims))) == "[1, dim_1, 3, 2, 2]");
   load.refuses(bytes, {"9 is outside", "1..8"}, dim_flags(dims, {"dim_1=9"}));
   load.refuses(bytes, {"--typical", "did you mean 'dim_1'"}, dim_flags(dims, {"dim1=2"}));
