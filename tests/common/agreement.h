@@ -18,6 +18,8 @@ class NaiveResult {
         tolerance_(
             tolerance_for(compute, compute.stages.back().output, {expected_.begin(), expected_.end()})) {}
 
+  bool is_empty() const { return expected_.empty(); }
+
   // At half the tolerance, so that a kernel near the limit shows here and not in a user's run.
   size_t disagreements(const std::vector<float>& found) const {
     expect(found.size() == expected_.size(), "an output of the wrong size");

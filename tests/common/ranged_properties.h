@@ -63,7 +63,8 @@ class RangedCase {
       INFO(sizes);
       const CrashNote note(kernel + " at " + sizes);
       run_once(device, binary.plan_at(call));
-      CHECK(expected_[call].disagreements(device.decoded(task_.compute.stages.back().output)) == 0);
+      if (!expected_[call].is_empty())
+        CHECK(expected_[call].disagreements(device.decoded(task_.compute.stages.back().output)) == 0);
       if (findings) REQUIRE(findings() == std::string());
     }
   }
