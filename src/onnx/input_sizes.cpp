@@ -59,9 +59,9 @@ Dim InputSizes::bind(const std::string& label, const ExtentRange& range) {
   return dims_[label] = Dim(made_.back());
 }
 
-void InputSizes::leave_unbound(const std::string& label, std::optional<int64_t> in_file) {
+void InputSizes::leave_unbound(const std::string& label, std::optional<int64_t> fallback) {
   bind(label, {kRangeOnTrial.least, kRangeOnTrial.most});
-  unbound_.push_back({label, made_.back(), in_file});
+  unbound_.push_back({label, made_.back(), fallback});
 }
 
 bool InputSizes::mentions_unbound(const Dim& formula) const {
@@ -131,13 +131,13 @@ bool InputSizes::tie_ranged(const Equality& equality, const OpenSizes& order) {
 bool InputSizes::settle_unbound() {
   const std::vector<Unbound> left = std::exchange(unbound_, {});
   for (const Unbound& dim : left) dims_.erase(dim.label);
-  for (const auto& [label, size, in_file] : left) {
+  for (const auto& [label, size, fallback] : left) {
     // ONNX Runtime's exports of language models have these names.
     std::optional<Dim> formula = formula_in_name(
         label == "total_sequence_length" ? "past_sequence_length + sequence_length" : label, dims_);
-    if (formula && (formula->least() < 0 || (in_file && formula->is_fixed()))) formula.reset();
+    if (formula && (formula->least() < 0 || (fallback && formula->is_fixed()))) formula.reset();
     if (formula) note_formula(label, *formula);
-    if (!formula) formula = in_file;
+    if (!formula) formula = fallback;
     if (!formula) continue;
     dims_[label] = *formula;
     replace(size, *formula);

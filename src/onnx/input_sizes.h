@@ -24,12 +24,12 @@ class InputSizes {
 
   Dim bind(const std::string& label, const ExtentRange& range);
   // One that has no flag. It is a size with a wide range for now, to find out what the model ties it to.
-  void leave_unbound(const std::string& label, std::optional<int64_t> in_file = {});
+  void leave_unbound(const std::string& label, std::optional<int64_t> fallback = {});
 
   // Replaces the sizes that these equalities give, and says whether there were any. Of two that are equal,
   // the earlier in `order` stays.
   bool tie(const std::vector<Equality>& equalities, const OpenSizes& order);
-  // Gives those that are still unbound the extent in a file or the formula in their name, or else forgets
+  // Gives those that are still unbound the formula in their name or their fallback, or else forgets
   // them. Says whether there were any.
   bool settle_unbound();
 
@@ -37,7 +37,7 @@ class InputSizes {
   struct Unbound {
     std::string label;
     OpenSize size;
-    std::optional<int64_t> in_file;
+    std::optional<int64_t> fallback;
   };
 
   bool tie_unbound(const Equality& equality);

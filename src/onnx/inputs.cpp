@@ -107,7 +107,9 @@ class InputBinder {
     for (size_t axis = 0; input.dims && axis < input.dims->size(); ++axis) {
       const std::string label = label_of(input, axis);
       const std::optional<ExtentRange> range = dim_flag(label);
-      if (range && !(*input.dims)[axis].extent && !sizes_.has(label)) sizes_.bind(label, *range);
+      if (!range || (*input.dims)[axis].extent || sizes_.has(label)) continue;
+      sizes_.bind(label, *range);
+      batch_varies_ |= !range->is_fixed() && is_batch(*input.dims, axis);
     }
   }
 
@@ -133,9 +135,8 @@ class InputBinder {
     const ExtentRange range = options_.shapes.at(input.name)[axis];
     const std::string label = label_of(input, axis);
     if (options_.shapes_from_files.contains(input.name) && options_.has_ranges()) {
-      // It may follow from the ranges, as it did when the model was tuned. An extent of 1 may only be
-      // broadcast.
-      if (!sizes_.has(label) && range.least > 1 && !is_batch(dims, axis))
+      // It may follow from the ranges, as it did when the model was tuned.
+      if (!sizes_.has(label) && (batch_varies_ || !is_batch(dims, axis)))
         sizes_.leave_unbound(label, range.least);
       if (sizes_.has(label) && !sizes_[label].is_fixed()) return sizes_[label];
     }
@@ -144,6 +145,7 @@ class InputBinder {
                                    range_text(*flag), input.name, range_text(range)),
                        "leave one of the two out");
     }
+    batch_varies_ |= !range.is_fixed() && is_batch(dims, axis);
     if (!range.is_fixed() && is_placeholder(label) && !dim_flag(label))
       return sizes_.bind(axis_label(input, axis), range);
     if (!sizes_.has(label)) return sizes_.bind(label, range);
@@ -157,9 +159,15 @@ class InputBinder {
     for (size_t axis = 0; axis < input.dims->size(); ++axis) {
       const DeclaredDim& dim = (*input.dims)[axis];
       if (dim.extent || !is_batch(*input.dims, axis)) continue;
-      if (sizes_.has(label_of(input, axis))) continue;
-      if (!dim.name.empty()) sizes_.bind(dim.name, 1);
-      notes_.push_back(
+      const std::string label = label_of(input, axis);
+      if (sizes_.has(label)) continue;
+      // It may be another name for the batch that has a range.
+      if (batch_varies_)
+        sizes_.leave_unbound(label, 1);
+      else if (!dim.name.empty())
+        sizes_.bind(label, 1);
+      batch_notes_.emplace_back(
+          label,
           dim.name.empty()
               ? fmt::format("the batch size of input '{}' is open, so it is 1; --shape sets another",
                             input.name)
@@ -185,7 +193,10 @@ class InputBinder {
   }
 
   BoundInputs bound_inputs() {
-    BoundInputs bound{.dims = sizes_.dims(), .rules = sizes_.rules(), .notes = notes_ + sizes_.notes()};
+    BoundInputs bound{.dims = sizes_.dims(), .rules = sizes_.rules(), .notes = sizes_.notes()};
+    for (const auto& [label, note] : batch_notes_) {
+      if (!sizes_.has(label) || sizes_[label] == 1) bound.notes.push_back(note);
+    }
     for (const Declared& input : inputs_) {
       within(fmt::format("input '{}'", input.name), [&] { bound.values.push_back(value_of(input)); });
       for (const Dim& extent : bound.values.back().shape.value_or(Shape{})) {
@@ -279,7 +290,8 @@ class InputBinder {
   std::vector<const Declared*> open_;
   std::map<std::string, Shape> given_shapes_;
   InputSizes sizes_;
-  std::vector<std::string> notes_;
+  bool batch_varies_ = false;
+  std::vector<std::pair<std::string, std::string>> batch_notes_;  // with their labels
 };
 
 }  // namespace

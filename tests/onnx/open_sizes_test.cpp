@@ -153,6 +153,16 @@ TEST_CASE("a dimension that follows from the others needs no flag") {
   CHECK(!rules_hold(limited, {{"past", 7}, {"new", 2}}));
 }
 
+TEST_CASE("a batch with no flag is the one that has a range if the model says so, and else 1") {
+  const Graph graph = Importer()(model(input("a", {"rows", "4"}) + input("b", {"", "4"}) +
+                                       input("c", {"", "4"}) + node("Add", {"a", "b"}, {"sum"}) +
+                                       node("Concat", {"sum", "c"}, {"y"}, integer("axis", 0)) + output("y")),
+                                 dim_flags({"rows=1..8"}));
+  CHECK(list_text(graph[graph.inputs[1]].shape.value()) == "[rows, 4]");
+  CHECK(output_shape(graph) == "[rows + 1, 4]");
+  CHECK(graph.notes.size() == 2);
+}
+
 TEST_CASE("ranges and typical sizes are read by either spelling, or refused") {
   const Importer load;
   const Bytes bytes =
