@@ -9,6 +9,7 @@
 #include "common/random_ranged_tasks.h"
 #include "common/schedule_properties.h"
 #include "ir/sizes.h"
+#include "support/arithmetic.h"
 
 namespace autotune::ranged_properties {
 
@@ -75,6 +76,46 @@ class RangedCase {
   std::vector<SizeValues> calls_;
   std::vector<NaiveResult> expected_;
 };
+
+// Quotients round down, whatever the sign, and a product of sizes may need 64 bits.
+inline void check_index_arithmetic(Device& device, const Target& target) {
+  constexpr int64_t kPoints = 20;
+  const Dim small(OpenSize{"small", {0, 9}});
+  const Dim large(OpenSize{"large", {1, 1 << 20}});
+  const auto formulas = [](const auto& i, const auto& a, const auto& b, const auto& over,
+                           const auto& modulo) {
+    return std::array{over(i - 7, a),   modulo(i - 7, a),           over(i + 1, a),
+                      modulo(i + 1, a), over(i * b * b + 1, a + 2), modulo((7 - i) * b * b, b * a + 1)};
+  };
+  const Axis i{"i", kPoints};
+  const Axis which{"which", 6};
+  Expr body = 0;
+  int64_t number = 0;
+  for (const Expr& formula :
+       formulas(i.index(), Expr(small), Expr(large), std::divides<Expr>(), std::modulus<Expr>()))
+    body = select(equal(which.index(), number++), formula, body);
+  Compute compute;
+  compute.stages = {{.output = compute.add({"Y", {i.extent, which.extent}, Role::kOutput, DType::kInt64}),
+                     .spatial = {i, which},
+                     .indices = {i.index(), which.index()},
+                     .body = cast(body, DType::kInt64)}};
+  const auto space = make_schedule_space(compute, target, CacheMode::kWarm);
+  const Program program = space->lower(space->default_point());
+  Planner planner(target);
+  // A divisor of 0 may give anything but a fault.
+  run_on_values(device, planner, compute, program, {{}}, {{"small", 0}, {"large", 1}});
+  for (const auto& [a, b] : {std::pair<int64_t, int64_t>(1, 1), {3, 70001}, {9, 1 << 20}}) {
+    INFO("small=", a, ", large=", b);
+    const Elements found =
+        run_on_values(device, planner, compute, program, {{}}, {{"small", a}, {"large", b}});
+    std::vector<double> expected;
+    for (int64_t point = 0; point < kPoints; ++point)
+      std::ranges::copy(formulas(point, a, b, floor_div, floor_mod), std::back_inserter(expected));
+    std::vector<double> numbers;
+    for (int64_t element = 0; element < found.size(); ++element) numbers.push_back(found.number(element));
+    CHECK(numbers == expected);
+  }
+}
 
 // The blocks of a sum are chosen for its longest call, and must serve the shorter ones too.
 inline void check_long_sums(Device& device, const Target& target, int draws) {

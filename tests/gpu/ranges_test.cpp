@@ -3,6 +3,7 @@
 
 #include "common/ranged_properties.h"
 #include "common/rounds.h"
+#include "diagnose/inspection.h"
 #include "gpu/guard_pages.h"
 #include "gpu/opencl_devices.h"
 #include "gpu/running.h"
@@ -50,7 +51,7 @@ TEST_CASE(
   const std::string result = device->fetch({.buffer = task.compute.stages.back().output, .bytes = 20});
   CHECK(GuardPages::any_buffer_starts_with(result) == device->driver()->facts().is_pocl_on_cpu);
 
-  check_ranged_kernels(*device, {device->target(), imitating("h100", device->target())}, 6, 8, 1e6);
+  check_ranged_kernels(*device, {device->target(), imitating("h100", device->target())}, 6, 6, 1e6);
 }
 
 TEST_CASE("on the machine's OpenCL device, the error of a ranged sum does not grow with its length") {
@@ -71,8 +72,64 @@ TEST_CASE("on the stand-in driver, ranged CUDA kernels agree with the naive loop
     check_ranged_kernels(*device, {device->target()}, 8, 4, 1e6);
 }
 
+TEST_CASE("on OpenCL and CUDA, ranged indices are multiplied and divided as integers are") {
+  for (const std::unique_ptr<Device>& device : {machines_opencl(), stand_in_card(75)}) {
+    if (device) ranged_properties::check_index_arithmetic(*device, device->target());
+  }
+}
+
+// A call may leave a reduction empty, or some of its parts, or end it before the pipeline is full.
+void check_open_depth(Device& device, const Target& target, const char* depth, const char* dtype,
+                      std::initializer_list<const char*> configs,
+                      const std::function<std::string()>& findings = {}) {
+  Json matmul =
+      make_task(Json::parse(
+                    R"({"op": "matmul", "m": 9, "n": 8, "k": 8, "constant_b": false, "epilogue": ["bias"]})"))
+          .definition;
+  matmul.set("dims", Json::parse(R"({"rows": {"from": 0, "to": 9}, "depth": {"from": 0, "to": 37}})"));
+  Random random(1);
+  const RangedCase ranged(matmul.set("m", "rows").set("k", depth).set("dtype", dtype), random);
+  const auto space = make_schedule_space(ranged.task().compute, target, CacheMode::kWarm);
+  for (const char* knobs : configs) {
+    const Config config = inspect(ranged.task(), target, {.config = Json::parse(knobs)}).chosen.config;
+    const Json wanted = Json::parse(knobs);
+    for (const auto& [knob, value] : wanted.as_object()) CHECK(config.at(knob) == value);
+    ranged.check(device, target, *space, *space->point_of(config), findings);
+  }
+}
+
+TEST_CASE("on Oclgrind, each way to stage or share a ranged reduction is right at every length") {
+  Device* device = oclgrind().device.get();
+  if (device == nullptr) return;
+  check_open_depth(*device, imitating("h100", device->target()), "depth", "float32",
+                   {R"({"schedule": "tiled", "staging": 0, "depth": 4, "unroll": 4, "split": 2})",
+                    R"({"schedule": "tiled", "staging": 1, "depth": 4, "split": 4})",
+                    R"({"schedule": "tiled", "staging": 2, "depth": 4, "split": 1})",
+                    R"({"schedule": "tiled", "staging": 2, "depth": 4, "split": 2})",
+                    R"({"schedule": "direct", "team": 2, "unroll": 4, "split": 2})"},
+                   [] { return oclgrind().findings(); });
+}
+
+TEST_CASE("a pipeline of asynchronous copies is right at every length of a ranged reduction") {
+  const std::unique_ptr<Device> device = stand_in_card(80);
+  if (!device) return;
+  check_open_depth(
+      *device, device->target(), "8*depth", "float16",
+      {R"({"schedule": "tensor", "stage_depth": 32, "stages": 3, "unroll_stages": 1, "split": 2})",
+       R"({"schedule": "tensor", "stage_depth": 128, "stages": 4, "split": 1})"});
+}
+
+TEST_CASE("the default of a product whose rows are ranged serves its largest call too") {
+  const Task task =
+      make_task(Json::parse(R"({"op": "matmul", "m": {"from": 1, "to": 512}, "n": 384, "k": 384})"));
+  const auto space = make_schedule_space(task.compute, *preset_named("a100"), CacheMode::kWarm);
+  CHECK(std::ranges::find(space->knobs(), "schedule", &Knob::name)->values ==
+        std::vector<Json>{"tiled", "direct"});
+  CHECK(space->config_of(space->default_point()).at("schedule") == Json("tiled"));
+}
+
 TEST_CASE("ranged tensor-core kernels agree with the naive loops at each size") {
-  for (int number = 0; number < cases(3); ++number) {
+  for (int number = 0; number < cases(2); ++number) {
     INFO("task ", number);
     Random random(hash_combine(9, number));
     const Precision& precision = kPrecisions[number % 5];

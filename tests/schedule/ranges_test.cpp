@@ -23,6 +23,11 @@ TEST_CASE(
   }
 }
 
+TEST_CASE("ranged indices are multiplied and divided as integers are") {
+  CpuDevice device(detect_host());
+  ranged_properties::check_index_arithmetic(device, device.target());
+}
+
 TEST_CASE("the error of a ranged sum does not grow with its length, whatever the config") {
   CpuDevice device(detect_host());
   ranged_properties::check_long_sums(device, device.target(), cases(2));

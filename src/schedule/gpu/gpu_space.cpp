@@ -292,6 +292,11 @@ class GpuSpace final : public KnobSpace {
     for (start[kSchedule] = 0; start[kSchedule] < std::ssize(schedules_); ++start[kSchedule]) {
       // The schedules' estimates are too rough to overrule tensor cores where nothing slows their copies.
       if (tensor_ && tensor_->moves_whole_chunks() && schedule_of(start) != Schedule::kTensor) continue;
+      // Offered for the smallest calls, it would be far the slowest in the largest, which its estimate
+      // misses.
+      if (schedule_of(start) == Schedule::kDirect && product_ &&
+          std::ranges::min(product_->largest.lines) >= kEnoughLines)
+        continue;
       for (const int64_t split : {1, 8}) {
         start[kSplit] = position_of(kSplit, split);
         if (schedule_of(start) == Schedule::kTensor) {
