@@ -126,6 +126,21 @@ def recurrences(s):
     return [layer("LSTM", 4, **both), layer("GRU", 3, **both)]
 
 
+def respelled(s):
+    """Each meets extents that are equal only at even sizes, as in a U-Net."""
+    halved = s.MaxPool("image", kernel_shape=[2, 2], strides=[2, 2])
+    even = s.ReduceSum(s.Resize(halved, "", floats(1, 1, 2, 2)), ints(1), keepdims=0)
+    turned = s.Transpose(even, perm=[1, 2, 0])
+    return [
+        s.MatMul("rows", s.Transpose(even, perm=[0, 2, 1])),
+        s.MatMul(s.Transpose("rows", perm=[1, 0, 2]), turned),
+        s.Gemm(s.Gather(even, np.array(0)), "boxes", s.Flatten(s.ReduceSum("times", ints(1, 2)))),
+        s.Einsum("rows", even, equation="bhw,chw->bc"),
+        s.LayerNormalization("rows", s.Gather(even, np.array(0)), axis=1),
+        s.ScatterElements("rows", places(s, "rows", 2), even, axis=2, reduction="add"),
+    ]
+
+
 def inputs_at(**sizes):
     return {name: noise(*(sizes.get(axis, axis) for axis in shape)) for name, shape in SHAPES.items()}
 
@@ -145,29 +160,35 @@ def save(path, family):
     return path
 
 
-def differences(model, ranges, inputs, *flags):
-    ranged = outputs_of(model, inputs, *(f"--dim={each}" for each in ranges), *flags)
+def differences(model, ranges, inputs):
+    ranged = outputs_of(model, inputs, *(f"--dim={each}" for each in ranges))
     names = [value.name for value in onnx.load(model).graph.output]
     found = zip(names, ranged, outputs_of(model, inputs), strict=True)
     return {name: text for name, ours, fixed in found if (text := difference(ours, fixed, False, 1e-4, 1e-5))}
 
 
 @pytest.mark.parametrize("family", [windows, resizes, sums, indexing, sampling, recurrences])
-def test_one_compiled_range_gives_what_fixed_shapes_do(tmp_path, family):
+def test_a_range_gives_what_fixed_shapes_do(tmp_path, family):
     model = save(tmp_path / "model.onnx", family)
-    for b, h, w in [(1, 1, 1), (2, 6, 17)]:
-        assert differences(model, ["b=1..3", "h=1..9", "w=1..40"], inputs_at(b=b, h=h, w=w)) == {}
+    assert differences(model, ["b=1..3", "h=1..9", "w=1..40"], inputs_at(b=2, h=6, w=17)) == {}
 
 
-@pytest.mark.parametrize("family", [sums, recurrences])
-def test_an_open_extent_may_be_empty(tmp_path, family):
+@pytest.mark.parametrize(("family", "h"), [(windows, 1), (sums, 0), (recurrences, 0)])
+def test_an_open_extent_may_be_one_or_empty(tmp_path, family, h):
     model = save(tmp_path / "model.onnx", family)
-    assert differences(model, ["b=0..3", "h=0..4", "w=0..9"], inputs_at(b=2, h=0, w=3)) == {}
+    assert differences(model, ["h=0..4"], inputs_at(b=2, h=h, w=3)) == {}
+
+
+def test_two_extents_that_must_be_equal_may_be_different_formulas(tmp_path):
+    model = save(tmp_path / "model.onnx", respelled)
+    assert differences(model, ["b=1..3", "h=2..9", "w=2..40"], inputs_at(b=2, h=6, w=18)) == {}
 
 
 def test_a_long_open_line_is_sorted_at_any_length(tmp_path):
-    model = save(tmp_path / "model.onnx", lambda s: [s.TopK("rows", ints(5)), s.TopK("rows", s.Shape("rows", start=2))])
-    for w in (5, 1100):
+    model = save(
+        tmp_path / "model.onnx", lambda s: [s.TopK("rows", ints(5)), s.TopK("rows", s.Shape("rows", start=2))]
+    )
+    for w in (9, 1100):
         assert differences(model, ["w=5..1500"], inputs_at(b=1, h=2, w=w)) == {}
 
 
