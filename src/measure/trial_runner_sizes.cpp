@@ -2,6 +2,7 @@
 // numbers.
 #include <fmt/core.h>
 
+#include "ir/sizes_text.h"
 #include "measure/limits.h"
 #include "measure/trial_runner.h"
 #include "support/arithmetic.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "ir/sizes.h"
+#include "ir/sizes_text.h"
 #include "measure/sampled_reference.h"
-#include "support/text.h"
 
 namespace autotune {
 namespace {
