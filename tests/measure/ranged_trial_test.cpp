@@ -47,7 +47,7 @@ TEST_CASE("whatever may win meets every edge, and what is beaten is spared the l
   for (const SizeTime& time : first.timing.by_size) leaders.fastest.push_back(time.seconds);
 
   CHECK(PretendedTrial(sizes, leaders, [](int64_t) { return 7; }).met == first.met);
-  CHECK(PretendedTrial(sizes, leaders, [](int64_t rows) { return rows == 1 ? 4 : 40; }).met == first.met);
+  CHECK(PretendedTrial(sizes, leaders, [](int64_t rows) { return rows < 10 ? 4 : 40; }).met == first.met);
 
   const PretendedTrial slower(sizes, leaders, [](int64_t) { return 10; });
   CHECK(slower.timing.is_partial);
