@@ -50,6 +50,8 @@ class RangeMaker {
         takes_extreme || op == "reduce" || op == "max_pool" || op.starts_with("global");
     if (may_be_infinite && (op == "max_pool" || random.chance(0.5))) task_.set("epilogue", Json::array());
     may_be_empty_ = !may_be_infinite || task_.at("epilogue").as_array().empty();
+    // Even with no extent of 0, a short window may lie wholly on padding.
+    if (takes_extreme) task_.set("epilogue", Json::array());
     declare("shared", 3);
   }
 
