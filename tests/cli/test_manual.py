@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from harness import EXECUTABLE, ROOT, SMALL_TASKS, autotune, needs_toolkit, shared, write_workload
 from models import Sketch, noise
@@ -40,6 +41,14 @@ def save_model(path, input_name, size):
     s.save(Path(path), s.Relu(s.Conv(input_name, noise(8, 3, 3, 3))))
 
 
+def save_encoder(path):
+    s = Sketch(ids=np.zeros((1, 1), np.int64))
+    model = onnx.load(s.save(Path(path), s.MatMul(s.Gather(noise(8, 4), "ids"), noise(4, 4))))
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, ("batch", "tokens"), strict=True):
+        dim.dim_param = name
+    onnx.save(model, path)
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
@@ -50,6 +59,8 @@ def files(tmp_path_factory):
             write_workload(Path(name), [SMALL_TASKS[0] | {"name": "res3b_3x3"}])
         for name in ("model.onnx", "resnet50.onnx"):
             save_model(name, "image", 8)
+        save_encoder("encoder.onnx")
+        np.save("ids.npy", np.arange(6).reshape(2, 3))
         autotune("tune", "model.onnx", "--trials", 2)
         autotune("tune", "resnet50.json", "--trials", 2)
         for name in ("run.log", "old.log", "new.log"):
