@@ -15,12 +15,12 @@ from library import Array
 LIMITS = {"float32": 1e-4, "tf32": 1e-2, "bfloat16": 8e-2, "float16": 1e-2}
 
 
-def relative_error(ours: Array, theirs: Array) -> float:
+def relative_error(ours: Array, theirs: Array, least_norm: float = 1e-30) -> float:
     """As a share of the second's norm. Infinite for another shape, or a NaN."""
     if ours.shape != theirs.shape:
         return float("inf")
     error = np.linalg.norm(ours.astype(float) - theirs) / max(
-        float(np.linalg.norm(theirs.astype(float))), 1e-30
+        float(np.linalg.norm(theirs.astype(float))), least_norm
     )
     return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
 

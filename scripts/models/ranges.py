@@ -24,6 +24,8 @@ from race import turn
 
 Size: TypeAlias = tuple[int, int]
 PARTS = ["agree", "race", "single", "memory"]
+# On the smallest page the detector finds nothing, and its output is rounding error around 0.
+LEAST_NORM = 1e-2
 
 
 def padded_text(size: Size, random: Any) -> dict[str, Array]:
@@ -93,7 +95,7 @@ def agrees(subject: Subject, folder: Path, session: Any) -> bool:
         for size in subject.checked:
             inputs = subject.inputs_at(size)
             pairs = zip(library.run(inputs).values(), session.run(None, inputs), strict=True)
-            errors[size] = max(relative_error(ours, theirs) for ours, theirs in pairs)
+            errors[size] = max(relative_error(ours, theirs, LEAST_NORM) for ours, theirs in pairs)
     worst = max(errors, key=lambda size: errors[size])
     wrong = [size_text(size) for size, error in errors.items() if error > LIMITS["float32"]]
     print(f"{len(subject.checked)} calls; the worst error is {errors[worst]:.2g}, at {size_text(worst)}")

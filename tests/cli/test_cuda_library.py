@@ -101,7 +101,7 @@ def test_a_library_runs_on_later_cards_and_names_why_it_cannot_on_others():
     assert "no CUDA-capable device" in client_says(devices=0)
 
     # As if its kernel were tuned to all the shared memory of an A100.
-    source, count = re.subn(r", 0u(, \d+u\}, /\*)", r", 166912u\1", Path("out/model.c").read_text())
+    source, count = re.subn(r", 0u(, \d+u, -1\}, /\*)", r", 166912u\1", Path("out/model.c").read_text())
     assert count == 1
     Path("out/model.c").write_text(source)
     subprocess.run(["cc", "-shared", "-fPIC", "out/model.c", "-o", "out/libmodel.so"], check=True)
