@@ -39,7 +39,7 @@ MODELS = {
         (1, 5000),
         lambda s: s.MatMul("x", s.MatMul(*[s.ConstantOfShape(VAST // 200, value=ONE)] * 2)),
     ),
-    "resizes": ((1, 4), lambda s: s.Sum(*[s.Resize("x", "", np.float32([1, 4e6])) for _ in range(40)])),
+    "resizes": ((1, 4), lambda s: s.Sum(*[s.Resize("x", "", np.float32([1, 3999999.5])) for _ in range(40)])),
     "wide": ((4,), lambda s: s.Sum(*["x"] * 50_000)),
     "expand": ((1, 1), lambda s: s.Expand("x", VAST)),
 }
