@@ -46,7 +46,6 @@ class Builder final : public graph::FieldStore {
   void store(Field& field) override;
   void leave_unwritten(Field& field) override;
   FieldPtr table(const std::string& name, const Shape& shape, Elements elements) override;
-  void charge(const std::string& name, double operations) override { budget_.work(name, operations); }
   void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) override;
   void run(const Compute& compute, const std::vector<FieldPtr>& arguments, Field& result) override;
   void limit_indices(const Field& indices, const Dim& least, const Dim& most) override;

@@ -76,9 +76,8 @@ class FieldStore {
   void store_unless_view(Field& field);
   // It is read from an array of its own, which nothing has written.
   virtual void leave_unwritten(Field& field) = 0;
-  // A constant that a definition has calculated, and the operations that it is about to spend on one.
+  // A constant that a definition has calculated.
   virtual FieldPtr table(const std::string& name, const Shape& shape, Elements elements) = 0;
-  virtual void charge(const std::string& name, double operations) = 0;
 
   // `result` lacks only its elements.
   virtual void concatenate(Field& result, const std::vector<FieldPtr>& parts, size_t axis) = 0;

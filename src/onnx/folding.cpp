@@ -44,7 +44,7 @@ class ConstantStore final : public FieldStore {
     return field;
   }
 
-  void charge(const std::string& name, double operations) override {
+  void charge(const std::string& name, double operations) {
     require(operations <= operations_, "'{}' takes too long to fold", name);
     operations_ -= operations;
   }

@@ -54,7 +54,7 @@ class FormulaStore final : public FieldStore {
     return field_of(name, shape, elements.dtype(), std::move(constants));
   }
 
-  void charge(const std::string& name, double operations) override {
+  void charge(const std::string& name, double operations) {
     operations_ += operations;
     require(operations_ <= kMostFormulaOperations, "'{}' takes too long to fold", name);
   }

@@ -28,7 +28,8 @@
 //   Split (1 input)        axis; the outputs' shapes give the sizes
 //   Pad (data, [value])    mode, pads (for every axis: the begins, then the ends; may be negative)
 //   Resize (1 input)       scales (every axis), roi, mode, coordinate_transformation_mode, nearest_mode
-//                          (which may be opset 10's ceil_if_shrinking)
+//                          (which may be opset 10's ceil_if_shrinking). A scale of 0 stands for the ratio
+//                          of two extents, where that differs from call to call
 //   TopK (1 input)         axis; the output's shape gives k
 //   Reshape, Flatten, Squeeze, Unsqueeze, Expand, Tile (1 input)   nothing but the output's shape
 //
