@@ -1,6 +1,5 @@
 """With --state an output shares its memory with an input, and the results stay the same."""
 
-import re
 from pathlib import Path
 
 import attention_formulas
@@ -28,7 +27,8 @@ def check(inputs, expected, *flags):
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
 def test_old_state_is_read_as_it_was_whatever_the_order(target):
     save("""g (float[20, 20] a, float[20, 20] b, float[20, 20] c, float[3] kept)
-        => (float[20, 20] next_a, float[20, 20] next_b, float[20, 20] next_c, float[3] next_kept, float[20, 20] y) {
+        => (float[20, 20] next_a, float[20, 20] next_b, float[20, 20] next_c, float[3] next_kept,
+            float[20, 20] y) {
       next_a = Transpose(b)
       next_b = Neg(a)
       next_c = MatMul(c, c)
@@ -82,8 +82,8 @@ def save_group_query():
         => (float[b, n, 64] y, float[b, 2, t, 16] present_k, float[b, 2, t, 16] present_v) {
       length = Shape<start = 1>(mask)
       total = Cast<to = 6>(length)
-      y, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1>(
-        qkv, , , past_k, past_v, last, total, cos, sin)
+      y, present_k, present_v = com.microsoft.GroupQueryAttention
+        <num_heads = 4, kv_num_heads = 2, do_rotary = 1>(qkv, , , past_k, past_v, last, total, cos, sin)
     }""")
 
 
