@@ -63,11 +63,14 @@ Expr linearize(const std::vector<Expr>& indices, const std::vector<Axis>& axes) 
 std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axes) {
   std::vector<Expr> indices(axes.size());
   Expr rest = position;
-  for (size_t d = axes.size(); d-- > 0;) {
+  // No range would show that a remainder behind axes of 1 changes nothing, where sizes vary.
+  size_t first = 0;
+  while (position->is_open && first + 1 < axes.size() && axes[first].extent == 1) indices[first++] = 0;
+  for (size_t d = axes.size(); d-- > first;) {
     // With an empty axis there are no points, and any indices will do.
     const Dim extent = axes[d].extent.most() < 1 ? 1 : axes[d].extent;
-    indices[d] = d == 0 ? rest : rest % extent;
-    if (d > 0) rest = rest / extent;
+    indices[d] = d == first ? rest : rest % extent;
+    if (d > first) rest = rest / extent;
   }
   return indices;
 }

@@ -47,15 +47,6 @@ ValueId masked_rows(Expansion& op, ValueId bias, const std::optional<KeyBounds>&
                   {op.apply("ReduceMax", {seen, op.ints({-1})}), op.scalar(-INFINITY, op.type(bias))});
 }
 
-// The heads of `rows` that share a matrix become one taller matrix, so that it is not copied for each.
-ValueId grouped_product(Expansion& op, ValueId rows, ValueId matrices, double scale) {
-  const Shape a = op.shape(rows), b = op.shape(matrices);
-  const ValueId tall = op.reshape(rows, {a[0], b[1], a[1] / b[1] * a[2], a[3]});
-  ValueId product = op.apply("MatMul", {tall, matrices});
-  if (scale != 1) product = op.apply("Mul", {product, op.scalar(scale, op.type(product))});
-  return op.reshape(product, {a[0], a[1], a[2], b[3]});
-}
-
 ValueId softmax_over_keys(Expansion& op, ValueId scores, const AttentionSpec& spec) {
   const Shape shape = op.shape(scores);
   ValueId all = scores;
@@ -69,6 +60,14 @@ ValueId softmax_over_keys(Expansion& op, ValueId scores, const AttentionSpec& sp
 }
 
 }  // namespace
+
+ValueId grouped_product(Expansion& op, ValueId rows, ValueId matrices, double scale) {
+  const Shape a = op.shape(rows), b = op.shape(matrices);
+  const ValueId tall = op.reshape(rows, {a[0], b[1], a[1] / b[1] * a[2], a[3]});
+  ValueId product = op.apply("MatMul", {tall, matrices});
+  if (scale != 1) product = op.apply("Mul", {product, op.scalar(scale, op.type(product))});
+  return op.reshape(product, {a[0], a[1], a[2], b[3]});
+}
 
 Attended attend(Expansion& op, const AttentionSpec& spec) {
   const Shape q = op.shape(spec.query), k = op.shape(spec.key), v = op.shape(spec.value);

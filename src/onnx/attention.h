@@ -47,6 +47,9 @@ struct Attended {
 
 Attended attend(Expansion& op, const AttentionSpec& spec);
 
+// The heads of `rows` that share a matrix become one taller matrix, so that it is not copied for each.
+ValueId grouped_product(Expansion& op, ValueId rows, ValueId matrices, double scale);
+
 // From [batch, length, features] to heads, and back.
 Dims dims_by_heads(const Dims& shape, int64_t heads);
 ValueId split_heads(Expansion& op, ValueId x, int64_t heads);

@@ -17,6 +17,8 @@ ValueId Expansion::input(size_t position) {
   return fenced_[id];
 }
 
+const Graph& Expansion::graph() const { return builder_.graph(); }
+
 const Value& Expansion::operator[](ValueId id) const { return builder_[id]; }
 
 ValueId Expansion::apply(std::string_view op, Ids inputs, Attributes attributes) {

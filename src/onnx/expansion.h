@@ -34,6 +34,8 @@ class Expansion : public SizeChecks {
   ValueId optional_input(size_t position) { return has(position) ? input(position) : kAbsent; }
   bool wants(size_t position) const { return node.output(position) != kAbsent; }
 
+  // As far as it has been built.
+  const Graph& graph() const;
   // Valid until the next value is added.
   const Value& operator[](ValueId id) const;
   Shape shape(ValueId id) const { return (*this)[id].shape.value(); }

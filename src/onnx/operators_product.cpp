@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 
+#include "onnx/cache_products.h"
 #include "onnx/einsum.h"
 #include "onnx/open_extents.h"
 #include "onnx/operators.h"
@@ -245,8 +246,12 @@ Dims matmul_shape(SizeChecks& op, const Dims& a, const Dims& b) {
 
 OperatorRows product_operators() {
   return {
-      {"MatMul", "", [](Inference& op) { op.yield(product_shape(op, 1)); },
-       [](const Definition& op) { op.yield(matrix_product(op, false, false)); }, Takes::kNumbers},
+      {.op = "MatMul",
+       .infer = [](Inference& op) { op.yield(product_shape(op, 1)); },
+       .define = [](const Definition& op) { op.yield(matrix_product(op, false, false)); },
+       .takes = Takes::kNumbers,
+       .expand = expand_cache_product,
+       .is_worth_expanding = would_copy_cache},
       {"MatMulInteger", "", [](Inference& op) { op.yield(product_shape(op, 1), DType::kInt32); }},
       {"QLinearMatMul", "", [](Inference& op) { op.yield(product_shape(op, 3), op.type(7)); }},
       {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},

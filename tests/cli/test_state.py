@@ -1,5 +1,6 @@
 """With --state an output shares its memory with an input, and the results stay the same."""
 
+import re
 from pathlib import Path
 
 import attention_formulas
@@ -52,8 +53,14 @@ def test_a_window_of_samples_moves_on_in_place():
     check({"old": old, "x": x}, [np.hstack([old, x])[:, -70:]], "--state=new=old", "--dim=n=1..80")
 
 
-def readers_of_the_past(*flags):
-    return autotune("run", MODEL, "--programs", "--repeat=1", *flags).stdout
+def users_of(state, *flags):
+    """For each step that touches it: "writes", or what kind of step reads it."""
+    steps = autotune("run", MODEL, "--steps", *flags).stdout.split("\n\n")
+    return [
+        "writes" if re.search(rf"out = array \d+ '{state}'", step) else re.search("': (glue|task)", step)[1]
+        for step in steps
+        if re.search(rf"array \d+ '{state}'", step)
+    ]
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2])
@@ -76,6 +83,30 @@ def test_a_concat_grows_along_any_axis(axis):
         check({"past": past, "x": x}, [present, present.max(keepdims=True)], *flags)
 
 
+@pytest.mark.parametrize("batch", ["1", "1..2"])
+def test_a_cache_that_is_repeated_for_each_head_and_scaled_is_read_in_place(batch):
+    save("""g (float[b, 6, n, 8] q, float[b, 2, n, 8] k, float[b, 2, p, 8] past)
+        => (float[b, 6, n, t] scores, float[b, 2, t, 8] present) {
+      two = Constant<value = int64[1] {2}>()
+      group = Constant<value = int64[3] {3, 1, 1}>()
+      heads = Constant<value = int64[4] {0, 6, -1, 8}>()
+      scale = Constant<value = float {0.3}>()
+      present = Concat<axis = 2>(past, k)
+      apart = Unsqueeze(present, two)
+      repeated = Expand(apart, group)
+      keys = Reshape(repeated, heads)
+      turned = Transpose<perm = [0, 1, 3, 2]>(keys)
+      scaled = Mul(turned, scale)
+      scores = MatMul(q, scaled)
+    }""")
+    flags = "--state=present=past", f"--dim=b={batch}", "--dim=n=1..4", "--dim=p=0..20"
+    assert users_of("past", *flags) == ["writes", "task"]
+    rows = int(batch[-1])
+    q, k, past = noise(rows, 6, 3, 8), noise(rows, 2, 3, 8), noise(rows, 2, 11, 8)
+    present = np.concatenate([past, k], 2)
+    check({"q": q, "k": k, "past": past}, [0.3 * q @ present.repeat(3, 1).swapaxes(2, 3), present], *flags)
+
+
 def save_group_query():
     save("""g (float[b, n, 128] qkv, float[b, 2, p, 16] past_k, float[b, 2, p, 16] past_v, int32[b] last,
                int64[b, t] mask, float[20, 8] cos, float[20, 8] sin)
@@ -88,6 +119,13 @@ def save_group_query():
 
 
 CACHE_RANGES = "--dim=b=1..3", "--dim=n=1..6", "--dim=p=0..12"
+
+
+def test_only_the_products_read_a_cache_of_group_query_attention():
+    save_group_query()
+    flags = *CACHE_RANGES, "--state=present_*=past_*"
+    assert users_of("past_k", *flags) == ["writes", "task"]
+    assert users_of("past_v", *flags) == ["writes", "task", "writes"]
 
 
 @pytest.mark.parametrize(
