@@ -23,11 +23,11 @@ from tokenizers import Tokenizer
 
 PROMPT = (
     "<|im_start|>system\nYou are a patient teacher who answers in full sentences.<|im_end|>\n"
-    "<|im_start|>user\nMy grandmother kept bees for forty years, on a hill above a river, and she has left "
-    "me her six hives. I know almost nothing about them. It is early spring here, the nights are still "
-    "cold, and the first willows are in flower. Two of the hives are busy at noon, but the others are very "
-    "quiet, and one of them has many dead bees lying in front of its door. I own a veil, a smoker and a bag "
-    "of sugar. Please tell me, step by step, what I should do in the next few weeks, and why.<|im_end|>\n"
+    "<|im_start|>user\nHoney bees live in colonies of many thousands. One queen lays the eggs, the workers "
+    "gather nectar and pollen from flowers, and the drones do little but eat. In winter the bees huddle in "
+    "a ball and shiver to keep warm, living on the honey that they stored in summer. In spring the colony "
+    "grows quickly, and it may swarm. Explain to a child, in a numbered list, how bees turn nectar into "
+    "honey, and why they matter to farmers.<|im_end|>\n"
     "<|im_start|>assistant\n"
 )
 CACHE_ROWS = 512

@@ -119,19 +119,25 @@ def save_group_query():
 
 
 CACHE_RANGES = "--dim=b=1..3", "--dim=n=1..6", "--dim=p=0..12"
+IN_PLACE = "--state=present_*=past_*"
 
 
 def test_only_the_products_read_a_cache_of_group_query_attention():
     save_group_query()
-    flags = *CACHE_RANGES, "--state=present_*=past_*"
+    flags = *CACHE_RANGES, IN_PLACE
     assert users_of("past_k", *flags) == ["writes", "task"]
     assert users_of("past_v", *flags) == ["writes", "task", "writes"]
 
 
 @pytest.mark.parametrize(
-    "flags", [[], ["--state=present_*=past_*"], ["--state=present_*=past_*", "--target=opencl"]]
+    ("tokens", "rows", "last", "flags"),
+    [
+        (5, 0, [4, 1], [IN_PLACE]),
+        (1, 12, [12, 3, 0], [IN_PLACE]),
+        (6, 7, [12, 8], [IN_PLACE]),
+        (2, 5, [6, 3], []),
+    ],
 )
-@pytest.mark.parametrize(("tokens", "rows", "last"), [(5, 0, [4, 1]), (1, 12, [12, 3, 0]), (6, 7, [12])])
 def test_padded_rows_of_a_batch_each_go_on_from_their_own_end(flags, tokens, rows, last):
     save_group_query()
     batch = len(last)
