@@ -16,7 +16,7 @@ constexpr size_t kMostTypical = 6;
 constexpr size_t kMostSizesWithCorners = 4;
 
 // Of a reference: some 10 ms. Large weights raise it, as they make even the least call dear.
-constexpr double kCheapReference = 1e6;
+constexpr double kCheapReference = 3e6;
 constexpr double kMostForWeights = 16e6;
 constexpr double kMultipleOfLeastCall = 4;
 
