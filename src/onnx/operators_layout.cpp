@@ -211,7 +211,7 @@ void infer_pad(Inference& op) {
 Expr folded_back(const Expr& index, const Dim& extent, const std::string& mode) {
   if (mode == "edge" || extent == 1) return min(max(index, 0), extent - 1);
   if (mode == "wrap") return index % extent;
-  const Expr within = index % (2 * extent - 2);
+  const Expr within = index % max(2 * extent - 2, Dim(1));
   return min(within, 2 * extent - 2 - within);
 }
 

@@ -46,7 +46,9 @@ def test_data_moves_by_formulas_and_formulas_are_data(n):
 @pytest.mark.parametrize(("n", "mode"), [(2, 1), (5, 1), (5, 0)])
 def test_an_if_on_a_size_and_a_scalar_is_decided_in_each_call(n, mode):
     def branch(op, *inputs):
-        return helper.make_graph([helper.make_node(op, inputs, [op])], op, [], [helper.make_empty_tensor_value_info(op)])
+        return helper.make_graph(
+            [helper.make_node(op, inputs, [op])], op, [], [helper.make_empty_tensor_value_info(op)]
+        )
 
     x, w = noise(n, 4), noise(4, 3)
     s = Sketch(x=x, w=w, mode=np.array(mode))
