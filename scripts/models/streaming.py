@@ -104,7 +104,7 @@ def peer_calls(session: Any) -> Prepare:
 
 def print_times(what: str, ours: list[float], theirs: list[float]) -> None:
     ratios = [second / first for first, second in zip(ours, theirs, strict=True)]
-    cells = " | ".join(f"{1e3 * statistics.median(side):.3g} ms" for side in (ours, theirs))
+    cells = " | ".join(f"{1e3 * statistics.median(side):.4g} ms" for side in (ours, theirs))
     print(
         f"| {what} | {cells} | {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}) |",
         flush=True,
@@ -202,7 +202,7 @@ SUBJECTS = {
             "sequence_length=1..256",
             f"past_sequence_length=0..{CACHE_ROWS - 1}",
         ],
-        ["sequence_length=1,128"],
+        ["sequence_length=1,128", "past_sequence_length=128"],
         "present.*=past_key_values.*",
         decodes_alike,
     ),
