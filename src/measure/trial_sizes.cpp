@@ -12,6 +12,7 @@ namespace autotune {
 namespace {
 
 constexpr double kWeightOfTypical = 0.8;
+constexpr double kMostFlopsOfLongest = 2e9;  // some 10 ms on a few cores
 constexpr size_t kMostTypical = 6;
 constexpr size_t kMostSizesWithCorners = 4;
 
@@ -51,6 +52,13 @@ SizeTime untimed(const Task& task, const Dim& work, const SizeValues& values) {
 SizeValues with_size(SizeValues values, const std::string& name, int64_t value) {
   values[name] = value;
   return values;
+}
+
+// The widest range at its upper end, and the others low. The longest rows meet the caches as no others do.
+SizeValues longest_rows(const OpenSizes& sizes) {
+  const OpenSize& widest = *std::ranges::max_element(
+      sizes, {}, [](const OpenSize& size) { return size.range.most - size.range.least; });
+  return with_size(sizes_along(sizes, kUsualShares.front()), widest.name, widest.range.most);
 }
 
 std::vector<SizeValues> ends_and_corners(const OpenSizes& sizes) {
@@ -110,7 +118,10 @@ std::vector<SizeTime> timed_sizes(const Task& task) {
       known->weight += weight / static_cast<double>(group.size());
     }
   };
-  add(usual_sizes(sizes), 1 - kWeightOfTypical);
+  std::vector<SizeValues> usual = usual_sizes(sizes);
+  if (const SizeValues longest = longest_rows(sizes); task.operations.at(longest) <= kMostFlopsOfLongest)
+    usual.push_back(longest);
+  add(usual, 1 - kWeightOfTypical);
   add(typical_combinations(sizes, task.typical), kWeightOfTypical);
   if (times.empty()) add(ends_and_corners(sizes), 1);
   if (times.empty())

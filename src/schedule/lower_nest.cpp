@@ -206,8 +206,11 @@ Block emit_loops(const NestLowering& l, const Grid& grid, const std::string& ite
   };
   const Expr row_tiles = named("$row_tiles", grid.row_tiles, 1, t.row_tiles);
   const Expr column_tiles = named("$column_tiles", grid.column_tiles, 1, t.column_tiles);
-  const Expr row_blocks = named("$row_blocks", grid.row_blocks, 1, t.row_tiles);
-  const Expr column_blocks = named("$column_blocks", grid.column_blocks, 1, t.column_tiles);
+  const Expr row_blocks =
+      grid.row_blocks == grid.row_tiles ? row_tiles : named("$row_blocks", grid.row_blocks, 1, t.row_tiles);
+  const Expr column_blocks = grid.column_blocks == grid.column_tiles
+                                 ? column_tiles
+                                 : named("$column_blocks", grid.column_blocks, 1, t.column_tiles);
   const Expr item = variable(item_name, {0, (row_blocks * column_blocks)->range.most - 1});
   const Expr row_block =
       named("$row_block", t.rows_outer ? item / column_blocks : item % row_blocks, 0, t.row_tiles - 1);

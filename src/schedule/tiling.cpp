@@ -25,6 +25,13 @@ constexpr int64_t kTilesPerShare = 4;
 // In multiply-adds. A point with no reduction is bound by memory.
 int64_t weight_of_point(const Nest& nest) { return nest.reduce.empty() ? 16 : 1; }
 
+// Rows whose length varies may be long, and may lie any distance apart. With no reduction to share their
+// operands, they are best walked one at a time from end to end.
+bool walks_open_rows(const Nest& nest, const Orientation& o) {
+  return nest.reduce.empty() && !o.transposed && o.vector_axis &&
+         !nest.axes[*o.vector_axis].extent.is_fixed();
+}
+
 Grid whole_grid(const Nest& nest, const Tiling& t) {
   Grid grid;
   for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
@@ -45,8 +52,9 @@ Grid shared_grid(const Nest& nest, const Tiling& t) {
   const Dim& outer_tiles = t.rows_outer ? grid.row_tiles : grid.column_tiles;
   const Dim& inner_tiles = t.rows_outer ? grid.column_tiles : grid.row_tiles;
   const Dim outer_shares = min(grid.shares, max(outer_tiles / kTilesPerShare, 1));
-  inner = min(inner_tiles, round_up(inner, ceil_div(grid.shares, outer_shares)));
-  outer = min(outer_tiles, round_up(outer, max(outer_shares, ceil_div(grid.shares, max(inner, 1)))));
+  if (inner != inner_tiles) inner = min(inner_tiles, round_up(inner, ceil_div(grid.shares, outer_shares)));
+  if (outer != outer_tiles)
+    outer = min(outer_tiles, round_up(outer, max(outer_shares, ceil_div(grid.shares, max(inner, 1)))));
   return grid;
 }
 
@@ -63,6 +71,7 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
     t.rows = t.lanes;
     most_vectors = 1;
   }
+  if (walks_open_rows(nest, o)) most_rows = 1;
   t.rows = std::min(t.rows, most_rows);
   t.vectors = std::min(t.vectors, most_vectors);
 
@@ -84,6 +93,11 @@ void fit_blocks(const Nest& nest, Tiling& t) {
   while (t.reduce_blocks > 1 && t.row_block * t.rows * t.vectors * t.lanes * 4 > kMaxCarriedBytes)
     t.row_block /= 2;
 
+  if (walks_open_rows(nest, *t.orientation)) {
+    t.row_block = 1;
+    t.column_block = power_of_two_from(t.column_tiles);
+    t.rows_outer = true;
+  }
   if (nest.is_open()) {
     t.row_blocks = ceil_div(t.row_tiles, t.row_block);
     t.column_blocks = ceil_div(t.column_tiles, t.column_block);
