@@ -111,7 +111,9 @@ void ModelInterface::add_port(const model::Port& port, size_t position, bool is_
   const bool gives_size = !is_output && scalar != model_.scalar_sizes.end();
   add_parameter(parameter, (is_output || is_state ? "" : "const ") + type, gives_size && !is_state);
   arrays_ += fmt::format("  {0}* {1} = calloc({2}, sizeof({0}));\n", type, parameter, count);
-  const int64_t filler = is_output ? 0 : gives_size ? example_sizes_.at(scalar->size) : example_element(port);
+  const int64_t filler = is_output                             ? 0
+                         : gives_size && !is_float(port.dtype) ? example_sizes_.at(scalar->size)
+                                                               : example_element(port);
   if (filler != 0)
     fills_ += fmt::format("  for (size_t i = 0; i < {}; ++i) {}[i] = {};\n", count, parameter, filler);
 }

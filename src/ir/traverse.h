@@ -33,8 +33,8 @@ std::optional<int64_t> slope_across_lanes(const Expr& index);
 // With this lane's number in place of `lane`.
 Expr at_lane(const Expr& expr, int index);
 
-// Of a quotient or a remainder by a constant: its numerator, raised by `lift` divisors so that it is never negative.
-// Unsigned division is the cheap kind, and rounds down.
+// Of a quotient or a remainder by a constant: its numerator, raised by `lift` divisors so that it is never
+// negative. Unsigned division is the cheap kind, and rounds down.
 struct LiftedNumerator {
   Expr numerator;
   int64_t lift = 0;

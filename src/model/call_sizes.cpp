@@ -6,6 +6,7 @@
 
 #include "ir/sizes.h"
 #include "model/inputs.h"
+#include "onnx/float_ranks.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -25,8 +26,11 @@ class CallSizes {
       const Port& port = model.inputs[input];
       if (!given.contains(port.name)) continue;
       const NpyArray& array = given.at(port.name)->array();
-      const graph::Literal value(array.dtype, dims_of(array.shape), array.bytes);
-      read(size, value.converted(port.dtype).integer(0), port, "its value");
+      const graph::Literal value =
+          graph::Literal(array.dtype, dims_of(array.shape), array.bytes).converted(port.dtype);
+      read(size,
+           is_float(port.dtype) ? graph::rank_of_float(static_cast<float>(value.real(0))) : value.integer(0),
+           port, "its value");
     }
     for (const OpenSize& size : model.sizes) {
       if (values_.try_emplace(size.name, usual_value(size)).second) free_.push_back(size);
@@ -73,8 +77,9 @@ class CallSizes {
   int64_t usual_value(const OpenSize& size) const {
     const auto typical = model_.typical.find(size.name);
     if (typical != model_.typical.end() && !typical->second.empty()) return typical->second.front();
-    if (std::ranges::count(model_.scalar_sizes, size.name, &ScalarSize::size) > 0)
-      return std::clamp<int64_t>(1, size.range.least, size.range.most);
+    const auto scalar = std::ranges::find(model_.scalar_sizes, size.name, &ScalarSize::size);
+    if (scalar != model_.scalar_sizes.end())
+      return is_float(model_.inputs[scalar->input].dtype) ? graph::rank_of_float(1) : 1;
     return sizes_along({size}, 0.5).at(size.name);
   }
 

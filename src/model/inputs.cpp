@@ -6,6 +6,7 @@
 
 #include "model/coverage.h"
 #include "model/lowering.h"
+#include "onnx/float_ranks.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/seeded.h"
@@ -113,7 +114,9 @@ std::vector<std::string> input_bytes(const Model& model, const GivenInputs& give
   for (const auto& [size, input] : model.scalar_sizes) {
     const Port& port = model.inputs[input];
     if (!given.contains(port.name))
-      encode_one(port.dtype, real(sizes.at(size)), reinterpret_cast<std::byte*>(all[input].data()));
+      encode_one(port.dtype,
+                 is_float(port.dtype) ? graph::float_of_rank(sizes.at(size)) : real(sizes.at(size)),
+                 reinterpret_cast<std::byte*>(all[input].data()));
   }
   return all;
 }

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/traverse.h"
+#include "onnx/float_ranks.h"
 
 namespace autotune::graph {
 namespace {
@@ -136,6 +137,8 @@ class FormulaFinder {
       const std::optional<Dim> a = integer_formula(left), b = integer_formula(right);
       return a && b ? std::optional(compared(op, *a, *b)) : std::nullopt;
     }
+    if (const std::optional<Dim> x = rank_formula(left), y = rank_formula(right); x && y)
+      return all_of({compared(op, *x, *y), is_rank_of_number(*x), is_rank_of_number(*y)});
     const std::optional<Fraction> a = fraction(left), b = fraction(right);
     // A cast to an integer first compares with the ends of its type, and with itself for a NaN.
     const auto is_far = [](const Expr& x) {

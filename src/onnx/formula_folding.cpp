@@ -5,6 +5,7 @@
 
 #include "ir/traverse.h"
 #include "onnx/exact_formulas.h"
+#include "onnx/float_ranks.h"
 #include "onnx/open_sizes.h"
 #include "onnx/operators.h"
 
@@ -231,11 +232,14 @@ std::optional<Expr> condition_on_sizes(Graph& graph, ValueId condition) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const Value& input = graph[graph.inputs[i]];
     if (!needed.contains(graph.inputs[i])) continue;
-    if (!is_small(input) || element_count(*input.shape) != 1 || is_real(input.type)) return std::nullopt;
+    if (!is_small(input) || element_count(*input.shape) != 1 ||
+        (is_real(input.type) && input.type.dtype() != DType::kFloat32))
+      return std::nullopt;
     const ScalarSize scalar = scalar_size_for(graph, i, scalars);
     if (std::ranges::count(scalars, i, &ScalarSize::input) == 0) scalars.push_back(scalar);
     given[graph.inputs[i]] = std::make_shared<const std::vector<Expr>>(
-        1, with_exact_formulas(cast(Dim(scalar.size), input.type.dtype())));
+        1, is_real(input.type) ? float_of_rank(scalar.size)
+                               : with_exact_formulas(cast(Dim(scalar.size), input.type.dtype())));
   }
   for (const Operation* node : nodes) {
     const std::optional<FoldedFormulas> folded = fold_formulas(graph, *node, given);

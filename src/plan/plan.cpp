@@ -86,7 +86,8 @@ int64_t compared_bytes(const Check& check, const Buffer& found) {
 void validate(const Plan& plan) {
   validate_sizing(plan);
   for (const Buffer& buffer : plan.buffers) {
-    require(is_size(buffer.bytes) && is_formula_row(plan, buffer.actual_bytes), buffer.name, "impossible size");
+    require(is_size(buffer.bytes) && is_formula_row(plan, buffer.actual_bytes), buffer.name,
+            "impossible size");
     require(buffer.contents <= Contents::kInline && is_valid(buffer.dtype), buffer.name, "unknown contents");
     const bool has_value = buffer.contents == Contents::kScalar || buffer.contents == Contents::kInline;
     require(!has_value || std::ssize(buffer.value) == buffer.bytes, buffer.name, "impossible value");
@@ -127,7 +128,7 @@ void validate(const Plan& plan, const Ports& ports) {
   }
   for (const CallSize& size : plan.sizing.sizes) {
     require(!size.input || (*size.input >= 0 && *size.input < std::ssize(ports.inputs) &&
-                            is_valid(size.dtype) && !is_float(size.dtype)),
+                            is_valid(size.dtype) && (!is_float(size.dtype) || size.dtype == DType::kFloat32)),
             size.name, "no input that gives it");
   }
   std::set<int32_t> in_call;

@@ -63,6 +63,7 @@ void PlanTables::add_sizing(const Sizing& sizing) {
   for (const CallSize& size : sizing.sizes) {
     const at_size_kind kind = !size.input                  ? AT_GIVEN
                               : size.dtype == DType::kBool ? AT_BOOL
+                              : is_float(size.dtype)       ? AT_FLOAT
                               : is_unsigned(size.dtype)    ? AT_UNSIGNED
                                                            : AT_SIGNED;
     sizes_.push_back({size.name.c_str(), size.least, size.most, size.origin.c_str(), kind,

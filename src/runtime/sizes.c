@@ -8,6 +8,7 @@ static int64_t scalar_at(const at_size* size, const void* input) {
   memcpy(&bits, input, (size_t)size->bytes);
   const uint64_t sign = (uint64_t)1 << (8 * size->bytes - 1);
   if (size->kind == AT_BOOL) return bits != 0;
+  if (size->kind == AT_FLOAT) return bits < sign ? (int64_t)bits : -(int64_t)(bits - sign);
   if (size->kind == AT_SIGNED) return (int64_t)((bits ^ sign) - sign);
   return bits <= INT64_MAX ? (int64_t)bits : INT64_MAX;
 }

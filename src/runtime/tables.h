@@ -49,7 +49,8 @@ typedef struct {
 } at_assertion;
 
 // Whether the caller gives a size, or else the type of the input that holds it.
-typedef enum { AT_GIVEN, AT_SIGNED, AT_UNSIGNED, AT_BOOL } at_size_kind;
+// A float stands for its rank among all floats.
+typedef enum { AT_GIVEN, AT_SIGNED, AT_UNSIGNED, AT_BOOL, AT_FLOAT } at_size_kind;
 
 // These four are as in plan/sizing.h.
 typedef enum {

@@ -1,7 +1,7 @@
 """Making small ONNX models, and running any model on arrays."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -59,6 +59,24 @@ class Sketch:
         graph = helper.make_graph(self._nodes, "sketch", inputs, results, self._constants)
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), path)
         return path
+
+
+def name_axes(path: Path, **names: Sequence[str | None]) -> Path:
+    """Opens axes of the model's inputs, such as with `x=[None, "rows"]`."""
+    model = onnx.load(path)
+    for declared in model.graph.input:
+        for dim, name in zip(declared.type.tensor_type.shape.dim, names.get(declared.name, ()), strict=False):
+            if name:
+                dim.dim_param = name
+    onnx.save(model, path)
+    return path
+
+
+def branch(op: str, *inputs: str) -> Any:
+    """Of an If: one node."""
+    return helper.make_graph(
+        [helper.make_node(op, inputs, [op])], op, [], [helper.make_empty_tensor_value_info(op)]
+    )
 
 
 def dense_model(path: Path) -> tuple[Array, Array]:

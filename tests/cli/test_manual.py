@@ -6,10 +6,9 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from harness import EXECUTABLE, ROOT, SMALL_TASKS, autotune, needs_toolkit, shared, write_workload
-from models import Sketch, noise
+from models import Sketch, name_axes, noise
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCALE_C = """void scale(float* y, const float* x, int n) {
@@ -43,10 +42,9 @@ def save_model(path, input_name, size):
 
 def save_encoder(path):
     s = Sketch(ids=np.zeros((1, 1), np.int64))
-    model = onnx.load(s.save(Path(path), s.MatMul(s.Gather(noise(8, 4), "ids"), noise(4, 4))))
-    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, ("batch", "tokens"), strict=True):
-        dim.dim_param = name
-    onnx.save(model, path)
+    name_axes(
+        s.save(Path(path), s.MatMul(s.Gather(noise(8, 4), "ids"), noise(4, 4))), ids=["batch", "tokens"]
+    )
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from models import Sketch, noise, outputs_of
-from onnx import helper
+from models import Sketch, branch, name_axes, noise, outputs_of
 
 
 def ints(*values):
@@ -35,9 +33,7 @@ def test_data_moves_by_formulas_and_formulas_are_data(n):
         s.CenterCropPad("x", ints(3), axes=[1]): x[:, 1:4] if n == 6 else np.pad(x, ((0, 0), (1, 1))),
     }
     path = s.save(Path("model.onnx"), *wanted, opset=19)
-    model = onnx.load(path)
-    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "n"
-    onnx.save(model, path)
+    name_axes(path, x=[None, "n"])
     for got, (name, array) in zip(outputs_of(path, {"x": x}, "--dim", "n=1..9"), wanted.items(), strict=True):
         assert got.shape == array.shape, name
         np.testing.assert_allclose(got, array, rtol=1e-6, err_msg=name)
@@ -45,19 +41,29 @@ def test_data_moves_by_formulas_and_formulas_are_data(n):
 
 @pytest.mark.parametrize(("n", "mode"), [(2, 1), (5, 1), (5, 0)])
 def test_an_if_on_a_size_and_a_scalar_is_decided_in_each_call(n, mode):
-    def branch(op, *inputs):
-        return helper.make_graph(
-            [helper.make_node(op, inputs, [op])], op, [], [helper.make_empty_tensor_value_info(op)]
-        )
-
     x, w = noise(n, 4), noise(4, 3)
     s = Sketch(x=x, w=w, mode=np.array(mode))
     both = s.Exp("x")
     condition = s.And(s.Greater(s.Shape("x", end=1), ints(3)), s.Equal("mode", ints(1)))
     chosen = s.If(condition, then_branch=branch("MatMul", both, "w"), else_branch=branch("Neg", both))
     path = s.save(Path("model.onnx"), s.Add(chosen, chosen))
-    model = onnx.load(path)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "n"
-    onnx.save(model, path)
+    name_axes(path, x=["n"])
     (got,) = outputs_of(path, s.inputs, "--dim", "n=1..9")
     np.testing.assert_allclose(got, 2 * (np.exp(x) @ w if n > 3 and mode == 1 else -np.exp(x)), atol=1e-5)
+
+
+@pytest.mark.parametrize("level", [-2, -0.0, 0.3, 0.31, np.inf, np.nan])
+def test_an_if_on_a_float_is_decided_as_floats_compare(level):
+    x, level = noise(3), np.float32(level)
+    s = Sketch(x=x, level=np.array(level))
+    conditions = {
+        s.Greater("level", np.array(0.3, np.float32)): level > np.float32(0.3),
+        s.LessOrEqual("level", np.array(-1, np.float32)): level <= -1,
+        s.Cast("level", to=9): level != 0,
+    }
+    chosen = [
+        s.If(name, then_branch=branch("Abs", "x"), else_branch=branch("Neg", "x")) for name in conditions
+    ]
+    path = s.save(Path("model.onnx"), *chosen)
+    for got, holds in zip(outputs_of(path, s.inputs), conditions.values(), strict=True):
+        np.testing.assert_array_equal(got, abs(x) if holds else -x)

@@ -5,11 +5,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from harness import EXECUTABLE, PROGRAMS, STAND_IN, autotune, needs_toolkit, report, write_workload
-from models import Sketch, noise, outputs_of
-from onnx import helper
+from models import Sketch, branch, name_axes, noise, outputs_of
 
 MODEL = Path("model.onnx")
 TARGETS = ["cpu", "opencl", pytest.param("cuda", marks=needs_toolkit)]
@@ -18,28 +16,14 @@ ROWS = "--dim=rows=0..40"
 CACHE = ["--dim=past=0..9", "--dim=more=1..3", "--state=Concat0=cache"]
 
 
-def name_axes(**names):
-    """Such as x=(0, "rows")."""
-    model = onnx.load(MODEL)
-    for declared in model.graph.input:
-        if declared.name in names:
-            axis, name = names[declared.name]
-            declared.type.tensor_type.shape.dim[axis].dim_param = name
-    onnx.save(model, MODEL)
-
-
 def save_pairs_model(name="rows"):
     """Its rows must be even."""
     s = Sketch(x=noise(2, 8))
     s.save(MODEL, s.Reshape(s.Relu(s.MatMul("x", WEIGHTS)), np.array([-1, 10])))
-    name_axes(x=(0, name))
+    name_axes(MODEL, x=(0, name))
 
 
 def save_cache_model():
-    def branch(op, value):
-        node = helper.make_node(op, [value], [op])
-        return helper.make_graph([node], op, [], [helper.make_empty_tensor_value_info(op)])
-
     s = Sketch(cache=noise(2, 1, 4), new=noise(2, 1, 4), mode=np.array(7))
     present = s.Concat("cache", "new", axis=1)
     total = s.ReduceSum(present, np.array([1]), keepdims=0)
@@ -47,7 +31,7 @@ def save_cache_model():
         s.Equal("mode", np.array(7)), then_branch=branch("Abs", total), else_branch=branch("Neg", total)
     )
     s.save(MODEL, present, chosen)
-    name_axes(cache=(1, "past"), new=(1, "more"))
+    name_axes(MODEL, cache=[None, "past"], new=[None, "more"])
 
 
 def printed_by(source, library, *more, words=()):

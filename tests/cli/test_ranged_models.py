@@ -4,29 +4,11 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from harness import autotune, report
-from models import Sketch, noise, outputs_of
-from onnx import helper
+from models import Sketch, branch, name_axes, noise, outputs_of
 
 MODEL = Path("model.onnx")
-
-
-def save_open(sketch, outputs, **names):
-    """Each of `names` gives an input's axes: the name of an open one, or None."""
-    model = onnx.load(sketch.save(MODEL, *outputs))
-    for declared in model.graph.input:
-        for dim, name in zip(declared.type.tensor_type.shape.dim, names.get(declared.name, ()), strict=False):
-            if name:
-                dim.dim_param = name
-    onnx.save(model, MODEL)
-
-
-def branch(op, *inputs):
-    return helper.make_graph(
-        [helper.make_node(op, inputs, [op])], op, [], [helper.make_empty_tensor_value_info(op)]
-    )
 
 
 def refusal(inputs, *flags):
@@ -37,7 +19,7 @@ def refusal(inputs, *flags):
 
 def test_extract_spells_tasks_in_the_models_sizes():
     s = Sketch(x=noise(1, 1, 8))
-    save_open(s, [s.Relu(s.MatMul("x", noise(8, 6)))], x=("batch", "tokens"))
+    name_axes(s.save(MODEL, s.Relu(s.MatMul("x", noise(8, 6)))), x=("batch", "tokens"))
     flags = ("--dim=batch=1..4", "--dim=tokens=1..64", "--typical=tokens=16", "-o", "tasks.json")
     facts = report("extract", MODEL, *flags)
     assert facts["dims"] == {"batch": {"from": 1, "to": 4}, "tokens": {"from": 1, "to": 64}}
@@ -51,7 +33,7 @@ def test_an_index_is_judged_by_the_rows_of_its_call():
         return {"x": noise(5, 3), "i": np.array(indices, np.int64)}
 
     s = Sketch(**inputs(0))
-    save_open(s, [s.Gather("x", "i")], x=("rows",), i=("picks",))
+    name_axes(s.save(MODEL, s.Gather("x", "i")), x=("rows",), i=("picks",))
     flags = ("--dim=rows=1..9", "--dim=picks=0..4")
     for given in (inputs(4, -5), inputs()):
         np.testing.assert_array_equal(outputs_of(MODEL, given, *flags)[0], given["x"][given["i"]])
@@ -67,7 +49,7 @@ def test_a_branch_that_is_not_taken_stores_nothing_and_finds_no_fault(rows):
     long = s.Greater(s.Shape("x", end=1), np.array([5]))
     picked = s.If(long, then_branch=branch("Gather", shared, "picks"), else_branch=branch("Neg", shared))
     soft = s.If(long, then_branch=branch("Softmax", shared), else_branch=branch("Identity", "x"))
-    save_open(s, [picked, soft, s.Abs(shared)], x=("rows",))
+    name_axes(s.save(MODEL, picked, soft, s.Abs(shared)), x=("rows",))
     powers = np.exp(2 * x)
     wanted = [2 * x[picks], powers / powers.sum(1, keepdims=True)] if rows > 5 else [-2 * x, x]
     for got, array in zip(outputs_of(MODEL, s.inputs, "--dim=rows=1..9"), [*wanted, abs(2 * x)], strict=True):
@@ -79,7 +61,7 @@ def test_a_skip_connection_takes_only_the_sizes_that_meet_again():
     s = Sketch(x=x)
     down = s.MaxPool("x", kernel_shape=[1, 1], strides=[2, 2])
     up = s.Resize(down, "", np.array([1, 1, 2, 2], np.float32))
-    save_open(s, [s.Add("x", up)], x=(None, None, "h", "w"))
+    name_axes(s.save(MODEL, s.Add("x", up)), x=(None, None, "h", "w"))
     flags = ("--shape=x=1x3x2..40x2..40",)
     np.testing.assert_array_equal(
         outputs_of(MODEL, {"x": x}, *flags)[0], x + x[..., ::2, ::2].repeat(2, 2).repeat(2, 3)
@@ -91,6 +73,6 @@ def test_a_skip_connection_takes_only_the_sizes_that_meet_again():
 
 def test_two_inputs_must_agree_on_a_size():
     s = Sketch(x=noise(2, 3), y=noise(2, 3))
-    save_open(s, [s.Add("x", "y")], x=("rows",), y=("rows",))
+    name_axes(s.save(MODEL, s.Add("x", "y")), x=("rows",), y=("rows",))
     message = refusal({"x": noise(2, 3), "y": noise(4, 3)}, "--dim=rows=1..9")
     assert "--input y: axis 0 is 4, but rows (1..9) is 2 in 'x'" in message

@@ -4,10 +4,9 @@ import math
 import shlex
 
 import numpy as np
-import onnx
 import pytest
 from harness import EXECUTABLE, autotune, check_log, records, report, trials, write_workload
-from models import dense_model, outputs_of
+from models import dense_model, name_axes, outputs_of
 
 PRODUCT = {
     "op": "matmul",
@@ -74,9 +73,7 @@ def test_a_typical_size_must_fit_the_workload(workload, log, typical, cause):
 def test_a_model_is_bound_as_in_its_log(tmp_path, rows):
     path = tmp_path / "dense.onnx"
     x, expected = dense_model(path)
-    model = onnx.load(path)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "tokens"
-    onnx.save(model, path)
+    name_axes(path, x=["tokens"])
     autotune("tune", path, "--dim", f"tokens={rows}", "--trials", 2)
     assert f"--dim tokens={rows}" in autotune("tune", path, "--trials", 1).stderr
     assert report("best", "dense.log", "--workload", path)["missing"] == []
