@@ -1,10 +1,10 @@
 #include "schedule/register_tile.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "schedule/nest.h"
+#include "schedule/shuffles.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -14,30 +14,6 @@ constexpr int64_t kFloatsPerLine = kLineBytes / 4;
 // A longer axis keeps its guards, rather than being cut wherever one of them changes.
 constexpr int64_t kMaxCutExtent = 16;
 constexpr size_t kLargeTile = 10;
-
-// Vector i of the result holds lane i of every row. Each round interleaves two halves of the rows.
-std::vector<Expr> transpose(std::vector<Expr> rows, int columns, int lanes) {
-  const auto count = static_cast<int64_t>(rows.size());
-  const auto padded = static_cast<int64_t>(std::bit_ceil(rows.size()));
-  rows.resize(padded, rows.back());
-  for (int64_t round = 1; round < padded; round *= 2) {
-    std::vector<Expr> zipped;
-    for (int64_t i = 0; i < padded; ++i) {
-      std::vector<int64_t> picks;
-      for (int k = 0; k < lanes; ++k) picks.push_back(k % 2 * kSecondVector + i % 2 * lanes / 2 + k / 2);
-      zipped.push_back(shuffle(rows[i / 2], rows[i / 2 + padded / 2], picks));
-    }
-    rows = std::move(zipped);
-  }
-  std::vector<Expr> turned;
-  for (int column = 0; column < columns; ++column) {
-    const Expr& holder = rows[column * padded / lanes];
-    std::vector<int64_t> picks(count);
-    std::iota(picks.begin(), picks.end(), column * padded % lanes);
-    turned.push_back(count == lanes ? holder : shuffle(holder, holder, picks));
-  }
-  return turned;
-}
 
 class TileEmitter {
  public:
@@ -361,7 +337,7 @@ class TileEmitter {
     if (tile_.rows == recipe_.lanes && wholes[0]->lanes > 1 && std::ranges::all_of(rests, is_plain) &&
         tail_ == reduced() && recipe_.body->type == DType::kFloat32 &&
         slope(destination_->offset(), recipe_.row) == 1) {
-      add_store(block, {{recipe_.row, lane(recipe_.lanes)}}, reduced_together(wholes));
+      add_store(block, {{recipe_.row, lane(recipe_.lanes)}}, reduced_together(recipe_.reduction, wholes));
       return block;
     }
     for (int64_t row = 0; row < tile_.rows; ++row) {
@@ -370,28 +346,6 @@ class TileEmitter {
                         horizontal(recipe_.reduction, rests[row])));
     }
     return block;
-  }
-
-  // Lane i of the result is the reduction of vector i. It takes under half the instructions of one at a time.
-  Expr reduced_together(std::vector<Expr> vectors) const {
-    const int lanes = recipe_.lanes;
-    // A round halves the vectors. Its `bit` of a lane's number then says which of a pair that lane is from.
-    for (int bit = 1; bit < lanes; bit *= 2) {
-      std::vector<int64_t> own(lanes);
-      std::vector<int64_t> partner(lanes);
-      for (int i = 0; i < lanes; ++i) {
-        const int64_t source = (i & bit) != 0 ? kSecondVector : 0;
-        own[i] = source + i;
-        partner[i] = source + (i ^ bit);
-      }
-      for (size_t i = 0; i < vectors.size() / 2; ++i) {
-        const Expr first = vectors[2 * i];
-        const Expr second = vectors[2 * i + 1];
-        vectors[i] = combine(recipe_.reduction, shuffle(first, second, own), shuffle(first, second, partner));
-      }
-      vectors.resize(vectors.size() / 2);
-    }
-    return vectors.front();
   }
 
   Block finish_transposed(const std::vector<Expr>& totals) const {

@@ -20,7 +20,7 @@ def save_pairs_model(name="rows"):
     """Its rows must be even."""
     s = Sketch(x=noise(2, 8))
     s.save(MODEL, s.Reshape(s.Relu(s.MatMul("x", WEIGHTS)), np.array([-1, 10])))
-    name_axes(MODEL, x=(0, name))
+    name_axes(MODEL, x=[name])
 
 
 def save_cache_model():
