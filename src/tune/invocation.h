@@ -78,6 +78,7 @@ class Invocation {
   void run_final(size_t task, Seconds duration);
 
   std::optional<Seconds> final_deadline() const;
+  static std::string describe(const Failure& failure);
   std::optional<Seconds> time_left() const;
   void show_progress(size_t task, std::string_view doing);
 
