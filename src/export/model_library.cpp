@@ -27,8 +27,8 @@ void @NAME@_destroy(@NAME@_instance* instance);
 
 const char* @NAME@_status_text(autotune_status status);
 /* What more there is to say of the failure of the instance's last call: which size is wrong, which node refused its
-   input, or what is the matter with a GPU. With null, the same of this thread's last @NAME@_create.
-   Otherwise "". */
+   input, or what is the matter with a GPU. With null, the same of this thread's last @NAME@_create, or
+   request for shapes. Otherwise "". */
 const char* @NAME@_error_text(const @NAME@_instance* instance);
 )";
 

@@ -69,7 +69,8 @@ bool is_reserved_in_c(const std::string& name) {
       "while"
       " xor xor_eq BUFSIZ EOF I INFINITY NAN NULL ";
   return has(kWords, " " + name + " ") || name.starts_with('_') || name.ends_with("_t") ||
-         name.ends_with("_MAX") || name.ends_with("_MIN") || upper_case(name).starts_with("AUTOTUNE_");
+         name.ends_with("_MAX") || name.ends_with("_MIN") || upper_case(name).starts_with("AUTOTUNE_") ||
+         (name == upper_case(name) && has(name, "_"));  // as the header's macros are
 }
 
 struct SizeField {

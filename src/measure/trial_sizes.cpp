@@ -13,6 +13,7 @@ namespace {
 
 constexpr double kWeightOfTypical = 0.8;
 constexpr double kMostFlopsOfLongest = 2e9;  // some 10 ms on a few cores
+constexpr int kDrawsForAnyWork = 4096;
 constexpr size_t kMostTypical = 6;
 constexpr size_t kMostSizesWithCorners = 4;
 
@@ -124,8 +125,16 @@ std::vector<SizeTime> timed_sizes(const Task& task) {
   add(usual, 1 - kWeightOfTypical);
   add(typical_combinations(sizes, task.typical), kWeightOfTypical);
   if (times.empty()) add(ends_and_corners(sizes), 1);
+  Random random(hash_bytes(task.key));
+  for (int draw = 0; times.empty() && draw < kDrawsForAnyWork; ++draw) {
+    SizeValues values;
+    for (const auto& [name, range] : sizes) values[name] = random.between(range.least, range.most);
+    add({values}, 1);
+  }
   if (times.empty())
-    throw InputError(fmt::format("task \"{}\": it has nothing to calculate within its ranges", task.name));
+    throw InputError(
+        fmt::format("task \"{}\": it has nothing to calculate at any size that was tried", task.name),
+        "narrow its ranges, or list a size that has work as \"typical\"");
   double total = 0;
   for (const SizeTime& time : times) total += time.weight;
   for (SizeTime& time : times) time.weight /= total;

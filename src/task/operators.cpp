@@ -78,7 +78,9 @@ std::vector<BatchDimension> broadcast(Dims a, Dims b) {
     const BatchDimension next{a[d], b[d]};
     if (a[d] != b[d] && a[d] != 1 && b[d] != 1) {
       refuse_field("batch_b", fmt::format("{} does not broadcast with {}", shape_text(b), shape_text(a)),
-                   "counted from the end, two extents are equal or one of them is 1");
+                   a[d].is_fixed() && b[d].is_fixed()
+                       ? "counted from the end, two extents are equal or one of them is 1"
+                       : fmt::format("{} and {} vary apart; name one size of \"dims\" in both", a[d], b[d]));
     }
     if (next.extent() == 1) continue;
     total *= next.extent();

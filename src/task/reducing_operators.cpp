@@ -208,7 +208,9 @@ Task read_group_norm(Fields& fields) {
   norm.groups = read_extent(fields, "groups", channels);
   if (norm.groups != channels && !channels.is_multiple_of(norm.groups)) {
     refuse_field("groups",
-                 fmt::format("{} does not divide \"channels\", which is {}", norm.groups, channels));
+                 channels.is_fixed()
+                     ? fmt::format("{} does not divide \"channels\", which is {}", norm.groups, channels)
+                     : fmt::format("{} does not divide \"channels\" at every size", norm.groups));
   }
   norm.epsilon = read_non_negative(fields, "epsilon", kDefaultEpsilon);
   read_dtype_and_epilogue(fields, norm);

@@ -28,6 +28,39 @@ size_t terms_in_formula(const Expr& formula) {
   return formula->op == Op::kAffine ? formula->args.size() + 1 : 1;
 }
 
+// The two ends come first. The rest lie at distances of every order of magnitude from one end or the other.
+int64_t probe_of(const OpenSize& size, uint64_t probe) {
+  const auto [least, most] = size.range;
+  if (probe < 2) return probe == 0 ? least : most;
+  const uint64_t bits = hash_bytes(fmt::format("{} {}", probe, size.name));
+  const auto values = static_cast<uint64_t>(most - least) + 1;
+  const uint64_t reach = probe % 2 == 0 ? values : values >> ((bits >> 8) % std::bit_width(values));
+  const auto distance = static_cast<int64_t>((bits >> 16) % reach);
+  return (bits >> 63) == 0 ? least + distance : most - distance;
+}
+
+std::vector<int64_t> probed_values(const Dim& formula) {
+  const OpenSizes sizes = sizes_of(formula);
+  std::vector<int64_t> values;
+  SizeValues at;
+  for (uint64_t probe = 0; probe < kProbes; ++probe) {
+    for (const OpenSize& size : sizes) at[size.name] = probe_of(size, probe);
+    values.push_back(formula.at(at));
+  }
+  return values;
+}
+
+// Then it may differ from another formula at so few sizes that no probe meets one.
+bool has_rare_steps(const Expr& formula) {
+  constexpr int64_t kLargestProbedDivisor = 8;
+  if (formula->op == Op::kFloorDiv || formula->op == Op::kFloorMod) {
+    if (formula->integer > kLargestProbedDivisor) return true;
+  } else if (!formula->args.empty() && formula->op != Op::kAffine && formula->op != Op::kProduct) {
+    return true;
+  }
+  return std::ranges::any_of(formula->args, has_rare_steps);
+}
+
 class SizeFormulaReader {
  public:
   SizeFormulaReader(std::string_view text, const std::map<std::string, Dim>& sizes)
@@ -95,6 +128,8 @@ class SizeFormulaReader {
     if (syntax.text == "/") refuse(syntax, "a size is a whole number", "write // to divide and round down");
     if (syntax.text != "//" && syntax.text != "%") refuse_as_unknown(syntax);
     if (b.most() < 1) refuse(syntax, "the divisor is never positive", "divide by 1 or more");
+    if (b.least() < 0 && std::ranges::min(probed_values(b)) < 0)
+      refuse(syntax, "the divisor is negative at some sizes", "narrow the range, or divide by max(..., 1)");
     return syntax.text == "%" ? a % b : a / b;
   }
 
@@ -131,17 +166,6 @@ class SizeFormulaReader {
   const std::map<std::string, Dim>& sizes_;
 };
 
-// The two ends come first. The rest lie at distances of every order of magnitude from one end or the other.
-int64_t probe_of(const OpenSize& size, uint64_t probe) {
-  const auto [least, most] = size.range;
-  if (probe < 2) return probe == 0 ? least : most;
-  const uint64_t bits = hash_bytes(fmt::format("{} {}", probe, size.name));
-  const auto values = static_cast<uint64_t>(most - least) + 1;
-  const uint64_t reach = probe % 2 == 0 ? values : values >> ((bits >> 8) % std::bit_width(values));
-  const auto distance = static_cast<int64_t>((bits >> 16) % reach);
-  return (bits >> 63) == 0 ? least + distance : most - distance;
-}
-
 }  // namespace
 
 bool is_size_name(std::string_view name) {
@@ -157,14 +181,9 @@ Dim read_size_formula(std::string_view text, const std::map<std::string, Dim>& s
 }
 
 uint64_t fingerprint_of(const Dim& formula) {
-  const OpenSizes sizes = sizes_of(formula);
   std::string values;
-  SizeValues at;
-  for (uint64_t probe = 0; probe < kProbes; ++probe) {
-    for (const OpenSize& size : sizes) at[size.name] = probe_of(size, probe);
-    values += fmt::format("{} ", formula.at(at));
-  }
-  return hash_bytes(values);
+  for (const int64_t value : probed_values(formula)) values += fmt::format("{} ", value);
+  return hash_bytes(has_rare_steps(formula) ? values + formula_text(formula) : values);
 }
 
 }  // namespace autotune

@@ -85,8 +85,18 @@ TEST_CASE("a key follows the ranges and the values of the formulas, and not thei
   CHECK(with_rows(R"({"from": 7, "to": 7})", "").key == with_rows("7", "").key);
 }
 
+TEST_CASE("formulas that differ at a single size have different keys") {
+  CHECK(with_rows(R"("8 if s <= 300 else 16")").key != with_rows(R"("8 if s < 300 else 16")").key);
+  CHECK(with_rows(R"j("(s + 99)//300 + 1")j").key != with_rows(R"j("(s + 98)//300 + 1")j").key);
+}
+
+TEST_CASE("a divisor that is negative at some size is refused") {
+  CHECK_THROWS_WITH(with_rows(R"j("8//(s - 3)")j"), doctest::Contains("the divisor is negative"));
+}
+
 TEST_CASE("the keys of ranged tasks never change") {
   CHECK(with_rows(R"({"from": 1, "to": 512})", "").key == "2eb3ebaf19cda3ed");
+  CHECK(with_rows(R"j("max(2*((s + 31)//32) - b, 1)")j").key == "PIN");
   CHECK(with_rows(R"("12*b*s")").key == "7119e7e8c917b095");
   CHECK(ranged_task(
             R"j("op": "conv", "in_channels": 3, "out_channels": 8, "kernel": 3, "stride": 2, "batch": "b",
