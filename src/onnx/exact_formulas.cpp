@@ -6,6 +6,7 @@
 
 #include "ir/traverse.h"
 #include "onnx/float_ranks.h"
+#include "onnx/short_formulas.h"
 
 namespace autotune::graph {
 namespace {
@@ -97,8 +98,10 @@ class FormulaFinder {
       return comparison_form(node.op, args[0], args[1]);
     if (node.is_index() || node.dtype() == DType::kBool) return std::nullopt;
     if (is_float(node.dtype()) && (node.op != Op::kCast || is_float(args[0]->dtype()))) return std::nullopt;
-    const std::optional<Dim> result = integer_result(node.op, args);
-    if (!result || !(is_float(node.dtype()) || fits_type(*result, node.dtype()))) return std::nullopt;
+    std::optional<Dim> result = integer_result(node.op, args);
+    if (result) result = shortened(*result);
+    if (!result || is_too_long(*result) || !(is_float(node.dtype()) || fits_type(*result, node.dtype())))
+      return std::nullopt;
     return cast(*result, is_float(node.dtype()) ? static_cast<DType>(node.integer) : node.dtype());
   }
 

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "onnx/exact_formulas.h"
+#include "onnx/short_formulas.h"
 
 namespace autotune::graph {
 namespace {
@@ -159,6 +160,8 @@ ElementType Inference::type_named(std::string_view attribute, ElementType fallba
 }
 
 void Inference::yield(const Dims& shape, std::optional<ElementType> type) {
+  if (std::ranges::any_of(shape, is_too_long))
+    throw NeedsFixedSize("an extent of its result is too long a formula of the sizes");
   count_of(shape);
   Shape extents;
   for (const Dim& extent : shape) {

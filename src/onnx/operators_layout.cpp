@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "onnx/operators.h"
+#include "onnx/short_formulas.h"
 
 namespace autotune::graph {
 namespace {
@@ -158,9 +159,9 @@ void infer_slice(Inference& op) {
       continue;
     }
     const Dim last = step < 0 ? extent - 1 : extent;
-    const Dim start = slice_position(op.dims(1)[i], extent, 0, last);
+    const Dim start = shortened(slice_position(op.dims(1)[i], extent, 0, last));
     const Dim distance = slice_position(op.dims(2)[i], extent, step < 0 ? -1 : 0, last) - start;
-    shape[axes[i]] = max(ceil_div(step < 0 ? -distance : distance, std::abs(step)), Dim(0));
+    shape[axes[i]] = shortened(max(ceil_div(step < 0 ? -distance : distance, std::abs(step)), Dim(0)));
     starts[axes[i]] = shape[axes[i]] != 0 ? start : 0;
     steps[axes[i]] = step;
   }
@@ -193,7 +194,7 @@ void infer_pad(Inference& op) {
   for (size_t i = 0; i < axes.size(); ++i) {
     pads[axes[i]] = given[i];
     pads[shape.size() + axes[i]] = given[axes.size() + i];
-    shape[axes[i]] = shape[axes[i]] + given[i] + given[axes.size() + i];
+    shape[axes[i]] = shortened(shape[axes[i]] + given[i] + given[axes.size() + i]);
   }
   op.set_dims("pads", pads);
   if (op.settle_text("mode", "constant") != "constant") {

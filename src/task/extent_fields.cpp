@@ -14,7 +14,7 @@ namespace autotune {
 Dim extent_from(const Fields& fields, std::string_view key, const Json& value, int64_t least) {
   if (!value.is_string()) return whole_number(key, value, least);
   const std::map<std::string, Dim> sizes = declared_sizes(fields);
-  if (has(value.as_string(), ".."))
+  if (value.as_string().find("..") != std::string::npos)
     refuse_field(key, "a formula has no \"..\"", R"(write a range as {"from": 1, "to": 512})");
   // Without any sizes, "64" is a slip and no formula.
   const bool has_letter =

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import report
 from models import Sketch, branch, name_axes, noise, outputs_of
 
 
@@ -67,3 +68,20 @@ def test_an_if_on_a_float_is_decided_as_floats_compare(level):
     path = s.save(Path("model.onnx"), *chosen)
     for got, holds in zip(outputs_of(path, s.inputs), conditions.values(), strict=True):
         np.testing.assert_array_equal(got, abs(x) if holds else -x)
+
+
+def test_padding_to_windows_in_every_block_keeps_the_bounds_exact():
+    x = noise(10, 3)
+    s, value = Sketch(x=x), "x"
+    for _ in range(12):
+        length = s.Shape(value, end=1)
+        pad = s.Mod(s.Sub(ints(7), s.Mod(length, ints(7))), ints(7))
+        windows = s.Reshape(s.Pad(value, s.Concat(ints(0, 0), pad, ints(0), axis=0)), ints(-1, 7, 3))
+        value = s.Slice(
+            s.Reshape(s.MatMul(windows, 2 * np.eye(3, dtype=np.float32)), ints(-1, 3)), ints(0), length
+        )
+    path = name_axes(s.save(Path("model.onnx"), value), x=["n"])
+    assert [task["name"] for task in report("extract", path, "--dim", "n=1..100")["tasks"]] == [
+        "matmul_7..105x3x3"
+    ]
+    np.testing.assert_array_equal(outputs_of(path, {"x": x}, "--dim", "n=1..100")[0], 2**12 * x)
