@@ -13,10 +13,19 @@ namespace {
 constexpr int kMostProofSteps = 48;
 constexpr size_t kMostRememberedProofs = 1 << 16;
 
+int depth_of_divisions(const Expr& index) {
+  if (index->op == Op::kFloorDiv) return 1 + depth_of_divisions(index->args[0]);
+  int depth = 0;
+  for (size_t i = 0; index->op == Op::kAffine && i < index->args.size(); ++i)
+    depth = std::max(depth, depth_of_divisions(index->args[i]));
+  return depth;
+}
+
 // An atom goes before those that its bounds mention, so that they can cancel.
 Expr first_to_bound(const Expr& index) {
   const auto rank = [](const Expr& atom) {
-    return std::tuple(!is_formula(atom), !atom->args.empty(), static_cast<bool>(atom->last));
+    return std::tuple(!is_formula(atom), !atom->args.empty(), depth_of_divisions(atom),
+                      static_cast<bool>(atom->last));
   };
   Expr first;
   for (const IndexTerm& term : terms_of(index)) {

@@ -70,8 +70,9 @@ Dim with_remainders_cancelled(const Dim& formula) {
     const Expr& term = sum->args[i];
     if (term->op != Op::kFloorMod) continue;
     const Dim whole(term->args[0]);
-    const Dim expanded =
-        shortest + (whole - whole / term->integer * term->integer - Dim(term)) * sum->integers[i];
+    // The remainder goes first, or the algebra would join it to the quotient again.
+    const Dim expanded = shortest - Dim(term) * sum->integers[i] +
+                         (whole - whole / term->integer * term->integer) * sum->integers[i];
     if (counted_parts(expanded) < counted_parts(shortest)) shortest = expanded;
   }
   return shortest;

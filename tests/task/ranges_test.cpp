@@ -96,7 +96,7 @@ TEST_CASE("a divisor that is negative at some size is refused") {
 
 TEST_CASE("the keys of ranged tasks never change") {
   CHECK(with_rows(R"({"from": 1, "to": 512})", "").key == "2eb3ebaf19cda3ed");
-  CHECK(with_rows(R"j("max(2*((s + 31)//32) - b, 1)")j").key == "PIN");
+  CHECK(with_rows(R"j("max(2*((s + 31)//32) - b, 1)")j").key == "a6bb0747758e5234");
   CHECK(with_rows(R"("12*b*s")").key == "7119e7e8c917b095");
   CHECK(ranged_task(
             R"j("op": "conv", "in_channels": 3, "out_channels": 8, "kernel": 3, "stride": 2, "batch": "b",
