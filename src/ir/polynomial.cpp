@@ -64,7 +64,7 @@ LongDivision long_division(const Expr& index, const Expr& divisor) {
 
 // The quotient and the remainder, if neither needs a division.
 std::optional<LongDivision> exact_division(const Expr& index, const Expr& divisor) {
-  const LongDivision division = long_division(index, divisor);
+  LongDivision division = long_division(index, divisor);
   if (constant_index(division.rest) == 0) return division;
   // An index that runs backwards starts one below a multiple.
   for (const int borrowed : {0, 1}) {

@@ -127,7 +127,8 @@ std::vector<int64_t> box_shape_within(double cost, const Compute& compute, Tenso
   Box box{.shape = fixed(compute.tensors[output].shape)};
   box.origin.resize(box.shape.size());
   double now = reference_cost(compute);
-  for (; now > 2 * cost && std::ranges::max(box.shape) > 1; now /= 2) {
+  while (now > 2 * cost && std::ranges::max(box.shape) > 1) {
+    now /= 2;
     int64_t& longest = *std::ranges::max_element(box.shape);
     longest = ceil_div(longest, 2);
   }

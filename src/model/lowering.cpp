@@ -131,7 +131,7 @@ class Lowering {
   // A branch gets its own copy of a field from outside, for what it stores is not there in every call.
   FieldPtr field_of(ValueId id) {
     if (id == kAbsent) return nullptr;
-    const FieldPtr field = original_of(id);
+    FieldPtr field = original_of(id);
     const graph::Operation* producer = flow_.producer(id);
     if (condition_ == (producer != nullptr ? producer->condition : Expr::boolean(true))) return field;
     FieldPtr& copy = borrowed_[{id, condition_->hash}];

@@ -41,7 +41,8 @@ bool trace_back(const Graph& graph, const Operation& node, TracedElement& elemen
   if (is_scaled) {
     constexpr double kLeastScale = 1e-3;
     element.scale *= graph[node.input(1 - position)].scalar().value_or(0);
-    if (!(element.scale >= kLeastScale && element.scale <= 1)) return false;
+    const bool stays_in_range = element.scale >= kLeastScale && element.scale <= 1;
+    if (!stays_in_range) return false;
   }
   element = {node.input(position), std::move(indices), element.scale,
              element.nodes + (node.is("Transpose") ? 0 : 1)};

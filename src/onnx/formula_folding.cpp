@@ -248,7 +248,7 @@ std::optional<Expr> condition_on_sizes(Graph& graph, ValueId condition) {
   }
   const Formulas formulas = given.contains(condition) ? given[condition] : graph[condition].formulas;
   if (!formulas || formulas->size() != 1) return std::nullopt;
-  const Expr holds = with_exact_formulas(cast(formulas->front(), DType::kBool));
+  Expr holds = with_exact_formulas(cast(formulas->front(), DType::kBool));
   if (!is_formula(holds)) return std::nullopt;
   graph.scalar_sizes = std::move(scalars);
   return holds;

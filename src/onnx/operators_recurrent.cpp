@@ -150,7 +150,7 @@ void infer_recurrent(Inference& op, const LayerKind& kind) {
   const bool batch_first = op.settle_integer("layout", 0) != 0;
   const Dim directions = op.settle_text("direction", "forward") == "bidirectional" ? 2 : 1;
   const Dims x = op.shape(kX, 3, 3);
-  const Dim batch = x[batch_first ? 0 : 1];
+  const Dim& batch = x[batch_first ? 0 : 1];
   const Dim hidden = op.settle_integer("hidden_size", op.shape(kRecurrent, 3, 3)[2].fixed());
   const Dims state = batch_first ? Dims{batch, directions, hidden} : Dims{directions, batch, hidden};
   std::vector<Dims> shapes = {x,

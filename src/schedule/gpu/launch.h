@@ -29,7 +29,7 @@ int64_t fewest_points(const std::vector<Axis>& axes);
 
 // What estimates take. A nest of fixed extents stands for all its samples.
 inline const Nest& sample_at(const Nest& nest, size_t sample) {
-  return nest.is_open() ? nest.samples[sample] : nest;
+  return *(nest.is_open() ? &nest.samples[sample] : &nest);
 }
 
 // That one value takes.
