@@ -117,9 +117,10 @@ static void lay_out_varying(const at_plan* plan, const call_memory* memory) {
 static void* address_of(const at_cpu_instance* instance, int position, void* const* pointers,
                         const call_memory* memory) {
   const at_buffer* buffer = &instance->plan->buffers[position];
+  // A model of many tiny kernels would feel a jump through a table for each of their arguments.
+  if (buffer->region == AT_WORKSPACE) return memory->fixed + buffer->place;
+  if (buffer->region == AT_PACKED) return (char*)instance->packed + buffer->place;
   switch (buffer->region) {
-    case AT_PACKED: return (char*)instance->packed + buffer->place;
-    case AT_WORKSPACE: return memory->fixed + buffer->place;
     case AT_VARYING: return memory->varying[buffer->place];
     case AT_SIZES: return memory->values;
     case AT_STATE:
@@ -134,7 +135,7 @@ static void launch_all(const at_cpu_instance* instance, void* const* pointers, c
   const uint64_t mode = at_use_default_float_mode();
   for (int i = 0; i < plan->launch_count; ++i) {
     const at_launch* row = &plan->launches[i];
-    const int64_t items = at_items_of(row, memory->values);
+    const int64_t items = row->actual_items == AT_FIXED ? row->items : at_items_of(row, memory->values);
     if (items == 0) continue;
     void* arguments[row->argument_count + 1];
     for (int a = 0; a < row->argument_count; ++a)
