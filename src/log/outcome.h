@@ -68,9 +68,6 @@ struct Timing {
   // The rest is for such tasks alone.
   std::vector<SizeTime> by_size;  // in order of work
   std::string packing;            // a hash of how it lays out the constants
-  // It was already beaten, and so was spared the dearest sizes. It has no place in the standings. If even
-  // `by_size` lacks its last entries, `costs` is an estimate.
-  bool is_partial = false;
 
   Seconds seconds() const { return median(costs); }
 };

@@ -53,7 +53,6 @@ void add_timing(Json& entry, const Timing& timing) {
                                   {"seconds", time.seconds}}));
   }
   entry.set("by_size", std::move(times)).set("packing", timing.packing);
-  if (timing.is_partial) entry.set("partial", true);
 }
 
 Json line_of(const TrialRecord& trial) {

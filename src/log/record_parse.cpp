@@ -86,7 +86,6 @@ Timing timing_in(const Json& entry) {
   read_if_present(entry, "by_size", as_size_times, timing.by_size);
   if (timing.by_size.empty()) return timing;
   read_if_present(entry, "packing", &Json::as_string, timing.packing);
-  read_if_present(entry, "partial", &Json::as_bool, timing.is_partial);
   return timing;
 }
 

@@ -100,7 +100,6 @@ void Standing::add(const TrialRecord& trial, Place place) {
   count_ = trial.count;
   flops_ = trial.flops;
   const auto* timing = std::get_if<Timing>(&trial.outcome);
-  if (timing != nullptr && timing->is_partial) return;
   if (timing == nullptr || is_disqualified(trial.config, trial.binary)) {
     if (timing != nullptr) disqualified_keys_.insert(key_of(trial.config));
     last_failure_ = place;
@@ -288,9 +287,7 @@ void Standings::add(const Record& record, Place place) {
 }
 
 void Standings::turn_to_sizes(Standing& standing, const Timing& timing) {
-  if (timing.is_partial || standing.timed_sizes_.empty() ||
-      are_timed_alike(standing.timed_sizes_, timing.by_size))
-    return;
+  if (standing.timed_sizes_.empty() || are_timed_alike(standing.timed_sizes_, timing.by_size)) return;
   const std::pair key(standing.task(), standing.target());
   auto [other, end] = at_other_sizes_.equal_range(key);
   while (other != end && !are_timed_alike(other->second.timed_sizes_, timing.by_size)) ++other;

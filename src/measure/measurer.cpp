@@ -46,8 +46,7 @@ Outcome outcome_over(const std::vector<Round>& rounds, size_t finalist) {
 }
 
 double flops_timed(const Timing& timing, const Task& task) {
-  if (timing.by_size.empty()) return task.flops;
-  return timing.is_partial ? 0 : mean_flops(timing.by_size);
+  return timing.by_size.empty() ? task.flops : mean_flops(timing.by_size);
 }
 
 std::string joined_warnings(std::vector<std::string> warnings) {
@@ -115,7 +114,7 @@ class ProcessMeasurer final : public Measurer {
         report({.index = i, .outcome = recorded_outcome(*batch.task->recorded, batch.configs[i])});
       return;
     }
-    BatchProgress progress{all_configs(batch), {{.cache = batch.cache, .best = batch.best}, batch.leaders}};
+    BatchProgress progress{all_configs(batch), {{.cache = batch.cache, .best = batch.best}, batch.winner}};
     try {
       const std::shared_ptr<void> claim = claim_truth(batch);
       pool_.with_device(DevicePool::Pick::kIdlest, Deadline(batch.deadline), [&](DevicePool::Lease& lease) {
@@ -305,8 +304,8 @@ class ProcessMeasurer final : public Measurer {
           joined_warnings({ran.printed, implausibility(seconds, flops_timed(*timing, *batch.task), target()),
                            binary->warning});
       terms.sampling.best = std::min(seconds, terms.sampling.best.value_or(seconds));
-      if (terms.leaders) terms.leaders->add(*timing);
-      if (!timing->is_partial) timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
+      if (terms.winner && seconds < terms.winner->seconds()) terms.winner = *timing;
+      timed_binaries_.insert(cache_key(batch, config), *binary, weight_of(*binary));
     }
     return result;
   }
@@ -317,7 +316,7 @@ class ProcessMeasurer final : public Measurer {
     TrialRunner& runner = lease.runner();
     Round outcomes(candidates.size());
     const TrialTerms terms{
-        {.cache = finalists.cache, .most_samples = kSamplesPerTurn}, finalists.leaders, true};
+        {.cache = finalists.cache, .most_samples = kSamplesPerTurn}, finalists.winner, true};
     send_ahead(runner, finalists, candidates, terms);
     for (auto& [config, candidate] : candidates) {
       auto* binary = std::get_if<Binary>(&candidate.built);

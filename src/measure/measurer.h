@@ -10,7 +10,6 @@
 
 #include "log/outcome.h"
 #include "measure/launcher.h"
-#include "measure/leaders.h"
 #include "measure/setup_error.h"
 #include "space/space.h"
 #include "target/host.h"
@@ -45,7 +44,7 @@ struct Batch {
   // The task's best time so far. A clear loser to it is dropped after a call or two.
   std::optional<Seconds> best;
   // Their like for a ranged task. Without them, every config is checked and timed at all its sizes.
-  std::optional<Leaders> leaders;
+  std::optional<Timing> winner;
   // What the default config needed, if it has run: the scale of the time-outs.
   std::optional<Seconds> default_seconds;
   // On the monotonic clock. Configs still unmeasured then get no result.

@@ -1,7 +1,4 @@
 // One trial of a task whose sizes vary: the same code is run at one size after another, the small ones first.
-//
-// A call at the upper end may cost more than all the rest. So a config that is already beaten is spared the
-// long calls, and its timing is marked as partial. No such config can win.
 #pragma once
 
 #include <functional>
@@ -9,7 +6,7 @@
 #include <vector>
 
 #include "compile/planner.h"
-#include "measure/leaders.h"
+#include "log/outcome.h"
 #include "measure/trial_sizes.h"
 #include "worker/protocol.h"
 
@@ -18,8 +15,8 @@ namespace autotune {
 // How hard to look at a config.
 struct TrialTerms {
   Sampling sampling;
-  std::optional<Leaders> leaders;  // with none, nothing is spared
-  bool was_checked = false;        // in an earlier trial, so the timed sizes are enough
+  std::optional<Timing> winner;  // so far; a config that is far behind it at a size gets few samples there
+  bool was_checked = false;      // in an earlier trial, so the timed sizes are enough
 };
 
 // Checks the binary at the size in this position, and returns the samples. Throws if it is wrong.

@@ -14,8 +14,8 @@ std::string tag_at(const TrialSize& size, const Binary& binary) { return size.ca
 
 // Of the default config, or more.
 std::optional<Seconds> expected_call(const Batch& batch, const SizeTime& size) {
-  if (!batch.leaders) return std::nullopt;
-  const Timing& winner = batch.leaders->winner;
+  if (!batch.winner) return std::nullopt;
+  const Timing& winner = *batch.winner;
   const SizeTime& largest = winner.by_size.back();
   const double slowness = batch.default_seconds.value_or(winner.seconds()) / winner.seconds();
   return slowness * largest.seconds * std::max(real(size.work) / real(largest.work), 1.0);

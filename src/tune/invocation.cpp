@@ -18,13 +18,10 @@ constexpr int kEnvironmentFailuresThatSetAside = 5;
 constexpr Seconds kLongestWait = 1;
 
 // Nothing unless the task's sizes vary, and it has a result.
-std::optional<Leaders> leaders_in(const Standing& standing) {
+std::optional<Timing> ranged_winner_in(const Standing& standing) {
   const Result* best = standing.best();
   if (best == nullptr || best->by_size().empty()) return std::nullopt;
-  Leaders leaders{{{best->seconds()}, best->by_size(), best->packing}};
-  for (const Result* leader : leaders_by_size(standing.ranking()))
-    leaders.fastest.push_back(leader->by_size()[leaders.fastest.size()].seconds);
-  return leaders;
+  return Timing{{best->seconds()}, best->by_size(), best->packing};
 }
 
 // Those that lead at the smallest and at the largest timed size.
@@ -120,7 +117,7 @@ void Invocation::time_named_configs() {
       fill(pending, task, {point}, final_deadline());
       pending.is_named = std::ranges::count(search.named, point) > 0;
       pending.batch.best.reset();  // so that a slow one is timed in full
-      pending.batch.leaders.reset();
+      pending.batch.winner.reset();
       pending.batch.already_timed = [](size_t, const std::string&) { return false; };
       run_pending(pending);
     }
@@ -280,7 +277,7 @@ Batch Invocation::batch_of(const TaskSearch& search, std::vector<Config> configs
       .task = &search.task, .cache = state_.cache(), .configs = std::move(configs), .deadline = deadline};
   if (const Standing* standing = state_.standing(search)) {
     batch.best = standing->best_seconds();
-    batch.leaders = leaders_in(*standing);
+    batch.winner = ranged_winner_in(*standing);
     batch.default_seconds = standing->default_seconds();
     if (const Result* earliest = standing->earliest()) batch.truth = earliest->config;
     batch.dissenters = standing->dissenters();
@@ -321,7 +318,7 @@ void Invocation::record_trial(size_t task, const Point& point, const Measurement
   ++new_trials_;
   state_.add(search, point, trial);
   if (const auto* timing = std::get_if<Timing>(&trial.outcome)) {
-    if (!timing->is_partial) drift_.add_trial(task, trial.config, timing->seconds());
+    drift_.add_trial(task, trial.config, timing->seconds());
     if (timing->seconds() == state_.standing(search)->best_seconds()) search.run_cost = measurement.run_cost;
   }
   handle_failure(task, point, trial);

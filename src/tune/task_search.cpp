@@ -21,9 +21,7 @@ Tuner& TaskSearch::tuner() {
 }
 
 bool TaskSearch::is_timed_as_today(const Timing& timing) const {
-  const size_t count =
-      timing.is_partial ? std::min(timing.by_size.size(), timed_sizes.size()) : timed_sizes.size();
-  return are_timed_alike(timing.by_size, std::span(timed_sizes).first(count));
+  return are_timed_alike(timing.by_size, timed_sizes);
 }
 
 void TaskSearch::add(const Point& point, const TrialRecord& trial) {

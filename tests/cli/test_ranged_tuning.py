@@ -38,7 +38,7 @@ def test_each_trial_has_its_time_at_each_size(tmp_path, log, flags):
     check_log(log)
     finalists = [entry for record in records(log) for entry in record.get("finalists", [])]
     assert finalists
-    for entry in finalists + [trial for trial in trials(log) if not trial.get("partial")]:
+    for entry in finalists + trials(log):
         times = entry["by_size"]
         assert len(times) > 2 and [time["work"] for time in times] == sorted(time["work"] for time in times)
         assert entry["costs"] == [

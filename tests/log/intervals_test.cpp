@@ -59,12 +59,6 @@ TEST_CASE("after a final, only its times decide the intervals") {
   CHECK(borders_after({ranged_trial(1, over_rows({1, 20, 300})), final}) == Borders{{0, 0}, {1001, 2}});
 }
 
-TEST_CASE("a config that was spared some checks never wins") {
-  Timing spared = over_rows({1, 1, 1});
-  spared.is_partial = true;
-  CHECK(winner_after({ranged_trial(0, over_rows({2, 2, 2})), ranged_trial(1, spared)}) == tile(0));
-}
-
 TEST_CASE("only times at the latest sizes compete, and a wrong answer holds at all") {
   std::vector<Record> records = {ranged_trial(1, over_rows({1, 1, 1})), ranged_trial(2, over_rows({2, 2, 2})),
                                  ranged_trial(3, over_rows({9, 9, 9}, "a", 500))};

@@ -23,9 +23,9 @@ Task tokens_task(const char* typical = "[]") {
 
 // A device on which a row takes so many microseconds.
 struct PretendedTrial {
-  PretendedTrial(const TrialSizes& sizes, const std::optional<Leaders>& leaders,
+  PretendedTrial(const TrialSizes& sizes, const std::optional<Timing>& winner,
                  const std::function<double(int64_t)>& per_row) {
-    timing = run_ranged_trial(sizes, {}, {.leaders = leaders}, [&](size_t i, const Sampling&) {
+    timing = run_ranged_trial(sizes, {}, {.winner = winner}, [&](size_t i, const Sampling&) {
       const SizeValues& values = sizes[i].at.sizes;
       met.emplace(values.at("batch"), values.at("tokens"));
       const int64_t rows = values.at("batch") * values.at("tokens");
@@ -37,27 +37,14 @@ struct PretendedTrial {
   Timing timing;
 };
 
-TEST_CASE("whatever may win meets every edge, and what is beaten is spared the long calls") {
+TEST_CASE("every config meets every edge, however far behind it is") {
   const TrialSizes sizes = trial_sizes(tokens_task());
   const PretendedTrial first(sizes, std::nullopt, [](int64_t) { return 8; });
   CHECK(std::ranges::includes(
       first.met, std::set<std::pair<int64_t, int64_t>>{{1, 0}, {1, 1}, {1, 512}, {32, 1}, {32, 512}}));
-  CHECK_FALSE(first.timing.is_partial);
-  Leaders leaders{first.timing};
-  for (const SizeTime& time : first.timing.by_size) leaders.fastest.push_back(time.seconds);
-
-  CHECK(PretendedTrial(sizes, leaders, [](int64_t) { return 7; }).met == first.met);
-  CHECK(PretendedTrial(sizes, leaders, [](int64_t rows) { return rows < 10 ? 4 : 40; }).met == first.met);
-
-  const PretendedTrial slower(sizes, leaders, [](int64_t) { return 10; });
-  CHECK(slower.timing.is_partial);
-  CHECK(are_timed_alike(slower.timing.by_size, first.timing.by_size));
-  CHECK_FALSE(slower.met.contains({32, 512}));
-
-  const PretendedTrial hopeless(sizes, leaders, [](int64_t) { return 40; });
-  CHECK(hopeless.timing.is_partial);
-  CHECK(hopeless.timing.by_size.size() < first.timing.by_size.size());
-  CHECK(hopeless.timing.seconds() / first.timing.seconds() == doctest::Approx(5));
+  const PretendedTrial slower(sizes, first.timing, [](int64_t) { return 40; });
+  CHECK(slower.met == first.met);
+  CHECK(slower.timing.seconds() / first.timing.seconds() == doctest::Approx(5));
 }
 
 TEST_CASE("typical sizes get most of the weight, and one with nothing to do is not timed") {
