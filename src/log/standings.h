@@ -10,8 +10,7 @@
 // - With no reference, one config's output is taken as right. If more configs agree on another, nothing wins.
 // - A config that the user has since taken out of the space does not win, until it is put back.
 // - Only a task's newest space version counts. A record that states none fits any.
-// - Where sizes vary, only those times count that were taken at the same sizes as the latest. A config that
-//   was spared some of its checks has no result.
+// - Where sizes vary, only those times count that were taken at the same sizes as the latest.
 #pragma once
 
 #include <cstdint>

@@ -43,7 +43,7 @@ struct Batch {
   std::vector<Config> configs;
   // The task's best time so far. A clear loser to it is dropped after a call or two.
   std::optional<Seconds> best;
-  // Their like for a ranged task. Without them, every config is checked and timed at all its sizes.
+  // Its like for a ranged task, with the time at each size.
   std::optional<Timing> winner;
   // What the default config needed, if it has run: the scale of the time-outs.
   std::optional<Seconds> default_seconds;
