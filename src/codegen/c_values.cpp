@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/dot.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
 #include "support/text.h"
@@ -147,6 +148,8 @@ std::string CValues::scalar(const Expr& expr, int lane) {
     case Op::kModulo: return division_by_index(expr);
     case Op::kAll: return conjunction(expr, lane);
     case Op::kLoad: return scalar_load(expr);
+    case Op::kDot:
+    case Op::kQuantize: return component(expansion_of(expr), lane);
     case Op::kShuffle: {
       const int64_t pick = expr->integers[lane];
       return component(expr->args[pick / kSecondVector], static_cast<int>(pick % kSecondVector));

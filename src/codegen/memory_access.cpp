@@ -92,6 +92,12 @@ Value* ValueEmitter::filled_memory(llvm::Constant* fill) {
 
 Value* ValueEmitter::loaded(const Expr& load) {
   const DType dtype = buffers_[load->tensor()].dtype;
+  if (load->type == DType::kWord && load->lanes == 1 && is_number(load->fill(), 0)) {
+    Value* pointer = address(load->tensor(), load->offset());
+    if (!is_true(load->guard()))
+      pointer = b_.CreateSelect(value(load->guard()), pointer, filled_memory(b_.getInt32(0)));
+    return b_.CreateAlignedLoad(b_.getInt32Ty(), pointer, llvm::Align(size_of(dtype)));
+  }
   if (load->type != dtype) return value(with_cast_apart(load, dtype));
   return emit_decode(b_, dtype, isa_, stored_elements(load));
 }

@@ -7,6 +7,7 @@
 #include "codegen/conversions.h"
 #include "codegen/remainder.h"
 #include "codegen/vector_math.h"
+#include "ir/dot.h"
 #include "ir/traverse.h"
 #include "support/error.h"
 
@@ -345,6 +346,8 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kBitCast:
       return b_.CreateBitCast(value(args[0]), vector_of(register_type(b_, expr->dtype()), width_of(lanes)));
     case Op::kToIndex: return b_.CreateTrunc(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
+    case Op::kDot:
+    case Op::kQuantize: return spread(expansion_of(expr), lanes);
     case Op::kTable: bug("the axes that index a table must be unrolled");
     case Op::kLoad: return loaded(expr);
     case Op::kShuffle: return shuffled(expr);

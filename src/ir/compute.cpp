@@ -93,6 +93,11 @@ std::vector<Expr> Stage::loads() const {
   return loads;
 }
 
+Range Tensor::range() const {
+  return values.value_or(
+      Range{identity_of(Reduction::kMax, dtype)->integer, identity_of(Reduction::kMin, dtype)->integer});
+}
+
 TensorId Compute::add(Tensor tensor) {
   tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(tensors.size() - 1);

@@ -39,9 +39,12 @@ struct Tensor {
   Role role = Role::kInput;
   DType dtype = DType::kFloat32;
   std::optional<Placement> placement;  // in a whole model; the reference evaluator ignores it
+  std::optional<Range> values;         // of integers: all its elements are promised to lie in it
 
   Dim elements() const { return product_of(shape); }
   Dim bytes() const { return elements() * size_of(dtype); }
+  // Of integers narrower than 64 bits: the promised range, or else the type's.
+  Range range() const;
   Dims strides() const;
   Expr offset(const std::vector<Expr>& indices) const;
   // True where every index is in range.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "ir/dot.h"
 #include "ir/node.h"
 #include "ir/polynomial.h"
 #include "support/error.h"
@@ -152,8 +153,15 @@ Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, 
 }
 
 Expr with_cast_apart(const Expr& old, DType of_tensor) {
-  const Expr element = load(old->tensor(), old->indices(), old->guard(), structural_zero(of_tensor));
-  return select(old->guard(), cast(element, old->dtype()), old->fill());
+  const bool is_wide = old->dtype() == DType::kWord && size_of(of_tensor) < size_of(DType::kWord);
+  std::vector<Expr> indices = old->indices();
+  std::vector<Expr> elements;
+  for (int i = 0; i < (is_wide ? size_of(DType::kWord) / size_of(of_tensor) : 1); ++i) {
+    if (i > 0) indices.back() = indices.back() + 1;
+    elements.push_back(load(old->tensor(), indices, old->guard(), structural_zero(of_tensor)));
+  }
+  return select(old->guard(), is_wide ? word_of(elements, of_tensor) : cast(elements[0], old->dtype()),
+                old->fill());
 }
 
 Expr guarded(const Expr& old, const Expr& condition) {
@@ -213,6 +221,8 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
     case Op::kCast: return conversion(args[0], static_cast<DType>(expr->integer));
     case Op::kBitCast: return bit_cast(args[0], expr->dtype());
     case Op::kToIndex: return whole_part(args[0], expr->range);
+    case Op::kDot: return dot(instruction_of(expr), args);
+    case Op::kQuantize: return quantize(args[0], args[1], expr->dtype());
     case Op::kTable: return table(expr->numbers, args[0]);
     case Op::kLoad: return load(expr->tensor(), {args.begin() + 2, args.end()}, args[0], args[1]);
     case Op::kShuffle: return shuffle(args[0], args[1], expr->integers);

@@ -73,6 +73,8 @@ enum class Op : uint8_t {
   kProduct,   // of indices, none of which is a constant, a sum or a product
   kQuotient,  // args[0] by args[1], an index that is not constant and counts as 1 where it is less
   kModulo,    // likewise
+  kDot,       // `integer` is its row in dot.h
+  kQuantize,  // of args[0], with the zero point args[1]
 };
 
 enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
@@ -188,17 +190,23 @@ Expr call(Function function, const Expr& argument);
 // and no further than int32 reaches (int64, for uint32 and wider), then wrapped round. To a bool: whether it
 // is not 0.
 Expr cast(const Expr& value, DType dtype);
+// To the nearest whole number, ties to even.
+Expr rounded(const Expr& x);
+// A float32, rounded so, plus an int32 within the type's range, and saturated to that type: an integer of 8
+// or 16 bits. A NaN becomes its least.
+Expr quantize(const Expr& x, const Expr& zero_point, DType dtype);
 // Rounded towards zero, and moved into the range so that no access can stray; a NaN becomes its least.
 // Whoever takes an index from data reports one that is out of range.
 Expr to_index(const Expr& value, Range range);
 // Of float32s. Its zeros are structural.
 Expr table(std::shared_ptr<const std::vector<double>> numbers, const Expr& index);
 // Yields `fill`, a constant, and touches no memory, where `guard` is false. It has the type of `fill`, and an
-// element of another type is cast to that, as a stored value is to its tensor's.
+// element of another type is cast to that, as a stored value is to its tensor's. But a load of a word
+// from narrower elements is wide: it takes those from its last index on, all under the one guard.
 Expr load(TensorId tensor, const std::vector<Expr>& indices, const Expr& guard, const Expr& fill);
 // The same load, where `condition` holds too.
 Expr guarded(const Expr& old, const Expr& condition);
-// The same load, as one of its tensor's own type and a cast.
+// The same load, as loads of its tensor's own type and arithmetic.
 Expr with_cast_apart(const Expr& old, DType of_tensor);
 Expr shuffle(const Expr& first, const Expr& second, std::vector<int64_t> picks);
 Expr horizontal(Reduction reduction, const Expr& vector);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/dot.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -174,6 +175,8 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
     std::ranges::fill(slots_[slot], cell_of(expr));
   } else if (expr->op == Op::kLoad && expr->type != compute_.tensors[expr->tensor()].dtype) {
     slot = add(with_cast_apart(expr, compute_.tensors[expr->tensor()].dtype));
+  } else if (expr->op == Op::kDot || expr->op == Op::kQuantize) {
+    slot = add(expansion_of(expr));
   } else if (expr->op == Op::kAffine) {
     slot = add_affine(expr);
   } else if (expr->op == Op::kLoad) {

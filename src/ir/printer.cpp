@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ir/dot.h"
 #include "support/text.h"
 
 namespace autotune {
@@ -60,6 +61,8 @@ class Printer {
       case Op::kShiftRight: return infix(" >> ");
       case Op::kBitCast: return applied(fmt::format("as_{}", name_of(expr->dtype())));
       case Op::kToIndex: return applied("index");
+      case Op::kDot: return applied(instruction_of(expr).name);
+      case Op::kQuantize: return applied(fmt::format("quantize_{}", name_of(expr->dtype())));
       case Op::kTable: return applied("table");
       case Op::kShuffle: return applied("shuffle");
       case Op::kHorizontal: return applied(std::string("lane_") + kReductions[expr->integer]);

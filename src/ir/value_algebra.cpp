@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/dot.h"
 #include "ir/node.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -307,6 +308,20 @@ Expr cast(const Expr& value, DType dtype) {
   if (dtype == DType::kBool) return logical_not(equal(value, 0));
   return is_float(value->dtype()) && is_integer(dtype) ? float_to_integer(value, dtype)
                                                        : conversion(value, dtype);
+}
+
+Expr rounded(const Expr& x) {
+  const Expr below = call(Function::kFloor, x);
+  const Expr is_odd = less(call(Function::kFloor, below * 0.5), below * 0.5);
+  return select(select(is_odd, at_least(x - below, 0.5), less(0.5, x - below)), call(Function::kCeil, x),
+                below);
+}
+
+Expr quantize(const Expr& x, const Expr& zero_point, DType dtype) {
+  expect(x->type == DType::kFloat32 && is_integer(dtype) && size_of(dtype) <= 2,
+         "a float32 is quantised to an integer of 8 or 16 bits");
+  const Expr node = seal({.op = Op::kQuantize, .type = dtype, .args = {x, cast(zero_point, DType::kInt32)}});
+  return is_constant(x) && is_constant(zero_point) ? expansion_of(node) : node;
 }
 
 Expr whole_part(const Expr& value, Range range) {

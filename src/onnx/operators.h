@@ -94,7 +94,5 @@ FieldPtr reduce_axes(const Definition& op, ReduceKind kind, FieldPtr x, const In
 // Of the first or the last maximum or minimum. The axis becomes a one. A NaN is the extreme, as in NumPy.
 FieldPtr position_of_extreme(const Definition& op, ReduceKind kind, const FieldPtr& x, int64_t axis,
                              bool last);
-// To the nearest whole number, ties to even.
-Expr rounded(const Expr& x);
 
 }  // namespace autotune::graph

@@ -148,13 +148,6 @@ OperatorRow random_operator(std::string_view name, std::string attributes, Opera
 
 }  // namespace
 
-Expr rounded(const Expr& x) {
-  const Expr below = call(Function::kFloor, x);
-  const Expr is_odd = less(call(Function::kFloor, below * 0.5), below * 0.5);
-  return select(select(is_odd, at_least(x - below, 0.5), less(0.5, x - below)), call(Function::kCeil, x),
-                below);
-}
-
 OperatorRows elementwise_operators() {
   using enum Takes;
   using X = const Expr&;

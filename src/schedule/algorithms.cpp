@@ -50,7 +50,7 @@ Algorithm plain_algorithm(const Compute& written) {
   return verified(phased ? Algorithm{"phases", std::move(*phased)} : Algorithm{"direct", std::move(compute)});
 }
 
-std::vector<Algorithm> algorithms_for(const Compute& written) {
+std::vector<Algorithm> algorithms_for(const Compute& written, [[maybe_unused]] const Target& target) {
   std::vector<Algorithm> algorithms = {plain_algorithm(written)};
   algorithms[0].compute = widen_operands(std::move(algorithms[0].compute));
   const Compute compute = inline_stages(written);

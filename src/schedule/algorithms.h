@@ -16,13 +16,16 @@ struct Algorithm {
   std::string name;
   Compute compute;
   std::optional<WinogradGuard> guard;  // without which it may not run
+
+  // It rounds no more than the plain sum does.
+  bool is_exact() const { return !guard; }
 };
 
 // It makes the same products and sums as the original. A GPU has no other, as it has no guard.
 Algorithm plain_algorithm(const Compute& written);
 
 // Those of a CPU, the plain one first.
-std::vector<Algorithm> algorithms_for(const Compute& written);
+std::vector<Algorithm> algorithms_for(const Compute& written, const Target& target);
 
 // Merges the stages that need not be apart, and moves what depends on constants alone out of the call.
 Compute inline_stages(Compute compute);

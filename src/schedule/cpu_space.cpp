@@ -66,7 +66,10 @@ std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
 class CpuSpace final : public KnobSpace {
  public:
   CpuSpace(const Compute& compute, Target target, CacheMode cache, Rounding rounding)
-      : target_(std::move(target)), cache_(cache), rounding_(rounding), algorithms_(algorithms_for(compute)) {
+      : target_(std::move(target)),
+        cache_(cache),
+        rounding_(rounding),
+        algorithms_(algorithms_for(compute, target_)) {
     for (const Algorithm& algorithm : algorithms_)
       fused_sizes_.push_back(fused_block_sizes(algorithm.compute, target_.threads));
     declare_knobs();
@@ -180,7 +183,8 @@ class CpuSpace final : public KnobSpace {
 
   // The knobs stay those of the whole space, so that a config means the same in both.
   int32_t algorithm_at(const Point& point) const {
-    return rounding_ == Rounding::kExact ? 0 : point[kAlgorithm];
+    const bool is_allowed = rounding_ != Rounding::kExact || algorithms_[point[kAlgorithm]].is_exact();
+    return is_allowed ? point[kAlgorithm] : 0;
   }
 
   Member member_at(const Point& point) const {

@@ -29,7 +29,8 @@ constexpr Traits kTraits[] = {{"float32", 4, 0x1p-23, 0x1p-149},
                               {"uint32", 4},
                               {"int64", 8},
                               {"uint64", 8},
-                              {"bool", 1}};
+                              {"bool", 1},
+                              {"word", 4}};
 
 const Traits& traits_of(DType dtype) { return kTraits[static_cast<size_t>(dtype)]; }
 
@@ -102,6 +103,7 @@ void with_codec(DType dtype, const auto& use) {
     case DType::kInt16: return use(Plain<int16_t>());
     case DType::kUInt16: return use(Plain<uint16_t>());
     case DType::kInt32: return use(Plain<int32_t>());
+    case DType::kWord:
     case DType::kUInt32: return use(Plain<uint32_t>());
     case DType::kInt64: return use(Plain<int64_t>());
     case DType::kUInt64: return use(Plain<uint64_t>());
@@ -150,6 +152,7 @@ std::string_view c_type_of(DType dtype) {
     case DType::kBFloat16:
     case DType::kUInt16: return "unsigned short";
     case DType::kInt32: return "int";
+    case DType::kWord:
     case DType::kUInt32: return "unsigned";
     case DType::kInt64: return "long long";
     case DType::kUInt64: break;
@@ -167,7 +170,7 @@ std::optional<DType> dtype_named(std::string_view name) {
 std::vector<std::string> dtype_names() {
   std::vector<std::string> names;
   for (const Traits& traits : kTraits) names.emplace_back(traits.name);
-  names.pop_back();
+  names.resize(static_cast<size_t>(DType::kBool));
   return names;
 }
 

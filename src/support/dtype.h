@@ -11,7 +11,8 @@
 
 namespace autotune {
 
-// Tasks use the first three. A bool is one byte, 0 or 1.
+// A bool is one byte, 0 or 1. A word is four bytes that hold several narrow elements, the first in the lowest
+// bits. Only the scheduler makes words, and they act as uint32s.
 enum class DType : uint8_t {
   kFloat32,
   kFloat16,
@@ -25,19 +26,20 @@ enum class DType : uint8_t {
   kUInt32,
   kInt64,
   kUInt64,
-  kBool
+  kBool,
+  kWord
 };
 
 int size_of(DType dtype);
 std::string_view name_of(DType dtype);
-// Those that a workload may name: all but bool.
+// Those that a workload may name: all but bool and word.
 std::optional<DType> dtype_named(std::string_view name);
 std::vector<std::string> dtype_names();
 bool is_valid(DType dtype);
 inline bool is_float(DType dtype) { return dtype < DType::kInt8; }
 inline bool is_short_float(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 inline bool is_integer(DType dtype) { return !is_float(dtype) && dtype != DType::kBool; }
-inline bool is_unsigned(DType dtype) { return name_of(dtype).starts_with('u') || dtype == DType::kBool; }
+inline bool is_unsigned(DType dtype) { return name_of(dtype).starts_with('u') || dtype >= DType::kBool; }
 // In which kernels calculate with its elements.
 inline DType arithmetic_type(DType dtype) { return is_short_float(dtype) ? DType::kFloat32 : dtype; }
 

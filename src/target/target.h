@@ -1,10 +1,12 @@
 // What a device is and can do. The worker reports it; the host schedules and compiles for it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "support/json.h"
 
@@ -54,8 +56,13 @@ struct Target {
   int64_t last_level_bytes = 8 << 20;
   int64_t memory_bytes = 0;  // that a process may use
   TargetKind kind = TargetKind::kCpu;
-  GpuLimits gpu;  // unless it is a CPU
+  GpuLimits gpu;                      // unless it is a CPU
+  std::vector<std::string> features;  // of a CPU, beyond its instruction set, by the names in ir/dot.cpp
 
+  // Every target has the empty one.
+  bool has(std::string_view feature) const {
+    return feature.empty() || std::ranges::find(features, feature) != features.end();
+  }
   int float_lanes() const { return isa == Isa::kAvx512 ? 16 : isa == Isa::kAvx2 ? 8 : 4; }
   int vector_registers() const { return isa == Isa::kAvx512 || isa == Isa::kNeon ? 32 : 16; }
   // Then a compiler at work would disturb its timings.

@@ -1,0 +1,97 @@
+#include "ir/dot.h"
+
+#include "ir/node.h"
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+constexpr DType kU8 = DType::kUInt8;
+constexpr DType kS8 = DType::kInt8;
+constexpr DType kS16 = DType::kInt16;
+constexpr DType kBf16 = DType::kBFloat16;
+
+constexpr DotInstruction kDotInstructions[] = {
+    {"pmaddwd", "sse2", "", kS16, kS16, "llvm.x86.sse2.pmadd.wd"},
+    {"vpmaddubsw", "avx2", "", kU8, kS8, "llvm.x86.avx2.pmadd.ub.sw", true},
+    {"vpmaddwd", "avx2", "", kS16, kS16, "llvm.x86.avx2.pmadd.wd"},
+    {"vpdpbusd", "avx2", "avxvnni", kU8, kS8, "llvm.x86.avx512.vpdpbusd.256", false, true},
+    {"vpdpwssd", "avx2", "avxvnni", kS16, kS16, "llvm.x86.avx512.vpdpwssd.256", false, true},
+    {"vpmaddubsw", "avx512", "", kU8, kS8, "llvm.x86.avx512.pmaddubs.w.512", true},
+    {"vpmaddwd", "avx512", "", kS16, kS16, "llvm.x86.avx512.pmaddw.d.512"},
+    {"vpdpbusd", "avx512", "avx512vnni", kU8, kS8, "llvm.x86.avx512.vpdpbusd.512", false, true},
+    {"vpdpwssd", "avx512", "avx512vnni", kS16, kS16, "llvm.x86.avx512.vpdpwssd.512", false, true},
+    {"vdpbf16ps", "avx512", "avx512bf16", kBf16, kBf16, "llvm.x86.avx512bf16.dpbf16ps.512", false, true},
+    {"sdot", "neon", "dotprod", kS8, kS8, "llvm.aarch64.neon.sdot.v4i32.v16i8", false, true},
+    {"udot", "neon", "dotprod", kU8, kU8, "llvm.aarch64.neon.udot.v4i32.v16i8", false, true},
+    {"usdot", "neon", "i8mm", kU8, kS8, "llvm.aarch64.neon.usdot.v4i32.v16i8", false, true},
+};
+
+Expr expanded_dot(const Expr& expr) {
+  const DotInstruction& instruction = instruction_of(expr);
+  const auto product = [&](size_t pair, int position) {
+    return element_of(expr->args[pair], position, instruction.left) *
+           element_of(expr->args[pair + 1], position, instruction.right);
+  };
+  Expr total = structural_zero(instruction.sum());
+  for (int first = 0; first < instruction.steps(); first += 2) {
+    Expr part = structural_zero(instruction.sum());
+    for (size_t pair = 0; pair < expr->args.size(); pair += 2) {
+      const Expr two = product(pair, first) + product(pair, first + 1);
+      part = part + (instruction.sums_in_16_bits ? min(max(two, -32768.0), 32767.0) : two);
+    }
+    total = total + (instruction.sums_in_16_bits ? cast(cast(part, DType::kInt16), DType::kInt32) : part);
+  }
+  return total;
+}
+
+Expr expanded_quantize(const Expr& expr) {
+  constexpr double kBeyond = 1 << 17;  // no zero point brings it back into 16 bits
+  const Expr& x = expr->args[0];
+  const Expr near = select(less(-kBeyond, x), min(x, kBeyond), -kBeyond);
+  const Expr whole = conversion(rounded(near), DType::kInt32) + expr->args[1];
+  const auto end = [&](Reduction of) { return cast(identity_of(of, expr->dtype()), DType::kInt32); };
+  return cast(min(max(whole, end(Reduction::kMax)), end(Reduction::kMin)), expr->dtype());
+}
+
+}  // namespace
+
+std::span<const DotInstruction> dot_instructions() { return kDotInstructions; }
+
+Expr dot(const DotInstruction& instruction, const std::vector<Expr>& words) {
+  Node node{.op = Op::kDot, .type = instruction.sum(), .integer = &instruction - kDotInstructions};
+  for (size_t pair = 0; pair < words.size(); pair += 2) {
+    expect(words[pair]->type == DType::kWord && words.at(pair + 1)->type == DType::kWord,
+           "a dot product is of words");
+    if (!is_structural_zero(words[pair]) && !is_structural_zero(words[pair + 1]))
+      node.args.insert(node.args.end(), {words[pair], words[pair + 1]});
+  }
+  return node.args.empty() ? structural_zero(instruction.sum()) : seal(std::move(node));
+}
+
+const DotInstruction& instruction_of(const Expr& dot) { return kDotInstructions[dot->integer]; }
+
+Expr word_of(const std::vector<Expr>& elements, DType dtype) {
+  const int bits = 8 * size_of(dtype);
+  Expr word;
+  for (size_t i = 0; i < elements.size(); ++i) {
+    const Expr element = cast(elements[i], dtype);
+    const Expr low = dtype == DType::kBFloat16
+                         ? bitwise(Op::kShiftRight, bit_cast(element, DType::kWord), 16)
+                         : cast(cast(element, bits == 8 ? DType::kUInt8 : DType::kUInt16), DType::kWord);
+    word = i == 0 ? low : bitwise(Op::kBitOr, word, bitwise(Op::kShiftLeft, low, static_cast<int>(i) * bits));
+  }
+  return word;
+}
+
+Expr element_of(const Expr& word, int position, DType dtype) {
+  const Expr low = bitwise(Op::kShiftRight, word, position * 8 * size_of(dtype));
+  return dtype == DType::kBFloat16 ? bit_cast(bitwise(Op::kShiftLeft, low, 16), DType::kFloat32)
+                                   : cast(cast(low, dtype), DType::kInt32);
+}
+
+Expr expansion_of(const Expr& expr) {
+  return expr->op == Op::kDot ? expanded_dot(expr) : expanded_quantize(expr);
+}
+
+}  // namespace autotune

@@ -1,0 +1,46 @@
+// The instructions that multiply narrow elements and add up their products, as one table.
+//
+// All of them work on words (DType::kWord): a lane of 4 bytes meets another, and yields one sum. So a tile of
+// such sums is laid out as one of float32s is, and a new instruction is a row.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace autotune {
+
+struct DotInstruction {
+  std::string_view name;       // its mnemonic, which is also the name of the algorithm that uses it
+  std::string_view isa;        // as `isa_name_of` spells it
+  std::string_view feature;    // that it needs besides; empty if none
+  DType left = DType::kUInt8;  // of the elements
+  DType right = DType::kInt8;
+  std::string_view intrinsic;  // LLVM's, for a whole register
+  // It yields two sums of two products, each saturated to 16 bits. Those of all the pairs of words are added
+  // in 16 bits, and then widened. Whoever uses it must know that nothing overflows.
+  bool sums_in_16_bits = false;
+  bool accumulates = false;  // it also adds the result to a sum
+
+  int steps() const { return size_of(DType::kWord) / size_of(left); }  // of a reduction, in one word
+  DType sum() const { return is_float(left) ? DType::kFloat32 : DType::kInt32; }
+};
+
+std::span<const DotInstruction> dot_instructions();
+
+// The sum of the products of the elements of these words: a left one, its right one, and so on. The
+// instruction is a row of the table.
+Expr dot(const DotInstruction& instruction, const std::vector<Expr>& words);
+const DotInstruction& instruction_of(const Expr& dot);
+
+// As many elements of that type as fill a word, the first in the lowest bits. Each is cast to the type.
+Expr word_of(const std::vector<Expr>& elements, DType dtype);
+// The reverse, as an int32 or a float32.
+Expr element_of(const Expr& word, int position, DType dtype);
+
+// A kDot or a kQuantize in plain arithmetic. This is what they mean, and serves where no instruction does.
+Expr expansion_of(const Expr& expr);
+
+}  // namespace autotune
