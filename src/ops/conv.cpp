@@ -65,10 +65,6 @@ Dims ConvSpec::products() const {
 
 Compute compute_of(const ConvSpec& conv) {
   Compute compute;
-  const TensorId x = compute.add({"X", conv.input_shape(), Role::kInput, conv.dtype});
-  const Role role_of_weights = conv.constant_weights ? Role::kConstant : Role::kInput;
-  const TensorId w = compute.add({"W", conv.weight_shape(), role_of_weights, conv.dtype});
-
   const Axis n{"n", conv.batch};
   const Axis g{"g", conv.groups};
   const Axis oc{"oc", conv.out_channels / conv.groups};
@@ -78,12 +74,17 @@ Compute compute_of(const ConvSpec& conv) {
   const Expr in_channel = g.index() * ic.extent + ic.index();
   const Expr out_channel = g.index() * oc.extent + oc.index();
 
+  const Channel channel{out_channel, conv.out_channels};
+  const Role role_of_weights = conv.constant_weights ? Role::kConstant : Role::kInput;
+  const ProductOperands operands(compute, {"X", conv.input_shape(), Role::kInput, conv.dtype},
+                                 {"W", conv.weight_shape(), role_of_weights, conv.dtype}, conv.integers,
+                                 channel);
   const Source source = source_of(conv, outputs, taps);
-  const Expr input = compute.at(x, in_layout(conv.layout, n.index(), {in_channel}, source.position),
-                                structural_zero(), all_of(source.conditions));
+  const Expr input = operands.input(in_layout(conv.layout, n.index(), {in_channel}, source.position),
+                                    all_of(source.conditions));
   const Expr weight =
-      compute.at(w, in_layout(Layout::kChannelsFirst, conv.transposed ? in_channel : out_channel,
-                              {conv.transposed ? oc.index() : ic.index()}, indices_of(taps)));
+      operands.weight(in_layout(Layout::kChannelsFirst, conv.transposed ? in_channel : out_channel,
+                                {conv.transposed ? oc.index() : ic.index()}, indices_of(taps)));
   Stage stage{.spatial = in_layout(conv.layout, n, {g, oc}, outputs),
               .indices = in_layout(conv.layout, n.index(), {out_channel}, indices_of(outputs)),
               .reduce = taps,
@@ -94,7 +95,7 @@ Compute compute_of(const ConvSpec& conv) {
   }
   stage.reduce.push_back(ic);
   add_output_stage(compute, std::move(stage), conv.epilogue,
-                   {"Y", conv.output_shape(), Role::kOutput, conv.dtype}, {out_channel, conv.out_channels});
+                   {"Y", conv.output_shape(), Role::kOutput, operands.result_type()}, channel);
   return compute;
 }
 

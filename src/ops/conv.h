@@ -18,7 +18,8 @@ struct ConvSpec {
   // If not, a tap that has no input is just as ONNX has it: zero times the weight on padding, and absent in a
   // transposed convolution. That is slower, as the sum is then no plain contraction.
   bool finite_weights = true;
-  DType dtype = DType::kFloat32;
+  DType dtype = DType::kFloat32;  // of X
+  std::optional<IntegerOperands> integers;
   Epilogue epilogue;
 
   Dims output_size() const;
@@ -30,8 +31,8 @@ struct ConvSpec {
   Dims products() const;
 };
 
-// The tensors are X, W, the epilogue's operands and Y. The spatial axes are n, od/oh/ow, g and oc (within
-// its group), in the output's memory order; the reduce axes are kd/kh/kw and ic.
+// The tensors are X, W, their zero points, the epilogue's operands and Y. The spatial axes are n, od/oh/ow, g
+// and oc (within its group), in the output's memory order; the reduce axes are kd/kh/kw and ic.
 Compute compute_of(const ConvSpec& conv);
 
 }  // namespace autotune

@@ -40,23 +40,24 @@ Dims MatmulSpec::output_shape() const { return {volume(batch_axes(*this, &BatchD
 
 Compute compute_of(const MatmulSpec& matmul) {
   Compute compute;
-  const TensorId left = compute.add({"A", matmul.a_shape(), role_of(matmul.constant_a), matmul.dtype});
-  const TensorId right = compute.add({"B", matmul.b_shape(), role_of(matmul.constant_b), matmul.dtype});
-
   const std::vector<Axis> batch = batch_axes(matmul, &BatchDimension::extent);
   const Expr batch_of_a = position_in(batch_axes(matmul, &BatchDimension::in_a));
   const Expr batch_of_b = position_in(batch_axes(matmul, &BatchDimension::in_b));
   const Axis m{"m", matmul.m};
   const Axis n{"n", matmul.n};
   const Axis k{"k", matmul.k};
+  const Channel column{n.index(), n.extent};
+  const ProductOperands operands(compute, {"A", matmul.a_shape(), role_of(matmul.constant_a), matmul.dtype},
+                                 {"B", matmul.b_shape(), role_of(matmul.constant_b), matmul.dtype},
+                                 matmul.integers, column);
   Stage stage{.spatial = batch,
               .indices = {position_in(batch), m.index(), n.index()},
               .reduce = {k},
-              .body = compute.at(left, as_stored(matmul.transpose_a, batch_of_a, m.index(), k.index())) *
-                      compute.at(right, as_stored(matmul.transpose_b, batch_of_b, k.index(), n.index()))};
+              .body = operands.input(as_stored(matmul.transpose_a, batch_of_a, m.index(), k.index())) *
+                      operands.weight(as_stored(matmul.transpose_b, batch_of_b, k.index(), n.index()))};
   stage.spatial.insert(stage.spatial.end(), {m, n});
   add_output_stage(compute, std::move(stage), matmul.epilogue,
-                   {"C", matmul.output_shape(), Role::kOutput, matmul.dtype}, {n.index(), n.extent});
+                   {"C", matmul.output_shape(), Role::kOutput, operands.result_type()}, column);
   return compute;
 }
 

@@ -22,7 +22,8 @@ struct MatmulSpec {
   bool transpose_b = false;  // B is stored as [b,n,k]
   bool constant_a = false;
   bool constant_b = false;
-  DType dtype = DType::kFloat32;
+  DType dtype = DType::kFloat32;  // of A
+  std::optional<IntegerOperands> integers;
   Epilogue epilogue;
 
   // In these, a tensor's batch is one dimension.
@@ -31,8 +32,8 @@ struct MatmulSpec {
   Dims output_shape() const;
 };
 
-// The tensors are A, B, the epilogue's operands and C. The spatial axes are b (then b2, b3...), m and n; the
-// reduce axis is k.
+// The tensors are A, B, their zero points, the epilogue's operands and C. The spatial axes are b (then b2,
+// b3...), m and n; the reduce axis is k.
 Compute compute_of(const MatmulSpec& matmul);
 
 }  // namespace autotune

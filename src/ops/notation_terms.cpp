@@ -37,7 +37,7 @@ Expr compared(const Expr& a, std::string_view relation, const Expr& b, const Exp
   return relation == "==" ? select(equal(a, b), yes, no) : select(equal(a, b), no, yes);
 }
 
-bool is_activation(const EpilogueKind& kind) { return kind.operand == EpilogueOperand::kNone; }
+bool is_activation(const EpilogueKind& kind) { return kind.operands.empty(); }
 
 std::string function_hint(const std::string& name) {
   if (name == "sum" || name == "mean") return "a sum is a statement of its own, such as s[i] += x[i,j]";

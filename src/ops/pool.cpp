@@ -32,7 +32,7 @@ Compute compute_of(const PoolSpec& pool) {
   const std::vector<Axis> outputs = window_axes('o', output_sizes(pool.window));
   const std::vector<Axis> taps = window_axes('k', dims_of(along(pool.window, &Slide::kernel)));
   std::vector<Expr> position;
-  const DType dtype = arithmetic_type(pool.dtype);
+  const DType dtype = arithmetic_type(pool.result_type());
   Expr count = constant(1, dtype);
   for (size_t i = 0; i < pool.window.size(); ++i) {
     const Slide& slide = pool.window[i];
@@ -44,15 +44,17 @@ Compute compute_of(const PoolSpec& pool) {
   const bool averages = pool.kind == PoolKind::kAverage;
   const Reduction reduction = averages ? Reduction::kSum : Reduction::kMax;
   const std::vector<Axis> spatial = in_layout(pool.layout, n, {c}, outputs);
+  Expr element =
+      compute.at(x, in_layout(pool.layout, n.index(), {c.index()}, position), identity_of(reduction, dtype));
+  if (averages && is_byte(pool.dtype)) element = cast(element, DType::kInt32);
   Stage stage{.spatial = spatial,
               .indices = indices_of(spatial),
               .reduce = taps,
               .reduction = reduction,
-              .body = compute.at(x, in_layout(pool.layout, n.index(), {c.index()}, position),
-                                 identity_of(reduction, dtype)),
-              .tail = averages ? reduced(dtype) / count : reduced()};
+              .body = element,
+              .tail = averages ? cast(reduced(element->dtype()), dtype) / count : reduced()};
   add_output_stage(compute, std::move(stage), pool.epilogue,
-                   {"Y", pool.output_shape(), Role::kOutput, pool.dtype}, {c.index(), c.extent});
+                   {"Y", pool.output_shape(), Role::kOutput, pool.result_type()}, {c.index(), c.extent});
   return compute;
 }
 

@@ -18,6 +18,8 @@ struct PoolSpec {
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
 
+  // An average of bytes is a float32, from an exact sum.
+  DType result_type() const { return kind == PoolKind::kAverage && is_byte(dtype) ? DType::kFloat32 : dtype; }
   Dims input_shape() const;
   Dims output_shape() const;
 };

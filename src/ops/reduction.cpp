@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 
 #include "ir/traverse.h"
 #include "ops/power.h"
@@ -89,9 +90,10 @@ class Stages {
     return compute_.at(stage.output, stage.indices);
   }
 
-  Compute finish(const Stage& stage, const Epilogue& epilogue, const Channel& channel) {
-    add_output_stage(compute_, stage, epilogue, {"Y", extents_of(stage.spatial), Role::kOutput, dtype_},
-                     channel);
+  Compute finish(const Stage& stage, const Epilogue& epilogue, const Channel& channel,
+                 std::optional<DType> result = {}) {
+    add_output_stage(compute_, stage, epilogue,
+                     {"Y", extents_of(stage.spatial), Role::kOutput, result.value_or(dtype_)}, channel);
     return std::move(compute_);
   }
 
@@ -114,6 +116,11 @@ Stage log_sum_exp(Stages& stages, const Expr& x) {
   const Expr finite = select(less(call(Function::kAbs, total), kInfinity), total, 0.0);
   const Expr top = stages.temporary("max", stages.reduce(Reduction::kMax, x, finite));
   return stages.reduce(Reduction::kSum, call(Function::kExp, x - top), call(Function::kLog, total) + top);
+}
+
+Stage sum_of_bytes(const Stages& stages, bool is_mean) {
+  const Expr mean = cast(reduced(DType::kInt32), DType::kFloat32) / stages.count();
+  return stages.reduce(Reduction::kSum, cast(stages.x(), DType::kInt32), is_mean ? mean : reduced());
 }
 
 Stage last_stage(Stages& stages, ReduceKind kind) {
@@ -197,6 +204,11 @@ Stage unscaled(const Stages& stages, const Normalized& element) {
 
 }  // namespace
 
+DType ReduceSpec::result_type() const {
+  if (!widens_bytes || !is_byte(dtype)) return dtype;
+  return kind == ReduceKind::kSum ? DType::kInt32 : kind == ReduceKind::kMean ? DType::kFloat32 : dtype;
+}
+
 Compute compute_of(const ReduceSpec& reduce) {
   Dim channels = 1;
   for (size_t d = 0; d < reduce.shape.size(); ++d) {
@@ -204,7 +216,10 @@ Compute compute_of(const ReduceSpec& reduce) {
   }
   const View view = view_of(reduce.shape, reduce.axes);
   Stages stages(view, reduce.dtype);
-  return stages.finish(last_stage(stages, reduce.kind), reduce.epilogue, last_dimension(view.kept, channels));
+  const Stage last = reduce.result_type() == reduce.dtype
+                         ? last_stage(stages, reduce.kind)
+                         : sum_of_bytes(stages, reduce.kind == ReduceKind::kMean);
+  return stages.finish(last, reduce.epilogue, last_dimension(view.kept, channels), reduce.result_type());
 }
 
 Compute compute_of(const SoftmaxSpec& softmax) {

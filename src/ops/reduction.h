@@ -19,6 +19,9 @@ struct ReduceSpec {
   std::vector<int64_t> axes;  // the dimensions to reduce, counted from 0
   DType dtype = DType::kFloat32;
   Epilogue epilogue;
+  bool widens_bytes = false;  // a sum of 8-bit integers is then an int32, and their mean a float32
+
+  DType result_type() const;
 };
 
 // Here and in a layer norm, per-channel operands follow the last dimension.

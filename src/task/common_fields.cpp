@@ -10,27 +10,7 @@
 namespace autotune {
 namespace {
 
-constexpr size_t kMaxEpilogueSteps = 16;
 constexpr std::string_view kEach = "one number for each spatial axis";
-
-EpilogueStep read_step(Fields& fields) {
-  std::vector<std::string> names;
-  for (const EpilogueKind& kind : epilogue_kinds()) names.emplace_back(kind.name);
-  EpilogueStep step{&epilogue_kinds()[fields.choice("op", names)]};
-
-  std::vector<std::string> keys = {"op"};
-  for (const auto& parameter : step.kind->parameters) keys.emplace_back(parameter.name);
-  fields.allow_only(keys);
-  for (const auto& [name, fallback] : step.kind->parameters)
-    step.parameters.push_back(fields.number(name, fallback));
-  if (step.kind->name == "clip" && step.parameters[0] > step.parameters[1]) {
-    refuse_field("min", fmt::format("{} is above the max of {}", step.parameters[0], step.parameters[1]));
-  }
-  return step;
-}
-
-// A step that has only its name is spelled as that name.
-Json shortest_spelling(const Json& step) { return step.as_object().size() == 1 ? step.at("op") : step; }
 
 // Where the size is one number, the layout or another list gives the rank; failing those, it is an image.
 size_t read_rank(const Fields& fields) {
@@ -80,35 +60,17 @@ void check_transposed_slide(const Slide& slide, size_t axis) {
 
 }  // namespace
 
-DType read_dtype(Fields& fields) {
-  const std::vector<std::string> names = {"float32", "float16", "bfloat16"};
-  return *dtype_named(names[fields.choice("dtype", names, 0)]);
+DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types,
+                       DType fallback) {
+  std::vector<std::string> names;
+  for (const DType dtype : types) names.emplace_back(name_of(dtype));
+  return types[fields.choice(key, names, std::ranges::find(types, fallback) - types.begin())];
 }
 
-Epilogue read_epilogue(Fields& fields) {
-  const Json* given = fields.find("epilogue");
-  if (given != nullptr && !given->is_array()) {
-    refuse_field("epilogue", fmt::format("expected a list, found {}", given->kind()),
-                 R"(such as ["bias", "relu"])");
-  }
-  const Json::Array steps = given ? given->as_array() : Json::Array();
-  if (steps.size() > kMaxEpilogueSteps) {
-    refuse_field("epilogue", fmt::format("it has {} steps; the most is {}", steps.size(), kMaxEpilogueSteps));
-  }
-  Epilogue epilogue;
-  Json definition = Json::array();
-  Json essentials = Json::array();
-  for (const Json& step : steps) {
-    within(fmt::format("epilogue: step {}", epilogue.size() + 1), [&] {
-      const Json spelling = step.is_object() ? step : Json::object({{"op", step}});
-      Fields step_fields(spelling);
-      epilogue.push_back(read_step(step_fields));
-      definition.push_back(shortest_spelling(step_fields.definition()));
-      essentials.push_back(shortest_spelling(step_fields.essentials()));
-    });
-  }
-  fields.record("epilogue", definition, steps.empty() ? Json() : essentials);
-  return epilogue;
+DType read_dtype(Fields& fields, bool takes_bytes) {
+  std::vector<DType> types = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
+  if (takes_bytes) types.insert(types.end(), {DType::kUInt8, DType::kInt8});
+  return read_dtype_among(fields, "dtype", types, DType::kFloat32);
 }
 
 Dims read_size(Fields& fields) { return read_extents(fields, "size", read_rank(fields), kEach, 1); }
@@ -193,12 +155,6 @@ std::string steps_text(const Window& window) {
 
 std::string dtype_text(DType dtype) {
   return dtype == DType::kFloat32 ? "" : fmt::format(" {}", name_of(dtype));
-}
-
-std::string epilogue_text(const Epilogue& epilogue) {
-  std::string text;
-  for (const EpilogueStep& step : epilogue) text.append(" +").append(step.kind->name);
-  return text;
 }
 
 }  // namespace autotune

@@ -4,14 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "ops/epilogue.h"
 #include "ops/window.h"
 #include "task/extent_fields.h"
 
 namespace autotune {
 
-DType read_dtype(Fields& fields);
-Epilogue read_epilogue(Fields& fields);
+// `fallback` is one of the types.
+DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types, DType fallback);
+// A float, or else an 8-bit integer.
+DType read_dtype(Fields& fields, bool takes_bytes = false);
 
 enum class WindowUse : uint8_t { kConvolution, kTransposed, kPool };
 
@@ -40,7 +41,5 @@ std::string unless_ones(std::string_view word, const std::vector<int64_t>& value
 std::string steps_text(const Window& window);
 // " float16", or nothing for float32.
 std::string dtype_text(DType dtype);
-// " +bias +relu"
-std::string epilogue_text(const Epilogue& epilogue);
 
 }  // namespace autotune

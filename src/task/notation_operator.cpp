@@ -9,6 +9,7 @@
 #include "support/text.h"
 #include "task/common_fields.h"
 #include "task/declared_sizes.h"
+#include "task/epilogue_fields.h"
 
 namespace autotune {
 namespace {
@@ -107,7 +108,7 @@ Task read_compute(Fields& fields) {
   const std::vector<std::string> constants = strings_from("constants", given ? *given : Json::array());
   spec.constants.insert(constants.begin(), constants.end());
   spec.dtype = read_dtype(fields);
-  spec.epilogue = read_epilogue(fields);
+  spec.epilogue = read_epilogue(fields, spec.dtype, spec.dtype);
 
   Notation notation = within("expression", [&] { return compile_notation(spec); });
   const std::vector<std::string> tensors(notation.tensors.begin(), notation.tensors.end());

@@ -7,6 +7,8 @@
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "task/common_fields.h"
+#include "task/epilogue_fields.h"
+#include "task/integer_fields.h"
 #include "task/kernel_operators.h"
 #include "task/notation_operator.h"
 #include "task/reducing_operators.h"
@@ -33,6 +35,13 @@ void check_size(const Fields& fields, const ConvSpec& conv) {
   refuse_overflow(fields, {conv.input_shape(), conv.weight_shape(), conv.output_shape(), reach}, loops);
 }
 
+template <typename Spec>
+void read_types_and_epilogue(Fields& fields, Spec& product) {
+  product.dtype = read_dtype(fields, /*takes_bytes=*/true);
+  product.integers = read_integer_operands(fields, product.dtype);
+  product.epilogue = read_epilogue(fields, product.dtype, product.integers ? DType::kInt32 : product.dtype);
+}
+
 Task read_convolution(Fields& fields, bool transposed) {
   ConvSpec conv{.transposed = transposed};
   conv.batch = read_extent(fields, "batch", 1);
@@ -42,8 +51,7 @@ Task read_convolution(Fields& fields, bool transposed) {
   conv.groups = fields.integer("groups", 1, 1);
   conv.layout = read_layout(fields, conv.window.size());
   conv.constant_weights = fields.flag("constant_weights", true);
-  conv.dtype = read_dtype(fields);
-  conv.epilogue = read_epilogue(fields);
+  read_types_and_epilogue(fields, conv);
   check_groups(conv);
   check_size(fields, conv);
 
@@ -53,8 +61,8 @@ Task read_convolution(Fields& fields, bool transposed) {
                               shape_text(along(conv.window, &Slide::kernel))),
           .summary =
               fmt::format("{} {} * {}", op, shape_text(conv.input_shape()), shape_text(conv.weight_shape())) +
-              steps_text(conv.window) + unless_ones("groups", {conv.groups}) + dtype_text(conv.dtype) +
-              epilogue_text(conv.epilogue),
+              steps_text(conv.window) + unless_ones("groups", {conv.groups}) +
+              operands_text(conv.dtype, conv.integers) + epilogue_text(conv.epilogue),
           .operations = {{{2, conv.products()}}},
           .compute = compute_of(conv)};
 }
@@ -143,32 +151,32 @@ Task read_matmul(Fields& fields) {
   matmul.transpose_b = fields.flag("transpose_b");
   matmul.constant_a = fields.flag("constant_a");
   matmul.constant_b = fields.flag("constant_b");
-  matmul.dtype = read_dtype(fields);
-  matmul.epilogue = read_epilogue(fields);
+  read_types_and_epilogue(fields, matmul);
   const Dims loops = {matmul.output_shape().front(), matmul.m, matmul.n, matmul.k};
   refuse_overflow(fields, {matmul.a_shape(), matmul.b_shape(), matmul.output_shape()}, loops);
 
-  return {.name = "matmul_" + matrix_text(loops, false),
-          .summary = fmt::format("matmul {} * {}{}{}", matrix_text(matmul.a_shape(), matmul.transpose_a),
-                                 matrix_text(matmul.b_shape(), matmul.transpose_b), dtype_text(matmul.dtype),
-                                 epilogue_text(matmul.epilogue)),
-          .operations = {{{2, loops}}},
-          .compute = compute_of(matmul)};
+  return {
+      .name = "matmul_" + matrix_text(loops, false),
+      .summary = fmt::format("matmul {} * {}{}{}", matrix_text(matmul.a_shape(), matmul.transpose_a),
+                             matrix_text(matmul.b_shape(), matmul.transpose_b),
+                             operands_text(matmul.dtype, matmul.integers), epilogue_text(matmul.epilogue)),
+      .operations = {{{2, loops}}},
+      .compute = compute_of(matmul)};
 }
 
 std::vector<Operator> all_operators() {
   std::vector<Operator> table = {
       {"conv",
-       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "groups",
-        "layout", "constant_weights"},
+       with_integer_keys({"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation",
+                          "pad", "groups", "layout", "constant_weights"}),
        read_conv},
       {"conv_transpose",
-       {"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation", "pad", "output_pad",
-        "groups", "layout", "constant_weights"},
+       with_integer_keys({"batch", "in_channels", "out_channels", "size", "kernel", "stride", "dilation",
+                          "pad", "output_pad", "groups", "layout", "constant_weights"}),
        read_conv_transpose},
       {"matmul",
-       {"batch", "batch_a", "batch_b", "m", "n", "k", "transpose_a", "transpose_b", "constant_a",
-        "constant_b"},
+       with_integer_keys({"batch", "batch_a", "batch_b", "m", "n", "k", "transpose_a", "transpose_b",
+                          "constant_a", "constant_b"}),
        read_matmul},
   };
   for (Operator& op : reducing_operators()) table.push_back(std::move(op));

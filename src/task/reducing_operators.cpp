@@ -9,12 +9,14 @@
 #include "ops/reduction.h"
 #include "support/arithmetic.h"
 #include "task/common_fields.h"
+#include "task/epilogue_fields.h"
 
 namespace autotune {
 namespace {
 
 // Each window that starts on padding is looked at.
 constexpr int64_t kMaxPoolPad = 1 << 16;
+constexpr int64_t kMaxSummedBytes = 1 << 23;
 constexpr double kDefaultEpsilon = 1e-5;
 
 const std::string& op_of(const Fields& fields) { return fields.definition().at("op").as_string(); }
@@ -33,7 +35,26 @@ Task task_of(const Spec& spec, std::string_view title, const Dims& shape, const 
 template <typename Spec>
 void read_dtype_and_epilogue(Fields& fields, Spec& spec) {
   spec.dtype = read_dtype(fields);
-  spec.epilogue = read_epilogue(fields);
+  spec.epilogue = read_epilogue(fields, spec.dtype, spec.dtype);
+}
+
+// For an operator that takes 8-bit integers too. `terms` are the extents that it reduces.
+template <typename Spec>
+void read_dtype_and_epilogue(Fields& fields, Spec& spec, const Dims& terms) {
+  spec.dtype = read_dtype(fields, /*takes_bytes=*/true);
+  if (spec.result_type() != spec.dtype && product(terms) > kMaxSummedBytes) {
+    refuse_field(
+        "dtype",
+        fmt::format("a sum of {} bytes may overflow; the most is {}", shape_text(terms), kMaxSummedBytes),
+        "reduce fewer elements, or floats");
+  }
+  spec.epilogue = read_epilogue(fields, spec.dtype, spec.result_type());
+}
+
+Dims reduced_extents(const ReduceSpec& reduce) {
+  Dims extents;
+  for (const int64_t axis : reduce.axes) extents.push_back(reduce.shape[axis]);
+  return extents;
 }
 
 double read_non_negative(Fields& fields, std::string_view key, double fallback) {
@@ -135,11 +156,15 @@ Task read_pool(Fields& fields) {
   pool.window = read_window(fields, WindowUse::kPool);
   if (kKind == PoolKind::kAverage) pool.count_include_pad = fields.flag("count_include_pad");
   pool.layout = read_layout(fields, pool.window.size());
-  read_dtype_and_epilogue(fields, pool);
+  const std::vector<int64_t> kernel = along(pool.window, &Slide::kernel);
+  read_dtype_and_epilogue(fields, pool, dims_of(kernel));
+  if (pool.count_include_pad && is_byte(pool.dtype)) {
+    refuse_field("count_include_pad", "the padding of 8-bit integers holds a zero point, which a pool lacks",
+                 "leave it out, or pool floats");
+  }
   for (size_t i = 0; i < pool.window.size() && !pool.count_include_pad; ++i) {
     refuse_empty_windows(pool.window[i], i);
   }
-  const std::vector<int64_t> kernel = along(pool.window, &Slide::kernel);
   Dims loops = pool.output_shape();
   loops.insert(loops.end(), kernel.begin(), kernel.end());
   refuse_overflow(fields, {pool.output_shape(), reach_of(pool.window, pool.batch, pool.channels)}, loops);
@@ -158,8 +183,9 @@ Task read_global_pool(Fields& fields) {
   const Image image = read_image(fields);
   ReduceSpec reduce{.kind = kKind,
                     .shape = image.shape(),
-                    .axes = consecutive(image.layout == Layout::kChannelsFirst ? 2 : 1, image.size.size())};
-  read_dtype_and_epilogue(fields, reduce);
+                    .axes = consecutive(image.layout == Layout::kChannelsFirst ? 2 : 1, image.size.size()),
+                    .widens_bytes = true};
+  read_dtype_and_epilogue(fields, reduce, image.size);
   return task_of(reduce, op_of(fields), reduce.shape, "", 1);
 }
 
@@ -169,9 +195,13 @@ Task read_reduce(Fields& fields) {
                                           "sum_square", "l1",   "l2",  "log_sum", "log_sum_exp"};
   constexpr double kFlopsPerElement[] = {1, 1, 1, 1, 1, 2, 2, 2, 1, 4};
   const size_t kind = fields.choice("kind", kinds);
-  ReduceSpec reduce{.kind = static_cast<ReduceKind>(kind), .shape = read_shape(fields)};
+  ReduceSpec reduce{.kind = static_cast<ReduceKind>(kind), .shape = read_shape(fields), .widens_bytes = true};
   reduce.axes = read_axes(fields, std::ssize(reduce.shape));
-  read_dtype_and_epilogue(fields, reduce);
+  read_dtype_and_epilogue(fields, reduce, reduced_extents(reduce));
+  if (is_byte(reduce.dtype) && reduce.kind > ReduceKind::kMin) {
+    refuse_field("kind", fmt::format("there is no {} of {}", kinds[kind], name_of(reduce.dtype)),
+                 "8-bit integers have a sum, a mean, a max and a min");
+  }
   return task_of(reduce, "reduce_" + kinds[kind], reduce.shape, " axes " + Json(reduce.axes).dump(),
                  kFlopsPerElement[kind]);
 }
