@@ -146,6 +146,13 @@ inline SizeValues random_sizes(Random& random, const Json& spelling) {
   return sizes;
 }
 
+// A task drops the sizes that its spelling declares and it does not need. This puts them back.
+inline SizeValues all_declared(const Json& spelling, SizeValues sizes) {
+  for (const auto& [name, range] : spelling.at("dims").as_object())
+    sizes.emplace(name, range.at("to").as_int());
+  return sizes;
+}
+
 // The spelling with numbers in place of its formulas. Some may be 0, so it suits only the naive loops.
 inline Json definition_at(const Json& spelling, const SizeValues& sizes) {
   Json definition = spelling;

@@ -40,10 +40,7 @@ class RangedCase {
         calls_(sizes_to_try(sizes_of(task_.compute), random)) {
     for (const SizeValues& sizes : calls_) {
       const Compute compute = at_sizes(task_.compute, sizes);
-      // The task has dropped the sizes that it declares and does not need.
-      SizeValues declared = sizes;
-      for (const auto& [name, range] : spelling.at("dims").as_object())
-        declared.emplace(name, range.at("to").as_int());
+      const SizeValues declared = all_declared(spelling, sizes);
       expected_.emplace_back(compute, naive_result_at(spelling, declared, compute, test_arguments(compute)));
     }
   }

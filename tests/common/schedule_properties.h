@@ -12,6 +12,19 @@
 
 namespace autotune::schedule_properties {
 
+// With `wanted` in place of what was drawn.
+inline Point draw_with(const Space& space, Random& random, const Json& wanted) {
+  Point point = *space.draw(random);
+  for (size_t k = 0; k < point.size(); ++k) {
+    const std::vector<Json>& values = space.knobs()[k].values;
+    if (const Json* value = wanted.find(space.knobs()[k].name)) {
+      point[k] = static_cast<int32_t>(std::ranges::find(values, *value) - values.begin());
+      REQUIRE(point[k] < std::ssize(values));
+    }
+  }
+  return *space.normalize(point);
+}
+
 // `examine` gets the output of the default config, and of some random ones.
 inline void for_configs(Device& device, const Target& target, const Compute& compute,
                         const TensorValues& arguments, Random& random, int draws,

@@ -13,18 +13,7 @@
 namespace autotune {
 namespace {
 
-// With `wanted` in place of what was drawn.
-Point draw_with(const Space& space, Random& random, const Json& wanted) {
-  Point point = *space.draw(random);
-  for (size_t k = 0; k < point.size(); ++k) {
-    const std::vector<Json>& values = space.knobs()[k].values;
-    if (const Json* value = wanted.find(space.knobs()[k].name)) {
-      point[k] = static_cast<int32_t>(std::ranges::find(values, *value) - values.begin());
-      REQUIRE(point[k] < std::ssize(values));
-    }
-  }
-  return *space.normalize(point);
-}
+using schedule_properties::draw_with;
 
 void check_kernels(const Json& spelling, const Target& target, Random& random, int draws,
                    const Json& wanted = {}) {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/naive.h"
+#include "common/random_integer_tasks.h"
 #include "common/random_tasks.h"
 #include "ops/epilogue.h"
 #include "task/task.h"
@@ -105,6 +106,7 @@ TEST_CASE("random tasks agree with the naive implementation") {
 TEST_CASE("every epilogue agrees with the naive implementation, far from zero too") {
   const std::vector<float> values = {-80, -20, -6.5, -3, -2.5, -1, -0.125, 0, 0.125, 1, 2.5, 3, 6.5, 20, 80};
   for (const EpilogueKind& kind : epilogue_kinds()) {
+    if (kind.quantizes || kind.dequantizes) continue;  // integers_test.cpp has those
     const Task task = make_task(Json::object({{"op", "matmul"},
                                               {"m", 1},
                                               {"n", values.size()},
@@ -121,7 +123,7 @@ TEST_CASE("random tasks use every epilogue") {
   Random random(2);
   std::set<std::string> used;
   for (int i = 0; i < 1000; ++i) {
-    const Json task = random_task(random);
+    const Json task = i % 10 == 0 ? random_integer_task(random) : random_task(random);
     for (const Json& step : task.at("epilogue").as_array())
       used.insert((step.is_object() ? step.at("op") : step).as_string());
   }

@@ -1,0 +1,112 @@
+// Integer tasks compute what they should, in the form that the scheduler knows, and refuse what they cannot.
+#include <doctest/doctest.h>
+
+#include <string>
+#include <vector>
+
+#include "common/integer_agreement.h"
+#include "ir/contraction.h"
+#include "support/error.h"
+#include "task/task.h"
+
+namespace autotune {
+namespace {
+
+constexpr std::string_view kByteProduct = R"("op": "matmul", "m": 1, "n": 2, "k": 2, "dtype": "uint8")";
+
+Task task_with(std::string_view fields, std::string_view more = {}) {
+  return make_task(Json::parse(fmt::format("{{{}{}{}}}", fields, more.empty() ? "" : ", ", more)));
+}
+
+// Each list of numbers takes the type of its tensor.
+std::vector<float> output_for(const Task& task, const std::vector<std::vector<float>>& numbers) {
+  TensorValues values(task.compute.tensors.size());
+  for (size_t i = 0; i < numbers.size(); ++i)
+    values[i] = Elements::of(task.compute.tensors[i].dtype, numbers[i]);
+  return evaluate_reference(task.compute, values, 1).back().floats();
+}
+
+std::string typed_tensors(const Task& task) {
+  std::string text;
+  for (const Tensor& tensor : task.compute.tensors)
+    text += fmt::format("{}{}:{}", text.empty() ? "" : " ", tensor.name, name_of(tensor.dtype));
+  return text;
+}
+
+TEST_CASE("integer tasks worked out by hand") {
+  using Numbers = std::vector<float>;
+  CHECK(output_for(task_with(kByteProduct), {{255, 255}, {127, -128, 127, -128}}) == Numbers{64770, -65280});
+  // The sums are 5 and 7, whose halves are ties.
+  CHECK(output_for(task_with(kByteProduct, R"("epilogue": ["bias", "requantize"])"),
+                   {{1, 1}, {1, 2, 3, 4}, {1, 1}, {0.5, 0.5}, {3}}) == Numbers{5, 7});
+  CHECK(output_for(task_with(kByteProduct, R"("epilogue": ["requantize"])"),
+                   {{255, 255}, {127, -128, 127, -128}, {1, 1}, {9}}) == Numbers{255, 0});
+  // Padding holds the zero point.
+  CHECK(output_for(
+            task_with(
+                R"("op": "conv", "in_channels": 1, "out_channels": 1, "size": [2], "kernel": 2, "pad": 1)",
+                R"("dtype": "int8", "zero_point": true, "weight_zero_point": true)"),
+            {{11, 12}, {2, 101}, {10}, {1}}) == Numbers{100, 201, 2});
+  CHECK(output_for(task_with(R"("op": "global_avg_pool", "channels": 1, "size": [2], "dtype": "uint8")",
+                             R"("epilogue": ["dequantize", "quantize"])"),
+                   {{255, 252}, {2}, {250}, {0.5}, {1}}) == Numbers{15});
+}
+
+TEST_CASE("random integer tasks give the naive loops' bits, and their products are in the scheduler's form") {
+  Random random(1);
+  for (int i = 0; i < 150; ++i) {
+    const Task task = make_task(random_integer_task(random));
+    INFO(task.definition.dump());
+    const IntegerCase expected(task.definition, task.compute, random.next());
+    CHECK(expected.first_difference(evaluate_reference(task.compute, expected.arguments(), 1).back()) == "");
+    CHECK(make_task(task.definition).key == task.key);
+    // A tap that only ever meets padding leaves no product.
+    if (task.definition.find("weight_dtype") != nullptr && !is_number(task.compute.stages[0].body, 0))
+      CHECK(integer_factors(task.compute.stages[0]).has_value());
+  }
+}
+
+TEST_CASE("an integer task's tensors have their order and types") {
+  CHECK(typed_tensors(task_with(kByteProduct)) == "A:uint8 B:int8 C:int32");
+  CHECK(typed_tensors(task_with(
+            kByteProduct,
+            R"("zero_point": true, "weight_zero_point": true, "epilogue": ["bias", "scale", "bias"])")) ==
+        "A:uint8 B:int8 A_zero:uint8 B_zero:int8 bias:int32 scale:float32 bias2:float32 C:float32");
+  CHECK(typed_tensors(task_with(R"("op": "softmax", "shape": [4], "dtype": "float16")",
+                                R"("epilogue": [{"op": "quantize", "dtype": "int8"}, "dequantize"])")) ==
+        "X:float16 max:float32 exponential:float32 reciprocal:float32 quantize_scale:float32 "
+        "quantize_zero:int8 "
+        "dequantize_scale:float32 dequantize_zero:int8 Y:float16");
+}
+
+TEST_CASE("the fields of an integer task are in its key, but not at their defaults") {
+  const std::string plain = task_with(kByteProduct, R"("epilogue": ["requantize"])").key;
+  CHECK(task_with(kByteProduct, R"("weight_dtype": "int8", "zero_point": false, "weight_range": [-128, 127],
+                                   "epilogue": [{"op": "requantize", "dtype": "uint8"}])")
+            .key == plain);
+  for (const std::string field : {R"("weight_dtype": "uint8")", R"("zero_point": true)",
+                                  R"("weight_zero_point": true)", R"("weight_range": [-64, 64])"})
+    CHECK(task_with(kByteProduct, field + R"(, "epilogue": ["requantize"])").key != plain);
+}
+
+TEST_CASE("a mistake in an integer task names its field") {
+  const auto check = [](std::string_view fields, std::string_view more, const char* message) {
+    CHECK_THROWS_WITH_AS(task_with(fields, more), message, InputError);
+  };
+  check(R"("op": "matmul", "m": 1, "n": 1, "k": 1)", R"("zero_point": true)",
+        "zero_point: it is for integer tasks, and this one is float32");
+  check(kByteProduct, R"("weight_range": [0, 255])", "weight_range: int8 holds only -128 to 127");
+  check(kByteProduct, R"("weight_range": [1, 0])", "weight_range: 1 is above 0");
+  check(kByteProduct, R"("weight_range": 64)", "weight_range: expected a list of two whole numbers");
+  check(kByteProduct, R"("epilogue": ["add_quantized"])",
+        "epilogue: step 1: op: add_quantized takes a quantised value, but the value here is int32");
+  check(kByteProduct, R"("epilogue": ["scale", "dequantize"])",
+        "epilogue: step 2: op: dequantize takes a quantised value, but the value here is float32");
+  check(R"("op": "reduce", "shape": [4], "dtype": "int8")", R"("kind": "l2")",
+        "kind: there is no l2 of int8");
+  check(R"("op": "reduce", "shape": [4096, 4096], "dtype": "uint8")", R"("kind": "mean")",
+        "dtype: a sum of 4096x4096 bytes may overflow; the most is 8388608");
+}
+
+}  // namespace
+}  // namespace autotune
