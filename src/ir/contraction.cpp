@@ -7,8 +7,9 @@
 namespace autotune {
 
 bool is_contraction(const std::vector<Axis>& reduce, Reduction reduction, const Expr& body) {
-  return !reduce.empty() && reduction == Reduction::kSum && body->op == Op::kMul &&
-         body->args[0]->op == Op::kLoad && body->args[1]->op == Op::kLoad;
+  const bool multiplies = body->op == Op::kMul || (body->op == Op::kDot && body->args.size() == 2);
+  return !reduce.empty() && reduction == Reduction::kSum && multiplies && body->args[0]->op == Op::kLoad &&
+         body->args[1]->op == Op::kLoad;
 }
 
 bool multiplies_float32(const Compute& compute, const Stage& stage) {

@@ -306,8 +306,9 @@ Expr cast(const Expr& value, DType dtype) {
   }
   if (value->type == dtype) return value;
   if (dtype == DType::kBool) return logical_not(equal(value, 0));
-  return is_float(value->dtype()) && is_integer(dtype) ? float_to_integer(value, dtype)
-                                                       : conversion(value, dtype);
+  // Whoever makes a table of integers knows that they fit.
+  const bool may_not_fit = is_float(value->dtype()) && is_integer(dtype) && value->op != Op::kTable;
+  return may_not_fit ? float_to_integer(value, dtype) : conversion(value, dtype);
 }
 
 Expr rounded(const Expr& x) {

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <iterator>
 
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
+#include "schedule/dot_instructions.h"
+#include "schedule/words.h"
 
 namespace autotune {
 namespace {
@@ -41,6 +44,26 @@ Algorithm verified(Algorithm algorithm) {
   return algorithm;
 }
 
+std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& target) {
+  std::vector<Algorithm> algorithms;
+  const std::vector<const DotInstruction*> instructions = dot_instructions_of(target);
+  for (const DotInstruction* instruction : instructions) {
+    const auto is_better = [&](const DotInstruction* other) {
+      return other->left == instruction->left && other->right == instruction->right && other->accumulates;
+    };
+    if (!instruction->accumulates && std::ranges::any_of(instructions, is_better)) continue;
+    if (const std::optional<Compute> words = in_words(compute, *instruction))
+      algorithms.push_back(verified({std::string(instruction->name), split_phases(*words).value_or(*words)}));
+    if (instruction->left != DType::kInt16) continue;
+    for (const int outputs : {2, 4}) {
+      const std::optional<Compute> transformed = integer_winograd(compute, outputs);
+      if (const auto words = transformed ? in_words(*transformed, *instruction) : std::nullopt)
+        algorithms.push_back(verified({"winograd" + std::to_string(outputs), *words}));
+    }
+  }
+  return algorithms;
+}
+
 }  // namespace
 
 Algorithm plain_algorithm(const Compute& written) {
@@ -50,10 +73,14 @@ Algorithm plain_algorithm(const Compute& written) {
   return verified(phased ? Algorithm{"phases", std::move(*phased)} : Algorithm{"direct", std::move(compute)});
 }
 
-std::vector<Algorithm> algorithms_for(const Compute& written, [[maybe_unused]] const Target& target) {
+std::vector<Algorithm> algorithms_for(const Compute& written, const Target& target) {
   std::vector<Algorithm> algorithms = {plain_algorithm(written)};
   algorithms[0].compute = widen_operands(std::move(algorithms[0].compute));
   const Compute compute = inline_stages(written);
+  std::vector<Algorithm> with_dots = dot_algorithms(compute, target);
+  // Plain products of integers are several times slower than the worst of these.
+  if (!with_dots.empty() && compute.math == Math::kFloat32) return with_dots;
+  std::ranges::move(with_dots, std::back_inserter(algorithms));
   if (algorithms[0].name == "phases") {
     if (std::optional<Compute> permuted = split_phases_with_channels_last(compute))
       algorithms.push_back(verified({"phases_permuted", std::move(*permuted)}));

@@ -24,7 +24,7 @@ struct Algorithm {
 // It makes the same products and sums as the original. A GPU has no other, as it has no guard.
 Algorithm plain_algorithm(const Compute& written);
 
-// Those of a CPU, the plain one first.
+// Those of a CPU. The first is exact.
 std::vector<Algorithm> algorithms_for(const Compute& written, const Target& target);
 
 // Merges the stages that need not be apart, and moves what depends on constants alone out of the call.
@@ -49,6 +49,8 @@ std::optional<Compute> split_phases_with_channels_last(const Compute& compute);
 
 // Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.
 std::optional<Compute> winograd(const Compute& compute, int outputs);
+// The same for integers, with products of int16s. It is exact, and there only if no data can overflow it.
+std::optional<Compute> integer_winograd(const Compute& compute, int outputs);
 
 // The dimension to move last so that `axis` runs along memory, unless it does already.
 std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis);

@@ -45,10 +45,19 @@ const Convolution::Window* window_along(const Convolution& convolution, const Ax
 }  // namespace
 
 std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage) {
-  if (!stage.is_contraction() || stage.dtype() != DType::kFloat32) return std::nullopt;
+  Convolution found;
+  if (const auto factors = integer_factors(stage)) {
+    found = {(*factors)[0].load, (*factors)[1].load, (*factors)[0].zero, (*factors)[1].zero};
+  } else if (stage.is_contraction() && stage.dtype() == DType::kFloat32) {
+    found = {stage.body->args[0], stage.body->args[1]};
+  } else {
+    return std::nullopt;
+  }
   const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
-  Convolution found{stage.body->args[0], stage.body->args[1]};
-  if (is_constant(found.image)) std::swap(found.image, found.weights);
+  if (is_constant(found.image)) {
+    std::swap(found.image, found.weights);
+    std::swap(found.image_zero, found.weights_zero);
+  }
   if (is_constant(found.image) || !is_constant(found.weights) || !is_number(found.image->fill(), 0))
     return std::nullopt;
   ContractionAxes axes = contraction_axes(stage.spatial, found.image, found.weights);

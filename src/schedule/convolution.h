@@ -1,5 +1,5 @@
-// The stages that Winograd's algorithms serve: a float32 contraction of an image with constant weights,
-// along one or two windows of three taps that slide by one.
+// The stages that Winograd's algorithms serve: a contraction of an image with constant weights,
+// in float32 or in integers, along one or two windows of three taps that slide by one.
 #pragma once
 
 #include <optional>
@@ -23,6 +23,8 @@ struct Convolution {
 
   Expr image;
   Expr weights;
+  Expr image_zero;  // these two of integers only, as in IntegerFactor
+  Expr weights_zero;
   std::vector<Window> windows;
   std::vector<Axis> positions;  // the image's alone, with the windows'
   std::vector<Axis> groups;

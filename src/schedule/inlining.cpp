@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "schedule/algorithms.h"
-#include "schedule/convolution.h"
 
 namespace autotune {
 namespace {
@@ -91,15 +90,17 @@ Expr forwarded(const Expr& reader, const Expr& read, const Expr& value, DType st
 
 Expr stored_value(const Stage& stage) { return apply_tail(stage.tail, reduced(stage.dtype())); }
 
+void hoist_if_constant(Compute& compute, const Stage& stage) {
+  const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
+  Role& role = compute.tensors[stage.output].role;
+  const bool varies = stage.body->is_open || stage.tail->is_open || !are_fixed(extents_of(stage.spatial)) ||
+                      !are_fixed(extents_of(stage.reduce));
+  if (role == Role::kTemporary && !varies && std::ranges::all_of(stage.loads(), is_constant))
+    role = Role::kDerived;
+}
+
 Compute inline_stages(Compute compute) {
-  for (const Stage& stage : compute.stages) {
-    const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
-    Role& role = compute.tensors[stage.output].role;
-    const bool varies = stage.body->is_open || stage.tail->is_open ||
-                        !are_fixed(extents_of(chain({stage.spatial, stage.reduce})));
-    if (role == Role::kTemporary && !varies && std::ranges::all_of(stage.loads(), is_constant))
-      role = Role::kDerived;
-  }
+  for (const Stage& stage : compute.stages) hoist_if_constant(compute, stage);
   for (size_t s = 0; s < compute.stages.size();) {
     const Stage& stage = compute.stages[s];
     const std::optional<Reader> reader = only_reader(compute, stage.output);

@@ -27,6 +27,9 @@ class OneToOne {
 // element of type `stored` would have done.
 Expr forwarded(const Expr& reader, const Expr& read, const Expr& value, DType stored);
 
+// Makes a temporary derived if its stage reads only constants and mentions no size.
+void hoist_if_constant(Compute& compute, const Stage& stage);
+
 // What a stage stores, in terms of its reduction's result.
 Expr stored_value(const Stage& stage);
 

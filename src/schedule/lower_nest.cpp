@@ -28,6 +28,7 @@ void split_axes(NestLowering& l) {
   }
   l.recipe = {.name = l.nest.name,
               .reduction = l.nest.reduction,
+              .start = l.nest.identity(),
               .body = substitute(l.nest.body, l.split),
               .tail = substitute(l.nest.tail, l.split),
               .destination = substitute(l.nest.destination, l.split)};
@@ -84,6 +85,32 @@ void drop_ensured_guards(NestLowering& l) {
   });
 }
 
+// Integers may be added in any order, so a sum starts from the terms that its tail would add, such as a bias.
+// The rows of a tile then share that work.
+void start_from_bias(NestLowering& l) {
+  TileRecipe& recipe = l.recipe;
+  if (recipe.reduction != Reduction::kSum || l.nest.dtype() != DType::kInt32 || recipe.loops.empty() ||
+      recipe.across_lanes || recipe.transposed)
+    return;
+  const Expr sum = reduced(DType::kInt32);
+  for (bool has_moved = true; has_moved;) {
+    has_moved = false;
+    for (const Op op : {Op::kAdd, Op::kSub}) {
+      for (const Expr& part : parts_of(recipe.tail, op)) {
+        const Expr& term = part->args[1];
+        if (has_moved || part->args[0] != sum || depends_on(term, sum->name) || depends_on(term, recipe.row))
+          continue;
+        const Expr mark = value_variable("$started", DType::kInt32);
+        const Expr tail = rewrite(recipe.tail, op, [&](const Expr& e) { return e == part ? mark : e; });
+        if (depends_on(tail, sum->name) || !parts_of(term, Op::kNonNegative).empty()) continue;
+        recipe.tail = substitute(tail, {{mark->name, sum}});
+        recipe.start = with_args(part, {recipe.start, term});
+        has_moved = true;
+      }
+    }
+  }
+}
+
 void block_long_sum(NestLowering& l) {
   int64_t terms = volume(l.nest.reduce).most();
   if (const std::optional<Axis>& axis = l.recipe.across_lanes)
@@ -126,6 +153,7 @@ constexpr Pass kPasses[] = {
     {"mask-missing-taps", mask_missing_taps},  // these two before packing, which hides an operand's guard
     {"pack-operands", pack_operands},
     {"drop-ensured-guards", drop_ensured_guards},  // after it, since a copy covers the skipped taps too
+    {"start-from-bias", start_from_bias},
     {"block-long-sum", block_long_sum},
     {"carry-between-blocks", carry_between_blocks},  // last: a long sum has more to carry
     {"prefetch-result", prefetch_streamed_result},
@@ -140,7 +168,7 @@ std::vector<std::string> variables_of(const NestLowering& l) {
 }
 
 std::vector<Expr> expressions_of(const TileRecipe& recipe) {
-  std::vector<Expr> exprs = {recipe.body, recipe.tail, recipe.destination};
+  std::vector<Expr> exprs = {recipe.start, recipe.body, recipe.tail, recipe.destination};
   for (const ReduceLoop& loop : recipe.loops) exprs.insert(exprs.end(), {loop.begin, loop.end});
   if (recipe.carry) exprs.push_back(recipe.carry->offset);
   if (recipe.lookahead) exprs.push_back(recipe.lookahead->offset);

@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "ir/dot.h"
 #include "ir/sizes.h"
 #include "ir/traverse.h"
+#include "support/arithmetic.h"
 
 namespace autotune {
 namespace {
@@ -35,7 +37,7 @@ int64_t stride_of(const Expr& load, const Axis& axis, double share = 1) {
   constexpr int64_t kLongStride = 5;
   const std::optional<Dim> stride = stride_along(load->offset(), axis.name);
   if (!stride || stride->is_fixed()) return stride ? stride->fixed() : kIrregular;
-  return std::max(sample_of(*stride, share), kLongStride);
+  return std::max(sample_of(*stride, share), kLongStride * (load->dtype() == DType::kWord ? 4 : 1));
 }
 
 // Reduction loops follow the memory order of what cannot be packed ahead.
@@ -100,11 +102,14 @@ Role role_of(const Expr& load, const std::vector<Tensor>& buffers) {
 Access describe(const Expr& load, const std::vector<Axis>& axes, const std::vector<Tensor>& buffers,
                 double share) {
   const Tensor& buffer = buffers[load->tensor()];
-  Access access{
-      .load = load, .role = role_of(load, buffers), .element_bytes = size_of(buffer.dtype), .elements = 1};
-  const int64_t elements = sample_of(buffer.elements(), share);
+  const int bytes = size_of(load->dtype() == DType::kWord ? DType::kWord : buffer.dtype);
+  Access access{.load = load, .role = role_of(load, buffers), .element_bytes = bytes, .elements = 1};
+  // A wide load counts in words.
+  const int per_load = bytes / size_of(buffer.dtype);
+  const int64_t elements = ceil_div(sample_of(buffer.elements(), share), per_load);
   for (const Axis& axis : axes) {
-    access.strides.push_back(stride_of(load, axis, share));
+    const int64_t stride = stride_of(load, axis, share);
+    access.strides.push_back(stride == kIrregular ? stride : ceil_div(stride, per_load));
     access.guarded.push_back(depends_on(load->guard(), axis.name));
     if (access.strides.back() != 0)
       access.elements = std::min(access.elements * sample_of(axis.extent, share), elements);
@@ -147,8 +152,14 @@ int operations_in(const Expr& expr) {
     return static_cast<int>(
         std::ranges::count_if(parts_of(expr, op), [](const Expr& e) { return !e->is_index(); }));
   };
+  constexpr int kPerQuantize = 5;
+  int multiplies = 0;
+  for (const Expr& product : parts_of(expr, Op::kDot))
+    multiplies +=
+        static_cast<int>(product->args.size() / 2) + (instruction_of(product).sums_in_16_bits ? 1 : 0);
   // A multiplication rides along with an addition.
-  return std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
+  return multiplies + kPerQuantize * count(Op::kQuantize) +
+         std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +
          2 * count(Op::kSelect) + kPerDivision * count(Op::kDiv) +
          kPerFunction * (count(Op::kFunction) + 2 * count(Op::kRemainder) + 4 * count(Op::kPower));
 }
@@ -222,6 +233,9 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   }
   nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
+  nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {
+    return !instruction_of(product).accumulates;
+  });
   for (size_t i = 0; i < kUsualShares.size() && !are_fixed(extents_of(nest.axes)); ++i)
     nest.samples.push_back(sampled(nest, buffers, kUsualShares[i]));
   return nest;

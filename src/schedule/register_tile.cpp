@@ -120,11 +120,12 @@ class TileEmitter {
 
   Block start(const std::vector<Expr>& totals) const {
     const Expr identity = identity_of(recipe_.reduction, recipe_.body->dtype());
+    const Expr first = placed(recipe_.start);
     Block block;
     Block fresh;
     for (size_t i = 0; i < cells_.size(); ++i) {
       if (recipe_.sum_blocks) block.emplace_back(Assign{cells_[i].accumulator, identity});
-      fresh.emplace_back(Assign{totals[i], identity});
+      fresh.emplace_back(Assign{totals[i], substitute(first, cells_[i].point)});
     }
     if (!recipe_.carry) {
       append(block, std::move(fresh));

@@ -38,6 +38,7 @@ struct Lookahead {
 struct TileRecipe {
   std::string name;
   Reduction reduction = Reduction::kSum;
+  Expr start;  // of each reduction
   Expr body;
   Expr tail;
   Expr destination;

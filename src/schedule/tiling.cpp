@@ -76,7 +76,8 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   t.vectors = std::min(t.vectors, most_vectors);
 
   // Beside the accumulators, the shorter side's operands stay in registers while the other's pass through.
-  const int64_t registers = target.vector_registers() - (target.isa == Isa::kSse2 ? 2 : 1);
+  const int64_t registers =
+      target.vector_registers() - (target.isa == Isa::kSse2 || nest.has_loose_products ? 2 : 1);
   while (t.rows * t.vectors + std::min(t.rows, t.vectors) > registers) --t.rows;
   if (nest.reduce.empty()) return;
   while (t.rows * t.vectors < kMinAccumulators && t.rows < most_rows) ++t.rows;

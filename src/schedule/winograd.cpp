@@ -1,63 +1,21 @@
-// y = At [(G w) * (Bt x)], as four stages: the weights' transform (derived from constants), the
-// input's transform, one matrix product for each point of a transformed tile, and the way back.
-// The last three share the axis ":tile", so they can be fused over blocks of tiles. winograd_guard.h
-// mends the tiles that this gets wrong.
+#include "schedule/winograd.h"
+
 #include <algorithm>
 #include <cmath>
 
+#include "ir/contraction.h"
 #include "schedule/algorithms.h"
-#include "schedule/convolution.h"
 
 namespace autotune {
 namespace {
 
 constexpr int kTaps = Convolution::kTaps;
 
-struct Matrix {
-  int columns = 0;
-  std::shared_ptr<std::vector<double>> entries;
-
-  Matrix(int rows, int columns)
-      : columns(columns), entries(std::make_shared<std::vector<double>>(rows * columns)) {}
-  double& operator()(int row, int column) const { return (*entries)[row * columns + column]; }
-  Expr at(const Expr& row, int column) const { return table(entries, row * columns + column); }
-};
-
-// Toom-Cook interpolation at these points and at infinity.
-struct Transforms {
-  Matrix input, weights, output;
-
-  explicit Transforms(int outputs)
-      : input(outputs + kTaps - 1, outputs + kTaps - 1),
-        weights(input.columns, kTaps),
-        output(outputs, input.columns) {
-    constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
-    const int finite = input.columns - 1;
-    for (int row = 0; row <= finite; ++row) {
-      // Row j of Bt holds the polynomial whose roots are the finite points other than j.
-      input(row, 0) = 1;
-      double at_own_point = 1;
-      for (int other = 0; other < finite; ++other) {
-        if (other == row) continue;
-        for (int power = finite; power >= 0; --power) {
-          input(row, power) = (power > 0 ? input(row, power - 1) : 0) - kPoints[other] * input(row, power);
-        }
-        if (row < finite) at_own_point *= kPoints[row] - kPoints[other];
-      }
-      if (row == finite) break;
-      for (int tap = 0; tap < kTaps; ++tap) weights(row, tap) = std::pow(kPoints[row], tap) / at_own_point;
-      for (int power = 0; power < outputs; ++power) output(power, row) = std::pow(kPoints[row], power);
-    }
-    weights(finite, kTaps - 1) = 1;
-    output(outputs - 1, finite) = 1;
-  }
-};
-
 enum class Order : uint8_t { kRising, kFalling };
 
 // Multiplies by the matrix along each of `rows`, one after another. Once those axes are unrolled the
 // zeros vanish and equal sums are shared. `order` puts a coefficient of one first, saving a multiply.
-Expr transform(const Matrix& matrix, const std::vector<Axis>& rows, Order order,
+Expr transform(const WinogradTransforms::Matrix& matrix, const std::vector<Axis>& rows, Order order,
                const std::function<Expr(const std::vector<Expr>&)>& element, std::vector<Expr> chosen = {}) {
   if (chosen.size() == rows.size()) return element(chosen);
   const Axis& row = rows[rows.size() - 1 - chosen.size()];
@@ -66,54 +24,79 @@ Expr transform(const Matrix& matrix, const std::vector<Axis>& rows, Order order,
   for (int i = 0; i < matrix.columns; ++i) {
     const int column = order == Order::kRising ? i : matrix.columns - 1 - i;
     chosen.front() = column;
-    sum = sum + matrix.at(row.index(), column) * transform(matrix, rows, order, element, chosen);
+    const Expr term = transform(matrix, rows, order, element, chosen);
+    sum = sum + cast(table(matrix.entries, row.index() * matrix.columns + column), term->dtype()) * term;
   }
   return sum;
 }
 
-class Rewriter {
+class WinogradWriter {
  public:
-  Rewriter(Compute& compute, Stage original, int outputs)
+  WinogradWriter(Compute& compute, const Stage& original, const Convolution& convolution,
+                 const WinogradTransforms& transforms)
       : compute_(compute),
-        original_(std::move(original)),
-        conv_(find_convolution(compute, original_).value()),
-        tiles_(conv_, outputs),
-        transforms_(outputs) {}
+        original_(original),
+        conv_(convolution),
+        tiles_(conv_, transforms.output.rows),
+        transforms_(transforms) {}
 
-  std::vector<Stage> stages() {
+  std::vector<Stage> stages(const Expr& finish) {
     const Stage weights = transformed_weights();
     const Stage image = transformed_image();
     Stage products = stage_over(compute_, "winograd:products", Role::kTemporary,
                                 chain({tiles_.points, {tiles_.tile}, conv_.groups, conv_.filters}));
+    const auto factor = [&](const Stage& stage) {
+      return cast(compute_.at(stage.output, stage.indices), original_.dtype());
+    };
     products.reduce = conv_.channels;
-    products.body = compute_.at(image.output, image.indices) * compute_.at(weights.output, weights.indices);
-    return {weights, image, products, result_from(products)};
+    set_body(products, factor(image) * factor(weights));
+    return {weights, image, products, result_from(products, finish)};
   }
 
  private:
+  bool is_of_integers() const { return !is_float(original_.dtype()); }
+
+  void set_body(Stage& stage, const Expr& body) {
+    stage.body = body;
+    stage.tail = reduced(body->dtype());
+    compute_.tensors[stage.output].dtype = body->dtype();
+  }
+
+  Expr decoded(const Expr& element, const Expr& zero) const {
+    if (!is_of_integers()) return element;
+    const Expr wide = cast(element, DType::kInt16);
+    if (element->op != Op::kLoad || is_number(zero, 0)) return wide;
+    return select(element->guard(), wide - cast(zero, DType::kInt16), structural_zero(DType::kInt16));
+  }
+
+  // A dot instruction takes neighbouring channels.
   Stage transformed_weights() {
     Stage stage = stage_over(compute_, "winograd:weights", Role::kDerived,
-                             chain({tiles_.points, conv_.groups, conv_.channels, conv_.filters}));
-    stage.body =
-        transform(transforms_.weights, tiles_.points, Order::kRising, [&](const std::vector<Expr>& taps) {
-          Bindings bindings;
-          for (size_t w = 0; w < taps.size(); ++w) bindings.emplace_back(conv_.windows[w].tap.name, taps[w]);
-          return substitute(conv_.weights, bindings);
-        });
+                             chain({tiles_.points, conv_.groups,
+                                    is_of_integers() ? chain({conv_.filters, conv_.channels})
+                                                     : chain({conv_.channels, conv_.filters})}));
+    set_body(stage, transform(transforms_.weights, tiles_.points, Order::kRising,
+                              [&](const std::vector<Expr>& taps) {
+                                Bindings bindings;
+                                for (size_t w = 0; w < taps.size(); ++w)
+                                  bindings.emplace_back(conv_.windows[w].tap.name, taps[w]);
+                                return decoded(substitute(conv_.weights, bindings), conv_.weights_zero);
+                              }));
     return stage;
   }
 
   Stage transformed_image() {
     Stage stage = stage_over(compute_, "winograd:image", Role::kTemporary,
                              chain({tiles_.points, {tiles_.tile}, conv_.groups, conv_.channels}));
-    stage.body =
+    set_body(
+        stage,
         transform(transforms_.input, tiles_.points, Order::kFalling, [&](const std::vector<Expr>& point) {
-          return reindex(compute_, conv_.image, tiles_.pixel_at(point));
-        });
+          return decoded(reindex(compute_, conv_.image, tiles_.pixel_at(point)), conv_.image_zero);
+        }));
     return stage;
   }
 
-  Stage result_from(const Stage& products) const {
+  Stage result_from(const Stage& products, const Expr& finish) const {
     const Bindings positions = tiles_.positions_at(indices_of(tiles_.outputs));
     Stage stage{.output = original_.output,
                 .spatial = chain({tiles_.outputs, {tiles_.tile}, conv_.groups, conv_.filters})};
@@ -124,36 +107,72 @@ class Rewriter {
           std::ranges::copy(point, indices.begin());
           return compute_.at(products.output, indices);
         });
-    stage.tail = reindex(compute_, original_.tail, positions);
+    stage.tail = reindex(compute_, apply_tail(original_.tail, finish), positions);
     return stage;
   }
 
   Compute& compute_;
-  Stage original_;
-  Convolution conv_;
+  const Stage& original_;
+  const Convolution& conv_;
   WinogradTiles tiles_;
-  Transforms transforms_;
+  const WinogradTransforms& transforms_;
 };
 
 }  // namespace
 
-std::optional<Compute> winograd(const Compute& compute, int outputs) {
-  if (compute.stages.size() != 1) return std::nullopt;
-  const std::optional<Convolution> conv = find_convolution(compute, compute.stages[0]);
-  if (!conv) return std::nullopt;
+WinogradTransforms::WinogradTransforms(int outputs)
+    : input(outputs + kTaps - 1, outputs + kTaps - 1),
+      weights(input.columns, kTaps),
+      output(outputs, input.columns) {
+  constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
+  const int finite = input.columns - 1;
+  for (int row = 0; row <= finite; ++row) {
+    // Row j of Bt holds the polynomial whose roots are the finite points other than j.
+    input(row, 0) = 1;
+    double at_own_point = 1;
+    for (int other = 0; other < finite; ++other) {
+      if (other == row) continue;
+      for (int power = finite; power >= 0; --power) {
+        input(row, power) = (power > 0 ? input(row, power - 1) : 0) - kPoints[other] * input(row, power);
+      }
+      if (row < finite) at_own_point *= kPoints[row] - kPoints[other];
+    }
+    if (row == finite) break;
+    for (int tap = 0; tap < kTaps; ++tap) weights(row, tap) = std::pow(kPoints[row], tap) / at_own_point;
+    for (int power = 0; power < outputs; ++power) output(power, row) = std::pow(kPoints[row], power);
+  }
+  weights(finite, kTaps - 1) = 1;
+  output(outputs - 1, finite) = 1;
+}
 
-  Compute result = compute;
+Compute with_winograd_stages(Compute compute, const MakeWinogradStages& make) {
+  const Convolution conv = find_convolution(compute, compute.stages[0]).value();
   size_t stage = 0;
-  if (const auto dimension = misplaced(conv->image->indices(), conv->channels.back())) {
-    stage = read_with_dimension_last(result, stage, conv->image->tensor(), *dimension);
+  if (const auto dimension = misplaced(conv.image->indices(), conv.channels.back())) {
+    stage = read_with_dimension_last(compute, stage, conv.image->tensor(), *dimension);
   }
-  if (const auto dimension = misplaced(result.stages[stage].indices, conv->filters.back())) {
-    write_with_dimension_last(result, stage, *dimension);
+  if (const auto dimension = misplaced(compute.stages[stage].indices, conv.filters.back())) {
+    write_with_dimension_last(compute, stage, *dimension);
   }
-  const std::vector<Stage> stages = Rewriter(result, result.stages[stage], outputs).stages();
-  const auto place = result.stages.erase(result.stages.begin() + static_cast<ptrdiff_t>(stage));
-  result.stages.insert(place, stages.begin(), stages.end());
-  return result;
+  const Stage original = compute.stages[stage];
+  const std::vector<Stage> stages = make(compute, original, find_convolution(compute, original).value());
+  const auto place = compute.stages.erase(compute.stages.begin() + static_cast<ptrdiff_t>(stage));
+  compute.stages.insert(place, stages.begin(), stages.end());
+  return compute;
+}
+
+std::vector<Stage> winograd_stages(Compute& compute, const Stage& original, const Convolution& convolution,
+                                   const WinogradTransforms& transforms, const Expr& finish) {
+  return WinogradWriter(compute, original, convolution, transforms).stages(finish);
+}
+
+std::optional<Compute> winograd(const Compute& compute, int outputs) {
+  if (compute.stages.size() != 1 || !is_float(compute.stages[0].dtype()) ||
+      !find_convolution(compute, compute.stages[0]))
+    return std::nullopt;
+  return with_winograd_stages(compute, [&](Compute& result, const Stage& stage, const Convolution& conv) {
+    return winograd_stages(result, stage, conv, WinogradTransforms(outputs));
+  });
 }
 
 }  // namespace autotune

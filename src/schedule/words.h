@@ -1,0 +1,26 @@
+// A contraction over words of narrow elements, which a dot instruction multiplies (ir/dot.h).
+//
+// One reduce axis, the depth, comes to count words. An operand is read in place if its elements have the
+// instruction's type and run along the depth. Otherwise a stage copies it first. Elements of 16 bits have
+// room to lose their zero point in that copy. Bytes keep it, and the tail takes off what it has added.
+#pragma once
+
+#include <optional>
+
+#include "ir/contraction.h"
+#include "ir/dot.h"
+
+namespace autotune {
+
+// With each stage rewritten for which the instruction gives the exact sum, or rounds no more than
+// Compute::math allows. Nothing if there is no such stage.
+std::optional<Compute> in_words(const Compute& compute, const DotInstruction& instruction);
+
+// What an integer, or a factor's value, lies in, whatever the data.
+Range range_of_value(const Compute& compute, const Expr& value);
+Range range_of(const Compute& compute, const IntegerFactor& factor);
+
+// A stage that sums the factor alone over the reduce axes of `product`. Its tensor is added.
+Stage sum_of_factor(Compute& compute, const Stage& product, const IntegerFactor& factor);
+
+}  // namespace autotune
