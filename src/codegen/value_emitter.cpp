@@ -6,6 +6,7 @@
 
 #include "codegen/conversions.h"
 #include "codegen/remainder.h"
+#include "codegen/subvectors.h"
 #include "codegen/vector_math.h"
 #include "ir/dot.h"
 #include "ir/traverse.h"
@@ -18,11 +19,6 @@ using llvm::Value;
 
 // With room to spare, as the unused lanes of a vector run past the range.
 bool is_small(const Range& range) { return range.least > -(1 << 29) && range.most < (1 << 29); }
-
-int width_in(const Value* value) {
-  const auto* type = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
-  return type != nullptr ? static_cast<int>(type->getNumElements()) : 1;
-}
 
 }  // namespace
 
@@ -180,10 +176,7 @@ Value* ValueEmitter::compared(Op op, DType dtype, Value* a, Value* b) {
 Value* ValueEmitter::resized(Value* vector, int width) {
   const int have = width_in(vector);
   if (have == width) return vector;
-  if (have == 1) return b_.CreateVectorSplat(width, vector);
-  std::vector<int> picks(width, llvm::PoisonMaskElem);
-  std::iota(picks.begin(), picks.begin() + std::min(have, width), 0);
-  return b_.CreateShuffleVector(vector, picks);
+  return have == 1 ? b_.CreateVectorSplat(width, vector) : subvector(b_, vector, 0, width);
 }
 
 Value* ValueEmitter::lanes_below(int count, int width) {
@@ -222,6 +215,21 @@ Value* ValueEmitter::across_lanes(const Expr& expr) {
     vector = arithmetic(operation_of(reduction), expr->dtype(), low, high);
   }
   return b_.CreateExtractElement(vector, uint64_t{0});
+}
+
+Quantizing ValueEmitter::operands_of(const Expr& quantize) {
+  const Op source = quantize->args[0]->op;
+  return {.x = spread(quantize->args[0], quantize->lanes),
+          .zero_point = value(quantize->args[1]),
+          .dtype = quantize->dtype(),
+          .lanes = quantize->lanes,
+          .is_quiet = source == Op::kAdd || source == Op::kSub || source == Op::kMul || source == Op::kDiv};
+}
+
+Value* ValueEmitter::converted(const Expr& expr, DType dtype) {
+  if (expr->op != Op::kQuantize || size_of(arithmetic_type(dtype)) < size_of(DType::kInt32))
+    return emit_cast(b_, expr->dtype(), dtype, isa_, value(expr));
+  return emit_cast(b_, DType::kInt32, dtype, isa_, emit_quantize_to_int32(b_, isa_, operands_of(expr)));
 }
 
 llvm::AllocaInst* ValueEmitter::stack_slot(llvm::Type* type) {
@@ -341,13 +349,12 @@ Value* ValueEmitter::compute(const Expr& expr) {
                                              llvm::ConstantInt::get(b->getType(), 1)));
       });
     case Op::kFunction: return emit_function(b_, isa_, static_cast<Function>(expr->integer), value(args[0]));
-    case Op::kCast:
-      return emit_cast(b_, args[0]->dtype(), static_cast<DType>(expr->integer), isa_, value(args[0]));
+    case Op::kCast: return converted(args[0], static_cast<DType>(expr->integer));
     case Op::kBitCast:
       return b_.CreateBitCast(value(args[0]), vector_of(register_type(b_, expr->dtype()), width_of(lanes)));
     case Op::kToIndex: return b_.CreateTrunc(value(args[0]), vector_of(index_type(expr), width_of(lanes)));
-    case Op::kDot:
-    case Op::kQuantize: return spread(expansion_of(expr), lanes);
+    case Op::kDot: return spread(expansion_of(expr), lanes);
+    case Op::kQuantize: return emit_quantize(b_, isa_, operands_of(expr));
     case Op::kTable: bug("the axes that index a table must be unrolled");
     case Op::kLoad: return loaded(expr);
     case Op::kShuffle: return shuffled(expr);

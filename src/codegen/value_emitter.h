@@ -8,10 +8,13 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
 #include "codegen/memo.h"
+#include "codegen/narrow_moves.h"
+#include "codegen/quantizing.h"
 #include "ir/program.h"
 #include "target/target.h"
 
@@ -49,6 +52,9 @@ class ValueEmitter {
     llvm::Value* condition = nullptr;  // for all lanes alike; null if true
     int stride = 1;                    // in elements; 0 if scattered
     int span = 1;                      // the elements moved to or from memory
+    // In place of the mask, where the processor has none for such elements.
+    std::optional<NarrowMove> narrow;
+    llvm::Value* may_read_all = nullptr;  // with that: the whole span lies in the buffer
   };
 
   llvm::Value* compute(const Expr& expr);
@@ -64,6 +70,8 @@ class ValueEmitter {
   llvm::Value* compared(Op op, DType dtype, llvm::Value* a, llvm::Value* b);
   llvm::Value* shuffled(const Expr& expr);
   llvm::Value* across_lanes(const Expr& expr);
+  Quantizing operands_of(const Expr& quantize);
+  llvm::Value* converted(const Expr& expr, DType dtype);
   llvm::Value* resized(llvm::Value* vector, int width);
   llvm::Value* lanes_below(int count, int width);
   llvm::AllocaInst* slot_of(const Expr& accumulator);
@@ -72,12 +80,14 @@ class ValueEmitter {
   size_t depth_of(const Expr& index) const;
 
   // In memory_access.cpp.
-  Access plan_access(TensorId buffer, const Expr& offset, const Expr& guard, int lanes, bool reading);
+  Access plan_access(TensorId buffer, DType moved, const Expr& offset, const Expr& guard, int lanes,
+                     bool reading);
   llvm::Value* address(TensorId buffer, const Expr& offset);
   llvm::Value* loaded(const Expr& load);
-  llvm::Value* stored_elements(const Expr& load);
+  llvm::Value* stored_elements(const Expr& load, DType moved);
   llvm::Value* spaced_out(llvm::Value* vector, llvm::Value* gaps, const Access& access);
   llvm::Value* filled_memory(llvm::Constant* fill);
+  llvm::Value* spare_memory();
 
   llvm::IRBuilder<>& b_;
   const std::vector<Tensor>& buffers_;
@@ -88,7 +98,7 @@ class ValueEmitter {
   std::unordered_map<uint64_t, llvm::AllocaInst*> accumulators_;
   std::vector<llvm::AllocaInst*> accumulator_order_;
   std::map<llvm::Constant*, llvm::Value*> fills_;
-  llvm::Value* discard_ = nullptr;
+  llvm::Value* spare_ = nullptr;
   std::set<uint64_t> step_;  // the accumulators assigned, once each, by the latest statements of step_block_
   llvm::BasicBlock* step_block_ = nullptr;
 };
