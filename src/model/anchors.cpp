@@ -5,7 +5,9 @@
 #include <map>
 #include <set>
 
+#include "model/block_anchor.h"
 #include "model/products.h"
+#include "onnx/block_weights.h"
 #include "support/error.h"
 #include "task/dim_spelling.h"
 
@@ -270,6 +272,7 @@ MakeAnchor maker_of(const Operation& node) {
       {"InstanceNormalization", group_norm},
       {"GroupNormalization", group_norm},
       {"LRN", local_response_norm}};
+  if (node.qualified_op() == kBlockMatMul) return block_anchor;
   if (!node.domain.empty()) return nullptr;
   if (reduce_kinds().contains(node.op)) return reduce;
   const auto found = makers.find(node.op);
@@ -305,7 +308,8 @@ void check_tensors(const Dataflow& flow, const Operation& node) {
   std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
   for (const ValueId id : tensors) {
     if (count_of(flow.shape(id)) == 0) throw InputError("a tensor is empty");
-    if (flow[id].type != flow[node.input(0)].type && !is_quantized(node))
+    if (flow[id].type != flow[node.input(0)].type && !is_quantized(node) &&
+        node.qualified_op() != kBlockMatMul)
       throw InputError("its tensors differ in type");
   }
   if (node.dynamic) throw InputError("its parameters depend on data");

@@ -69,7 +69,7 @@ class Partitioner {
     group.anchor = std::move(anchor);
     Json spelling = Json(group.anchor.spelling).set("epilogue", group.anchor.epilogue.steps);
     if (!is_quantized(*group.anchor.node)) {
-      spelling.set("dtype", task_type(flow_[group.output].type));
+      if (spelling.find("dtype") == nullptr) spelling.set("dtype", task_type(flow_[group.output].type));
       spelling.set("epilogue", add_followers(group, flow_, claimed_));
     }
     declare_sizes(spelling, sizes_, graph_.typical);

@@ -77,7 +77,7 @@ bool Operation::contracts() const {
   static const std::set<std::string, std::less<>> kOps = {
       "Conv",          "ConvTranspose", "ConvInteger", "QLinearConv", "DeformConv", "Gemm", "MatMul",
       "MatMulInteger", "QLinearMatMul", "Einsum",      "Attention",   "RNN",        "GRU",  "LSTM"};
-  return domain.empty() && kOps.contains(op);
+  return domain.empty() ? kOps.contains(op) : op == "MatMulNBits" || op == "BlockMatMul";
 }
 
 bool Operation::reduces() const {

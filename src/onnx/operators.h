@@ -62,6 +62,7 @@ OperatorRows window_operators();
 OperatorRows reduction_operators();
 OperatorRows normalization_operators();
 OperatorRows product_operators();
+OperatorRows block_operators();
 OperatorRows trigonometric_operators();
 OperatorRows bitwise_operators();
 OperatorRows pattern_operators();

@@ -3,6 +3,7 @@
 
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
+#include "schedule/block_dots.h"
 #include "schedule/dot_instructions.h"
 #include "schedule/words.h"
 
@@ -54,6 +55,8 @@ std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& targ
     if (!instruction->accumulates && std::ranges::any_of(instructions, is_better)) continue;
     if (const std::optional<Compute> words = in_words(compute, *instruction))
       algorithms.push_back(verified({std::string(instruction->name), split_phases(*words).value_or(*words)}));
+    if (const std::optional<Compute> blocks = in_block_dots(compute, *instruction))
+      algorithms.push_back(verified({std::string(instruction->name), *blocks}));
     if (instruction->left != DType::kInt16) continue;
     for (const int outputs : {2, 4}) {
       const std::optional<Compute> transformed = integer_winograd(compute, outputs);

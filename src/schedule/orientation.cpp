@@ -52,6 +52,22 @@ double reuse_of(const Nest& nest, const Access& operand) {
          points_reached(nest, operand);
 }
 
+std::optional<Orientation::Decoding> find_decoding(const Nest& nest, const Orientation& o) {
+  const Access& panel = nest.operands[o.panel.value()];
+  if (nest.body->op != Op::kMul || nest.dtype() != DType::kFloat32 || panel.element_bytes >= 4 ||
+      std::ranges::count(nest.unrolled, true) > 0)
+    return std::nullopt;
+  const size_t side = std::ranges::count(parts_of(nest.body->args[1], Op::kLoad), panel.load);
+  const Expr& factor = nest.body->args[side];
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    if (!panel.varies(axis) && depends_on(factor, nest.axes[axis].name)) return std::nullopt;
+  }
+  size_t operations = 1;
+  for (const Op op : {Op::kShiftRight, Op::kBitAnd, Op::kSub, Op::kMul})
+    operations += parts_of(factor, op).size();
+  return Orientation::Decoding{side, static_cast<int>(operations)};
+}
+
 void choose_packing(const Nest& nest, Orientation& o) {
   constexpr double kMaxGrowth = 8;  // overlapping windows repeat their elements when packed
   if (nest.reduce.empty() || o.reduces_across_lanes(nest)) return;
@@ -67,6 +83,9 @@ void choose_packing(const Nest& nest, Orientation& o) {
     o.can_pack_panel = true;
     o.must_pack_panel =
         vector_access_cycles(panel.strides[*o.vector_axis], 16) > 4 && reuse_of(nest, panel) >= 8;
+  } else if (o.panel && o.row_axis) {
+    o.decoding = find_decoding(nest, o);
+    o.can_pack_panel = o.decoding.has_value();
   }
   for (size_t axis = nest.spatial.size(); axis < nest.axes.size(); ++axis) {
     const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent.most() : kMinBlockedExtent - 1;

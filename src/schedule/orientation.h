@@ -21,6 +21,14 @@ struct Orientation {
   bool must_pack_panel = false;  // since it would otherwise be gathered again for every row
   std::optional<size_t> blocked_axis;  // the reduce axis that may be cut into blocks
 
+  // Where a factor of the body makes floats of a narrower constant panel. To pack the panel is then to store
+  // that factor, so the rows need not each decode it.
+  struct Decoding {
+    size_t factor = 0;
+    int operations = 0;  // for one vector
+  };
+  std::optional<Decoding> decoding;
+
   // Where the rows meet the same elements of an operand at different taps, as in a convolution.
   struct Window {
     size_t operand = 0;

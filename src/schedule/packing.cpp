@@ -17,6 +17,32 @@ struct PackedShape {
   std::vector<Expr> in_range;
 };
 
+// Words that a step takes from one constant, evenly apart, are packed side by side and so are one stream.
+struct PackedTogether {
+  std::vector<size_t> operands;
+  Axis member;
+  Expr load;  // of any member
+};
+
+PackedTogether packed_together(const NestLowering& l, size_t first) {
+  const Expr& load = l.nest.operands[first].load;
+  std::vector<size_t> operands = {first};
+  int64_t gap = 0;
+  for (size_t i = first + 1; i < l.nest.operands.size() && load->dtype() == DType::kWord; ++i) {
+    const Expr& other = l.nest.operands[i].load;
+    if (!l.orientation.prepacked[i] || other->tensor() != load->tensor() || other->type != load->type ||
+        other->guard() != load->guard())
+      continue;
+    const std::optional<int64_t> distance = constant_index(other->offset() - load->offset());
+    if (!distance || (gap != 0 && *distance != gap * std::ssize(operands))) continue;
+    gap = *distance / std::ssize(operands);
+    operands.push_back(i);
+  }
+  const Axis member{"$member", std::ssize(operands)};
+  return {operands, member,
+          with_args(load, {load->guard(), load->fill(), load->offset() + member.index() * gap})};
+}
+
 PackedShape packed_shape(const NestLowering& l, const Access& operand) {
   PackedShape shape;
   for (size_t a = 0; a < l.axes.size(); ++a) {
@@ -47,24 +73,34 @@ Expr lookahead_offset(const NestLowering& l, TensorId buffer, const PackedShape&
 
 Lookahead lookahead_in(NestLowering& l, TensorId buffer, const PackedShape& shape) {
   const int64_t places = volume(shape.places).fixed();
+  const int64_t per_line = kLineBytes / size_of(l.program.buffers[buffer].dtype);
   if (!l.nest.is_open()) {
     const int64_t per_step = ceil_div(places, l.tiling.row_tiles / l.tiling.row_blocks);
-    return {buffer, lookahead_offset(l, buffer, shape, per_step), per_step};
+    return {buffer, per_line, lookahead_offset(l, buffer, shape, per_step), per_step};
   }
   // The pace follows the call, and the instructions are enough for that of so many rows.
   constexpr int64_t kUsualRows = 4;
   const Expr rows = l.rows_in_block();
   l.panel_packing.emplace_back(Let{l.local("$pace"), (places - 1) / rows + 1});
-  return {buffer, lookahead_offset(l, buffer, shape, variable(l.local("$pace"), {1, places})),
-          ceil_div(places, std::min(rows->range.most, kUsualRows)), less(rows, kUsualRows), places};
+  return {buffer,
+          per_line,
+          lookahead_offset(l, buffer, shape, variable(l.local("$pace"), {1, places})),
+          ceil_div(places, std::min(rows->range.most, kUsualRows)),
+          less(rows, kUsualRows),
+          places};
 }
 
-// Copies `source` over these axes, and returns the packed element.
+// Copies `source` over these axes, and returns the packed element. What is kept stays as narrow as it was.
 Expr pack(NestLowering& l, const Expr& source, const std::vector<Axis>& axes, bool ahead) {
   std::vector<Tensor>& buffers = l.program.buffers;
-  const std::string name = buffers[source->tensor()].name + "_packed" + std::to_string(buffers.size());
+  const Tensor original = buffers[parts_of(source, Op::kLoad).back()->tensor()];
+  const std::string name = original.name + "_packed" + std::to_string(buffers.size());
+  const bool stays_short = ahead && is_short_float(original.dtype) && source->dtype() == DType::kFloat32;
   const auto buffer = static_cast<TensorId>(buffers.size());
-  buffers.push_back({name, {volume(axes)}, ahead ? Role::kDerived : Role::kScratch, source->dtype()});
+  buffers.push_back({name,
+                     {volume(axes)},
+                     ahead ? Role::kDerived : Role::kScratch,
+                     stays_short ? original.dtype : source->dtype()});
   Expr packed = buffer_element(buffer, linearize(indices_of(axes), axes), source->dtype());
 
   const Nest copy =
@@ -75,7 +111,7 @@ Expr pack(NestLowering& l, const Expr& source, const std::vector<Axis>& axes, bo
   if (ahead) {
     lower_as_kernel(copy, tiling, l.target, l.program);
   } else {
-    l.panel_packing = lower_in_place(copy, tiling, l.target, l.program);
+    append(l.panel_packing, lower_in_place(copy, tiling, l.target, l.program));
   }
   return packed;
 }
@@ -87,11 +123,12 @@ Expr pack_in_panels(NestLowering& l, const Expr& source, const PackedShape& shap
 
 // Where sizes vary, small and large calls may have other tiles and yet share one copy of the weights. So its
 // layout owes nothing to the tile: a strip of one vector's width runs through the whole reduction.
-Expr pack_in_strips(NestLowering& l, const Access& operand) {
+Expr pack_in_strips(NestLowering& l, const PackedTogether& group) {
+  const Access& operand = l.nest.operands[group.operands[0]];
   std::vector<Axis> axes;
   std::vector<Expr> indices;
   std::optional<Expr> within_strip;
-  Expr source = operand.load;
+  Expr source = group.load;
   const Axis lanes{"$lane", l.tiling.lanes};
   for (size_t a = 0; a < l.axes.size(); ++a) {
     if (!operand.varies(a)) continue;
@@ -104,6 +141,8 @@ Expr pack_in_strips(NestLowering& l, const Access& operand) {
     source = guarded(substitute(source, {{axis.name, position}}), less(position, axis.extent));
     within_strip = l.axes[a].position() % width;
   }
+  axes.push_back(group.member);
+  indices.push_back(group.member.index());
   if (within_strip) {
     axes.push_back(lanes);
     indices.push_back(*within_strip);
@@ -112,19 +151,52 @@ Expr pack_in_strips(NestLowering& l, const Access& operand) {
   return buffer_element(packed->tensor(), linearize(indices, axes), packed->dtype());
 }
 
+// The panel is packed already, so this reads it by whole vectors, and stores floats that all the rows share.
+void decode_panel(NestLowering& l) {
+  const Orientation& o = l.orientation;
+  const TiledAxis& column = l.axes[o.vector_axis.value()];
+  const Axis vector{"$vector", l.tiling.vectors};
+  const Axis lanes{"$lane", l.tiling.lanes};
+  const PackedShape shape = packed_shape(l, l.nest.operands[o.panel.value()]);
+  std::vector<Expr> factors = l.recipe.body->args;
+  Expr& factor = factors[o.decoding.value().factor];
+  // The field of a byte is no axis of its load.
+  std::vector<Axis> steps;
+  for (size_t a = l.nest.spatial.size(); a < l.axes.size(); ++a) {
+    if (depends_on(factor, l.axes[a].within.name)) steps.push_back(l.axes[a].within);
+  }
+  const Expr has_vector =
+      substitute(all_of(shape.in_range), {{column.within.name, vector.index() * lanes.extent}});
+  const Expr source =
+      rewrite(substitute(factor, {{column.within.name, vector.index() * lanes.extent + lanes.index()}}),
+              Op::kLoad, [&](const Expr& load) { return guarded(load, has_vector); });
+  const Expr packed = pack(l, source, chain({steps, {vector, lanes}}), false);
+  steps.push_back(column.within);
+  factor = buffer_element(packed->tensor(), linearize(indices_of(steps), steps), packed->dtype());
+  l.recipe.body = with_args(l.recipe.body, factors);
+}
+
 }  // namespace
 
 void pack_operands(NestLowering& lowering) {
   const Orientation& o = lowering.orientation;
   std::vector<std::pair<Expr, Expr>> replacements;
+  std::vector<bool> is_packed(lowering.nest.operands.size());
   for (size_t i = 0; i < lowering.nest.operands.size(); ++i) {
-    if (!o.prepacked[i] && !(lowering.tiling.pack && i == o.panel)) continue;
-    const Expr source = substitute(lowering.nest.operands[i].load, lowering.split);
-    const PackedShape shape = packed_shape(lowering, lowering.nest.operands[i]);
-    const Expr packed = o.prepacked[i] && lowering.nest.is_open()
-                            ? pack_in_strips(lowering, lowering.nest.operands[i])
-                            : pack_in_panels(lowering, source, shape, o.prepacked[i]);
-    replacements.emplace_back(source, packed);
+    if (is_packed[i] || (!o.prepacked[i] && !(lowering.tiling.pack && i == o.panel))) continue;
+    const PackedTogether group = packed_together(lowering, i);
+    PackedShape shape = packed_shape(lowering, lowering.nest.operands[i]);
+    shape.places.insert(shape.places.begin(), group.member);
+    const Expr packed =
+        o.prepacked[i] && lowering.nest.is_open()
+            ? pack_in_strips(lowering, group)
+            : pack_in_panels(lowering, substitute(group.load, lowering.split), shape, o.prepacked[i]);
+    for (int64_t member = 0; member < group.member.extent; ++member) {
+      const size_t operand = group.operands[member];
+      is_packed[operand] = true;
+      replacements.emplace_back(substitute(lowering.nest.operands[operand].load, lowering.split),
+                                substitute(packed, {{group.member.name, member}}));
+    }
     if (lowering.tiling.prefetch && i == o.panel)
       lowering.recipe.lookahead = lookahead_in(lowering, packed->tensor(), shape);
   }
@@ -132,6 +204,7 @@ void pack_operands(NestLowering& lowering) {
     const auto found = std::ranges::find(replacements, old, &std::pair<Expr, Expr>::first);
     return found == replacements.end() ? old : found->second;
   });
+  if (lowering.tiling.pack && o.decoding) decode_panel(lowering);
 }
 
 }  // namespace autotune

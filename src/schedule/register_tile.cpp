@@ -10,7 +10,6 @@
 namespace autotune {
 namespace {
 
-constexpr int64_t kFloatsPerLine = kLineBytes / 4;
 // A longer axis keeps its guards, rather than being cut wherever one of them changes.
 constexpr int64_t kMaxCutExtent = 16;
 constexpr size_t kLargeTile = 10;
@@ -225,8 +224,9 @@ class TileEmitter {
     if (recipe_.lookahead) {
       // One prefetch for each line that this round of the loop enters.
       const int64_t first = steps_in_round_++ * recipe_.lookahead->elements_per_step;
-      for (int64_t at = round_up(first, kFloatsPerLine); at < first + recipe_.lookahead->elements_per_step;
-           at += kFloatsPerLine) {
+      const int64_t line = recipe_.lookahead->elements_per_line;
+      for (int64_t at = round_up(first, line); at < first + recipe_.lookahead->elements_per_step;
+           at += line) {
         block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
       }
     }

@@ -27,6 +27,7 @@ struct Carry {
 
 struct Lookahead {
   TensorId buffer = 0;
+  int64_t elements_per_line = 1;
   Expr offset;  // in terms of the reduce axes
   int64_t elements_per_step = 0;
   // Where sizes vary: whether the block has so few rows that each must fetch more, and how much at most.

@@ -6,6 +6,7 @@
 
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "task/block_fields.h"
 #include "task/common_fields.h"
 #include "task/epilogue_fields.h"
 #include "task/integer_fields.h"
@@ -142,6 +143,7 @@ std::vector<BatchDimension> read_batch(Fields& fields) {
 }
 
 Task read_matmul(Fields& fields) {
+  if (has_block_keys(fields)) return read_block_matmul(fields);
   MatmulSpec matmul;
   matmul.batch = read_batch(fields);
   matmul.m = read_extent(fields, "m");
@@ -175,8 +177,8 @@ std::vector<Operator> all_operators() {
                           "pad", "output_pad", "groups", "layout", "constant_weights"}),
        read_conv_transpose},
       {"matmul",
-       with_integer_keys({"batch", "batch_a", "batch_b", "m", "n", "k", "transpose_a", "transpose_b",
-                          "constant_a", "constant_b"}),
+       with_block_keys(with_integer_keys({"batch", "batch_a", "batch_b", "m", "n", "k", "transpose_a",
+                                          "transpose_b", "constant_a", "constant_b"})),
        read_matmul},
   };
   for (Operator& op : reducing_operators()) table.push_back(std::move(op));
