@@ -130,6 +130,14 @@ need_conda_packages() {
   "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
 }
 
+# Usage: run_exporter SCRIPT ARGUMENT...    (with PyTorch, and the packages that export and quantise its models)
+run_exporter() {
+  local tools=$build_dir/exporters
+  need_conda_packages "$tools" python=3.12 'pytorch=*=cpu_generic*' onnx pip
+  "$tools/bin/python" -m pip install --quiet 'transformers==5.*' onnxscript 'onnxruntime-genai==0.18.*' gguf >&2
+  LD_LIBRARY_PATH=$tools/lib "$tools/bin/python" "$@"
+}
+
 # One for each core, as far as memory allows: a file that includes LLVM takes about 1 GiB to compile.
 job_count() {
   local cores gibibytes

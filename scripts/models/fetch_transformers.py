@@ -50,15 +50,19 @@ def export_smollm2(folder: Path) -> None:
     export(folder / "smollm2.onnx", module, {"input_ids": tokens, "attention_mask": tokens.clone()})
 
 
-def build_smollm2(folder: Path) -> None:
+def smollm2_source() -> Path:
+    return Path(snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.safetensors", "*.txt"]))
+
+
+def build_smollm2(path: Path, precision: str, *extra_options: str) -> None:
     """As ONNX Runtime's own builder writes it: with its fused operators, and a cache."""
-    source = snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.safetensors", "*.txt"])
+    source = smollm2_source()
     with tempfile.TemporaryDirectory() as out:
-        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", source, "-o", out]
-        options = ["-c", out, "-e", "cpu", "-p", "fp32", "--extra_options", "hf_token=false"]
-        subprocess.run([*builder, *options], check=True)
-        onnx.save(onnx.load(f"{out}/model.onnx"), folder / "smollm2_cached.onnx")
-    shutil.copyfile(f"{source}/tokenizer.json", folder / "smollm2_tokenizer.json")
+        builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", str(source), "-o", out]
+        options = ["-c", out, "-e", "cpu", "-p", precision, "--extra_options", "hf_token=false"]
+        subprocess.run([*builder, *options, *extra_options], check=True)
+        onnx.save(onnx.load(f"{out}/model.onnx"), path)
+    shutil.copyfile(source / "tokenizer.json", path.with_name("smollm2_tokenizer.json"))
 
 
 if __name__ == "__main__":
@@ -66,4 +70,4 @@ if __name__ == "__main__":
     destination.mkdir(parents=True, exist_ok=True)
     export_whisper(destination)
     export_smollm2(destination)
-    build_smollm2(destination)
+    build_smollm2(destination / "smollm2_cached.onnx", "fp32")
