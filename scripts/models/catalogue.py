@@ -23,20 +23,24 @@ SHAPES: dict[str, dict[str, list[int]]] = {
     "silero_vad_op18": {"input": [1, 576], "state": [2, 1, 128]},
     "tiny_transformer": {name: [3, 7] for name in TEXT_INPUTS},
     "minilm": {name: [1, 128] for name in TEXT_INPUTS},
+    "minilm_int8": {name: [1, 64] for name in TEXT_INPUTS},
 }
-# One token after 127.
+# The tokens in a call, and those before them.
+CACHED = {"smollm2_cached": (1, 127), "smollm2_int4": (16, 16), "smollm2_int4_pruned": (1, 127)}
 DIMS = {
-    "smollm2_cached": {
-        "past_sequence_length": 127,
-        "total_sequence_length": 128,
+    model: {
+        "sequence_length": new,
+        "past_sequence_length": past,
+        "total_sequence_length": past + new,
         "kv_cache_dim": 64,
     }
+    for model, (new, past) in CACHED.items()
 }
 SCALARS = {"silero_vad_op18": {"sr": 16000}}
 VOCABULARIES = {"tiny_transformer": 18, "minilm": 30000, "whisper_decoder": 50000, "smollm2": 49000}
+VOCABULARIES |= {"minilm_int8": 30000, "smollm2_int4": 49000, "smollm2_int4_pruned": 49000}
 # The shared models that `run` refuses, and what its error must name. Every other model must run.
 REFUSED = {
-    "kws_int8_qdq": "QuantizeLinear",
     "maskrcnn_weightless": "Loop",
     "mobilenetv2_weightless": "mobilenetv2.external",
     "yolox_nano_nms": "NonMaxSuppression",
@@ -55,12 +59,14 @@ def report(*words: object) -> Any:
     return json.loads(result.stdout)
 
 
-def peer(path: Path, threads: int = 0) -> Any:
+def peer(model: Path | bytes, threads: int = 0, *, optimized: bool = True, exact: bool = False) -> Any:
+    """Unless it is `exact`, its sums of bytes may saturate on an x86 without VNNI."""
     onnxruntime.set_default_logger_severity(4)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimized else levels.ORT_DISABLE_ALL
     options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    options.add_session_config_entry("session.x64quantprecision", str(int(exact)))
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 @dataclass
@@ -79,6 +85,11 @@ class Model:
             np.save(folder / f"input{position}.npy", array)
         return [f"--input={name}={folder}/input{position}.npy" for position, name in enumerate(self.inputs)]
 
+    def run(self, folder: Path, flags: list[object]) -> tuple[Any, list[Array]]:
+        """Returns the report and the outputs."""
+        run = report("run", self.path, *self.input_flags(folder), "--output", folder, "--repeat", 1, *flags)
+        return run, [np.load(folder / f"{position}.npy") for position in range(len(run["outputs"]))]
+
 
 def like_print(random: Any, shape: list[int]) -> Array:
     """In plain noise a text detector finds nothing, and its output is then all rounding error."""
@@ -88,8 +99,8 @@ def like_print(random: Any, shape: list[int]) -> Array:
     return np.broadcast_to(2 - 4 * strokes * in_line, shape).astype(np.float32)
 
 
-def made_up(model: str, declared: Any) -> Array:
-    random = np.random.default_rng(0)
+def made_up(model: str, declared: Any, seed: int) -> Array:
+    random = np.random.default_rng(seed)
     shape = SHAPES.get(model, {}).get(declared.name) or [
         n if isinstance(n, int) else DIMS.get(model, {}).get(n, 1) for n in declared.shape
     ]
@@ -100,9 +111,13 @@ def made_up(model: str, declared: Any) -> Array:
     if declared.type in FLOAT_TYPES:
         return random.uniform(0, 1, shape).astype(FLOAT_TYPES[declared.type])
     if declared.name == "attention_mask":
-        share = 1 if model == "smollm2_cached" else 0.8
+        share = 1 if model in CACHED else 0.8
         return (np.arange(shape[-1]) < share * shape[-1]) * np.ones(shape, np.int64)
     return random.integers(0, VOCABULARIES.get(model, 2) if declared.name == "input_ids" else 2, shape)
+
+
+def with_inputs(path: Path, session: Any, seed: int = 0) -> Model:
+    return Model(path, {port.name: made_up(path.stem, port, seed) for port in session.get_inputs()})
 
 
 def require_refusal(path: Path) -> None:
@@ -124,5 +139,4 @@ def runnable(places: list[Path]) -> Iterator[Model]:
             if path.stem in REFUSED:
                 require_refusal(path)
                 continue
-            inputs = peer(path).get_inputs()
-            yield Model(path, {declared.name: made_up(path.stem, declared) for declared in inputs})
+            yield with_inputs(path, peer(path))

@@ -11,12 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from catalogue import peer, report
 from check import LIMITS, relative_error
+from conversation import CACHE_ROWS, SIZES, STATE, Conversation, library_calls, peer_calls
 from library import Array, Library, opened
 from race import SECONDS_TO_STOP_SPINNING
 from tokenizers import Tokenizer
@@ -30,76 +31,8 @@ PROMPT = (
     "honey, and why they matter to farmers.<|im_end|>\n"
     "<|im_start|>assistant\n"
 )
-CACHE_ROWS = 512
 # Samples in a chunk, and those of the one before that come with it.
 CHUNKS = {16000: (512, 64), 8000: (256, 32)}
-
-# From the arrays of a call's inputs, and the tokens before it, to the call and the logits that it will write.
-Prepare: TypeAlias = Callable[[dict[str, Array], int], tuple[Callable[[], object], Array]]
-
-
-@dataclass
-class Reply:
-    tokens: list[int]
-    prompt_seconds: float
-    token_seconds: float
-
-
-class Conversation:
-    """All its calls are prepared ahead, so that neither side pays for Python."""
-
-    def __init__(self, prepare: Prepare, prompt: list[int], count: int) -> None:
-        self.ids = [np.array([prompt], np.int64), *(np.zeros((1, 1), np.int64) for _ in range(count))]
-        pasts = [0, *range(len(prompt), len(prompt) + count)]
-        self.calls = [
-            prepare({"input_ids": ids, "attention_mask": np.ones((1, past + ids.size), np.int64)}, past)
-            for ids, past in zip(self.ids, pasts, strict=True)
-        ]
-
-    def reply(self) -> Reply:
-        time.sleep(SECONDS_TO_STOP_SPINNING)
-        tokens: list[int] = []
-        times = [time.perf_counter()]
-        for ids, (run, logits) in zip(self.ids, self.calls, strict=True):
-            if tokens:
-                ids[0, 0] = tokens[-1]
-            run()
-            tokens.append(int(logits[0, -1].argmax()))
-            times.append(time.perf_counter())
-        return Reply(tokens, times[1] - times[0], (times[-1] - times[1]) / (len(tokens) - 1))
-
-
-def library_calls(library: Library) -> Prepare:
-    def prepare(inputs: dict[str, Array], past: int) -> tuple[Callable[[], object], Array]:
-        call = library.prepare(inputs, {"past_sequence_length": past})
-        return call.run, call.outputs["logits"]
-
-    return prepare
-
-
-def peer_calls(session: Any) -> Prepare:
-    """As ONNX Runtime's own generator does it: the past and the present are bound to one buffer."""
-    pasts = [port.name for port in session.get_inputs() if port.name.startswith("past")]
-    caches = {name: np.zeros((1, 3, CACHE_ROWS, 64), np.float32) for name in pasts}
-    vocabulary = session.get_outputs()[0].shape[-1]
-
-    def prepare(inputs: dict[str, Array], _past: int) -> tuple[Callable[[], object], Array]:
-        logits = np.empty((*inputs["input_ids"].shape, vocabulary), np.float32)
-        presents = {name.replace("past_key_values", "present"): cache for name, cache in caches.items()}
-        binding = session.io_binding()
-        for bind, arrays in (
-            (binding.bind_input, inputs | caches),
-            (binding.bind_output, {"logits": logits} | presents),
-        ):
-            for name, array in arrays.items():
-                bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-
-        def run(_kept_alive: object = (inputs, caches)) -> None:
-            session.run_with_iobinding(binding)
-
-        return run, logits
-
-    return prepare
 
 
 def print_times(what: str, ours: list[float], theirs: list[float]) -> None:
@@ -196,15 +129,7 @@ class Subject:
 
 SUBJECTS = {
     "smollm2_cached": Subject(
-        [
-            "batch_size=1",
-            "kv_cache_dim=64",
-            "sequence_length=1..256",
-            f"past_sequence_length=0..{CACHE_ROWS - 1}",
-        ],
-        ["sequence_length=1,128", "past_sequence_length=128"],
-        "present.*=past_key_values.*",
-        decodes_alike,
+        SIZES, ["sequence_length=1,128", "past_sequence_length=128"], STATE, decodes_alike
     ),
     "silero_vad_op18": Subject(["batch=1", "sequence=288..576"], [], "stateN=state", streams_alike),
 }
