@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "ops/limits.h"
+#include "ops/notation_products.h"
 #include "ops/notation_terms.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -52,45 +54,10 @@ Flops::Loop flops_of(const Stage& stage) {
        {Op::kAdd, Op::kSub, Op::kMul, Op::kDiv, Op::kMin, Op::kMax, Op::kSelect, Op::kFunction}) {
     operations += parts_of(stage.body, op).size();
   }
+  if (integer_factors(stage)) operations = 2;  // zero points do not count
   Flops::Loop loop{static_cast<double>(std::max<size_t>(operations, 1)), extents_of(stage.spatial)};
   for (const Axis& axis : stage.reduce) loop.extents.push_back(axis.extent);
   return loop;
-}
-
-// A product, taken apart into the loads that vary along the reduction and a factor that does not.
-struct Factors {
-  std::vector<Expr> loads;
-  Expr steady = 1.0;
-  Expr divisor = 1.0;
-
-  // False if the term is more than such a factor and two loads.
-  bool add(const Expr& term, const std::vector<Axis>& reduce) {
-    const auto varies = [&](const Expr& part) {
-      return std::ranges::any_of(reduce, [&](const Axis& axis) { return depends_on(part, axis.name); });
-    };
-    if (!varies(term)) {
-      steady = steady * term;
-      return true;
-    }
-    if (term->op == Op::kMul) return add(term->args[0], reduce) && add(term->args[1], reduce);
-    if (term->op == Op::kDiv && !varies(term->args[1])) {
-      divisor = divisor * term->args[1];
-      return add(term->args[0], reduce);
-    }
-    loads.push_back(term);
-    return term->op == Op::kLoad && loads.size() <= 2;
-  }
-};
-
-// Makes a scaled contraction a plain one, which is what the scheduler does best.
-void hoist_steady_factor(Stage& stage) {
-  if (stage.reduction != Reduction::kSum || stage.is_contraction()) return;
-  Factors factors;
-  if (!factors.add(stage.body, stage.reduce) || factors.loads.size() != 2) return;
-  stage.body = factors.loads[0] * factors.loads[1];
-  stage.tail = reduced(stage.dtype()) * factors.steady / factors.divisor;
-  // A sum of no terms is 0, even if each would have been divided by 0.
-  stage.tail = select(less(0, volume(stage.reduce)), stage.tail, constant(0, stage.dtype()));
 }
 
 class Compiler {
@@ -247,7 +214,9 @@ class Compiler {
       const Dims& shape = spec_.shapes.contains(name) ? spec_.shapes.at(name) : reached[name];
       if (shape != reached[name]) result_.shapes[name] = shape;
       const Role role = spec_.constants.contains(name) ? Role::kConstant : Role::kInput;
-      latest_[name] = result_.compute.add({name, shape, role, spec_.dtype});
+      Tensor input{name, shape, role, spec_.dtypes.contains(name) ? spec_.dtypes.at(name) : spec_.dtype};
+      if (spec_.value_ranges.contains(name)) input.values = spec_.value_ranges.at(name);
+      latest_[name] = result_.compute.add(std::move(input));
     }
   }
 
@@ -332,7 +301,9 @@ class Compiler {
     stage.body = is_subscript(statement.value)
                      ? load(statement.value, identity_of(stage.reduction, arithmetic_type(spec_.dtype)))
                      : terms_.value(statement.value);
-    hoist_steady_factor(stage);
+    const bool accumulates = stage.reduction == Reduction::kSum || stage.reduction == Reduction::kProduct;
+    if (accumulates && !stage.reduce.empty()) stage.body = widened_integer(stage.body);
+    hoist_steady_factor(result_.compute, stage);
     return stage;
   }
 
@@ -361,7 +332,8 @@ class Compiler {
     const Assignment& statement = statements_[number];
     const std::string& name = statement.target.text;
     Stage stage = stage_of(statement);
-    Tensor tensor{name, extents_of(stage.spatial), Role::kOutput, spec_.dtype};
+    const DType result = apply_tail(stage.tail, reduced(stage.dtype()))->dtype();
+    Tensor tensor{name, extents_of(stage.spatial), Role::kOutput, is_float(result) ? spec_.dtype : result};
     check_target(statement, tensor.shape);
     result_.flops.loops.push_back(flops_of(stage));
 
@@ -374,7 +346,7 @@ class Compiler {
     const auto later = std::span(statements_).subspan(number + 1);
     if (std::ranges::any_of(later, [&](const Assignment& other) { return reads(other, name); })) {
       tensor.role = Role::kTemporary;
-      tensor.dtype = arithmetic_type(spec_.dtype);
+      tensor.dtype = arithmetic_type(tensor.dtype);
     }
     if (is_defined_from(number + 1, name)) tensor.name = fmt::format("{}'{}", name, number + 1);
     stage.output = latest_[name] = result_.compute.add(std::move(tensor));

@@ -17,14 +17,16 @@ namespace autotune {
 using IndexExtents = std::map<std::string, Dim>;
 using Shapes = std::map<std::string, Dims>;
 
-// Names in `extents`, `shapes` and `constants` that the text lacks are ignored.
+// Names in `extents`, `shapes`, `constants`, `dtypes` and `value_ranges` that the text lacks are ignored.
 struct NotationSpec {
   std::string text;
   IndexExtents extents;  // an index that has none takes that of a dimension in `shapes` where it stands alone
   std::map<std::string, Dim> sizes;  // the text may name them, unless an index has the name
   Shapes shapes;                     // an input that has none reaches from 0 to the largest index read
   std::set<std::string> constants;
-  DType dtype = DType::kFloat32;
+  DType dtype = DType::kFloat32;              // of the results that are floats, and by default of the inputs
+  std::map<std::string, DType> dtypes;        // of inputs; an integer one fits in int32
+  std::map<std::string, Range> value_ranges;  // of integer inputs
   Epilogue epilogue;  // follows the last statement; per-channel operands follow its last index
 };
 

@@ -6,7 +6,9 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <span>
 
+#include "ir/contraction.h"
 #include "ops/power.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -37,11 +39,23 @@ Expr compared(const Expr& a, std::string_view relation, const Expr& b, const Exp
   return relation == "==" ? select(equal(a, b), yes, no) : select(equal(a, b), no, yes);
 }
 
+bool can_be_int32(const Expr& value) {
+  return is_integer(value->dtype()) ||
+         (value->op == Op::kConstant && value->number == std::trunc(value->number) &&
+          std::abs(value->number) <= kMaxIndex);
+}
+
+// A number that a user wrote keeps all its digits.
+Expr as_int32(const Expr& value) {
+  return is_integer(value->dtype()) ? cast(value, DType::kInt32) : constant(value->number, DType::kInt32);
+}
+
 bool is_activation(const EpilogueKind& kind) { return kind.operands.empty(); }
 
 std::string function_hint(const std::string& name) {
   if (name == "sum" || name == "mean") return "a sum is a statement of its own, such as s[i] += x[i,j]";
-  std::vector<std::string> names = {"log", "sqrt", "rsqrt", "erf", "min", "max", "pow", "select", "where"};
+  std::vector<std::string> names = {"log", "sqrt",   "rsqrt", "erf",      "min",     "max",
+                                    "pow", "select", "where", "centered", "quantize"};
   for (const EpilogueKind& kind : epilogue_kinds()) {
     if (is_activation(kind)) names.emplace_back(kind.name);
   }
@@ -53,6 +67,10 @@ std::string function_hint(const std::string& name) {
 }  // namespace
 
 bool is_named_number(std::string_view name) { return name == "inf" || name == "pi"; }
+
+Expr widened_integer(const Expr& value) {
+  return is_integer(value->dtype()) ? cast(value, DType::kInt32) : value;
+}
 
 Expr TermReader::index(const Syntax& syntax) const {
   if (const Syntax* part = non_affine_part(syntax)) {
@@ -121,10 +139,16 @@ Expr TermReader::value(const Syntax& syntax) const {
     case Kind::kName: return name(syntax);
     case Kind::kSubscript: return load_(syntax);
     case Kind::kCall: return function(syntax);
-    case Kind::kUnary: return syntax.text == "-" ? -value(operands[0]) : value(operands[0]);
-    case Kind::kConditional: return choice(operands[1], value(operands[0]), value(operands[2]));
+    case Kind::kUnary: return syntax.text == "-" ? -widened_integer(value(operands[0])) : value(operands[0]);
+    case Kind::kConditional: return choice(operands[1], operands[0], operands[2]);
     default: return arithmetic(syntax);
   }
+}
+
+std::pair<Expr, Expr> TermReader::alike(const Expr& a, const Expr& b) const {
+  if (a->type == b->type) return {a, b};
+  if (can_be_int32(a) && can_be_int32(b)) return {as_int32(a), as_int32(b)};
+  return {cast(a, dtype_), cast(b, dtype_)};
 }
 
 Expr TermReader::name(const Syntax& syntax) const {
@@ -135,22 +159,22 @@ Expr TermReader::name(const Syntax& syntax) const {
 
 Expr TermReader::arithmetic(const Syntax& syntax) const {
   if (syntax.text == "**") return raised(syntax.operands[0], syntax.operands[1]);
-  const Expr a = value(syntax.operands[0]);
-  const Expr b = value(syntax.operands[1]);
-  if (syntax.text == "+") return a + b;
-  if (syntax.text == "-") return a - b;
-  if (syntax.text == "*") return a * b;
+  const Expr left = value(syntax.operands[0]);
+  const auto [a, b] = alike(left, value(syntax.operands[1]));
+  if (syntax.text == "+") return widened_integer(a) + widened_integer(b);
+  if (syntax.text == "-") return widened_integer(a) - widened_integer(b);
+  if (syntax.text == "*") return widened_integer(a) * widened_integer(b);
   if (syntax.text != "/") {
     refuse_at(source_, syntax.position, fmt::format("index notation has no {}", syntax.text),
               "its arithmetic is + - * / and **");
   }
   if (is_number(b, 0)) refuse_at(source_, syntax.position, "this divides by zero");
-  return a / b;
+  return cast(a, dtype_) / cast(b, dtype_);
 }
 
 Expr TermReader::raised(const Syntax& base, const Syntax& exponent) const {
-  const Expr x = value(base);
-  return power(x, value(exponent));
+  const Expr x = real(base);
+  return power(x, real(exponent));
 }
 
 Expr TermReader::function(const Syntax& syntax) const {
@@ -158,7 +182,7 @@ Expr TermReader::function(const Syntax& syntax) const {
   const std::vector<Syntax>& arguments = syntax.operands;
   if (name == "select" || name == "where") {
     expect_arguments(syntax, 3, 3);
-    return choice(arguments[0], value(arguments[1]), value(arguments[2]));
+    return choice(arguments[0], arguments[1], arguments[2]);
   }
   if (name == "pow") {
     expect_arguments(syntax, 2, 2);
@@ -167,13 +191,18 @@ Expr TermReader::function(const Syntax& syntax) const {
   if (name == "min" || name == "max") {
     expect_arguments(syntax, 2, kMaxArguments);
     const Reduction reduction = name == "min" ? Reduction::kMin : Reduction::kMax;
-    Expr result = identity_of(reduction, dtype_);
-    for (const Syntax& argument : arguments) result = combine(reduction, result, value(argument));
+    Expr result = value(arguments[0]);
+    for (const Syntax& argument : std::span(arguments).subspan(1)) {
+      const auto [a, b] = alike(result, value(argument));
+      result = combine(reduction, a, b);
+    }
     return result;
   }
+  if (name == "centered") return centered(syntax);
+  if (name == "quantize") return quantized(syntax);
   if (name == "log" || name == "erf" || name == "sqrt" || name == "rsqrt") {
     expect_arguments(syntax, 1, 1);
-    const Expr x = value(arguments[0]);
+    const Expr x = real(arguments[0]);
     if (name == "rsqrt") return rsqrt(x);
     return call(name == "log" ? Function::kLog : name == "erf" ? Function::kErf : Function::kSqrt, x);
   }
@@ -183,14 +212,46 @@ Expr TermReader::function(const Syntax& syntax) const {
   refuse_at(source_, syntax.position, fmt::format("there is no function \"{}\"", name), function_hint(name));
 }
 
+Expr TermReader::centered(const Syntax& call) const {
+  expect_arguments(call, 2, 2);
+  const Expr element = value(call.operands[0]);
+  if (element->op != Op::kLoad || !is_integer(element->dtype())) {
+    refuse_at(source_, call.operands[0].position, "this is no element of an integer tensor",
+              R"(give the tensor a type in "dtypes", as in {"X": "uint8"})");
+  }
+  const Expr zero = value(call.operands[1]);
+  if (!can_be_int32(zero)) {
+    refuse_at(source_, call.operands[1].position, "a zero point is an integer",
+              R"(write a whole number, or give its tensor a type in "dtypes")");
+  }
+  return value_of({element, as_int32(zero)});
+}
+
+Expr TermReader::quantized(const Syntax& call) const {
+  expect_arguments(call, 2, 2);
+  const Expr steps = cast(value(call.operands[0]), DType::kFloat32);
+  const Expr zero = value(call.operands[1]);
+  if (!is_integer(zero->dtype()) || size_of(zero->dtype()) > 2) {
+    refuse_at(source_, call.operands[1].position, "this zero point is no integer of 8 or 16 bits",
+              R"(it gives the result its type: make it a tensor, and name that in "dtypes")");
+  }
+  return quantize(steps, cast(zero, DType::kInt32), zero->dtype());
+}
+
 Expr TermReader::activation(const Syntax& syntax, const EpilogueKind& kind) const {
   expect_arguments(syntax, 1, 1 + kind.parameters.size());
   std::vector<Expr> parameters;
   for (const EpilogueKind::Parameter& parameter : kind.parameters) {
     const size_t place = 1 + parameters.size();
-    parameters.push_back(place < syntax.operands.size() ? value(syntax.operands[place]) : parameter.fallback);
+    parameters.push_back(place < syntax.operands.size() ? real(syntax.operands[place]) : parameter.fallback);
   }
-  return kind.apply(value(syntax.operands[0]), parameters);
+  return kind.apply(real(syntax.operands[0]), parameters);
+}
+
+Expr TermReader::choice(const Syntax& condition, const Syntax& if_true, const Syntax& if_false) const {
+  const Expr first = value(if_true);
+  const auto [yes, no] = alike(first, value(if_false));
+  return choice(condition, yes, no);
 }
 
 Expr TermReader::choice(const Syntax& condition, const Expr& if_true, const Expr& if_false) const {
@@ -207,7 +268,8 @@ Expr TermReader::choice(const Syntax& condition, const Expr& if_true, const Expr
   for (const Syntax& part : parts) sides.push_back(of_indices ? affine(part) : value(part));
   Expr result = if_true;
   for (size_t i = 0; i < condition.relations.size(); ++i) {
-    result = compared(sides[i], condition.relations[i], sides[i + 1], result, if_false);
+    const auto [a, b] = alike(sides[i], sides[i + 1]);
+    result = compared(a, condition.relations[i], b, result, if_false);
   }
   return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <utility>
 
 #include "ops/notation.h"
 #include "support/syntax.h"
@@ -11,6 +12,9 @@ namespace autotune {
 // Whether a name that stands alone, and is no index, is a number such as `inf`.
 bool is_named_number(std::string_view name);
 
+// Arithmetic on integers is in int32. A float stays as it is.
+Expr widened_integer(const Expr& value);
+
 // Every method throws InputError, with a caret under the mistake.
 class TermReader {
  public:
@@ -18,7 +22,7 @@ class TermReader {
   using Load = std::function<Expr(const Syntax& element)>;
 
   // `extents` has every index. It, `sizes` and the source must outlive this.
-  // Values are of `dtype`, which is float32 or float64.
+  // Floats are of `dtype`, which is float32 or float64.
   TermReader(std::string_view source, const IndexExtents& extents, const std::map<std::string, Dim>& sizes,
              DType dtype, Load load)
       : source_(source), extents_(extents), sizes_(sizes), dtype_(dtype), load_(std::move(load)) {}
@@ -38,11 +42,17 @@ class TermReader {
   Expr number(double given) const {
     return dtype_ == DType::kFloat32 ? Expr(given) : constant(given, dtype_);
   }
+  Expr real(const Syntax& syntax) const { return cast(value(syntax), dtype_); }
+  // The two in one type: an integer, if each is one or is a whole number beside one, and else the float.
+  std::pair<Expr, Expr> alike(const Expr& a, const Expr& b) const;
   Expr name(const Syntax& syntax) const;
   Expr arithmetic(const Syntax& syntax) const;
   Expr raised(const Syntax& base, const Syntax& exponent) const;
   Expr function(const Syntax& syntax) const;
+  Expr centered(const Syntax& call) const;
+  Expr quantized(const Syntax& call) const;
   Expr activation(const Syntax& syntax, const EpilogueKind& kind) const;
+  Expr choice(const Syntax& condition, const Syntax& if_true, const Syntax& if_false) const;
   Expr choice(const Syntax& condition, const Expr& if_true, const Expr& if_false) const;
   void expect_arguments(const Syntax& call, size_t least, size_t most) const;
 

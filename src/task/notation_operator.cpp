@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
+#include <optional>
 
 #include "ops/notation.h"
 #include "support/syntax.h"
@@ -10,6 +12,7 @@
 #include "task/common_fields.h"
 #include "task/declared_sizes.h"
 #include "task/epilogue_fields.h"
+#include "task/integer_fields.h"
 
 namespace autotune {
 namespace {
@@ -83,6 +86,49 @@ void record(Fields& fields, const Notation& notation, const std::set<std::string
   fields.record_plain("constants", constants, constants.empty());
 }
 
+DType tensor_dtype(std::string_view name, const Json& given) {
+  const Json object = Json::object({{std::string(name), given}});
+  Fields one(object);
+  return read_dtype_among(one, name,
+                          {DType::kFloat32, DType::kFloat16, DType::kBFloat16, DType::kUInt8, DType::kInt8,
+                           DType::kUInt16, DType::kInt16, DType::kInt32},
+                          DType::kFloat32);
+}
+
+void read_types(const Fields& fields, NotationSpec& spec) {
+  spec.dtypes = map_from<std::map<std::string, DType>>(fields, "dtypes", tensor_dtype);
+  const auto ranges = map_from<std::map<std::string, std::optional<Range>>>(
+      fields, "value_ranges", [&](const std::string& name, const Json& given) {
+        if (!spec.dtypes.contains(name) || !is_integer(spec.dtypes.at(name)))
+          refuse_field(name, "only an integer tensor has a range", R"(give it a type in "dtypes")");
+        return promised_range(name, given, spec.dtypes.at(name));
+      });
+  for (const auto& [name, range] : ranges) {
+    if (range) spec.value_ranges[name] = *range;
+  }
+}
+
+// A result takes the type of its value, so naming that adds nothing to the definition.
+void record_types(Fields& fields, const NotationSpec& spec, const Compute& compute) {
+  Json dtypes = Json::object();
+  Json ranges = Json::object();
+  for (const auto& [name, dtype] : spec.dtypes) {
+    const Tensor& tensor = *std::ranges::find(compute.tensors, name, &Tensor::name);
+    if (tensor.dtype != dtype) {
+      refuse_field(
+          "dtypes", fmt::format("{} is a result, and its value is {}", name, name_of(tensor.dtype)),
+          R"(leave it out: quantize(x, zero) makes integers, and "dtype" is the type of float results)");
+    }
+    if (tensor.is_argument() && dtype != spec.dtype) dtypes.set(name, name_of(dtype));
+    if (!spec.value_ranges.contains(name)) continue;
+    if (!tensor.values)
+      refuse_field("value_ranges", fmt::format("{} is a result", name), "only inputs have one");
+    ranges.set(name, Json::array({tensor.values->least, tensor.values->most}));
+  }
+  if (!dtypes.as_object().empty()) fields.record_plain("dtypes", dtypes, false);
+  if (!ranges.as_object().empty()) fields.record_plain("value_ranges", ranges, false);
+}
+
 // "compute_C_64x32x128": the last result, and the extents of the stage with the most axes.
 std::string name_of(const Compute& compute) {
   Dims extents;
@@ -108,14 +154,19 @@ Task read_compute(Fields& fields) {
   const std::vector<std::string> constants = strings_from("constants", given ? *given : Json::array());
   spec.constants.insert(constants.begin(), constants.end());
   spec.dtype = read_dtype(fields);
-  spec.epilogue = read_epilogue(fields, spec.dtype, spec.dtype);
+  read_types(fields, spec);
+  const auto compiled = [&] { return within("expression", [&] { return compile_notation(spec); }); };
+  const DType result = spec.dtypes.empty() ? spec.dtype : compiled().compute.tensors.back().dtype;
+  spec.epilogue = read_epilogue(fields, spec.dtype, result);
 
-  Notation notation = within("expression", [&] { return compile_notation(spec); });
+  Notation notation = compiled();
   const std::vector<std::string> tensors(notation.tensors.begin(), notation.tensors.end());
   refuse_unknown("extents", keys_of(spec.extents), "index", keys_of(notation.extents), notation);
   refuse_unknown("shapes", keys_of(spec.shapes), "tensor", tensors, notation);
   refuse_unknown("constants", constants, "tensor", tensors, notation);
+  refuse_unknown("dtypes", keys_of(spec.dtypes), "tensor", tensors, notation);
   record(fields, notation, spec.constants);
+  record_types(fields, spec, notation.compute);
   return {.name = name_of(notation.compute),
           .summary = abridged(notation.text) + dtype_text(spec.dtype) + epilogue_text(spec.epilogue),
           .operations = notation.flops,
@@ -125,7 +176,8 @@ Task read_compute(Fields& fields) {
 }  // namespace
 
 Operator notation_operator() {
-  return {"compute", {"expression", "extents", "shapes", "constants"}, read_compute};
+  return {
+      "compute", {"expression", "extents", "shapes", "constants", "dtypes", "value_ranges"}, read_compute};
 }
 
 }  // namespace autotune

@@ -20,10 +20,12 @@ bool has_float32_products(const Task& task) {
                              [&](const Stage& stage) { return multiplies_float32(compute, stage); });
 }
 
-// Whether index notation compares what a product gives, or rounds it to whole numbers. Rounded operands would
+// Whether the task compares what a product gives, or rounds it to whole numbers. Rounded operands would
 // flip some results, and a tolerance with room for those would let any wrong kernel pass.
 bool has_jump_after_product(const Json& definition, const Compute& compute) {
-  if (definition.at("op") != Json("compute")) return false;  // an activation's joint is no jump
+  // An activation's joint is no jump.
+  if (definition.at("op") != Json("compute"))
+    return !parts_of(compute.stages.back().tail, Op::kQuantize).empty();
   std::set<TensorId> inexact;
   for (const Stage& stage : compute.stages) {
     const auto is_inexact = [&](const Expr& expr) {
@@ -37,7 +39,7 @@ bool has_jump_after_product(const Json& definition, const Compute& compute) {
              is_inexact(part);
     };
     const Expr whole = stage.is_contraction() ? stage.tail : apply_tail(stage.tail, stage.body);
-    for (const Op op : {Op::kLess, Op::kLessEqual, Op::kEqual, Op::kFunction}) {
+    for (const Op op : {Op::kLess, Op::kLessEqual, Op::kEqual, Op::kFunction, Op::kQuantize}) {
       if (std::ranges::any_of(parts_of(whole, op), jumps)) return true;
     }
     if (stage.is_contraction() || is_inexact(whole)) inexact.insert(stage.output);
