@@ -4,25 +4,42 @@
 
 #include <algorithm>
 #include <set>
+#include <string_view>
 
+#include "model/short_weights.h"
+#include "schedule/dot_instructions.h"
 #include "schedule/schedule.h"
 #include "task/task_math.h"
 
 namespace autotune {
 namespace {
 
-bool suits_tensor_cores(const Compute& compute, const Target& device) {
-  const auto space = make_schedule_space(compute, device, CacheMode::kWarm);
-  return std::ranges::any_of(space->knobs(), [](const Knob& knob) {
-    return knob.name == "schedule" && std::ranges::count(knob.values, Json("tensor")) > 0;
-  });
+// A value of a knob that chooses kernels which round their operands.
+struct RoundingKernels {
+  std::string_view knob;
+  std::string_view value;
+};
+
+std::optional<RoundingKernels> rounding_kernels(Math math, const Target& device) {
+  if (device.kind == TargetKind::kCuda) return RoundingKernels{"schedule", "tensor"};
+  if (device.kind != TargetKind::kCpu || math != Math::kBFloat16) return std::nullopt;
+  for (const DotInstruction* row : dot_instructions_of(device)) {
+    if (row->left == DType::kBFloat16) return RoundingKernels{"algorithm", row->name};
+  }
+  return std::nullopt;
 }
 
 // Nothing if the flag would not change how the task runs.
 std::optional<Task> reduced_task(const Task& task, Math math, const Target& device) {
-  if (device.kind != TargetKind::kCuda) return std::nullopt;
+  const std::optional<RoundingKernels> kernels = rounding_kernels(math, device);
+  if (!kernels) return std::nullopt;
   Task changed = with_math(task, math);
-  if (changed.key == task.key || !suits_tensor_cores(changed.compute, device)) return std::nullopt;
+  if (changed.key == task.key) return std::nullopt;
+  const auto space = make_schedule_space(changed.compute, device, CacheMode::kWarm);
+  const auto offers_them = [&](const Knob& knob) {
+    return knob.name == kernels->knob && std::ranges::count(knob.values, Json(kernels->value)) > 0;
+  };
+  if (std::ranges::none_of(space->knobs(), offers_them)) return std::nullopt;
   return changed;
 }
 
@@ -55,6 +72,7 @@ void allow_math(model::Model& model, Math math, const Target& device) {
         } else {
           step.task = shared;
           step.compute.math = math;
+          widen_weights(model, step);  // only products of float32s are rounded
         }
       }
       if (plain_uses < task.count) tasks.emplace_back(*changed).count -= plain_uses;
@@ -85,10 +103,13 @@ std::optional<std::string> note_on_idle_math(const Workload& workload, Math math
   const auto is_changed = [&](const Task& task) { return task.compute.math == math; };
   if (math == Math::kFloat32 || std::ranges::any_of(workload.tasks, is_changed)) return std::nullopt;
   return fmt::format(
-      "note: --math {} changes nothing here: it is for float32 matrix products and convolutions "
-      "that suit the tensor cores of a CUDA card, from sm_{} on, and whose results are not compared or "
-      "rounded to whole numbers",
-      name_of(math), math == Math::kFloat16 ? 75 : 80);
+      "note: --math {} changes nothing here, so the tasks stay in float32: it gains only on {}the tensor "
+      "cores of "
+      "a CUDA card, from sm_{} on, in float32 matrix products and convolutions that suit them and whose "
+      "results are not "
+      "compared or rounded to whole numbers",
+      name_of(math), math == Math::kBFloat16 ? "a CPU with AVX-512 BF16 and on " : "",
+      math == Math::kFloat16 ? 75 : 80);
 }
 
 }  // namespace autotune

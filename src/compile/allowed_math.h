@@ -1,7 +1,8 @@
 // --math: which tasks it changes on a target.
 //
-// Only those that could then run on tensor cores. The others keep their keys, so on a CPU, on OpenCL and for
-// a pool or a depthwise convolution the same records serve with the flag and without it.
+// Only those that could then run on tensor cores, or with a CPU's bfloat16 instruction. The others keep their
+// keys, so on other CPUs, on OpenCL and for a pool or a depthwise convolution the same records serve with the
+// flag and without it.
 #pragma once
 
 #include <optional>

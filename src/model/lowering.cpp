@@ -13,6 +13,7 @@
 #include "model/merging.h"
 #include "model/operands.h"
 #include "model/repeats.h"
+#include "model/short_weights.h"
 #include "model/unrolling.h"
 #include "onnx/operators.h"
 #include "onnx/recurrence.h"
@@ -251,6 +252,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   merge_steps(model);
   drop_repeated_glue(model);
   mark_discontinuities(model);
+  narrow_weights(model);
   model.notes = graph.notes;
   return model;
 }
