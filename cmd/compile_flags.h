@@ -39,6 +39,7 @@ class CompileFlags {
 
   const std::string& model_path() const { return model_; }
   const DeviceOptions& devices() const { return devices_; }
+  bool names_math() const { return math_.value() != Math::kFloat32; }
   bool names_target() const { return !target_.empty(); }
   bool names_threads_or_cores() const { return threads_.has_value() || !cores_.empty(); }
 
@@ -72,8 +73,7 @@ class CompileFlags {
     allow_math(model, math_.value(), device);
     math_.note_if_idle(model.workload);
     if (const auto note = note_on_other_maths(model.workload, records())) print_note(*note + "\n");
-    model::Tuning tuning =
-        model::tuning_for(model.workload, device, records(), exact_ ? Rounding::kExact : Rounding::kChecked);
+    model::Tuning tuning = model::tuning_for(model.workload, device, records(), rounding());
     const std::vector<std::string> untuned = untuned_tasks(model.workload, tuning);
     if (untuned.empty()) return tuning;
     const std::string list =
@@ -95,7 +95,14 @@ class CompileFlags {
     return tuning;
   }
 
+  // For the model as it was before that, with no remarks.
+  model::Tuning float32_tuning_for(const model::Model& model, const Target& device) const {
+    return model::tuning_for(model.workload, device, {logs_.standings, logs_.last_run}, rounding());
+  }
+
  private:
+  Rounding rounding() const { return exact_ ? Rounding::kExact : Rounding::kChecked; }
+
   std::string model_;
   std::vector<std::string> log_paths_;
   std::vector<std::string> states_;

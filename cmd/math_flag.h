@@ -10,8 +10,8 @@ namespace autotune {
 
 class MathFlag {
  public:
-  void declare(Flags& flags, const std::string& help =
-                                 "Let tensor cores round the operands of float32 products to this type") {
+  void declare(Flags& flags,
+               const std::string& help = "Let kernels round the operands of float32 products to this type") {
     flags.choice("--math", math_names(), name_, help + " (default: float32)");
   }
 

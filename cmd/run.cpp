@@ -61,13 +61,23 @@ class RunCommand : public Command {
     }
     catch_interrupts();
     model::Runner runner(flags_.devices(), device);
+    const model::Model in_float32 = flags_.names_math() ? model : model::Model();
     const model::Tuning tuning = flags_.tuning_for(model, runner.target());
     const model::Executable executable = compile_model(model, tuning);
     const Seconds compile_seconds = monotonic_now() - started;
 
-    std::vector<std::string> results = runner.run(model, executable, std::move(inputs), sizes);
-    const model::RunReport report{model,           tuning, executable, runner.time(repeat_, profile_),
-                                  compile_seconds, sizes};
+    std::vector<std::string> results = runner.run(model, executable, inputs, sizes);
+    model::RunReport report{model,           tuning, executable, runner.time(repeat_, profile_),
+                            compile_seconds, sizes};
+    if (math_of(model) != Math::kFloat32) {
+      const model::Tuning plain = flags_.float32_tuning_for(in_float32, runner.target());
+      const std::vector<std::string> exact =
+          runner.run(in_float32, compile_model(in_float32, plain), std::move(inputs), sizes);
+      for (size_t i = 0; i < exact.size(); ++i) {
+        const DType dtype = model.outputs[i].dtype;
+        report.drifts.push_back(model::drift_of({dtype, results[i]}, {dtype, exact[i]}));
+      }
+    }
     for (size_t i = 0; i < saved; ++i) {
       const model::Port& port = model.outputs[i];
       outputs.add(output_path(i), kArrayFile,

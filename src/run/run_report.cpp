@@ -111,6 +111,8 @@ std::string to_text(const RunReport& report) {
                       executable.glue(), format_seconds(report.compile_seconds),
                       printable(report.tuning.identity()));
   text += math_line(report.model);
+  for (size_t i = 0; i < report.drifts.size(); ++i)
+    text += fmt::format("math: output {} {}\n", i, to_text(report.drifts[i]));
   const std::vector<Seconds>& calls = report.timed.calls;
   text +=
       fmt::format("latency: {} (median of {}; 80% are from {} to {})", format_seconds(median(calls)),
@@ -122,9 +124,13 @@ std::string to_text(const RunReport& report) {
 Json to_json(const RunReport& report) {
   const std::vector<Seconds>& calls = report.timed.calls;
   Json outputs = Json::array();
-  for (const Port& port : report.model.outputs)
-    outputs.push_back(Json::object(
-        {{"name", port.name}, {"dtype", type_of(port)}, {"shape", values_at(port.shape, report.sizes)}}));
+  for (size_t i = 0; i < report.model.outputs.size(); ++i) {
+    const Port& port = report.model.outputs[i];
+    Json output = Json::object(
+        {{"name", port.name}, {"dtype", type_of(port)}, {"shape", values_at(port.shape, report.sizes)}});
+    if (!report.drifts.empty()) output.set("drift", to_json(report.drifts[i]));
+    outputs.push_back(std::move(output));
+  }
   const Executable& executable = report.executable;
   std::set<std::string> adapted;
   for (const Executable::Part& part : executable.parts) {

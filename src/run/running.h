@@ -7,6 +7,7 @@
 
 #include "compile/executable.h"
 #include "measure/worker_link.h"
+#include "run/drift.h"
 #include "target/presets.h"
 
 namespace autotune::model {
@@ -50,6 +51,7 @@ struct RunReport {
   Timed timed;
   Seconds compile_seconds = 0;
   SizeValues sizes;
+  std::vector<Drift> drifts;  // by output, if --math has changed the model
 };
 
 // Such as "52 tuned, 1 untuned".
