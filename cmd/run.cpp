@@ -74,15 +74,15 @@ class RunCommand : public Command {
       const std::vector<std::string> exact =
           runner.run(in_float32, compile_model(in_float32, plain), std::move(inputs), sizes);
       for (size_t i = 0; i < exact.size(); ++i) {
-        const DType dtype = model.outputs[i].dtype;
-        report.drifts.push_back(model::drift_of({dtype, results[i]}, {dtype, exact[i]}));
+        const NpyArray rounded = array_of(model.outputs[i], results[i], sizes);
+        const NpyArray wanted = array_of(model.outputs[i], exact[i], sizes);
+        report.drifts.push_back(
+            model::drift_of({rounded.dtype, rounded.bytes}, {wanted.dtype, wanted.bytes}));
       }
     }
-    for (size_t i = 0; i < saved; ++i) {
-      const model::Port& port = model.outputs[i];
+    for (size_t i = 0; i < saved; ++i)
       outputs.add(output_path(i), kArrayFile,
-                  npy_file({port.dtype, values_at(port.shape, sizes), std::move(results[i])}));
-    }
+                  npy_file(array_of(model.outputs[i], std::move(results[i]), sizes)));
     outputs.commit(json_ ? to_json(report).pretty() + "\n" : to_text(report));
     return kExitDone;
   }

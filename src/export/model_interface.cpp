@@ -78,7 +78,7 @@ void ModelInterface::add_parameter(const std::string& parameter, const std::stri
 
 void ModelInterface::add_port(const model::Port& port, size_t position, bool is_output) {
   const std::string type = element_type(port.dtype);
-  const std::string_view dtype = name_of(port.dtype);
+  const std::string dtype = name_of(port.type());
   const auto state =
       std::ranges::find(model_.states, position, is_output ? &model::State::output : &model::State::input);
   const bool is_state = state != model_.states.end();
@@ -93,8 +93,9 @@ void ModelInterface::add_port(const model::Port& port, size_t position, bool is_
 
   std::string remark = fmt::format("'{}': {} {}", port.name, dtype, graph::list_text(port.shape));
   if (port.index_limit) remark += fmt::format(", each below {}", *port.index_limit);
+  if (bits_of(port.type()) < 8) remark += fmt::format(", {} to a byte", 8 / bits_of(port.type()));
   if (is_state) remark += ", in " + parameter;
-  std::string count = add_array(own_name, port.shape, port.dtype, remark);
+  std::string count = add_array(own_name, port.array_shape(), port.dtype, remark);
   if (is_output && port.elements() != 0) {
     prints_ += fmt::format("  {1}printf(\"{0}[0] = %g\\n\", (double){0}[0]);\n", parameter,
                            port.elements().is_fixed() ? "" : fmt::format("if ({} > 0) ", count));

@@ -9,6 +9,7 @@
 #include "model/boxes.h"
 #include "model/splitting.h"
 #include "onnx/folding.h"
+#include "onnx/narrow_types.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "target/host.h"
@@ -60,16 +61,23 @@ Order order_in(Layout layout, size_t rank) {
 }
 
 FieldPtr Builder::input(Port port) {
-  auto field = std::make_shared<Field>(Field{.shape = port.shape, .name = port.name, .dtype = port.dtype});
-  const Destination place = new_array(*field, natural_order(port.shape.size()), port.dtype);
+  auto field =
+      std::make_shared<Field>(Field{.shape = port.array_shape(), .name = port.name, .dtype = port.dtype});
+  const Destination place = new_array(*field, natural_order(field->shape.size()), port.dtype);
   model_.arrays[place.array].role = Role::kInput;
   field->at = reader_of(place);
   port.array = place.array;
+  if (port.narrow_type) field = unpacked(field, port.shape, *port.narrow_type);
   model_.inputs.push_back(std::move(port));
   return field;
 }
 
-void Builder::output(Port port, const Field& field) {
+void Builder::output(Port port, Field field) {
+  if (port.narrow_type) {
+    // Packing reads each value several times.
+    store_unless_view(field);
+    field = *packed(std::make_shared<Field>(field), *port.narrow_type);
+  }
   const Destination place = new_array(field, natural_order(field.shape.size()), port.dtype);
   model_.arrays[place.array].role = Role::kOutput;
   if (field.elements() != 0) add_copy(field, place, false);

@@ -31,7 +31,7 @@ class Builder final : public graph::FieldStore {
   void set_condition(Expr condition) { condition_ = std::move(condition); }
 
   FieldPtr input(Port port);
-  void output(Port port, const Field& field);
+  void output(Port port, Field field);
   FieldPtr constant(const std::string& name, const Shape& shape, DType dtype, std::function<Elements()> read);
   // Until then a constant's array has its data only if an assertion needed it.
   void fill_constants() { pending_.fill_all(); }

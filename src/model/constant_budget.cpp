@@ -16,7 +16,7 @@ constexpr double kCopiesOfWeights = 8;
 constexpr double kOperationsPerByte = 10'000;
 
 int64_t bytes_of(const graph::Value& value) {
-  return graph::element_count(value.shape.value()) * size_of(value.type);
+  return stored_bytes(value.type, graph::element_count(value.shape.value()));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "model/dataflow.h"
+#include "onnx/narrow_types.h"
 #include "onnx/operators.h"
 #include "onnx/recurrence.h"
 #include "support/text.h"
@@ -77,6 +78,8 @@ void Obstacles::check(const graph::Graph& graph, const graph::Operation& node) {
     add(node, node.refusal);
   } else if (!has_definition(node) && !row_for(node)->expand) {
     add(node, kNotCovered);
+  } else if (const std::optional<graph::ElementType> type = graph::misplaced_narrow_type(graph, node)) {
+    add(node, "it is not defined for " + name_of(*type));
   } else if (node.dynamic || (has_shapes(graph, node.inputs) && !has_shapes(graph, node.outputs))) {
     add(node, "its shape depends on data");
   }

@@ -7,6 +7,7 @@
 #include "model/coverage.h"
 #include "model/lowering.h"
 #include "onnx/float_ranks.h"
+#include "onnx/narrow_types.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/seeded.h"
@@ -20,6 +21,7 @@ namespace {
 graph::Literal literal_of(const NpyArray& array) { return {array.dtype, dims_of(array.shape), array.bytes}; }
 
 std::string bytes_for(const Port& port, const NpyArray& array) {
+  if (port.narrow_type) return *packed(literal_of(array), *port.narrow_type).bytes();
   if (array.dtype == port.dtype && !port.index_limit) return array.bytes;
   const graph::Literal given = literal_of(array).converted(port.dtype);
   for (int64_t i = 0; port.index_limit && i < given.size(); ++i) {
@@ -33,6 +35,10 @@ std::string bytes_for(const Port& port, const NpyArray& array) {
 
 // Ones suit a mask or a count.
 std::string made_up(const Port& port, const SizeValues& sizes, uint64_t seed) {
+  if (port.narrow_type) {
+    const Port wide{port.name, port.shape, port.narrow_type->dtype()};
+    return bytes_for(port, {wide.dtype, values_at(port.shape, sizes), made_up(wide, sizes, seed)});
+  }
   Random random(seed);
   std::string bytes(port.bytes().at(sizes), '\0');
   for (size_t at = 0; at < bytes.size(); at += size_of(port.dtype)) {
@@ -119,6 +125,14 @@ std::vector<std::string> input_bytes(const Model& model, const GivenInputs& give
                  reinterpret_cast<std::byte*>(all[input].data()));
   }
   return all;
+}
+
+NpyArray array_of(const Port& port, std::string bytes, const SizeValues& sizes) {
+  const graph::Ints shape = values_at(port.shape, sizes);
+  if (!port.narrow_type) return {port.dtype, shape, std::move(bytes)};
+  const graph::Literal values =
+      unpacked(Elements(port.dtype, std::move(bytes)), dims_of(shape), *port.narrow_type);
+  return {values.type(), shape, values.bytes()};
 }
 
 }  // namespace autotune::model

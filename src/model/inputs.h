@@ -32,4 +32,7 @@ SizeValues sizes_of_call(const Model& model, const GivenInputs& given);
 std::vector<std::string> input_bytes(const Model& model, const GivenInputs& given,
                                      const SizeValues& sizes = {});
 
+// What a call has left in an output. A narrow type is unpacked, as `input_bytes` expects it.
+NpyArray array_of(const Port& port, std::string bytes, const SizeValues& sizes);
+
 }  // namespace autotune::model

@@ -11,10 +11,12 @@
 #include "model/discontinuities.h"
 #include "model/extraction.h"
 #include "model/merging.h"
+#include "model/narrow_constants.h"
 #include "model/operands.h"
 #include "model/repeats.h"
 #include "model/short_weights.h"
 #include "model/unrolling.h"
+#include "onnx/narrow_types.h"
 #include "onnx/operators.h"
 #include "onnx/recurrence.h"
 #include "support/error.h"
@@ -99,7 +101,9 @@ class Lowering {
   }
 
   Port port_for(ValueId id, const std::string& name) const {
-    return {name, graph_[id].shape.value(), graph_[id].type.dtype()};
+    const graph::Value& value = graph_[id];
+    if (value.type.narrow() == nullptr) return {name, value.shape.value(), value.type.dtype()};
+    return {.name = name, .shape = value.shape.value(), .dtype = DType::kUInt8, .narrow_type = value.type};
   }
 
   // Backwards from each task, so that whatever is stored on the way to it is stored as it wants.
@@ -145,8 +149,12 @@ class Lowering {
     const graph::Value& value = graph_[id];
     if (!value.data) throw InputError("the value '" + value.name + "' has no data");
     budget_.read(value);
-    fields_[id] = builder_.constant(value.name, value.shape.value(), value.type.dtype(),
-                                    [&value] { return value.data()->elements(); });
+    const Shape& shape = value.shape.value();
+    fields_[id] = value.packed ? unpacked(builder_.constant(value.name, packed_shape(shape, value.type),
+                                                            DType::kUInt8, value.packed),
+                                          shape, value.type)
+                               : builder_.constant(value.name, shape, value.type.dtype(),
+                                                   [&value] { return value.data()->elements(); });
     return fields_[id];
   }
 
@@ -214,7 +222,8 @@ class Lowering {
     if (field.elements() == 0 || field.effort == 0) return false;
     if (field.effort > kMostEffort) return true;
     const Expr element = field.any_element();
-    if (graph_[id].constant) return element->op != Op::kLoad && element->op != Op::kConstant;
+    if (graph_[id].constant)
+      return element->op != Op::kLoad && element->op != Op::kConstant && !stays_narrow(flow_, id);
     const size_t uses = flow_.readers(id).size() + (flow_.is_output(id) ? 1 : 0);
     return parts_of(element, Op::kLoad).size() > kMostLoads || length_of(element) > kLongestFormula ||
            (uses > 1 && !is_cheap(element));

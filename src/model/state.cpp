@@ -172,9 +172,10 @@ class StateBinder {
 }
 
 Shape capacity_for(const Port& output, const Port& input) {
-  if (output.dtype != input.dtype)
+  if (output.type() != input.type())
     refuse_state(output, input,
-                 fmt::format("they are of {} and {}", name_of(output.dtype), name_of(input.dtype)));
+                 fmt::format("they are of {} and {}", name_of(output.type()), name_of(input.type())));
+  if (bits_of(input.type()) < 8) refuse_state(output, input, "their elements share bytes");
   const std::string shapes = fmt::format("their shapes are {} and {}", graph::list_text(output.shape),
                                          graph::list_text(input.shape));
   if (output.shape.size() != input.shape.size()) refuse_state(output, input, shapes);

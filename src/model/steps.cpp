@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
+#include "onnx/narrow_types.h"
 #include "schedule/nest.h"
 #include "support/hash.h"
 
 namespace autotune::model {
+
+Shape Port::array_shape() const { return graph::packed_shape(shape, type()); }
 
 bool Step::is_elementwise_glue() const {
   return !task && !is_update() && compute.stages.size() == 1 && compute.stages[0].reduce.empty() &&

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/compute.h"
+#include "onnx/element_type.h"
 #include "task/task.h"
 
 namespace autotune::model {
@@ -61,15 +62,18 @@ int length_of(const Expr& formula);
 struct Port {
   std::string name;
   Shape shape;
-  DType dtype = DType::kFloat32;
+  DType dtype = DType::kFloat32;  // of the array, so uint8 for a narrow type
   ArrayId array = kNoArray;
+  std::optional<graph::ElementType> narrow_type;  // then the array holds its codes, packed
   // Of an input that picks among so many rows: with all of its elements, and with any.
   // Where the rows' number varies, the first is for the most of them and the second for the fewest.
   std::optional<int64_t> index_limit;
   std::optional<int64_t> safe_index_limit;
   int64_t least_index = INT64_MIN;  // goes with `index_limit`
 
-  Dim elements() const { return product_of(shape); }
+  graph::ElementType type() const { return narrow_type.value_or(dtype); }
+  Shape array_shape() const;
+  Dim elements() const { return product_of(array_shape()); }
   Dim bytes() const { return elements() * size_of(dtype); }
 };
 

@@ -179,10 +179,8 @@ std::optional<Flattener::Ids> Flattener::add_trivial(ResolvedNode& resolved) {
     node = {.op = "Expand", .name = node.name, .inputs = {fill, input}};
   }
   if (node.op == "CastLike" && node.input(1) != kAbsent) {
-    node = {.op = "Cast",
-            .name = node.name,
-            .attributes = {{"to", out_[node.inputs[1]].type.number()}},
-            .inputs = {input}};
+    node.attributes["to"] = out_[node.inputs[1]].type.number();
+    node = {.op = "Cast", .name = node.name, .attributes = node.attributes, .inputs = {input}};
   }
   const bool same_type = node.op == "Cast" && node.integer("to") == out_[input].type.number();
   return same_type ? std::optional(Ids{input}) : std::nullopt;

@@ -18,7 +18,7 @@ constexpr double kMostFormulaOperations = 1024;
 
 bool is_small(const Value& value) {
   return value.shape && are_fixed(*value.shape) && element_count(*value.shape) <= kMostFormulas &&
-         value.type.is_readable();
+         value.type.is_readable() && value.type.narrow() == nullptr;
 }
 
 Expr element_among(const std::vector<Expr>& elements, const Expr& position) {

@@ -23,6 +23,7 @@
 //   *Normalization         epsilon. GroupNormalization: num_groups; scale and bias are per channel
 //   LRN                    size, alpha, beta, bias
 //   LeakyRelu, Elu, Celu, Selu, ThresholdedRelu, HardSigmoid, Swish, Gelu   alpha, beta, gamma, approximate
+//   (De)QuantizeLinear     axis and block_size, unless it has only one scale. com.microsoft's are ONNX's own
 //   Transpose              perm
 //   Slice (1 input)        starts, steps: one for each axis, within range; the output gives the counts
 //   Split (1 input)        axis; the outputs' shapes give the sizes
@@ -80,6 +81,8 @@ struct Value {
   // Reads or makes the elements, so a weight costs nothing until then. Empty if the value is a node's
   // output or a graph's input, or if its data is missing or of a type that cannot be read.
   std::function<LiteralPtr()> data;
+  // Of a weight of a narrow type: its bytes as the file has them (narrow_types.h). `data` unpacks them.
+  std::function<Elements()> packed;
   std::string missing_file;  // the external file that should hold its data
   bool is_fill = false;      // `data` is calculated, so the file's size says nothing of its own
   // The elements of a small value that follows from sizes: row-major, of its type. It is not constant.

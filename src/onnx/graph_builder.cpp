@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/narrow_types.h"
 #include "support/units.h"
 
 namespace autotune::graph {
@@ -251,7 +252,7 @@ bool GraphBuilder::try_to_fold_formulas(const Operation& node) {
 // Gives the outputs their data, if that is possible and cheap.
 bool GraphBuilder::try_to_fold(const Inference& op) {
   const Operation& node = op.node;
-  if (!has_definition(node)) return false;
+  if (!has_definition(node) || misplaced_narrow_type(graph_, node)) return false;
   int64_t elements = 0;
   for (const Inference::Result& result : op.results) {
     if (!result.type.is_readable() || element_count(result.shape) > kMostFoldedInNode) return false;

@@ -7,6 +7,7 @@
 
 #include "onnx/graph_builder.h"
 #include "onnx/input_sizes.h"
+#include "onnx/narrow_types.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -227,6 +228,15 @@ class InputBinder {
     return shape;
   }
 
+  static Value fixed_input(const Declared& input, const Literal& given) {
+    const ElementType type = input.type;
+    Value value = constant_value(type.narrow() != nullptr ? unpacked(packed(given, type), given.shape(), type)
+                                                          : given.converted(type.dtype()),
+                                 input.name);
+    value.type = type;
+    return value;
+  }
+
   Value value_of(const Declared& input) {
     const std::optional<Shape> shape = shape_of(input);
     if (shape && count_of(*shape) == 0 && input.dims) {
@@ -234,10 +244,12 @@ class InputBinder {
               "its batch size is 0, but must be at least 1");
     }
     if (const auto fixed = options_.arrays.find(input.name); fixed != options_.arrays.end() && shape)
-      return constant_value(fixed->second.converted(input.type.dtype()), input.name);
+      return fixed_input(input, fixed->second);
     if (!options_.values.contains(input.name)) return {input.name, input.type, shape};
     require(shape && count_of(*shape) == 1, "--value needs an input of one element");
     const double value = options_.values.at(input.name);
+    if (input.type.narrow() != nullptr)
+      return fixed_input(input, Literal::of_reals({value}, *shape, DType::kFloat64));
     require(is_real(input.type) || std::abs(value) < 0x1p53, "--value is exact only below 2^53; use --input");
     Literal tensor = Literal::of_reals({value}, *shape, input.type);
     require(is_real(input.type) || tensor.real(0) == value, "--value gives it {}, which is no {}", value,

@@ -28,13 +28,22 @@ OperatorRows replaced_operators() {
       {"Scatter", "axis"},
       {"Upsample", "mode=nearest|linear|bilinear"},
       {"SimplifiedLayerNormalization", "axis epsilon stash_type"},
+      {"com.microsoft.QuantizeLinear", "axis"},
+      {"com.microsoft.DequantizeLinear", "axis"},
   };
 }
 
 // They always become other operators or constants.
-constexpr std::string_view kRunWithoutDefinition[] = {"CastLike", "Constant", "ConstantOfShape",
-                                                      "Scatter",  "Shape",    "SimplifiedLayerNormalization",
-                                                      "Size",     "Upsample"};
+constexpr std::string_view kRunWithoutDefinition[] = {"CastLike",
+                                                      "Constant",
+                                                      "ConstantOfShape",
+                                                      "Scatter",
+                                                      "Shape",
+                                                      "SimplifiedLayerNormalization",
+                                                      "Size",
+                                                      "Upsample",
+                                                      "com.microsoft.QuantizeLinear",
+                                                      "com.microsoft.DequantizeLinear"};
 
 const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
   static const auto kRows = [] {
@@ -49,7 +58,7 @@ const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
                               signal_operators,        attention_operators,   transformer_operators,
                               multi_head_operators,    group_query_operators, attention_part_operators,
                               recurrent_operators,     recurrence_operators,  expansion_operators,
-                              formula_operators}) {
+                              formula_operators,       quantization_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }

@@ -53,6 +53,7 @@ bool has_definition(const Operation& node);
 void define(const Definition& op);
 
 OperatorRows elementwise_operators();
+OperatorRows quantization_operators();
 OperatorRows activation_operators();
 OperatorRows reshape_operators();
 OperatorRows layout_operators();

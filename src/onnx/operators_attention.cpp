@@ -98,7 +98,7 @@ void expand_attention(Expansion& op) {
   spec.zeroes_masked_rows = op.has(3) || op.has(6) || spec.window.left;
   if (op.node.has("softmax_precision"))
     spec.softmax_type = ElementType::numbered(op.node.integer("softmax_precision"));
-  if (size_of(op.type(query)) == 2) scale_before_product(op, spec);
+  if (bits_of(op.type(query)) == 16) scale_before_product(op, spec);
 
   const Attended result = attend(op, spec);
   op.yield(is_by_heads ? result.output : join_heads(op, result.output));

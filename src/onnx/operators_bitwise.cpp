@@ -59,7 +59,7 @@ Expr short_float_of_bits(const Expr& bits, DType dtype) {
 
 void infer_bit_cast(Inference& op) {
   const ElementType to = ElementType::numbered(op.node.integer("to"));
-  require(!to.is_readable() || !op.type(0).is_readable() || size_of(to) == size_of(op.type(0)),
+  require(!to.is_readable() || !op.type(0).is_readable() || bits_of(to) == bits_of(op.type(0)),
           "{} and {} differ in width", name_of(op.type(0)), name_of(to));
   infer_fixed(1, to)(op);
 }
@@ -110,7 +110,7 @@ struct CodeGroups {
   Dim words_for(const Dim& codes, ElementType word) const {
     require(word == DType::kUInt8 || word == DType::kUInt32, "its words are of {}, not uint8 or uint32",
             name_of(word));
-    return ceil_div(ceil_div(codes, digits()) * bits, 8 * size_of(word));
+    return ceil_div(ceil_div(codes, digits()) * bits, bits_of(word));
   }
   FieldPtr weight_table(const Definition& op) const {
     return op.store.table(op.node.name, {digits()},

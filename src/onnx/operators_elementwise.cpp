@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, logic and casts, element by element.
 
+#include "onnx/narrow_types.h"
 #include "onnx/pointwise.h"
 #include "ops/power.h"
 
@@ -102,16 +103,13 @@ void define_clip(const Definition& op) {
 
 void infer_cast(Inference& op) { op.yield(op.shape(0), ElementType::numbered(op.node.integer("to"))); }
 
-void infer_quantize(Inference& op) {
-  op.yield(op.shape(0), op.has(2) ? op.type(2) : op.type_named("output_dtype", DType::kUInt8));
-}
-
-void infer_dequantize(Inference& op) { op.yield(op.shape(0), op.type_named("output_dtype", op.type(1))); }
-
-void infer_dynamic_quantize(Inference& op) {
-  op.yield(op.shape(0), DType::kUInt8);
-  op.yield({}, DType::kFloat32);
-  op.yield({}, DType::kUInt8);
+void define_cast(const Definition& op) {
+  const ElementType type = op.graph[op.node.outputs[0]].type;
+  if (type.narrow() == nullptr) return op.yield(op.input(0));
+  op.yield([x = op.input(0), type, saturate = op.node.integer("saturate", 1) != 0,
+            mode = op.node.text("round_mode", "up")](const Indices& i) {
+    return cast_to(x->at(i), type, {saturate, mode});
+  });
 }
 
 // The flattener has removed those that are known not to train.
@@ -193,12 +191,7 @@ OperatorRows elementwise_operators() {
       binary("Xor", kBools, differ),
       {"Where", "", [](Inference& op) { infer_fixed(3, op.type(1))(op); }, define_where, kBools},
       {"Clip", "", same_shape, define_clip, kNumbers},
-      {"Cast", "round_mode=up|down|nearest saturate to", infer_cast,
-       [](const Definition& op) { op.yield(op.input(0)); }},
-
-      {"QuantizeLinear", "axis block_size output_dtype precision saturate", infer_quantize},
-      {"DequantizeLinear", "axis block_size output_dtype", infer_dequantize},
-      {"DynamicQuantizeLinear", "", infer_dynamic_quantize},
+      {"Cast", "round_mode=up|down|nearest saturate to", infer_cast, define_cast},
 
       {.op = "Dropout",
        .attributes = "seed",

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <charconv>
 #include <filesystem>
 
 #include "onnx/file_checks.h"
+#include "onnx/narrow_types.h"
 #include "onnx/source.h"
 #include "onnx/upgrade.h"
 #include "support/error.h"
@@ -69,7 +71,8 @@ Declared declared_of(const onnx::ValueInfoProto& info) {
   return declared;
 }
 
-// Writers may put elements in a list of the nearest wider type, where 16-bit floats are their bits.
+// Writers may put elements in a list of the nearest wider type, where 16-bit floats are their bits. Of a
+// narrow type, the list holds the bytes.
 std::string listed_bytes(const onnx::TensorProto& tensor, size_t width) {
   std::string bytes;
   const auto append = [&](const auto& list) {
@@ -82,6 +85,21 @@ std::string listed_bytes(const onnx::TensorProto& tensor, size_t width) {
   append(tensor.int64_data());
   append(tensor.uint64_data());
   return bytes;
+}
+
+int listed_width(ElementType type) { return std::max(bits_of(type) / 8, 1); }
+
+void attach_bytes(Value& value, std::function<std::string()> read) {
+  if (value.type.narrow() == nullptr) {
+    value.data = [read = std::move(read), type = value.type, shape = *value.shape] {
+      return std::make_shared<const Literal>(type, shape, read());
+    };
+    return;
+  }
+  value.packed = [read = std::move(read)] { return Elements(DType::kUInt8, read()); };
+  value.data = [bytes = value.packed, type = value.type, shape = *value.shape] {
+    return std::make_shared<const Literal>(unpacked(bytes(), shape, type));
+  };
 }
 
 int64_t parse_offset(const std::string& text) {
@@ -182,6 +200,7 @@ class Reader {
     Value value = constant_of(proto.values());
     value.shape = Shape(proto.dims().begin(), proto.dims().end());
     value.data = nullptr;
+    value.packed = nullptr;
     element_count(*value.shape);
     return value;
   }
@@ -192,10 +211,10 @@ class Reader {
                 .shape = Shape(proto.dims().begin(), proto.dims().end()),
                 .constant = true};
     within(fmt::format("tensor '{}'", proto.name()), [&] {
-      const int64_t length = element_count(*value.shape) * size_of(value.type);
+      const int64_t length = stored_bytes(value.type, element_count(*value.shape));
       if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
         attach_external(proto, length, value);
-      } else if (size_of(value.type) > 0) {
+      } else if (value.type.is_readable()) {
         attach_embedded(proto, length, value);
       }
     });
@@ -205,18 +224,16 @@ class Reader {
   void attach_embedded(const onnx::TensorProto& proto, int64_t length, Value& value) const {
     const int64_t listed = int64_t{proto.float_data_size()} + proto.double_data_size() +
                            proto.int32_data_size() + proto.int64_data_size() + proto.uint64_data_size();
-    const int64_t stored = listed > 0 ? listed * size_of(value.type) : std::ssize(proto.raw_data());
+    const int64_t stored = listed > 0 ? listed * listed_width(value.type) : std::ssize(proto.raw_data());
     if (stored == 0 && length > 0) return;  // stripped of its weights
     if (stored != length) {
       throw InputError(fmt::format("it holds {} bytes, but {} {} takes {}", stored, name_of(value.type),
                                    list_text(*value.shape), length));
     }
-    value.data = [tensor = std::shared_ptr<const onnx::TensorProto>(owner_, &proto), type = value.type,
-                  listed] {
-      return std::make_shared<const Literal>(
-          type, Shape(tensor->dims().begin(), tensor->dims().end()),
-          listed > 0 ? listed_bytes(*tensor, size_of(type)) : tensor->raw_data());
-    };
+    attach_bytes(value, [tensor = std::shared_ptr<const onnx::TensorProto>(owner_, &proto), type = value.type,
+                         listed] {
+      return listed > 0 ? listed_bytes(*tensor, listed_width(type)) : tensor->raw_data();
+    });
   }
 
   void attach_external(const onnx::TensorProto& proto, int64_t length, Value& value) {
@@ -231,10 +248,8 @@ class Reader {
     std::error_code error;
     if (!file || std::filesystem::file_size(*file, error) < static_cast<uint64_t>(offset) + length) {
       value.missing_file = location;
-    } else if (size_of(value.type) > 0) {
-      value.data = [file = *file, offset, length, type = value.type, shape = *value.shape] {
-        return std::make_shared<const Literal>(type, shape, read_part(file, offset, length));
-      };
+    } else if (value.type.is_readable()) {
+      attach_bytes(value, [file = *file, offset, length] { return read_part(file, offset, length); });
     }
   }
 

@@ -43,7 +43,7 @@ bool is_retired(const Operation& node, std::string_view name, int64_t opset) {
 Literal tensor_of(const Operation& node, std::string_view name, ElementType element_type) {
   const Attribute& attribute = node.attributes.find(name)->second;
   if (const auto* real = std::get_if<double>(&attribute)) {
-    return Literal::of_reals({*real}, {}, size_of(element_type) > 0 ? element_type : DType::kFloat32);
+    return Literal::of_reals({*real}, {}, element_type.is_readable() ? element_type : DType::kFloat32);
   }
   if (const auto* reals = std::get_if<Reals>(&attribute))
     return Literal::of_reals(*reals, {std::ssize(*reals)});
@@ -71,6 +71,9 @@ void keep_old_defaults(Operation& node, int64_t opset) {
   }
   if (node.op == "OneHot" && opset < 11)
     node.attributes["wraps"] = int64_t{0};  // a negative index picks nothing
+  // Earlier texts leave the precision open, and ONNX Runtime divides in float32.
+  if (node.op == "QuantizeLinear" && opset < 23)
+    node.attributes.try_emplace("precision", ElementType(DType::kFloat32).number());
   if (node.op == "DFT" && opset < 20) node.attributes.try_emplace("axis", int64_t{1});
   if (node.op == "HammingWindow" && opset < 29) {
     node.attributes.try_emplace("alpha", 25.0 / 46);
@@ -158,6 +161,10 @@ void check_attribute_in_opset(const Operation& node, const std::string& name, co
 }
 
 std::optional<GraphBuilder::Failure> add_upgraded(GraphBuilder& builder, Operation node, int64_t opset) {
+  if (node.domain == "com.microsoft" && is_among(node.op, {"QuantizeLinear", "DequantizeLinear"})) {
+    node.domain.clear();
+    opset = 21;
+  }
   if (!node.domain.empty() || node.input(0) == kAbsent) return builder.add(std::move(node));
   keep_old_defaults(node, opset);
   move_attributes_to_inputs(builder, node);

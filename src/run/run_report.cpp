@@ -85,7 +85,7 @@ std::string math_line(const Model& model) {
   return fmt::format("math: {} may round operands to {}\n", counted(steps, "kernel"), name_of(math));
 }
 
-std::string type_of(const Port& port) { return std::string(name_of(port.dtype)); }
+std::string type_of(const Port& port) { return name_of(port.type()); }
 
 }  // namespace
 
