@@ -4,6 +4,7 @@
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
 #include "schedule/block_dots.h"
+#include "schedule/depthwise.h"
 #include "schedule/dot_instructions.h"
 #include "schedule/words.h"
 
@@ -55,6 +56,8 @@ std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& targ
     if (!instruction->accumulates && std::ranges::any_of(instructions, is_better)) continue;
     if (const std::optional<Compute> words = in_words(compute, *instruction))
       algorithms.push_back(verified({std::string(instruction->name), split_phases(*words).value_or(*words)}));
+    else if (const std::optional<Compute> taps = in_words_of_taps(compute, *instruction))
+      algorithms.push_back(verified({std::string(instruction->name), *taps}));
     if (const std::optional<Compute> blocks = in_block_dots(compute, *instruction))
       algorithms.push_back(verified({std::string(instruction->name), *blocks}));
     if (instruction->left != DType::kInt16) continue;

@@ -144,6 +144,11 @@ std::vector<Axis> chain(std::initializer_list<std::vector<Axis>> groups) {
   return axes;
 }
 
+std::vector<Axis> axes_within(const Expr& expr, std::vector<Axis> axes) {
+  std::erase_if(axes, [&](const Axis& axis) { return !depends_on(expr, axis.name); });
+  return axes;
+}
+
 Stage stage_over(Compute& compute, const std::string& name, Role role, const std::vector<Axis>& axes) {
   return {
       .output = compute.add({name, extents_of(axes), role}), .spatial = axes, .indices = indices_of(axes)};

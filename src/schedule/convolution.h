@@ -61,6 +61,8 @@ class WinogradTiles {
 };
 
 std::vector<Axis> chain(std::initializer_list<std::vector<Axis>> groups);
+// Those of the axes that the expression depends on.
+std::vector<Axis> axes_within(const Expr& expr, std::vector<Axis> axes);
 
 // Adds a tensor with a dimension for each axis, and returns the start of the stage that writes it.
 Stage stage_over(Compute& compute, const std::string& name, Role role, const std::vector<Axis>& axes);

@@ -49,12 +49,15 @@ std::set<int64_t> fused_block_sizes(const Compute& compute, int threads) {
   const std::optional<FusibleRun> run = find_fusible_run(compute);
   if (!run) return sizes;
   const int64_t extent = run->axis.extent.most();
+  // One row of an image may fill the first-level cache.
+  const bool may_be_rows = is_integer(compute.stages[run->first].dtype());
   if (!run->axis.extent.is_fixed()) {
+    if (may_be_rows) sizes.insert({1, 2});
     for (const int64_t size : {4, 8, 12, 16, 24, 32, 48, 72, 96, 144, 240})
       sizes.insert(std::min(size, extent));
     return sizes;
   }
-  const int64_t least = std::min<int64_t>(4, ceil_div(extent, threads));
+  const int64_t least = std::min<int64_t>(may_be_rows ? 1 : 4, ceil_div(extent, threads));
   for (int64_t rounds = 1; rounds * threads < 2 * extent || rounds == 1;
        rounds += std::max<int64_t>(rounds / 3, 1)) {
     const int64_t size = ceil_div(extent, rounds * threads);

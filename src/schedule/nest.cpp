@@ -170,7 +170,7 @@ size_t main_stage(const Compute& compute) {
     const auto points = static_cast<double>(volume(stage.spatial).most());
     // A transform's table hides how little of its arithmetic is done.
     const int operations = parts_of(stage.body, Op::kTable).empty() ? operations_in(stage.body) : 0;
-    return std::tuple(in_call,
+    return std::tuple(in_call, !parts_of(stage.body, Op::kDot).empty(),
                       points * static_cast<double>(volume(stage.reduce).most()) * std::max(operations, 1));
   };
   return std::ranges::max_element(compute.stages, {}, weight) - compute.stages.begin();

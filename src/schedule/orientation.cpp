@@ -1,7 +1,9 @@
 #include "schedule/orientation.h"
 
 #include <algorithm>
+#include <string>
 #include <tuple>
+#include <unordered_set>
 
 #include "ir/traverse.h"
 #include "schedule/fusion.h"
@@ -107,12 +109,58 @@ std::optional<Orientation::Window> find_window(const Nest& nest, size_t row_axis
   return std::nullopt;
 }
 
+bool has_narrow_result(const Nest& nest) {
+  return is_integer(nest.destination->dtype()) && nest.result.element_bytes < size_of(DType::kWord);
+}
+
+// Such as the three channels of a pixel, where the vectors run along the pixels.
+std::optional<size_t> find_interleaved_axis(const Nest& nest, size_t vector_axis) {
+  constexpr int64_t kMostRows = 4;
+  const int64_t stride = nest.result.strides[vector_axis];
+  if (!nest.reduce.empty() || !has_narrow_result(nest) || stride > kMostRows ||
+      std::ranges::count(nest.unrolled, true) > 0)
+    return std::nullopt;
+  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+    if (nest.result.strides[axis] == 1 && nest.axes[axis].extent == stride) return axis;
+  }
+  return std::nullopt;
+}
+
+// In bytes, of the values that are vectors.
+int widest_along(const Expr& expr, const std::string& axis, std::unordered_set<uint64_t>& seen) {
+  if (expr->is_index() || !seen.insert(expr->hash).second ||
+      (!depends_on(expr, axis) && !depends_on(expr, reduced()->name)))
+    return 1;
+  int widest = size_of(expr->dtype());
+  for (const Expr& arg : expr->args) widest = std::max(widest, widest_along(arg, axis, seen));
+  return widest;
+}
+
+// Lanes that are moved one by one gain nothing from a wider vector.
+int lanes_per_word(const Nest& nest, const Orientation& o) {
+  const size_t axis = *o.vector_axis;
+  const auto is_close = [&](const Access& access) {
+    return vector_access_cycles(access.strides[axis], 16) <= 4;
+  };
+  if (!has_narrow_result(nest) || o.transposed || (nest.result.strides[axis] > 1 && !o.interleaved) ||
+      !is_close(nest.result) || !std::ranges::all_of(nest.operands, is_close) ||
+      !std::ranges::all_of(nest.tail_operands, is_close))
+    return 1;
+  std::unordered_set<uint64_t> seen;
+  int widest = std::max(nest.result.element_bytes, size_of(nest.dtype()));
+  widest = std::max(widest, widest_along(nest.body, nest.axes[axis].name, seen));
+  if (nest.tail != reduced()) widest = std::max(widest, widest_along(nest.tail, nest.axes[axis].name, seen));
+  return std::max(size_of(DType::kWord) / widest, 1);
+}
+
 Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
   Orientation o{.vector_axis = vector_axis,
                 .is_column = std::vector<bool>(nest.spatial.size()),
                 .prepacked = std::vector<bool>(nest.operands.size())};
   if (!vector_axis) return o;
-  o.row_axis = choose_row_axis(nest, *vector_axis);
+  o.row_axis = find_interleaved_axis(nest, *vector_axis);
+  o.interleaved = o.row_axis.has_value();
+  if (!o.interleaved) o.row_axis = choose_row_axis(nest, *vector_axis);
   for (size_t i = 0; i < nest.operands.size() && !nest.reduce.empty(); ++i) {
     const Access& operand = nest.operands[i];
     const bool shared = o.row_axis ? is_shared_by_rows(operand, *vector_axis, *o.row_axis)
@@ -122,9 +170,11 @@ Orientation orient(const Nest& nest, std::optional<size_t> vector_axis) {
   for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
     o.is_column[axis] = axis == vector_axis || (o.panel && nest.operands[*o.panel].varies(axis));
   }
-  o.transposed = o.row_axis && !o.reduces_across_lanes(nest) && nest.result.strides[*vector_axis] != 1 &&
+  o.transposed = o.row_axis && !o.interleaved && !o.reduces_across_lanes(nest) &&
+                 nest.result.strides[*vector_axis] != 1 &&
                  vector_access_cycles(nest.result.strides[*o.row_axis], 16) <
                      vector_access_cycles(nest.result.strides[*vector_axis], 16);
+  o.lanes_per_word = lanes_per_word(nest, o);
   choose_packing(nest, o);
   if (o.row_axis && !nest.keeps_order()) o.window = find_window(nest, *o.row_axis);
   return o;
@@ -175,7 +225,7 @@ std::vector<Orientation> orientations_of(const Nest& nest, int lanes) {
   for (size_t axis = 0; axis < nest.axes.size(); ++axis) {
     if (!can_vectorize(nest, axis)) continue;
     Orientation o = orient(nest, axis);
-    const double cost = rough_cost(nest.is_open() ? nest.samples[1] : nest, o, lanes);
+    const double cost = rough_cost(nest.is_open() ? nest.samples[1] : nest, o, lanes * o.lanes_per_word);
     ranked.emplace_back(cost, std::move(o));
   }
   if (ranked.empty()) return {orient(nest, std::nullopt)};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/narrow_stores.h"
 #include "schedule/nest.h"
 #include "schedule/shuffles.h"
 #include "support/arithmetic.h"
@@ -323,7 +324,7 @@ class TileEmitter {
       std::ranges::stable_sort(order, {}, [&](size_t i) { return cells_[i].column; });
     Block block;
     for (const size_t i : order) add_store(block, cells_[i].point, totals[i]);
-    return block;
+    return join_narrow_stores(std::move(block), destination_->dtype());
   }
 
   Block finish_across_lanes(const std::vector<Expr>& totals) const {

@@ -17,6 +17,8 @@ constexpr double kSmallNest = 2e6;
 constexpr int64_t kMaxCarriedBytes = 1 << 20;
 // Along an axis whose extent varies, each shorter tile needs code too.
 constexpr int64_t kMaxOpenRows = 8;
+// As many as are quantised together.
+constexpr int64_t kMaxInterleavedVectors = 4;
 // About the multiply-adds that take as long as waking a thread.
 constexpr int64_t kWorkPerThread = 1 << 15;
 // With fewer tiles for each thread, one tile more or less unbalances them.
@@ -74,6 +76,11 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   if (walks_open_rows(nest, o)) most_rows = 1;
   t.rows = std::min(t.rows, most_rows);
   t.vectors = std::min(t.vectors, most_vectors);
+  if (o.interleaved) {
+    t.rows = nest.axes[*o.row_axis].extent.fixed();
+    t.vectors = std::min(t.vectors, kMaxInterleavedVectors);
+    return;
+  }
 
   // Beside the accumulators, the shorter side's operands stay in registers while the other's pass through.
   const int64_t registers =
@@ -193,7 +200,7 @@ Tiling tiling_at(const Nest& sample, Tiling tiling) {
 
 Tiling fit_tiling(const Nest& nest, const Orientation& orientation, const TilingKnobs& knobs,
                   const Target& target, int threads) {
-  Tiling t{knobs, &orientation, target.float_lanes(), threads};
+  Tiling t{knobs, &orientation, target.float_lanes() * orientation.lanes_per_word, threads};
   fit_register_tile(nest, target, t);
   fit_reduce_block(nest, t);
   fit_blocks(nest, t);

@@ -5,92 +5,10 @@
 #include "schedule/convolution.h"
 #include "schedule/inlining.h"
 #include "schedule/nest.h"
+#include "schedule/word_coding.h"
 
 namespace autotune {
 namespace {
-
-bool lies_within(const Range& inner, const Range& outer) {
-  return inner.least >= outer.least && inner.most <= outer.most;
-}
-
-Range shifted(const Range& range, int64_t by) { return {range.least + by, range.most + by}; }
-
-Range range_of_type(DType dtype) { return Tensor{.dtype = dtype}.range(); }
-
-std::vector<Axis> axes_within(const Expr& expr, std::vector<Axis> axes) {
-  std::erase_if(axes, [&](const Axis& axis) { return !depends_on(expr, axis.name); });
-  return axes;
-}
-
-// How an operand's elements come to be of the instruction's type.
-struct WordCoding {
-  IntegerFactor factor;  // a float has no zero point
-  DType dtype = DType::kInt8;
-  bool loses_zero = false;
-  int64_t shift = 0;  // added to each byte, so that a signed one becomes unsigned or the reverse
-  Range range;        // of what is stored
-
-  bool keeps_zero() const { return !loses_zero && (shift != 0 || !is_number(factor.zero, 0)); }
-  Expr zero() const { return factor.zero + integer_constant(shift, DType::kInt32); }
-  // Padding then holds the zero point, where otherwise it is skipped.
-  bool is_padded() const { return keeps_zero() && !is_true(factor.load->guard()); }
-
-  Expr encoded(const Expr& element) const {
-    if (is_float(dtype)) return element;
-    return cast(element, dtype) + (loses_zero ? -cast(factor.zero, dtype) : integer_constant(shift, dtype));
-  }
-};
-
-std::optional<WordCoding> coding_for(const Compute& compute, const IntegerFactor& factor, DType dtype) {
-  WordCoding coding{factor, dtype};
-  if (is_float(dtype)) return coding;
-  const Range room = range_of_type(dtype);
-  if (size_of(dtype) > 1) {
-    coding.loses_zero = !is_number(factor.zero, 0);
-    coding.range = range_of(compute, factor);
-    return lies_within(coding.range, room) ? std::optional(coding) : std::nullopt;
-  }
-  const Tensor& tensor = compute.tensors[factor.load->tensor()];
-  if (size_of(tensor.dtype) > 1 || tensor.dtype != factor.load->dtype()) return std::nullopt;
-  if (!lies_within(tensor.range(), room)) coding.shift = room.least - range_of_type(tensor.dtype).least;
-  coding.range = shifted(tensor.range(), coding.shift);
-  if (!coding.is_padded()) return coding;
-  const Range padding = shifted(range_of_value(compute, factor.zero), coding.shift);
-  coding.range = {std::min(coding.range.least, padding.least), std::max(coding.range.most, padding.most)};
-  const bool is_guarded_by_bounds = factor.load->guard() == tensor.contains(factor.load->indices());
-  return is_guarded_by_bounds && lies_within(coding.range, room) ? std::optional(coding) : std::nullopt;
-}
-
-// The left one is never negative.
-bool pairs_fit_16_bits(const Range& left, const Range& right) {
-  return lies_within({2 * left.most * std::min<int64_t>(right.least, 0), 2 * left.most * right.most},
-                     range_of_type(DType::kInt16));
-}
-
-// For the instruction's left operand and its right.
-std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, const Stage& stage,
-                                                     const DotInstruction& instruction) {
-  std::optional<std::array<IntegerFactor, 2>> factors;
-  if (!is_float(instruction.left)) {
-    factors = integer_factors(stage);
-  } else if (compute.math == Math::kBFloat16 && multiplies_float32(compute, stage) &&
-             std::ranges::all_of(stage.body->args, [](const Expr& e) { return is_number(e->fill(), 0); })) {
-    const Expr none = structural_zero(DType::kInt32);
-    factors = {{{stage.body->args[0], none}, {stage.body->args[1], none}}};
-  }
-  if (!factors) return std::nullopt;
-  auto& [first, second] = *factors;
-  const auto rank = [&](const IntegerFactor& factor) {
-    const Tensor& tensor = compute.tensors[factor.load->tensor()];
-    return std::pair(!is_unsigned(tensor.dtype), tensor.is_constant());
-  };
-  if (rank(second) < rank(first)) std::swap(first, second);
-  const std::optional<WordCoding> left = coding_for(compute, first, instruction.left);
-  const std::optional<WordCoding> right = coding_for(compute, second, instruction.right);
-  if (!left || !right || (instruction.sums_in_16_bits && !pairs_fit_16_bits(left->range, right->range)))
-    return std::nullopt;
-  return std::array{*left, *right};
-}
 
 // Whether several points of the stage meet at one place along that dimension, as a convolution's taps do.
 bool is_window(const Compute& compute, const Stage& stage, const Expr& load, size_t dimension) {
@@ -255,10 +173,10 @@ Range range_of_value(const Compute& compute, const Expr& value) {
   if (value->op == Op::kConstant) return {value->integer, value->integer};
   const Expr& inner = value->op == Op::kCast ? value->args[0] : value;
   if (inner->op != Op::kLoad || !is_integer(inner->dtype()) || size_of(inner->dtype()) > 2)
-    return range_of_type(DType::kInt32);
+    return Tensor{.dtype = DType::kInt32}.range();
   const Tensor& tensor = compute.tensors[inner->tensor()];
   const bool is_as_stored = tensor.dtype == inner->dtype() && is_number(inner->fill(), 0);
-  return is_as_stored ? tensor.range() : range_of_type(inner->dtype());
+  return is_as_stored ? tensor.range() : Tensor{.dtype = inner->dtype()}.range();
 }
 
 Range range_of(const Compute& compute, const IntegerFactor& factor) {
