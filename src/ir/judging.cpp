@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/expectation.h"
 #include "support/interrupt.h"
 
 namespace autotune {
@@ -31,8 +32,8 @@ class Judge {
   Judge(const Compute& compute, TensorId output, const Elements& found, int threads)
       : compute_(compute), output_(output), dtype_(found.dtype()), found_(found), threads_(threads) {}
 
-  void hear_truth(const TensorValues& arguments) {
-    const Elements truth = evaluate(arguments, {});
+  void hear_truth(const TensorValues& arguments, Arithmetic arithmetic) {
+    const Elements truth = evaluate(compute_, arguments, arithmetic);
     tolerance_ = tolerance_for(compute_, output_, truth.floats(), arguments, threads_, throw_if_interrupted);
     for (int64_t i = 0; i < truth.size(); ++i) {
       const double value = truth.number(i);
@@ -41,9 +42,9 @@ class Judge {
     }
   }
 
-  void hear(TensorValues arguments, Arithmetic arithmetic) {
+  void hear(const Compute& variant, TensorValues arguments, Arithmetic arithmetic) {
     if (suspects_.empty()) return;
-    const Elements values = evaluate(std::move(arguments), arithmetic);
+    const Elements values = evaluate(variant, std::move(arguments), arithmetic);
     size_t kept = 0;
     for (Suspect& suspect : suspects_) {
       if (!is_cleared_by(values, suspect)) suspects_[kept++] = suspect;
@@ -52,10 +53,14 @@ class Judge {
   }
 
   const std::vector<Suspect>& suspects() const { return suspects_; }
+  std::optional<Misfit> verdict() const {
+    if (suspects_.empty()) return std::nullopt;
+    return Misfit{static_cast<size_t>(suspects_.front().position), suspects_.front().expected};
+  }
 
  private:
-  Elements evaluate(TensorValues arguments, Arithmetic arithmetic) const {
-    return evaluate_reference(compute_, std::move(arguments), threads_, throw_if_interrupted,
+  Elements evaluate(const Compute& variant, TensorValues arguments, Arithmetic arithmetic) const {
+    return evaluate_reference(variant, std::move(arguments), threads_, throw_if_interrupted,
                               arithmetic)[output_];
   }
 
@@ -107,19 +112,25 @@ TensorValues nudged(TensorValues arguments, std::span<const TensorId> inexact, i
 std::optional<Misfit> find_misfit(const Compute& compute, TensorId output, const TensorValues& arguments,
                                   std::span<const TensorId> inexact, const Elements& found, int threads) {
   Judge judge(compute, output, found, threads);
-  judge.hear_truth(arguments);
-  if (!judge.suspects().empty()) judge.hear(arguments, {.rounds = true});
+  const bool is_exact = quantizes_exactly(compute);
+  judge.hear_truth(arguments, {.rounds = is_exact});
+  if (is_exact) return judge.verdict();
+  judge.hear(compute, arguments, {.rounds = true});
+  for (const int direction : {1, -1}) {
+    if (judge.suspects().empty()) break;
+    if (const std::optional<Compute> broken = with_ties_broken(compute, direction))
+      judge.hear(*broken, arguments, {.rounds = true});
+  }
   size_t before = judge.suspects().size();
   for (int round = 0; round < kMostRounds && !judge.suspects().empty(); ++round) {
     for (const int sign : {1, -1})
-      judge.hear(nudged(arguments, inexact, round, sign),
+      judge.hear(compute, nudged(arguments, inexact, round, sign),
                  {true, sign * kFunctionError, (1U << round % 5) / 2});
     if (round % 2 == 0) continue;
     if (judge.suspects().size() > std::max(before * 3 / 4, kTooManyForChance)) break;
     before = judge.suspects().size();
   }
-  if (judge.suspects().empty()) return std::nullopt;
-  return Misfit{static_cast<size_t>(judge.suspects().front().position), judge.suspects().front().expected};
+  return judge.verdict();
 }
 
 }  // namespace autotune

@@ -14,6 +14,13 @@ namespace {
 
 int64_t whole(Cell index) { return static_cast<int64_t>(index.number); }
 
+template <typename Number>
+Number element_at(const std::byte* data, int64_t position) {
+  Number number = 0;
+  std::memcpy(&number, data + position * sizeof number, sizeof number);
+  return number;
+}
+
 // The operands of one operation at a batch of points, and its results.
 struct Batch {
   Cell* result = nullptr;
@@ -24,8 +31,13 @@ struct Batch {
   void numbers(const auto& at) const {
     for (int i = 0, end = count; i < end; ++i) result[i].number = static_cast<double>(at(a[i], b[i]));
   }
+  // It wraps as wrap_to does, with no call in the loop.
   void integers(DType dtype, const auto& at) const {
-    for (int i = 0; i < count; ++i) result[i].integer = wrap_to(dtype, static_cast<int64_t>(at(a[i], b[i])));
+    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * size_of(dtype));
+    const uint64_t sign = is_unsigned(dtype) ? 0 : mask / 2 + 1;
+    for (int i = 0, end = count; i < end; ++i)
+      result[i].integer =
+          static_cast<int64_t>(((static_cast<uint64_t>(at(a[i], b[i])) & mask) ^ sign) - sign);
   }
 };
 
@@ -98,6 +110,15 @@ void convert(DType to, const Batch& batch, const auto& read) {
     auto single = static_cast<float>(read(x));
     if (to != DType::kFloat32) round_to(to, {&single, 1});
     return single;
+  });
+}
+
+// Not by its expansion, which is slow and which kernels may share.
+void quantize_batch(DType dtype, const Batch& batch) {
+  const Range range = Tensor{.dtype = dtype}.range();
+  batch.integers(dtype, [least = real(range.least), most = real(range.most)](Cell x, Cell zero) {
+    const double whole = std::rint(static_cast<float>(x.number)) + real(zero.integer);
+    return static_cast<int64_t>(whole > least ? std::min(whole, most) : least);
   });
 }
 
@@ -175,7 +196,7 @@ PointEvaluator::Slot PointEvaluator::add(const Expr& expr) {
     std::ranges::fill(slots_[slot], cell_of(expr));
   } else if (expr->op == Op::kLoad && expr->type != compute_.tensors[expr->tensor()].dtype) {
     slot = add(with_cast_apart(expr, compute_.tensors[expr->tensor()].dtype));
-  } else if (expr->op == Op::kDot || expr->op == Op::kQuantize) {
+  } else if (expr->op == Op::kDot) {
     slot = add(expansion_of(expr));
   } else if (expr->op == Op::kAffine) {
     slot = add_affine(expr);
@@ -253,15 +274,17 @@ void PointEvaluator::execute_load(const Instruction& instruction) {
   const auto each = [=, count = count_](auto read) {
     for (int i = 0; i < count; ++i) result[i] = guard[i].number != 0 ? read(whole(offset[i])) : fill;
   };
+  if (source.dtype() == DType::kUInt8)
+    return each([data](int64_t at) { return Cell{.integer = static_cast<uint8_t>(data[at])}; });
+  if (source.dtype() == DType::kInt8)
+    return each([data](int64_t at) { return Cell{.integer = static_cast<int8_t>(data[at])}; });
+  if (source.dtype() == DType::kInt32)
+    return each([data](int64_t at) { return Cell{.integer = element_at<int32_t>(data, at)}; });
   if (is_held_as_integer(instruction.expr))
     return each(
         [&](int64_t at) { return Cell{.integer = decode_integer(source.dtype(), source.element(at))}; });
   if (source.dtype() != DType::kFloat32) return each([&](int64_t at) { return Cell{source.number(at)}; });
-  each([data](int64_t at) {
-    float single = 0;
-    std::memcpy(&single, data + at * sizeof single, sizeof single);
-    return Cell{single};
-  });
+  each([data](int64_t at) { return Cell{element_at<float>(data, at)}; });
 }
 
 void PointEvaluator::execute(const Instruction& instruction) {
@@ -293,6 +316,7 @@ void PointEvaluator::execute(const Instruction& instruction) {
     case Op::kSelect:
       for (int i = 0; i < count_; ++i) batch.result[i] = batch.a[i].number != 0 ? batch.b[i] : arg(2)[i];
       return;
+    case Op::kQuantize: return quantize_batch(node.dtype(), batch);
     case Op::kBitCast: return reinterpret(node.dtype(), batch);
     case Op::kCast: {
       const auto to = static_cast<DType>(node.integer);

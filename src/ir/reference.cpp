@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "ir/contraction.h"
 #include "ir/point_evaluator.h"
+#include "ir/product_sides.h"
 #include "ir/rounding.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
@@ -70,7 +72,7 @@ class StageEvaluator {
       reduced_.resize(volume(stage_.spatial).fixed());
       const TensorValues unrounded = values_;  // which the tail and later stages read
       round_operands();
-      if (!stage_.is_contraction() || !is_float(stage_.dtype()) || !contract()) reduce_each_point();
+      if (!contract()) reduce_each_point();
       values_ = unrounded;
     }
     if (stage_.dtype() == DType::kFloat32) {
@@ -82,7 +84,7 @@ class StageEvaluator {
  private:
   // One operand of a contraction, and the spatial axes that it alone depends on.
   struct Side {
-    Expr load;
+    Expr factor;
     std::vector<Axis> axes;
   };
 
@@ -115,10 +117,12 @@ class StageEvaluator {
   // Interprets each operand once per block instead of once per product, which makes a large
   // convolution a matter of seconds. False where there is too little reuse for that to pay.
   bool contract() {
-    const ContractionAxes axes = contraction_axes(stage_.spatial, stage_.body->args[0], stage_.body->args[1]);
+    const std::optional<std::array<Expr, 2>> sides = product_sides(stage_);
+    if (!sides) return false;
+    const ContractionAxes axes = contraction_axes(stage_.spatial, (*sides)[0], (*sides)[1]);
     const std::vector<Axis>& shared = axes.shared;
-    Side left{stage_.body->args[0], axes.own[0]};
-    Side right{stage_.body->args[1], axes.own[1]};
+    Side left{(*sides)[0], axes.own[0]};
+    Side right{(*sides)[1], axes.own[1]};
     if (volume(left.axes) * volume(right.axes) < kBatch || volume(reduce_) == 0) return false;
     if (volume(right.axes).fixed() < std::min<int64_t>(volume(left.axes).fixed(), 16)) std::swap(left, right);
 
@@ -134,6 +138,10 @@ class StageEvaluator {
         contract_block(rows, columns, item / column_blocks / row_blocks * volume(reduce_).fixed());
       };
     });
+    if (!is_float(stage_.dtype())) {
+      for (Cell& total : reduced_)
+        total = {.integer = static_cast<int32_t>(static_cast<int64_t>(total.number))};
+    }
     return true;
   }
 
@@ -163,7 +171,7 @@ class StageEvaluator {
       indices.push_back(std::ranges::count(placed, axis.name, &Axis::name) > 0 ? axis.index() : 0);
     }
     Operand operand{PointEvaluator(compute_, values_, side.axes, stepped)};
-    operand.value = operand.points.add(side.load);
+    operand.value = operand.points.add(side.factor);
     operand.position = operand.points.add(linearize(indices, stage_.spatial));
     return operand;
   }
@@ -217,7 +225,7 @@ class StageEvaluator {
             if (points[inside][i].number == 0) continue;
             std::byte* element = output + static_cast<int64_t>(points[offset][i].number) * size;
             if (is_exact_integer) {
-              encode_integer(tensor.dtype, points[value][i].integer, element);
+              std::memcpy(element, &points[value][i].integer, size);
             } else {
               encode_one(tensor.dtype, points[value][i].number, element);
             }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "ir/quantized_data.h"
 #include "ir/traverse.h"
 
 namespace autotune {
@@ -13,7 +14,9 @@ namespace {
 // would magnify rounding errors without limit.
 class PoleFinder {
  public:
-  explicit PoleFinder(const Compute& compute) : never_negative_(compute.tensors.size()) {
+  PoleFinder(const Compute& compute, const QuantizedData& fitted) : never_negative_(compute.tensors.size()) {
+    for (size_t id = 0; id < fitted.tensors.size(); ++id)
+      never_negative_[id] = fitted.tensors[id] && fitted.tensors[id]->low > 0;
     for (const Stage& stage : compute.stages) {
       known_.clear();
       known_[reduced()->hash] = never_negative(stage.body);
@@ -70,7 +73,10 @@ bool reads(const Expr& expr, TensorId tensor) {
 }  // namespace
 
 SeededData test_data(const Compute& compute, TensorId argument) {
-  const bool positive = PoleFinder(compute).found();
+  const QuantizedData fitted = is_quantized(compute) ? quantized_data(compute) : QuantizedData();
+  if (!fitted.tensors.empty() && fitted.tensors[argument]) return *fitted.tensors[argument];
+  if (is_integer(compute.tensors[argument].dtype)) return any_integers(compute.tensors[argument], argument);
+  const bool positive = PoleFinder(compute, fitted).found();
   SeededData data{.seed = static_cast<uint64_t>(argument) + 1, .low = positive ? 0.25F : -1, .high = 1};
   float scale = 1;
   for (const Stage& stage : compute.stages) {

@@ -16,7 +16,7 @@ namespace autotune {
 struct TrialTerms {
   Sampling sampling;
   std::optional<Timing> winner;  // so far; a config that is far behind it at a size gets few samples there
-  bool was_checked = false;      // in an earlier trial, so the timed sizes are enough
+  bool was_checked = false;      // in an earlier trial, so the timed sizes and the test data are enough
 };
 
 // Checks the binary at the size in this position, and returns the samples. Throws if it is wrong.

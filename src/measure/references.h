@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "ir/reference.h"
-#include "measure/sampled_reference.h"
 #include "measure/stress_inputs.h"
 #include "measure/worker_link.h"
 #include "support/lru_cache.h"
@@ -19,7 +17,7 @@ namespace autotune {
 struct CheckedCall {
   std::string key;
   Compute compute;
-  bool is_stressed = false;           // where Winograd may run, it is also checked on stress inputs
+  bool is_stressed = false;           // it is also checked on whatever stress inputs suit it
   std::optional<double> sample_cost;  // with one, only a sample of each output is compared
 };
 
@@ -42,18 +40,17 @@ class References {
     TensorId tensor = 0;
     BufferKey key = 0;
     int64_t bytes = 0;
-    Tolerance tolerance;     // of an output
-    std::vector<Box> boxes;  // of a sample
+    DType dtype = DType::kFloat32;
+    Check check;  // of an output, but for the buffers
   };
-  struct Uploads {
+  struct CallUploads {
+    std::string what;
+    std::vector<Upload> inputs;
     std::vector<Upload> outputs;
-    std::optional<Upload> stress_image;
-    std::optional<Upload> stress_output;
   };
-  struct Values {
-    std::map<TensorId, Sample> outputs;  // those that have elements; with no boxes if they are whole
-    std::optional<StressCase> stress;
-  };
+  // In both, the first call is the one on the test data.
+  using Uploads = std::vector<CallUploads>;
+  using Values = std::vector<CheckedData>;
 
   Values evaluate(const CheckedCall& call, const Target& device, const Deadline& deadline) const;
   // Shared, since another strand may evict them during an upload.

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "ir/contraction.h"
+#include "ir/product_sides.h"
 #include "ir/traverse.h"
 #include "plan/box_rows.h"
 #include "support/arithmetic.h"
@@ -104,7 +105,7 @@ Crop crop_for(const Compute& whole, TensorId output, const Box& box) {
   return crop;
 }
 
-TensorValues cropped_arguments(const Compute& whole, const Crop& crop) {
+TensorValues cropped_arguments(const Compute& whole, const Crop& crop, const TensorValues& given) {
   TensorValues values(whole.tensors.size());
   for (TensorId id = 0; id < std::ssize(values); ++id) {
     const Tensor& tensor = whole.tensors[id];
@@ -113,8 +114,13 @@ TensorValues cropped_arguments(const Compute& whole, const Crop& crop) {
     std::string bytes(crop.compute.tensors[id].bytes().fixed(), '\0');
     std::span<std::byte> rest = std::as_writable_bytes(std::span(bytes));
     for_each_row(*crop.boxes[id], fixed(tensor.shape), [&](int64_t position, int64_t length) {
-      encode_seeded(tensor.dtype, data, position, rest.first(length * size_of(tensor.dtype)));
-      rest = rest.subspan(length * size_of(tensor.dtype));
+      const std::span<std::byte> row = rest.first(length * size_of(tensor.dtype));
+      if (given.empty()) {
+        encode_seeded(tensor.dtype, data, position, row);
+      } else {
+        std::copy_n(given[id].element(position), row.size(), row.begin());
+      }
+      rest = rest.subspan(row.size());
     });
     values[id] = {tensor.dtype, std::move(bytes)};
   }
@@ -157,8 +163,8 @@ double reference_cost(const Compute& compute) {
   for (const Tensor& tensor : compute.tensors) cost += real(tensor.elements().fixed());
   for (const Stage& stage : compute.stages) {
     double reuse = 1;
-    if (stage.is_contraction()) {
-      const ContractionAxes axes = contraction_axes(stage.spatial, stage.body->args[0], stage.body->args[1]);
+    if (const auto sides = product_sides(stage)) {
+      const ContractionAxes axes = contraction_axes(stage.spatial, (*sides)[0], (*sides)[1]);
       reuse = std::clamp(std::min(points_in(axes.own[0]), points_in(axes.own[1])), 1.0, kMostReuse);
     }
     cost += points_in(stage.spatial) * points_in(stage.reduce) / reuse;
@@ -167,7 +173,7 @@ double reference_cost(const Compute& compute) {
 }
 
 Sample sample_reference(const Compute& compute, TensorId output, double cost, int threads,
-                        const Checkpoint& checkpoint) {
+                        const Checkpoint& checkpoint, const TensorValues& arguments) {
   const std::vector<int64_t> whole = fixed(compute.tensors[output].shape);
   const std::vector<int64_t> shape = box_shape_within(cost / kBoxes, compute, output);
   Random random(compute.tensors[output].elements().fixed());
@@ -180,17 +186,36 @@ Sample sample_reference(const Compute& compute, TensorId output, double cost, in
       box.origin.push_back(i == 0 ? 0 : i == 1 ? room : random.between(0, room));
     }
     const Crop crop = crop_for(compute, output, box);
-    const TensorValues arguments = cropped_arguments(compute, crop);
-    const Elements values = evaluate_reference(crop.compute, arguments, threads, checkpoint)[output];
-    const Tolerance own =
-        tolerance_for(crop.compute, output, values.floats(), arguments, threads, checkpoint);
-    sample.tolerance = {std::max(sample.tolerance.absolute, own.absolute),
-                        std::max(sample.tolerance.relative, own.relative)};
-    bytes += *values.bytes();
+    const Expectation own =
+        expectations(crop.compute, cropped_arguments(compute, crop, arguments), threads, checkpoint)[output];
+    sample.tolerance = {std::max(sample.tolerance.absolute, own.tolerance.absolute),
+                        std::max(sample.tolerance.relative, own.tolerance.relative)};
+    sample.has_blanks |= own.has_blanks;
+    bytes += *own.values.bytes();
+    sample.values = {own.values.dtype(), bytes};
     cost -= reference_cost(crop.compute);
   }
-  sample.values = {compute.tensors[output].dtype, std::move(bytes)};
   return sample;
+}
+
+std::map<TensorId, Sample> expected_outputs(const Compute& compute, std::optional<double> sample_cost,
+                                            int threads, const Checkpoint& checkpoint,
+                                            const TensorValues& arguments) {
+  std::map<TensorId, Sample> outputs;
+  std::vector<Expectation> whole;
+  for (TensorId id = 0; id < std::ssize(compute.tensors); ++id) {
+    const Tensor& tensor = compute.tensors[id];
+    if (tensor.role != Role::kOutput || tensor.elements() == 0) continue;
+    if (sample_cost && !tensor.shape.empty() && std::ranges::none_of(compute.stages, &Stage::is_update)) {
+      outputs[id] = sample_reference(compute, id, *sample_cost, threads, checkpoint, arguments);
+      continue;
+    }
+    if (whole.empty())
+      whole =
+          expectations(compute, arguments.empty() ? test_arguments(compute) : arguments, threads, checkpoint);
+    outputs[id] = {whole[id]};
+  }
+  return outputs;
 }
 
 }  // namespace autotune

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/quantized_data.h"
 #include "plan/plan.h"
 #include "schedule/algorithms.h"
 #include "schedule/convolution.h"
@@ -99,28 +100,29 @@ Compute huge_windows(const Compute& compute, const Convolution& conv) {
 
 }  // namespace
 
-std::optional<StressCase> stress_case(const Compute& compute, int threads, const Checkpoint& checkpoint) {
+std::optional<CheckedData> stress_case(const Compute& compute, Tolerance usual, int threads,
+                                       const Checkpoint& checkpoint) {
   const Compute merged = inline_stages(compute);
-  if (merged.stages.size() != 1) return std::nullopt;
+  if (merged.stages.size() != 1 || is_quantized(compute)) return std::nullopt;
   const std::optional<Convolution> conv = find_convolution(merged, merged.stages[0]);
-  StressCase stress{.image = conv ? conv->image->tensor() : 0, .output = merged.stages[0].output};
-  if (!conv || !is_float(compute.tensors[stress.output].dtype)) return std::nullopt;
+  const TensorId output = merged.stages[0].output;
+  if (!conv || !is_float(compute.tensors[output].dtype)) return std::nullopt;
 
   const size_t added = compute.tensors.size();
+  const TensorId image = conv->image->tensor();
   TensorValues arguments = test_arguments(compute);
-  stress.values = evaluate_reference(flawed_image(merged, *conv), arguments, threads, checkpoint)[added];
+  arguments[image] = evaluate_reference(flawed_image(merged, *conv), arguments, threads, checkpoint)[added];
   const Elements is_huge = evaluate_reference(huge_windows(merged, *conv), {}, threads, checkpoint)[added];
-  arguments[stress.image] = stress.values;
-  const Elements exact =
-      evaluate_reference(compute, std::move(arguments), threads, checkpoint)[stress.output];
+  const Elements exact = evaluate_reference(compute, arguments, threads, checkpoint)[output];
   std::string bytes = *exact.bytes();
   const int size = size_of(exact.dtype());
   for (int64_t i = 0; i < exact.size(); ++i) {
     if (*is_huge.element(i) != std::byte{0})
       bytes.replace(i * size, size, size, static_cast<char>(kPoisonByte));
   }
-  stress.expected = {exact.dtype(), std::move(bytes)};
-  return stress;
+  return CheckedData{"an input with an edge, an outlier and a NaN",
+                     {{image, arguments[image]}},
+                     {{output, {{{exact.dtype(), std::move(bytes)}, usual, true}}}}};
 }
 
 }  // namespace autotune

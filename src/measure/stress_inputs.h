@@ -2,22 +2,24 @@
 // usual ones, with an edge between bright and black, an outlier and a NaN.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <string>
 
-#include "ir/reference.h"
+#include "measure/sampled_reference.h"
 
 namespace autotune {
 
-struct StressCase {
-  TensorId image = 0;
-  Elements values;  // in place of the image's test data
-  TensorId output = 0;
-  // The usual tolerance applies. It does not suit a window that holds a huge value, so there the element is
-  // blank (see Check).
-  Elements expected;
+// The data of one call.
+struct CheckedData {
+  std::string what;                     // for a message, such as "inputs whose sums are small"
+  std::map<TensorId, Elements> inputs;  // in place of the test data
+  std::map<TensorId, Sample> outputs;
 };
 
-// Nothing unless Winograd serves the Compute.
-std::optional<StressCase> stress_case(const Compute& compute, int threads, const Checkpoint& checkpoint);
+// Nothing unless Winograd serves the Compute, in floats. The usual tolerance applies. It does not suit a
+// window that holds a huge value, so there the element is blank.
+std::optional<CheckedData> stress_case(const Compute& compute, Tolerance usual, int threads,
+                                       const Checkpoint& checkpoint);
 
 }  // namespace autotune

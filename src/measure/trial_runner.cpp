@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/quantized_data.h"
 #include "measure/blame.h"
 #include "measure/limits.h"
 #include "support/process.h"
@@ -135,7 +136,7 @@ void TrialRunner::probe_once(const Task& task, const Deadline& deadline) {
     if (task.kernel) {
       kernel_trial(task, default_config_of(*task.kernel), std::move(trial), deadline).attempt({});
     } else {
-      link_.run(with_checks(only_call_of(task), std::move(trial)), deadline);
+      link_.run(with_checks(only_call_of(task), std::move(trial), {}), deadline);
     }
   } catch (const DeviceFailed& failed) {
     throw SetupError(stage.value_or(stage_of_trial(failed.fault)),
@@ -163,7 +164,9 @@ BuildRequest TrialRunner::request_for(const Batch& batch, size_t config) const {
     for (const auto& [name, value] : size.at.sizes) numbers.push_back(value);
   }
   // A trial that is sent ahead cannot know what the device will hold by then, nor can one of many calls.
-  if (!link_.launcher().is_remote && !is_ranged(batch)) request.held = link_.held();
+  // Stress inputs for integers have constants of their own to pack.
+  if (!link_.launcher().is_remote && !is_ranged(batch) && !is_quantized(batch.task->compute))
+    request.held = link_.held();
   return request;
 }
 
@@ -238,7 +241,7 @@ bool TrialRunner::send_ahead(const Batch& batch, size_t config, const Binary& bi
     return false;  // `run` will meet it again, and find the cause
   }
   if (!has_needed_code(binary.plan, link_.held())) return false;
-  link_.send_ahead(with_checks(only_call_of(task), std::move(request)), tag_of(batch, binary));
+  link_.send_ahead(with_checks(only_call_of(task), std::move(request), terms), tag_of(batch, binary));
   return true;
 }
 
@@ -246,8 +249,7 @@ RunResult TrialRunner::run(const Batch& batch, size_t config, Binary& binary, co
   if (batch.task->kernel)
     return run_kernel(batch, config, trial_of(batch, binary.plan, terms.sampling), tag_of(batch, binary));
   return until_settled(Deadline(batch.deadline), [&] {
-    return is_ranged(batch) ? attempt_each_size(batch, binary, terms)
-                            : attempt(batch, config, binary, terms.sampling);
+    return is_ranged(batch) ? attempt_each_size(batch, binary, terms) : attempt(batch, config, binary, terms);
   });
 }
 
@@ -348,7 +350,7 @@ void TrialRunner::before_reporting_wrong(const std::function<void()>& work) {
   }
 }
 
-RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling) {
+RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary, const TrialTerms& terms) {
   const CheckedCall call = only_call_of(*batch.task);
   const Deadline deadline(batch.deadline);
   deadline.check();
@@ -360,8 +362,8 @@ RunResult TrialRunner::attempt(const Batch& batch, size_t config, Binary& binary
     binary = std::get<Binary>(std::move(rebuilt.built));
     upload(call, deadline);
   }
-  Done done =
-      link_.run(with_checks(call, trial_of(batch, binary.plan, sampling)), deadline, tag_of(batch, binary));
+  Done done = link_.run(with_checks(call, trial_of(batch, binary.plan, terms.sampling), terms), deadline,
+                        tag_of(batch, binary));
   return {Timing{std::move(done.samples)}, std::move(done.printed)};
 }
 
@@ -379,8 +381,10 @@ void TrialRunner::upload(const CheckedCall& call, const Deadline& deadline) {
   host_.references.upload(call, target(), link_, deadline);
 }
 
-TrialRequest TrialRunner::with_checks(const CheckedCall& call, TrialRequest request) {
+TrialRequest TrialRunner::with_checks(const CheckedCall& call, TrialRequest request,
+                                      const TrialTerms& terms) {
   host_.references.add_checks(call, target(), request);
+  if (terms.was_checked) request.stress.clear();
   return request;
 }
 

@@ -78,11 +78,11 @@ class TrialRunner {
                            const std::function<RunResult()>& try_once);
   TrialRequest trial_of(const Batch& batch, Plan plan, const Sampling& sampling) const;
   void upload(const CheckedCall& call, const Deadline& deadline);
-  RunResult attempt(const Batch& batch, size_t config, Binary& binary, const Sampling& sampling);
-  TrialRequest with_checks(const CheckedCall& call, TrialRequest request);
+  RunResult attempt(const Batch& batch, size_t config, Binary& binary, const TrialTerms& terms);
+  TrialRequest with_checks(const CheckedCall& call, TrialRequest request, const TrialTerms& terms);
 
   bool is_ranged(const Batch& batch) const { return !host_.sizes_for(*batch.task).empty(); }
-  TrialRequest trial_at(const Batch& batch, const Binary& binary, size_t size, const Sampling& sampling);
+  TrialRequest trial_at(const Batch& batch, const Binary& binary, size_t size, const TrialTerms& terms);
   void send_opening_ahead(const Batch& batch, const Binary& binary);
   RunResult attempt_each_size(const Batch& batch, const Binary& binary, const TrialTerms& terms);
 

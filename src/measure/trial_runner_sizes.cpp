@@ -24,12 +24,12 @@ std::optional<Seconds> expected_call(const Batch& batch, const SizeTime& size) {
 }  // namespace
 
 TrialRequest TrialRunner::trial_at(const Batch& batch, const Binary& binary, size_t size,
-                                   const Sampling& sampling) {
+                                   const TrialTerms& terms) {
   const TrialSize& chosen = host_.sizes_for(*batch.task)[size];
-  TrialRequest request = trial_of(batch, binary.plan_at(size), sampling);
+  TrialRequest request = trial_of(batch, binary.plan_at(size), terms.sampling);
   request.call_limit =
       options().run_timeout.value_or(call_limit(expected_call(batch, chosen.at), chosen.at.flops));
-  return with_checks(chosen.call, std::move(request));
+  return with_checks(chosen.call, std::move(request), terms);
 }
 
 // So that they cost a slow link's latency only once.
@@ -38,7 +38,7 @@ void TrialRunner::send_opening_ahead(const Batch& batch, const Binary& binary) {
   const std::vector<size_t> opening = opening_checks(sizes, binary);
   for (const size_t size : opening) upload(sizes[size].call, Deadline(batch.deadline));
   for (const size_t size : opening)
-    link_.send_ahead(trial_at(batch, binary, size, kOnlyChecked), tag_at(sizes[size], binary));
+    link_.send_ahead(trial_at(batch, binary, size, {kOnlyChecked}), tag_at(sizes[size], binary));
 }
 
 RunResult TrialRunner::attempt_each_size(const Batch& batch, const Binary& binary, const TrialTerms& terms) {
@@ -51,7 +51,9 @@ RunResult TrialRunner::attempt_each_size(const Batch& batch, const Binary& binar
     const Seconds start = monotonic_now();
     try {
       upload(sizes[size].call, deadline);
-      Done done = link_.run(trial_at(batch, binary, size, sampling), deadline, tag_at(sizes[size], binary));
+      Done done =
+          link_.run(trial_at(batch, binary, size, {.sampling = sampling, .was_checked = terms.was_checked}),
+                    deadline, tag_at(sizes[size], binary));
       if (result.printed.empty()) result.printed = std::move(done.printed);
       if (!sizes[size].is_timed()) result.untimed_cost += monotonic_now() - start;
       return std::move(done.samples);

@@ -6,6 +6,7 @@
 
 #include "ir/sizes.h"
 #include "ir/sizes_text.h"
+#include "measure/integer_stress.h"
 #include "measure/sampled_reference.h"
 
 namespace autotune {
@@ -87,10 +88,18 @@ SizeValues odd_sizes_for(const OpenSizes& sizes, std::optional<size_t> large, Ra
   return values;
 }
 
+int64_t longest_sum_at(const TrialSize& size) {
+  int64_t longest = 0;
+  for (const Stage& stage : size.call.compute.stages)
+    longest = std::max(longest, volume(stage.reduce).fixed());
+  return longest;
+}
+
 // The least call that does something is compared in full, whatever that costs.
 void choose_how_to_check(TrialSizes& all) {
   std::optional<double> most;
   TrialSize* stressed = nullptr;
+  TrialSize* longest = nullptr;
   for (TrialSize& size : all) {
     if (size.at.work <= 0) continue;
     const double cost = reference_cost(size.call.compute);
@@ -100,8 +109,14 @@ void choose_how_to_check(TrialSizes& all) {
       size.call.sample_cost = kCheapReference;
     }
     if (!size.call.sample_cost && !size.turn) stressed = &size;
+    if (!size.turn && (longest == nullptr || longest_sum_at(size) > longest_sum_at(*longest)))
+      longest = &size;
   }
-  if (stressed != nullptr) stressed->call.is_stressed = true;
+  if (stressed == nullptr) return;
+  stressed->call.is_stressed = true;
+  // Whether integers overflow depends on how many are summed.
+  if (longest_sum_at(*longest) > longest_sum_at(*stressed) && sums_integers(longest->call.compute))
+    longest->call.is_stressed = true;
 }
 
 }  // namespace

@@ -7,8 +7,10 @@
 
 #include "compile/planner.h"
 #include "ir/judging.h"
+#include "ir/quantized_data.h"
 #include "ir/sizes.h"
 #include "ir/sizes_text.h"
+#include "measure/integer_stress.h"
 #include "model/affine.h"
 #include "model/sample_sizes.h"
 #include "plan/wire.h"
@@ -58,21 +60,40 @@ std::optional<int64_t> rows_picked_by(const Compute& compute, TensorId id) {
   return std::nullopt;
 }
 
-// Large integers show whether sums and products are exact. Small ones are now and then equal or a valid
-// index, and do not drown the floats beside them.
+// Whether its integers had better be small, so that they are now and then equal or a valid index.
+bool wants_small_integers(const Compute& compute) {
+  for (const Stage& stage : compute.stages) {
+    const Expr value = apply_tail(stage.tail, stage.body);
+    for (const Op op : {Op::kEqual, Op::kToIndex, Op::kPower}) {
+      if (!parts_of(value, op).empty()) return true;
+    }
+  }
+  return false;
+}
+
+// Large integers show whether sums and products are exact. Small ones do not drown the floats beside them.
 float end_of_integers(const Compute& compute, DType dtype) {
   constexpr float kSmall = 10;
   constexpr int kMostBits = 20;
   if (dtype == DType::kBool) return 2;
-  for (const Stage& stage : compute.stages) {
-    const Expr value = apply_tail(stage.tail, stage.body);
-    for (const Op op : {Op::kEqual, Op::kToIndex, Op::kPower}) {
-      if (!parts_of(value, op).empty()) return kSmall;
-    }
-  }
   const bool has_floats =
       std::ranges::any_of(compute.tensors, [](const Tensor& tensor) { return is_float(tensor.dtype); });
-  return has_floats ? kSmall : std::ldexp(1.0F, std::min(8 * size_of(dtype) - 1, kMostBits));
+  return has_floats || wants_small_integers(compute)
+             ? kSmall
+             : std::ldexp(1.0F, std::min(8 * size_of(dtype) - 1, kMostBits));
+}
+
+// Quantised data and their scales have been chosen to suit each other.
+bool keeps_test_data(const Compute& compute, const Tensor& integers) {
+  if (integers.values || sums_integers(compute)) return true;
+  const bool is_narrow = size_of(integers.dtype) <= 2;
+  return (is_narrow || std::ranges::any_of(compute.stages, quantizes)) && !wants_small_integers(compute);
+}
+
+// Half of the draws saturate. That tries the model's own weights against runs of extreme activations.
+SeededData with_ends_common(const SeededData& data) {
+  const float beyond = (data.high - data.low) / 2;
+  return {data.seed, data.low - beyond, data.high + beyond};
 }
 
 class StepCheck {
@@ -156,6 +177,9 @@ class StepCheck {
       buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
     if (const std::optional<int64_t> rows = rows_picked_by(compute_, id)) {
       seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
+    } else if (is_integer(tensor.dtype) && keeps_test_data(compute_, tensor)) {
+      if (size_of(tensor.dtype) == 1 && !tensor.values && tensor.elements() != 1 && sums_integers(compute_))
+        seed(buffer, with_ends_common(buffer.data));
     } else if (!is_float(tensor.dtype)) {
       const float end = end_of_integers(compute_, tensor.dtype);
       seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});

@@ -93,13 +93,21 @@ struct Sampling {
   static auto fields(auto& s) { return std::tie(s.cache, s.best, s.most_samples, s.haste); }
 };
 
-// One more call, which is checked but not timed, with one buffer of the plan in another's place.
+// One more call, which is checked but not timed, with some buffers of the plan in others' places. What is
+// derived from those is made again, so the plan must have the code for it.
 struct StressCall {
-  int32_t input = 0;
-  int32_t substitute = 0;
-  Check check;
+  struct Substitute {
+    int32_t input = 0;
+    int32_t replacement = 0;
 
-  static auto fields(auto& s) { return std::tie(s.input, s.substitute, s.check); }
+    static auto fields(auto& s) { return std::tie(s.input, s.replacement); }
+  };
+
+  std::string what;  // the inputs, for a message
+  std::vector<Substitute> substitutes;
+  std::vector<Check> checks;
+
+  static auto fields(auto& s) { return std::tie(s.what, s.substitutes, s.checks); }
 };
 
 // Load the plan, run it once on poisoned outputs, check it, time it, and check what the timed calls have
@@ -111,7 +119,7 @@ struct TrialRequest {
   Seconds call_limit = 10;
   Seconds compile_limit = 60;           // on each kernel that the device's driver compiles
   std::optional<int64_t> memory_limit;  // on all that the worker has allocated, touched or not
-  std::optional<StressCall> stress;
+  std::vector<StressCall> stress;
 
   static auto fields(auto& m) {
     return std::tie(m.plan, m.sampling, m.call_limit, m.compile_limit, m.memory_limit, m.stress);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace autotune {
 namespace {
@@ -85,15 +86,26 @@ Seconds call_once(Device& device, const Plan& plan, PhaseClock& clock) {
   return time_sample(device, plan, 1, CacheMode::kWarm, clock);
 }
 
-// Both buffers stay in the plan, so that the device evicts neither.
+// Both buffers stay in the plan, so that the device evicts neither. What is derived from a replacement gets a
+// key of its own, and so is kept for later trials.
 Plan stressed(Plan plan, const StressCall& stress) {
-  const auto is_buffer = [&](int32_t position) {
-    return position >= 0 && position < std::ssize(plan.buffers);
-  };
-  if (!is_buffer(stress.input) || !is_buffer(stress.substitute))
-    throw InputError("malformed plan: stress call: no such buffer");
-  std::swap(plan.buffers[stress.input], plan.buffers[stress.substitute]);
-  plan.checks = {stress.check};
+  validate(plan);
+  std::vector<BufferKey> changes(plan.buffers.size());
+  for (const auto& [input, replacement] : stress.substitutes) {
+    if (std::min(input, replacement) < 0 || std::max(input, replacement) >= std::ssize(plan.buffers) ||
+        plan.buffers[input].bytes != plan.buffers[replacement].bytes)
+      throw InputError("malformed plan: stress call: no such buffer");
+    std::swap(plan.buffers[input], plan.buffers[replacement]);
+    changes[input] = hash_combine(plan.buffers[input].key, plan.buffers[replacement].key);
+  }
+  for (const Launch& launch : plan.setup) {
+    BufferKey change = 0;
+    for (const int32_t argument : launch.arguments) change += changes[argument];
+    if (change == 0) continue;
+    for (const int32_t written : launch.written)
+      changes[written] = plan.buffers[written].key = hash_combine(plan.buffers[written].key, change);
+  }
+  plan.checks = stress.checks;
   return plan;
 }
 
@@ -114,10 +126,10 @@ bool has_enough_samples(const std::vector<Seconds>& samples, Seconds elapsed, co
 }
 
 std::variant<Done, Fault> run_trial(Device& device, const TrialRequest& request, PhaseClock& clock) {
-  if (request.stress) {
-    call_once(device, stressed(request.plan, *request.stress), clock);
+  for (const StressCall& stress : request.stress) {
+    call_once(device, stressed(request.plan, stress), clock);
     if (const std::optional<std::string> mistake = device.find_mistake())
-      return Fault{FaultKind::kWrongAnswer, *mistake + ", on an input with an edge, an outlier and a NaN"};
+      return Fault{FaultKind::kWrongAnswer, *mistake + ", on " + stress.what};
   }
   const Seconds first_call = call_once(device, request.plan, clock);
   if (std::optional<std::string> mistake = device.find_mistake()) {

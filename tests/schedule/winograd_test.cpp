@@ -196,9 +196,9 @@ TEST_CASE("a trial's stress call passes Winograd with its guard, and fails it wi
   for (const char* more : {R"(, "layout": "NCHW", "batch": 2, "epilogue": ["bias", "add", "relu"])",
                            R"(, "dtype": "float16", "epilogue": ["bias"])"}) {
     const Compute compute = layer(more);
-    const StressCase stress = stress_case(compute, 1, [] {}).value();
-    const TensorValues usual = evaluate_reference(compute, test_arguments(compute), 1);
-    const Tolerance tolerance = tolerance_for(compute, stress.output, usual[stress.output].floats());
+    const TensorId output = compute.stages.back().output;
+    const Tolerance tolerance = expected_outputs(compute, std::nullopt, 1, [] {}).at(output).tolerance;
+    const CheckedData stress = stress_case(compute, tolerance, 1, [] {}).value();
     const auto passes = [&](const Program& program) {
       TrialRequest request{Planner(device.target()).plan(compute, program).plan, {.most_samples = 0}};
       const auto uploaded = [&](const Elements& values) {
@@ -211,10 +211,10 @@ TEST_CASE("a trial's stress call passes Winograd with its guard, and fails it wi
                                         .dtype = values.dtype()});
         return static_cast<int32_t>(request.plan.buffers.size() - 1);
       };
-      request.stress = {
-          stress.image,
-          uploaded(stress.values),
-          {stress.output, uploaded(stress.expected), tolerance.absolute, tolerance.relative, {}, true}};
+      const auto& [image, flawed] = *stress.inputs.begin();
+      const int32_t expected = uploaded(stress.outputs.at(output).values);
+      request.stress = {{.substitutes = {{image, uploaded(flawed)}},
+                         .checks = {{output, expected, tolerance.absolute, tolerance.relative, {}, true}}}};
       PhaseClock clock;
       const bool is_done = std::holds_alternative<Done>(run_trial(device, request, clock));
       device.rest();
