@@ -58,6 +58,7 @@ struct Anchor {
   // to the end. Channels first: they are stored as in the model.
   Layout layout = Layout::kChannelsFirst;
   Channels channels = Channels::kNone;
+  bool reads_bytes = false;   // its task has the 8-bit type of its first operand, whatever its result has
   Json spelling;              // of the operator as a task, without type and epilogue
   EpilogueSpelling epilogue;  // what the nodes themselves do after the reduction, such as adding a bias
 

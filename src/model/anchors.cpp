@@ -6,8 +6,10 @@
 #include <set>
 
 #include "model/block_anchor.h"
+#include "model/integer_anchors.h"
 #include "model/products.h"
 #include "onnx/block_weights.h"
+#include "onnx/integer_sums.h"
 #include "support/error.h"
 #include "task/dim_spelling.h"
 
@@ -51,11 +53,13 @@ Anchor on_image(const Dataflow& flow, ValueId x, std::string_view op, Layout lay
   return anchor;
 }
 
-// The spatial pads of a node that only puts zeros around an image.
-std::optional<Dims> zero_padding(const Dataflow& flow, const Operation* pad) {
+// The spatial pads of a node that only puts zeros around an image. `zero` is the value that stands for 0, if
+// any does.
+std::optional<Dims> zero_padding(const Dataflow& flow, const Operation* pad, ValueId zero) {
   if (pad == nullptr || !pad->is("Pad") || pad->dynamic || !pad->has("pads")) return std::nullopt;
   if (pad->text("mode", "constant") != "constant") return std::nullopt;
-  if (pad->input(1) != kAbsent && flow[pad->input(1)].scalar() != 0.0) return std::nullopt;
+  const auto number = [&](ValueId id) { return id == kAbsent ? 0 : flow[id].scalar().value_or(NAN); };
+  if (number(pad->input(1)) != number(zero)) return std::nullopt;
   const Dims pads = pad->dims("pads");
   Dims spatial;
   for (size_t i = 0; i < pads.size(); ++i) {
@@ -82,7 +86,8 @@ bool is_padded(const Padded& padded) {
 Padded with_explicit_padding(const Dataflow& flow, const Operation& node) {
   Padded padded = own_padding(node);
   const Operation* pad = flow.producer(padded.image);
-  const std::optional<Dims> more = zero_padding(flow, pad);
+  const std::optional<Dims> more =
+      zero_padding(flow, pad, is_integer_product(node) ? node.input(2) : kAbsent);
   if (!more || more->size() != padded.pads.size() || count_of(flow.shape(pad->input(0))) == 0) return padded;
   for (size_t i = 0; i < more->size(); ++i) padded.pads[i] += (*more)[i];
   return {pad->input(0), padded.pads, pad};
@@ -107,6 +112,7 @@ bool is_finite_constant(const Dataflow& flow, ValueId id) {
 
 // A kernel skips the taps on its own padding, whereas a Pad's zero times an infinite weight is NaN.
 Padded padding_of_convolution(const Dataflow& flow, const Operation& node) {
+  if (is_integer_product(node)) return with_explicit_padding(flow, node);
   Padded padded = node.is("Conv") ? with_explicit_padding(flow, node) : own_padding(node);
   return padded.pad == nullptr || is_finite_constant(flow, node.input(1)) ? padded : own_padding(node);
 }
@@ -119,9 +125,8 @@ void set_window(Anchor& anchor, const Dataflow& flow, const Operation& node, con
 
 Anchor convolution(const Dataflow& flow, const Operation& node, Layout layout) {
   const bool transposed = node.is("ConvTranspose");
-  const bool linear = node.is("QLinearConv");
-  const ValueId weights = node.input(linear ? 3 : 1);
-  const ValueId bias = node.is("ConvInteger") ? kAbsent : node.input(linear ? 8 : 2);
+  const ValueId weights = node.input(1);
+  const ValueId bias = is_integer_product(node) ? kAbsent : node.input(2);
   const Padded padded = padding_of_convolution(flow, node);
 
   Anchor anchor = on_image(flow, padded.image, transposed ? "conv_transpose" : "conv", layout, "in_channels");
@@ -253,11 +258,9 @@ MakeAnchor maker_of(const Operation& node) {
   static const std::map<std::string, MakeAnchor> makers = {
       {"Conv", convolution},
       {"ConvTranspose", convolution},
-      {"QLinearConv", convolution},
       {"ConvInteger", convolution},
       {"Gemm", kMatmul},
       {"MatMul", kMatmul},
-      {"QLinearMatMul", kMatmul},
       {"MatMulInteger", kMatmul},
       {"Einsum",
        [](const Dataflow& flow, const Operation& einsum, Layout) { return einsum_of(flow, einsum); }},
@@ -308,7 +311,7 @@ void check_tensors(const Dataflow& flow, const Operation& node) {
   std::ranges::copy_if(node.inputs, std::back_inserter(tensors), [](ValueId id) { return id != kAbsent; });
   for (const ValueId id : tensors) {
     if (count_of(flow.shape(id)) == 0) throw InputError("a tensor is empty");
-    if (flow[id].type != flow[node.input(0)].type && !is_quantized(node) &&
+    if (flow[id].type != flow[node.input(0)].type && !is_integer_product(node) &&
         node.qualified_op() != kBlockMatMul)
       throw InputError("its tensors differ in type");
   }
@@ -320,10 +323,6 @@ void check_tensors(const Dataflow& flow, const Operation& node) {
 }
 
 }  // namespace
-
-bool is_quantized(const Operation& node) {
-  return is_any(node, {"QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger"});
-}
 
 bool meets_padding_with_infinity(const Dataflow& flow, const Operation& node) {
   const bool lacks_inputs = node.is("ConvTranspose") || (node.is("Conv") && is_padded(own_padding(node)));
@@ -355,7 +354,9 @@ Anchor anchor_of(const Dataflow& flow, const Operation& node, Layout layout) {
   check_tensors(flow, node);
   Anchor anchor = make(flow, node, layout);
   anchor.node = &node;
+  take_bytes(anchor, flow);
   anchor.cover(node);
+  if (is_integer_product(node)) add_integer_operands(anchor, flow);
   return anchor;
 }
 

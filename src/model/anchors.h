@@ -5,7 +5,6 @@
 
 namespace autotune::graph {
 
-bool is_quantized(const Operation& node);
 bool holds_reduction(const Operation& node);
 // Whether it is a convolution with taps that have no input, and with weights made from a constant that is not
 // finite. A task's kernels skip such a tap or multiply by zero, as suits them, so they cannot run it.

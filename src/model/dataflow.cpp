@@ -1,19 +1,11 @@
 #include "model/dataflow.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "support/error.h"
 
 namespace autotune::graph {
 namespace {
-
-void remove_unread(Graph& graph, std::string_view op) {
-  const Dataflow flow(graph);
-  std::erase_if(graph.nodes, [&](const Operation& node) {
-    return node.is(op) && node.output(0) != kAbsent && flow.is_private(node.output(0), {});
-  });
-}
 
 bool is_part_of(const Operation* node, const Operation& whole) {
   return node != nullptr && node->part_of == whole.op && node->name == whole.name;
@@ -29,26 +21,6 @@ bool is_view(const Operation& node) { return is_any(node, {"Reshape", "Flatten",
 
 bool run_together(const Operation& a, const Operation& b) {
   return a.repeat == b.repeat && a.branch == b.branch && a.condition == b.condition;
-}
-
-Graph without_quantization(Graph graph) {
-  const Dataflow flow(graph);
-  std::vector<ValueId> original(graph.values.size());
-  std::iota(original.begin(), original.end(), 0);
-  for (Operation& node : graph.nodes) {
-    for (ValueId& input : node.inputs) {
-      if (input != kAbsent) input = original[input];
-    }
-    if (!node.is("DequantizeLinear") || node.output(0) == kAbsent) continue;
-    const Operation* quantize = flow.producer(node.input(0));
-    if (quantize == nullptr || !quantize->is("QuantizeLinear") || quantize->input(0) == kAbsent) continue;
-    if (graph[quantize->input(0)].type == graph[node.output(0)].type)
-      original[node.output(0)] = quantize->input(0);
-  }
-  for (ValueId& output : graph.outputs) output = original[output];
-  remove_unread(graph, "DequantizeLinear");
-  remove_unread(graph, "QuantizeLinear");
-  return graph;
 }
 
 Dataflow::Dataflow(const Graph& graph)
@@ -110,12 +82,12 @@ bool Dataflow::is_constant_along(ValueId id, const Shape& whole, const Ints& axe
 bool Dataflow::makes_image(const Operation& node, ValueId output) const {
   const std::optional<Shape>& made = graph_[output].shape;
   if (!made || made->size() < 3) return false;
-  if (is_any(node, {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool",
-                    "InstanceNormalization", "GroupNormalization", "LRN"})) {
+  if (is_any(node, {"Conv", "ConvInteger", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool",
+                    "GlobalMaxPool", "InstanceNormalization", "GroupNormalization", "LRN"})) {
     return true;
   }
-  if (is_view(node) || is_any(node, {"Transpose", "MatMul", "Einsum", "Gather", "GatherND", "GRU", "LSTM",
-                                     "RNN", "LayerNormalization", "RMSNormalization"})) {
+  if (is_view(node) || is_any(node, {"Transpose", "MatMul", "MatMulInteger", "Einsum", "Gather", "GatherND",
+                                     "GRU", "LSTM", "RNN", "LayerNormalization", "RMSNormalization"})) {
     return false;
   }
   return std::ranges::any_of(node.inputs, [&](ValueId input) {

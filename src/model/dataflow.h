@@ -19,9 +19,6 @@ bool is_view(const Operation& node);
 // Both run equally often and under the same conditions, so one kernel may do the work of both.
 bool run_together(const Operation& a, const Operation& b);
 
-// Without the pairs of QuantizeLinear and DequantizeLinear that stand between float operators.
-Graph without_quantization(Graph graph);
-
 class Dataflow {
  public:
   // The graph must outlive this.

@@ -52,7 +52,7 @@ bool jumps(const Expr& expr) {
   };
   return expr->dtype() == DType::kBool || has(Op::kCast, leaves_floats) || has(Op::kBitCast, leaves_floats) ||
          has(Op::kFunction, rounds) || has(Op::kSelect, picks_across_gap) ||
-         !parts_of(expr, Op::kRemainder).empty();
+         !parts_of(expr, Op::kRemainder).empty() || !parts_of(expr, Op::kQuantize).empty();
 }
 
 }  // namespace
@@ -61,6 +61,8 @@ void mark_discontinuities(Model& model) {
   std::vector<bool> reaches_jump(model.arrays.size());
   for (Step& step : model.steps | std::views::reverse) {
     const Stage& last = step.compute.stages.back();
+    // However a sum of integers is formed, it is exact.
+    if (last.is_contraction() && is_integer(last.dtype())) continue;
     step.needs_plain_sums =
         reaches_jump[step.arrays[step.output()]] || jumps(apply_tail(last.tail, last.body));
     // What a trained layer makes of its input is no whole number, so the search ends there.

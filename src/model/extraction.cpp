@@ -9,7 +9,6 @@
 #include <tuple>
 
 #include "ir/sizes.h"
-#include "model/anchors.h"
 #include "model/coverage.h"
 #include "model/lowering.h"
 #include "model/partition.h"
@@ -41,21 +40,6 @@ NodeNames try_lowering(const graph::Graph& graph, Layout layout, Extraction& ext
     scope = {.refusals = {printable(error.what())}, .cure = printable(error.hint())};
   }
   return {};
-}
-
-// The nodes that work on integers with a scale, or that a runtime makes do so, as they read such values.
-NodeNames quantized_nodes(const graph::Graph& graph) {
-  NodeNames names;
-  std::vector<bool> is_dequantized(graph.values.size());
-  const auto holds = [&](graph::ValueId id) { return id != graph::kAbsent && is_dequantized[id]; };
-  for (const graph::Operation& node : graph.nodes) {
-    const bool passes_on = (is_view(node) || is_any(node, {"Transpose", "Pad"})) && holds(node.input(0));
-    if ((node.is("DequantizeLinear") || passes_on) && node.output(0) != graph::kAbsent)
-      is_dequantized[node.output(0)] = true;
-    if (is_quantized(node) || (node.reduces() && std::ranges::any_of(node.inputs, holds)))
-      names.emplace(node.name, node.written_op());
-  }
-  return names;
 }
 
 // Where the importer gave up on a node, its reason is the nearer to the cause.
@@ -154,29 +138,23 @@ std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups) {
   return workload_from_json(Json::object({{"tasks", spellings}}), "the extracted tasks").tasks;
 }
 
-Extraction extract_tasks(graph::Graph graph, Layout layout) {
+Extraction extract_tasks(const graph::Graph& graph, Layout layout) {
   Extraction extraction{.notes = graph.notes, .data_sizes = graph.data_sizes, .sizes = graph.sizes};
   NodeNames refused = try_lowering(graph, layout, extraction);
   extraction.scope->size_flags = graph.size_flags;
-  NodeNames quantized = quantized_nodes(graph);
-  graph = graph::without_quantization(std::move(graph));
   const graph::Partition partition = graph::partition(graph, layout);
   extraction.workload.tasks = merged_tasks(partition.groups);
   extraction.skipped = grouped_skips(graph, partition, std::move(refused));
   for (const SkippedNodes& kind : extraction.skipped)
     extraction.scope->left_out[printable(kind.op)] += std::ssize(kind.nodes);
-  for (const graph::Group& group : partition.groups) {
-    const graph::Operation& node = *group.anchor.node;
-    extraction.nodes[group.task.key].push_back(node.name);
-    if (quantized.contains({node.name, node.written_op()})) ++extraction.scope->quantized[node.written_op()];
-  }
+  for (const graph::Group& group : partition.groups)
+    extraction.nodes[group.task.key].push_back(group.anchor.node->name);
   return extraction;
 }
 
 Extraction extract_model(const std::string& path, const ExtractOptions& options) {
-  graph::Graph graph = graph::import_onnx(path, options.model);
-  Extraction extraction =
-      within(display_name(path), [&] { return extract_tasks(std::move(graph), options.layout); });
+  const graph::Graph graph = graph::import_onnx(path, options.model);
+  Extraction extraction = within(display_name(path), [&] { return extract_tasks(graph, options.layout); });
   const std::filesystem::path file = path == "-" ? "model" : path;
   extraction.workload.name = file.stem().string();
   extraction.workload.description = "The tasks of " +

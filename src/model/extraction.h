@@ -41,7 +41,7 @@ struct Extraction {
 // Each once, with its count and a name of its own.
 std::vector<Task> merged_tasks(const std::vector<graph::Group>& groups);
 
-Extraction extract_tasks(graph::Graph graph, Layout layout);
+Extraction extract_tasks(const graph::Graph& graph, Layout layout);
 
 // "-" is standard input. Throws InputError, whose message starts with the path.
 Extraction extract_model(const std::string& path, const ExtractOptions& options);

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "model/activations.h"
+#include "onnx/integer_sums.h"
 
 namespace autotune::graph {
 namespace {
@@ -46,7 +47,11 @@ class Followers {
         claimed_(&claimed) {}
 
   bool take_next() {
+    if (take_quantization() || take_quantized_sum() || take_dequantization() || take_scaled_mean())
+      return true;
+    if (!is_real(flow()[output].type)) return take_scaling();
     const Operation* next = free_reader();
+    if (next != nullptr && flow()[next->output(0)].type != flow()[output].type) return false;
     if (next != nullptr && flow()[next->output(0)].shape == shape() &&
         (take_batch_norm(*next) || take_affine(*next) || take_slope(*next) || take_residual(*next))) {
       cover(*next);
@@ -70,9 +75,15 @@ class Followers {
 
   const Operation* free_reader() const {
     const Operation* next = flow().sole_reader(output);
-    if (next == nullptr || claimed_->contains(next) || next->dynamic || next->output(0) == kAbsent)
-      return nullptr;
-    return flow()[next->output(0)].type == flow()[output].type ? next : nullptr;
+    const bool is_free =
+        next != nullptr && !claimed_->contains(next) && !next->dynamic && next->output(0) != kAbsent;
+    return is_free ? next : nullptr;
+  }
+
+  // Null unless the next node is of this operator, and takes the result first.
+  const Operation* free_reader(std::string_view op) const {
+    const Operation* next = free_reader();
+    return next != nullptr && next->qualified_op() == op && next->input(0) == output ? next : nullptr;
   }
 
   // None, or one.
@@ -138,6 +149,78 @@ class Followers {
     if (!activation) return false;
     for (const Json& step : activation->steps) epilogue.add(step);
     for (const Operation* node : activation->nodes) cover(*node);
+    return true;
+  }
+
+  // Whether it is a node of that operator between float32s and bytes, with one scale.
+  bool converts_bytes(const Operation* node, std::string_view op) const {
+    if (node == nullptr || !node->is(op) || !flow()[node->input(1)].shape ||
+        count_of(flow().shape(node->input(1))) != 1)
+      return false;
+    const ElementType from = flow()[node->input(0)].type, to = flow()[node->output(0)].type;
+    return (from == DType::kFloat32 && holds_bytes(to)) || (holds_bytes(from) && to == DType::kFloat32);
+  }
+
+  void add_quantizing_step(std::string_view name) {
+    epilogue.add(Json::object({{"op", name}, {"dtype", name_of(flow()[output].type)}}));
+  }
+
+  bool take_quantization() {
+    const Operation* requantize = free_reader(kRequantize);
+    const Operation* next = requantize != nullptr ? requantize : free_reader("QuantizeLinear");
+    if (requantize == nullptr && !converts_bytes(next, "QuantizeLinear")) return false;
+    cover(*next);
+    add_quantizing_step(requantize != nullptr ? "requantize" : "quantize");
+    return true;
+  }
+
+  // Only with what follows it, since other readers can dequantise the bytes for themselves.
+  bool take_dequantization() {
+    const Operation* next = free_reader("DequantizeLinear");
+    if (!converts_bytes(next, "DequantizeLinear")) return false;
+    Followers beyond = *this;
+    beyond.cover(*next);
+    beyond.epilogue.add("dequantize");
+    if (!flow().is_output(beyond.output) && !beyond.take_next()) return false;
+    *this = std::move(beyond);
+    return true;
+  }
+
+  bool take_scaled_mean() {
+    const Operation* next = free_reader();
+    const bool requantizes = next != nullptr && next == free_reader(kRequantizeMean);
+    if (!requantizes && (free_reader(kRescale) == nullptr || next->input(2) == kAbsent)) return false;
+    cover(*next);
+    epilogue.add("dequantize");
+    if (requantizes) add_quantizing_step("quantize");
+    return true;
+  }
+
+  bool take_quantized_sum() {
+    const Operation* add = free_reader();
+    if (add == nullptr || add->qualified_op() != kQLinearAdd || !holds_bytes(flow()[output].type))
+      return false;
+    if ((add->input(0) == output) == (add->input(3) == output) || flow()[add->output(0)].shape != shape())
+      return false;
+    cover(*add);
+    epilogue.add("add_quantized");
+    return true;
+  }
+
+  // From int32 sums to floats. A scale that each call works out, as for DynamicQuantizeLinear, is one too.
+  bool take_scaling() {
+    const Operation* rescale = free_reader(kRescale);
+    const Operation* next = rescale != nullptr ? rescale : free_reader("Cast");
+    if (next == nullptr || flow()[output].type != DType::kInt32 ||
+        flow()[next->output(0)].type != DType::kFloat32)
+      return false;
+    cover(*next);
+    const Operation* product = rescale == nullptr ? free_reader() : nullptr;
+    const bool is_scaled = product != nullptr && product->is("Mul") &&
+                           flow()[product->output(0)].shape == shape() &&
+                           std::ranges::count(product->inputs, output) == 1;
+    if (is_scaled) cover(*product);
+    epilogue.add_scale();
     return true;
   }
 

@@ -16,11 +16,13 @@
 #include "model/repeats.h"
 #include "model/short_weights.h"
 #include "model/unrolling.h"
+#include "onnx/integer_sums.h"
 #include "onnx/narrow_types.h"
 #include "onnx/operators.h"
 #include "onnx/recurrence.h"
 #include "support/error.h"
 #include "support/interrupt.h"
+#include "support/text.h"
 
 namespace autotune::model {
 namespace {
@@ -39,6 +41,12 @@ constexpr size_t kMostLoads = 12;
 bool is_cheap(const Expr& element) {
   return parts_of(element, Op::kLoad).size() <= 1 && parts_of(element, Op::kFunction).empty() &&
          parts_of(element, Op::kDiv).empty();
+}
+
+// Its later inputs are a scale and a zero point.
+bool changes_scale(const graph::Operation& node) {
+  return is_among(node.qualified_op(), {"QuantizeLinear", "DequantizeLinear", graph::kRescale,
+                                        graph::kRequantize, graph::kRequantizeMean});
 }
 
 class Lowering {
@@ -193,6 +201,7 @@ class Lowering {
       op.inputs.push_back(field_of(input));
       effort += input != kAbsent ? op.inputs.back()->effort : 0;
     }
+    if (changes_scale(node)) prepare_to_rescale(op);
     for (const ValueId output : node.outputs) {
       op.results.push_back(output != kAbsent ? new_field(output, node.name) : nullptr);
       if (output != kAbsent) op.results.back()->effort = effort;
@@ -217,6 +226,23 @@ class Lowering {
     }
   }
 
+  // Scales and zero points are data and not code, so that equal layers share their kernels. And of a
+  // dequantised tensor with several readers, it is the integers that are stored.
+  void prepare_to_rescale(graph::Definition& op) {
+    const ValueId output = op.node.output(0);
+    if (output == kAbsent || graph_[output].constant) return;
+    for (size_t i = 1; i < op.inputs.size(); ++i) {
+      if (op.inputs[i] == nullptr || op.inputs[i]->elements() != 1 ||
+          op.inputs[i]->only_element()->op != Op::kConstant)
+        continue;
+      op.inputs[i] = std::make_shared<Field>(*op.inputs[i]);
+      builder_.store(*op.inputs[i]);
+    }
+    if (op.node.is("DequantizeLinear") && uses_of(output) > 1) builder_.store_unless_view(*op.input(0));
+  }
+
+  size_t uses_of(ValueId id) const { return flow_.readers(id).size() + (flow_.is_output(id) ? 1 : 0); }
+
   bool is_worth_storing(ValueId id) const {
     const Field& field = *fields_[id];
     if (field.elements() == 0 || field.effort == 0) return false;
@@ -224,9 +250,9 @@ class Lowering {
     const Expr element = field.any_element();
     if (graph_[id].constant)
       return element->op != Op::kLoad && element->op != Op::kConstant && !stays_narrow(flow_, id);
-    const size_t uses = flow_.readers(id).size() + (flow_.is_output(id) ? 1 : 0);
+    const bool is_shared = uses_of(id) > 1 && !flow_.producer(id)->is("DequantizeLinear");
     return parts_of(element, Op::kLoad).size() > kMostLoads || length_of(element) > kLongestFormula ||
-           (uses > 1 && !is_cheap(element));
+           (is_shared && !is_cheap(element));
   }
 
   const graph::Graph& graph_;

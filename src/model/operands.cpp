@@ -34,6 +34,7 @@ void unfold_batches(Compute& product) {
   };
   stage.indices = unfolded(stage.output, stage.indices);
   stage.body = rewrite(stage.body, Op::kLoad, [&](const Expr& old) {
+    if (old->indices().size() == 1) return old;  // a zero point
     return load(old->tensor(), unfolded(old->tensor(), old->indices()), old->guard(), old->fill());
   });
 }
@@ -47,7 +48,7 @@ Compute compute_of(const graph::Group& group) {
   std::erase_if(epilogue, [](const Json& step) { return step.is_object(); });
   Compute compute = make_task(Json(group.task.definition).set("epilogue", epilogue)).compute;
   if (anchor.node->is("Gemm")) apply_factors(*anchor.node, compute.stages.back());
-  if (anchor.node->is("MatMul")) unfold_batches(compute);
+  if (is_any(*anchor.node, {"MatMul", "MatMulInteger"})) unfold_batches(compute);
   return compute;
 }
 

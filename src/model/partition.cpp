@@ -13,7 +13,9 @@
 namespace autotune::graph {
 namespace {
 
-std::string task_type(ElementType type) {
+std::string task_type(const Dataflow& flow, const Anchor& anchor) {
+  if (anchor.reads_bytes) return name_of(flow[anchor.operands[0].value].type);
+  const ElementType type = flow[anchor.output].type;
   if (type != DType::kFloat32 && type != DType::kFloat16 && type != DType::kBFloat16)
     throw InputError("there are no tasks in " + name_of(type));
   return name_of(type);
@@ -67,11 +69,9 @@ class Partitioner {
   void complete(Anchor anchor) {
     Group group{.output = anchor.output};
     group.anchor = std::move(anchor);
-    Json spelling = Json(group.anchor.spelling).set("epilogue", group.anchor.epilogue.steps);
-    if (!is_quantized(*group.anchor.node)) {
-      if (spelling.find("dtype") == nullptr) spelling.set("dtype", task_type(flow_[group.output].type));
-      spelling.set("epilogue", add_followers(group, flow_, claimed_));
-    }
+    Json spelling = group.anchor.spelling;
+    if (spelling.find("dtype") == nullptr) spelling.set("dtype", task_type(flow_, group.anchor));
+    spelling.set("epilogue", add_followers(group, flow_, claimed_));
     declare_sizes(spelling, sizes_, graph_.typical);
     group.task = make_task(spelling);
     group.task.count = group.anchor.node->repeat;

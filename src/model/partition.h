@@ -31,8 +31,7 @@ struct Partition {
 // The extents that vary, then the scalar inputs that count as sizes.
 OpenSizes all_sizes(const Graph& graph);
 
-// `layout` is that of images. The operands of a quantised operator keep their integer type, though its task
-// is in float32.
+// `layout` is that of images.
 Partition partition(const Graph& graph, Layout layout);
 
 }  // namespace autotune::graph

@@ -123,7 +123,7 @@ std::string access_text(std::string_view tensor, const std::string& term, const 
 
 Anchor matmul_of(const Dataflow& flow, const Operation& node) {
   Anchor anchor;
-  const ValueId right = node.input(node.is("QLinearMatMul") ? 3 : 1);
+  const ValueId right = node.input(1);
   Matrices a = matrices_of(anchor, flow, node, node.input(0), node.integer("transA", 0) != 0);
   Matrices b = matrices_of(anchor, flow, node, right, node.integer("transB", 0) != 0);
   const bool has_columns = flow.shape(right).size() > 1;

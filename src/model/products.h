@@ -5,7 +5,7 @@
 
 namespace autotune::graph {
 
-// For Gemm, MatMul and the quantised forms of MatMul.
+// For Gemm, MatMul and MatMulInteger.
 Anchor matmul_of(const Dataflow& flow, const Operation& node);
 
 bool sums_over_an_index(const Operation& einsum);

@@ -4,15 +4,15 @@
 
 namespace autotune::graph {
 
-Expansion::Expansion(GraphBuilder& builder, const Operation& node)
-    : node(node), builder_(builder), results_(node.outputs.size(), kAbsent) {}
+Expansion::Expansion(GraphBuilder& builder, const Operation& node, bool is_fenced)
+    : node(node), builder_(builder), is_fenced_(is_fenced), results_(node.outputs.size(), kAbsent) {}
 
 // A constant needs no fence, as no task makes it, and a part may need its data.
 ValueId Expansion::input(size_t position) {
   require(has(position), "input {} is missing", position);
   const ValueId id = node.inputs[position];
   require((*this)[id].shape.has_value(), "the shape of '{}' is unknown", (*this)[id].name);
-  if ((*this)[id].constant) return id;
+  if ((*this)[id].constant || !is_fenced_) return id;
   if (!fenced_.contains(id)) fenced_[id] = apply("Identity", {id});
   return fenced_[id];
 }
@@ -35,16 +35,14 @@ Expansion::Ids Expansion::apply_many(std::string_view op, Ids inputs, size_t out
 
 void Expansion::add(std::string_view op, Ids inputs, Ids outputs, Attributes attributes) {
   while (!inputs.empty() && inputs.back() == kAbsent) inputs.pop_back();
-  const size_t dot = op.rfind('.');
-  const bool has_domain = dot != std::string_view::npos;
-  const auto failure = builder_.add({.op = std::string(has_domain ? op.substr(dot + 1) : op),
-                                     .domain = std::string(has_domain ? op.substr(0, dot) : ""),
-                                     .name = node.name,
-                                     .attributes = std::move(attributes),
-                                     .inputs = std::move(inputs),
-                                     .outputs = std::move(outputs),
-                                     .repeat = node.repeat * repeat,
-                                     .part_of = node.written_op()});
+  Operation part = operation_named(op);
+  part.name = node.name;
+  part.attributes = std::move(attributes);
+  part.inputs = std::move(inputs);
+  part.outputs = std::move(outputs);
+  part.repeat = node.repeat * repeat;
+  part.part_of = node.written_op();
+  const auto failure = builder_.add(std::move(part));
   if (failure) throw InputError(failure->reason);
 }
 
@@ -107,6 +105,11 @@ void Expansion::finish() {
   for (size_t i = 0; i < results_.size(); ++i)
     require(!wants(i) || results_[i] != kAbsent, "its output {} is not covered", i);
   repeat = 1;
+  if (std::vector<Operation>& nodes = builder_.graph().nodes;
+      !is_fenced_ && !nodes.empty() && nodes.back().outputs == results_) {
+    nodes.back().outputs = node.outputs;
+    return;
+  }
   for (size_t i = 0; i < results_.size(); ++i) {
     if (wants(i)) add("Identity", {results_[i]}, {node.outputs[i]}, {});
   }

@@ -2,8 +2,8 @@
 // products and normalisations among them become tasks like any others.
 //
 // The node is in normal form and has its shapes. Its parts are written for the newest opset. Identity nodes
-// fence them in, so that the tasks around the node have the same keys as if it were one opaque step. A form
-// of the operator that cannot be expanded gets an InputError.
+// fence them in, so that the tasks around the node have the same keys as if it were one opaque step, unless
+// its row says otherwise. A form of the operator that cannot be expanded gets an InputError.
 #pragma once
 
 #include <map>
@@ -26,7 +26,7 @@ class Expansion : public SizeChecks {
   using Attributes = decltype(Operation::attributes);
   using Ids = std::vector<ValueId>;
 
-  Expansion(GraphBuilder& builder, const Operation& node);
+  Expansion(GraphBuilder& builder, const Operation& node, bool is_fenced);
 
   bool has(size_t position) const { return node.input(position) != kAbsent; }
   // Throws InputError if it is absent.
@@ -82,6 +82,7 @@ class Expansion : public SizeChecks {
   void add(std::string_view op, Ids inputs, Ids outputs, Attributes attributes);
 
   GraphBuilder& builder_;
+  bool is_fenced_;
   std::map<ValueId, ValueId> fenced_;
   Ids results_;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "support/error.h"
@@ -71,6 +72,28 @@ Dim Operation::dim(std::string_view attribute) const {
 Dims Operation::dims(std::string_view attribute) const {
   const Dims* formulas = formulas_in(*this, attribute);
   return formulas != nullptr ? *formulas : dims_of(ints(attribute));
+}
+
+Operation operation_named(std::string_view op) {
+  const size_t dot = op.rfind('.');
+  if (dot == std::string_view::npos) return {.op = std::string(op)};
+  return {.op = std::string(op.substr(dot + 1)), .domain = std::string(op.substr(0, dot))};
+}
+
+void remove_dead_nodes(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const ValueId output : graph.outputs) needed[output] = true;
+  const auto is_needed = [&](ValueId id) { return id != kAbsent && needed[id]; };
+  std::vector<Operation> kept;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!node->dynamic && std::ranges::none_of(node->outputs, is_needed)) continue;
+    for (const ValueId input : node->inputs) {
+      if (input != kAbsent) needed[input] = true;
+    }
+    kept.push_back(std::move(*node));
+  }
+  std::ranges::reverse(kept);
+  graph.nodes = std::move(kept);
 }
 
 bool Operation::contracts() const {

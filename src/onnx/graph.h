@@ -9,7 +9,7 @@
 // ScatterElements, CastLike is Cast, and ConstantOfShape a lazy constant (or an Expand). Old Softmax,
 // LogSoftmax and Hardmax, where flattening matters, and opset 6's `broadcast` get explicit Reshape nodes, so
 // all broadcasting is NumPy's. So does PRelu's slope in opset 6. An operator whose row expands it is gone
-// too, and Identity nodes fence in its parts (expansion.h).
+// too, and Identity nodes fence in its parts (expansion.h). Quantised nodes are as integer_forms.h says.
 //
 // Attributes: `axis` and `axes` are never negative. Whatever decides a shape is an attribute, whether the
 // file had it as one or as an input, and is then no longer among the inputs. These are always present:
@@ -73,6 +73,8 @@ using LiteralPtr = std::shared_ptr<const Literal>;
 // Of the constants that a model calculates, beyond what its stored weights account for.
 constexpr int64_t kMostCalculatedBytes = 1 << 30;
 
+struct Operation;
+
 struct Value {
   std::string name;
   ElementType type;
@@ -87,6 +89,8 @@ struct Value {
   bool is_fill = false;      // `data` is calculated, so the file's size says nothing of its own
   // The elements of a small value that follows from sizes: row-major, of its type. It is not constant.
   std::shared_ptr<const std::vector<Expr>> formulas;
+  // The node that made `data`, if that comes from a DequantizeLinear, so that its integers can be found.
+  std::shared_ptr<const Operation> folded_from;
 
   // The element of a constant that has exactly one, if it is at hand.
   std::optional<double> scalar() const;
@@ -132,6 +136,9 @@ struct Operation {
   Dim dim(std::string_view attribute) const;
   Dims dims(std::string_view attribute) const;
 };
+
+// With nothing but its operator, which may begin with a domain.
+Operation operation_named(std::string_view op);
 
 // A size that depends on data, and on which the work of a convolution or matrix product depends.
 struct DataSize {
@@ -190,5 +197,8 @@ struct Graph {
 
   const Value& operator[](ValueId id) const { return values.at(id); }
 };
+
+// Those that no output needs. A dynamic node stays even if only its shape was read, since that is not a fact.
+void remove_dead_nodes(Graph& graph);
 
 }  // namespace autotune::graph

@@ -225,7 +225,7 @@ void GraphBuilder::apply(const OperatorRow& row, const Operation& node) {
 // The parts that were made before a refusal have no reader, and so are dropped.
 void GraphBuilder::expand(const OperatorRow& row, Operation node) {
   try {
-    Expansion expansion(*this, node);
+    Expansion expansion(*this, node, row.is_fenced);
     row.expand(expansion);
     add_demands(node, expansion);
     expansion.finish();
@@ -274,6 +274,10 @@ bool GraphBuilder::try_to_fold(const Inference& op) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] != kAbsent) (*this)[node.outputs[i]].data = [data = (*results)[i]] { return data; };
   }
+  const bool is_dequantized =
+      node.is("DequantizeLinear") || (op.has(0) && op.value(0).folded_from != nullptr);
+  if (is_dequantized && node.output(0) != kAbsent)
+    (*this)[node.outputs[0]].folded_from = std::make_shared<const Operation>(node);
   return true;
 }
 
@@ -290,22 +294,6 @@ void GraphBuilder::mark_outputs_assumed(const Operation& node) {
 void GraphBuilder::skip(const Operation& node, Failure failure) {
   skips_.push_back(
       {node.outputs, {node.name, node.qualified_op(), std::move(failure.reason)}, failure.always_told});
-}
-
-// A dynamic node stays even if only its shape was read, since that shape is not a fact.
-void GraphBuilder::remove_dead_nodes() {
-  std::vector<bool> needed(graph_.values.size());
-  for (const ValueId output : graph_.outputs) needed[output] = true;
-  std::vector<Operation> kept;
-  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (!node->dynamic && !any_present(node->outputs, [&](ValueId id) { return needed[id]; })) continue;
-    for (const ValueId input : node->inputs) {
-      if (input != kAbsent) needed[input] = true;
-    }
-    kept.push_back(std::move(*node));
-  }
-  std::ranges::reverse(kept);
-  graph_.nodes = std::move(kept);
 }
 
 void GraphBuilder::list_skipped() {
@@ -328,7 +316,7 @@ void GraphBuilder::list_skipped() {
 }
 
 Graph GraphBuilder::finish() {
-  remove_dead_nodes();
+  remove_dead_nodes(graph_);
   list_skipped();
   return std::move(graph_);
 }

@@ -82,7 +82,6 @@ class GraphBuilder {
   bool try_to_fold(const Inference& op);
   bool reads_assumed(const Operation& node) const;
   void mark_outputs_assumed(const Operation& node);
-  void remove_dead_nodes();
   void list_skipped();
 
   Sizes& sizes_;

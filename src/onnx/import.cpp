@@ -7,6 +7,7 @@
 #include "ir/sizes_text.h"
 #include "onnx/earlier_sizes.h"
 #include "onnx/flattener.h"
+#include "onnx/integer_forms.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -109,6 +110,7 @@ Graph import_model(const SourceModel& model, const ModelOptions& given) {
   note_refused_sizes(graph, inputs.rules.size());
   note_missing_weights(graph);
   note_size_flags(graph, given, options);
+  prefer_integer_forms(graph);
   return std::move(graph);
 }
 

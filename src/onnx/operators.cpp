@@ -48,17 +48,18 @@ constexpr std::string_view kRunWithoutDefinition[] = {"CastLike",
 const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
   static const auto kRows = [] {
     std::unordered_map<std::string_view, OperatorRow> rows;
-    for (const auto family : {replaced_operators,      elementwise_operators, activation_operators,
-                              reshape_operators,       layout_operators,      resize_operators,
-                              indexing_operators,      window_operators,      reduction_operators,
-                              normalization_operators, product_operators,     block_operators,
-                              trigonometric_operators, bitwise_operators,     pattern_operators,
-                              scan_operators,          scatter_operators,     sorting_operators,
-                              sampling_operators,      region_operators,      lp_operators,
-                              signal_operators,        attention_operators,   transformer_operators,
-                              multi_head_operators,    group_query_operators, attention_part_operators,
-                              recurrent_operators,     recurrence_operators,  expansion_operators,
-                              formula_operators,       quantization_operators}) {
+    for (const auto family : {replaced_operators,      elementwise_operators,  activation_operators,
+                              reshape_operators,       layout_operators,       resize_operators,
+                              indexing_operators,      window_operators,       reduction_operators,
+                              normalization_operators, product_operators,      block_operators,
+                              trigonometric_operators, bitwise_operators,      pattern_operators,
+                              scan_operators,          scatter_operators,      sorting_operators,
+                              sampling_operators,      region_operators,       lp_operators,
+                              signal_operators,        attention_operators,    transformer_operators,
+                              multi_head_operators,    group_query_operators,  attention_part_operators,
+                              recurrent_operators,     recurrence_operators,   expansion_operators,
+                              formula_operators,       quantization_operators, integer_operators,
+                              qlinear_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }
@@ -105,6 +106,13 @@ OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::I
                      OperatorRow::Expand expand) {
   return {
       .op = op, .attributes = std::move(attributes), .infer = std::move(infer), .expand = std::move(expand)};
+}
+
+OperatorRow expanded_openly(std::string_view op, std::string attributes, OperatorRow::Infer infer,
+                            OperatorRow::Expand expand) {
+  OperatorRow row = expanded(op, std::move(attributes), std::move(infer), std::move(expand));
+  row.is_fenced = false;
+  return row;
 }
 
 const OperatorRow* row_for(const Operation& node) {

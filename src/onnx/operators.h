@@ -33,11 +33,15 @@ struct OperatorRow {
   Expand expand;        // in place of `define`, for one that is made of other operators
   // For a row that has both: whether this node is to be expanded.
   std::function<bool(const Graph&, const Operation&)> is_worth_expanding;
+  bool is_fenced = true;  // or else its parts fuse with their neighbours
 };
 using OperatorRows = std::vector<OperatorRow>;
 
 OperatorRow expanded(std::string_view op, std::string attributes, OperatorRow::Infer infer,
                      OperatorRow::Expand expand);
+// Without a fence, for an operator that has one output.
+OperatorRow expanded_openly(std::string_view op, std::string attributes, OperatorRow::Infer infer,
+                            OperatorRow::Expand expand);
 
 // Null for an unknown operator. Those of the domain "autotune" are known only as parts of an expansion.
 const OperatorRow* row_for(const Operation& node);
@@ -64,6 +68,8 @@ OperatorRows reduction_operators();
 OperatorRows normalization_operators();
 OperatorRows product_operators();
 OperatorRows block_operators();
+OperatorRows integer_operators();
+OperatorRows qlinear_operators();
 OperatorRows trigonometric_operators();
 OperatorRows bitwise_operators();
 OperatorRows pattern_operators();
@@ -86,6 +92,7 @@ OperatorRows formula_operators();
 
 // As in NumPy. Throws InputError if they do not fit.
 Dims matmul_shape(SizeChecks& op, const Dims& a, const Dims& b);
+void define_matmul(const Definition& op);
 // Of GatherElements and ScatterElements.
 void infer_element_indices(Inference& op);
 // A scatter, whose shapes are those of a window.

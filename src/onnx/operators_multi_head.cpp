@@ -1,8 +1,9 @@
-// ONNX Runtime's MultiHeadAttention, and its Attention, which also projects its input.
+// ONNX Runtime's MultiHeadAttention, and its Attention and QAttention, which also project their input.
 
 #include <array>
 
 #include "onnx/attention.h"
+#include "onnx/integer_sums.h"
 #include "onnx/operators.h"
 
 namespace autotune::graph {
@@ -22,7 +23,7 @@ ValueId unpadded_keys(Expansion& op, size_t input, const Shape& scores) {
     const ValueId spread = op.reshape(mask, {batch, 1, is_by_query ? queries : 1, keys});
     return op.apply("Greater", {spread, op.scalar(0, DType::kInt64)});
   }
-  const bool has_starts = shape == Shape{2 * batch} && op.node.op == "Attention";
+  const bool has_starts = shape == Shape{2 * batch} && op.node.op != "MultiHeadAttention";
   if (!has_starts) op.require_same_shape({batch}, shape, uncovered);
   const ValueId positions = op.cast(positions_below(op, keys), DType::kInt64);
   const auto bound = [&](const Dim& at) {
@@ -135,7 +136,20 @@ void expand_multi_head(Expansion& op) {
   op.yield(result.masked, 3);
 }
 
+// Where Attention and QAttention have these.
+struct ProjectedInputs {
+  bool are_quantized = false;
+  size_t mask = 3;
+  size_t past = 4;
+  size_t score_bias = 5;
+};
+
+ProjectedInputs projected_inputs(const Operation& node) {
+  return node.op == "QAttention" ? ProjectedInputs{true, 5, 8, 9} : ProjectedInputs();
+}
+
 void infer_projected_attention(Inference& op) {
+  const ProjectedInputs at = projected_inputs(op.node);
   const Dims x = op.shape(0, 3, 3);
   const Dim columns = op.shape(1, 2, 2)[1];
   const Ints sizes = op.node.ints("qkv_hidden_sizes", Ints(3, columns.fixed() / 3));
@@ -145,37 +159,43 @@ void infer_projected_attention(Inference& op) {
   op.set("qkv_hidden_sizes", sizes);
   Dims present = dims_by_heads({x[0], x[1], sizes[2]}, op.node.integer("num_heads"));
   if (op.node.integer("past_present_share_buffer", 0) != 0) present[2] = 0;
-  if (op.has(4)) present[2] = present[2] + op.shape(4, 5, 5)[3];
-  op.yield({x[0], x[1], sizes[2]});
-  op.yield(Dims{2} + present);
+  if (op.has(at.past)) present[2] = present[2] + op.shape(at.past, 5, 5)[3];
+  const ElementType type = op.type(at.are_quantized ? 3 : 0);
+  op.yield({x[0], x[1], sizes[2]}, type);
+  op.yield(Dims{2} + present, type);
 }
 
 void expand_projected_attention(Expansion& op) {
   for (const char* attribute : {"do_rotary", "past_present_share_buffer"})
     require(op.node.integer(attribute, 0) == 0, "'{}' is not covered", attribute);
   const Ints sizes = op.node.ints("qkv_hidden_sizes");
-  ValueId projected = op.apply("MatMul", {op.input(0), op.input(1)});
+  const ProjectedInputs at = projected_inputs(op.node);
+  ValueId projected = at.are_quantized
+                          ? op.cast(real_product(op, {op.input(0), op.input(3), op.optional_input(6)},
+                                                 {op.input(1), op.input(4), op.optional_input(7)}),
+                                    op.type(op.input(3)))
+                          : op.apply("MatMul", {op.input(0), op.input(1)});
   if (op.has(2)) projected = op.apply("Add", {projected, input_of_shape(op, 2, {op.shape(projected)[2]})});
   const auto operand = [&](int64_t i) {
     const ValueId features = op.slice(projected, 2, i * sizes[0], i * sizes[0] + sizes[i]);
     return split_heads(op, features, op.node.integer("num_heads"));
   };
   std::array operands{operand(0), operand(1), operand(2)};
-  const Dim past = op.has(4) ? op.shape(op.input(4))[3] : 0;
-  if (op.has(4) || op.wants(1)) {
+  const Dim past = op.has(at.past) ? op.shape(op.input(at.past))[3] : 0;
+  if (op.has(at.past) || op.wants(1)) {
     require(sizes[1] == sizes[2], "its keys and values differ in size, and so cannot share a past");
     const Shape added = op.shape(operands[1]), whole{added[0], added[1], past + added[2], added[3]};
     ValueId present = op.apply(
         "Concat", {op.reshape(operands[1], Shape{1} + added), op.reshape(operands[2], Shape{1} + added)},
         {{"axis", int64_t{0}}});
-    if (op.has(4)) {
-      const ValueId before = input_of_shape(op, 4, {2, added[0], added[1], past, added[3]});
+    if (op.has(at.past)) {
+      const ValueId before = input_of_shape(op, at.past, {2, added[0], added[1], past, added[3]});
       present = op.apply("Concat", {before, present}, {{"axis", int64_t{3}}});
     }
     op.yield(present, 1);
     for (const int64_t i : {1, 2}) operands[i] = op.reshape(op.slice(present, 0, i - 1, i), whole);
   }
-  attend_multi_head(op, operands, past, 3, 5);
+  attend_multi_head(op, operands, past, at.mask, at.score_bias);
 }
 
 }  // namespace
@@ -186,6 +206,8 @@ OperatorRows multi_head_operators() {
       expanded("com.microsoft.MultiHeadAttention", shared, infer_multi_head, expand_multi_head),
       expanded("com.microsoft.Attention",
                shared + " do_rotary past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim",
+               infer_projected_attention, expand_projected_attention),
+      expanded("com.microsoft.QAttention", shared + " do_rotary past_present_share_buffer",
                infer_projected_attention, expand_projected_attention),
   };
 }

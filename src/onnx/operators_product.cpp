@@ -20,10 +20,6 @@ void require_product(SizeChecks& op, const Dim& depth_of_b, const Dims& a, const
                    fmt::format("the shapes {} and {} cannot be multiplied", list_text(a), list_text(b)));
 }
 
-Dims product_shape(Inference& op, size_t second) {
-  return matmul_shape(op, op.shape(0, 1), op.shape(second, 1));
-}
-
 // In the type that the operands are calculated in. A vector is a row of A, or a column of B.
 FieldPtr matrix_product(const Definition& op, bool transpose_a, bool transpose_b) {
   op.require_one_type();
@@ -244,16 +240,16 @@ Dims matmul_shape(SizeChecks& op, const Dims& a, const Dims& b) {
   return shape;
 }
 
+void define_matmul(const Definition& op) { op.yield(matrix_product(op, false, false)); }
+
 OperatorRows product_operators() {
   return {
       {.op = "MatMul",
-       .infer = [](Inference& op) { op.yield(product_shape(op, 1)); },
-       .define = [](const Definition& op) { op.yield(matrix_product(op, false, false)); },
+       .infer = [](Inference& op) { op.yield(matmul_shape(op, op.shape(0, 1), op.shape(1, 1))); },
+       .define = define_matmul,
        .takes = Takes::kNumbers,
        .expand = expand_cache_product,
        .is_worth_expanding = would_copy_cache},
-      {"MatMulInteger", "", [](Inference& op) { op.yield(product_shape(op, 1), DType::kInt32); }},
-      {"QLinearMatMul", "", [](Inference& op) { op.yield(product_shape(op, 3), op.type(7)); }},
       {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},
       {"GroupedMatMul", "transB", infer_grouped_matmul, define_grouped_matmul, Takes::kFloats},
       {.op = "Einsum",

@@ -136,27 +136,6 @@ void infer_conv_transpose(Inference& op) {
   op.yield(shape);
 }
 
-void define_conv(const Definition& op) {
-  op.require_one_type();
-  const FieldPtr x = op.input(0);
-  const ConvSpec spec{.transposed = op.node.is("ConvTranspose"),
-                      .batch = x->shape[0],
-                      .in_channels = x->shape[1].fixed(),
-                      .out_channels = op.shape()[1].fixed(),
-                      .groups = op.node.integer("group"),
-                      .window = window_of(op),
-                      .layout = Layout::kChannelsFirst,
-                      .finite_weights = !is_float(op.dtype()),
-                      .dtype = arithmetic_type(op.dtype())};
-  const FieldPtr sum = x->elements() == 0
-                           ? uniform(op.node.name, op.shape(), spec.dtype, constant(0, spec.dtype))
-                           : op.run(compute_of(spec), {x, op.input(1)}, op.shape());
-  if (op.optional_input(2) == nullptr) return op.yield(sum);
-  op.yield([sum, bias = reshaped(op.input(2), {spec.out_channels})](const Indices& i) {
-    return sum->at(i) + bias->at({i[1]});
-  });
-}
-
 void infer_max_pool(Inference& op) {
   const Dims shape = pooled(op);
   op.yield(shape);
@@ -326,6 +305,27 @@ Dims convolved(Inference& op, size_t weights, size_t bias) {
   return Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false);
 }
 
+void define_conv(const Definition& op) {
+  op.require_one_type();
+  const FieldPtr x = op.input(0);
+  const ConvSpec spec{.transposed = op.node.is("ConvTranspose"),
+                      .batch = x->shape[0],
+                      .in_channels = x->shape[1].fixed(),
+                      .out_channels = op.shape()[1].fixed(),
+                      .groups = op.node.integer("group"),
+                      .window = window_of(op),
+                      .layout = Layout::kChannelsFirst,
+                      .finite_weights = !is_float(op.dtype()),
+                      .dtype = arithmetic_type(op.dtype())};
+  const FieldPtr sum = x->elements() == 0
+                           ? uniform(op.node.name, op.shape(), spec.dtype, constant(0, spec.dtype))
+                           : op.run(compute_of(spec), {x, op.input(1)}, op.shape());
+  if (op.optional_input(2) == nullptr) return op.yield(sum);
+  op.yield([sum, bias = reshaped(op.input(2), {spec.out_channels})](const Indices& i) {
+    return sum->at(i) + bias->at({i[1]});
+  });
+}
+
 Dims pooled(Inference& op) {
   const Ints kernel = op.node.ints("kernel_shape");
   const Dims x = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
@@ -345,8 +345,6 @@ OperatorRows window_operators() {
   const std::string of_pool = of_window + " ceil_mode";
   return {
       {"Conv", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 2)); }, define_conv, kNumbers},
-      {"ConvInteger", of_conv, [](Inference& op) { op.yield(convolved(op, 1, 4), DType::kInt32); }},
-      {"QLinearConv", of_conv, [](Inference& op) { op.yield(convolved(op, 3, 8), op.type(7)); }},
       {"ConvTranspose", of_conv + " output_padding output_shape", infer_conv_transpose, define_conv,
        kNumbers},
       {"MaxPool", of_pool + " storage_order=0|1", infer_max_pool, define_max_pool, kNumbers},

@@ -12,6 +12,7 @@ Dims convolved(Inference& op, size_t weights, size_t bias);
 Dims pooled(Inference& op);
 
 void infer_global_pool(Inference& op);
+void define_conv(const Definition& op);
 
 // Of a node in normal form.
 Window window_over(const Operation& node, const Shape& image);
