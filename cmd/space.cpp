@@ -44,9 +44,9 @@ class SpaceCommand : public Command {
 
   void declare(Flags& flags) override {
     flags.text("workload", "WORKLOAD", workload_, "The workload file or ONNX model; - is standard input");
-    flags.text(
-        "--target", "TARGET", target_,
-        "cpu (the default), cuda or opencl, with :INDEX or a :PRESET of " + joined(preset_names(), ", "));
+    flags.text("--target", "TARGET", target_,
+               "cpu (the default), with any :PRESET of " + joined(preset_names(TargetKind::kCpu), ", ") +
+                   "; or cuda or opencl, with :INDEX or a :PRESET of " + joined(preset_names(), ", "));
     flags.texts("--task", "NAME", tasks_, "Show only this task; may be repeated");
     flags.text("--config", "CONFIG", config_, "Show this config; the default fills in the knobs left out");
     math_.declare(flags);

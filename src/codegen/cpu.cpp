@@ -13,6 +13,7 @@
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace autotune {
 namespace {
@@ -25,11 +26,11 @@ constexpr const char* kEntry = "kernel";
 
 class KernelEmitter {
  public:
-  KernelEmitter(const Program& program, const Kernel& kernel, Isa isa)
-      : module_(kEntry, context_), b_(context_) {
+  KernelEmitter(const Program& program, const Kernel& kernel, const Target& target)
+      : module_(kEntry, context_), b_(context_), dots_(b_, target), isa_(target.isa) {
     context_.setDiscardValueNames(true);
     declare_function();
-    values_.emplace(b_, program.buffers, find_buffers(program, kernel), isa);
+    values_.emplace(b_, program.buffers, find_buffers(program, kernel), isa_, dots_);
     // The formulas of sizes come first, and serve all the items.
     const auto rest = std::ranges::find_if(kernel.body, [](const Statement& statement) {
       const auto* let = std::get_if<Let>(&statement);
@@ -43,9 +44,14 @@ class KernelEmitter {
     const auto holds_sizes = [&](TensorId id) { return program.buffers[id].name == kSizesBuffer; };
     step_pointers(dominators,
                   std::ranges::any_of(interface_.arguments, holds_sizes) ? Strides::kOpen : Strides::kFixed);
+    allow_features();
   }
 
   llvm::Module& module() { return module_; }
+  // NEON's dot products add for themselves, which leaves LLVM nothing to regroup.
+  MachineOptions options() const {
+    return {.isa = isa_, .regroups_sums = !dots_.was_used() || isa_ == Isa::kNeon};
+  }
   // All but the machine code.
   const CpuCode& interface() const { return interface_; }
 
@@ -59,6 +65,14 @@ class KernelEmitter {
     function_->addFnAttr("prefer-vector-width", "512");
     function_->addFnAttr("min-legal-vector-width", "512");
     b_.SetInsertPoint(new_block());
+  }
+
+  // Only those that its dot products need, so that the code runs on as many CPUs as it can.
+  void allow_features() {
+    interface_.features = dots_.features();
+    std::vector<std::string> flags;
+    for (const std::string& feature : interface_.features) flags.push_back("+" + feature);
+    if (!flags.empty()) function_->addFnAttr("target-features", joined(flags, ","));
   }
 
   std::vector<Value*> find_buffers(const Program& program, const Kernel& kernel) {
@@ -138,6 +152,8 @@ class KernelEmitter {
   llvm::LLVMContext context_;
   llvm::Module module_;
   llvm::IRBuilder<> b_;
+  DotEmitter dots_;
+  Isa isa_;
   llvm::Function* function_ = nullptr;
   std::optional<ValueEmitter> values_;
   CpuCode interface_;
@@ -146,8 +162,8 @@ class KernelEmitter {
 }  // namespace
 
 CpuCode compile_for_cpu(const Program& program, const Kernel& kernel, const Target& target) {
-  KernelEmitter emitter(program, kernel, target.isa);
-  LinkedImage image = compile_and_link(emitter.module(), kEntry, target.isa);
+  KernelEmitter emitter(program, kernel, target);
+  LinkedImage image = compile_and_link(emitter.module(), kEntry, emitter.options());
   CpuCode code = emitter.interface();
   code.image = std::move(image.bytes);
   code.entry_offset = image.entry_offset;
@@ -155,7 +171,8 @@ CpuCode compile_for_cpu(const Program& program, const Kernel& kernel, const Targ
 }
 
 std::string cpu_assembly(const Program& program, const Kernel& kernel, const Target& target) {
-  return compile_to_assembly(KernelEmitter(program, kernel, target.isa).module(), target.isa);
+  KernelEmitter emitter(program, kernel, target);
+  return compile_to_assembly(emitter.module(), emitter.options());
 }
 
 }  // namespace autotune

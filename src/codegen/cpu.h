@@ -1,6 +1,7 @@
 // A kernel as machine code for a CPU, linked here so that the device needs no loader.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct CpuCode {
   uint64_t entry_offset = 0;
   std::vector<TensorId> arguments;  // the buffers that it takes, in order; never a scratch one
   int64_t scratch_bytes = 0;        // for each thread, aligned to 64
+  std::set<std::string> features;   // those of the target that it uses
 };
 
 // Buffers need no more than their elements' alignment, but are fastest at 64 bytes.

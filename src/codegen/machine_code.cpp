@@ -1,17 +1,20 @@
 #include "codegen/machine_code.h"
 
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/RuntimeDyld.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Object/ObjectFile.h>
+#include <llvm/Pass.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "support/arithmetic.h"
@@ -66,14 +69,28 @@ llvm::TargetMachine& machine_for(Isa isa) {
   return *machine;
 }
 
-std::string compile(llvm::Module& module, Isa isa, llvm::CodeGenFileType type) {
-  llvm::TargetMachine& machine = machine_for(isa);
+// LLVM's own switch for the combiner holds for the whole process.
+class BackEndPasses : public llvm::legacy::PassManager {
+ public:
+  explicit BackEndPasses(bool has_combiner) : has_combiner_(has_combiner) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (has_combiner_ || pass->getPassID() != &llvm::MachineCombinerID) PassManager::add(owned.release());
+  }
+
+ private:
+  bool has_combiner_;
+};
+
+std::string compile(llvm::Module& module, const MachineOptions& options, llvm::CodeGenFileType type) {
+  llvm::TargetMachine& machine = machine_for(options.isa);
   module.setTargetTriple(triple_named(machine.getTargetTriple().str()));
   module.setDataLayout(machine.createDataLayout());
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
   {
-    llvm::legacy::PassManager passes;
+    BackEndPasses passes(options.regroups_sums);
     expect(!machine.addPassesToEmitFile(passes, stream, nullptr, type), "LLVM cannot emit this kind of file");
     passes.run(module);
   }
@@ -124,14 +141,14 @@ class FlatImage : public llvm::RuntimeDyld::MemoryManager, public llvm::LegacyJI
 
 }  // namespace
 
-LinkedImage compile_and_link(llvm::Module& module, const std::string& entry, Isa isa) {
-  const std::string bytes = compile(module, isa, llvm::CodeGenFileType::ObjectFile);
+LinkedImage compile_and_link(llvm::Module& module, const std::string& entry, const MachineOptions& options) {
+  const std::string bytes = compile(module, options, llvm::CodeGenFileType::ObjectFile);
   const auto object = llvm::cantFail(llvm::object::ObjectFile::createObjectFile({bytes, entry}));
   return FlatImage().link(*object, entry);
 }
 
-std::string compile_to_assembly(llvm::Module& module, Isa isa) {
-  return compile(module, isa, llvm::CodeGenFileType::AssemblyFile);
+std::string compile_to_assembly(llvm::Module& module, const MachineOptions& options) {
+  return compile(module, options, llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace autotune

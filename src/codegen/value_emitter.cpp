@@ -23,8 +23,8 @@ bool is_small(const Range& range) { return range.least > -(1 << 29) && range.mos
 }  // namespace
 
 ValueEmitter::ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
-                           std::vector<Value*> addresses, Isa isa)
-    : b_(builder), buffers_(buffers), addresses_(std::move(addresses)), isa_(isa) {}
+                           std::vector<Value*> addresses, Isa isa, DotEmitter& dots)
+    : b_(builder), buffers_(buffers), addresses_(std::move(addresses)), isa_(isa), dots_(dots) {}
 
 void ValueEmitter::open_scope() {
   scopes_.emplace_back();
@@ -41,7 +41,8 @@ void ValueEmitter::bind(const std::string& variable, Value* index) {
 }
 
 Value* ValueEmitter::value(const Expr& expr) {
-  return memo_.get(expr, [&] { return compute(expr); });
+  const auto value_of = [&](const Expr& part) { return value(part); };
+  return memo_.get(expr, [&] { return dots_.takes(expr) ? dots_.emit(expr, value_of) : compute(expr); });
 }
 
 Value* ValueEmitter::spread(const Expr& expr, int lanes) {

@@ -12,6 +12,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "codegen/dot_emitter.h"
 #include "codegen/memo.h"
 #include "codegen/narrow_moves.h"
 #include "codegen/quantizing.h"
@@ -24,7 +25,7 @@ class ValueEmitter {
  public:
   // `addresses` has the start of each buffer that the kernel uses, by TensorId.
   ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
-               std::vector<llvm::Value*> addresses, Isa isa);
+               std::vector<llvm::Value*> addresses, Isa isa, DotEmitter& dots);
 
   llvm::Value* value(const Expr& expr);
   void emit(const Assign& assign);
@@ -93,6 +94,7 @@ class ValueEmitter {
   const std::vector<Tensor>& buffers_;
   std::vector<llvm::Value*> addresses_;
   Isa isa_;
+  DotEmitter& dots_;
   Memo<llvm::Value*> memo_;
   std::vector<Variables> scopes_ = std::vector<Variables>(1);
   std::unordered_map<uint64_t, llvm::AllocaInst*> accumulators_;

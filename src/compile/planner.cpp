@@ -204,6 +204,7 @@ CompiledKernel compile_kernel(const Program& program, const Kernel& kernel, cons
              .entry_offset = code.entry_offset,
              .items = kernel.work_items.most(),
              .scratch_bytes = code.scratch_bytes,
+             .features = std::move(code.features),
              .arguments = std::move(code.arguments)}};
   }
   GpuSource source = emit_gpu_source(program, kernel, target.kind);

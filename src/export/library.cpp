@@ -62,7 +62,7 @@ std::vector<std::string_view> runtime_for(TargetKind kind, bool has_model) {
   std::vector<std::string_view> files = {"size_types.h", "tables.h", "common.c", "sizes.h", "sizes.c"};
   const auto add = [&](std::initializer_list<std::string_view> more) { files.insert(files.end(), more); };
   if (kind == TargetKind::kCpu) {
-    add({"processor.h", "processor.c", "pool.h", "pool.c", "cpu.h", "cpu.c"});
+    add({"cpu_macros.h", "cpu_macros.c", "processor.h", "processor.c", "pool.h", "pool.c", "cpu.h", "cpu.c"});
   } else {
     add({"driver.h", "driver.c", "gpu.h", "gpu.c"});
   }

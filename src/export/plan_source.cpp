@@ -58,6 +58,11 @@ std::string plan_source(const std::string& name, const at_plan& plan, std::span<
     fields +=
         fmt::format("  .varying_count = {}, .varying_bytes = {}u,\n", plan.varying_count, plan.varying_bytes);
   }
+  if (plan.feature_count > 0) {
+    tables += fmt::format("static const char* const {}_features[] = {{\"{}\"}};\n", name,
+                          fmt::join(plan.features, plan.features + plan.feature_count, "\", \""));
+    fields += fmt::format("  .features = {}_features, .feature_count = {},\n", name, plan.feature_count);
+  }
   std::string arguments;
   std::string launches;
   for (int i = 0; i < plan.launch_count; ++i) {

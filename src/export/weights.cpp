@@ -13,7 +13,7 @@ namespace {
 
 std::vector<Launch> setup_for(const model::Executable& executable, const Target& target, const Target& here) {
   std::vector<Launch> setup = executable.plan.setup;
-  if (here.isa == target.isa) return setup;
+  if (here.isa == target.isa && runs_code_for(here, target)) return setup;
   std::map<const Kernel*, Launch> recompiled;
   for (size_t i = 0; i < setup.size(); ++i) {
     throw_if_interrupted();
@@ -33,6 +33,7 @@ std::string packed_weights(const model::Model& model, const model::Executable& e
                            const BufferLayout& layout, const Target& target) {
   Target here = target;
   here.isa = best_isa();
+  here.features = cpu_features();
   std::string packed(layout.packed_bytes(), '\0');
   pack_weights(layout, constant_bytes_of(model, executable),
                target.kind == TargetKind::kCpu ? setup_for(executable, target, here) : std::vector<Launch>(),

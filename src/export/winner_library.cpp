@@ -250,11 +250,12 @@ void WinnerLibrary::write(const Destination& destination) const {
                                        "#include \"autotune_winners.h\"\n#pragma GCC visibility pop\n\n" +
                                        without_own_includes(runtime_file("exported/winner_table.h")));
   own.add_source("table.c", winner_table(kernels_));
-  own.add_source("this_cpu.c", runtime_source({"exported/this_cpu.h", "exported/this_cpu.c"}));
+  own.add_source("this_cpu.c", runtime_source({"cpu_macros.h", "cpu_macros.c", "exported/this_cpu.h",
+                                               "exported/this_cpu.c"}));
   own.add_source("is_chip.c", filled_in(kIsChip, {}));
   std::string runtime =
       runtime_source({"types.h", "size_types.h", "tables.h", "common.c", "driver.h", "opencl_driver.h",
-                      "cuda_driver.h", "processor.h", "processor.c", "exported/this_cpu.h",
+                      "cuda_driver.h", "cpu_macros.h", "processor.h", "processor.c", "exported/this_cpu.h",
                       "exported/winner_program.h", "exported/winner_program.c", "exported/winner_choice.c",
                       "exported/winner_cpu.c", "exported/winner_opencl.c", "exported/winner_cuda.c"});
   runtime.insert(runtime.find('\n') + 1,

@@ -31,9 +31,11 @@ bool share_cores(const Locality& a, const Locality& b) {
          std::ranges::find_first_of(a.cpus, b.cpus) != a.cpus.end();
 }
 
+// With the features, since all of a pool's devices get the same code.
 std::string device_identity(const Target& target) {
   const std::string identity = identity_of(target, CacheMode::kWarm);
-  return printable(identity.substr(0, identity.rfind('/')));
+  return printable(identity.substr(0, identity.rfind('/'))) +
+         (target.features.empty() ? "" : " with " + joined(target.features, " "));
 }
 
 SetupError error_at(const std::string& device, const Error& error) {

@@ -156,6 +156,12 @@ void validate(const Plan& plan, const Ports& ports) {
   }
 }
 
+std::set<std::string> features_used(const std::vector<Launch>& launches) {
+  std::set<std::string> features;
+  for (const Launch& launch : launches) features.insert(launch.features.begin(), launch.features.end());
+  return features;
+}
+
 Preparation preparation_for(const Plan& plan, const BufferKeys& held) {
   Preparation todo{.uses_buffer = std::vector<bool>(plan.buffers.size()),
                    .makes_buffer = std::vector<bool>(plan.buffers.size()),

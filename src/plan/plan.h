@@ -78,6 +78,7 @@ struct Launch {
   int64_t items = 1;
   int64_t scratch_bytes = 0;
   bool is_library = false;  // the image is a shared library, which is called once and finds its own threads
+  std::set<std::string> features;  // that the code uses. They do not travel: a worker gets code made for it
   // On a GPU:
   std::string entry;
   Extents grid;                  // in blocks
@@ -135,6 +136,8 @@ struct Plan {
 
 // Throws InputError if a position or a size makes no sense.
 void validate(const Plan& plan);
+
+std::set<std::string> features_used(const std::vector<Launch>& launches);
 
 // What is left to do on a device that already holds some keys.
 struct Preparation {

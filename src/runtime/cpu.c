@@ -4,6 +4,7 @@
 #include "runtime/cpu.h"
 
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -189,9 +190,18 @@ autotune_status at_cpu_run(at_cpu_instance* instance, const at_call* call) {
   return instance->refusal == NULL ? AUTOTUNE_OK : AUTOTUNE_BAD_INPUT;
 }
 
+// The instruction set or a feature; null if this CPU has all that the plan needs.
+static const char* lacking_for(const at_plan* plan) {
+  if (!at_can_run(plan->isa)) return plan->isa;
+  for (int i = 0; i < plan->feature_count; ++i) {
+    if (!at_has_feature(plan->features[i])) return plan->features[i];
+  }
+  return NULL;
+}
+
 autotune_status at_run_on_cpu(const at_plan* plan, const at_call* call, void* packed, void* workspace,
                               const autotune_threads* threads) {
-  if (!at_can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
+  if (lacking_for(plan) != NULL) return AUTOTUNE_UNSUPPORTED;
   if (workspace == NULL || (packed == NULL && plan->packed_bytes > 0)) return AUTOTUNE_BAD_ARGUMENT;
   at_cpu_instance borrowed = {.plan = plan, .packed = packed, .workspace = workspace, .threads = threads};
   return at_cpu_run(&borrowed, call);
@@ -219,7 +229,15 @@ autotune_status at_cpu_create(const at_plan* plan, const autotune_options* optio
   at_cpu_instance* made = *instance = calloc(1, sizeof *made);
   if (made == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
   made->plan = plan;
-  if (!at_can_run(plan->isa)) return AUTOTUNE_UNSUPPORTED;
+  made->complaint = malloc(kComplaintBytes);
+  if (made->complaint == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
+  const char* lacking = lacking_for(plan);
+  if (lacking != NULL) {
+    snprintf(made->complaint, kComplaintBytes,
+             "the kernels use %s, which this CPU lacks; build the model for this machine", lacking);
+    made->refusal = made->complaint;
+    return AUTOTUNE_UNSUPPORTED;
+  }
   const int count = options->pool != NULL   ? options->pool->count
                     : options->threads != 0 ? options->threads
                                             : plan->threads;
@@ -232,9 +250,8 @@ autotune_status at_cpu_create(const at_plan* plan, const autotune_options* optio
   }
   made->workspace = at_allocate(at_workspace_bytes(plan, count));
   made->packed = at_allocate(plan->packed_bytes);
-  made->complaint = malloc(kComplaintBytes);
-  const bool has_all = made->threads != NULL && made->workspace != NULL && made->packed != NULL &&
-                       made->complaint != NULL && reserve_states(made);
+  const bool has_all =
+      made->threads != NULL && made->workspace != NULL && made->packed != NULL && reserve_states(made);
   return has_all ? AUTOTUNE_OK : AUTOTUNE_OUT_OF_RESOURCES;
 }
 

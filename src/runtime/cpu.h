@@ -36,7 +36,7 @@ typedef struct {
   autotune_threads callers_threads;
   void** states;           // its own, by buffer
   const char* refusal;     // of the last call: an assertion that failed, or the complaint
-  char* complaint;         // of sizes
+  char* complaint;         // of sizes, or of the CPU
   double* launch_seconds;  // if set, a call times each launch
 } at_cpu_instance;
 

@@ -78,6 +78,7 @@ struct PlanInstance::State {
     if (status == AUTOTUNE_OK) return;
     if (status == AUTOTUNE_BAD_INPUT || status == AUTOTUNE_BAD_SIZE)
       throw AssertionFailed(printable(on_cpu != nullptr ? on_cpu->refusal : on_gpu->refusal));
+    if (status == AUTOTUNE_UNSUPPORTED && on_cpu != nullptr) throw EnvironmentError(on_cpu->refusal);
     if (status == AUTOTUNE_BAD_ARGUMENT) throw InputError(at_status_text(status));
     if (on_gpu == nullptr || on_gpu->gpu == nullptr || on_gpu->gpu->failure.cause == AT_NO_FAILURE)
       throw EnvironmentError(at_status_text(status));

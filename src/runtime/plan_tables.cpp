@@ -46,6 +46,9 @@ PlanTables::PlanTables(const BufferLayout& layout, const std::vector<Launch>& se
                            .shared_bytes = static_cast<size_t>(launch.shared_bytes),
                            .actual_items = launch.actual_items.value_or(AT_FIXED)});
       for (const int32_t buffer : launch.arguments) arguments_.push_back(positions.at(buffer));
+      for (const std::string& feature : launch.features) {
+        if (std::ranges::count(features_, feature) == 0) features_.push_back(feature.c_str());
+      }
     }
   }
   for (const auto& [buffer, message] : assertions) {
@@ -90,6 +93,8 @@ at_plan PlanTables::plan() const {
   plan.formula_count = static_cast<int>(formulas_.size());
   plan.rules = rules_.data();
   plan.rule_count = static_cast<int>(rules_.size());
+  plan.features = features_.data();
+  plan.feature_count = static_cast<int>(features_.size());
   return plan;
 }
 

@@ -51,6 +51,7 @@ class PlanTables {
   std::vector<at_size> sizes_;
   std::vector<at_formula> formulas_;
   std::vector<at_rule> rules_;
+  std::vector<const char*> features_;
   at_plan totals_{};
 };
 

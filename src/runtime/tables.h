@@ -111,8 +111,10 @@ typedef struct {
   size_t varying_bytes;  // the most that those buffers take together
   size_t packed_bytes;
   size_t workspace_bytes;
-  size_t scratch_bytes;     // for each thread
-  const char* isa;          // of a CPU
+  size_t scratch_bytes;         // for each thread
+  const char* isa;              // of a CPU
+  const char* const* features;  // that its kernels use besides
+  int feature_count;
   int threads;              // that it was tuned for
   const at_driver* driver;  // of a GPU
   // Only of a CUDA library, which may meet any card and any driver:

@@ -48,6 +48,14 @@ Isa best_isa() {
   return Isa::kSse2;
 }
 
+std::vector<std::string> cpu_features() {
+  std::vector<std::string> features;
+  for (int i = 0; at_feature_name(i) != nullptr; ++i) {
+    if (at_has_feature(at_feature_name(i))) features.emplace_back(at_feature_name(i));
+  }
+  return features;
+}
+
 #if defined(__x86_64__)
 
 bool reads_masked_lanes() {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "target/target.h"
 
@@ -9,6 +10,8 @@ namespace autotune {
 
 // The widest that both the processor and the operating system support.
 Isa best_isa();
+// What they support beyond that.
+std::vector<std::string> cpu_features();
 
 // QEMU reads the whole of a masked x86 vector, so it faults on lanes that no chip would touch.
 bool reads_masked_lanes();

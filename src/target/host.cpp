@@ -176,7 +176,8 @@ Host detect_host(int threads, Cores cores) {
   host.target = {.model = chip_model(host.cpus[0]),
                  .isa = best_isa(),
                  .threads = threads,
-                 .memory_bytes = usable_memory()};
+                 .memory_bytes = usable_memory(),
+                 .features = cpu_features()};
   const auto littles = std::ranges::count_if(allowed.cpus, [&](auto cpu) { return is_among(cpu, little); });
   if (littles > 0) host.target.model += fmt::format(" with {} little cores", littles);
   describe_caches(topology.get(), allowed.cpus, host.target);

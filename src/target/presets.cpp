@@ -63,7 +63,7 @@ struct Preset {
   Target target;
 };
 
-const std::vector<Preset>& presets() {
+const std::vector<Preset>& gpu_presets() {
   static const std::vector<Preset> all = {
       {{"gtx1050ti", "1050ti", "sm_61"},
        nvidia({"GTX 1050 Ti", 61, 6, 2048, 32, 96 * kKiB, kMiB, 4 * kGiB, 112e9, 2.1e12})},
@@ -92,14 +92,46 @@ const std::vector<Preset>& presets() {
   return all;
 }
 
+// Four cores of it. The caches are in KiB.
+Target chip_with(const char* model, Isa isa, int64_t l1, int64_t l2, int64_t last_level,
+                 std::vector<std::string> features) {
+  return {.model = model,
+          .isa = isa,
+          .threads = 4,
+          .l1_bytes = l1 * kKiB,
+          .l2_bytes = l2 * kKiB,
+          .last_level_bytes = last_level * kKiB,
+          .memory_bytes = 16 * kGiB,
+          .features = std::move(features)};
+}
+
+const std::vector<Preset>& cpu_presets() {
+  static const std::vector<Preset> all = {
+      {{"zen3"}, chip_with("Zen 3", Isa::kAvx2, 32, 512, 32768, {})},
+      {{"zen4"}, chip_with("Zen 4", Isa::kAvx512, 32, 1024, 32768, {"avx512vnni", "avx512bf16"})},
+      {{"alder-lake"}, chip_with("Alder Lake", Isa::kAvx2, 48, 1280, 30720, {"avxvnni"})},
+      {{"skylake-sp"}, chip_with("Skylake-SP", Isa::kAvx512, 32, 1024, 33792, {})},
+      {{"sapphire-rapids"},
+       chip_with("Sapphire Rapids", Isa::kAvx512, 48, 2048, 61440, {"avxvnni", "avx512vnni", "avx512bf16"})},
+      {{"cortex-a72"}, chip_with("Cortex-A72", Isa::kNeon, 32, 256, 1024, {})},
+      {{"neoverse-n1", "graviton2"}, chip_with("Neoverse N1", Isa::kNeon, 64, 1024, 32768, {"dotprod"})},
+      {{"neoverse-v1", "graviton3"},
+       chip_with("Neoverse V1", Isa::kNeon, 64, 1024, 32768, {"dotprod", "i8mm"})}};
+  return all;
+}
+
+const std::vector<Preset>& presets_for(TargetKind kind) {
+  return kind == TargetKind::kCpu ? cpu_presets() : gpu_presets();
+}
+
 std::string plain(std::string_view name) {
   std::string letters = lower_case(name);
   std::erase_if(letters, [](char c) { return c == '-' || c == '_' || c == ' '; });
   return letters;
 }
 
-const Preset* find_preset(std::string_view name) {
-  for (const Preset& preset : presets()) {
+const Preset* find_preset(TargetKind kind, std::string_view name) {
+  for (const Preset& preset : presets_for(kind)) {
     if (std::ranges::find(preset.names, plain(name), plain) != preset.names.end()) return &preset;
   }
   return nullptr;
@@ -121,7 +153,11 @@ std::optional<std::vector<int32_t>> as_indices(std::string_view text) {
 }
 
 std::string preset_for(TargetKind kind, std::string_view name) {
-  const Preset* preset = find_preset(name);
+  const Preset* preset = find_preset(kind, name);
+  if (preset == nullptr && kind == TargetKind::kCpu) {
+    throw InputError(fmt::format("--target: there is no target \"cpu:{}\"", printable(name)),
+                     "write cpu, or add one of the presets " + joined(preset_names(kind), ", "));
+  }
   if (preset == nullptr) {
     throw InputError(
         fmt::format("--target: \"{}\" is neither a device's number nor a preset", printable(name)),
@@ -136,27 +172,27 @@ std::string preset_for(TargetKind kind, std::string_view name) {
 
 }  // namespace
 
-std::optional<Target> preset_named(std::string_view name) {
-  const Preset* preset = find_preset(name);
+std::optional<Target> preset_named(std::string_view name, TargetKind kind) {
+  const Preset* preset = find_preset(kind, name);
   return preset != nullptr ? std::optional(preset->target) : std::nullopt;
 }
 
-std::vector<std::string> preset_names() {
+std::vector<std::string> preset_names(TargetKind kind) {
   std::vector<std::string> names;
-  for (const Preset& preset : presets()) names.push_back(preset.names.front());
+  for (const Preset& preset : presets_for(kind)) names.push_back(preset.names.front());
   return names;
 }
 
 TargetChoice parse_target(std::string_view text) {
   const size_t colon = text.find(':');
   const std::optional<TargetKind> kind = target_kind_named(text.substr(0, colon));
-  if (!kind || (kind == TargetKind::kCpu && colon != std::string_view::npos)) {
+  if (!kind) {
     throw InputError(fmt::format("--target: there is no target \"{}\"", printable(text)),
-                     "the targets are cpu, cuda and opencl; the last two may add :INDEX or :PRESET");
+                     "the targets are cpu, cuda and opencl; each may add :PRESET, and the last two :INDEX");
   }
   if (colon == std::string_view::npos) return {.kind = *kind};
   const std::string_view device = text.substr(colon + 1);
-  if (const auto indices = as_indices(device))
+  if (const auto indices = as_indices(device); indices && kind != TargetKind::kCpu)
     return {.kind = *kind, .index = indices->front(), .more_indices = {indices->begin() + 1, indices->end()}};
   return {.kind = *kind, .preset = preset_for(*kind, device)};
 }
@@ -169,7 +205,7 @@ std::string to_string(const TargetChoice& choice) {
 }
 
 Target preset_target(const TargetChoice& choice) {
-  Target target = preset_named(choice.preset).value();
+  Target target = preset_named(choice.preset, choice.kind).value();
   target.kind = choice.kind;
   return target;
 }

@@ -1,4 +1,4 @@
-// What --target names: a device of this machine, or a preset, which describes a GPU that need not be here.
+// What --target names: a device of this machine, or a preset, which describes one that need not be here.
 #pragma once
 
 #include <optional>
@@ -11,9 +11,10 @@
 
 namespace autotune {
 
-// Case, '-', '_' and spaces are ignored. Aliases such as "1050ti" and "sm_90" are known too.
-std::optional<Target> preset_named(std::string_view name);
-std::vector<std::string> preset_names();
+// Case, '-', '_' and spaces are ignored. Aliases such as "1050ti" and "sm_90" are known too. CUDA and
+// OpenCL have the same presets.
+std::optional<Target> preset_named(std::string_view name, TargetKind kind = TargetKind::kCuda);
+std::vector<std::string> preset_names(TargetKind kind = TargetKind::kCuda);
 
 // Of one kind, that a search for devices looks for.
 inline constexpr int kMostDevices = 64;
@@ -29,8 +30,8 @@ struct TargetChoice {
   static auto fields(auto& c) { return std::tie(c.kind, c.index, c.preset, c.opencl_library); }
 };
 
-// "cpu", "cuda" or "opencl"; the last two may add ":INDEX", ":INDEX,INDEX..." or ":PRESET". Throws
-// InputError.
+// "cpu", "cuda" or "opencl". Each may add ":PRESET", and the last two ":INDEX" or ":INDEX,INDEX...".
+// Throws InputError.
 TargetChoice parse_target(std::string_view text);
 // What parse_target reads.
 std::string to_string(const TargetChoice& choice);

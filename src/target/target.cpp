@@ -6,6 +6,7 @@
 #include <iterator>
 #include <limits>
 
+#include "runtime/c_runtime.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/units.h"
@@ -38,6 +39,17 @@ double rate_field(const Json& json, std::string_view key) {
   const double rate = json.at(key).as_number();
   if (rate < 1) throw InputError(fmt::format("{}: no device has {}", key, rate));
   return rate;
+}
+
+// A later version may know more of them, which are of no use to this one.
+std::vector<std::string> features_from_json(const Json& json) {
+  std::vector<std::string> features;
+  const Json* listed = json.find("features");
+  for (int i = 0; listed != nullptr && at_feature_name(i) != nullptr; ++i) {
+    if (std::ranges::count(listed->as_array(), Json(at_feature_name(i))) > 0)
+      features.emplace_back(at_feature_name(i));
+  }
+  return features;
 }
 
 GpuLimits limits_from_json(const Json& json) {
@@ -134,7 +146,8 @@ bool runs_code_for(const Target& device, const Target& other) {
   if (device.kind != other.kind) return false;
   switch (device.kind) {
     case TargetKind::kCpu:
-      return (device.isa == Isa::kNeon) == (other.isa == Isa::kNeon) && device.isa >= other.isa;
+      return (device.isa == Isa::kNeon) == (other.isa == Isa::kNeon) && device.isa >= other.isa &&
+             std::ranges::all_of(other.features, [&](const std::string& each) { return device.has(each); });
     case TargetKind::kCuda: return device.gpu.architecture == other.gpu.architecture;
     case TargetKind::kOpenCl: break;
   }
@@ -150,8 +163,9 @@ std::string_view chip_in(std::string_view identity) {
 std::string limits_of(const Target& device) {
   const auto bytes = [](int64_t count) { return format_bytes(static_cast<double>(count)); };
   if (device.kind == TargetKind::kCpu) {
-    return fmt::format("{}, {} threads, caches of {}, {} and {}, {} of memory", name_of(device.isa),
-                       device.threads, bytes(device.l1_bytes), bytes(device.l2_bytes),
+    const std::string features = device.features.empty() ? "" : " with " + joined(device.features, " ");
+    return fmt::format("{}{}, {} threads, caches of {}, {} and {}, {} of memory", name_of(device.isa),
+                       features, device.threads, bytes(device.l1_bytes), bytes(device.l2_bytes),
                        bytes(device.last_level_bytes), bytes(device.memory_bytes));
   }
   const GpuLimits& gpu = device.gpu;
@@ -191,18 +205,23 @@ Target target_from_json(const Json& json) {
           .l1_bytes = integer_field(json, "l1_bytes", 1),
           .l2_bytes = integer_field(json, "l2_bytes", 1),
           .last_level_bytes = integer_field(json, "last_level_bytes", 1),
-          .memory_bytes = integer_field(json, "memory_bytes", 0)};
+          .memory_bytes = integer_field(json, "memory_bytes", 0),
+          .features = features_from_json(json)};
 }
 
 Json to_json(const Target& target) {
   if (target.kind != TargetKind::kCpu) return gpu_to_json(target);
-  return Json::object({{"model", target.model},
-                       {"isa", name_of(target.isa)},
-                       {"threads", target.threads},
-                       {"l1_bytes", target.l1_bytes},
-                       {"l2_bytes", target.l2_bytes},
-                       {"last_level_bytes", target.last_level_bytes},
-                       {"memory_bytes", target.memory_bytes}});
+  Json json = Json::object({{"model", target.model},
+                            {"isa", name_of(target.isa)},
+                            {"threads", target.threads},
+                            {"l1_bytes", target.l1_bytes},
+                            {"l2_bytes", target.l2_bytes},
+                            {"last_level_bytes", target.last_level_bytes},
+                            {"memory_bytes", target.memory_bytes}});
+  Json features = Json::array();
+  for (const std::string& feature : target.features) features.push_back(feature);
+  if (!target.features.empty()) json.set("features", std::move(features));
+  return json;
 }
 
 }  // namespace autotune

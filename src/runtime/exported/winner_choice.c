@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cpu_macros.h"
 #include "runtime/exported/this_cpu.h"
 #include "runtime/exported/winner_program.h"
 #include "runtime/processor.h"

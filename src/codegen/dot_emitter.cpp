@@ -1,0 +1,146 @@
+#include "codegen/dot_emitter.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "codegen/conversions.h"
+#include "codegen/value_emitter.h"
+#include "support/error.h"
+
+namespace autotune {
+namespace {
+
+using llvm::Value;
+
+#if LLVM_VERSION_MAJOR >= 20
+constexpr auto kIntrinsicNamed = llvm::Intrinsic::lookupIntrinsicID;
+#else
+constexpr auto kIntrinsicNamed = llvm::Function::lookupIntrinsicID;
+#endif
+
+int words_in(const llvm::Type* type) { return static_cast<int>(type->getPrimitiveSizeInBits() / 32); }
+
+// The row that adds the two 16-bit halves of each lane, if it multiplies them by ones.
+const DotInstruction& widening_for(const DotInstruction& row) {
+  for (const DotInstruction& other : dot_instructions()) {
+    if (other.isa == row.isa && other.left == DType::kInt16 && other.feature.empty()) return other;
+  }
+  bug("no instruction widens 16-bit sums");
+}
+
+}  // namespace
+
+bool DotEmitter::is_native(const Expr& expr) const {
+  if (expr->op != Op::kDot) return false;
+  const DotInstruction& row = instruction_of(expr);
+  return row.isa == name_of(target_.isa) && target_.has(row.feature);
+}
+
+bool DotEmitter::takes(const Expr& expr) const {
+  return is_native(expr) || (expr->op == Op::kAdd && (is_native(expr->args[0]) || is_native(expr->args[1])));
+}
+
+llvm::Function* DotEmitter::intrinsic_of(const DotInstruction& row) {
+  llvm::Module& module = *b_.GetInsertBlock()->getModule();
+  if (llvm::Function* declared = module.getFunction(row.intrinsic)) return declared;
+  const llvm::Intrinsic::ID id = kIntrinsicNamed(row.intrinsic);
+  expect(id != llvm::Intrinsic::not_intrinsic, "LLVM lacks the intrinsic of a dot instruction");
+  std::vector<llvm::Type*> types;
+  if (llvm::Intrinsic::isOverloaded(id)) {
+    types = {vector_of(register_type(b_, row.sum()), target_.float_lanes()),
+             vector_of(stored_type(b_, row.left), target_.float_lanes() * row.steps())};
+  }
+  return llvm::Function::Create(llvm::Intrinsic::getType(b_.getContext(), id, types),
+                                llvm::GlobalValue::ExternalLinkage, row.intrinsic, module);
+}
+
+// AVX-512 has each instruction for 256 bits too, where many chips run twice as many.
+const DotInstruction& DotEmitter::narrowest_like(const DotInstruction& row, int lanes) {
+  if (target_.isa != Isa::kAvx512 || lanes > target_.float_lanes() / 2) return row;
+  for (const DotInstruction& other : dot_instructions()) {
+    if (other.name == row.name && other.isa == name_of(Isa::kAvx2)) return other;
+  }
+  return row;
+}
+
+// NEON multiplies by one lane of a register at no cost. LLVM would rather load the word into all lanes,
+// which takes a turn of the vector unit and an address of its own, so it is not told where the lane is from.
+Value* DotEmitter::in_first_lane(Value* scalar, int lanes) {
+  Value*& vector = first_lanes_[{b_.GetInsertBlock(), scalar}];
+  if (vector != nullptr) return vector;
+  llvm::Type* type = vector_of(scalar->getType(), lanes);
+  vector =
+      b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(type, {type}, false), "", "=w,0", false),
+                    {b_.CreateInsertElement(type, scalar, uint64_t{0})});
+  return vector;
+}
+
+// So many lanes of a vector, which may have fewer, or a scalar in each.
+Value* DotEmitter::register_of(Value* value, int first_lane, int lanes) {
+  if (!value->getType()->isVectorTy()) {
+    if (target_.isa != Isa::kNeon || !llvm::isa<llvm::LoadInst>(value))
+      return b_.CreateVectorSplat(lanes, value);
+    return b_.CreateShuffleVector(in_first_lane(value, lanes), std::vector(lanes, 0));
+  }
+  const int have = words_in(value->getType());
+  if (have == lanes) return value;
+  const int taken = std::min(have, lanes);
+  return b_.CreateShuffleVector(value, llvm::createSequentialMask(first_lane, taken, lanes - taken));
+}
+
+Value* DotEmitter::call(const DotInstruction& row, std::vector<Value*> arguments) {
+  llvm::Function* intrinsic = intrinsic_of(row);
+  for (unsigned i = 0; i < arguments.size(); ++i)
+    arguments[i] = b_.CreateBitCast(arguments[i], intrinsic->getArg(i)->getType());
+  return b_.CreateCall(intrinsic, arguments);
+}
+
+// In one register. `sum` may be null.
+Value* DotEmitter::accumulated(const DotInstruction& row, Value* sum, size_t words,
+                               llvm::function_ref<Value*(size_t)> word) {
+  const auto plus = [&](Value* total, Value* term) {
+    return total != nullptr ? b_.CreateAdd(total, term) : term;
+  };
+  if (row.accumulates && sum == nullptr)
+    sum = llvm::Constant::getNullValue(intrinsic_of(row)->getReturnType());
+  Value* halves = nullptr;
+  for (size_t pair = 0; pair < words; pair += 2) {
+    if (row.accumulates) {
+      sum = call(row, {sum, word(pair), word(pair + 1)});
+    } else {
+      Value*& total = row.sums_in_16_bits ? halves : sum;
+      total = plus(total, call(row, {word(pair), word(pair + 1)}));
+    }
+  }
+  if (halves == nullptr) return sum;
+  return plus(sum, call(widening_for(row), {halves, llvm::ConstantInt::get(halves->getType(), 1)}));
+}
+
+Value* DotEmitter::emit(const Expr& expr, ValueOf value_of) {
+  const bool is_sum = expr->op == Op::kAdd;
+  const size_t side = is_sum && is_native(expr->args[1]) ? 1 : 0;
+  const Expr& product = is_sum ? expr->args[side] : expr;
+  was_used_ = true;
+  if (const std::string_view feature = instruction_of(product).feature; !feature.empty())
+    features_.emplace(feature);
+
+  const DotInstruction& row = narrowest_like(instruction_of(product), expr->lanes);
+  const int lanes = words_in(intrinsic_of(row)->getReturnType());
+  const int width = width_of(expr->lanes);
+  Value* start = is_sum ? value_of(expr->args[1 - side]) : nullptr;
+  std::vector<Value*> registers;
+  for (int first = 0; first < width; first += lanes) {
+    // Each word is asked for as it is needed, and so holds a register no longer than it must.
+    registers.push_back(
+        accumulated(row, is_sum ? register_of(start, first, lanes) : nullptr, product->args.size(),
+                    [&](size_t i) { return register_of(value_of(product->args[i]), first, lanes); }));
+  }
+  if (width == 1) return b_.CreateExtractElement(registers[0], uint64_t{0});
+  return registers.size() > 1 ? llvm::concatenateVectors(b_, registers) : register_of(registers[0], 0, width);
+}
+
+}  // namespace autotune

@@ -1,0 +1,47 @@
+// The dot products of ir/dot.h as the CPU's own instructions.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+#include <llvm/IR/IRBuilder.h>
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "ir/dot.h"
+#include "target/target.h"
+
+namespace autotune {
+
+class DotEmitter {
+ public:
+  using ValueOf = llvm::function_ref<llvm::Value*(const Expr&)>;
+
+  DotEmitter(llvm::IRBuilder<>& builder, const Target& target) : b_(builder), target_(target) {}
+
+  // Whether it is a kDot of a row that the target has, or a sum with one. Any other kDot is to be expanded.
+  bool takes(const Expr& expr) const;
+  llvm::Value* emit(const Expr& expr, ValueOf value_of);
+
+  bool was_used() const { return was_used_; }
+  // Those that its instructions have needed so far.
+  const std::set<std::string>& features() const { return features_; }
+
+ private:
+  bool is_native(const Expr& expr) const;
+  llvm::Function* intrinsic_of(const DotInstruction& row);
+  const DotInstruction& narrowest_like(const DotInstruction& row, int lanes);
+  llvm::Value* register_of(llvm::Value* value, int first_lane, int lanes);
+  llvm::Value* in_first_lane(llvm::Value* scalar, int lanes);
+  llvm::Value* call(const DotInstruction& row, std::vector<llvm::Value*> arguments);
+  llvm::Value* accumulated(const DotInstruction& row, llvm::Value* sum, size_t words,
+                           llvm::function_ref<llvm::Value*(size_t)> word);
+
+  llvm::IRBuilder<>& b_;
+  const Target& target_;
+  bool was_used_ = false;
+  std::set<std::string> features_;
+  std::map<std::pair<llvm::BasicBlock*, llvm::Value*>, llvm::Value*> first_lanes_;
+};
+
+}  // namespace autotune
