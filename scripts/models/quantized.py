@@ -54,12 +54,14 @@ class Bench:
 
     def tune(self, path: Path, log: Path, sizes: Sequence[str], flags: Sequence[str]) -> None:
         """Only the tasks that the log lacks, for their share of the time."""
-        known = {task["task"] for task in report("best", log)["tasks"]} if log.exists() else set()
+        known = {task["task"]: task for task in report("best", log)["tasks"]} if log.exists() else {}
+        # A few tasks' weights may fit a cache that the model's overflow, and a library is for one cache mode.
+        cache = [f"--cache={task['target'].split('/')[-1]}" for task in known.values()][:1]
         tasks = report("extract", path, *sizes, "-o", self.logs / "workload.json", "--force")["tasks"]
         if new := [f"--task={task['name']}" for task in tasks if task["task"] not in known]:
             seconds = max(math.ceil(self.seconds * len(new) / len(tasks)), min(self.seconds, 5))
             print(f"Tuning {len(new)} of the {len(tasks)} tasks of {path.name} for {seconds} s", flush=True)
-            report("tune", path, *sizes, *flags, *new, "--time", f"{seconds}s")
+            report("tune", path, *sizes, *flags, *cache, *new, "--time", f"{seconds}s")
 
     @contextmanager
     def library(
@@ -94,7 +96,7 @@ def print_head(*columns: str) -> None:
 
 
 def print_row(name: str, ours: list[float], rivals: list[list[float]], *rest: str) -> None:
-    cells = [name, f"{1e3 * statistics.median(ours):.3g} ms"]
+    cells = [name, f"{1e3 * statistics.median(ours):.4g} ms"]
     for theirs in rivals:
         ratios = speed_ups(ours, theirs) if theirs else []
         cells.append(
