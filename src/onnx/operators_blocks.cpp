@@ -29,6 +29,25 @@ void define_unpack_fields(const Definition& op) {
   });
 }
 
+// From [n, k] integers to the bytes of their blocks, each raised by `offset`.
+void infer_pack_fields(Inference& op) {
+  const Dims x = op.shape(0, 2, 2);
+  const int64_t size = op.node.integer("block_size");
+  op.yield({x[0], ceil_div(x[1], size), size * op.node.integer("bits") / 8}, DType::kUInt8);
+}
+
+void define_pack_fields(const Definition& op) {
+  op.yield([x = op.input(0), bits = op.node.integer("bits"), size = op.node.integer("block_size"),
+            offset = op.node.integer("offset")](const Indices& i) {
+    Expr byte = structural_zero(DType::kInt32);
+    for (int64_t field = 0; field < 8 / bits; ++field) {
+      const Expr integer = at_or(*x, {i[0], i[1] * size + i[2] * (8 / bits) + field}, constant(0, x->dtype));
+      byte = byte + bitwise(Op::kShiftLeft, cast(integer, DType::kInt32) + offset, field * bits);
+    }
+    return byte;
+  });
+}
+
 // From [..., blocks, block size] to int8s, and a scale for each block.
 void infer_round_blocks(Inference& op) {
   const Dims x = op.shape(0, 2);
@@ -153,9 +172,10 @@ void expand_matmul_n_bits(Expansion& op) {
 
 OperatorRows block_operators() {
   return {
-      expanded("com.microsoft.MatMulNBits", "K N accuracy_level=0|1|2|3|4 bits=2|4|8 block_size",
-               infer_matmul_n_bits, expand_matmul_n_bits),
+      expanded_openly("com.microsoft.MatMulNBits", "K N accuracy_level=0|1|2|3|4 bits=2|4|8 block_size",
+                      infer_matmul_n_bits, expand_matmul_n_bits),
       {"autotune.UnpackFields", "bits count", infer_unpack_fields, define_unpack_fields},
+      {"autotune.PackFields", "bits block_size offset", infer_pack_fields, define_pack_fields},
       {"autotune.RoundBlocks", "", infer_round_blocks, define_round_blocks},
       {kBlockMatMul, "bits", infer_block_matmul, define_block_matmul},
   };

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "onnx/cache_products.h"
+#include "onnx/dequantized_weights.h"
 #include "onnx/einsum.h"
 #include "onnx/open_extents.h"
 #include "onnx/operators.h"
@@ -48,6 +49,14 @@ FieldPtr matrix_product(const Definition& op, bool transpose_a, bool transpose_b
   const FieldPtr second = op.input(1),
                  respelled = count_of(b) == second->elements() ? second : reshaped(second, b);
   return op.run(compute_of(spec), {op.input(0), respelled}, op.shape());
+}
+
+bool is_matmul_worth_expanding(const Graph& graph, const Operation& matmul) {
+  return has_dequantized_weights(graph, matmul) || would_copy_cache(graph, matmul);
+}
+
+void expand_matmul(Expansion& op) {
+  has_dequantized_weights(op.graph(), op.node) ? expand_dequantized_product(op) : expand_cache_product(op);
 }
 
 void infer_gemm(Inference& op) {
@@ -248,9 +257,15 @@ OperatorRows product_operators() {
        .infer = [](Inference& op) { op.yield(matmul_shape(op, op.shape(0, 1), op.shape(1, 1))); },
        .define = define_matmul,
        .takes = Takes::kNumbers,
-       .expand = expand_cache_product,
-       .is_worth_expanding = would_copy_cache},
-      {"Gemm", "alpha beta transA transB", infer_gemm, define_gemm, Takes::kNumbers},
+       .expand = expand_matmul,
+       .is_worth_expanding = is_matmul_worth_expanding},
+      {.op = "Gemm",
+       .attributes = "alpha beta transA transB",
+       .infer = infer_gemm,
+       .define = define_gemm,
+       .takes = Takes::kNumbers,
+       .expand = expand_dequantized_product,
+       .is_worth_expanding = has_dequantized_weights},
       {"GroupedMatMul", "transB", infer_grouped_matmul, define_grouped_matmul, Takes::kFloats},
       {.op = "Einsum",
        .attributes = "equation",
