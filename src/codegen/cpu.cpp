@@ -94,7 +94,25 @@ class KernelEmitter {
   BasicBlock* new_block() { return BasicBlock::Create(context_, "", function_); }
 
   void emit(Statements block) {
-    for (const Statement& statement : block) std::visit([&](const auto& kind) { emit(kind); }, statement);
+    while (!block.empty()) {
+      const std::vector<const Assign*> step = step_at_start(block);
+      if (step.size() > 1) values_->prepare_step(step);
+      const size_t count = std::max<size_t>(step.size(), 1);
+      for (const Statement& statement : block.first(count))
+        std::visit([&](const auto& kind) { emit(kind); }, statement);
+      block = block.subspan(count);
+    }
+  }
+
+  // The assignments before the first accumulator comes round again.
+  static std::vector<const Assign*> step_at_start(Statements block) {
+    std::vector<const Assign*> step;
+    for (const Statement& statement : block) {
+      const auto* assign = std::get_if<Assign>(&statement);
+      if (assign == nullptr || (!step.empty() && assign->accumulator == step[0]->accumulator)) break;
+      step.push_back(assign);
+    }
+    return step;
   }
 
   void emit(const Loop& s) {

@@ -6,9 +6,11 @@
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "codegen/conversions.h"
 #include "codegen/value_emitter.h"
+#include "ir/traverse.h"
 #include "support/error.h"
 
 namespace autotune {
@@ -99,28 +101,17 @@ Value* DotEmitter::call(const DotInstruction& row, std::vector<Value*> arguments
   return b_.CreateCall(intrinsic, arguments);
 }
 
-// In one register. `sum` may be null.
-Value* DotEmitter::accumulated(const DotInstruction& row, Value* sum, size_t words,
-                               llvm::function_ref<Value*(size_t)> word) {
-  const auto plus = [&](Value* total, Value* term) {
-    return total != nullptr ? b_.CreateAdd(total, term) : term;
-  };
-  if (row.accumulates && sum == nullptr)
-    sum = llvm::Constant::getNullValue(intrinsic_of(row)->getReturnType());
-  Value* halves = nullptr;
-  for (size_t pair = 0; pair < words; pair += 2) {
-    if (row.accumulates) {
-      sum = call(row, {sum, word(pair), word(pair + 1)});
-    } else {
-      Value*& total = row.sums_in_16_bits ? halves : sum;
-      total = plus(total, call(row, {word(pair), word(pair + 1)}));
-    }
-  }
-  if (halves == nullptr) return sum;
-  return plus(sum, call(widening_for(row), {halves, llvm::ConstantInt::get(halves->getType(), 1)}));
-}
+// One register's share of an expression, on its way through the pairs of words.
+struct DotEmitter::Chain {
+  const DotInstruction* row = nullptr;
+  Expr product;
+  Expr start;  // or empty
+  int first_lane = 0;
+  int lanes = 0;
+  Value* sum = nullptr;
+};
 
-Value* DotEmitter::emit(const Expr& expr, ValueOf value_of) {
+std::vector<DotEmitter::Chain> DotEmitter::chains_of(const Expr& expr) {
   const bool is_sum = expr->op == Op::kAdd;
   const size_t side = is_sum && is_native(expr->args[1]) ? 1 : 0;
   const Expr& product = is_sum ? expr->args[side] : expr;
@@ -130,17 +121,70 @@ Value* DotEmitter::emit(const Expr& expr, ValueOf value_of) {
 
   const DotInstruction& row = narrowest_like(instruction_of(product), expr->lanes);
   const int lanes = words_in(intrinsic_of(row)->getReturnType());
-  const int width = width_of(expr->lanes);
-  Value* start = is_sum ? value_of(expr->args[1 - side]) : nullptr;
+  std::vector<Chain> chains;
+  for (int first = 0; first < width_of(expr->lanes); first += lanes)
+    chains.push_back({&row, product, is_sum ? expr->args[1 - side] : Expr(), first, lanes});
+  return chains;
+}
+
+// Each word is asked for as it is needed, and so holds a register no longer than it must.
+void DotEmitter::advance(Chain& chain, size_t pair, ValueOf value_of) {
+  const auto operand = [&](const Expr& expr) {
+    return register_of(value_of(expr), chain.first_lane, chain.lanes);
+  };
+  const DotInstruction& row = *chain.row;
+  if (row.accumulates && pair == 0)
+    chain.sum =
+        chain.start ? operand(chain.start) : llvm::Constant::getNullValue(intrinsic_of(row)->getReturnType());
+  Value* left = operand(chain.product->args[2 * pair]);
+  Value* right = operand(chain.product->args[2 * pair + 1]);
+  if (row.accumulates) {
+    chain.sum = call(row, {chain.sum, left, right});
+  } else {
+    Value* term = call(row, {left, right});
+    chain.sum = pair == 0 ? term : b_.CreateAdd(chain.sum, term);
+  }
+}
+
+Value* DotEmitter::finish(const std::vector<Chain>& chains, int width, ValueOf value_of) {
   std::vector<Value*> registers;
-  for (int first = 0; first < width; first += lanes) {
-    // Each word is asked for as it is needed, and so holds a register no longer than it must.
-    registers.push_back(
-        accumulated(row, is_sum ? register_of(start, first, lanes) : nullptr, product->args.size(),
-                    [&](size_t i) { return register_of(value_of(product->args[i]), first, lanes); }));
+  for (const auto& [row, product, start, first_lane, lanes, chain_sum] : chains) {
+    Value* sum = chain_sum;
+    if (row->sums_in_16_bits)
+      sum = call(widening_for(*row), {sum, llvm::ConstantInt::get(sum->getType(), 1)});
+    if (start && !row->accumulates) sum = b_.CreateAdd(register_of(value_of(start), first_lane, lanes), sum);
+    registers.push_back(sum);
   }
   if (width == 1) return b_.CreateExtractElement(registers[0], uint64_t{0});
   return registers.size() > 1 ? llvm::concatenateVectors(b_, registers) : register_of(registers[0], 0, width);
+}
+
+std::vector<Value*> DotEmitter::emit(const std::vector<Expr>& exprs, ValueOf value_of,
+                                     llvm::function_ref<void()> before_pair) {
+  std::vector<std::vector<Chain>> chains;
+  size_t pairs = 0;
+  for (const Expr& expr : exprs)
+    pairs = std::max(pairs, chains.emplace_back(chains_of(expr))[0].product->args.size() / 2);
+  for (size_t pair = 0; pair < pairs; ++pair) {
+    if (before_pair) before_pair();
+    for (Chain& chain : chains | std::views::join) {
+      if (2 * pair < chain.product->args.size()) advance(chain, pair, value_of);
+    }
+  }
+  std::vector<Value*> sums;
+  for (size_t i = 0; i < exprs.size(); ++i)
+    sums.push_back(finish(chains[i], width_of(exprs[i]->lanes), value_of));
+  return sums;
+}
+
+Expr DotEmitter::inner_sum_of(const Expr& expr) const {
+  if (takes(expr)) return {};
+  const std::vector<Expr> products = parts_of(expr, Op::kDot);
+  if (products.size() != 1 || !is_native(products[0])) return {};
+  for (const Expr& sum : parts_of(expr, Op::kAdd)) {
+    if (takes(sum)) return sum;
+  }
+  return products[0];
 }
 
 }  // namespace autotune

@@ -7,6 +7,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "ir/dot.h"
 #include "target/target.h"
@@ -21,21 +22,28 @@ class DotEmitter {
 
   // Whether it is a kDot of a row that the target has, or a sum with one. Any other kDot is to be expanded.
   bool takes(const Expr& expr) const;
-  llvm::Value* emit(const Expr& expr, ValueOf value_of);
+  // Several advance together, a pair of words at a time.
+  std::vector<llvm::Value*> emit(const std::vector<Expr>& exprs, ValueOf value_of,
+                                 llvm::function_ref<void()> before_pair = {});
+  // The part that it takes of an expression that goes on to do more with one dot product; else empty.
+  Expr inner_sum_of(const Expr& expr) const;
 
   bool was_used() const { return was_used_; }
   // Those that its instructions have needed so far.
   const std::set<std::string>& features() const { return features_; }
 
  private:
+  struct Chain;
+
   bool is_native(const Expr& expr) const;
   llvm::Function* intrinsic_of(const DotInstruction& row);
   const DotInstruction& narrowest_like(const DotInstruction& row, int lanes);
   llvm::Value* register_of(llvm::Value* value, int first_lane, int lanes);
   llvm::Value* in_first_lane(llvm::Value* scalar, int lanes);
   llvm::Value* call(const DotInstruction& row, std::vector<llvm::Value*> arguments);
-  llvm::Value* accumulated(const DotInstruction& row, llvm::Value* sum, size_t words,
-                           llvm::function_ref<llvm::Value*(size_t)> word);
+  std::vector<Chain> chains_of(const Expr& expr);
+  void advance(Chain& chain, size_t pair, ValueOf value_of);
+  llvm::Value* finish(const std::vector<Chain>& chains, int width, ValueOf value_of);
 
   llvm::IRBuilder<>& b_;
   const Target& target_;

@@ -42,7 +42,7 @@ void ValueEmitter::bind(const std::string& variable, Value* index) {
 
 Value* ValueEmitter::value(const Expr& expr) {
   const auto value_of = [&](const Expr& part) { return value(part); };
-  return memo_.get(expr, [&] { return dots_.takes(expr) ? dots_.emit(expr, value_of) : compute(expr); });
+  return memo_.get(expr, [&] { return dots_.takes(expr) ? dots_.emit({expr}, value_of)[0] : compute(expr); });
 }
 
 Value* ValueEmitter::spread(const Expr& expr, int lanes) {
@@ -260,6 +260,19 @@ void ValueEmitter::separate_steps(const Expr& accumulator) {
 
 void ValueEmitter::keep_order() {
   b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "", true));
+}
+
+// Cell by cell, each sum would be one long chain, and all the words that the cells share would stay in
+// registers.
+void ValueEmitter::prepare_step(const std::vector<const Assign*>& step) {
+  std::vector<Expr> sums;
+  for (const Assign* assign : step) {
+    sums.push_back(dots_.inner_sum_of(assign->value));
+    if (!sums.back()) return;
+  }
+  const std::vector<Value*> values =
+      dots_.emit(sums, [&](const Expr& part) { return value(part); }, [&] { keep_order(); });
+  for (size_t i = 0; i < sums.size(); ++i) memo_.get(sums[i], [&] { return values[i]; });
 }
 
 void ValueEmitter::emit(const Assign& assign) {

@@ -28,6 +28,8 @@ class ValueEmitter {
                std::vector<llvm::Value*> addresses, Isa isa, DotEmitter& dots);
 
   llvm::Value* value(const Expr& expr);
+  // Before the assignments of a step, one to each accumulator: forms the dot products within them together.
+  void prepare_step(const std::vector<const Assign*>& step);
   void emit(const Assign& assign);
   // No load moves across this point. It costs no instruction.
   void keep_order();

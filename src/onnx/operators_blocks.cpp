@@ -152,7 +152,8 @@ ValueId product_by_groups(Expansion& op, ValueId a, const BlockWeights& weights)
 // Level 4 only allows it. This is where ONNX Runtime's kernels for x86 take it up.
 bool rounds_activations(Expansion& op, const BlockWeights& weights) {
   const int64_t size = op.node.integer("block_size");
-  return op.node.integer("accuracy_level", 0) == 4 && weights.bits >= 4 && size >= 16 && size <= 256 &&
+  const bool has_kernel = weights.bits == 2 ? size >= 32 && size <= 128 : size >= 16;
+  return op.node.integer("accuracy_level", 0) == 4 && has_kernel &&
          std::has_single_bit(static_cast<uint64_t>(size)) && op[weights.bytes].constant &&
          (weights.zeros == kAbsent || op.type(weights.zeros) == DType::kUInt8);
 }

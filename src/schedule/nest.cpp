@@ -233,6 +233,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   }
   nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
+  nest.has_inner_sums = nest.body->op == Op::kMul && !parts_of(nest.body, Op::kDot).empty();
   nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {
     return !instruction_of(product).accumulates;
   });

@@ -56,6 +56,7 @@ struct Nest : FlatStage {
   std::vector<std::string> outer_variables;  // what it mentions beside its axes
   int body_operations = 0;                   // at one point
   int tail_operations = 0;
+  bool has_inner_sums = false;      // a step forms a dot product of its own, and then scales it
   bool has_loose_products = false;  // each waits in a register for the instruction that adds it
   // If an extent varies: the nest at each of kUsualShares, for estimates.
   std::vector<Nest> samples;

@@ -86,6 +86,9 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   const int64_t registers =
       target.vector_registers() - (target.isa == Isa::kSse2 || nest.has_loose_products ? 2 : 1);
   while (t.rows * t.vectors + std::min(t.rows, t.vectors) > registers) --t.rows;
+  // Inner sums push the accumulators out to memory. Each vector also needs its words, packed and unpacked.
+  while (nest.has_inner_sums && (t.rows + 2) * t.vectors > registers)
+    --(t.vectors > t.rows ? t.vectors : t.rows);
   if (nest.reduce.empty()) return;
   while (t.rows * t.vectors < kMinAccumulators && t.rows < most_rows) ++t.rows;
   while (t.rows * t.vectors < kMinAccumulators && t.vectors < most_vectors) ++t.vectors;

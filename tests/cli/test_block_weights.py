@@ -77,7 +77,8 @@ def test_every_form_of_matmul_n_bits(tmp_path):
         n_bits(s, "x", level=4, bits=8, size=16, zeros="packed"),
         n_bits(s, "x", level=4, zeros="float"),
         n_bits(s, "x", level=4, zeros="packed", groups=True),
-        n_bits(s, "x", bits=2, zeros="packed"),
+        n_bits(s, "x", level=4, bits=2, zeros="packed"),
+        n_bits(s, "x", zeros="packed"),
         n_bits(s, "x", bits=8, size=256, level=1),
         n_bits(s, "half", level=4, bias=True),
     ]
