@@ -24,6 +24,9 @@ NamedWinner named(const Winner& winner, Identifiers& identifiers) {
     const char* role = tensor.role == Role::kOutput ? "output" : tensor.is_constant() ? "constant" : "input";
     result.comment += fmt::format("\n     {}: {}, {} {}", names[id], role, name_of(tensor.dtype),
                                   commented(graph::list_text(tensor.shape)));
+    if (tensor.values)
+      result.comment +=
+          fmt::format("; every element must be from {} to {}", tensor.values->least, tensor.values->most);
     tensors.push_back(Json::object({{"name", names[id]},
                                     {"role", role},
                                     {"dtype", name_of(tensor.dtype)},

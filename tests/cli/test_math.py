@@ -23,6 +23,15 @@ def test_on_a_cpu_the_flag_changes_nothing_and_says_so(tmp_path: Path) -> None:
     }
 
 
+def test_bfloat16_is_for_the_cpus_that_have_its_instruction(tmp_path: Path) -> None:
+    workload = write_workload(
+        tmp_path / "w.json", [PRODUCT, {"name": "softmax", "op": "softmax", "shape": [9]}]
+    )
+    flags = ["--math", "bfloat16", "--target"]
+    assert names(report("space", workload, *flags, "cpu:zen4")) == ["qkv[math=bfloat16]", "softmax"]
+    assert "a CPU with AVX-512 BF16" in autotune("space", workload, *flags, "cpu:skylake-sp").stderr
+
+
 @pytest.mark.parametrize(
     ("task", "cause"),
     [
@@ -129,7 +138,22 @@ def test_records_serve_only_the_math_that_they_were_tuned_in(tmp_path: Path, amp
     assert (built["math"], built["checked"]) == ("bfloat16", True)
 
     autotune("resume", "m.log", "--target", "cpu", "--trials", 1)
-    assert (
-        report("run", model, "--log", "m.log", "--math", "bfloat16", "--strict", "--repeat", 1)["math"]
-        == "float32"
+    ran = report("run", model, "--log", "m.log", "--math", "bfloat16", "--strict", "--repeat", 1)
+    assert ran["math"] == ("bfloat16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "float32")
+    assert ("drift" in ran["outputs"][0]) == (ran["math"] == "bfloat16")
+
+
+@needs_toolkit
+def test_run_says_how_far_the_flag_has_moved_each_output(tmp_path: Path, ampere: list[str]) -> None:
+    x, weights = noise(32, 64), noise(64, 32)
+    s = Sketch(x=x)
+    model = s.save(tmp_path / "m.onnx", s.MatMul("x", weights), s.Relu("x"))
+    np.save("x.npy", x)
+    flags = [*ampere, "--math", "bfloat16", "--input", "x=x.npy", "--repeat", 1]
+    product, relu = (output["drift"] for output in report("run", model, *flags, "-o", "out")["outputs"])
+    difference = np.load("out/0.npy") - x @ weights
+    assert product["relative"] == pytest.approx(
+        np.linalg.norm(difference) / np.linalg.norm(x @ weights), 0.01
     )
+    assert product["largest"] == pytest.approx(np.abs(difference).max(), 0.01)
+    assert relu == {"relative": 0, "largest": 0, "changed": 0, "not_finite": 0}

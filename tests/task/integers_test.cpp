@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/integer_agreement.h"
+#include "common/refusal.h"
 #include "ir/contraction.h"
 #include "support/error.h"
 #include "task/task.h"
@@ -91,7 +92,7 @@ TEST_CASE("the fields of an integer task are in its key, but not at their defaul
 
 TEST_CASE("a mistake in an integer task names its field") {
   const auto check = [](std::string_view fields, std::string_view more, const char* message) {
-    CHECK_THROWS_WITH_AS(task_with(fields, more), message, InputError);
+    check_refusal([&] { task_with(fields, more); }, message);
   };
   check(R"("op": "matmul", "m": 1, "n": 1, "k": 1)", R"("zero_point": true)",
         "zero_point: it is for integer tasks, and this one is float32");
@@ -106,6 +107,90 @@ TEST_CASE("a mistake in an integer task names its field") {
         "kind: there is no l2 of int8");
   check(R"("op": "reduce", "shape": [4096, 4096], "dtype": "uint8")", R"("kind": "mean")",
         "dtype: a sum of 4096x4096 bytes may overflow; the most is 8388608");
+}
+
+Task written_task(std::string_view expression, std::string_view more = {}) {
+  return task_with(fmt::format(R"("op": "compute", "expression": "{}")", expression), more);
+}
+
+constexpr std::string_view kByteMatrices =
+    R"("extents": {"i": 3, "j": 5, "k": 7}, "dtypes": {"A": "uint8", "B": "int8"})";
+
+TEST_CASE("index notation gives the bits of the built-in integer convolution") {
+  const Task built_in = task_with(
+      R"("op": "conv", "in_channels": 5, "out_channels": 3, "size": [9], "kernel": 3, "pad": 1, "dtype": "uint8")",
+      R"("zero_point": true, "weight_range": [-64, 64], "epilogue": ["bias", "requantize"])");
+  const Task written = written_task(
+      "S[w,o] += W[o,c,r] * centered(X[w + r - 1, c], z); Y[w,o] = quantize((S[w,o] + b[o]) * s[o], zy)",
+      R"("extents": {"w": 9}, "shapes": {"X": [9, 5], "W": [3, 5, 3]}, "value_ranges": {"W": [-64, 64]},
+         "dtypes": {"X": "uint8", "z": "uint8", "W": "int8", "b": "int32", "zy": "uint8", "Y": "uint8"})");
+  CHECK(integer_factors(written.compute.stages[0]).has_value());
+  CHECK(written.compute.tensors[0].values == Range{-64, 64});
+  CHECK(make_task(written.definition).key == written.key);
+  for (int seed = 0; seed < 10; ++seed) {
+    const IntegerCase expected(built_in.definition, built_in.compute, seed);
+    TensorValues arguments = expected.arguments();
+    std::swap(arguments[0], arguments[1]);
+    arguments.emplace_back();
+    CHECK(expected.first_difference(evaluate_reference(written.compute, arguments, 1).back()) == "");
+  }
+}
+
+TEST_CASE("a scaled product of integers in index notation sums in int32, unless that could wrap round") {
+  for (const char* term :
+       {"A[i,k] * B[k,j]", "(A[i,k] - 128) * B[k,j] * 2", "s[j] * A[i,k] * B[k,j]", "A[i,k] * B[k,j] / 8"})
+    CHECK(integer_factors(written_task(fmt::format("C[i,j] += {}", term), kByteMatrices).compute.stages[0])
+              .has_value());
+  const auto sum_of = [](int terms) {
+    const Task task = written_task(
+        "C += 0.5 * A[k] * B[k]",
+        fmt::format(R"("extents": {{"k": {}}}, "dtypes": {{"A": "uint8", "B": "uint8"}})", terms));
+    return output_for(task, {std::vector<float>(terms, 255), std::vector<float>(terms, 255)})[0];
+  };
+  for (const int terms : {33000, 34000}) CHECK(sum_of(terms) == doctest::Approx(0.5 * 255 * 255 * terms));
+  CHECK(written_task("C[i,j] += X[i,k] * B[k,j] * s[j] + 0 * A[i,k]", kByteMatrices)
+            .compute.stages[0]
+            .dtype() == DType::kFloat32);
+  CHECK(written_task("C[i,j] += X[i,k] * B[k,j] * A[i,j]", kByteMatrices).compute.stages[0].is_contraction());
+}
+
+TEST_CASE("the type of a result in index notation is that of its value") {
+  const auto check = [](const char* expression, DType dtype, const std::vector<float>& expected) {
+    CAPTURE(expression);
+    const Task task =
+        written_task(expression, R"("extents": {"i": 2}, "shapes": {"X": [2]}, "dtypes": {"X": "int8"})");
+    CHECK(task.compute.tensors.back().dtype == dtype);
+    CHECK(output_for(task, {{-128, 3}}) == expected);
+  };
+  check("y max= X[i - 1]", DType::kInt8, {-128});
+  check("y[i] = max(X[i], X[1])", DType::kInt8, {3, 3});
+  check("y[i] = -X[i]", DType::kInt32, {128, -3});
+  check("y *= X[i]", DType::kInt32, {-384});
+  check("y[i] = where(X[i] < 2.5, 1000, X[i])", DType::kInt32, {1000, 3});
+  check("y[i] = X[i + 1] - 1", DType::kInt32, {2, -1});
+  check("y[i] = centered(X[i + 1], 1)", DType::kInt32, {2, 0});
+  check("y[i] = X[i] / 2", DType::kFloat32, {-64, 1.5});
+  check("y[i] = relu(X[i]) + (X[i] and 1)", DType::kFloat32, {1, 4});
+  check("y[i] = quantize(X[i] * 1.5, X[1])", DType::kInt8, {-128, 7});
+}
+
+TEST_CASE("a mistake in the types of index notation names its place") {
+  const auto check = [](const char* term, std::string_view more, const char* start, const char* part) {
+    check_refusal(
+        [&] {
+          written_task(fmt::format("y[i] = {}", term), fmt::format(R"("extents": {{"i": 2}}, {})", more));
+        },
+        start, {part});
+  };
+  check("x[i]", R"("dtypes": {"z": "int8"})", "dtypes: ", "no tensor \"z\"");
+  check("x[i]", R"("dtypes": {"x": "int4"})", "dtypes: x: ", "int4");
+  check("x[i]", R"("dtypes": {"y": "int8"})", "dtypes: y is a result", "quantize(x, zero)");
+  check("x[i]", R"("value_ranges": {"x": [0, 1]})", "value_ranges: x: ", "integer");
+  check("x[i]", R"("dtypes": {"x": "uint8"}, "value_ranges": {"x": [-1, 1]})",
+        "value_ranges: x: ", "0 to 255");
+  check("quantize(x[i], 128)", R"("dtypes": {})", "expression: ", "8 or 16 bits");
+  check("centered(x[i], 128)", R"("dtypes": {})", "expression: ", "integer tensor");
+  check("centered(x[i], 0.5)", R"("dtypes": {"x": "int8"})", "expression: ", "zero point is an integer");
 }
 
 }  // namespace

@@ -58,6 +58,12 @@ TensorArgument tensor_of(const Json& json) {
   return {dims_of(parts[1].as_array(), 1), parts[2].as_string()};
 }
 
+// An integer task's weights are signed, unless it says otherwise.
+Json with_weight_type(Json task, const TensorArgument& weights) {
+  const bool is_of_bytes = task.at("dtype").as_string().ends_with("int8");
+  return is_of_bytes && weights.dtype != "int8" ? task.set("weight_dtype", weights.dtype) : task;
+}
+
 Dims per_axis(const Json& json, size_t axes, int64_t least) {
   Dims values = json.is_array() ? dims_of(json.as_array(), least) : dims_of({&json, 1}, least);
   if (values.size() == 1) values.resize(axes, values.front());
@@ -187,7 +193,7 @@ Json convolution(const std::string& name, const Arguments& arguments, OperatorIn
        {"dilation", dilation},
        {"groups", groups},
        {"layout", last ? fmt::format("N{}C", kAxes[axes - 1]) : fmt::format("NC{}", kAxes[axes - 1])}});
-  return transposed ? task.set("output_pad", output_pad) : task;
+  return with_weight_type(transposed ? task.set("output_pad", output_pad) : task, w);
 }
 
 // The tutorial's template takes N, H, W, outputs, inputs, KH, KW, strides and padding.
@@ -229,7 +235,8 @@ Json product(const std::string& name, const Arguments& arguments, OperatorInfo& 
                             {"transpose_a", transpose_a},
                             {"transpose_b", transpose_b},
                             {"constant_b", dense}});
-  return batched ? task.set("batch_a", Dims{a.dims[0]}).set("batch_b", Dims{b.dims[0]}) : task;
+  return with_weight_type(
+      batched ? task.set("batch_a", Dims{a.dims[0]}).set("batch_b", Dims{b.dims[0]}) : task, b);
 }
 
 // It is the last argument that names a type, or else that of the input.
