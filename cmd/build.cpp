@@ -1,10 +1,12 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <set>
 
 #include "command.h"
 #include "compile_flags.h"
 #include "export/cuda_library.h"
+#include "export/library.h"
 #include "export/model_library.h"
 #include "measure/c_compiler.h"
 #include "run/checking.h"
@@ -52,12 +54,14 @@ class BuildCommand : public Command {
     if (doubt) print_note(fmt::format("note: the kernels were not checked: {}\n", printable(*doubt)));
     const Json manifest = exported::write_model_library(model, tuning, executable, !doubt, name, destination);
     const Json* needs = manifest.find("needs");
+    const std::string features = exported::features_text(features_used(executable.plan.call));
     outputs.commit(
         json_ ? manifest.pretty() + "\n"
               : printable(fmt::format("{0}: lib{1}.so, {1}.h and {1}.weights, for {2}; kernels: {3}; {4}",
                                       output_, name, tuning.identity(), tuned_and_untuned(executable),
                                       doubt ? "not checked" : "all checked")) +
-                    "\n" + (needs != nullptr ? exported::needs_text(*needs) + "\n" : ""));
+                    "\n" + (needs != nullptr ? exported::needs_text(*needs) + "\n" : "") +
+                    (features.empty() ? "" : features + "\n"));
     return kExitDone;
   }
 
@@ -90,7 +94,11 @@ class BuildCommand : public Command {
 
   // Why not all kernels were checked; nothing if they were.
   std::optional<std::string> check(const model::Model& model, const model::Executable& executable,
-                                   const Target& device) {
+                                   Target device) {
+    // Of the features, only those count that the kernels use.
+    std::set<std::string> used = features_used(executable.plan.call);
+    used.merge(features_used(executable.plan.setup));
+    device.features.assign(used.begin(), used.end());
     std::optional<std::string> doubt;
     if (skips_check_) {
       doubt = "--no-check was given";

@@ -74,6 +74,7 @@ class CompileFlags {
     math_.note_if_idle(model.workload);
     if (const auto note = note_on_other_maths(model.workload, records())) print_note(*note + "\n");
     model::Tuning tuning = model::tuning_for(model.workload, device, records(), rounding());
+    if (const auto note = note_on_other_features(model.workload, tuning, records())) print_note(*note + "\n");
     const std::vector<std::string> untuned = untuned_tasks(model.workload, tuning);
     if (untuned.empty()) return tuning;
     const std::string list =

@@ -34,11 +34,15 @@ const DotInstruction& widening_for(const DotInstruction& row) {
   bug("no instruction widens 16-bit sums");
 }
 
+const DotInstruction& row_to_emit(const Expr& product) {
+  return matrices_of(product).empty() ? by_lanes(instruction_of(product)) : instruction_of(product);
+}
+
 }  // namespace
 
 bool DotEmitter::is_native(const Expr& expr) const {
   if (expr->op != Op::kDot) return false;
-  const DotInstruction& row = instruction_of(expr);
+  const DotInstruction& row = row_to_emit(expr);
   return row.isa == name_of(target_.isa) && target_.has(row.feature);
 }
 
@@ -104,7 +108,7 @@ Value* DotEmitter::call(const DotInstruction& row, std::vector<Value*> arguments
 // One register's share of an expression, on its way through the pairs of words.
 struct DotEmitter::Chain {
   const DotInstruction* row = nullptr;
-  Expr product;
+  std::vector<Expr> words;
   Expr start;  // or empty
   int first_lane = 0;
   int lanes = 0;
@@ -116,14 +120,15 @@ std::vector<DotEmitter::Chain> DotEmitter::chains_of(const Expr& expr) {
   const size_t side = is_sum && is_native(expr->args[1]) ? 1 : 0;
   const Expr& product = is_sum ? expr->args[side] : expr;
   was_used_ = true;
-  if (const std::string_view feature = instruction_of(product).feature; !feature.empty())
+  if (const std::string_view feature = row_to_emit(product).feature; !feature.empty())
     features_.emplace(feature);
 
-  const DotInstruction& row = narrowest_like(instruction_of(product), expr->lanes);
+  const DotInstruction& row = narrowest_like(row_to_emit(product), expr->lanes);
   const int lanes = words_in(intrinsic_of(row)->getReturnType());
+  const std::vector<Expr> words = row.is_matrix ? matrices_of(product) : product->args;
   std::vector<Chain> chains;
   for (int first = 0; first < width_of(expr->lanes); first += lanes)
-    chains.push_back({&row, product, is_sum ? expr->args[1 - side] : Expr(), first, lanes});
+    chains.push_back({&row, words, is_sum ? expr->args[1 - side] : Expr(), first, lanes});
   return chains;
 }
 
@@ -136,8 +141,8 @@ void DotEmitter::advance(Chain& chain, size_t pair, ValueOf value_of) {
   if (row.accumulates && pair == 0)
     chain.sum =
         chain.start ? operand(chain.start) : llvm::Constant::getNullValue(intrinsic_of(row)->getReturnType());
-  Value* left = operand(chain.product->args[2 * pair]);
-  Value* right = operand(chain.product->args[2 * pair + 1]);
+  Value* left = operand(chain.words[2 * pair]);
+  Value* right = operand(chain.words[2 * pair + 1]);
   if (row.accumulates) {
     chain.sum = call(row, {chain.sum, left, right});
   } else {
@@ -148,7 +153,7 @@ void DotEmitter::advance(Chain& chain, size_t pair, ValueOf value_of) {
 
 Value* DotEmitter::finish(const std::vector<Chain>& chains, int width, ValueOf value_of) {
   std::vector<Value*> registers;
-  for (const auto& [row, product, start, first_lane, lanes, chain_sum] : chains) {
+  for (const auto& [row, words, start, first_lane, lanes, chain_sum] : chains) {
     Value* sum = chain_sum;
     if (row->sums_in_16_bits)
       sum = call(widening_for(*row), {sum, llvm::ConstantInt::get(sum->getType(), 1)});
@@ -164,11 +169,11 @@ std::vector<Value*> DotEmitter::emit(const std::vector<Expr>& exprs, ValueOf val
   std::vector<std::vector<Chain>> chains;
   size_t pairs = 0;
   for (const Expr& expr : exprs)
-    pairs = std::max(pairs, chains.emplace_back(chains_of(expr))[0].product->args.size() / 2);
+    pairs = std::max(pairs, chains.emplace_back(chains_of(expr))[0].words.size() / 2);
   for (size_t pair = 0; pair < pairs; ++pair) {
     if (before_pair) before_pair();
     for (Chain& chain : chains | std::views::join) {
-      if (2 * pair < chain.product->args.size()) advance(chain, pair, value_of);
+      if (2 * pair < chain.words.size()) advance(chain, pair, value_of);
     }
   }
   std::vector<Value*> sums;

@@ -11,6 +11,7 @@
 #include "compile/matching.h"
 #include "compile/task_space.h"
 #include "log/intervals.h"
+#include "schedule/algorithms.h"
 #include "support/text.h"
 
 namespace autotune::model {
@@ -148,6 +149,31 @@ std::optional<std::string> note_on_other_maths(const Workload& workload, const R
   if (flags.empty()) return std::nullopt;
   return fmt::format("note: the log has records that serve only with {}, and so not here",
                      joined(std::vector(flags.begin(), flags.end()), " or "));
+}
+
+std::optional<std::string> note_on_other_features(const Workload& workload, const Tuning& tuning,
+                                                  const Records& records) {
+  const auto run = records.last_run.find(tuning.identity());
+  if (run == records.last_run.end() || run->second.device.features == tuning.device.features)
+    return std::nullopt;
+  const Target& logged = run->second.device;
+  const auto has_other_kernels = [&](const Task& task) {
+    const auto names = [&](const Target& device) {
+      std::vector<std::string> all;
+      for (const Algorithm& algorithm : algorithms_for(task.compute, device)) all.push_back(algorithm.name);
+      return all;
+    };
+    return records.standings.find(task.key, tuning.identity()) != nullptr &&
+           names(logged) != names(tuning.device);
+  };
+  if (std::ranges::none_of(workload.tasks, has_other_kernels)) return std::nullopt;
+  const auto listed = [](const Target& device) {
+    return device.features.empty() ? "no further features" : joined(device.features, " ");
+  };
+  return fmt::format(
+      "note: the log was tuned on this chip with {}, and here it has {}; only kernels that suit both are "
+      "taken, and tuning here may find faster ones",
+      listed(logged), listed(tuning.device));
 }
 
 std::vector<std::string> untuned_tasks(const Workload& workload, const Tuning& tuning) {

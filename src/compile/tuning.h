@@ -66,6 +66,10 @@ std::optional<Target> tuned_device(const Workload& workload, std::optional<Targe
 
 // What to tell a user if the logs have winners of these tasks in some math that was not asked for.
 std::optional<std::string> note_on_other_maths(const Workload& workload, const Records& records);
+// A hypervisor may hide a feature, which leaves the chip's name as it is. Nothing unless that matters to a
+// task.
+std::optional<std::string> note_on_other_features(const Workload& workload, const Tuning& tuning,
+                                                  const Records& records);
 
 // A line for each task that has no record.
 std::vector<std::string> untuned_tasks(const Workload& workload, const Tuning& tuning);

@@ -95,10 +95,16 @@ std::string as_assembly(std::string code, bool is_executable) {
 
 }  // namespace
 
+std::string features_text(const std::set<std::string>& features) {
+  if (features.empty()) return {};
+  return fmt::format("It runs only on a CPU with {}.", fmt::join(features, " and "));
+}
+
 void Library::add_plan(const std::string& name, const BufferLayout& layout, const std::vector<Launch>& setup,
                        const std::vector<Launch>& call, std::span<const BufferAssertion> assertions) {
   const PlanTables tables(layout, setup, call, assertions, code_);
   has_sizes_ |= tables.plan().size_count > 0;
+  features_.merge(features_used(call));
   std::vector<LaunchNote> notes;
   for (const std::vector<Launch>* launches : {&setup, &call}) {
     for (const Launch& launch : *launches)
@@ -138,11 +144,12 @@ void Library::write(const Destination& destination, const std::string& title, co
                     const std::string& example) const {
   std::string types(runtime_file("types.h"));
   if (has_sizes_) types.append("\n").append(runtime_file("size_types.h"));
-  const std::string header = filled_in(kHeader, {{"TITLE", commented(title)},
-                                                 {"VERSION", std::string(version())},
-                                                 {"GUARD", upper_case(name_)},
-                                                 {"TYPES", types},
-                                                 {"DECLARATIONS", declarations}});
+  const std::string header = filled_in(
+      kHeader, {{"TITLE", commented(features_.empty() ? title : title + " " + features_text(features_))},
+                {"VERSION", std::string(version())},
+                {"GUARD", upper_case(name_)},
+                {"TYPES", types},
+                {"DECLARATIONS", declarations}});
   const std::string opening =
       filled_in("/* @SEAL@. */\n#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n", {});
   const std::string body = source();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,9 @@
 #include "target/target.h"
 
 namespace autotune::exported {
+
+// A sentence that says what a CPU must have beyond the instruction set; empty if nothing.
+std::string features_text(const std::set<std::string>& features);
 
 class Library {
  public:
@@ -44,6 +48,7 @@ class Library {
   CodeSection code_;
   bool has_model_ = false;
   bool has_sizes_ = false;
+  std::set<std::string> features_;
   std::string tables_;
   std::string functions_;
 };

@@ -115,6 +115,8 @@ Json write_model_library(const model::Model& model, const model::Tuning& tuning,
       .set("workspace_bytes", layout.workspace_bytes() + layout.varying_bytes());
   const std::optional<CudaParts> cuda = cuda_parts_of(executable, tuning.device);
   if (cuda) manifest.set("needs", cuda->needs());
+  if (const std::set<std::string> features = features_used(plan.call); !features.empty())
+    manifest.set("features", std::vector(features.begin(), features.end()));
   destination.add("manifest.json", kManifestFile, manifest.pretty() + "\n");
 
   Library library(name, tuning.device, cuda);

@@ -25,6 +25,9 @@ constexpr DotInstruction kDotInstructions[] = {
     {"sdot", "neon", "dotprod", kS8, kS8, "llvm.aarch64.neon.sdot.v4i32.v16i8", false, true},
     {"udot", "neon", "dotprod", kU8, kU8, "llvm.aarch64.neon.udot.v4i32.v16i8", false, true},
     {"usdot", "neon", "i8mm", kU8, kS8, "llvm.aarch64.neon.usdot.v4i32.v16i8", false, true},
+    {"smmla", "neon", "i8mm", kS8, kS8, "llvm.aarch64.neon.smmla.v4i32.v16i8", false, true, true},
+    {"usmmla", "neon", "i8mm", kU8, kS8, "llvm.aarch64.neon.usmmla.v4i32.v16i8", false, true, true},
+    {"ummla", "neon", "i8mm", kU8, kU8, "llvm.aarch64.neon.ummla.v4i32.v16i8", false, true, true},
 };
 
 Expr expanded_dot(const Expr& expr) {
@@ -70,6 +73,31 @@ Expr dot(const DotInstruction& instruction, const std::vector<Expr>& words) {
 }
 
 const DotInstruction& instruction_of(const Expr& dot) { return kDotInstructions[dot->integer]; }
+
+Expr matrix_product(const DotInstruction& instruction, const Expr& left, const Expr& right) {
+  return dot(instruction, {shuffle(left, left, {0, 0, 2, 2}), shuffle(right, right, {0, 2, 0, 2}),
+                           shuffle(left, left, {1, 1, 3, 3}), shuffle(right, right, {1, 3, 1, 3})});
+}
+
+std::vector<Expr> matrices_of(const Expr& dot) {
+  std::vector<Expr> matrices;
+  for (const Expr& word : {dot->args[0], dot->args[1]}) {
+    if (!instruction_of(dot).is_matrix || word->op != Op::kShuffle || word->args[0]->lanes != 4) return {};
+    matrices.push_back(word->args[0]);
+  }
+  return dot == matrix_product(instruction_of(dot), matrices[0], matrices[1]) ? matrices
+                                                                              : std::vector<Expr>();
+}
+
+const DotInstruction& by_lanes(const DotInstruction& instruction) {
+  if (!instruction.is_matrix) return instruction;
+  for (const DotInstruction& row : kDotInstructions) {
+    if (!row.is_matrix && row.isa == instruction.isa && row.left == instruction.left &&
+        row.right == instruction.right)
+      return row;
+  }
+  bug("a matrix instruction has no row for single lanes");
+}
 
 Expr word_of(const std::vector<Expr>& elements, DType dtype) {
   const int bits = 8 * size_of(dtype);

@@ -23,6 +23,8 @@ struct DotInstruction {
   // in 16 bits, and then widened. Whoever uses it must know that nothing overflows.
   bool sums_in_16_bits = false;
   bool accumulates = false;  // it also adds the result to a sum
+  // It does a whole `matrix_product`. Any other dot product of this row is left to `by_lanes`.
+  bool is_matrix = false;
 
   int steps() const { return size_of(DType::kWord) / size_of(left); }  // of a reduction, in one word
   DType sum() const { return is_float(left) ? DType::kFloat32 : DType::kInt32; }
@@ -34,6 +36,14 @@ std::span<const DotInstruction> dot_instructions();
 // instruction is a row of the table.
 Expr dot(const DotInstruction& instruction, const std::vector<Expr>& words);
 const DotInstruction& instruction_of(const Expr& dot);
+
+// Each operand has two rows of two words, and lane 2 * i + j is the dot product of the left's row i with the
+// right's row j. It is a kDot like any other, of shuffles.
+Expr matrix_product(const DotInstruction& instruction, const Expr& left, const Expr& right);
+// The two operands, if it is one of those and its row does it whole; otherwise none.
+std::vector<Expr> matrices_of(const Expr& dot);
+// The row of the same types that works lane by lane. Most are their own.
+const DotInstruction& by_lanes(const DotInstruction& instruction);
 
 // As many elements of that type as fill a word, the first in the lowest bits. Each is cast to the type.
 Expr word_of(const std::vector<Expr>& elements, DType dtype);

@@ -6,6 +6,7 @@
 #include "schedule/block_dots.h"
 #include "schedule/depthwise.h"
 #include "schedule/dot_instructions.h"
+#include "schedule/matrix_tile.h"
 #include "schedule/words.h"
 
 namespace autotune {
@@ -50,6 +51,11 @@ std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& targ
   std::vector<Algorithm> algorithms;
   const std::vector<const DotInstruction*> instructions = dot_instructions_of(target);
   for (const DotInstruction* instruction : instructions) {
+    if (instruction->is_matrix) {
+      if (const std::optional<Compute> pairs = in_pairs_of_words(compute, *instruction))
+        algorithms.push_back(verified({std::string(instruction->name), *pairs}));
+      continue;
+    }
     const auto is_better = [&](const DotInstruction* other) {
       return other->left == instruction->left && other->right == instruction->right && other->accumulates;
     };

@@ -154,9 +154,11 @@ int operations_in(const Expr& expr) {
   };
   constexpr int kPerQuantize = 5;
   int multiplies = 0;
-  for (const Expr& product : parts_of(expr, Op::kDot))
+  for (const Expr& product : parts_of(expr, Op::kDot)) {
+    const DotInstruction& row = instruction_of(product);
     multiplies +=
-        static_cast<int>(product->args.size() / 2) + (instruction_of(product).sums_in_16_bits ? 1 : 0);
+        static_cast<int>(product->args.size() / (row.is_matrix ? 4 : 2)) + (row.sums_in_16_bits ? 1 : 0);
+  }
   // A multiplication rides along with an addition.
   return multiplies + kPerQuantize * count(Op::kQuantize) +
          std::max(count(Op::kAdd) + count(Op::kSub), count(Op::kMul)) + count(Op::kMin) + count(Op::kMax) +

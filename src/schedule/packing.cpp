@@ -4,6 +4,7 @@
 #include "schedule/convolution.h"
 #include "schedule/estimate.h"
 #include "schedule/lower_nest.h"
+#include "schedule/matrix_tile.h"
 #include "schedule/nest_lowering.h"
 
 namespace autotune {
@@ -144,8 +145,10 @@ Expr pack_in_strips(NestLowering& l, const PackedTogether& group) {
   axes.push_back(group.member);
   indices.push_back(group.member.index());
   if (within_strip) {
-    axes.push_back(lanes);
-    indices.push_back(*within_strip);
+    // A matrix instruction takes both words of each lane together.
+    const int from_end = is_matrix_step(l.nest.body) ? 1 : 0;
+    axes.insert(axes.end() - from_end, lanes);
+    indices.insert(indices.end() - from_end, *within_strip);
   }
   const Expr packed = pack(l, source, axes, true);
   return buffer_element(packed->tensor(), linearize(indices, axes), packed->dtype());
@@ -186,7 +189,8 @@ void pack_operands(NestLowering& lowering) {
     if (is_packed[i] || (!o.prepacked[i] && !(lowering.tiling.pack && i == o.panel))) continue;
     const PackedTogether group = packed_together(lowering, i);
     PackedShape shape = packed_shape(lowering, lowering.nest.operands[i]);
-    shape.places.insert(shape.places.begin(), group.member);
+    shape.places.insert(is_matrix_step(lowering.nest.body) ? shape.places.end() : shape.places.begin(),
+                        group.member);
     const Expr packed =
         o.prepacked[i] && lowering.nest.is_open()
             ? pack_in_strips(lowering, group)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "schedule/matrix_tile.h"
 #include "schedule/narrow_stores.h"
 #include "schedule/nest.h"
 #include "schedule/shuffles.h"
@@ -28,6 +29,7 @@ class TileEmitter {
     for (const Cell& cell : cells_) accumulators.push_back(cell.accumulator);
     std::vector<Expr> totals = accumulators;
     Block loops = reduce(0, start_);
+    if (matrices_) loops = matrices_->around(std::move(loops));
     if (recipe_.sum_blocks) {
       loops = add_to_totals(std::move(loops), accumulators, *recipe_.sum_blocks);
       std::ranges::transform(accumulators, totals.begin(), total_beside);
@@ -103,6 +105,10 @@ class TileEmitter {
     if (is_by_column_) std::ranges::stable_sort(cells_, {}, &Cell::column);
     for (const Cell& cell : cells_) start_.terms.push_back(substitute(body, cell.point));
     if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
+    if (!is_matrix_step(body) || recipe_.across_lanes || !recipe_.unrolled.empty()) return;
+    std::vector<MatrixTile::Cell> cells;
+    for (const Cell& cell : cells_) cells.push_back({cell.row, cell.column, cell.accumulator});
+    matrices_ = MatrixTile::of(body, recipe_.row, recipe_.column, std::move(cells));
   }
 
   // Each variable that waits between two blocks of the reduction, and where.
@@ -175,7 +181,7 @@ class TileEmitter {
       if (factor > 1 && !loop.axis.extent.is_fixed())
         append(block, rounds(level, step, run, {end / factor * factor, end}, 1));
     }
-    if (recipe_.sliding && loop.unroll == loop.axis.extent) order_by_window(block);
+    if (recipe_.sliding && !matrices_ && loop.unroll == loop.axis.extent) order_by_window(block);
     return block;
   }
 
@@ -231,7 +237,8 @@ class TileEmitter {
         block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
       }
     }
-    for (size_t i = 0; i < cells_.size(); ++i) {
+    if (matrices_) append(block, matrices_->update(step.terms));
+    for (size_t i = 0; i < cells_.size() && !matrices_; ++i) {
       // LLVM would load four neighbouring vectors at once, for which a full tile has no registers.
       if (is_by_column_ && cells_.size() >= kLargeTile && i > 0 && cells_[i].row == 0)
         block.emplace_back(Barrier{});
@@ -375,6 +382,7 @@ class TileEmitter {
   Expr destination_;
   std::vector<Cell> cells_;
   bool is_by_column_ = false;
+  std::optional<MatrixTile> matrices_;
   ReduceStep start_;
   Bindings outer_;  // the reduce axes entered so far
   int64_t steps_in_round_ = 0;

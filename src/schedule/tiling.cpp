@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/matrix_tile.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -92,6 +93,8 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   if (nest.reduce.empty()) return;
   while (t.rows * t.vectors < kMinAccumulators && t.rows < most_rows) ++t.rows;
   while (t.rows * t.vectors < kMinAccumulators && t.vectors < most_vectors) ++t.vectors;
+  // An odd row would take the registers and the time of two.
+  if (is_matrix_step(nest.body) && t.rows > 1 && t.rows < most_rows) t.rows -= t.rows % 2;
 }
 
 void fit_blocks(const Nest& nest, Tiling& t) {

@@ -1,6 +1,7 @@
 // What must hold of an integer task's kernels, on a CPU and on a GPU alike: every algorithm is exact.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "common/integer_agreement.h"
@@ -18,8 +19,12 @@ inline std::vector<Point> members_of(const Space& space, Random& random) {
   return members;
 }
 
-// `spelling` has every field, if its sizes vary.
-inline void check(Device& device, const Target& target, const Json& spelling, Random& random) {
+// Gives the last output, as run_on_values does.
+using Runner =
+    std::function<Elements(const Compute&, const Program&, const TensorValues&, const SizeValues&)>;
+
+// The kernels are lowered for the target. `spelling` has every field, if its sizes vary.
+inline void check(const Runner& run, const Target& target, const Json& spelling, Random& random) {
   const Task task = make_task(spelling);
   const OpenSizes open = sizes_of(task.compute);
   const std::vector<SizeValues> calls = ranged_properties::sizes_to_try(open, random);
@@ -30,7 +35,6 @@ inline void check(Device& device, const Target& target, const Json& spelling, Ra
         at_sizes(task.compute, sizes), random.next());
   }
   const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
-  Planner planner(target);
   for (const Point& member : members_of(*space, random)) {
     const Program program = space->lower(member);
     for (size_t call = 0; call < calls.size(); ++call) {
@@ -40,11 +44,15 @@ inline void check(Device& device, const Target& target, const Json& spelling, Ra
                       space->config_of(member).dump(), calls[call]);
       INFO(kernel);
       const CrashNote note(kernel);
-      const Elements found =
-          run_on_values(device, planner, task.compute, program, expected[call].arguments(), calls[call]);
+      const Elements found = run(task.compute, program, expected[call].arguments(), calls[call]);
       CHECK(expected[call].first_difference(found) == std::string());
     }
   }
+}
+
+inline void check(Device& device, const Target& target, const Json& spelling, Random& random) {
+  Planner planner(target);
+  check(std::bind_front(run_on_values, std::ref(device), std::ref(planner)), target, spelling, random);
 }
 
 }  // namespace autotune::integer_properties
