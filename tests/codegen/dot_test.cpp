@@ -10,6 +10,8 @@
 #include "codegen/cpu.h"
 #include "common/emulator.h"
 #include "common/run_program.h"
+#include "ir/traverse.h"
+#include "schedule/nest.h"
 #include "support/seeded.h"
 #include "support/text.h"
 
