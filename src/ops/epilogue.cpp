@@ -50,11 +50,11 @@ Expr quantized_like(const Expr& steps, const Expr& zero) {
   return quantize(steps, cast(zero, DType::kInt32), zero->dtype());
 }
 
-// The operands are in the order of QLinearAdd's.
+// A model's QLinearAdd comes to this, with the ratios of its scales and an offset made of its zero points.
 Expr add_quantized(const Expr& x, Arguments operands) {
-  const Expr sum =
-      dequantized(x, operands[0], operands[1]) + dequantized(operands[2], operands[3], operands[4]);
-  return quantized_like(sum / operands[5], operands[6]);
+  const Expr other = cast(operands[1], DType::kFloat32) * operands[2] + operands[3];
+  return quantize(cast(x, DType::kFloat32) * operands[0] + other, constant(0, DType::kInt32),
+                  operands[1]->dtype());
 }
 
 template <Function kFunction>
@@ -128,9 +128,8 @@ std::span<const EpilogueKind> epilogue_kinds() {
        .dequantizes = true},
       {.name = "add_quantized",
        .apply = add_quantized,
-       .operands = {scale_named("_scale_a"), quantized_named("_zero_a"),
-                    quantized_named("_b", OperandExtent::kPerElement), scale_named("_scale_b"),
-                    quantized_named("_zero_b"), scale_named("_scale"), quantized_named("_zero")},
+       .operands = {scale_named("_scale_a"), quantized_named("_b", OperandExtent::kPerElement),
+                    scale_named("_scale_b"), scale_named("_offset")},
        .dequantizes = true,
        .quantizes = true},
   };

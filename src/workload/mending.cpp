@@ -57,7 +57,9 @@ Json mended_workload(const Json& workload_or_task) {
         key, {"name",    "description",  "expression", "constants",   "source",    "entry",     "files",
               "options", "knobs",        "default",    "constraints", "arguments", "reference", "grid",
               "block",   "shared_bytes", "table",      "launches",    "check",     "folder"});
-    if (!is_the_users) value = mended_value(value, is_among(key, {"shapes", "extents", "sizes", "dims"}));
+    if (!is_the_users)
+      value = mended_value(value,
+                           is_among(key, {"shapes", "extents", "sizes", "dims", "dtypes", "value_ranges"}));
   }
   return members;
 }

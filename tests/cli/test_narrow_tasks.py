@@ -26,12 +26,12 @@ def test_integer_tasks_tune_and_their_headers_state_the_promised_range(tmp_path:
 
 
 def test_weights_that_a_model_casts_from_float16_stay_that_small(tmp_path: Path) -> None:
-    x, short, wide = noise(1, 48), noise(32, 48).astype(np.float16), noise(48, 32)
+    x, short, wide = noise(1, 300), noise(256, 300).astype(np.float16), noise(300, 32)
     s = Sketch(x=x)
     weights = s.Transpose(s.Cast(short, to=TensorProto.FLOAT))
     model = s.save(tmp_path / "m.onnx", s.MatMul("x", weights), s.MatMul("x", wide))
     first, second = outputs_of(model, s.inputs)
-    assert np.allclose(first, x @ short.astype(np.float32).T, atol=1e-5)
-    assert np.allclose(second, x @ wide, atol=1e-5)
+    assert np.allclose(first, x @ short.astype(np.float32).T, atol=1e-4)
+    assert np.allclose(second, x @ wide, atol=1e-4)
     lines = autotune("run", model, "--programs").stdout.splitlines()
     assert [line.split()[1] for line in lines if line.split()[:1] == ["derived"]] == ["float16", "float32"]

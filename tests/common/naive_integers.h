@@ -88,6 +88,7 @@ class IntegerTask {
   void apply(const Json& step) {
     const std::string& name = (step.is_object() ? step.at("op") : step).as_string();
     is_int32_ = is_int32_ && name == "bias";
+    if (name == "add_quantized") return add_quantized();
     if (name.find("quantize") != std::string::npos) return apply_scales(name);
     if (name != "bias" && name != "scale" && name != "add") {
       return for_each([&](double x, size_t) { return single(activation(name, step, single(x))); });
@@ -110,14 +111,17 @@ class IntegerTask {
     if (name == "quantize")
       return for_each([&](double x, size_t) { return quantized(single(x) / single(scale.number(0)), zero); });
     for_each([&](double x, size_t) { return dequantized(x, scale, zero); });
-    if (name == "dequantize") return;
+  }
+
+  void add_quantized() {
+    const double ratio = next().number(0);
     const Elements& other = next();
-    const Elements& its_scale = next();
-    const Elements& its_zero = next();
+    const double its_ratio = next().number(0);
+    const double offset = next().number(0);
+    const Elements zero = Elements::of(other.dtype(), std::vector<float>(1));
     for_each([&](double x, size_t i) {
-      return single(x + dequantized(other.number(static_cast<int64_t>(i)), its_scale, its_zero));
+      return quantized(single(x * ratio + other.number(static_cast<int64_t>(i)) * its_ratio + offset), zero);
     });
-    apply_scales("quantize");
   }
 
   TensorValues arguments_;

@@ -85,6 +85,10 @@ inline Elements floats_of(const Tensor& tensor, double terms, Random& random) {
   const std::string& name = tensor.name;
   const bool has_ties = random.chance(0.3);
   return elements_of(tensor, [&] {
+    if (name.starts_with("add_quantized"))
+      return static_cast<double>(name.ends_with("offset") ? random.between(-4000, 4000)
+                                                          : random.between(8, 40)) /
+             32;
     if (name.find("scale") == std::string::npos) return random.uniform() * 2 - 1;
     const double sum = std::exp2(std::round(12 + std::log2(terms) * (0.5 + random.uniform() / 2)));
     if (name == "scale") return 2 / sum;

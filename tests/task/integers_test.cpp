@@ -19,6 +19,11 @@ Task task_with(std::string_view fields, std::string_view more = {}) {
   return make_task(Json::parse(fmt::format("{{{}{}{}}}", fields, more.empty() ? "" : ", ", more)));
 }
 
+// Each float operation rounds as a kernel's does.
+Elements rounded_output(const Compute& compute, const TensorValues& arguments) {
+  return evaluate_reference(compute, arguments, 1, [] {}, {.rounds = true}).back();
+}
+
 // Each list of numbers takes the type of its tensor.
 std::vector<float> output_for(const Task& task, const std::vector<std::vector<float>>& numbers) {
   TensorValues values(task.compute.tensors.size());
@@ -59,7 +64,7 @@ TEST_CASE("random integer tasks give the naive loops' bits, and their products a
     const Task task = make_task(random_integer_task(random));
     INFO(task.definition.dump());
     const IntegerCase expected(task.definition, task.compute, random.next());
-    CHECK(expected.first_difference(evaluate_reference(task.compute, expected.arguments(), 1).back()) == "");
+    CHECK(expected.first_difference(rounded_output(task.compute, expected.arguments())) == "");
     CHECK(make_task(task.definition).key == task.key);
     // A tap that only ever meets padding leaves no product.
     if (task.definition.find("weight_dtype") != nullptr && !is_number(task.compute.stages[0].body, 0))
@@ -132,7 +137,7 @@ TEST_CASE("index notation gives the bits of the built-in integer convolution") {
     TensorValues arguments = expected.arguments();
     std::swap(arguments[0], arguments[1]);
     arguments.emplace_back();
-    CHECK(expected.first_difference(evaluate_reference(written.compute, arguments, 1).back()) == "");
+    CHECK(expected.first_difference(rounded_output(written.compute, arguments)) == "");
   }
 }
 
