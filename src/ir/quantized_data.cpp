@@ -56,10 +56,16 @@ const Expr& without_casts(const Expr& expr) {
   return expr->op == Op::kCast ? without_casts(expr->args[0]) : expr;
 }
 
+void collect_terms(const Expr& sum, std::vector<Expr>& terms) {
+  if (sum->op != Op::kAdd) return terms.push_back(sum);
+  for (const Expr& term : sum->args) collect_terms(term, terms);
+}
+
 // What is wanted of a value.
 struct Wish {
   double size = 1;
   bool is_scale = false;
+  bool is_offset_later = false;  // then the size is that of its deviation alone
 };
 
 class DataFitter {
@@ -256,6 +262,19 @@ class DataFitter {
     return is_free(expr) && is_integer(expr->dtype()) && !is_narrow_integer(expr->dtype()) && !is_reducing_;
   }
 
+  // Of quantize(a * p + b * q + offset), where the offset stands for all the zero points.
+  void fit_offset(const Expr& sum, Moments wanted) {
+    std::vector<Expr> terms;
+    collect_terms(sum, terms);
+    const auto offset =
+        std::ranges::find_if(terms, [&](const Expr& term) { return is_free(term) && !is_streamed(term); });
+    if (offset == terms.end() || terms.size() == 1) return;
+    const double size = wanted.deviation / std::sqrt(static_cast<double>(terms.size() - 1));
+    double rest = wanted.mean;
+    for (const Expr& term : terms) rest -= term == *offset ? 0 : fit(term, {size, false, true}).mean;
+    give(*offset, rest - size / 4, rest + size / 4);
+  }
+
   Moments fit_sum(const Expr& a, const Expr& b, Wish wish) {
     if (is_bias(a) && !is_bias(b)) return fit_sum(b, a, wish);
     wish.size /= std::sqrt(2.0);
@@ -303,7 +322,8 @@ class DataFitter {
     Moments right;
     if (has_free_scale(b) && (scales[1] || !scales[0])) {
       left = fit(a, {1, wish.is_scale});
-      right = fit(b, {divides ? left.rms() / wish.size : wish.size / left.rms(), scales[1]});
+      const double size = wish.is_offset_later ? Moments{0, left.deviation}.rms() : left.rms();
+      right = fit(b, {divides ? size / wish.size : wish.size / size, scales[1]});
     } else {
       right = fit(b, {1, wish.is_scale});
       left = fit(a, {divides ? wish.size * right.rms() : wish.size / right.rms(), scales[0]});
@@ -321,8 +341,9 @@ class DataFitter {
     const auto [least, most] = Tensor{.dtype = expr->dtype()}.range();
     const Moments whole{static_cast<double>(least + most) / 2,
                         static_cast<double>(most - least) / kDeviationsInRange};
-    const Moments value = fit(expr->args[0], {whole.deviation});
     const Moments zero = fit_zero_point(expr->args[1], whole, false);
+    fit_offset(expr->args[0], {whole.mean - zero.mean, whole.deviation});
+    const Moments value = fit(expr->args[0], {whole.deviation});
     return {value.mean + zero.mean, std::min(value.deviation, 2 * whole.deviation)};
   }
 

@@ -120,8 +120,8 @@ TEST_CASE("faults that random data and a scale would hide are caught") {
                sum_becomes([](const Expr& sum) { return cast(cast(sum, DType::kFloat32), DType::kInt32); }),
                kAtEnds);
   const auto ties_go_up = [](Stage& stage) {
-    stage.tail =
-        with_args(stage.tail, {call(Function::kFloor, stage.tail->args[0] + 0.5), stage.tail->args[1]});
+    stage.tail = with_args(
+        stage.tail, {call(autotune::Function::kFloor, stage.tail->args[0] + 0.5), stage.tail->args[1]});
   };
   check_caught(bench, ties_go_up, kSmallSums);
 }
