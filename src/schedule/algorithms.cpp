@@ -145,7 +145,8 @@ void write_with_dimension_last(Compute& compute, size_t stage, size_t dimension)
 
 Expr reindex(const Compute& compute, const Expr& expr, const Bindings& bindings) {
   return rewrite(substitute(expr, bindings), Op::kLoad, [&](const Expr& moved) {
-    return compute.at(moved->tensor(), moved->indices(), moved->fill(), moved->guard());
+    const Expr is_within = compute.tensors[moved->tensor()].contains(moved->indices());
+    return load(moved->tensor(), moved->indices(), all_of({is_within, moved->guard()}), moved->fill());
   });
 }
 
