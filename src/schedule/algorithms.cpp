@@ -64,7 +64,9 @@ std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& targ
       algorithms.push_back(verified({std::string(instruction->name), split_phases(*words).value_or(*words)}));
     else if (const std::optional<Compute> taps = in_words_of_taps(compute, *instruction))
       algorithms.push_back(verified({std::string(instruction->name), *taps}));
-    if (const std::optional<Compute> blocks = in_block_dots(compute, *instruction))
+    // Where bytes serve, wider elements are only half as fast.
+    if (const std::optional<Compute> blocks = in_block_dots(compute, *instruction);
+        blocks && (algorithms.empty() || size_of(instruction->left) == 1))
       algorithms.push_back(verified({std::string(instruction->name), *blocks}));
     if (instruction->left != DType::kInt16) continue;
     for (const int outputs : {2, 4}) {

@@ -1,5 +1,6 @@
 #include "schedule/block_dots.h"
 
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <string>
@@ -55,9 +56,8 @@ class BlockDots {
       words.push_back(load(rows, {m_.index(), depth_at(i * instruction_.steps())}, Expr::boolean(true),
                            structural_zero(DType::kWord)));
     }
-    const Expr scale = compute_.at(product_.row_scales.value(), {m_.index(), block_.index()});
     stage_.reduce = {block_, part_};
-    stage_.body = less_zero_point(dot(instruction_, words)) * scale * of_column(product_.scales);
+    stage_.body = scaled_for_row(dot(instruction_, words)) * of_column(product_.scales);
     compute_.stages.push_back(stage_);
     return std::move(compute_);
   }
@@ -108,24 +108,41 @@ class BlockDots {
     return stage.output;
   }
 
-  // The sum of the row's part, times `factor`.
-  Expr row_sum(int factor, DType dtype) {
-    const Axis element{"element", length_};
-    Stage& stage = add_stage(product_.rows, "_sums", {m_, block_, part_}, dtype);
-    stage.reduce = {element};
-    stage.body = cast(compute_.at(product_.rows, {m_.index(), depth_at(element.index())}), DType::kInt32);
-    stage.tail = cast(reduced(DType::kInt32) * factor, dtype);
-    return compute_.at(stage.output, stage.indices);
+  Expr scale_of(const Axis& row) const {
+    return compute_.at(product_.row_scales.value(), {row.index(), block_.index()});
   }
 
-  // As a float32, which holds all of these integers.
-  Expr less_zero_point(const Expr& sum) {
+  // What `finish` makes of the sum of a row's part. Its rows have an axis of their own, so that it is not
+  // fused: in blocks of rows, the product would stream the weights once for each, and could not share one row
+  // out.
+  Expr row_sum(const std::function<Expr(const Expr& sum, const Axis& row)>& finish) {
+    const Axis row{"row", m_.extent};
+    const Axis element{"element", length_};
+    const Expr tail = finish(reduced(DType::kInt32), row);
+    Stage& stage = add_stage(product_.rows, "_sums", {row, block_, part_}, tail->dtype());
+    stage.reduce = {element};
+    stage.body = cast(compute_.at(product_.rows, {row.index(), depth_at(element.index())}), DType::kInt32);
+    stage.tail = tail;
+    return compute_.at(stage.output, {m_.index(), block_.index(), part_.index()});
+  }
+
+  // Less what the zero point has added. A float32 holds all of these integers.
+  Expr scaled_for_row(const Expr& sum) {
+    const auto as_float = [](const Expr& whole) { return cast(whole, DType::kFloat32); };
     if (product_.zeros) {
-      const Expr zero = of_column(*product_.zeros) - static_cast<double>(lowering());
-      return cast(sum, DType::kFloat32) + row_sum(-1, DType::kFloat32) * zero;
+      const Expr negated = row_sum([&](const Expr& total, const Axis&) { return as_float(-total); });
+      return (as_float(sum) + negated * (of_column(*product_.zeros) - static_cast<double>(lowering()))) *
+             scale_of(m_);
     }
     const int zero = product_.usual_zero() - lowering();
-    return cast(zero == 0 ? sum : row_sum(-zero, DType::kInt32) + sum, DType::kFloat32);
+    if (zero == 0) return as_float(sum) * scale_of(m_);
+    // Either way it takes no instruction: the sum starts from it, or the scaling adds it.
+    if (instruction_.accumulates)
+      return as_float(row_sum([&](const Expr& total, const Axis&) { return total * -zero; }) + sum) *
+             scale_of(m_);
+    return as_float(sum) * scale_of(m_) + row_sum([&](const Expr& total, const Axis& row) {
+             return as_float(total * -zero) * scale_of(row);
+           });
   }
 
   Compute compute_;

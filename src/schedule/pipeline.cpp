@@ -16,6 +16,7 @@ Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& tar
     : target_(target),
       run_(block_size > 0 ? find_fusible_run(compute) : std::nullopt),
       block_size_(block_size),
+      state_(state_in(compute)),
       main_(main_stage(compute)),
       other_cycles_(sizes_of(compute).empty() ? 1 : kUsualShares.size()) {
   if (run_) blocks_ = blocks_of(compute, *run_, block_size_, target.threads);
@@ -78,6 +79,10 @@ Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_g
     const Tiling& tiling = s == main_ ? main_tiling : parts_[s].tiling;
     if (!is_fused(s)) {
       lower_as_kernel(parts_[s].nest, tiling, target_, program);
+      for (const TensorId id : state_) {
+        if (!parts_[s].nest.reduce.empty())
+          prefetch_state(program.kernels.back().body, id, size_of(buffers_[id].dtype));
+      }
       continue;
     }
     if (s == run_->first) fused = blocks_.definitions;

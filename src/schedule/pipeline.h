@@ -54,6 +54,7 @@ class Pipeline {
   std::vector<int64_t> run_extents_;  // by sample
   int64_t block_size_ = 0;
   std::vector<Tensor> buffers_;
+  std::vector<TensorId> state_;
   std::deque<Part> parts_;  // never moved, as each tiling points into its part
   size_t main_ = 0;
   std::vector<double> other_cycles_;

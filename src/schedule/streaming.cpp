@@ -1,35 +1,40 @@
 #include "schedule/streaming.h"
 
+#include <algorithm>
+#include <functional>
+
 #include "schedule/fusion.h"
 
 namespace autotune {
 namespace {
 
-struct PrefetchedStream {
-  TensorId input = 0;
-  int64_t per_line = 1;  // elements
-  Dim to_next_block;
-  TensorId output = 0;  // which lies as the input does
-};
+// As far ahead as keeps some thirty lines in flight, even if a pass takes only one of every four.
+constexpr int64_t kStateBytesAhead = 8192;
 
-void add_prefetches(Block& code, const PrefetchedStream& stream) {
+// Puts what `ask` gives for an offset before each statement that loads a vector of `input` from another line.
+void add_prefetches(Block& code, TensorId input, int64_t per_line,
+                    const std::function<Block(const Expr&)>& ask) {
   Block result;
-  Expr latest;
+  std::vector<Expr> asked;
   for (Statement& statement : code) {
-    if (auto* loop = std::get_if<Loop>(&statement)) add_prefetches(loop->body, stream);
+    if (auto* loop = std::get_if<Loop>(&statement)) add_prefetches(loop->body, input, per_line, ask);
     if (auto* branch = std::get_if<Branch>(&statement)) {
-      add_prefetches(branch->if_true, stream);
-      add_prefetches(branch->if_false, stream);
+      add_prefetches(branch->if_true, input, per_line, ask);
+      add_prefetches(branch->if_false, input, per_line, ask);
     }
     const auto* store = std::get_if<Store>(&statement);
-    for (const Expr& load : store != nullptr ? parts_of(store->value, Op::kLoad) : std::vector<Expr>()) {
-      if (load->tensor() != stream.input || slope_across_lanes(load->offset()) != 1) continue;
+    const auto* assign = std::get_if<Assign>(&statement);
+    const Expr value = store != nullptr ? store->value : assign != nullptr ? assign->value : Expr(0);
+    for (const Expr& load : parts_of(value, Op::kLoad)) {
+      if (load->tensor() != input || slope_across_lanes(load->offset()) != 1) continue;
       const Expr offset = at_lane(load->offset(), 0);
-      const std::optional<int64_t> gap = latest ? constant_index(offset - latest) : std::nullopt;
-      if (gap && std::abs(*gap) < stream.per_line) continue;
-      latest = offset;
-      result.emplace_back(Prefetch{stream.input, offset + stream.to_next_block});
-      result.emplace_back(Prefetch{stream.output, offset});
+      const auto is_near = [&](const Expr& earlier) {
+        const std::optional<int64_t> gap = constant_index(offset - earlier);
+        return gap && std::abs(*gap) < per_line;
+      };
+      if (std::ranges::any_of(asked, is_near)) continue;
+      asked.push_back(offset);
+      append(result, ask(offset));
     }
     result.push_back(std::move(statement));
   }
@@ -48,8 +53,33 @@ void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t b
   if (input.role != Role::kInput || !stride || !lies_alike ||
       !is_streamed(static_cast<double>(tensor.bytes().most()), target))
     return;
-  add_prefetches(code, {input.load->tensor(), kLineBytes / input.element_bytes, *stride * block_size,
-                        last.destination->tensor()});
+  const TensorId id = input.load->tensor();
+  add_prefetches(code, id, kLineBytes / input.element_bytes, [&](const Expr& offset) {
+    return Block{Prefetch{id, offset + *stride * block_size}, Prefetch{last.destination->tensor(), offset}};
+  });
+}
+
+std::vector<TensorId> state_in(const Compute& compute) {
+  std::vector<TensorId> state;
+  for (TensorId id = 0; id < std::ssize(compute.tensors); ++id) {
+    const Tensor& tensor = compute.tensors[id];
+    if (tensor.role != Role::kInput || !tensor.placement) continue;
+    const Dims& strides = tensor.placement->strides;
+    for (size_t d = 1; d < strides.size(); ++d) {
+      if (tensor.shape[d].is_fixed() || !strides[d - 1].is_fixed() || !strides[d].is_fixed() ||
+          strides[d - 1].fixed() < (strides[d] * tensor.shape[d]).most())
+        continue;
+      state.push_back(id);
+      break;
+    }
+  }
+  return state;
+}
+
+void prefetch_state(Block& code, TensorId state, int element_bytes) {
+  add_prefetches(code, state, kLineBytes / element_bytes, [&](const Expr& offset) {
+    return Block{Prefetch{state, offset + kStateBytesAhead / element_bytes}};
+  });
 }
 
 }  // namespace autotune

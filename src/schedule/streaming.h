@@ -1,6 +1,7 @@
-// Hides the wait for memory in fused stages over tensors that no cache holds, as in a large softmax.
+// Hides the wait for tensors that no cache holds: a model's state, and those of fused stages, as in a large
+// softmax.
 //
-// Such a block is read in one pass, worked on in the next and written in the last, so memory and arithmetic
+// A fused block is read in one pass, worked on in the next and written in the last, so memory and arithmetic
 // would take turns. Instead, the working pass asks for the next block's input and for this block's output.
 #pragma once
 
@@ -18,5 +19,12 @@ inline bool is_streamed(double bytes, const Target& target) {
 // `code` is that of `nest`, which is fused in blocks of that size with the `last` one.
 void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t block_size,
                       const std::vector<Tensor>& buffers, const Target& target);
+
+// The inputs that are a model's state, such as a key-value cache. They alone lie with room to grow.
+std::vector<TensorId> state_in(const Compute& compute);
+
+// Between two calls all the weights pass through the caches, so a reduction finds its state in memory, though
+// its tuning did not. Each load of that then asks for a line that lies further on.
+void prefetch_state(Block& code, TensorId state, int element_bytes);
 
 }  // namespace autotune

@@ -143,9 +143,10 @@ void fit_reduce_block(const Nest& nest, Tiling& t) {
 }
 
 void fit_unrolling(const Nest& nest, Tiling& t) {
+  const int64_t updates = t.rows * t.vectors * (nest.has_inner_sums ? 2 * nest.body_operations : 1);
   const int64_t budget = t.orientation->reduces_across_lanes(nest)
                              ? 1
-                             : std::min(t.unroll, kMaxUnrolledUpdates / (t.rows * t.vectors));
+                             : std::min(t.unroll, std::max<int64_t>(kMaxUnrolledUpdates / updates, 1));
   t.unroll = 1;
   for (size_t axis = nest.axes.size(); axis-- > nest.spatial.size();) {
     const Dim& extent = nest.axes[axis].extent;
