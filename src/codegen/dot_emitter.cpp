@@ -125,7 +125,11 @@ std::vector<DotEmitter::Chain> DotEmitter::chains_of(const Expr& expr) {
 
   const DotInstruction& row = narrowest_like(row_to_emit(product), expr->lanes);
   const int lanes = words_in(intrinsic_of(row)->getReturnType());
-  const std::vector<Expr> words = row.is_matrix ? matrices_of(product) : product->args;
+  std::vector<Expr> words = row.is_matrix ? matrices_of(product) : product->args;
+  // Only the right operand can be one lane of a register, or one word of memory.
+  for (size_t i = 0; i < words.size(); i += 2) {
+    if (row.left == row.right && words[i]->lanes == 1) std::swap(words[i], words[i + 1]);
+  }
   std::vector<Chain> chains;
   for (int first = 0; first < width_of(expr->lanes); first += lanes)
     chains.push_back({&row, words, is_sum ? expr->args[1 - side] : Expr(), first, lanes});

@@ -102,20 +102,22 @@ TEST_CASE("the loop of a large tile has one instruction for each product, and ke
   const Task task = make_task(Json::parse(R"({"op": "matmul", "dtype": "uint8", "m": 24, "n": 192, "k": 256,
                                               "constant_b": true, "weight_range": [-64, 64]})"));
   constexpr int kUnroll = 4;
-  for (const auto& [chip, mnemonic, rows, vectors] : {std::tuple("zen3", "vpmaddubsw", 4, 2),
-                                                      {"zen3", "vpmaddwd", 4, 2},
-                                                      {"alder-lake", "vpdpbusd", 4, 3},
-                                                      {"skylake-sp", "vpmaddubsw", 6, 4},
-                                                      {"zen4", "vpdpbusd", 6, 4},
-                                                      {"zen4", "vpdpwssd", 6, 4},
-                                                      {"neoverse-n1", "sdot", 6, 4},
-                                                      {"neoverse-v1", "usdot", 6, 4},
-                                                      {"neoverse-v1", "usmmla", 6, 4}}) {
+  for (const auto& [chip, algorithm, rows, vectors] : {std::tuple("zen3", "vpmaddubsw", 4, 2),
+                                                       {"zen3", "vpmaddwd", 4, 2},
+                                                       {"alder-lake", "vpdpbusd", 4, 3},
+                                                       {"skylake-sp", "vpmaddubsw", 6, 4},
+                                                       {"zen4", "vpdpbusd", 6, 4},
+                                                       {"zen4", "vpdpwssd", 6, 4},
+                                                       {"neoverse-n1", "sdot", 6, 4},
+                                                       {"neoverse-v1", "usdot", 6, 4},
+                                                       {"neoverse-v1", "usmmla", 6, 4}}) {
     const Target target = cpu_preset(chip);
+    // With its operands exchanged, it can take the unsigned word from one lane.
+    const std::string mnemonic = std::string(algorithm) == "usdot" ? "sudot" : algorithm;
     const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
     Random random(0);
     const Point member = schedule_properties::draw_with(*space, random,
-                                                        Json::object({{"algorithm", mnemonic},
+                                                        Json::object({{"algorithm", algorithm},
                                                                       {"vector_axis", "n"},
                                                                       {"rows", rows},
                                                                       {"vectors", vectors},
@@ -130,7 +132,7 @@ TEST_CASE("the loop of a large tile has one instruction for each product, and ke
       return std::ranges::count_if(loop, [&](const std::string& line) { return has(line, text); });
     };
     CHECK(count(fmt::format("\t{}\t", mnemonic)) == rows * vectors * kUnroll);
-    CHECK(count("Spill") + count("ld1r") == 0);
+    CHECK(count("Spill") + count("ld1r") + count("\tdup\t") == 0);
   }
 }
 
