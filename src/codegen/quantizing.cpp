@@ -93,8 +93,11 @@ class QuantizeEmitter {
 
   // A NaN becomes `least`.
   Value* not_below(Value* x, Value* least) {
-    return is_arm_ && q_.is_quiet ? b_.CreateMaxNum(x, least)
-                                  : b_.CreateSelect(b_.CreateFCmpOGT(x, least), x, least);
+    if (!is_arm_) return b_.CreateSelect(b_.CreateFCmpOGT(x, least), x, least);
+    // Arm's maximum passes over a NaN only if it is quiet, as any operation leaves it.
+    constexpr double kBeyondAllTypes = 1 << 17;
+    if (!q_.is_quiet) x = b_.CreateMinimum(x, llvm::ConstantFP::get(x->getType(), kBeyondAllTypes));
+    return b_.CreateMaxNum(x, least);
   }
 
   Value* rounded(Value* x) {

@@ -39,15 +39,50 @@ std::optional<WordTaps> choose_word_taps(const Stage& stage, const Expr& image, 
   return best;
 }
 
+// Neighbouring places of the result, whose windows all lie within the same words. Three taps leave room in a
+// word of four for a second place, which halves the interleaving.
+struct SharedWords {
+  Axis position;
+  int64_t stride = 1;
+  int64_t places = 1;
+};
+
+std::optional<SharedWords> find_shared_words(const Stage& stage, const Expr& image, const Expr& weights,
+                                             const WordTaps& taps, int steps) {
+  constexpr int64_t kLeastUsedForOneWasted = 10;
+  const std::vector<Expr> indices = image->indices();
+  const Expr& index = indices[taps.dimension];
+  const std::vector<Axis> positions = axes_within(index, stage.spatial);
+  if (positions.size() != 1 || slope(index, taps.axis.name) != 1) return std::nullopt;
+  const Axis& position = positions.front();
+  const int64_t stride = slope(index, position.name).value_or(0);
+  const auto uses = [&](const Expr& other) { return depends_on(other, position.name); };
+  // The vectors may have to run along the last axis.
+  const auto is_later = [&](const Axis& axis) { return axis.extent.most() > 1; };
+  const auto place = std::ranges::find(stage.spatial, position.name, &Axis::name);
+  if (stride < 1 || uses(weights) || std::ranges::count_if(indices, uses) > 1 ||
+      std::none_of(place + 1, stage.spatial.end(), is_later))
+    return std::nullopt;
+  const int64_t count = taps.axis.extent.fixed();
+  const int64_t extent = position.extent.most();
+  int64_t places = (round_up(count, steps) - count) / stride + 1;
+  while ((round_up(extent, places) - extent) * kLeastUsedForOneWasted > extent) --places;
+  return places > 1 ? std::optional(SharedWords{position, stride, places}) : std::nullopt;
+}
+
 class TapRewriter {
  public:
-  TapRewriter(Compute compute, const DotInstruction& instruction, WordTaps taps)
+  TapRewriter(Compute compute, const DotInstruction& instruction, WordTaps taps,
+              const std::optional<SharedWords>& shared)
       : compute_(std::move(compute)),
         product_(compute_.stages.front()),
         instruction_(instruction),
         taps_(std::move(taps)),
         words_{taps_.axis.name, ceil_div(taps_.axis.extent, instruction.steps())},
-        within_{":tap", instruction.steps()} {
+        within_{":tap", instruction.steps()},
+        shared_(shared.value_or(SharedWords{})),
+        group_{shared_.position.name, ceil_div(shared_.position.extent, shared_.places)},
+        place_{":place", shared_.places} {
     compute_.stages.clear();
   }
 
@@ -58,12 +93,22 @@ class TapRewriter {
     words.insert(is_image_left ? words.begin() : words.end(), image_word(image));
     product_.body = dot(instruction_, words);
     *std::ranges::find(product_.reduce, words_.name, &Axis::name) = words_;
+    if (place_.extent > 1) split_position();
     compute_.stages.push_back(product_);
     return std::move(compute_);
   }
 
  private:
   Expr tap() const { return words_.index() * within_.extent + within_.index(); }
+
+  void split_position() {
+    const Bindings split = {{group_.name, group_.index() * place_.extent + place_.index()}};
+    const auto position = std::ranges::find(product_.spatial, group_.name, &Axis::name);
+    *position = group_;
+    product_.spatial.insert(position + 1, place_);
+    for (Expr& index : product_.indices) index = substitute(index, split);
+    product_.tail = reindex(compute_, product_.tail, split);
+  }
 
   // What the image's zero point adds to each sum.
   Expr share_of_zero(const WordCoding& image, const WordCoding& weights) {
@@ -96,9 +141,11 @@ class TapRewriter {
     const Expr value = weights.encoded(weights.factor.load);
     std::vector<Axis> axes = axes_within(value, chain({product_.reduce, product_.spatial}));
     std::ranges::find(axes, words_.name, &Axis::name)->extent = words_.extent;
-    const Expr there = reindex(compute_, value, {{words_.name, tap()}});
-    return word_at(add_words(weights, axes, select(less(tap(), taps_.axis.extent), there, 0)).output,
-                   indices_of(axes));
+    axes.insert(axes.begin(), place_);
+    const Expr own = tap() - place_.index() * shared_.stride;
+    const Expr is_tap = all_of({at_least(own, 0), less(own, taps_.axis.extent)});
+    const Expr there = reindex(compute_, value, {{words_.name, own}});
+    return word_at(add_words(weights, axes, select(is_tap, there, 0)).output, indices_of(axes));
   }
 
   // The other windows keep their pixels, with no padding. A row is then copied from end to end.
@@ -112,7 +159,8 @@ class TapRewriter {
       std::vector<Axis> own = axes_within(from[d], chain({product_.spatial, product_.reduce}));
       if (d == taps_.dimension) {
         *std::ranges::find(own, words_.name, &Axis::name) = words_;
-        from[d] = substitute(from[d], {{words_.name, tap()}});
+        if (place_.extent > 1) own.front() = group_;
+        from[d] = substitute(from[d], {{words_.name, tap()}, {group_.name, group_.index() * place_.extent}});
       } else if (own.size() != 1 || own[0].index() != from[d]) {
         axes.push_back({":d" + std::to_string(d), source.shape[d]});
         places.push_back(std::exchange(from[d], axes.back().index()));
@@ -125,10 +173,15 @@ class TapRewriter {
       }
     }
     // Where there are several words, it would cost a test to leave out the taps that only fill one.
-    const Expr is_tap = words_.extent == 1 ? less(tap(), taps_.axis.extent) : Expr::boolean(true);
+    const Expr is_tap = words_.extent == 1
+                            ? less(tap(), taps_.axis.extent + (shared_.places - 1) * shared_.stride)
+                            : Expr::boolean(true);
     const Expr padding = image.keeps_zero() ? cast(image.zero(), image.dtype) : constant(0, image.dtype);
     const Expr pixel = compute_.at(original->tensor(), from, structural_zero(), is_tap);
-    const Expr value = select(all_of({source.contains(from), is_tap}), image.encoded(pixel), padding);
+    // A row of padding reads as zeros. So the choice is between scalars, and needs no branch.
+    const Expr value =
+        cast(pixel, image.dtype) + select(all_of({source.contains(from), is_tap}),
+                                          image.encoded(constant(0, original->dtype())), padding);
     Stage& stage = add_words(image, axes, value);
     // Blocks are cut along the first axis, and those of a short batch would be too large.
     if (axes.size() > 2 && axes[0].extent.most() < axes[1].extent.most())
@@ -149,12 +202,15 @@ class TapRewriter {
   WordTaps taps_;
   Axis words_;
   Axis within_;
+  SharedWords shared_;
+  Axis group_;  // of places that share their words
+  Axis place_;
 };
 
 }  // namespace
 
 std::optional<Compute> in_words_of_taps(const Compute& compute, const DotInstruction& instruction) {
-  if (compute.stages.size() != 1 || is_float(instruction.left)) return std::nullopt;
+  if (compute.stages.size() != 1 || is_float(instruction.left) || instruction.is_matrix) return std::nullopt;
   const Stage& stage = compute.stages.front();
   const std::optional<std::array<WordCoding, 2>> codings = codings_for(compute, stage, instruction);
   if (!codings) return std::nullopt;
@@ -172,8 +228,10 @@ std::optional<Compute> in_words_of_taps(const Compute& compute, const DotInstruc
         !parts_of(pixel, Op::kToIndex).empty())
       continue;
     const std::optional<WordTaps> taps = choose_word_taps(stage, pixel, instruction.steps());
-    if (taps && depends_on(weights.factor.load, taps->axis.name))
-      return TapRewriter(compute, instruction, *taps).rewritten(image, weights, side == 0);
+    if (!taps || !depends_on(weights.factor.load, taps->axis.name)) continue;
+    const std::optional<SharedWords> shared =
+        find_shared_words(stage, pixel, value_of(weights.factor), *taps, instruction.steps());
+    return TapRewriter(compute, instruction, *taps, shared).rewritten(image, weights, side == 0);
   }
   return std::nullopt;
 }

@@ -14,6 +14,10 @@ constexpr double kInstructionsPerCycle = 4.5;
 constexpr double kSecondLevelBytesPerCycle = 32;
 constexpr double kMemoryBytesPerCycle = 4;
 constexpr double kTileCycles = 20;
+// Quantised models have many sums so short that what surrounds them counts.
+constexpr double kUnrolledIntegerTileCycles = 6;
+constexpr double kColumnCycles = 8;
+constexpr double kItemCycles = 16;
 constexpr double kLoopCycles = 3;
 constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kTlbEntries = 64;
@@ -43,6 +47,9 @@ class Estimator {
   Estimate run() {
     add_tiles();
     add_packing();
+    if (has_integers())
+      result_.edges += real(t_.row_blocks) *
+                       (kColumnCycles * real(t_.column_tiles) + kItemCycles * real(t_.column_blocks));
     const double runs = share_ * setting_.repeats;
     result_.loops *= runs;
     result_.edges = result_.edges * runs + (threads_ > 1 ? kHandOffCycles : 0);
@@ -53,6 +60,8 @@ class Estimator {
 
  private:
   bool is_packed(size_t operand) const { return o_.prepacked[operand] || (t_.pack && operand == o_.panel); }
+
+  bool has_integers() const { return is_integer(nest_.dtype()); }
 
   // Whole tiles, and those cut short along either axis or both.
   void add_tiles() {
@@ -167,7 +176,9 @@ class Estimator {
 
   double edge_cycles(double rows, double vectors) const {
     double results = rows * vectors * unrolled_points();
-    double cycles = kTileCycles + real(t_.reduce_blocks - 1) * (kTileCycles + 1.5 * results);
+    const bool is_unrolled = has_integers() && t_.unrolled_loops == std::ssize(nest_.reduce);
+    double cycles = (is_unrolled ? kUnrolledIntegerTileCycles : kTileCycles) +
+                    real(t_.reduce_blocks - 1) * (kTileCycles + 1.5 * results);
     const bool turned = o_.transposed && t_.rows > 1;
     const bool scalar = o_.reduces_across_lanes(nest_) || !o_.vector_axis;
     if (o_.reduces_across_lanes(nest_)) {
@@ -182,7 +193,14 @@ class Estimator {
     };
     double per_result = 0.5 + access(nest_.result) + 0.5 * nest_.tail_operations;
     for (const Access& operand : nest_.tail_operands) per_result += access(operand);
-    return cycles + results * per_result;
+    return cycles + results * (per_result + (scalar || turned ? 0 : short_store_cycles(vectors)));
+  }
+
+  // For each vector. Four that become bytes are one store if they are neighbours (narrow_stores.h).
+  double short_store_cycles(double vectors) const {
+    if (nest_.result.element_bytes > 1 || o_.lanes_per_word > 1) return 0;
+    const auto count = static_cast<int>(vectors);
+    return count % 4 == 0 ? 0 : count % 2 == 0 ? 0.3 : count > 1 ? 0.5 : 1;
   }
 
   void add_packing() {
