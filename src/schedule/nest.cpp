@@ -129,6 +129,15 @@ void describe_accesses(Nest& nest, const std::vector<Tensor>& buffers, double sh
   nest.result = describe(nest.destination, nest.axes, buffers, share);
 }
 
+// Only the tiles at an edge choose between a word and what stands for padding.
+Expr away_from_padding(const Expr& body) {
+  if (body->op != Op::kDot) return body;
+  return rewrite(body, Op::kSelect, [](const Expr& choice) {
+    const Expr& word = choice->args[1];
+    return word->op == Op::kLoad && word->guard() == choice->args[0] ? word : choice;
+  });
+}
+
 Nest sampled(Nest nest, const std::vector<Tensor>& buffers, double share) {
   nest.samples.clear();
   describe_accesses(nest, buffers, share);
@@ -233,7 +242,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
         nest.outer_variables.push_back(variable->name);
     }
   }
-  nest.body_operations = std::max(operations_in(nest.body), nest.reduce.empty() ? 0 : 1);
+  nest.body_operations = std::max(operations_in(away_from_padding(nest.body)), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
   nest.has_inner_sums = nest.body->op == Op::kMul && !parts_of(nest.body, Op::kDot).empty();
   nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {
