@@ -30,9 +30,10 @@ inline void check(const Runner& run, const Target& target, const Json& spelling,
   const std::vector<SizeValues> calls = ranged_properties::sizes_to_try(open, random);
   std::vector<IntegerCase> expected;
   for (const SizeValues& sizes : calls) {
-    expected.emplace_back(
-        open.empty() ? task.definition : definition_at(spelling, all_declared(spelling, sizes)),
-        at_sizes(task.compute, sizes), random.next());
+    expected.emplace_back(spelling.find("dims") == nullptr
+                              ? task.definition
+                              : definition_at(spelling, all_declared(spelling, sizes)),
+                          at_sizes(task.compute, sizes), random.next());
   }
   const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
   for (const Point& member : members_of(*space, random)) {
