@@ -42,8 +42,8 @@ class KernelEmitter {
     llvm::DominatorTree dominators(*function_);
     llvm::PromoteMemToReg(values_->accumulators(), dominators);
     const auto holds_sizes = [&](TensorId id) { return program.buffers[id].name == kSizesBuffer; };
-    step_pointers(dominators,
-                  std::ranges::any_of(interface_.arguments, holds_sizes) ? Strides::kOpen : Strides::kFixed);
+    const bool hoists = dots_.was_used() || std::ranges::any_of(interface_.arguments, holds_sizes);
+    step_pointers(dominators, hoists ? Addresses::kWorthHoisting : Addresses::kPlain);
     allow_features();
   }
 

@@ -10,6 +10,9 @@
 #include <optional>
 #include <vector>
 
+#include <map>
+#include <tuple>
+
 namespace autotune {
 namespace {
 
@@ -58,6 +61,27 @@ llvm::PHINode* counter_of(const llvm::Loop& loop) {
   return nullptr;
 }
 
+// Makes one of the equal sums and products in different blocks.
+void merge_indices(const llvm::Loop& loop, const llvm::DominatorTree& dominators) {
+  if (loop.getNumBlocks() == 1) return;
+  std::map<std::tuple<unsigned, Value*, Value*>, llvm::Instruction*> known;
+  for (llvm::BasicBlock* block : loop.blocks()) {
+    for (llvm::Instruction& made : llvm::make_early_inc_range(*block)) {
+      const unsigned opcode = made.getOpcode();
+      if (!made.getType()->isIntegerTy(64) || made.hasPoisonGeneratingFlags() ||
+          (opcode != llvm::Instruction::Add && opcode != llvm::Instruction::Mul))
+        continue;
+      llvm::Instruction* first =
+          known.try_emplace({opcode, made.getOperand(0), made.getOperand(1)}, &made).first->second;
+      llvm::BasicBlock* common = dominators.findNearestCommonDominator(first->getParent(), block);
+      if (first == &made || (common == block && first->getParent() != block)) continue;
+      if (common != first->getParent()) first->moveBefore(common->getTerminator());
+      made.replaceAllUsesWith(first);
+      made.eraseFromParent();
+    }
+  }
+}
+
 void hoist_indices(const llvm::Loop& loop, llvm::Instruction* before) {
   for (llvm::BasicBlock* block : loop.blocks()) {
     for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
@@ -69,12 +93,15 @@ void hoist_indices(const llvm::Loop& loop, llvm::Instruction* before) {
   }
 }
 
-void step_pointers(const llvm::Loop& loop, Strides strides) {
+void step_pointers(const llvm::Loop& loop, const llvm::DominatorTree& dominators, Addresses addresses) {
   llvm::PHINode* counter = counter_of(loop);
   llvm::BasicBlock* entry = loop.getLoopPredecessor();
   llvm::BasicBlock* latch = loop.getLoopLatch();
   if (counter == nullptr || entry == nullptr || latch == nullptr) return;
-  if (strides == Strides::kOpen) hoist_indices(loop, entry->getTerminator());
+  if (addresses == Addresses::kWorthHoisting) {
+    merge_indices(loop, dominators);
+    hoist_indices(loop, entry->getTerminator());
+  }
 
   // The same address is spelled anew for each access.
   struct Stream {
@@ -95,7 +122,7 @@ void step_pointers(const llvm::Loop& loop, Strides strides) {
     }
   }
   streams.remove_if([](const auto& stream) { return stream.second.step == 0; });
-  if (streams.size() > (strides == Strides::kOpen ? kMostOpenPointers : kMostPointers)) return;
+  if (streams.size() > (addresses == Addresses::kWorthHoisting ? kMostOpenPointers : kMostPointers)) return;
 
   llvm::IRBuilder<> before(entry->getTerminator());
   llvm::IRBuilder<> after(llvm::cast<llvm::Instruction>(counter->getIncomingValueForBlock(latch)));
@@ -114,10 +141,10 @@ void step_pointers(const llvm::Loop& loop, Strides strides) {
 
 }  // namespace
 
-void step_pointers(llvm::DominatorTree& dominators, Strides strides) {
+void step_pointers(llvm::DominatorTree& dominators, Addresses addresses) {
   const llvm::LoopInfo loops(dominators);
   for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
-    if (loop->isInnermost()) step_pointers(*loop, strides);
+    if (loop->isInnermost()) step_pointers(*loop, dominators, addresses);
   }
 }
 

@@ -12,10 +12,10 @@ class DominatorTree;
 
 namespace autotune {
 
-// Open strides leave products in every address. The back end would work those out again in each round, so
-// they are first moved out of the loop.
-enum class Strides : uint8_t { kFixed, kOpen };
+// Open strides leave products in every address, and the two ways of a branch spell each address anew. The
+// back end would work those out again in each round, so they are first hoisted.
+enum class Addresses : uint8_t { kPlain, kWorthHoisting };
 
-void step_pointers(llvm::DominatorTree& dominators, Strides strides);
+void step_pointers(llvm::DominatorTree& dominators, Addresses addresses);
 
 }  // namespace autotune

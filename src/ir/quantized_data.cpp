@@ -189,7 +189,11 @@ class DataFitter {
   Moments fit_integers(const Expr& load) {
     const Tensor& tensor = tensor_of(load);
     SeededData all = any_integers(tensor, load->tensor());
-    const Moments moments = give(load, all.low, all.high);
+    // Trained weights keep well inside a promised range, and a kernel may be the faster for it.
+    constexpr double kUsualMargin = 0.2;
+    const bool is_trained = sums_ == Sums::kUsual && is_summing() && tensor.values && tensor.is_constant();
+    const double margin = is_trained ? std::floor(kUsualMargin * (all.high - all.low)) : 0;
+    const Moments moments = give(load, all.low + margin, all.high - margin);
     if (is_summing()) {
       data_.stages.back().operands.push_back({load});
       return factors_[load->tensor()] = reach_ && !is_unpacking_ ? give_around(load, 0, *reach_) : moments;

@@ -6,7 +6,7 @@
 #include "schedule/block_dots.h"
 #include "schedule/depthwise.h"
 #include "schedule/dot_instructions.h"
-#include "schedule/matrix_tile.h"
+#include "schedule/joined_dots.h"
 #include "schedule/words.h"
 
 namespace autotune {
@@ -64,6 +64,8 @@ std::vector<Algorithm> dot_algorithms(const Compute& compute, const Target& targ
       algorithms.push_back(verified({std::string(instruction->name), split_phases(*words).value_or(*words)}));
     else if (const std::optional<Compute> taps = in_words_of_taps(compute, *instruction))
       algorithms.push_back(verified({std::string(instruction->name), *taps}));
+    if (const std::optional<Compute> joinable = in_joinable_dots(compute, *instruction))
+      algorithms.push_back(verified({std::string(instruction->name) + "_joined", *joinable}));
     // Where bytes serve, wider elements are only half as fast.
     if (const std::optional<Compute> blocks = in_block_dots(compute, *instruction);
         blocks && (algorithms.empty() || size_of(instruction->left) == 1))

@@ -14,8 +14,8 @@ std::vector<Expr> deciding_loads(const TileRecipe& recipe) {
   std::vector<Expr> loads = parts_of(recipe.body, Op::kLoad);
   std::erase_if(loads, [&](const Expr& load) {
     if (is_true(load->guard())) return true;
-    const Expr without =
-        rewrite(recipe.body, Op::kLoad, [&](const Expr& e) { return e == load ? e->fill() : e; });
+    const Expr without = rewrite(recipe.body, Op::kLoad,
+                                 [&](const Expr& e) { return e->guard() == load->guard() ? e->fill() : e; });
     return without != identity_of(recipe.reduction, recipe.body->dtype());
   });
   return loads;

@@ -5,6 +5,7 @@
 
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
+#include "schedule/joined_dots.h"
 #include "schedule/nest_lowering.h"
 #include "schedule/open_edges.h"
 #include "schedule/streaming.h"
@@ -152,6 +153,7 @@ constexpr Pass kPasses[] = {
     {"narrow-loops", narrow_loops},
     {"mask-missing-taps", mask_missing_taps},  // these two before packing, which hides an operand's guard
     {"pack-operands", pack_operands},
+    {"prove-joins", prove_joins},
     {"drop-ensured-guards", drop_ensured_guards},  // after it, since a copy covers the skipped taps too
     {"start-from-bias", start_from_bias},
     {"block-long-sum", block_long_sum},
@@ -170,6 +172,7 @@ std::vector<std::string> variables_of(const NestLowering& l) {
 std::vector<Expr> expressions_of(const TileRecipe& recipe) {
   std::vector<Expr> exprs = {recipe.start, recipe.body, recipe.tail, recipe.destination};
   for (const ReduceLoop& loop : recipe.loops) exprs.insert(exprs.end(), {loop.begin, loop.end});
+  if (recipe.may_join) exprs.push_back(recipe.may_join);
   if (recipe.carry) exprs.push_back(recipe.carry->offset);
   if (recipe.lookahead) exprs.push_back(recipe.lookahead->offset);
   return exprs;

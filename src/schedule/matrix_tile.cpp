@@ -3,33 +3,10 @@
 #include <algorithm>
 
 #include "ir/traverse.h"
-#include "schedule/algorithms.h"
-#include "schedule/nest.h"
-#include "schedule/words.h"
 #include "support/error.h"
 
 namespace autotune {
 namespace {
-
-bool take_two_words(const Compute& compute, Stage& stage) {
-  const DotInstruction& instruction = instruction_of(stage.body);
-  const std::vector<Expr> words = stage.body->args;
-  for (Axis& axis : stage.reduce) {
-    const auto is_depth_of = [&](const Expr& word) {
-      return slope(flat_loads(compute, word)->offset(), axis.name) == instruction.steps() &&
-             !depends_on(word->guard(), axis.name);
-    };
-    if (!axis.extent.is_multiple_of(2) || !std::ranges::all_of(words, is_depth_of)) continue;
-    axis.extent = axis.extent / 2;
-    std::vector<Expr> both;
-    for (const int step : {0, 1}) {
-      for (const Expr& word : words) both.push_back(substitute(word, {{axis.name, axis.index() * 2 + step}}));
-    }
-    stage.body = dot(instruction, both);
-    return true;
-  }
-  return false;
-}
 
 // If these words lie one after another in memory.
 std::optional<Expr> as_one_load(const std::vector<Expr>& words) {
@@ -64,16 +41,6 @@ Expr matrix_of_lanes(const Expr& first, const Expr& second, int a, int b) {
 }
 
 }  // namespace
-
-std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstruction& instruction) {
-  const std::optional<Compute> words = in_words(compute, instruction);
-  if (!words) return std::nullopt;
-  Compute result = split_phases(*words).value_or(*words);
-  bool has_changed = false;
-  for (Stage& stage : result.stages)
-    has_changed |= stage.body->op == Op::kDot && stage.is_contraction() && take_two_words(result, stage);
-  return has_changed ? std::optional(result) : std::nullopt;
-}
 
 bool is_matrix_step(const Expr& body) {
   return body->op == Op::kDot && body->args.size() == 4 && instruction_of(body).is_matrix;

@@ -15,10 +15,7 @@
 
 namespace autotune {
 
-// As `in_words`, with two words at a step. Nothing unless some depth has an even number of them.
-std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstruction& instruction);
-
-// Whether it is the body of such a stage.
+// Whether it is the body of a stage that `in_pairs_of_words` made for such an instruction.
 bool is_matrix_step(const Expr& body);
 
 class MatrixTile {

@@ -7,6 +7,7 @@
 #include "ir/dot.h"
 #include "ir/sizes.h"
 #include "ir/traverse.h"
+#include "schedule/joined_dots.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -242,7 +243,8 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
         nest.outer_variables.push_back(variable->name);
     }
   }
-  nest.body_operations = std::max(operations_in(away_from_padding(nest.body)), nest.reduce.empty() ? 0 : 1);
+  nest.body_operations =
+      std::max(operations_in(away_from_padding(joined_dots(nest.body))), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.tail);
   nest.has_inner_sums = nest.body->op == Op::kMul && !parts_of(nest.body, Op::kDot).empty();
   nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {

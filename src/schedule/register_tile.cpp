@@ -1,8 +1,10 @@
 #include "schedule/register_tile.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
+#include "schedule/joined_dots.h"
 #include "schedule/matrix_tile.h"
 #include "schedule/narrow_stores.h"
 #include "schedule/nest.h"
@@ -62,9 +64,11 @@ class TileEmitter {
   struct ReduceStep {
     std::vector<Expr> terms;  // by cell
     Expr lookahead = 0;
+    Expr may_join = 0;
 
     ReduceStep at(const std::string& axis, const Expr& value) const {
-      ReduceStep step{.lookahead = substitute(lookahead, {{axis, value}})};
+      ReduceStep step{.lookahead = substitute(lookahead, {{axis, value}}),
+                      .may_join = substitute(may_join, {{axis, value}})};
       for (const Expr& term : terms) step.terms.push_back(substitute(term, {{axis, value}}));
       return step;
     }
@@ -105,6 +109,10 @@ class TileEmitter {
     if (is_by_column_) std::ranges::stable_sort(cells_, {}, &Cell::column);
     for (const Cell& cell : cells_) start_.terms.push_back(substitute(body, cell.point));
     if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
+    for (size_t i = 0; i < row_pieces.size() && recipe_.may_join; ++i) {
+      const Expr proof = substitute(placed(recipe_.may_join), {{recipe_.column, row_pieces[i].first}});
+      start_.may_join = i == 0 ? proof : bitwise(Op::kBitAnd, start_.may_join, proof);
+    }
     if (!is_matrix_step(body) || recipe_.across_lanes || !recipe_.unrolled.empty()) return;
     std::vector<MatrixTile::Cell> cells;
     for (const Cell& cell : cells_) cells.push_back({cell.row, cell.column, cell.accumulator});
@@ -207,7 +215,7 @@ class TileEmitter {
   void order_by_window(Block& block) const {
     std::vector<std::pair<std::pair<int64_t, int64_t>, Statement>> keyed;
     for (const Statement& statement : block) {
-      if (std::holds_alternative<Loop>(statement)) return;
+      if (std::holds_alternative<Loop>(statement) || std::holds_alternative<Branch>(statement)) return;
       auto& [column, position] = keyed.emplace_back(std::pair(-1, 0), statement).first;
       const auto* update = std::get_if<Assign>(&statement);
       if (update == nullptr) continue;
@@ -237,12 +245,34 @@ class TileEmitter {
         block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
       }
     }
-    if (matrices_) append(block, matrices_->update(step.terms));
-    for (size_t i = 0; i < cells_.size() && !matrices_; ++i) {
+    append(block, matrices_          ? matrices_->update(step.terms)
+                  : recipe_.may_join ? joined_updates(step)
+                                     : updates(step.terms));
+    return block;
+  }
+
+  // The long way takes one word after the other, and so needs no more registers than the short one.
+  Block joined_updates(const ReduceStep& step) const {
+    std::vector<Expr> joined;
+    std::array<std::vector<Expr>, 2> apart;
+    for (const Expr& term : step.terms) {
+      joined.push_back(joined_dots(term));
+      apart[0].push_back(is_joinable(term) ? term->args[0] : term);
+      apart[1].push_back(is_joinable(term) ? term->args[1] : structural_zero(term->dtype()));
+    }
+    Block long_way = updates(apart[0]);
+    long_way.emplace_back(Barrier{});
+    append(long_way, updates(apart[1]));
+    return {Branch{cast(step.may_join, DType::kBool), updates(joined), std::move(long_way)}};
+  }
+
+  Block updates(const std::vector<Expr>& terms) const {
+    Block block;
+    for (size_t i = 0; i < cells_.size(); ++i) {
       // LLVM would load four neighbouring vectors at once, for which a full tile has no registers.
       if (is_by_column_ && cells_.size() >= kLargeTile && i > 0 && cells_[i].row == 0)
         block.emplace_back(Barrier{});
-      add_update(block, i, step.terms[i]);
+      add_update(block, i, terms[i]);
     }
     return block;
   }

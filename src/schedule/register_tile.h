@@ -52,6 +52,7 @@ struct TileRecipe {
   int64_t vectors = 1;
   bool transposed = false;
   std::optional<TensorId> sliding;  // an operand whose vectors serve several unrolled taps
+  Expr may_join;  // if set, a byte for each vector of a step: 1 if it may take `joined_dots` of the body
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Lookahead> lookahead;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/joined_dots.h"
 #include "schedule/matrix_tile.h"
 #include "support/arithmetic.h"
 
@@ -18,6 +19,8 @@ constexpr double kSmallNest = 2e6;
 constexpr int64_t kMaxCarriedBytes = 1 << 20;
 // Along an axis whose extent varies, each shorter tile needs code too.
 constexpr int64_t kMaxOpenRows = 8;
+// With more, a step of joined dot products would too often take the long way.
+constexpr int64_t kMaxJoinedVectors = 2;
 // As many as are quantised together.
 constexpr int64_t kMaxInterleavedVectors = 4;
 // About the multiply-adds that take as long as waking a thread.
@@ -87,6 +90,10 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   const int64_t registers =
       target.vector_registers() - (target.isa == Isa::kSse2 || nest.has_loose_products ? 2 : 1);
   while (t.rows * t.vectors + std::min(t.rows, t.vectors) > registers) --t.rows;
+  // Each side has two words at a step, and there are two products in flight. Each vector needs a proof.
+  if (is_joinable(nest.body) && most_rows > 1) t.vectors = std::min(t.vectors, kMaxJoinedVectors);
+  while (is_joinable(nest.body) && (t.rows + 2) * t.vectors + 3 > registers)
+    --(t.rows == 1 ? t.vectors : t.rows);
   // Inner sums push the accumulators out to memory. Each vector also needs its words, packed and unpacked.
   while (nest.has_inner_sums && (t.rows + 2) * t.vectors > registers)
     --(t.vectors > t.rows ? t.vectors : t.rows);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedule/algorithms.h"
 #include "schedule/convolution.h"
 #include "schedule/inlining.h"
 #include "schedule/nest.h"
@@ -149,6 +150,26 @@ class WordRewriter {
   std::vector<Stage> stages_;
 };
 
+bool take_two_words(const Compute& compute, Stage& stage) {
+  const DotInstruction& instruction = instruction_of(stage.body);
+  const std::vector<Expr> words = stage.body->args;
+  for (Axis& axis : stage.reduce) {
+    const auto is_depth_of = [&](const Expr& word) {
+      return slope(flat_loads(compute, word)->offset(), axis.name) == instruction.steps() &&
+             !depends_on(word->guard(), axis.name);
+    };
+    if (!axis.extent.is_multiple_of(2) || !std::ranges::all_of(words, is_depth_of)) continue;
+    axis.extent = axis.extent / 2;
+    std::vector<Expr> both;
+    for (const int step : {0, 1}) {
+      for (const Expr& word : words) both.push_back(substitute(word, {{axis.name, axis.index() * 2 + step}}));
+    }
+    stage.body = dot(instruction, both);
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 std::optional<Compute> in_words(const Compute& compute, const DotInstruction& instruction) {
@@ -166,6 +187,16 @@ std::optional<Compute> in_words(const Compute& compute, const DotInstruction& in
       result.stages.push_back(std::move(part));
     has_changed = true;
   }
+  return has_changed ? std::optional(result) : std::nullopt;
+}
+
+std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstruction& instruction) {
+  const std::optional<Compute> words = in_words(compute, instruction);
+  if (!words) return std::nullopt;
+  Compute result = split_phases(*words).value_or(*words);
+  bool has_changed = false;
+  for (Stage& stage : result.stages)
+    has_changed |= stage.body->op == Op::kDot && stage.is_contraction() && take_two_words(result, stage);
   return has_changed ? std::optional(result) : std::nullopt;
 }
 

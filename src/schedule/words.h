@@ -16,6 +16,9 @@ namespace autotune {
 // Compute::math allows. Nothing if there is no such stage.
 std::optional<Compute> in_words(const Compute& compute, const DotInstruction& instruction);
 
+// As `in_words`, with two words at a step. Nothing unless some depth has an even number of them.
+std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstruction& instruction);
+
 // What an integer, or a factor's value, lies in, whatever the data.
 Range range_of_value(const Compute& compute, const Expr& value);
 Range range_of(const Compute& compute, const IntegerFactor& factor);
