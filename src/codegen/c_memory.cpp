@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/c_values.h"
+#include "ir/dot.h"
 #include "ir/traverse.h"
 #include "support/text.h"
 
@@ -49,20 +50,36 @@ std::optional<Expr> CValues::passes_whole(TensorId buffer, const Expr& offset, c
   return all_of({at_lane(guard, 0), at_lane(guard, offset->lanes - 1)});
 }
 
-// Of the widest aligned pieces, each under one guard, in which floats that are no whole vector can move.
-int CValues::piece_lanes(TensorId buffer, const Expr& offset, const Expr& guard) const {
-  const DType dtype = buffers_[buffer].dtype;
-  if (!d_.moves_words || arithmetic_type(dtype) != DType::kFloat32) return 1;
-  for (int lanes = std::min(offset->lanes, kWidestAccessBytes / size_of(dtype)); lanes > 1; lanes /= 2) {
+// Of the widest aligned pieces, each under one guard, in which what is no whole vector can move.
+int CValues::piece_lanes(TensorId buffer, DType moved, const Expr& offset, const Expr& guard) const {
+  if (!d_.moves_words || size_of(moved) > kWordBytes || moved == DType::kBool) return 1;
+  const int stride = size_of(moved) / size_of(buffers_[buffer].dtype);
+  const int fewest = std::max(kWordBytes / size_of(moved), 2);
+  for (int lanes = std::min(offset->lanes, kWidestAccessBytes / size_of(moved)); lanes >= fewest;
+       lanes /= 2) {
     bool fits = offset->lanes % lanes == 0;
     for (int first = 0; fits && first < offset->lanes; first += lanes) {
       const Expr piece = piece_of(offset, first, lanes);
-      fits = slope_across_lanes(piece) == 1 && is_multiple_of(at_lane(piece, 0), lanes) &&
+      fits = slope_across_lanes(piece) == stride &&
+             is_multiple_of(at_lane(piece, 0), int64_t{lanes} * stride) &&
              piece_of(guard, first, lanes)->lanes == 1;
     }
     if (fits) return lanes;
   }
   return 1;
+}
+
+// What one lane takes from memory: an element of its tensor, or a word of them.
+DType CValues::moved_type(const Expr& load) const {
+  const DType stored = buffers_[load->tensor()].dtype;
+  return load->dtype() == DType::kWord && size_of(stored) < kWordBytes ? DType::kWord : stored;
+}
+
+// 1 unless it loads floats as float32s, or words.
+int CValues::piece_lanes(const Expr& load) const {
+  const DType moved = moved_type(load);
+  const bool may_join = load->type == moved && (load->type == DType::kFloat32 || moved == DType::kWord);
+  return may_join ? piece_lanes(load->tensor(), moved, load->offset(), load->guard()) : 1;
 }
 
 std::string CValues::element(TensorId buffer, const Expr& offset) {
@@ -86,6 +103,8 @@ std::string CValues::if_guarded(const Expr& load, const std::string& read) {
 
 std::string CValues::scalar_load(const Expr& load) {
   const DType dtype = buffers_[load->tensor()].dtype;
+  if (moved_type(load) != dtype && is_multiple_of(load->offset(), kWordBytes / size_of(dtype)))
+    return if_guarded(load, viewed_as("const unsigned", load->tensor(), load->offset()));
   if (load->type != dtype) return value(with_cast_apart(load, dtype));
   return if_guarded(load, c_.decoded(dtype, element(load->tensor(), load->offset())));
 }
@@ -143,23 +162,24 @@ std::string CValues::looped_load(const Expr& read) {
 }
 
 std::string CValues::lane_of_load(const Expr& load, int index) {
-  const DType dtype = buffers_[load->tensor()].dtype;
-  const int lanes =
-      load->type == DType::kFloat32 ? piece_lanes(load->tensor(), load->offset(), load->guard()) : 1;
+  const DType dtype = moved_type(load);
+  const int lanes = piece_lanes(load);
   if (lanes == 1) return value(at_lane(load, index));
   const int within = index % lanes;
   const Expr piece = piece_of(load, index - within, lanes);
   if (piece->op != Op::kLoad || dtype == DType::kFloat32) return component(piece, within);
   std::string number =
-      c_.decoded(dtype, word_of_piece(piece, within / 2) + (within % 2 == 1 ? " >> 16" : ""));
+      dtype == DType::kWord
+          ? word_of_piece(piece, within)
+          : c_.decoded(dtype, word_of_piece(piece, within / 2) + (within % 2 == 1 ? " >> 16" : ""));
   if (is_true(piece->guard()) || is_plain_zero(piece->fill())) return number;
   return fmt::format("({} ? {} : {})", value(piece->guard()), number, value(piece->fill()));
 }
 
-// Of a load of 16-bit floats that is one piece. It is 0 where the guard fails.
+// Of a load of 16-bit floats or of words that is one piece. It is 0 where the guard fails.
 std::string CValues::word_of_piece(const Expr& piece, int index) {
   constexpr uint64_t kAsWords = 255;  // beside the variants of its lanes
-  const int count = piece->lanes / 2;
+  const int count = piece->lanes * size_of(moved_type(piece)) / kWordBytes;
   const auto spell = [&] {
     std::string read = viewed_as("const " + words_type(count), piece->tensor(), piece->offset());
     if (!is_true(piece->guard()))
@@ -172,11 +192,17 @@ std::string CValues::word_of_piece(const Expr& piece, int index) {
 
 std::string CValues::word_of(const Expr& vector, int index, DType dtype) {
   if (dtype == DType::kFloat32) return "__float_as_uint(" + component(vector, index) + ")";
+  if (is_integer(dtype)) {
+    const int count = kWordBytes / size_of(dtype);
+    if (count == 1) return "(unsigned)" + component(vector, index);
+    std::vector<Expr> elements;
+    for (int i = 0; i < count; ++i) elements.push_back(shuffle(vector, vector, {index * count + i}));
+    return value(autotune::word_of(elements, dtype));
+  }
   // Elements that already have the type keep their bits.
   const bool is_copy =
       vector->op == Op::kLoad && buffers_[vector->tensor()].dtype == dtype && is_plain_zero(vector->fill());
-  if (const int lanes = is_copy ? piece_lanes(vector->tensor(), vector->offset(), vector->guard()) : 1;
-      lanes > 1) {
+  if (const int lanes = is_copy ? piece_lanes(vector) : 1; lanes > 1) {
     const Expr piece = piece_of(vector, 2 * index / lanes * lanes, lanes);
     return piece->op == Op::kLoad ? word_of_piece(piece, index % (lanes / 2)) : "0";
   }
@@ -260,7 +286,7 @@ void CValues::emit(Store s) {
   const int lanes = s.offset->lanes;
   if (moves_whole(s.buffer, s.offset, s.guard)) {
     write(s.guard, whole_store(s, spread(s.value, lanes)));
-  } else if (const int piece = piece_lanes(s.buffer, s.offset, s.guard); piece > 1) {
+  } else if (const int piece = piece_lanes(s.buffer, dtype, s.offset, s.guard); piece > 1) {
     store_in_pieces(s, piece);
   } else if (lanes >= kLoopedLanes && lanes <= d_.widest_vector && s.value->type == DType::kFloat32) {
     looped_store(s);

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "codegen/inline_ptx.h"
+#include "ir/compute.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -28,6 +29,22 @@ constexpr std::string_view kBitCastHelper = R"({0}{1} {2}({3} x) {{
   union {{ {3} from; {1} to; }} same = {{x}};
   return same.to;
 }}
+)";
+// fmax makes a NaN the least. No product can be fused with the zero point, which is added as an integer.
+constexpr std::string_view kQuantizeHelper = R"({0}{1} {2}(float x, int zero) {{
+  return ({1})((int)fmin{3}(fmax{3}(rint{3}(x), (float)({4} - zero)), (float)({5} - zero)) + zero);
+}}
+)";
+constexpr std::string_view kDotHelper = R"({0}int {1}(unsigned a, unsigned b, int c) {{
+  return c + (unsigned)(({2})a * ({3})b + ({2})(a >> 8) * ({3})(b >> 8) +
+                        ({2})(a >> 16) * ({3})(b >> 16) + ({2})(a >> 24) * ({3})(b >> 24));
+}}
+)";
+// One step of Newton's, from the exact remainder. It leaves a quotient that is right as it is.
+constexpr const char* kQuotientHelper = R"(float exact_quotient(float a, float b) {
+  const float rough = a / b, better = fma(fma(-rough, b, a), 1 / b, rough);
+  return fabs(better - rough) < 1 ? better : rough;
+}
 )";
 
 }  // namespace
@@ -82,6 +99,29 @@ std::string CSpelling::reinterpreted(const Expr& expr, const std::string& argume
   return fmt::format("{}({})", name, argument);
 }
 
+std::string CSpelling::quantized(DType dtype, const std::vector<std::string>& args) {
+  const std::string name = fmt::format("quantize_to_{}", name_of(dtype));
+  const Range range = Tensor{.dtype = dtype}.range();
+  helpers_.insert(fmt::format(kQuantizeHelper, d_.helper, stored_type(dtype), name, d_.function_suffix,
+                              range.least, range.most));
+  return fmt::format("{}({})", name, joined(args, ", "));
+}
+
+std::string CSpelling::dot(const DotInstruction& row, const std::string& left, const std::string& right,
+                           const std::string& sum) {
+  if (row.isa == "cuda") return inline_ptx(std::string(row.intrinsic), {left, right, sum});
+  expect(size_of(row.left) == 1 && !row.sums_in_16_bits, "a GPU's dot products are of bytes");
+  const std::string name = fmt::format("dot_{}_{}", name_of(row.left), name_of(row.right));
+  helpers_.insert(fmt::format(kDotHelper, d_.helper, name, stored_type(row.left), stored_type(row.right)));
+  return fmt::format("{}({}, {}, {})", name, left, right, sum);
+}
+
+std::string CSpelling::exact_quotient(const std::string& dividend, const std::string& divisor) {
+  if (d_.divides_exactly) return fmt::format("({} / {})", dividend, divisor);
+  helpers_.emplace(kQuotientHelper);
+  return fmt::format("exact_quotient({}, {})", dividend, divisor);
+}
+
 std::string CSpelling::function(Function which, DType dtype, const std::string& argument) {
   const char* suffix = dtype == DType::kFloat32 ? d_.function_suffix : "";
   if (which == Function::kDecay) return fmt::format("exp{0}(-fabs{0}({1}))", suffix, argument);
@@ -132,6 +172,7 @@ std::string CSpelling::operation(const Expr& expr, const std::vector<std::string
     case Op::kShiftLeft: return arithmetic(" << ");
     case Op::kShiftRight: return fmt::format("({}){}", scalar_type(expr), infix(" >> "));
     case Op::kBitCast: return reinterpreted(expr, args[0]);
+    case Op::kQuantize: return quantized(expr->dtype(), args);
     case Op::kFunction: return function(static_cast<Function>(expr->integer), expr->dtype(), args[0]);
     case Op::kCast:
       if (const auto to = static_cast<DType>(expr->integer); is_short_float(to)) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/dialect.h"
+#include "ir/dot.h"
 #include "ir/expr.h"
 
 namespace autotune {
@@ -23,6 +24,12 @@ class CSpelling {
   // From an element in memory to a value, and back.
   std::string decoded(DType dtype, const std::string& element);
   std::string encoded(DType dtype, const std::string& value);
+  // `sum` plus the dot product of two words of bytes.
+  std::string dot(const DotInstruction& row, const std::string& left, const std::string& right,
+                  const std::string& sum);
+  // Of float32s, rounded correctly even where `/` is not, if it is in the range that a kQuantize can tell
+  // apart.
+  std::string exact_quotient(const std::string& dividend, const std::string& divisor);
   // A call of a function of inline_ptx.h. Its name may end with template arguments.
   std::string inline_ptx(const std::string& name, const std::vector<std::string>& args);
 
@@ -32,6 +39,7 @@ class CSpelling {
  private:
   std::string wrapping(const Expr& expr, const std::vector<std::string>& args, const char* sign);
   std::string reinterpreted(const Expr& expr, const std::string& argument);
+  std::string quantized(DType dtype, const std::vector<std::string>& args);
   std::string function(Function which, DType dtype, const std::string& argument);
 
   const Dialect& d_;

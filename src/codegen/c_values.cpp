@@ -148,8 +148,17 @@ std::string CValues::scalar(const Expr& expr, int lane) {
     case Op::kModulo: return division_by_index(expr);
     case Op::kAll: return conjunction(expr, lane);
     case Op::kLoad: return scalar_load(expr);
-    case Op::kDot:
-    case Op::kQuantize: return component(expansion_of(expr), lane);
+    case Op::kDot: return added_dot("0", expr, lane);
+    case Op::kAdd:
+      if (expr->args[1]->op != Op::kDot) break;
+      return added_dot(component(expr->args[0], lane), expr->args[1], lane);
+    case Op::kQuantize: {
+      const Expr& x = expr->args[0];
+      if (x->op != Op::kDiv) break;
+      const std::string dividend = component(x->args[0], lane);
+      const std::string quotient = c_.exact_quotient(dividend, component(x->args[1], lane));
+      return c_.operation(expr, {quotient, component(expr->args[1], lane)});
+    }
     case Op::kShuffle: {
       const int64_t pick = expr->integers[lane];
       return component(expr->args[pick / kSecondVector], static_cast<int>(pick % kSecondVector));
@@ -161,8 +170,17 @@ std::string CValues::scalar(const Expr& expr, int lane) {
         total = combine(static_cast<Reduction>(expr->integer), total, shuffle(whole, whole, {i}));
       return value(total);
     }
-    default: return operation(expr, [&](const Expr& arg) { return component(arg, lane); });
+    default: break;
   }
+  return operation(expr, [&](const Expr& arg) { return component(arg, lane); });
+}
+
+std::string CValues::added_dot(std::string sum, const Expr& product, int lane) {
+  for (size_t pair = 0; pair < product->args.size(); pair += 2) {
+    const std::string left = component(product->args[pair], lane);
+    sum = c_.dot(instruction_of(product), left, component(product->args[pair + 1], lane), sum);
+  }
+  return sum;
 }
 
 // NVRTC does not see that two bounds are of one index, and a window's guards are half of a main loop.

@@ -51,6 +51,7 @@ class CValues {
   std::string vector(const Expr& expr);
   std::string scalar(const Expr& expr, int lane);
   std::string operation(const Expr& expr, const auto& spell);
+  std::string added_dot(std::string sum, const Expr& product, int lane);
   std::string conjunction(const Expr& all, int lane);
   std::string affine(const Expr& sum);
   std::string product(const Expr& expr);
@@ -61,7 +62,9 @@ class CValues {
   // In c_memory.cpp.
   bool moves_whole(TensorId buffer, const Expr& offset, const Expr& guard) const;
   std::optional<Expr> passes_whole(TensorId buffer, const Expr& offset, const Expr& guard) const;
-  int piece_lanes(TensorId buffer, const Expr& offset, const Expr& guard) const;
+  int piece_lanes(TensorId buffer, DType moved, const Expr& offset, const Expr& guard) const;
+  DType moved_type(const Expr& load) const;
+  int piece_lanes(const Expr& load) const;
   std::string element(TensorId buffer, const Expr& offset);
   std::string viewed_as(const std::string& type, TensorId buffer, const Expr& offset);
   std::string if_guarded(const Expr& load, const std::string& read);

@@ -27,9 +27,10 @@ struct Dialect {
   const char* unaligned_store;  // and {2} the value
   const char*
       range_check;  // whether the int {0} is from 0 to {1}; null to leave two comparisons to the compiler
+  bool divides_exactly;  // on every device
   bool vector_arithmetic;
   int widest_vector;  // of floats, as a type
-  bool moves_words;   // wider vectors and 16-bit floats move in aligned pieces, as `unsigned`s
+  bool moves_words;   // wider vectors and narrow elements move in aligned pieces, as `unsigned`s
   int64_t most_declared_shared_bytes;  // more must be asked for at the launch
   std::array<const char*, 2>
       conversions;  // define from_TYPE and to_TYPE, for float16 (with round_to_float16) and for bfloat16
@@ -54,6 +55,7 @@ inline constexpr Dialect kCuda{
     .unaligned_load = nullptr,
     .unaligned_store = nullptr,
     .range_check = "((unsigned){0} <= {1}u)",
+    .divides_exactly = true,
     .vector_arithmetic = false,
     .widest_vector = 4,
     .moves_words = true,
@@ -97,6 +99,7 @@ inline constexpr Dialect kOpenCl{
     .unaligned_load = "vload{0}(0, {1})",
     .unaligned_store = "vstore{0}({2}, 0, {1})",
     .range_check = nullptr,
+    .divides_exactly = false,
     .vector_arithmetic = true,
     .widest_vector = 16,
     .moves_words = false,

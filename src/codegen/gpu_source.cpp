@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "codegen/c_values.h"
+#include "ir/dot.h"
 #include "ir/traverse.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
@@ -146,7 +147,8 @@ class CEmitter {
   void emit(const MultiplyFragments& s) {
     uses_tensor_cores_ = true;
     const size_t depth = s.rows.size() * (s.operands == Math::kTf32 ? 2 : 4);
-    instruction(fmt::format("mma_{}_k{}", name_of(s.operands), depth),
+    instruction(s.of_bytes != nullptr ? std::string(s.of_bytes->intrinsic)
+                                      : fmt::format("mma_{}_k{}", name_of(s.operands), depth),
                 names_of({&s.sums, &s.rows, &s.columns}));
     values_.memo().wrote_accumulator();
   }

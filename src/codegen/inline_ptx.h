@@ -1,4 +1,4 @@
-// The instructions of tensor-core kernels that CUDA C++ has no words for, each wrapped in a function.
+// The instructions that CUDA C++ has no words for, each wrapped in a function.
 //
 // NVRTC alone has no cuda_fp16.h, so 16-bit floats travel in pairs as `unsigned`. A kernel's source gets only
 // those that it calls, since a card refuses the instructions of later ones.
@@ -87,6 +87,56 @@ static __device__ __forceinline__ void wait_for_copies() {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                : "+f"(c0), "+f"(c1), "+f"(c2), "+f"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+)"},
+    {"mma_uint8_int8_k32", 80,
+     R"(static __device__ __forceinline__ void mma_uint8_int8_k32(int& c0, int& c1, int& c2, int& c3,
+    unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+)"},
+    {"mma_int8_uint8_k32", 80,
+     R"(static __device__ __forceinline__ void mma_int8_uint8_k32(int& c0, int& c1, int& c2, int& c3,
+    unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+)"},
+    {"mma_int8_int8_k32", 80,
+     R"(static __device__ __forceinline__ void mma_int8_int8_k32(int& c0, int& c1, int& c2, int& c3,
+    unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+)"},
+    {"mma_uint8_uint8_k32", 80,
+     R"(static __device__ __forceinline__ void mma_uint8_uint8_k32(int& c0, int& c1, int& c2, int& c3,
+    unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+r"(c0), "+r"(c1), "+r"(c2), "+r"(c3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
+}
+)"},
+    {"dp4a_uint8_int8", 61,
+     R"(static __device__ __forceinline__ int dp4a_uint8_int8(unsigned a, unsigned b, int c) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}
+)"},
+    {"dp4a_int8_int8", 61,
+     R"(static __device__ __forceinline__ int dp4a_int8_int8(unsigned a, unsigned b, int c) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}
+)"},
+    {"dp4a_uint8_uint8", 61,
+     R"(static __device__ __forceinline__ int dp4a_uint8_uint8(unsigned a, unsigned b, int c) {
+  asm("dp4a.u32.u32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
 }
 )"},
     {"round_to_tf32", 80,

@@ -28,6 +28,17 @@ constexpr DotInstruction kDotInstructions[] = {
     {"smmla", "neon", "i8mm", kS8, kS8, "llvm.aarch64.neon.smmla.v4i32.v16i8", false, true, true},
     {"usmmla", "neon", "i8mm", kU8, kS8, "llvm.aarch64.neon.usmmla.v4i32.v16i8", false, true, true},
     {"ummla", "neon", "i8mm", kU8, kU8, "llvm.aarch64.neon.ummla.v4i32.v16i8", false, true, true},
+    {"dp4a", "cuda", "sm_61", kU8, kS8, "dp4a_uint8_int8", false, true},
+    {"dp4a", "cuda", "sm_61", kS8, kS8, "dp4a_int8_int8", false, true},
+    {"dp4a", "cuda", "sm_61", kU8, kU8, "dp4a_uint8_uint8", false, true},
+    {"mma", "cuda", "sm_80", kU8, kS8, "mma_uint8_int8_k32", false, true, true},
+    {"mma", "cuda", "sm_80", kS8, kU8, "mma_int8_uint8_k32", false, true, true},
+    {"mma", "cuda", "sm_80", kS8, kS8, "mma_int8_int8_k32", false, true, true},
+    {"mma", "cuda", "sm_80", kU8, kU8, "mma_uint8_uint8_k32", false, true, true},
+    // No instruction, but plain code. A GPU that has none still gains by moving four bytes at a time.
+    {"words", "", "", kU8, kS8, ""},
+    {"words", "", "", kS8, kS8, ""},
+    {"words", "", "", kU8, kU8, ""},
 };
 
 Expr expanded_dot(const Expr& expr) {

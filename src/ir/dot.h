@@ -15,15 +15,16 @@ namespace autotune {
 struct DotInstruction {
   std::string_view name;       // its mnemonic, which is also the name of the algorithm that uses it
   std::string_view isa;        // as `isa_name_of` spells it
-  std::string_view feature;    // that it needs besides; empty if none
+  std::string_view feature;    // that it needs besides, or CUDA's first architecture; empty if none
   DType left = DType::kUInt8;  // of the elements
   DType right = DType::kInt8;
-  std::string_view intrinsic;  // LLVM's, for a whole register
+  std::string_view intrinsic;  // LLVM's, for a whole register; or a function of codegen/inline_ptx.h
   // It yields two sums of two products, each saturated to 16 bits. Those of all the pairs of words are added
   // in 16 bits, and then widened. Whoever uses it must know that nothing overflows.
   bool sums_in_16_bits = false;
   bool accumulates = false;  // it also adds the result to a sum
-  // It does a whole `matrix_product`. Any other dot product of this row is left to `by_lanes`.
+  // It does a whole `matrix_product`. Any other dot product of this row is left to `by_lanes`. CUDA's are
+  // a whole warp's, and so a statement (MultiplyFragments).
   bool is_matrix = false;
 
   int steps() const { return size_of(DType::kWord) / size_of(left); }  // of a reduction, in one word

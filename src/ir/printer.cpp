@@ -150,7 +150,10 @@ class Printer {
                        at(s.buffer, {s.offset}));
   }
   std::string lines(const MultiplyFragments& s, const std::string&) const {
-    return fmt::format("{} += {} mma({}; {})\n", list(s.sums, ", "), name_of(s.operands), list(s.rows, ", "),
+    const std::string types =
+        s.of_bytes != nullptr ? fmt::format("{} x {}", name_of(s.of_bytes->left), name_of(s.of_bytes->right))
+                              : std::string(name_of(s.operands));
+    return fmt::format("{} += {} mma({}; {})\n", list(s.sums, ", "), types, list(s.rows, ", "),
                        list(s.columns, ", "));
   }
   std::string lines(const RoundToTf32& s, const std::string&) const {

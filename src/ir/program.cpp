@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/dot.h"
 #include "support/hash.h"
 
 namespace autotune {
@@ -42,7 +43,9 @@ Parts parts(const LoadFragments& s) {
   return {chained(s.words, {s.offset}), {}, hash_combine(s.buffer, s.transposed ? 1 : 0), s.buffer};
 }
 Parts parts(const MultiplyFragments& s) {
-  return {chained(chained(s.sums, s.rows), s.columns), {}, static_cast<uint64_t>(s.operands)};
+  const uint64_t types = s.of_bytes != nullptr ? hash_combine(1, s.of_bytes - dot_instructions().data())
+                                               : static_cast<uint64_t>(s.operands);
+  return {chained(chained(s.sums, s.rows), s.columns), {}, types};
 }
 Parts parts(const RoundToTf32& s) { return {{s.word}}; }
 

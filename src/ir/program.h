@@ -10,6 +10,7 @@
 
 namespace autotune {
 
+struct DotInstruction;
 struct Statement;
 using Block = std::vector<Statement>;
 
@@ -71,8 +72,8 @@ struct WaitForCopies {
   int pending = 0;
 };
 
-// Those below work on words: accumulators of uint32, each with the bits of one float32 or two 16-bit
-// floats, the earlier in its low half.
+// Those below work on words: accumulators of uint32, each with the bits of one float32, two 16-bit
+// floats or four bytes, the earliest in its lowest bits.
 
 // Loads a vector into words, rounded to `dtype` if its tensor has another type.
 struct LoadWords {
@@ -100,9 +101,11 @@ struct LoadFragments {
 // A warp's mma: adds the product of 16 rows by 8 columns to `sums`. schedule/gpu/fragments.h has the layouts.
 struct MultiplyFragments {
   Math operands = Math::kFloat16;
-  std::vector<Expr> sums;     // 4 accumulators of float32
+  std::vector<Expr> sums;     // 4 accumulators of float32, or of int32
   std::vector<Expr> rows;     // 4 words, or 2 for half the depth
   std::vector<Expr> columns;  // half as many
+  // If the words hold bytes: its row in dot.h. `operands` then says nothing.
+  const DotInstruction* of_bytes = nullptr;
 };
 
 // Rounds the float32 in a word to the nearest TF32. Tensor cores would cut it off.

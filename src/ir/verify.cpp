@@ -192,7 +192,8 @@ class Verifier {
     check(s.source);
     const Tensor& target = tensor(s.buffer);
     require(s.source->op == Op::kLoad && s.source->guard()->lanes == 1 &&
-                tensor(s.source->tensor()).dtype == target.dtype,
+                (target.dtype == DType::kWord ? s.source->dtype() : tensor(s.source->tensor()).dtype) ==
+                    target.dtype,
             "a copy that is no plain one to", target.name);
   }
 

@@ -21,7 +21,7 @@ struct Algorithm {
   bool is_exact() const { return !guard; }
 };
 
-// It makes the same products and sums as the original. A GPU has no other, as it has no guard.
+// It makes the same products and sums as the original.
 Algorithm plain_algorithm(const Compute& written);
 
 // Those of a CPU. The first is exact.

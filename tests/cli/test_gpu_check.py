@@ -59,7 +59,7 @@ def test_the_layouts_are_those_of_cutlass() -> None:
     source = ROOT / "tests/gpu/stand_in/tests/cute_layouts.cu"
     succeed("g++", "-std=c++20", "-xc++", source, f"-I{cutlass}", f"-I{cuda}", f"-I{cuda}/cccl", "-o", "cute")
     rows = [line.split() for line in succeed("./cute").splitlines()]
-    assert len(rows) == 12
+    assert len(rows) == 13
     for name, compared, wrong in rows:
         assert int(compared) >= 64, name
         assert (int(wrong) > 0) == name.startswith("planted"), name

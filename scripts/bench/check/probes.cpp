@@ -9,8 +9,10 @@
 #include "codegen/dialect.h"
 #include "codegen/inline_ptx.h"
 #include "gpu/stand_in/layouts.h"
+#include "ir/dot.h"
 #include "support/dtype.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace autotune::bench {
 namespace {
@@ -101,6 +103,53 @@ Probe mma(std::string_view name, DType dtype, int depth) {
   for (int i = 0; i < 4; ++i) r[i] = __float_as_uint(c[i]);)",
                   kC, name, depth / packed == 8 ? "w[0], w[1], w[2], w[3], w[4], w[5]" : "w[0], w[1], w[4]");
   return probe_of(name, body, in, expected);
+}
+
+// The first lanes hold only the ends of the two types, and the rest anything.
+uint32_t some_bytes(int lane, int word) {
+  constexpr uint32_t kEnds[] = {0xffffffff, 0x80808080, 0x7f7f7f7f};
+  return lane < 9 ? kEnds[word < 4 ? lane % 3 : lane / 3] : static_cast<uint32_t>(hash_combine(lane, word));
+}
+
+// By the row's expansion, which constants fold.
+uint32_t expanded_dot(const DotInstruction& row, uint32_t left, uint32_t right) {
+  const Expr product =
+      dot(row, {integer_constant(left, DType::kWord), integer_constant(right, DType::kWord)});
+  return static_cast<uint32_t>(expansion_of(product)->integer);
+}
+
+Probe dp4a(const DotInstruction& row) {
+  return probe_of(
+      row.intrinsic,
+      fmt::format("for (int i = 0; i < 4; ++i) r[i] = {}(w[i], w[4 + i], w[8 + i]);", row.intrinsic),
+      some_bytes, [&](int lane, int word) {
+        return expanded_dot(row, some_bytes(lane, word), some_bytes(lane, 4 + word)) +
+               some_bytes(lane, 8 + word);
+      });
+}
+
+// Its words lie as the elements of an mma of TF32 do.
+Probe mma_of_bytes(const DotInstruction& row) {
+  uint32_t a[16][8] = {}, b[8][8] = {};
+  for (int lane = 0; lane < kLanes; ++lane) {
+    for (int word = 0; word < 6; ++word) {
+      const Cell cell =
+          word < 4 ? stand_in::cell_of_a(lane, word, 1) : stand_in::cell_of_b(lane, word - 4, 1);
+      (word < 4 ? a[cell.row] : b[cell.row])[cell.column] = some_bytes(lane, word);
+    }
+  }
+  const auto expected = [&](int lane, int word) {
+    const Cell cell = stand_in::cell_of_c(lane, word);
+    uint32_t sum = some_bytes(lane, 8 + word);
+    for (int k = 0; k < 8; ++k) sum += expanded_dot(row, a[cell.row][k], b[k][cell.column]);
+    return sum;
+  };
+  const std::string body = fmt::format(R"(int c[4];
+  for (int i = 0; i < 4; ++i) c[i] = w[8 + i];
+  {}(c[0], c[1], c[2], c[3], w[0], w[1], w[2], w[3], w[4], w[5]);
+  for (int i = 0; i < 4; ++i) r[i] = c[i];)",
+                                       row.intrinsic);
+  return probe_of(row.intrinsic, body, some_bytes, expected);
 }
 
 // Lanes give the rows in reverse, so that the addresses are seen to count.
@@ -204,6 +253,9 @@ std::vector<Probe> probes() {
                             copy(8),
                             copy(16),
                             groups_of_copies()};
+  for (const DotInstruction& row : dot_instructions()) {
+    if (row.isa == "cuda") all.push_back(row.is_matrix ? mma_of_bytes(row) : dp4a(row));
+  }
   for (const InlinePtx& wrapper : kInlinePtx) {
     if (std::ranges::none_of(all, [&](const Probe& probe) { return calls(probe.source, wrapper); }))
       throw Error(kExitIncomplete, fmt::format("no probe runs {}", wrapper.name), "add one to probes.cpp");

@@ -18,6 +18,8 @@ constexpr int64_t kThreadsOfAnyMobileKernel = 64;
 
 bool runs_along_reduction(const Nest& nest) {
   if (nest.reduce.empty() || nest.operands.empty() || nest.keeps_order()) return false;
+  // Each step reads a run of words, and the next step the next run.
+  if (nest.has_inner_sums) return true;
   const Access& largest = *std::ranges::max_element(nest.operands, {}, &Access::elements);
   // Overlapping windows run along the results too, and those have the more to share.
   const bool along_results =

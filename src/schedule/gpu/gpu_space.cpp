@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "ir/sizes.h"
-#include "schedule/algorithms.h"
 #include "schedule/estimate.h"
 #include "schedule/gpu/direct.h"
+#include "schedule/gpu/gpu_algorithm.h"
 #include "schedule/gpu/tensor.h"
 #include "schedule/knob_space.h"
 
@@ -65,8 +65,8 @@ class GpuSpace final : public KnobSpace {
     for (const Stage& stage : algorithm.compute.stages)
       nests_.push_back(
           make_nest(flatten(algorithm.compute, with_missing_taps_guarded(stage, buffers_)), buffers_));
-    if (std::optional<MatrixProduct> matrix = as_matrix_product(nest(), gpu_)) {
-      if (target.kind == TargetKind::kCuda) tensor_ = as_tensor_product(*matrix, buffers_, math, gpu_);
+    if (std::optional<MatrixProduct> matrix = as_matrix_product(nest(), buffers_, gpu_)) {
+      tensor_ = as_tensor_product(*matrix, buffers_, math, target);
       if (matrix->reuses_both()) product_ = std::move(matrix);
     }
     other_seconds_.resize(sizes_of(algorithm.compute).empty() ? 1 : kUsualShares.size());
@@ -84,7 +84,7 @@ class GpuSpace final : public KnobSpace {
 
   std::optional<Point> normalize(Point point) const override {
     Point member(knobs_.size());
-    member[kSchedule] = point[kSchedule];
+    choose(schedule_of(point), member);
     const auto set = [&](KnobIndex knob, int64_t value) { member[knob] = position_of(knob, value); };
     if (schedule_of(point) == Schedule::kTensor) {
       const TensorTiling t = tensor_at(point);
@@ -181,7 +181,21 @@ class GpuSpace final : public KnobSpace {
 
  private:
   const Nest& nest() const { return nests_[main_]; }
-  Schedule schedule_of(const Point& point) const { return schedules_[point[kSchedule]]; }
+
+  // For bytes each instruction is an algorithm, as on a CPU. That knob then decides about tensor cores.
+  bool has_tensor_algorithm() const { return tensor_ && tensor_->of_bytes != nullptr; }
+
+  Schedule schedule_of(const Point& point) const {
+    const Schedule named = schedules_[point[kSchedule]];
+    if (!has_tensor_algorithm()) return named;
+    if (point[kAlgorithm] == 1) return Schedule::kTensor;
+    return named == Schedule::kTensor ? schedules_[0] : named;
+  }
+
+  void choose(Schedule schedule, Point& point) const {
+    point[kSchedule] = static_cast<int32_t>(std::ranges::find(schedules_, schedule) - schedules_.begin());
+    point[kAlgorithm] = schedule == Schedule::kTensor && has_tensor_algorithm() ? 1 : 0;
+  }
 
   LaunchNeeds launch_at(const Point& point) const {
     if (schedule_of(point) == Schedule::kTensor) return tensor_at(point).launch;
@@ -271,6 +285,7 @@ class GpuSpace final : public KnobSpace {
     add("unroll_stages", {0, 1});
     add("group", {1, 2, 4, 8, 16});
     offer(Schedule::kTensor);
+    if (has_tensor_algorithm()) knobs_[kAlgorithm].values.emplace_back(std::string(tensor_->of_bytes->name));
   }
 
   Point point_with(std::initializer_list<std::pair<KnobIndex, int64_t>> values, Point point) const {
@@ -289,17 +304,18 @@ class GpuSpace final : public KnobSpace {
                               {kUnroll, 4},
                               {kPadded, 1}},
                              Point(knobs_.size()));
-    for (start[kSchedule] = 0; start[kSchedule] < std::ssize(schedules_); ++start[kSchedule]) {
+    for (const Schedule schedule : schedules_) {
+      choose(schedule, start);
       // The schedules' estimates are too rough to overrule tensor cores where nothing slows their copies.
-      if (tensor_ && tensor_->moves_whole_chunks() && schedule_of(start) != Schedule::kTensor) continue;
+      if (tensor_ && tensor_->moves_whole_chunks() && schedule != Schedule::kTensor) continue;
       // Offered for the smallest calls, it would be far the slowest in the largest, which its estimate
       // misses.
-      if (schedule_of(start) == Schedule::kDirect && product_ &&
+      if (schedule == Schedule::kDirect && product_ &&
           std::ranges::min(product_->largest.lines) >= kEnoughLines)
         continue;
       for (const int64_t split : {1, 8}) {
         start[kSplit] = position_of(kSplit, split);
-        if (schedule_of(start) == Schedule::kTensor) {
+        if (schedule == Schedule::kTensor) {
           for (const int64_t lines : {32, 64})
             starts.push_back(point_with(
                 {{kWarpRows, lines}, {kWarpColumns, lines}, {kWarpsDown, 2}, {kWarpsAcross, 2}, {kStages, 3}},
@@ -339,7 +355,7 @@ class GpuSpace final : public KnobSpace {
 }  // namespace
 
 std::unique_ptr<ScheduleSpace> make_gpu_space(const Compute& compute, const Target& target) {
-  return std::make_unique<GpuSpace>(plain_algorithm(compute), compute.math, target);
+  return std::make_unique<GpuSpace>(gpu_algorithm(compute, target), compute.math, target);
 }
 
 }  // namespace autotune

@@ -116,7 +116,7 @@ class MatrixLowering {
   }
 
   Expr accumulator(int64_t row, int64_t group) const {
-    return value_variable("sum" + std::to_string(row) + "_" + std::to_string(group), product_.dtype,
+    return value_variable("sum" + std::to_string(row) + "_" + std::to_string(group), nest_.dtype(),
                           column_lanes());
   }
 
@@ -206,8 +206,8 @@ class MatrixLowering {
       for_each_cell([&](int64_t row, int64_t group) {
         if (group == 0) rows.push_back(row_value(tile, row, first, step));
         if (row == 0) columns.push_back(value(kColumnSide, tile, column_vector(group), first + step));
-        block.emplace_back(
-            Assign{accumulator(row, group), accumulator(row, group) + rows[row] * columns[group]});
+        block.emplace_back(Assign{accumulator(row, group),
+                                  accumulator(row, group) + product_.multiplied(rows[row], columns[group])});
       });
     }
     return round.extent == 1 ? block : Block{Loop{round.name, 0, round.extent, std::move(block)}};

@@ -148,11 +148,11 @@ class TensorLowering {
     }
   }
 
-  static std::vector<Expr> sums_of(int64_t down, int64_t across) {
+  std::vector<Expr> sums_of(int64_t down, int64_t across) const {
     std::vector<Expr> sums;
     for (int i = 0; i < 4; ++i)
-      sums.push_back(value_variable("sum" + std::to_string(down) + "_" + std::to_string(across * 4 + i),
-                                    DType::kFloat32));
+      sums.push_back(
+          value_variable("sum" + std::to_string(down) + "_" + std::to_string(across * 4 + i), nest_.dtype()));
     return sums;
   }
 
@@ -170,8 +170,11 @@ class TensorLowering {
         const std::vector<Expr> columns = fragments(kColumnSide, slice, across / 2);
         const auto row = rows.begin() + 2 * half;
         const auto column = columns.begin() + across % 2 * 2 + half;
-        block.emplace_back(MultiplyFragments{
-            product_.math, sums_of(down, across), {row, row + 2 * halves}, {column, column + halves}});
+        block.emplace_back(MultiplyFragments{product_.math,
+                                             sums_of(down, across),
+                                             {row, row + 2 * halves},
+                                             {column, column + halves},
+                                             product_.of_bytes});
       });
     }
   }

@@ -138,6 +138,11 @@ Expr MatrixProduct::contains(const Expr& row, const Expr& column) const {
   return all_of({less(row, sides[kRowSide].lines()), less(column, sides[kColumnSide].lines())});
 }
 
+Expr MatrixProduct::multiplied(const Expr& row, const Expr& column) const {
+  if (instruction == nullptr) return row * column;
+  return columns_are_left ? dot(*instruction, {column, row}) : dot(*instruction, {row, column});
+}
+
 int MatrixProduct::widest_load(const Side& side, bool along_depth, int most, Alignment alignment) const {
   const Axis line{"$line", side.lines()};
   const Axis step{"$step", volume(depth)};
@@ -145,25 +150,30 @@ int MatrixProduct::widest_load(const Side& side, bool along_depth, int most, Ali
     const Axis& axis = along_depth ? step : line;
     const Expr vector = variable(axis.name, {0, ceil_div(axis.extent.most(), lanes)}) * lanes + lane(lanes);
     const Expr load = element(side, along_depth ? line.index() : vector, along_depth ? vector : step.index());
-    if (load->op != Op::kLoad || load->guard()->lanes > 1 || slope_across_lanes(load->offset()) != 1)
+    if (load->op != Op::kLoad || load->guard()->lanes > 1 ||
+        slope_across_lanes(load->offset()) != side.stride)
       continue;
-    if (alignment == Alignment::kAny || constant_index(at_lane(load->offset(), 0) % lanes) == 0) return lanes;
+    if (alignment == Alignment::kAny ||
+        constant_index(at_lane(load->offset(), 0) % (lanes * side.stride)) == 0)
+      return lanes;
   }
   return 1;
 }
 
-std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits& gpu) {
+std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const std::vector<Tensor>& buffers,
+                                               const GpuLimits& gpu) {
   const auto pads_with_zero = [](const Expr& load) { return is_number(load->fill(), 0); };
   if (!is_contraction(nest.reduce, nest.reduction, nest.body) || nest.operands.size() != 2 ||
       !std::ranges::all_of(nest.body->args, pads_with_zero)) {
     return std::nullopt;
   }
   const ContractionAxes axes = contraction_axes(nest.spatial, nest.operands[0].load, nest.operands[1].load);
-  MatrixProduct product{.batch = axes.shared, .depth = nest.reduce, .dtype = nest.dtype()};
+  MatrixProduct product{.batch = axes.shared, .depth = nest.reduce, .dtype = nest.body->args[0]->dtype()};
   for (size_t s = 0; s < 2; ++s) {
     MatrixProduct::Side& side = product.sides[s];
     side.axes = axes.own[s];
     side.load = nest.operands[s].load;
+    side.stride = nest.operands[s].element_bytes / size_of(buffers[side.load->tensor()].dtype);
     side.prepacked = nest.operands[s].is_constant() && !nest.result.is_constant() &&
                      is_read_alike(product, side) &&
                      most_points(product.batch) * most_points(side.axes) * most_points(product.depth) <=
@@ -177,6 +187,10 @@ std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits
   if (innermost_stride(nest.destination, product.sides[0].axes) <
       innermost_stride(nest.destination, product.sides[1].axes)) {
     std::swap(product.sides[0], product.sides[1]);
+  }
+  if (nest.body->op == Op::kDot) {
+    product.instruction = &instruction_of(nest.body);
+    product.columns_are_left = product.sides[kColumnSide].load == nest.body->args[0];
   }
   product.largest = product.shape_in(nest);
   return product;
@@ -192,7 +206,7 @@ MatrixTiling fit_matrix(const Nest& nest, const MatrixProduct& product, const Ma
     t.warp_across = knobs.warp_across;
     if (t.staging == Staging::kNone) t.padded = false;
     derive(product, gpu, t);
-    const int64_t updates = t.per_thread[kRowSide] * t.per_thread[kColumnSide];
+    const int64_t updates = t.per_thread[kRowSide] * t.per_thread[kColumnSide] * product.instructions();
     const int64_t most_unrolled =
         gpu.is_serial() ? kMaxSerialUpdates * t.sides[kColumnSide].lanes : kMaxUnrolledUpdates;
     t.unroll = std::min({knobs.unroll, t.depth, std::max<int64_t>(most_unrolled / updates, 1)});
@@ -217,8 +231,8 @@ Seconds estimate_matrix(const Nest& nest, const MatrixProduct& product, const Ma
   // In the time of one multiply-add: a load or store has a quarter of their units.
   const double access = gpu.is_serial() ? 1 : 4;
   const int column_lanes = t.sides[kColumnSide].lanes;
-  const double updates =
-      real(t.per_thread[kRowSide] * t.per_thread[kColumnSide]) / (gpu.is_serial() ? column_lanes : 1);
+  const double updates = real(t.per_thread[kRowSide] * t.per_thread[kColumnSide] * product.instructions()) /
+                         (gpu.is_serial() ? column_lanes : 1);
   const bool staged = t.staging != Staging::kNone;
   double reads = 0;     // for one step of the depth
   double fetching = 0;  // for one staged tile

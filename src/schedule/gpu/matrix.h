@@ -1,11 +1,13 @@
 // A contraction as an implicit matrix product, and its tiling on a GPU.
 //
 // The axes that only one operand has become the rows or the columns, those of both the batch, and the
-// reduce axes the depth. A convolution's windows are thus gathered as its tiles are fetched.
+// reduce axes the depth. A convolution's windows are thus gathered as its tiles are fetched. In a product of
+// bytes an element is a word, and a dot instruction multiplies.
 #pragma once
 
 #include <array>
 
+#include "ir/dot.h"
 #include "schedule/gpu/launch.h"
 #include "support/arithmetic.h"
 
@@ -44,6 +46,7 @@ struct MatrixProduct {
         false;  // a constant that every call reads alike: laid out ahead, padded, along its lines
     bool along_depth = false;  // memory runs along the depth rather than the lines
     int lanes = 1;             // that one load can fetch in that direction
+    int stride = 1;  // from an element to its neighbour: more than 1 where words are loaded from bytes
 
     Dim lines() const { return volume(axes); }
   };
@@ -51,7 +54,9 @@ struct MatrixProduct {
   std::array<Side, 2> sides;  // rows, then columns; the result runs along the columns if it can
   std::vector<Axis> batch;
   std::vector<Axis> depth;
-  DType dtype = DType::kFloat32;  // of the products, and of every copy of an operand
+  DType dtype = DType::kFloat32;                // of every copy of an operand
+  const DotInstruction* instruction = nullptr;  // if that is a word
+  bool columns_are_left = false;                // of the instruction's operands
   ProductShape<int64_t> largest;
 
   ProductShape<Dim> shape() const {
@@ -66,6 +71,9 @@ struct MatrixProduct {
   Expr contains(const Expr& row, const Expr& column) const;
   // The lanes of the widest vector along the depth or the lines that is one plain load under one guard.
   int widest_load(const Side& side, bool along_depth, int most, Alignment alignment) const;
+  Expr multiplied(const Expr& row, const Expr& column) const;
+  // That one `multiplied` takes.
+  int instructions() const { return instruction != nullptr && instruction->intrinsic.empty() ? 8 : 1; }
   bool reuses_both() const { return !sides[0].axes.empty() && !sides[1].axes.empty(); }
 };
 
@@ -75,7 +83,8 @@ inline constexpr size_t kSides[] = {kRowSide, kColumnSide};
 inline constexpr const char* kSideNames[] = {"row", "column"};
 
 // Nothing unless the nest is a sum of products.
-std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const GpuLimits& gpu);
+std::optional<MatrixProduct> as_matrix_product(const Nest& nest, const std::vector<Tensor>& buffers,
+                                               const GpuLimits& gpu);
 
 enum class Staging : uint8_t { kNone, kSingle, kDouble };
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "schedule/dot_instructions.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -41,6 +42,15 @@ Math math_for(DType left, DType right, Math allowed) {
   return may_become(left) && may_become(right) ? allowed : Math::kFloat32;
 }
 
+const DotInstruction* mma_for(const MatrixProduct& matrix, const Target& target) {
+  std::pair types(matrix.instruction->left, matrix.instruction->right);
+  if (matrix.columns_are_left) std::swap(types.first, types.second);
+  for (const DotInstruction* row : dot_instructions_of(target)) {
+    if (row->is_matrix && std::pair(row->left, row->right) == types) return row;
+  }
+  return nullptr;
+}
+
 Expr at_upper_ends(const Expr& index) {
   if (!index->is_open) return index;
   std::map<std::string, Dim> ends;
@@ -66,7 +76,7 @@ double sector_use_of(const MatrixProduct& matrix, const MatrixProduct::Side& sid
           constant_index(at_upper_ends(substitute(side.load->offset(), point)));
       if (!offset) return 1;  // it is looked up in data
       elements.insert(*offset);
-      sectors.insert(floor_div(*offset * size_of(dtype), kSectorBytes));
+      sectors.insert(floor_div(*offset * size_of(dtype) / side.stride, kSectorBytes));
     }
   }
   return real(std::ssize(elements) * size_of(dtype)) / real(std::ssize(sectors) * kSectorBytes);
@@ -143,14 +153,14 @@ void derive(const Nest& nest, const TensorProduct& product, const TensorKnobs& w
                                     std::min<int64_t>(t.per_warp[kColumnSide] / 4, 8))
               : 2;
   t.sum_blocks.reset();
-  if (t.most_steps * t.depth > kLongestWholeSum)
+  if (is_float(nest.dtype()) && t.most_steps * t.depth > kLongestWholeSum)
     t.sum_blocks = SumBlocks{kMultipliesInBlock, t.most_steps * t.depth > 16 * kLongestWholeSum};
   t.launch.registers = registers_of(product, t);
 }
 
 // Four lanes share a row of the result, and each should store 16 bytes.
 int64_t least_per_warp(const Nest& nest, const TensorProduct& product, size_t s) {
-  const bool is_wide = s == kColumnSide && nest.result.element_bytes == 2 && product.routes[s].along_depth &&
+  const bool is_wide = s == kColumnSide && nest.result.element_bytes <= 2 && product.routes[s].along_depth &&
                        product.matrix.largest.lines[s] > kFragmentLines;
   return is_wide ? 2 * kFragmentLines : kFragmentLines;
 }
@@ -214,19 +224,27 @@ void fit_unrolling(const TensorProduct& product, const GpuLimits& gpu, TensorTil
 
 std::optional<TensorProduct> as_tensor_product(const MatrixProduct& matrix,
                                                const std::vector<Tensor>& buffers, Math math,
-                                               const GpuLimits& gpu) {
-  const auto type_of = [&](size_t s) { return buffers[matrix.sides[s].load->tensor()].dtype; };
-  TensorProduct product{matrix, math_for(type_of(kRowSide), type_of(kColumnSide), math)};
-  product.staged = staged_type(product.math);
-  const int first = product.math == Math::kFloat16 ? kFirstWithMma : kFirstWithAsyncCopy;
+                                               const Target& target) {
   // One vector by a matrix still gains the pipeline. A batch of them, such as a depthwise convolution, does
   // not.
   const bool is_worth_it =
       matrix.reuses_both() || (matrix.batch.empty() && !matrix.sides[kColumnSide].axes.empty());
-  if (product.math == Math::kFloat32 || matrix.dtype != DType::kFloat32 || gpu.architecture < first ||
-      !is_worth_it)
-    return std::nullopt;
-  for (const size_t s : kSides) product.routes[s] = route_of(product, s, type_of(s), gpu);
+  if (target.kind != TargetKind::kCuda || !is_worth_it) return std::nullopt;
+  const auto type_of = [&](size_t s) {
+    return matrix.instruction != nullptr ? DType::kWord : buffers[matrix.sides[s].load->tensor()].dtype;
+  };
+  TensorProduct product{matrix, math_for(type_of(kRowSide), type_of(kColumnSide), math)};
+  if (matrix.instruction != nullptr) {
+    product.staged = DType::kWord;
+    product.of_bytes = mma_for(matrix, target);
+    if (product.of_bytes == nullptr) return std::nullopt;
+  } else {
+    product.staged = staged_type(product.math);
+    const int first = product.math == Math::kFloat16 ? kFirstWithMma : kFirstWithAsyncCopy;
+    if (product.math == Math::kFloat32 || matrix.dtype != DType::kFloat32 || target.gpu.architecture < first)
+      return std::nullopt;
+  }
+  for (const size_t s : kSides) product.routes[s] = route_of(product, s, type_of(s), target.gpu);
   put_guarded_axes_first(product);
   return product;
 }

@@ -27,8 +27,10 @@ struct TensorProduct {
 
   MatrixProduct matrix;
   Math math = Math::kFloat16;
-  DType staged = DType::kFloat16;  // TF32 is held in float32s
-  std::array<Route, 2> routes;     // by side
+  DType staged = DType::kFloat16;  // TF32 is held in float32s, and bytes in words
+  const DotInstruction* of_bytes =
+      nullptr;                  // the mma, whose left operand is the rows. `math` is then float32
+  std::array<Route, 2> routes;  // by side
 
   int64_t slice() const { return kSliceBytes / size_of(staged); }
   bool has_async_copies() const { return std::ranges::any_of(routes, &Route::is_async); }
@@ -45,7 +47,7 @@ struct TensorProduct {
 // Nothing unless this card has tensor cores for the operands' type, or for one that `math` lets them have.
 std::optional<TensorProduct> as_tensor_product(const MatrixProduct& matrix,
                                                const std::vector<Tensor>& buffers, Math math,
-                                               const GpuLimits& gpu);
+                                               const Target& target);
 
 // All but the stages are powers of two. Arrays are by side.
 struct TensorKnobs {

@@ -28,7 +28,8 @@ double cycles_per_second(const GpuLimits& gpu) {
 double multiply_adds_per_cycle(const TensorProduct& product, const GpuLimits& gpu) {
   const int generation = gpu.architecture / 10;
   const double of_halves = generation == 9 || generation == 10 ? 1290 : gpu.architecture == 80 ? 1024 : 512;
-  return product.math == Math::kTf32 ? of_halves / 2 : of_halves;
+  // An mma takes as long whatever its slice holds, and a word of bytes counts as one element.
+  return of_halves * 2 / size_of(product.staged);
 }
 
 // Of one warp, to copy its share of a tile.
@@ -68,7 +69,7 @@ Round round_of(const TensorProduct& product, const ProductShape<int64_t>& shape,
     const double fragments = slices * real(t.per_warp[s] / kFragmentLines);
     const bool is_tf32 = product.math == Math::kTf32;
     round.instructions += copying_instructions(product, t, s) +
-                          fragments * (is_tf32 && !route.along_depth ? 4 : 1) +
+                          fragments * (size_of(tile.dtype) == 4 && !route.along_depth ? 4 : 1) +
                           (is_tf32 && route.is_async && !operand.prepacked ? 8 * fragments : 0);
     // Shared memory and the L1 are one, and each load through registers takes a turn there.
     round.shared +=

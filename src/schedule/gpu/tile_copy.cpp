@@ -75,7 +75,7 @@ Expr TileCopier::source(const Expr& tile, const Expr& line, const Expr& step) co
       packed_ ? buffer_element(*packed_,
                                linearize({place_.batch, place_.panels[side_], place_.part, tile, line, step},
                                          packed_axes()),
-                               DType::kFloat32)
+                               product_.matrix.dtype)
               : original(place_, tile, line, step);
   // The operand's own guard ends a whole reduction.
   const bool needs_end = packed_ || t_.split > 1;

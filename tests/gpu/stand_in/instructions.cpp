@@ -51,17 +51,29 @@ struct Tf32 {
   static float element(Operand word, int) { return as_float(word & kTf32Bits); }
 };
 
+template <typename Type>
+struct Byte {
+  static constexpr int kPacked = 4;
+  static int element(Operand word, int place) { return static_cast<Type>(word >> 8 * place); }
+};
+
+using S8 = Byte<int8_t>;
+using U8 = Byte<uint8_t>;
+
 // Tensor cores cut their sums off, where other units round them.
 float truncated(double sum) {
   constexpr uint64_t kFloatBits = ~uint64_t{0} << 29;
   return static_cast<float>(std::bit_cast<double>(std::bit_cast<uint64_t>(sum) & kFloatBits));
 }
 
-template <typename Type, int kDepth>
+uint32_t added(float product, Operand sum) { return bits_of(truncated(double{product} + as_float(sum))); }
+uint32_t added(int product, Operand sum) { return static_cast<uint32_t>(sum + product); }
+
+template <typename Type, int kDepth, typename TypeOfB = Type>
 void mma(const WarpOperands& lanes) {
   constexpr int kPacked = Type::kPacked, kElementsOfA = kDepth / 2, kElementsOfB = kDepth / 4;
   constexpr int kA = 4, kB = kA + kElementsOfA / kPacked, kC = kB + kElementsOfB / kPacked;
-  float a[16][kDepth], b[kDepth][8], product[16][8] = {};
+  decltype(Type::element(0, 0)) a[16][kDepth], b[kDepth][8], product[16][8] = {};
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int e = 0; e < kElementsOfA; ++e) {
       const Cell cell = cell_of_a(lane, e, kPacked);
@@ -69,7 +81,7 @@ void mma(const WarpOperands& lanes) {
     }
     for (int e = 0; e < kElementsOfB; ++e) {
       const Cell cell = cell_of_b(lane, e, kPacked);
-      b[cell.row][cell.column] = Type::element(lanes[lane][kB + e / kPacked], e % kPacked);
+      b[cell.row][cell.column] = TypeOfB::element(lanes[lane][kB + e / kPacked], e % kPacked);
     }
   }
   for (int row = 0; row < 16; ++row) {
@@ -80,11 +92,18 @@ void mma(const WarpOperands& lanes) {
   for (int lane = 0; lane < kLanes; ++lane) {
     for (int e = 0; e < 4; ++e) {
       const Cell cell = cell_of_c(lane, e);
-      lanes[lane][e] =
-          bits_of(truncated(double{product[cell.row][cell.column]} + as_float(lanes[lane][kC + e])));
+      lanes[lane][e] = added(product[cell.row][cell.column], lanes[lane][kC + e]);
     }
   }
   if (counter) counter->note_mma();
+}
+
+template <typename TypeOfA, typename TypeOfB>
+void dp4a(Operand* o, Site) {
+  int product = 0;
+  for (int place = 0; place < 4; ++place)
+    product += TypeOfA::element(o[1], place) * TypeOfB::element(o[2], place);
+  o[0] = added(product, o[3]);
 }
 
 template <int kMatrices, bool kTransposed>
@@ -192,6 +211,13 @@ constexpr Instruction kInstructions[] = {
     {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", kLongMma, as_warp<mma<Float16, 16>>},
     {"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", kLongMma, as_warp<mma<Bfloat16, 16>>},
     {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", kLongMma, as_warp<mma<Tf32, 8>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32", kLongMma, as_warp<mma<U8, 32, S8>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32", kLongMma, as_warp<mma<S8, 32, U8>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32", kLongMma, as_warp<mma<S8, 32, S8>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32", kLongMma, as_warp<mma<U8, 32, U8>>},
+    {"dp4a.u32.s32", "dsss", dp4a<U8, S8>},
+    {"dp4a.s32.s32", "dsss", dp4a<S8, S8>},
+    {"dp4a.u32.u32", "dsss", dp4a<U8, U8>},
     {"ldmatrix.sync.aligned.m8n8.x1.shared.b16", "{d}a", ldmatrix<1, false>},
     {"ldmatrix.sync.aligned.m8n8.x2.shared.b16", "{dd}a", ldmatrix<2, false>},
     {"ldmatrix.sync.aligned.m8n8.x4.shared.b16", "{dddd}a", ldmatrix<4, false>},

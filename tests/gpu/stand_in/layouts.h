@@ -13,7 +13,8 @@ struct Cell {
 };
 
 // An mma computes A (16 x k) times B (k x 8) plus C (16 x 8). A lane's elements are numbered through its
-// registers in order, from the low bits up. `packed` of them fill a register: two of 16 bits, or one TF32.
+// registers in order, from the low bits up. `packed` of them fill a register: four bytes, two of 16 bits, or
+// one TF32.
 constexpr Cell cell_of_a(int lane, int element, int packed) {
   const int word = element / packed;
   return {lane / 4 + word % 2 * 8, (lane % 4 + word / 2 * 4) * packed + element % packed};

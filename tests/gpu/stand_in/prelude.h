@@ -11,10 +11,10 @@ stand_in::ThreadState stand_in_state;
 stand_in::Image stand_in_image = {__ehdr_start, __bss_start, _end};
 
 float fabsf(float), sqrtf(float), expf(float), logf(float), tanhf(float), erff(float), sinf(float),
-    cosf(float), floorf(float), ceilf(float), fminf(float, float), fmaxf(float, float), powf(float, float),
-    fmaf(float, float, float), expm1f(float), log1pf(float), erfcf(float), tanf(float), asinf(float),
-    acosf(float), atanf(float), sinhf(float), coshf(float), asinhf(float), acoshf(float), atanhf(float),
-    fmodf(float, float);
+    cosf(float), floorf(float), ceilf(float), rintf(float), fminf(float, float), fmaxf(float, float),
+    powf(float, float), fmaf(float, float, float), expm1f(float), log1pf(float), erfcf(float), tanf(float),
+    asinf(float), acosf(float), atanf(float), sinhf(float), coshf(float), asinhf(float), acoshf(float),
+    atanhf(float), fmodf(float, float);
 double fabs(double), sqrt(double), exp(double), log(double), tanh(double), erf(double), floor(double),
     ceil(double), pow(double, double), fma(double, double, double), expm1(double), log1p(double),
     erfc(double), asin(double), acos(double), atan(double), sinh(double), cosh(double), asinh(double),

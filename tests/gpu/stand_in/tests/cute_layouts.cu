@@ -59,6 +59,7 @@ int main() {
   compare_mma<cute::SM80_16x8x16_F32F16F16F32_TN>("float16_k16", 2);
   compare_mma<cute::SM80_16x8x16_F32BF16BF16F32_TN>("bfloat16_k16", 2);
   compare_mma<cute::SM80_16x8x8_F32TF32TF32F32_TN>("tf32_k8", 1);
+  compare_mma<cute::SM80_16x8x32_S32U8S8S32_TN>("bytes_k32", 4);
   compare_ldmatrix<cute::SM75_U32x1_LDSM_N>("x1", false);
   compare_ldmatrix<cute::SM75_U32x2_LDSM_N>("x2", false);
   compare_ldmatrix<cute::SM75_U32x4_LDSM_N>("x4", false);
