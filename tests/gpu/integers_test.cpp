@@ -70,8 +70,9 @@ TEST_CASE("a product of bytes has the algorithms that its GPU has, and the best 
                                            {"t4", R"(["dp4a"])"},
                                            {"gtx1050ti", R"(["dp4a"])"},
                                            {"mali-t860", R"(["words"])"}}) {
-    INFO(preset);
-    const auto space = make_schedule_space(task.compute, *preset_named(preset), CacheMode::kWarm);
+    const Target target = *preset_named(preset);
+    INFO(target.model);
+    const auto space = make_schedule_space(task.compute, target, CacheMode::kWarm);
     const std::vector<Json>& values = std::ranges::find(space->knobs(), "algorithm", &Knob::name)->values;
     CHECK(Json(values) == Json::parse(algorithms));
     CHECK(space->config_of(space->default_point()).at("algorithm") == values.back());
