@@ -118,8 +118,7 @@ class Estimator {
       if (!is_vector) streamed += count * (rows_evict_each_other(i, rows) ? real(kLineBytes) : 4);
       if (!is_packed(i) && steps_by_pages(operand)) misses += kPageMissCycles;
     }
-    const double arithmetic = o_.decoding ? vectors * (rows + (t_.pack ? 0 : o_.decoding->operations))
-                                          : rows * vectors * nest_.body_operations * unrolled_work();
+    const double arithmetic = vectors * (rows * operations_of_cell() + decoding_of_step());
     const double instructions = arithmetic + 2 * loads + 3 / real(t_.unroll);
     const double bound =
         std::max({arithmetic / 2, loads, streamed / kSecondLevelBytesPerCycle,
@@ -128,6 +127,13 @@ class Estimator {
     return bound + misses + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle +
            0.2 / real(t_.unroll);
   }
+
+  double operations_of_cell() const {
+    return o_.decoding > 0 && !nest_.has_inner_sums ? 1 : nest_.body_operations * unrolled_work();
+  }
+
+  // Shifts and masks have more units than products do.
+  double decoding_of_step() const { return t_.pack ? 0 : o_.decoding * (nest_.has_inner_sums ? 0.5 : 1); }
 
   // No prefetcher follows such steps, and each needs another entry of the TLB.
   bool steps_by_pages(const Access& operand) const {
@@ -207,8 +213,8 @@ class Estimator {
     if (!t_.pack) return;
     const Access& panel = nest_.operands[*o_.panel];
     const bool can_turn = std::ranges::count(panel.strides, 1) > 0;
-    const double read = o_.decoding ? 0.5 * o_.decoding->operations
-                                    : vector_access_cycles(panel.strides[*o_.vector_axis], t_.lanes);
+    const double read =
+        o_.decoding > 0 ? 0.5 * o_.decoding : vector_access_cycles(panel.strides[*o_.vector_axis], t_.lanes);
     const double vectors =
         real(t_.row_blocks * t_.column_tiles * t_.vectors) * real(volume(nest_.reduce).fixed());
     result_.edges += vectors * (2.5 + (can_turn ? std::min(read, 5.0) : read));

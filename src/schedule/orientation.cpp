@@ -54,20 +54,18 @@ double reuse_of(const Nest& nest, const Access& operand) {
          points_reached(nest, operand);
 }
 
-std::optional<Orientation::Decoding> find_decoding(const Nest& nest, const Orientation& o) {
-  const Access& panel = nest.operands[o.panel.value()];
-  if (nest.body->op != Op::kMul || nest.dtype() != DType::kFloat32 || panel.element_bytes >= 4 ||
-      std::ranges::count(nest.unrolled, true) > 0)
-    return std::nullopt;
-  const size_t side = std::ranges::count(parts_of(nest.body->args[1], Op::kLoad), panel.load);
-  const Expr& factor = nest.body->args[side];
-  for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
-    if (!panel.varies(axis) && depends_on(factor, nest.axes[axis].name)) return std::nullopt;
+int decoding_of(const Nest& nest, const Access& panel) {
+  const bool is_narrow = nest.has_inner_sums || (panel.element_bytes < 4 && nest.dtype() == DType::kFloat32);
+  if (nest.body->op != Op::kMul || !is_narrow || std::ranges::count(nest.unrolled, true) > 0) return 0;
+  size_t operations = nest.has_inner_sums ? 0 : 1;
+  for (const Expr& factor : factors_reading(nest.body, panel.load->tensor())) {
+    for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
+      if (!panel.varies(axis) && depends_on(factor, nest.axes[axis].name)) return 0;
+    }
+    for (const Op op : {Op::kShiftRight, Op::kBitAnd, Op::kSub, Op::kMul})
+      operations += parts_of(factor, op).size();
   }
-  size_t operations = 1;
-  for (const Op op : {Op::kShiftRight, Op::kBitAnd, Op::kSub, Op::kMul})
-    operations += parts_of(factor, op).size();
-  return Orientation::Decoding{side, static_cast<int>(operations)};
+  return static_cast<int>(operations);
 }
 
 void choose_packing(const Nest& nest, Orientation& o) {
@@ -86,8 +84,8 @@ void choose_packing(const Nest& nest, Orientation& o) {
     o.must_pack_panel =
         vector_access_cycles(panel.strides[*o.vector_axis], 16) > 4 && reuse_of(nest, panel) >= 8;
   } else if (o.panel && o.row_axis) {
-    o.decoding = find_decoding(nest, o);
-    o.can_pack_panel = o.decoding.has_value();
+    o.decoding = decoding_of(nest, nest.operands[*o.panel]);
+    o.can_pack_panel = o.decoding > 0;
   }
   for (size_t axis = nest.spatial.size(); axis < nest.axes.size(); ++axis) {
     const int64_t longest = o.blocked_axis ? nest.axes[*o.blocked_axis].extent.most() : kMinBlockedExtent - 1;
@@ -218,6 +216,16 @@ bool can_vectorize(const Nest& nest, size_t axis) {
 double vector_access_cycles(int64_t stride, int lanes) {
   if (stride == 0 || stride == 1) return 0.5;
   return stride > 1 && stride <= 4 ? static_cast<double>(stride) : 1.5 * lanes;
+}
+
+std::vector<Expr> factors_reading(const Expr& body, TensorId tensor) {
+  const std::vector<Expr> products = parts_of(body, Op::kDot);
+  std::vector<Expr> factors = (products.empty() ? body : products[0])->args;
+  std::erase_if(factors, [&](const Expr& factor) {
+    return std::ranges::none_of(parts_of(factor, Op::kLoad),
+                                [&](const Expr& load) { return load->tensor() == tensor; });
+  });
+  return factors;
 }
 
 std::vector<Orientation> orientations_of(const Nest& nest, int lanes) {

@@ -23,13 +23,9 @@ struct Orientation {
   bool must_pack_panel = false;        // since it would otherwise be gathered again for every row
   std::optional<size_t> blocked_axis;  // the reduce axis that may be cut into blocks
 
-  // Where a factor of the body makes floats of a narrower constant panel. To pack the panel is then to store
-  // that factor, so the rows need not each decode it.
-  struct Decoding {
-    size_t factor = 0;
-    int operations = 0;  // for one vector
-  };
-  std::optional<Decoding> decoding;
+  // The operations that make one vector's factors from a constant panel of narrower elements; 0 if it needs
+  // none. To pack such a panel is to store those factors, so that each tile need not decode them again.
+  int decoding = 0;
 
   // Where the rows meet the same elements of an operand at different taps, as in a convolution.
   struct Window {
@@ -43,6 +39,9 @@ struct Orientation {
     return vector_axis && nest.is_reduce_axis(*vector_axis);
   }
 };
+
+// Those of a product's factors, or of the words of a dot product within it, that read the tensor.
+std::vector<Expr> factors_reading(const Expr& body, TensorId tensor);
 
 // The few worth trying, the most promising first. Never empty.
 std::vector<Orientation> orientations_of(const Nest& nest, int lanes);

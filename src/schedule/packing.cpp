@@ -1,5 +1,6 @@
 // Packing is a stage like any other. It runs once for a constant, or else for each panel.
 #include <algorithm>
+#include <ranges>
 
 #include "schedule/convolution.h"
 #include "schedule/estimate.h"
@@ -94,7 +95,7 @@ Lookahead lookahead_in(NestLowering& l, TensorId buffer, const PackedShape& shap
 // Copies `source` over these axes, and returns the packed element. What is kept stays as narrow as it was.
 Expr pack(NestLowering& l, const Expr& source, const std::vector<Axis>& axes, bool ahead) {
   std::vector<Tensor>& buffers = l.program.buffers;
-  const Tensor original = buffers[parts_of(source, Op::kLoad).back()->tensor()];
+  const Tensor original = buffers[source->tensor()];
   const std::string name = original.name + "_packed" + std::to_string(buffers.size());
   const bool stays_short = ahead && is_short_float(original.dtype) && source->dtype() == DType::kFloat32;
   const auto buffer = static_cast<TensorId>(buffers.size());
@@ -112,7 +113,7 @@ Expr pack(NestLowering& l, const Expr& source, const std::vector<Axis>& axes, bo
   if (ahead) {
     lower_as_kernel(copy, tiling, l.target, l.program);
   } else {
-    append(l.panel_packing, lower_in_place(copy, tiling, l.target, l.program));
+    l.panel_packing = lower_in_place(copy, tiling, l.target, l.program);
   }
   return packed;
 }
@@ -154,29 +155,36 @@ Expr pack_in_strips(NestLowering& l, const PackedTogether& group) {
   return buffer_element(packed->tensor(), linearize(indices, axes), packed->dtype());
 }
 
-// The panel is packed already, so this reads it by whole vectors, and stores floats that all the rows share.
-void decode_panel(NestLowering& l) {
-  const Orientation& o = l.orientation;
-  const TiledAxis& column = l.axes[o.vector_axis.value()];
-  const Axis vector{"$vector", l.tiling.vectors};
-  const Axis lanes{"$lane", l.tiling.lanes};
-  const PackedShape shape = packed_shape(l, l.nest.operands[o.panel.value()]);
-  std::vector<Expr> factors = l.recipe.body->args;
-  Expr& factor = factors[o.decoding.value().factor];
-  // The field of a byte is no axis of its load.
+// The panel is packed already, so this reads it by whole vectors. `parts` are those that hold it in the body.
+void decode_panel(NestLowering& l, const std::vector<Expr>& parts) {
+  const Axis& column = l.axes[l.orientation.vector_axis.value()].within;
+  const Axis part{"$part", std::ssize(parts)};
   std::vector<Axis> steps;
   for (size_t a = l.nest.spatial.size(); a < l.axes.size(); ++a) {
-    if (depends_on(factor, l.axes[a].within.name)) steps.push_back(l.axes[a].within);
+    if (depends_on(parts[0], l.axes[a].within.name)) steps.push_back(l.axes[a].within);
   }
-  const Expr has_vector =
-      substitute(all_of(shape.in_range), {{column.within.name, vector.index() * lanes.extent}});
-  const Expr source =
-      rewrite(substitute(factor, {{column.within.name, vector.index() * lanes.extent + lanes.index()}}),
-              Op::kLoad, [&](const Expr& load) { return guarded(load, has_vector); });
-  const Expr packed = pack(l, source, chain({steps, {vector, lanes}}), false);
-  steps.push_back(column.within);
-  factor = buffer_element(packed->tensor(), linearize(indices_of(steps), steps), packed->dtype());
-  l.recipe.body = with_args(l.recipe.body, factors);
+  const std::vector<Axis> axes = chain({steps, {part, column}});
+  const auto buffer = static_cast<TensorId>(l.program.buffers.size());
+  l.program.buffers.push_back({l.nest.name + "_decoded", {volume(axes)}, Role::kScratch, parts[0]->dtype()});
+  const Expr in_range = all_of(packed_shape(l, l.nest.operands[l.orientation.panel.value()]).in_range);
+
+  Block code;
+  for (int64_t first = 0; first < column.extent; first += l.tiling.lanes) {
+    const Bindings vector = {{column.name, first + lane(l.tiling.lanes)}};
+    Block stores;
+    for (int64_t i = 0; i < part.extent; ++i) {
+      const Expr offset = substitute(linearize(indices_of(axes), axes), {{part.name, i}});
+      stores.emplace_back(Store{buffer, substitute(offset, vector), substitute(parts[i], vector)});
+      l.recipe.body = rewrite(l.recipe.body, parts[i]->op, [&](const Expr& old) {
+        return old == parts[i] ? buffer_element(buffer, offset, old->dtype()) : old;
+      });
+    }
+    const Expr has_vector = substitute(in_range, {{column.name, first}});
+    append(code, is_true(has_vector) ? std::move(stores) : Block{Branch{has_vector, std::move(stores), {}}});
+  }
+  for (const Axis& step : steps | std::views::reverse)
+    code = {Loop{step.name, 0, step.extent, std::move(code)}};
+  append(l.panel_packing, std::move(code));
 }
 
 }  // namespace
@@ -208,7 +216,11 @@ void pack_operands(NestLowering& lowering) {
     const auto found = std::ranges::find(replacements, old, &std::pair<Expr, Expr>::first);
     return found == replacements.end() ? old : found->second;
   });
-  if (lowering.tiling.pack && o.decoding) decode_panel(lowering);
+  if (!lowering.tiling.pack || o.decoding == 0) return;
+  const auto panel = std::ranges::find(
+      replacements, substitute(lowering.nest.operands[o.panel.value()].load, lowering.split),
+      &std::pair<Expr, Expr>::first);
+  decode_panel(lowering, factors_reading(lowering.recipe.body, panel->second->tensor()));
 }
 
 }  // namespace autotune
