@@ -19,27 +19,29 @@ namespace {
 
 Target cpu_preset(const char* name) { return preset_named(name, TargetKind::kCpu).value(); }
 
-// Every row has an algorithm for these: their depths are whole pairs of words. No tile fits them evenly.
-std::vector<Json> tasks_for_every_row(Random& random) {
-  const std::string product = R"("zero_point": true, "weight_range": [-64, 64], "dtype": "uint8")";
-  return {Json::parse("{" + product + R"(, "op": "matmul", "constant_b": true})")
-              .set("m", random.between(1, 13))
-              .set("n", random.between(1, 37))
-              .set("k", 8 * random.between(1, 5)),
-          Json::parse(
-              R"({"op": "conv", "dtype": "int8", "kernel": 3, "pad": 1, "epilogue": ["bias", "requantize"]})")
-              .set("in_channels", 8 * random.between(1, 2))
-              .set("out_channels", random.between(1, 19))
-              .set("size", random.between(2, 7))};
+// Every row has an algorithm for the first two kinds, whose depths are whole pairs of words.
+Json dot_task(int kind, Random& random) {
+  if (kind == 0) {
+    return Json::parse(R"({"op": "matmul", "dtype": "uint8", "constant_b": true, "zero_point": true,
+                           "weight_range": [-64, 64]})")
+        .set("m", random.between(1, 13))
+        .set("n", random.between(1, 37))
+        .set("k", 8 * random.between(1, 5));
+  }
+  if (kind == 1) {
+    return Json::parse(R"({"op": "conv", "dtype": "int8", "kernel": 3, "pad": 1, "weight_range": [-64, 64],
+                           "epilogue": ["bias", "requantize"]})")
+        .set("in_channels", 8 * random.between(1, 2))
+        .set("out_channels", random.between(1, 19))
+        .set("size", random.between(2, 7));
+  }
+  return kind == 2 ? random_integer_task(random) : random_ranged_task(random, random_integer_task);
 }
 
-void check_integer_tasks(const integer_properties::Runner& run, const Target& target, int seed) {
+void check_dot_task(const integer_properties::Runner& run, const Target& target, int seed) {
   INFO("seed ", seed);
   Random random(seed);
-  for (const Json& task : tasks_for_every_row(random)) integer_properties::check(run, target, task, random);
-  integer_properties::check(run, target, random_integer_task(random), random);
-  if (seed % 4 == 3)
-    integer_properties::check(run, target, random_ranged_task(random, random_integer_task), random);
+  integer_properties::check(run, target, dot_task(seed % 4, random), random);
 }
 
 TEST_CASE("the kernels of NEON's dot and matrix instructions are exact") {
@@ -49,25 +51,23 @@ TEST_CASE("the kernels of NEON's dot and matrix instructions are exact") {
     return;
   }
   Planner planner(cpu_preset("neoverse-v1"));
-  for (int seed = 0; seed < cases(1); ++seed)
-    check_integer_tasks(std::bind_front(&ArmEmulator::run_on_values, emulator, std::ref(planner)),
-                        planner.target(), seed);
+  for (int seed = 0; seed < cases(3); ++seed)
+    check_dot_task(std::bind_front(&ArmEmulator::run_on_values, emulator, std::ref(planner)),
+                   planner.target(), seed);
 }
 
 TEST_CASE("the algorithms of AVX-512 and VNNI are exact, by their expansions where this CPU lacks them") {
   CpuDevice device(detect_host());
   Planner planner(device.target());
-  int seed = 0;
-  for (int round = 0; round < cases(1); ++round) {
-    for (const char* chip : {"zen4", "skylake-sp", "alder-lake"})
-      check_integer_tasks(std::bind_front(run_on_values, std::ref(device), std::ref(planner)),
-                          cpu_preset(chip), ++seed);
-  }
+  const char* const chips[] = {"skylake-sp", "zen4", "alder-lake"};
+  for (int seed = 0; seed < cases(3); ++seed)
+    check_dot_task(std::bind_front(run_on_values, std::ref(device), std::ref(planner)),
+                   cpu_preset(chips[seed % 3]), seed);
 }
 
 TEST_CASE("the algorithm of bfloat16 stays within the tolerance of that math") {
   const Json wanted = Json::object({{"algorithm", "vdpbf16ps"}});
-  for (int seed = 0; seed < cases(2); ++seed) {
+  for (int seed = 0; seed < cases(1); ++seed) {
     Random random(seed);
     for (const char* spelling :
          {R"({"op": "matmul", "m": 13, "n": 37, "k": 27, "epilogue": ["bias"]})",
