@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_set>
 
+#include "ir/contraction.h"
 #include "ir/traverse.h"
 #include "schedule/fusion.h"
 #include "support/arithmetic.h"
@@ -57,6 +58,8 @@ double reuse_of(const Nest& nest, const Access& operand) {
 int decoding_of(const Nest& nest, const Access& panel) {
   const bool is_narrow = nest.has_inner_sums || (panel.element_bytes < 4 && nest.dtype() == DType::kFloat32);
   if (nest.body->op != Op::kMul || !is_narrow || std::ranges::count(nest.unrolled, true) > 0) return 0;
+  // A load that only widens keeps no multiplier busy.
+  if (is_contraction(nest.reduce, nest.reduction, nest.body)) return 0;
   size_t operations = nest.has_inner_sums ? 0 : 1;
   for (const Expr& factor : factors_reading(nest.body, panel.load->tensor())) {
     for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {

@@ -20,7 +20,7 @@ def test_integer_tasks_tune_and_their_headers_state_the_promised_range(tmp_path:
     written |= {"extents": {"i": 5, "j": 19, "k": 30}, "dtypes": {"A": "int8", "z": "int8", "B": "int8"}}
     autotune("tune", write_workload(tmp_path / "w.json", [conv, written]), "--trials", 4)
     check_log(Path("w.log"))
-    assert {trial["status"] for trial in trials(Path("w.log"))} == {"ok"}
+    assert [trial["error_no"] for trial in trials(Path("w.log"))] == [0] * 4
     autotune("best", "w.log", "--emit", "out")
     assert any("every element must be from -64 to 64" in h.read_text() for h in Path("out").glob("*.h"))
 
