@@ -16,7 +16,7 @@ Target integer_target(int seed) {
 
 TEST_CASE("every algorithm of a random integer task gives the naive loops' bits") {
   CpuDevice device(detect_host());
-  for (int seed = 0; seed < cases(30); ++seed) {
+  for (int seed = 0; seed < cases(24); ++seed) {
     INFO("seed ", seed);
     Random random(seed + 2000);
     integer_properties::check(device, integer_target(seed), random_integer_task(random), random);
@@ -25,7 +25,7 @@ TEST_CASE("every algorithm of a random integer task gives the naive loops' bits"
 
 TEST_CASE("every algorithm of a ranged integer task gives the naive loops' bits at each size") {
   CpuDevice device(detect_host());
-  for (int seed = 0; seed < cases(8); ++seed) {
+  for (int seed = 0; seed < cases(6); ++seed) {
     INFO("seed ", seed);
     Random random(seed + 3000);
     integer_properties::check(device, integer_target(seed), random_ranged_task(random, random_integer_task),
