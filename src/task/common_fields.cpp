@@ -64,7 +64,12 @@ DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<D
                        DType fallback) {
   std::vector<std::string> names;
   for (const DType dtype : types) names.emplace_back(name_of(dtype));
-  return types[fields.choice(key, names, std::ranges::find(types, fallback) - types.begin())];
+  try {
+    return types[fields.choice(key, names, std::ranges::find(types, fallback) - types.begin())];
+  } catch (const InputError& error) {
+    // The nearest spelling would mislead: to int4, it is int8.
+    throw InputError(error.what(), "the choices are " + joined(names, ", "));
+  }
 }
 
 DType read_dtype(Fields& fields, bool takes_bytes) {
