@@ -63,7 +63,6 @@ std::string description_lines(const ModelScope& scope) {
   for (const std::string& refusal : scope.refusals) add(kRefusalLabel, refusal);
   if (!scope.cure.empty()) add(kCureLabel, scope.cure);
   for (const auto& [op, count] : scope.left_out) add(kLeftOutLabel, fmt::format("{} {}", count, op));
-  for (const auto& [op, count] : scope.quantized) add(kQuantizedLabel, fmt::format("{} {}", count, op));
   for (const std::string& flag : scope.size_flags) add(kSizeLabel, printable(flag));
   if (scope.runs()) add(kGlueLabel, std::to_string(scope.glue));
   return text;
@@ -94,6 +93,11 @@ std::optional<ModelScope> scope_in(std::string_view description) {
 }
 
 std::string verdict_text(const ModelScope& scope) {
+  if (!scope.quantized.empty()) {
+    return "run and build do not use these tasks, which an earlier version made in place of quantised "
+           "operators\n"
+           "  hint: extract or tune the model again, for its integer tasks\n";
+  }
   if (scope.runs()) return "run and build take this model\n";
   return fmt::format("run and build refuse this model:\n  {}\n{}", joined(scope.refusals, "\n  "),
                      scope.cure.empty() ? "" : fmt::format("  hint: {}\n", scope.cure));
@@ -111,14 +115,13 @@ std::string caveat_text(const ModelScope& scope, std::string_view subject) {
   const std::string omissions = omissions_text(scope);
   std::vector<std::string> sentences;
   if (!omissions.empty()) sentences.push_back(fmt::format("{} leaves out {}.", subject, omissions));
-  std::vector<std::string> causes;
-  if (!scope.runs()) causes.emplace_back("run refuses the model");
-  if (!scope.quantized.empty())
-    causes.push_back(fmt::format("float tasks stand in for its quantised operators ({})",
-                                 node_counts_text(scope.quantized)));
-  if (!causes.empty()) {
+  if (!scope.estimates_latency()) {
+    const std::string cause = scope.quantized.empty()
+                                  ? "run refuses the model"
+                                  : fmt::format("float tasks stand in for its quantised operators ({})",
+                                                node_counts_text(scope.quantized));
     sentences.push_back(fmt::format("{} is no measure of the model's latency: {}.",
-                                    sentences.empty() ? subject : "It", joined(causes, ", and ")));
+                                    sentences.empty() ? subject : "It", cause));
   }
   return joined(sentences, " ");
 }

@@ -20,7 +20,7 @@ struct ModelScope {
   std::vector<std::string> refusals;  // why `run` does not take the model
   std::string cure;
   NodeCounts left_out;   // the nodes that are unknown, or hold a reduction and are in no task
-  NodeCounts quantized;  // the nodes for which a float task stands in
+  NodeCounts quantized;  // only from earlier versions: the nodes for which a float task stands in
   int64_t glue = 0;      // kernels, among them those of `left_out`. Unknown if the model is refused
   std::vector<std::string> size_flags;  // that bound its open dimensions, such as "--dim tokens=1..512"
 

@@ -63,12 +63,9 @@ def test_extract_gives_the_reasons_that_run_gives(words):
     assert "refuse this model" in text and all(reason in text for reason in said["refusals"])
 
 
-@pytest.mark.parametrize(
-    "name", ["kws_int8_qdq", "maskrcnn_weightless", "mobilenetv2_weightless", "yolox_nano_nms"]
-)
+@pytest.mark.parametrize("name", ["maskrcnn_weightless", "mobilenetv2_weightless", "yolox_nano_nms"])
 def test_it_does_so_for_real_models(name):
-    said = check_agrees_with_run(shared(f"data/models/{name}.onnx"))
-    assert bool(said["quantized"]) == ("int8" in name)
+    check_agrees_with_run(shared(f"data/models/{name}.onnx"))
 
 
 def test_what_is_not_tuned_is_glue_and_every_total_names_it():
@@ -86,19 +83,19 @@ def test_what_is_not_tuned_is_glue_and_every_total_names_it():
         assert "of glue (with 1 ArgMax)" in printed
 
 
-def test_no_figure_of_a_quantised_model_passes_for_its_latency():
+def test_no_figure_of_a_refused_model_passes_for_its_latency():
     s = Sketch(x=np.ones((4, 16), np.uint8))
     product = s.Cast(s.MatMulInteger("x", np.ones((16, 8), np.uint8)), to=TensorProto.FLOAT)
     s.save(MODEL, s.Thing(s.Softmax(product), domain="my"))
     extracted = report("extract", MODEL)
     said = extracted["model"]
-    assert said["quantized"] == [{"op": "MatMulInteger", "count": 1}]
+    assert said["quantized"] == []
     assert said["left_out"] == [{"op": "my.Thing", "count": 1}]
 
     # The workload and the log carry it all, so the model is no longer needed.
     MODEL.unlink()
     tuned = autotune("tune", "m.json", "--trials", 1, "--task", extracted["tasks"][0]["name"])
-    assert tuned.stderr.startswith("run and build refuse this model:\n  MatMulInteger")
+    assert tuned.stderr.startswith("run and build refuse this model:\n  my.Thing")
     assert "for 1 of 2 tasks" in tuned.stdout
     check_log(Path("m.log"))
     autotune("best", "m.log", "-o", "best.log")
@@ -110,7 +107,7 @@ def test_no_figure_of_a_quantised_model_passes_for_its_latency():
         autotune("analyze", "m.log", "--html", "-").stdout,
     ):
         assert "leaves out 1 my.Thing and all glue" in printed
-        assert "stand in for its quantised operators (1 MatMulInteger)" in printed
+        assert "latency: run refuses the model" in printed
         assert "estimated latency" not in printed and "Share of the latency" not in printed
     assert report("resume", "m.log")["model"] == said
     own = {"name": "m", "tasks_left_out": 1, "other_tasks": 0}

@@ -48,6 +48,27 @@ def test_the_log_resumes():
     check_log(LOG, may_fail=True)
 
 
+def test_a_log_of_a_quantised_models_float_tasks_resumes_and_takes_its_integer_tasks():
+    model, log = Path("quantized-v1.onnx"), Path("quantized-v1.log")
+    before, stand_ins = log.read_bytes(), {winner["task"] for winner in report("best", log)["tasks"]}
+    resumed = report("resume", log, "--trials", 2)
+    assert resumed["new_trials"] == 2 and {task["task"] for task in resumed["tasks"]} == stand_ins
+    assert report("run", model, "--log", log, "--repeat", 1)["tuned"] == 0
+    autotune("tune", model, "--log", log, "--trials", 2)
+    ran = report("run", model, "--log", log, "--repeat", 1)
+    assert (ran["tuned"], ran["untuned"], ran["adapted"]) == (2, 0, 0)
+    assert log.read_bytes().startswith(before)
+    check_log(log)
+
+
+def test_a_workload_of_float_tasks_for_quantised_operators_says_that_they_are_out_of_date():
+    tuned = autotune("tune", "quantized-v1.json", "--trials", 1, "--log", "new.log")
+    assert "extract or tune the model again" in tuned.stderr and "refuse" not in tuned.stderr + tuned.stdout
+    assert "stand in for its quantised operators (1 Conv, 1 QLinearMatMul)" in tuned.stdout
+    (said,) = report("best", "new.log")["totals"][0]["models"]
+    assert len(said["quantized"]) == 2 and not said["estimates_latency"]
+
+
 def as_if_tuned_here(log, *task_flags):
     """The sample, with this folder, device and time in place of its own."""
     autotune("tune", "kernels-v1.json", *task_flags, "--trials", 1, "--log", "here.log")

@@ -300,13 +300,9 @@ TEST_CASE("matrix products") {
   }
 }
 
-TEST_CASE("quantisation is looked through, and equal tasks are counted with their loops") {
+TEST_CASE("equal tasks are counted with their loops") {
   Net net;
-  const auto layer = [&] {
-    const ValueId scale = net.filled(0.1);
-    return net.op("Relu",
-                  {net.op("DequantizeLinear", {net.op("QuantizeLinear", {net.conv(), scale}), scale})});
-  };
+  const auto layer = [&] { return net.op("Relu", {net.conv()}); };
   const ValueId in_loop = layer();
   for (Operation& node : net.graph.nodes) node.repeat = 5;
   net.graph.outputs = {in_loop, layer()};
