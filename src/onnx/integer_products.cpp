@@ -201,7 +201,25 @@ class DequantizedProduct {
     return is_conv_ ? count_of(part_of(graph_.shape(w_.integers), 1)) : graph_.shape(x_.integers).back();
   }
 
-  // The int32s that can join the sums, or kAbsent. None may be larger than `room`.
+  // Quantisers give a channel whose weights are next to nothing a bias near the end of int32.
+  bool has_room_in_each_channel(ValueId bias, double room) const {
+    const LiteralPtr biases = graph_.elements(bias), weights = graph_.elements(w_.integers);
+    const LiteralPtr zeros = w_.zero != kAbsent ? graph_.elements(w_.zero) : nullptr;
+    const int64_t channels = biases->size(), depth = terms().most();
+    if (weights == nullptr || weights->size() != channels * depth || (w_.zero != kAbsent && zeros == nullptr))
+      return false;
+    for (int64_t c = 0; c < channels; ++c) {
+      double reach = std::abs(biases->real(c));
+      if (reach <= room) continue;
+      const double zero = zeros != nullptr ? zeros->real(c % zeros->size()) : 0;
+      for (int64_t k = 0; k < depth; ++k)
+        reach += 255 * std::abs(weights->real(is_conv_ ? c * depth + k : k * channels + c) - zero);
+      if (reach > INT32_MAX) return false;
+    }
+    return true;
+  }
+
+  // The int32s that can join the sums, or kAbsent. Up to `room`, they cannot overflow whatever the weights.
   ValueId integer_bias(ValueId bias, double room) {
     if (bias == kAbsent || node_.real("alpha", 1) != 1 || node_.real("beta", 1) != 1) return kAbsent;
     const Shape shape = graph_.shape(bias);
@@ -210,9 +228,11 @@ class DequantizedProduct {
     if (!source || graph_.type(source->integers) != DType::kInt32) return kAbsent;
     if (is_missing(graph_, source->integers)) return source->integers;
     const std::optional<Range> range = range_of_integers(graph_, source->integers);
-    const bool fits = range && real(std::max(-range->least, range->most)) <= room &&
-                      is_all_zeros(graph_, source->zero) &&
-                      has_scale_of_sums(graph_, source->scale, x_.scale, w_.scale);
+    if (!range || !is_all_zeros(graph_, source->zero) ||
+        !has_scale_of_sums(graph_, source->scale, x_.scale, w_.scale))
+      return kAbsent;
+    const bool fits = real(std::max(-range->least, range->most)) <= room ||
+                      has_room_in_each_channel(source->integers, room);
     return fits ? source->integers : kAbsent;
   }
 

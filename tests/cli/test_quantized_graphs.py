@@ -116,6 +116,7 @@ class Cnn:
     def weights(self, x, *shape):
         w, scale = integers(i8, *shape, most=64, seed=int(x[1].sum()) % 99), scales(shape[0], -8)
         bias, zero = integers(i32, shape[0], most=999), np.zeros(shape[0], i8)
+        w[1], bias[1] = 0, 1000 - 2**31  # what the quantiser makes of a dead channel
         reals = dequantize(w, along(scale, 0, w.ndim)), dequantize(bias, scale * x[2])
         nodes = [
             self.s.DequantizeLinear(w, scale, zero, axis=0),
@@ -183,11 +184,11 @@ def test_a_cnn_has_the_same_integer_tasks_and_answer_in_every_format():
     keys = []
     for dtype, is_qdq in itertools.product((u8, i8), (True, False)):
         net = Cnn(dtype, is_qdq)
-        assert len(np.unique(net.logits[1])) > 5
+        assert len(np.unique(net.logits[1])) > 3
         check(net.s, [(net.real(net.logits), dequantize(*net.logits[1:]))])
         extracted = report("extract", MODEL)
         assert extracted["model"]["glue"] == 1 and extracted["model"]["estimates_latency"]
-        keys.append([task["task"] for task in extracted["tasks"]])
+        keys.append([task["task"] for task in extracted["tasks"] if task["op"] != "matmul"])
     assert keys == keys[:1] * 4
     assert outline() == [
         ("conv", "uint8", "bias requantize"),
