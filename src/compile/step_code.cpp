@@ -30,13 +30,19 @@ Point nearest_member(const Space& space, const Config& config) {
   return space.normalize(point).value_or(space.default_point());
 }
 
+// Where a step rules out the winner's algorithm, a tile that won for it is no better than the default.
+bool loses_algorithm(const Space& space, const Step& step, const Config& winner, const Point& member) {
+  const Config kept = space.config_of(member);
+  const Json *wanted = winner.find("algorithm"), *left = kept.find("algorithm");
+  return step.needs_plain_sums && wanted != nullptr && (left == nullptr || *left != *wanted);
+}
+
 // A config that was changed to fit has never been measured, and may be one that the logs hold as wrong.
 Point member_for(const Space& space, const Step& step, const Choice& choice) {
   if (choice.config) {
     if (const std::optional<Point> same = space.point_of(*choice.config)) return *same;
-    // A tile that won for another algorithm is no better than the default.
     if (Point nearest = nearest_member(space, *choice.config);
-        !step.needs_plain_sums && !choice.is_wrong(space, nearest))
+        !loses_algorithm(space, step, *choice.config, nearest) && !choice.is_wrong(space, nearest))
       return nearest;
   }
   if (!choice.is_wrong(space, space.default_point())) return space.default_point();
@@ -77,7 +83,7 @@ CompiledStep variant_for(const Config& winner, const CompiledStep& usual, const 
   const std::optional<Point> same = space.point_of(winner);
   const Point member = same ? *same : nearest_member(space, winner);
   if (space.config_of(member) == usual.config) return usual;
-  if (!same && (step.needs_plain_sums || choice.is_wrong(space, member))) return usual;
+  if (!same && (loses_algorithm(space, step, winner, member) || choice.is_wrong(space, member))) return usual;
   CompiledStep variant = variant_with(step, space, member, sizes);
   variant.is_adapted = !same;
   return variant.packing == usual.packing ? variant : usual;

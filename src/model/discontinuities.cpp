@@ -63,7 +63,7 @@ void mark_discontinuities(Model& model) {
   for (Step& step : model.steps | std::views::reverse) {
     const Stage& last = step.compute.stages.back();
     // However a sum of integers is formed, it is exact.
-    if ((last.is_contraction() && is_integer(last.dtype())) || block_product_of(step.compute, last)) continue;
+    if ((step.task && is_integer(last.dtype())) || block_product_of(step.compute, last)) continue;
     step.needs_plain_sums =
         reaches_jump[step.arrays[step.output()]] || jumps(apply_tail(last.tail, last.body));
     // What a trained layer makes of its input is no whole number, so the search ends there.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
+#include <tuple>
 
 #include "onnx/integer_products.h"
 #include "support/text.h"
@@ -255,28 +257,41 @@ ValueId as_bytes(Rewriter& graph, ValueId x, const Quantizer& to, bool enters_co
   return graph.add("QuantizeLinear", {x, to.scale, zero_point_value(graph, to)}, to.type, graph.shape(x));
 }
 
-ValueId quantized_unsigned(Rewriter& graph, const Operation& node) {
-  const ValueId x = node.inputs[0];
-  Quantizer to{node.inputs[1], node.input(2), graph.type(node.outputs[0])};
-  const int64_t precision = node.integer("precision", 0);
-  const bool is_usual =
-      holds_bytes(to.type) && graph.type(x) == DType::kFloat32 && graph.type(to.scale) == DType::kFloat32 &&
-      (precision == 0 || precision == graph.type(x).number()) && count_of(graph.shape(to.scale)) == 1 &&
-      (to.zero == kAbsent || graph.type(to.zero) == to.type);
-  if (!is_usual || graph[node.outputs[0]].constant) return kAbsent;
+// Some exporters give each reader of a tensor a QuantizeLinear of its own. By the tensor, the type, the scale
+// and the zero point, these are the results of those that run in every call.
+using EarlierBytes = std::map<std::tuple<ValueId, int64_t, double, double>, ValueId>;
+
+ValueId quantized_to(Rewriter& graph, ValueId x, const Quantizer& to) {
   if (to.type == DType::kUInt8) return as_bytes(graph, x, to);
   if (const ValueId bytes = bytes_again(graph, x, to); bytes != kAbsent) return bytes;
   return flipped(graph,
                  as_bytes(graph, x, {to.scale, flipped_zero_point(graph, to.zero, to.type), DType::kUInt8}));
 }
 
-Rewriter::Ids integer_form_of(Rewriter& graph, const Operation& node) {
+ValueId quantized_once(Rewriter& graph, const Operation& node, EarlierBytes& earlier) {
+  const ValueId x = node.inputs[0];
+  const Quantizer to{node.inputs[1], node.input(2), graph.type(node.outputs[0])};
+  const int64_t precision = node.integer("precision", 0);
+  const bool is_usual =
+      holds_bytes(to.type) && graph.type(x) == DType::kFloat32 && graph.type(to.scale) == DType::kFloat32 &&
+      (precision == 0 || precision == graph.type(x).number()) && count_of(graph.shape(to.scale)) == 1 &&
+      (to.zero == kAbsent || graph.type(to.zero) == to.type);
+  if (!is_usual || graph[node.outputs[0]].constant) return kAbsent;
+  const std::optional<double> scale = graph[to.scale].scalar(), zero = zero_point_number(graph, to.zero);
+  const bool always_runs = node.repeat == 1 && node.branch.empty() && is_true(node.condition);
+  if (!always_runs || !is_ordinary_scale(scale) || !zero) return quantized_to(graph, x, to);
+  const auto [entry, is_new] = earlier.try_emplace({x, to.type.number(), *scale, *zero});
+  if (is_new) entry->second = quantized_to(graph, x, to);
+  return entry->second;
+}
+
+Rewriter::Ids integer_form_of(Rewriter& graph, const Operation& node, EarlierBytes& earlier) {
   if (only_picks(node)) {
     const Rewriter::Ids results = pick_before_dequantizing(graph, node);
     return results.empty() ? pick_before_flipping(graph, node) : results;
   }
   ValueId result = kAbsent;
-  if (node.is("QuantizeLinear")) result = quantized_unsigned(graph, node);
+  if (node.is("QuantizeLinear")) result = quantized_once(graph, node, earlier);
   if (node.is("DequantizeLinear")) result = dequantized_without_flip(graph, node);
   if (node.qualified_op() == kRequantize) result = requantized_unsigned(graph, node);
   if (node.qualified_op() == kQLinearAdd) result = sum_without_signs(graph, node);
@@ -292,7 +307,11 @@ void prefer_integer_forms(Graph& graph) {
   const auto is_quantized = [](const Operation& node) {
     return node.is("QuantizeLinear") || node.is("DequantizeLinear") || is_integer_product(node);
   };
-  if (std::ranges::any_of(graph.nodes, is_quantized)) Rewriter::run(graph, integer_form_of);
+  if (std::ranges::none_of(graph.nodes, is_quantized)) return;
+  EarlierBytes earlier;
+  Rewriter::run(graph, [&](Rewriter& rewriter, const Operation& node) {
+    return integer_form_of(rewriter, node, earlier);
+  });
 }
 
 }  // namespace autotune::graph

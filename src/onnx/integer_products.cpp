@@ -208,13 +208,19 @@ class DequantizedProduct {
     const int64_t channels = biases->size(), depth = terms().most();
     if (weights == nullptr || weights->size() != channels * depth || (w_.zero != kAbsent && zeros == nullptr))
       return false;
+    const std::optional<Range> x_zero = range_of_integers(graph_, x_.zero);
+    if (!x_zero) return false;
+    const double lowest = real((graph_.type(x_.integers) == DType::kInt8 ? INT8_MIN : 0) - x_zero->least);
     for (int64_t c = 0; c < channels; ++c) {
-      double reach = std::abs(biases->real(c));
-      if (reach <= room) continue;
+      double least = biases->real(c), most = least;
+      if (std::abs(least) <= room) continue;
       const double zero = zeros != nullptr ? zeros->real(c % zeros->size()) : 0;
-      for (int64_t k = 0; k < depth; ++k)
-        reach += 255 * std::abs(weights->real(is_conv_ ? c * depth + k : k * channels + c) - zero);
-      if (reach > INT32_MAX) return false;
+      for (int64_t k = 0; k < depth; ++k) {
+        const double weight = weights->real(is_conv_ ? c * depth + k : k * channels + c) - zero;
+        least += std::min(weight * lowest, weight * (lowest + UINT8_MAX));
+        most += std::max(weight * lowest, weight * (lowest + UINT8_MAX));
+      }
+      if (least < INT32_MIN || most > INT32_MAX) return false;
     }
     return true;
   }

@@ -73,8 +73,11 @@ void define_qlinear_add(const Definition& op) {
     return stored_number(
         op, single_parameter(op, position, DType::kFloat32) / single_parameter(op, 6, DType::kFloat32));
   };
-  const Expr of_a = ratio(1), of_b = ratio(4),
-             offset = stored_number(op, zero(7) - (of_a * zero(2) + of_b * zero(5)));
+  const Expr of_a = ratio(1), of_b = ratio(4);
+  // A fused multiply-add, which the folding of constants would not otherwise make.
+  const auto wide = [](const Expr& x) { return cast(x, DType::kFloat64); };
+  const Expr zeros = cast(wide(of_a) * wide(zero(2)) + wide(of_b * zero(5)), DType::kFloat32);
+  const Expr offset = stored_number(op, zero(7) - zeros);
   op.yield([=, a = op.input(0), b = op.input(3)](const Indices& i) {
     const Expr sum = own(broadcast_at(*a, i)) * of_a + (own(broadcast_at(*b, i)) * of_b + offset);
     return quantize(sum, integer_constant(shift, DType::kInt32), type);

@@ -405,6 +405,14 @@ def test_onnx_runtimes_operators_are_their_float_operators_between_roundings(dty
     )
 
 
+def test_readers_that_each_quantise_a_tensor_share_its_bytes():
+    s = Sketch(x=integers(u8, 4, 8))
+    one, to = array(1), (array(256), array(0, i8))
+    product = s.MatMul(s.DequantizeLinear("x", one), s.DequantizeLinear(integers(i8, 8, 8), one))
+    s.save(MODEL, *(s.Neg(s.DequantizeLinear(s.QuantizeLinear(product, *to), *to)) for _ in range(2)))
+    assert outline() == [("matmul", "uint8", "requantize")]
+
+
 def test_a_dynamically_quantised_layer_is_one_task_with_its_whole_tail():
     x, w, of_w, bias = noise(2, 5, 16), integers(i8, 16, 16), scales(16, -7), noise(16)
     s = Sketch(x=x)

@@ -62,7 +62,7 @@ def test_a_log_of_a_quantised_models_float_tasks_resumes_and_takes_its_integer_t
 
 
 def test_a_workload_of_float_tasks_for_quantised_operators_says_that_they_are_out_of_date():
-    tuned = autotune("tune", "quantized-v1.json", "--trials", 1, "--log", "new.log")
+    tuned = autotune("tune", "quantized-v1.json", "--trials", 2, "--log", "new.log")
     assert "extract or tune the model again" in tuned.stderr and "refuse" not in tuned.stderr + tuned.stdout
     assert "stand in for its quantised operators (1 Conv, 1 QLinearMatMul)" in tuned.stdout
     (said,) = report("best", "new.log")["totals"][0]["models"]
