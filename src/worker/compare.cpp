@@ -67,8 +67,11 @@ std::optional<WrongElement> first_wrong_in_own_type(const Buffer& output, std::s
     if (check.has_blanks && is_poison(output, expected + at)) continue;
     const bool unwritten = is_poison(output, &found[at]);
     if (std::isnan(wanted) && std::isnan(value) && !unwritten) continue;
-    return WrongElement{at / size, unwritten ? std::nullopt : std::optional(spelled(dtype, value)),
-                        spelled(dtype, wanted), static_cast<double>(allowed)};
+    std::optional<std::string> text = unwritten ? std::nullopt : std::optional(spelled(dtype, value));
+    // As an integer, the usual poison is an ordinary result.
+    if (unwritten && is_integer(dtype) && output.poison == kPoisonByte)
+      text = "unwritten or " + spelled(dtype, value);
+    return WrongElement{at / size, text, spelled(dtype, wanted), static_cast<double>(allowed)};
   }
   return std::nullopt;
 }

@@ -6,6 +6,7 @@
 #include <functional>
 #include <set>
 
+#include "ir/block_product.h"
 #include "ir/judging.h"
 #include "ir/traverse.h"
 #include "measure/bench.h"
@@ -142,6 +143,43 @@ TEST_CASE("products that are added in 16 bits are caught, though random ones wou
   check_caught(bench,
                sum_becomes([](const Expr& sum) { return cast(cast(sum, DType::kInt16), DType::kInt32); }),
                kAtEnds);
+}
+
+TEST_CASE("an algorithm that only smaller weights would make safe is caught") {
+  Bench bench(R"({"op": "conv", "dtype": "uint8", "in_channels": 128, "out_channels": 8, "size": [7, 7],
+                  "kernel": 3, "pad": 1, "zero_point": true, "epilogue": ["bias", "requantize"]})");
+  Compute trusting = bench.task.compute;
+  trusting.tensors[1].values = {-2, 2};
+  const auto space = make_schedule_space(trusting, bench.target, bench.batch.cache);
+  const std::vector<Json>& algorithms = space->knobs().back().values;
+  int unsafe = 0;
+  for (Point point = space->default_point(); const Json& algorithm : algorithms) {
+    if (std::ranges::count(bench.space->knobs().back().values, algorithm) > 0) continue;
+    CAPTURE(algorithm.dump());
+    point.back() = static_cast<int32_t>(&algorithm - algorithms.data());
+    const Config config = bench.staged("unsafe", space->lower(space->normalize(point).value()));
+    check_blamed(bench.measure({config}).at(0), ErrorNo::kWrongAnswer, kAtEnds);
+    ++unsafe;
+  }
+  CHECK(unsafe > 0);
+}
+
+TEST_CASE("weights in blocks meet the extremes, with scales that keep the results modest") {
+  const Compute compute = compute_from(
+      R"({"op": "matmul", "dtype": "int8", "m": 4, "n": 2, "k": 256, "block_size": 64, "scale_dtype": "float16"})");
+  const BlockProduct product = block_product_of(compute, compute.stages[0]).value();
+  const std::vector<CheckedData> cases = integer_stress_cases(compute, 1, [] {});
+  REQUIRE(cases.size() == 2);
+  const std::vector<float> rows = cases[0].inputs.at(product.rows).floats();
+  const std::vector<float> bytes = cases[0].inputs.at(product.weights).floats();
+  CHECK(std::count(rows.begin(), rows.begin() + 512, 127) == 512);
+  CHECK(std::count(rows.begin() + 512, rows.end(), -128) == 512);
+  CHECK(std::count(bytes.begin(), bytes.begin() + 128, 255) == 128);
+  CHECK(std::count(bytes.begin() + 128, bytes.end(), 0) == 128);
+  for (const CheckedData& data : cases) {
+    const float largest = std::ranges::max(data.outputs.begin()->second.values.floats());
+    CHECK((largest > 0.1 && largest < 10));
+  }
 }
 
 // y = quantize(formula(x)), with no zero point.
