@@ -147,6 +147,12 @@ Elements ExtremeOperands::weights(const Expr& load, bool is_opposite) const {
   });
 }
 
+bool ExtremeOperands::fill_for_usual_weights(TensorValues& arguments) const {
+  if (operands_.size() < 2 || !compute_.tensors[operands_[1].load->tensor()].values) return false;
+  arguments[operands_[0].load->tensor()] = activations(Extremes::kRuns);
+  return true;
+}
+
 void ExtremeOperands::fill(Extremes kind, TensorValues& arguments) const {
   for (size_t i = 0; i < operands_.size(); ++i) {
     const auto& [load, zero_point] = operands_[i];

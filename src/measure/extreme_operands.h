@@ -21,6 +21,8 @@ class ExtremeOperands {
   bool needs(Extremes kind) const;
   // Sets the operands and their zero points.
   void fill(Extremes kind, TensorValues& arguments) const;
+  // Sets the activations alone, in runs. It does nothing, and says so, unless the weights promise a range.
+  bool fill_for_usual_weights(TensorValues& arguments) const;
 
  private:
   enum class Along : uint8_t { kOutputs, kWindow, kSum };

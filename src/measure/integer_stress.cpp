@@ -47,6 +47,18 @@ class IntegerStress {
                    std::move(arguments));
   }
 
+  // A kernel may take a shortcut for just those weights that allow it. Extreme ones never do, so it takes a
+  // mix.
+  std::optional<CheckedData> with_usual_weights() const {
+    TensorValues arguments = usual_;
+    bool is_needed = false;
+    for_each_sum([&](size_t, const ExtremeOperands& operands) {
+      is_needed |= operands.fill_for_usual_weights(arguments);
+    });
+    if (!is_needed) return std::nullopt;
+    return checked("activations at the ends of their range, with random weights", std::move(arguments));
+  }
+
   // Not where the outputs are the sums themselves.
   std::optional<CheckedData> with_small_sums() const {
     const auto is_scaled = [](const Tensor& tensor) {
@@ -172,6 +184,7 @@ std::vector<CheckedData> integer_stress_cases(const Compute& compute, int thread
   for (const Extremes kind : {Extremes::kRuns, Extremes::kOppositeRuns, Extremes::kAlternating}) {
     if (std::optional<CheckedData> data = stress.at_extremes(kind)) cases.push_back(std::move(*data));
   }
+  if (std::optional<CheckedData> data = stress.with_usual_weights()) cases.push_back(std::move(*data));
   if (std::optional<CheckedData> data = stress.with_small_sums()) cases.push_back(std::move(*data));
   return cases;
 }

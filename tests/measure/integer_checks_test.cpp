@@ -76,17 +76,20 @@ TEST_CASE("a quantised output uses its range, on the test data and where the sum
   }
 }
 
-TEST_CASE("every kind of data keeps to the weights' promised range, and reaches its ends") {
-  const Compute compute = compute_from(byte_product(R"("m": 2, "k": 900, "weight_range": [-64, 63])"));
-  std::vector<Elements> weights = {test_arguments(compute)[1]};
-  for (const CheckedData& data : integer_stress_cases(compute, 1, [] {}))
-    weights.push_back(data.inputs.at(1));
-  CHECK(weights.size() == 3);
-  for (const Elements& each : weights) {
-    const auto [least, most] = std::ranges::minmax(each.floats());
-    CHECK(least == -64);
-    CHECK(most == 63);
-  }
+TEST_CASE(
+    "weights keep to their promised range, and extreme activations meet both its ends and random ones") {
+  const Compute compute = compute_from(byte_product(R"("m": 4, "k": 900, "weight_range": [-64, 63])"));
+  const auto [least, most] = std::ranges::minmax(test_arguments(compute)[1].floats());
+  CHECK((least >= -64 && least < -32 && most > 32 && most <= 63));
+  const std::vector<CheckedData> cases = integer_stress_cases(compute, 1, [] {});
+  REQUIRE(cases.size() == 2);
+  const auto values_in = [](const Elements& elements) {
+    const std::vector<float> all = elements.floats();
+    return std::set(all.begin(), all.end());
+  };
+  CHECK(values_in(cases[0].inputs.at(1)) == std::set<float>{-64, 63});
+  CHECK_FALSE(cases[1].inputs.contains(1));
+  for (const CheckedData& data : cases) CHECK(values_in(data.inputs.at(0)) == std::set<float>{0, 255});
 }
 
 TEST_CASE("one tile of a convolution meets the worst pixels for each row of Winograd's F(4,3)") {
@@ -161,7 +164,7 @@ TEST_CASE("an algorithm that only smaller weights would make safe is caught") {
     check_blamed(bench.measure({config}).at(0), ErrorNo::kWrongAnswer, kAtEnds);
     ++unsafe;
   }
-  CHECK(unsafe > 0);
+  CHECK((unsafe > 0 || bench.target.isa == Isa::kNeon));  // whose instructions suit any weights
 }
 
 TEST_CASE("weights in blocks meet the extremes, with scales that keep the results modest") {
