@@ -47,8 +47,7 @@ Expr value_of(const IntegerFactor& factor) {
   // Of a window that meets only padding, no load is left.
   if (factor.load->op != Op::kLoad) return structural_zero(DType::kInt32);
   const Expr element = cast(factor.load, DType::kInt32);
-  // A load that can only meet padding has become its fill.
-  if (is_number(factor.zero, 0) || factor.load->op != Op::kLoad) return element;
+  if (is_number(factor.zero, 0)) return element;
   return select(factor.load->guard(), element - factor.zero, structural_zero(DType::kInt32));
 }
 
