@@ -157,7 +157,10 @@ void define_dynamic_quantize(const Definition& op) {
   const Expr width = reach(0) + reach(1);
   const Expr step = select(equal(width, 0), 1.0, width / 255.0);
   const FieldPtr scale = stored_scalar(op, step);
-  const FieldPtr zero = stored_scalar(op, quantized(reach(1), step, {}, DType::kUInt8));
+  // ONNX's reference and ONNX Runtime both turn a NaN here into 255.
+  const Expr below = reach(1) / step;
+  const FieldPtr zero =
+      stored_scalar(op, quantized_quotient(select(less(below, 255), below, 255.0), {}, DType::kUInt8));
   op.yield([=](const Indices& i) {
     return quantized(x->at(i), scale->only_element(), zero->only_element(), DType::kUInt8);
   });

@@ -1,5 +1,6 @@
 """Making small ONNX models, and running any model on arrays."""
 
+import copy
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 from harness import autotune
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 Array = np.ndarray[Any, Any]
 
@@ -28,6 +29,13 @@ def noise(*shape: int, seed: int = 0) -> Array:
     return np.random.default_rng([seed, *shape]).uniform(-1, 1, shape).astype(np.float32)
 
 
+def packed(fields: Array, bits: int) -> Array:
+    """Along the last axis, with each row padded to a byte."""
+    each = 8 // bits
+    padded = np.pad(fields, [(0, 0)] * (fields.ndim - 1) + [(0, -fields.shape[-1] % each)])
+    return np.sum([padded[..., i::each] << i * bits for i in range(each)], axis=0).astype(np.uint8)
+
+
 class Sketch:
     """A graph under construction. `sketch.Relu(x)` adds a node; an array among its inputs is a constant."""
 
@@ -37,18 +45,21 @@ class Sketch:
         self._constants: list[Any] = []
 
     def __getattr__(self, op: str) -> Any:
-        def add(*inputs: str | Array, **attributes: object) -> str:
+        def add(*inputs: str | Array | TensorProto, outputs: int = 1, **attributes: object) -> Any:
             name = f"{op}{len(self._nodes)}"
-            self._nodes.append(helper.make_node(op, list(map(self._value, inputs)), [name], **attributes))
-            return name
+            names = [name, *(f"{name}_{i}" for i in range(1, outputs))]
+            self._nodes.append(helper.make_node(op, list(map(self._value, inputs)), names, **attributes))
+            return name if outputs == 1 else names
 
         return add
 
-    def _value(self, value: str | Array) -> str:
+    def _value(self, value: str | Array | TensorProto) -> str:
         if isinstance(value, str):
             return value
-        self._constants.append(numpy_helper.from_array(value, f"constant{len(self._constants)}"))
-        return str(self._constants[-1].name)
+        tensor = copy.deepcopy(value) if isinstance(value, TensorProto) else numpy_helper.from_array(value)
+        tensor.name = f"constant{len(self._constants)}"
+        self._constants.append(tensor)
+        return str(tensor.name)
 
     def save(self, path: Path, *outputs: str, opset: int = 17) -> Path:
         inputs = [

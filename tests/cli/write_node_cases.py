@@ -17,10 +17,11 @@ from onnx.backend.test.case.node import collect_testcases
 # Where the answer is exactly 0, these expect the 1.9e-7 that NumPy's float32 transform left, to within 1e-7.
 # So their answer is worked out again in float64.
 MISROUNDED = ["test_dft_inverse", "test_dft_inverse_opset19"]
+NARROW_INTEGERS = {"int2": np.int8, "int4": np.int8, "uint2": np.uint8, "uint4": np.uint8}
 
 
 def plain(value: Any) -> Any:
-    """None for a sequence or an optional. A number of a type that NumPy lacks is widened to float32."""
+    """None for a sequence or an optional. A number of a type that NumPy lacks is widened, as in `run`."""
     if isinstance(value, TensorProto):
         value = numpy_helper.to_array(value)
     if not isinstance(value, np.ndarray | np.generic):
@@ -28,7 +29,9 @@ def plain(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype.kind in "OSU":
         return array.astype(str)
-    return array if array.dtype.type.__module__ == "numpy" else array.astype(np.float32)
+    if array.dtype.type.__module__ == "numpy":
+        return array
+    return array.astype(NARROW_INTEGERS.get(array.dtype.name, np.float32))
 
 
 def write(case: Any, folder: Path) -> None:
