@@ -6,19 +6,12 @@ import numpy as np
 import onnx
 import pytest
 from harness import autotune, report
-from models import Sketch, name_axes, noise, outputs_of
+from models import Sketch, name_axes, noise, outputs_of, packed
 from onnx import TensorProto, helper
 
 
 def integers(most, *shape):
     return np.random.default_rng([most, *shape]).integers(0, most, shape).astype(np.uint8)
-
-
-def packed(fields, bits):
-    """Along the last axis, with each row padded to a byte."""
-    each = 8 // bits
-    padded = np.pad(fields, [(0, 0)] * (fields.ndim - 1) + [(0, -fields.shape[-1] % each)])
-    return sum(padded[..., i::each] << i * bits for i in range(each)).astype(np.uint8)
 
 
 def rounded_in_blocks(x, size):
