@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/block_product.h"
 #include "onnx/folding.h"
 #include "onnx/operators.h"
 #include "support/text.h"
@@ -158,22 +159,24 @@ Shape packed_shape(const Shape& shape, ElementType type) {
   return bits_of(type) >= 8 ? shape : Shape{ceil_div(product_of(shape), 8 / bits_of(type))};
 }
 
-Expr unpacked_at(const std::function<Expr(const Expr&)>& byte_at, const Expr& position, ElementType type) {
-  const NarrowType& narrow = *type.narrow();
-  const int per_byte = 8 / narrow.bits;
-  const Expr code = bitwise(Op::kShiftRight, cast(byte_at(position / per_byte), DType::kInt32),
-                            cast(position % per_byte * narrow.bits, DType::kInt32));
-  return is_float(narrow.held_in) ? float_of_code(code, narrow) : integer_of_code(code, narrow);
+FieldPtr unpacked_rows(const FieldPtr& bytes, ElementType type) {
+  const int per_byte = 8 / bits_of(type);
+  Shape shape = bytes->shape;
+  shape.back() *= per_byte;
+  FieldPtr values = derive({bytes}, shape, [bytes, per_byte, &narrow = *type.narrow()](Indices i) {
+    const Expr position = i.back() % per_byte;
+    i.back() = i.back() / per_byte;
+    const Expr code = bit_field(bytes->at(i), position, narrow.bits);
+    return is_float(narrow.held_in) ? float_of_code(code, narrow) : integer_of_code(code, narrow);
+  });
+  values->dtype = type.dtype();
+  return values;
 }
 
 FieldPtr unpacked(const FieldPtr& bytes, const Shape& shape, ElementType type) {
-  FieldPtr values = derive(
-      {bytes}, shape,
-      [flat = reshaped(bytes, {bytes->elements()}), type, axes = axes_for(shape)](const Indices& i) {
-        return unpacked_at([&](const Expr& offset) { return flat->at({offset}); }, linearize(i, axes), type);
-      });
-  values->dtype = type.dtype();
-  return values;
+  const FieldPtr row = unpacked_rows(reshaped(bytes, {bytes->elements()}), type);
+  return derive({row}, shape,
+                [row, axes = axes_for(shape)](const Indices& i) { return row->at({linearize(i, axes)}); });
 }
 
 FieldPtr packed(const FieldPtr& values, ElementType type) {

@@ -23,8 +23,8 @@ Expr cast_to(const Expr& value, ElementType type, const Narrowing& narrowing = {
 
 // Of the array that holds a tensor. It is flat if several elements share a byte.
 Shape packed_shape(const Shape& shape, ElementType type);
-// The value at this position along a row of bytes.
-Expr unpacked_at(const std::function<Expr(const Expr&)>& byte_at, const Expr& position, ElementType type);
+// Where each row starts at a byte. The result includes what fills a row's last byte.
+FieldPtr unpacked_rows(const FieldPtr& bytes, ElementType type);
 FieldPtr unpacked(const FieldPtr& bytes, const Shape& shape, ElementType type);
 // The values are those of the type.
 FieldPtr packed(const FieldPtr& values, ElementType type);

@@ -188,23 +188,13 @@ void infer_gather_blocks(Inference& op) {
   table.back() *= per_byte;
   op.yield(part_of(table, 0, axis) + op.shape(1) + part_of(table, axis + 1), op.type(2));
   require_elements(op, table, "it picks among no rows");
-  blocks.check(op, 2, table);
-  if (!op.has(3)) return;
-  Shape zeros = op.shape(2, rank, rank);
-  zeros.back() = ceil_div(zeros.back(), per_byte);
-  op.require_same_shape(zeros, op.shape(3),
-                        fmt::format("its zero points have the shape {}, but need the shape {}",
-                                    list_text(op.shape(3)), list_text(zeros)));
-}
-
-// Each row starts at a byte.
-FieldPtr unpacked_rows(const FieldPtr& bytes, ElementType type) {
-  Shape shape = bytes->shape;
-  shape.back() *= 8 / bits_of(type);
-  return derive({bytes}, shape, [bytes, type](const Indices& i) {
-    const Indices row = part_of(i, 0, std::ssize(i) - 1);
-    return unpacked_at([&](const Expr& offset) { return bytes->at(row + Indices{offset}); }, i.back(), type);
-  });
+  Shape shape = blocks.parameter_shape(table);
+  for (size_t input = 2; input < 4 && op.has(input); ++input) {
+    if (input == 3) shape.back() = ceil_div(shape.back(), per_byte);
+    op.require_same_shape(shape, op.shape(input),
+                          fmt::format("input '{}' has the shape {}, but needs the shape {}",
+                                      op.value(input).name, list_text(op.shape(input)), list_text(shape)));
+  }
 }
 
 void define_gather_blocks(const Definition& op) {

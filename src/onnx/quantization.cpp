@@ -23,14 +23,16 @@ Expr dequantized(const Expr& x, const Expr& scale, const Expr& zero) {
   return cast(less_zero_point(x, zero), DType::kFloat32) * scale;
 }
 
+Shape Granularity::parameter_shape(Shape tensor) const {
+  if (block_size == 0) return {tensor[axis]};
+  tensor[axis] = ceil_div(tensor[axis], block_size);
+  return tensor;
+}
+
 void Granularity::check(Inference& op, size_t input, const Shape& tensor) const {
   if (!op.has(input) || count_of(op.shape(input)) == 1) return;
   require(axis < std::ssize(tensor), "input '{}' should have one element", op.value(input).name);
-  Shape expected{tensor[axis]};
-  if (block_size > 0) {
-    expected = tensor;
-    expected[axis] = ceil_div(tensor[axis], block_size);
-  }
+  const Shape expected = parameter_shape(tensor);
   op.require_same_shape(expected, op.shape(input),
                         fmt::format("input '{}' has the shape {}, but needs one element or the shape {}",
                                     op.value(input).name, list_text(op.shape(input)), list_text(expected)));

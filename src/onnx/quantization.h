@@ -23,6 +23,8 @@ struct Granularity {
   int64_t axis = 0;
   int64_t block_size = 0;  // 0 if there is one for each place along the axis
 
+  // Of the scales, where there are several.
+  Shape parameter_shape(Shape tensor) const;
   // For `infer`. Throws InputError unless that input, if the node has it, suits a tensor of this shape.
   void check(Inference& op, size_t input, const Shape& tensor) const;
   // The scale or the zero point of the tensor's element at these indices. Empty if the field is null.

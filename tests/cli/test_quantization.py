@@ -260,6 +260,9 @@ REFUSALS = {
         s.QuantizeLinear("x", ONE), ONE, np.array(0, np.int8)
     ),
     "the zero point of a float is not 0": lambda s: s.QuantizeLinear("x", ONE, narrow(np.array(56), E4M3FN)),
+    "needs the shape [9, 2]": lambda s: s.GatherBlockQuantized(
+        np.zeros((9, 16), np.uint8), np.array([8]), noise(1, 1), block_size=16, **MICROSOFT
+    ),
     "Neg: it is not defined for int4": lambda s: s.Neg(s.Cast("x", to=INT4)),
     "MatMul: it is not defined for float8e5m2": lambda s: s.MatMul(
         s.Cast("x", to=E5M2), s.Cast(noise(6, 2), to=E5M2)
