@@ -95,6 +95,13 @@ Expr code_of_value(const Expr& value, const NarrowType& type) {
                  masked_by(moved_down(bits_of_single(value), 32 - type.bits), sign_bit));
 }
 
+// ONNX leaves a float that is out of range undefined, and its reference gives 0.
+Expr cast_to_narrow_integer(const Expr& value, const NarrowType& type) {
+  if (!is_float(value->dtype())) return integer_of_code(cast(value, DType::kInt32), type);
+  const Expr whole = cast(rounded(value), DType::kInt32), wrapped = integer_of_code(whole, type);
+  return select(equal(cast(wrapped, DType::kInt32), whole), wrapped, constant(0, type.held_in));
+}
+
 Expr rounded_to_power_of_two(const Expr& x, const NarrowType& type, const Narrowing& narrowing) {
   const Expr magnitude = call(Function::kAbs, x);
   const Expr inside = min(max(magnitude, kLeastPowerOfTwo), type.largest);
@@ -147,8 +154,7 @@ Elements worked_out(const Elements& source, const std::function<FieldPtr(const F
 Expr cast_to(const Expr& value, ElementType type, const Narrowing& narrowing) {
   const NarrowType* narrow = type.narrow();
   if (narrow == nullptr) return cast(value, type.dtype());
-  if (!is_float(narrow->held_in))
-    return integer_of_code(cast(is_float(value->dtype()) ? rounded(value) : value, DType::kInt32), *narrow);
+  if (!is_float(narrow->held_in)) return cast_to_narrow_integer(value, *narrow);
   const Expr x = cast(value, DType::kFloat32);
   return narrow->specials == Specials::kPowersOfTwoOnly
              ? rounded_to_power_of_two(x, *narrow, narrowing)

@@ -18,7 +18,8 @@ struct Narrowing {
   bool saturate = true;
   std::string_view round_mode = "up";
 };
-// As `cast`, to any readable type. A narrow integer is rounded to the nearest, and then wraps round.
+// As `cast`, to any readable type. To a narrow integer, a float is rounded to the nearest and an integer
+// wraps round.
 Expr cast_to(const Expr& value, ElementType type, const Narrowing& narrowing = {});
 
 // Of the array that holds a tensor. It is flat if several elements share a byte.
