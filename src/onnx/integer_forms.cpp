@@ -135,9 +135,10 @@ Rewriter::Ids pick_before_flipping(Rewriter& graph, const Operation& node) {
   return results;
 }
 
+// A mean that keeps its one axis may begin a normalisation in pieces, which is one task as it stands.
 bool takes_mean(const Operation& node) {
-  return node.is("AveragePool") || node.is("GlobalAveragePool") ||
-         (node.is("ReduceMean") && !node.ints("axes").empty());
+  if (node.is("ReduceMean")) return node.ints("axes").size() > (node.integer("keepdims") != 0 ? 1U : 0U);
+  return node.is("AveragePool") || node.is("GlobalAveragePool");
 }
 
 // The mean of the bytes, dequantised. Padding that counts is put around them first, as their zero point.
