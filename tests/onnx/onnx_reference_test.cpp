@@ -10,6 +10,7 @@
 #include "common/onnx_builder.h"
 #include "common/temp_dir.h"
 #include "onnx/import.h"
+#include "onnx/integer_sums.h"
 #include "support/files.h"
 #include "support/json.h"
 
@@ -113,6 +114,7 @@ std::string task_text(const std::string& op, const auto& a, const auto& b, const
 }
 
 bool is_counted(const Operation& node) {
+  if (is_integer_product(node)) return true;
   if (!node.part_of.empty()) return false;
   return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul");
 }
@@ -121,8 +123,9 @@ std::map<std::string, int64_t> tasks_of(const Graph& graph) {
   std::map<std::string, int64_t> tasks;
   for (const Operation& node : graph.nodes) {
     if (!is_counted(node)) continue;
-    tasks[task_text(node.op, graph[node.inputs[0]].shape.value(), graph[node.inputs[1]].shape.value(),
-                    graph[node.outputs[0]].shape.value(), node.ints("pads", Ints{}))] += node.repeat;
+    tasks[task_text(node.written_op(), graph[node.inputs[0]].shape.value(),
+                    graph[node.inputs[1]].shape.value(), graph[node.outputs[0]].shape.value(),
+                    node.ints("pads", Ints{}))] += node.repeat;
   }
   return tasks;
 }
