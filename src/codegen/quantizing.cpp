@@ -7,6 +7,7 @@
 #include <bit>
 
 #include "codegen/float_value.h"
+#include "codegen/interleaving.h"
 #include "codegen/subvectors.h"
 
 namespace autotune {
@@ -74,7 +75,7 @@ class QuantizeEmitter {
       shorts[i] = b_.CreateBinaryIntrinsic(intrinsics::sadd_sat, shorts[i], zero);
     }
     std::vector<Value*> bytes = narrowed_in_pairs(shorts);
-    for (Value*& part : bytes) part = in_order(part);
+    for (Value*& part : bytes) part = transposed_words(b_, part);
     return as_wide_as_x(bytes);
   }
 
@@ -139,16 +140,6 @@ class QuantizeEmitter {
     for (size_t i = 0; i < parts.size(); i += 2)
       narrow.push_back(narrowed(parts[i], i + 1 < parts.size() ? parts[i + 1] : nullptr));
     return narrow;
-  }
-
-  // x86 packs each 16 bytes by themselves, so they hold a word from each of four registers.
-  Value* in_order(Value* bytes) {
-    const int groups = width_in(bytes) / 16;
-    if (groups == 1) return bytes;
-    std::vector<int> picks(4 * groups);
-    for (int i = 0; i < 4 * groups; ++i) picks[i] = i % groups * 4 + i / groups;
-    Value* words = b_.CreateBitCast(bytes, llvm::FixedVectorType::get(b_.getInt32Ty(), 4 * groups));
-    return b_.CreateBitCast(b_.CreateShuffleVector(words, picks), bytes->getType());
   }
 
   llvm::IRBuilder<>& b_;

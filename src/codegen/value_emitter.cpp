@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "codegen/conversions.h"
+#include "codegen/interleaving.h"
 #include "codegen/remainder.h"
 #include "codegen/subvectors.h"
 #include "codegen/vector_math.h"
@@ -196,7 +197,9 @@ Value* ValueEmitter::shuffled(const Expr& expr) {
     if (lane < width) picks[i] = pick >= kSecondVector ? width + lane : lane;
   }
   Value* first = resized(value(expr->args[0]), width);
-  Value* picked = b_.CreateShuffleVector(first, resized(value(expr->args[1]), width), picks);
+  Value* second = resized(value(expr->args[1]), width);
+  Value* picked = isa_ == Isa::kAvx512 ? interleave_512_bits(b_, first, second, picks) : nullptr;
+  if (picked == nullptr) picked = b_.CreateShuffleVector(first, second, picks);
   return expr->lanes == 1 ? b_.CreateExtractElement(picked, uint64_t{0}) : picked;
 }
 
