@@ -198,7 +198,7 @@ Value* ValueEmitter::shuffled(const Expr& expr) {
   }
   Value* first = resized(value(expr->args[0]), width);
   Value* second = resized(value(expr->args[1]), width);
-  Value* picked = isa_ == Isa::kAvx512 ? interleave_512_bits(b_, first, second, picks) : nullptr;
+  Value* picked = interleave_512_bits(b_, first, second, picks);
   if (picked == nullptr) picked = b_.CreateShuffleVector(first, second, picks);
   return expr->lanes == 1 ? b_.CreateExtractElement(picked, uint64_t{0}) : picked;
 }

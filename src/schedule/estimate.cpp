@@ -123,8 +123,10 @@ class Estimator {
     const double bound =
         std::max({arithmetic / 2, loads, streamed / kSecondLevelBytesPerCycle,
                   instructions / kInstructionsPerCycle, nest_.reduce.empty() ? 0 : kLatency});
+    // The additions take some of the multipliers' turns.
+    const double additions = nest_.has_loose_products && has_integers() ? 0.1 * rows * vectors : 0;
     // No limit is ever quite reached, the less so the nearer the others are.
-    return bound + misses + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle +
+    return bound + additions + misses + 0.08 * loads + 0.05 * streamed / kSecondLevelBytesPerCycle +
            0.2 / real(t_.unroll);
   }
 
@@ -198,7 +200,10 @@ class Estimator {
       return vector_access_cycles(scalar ? 0 : a.strides[turned ? *o_.row_axis : *o_.vector_axis], t_.lanes);
     };
     double per_result = 0.5 + access(nest_.result) + 0.5 * nest_.tail_operations;
-    for (const Access& operand : nest_.tail_operands) per_result += access(operand);
+    for (const Access& operand : nest_.tail_operands) {
+      const bool is_shared = has_integers() && !turned && o_.row_axis && !operand.varies(*o_.row_axis);
+      per_result += access(operand) / (is_shared ? rows : 1);
+    }
     return cycles + results * (per_result + (scalar || turned ? 0 : short_store_cycles(vectors)));
   }
 
@@ -206,7 +211,7 @@ class Estimator {
   double short_store_cycles(double vectors) const {
     if (nest_.result.element_bytes > 1 || o_.lanes_per_word > 1) return 0;
     const auto count = static_cast<int>(vectors);
-    return count % 4 == 0 ? 0 : count % 2 == 0 ? 0.3 : count > 1 ? 0.5 : 1;
+    return count % 4 == 0 ? 0 : count % 2 == 0 ? 0.5 : count > 1 ? 0.8 : 1.5;
   }
 
   void add_packing() {
@@ -253,6 +258,12 @@ class Estimator {
     return operand.bytes() * passes(bytes, part, ceil_div(sharing, t_.column_block), t_.rows_outer);
   }
 
+  // A block of integers that has whole rows, and so few that they stay in the first-level cache.
+  bool fills_lines_at_once() const {
+    return has_integers() && t_.column_blocks == 1 &&
+           nest_.result.bytes() / real(t_.row_blocks) <= 0.25 * real(target_.l1_bytes);
+  }
+
   void add_traffic() {
     double moved = 0;
     double distinct = 0;
@@ -268,7 +279,10 @@ class Estimator {
     // A block that writes narrow strips of a wide result defeats the prefetchers.
     const bool in_strips =
         t_.column_tiles > 1 && (t_.row_block > 2 || (t_.column_blocks > 1 && !t_.rows_outer));
-    const double streaming = in_strips ? 1 + 2 / real(t_.vectors) : 1;
+    const double streaming =
+        in_strips && !fills_lines_at_once()
+            ? 1 + 2 / real(t_.vectors) * (has_integers() ? 4.0 / nest_.result.element_bytes : 1)
+            : 1;
     double results = nest_.result.role == Role::kScratch ? 0 : 2 * nest_.result.bytes();
     for (const Access& operand : nest_.tail_operands) results += operand.bytes();
     moved += results * streaming;

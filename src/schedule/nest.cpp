@@ -139,6 +139,13 @@ Expr away_from_padding(const Expr& body) {
   });
 }
 
+// A sum of integers starts from what its tail adds to it (lower_nest.cpp).
+Expr without_bias(const Expr& tail) {
+  const Expr sum = reduced(DType::kInt32);
+  const auto dropped = [&](const Expr& part) { return part->args[0] == sum ? sum : part; };
+  return rewrite(rewrite(tail, Op::kSub, dropped), Op::kAdd, dropped);
+}
+
 Nest sampled(Nest nest, const std::vector<Tensor>& buffers, double share) {
   nest.samples.clear();
   describe_accesses(nest, buffers, share);
@@ -245,7 +252,7 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   }
   nest.body_operations =
       std::max(operations_in(away_from_padding(joined_dots(nest.body))), nest.reduce.empty() ? 0 : 1);
-  nest.tail_operations = operations_in(nest.tail);
+  nest.tail_operations = operations_in(nest.dtype() == DType::kInt32 ? without_bias(nest.tail) : nest.tail);
   nest.has_inner_sums = nest.body->op == Op::kMul && !parts_of(nest.body, Op::kDot).empty();
   nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {
     return !instruction_of(product).accumulates;

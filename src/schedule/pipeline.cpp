@@ -62,7 +62,7 @@ double Pipeline::fusion_cycles(size_t sample) const {
   const double overflow = std::clamp(scratch / static_cast<double>(target_.l2_bytes) - 0.4, 0.0, 1.0);
   const bool hands_off = blocks_.count.most() > 1;
   // Short sums of integers do too little with each byte to hide even the second level.
-  constexpr double kSecondLevelShare = 1.0 / 64;  // in cycles for each byte
+  constexpr double kSecondLevelShare = 1.0 / 32;  // in cycles for each byte
   const double beyond_first =
       is_integer(main_nest().dtype()) ? std::clamp(scratch / real(target_.l1_bytes) - 0.5, 0.0, 1.0) : 0;
   return rounds(sample) * 2 * overflow * scratch / kLastLevelBytesPerCycle +

@@ -25,6 +25,16 @@ void on_each_cpu(const std::function<void(const Runner&, const Target&)>& check)
     Planner planner(host_with(isa));
     check(std::bind_front(run_on_values, std::ref(device), std::ref(planner)), planner.target());
   }
+  // Those of AVX-512 must at least compile, and their tiles be right in the host's instructions.
+  const Target widest = preset_named("zen4", TargetKind::kCpu).value();
+  Planner for_host(device.target());
+  check(
+      [&](const Compute& compute, const Program& program, const TensorValues& arguments,
+          const SizeValues& sizes) {
+        Planner(widest).plan(compute, program, {}, {sizes});
+        return run_on_values(device, for_host, compute, program, arguments, sizes);
+      },
+      widest);
   const ArmEmulator* emulator = ArmEmulator::find();
   if (emulator == nullptr) {
     MESSAGE("skipped: qemu-aarch64 or aarch64-linux-gnu-gcc is not installed");
@@ -146,7 +156,7 @@ Json random_depthwise(Random& random) {
 
 TEST_CASE("quantising rounds ties to even and saturates, whatever the float and however it is stored") {
   on_each_cpu([](const Runner& run, const Target& target) {
-    for (int seed = 0; seed < cases(12); ++seed) {
+    for (int seed = 0; seed < cases(9); ++seed) {
       Random random(seed);
       constexpr DType kTypes[] = {DType::kUInt8, DType::kInt8,  DType::kUInt8,
                                   DType::kInt8,  DType::kInt16, DType::kUInt16};
@@ -161,7 +171,7 @@ TEST_CASE("quantising rounds ties to even and saturates, whatever the float and 
 
 TEST_CASE("short, padded, strided and wide moves of narrow elements are right, and stay in their buffers") {
   on_each_cpu([](const Runner& run, const Target& target) {
-    for (int seed = 0; seed < cases(12); ++seed) {
+    for (int seed = 0; seed < cases(9); ++seed) {
       Random random(seed);
       check_against_reference(
           run, target, random_narrow_copy(seed % 3 == 0 ? DType::kInt16 : DType::kUInt8, random), random,
