@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <numeric>
 
 #include "schedule/joined_dots.h"
@@ -38,7 +39,8 @@ class TileEmitter {
     }
     Block block = start(totals);
     if (recipe_.result_line > 0) prefetch_result(block);
-    append(block, std::move(loops));
+    const Expr is_used = uses_some_total();
+    append(block, is_true(is_used) ? std::move(loops) : Block{Branch{is_used, std::move(loops), {}}});
     if (!recipe_.carry) {
       append(block, finish(totals));
       return block;
@@ -329,6 +331,23 @@ class TileEmitter {
       block.emplace_back(Loop{axis.name, rounds.extent * recipe_.vectors, vectors.extent, std::move(single)});
     if (!is_false(is_inside)) block.emplace_back(Branch{less(0, axis.extent % lanes), std::move(rest), {}});
     return block;
+  }
+
+  // A tail may put something else in place of a total, as a causal mask does in half of attention's tiles.
+  Expr uses_some_total() const {
+    const auto reads_total = [](const Expr& part) { return depends_on(part, reduced()->name); };
+    if (tail_->op != Op::kSelect || reads_total(tail_->args[0]) || reads_total(tail_->args[2]) ||
+        recipe_.across_lanes || recipe_.transposed)
+      return Expr::boolean(true);
+    std::map<int, std::vector<Expr>> by_width;
+    for (const Cell& cell : cells_) {
+      const Expr is_kept = substitute(tail_->args[0], cell.point);
+      by_width[is_kept->lanes].push_back(is_kept);
+    }
+    std::vector<Expr> anywhere;
+    for (const auto& [width, kept] : by_width)
+      anywhere.push_back(less(0, horizontal(Reduction::kMax, cast(any_of(kept), DType::kInt32))));
+    return any_of(anywhere);
   }
 
   void prefetch_result(Block& block) const {
