@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/traverse.h"
+#include "schedule/shuffles.h"
 
 namespace autotune {
 namespace {
@@ -22,18 +23,6 @@ int lanes_stored(const Store& store) { return store.offset->lanes; }
 
 // 0 if it is not constant.
 int64_t lane_stride(const Store& store) { return slope_across_lanes(store.offset).value_or(0); }
-
-// `lanes` has the width of each, as a scalar stands for any.
-Expr concatenation(std::span<const Expr> parts, std::span<const int> lanes) {
-  if (parts.size() == 1) return parts[0];
-  const size_t half = std::bit_ceil(parts.size()) / 2;
-  std::vector<int64_t> picks(std::accumulate(lanes.begin(), lanes.end(), 0));
-  const auto second = picks.begin() + std::accumulate(lanes.begin(), lanes.begin() + half, 0);
-  std::iota(picks.begin(), second, 0);
-  std::iota(second, picks.end(), kSecondVector);
-  return shuffle(concatenation(parts.first(half), lanes.first(half)),
-                 concatenation(parts.subspan(half), lanes.subspan(half)), picks);
-}
 
 // A kQuantize, perhaps with limits or a change of sign after it.
 bool ends_in_pack(const Expr& value) {

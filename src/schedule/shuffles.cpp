@@ -1,7 +1,10 @@
 #include "schedule/shuffles.h"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
+
+#include "ir/traverse.h"
 
 namespace autotune {
 
@@ -48,6 +51,46 @@ Expr reduced_together(Reduction reduction, std::vector<Expr> vectors) {
     vectors.resize(vectors.size() / 2);
   }
   return vectors.front();
+}
+
+Expr concatenation(std::span<const Expr> parts, std::span<const int> lanes) {
+  if (parts.size() == 1) return parts[0];
+  const size_t half = std::bit_ceil(parts.size()) / 2;
+  std::vector<int64_t> picks(std::accumulate(lanes.begin(), lanes.end(), 0));
+  const auto second = picks.begin() + std::accumulate(lanes.begin(), lanes.begin() + half, 0);
+  std::iota(picks.begin(), second, 0);
+  std::iota(second, picks.end(), kSecondVector);
+  return shuffle(concatenation(parts.first(half), lanes.first(half)),
+                 concatenation(parts.subspan(half), lanes.subspan(half)), picks);
+}
+
+std::vector<Expr> with_functions_together(std::vector<Expr> values) {
+  constexpr size_t kTogether = 4;
+  for (size_t first = 0, end = 0; first < values.size(); first = end) {
+    std::vector<Expr> calls;
+    for (end = first; end < values.size() && calls.size() < kTogether; ++end) {
+      const std::vector<Expr> found = parts_of(values[end], Op::kFunction);
+      if (found.size() != 1 || found[0]->type != DType::kFloat32 || found[0]->lanes < 4 ||
+          !std::has_single_bit(found[0]->lanes + 0U) ||
+          (!calls.empty() && (found[0]->lanes != calls[0]->lanes || found[0]->integer != calls[0]->integer)))
+        break;
+      calls.push_back(found[0]);
+    }
+    calls.resize(std::bit_floor(calls.size()));
+    end = first + std::max<size_t>(calls.size(), 1);
+    if (calls.size() < 2) continue;
+    const int lanes = calls[0]->lanes;
+    std::vector<Expr> arguments;
+    for (const Expr& each : calls) arguments.push_back(each->args[0]);
+    const Expr all = with_args(calls[0], {concatenation(arguments, std::vector(calls.size(), lanes))});
+    for (size_t i = 0; i < calls.size(); ++i) {
+      std::vector<int64_t> picks(lanes);
+      std::iota(picks.begin(), picks.end(), i * lanes);
+      values[first + i] =
+          rewrite(values[first + i], Op::kFunction, [&](const Expr&) { return shuffle(all, all, picks); });
+    }
+  }
+  return values;
 }
 
 }  // namespace autotune
