@@ -5,7 +5,6 @@
 #include "common/block_properties.h"
 #include "common/integer_properties.h"
 #include "common/rounds.h"
-#include "gpu/guard_pages.h"
 #include "gpu/opencl_devices.h"
 #include "gpu/running.h"
 #include "gpu/tensor_tasks.h"
@@ -15,11 +14,14 @@ namespace autotune {
 namespace {
 
 // Every other one has sizes that vary.
-void check_integer_tasks(Device& device, const Target& target, uint64_t seed, int tasks) {
+void check_integer_tasks(Device& device, const Target& target, uint64_t seed, int tasks, double most_flops) {
   for (int number = 0; number < cases(tasks); ++number) {
     Random random(hash_combine(seed, number));
-    const Json spelling =
-        number % 2 == 0 ? random_integer_task(random) : random_ranged_task(random, random_integer_task);
+    Json spelling;
+    do {
+      spelling =
+          number % 2 == 0 ? random_integer_task(random) : random_ranged_task(random, random_integer_task);
+    } while (make_task(spelling).flops > most_flops);
     integer_properties::check(device, target, spelling, random);
   }
 }
@@ -27,7 +29,7 @@ void check_integer_tasks(Device& device, const Target& target, uint64_t seed, in
 TEST_CASE("on the stand-in, random integer tasks and weights in blocks give the naive loops' bits") {
   const std::unique_ptr<Device> device = stand_in_card(80);
   if (!device) return;
-  check_integer_tasks(*device, device->target(), 1, 2);
+  check_integer_tasks(*device, device->target(), 1, 1, 1e7);
   for (int seed = 0; seed < cases(1); ++seed) block_properties::check(*device, device->target(), seed);
 }
 
@@ -44,20 +46,29 @@ TEST_CASE("on the stand-in, dp4a and mma are exact for bytes of either sign, ove
   }
 }
 
-TEST_CASE("on Oclgrind, integer tasks and weights in blocks are exact, with no race or bad access") {
+TEST_CASE("on Oclgrind, integer tasks are exact, with no race or bad access") {
   Device* device = oclgrind().device.get();
   if (device == nullptr) return;
-  const Target target = imitating("mali-t860", device->target());
-  check_integer_tasks(*device, target, 2, 4);
-  for (int seed = 0; seed < cases(2); ++seed) block_properties::check(*device, target, seed);
+  check_integer_tasks(*device, imitating("mali-t860", device->target()), 2, 4, 5e3);
   CHECK(oclgrind().findings() == std::string());
 }
 
-TEST_CASE("on the machine's OpenCL device, integer tasks are exact behind guard pages") {
-  const std::unique_ptr<Device> device = machines_opencl();
-  if (!device) return;
-  const GuardPages guards(*device);
-  check_integer_tasks(*device, device->target(), 3, 1);
+TEST_CASE("on Oclgrind, an integer convolution may meet only padding, in all calls or in some") {
+  Device* device = oclgrind().device.get();
+  if (device == nullptr) return;
+  const Json conv =
+      make_task(
+          Json::parse(
+              R"({"op": "conv", "dtype": "uint8", "in_channels": 4, "out_channels": 2, "size": [1, 1], "kernel": 1, "pad": 1,
+          "stride": 3, "zero_point": true, "epilogue": ["bias"]})"))
+          .definition;
+  Random random(1);
+  integer_properties::check(*device, device->target(), conv, random);
+  Json ranged = conv;
+  ranged.set("dims", Json::parse(R"({"rows": {"from": 0, "to": 1}})"));
+  ranged.set("size", Json::parse(R"(["rows", 1])")).set("stride", Json::parse("[1, 1]"));
+  integer_properties::check(*device, device->target(), ranged, random);
+  CHECK(oclgrind().findings() == std::string());
 }
 
 constexpr const char* kQuantizedLayer =

@@ -133,7 +133,8 @@ void GpuDevice::bind_buffers(const Preparation& todo) {
 }
 
 GpuDevice::Shared GpuDevice::find_held(const Buffer& buffer) {
-  if (!buffer.has_key()) return nullptr;
+  // An empty upload has nothing that a driver could allocate.
+  if (!buffer.has_key() || buffer.bytes == 0) return nullptr;
   const auto upload = uploads_.find(buffer.key);
   const Shared* held = upload != uploads_.end() ? &upload->second : store_.find(buffer.key);
   return held != nullptr && (*held)->bytes == buffer.bytes ? *held : nullptr;
