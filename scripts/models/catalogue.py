@@ -69,6 +69,27 @@ def peer(model: Path | bytes, threads: int = 0, *, optimized: bool = True, exact
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def loadable_peer(model: Path | bytes, *, optimized: bool = True, exact: bool = False) -> Any:
+    """ONNX Runtime's rewriting fails on some valid models, so this asks for less of it until they load."""
+    problem = ""
+    for optimizes, is_exact in dict.fromkeys([(optimized, exact), (optimized, False), (False, False)]):
+        try:
+            session = peer(model, optimized=optimizes, exact=is_exact)
+        except Exception as error:  # its errors have no other common base
+            problem = str(error).strip()
+            continue
+        if problem:
+            way = "with sums that may saturate" if optimizes else "unoptimised"
+            print(f"ONNX Runtime runs {way}, as it cannot load the model otherwise: {problem}", flush=True)
+        return session
+    raise SystemExit(f"ONNX Runtime cannot load the model, so there is nothing to compare with: {problem}")
+
+
+def is_optimized(session: Any) -> bool:
+    level = session.get_session_options().graph_optimization_level
+    return bool(level != onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
+
+
 @dataclass
 class Model:
     path: Path
@@ -139,4 +160,4 @@ def runnable(places: list[Path]) -> Iterator[Model]:
             if path.stem in REFUSED:
                 require_refusal(path)
                 continue
-            yield with_inputs(path, peer(path))
+            yield with_inputs(path, loadable_peer(path, optimized=False))

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from catalogue import EXECUTABLE, Model, peer, report, runnable, with_inputs
+from catalogue import EXECUTABLE, Model, is_optimized, loadable_peer, report, runnable, with_inputs
 from library import Array
 from operators import is_quantized, operators_agree, with_float_activations
 
@@ -39,10 +39,13 @@ def distance(first: list[Array], second: list[Array]) -> float:
 
 def quantized_error(path: Path, folder: Path, flags: list[object], inputs: int) -> float:
     """How far we get from the nearer of the peer's two runs, as a share of how far those get apart."""
-    sessions = [peer(path, exact=True), peer(path, exact=True, optimized=False)]
+    sessions = [loadable_peer(path, exact=True), loadable_peer(path, exact=True, optimized=False)]
+    if not is_optimized(sessions[0]):
+        print(f"{path.stem}: the whole model has no limit, so only its operators are compared", flush=True)
+        return 0
     # A MatMulNBits is the same kernel in both runs, so they would show nothing of its rounding.
     unrounded = with_float_activations(path)
-    sessions += [peer(unrounded)] if unrounded else []
+    sessions += [loadable_peer(unrounded)] if unrounded else []
     rows = []
     for seed in range(inputs):
         model = with_inputs(path, sessions[0], seed)
@@ -69,7 +72,7 @@ def worst_error(model: Model, folder: Path, flags: list[object], inputs: int = I
     if run["math"] != flags[flags.index("--math") + 1]:
         print(f"{model.path.stem}: --math changed nothing, so the limit is float32's", flush=True)
     shares: list[float] = []
-    for ours, theirs in zip(outputs, peer(model.path).run(None, model.inputs), strict=True):
+    for ours, theirs in zip(outputs, loadable_peer(model.path).run(None, model.inputs), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if theirs.dtype.kind != "f":
             shares.append(0 if np.array_equal(ours, theirs) else np.inf)

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from catalogue import Model, peer
+from catalogue import Model, loadable_peer
 from library import Array
-from onnx.helper import make_node
+from onnx.helper import make_attribute, make_node
 
 # Operators that round a float operator's result: that one, and the place of their result's scale.
 ROUNDED = {
@@ -87,7 +87,7 @@ def inputs_of(part: Any, arrays: dict[str, Array]) -> dict[str, Array]:
 
 
 def evaluated(part: Any, arrays: dict[str, Array], *, optimized: bool = False) -> dict[str, Array]:
-    outputs = peer(part.SerializeToString(), optimized=optimized, exact=True).run(
+    outputs = loadable_peer(part.SerializeToString(), optimized=optimized, exact=True).run(
         None, inputs_of(part, arrays)
     )
     return {port.name: array for port, array in zip(part.graph.output, outputs, strict=True)}
@@ -110,7 +110,7 @@ def cut(model: Any, inputs: dict[str, Array]) -> dict[str, Array]:
     return inputs | {renamed[name]: array for name, array in values.items()}
 
 
-def in_float(node: Any, result: str) -> list[Any]:
+def in_float(node: Any, result: str, rank: int) -> list[Any]:
     """Nodes that calculate the value that a QLinear operator rounds."""
     operator, scale = ROUNDED[node.op_type]
     operands = [node.input[first : first + 3] for first in range(0, scale - 2, 3)]
@@ -123,23 +123,64 @@ def in_float(node: Any, result: str) -> list[Any]:
     names = [f"{result}/{position}" for position in range(len(operands))]
     for operand, name, axis in zip(operands, names, axes, strict=False):
         nodes.append(make_node("DequantizeLinear", operand, [name], axis=axis))
-    nodes.append(make_node(operator, names, [result]))
-    nodes[-1].attribute.extend(each for each in node.attribute if each.name != "channels_last")
-    return nodes
+    real = make_node(operator, names, [result])
+    real.attribute.extend(each for each in node.attribute if each.name != "channels_last")
+    # A QGemm's alpha scales its bias too.
+    real.attribute.extend(make_attribute("beta", each.f) for each in node.attribute if each.name == "alpha")
+    if not attribute(node, "channels_last"):
+        return [*nodes, real]
+    real.input[0], real.output[0] = f"{result}/image", f"{result}/made"
+    spatial = range(1, rank - 1)
+    return [
+        *nodes,
+        make_node("Transpose", names[:1], real.input[:1], perm=[0, rank - 1, *spatial]),
+        real,
+        make_node("Transpose", real.output, [result], perm=[0, *(axis + 1 for axis in spatial), 1]),
+    ]
 
 
 def in_steps(node: Any) -> list[Any]:
-    """Nodes that calculate OUTPUT/steps: the value that this operator rounds, if that is known."""
-    steps, value = f"{node.output[0]}/steps", f"{node.output[0]}/value"
-    if node.op_type in QUANTIZERS:
-        scale = node.input[1] if node.op_type == "QuantizeLinear" else node.output[1]
-        return [make_node("Div", [node.input[0], scale], [steps])]
-    if node.op_type in ROUNDED:
-        return [
-            *in_float(node, value),
-            make_node("Div", [value, node.input[ROUNDED[node.op_type][1]]], [steps]),
-        ]
-    return []
+    """A node that calculates OUTPUT/steps, the value that this one rounds, if it is a quantiser."""
+    if node.op_type not in QUANTIZERS:
+        return []
+    scale = node.input[1] if node.op_type == "QuantizeLinear" else node.output[1]
+    return [make_node("Div", [node.input[0], scale], [f"{node.output[0]}/steps"])]
+
+
+def precise_sigmoid(x: str, y: str) -> list[Any]:
+    """ONNX Runtime's own is only within about 1e-7, which is many steps where all results are tiny."""
+    one = onnx.helper.make_tensor("one", onnx.TensorProto.DOUBLE, [], [1])
+    return [
+        make_node("Constant", [], [f"{y}/one"], value=one),
+        make_node("Cast", [x], [f"{y}/wide"], to=onnx.TensorProto.DOUBLE),
+        make_node("Neg", [f"{y}/wide"], [f"{y}/negated"]),
+        make_node("Exp", [f"{y}/negated"], [f"{y}/power"]),
+        make_node("Add", [f"{y}/one", f"{y}/power"], [f"{y}/sum"]),
+        make_node("Div", [f"{y}/one", f"{y}/sum"], [f"{y}/quotient"]),
+        make_node("Cast", [f"{y}/quotient"], [y], to=onnx.TensorProto.FLOAT),
+    ]
+
+
+def by_definition(model: Any, results: dict[str, Array]) -> list[Any]:
+    """Its nodes, with QLinear operators in float, where no sum saturates, and with precise Sigmoids."""
+    singles = {each.name for each in model.graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
+    nodes, dequantized = [], set()
+    for node in model.graph.node:
+        y = node.output[0]
+        if node.op_type == "DequantizeLinear" and node.input[1] in singles:
+            dequantized.add(y)
+        if node.op_type == "QLinearSigmoid":
+            nodes.append(make_node("DequantizeLinear", node.input[:3], [f"{y}/input"]))
+            nodes += precise_sigmoid(f"{y}/input", f"{y}/real")
+            nodes.append(make_node("QuantizeLinear", [f"{y}/real", *node.input[3:]], [y]))
+        elif node.op_type in ROUNDED and any(to := node.input[ROUNDED[node.op_type][1] :][:2]):
+            nodes += in_float(node, f"{y}/real", results[y].ndim)
+            nodes.append(make_node("QuantizeLinear", [f"{y}/real", *to], [y]))
+        elif node.op_type == "Sigmoid" and node.input[0] in dequantized:
+            nodes += precise_sigmoid(node.input[0], y)
+        else:
+            nodes.append(node)
+    return nodes
 
 
 def from_a_tie(steps: Array) -> Array:
@@ -205,19 +246,18 @@ def operators_agree(model: Model, folder: Path, flags: list[object]) -> bool:
     onnx.save(part, folder / "operators.onnx")
     _, ours = Model(folder / "operators.onnx", inputs_of(part, given)).run(folder, flags)
 
-    extra = [each for node in nodes for each in in_steps(node)]
+    precise = by_definition(whole, theirs)
+    extra = [each for node in precise for each in in_steps(node)]
     names = [each.output[0] for each in extra if each.output[0].endswith("/steps")]
-    plain = evaluated(part_of(whole, nodes + extra, given, [*results, *names]), given)
+    plain = evaluated(part_of(whole, precise + extra, given, [*results, *names]), given)
     comparisons = []
     for (name, node), array in zip(results.items(), ours, strict=True):
         steps = plain.get(f"{name}/steps")
-        # Its fused Softmax, for one, works from a table.
-        if not compared(node, plain[name], theirs[name], steps, given).agrees:
-            print(
-                f"{model.path.stem}: optimised, ONNX Runtime only approximates {name}, so it ran unoptimised"
-            )
-            theirs[name] = plain[name]
         comparisons.append(compared(node, array, theirs[name], steps, given))
+        # Its fused Softmax, for one, works from a table.
+        if not comparisons[-1].agrees and not compared(node, plain[name], theirs[name], steps, given).agrees:
+            print(f"{model.path.stem}: ONNX Runtime only approximates {name}, so its plain form ran instead")
+            comparisons[-1] = compared(node, array, plain[name], steps, given)
         if not comparisons[-1].agrees:
             print(f"{model.path.stem}: {node.op_type} {name} is wrong: {comparisons[-1]}")
     print(
