@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "onnx/block_weights.h"
+#include "onnx/integer_sums.h"
 #include "support/text.h"
 
 namespace autotune::graph {
@@ -18,11 +19,29 @@ const Operation* maker_so_far(const Graph& graph, ValueId id) {
   return nullptr;
 }
 
-bool is_dequantized_activation(const Graph& graph, ValueId id) {
-  const Operation* node = maker_so_far(graph, id);
+bool is_all_zeros(const Value& value) {
+  if (!value.data) return false;
+  const Elements stored = value.packed ? value.packed() : value.data()->elements();
+  return std::ranges::all_of(*stored.bytes(), [](char byte) { return byte == 0; });
+}
+
+bool dequantizes_bytes_in_float32(const Graph& graph, const Operation& node) {
+  return node.is("DequantizeLinear") && holds_bytes(graph[node.input(0)].type) &&
+         graph[node.input(1)].type == DType::kFloat32 && graph[node.output(0)].type == DType::kFloat32;
+}
+
+// Whether integer_products.h will take the product of these rows, and keep its weights as small as they are.
+bool suits_integer_task(const Graph& graph, ValueId rows, const Operation& weights, int64_t depth) {
+  const Operation* node = maker_so_far(graph, rows);
   while (node != nullptr && is_among(node->op, {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"}))
     node = maker_so_far(graph, node->input(0));
-  return node != nullptr && node->is("DequantizeLinear") && bits_of(graph[node->input(0)].type) == 8;
+  if (node == nullptr || !dequantizes_bytes_in_float32(graph, *node) ||
+      !dequantizes_bytes_in_float32(graph, weights))
+    return false;
+  const std::optional<Shape>& scales = graph[node->input(1)].shape;
+  const bool is_symmetric = graph[weights.input(0)].type == DType::kInt8 &&
+                            (weights.input(2) == kAbsent || is_all_zeros(graph[weights.input(2)]));
+  return scales && count_of(*scales) == 1 && room_in_sums(depth, is_symmetric) >= 0;
 }
 
 struct DequantizedMatrix {
@@ -51,19 +70,13 @@ std::optional<DequantizedMatrix> dequantized_matrix(const Graph& graph, const Op
       (node->input(2) != kAbsent && graph[node->input(2)].type != stored.type))
     return std::nullopt;
 
-  const int64_t whole = round_up(stored.shape.value()[depth_axis].fixed(), 8 / bits);
+  const int64_t depth = stored.shape.value()[depth_axis].fixed(), whole = round_up(depth, 8 / bits);
   const int64_t block_size = std::min(node->integer("block_size", 0), whole);
   const bool fits = block_size > 0 ? node->integer("axis") == depth_axis && block_size * bits % 8 == 0
                                    : node->integer("axis", -1) != depth_axis &&
-                                         !is_dequantized_activation(graph, product.input(0));
+                                         !suits_integer_task(graph, product.input(0), *node, depth);
   if (!fits) return std::nullopt;
   return DequantizedMatrix{*node, depth_axis, block_size > 0 ? block_size : whole};
-}
-
-bool is_all_zeros(const Value& value) {
-  if (!value.data) return false;
-  const Elements stored = value.packed ? value.packed() : value.data()->elements();
-  return std::ranges::all_of(*stored.bytes(), [](char byte) { return byte == 0; });
 }
 
 BlockWeights weights_of_matrix(Expansion& op, const DequantizedMatrix& matrix) {

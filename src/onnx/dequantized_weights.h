@@ -6,7 +6,7 @@
 
 namespace autotune::graph {
 
-// Not if its rows are dequantised too and a whole column has one scale: that is a product of integers.
+// Not if both operands are bytes that suit an integer task.
 bool has_dequantized_weights(const Graph& graph, const Operation& product);
 void expand_dequantized_product(Expansion& op);
 

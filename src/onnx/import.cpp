@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/sizes_text.h"
+#include "onnx/channels_last.h"
 #include "onnx/earlier_sizes.h"
 #include "onnx/flattener.h"
 #include "onnx/integer_forms.h"
@@ -110,6 +111,7 @@ Graph import_model(const SourceModel& model, const ModelOptions& given) {
   note_refused_sizes(graph, inputs.rules.size());
   note_missing_weights(graph);
   note_size_flags(graph, given, options);
+  cancel_layout_transposes(graph);
   prefer_integer_forms(graph);
   return std::move(graph);
 }

@@ -54,6 +54,19 @@ ValueId shifted_bytes(Rewriter& graph, ValueId id, int64_t shift) {
   return graph.add_value(std::move(value));
 }
 
+// Constant integers of fewer bits become int8s. Nothing for any other type but a byte.
+std::optional<QuantizedValue> weights_as_bytes(Rewriter& graph, QuantizedValue w) {
+  const ElementType type = graph.type(w.integers);
+  if (holds_bytes(type)) return w;
+  if (type.narrow() == nullptr || !is_integer(type.dtype())) return std::nullopt;
+  for (ValueId* id : {&w.integers, &w.zero}) {
+    if (*id == kAbsent) continue;
+    if (graph.elements(*id) == nullptr) return std::nullopt;
+    *id = shifted_bytes(graph, *id, 0);
+  }
+  return w;
+}
+
 struct ProductOperand {
   ValueId bytes = kAbsent;
   ValueId zero = kAbsent;
@@ -162,9 +175,8 @@ class DequantizedProduct {
     if (count_of(shape_) == 0 || !find_operands()) return kAbsent;
     const ProductOperand x = tidy_activations(graph_, {x_.integers, x_.zero});
     const ProductOperand w = tidy_weights(graph_, {w_.integers, w_.zero});
-    // Integers wrap round where floats do not.
-    const double largest_weight = w.zero == kAbsent && graph_.type(w.bytes) == DType::kInt8 ? 128 : 255;
-    const double room = INT32_MAX - real(terms().most()) * 255 * largest_weight;
+    const double room =
+        room_in_sums(terms().most(), w.zero == kAbsent && graph_.type(w.bytes) == DType::kInt8);
     if (room < 0) return kAbsent;
     ValueId sums = integer_sums(graph_, is_conv_ ? "ConvInteger" : "MatMulInteger", x, w, shape_,
                                 is_conv_ ? node_.attributes : Rewriter::Attributes());
@@ -189,8 +201,9 @@ class DequantizedProduct {
     const int64_t rank = std::ssize(graph_.shape(node_.input(1)));
     const auto x = dequantized_along(graph_, operand(0, "transA"), -1);
     if (!x || !holds_bytes(graph_.type(x->integers))) return false;
-    const auto w = dequantized_along(graph_, operand(1, "transB"), is_conv_ ? 0 : rank > 1 ? rank - 1 : -1);
-    if (!w || !holds_bytes(graph_.type(w->integers))) return false;
+    auto w = dequantized_along(graph_, operand(1, "transB"), is_conv_ ? 0 : rank > 1 ? rank - 1 : -1);
+    if (w) w = weights_as_bytes(graph_, *w);
+    if (!w) return false;
     x_ = *x;
     w_ = *w;
     return node_.input(2) == kAbsent || graph_.type(node_.inputs[2]) == DType::kFloat32;

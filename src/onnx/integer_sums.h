@@ -5,6 +5,7 @@
 // element.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "onnx/expansion.h"
@@ -32,6 +33,13 @@ inline ElementType other_sign(ElementType byte) {
 
 inline bool is_integer_product(const Operation& node) {
   return node.is("ConvInteger") || node.is("MatMulInteger");
+}
+
+// What is left of int32 after the largest sum of so many products of a byte and a weight. Integers wrap round
+// where floats do not, so a float product needs some. Weights are symmetric if they are int8s with no zero
+// point.
+inline double room_in_sums(int64_t terms, bool has_symmetric_weights) {
+  return INT32_MAX - static_cast<double>(terms) * 255 * (has_symmetric_weights ? 128 : 255);
 }
 
 // It stands for (integers - zero) * scale.

@@ -1,5 +1,6 @@
 // Products of 8-bit integers. ConvInteger and MatMulInteger make the sums, and the others expand into them.
 
+#include "onnx/channels_last.h"
 #include "onnx/integer_sums.h"
 #include "onnx/open_extents.h"
 #include "onnx/operators.h"
@@ -126,12 +127,12 @@ ValueId scale_of_product(Expansion& op, ValueId a, ValueId a_scale, ValueId b, V
 }
 
 // The output's scale is at that position, and its zero point at the next.
-void yield_requantized(Expansion& op, ValueId sums, ValueId scale, size_t position) {
+ValueId requantized_sums(Expansion& op, ValueId sums, ValueId scale, size_t position) {
   const ValueId zero = op.has(position + 1) ? op.input(position + 1) : op.scalar(0, DType::kUInt8);
   require(holds_bytes(op.type(zero)), "its output cannot be of {}", name_of(op.type(zero)));
   require(count_of(op.shape(zero)) == 1, "its output has more than one zero point");
   const ValueId ratio = op.apply("Div", {scale, single_scale(op, position)});
-  op.yield(op.apply(kRequantize, {sums, op.cast(ratio, DType::kFloat32), zero}));
+  return op.apply(kRequantize, {sums, op.cast(ratio, DType::kFloat32), zero});
 }
 
 ValueId plus_int32_bias(Expansion& op, ValueId sums, ValueId bias) {
@@ -147,21 +148,21 @@ void infer_qlinear_conv(Inference& op) {
 
 void expand_qlinear_conv(Expansion& op) {
   ValueId sums =
-      op.apply("ConvInteger", {op.input(0), op.input(3), op.optional_input(2), op.optional_input(5)},
-               op.node.attributes);
+      op.apply("ConvInteger", {image_input(op), op.input(3), op.optional_input(2), op.optional_input(5)},
+               window_attributes(op));
   const Shape made = op.shape(sums), channels = by_filters({made[1]}, made.size() - 1);
   if (op.has(8)) sums = plus_int32_bias(op, sums, op.reshape(op.input(8), channels));
   const ValueId of_weights = real_input(op, 4);
   const Dim count = count_of(op.shape(of_weights));
   require(count == 1 || count == made[1], "its weights have {} scales for {} filters", count, made[1]);
   const ValueId spread = op.reshape(of_weights, count == 1 ? Shape() : channels);
-  yield_requantized(op, sums, op.apply("Mul", {single_scale(op, 1), spread}), 6);
+  op.yield(in_node_layout(op, requantized_sums(op, sums, op.apply("Mul", {single_scale(op, 1), spread}), 6)));
 }
 
 void expand_qlinear_matmul(Expansion& op) {
   const ValueId a = op.input(0), b = op.input(3);
   const ValueId sums = op.apply("MatMulInteger", {a, b, op.optional_input(2), op.optional_input(5)});
-  yield_requantized(op, sums, scale_of_product(op, a, real_input(op, 1), b, real_input(op, 4)), 6);
+  op.yield(requantized_sums(op, sums, scale_of_product(op, a, real_input(op, 1), b, real_input(op, 4)), 6));
 }
 
 Ints qgemm_order(const Operation& node, std::string_view attribute) {
@@ -183,7 +184,7 @@ void expand_qgemm(Expansion& op) {
   const ValueId of_a = single_scale(op, 1);
   const ValueId with_alpha = op.apply("Mul", {op.scalar(op.node.real("alpha", 1), op.type(of_a)), of_a});
   const ValueId scale = scale_of_product(op, a, with_alpha, b, real_input(op, 4));
-  if (op.has(7)) return yield_requantized(op, sums, scale, 7);
+  if (op.has(7)) return op.yield(requantized_sums(op, sums, scale, 7));
   op.yield(op.apply(kRescale, {sums, op.cast(scale, DType::kFloat32)}));
 }
 
@@ -237,6 +238,8 @@ OperatorRows integer_operators() {
        [](const Definition& op) { op.yield(op.input(0)); }},
       {kFlipSign, "", [](Inference& op) { op.yield(op.shape(0), other_sign(op.type(0))); }, define_flip_sign},
       expanded_openly("QLinearConv", of_conv, infer_qlinear_conv, expand_qlinear_conv),
+      expanded_openly("com.microsoft.QLinearConv", of_conv + " channels_last=0|1", infer_qlinear_conv,
+                      expand_qlinear_conv),
       expanded_openly("QLinearMatMul", "", infer_product_with(3, 7), expand_qlinear_matmul),
       expanded_openly("com.microsoft.QGemm", "alpha transA transB", infer_qgemm, expand_qgemm),
       expanded_openly("com.microsoft.MatMulIntegerToFloat", "", infer_product_with(1, 2),

@@ -3,6 +3,7 @@
 // A model magnifies one rounding that goes the other way. So the two that most CNNs have are defined with the
 // very arithmetic of ONNX Runtime, and the others are expanded.
 
+#include "onnx/channels_last.h"
 #include "onnx/integer_sums.h"
 #include "onnx/operators.h"
 #include "onnx/quantization.h"
@@ -33,7 +34,11 @@ void yield_quantized(Expansion& op, ValueId real, size_t scale) {
 std::string float_op_of(const Operation& node) { return node.op.substr(std::string_view("QLinear").size()); }
 
 void expand_qlinear_unary(Expansion& op) {
-  yield_quantized(op, op.apply(float_op_of(op.node), {dequantized_input(op, 0)}, op.node.attributes), 3);
+  const ValueId x = image_input(op);
+  const ValueId real = op.apply("DequantizeLinear", Expansion::Ids{x} + scale_and_zero(op, 1, op.type(x)));
+  const ValueId y = op.apply(float_op_of(op.node), {real}, window_attributes(op));
+  op.yield(
+      in_node_layout(op, op.apply("QuantizeLinear", Expansion::Ids{y} + scale_and_zero(op, 3, op.type(x)))));
 }
 
 void infer_qlinear_binary(Inference& op) {
@@ -147,15 +152,18 @@ void expand_qlinear_reduce_mean(Expansion& op) {
 }
 
 // These nodes keep the file's other attributes, for their parts to settle.
-void infer_qlinear_average_pool(Inference& op) {
-  op.node.attributes.erase("channels_last");
+void infer_quantized_pool(Inference& op) {
   Inference settled = op;
   op.yield(pooled(settled));
 }
 
-void infer_qlinear_global_pool(Inference& op) {
-  op.node.attributes.erase("channels_last");
-  infer_global_pool(op);
+void infer_nhwc_max_pool(Inference& op) {
+  op.set("channels_last", int64_t{1});
+  infer_quantized_pool(op);
+}
+
+void expand_nhwc_max_pool(Expansion& op) {
+  op.yield(in_node_layout(op, op.apply("MaxPool", {image_input(op)}, window_attributes(op))));
 }
 
 void infer_quantized_embed_norm(Inference& op) {
@@ -194,10 +202,12 @@ OperatorRows qlinear_operators() {
       expanded_openly("com.microsoft.QLinearReduceMean", "axes keepdims", infer_qlinear_reduce_mean,
                       expand_qlinear_reduce_mean),
       expanded_openly("com.microsoft.QLinearAveragePool",
-                      "auto_pad ceil_mode channels_last=0 count_include_pad kernel_shape pads strides",
-                      infer_qlinear_average_pool, expand_qlinear_unary),
-      expanded_openly("com.microsoft.QLinearGlobalAveragePool", "channels_last=0", infer_qlinear_global_pool,
+                      "auto_pad ceil_mode channels_last=0|1 count_include_pad kernel_shape pads strides",
+                      infer_quantized_pool, expand_qlinear_unary),
+      expanded_openly("com.microsoft.QLinearGlobalAveragePool", "channels_last=0|1", infer_global_pool,
                       expand_qlinear_unary),
+      expanded_openly("com.microsoft.NhwcMaxPool", "auto_pad ceil_mode dilations kernel_shape pads strides",
+                      infer_nhwc_max_pool, expand_nhwc_max_pool),
       expanded("com.microsoft.QEmbedLayerNormalization", "epsilon", infer_quantized_embed_norm,
                expand_quantized_embed_norm),
   };

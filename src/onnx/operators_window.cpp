@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "onnx/channels_last.h"
 #include "onnx/open_extents.h"
 #include "onnx/operators.h"
 #include "onnx/window.h"
@@ -295,14 +296,14 @@ Indices under_window(const Window& window, Indices place, const Indices& tap) {
 }
 
 Dims convolved(Inference& op, size_t weights, size_t bias) {
-  const Dims x = op.shape(0, 3);
+  const Dims x = image_shape(op, 3);
   const Dims w = op.shape(weights, op.rank(0), op.rank(0));
   const int64_t groups = op.settle_integer("group", 1);
   require_fit(op, x, w, w[1] * groups, groups);
   const Ints kernel = fixed(part_of(w, 2));
   require(op.node.ints("kernel_shape", kernel) == kernel, "'kernel_shape' is not that of its weights");
   require_bias(op, bias, w[0]);
-  return Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false);
+  return in_node_layout(op, Dims{x[0], w[0]} + WindowAttributes(op, kernel).slide_over(x, false));
 }
 
 void define_conv(const Definition& op) {
@@ -328,14 +329,15 @@ void define_conv(const Definition& op) {
 
 Dims pooled(Inference& op) {
   const Ints kernel = op.node.ints("kernel_shape");
-  const Dims x = op.shape(0, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
+  const Dims x = image_shape(op, std::ssize(kernel) + 2, std::ssize(kernel) + 2);
   WindowAttributes window(op, kernel);
   if (window.pads_to_same()) op.node.attributes.erase("ceil_mode");
-  return part_of(x, 0, 2) + window.slide_over(x, op.settle_integer("ceil_mode", 0) != 0);
+  return in_node_layout(op, part_of(x, 0, 2) + window.slide_over(x, op.settle_integer("ceil_mode", 0) != 0));
 }
 
 void infer_global_pool(Inference& op) {
-  op.yield(part_of(op.shape(0, 2), 0, 2) + Dims(op.shape(0, 2).size() - 2, 1));
+  const Dims x = image_shape(op, 2);
+  op.yield(in_node_layout(op, part_of(x, 0, 2) + Dims(x.size() - 2, 1)));
 }
 
 OperatorRows window_operators() {

@@ -15,6 +15,7 @@ from onnx import TensorProto
 
 MODEL = Path("m.onnx")
 MS = {"domain": "com.microsoft"}
+UINT4, INT4 = 21, 22
 u8, i8, i32, f32 = np.uint8, np.int8, np.int32, np.float32
 
 
@@ -405,6 +406,71 @@ def test_onnx_runtimes_operators_are_their_float_operators_between_roundings(dty
     )
 
 
+def nibbles(values, data_type):
+    codes = values.reshape(-1).view(u8) & 15
+    return TensorProto(
+        data_type=data_type, dims=values.shape, raw_data=(codes[::2] | codes[1::2] << 4).tobytes()
+    )
+
+
+def test_narrow_weights_do_not_become_floats_beside_quantised_activations():
+    x, image = integers(u8, 6, 80), integers(u8, 1, 8, 5, 5)
+    w, filters, points = (
+        integers(i8, 80, 70, most=7),
+        integers(u8, 64, 8, 3, 3, most=15),
+        integers(u8, 64, most=15),
+    )
+    s = Sketch(x=x, image=image)
+    of_x, by_row, of_w, of_filters = (
+        (array(0.25), array(100, u8)),
+        scales(6, -2),
+        scales(70, -6),
+        scales(64, -6),
+    )
+    real_w = dequantize(w, of_w)
+    real_filters = dequantize(filters, along(of_filters, 0, 4), along(points, 0, 4))
+    cases = {
+        s.MatMul(s.DequantizeLinear("x", *of_x), s.DequantizeLinear(nibbles(w, INT4), of_w)): dequantize(
+            x, *of_x
+        )
+        @ real_w,
+        s.MatMul(s.DequantizeLinear("x", by_row, axis=0), s.DequantizeLinear(w, of_w)): dequantize(
+            x, by_row[:, None]
+        )
+        @ real_w,
+        s.Conv(
+            s.DequantizeLinear("image", *of_x),
+            s.DequantizeLinear(nibbles(filters, UINT4), of_filters, nibbles(points, UINT4), axis=0),
+        ): convolve(dequantize(image, *of_x), real_filters),
+    }
+    check(s, cases.items())
+    kinds = [(task["op"], task["dtype"], task.get("weight_bits")) for task in tasks()]
+    assert kinds == [("matmul", "float32", 4), ("matmul", "float32", 8), ("conv", "uint8", None)]
+
+
+def test_channels_last_operators_have_the_tasks_and_answers_of_the_usual_ones():
+    x, found = integers(u8, 2, 4, 7, 6), []
+    q, window = (array(0.25), array(100, u8)), {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}
+    w = integers(i8, 4, 4, 3, 2), scales(4, -8), np.zeros(4, i8)
+    for is_last in (False, True):
+        s = Sketch(x=x)
+        last = {"channels_last": 1, **MS} if is_last else {}
+        image = s.Transpose("x", perm=[0, 2, 3, 1]) if is_last else "x"
+        y = s.QLinearAdd(s.QLinearConv(image, *q, *w, *q, **window, **last), *q, image, *q, *q, **MS)
+        y = s.NhwcMaxPool(y, **window, **MS) if is_last else s.MaxPool(y, **window)
+        y = s.QLinearConcat(*q, y, *q, image, *q, axis=3 if is_last else 1, **MS)
+        pools = [
+            s.QLinearAveragePool(y, *q, *q, kernel_shape=[2, 3], **(last | MS)),
+            s.QLinearGlobalAveragePool(y, *q, *q, **(last | MS)),
+        ]
+        s.save(MODEL, pools[0], s.Transpose(pools[1], perm=[0, 3, 1, 2]) if is_last else pools[1])
+        found.append((outline(), *outputs_of(MODEL, s.inputs)))
+    usual, moved = found
+    assert moved[0] == usual[0] and moved[0][0] == ("conv", "uint8", "requantize add_quantized")
+    np.testing.assert_array_equal(moved[1], usual[1].transpose(0, 2, 3, 1))
+    np.testing.assert_array_equal(moved[2], usual[2])
+
+
 def test_readers_that_each_quantise_a_tensor_share_its_bytes():
     s = Sketch(x=integers(u8, 4, 8))
     one, to = array(1), (array(256), array(0, i8))
@@ -449,7 +515,7 @@ INVALID = {
     "its bias is of float32": lambda s: s.QGemm("x", ONE, ZERO, W, ONE, "", noise(3), **MS),
     "input 6 is missing": lambda s: s.QLinearAdd("x", ONE, ZERO, "x", ONE, ZERO, **MS),
     "not a single": lambda s: s.QLinearAdd("x", scales(4, 0), ZERO, "x", ONE, ZERO, ONE, **MS),
-    "channels_last": lambda s: s.QLinearGlobalAveragePool("x", ONE, ZERO, ONE, ZERO, channels_last=1, **MS),
+    "channels_last": lambda s: s.QLinearGlobalAveragePool("x", ONE, ZERO, ONE, ZERO, channels_last=2, **MS),
 }
 
 
