@@ -39,15 +39,10 @@ Expr compared(const Expr& a, std::string_view relation, const Expr& b, const Exp
   return relation == "==" ? select(equal(a, b), yes, no) : select(equal(a, b), no, yes);
 }
 
-bool can_be_int32(const Expr& value) {
-  return is_integer(value->dtype()) ||
-         (value->op == Op::kConstant && value->number == std::trunc(value->number) &&
-          std::abs(value->number) <= kMaxIndex);
-}
-
-// A number that a user wrote keeps all its digits.
-Expr as_int32(const Expr& value) {
-  return is_integer(value->dtype()) ? cast(value, DType::kInt32) : constant(value->number, DType::kInt32);
+std::vector<const Syntax*> operands_of(const Syntax& syntax) {
+  std::vector<const Syntax*> operands;
+  for (const Syntax& operand : syntax.operands) operands.push_back(&operand);
+  return operands;
 }
 
 bool is_activation(const EpilogueKind& kind) { return kind.operands.empty(); }
@@ -145,9 +140,33 @@ Expr TermReader::value(const Syntax& syntax) const {
   }
 }
 
+Expr TermReader::whole(const Syntax& syntax) const {
+  if (syntax.kind == Kind::kNumber) {
+    const bool is_whole = syntax.text.find_first_of(".eE") == std::string::npos && syntax.number <= kMaxIndex;
+    return is_whole ? constant(syntax.number, DType::kInt32) : Expr();
+  }
+  if (syntax.kind == Kind::kName)
+    return is_whole_name(syntax.text) ? cast(affine(syntax), DType::kInt32) : Expr();
+  if (!syntax.is_operator("+") && !syntax.is_operator("-") && !syntax.is_operator("*")) return {};
+  const Expr left = syntax.kind == Kind::kUnary ? constant(0, DType::kInt32) : whole(syntax.operands.front());
+  const Expr right = whole(syntax.operands.back());
+  if (!left || !right) return {};
+  return syntax.text == "*" ? left * right : syntax.text == "+" ? left + right : left - right;
+}
+
+std::vector<Expr> TermReader::values(const std::vector<const Syntax*>& operands) const {
+  std::vector<Expr> all;
+  for (const Syntax* operand : operands) all.push_back(value(*operand));
+  if (std::ranges::none_of(all, [](const Expr& each) { return is_integer(each->dtype()); })) return all;
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (const Expr integer = whole(*operands[i])) all[i] = integer;
+  }
+  return all;
+}
+
 std::pair<Expr, Expr> TermReader::alike(const Expr& a, const Expr& b) const {
   if (a->type == b->type) return {a, b};
-  if (can_be_int32(a) && can_be_int32(b)) return {as_int32(a), as_int32(b)};
+  if (is_integer(a->dtype()) && is_integer(b->dtype())) return {widened_integer(a), widened_integer(b)};
   return {cast(a, dtype_), cast(b, dtype_)};
 }
 
@@ -159,8 +178,8 @@ Expr TermReader::name(const Syntax& syntax) const {
 
 Expr TermReader::arithmetic(const Syntax& syntax) const {
   if (syntax.text == "**") return raised(syntax.operands[0], syntax.operands[1]);
-  const Expr left = value(syntax.operands[0]);
-  const auto [a, b] = alike(left, value(syntax.operands[1]));
+  const std::vector<Expr> sides = values(operands_of(syntax));
+  const auto [a, b] = alike(sides[0], sides[1]);
   if (syntax.text == "+") return widened_integer(a) + widened_integer(b);
   if (syntax.text == "-") return widened_integer(a) - widened_integer(b);
   if (syntax.text == "*") return widened_integer(a) * widened_integer(b);
@@ -191,9 +210,10 @@ Expr TermReader::function(const Syntax& syntax) const {
   if (name == "min" || name == "max") {
     expect_arguments(syntax, 2, kMaxArguments);
     const Reduction reduction = name == "min" ? Reduction::kMin : Reduction::kMax;
-    Expr result = value(arguments[0]);
-    for (const Syntax& argument : std::span(arguments).subspan(1)) {
-      const auto [a, b] = alike(result, value(argument));
+    const std::vector<Expr> all = values(operands_of(syntax));
+    Expr result = all[0];
+    for (const Expr& next : std::span(all).subspan(1)) {
+      const auto [a, b] = alike(result, next);
       result = combine(reduction, a, b);
     }
     return result;
@@ -214,17 +234,18 @@ Expr TermReader::function(const Syntax& syntax) const {
 
 Expr TermReader::centered(const Syntax& call) const {
   expect_arguments(call, 2, 2);
-  const Expr element = value(call.operands[0]);
+  const std::vector<Expr> both = values(operands_of(call));
+  const Expr& element = both[0];
   if (element->op != Op::kLoad || !is_integer(element->dtype())) {
     refuse_at(source_, call.operands[0].position, "this is no element of an integer tensor",
               R"(give the tensor a type in "dtypes", as in {"X": "uint8"})");
   }
-  const Expr zero = value(call.operands[1]);
-  if (!can_be_int32(zero)) {
+  const Expr& zero = both[1];
+  if (!is_integer(zero->dtype())) {
     refuse_at(source_, call.operands[1].position, "a zero point is an integer",
               R"(write a whole number, or give its tensor a type in "dtypes")");
   }
-  return value_of({element, as_int32(zero)});
+  return value_of({element, widened_integer(zero)});
 }
 
 Expr TermReader::quantized(const Syntax& call) const {
@@ -249,8 +270,8 @@ Expr TermReader::activation(const Syntax& syntax, const EpilogueKind& kind) cons
 }
 
 Expr TermReader::choice(const Syntax& condition, const Syntax& if_true, const Syntax& if_false) const {
-  const Expr first = value(if_true);
-  const auto [yes, no] = alike(first, value(if_false));
+  const std::vector<Expr> both = values({&if_true, &if_false});
+  const auto [yes, no] = alike(both[0], both[1]);
   return choice(condition, yes, no);
 }
 
@@ -265,7 +286,11 @@ Expr TermReader::choice(const Syntax& condition, const Expr& if_true, const Expr
   const bool of_indices =
       std::ranges::none_of(parts, [&](const Syntax& part) { return non_affine_part(part) != nullptr; });
   std::vector<Expr> sides;
-  for (const Syntax& part : parts) sides.push_back(of_indices ? affine(part) : value(part));
+  if (of_indices) {
+    for (const Syntax& part : parts) sides.push_back(affine(part));
+  } else {
+    sides = values(operands_of(condition));
+  }
   Expr result = if_true;
   for (size_t i = 0; i < condition.relations.size(); ++i) {
     const auto [a, b] = alike(sides[i], sides[i + 1]);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <utility>
+#include <vector>
 
 #include "ops/notation.h"
 #include "support/syntax.h"
@@ -43,7 +44,11 @@ class TermReader {
     return dtype_ == DType::kFloat32 ? Expr(given) : constant(given, dtype_);
   }
   Expr real(const Syntax& syntax) const { return cast(value(syntax), dtype_); }
-  // The two in one type: an integer, if each is one or is a whole number beside one, and else the float.
+  // In int32, if it is + - * of indices, sizes and numbers with no point or exponent. Otherwise null.
+  Expr whole(const Syntax& syntax) const;
+  // Of operands that meet. If one is an integer, so are those that are `whole`.
+  std::vector<Expr> values(const std::vector<const Syntax*>& operands) const;
+  // The two in one type: an integer, if each is one, and else the float.
   std::pair<Expr, Expr> alike(const Expr& a, const Expr& b) const;
   Expr name(const Syntax& syntax) const;
   Expr arithmetic(const Syntax& syntax) const;

@@ -65,7 +65,8 @@ Task read_block_matmul(Fields& fields) {
       fields, "scale_dtype", {DType::kFloat32, DType::kFloat16, DType::kBFloat16}, DType::kFloat32);
   const std::vector<std::string> zeros = {"none", "uint8", "float32"};
   matmul.zero_dtype = dtype_named(zeros[fields.choice("block_zero_point", zeros, 0)]);
-  matmul.dtype = read_dtype_among(fields, "dtype", {DType::kFloat32, DType::kInt8}, DType::kFloat32);
+  matmul.dtype = read_dtype_among(fields, "dtype", {DType::kFloat32, DType::kInt8}, DType::kFloat32,
+                                  "beside weights in blocks, A is float32 or is rounded to signed bytes");
   matmul.epilogue = read_epilogue(fields, DType::kFloat32, DType::kFloat32);
   const Dims a = {matmul.m, matmul.k()};
   const Dims b = {matmul.k(), matmul.n};

@@ -60,22 +60,30 @@ void check_transposed_slide(const Slide& slide, size_t axis) {
 
 }  // namespace
 
-DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types,
-                       DType fallback) {
+DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types, DType fallback,
+                       std::string_view why) {
   std::vector<std::string> names;
   for (const DType dtype : types) names.emplace_back(name_of(dtype));
+  const std::string choices = "the choices are " + joined(names, ", ");
+  if (const Json* given = fields.find(key); !why.empty() && given != nullptr && given->is_string()) {
+    const std::optional<DType> dtype = dtype_named(lower_case(given->as_string()));
+    if (dtype && std::ranges::count(types, *dtype) == 0)
+      refuse_field(key, fmt::format("it is {}, but {}", name_of(*dtype), why), choices);
+  }
   try {
     return types[fields.choice(key, names, std::ranges::find(types, fallback) - types.begin())];
   } catch (const InputError& error) {
     // The nearest spelling would mislead: to int4, it is int8.
-    throw InputError(error.what(), "the choices are " + joined(names, ", "));
+    throw InputError(error.what(), choices);
   }
 }
 
 DType read_dtype(Fields& fields, bool takes_bytes) {
   std::vector<DType> types = {DType::kFloat32, DType::kFloat16, DType::kBFloat16};
   if (takes_bytes) types.insert(types.end(), {DType::kUInt8, DType::kInt8});
-  return read_dtype_among(fields, "dtype", types, DType::kFloat32);
+  return read_dtype_among(fields, "dtype", types, DType::kFloat32,
+                          takes_bytes ? "this operator takes no such elements"
+                                      : "this operator works only on floats of 16 or 32 bits");
 }
 
 Dims read_size(Fields& fields) { return read_extents(fields, "size", read_rank(fields), kEach, 1); }

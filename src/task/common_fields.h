@@ -9,8 +9,9 @@
 
 namespace autotune {
 
-// `fallback` is one of the types.
-DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types, DType fallback);
+// `fallback` is one of the types. `why` gives the reason that other types are refused.
+DType read_dtype_among(Fields& fields, std::string_view key, const std::vector<DType>& types, DType fallback,
+                       std::string_view why = {});
 // A float, or else an 8-bit integer.
 DType read_dtype(Fields& fields, bool takes_bytes = false);
 

@@ -174,9 +174,22 @@ TEST_CASE("the type of a result in index notation is that of its value") {
   check("y[i] = where(X[i] < 2.5, 1000, X[i])", DType::kInt32, {1000, 3});
   check("y[i] = X[i + 1] - 1", DType::kInt32, {2, -1});
   check("y[i] = centered(X[i + 1], 1)", DType::kInt32, {2, 0});
+  check("y[i] = X[i] * 1e8", DType::kFloat32, {-128e8, 3e8});
+  check("y[i] = 2.0 * X[i]", DType::kFloat32, {-256, 6});
+  check("y[i] = X[i] * (2 * i - 1)", DType::kInt32, {128, 3});
+  check("y[i] = min(i, 2, X[i])", DType::kInt32, {-128, 1});
+  check("y += (X[i] + 16777214) * i - 8388608", DType::kInt32, {1});
   check("y[i] = X[i] / 2", DType::kFloat32, {-64, 1.5});
   check("y[i] = relu(X[i]) + (X[i] and 1)", DType::kFloat32, {1, 4});
   check("y[i] = quantize(X[i] * 1.5, X[1])", DType::kInt8, {-128, 7});
+}
+
+TEST_CASE("a type that an operator does not take is refused with the reason") {
+  check_refusal([] { task_with(R"("op": "softmax", "shape": [3, 4], "dtype": "uint8")"); },
+                "dtype: it is uint8", {"only on floats"});
+  check_refusal(
+      [] { task_with(R"("op": "matmul", "m": 2, "n": 5, "k": 64, "block_size": 32, "dtype": "float16")"); },
+      "dtype: it is float16", {"weights in blocks"});
 }
 
 TEST_CASE("a mistake in the types of index notation names its place") {
