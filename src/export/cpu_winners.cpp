@@ -16,6 +16,7 @@ namespace {
 
 constexpr const char* kCommonDeclarations = R"(/* Each task has:
      _pack   lays its constants out in _PACKED_BYTES of your memory. Call it once; then they may be freed.
+             It returns AUTOTUNE_BAD_INPUT if one has an element outside the range that its task states.
      _run    one call. Its workspace is _workspace_bytes() of your memory, which holds nothing between calls.
              With null for `threads`, it runs on the calling thread alone.
    Arrays are dense and row-major, must not overlap, and are fastest when aligned to 64 bytes. Calls may run at
@@ -48,7 +49,7 @@ constexpr const char* kFunctions = R"(
 AT_EXPORT size_t @PREFIX@_workspace_bytes(int threads) { return at_workspace_bytes(&at_@PREFIX@_call, threads); }
 
 AT_EXPORT autotune_status @PREFIX@_pack(@CONSTANTS@void* packed) {
-  void* const pointers[] = {@CONSTANT_POINTERS@NULL};
+@CHECKS@  void* const pointers[] = {@CONSTANT_POINTERS@NULL};
   void* workspace = at_allocate(at_workspace_bytes(&at_@PREFIX@_setup, 1));
   if (workspace == NULL) return AUTOTUNE_OUT_OF_RESOURCES;
   const autotune_status status = at_run_on_cpu(&at_@PREFIX@_setup, &(at_call){NULL, pointers}, packed, workspace, NULL);
@@ -111,6 +112,15 @@ struct Parameters {
   }
 };
 
+// Kernels rely on a promised range to keep their sums from saturating.
+std::string range_check(const Tensor& tensor, const std::string& name) {
+  if (!tensor.is_constant() || !tensor.values) return {};
+  return fmt::format(
+      "  for (size_t i = 0; {0} != NULL && i < {1}u; ++i) {{\n    const int64_t element = {0}[i];\n"
+      "    if (element < {2} || element > {3}) return AUTOTUNE_BAD_INPUT;\n  }}\n",
+      name, tensor.elements().fixed(), tensor.values->least, tensor.values->most);
+}
+
 struct Texts {
   std::string declarations;
   std::string example;
@@ -127,6 +137,7 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
   setup.pack_constants_of(plan.call);
   Parameters constants;
   Parameters arrays{.declared = sizes.parameter("", ", "), .names = sizes.argument("", ", ")};
+  std::string checks;
   std::string copies;
   std::string allocations = sizes.example(sizes_along(open, 0.5));
   const std::vector<std::string> names = parameter_names(winner.task.compute);
@@ -138,6 +149,7 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
         "  {0}* {1} = calloc({2}, sizeof({0}));\n", element_type(tensor.dtype), names[id],
         open.empty() ? std::to_string(tensor.elements().fixed()) : "shapes." + names[id] + ".elements");
     const size_t position = (tensor.is_constant() ? constants : arrays).add(tensor, names[id]);
+    checks += range_check(tensor, names[id]);
     const std::optional<int32_t> buffer = executable.buffer_of[id];
     if (!buffer) continue;
     (tensor.is_constant() ? setup : call)
@@ -155,6 +167,7 @@ Texts add_to(Library& library, NamedWinner& winner, const model::Executable& exe
   library.add_functions(filled_in(kFunctions, {{"PREFIX", prefix},
                                                {"CONSTANTS", constants.declared},
                                                {"CONSTANT_POINTERS", constants.pointers},
+                                               {"CHECKS", checks},
                                                {"COPIES", copies},
                                                {"ARRAYS", arrays.declared},
                                                {"ARRAY_POINTERS", arrays.pointers},

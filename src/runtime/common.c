@@ -33,7 +33,8 @@ const char* at_status_text(autotune_status status) {
       return "the file of weights is cut short or damaged, or is from another build";
     case AUTOTUNE_NO_DEVICE: return "there is no driver, or no device of that number";
     case AUTOTUNE_DEVICE_FAILED: return "the device's driver reported an error";
-    case AUTOTUNE_BAD_INPUT: return "an index is out of range, or an integer is divided by zero";
+    case AUTOTUNE_BAD_INPUT:
+      return "an index or a constant is out of range, or an integer is divided by zero";
   }
   return "unknown status";
 }
