@@ -24,6 +24,28 @@ int64_t tasks_with_records(const Workload& workload, const std::string& target, 
   });
 }
 
+bool is_of_bytes(const Json& task) {
+  const Json* dtype = task.find("dtype");
+  return dtype != nullptr && (*dtype == Json("int8") || *dtype == Json("uint8"));
+}
+
+// A task's name tells its shapes and not its type, so the same model in floats has namesakes.
+bool was_tuned_in_float(const Workload& workload, const Records& records) {
+  std::set<std::string> integer_tasks;
+  for (const Task& task : workload.tasks) {
+    if (is_of_bytes(task.definition)) integer_tasks.insert(task.name);
+  }
+  const auto is_namesake = [&](const Json& task) {
+    const Json* name = task.find("name");
+    return name != nullptr && name->is_string() && integer_tasks.contains(name->as_string());
+  };
+  return std::ranges::any_of(records.last_run, [&](const auto& each) {
+    const Json* tasks = each.second.workload.find("tasks");
+    return tasks != nullptr && tasks->is_array() && std::ranges::any_of(tasks->as_array(), is_namesake) &&
+           std::ranges::none_of(tasks->as_array(), is_of_bytes);
+  });
+}
+
 std::string note_on_other_records(const Workload& workload, const Tuning& tuning, const Records& records) {
   const Standings& standings = records.standings;
   std::set<std::string> targets;
@@ -39,8 +61,11 @@ std::string note_on_other_records(const Workload& workload, const Tuning& tuning
     if (note_on_other_maths(workload, records))
       return fmt::format("tune with --math {}, or give the --math that the log was tuned with",
                          name_of(records.math));
-    return std::ranges::any_of(standings.all(), was_tried)
-               ? "every trial in the log failed; \"autotune analyze\" says why"
+    if (std::ranges::any_of(standings.all(), was_tried))
+      return "every trial in the log failed; \"autotune analyze\" says why";
+    return was_tuned_in_float(workload, records)
+               ? "this model runs in integers, and the log has only float tasks of it, as from an earlier "
+                 "version of autotune or before it was quantised; tune it again"
                : "the log has none of this model's tasks; were --shape, --dim and --layout the same?";
   }
   return fmt::format(
