@@ -13,6 +13,7 @@
 #include "report/winners.h"
 #include "support/console.h"
 #include "support/text.h"
+#include "task/task_math.h"
 #include "workload/kernel_history.h"
 
 namespace autotune {
@@ -61,12 +62,30 @@ void withhold_suspects(Winners& winners, const KernelHistory& history) {
 std::vector<const Standing*> exported_standings(const Winners& winners, const Logs& logs) {
   std::vector<const Standing*> standings;
   for (const Winner& winner : winners.found) standings.push_back(winner.standing);
-  for (const MissingTask& task : winners.missing) {
-    const Standing* standing = logs.standings.find(task.task, task.target);
+  for (const Winner& winner : winners.of_earlier_runs) standings.push_back(winner.standing);
+  auto others = logs.of_earlier_runs;
+  for (const MissingTask& task : winners.missing) others.emplace(task.task, task.target);
+  for (const auto& [task, target] : others) {
+    const Standing* standing = logs.standings.find(task, target);
     if (standing != nullptr && standing->best() == nullptr && !standing->disqualified().empty())
       standings.push_back(standing);
   }
   return standings;
+}
+
+// They come last, and leave the name of each present task to it, even if it has no result.
+void emit_earlier_runs(const Winners& winners, Math asked, exported::Emission& emission) {
+  for (const Winner& winner : winners.of_earlier_runs) {
+    const Math math = math_in_name(winner.name);
+    if (math != Math::kFloat32 && math != asked) continue;
+    const std::string plain = name_without_math(winner.name);
+    const bool is_taken = std::ranges::any_of(winners.models, [&](const TunedModel& model) {
+      return model.target == winner.standing->target() &&
+             std::ranges::count(model.tasks, plain, name_without_math) > 0;
+    });
+    emission.add(
+        {is_taken ? plain + "_earlier" + math_suffix(math) : winner.name, winner.standing, winner.best});
+  }
 }
 
 class Best : public Command {
@@ -121,6 +140,7 @@ class Best : public Command {
     std::string news;
     if (!emit_folder_.empty()) {
       for (const Winner& winner : winners.found) emission.add({winner.name, winner.standing, winner.best});
+      emit_earlier_runs(winners, math_.value(), emission);
       is_complete &= emission.write(logs.last_run, {outputs, emit_folder_, compiler_},
                                     [&](const std::string& line) { news += printable(line) + "\n"; });
     }

@@ -148,8 +148,10 @@ std::string tasks_text(const TargetTally& target, const Logs& logs) {
   Table table(columns);
   std::vector<SizeSpeeds> speeds;
   for (const TaskTally& task : target.tasks) {
-    std::vector<std::string> cells = {task.name + (task.is_superseded ? " (earlier version)" : ""),
-                                      std::to_string(task.histogram.trials())};
+    const char* remark = task.is_superseded                                 ? " (earlier version)"
+                         : logs.is_of_earlier_run(task.task, target.target) ? " (earlier run)"
+                                                                            : "";
+    std::vector<std::string> cells = {task.name + remark, std::to_string(task.histogram.trials())};
     for (const size_t code : codes) cells.push_back(std::to_string(task.histogram.counts[code]));
     const std::optional<Seconds> best = best_seconds(task, target, logs);
     cells.push_back(best ? format_seconds(*best) : "-");
@@ -200,6 +202,7 @@ Json to_json(const Analysis& analysis) {
                                  {"error_no", histogram_json(task.histogram)},
                                  {"wrong_answers", task.wrong_answers.size()},
                                  {"earlier_version", task.is_superseded},
+                                 {"earlier_run", analysis.logs.is_of_earlier_run(task.task, target.target)},
                                  {"best_seconds", best_seconds(task, target, analysis.logs)}});
       tasks.push_back(
           with_size_speeds(std::move(entry), speeds_in(task, target, analysis.logs), analysis.logs));

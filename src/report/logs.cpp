@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "log/tvm/records.h"
+#include "report/earlier_runs.h"
 #include "support/files.h"
 #include "support/text.h"
 
@@ -29,7 +30,7 @@ void note_task(const Standing& standing, const LogLine& line, Logs& logs) {
   logs.foreign_tasks.try_emplace(standing.task(), std::move(task));
 }
 
-void add_record(const LogLine& line, Place place, Logs& logs) {
+void add_record(const LogLine& line, Place place, Logs& logs, EarlierRuns& earlier_runs) {
   const Record& record = line.record.value();
   const size_t known = logs.standings.all().size();
   logs.standings.add(record, place);
@@ -37,7 +38,9 @@ void add_record(const LogLine& line, Place place, Logs& logs) {
   const auto* run = std::get_if<RunRecord>(&record);
   if (run == nullptr || !run->reached_device()) return;
   logs.last_run.insert_or_assign(run->target, *run);
-  if (std::optional<TunedModel> model = tuned_model(run->workload, run->target)) {
+  std::optional<TunedModel> model = tuned_model(run->workload, run->target);
+  earlier_runs.add(*run, model.has_value());
+  if (model) {
     std::erase_if(logs.models, [&](const TunedModel& earlier) {
       return earlier.name == model->name && earlier.target == model->target && earlier.tasks == model->tasks;
     });
@@ -111,6 +114,7 @@ void Logs::add_skipped_to(Json& report) const {
 Logs read_logs(const std::vector<std::string>& paths,
                const std::function<void(Place, const LogLine&)>& visit) {
   Logs logs{.paths = paths};
+  EarlierRuns earlier_runs;
   for (size_t log = 0; log < paths.size(); ++log) {
     bool is_console = false;
     read_any_log(paths[log], [&](const LogLine& line) {
@@ -122,13 +126,15 @@ Logs read_logs(const std::vector<std::string>& paths,
         std::erase_if(logs.skipped, [&](const SkippedLine& skipped) { return skipped.place.log == log; });
       if (line.kind == LineKind::kRecord) {
         // TVM has no finals, so only a leader can matter.
-        if (line.tvm_task == nullptr || line.tvm_task->latest_leads) add_record(line, place, logs);
+        if (line.tvm_task == nullptr || line.tvm_task->latest_leads)
+          add_record(line, place, logs, earlier_runs);
       } else if (!line.problem.empty()) {
         logs.skipped.push_back({place, line.kind, line.problem});
       }
       if (visit) visit(place, line);
     });
   }
+  logs.of_earlier_runs = earlier_runs.tasks();
   return logs;
 }
 

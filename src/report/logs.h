@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "log/reader.h"
@@ -47,12 +48,16 @@ struct Logs {
   Standings standings;
   std::vector<std::string> targets;           // in order of first appearance
   std::map<std::string, RunRecord> last_run;  // of each target that has one
-  std::vector<TunedModel> models;             // each as its last run on a target has it
+  std::vector<TunedModel> models;             // each set of tasks that one was run with, the latest last
   std::vector<SkippedLine> skipped;
-  std::map<std::string, ForeignTask> foreign_tasks;  // by key
+  std::map<std::string, ForeignTask> foreign_tasks;               // by key
+  std::set<std::pair<std::string, std::string>> of_earlier_runs;  // see EarlierRuns::tasks
   bool has_tvm_lines = false;
   std::set<size_t> results_files;  // the positions of those that hold T4 results or a cache
 
+  bool is_of_earlier_run(const std::string& task, const std::string& target) const {
+    return of_earlier_runs.contains({task, target});
+  }
   // Null for a task of ours.
   const ForeignTask* foreign(const Standing& standing) const;
   // Equal for rival templates of one operator, and otherwise the task's key.

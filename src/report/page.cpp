@@ -45,6 +45,7 @@ struct TargetView {
   bool ends_badly = false;
   std::vector<TaskView> tasks;  // those whose present version has a result, the heaviest first
   std::vector<Omissions> omissions;
+  int64_t of_earlier_runs = 0;  // the tasks that a model no longer has
 
   bool estimates_latency() const {
     return std::ranges::all_of(omissions, [](const Omissions& each) {
@@ -90,7 +91,9 @@ std::vector<TargetView> views_of(const Analysis& analysis, const History& histor
     for (const TaskTally& task : target.tasks) {
       const Standing* standing = analysis.logs.standings.find(task.task, target.target);
       const std::optional<Seconds> best = standing->best_seconds();
-      if (best && !task.is_superseded)
+      const bool is_earlier = analysis.logs.is_of_earlier_run(task.task, target.target);
+      view.of_earlier_runs += is_earlier ? 1 : 0;
+      if (best && !task.is_superseded && !is_earlier)
         view.tasks.push_back({escaped(task.name), &past.tasks.at(task.task), standing->count(), *best,
                               summed.contains(standing),
                               size_speeds_of(task.name, *standing, standing->best())});
@@ -205,9 +208,12 @@ std::string latency_part(const TargetView& target) {
                         rows) +
             left_out(kMostRows, target.tasks.size(), "lighter task");
   const int64_t earlier = std::ranges::count(target.tally->tasks, true, &TaskTally::is_superseded);
-  const int64_t missing = std::ssize(target.tally->tasks) - std::ssize(target.tasks) - earlier;
+  const int64_t missing =
+      std::ssize(target.tally->tasks) - std::ssize(target.tasks) - earlier - target.of_earlier_runs;
   if (missing > 0) markup += note(counted(missing, "task") + " without a result, and so without a share.");
   if (earlier > 0) markup += note(counted(earlier, "earlier version") + " of a kernel left out.");
+  if (target.of_earlier_runs > 0)
+    markup += note(counted(target.of_earlier_runs, "task") + " of an earlier run of a model left out.");
   return markup;
 }
 

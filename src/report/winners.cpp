@@ -219,6 +219,15 @@ std::string missing_text(const std::vector<MissingTask>& missing) {
   return "No valid result, so in no total\n" + table.text();
 }
 
+std::string earlier_runs_text(const std::vector<Winner>& winners, const Logs& logs) {
+  Table table({{"task", Table::Align::kLeft}, {"best"}, {"line"}, {"target", Table::Align::kLeft}});
+  for (const Winner& winner : winners) {
+    table.add({winner.name, format_seconds(winner.best->seconds()), logs.line_name(winner.best->place()),
+               winner.standing->target()});
+  }
+  return "Of an earlier run of a model and not of its latest, so in no total\n" + table.text();
+}
+
 std::string earlier_text(const std::vector<const Standing*>& earlier, const Logs& logs) {
   constexpr size_t kMostShown = 20;
   Table table({{"task", Table::Align::kLeft}, {"best"}, {"line"}, {"config", Table::Align::kLeft}});
@@ -262,7 +271,13 @@ std::vector<Winner> without_slower_rivals(const std::vector<Winner>& winners, co
 }
 
 Winners winners_of(const Logs& logs) {
-  Winners winners{.models = logs.models};
+  Winners winners;
+  for (const TunedModel& model : logs.models) {
+    std::erase_if(winners.models, [&](const TunedModel& earlier) {
+      return earlier.name == model.name && earlier.target == model.target;
+    });
+    winners.models.push_back(model);
+  }
   std::set<std::pair<std::string, std::string>> untried;
   for (const Standing& standing : logs.standings.all()) {
     if (logs.standings.is_retired(standing)) {
@@ -273,6 +288,9 @@ Winners winners_of(const Logs& logs) {
           untried.emplace(latest, standing.target()).second)
         winners.missing.push_back(
             {standing.name(), latest, standing.target(), true, "only an earlier version was tried"});
+    } else if (logs.is_of_earlier_run(standing.task(), standing.target())) {
+      if (standing.best() != nullptr)
+        winners.of_earlier_runs.push_back({standing.name(), standing.count(), &standing, standing.best()});
     } else if (standing.best() != nullptr) {
       winners.found.push_back({standing.name(), standing.count(), &standing, standing.best()});
     } else {
@@ -288,6 +306,8 @@ Json to_json(const Winners& winners, const Logs& logs) {
   const std::set<const Standing*> summed = in_total(winners.found, logs);
   for (const Winner& winner : winners.found)
     tasks.push_back(winner_json(winner, summed.contains(winner.standing), logs));
+  for (const Winner& winner : winners.of_earlier_runs)
+    tasks.push_back(winner_json(winner, false, logs).set("in_total", false));
   Json earlier = Json::array();
   for (const Standing* standing : earlier_versions(winners, logs))
     earlier.push_back(earlier_json(*standing, logs));
@@ -317,6 +337,7 @@ std::string to_text(const Winners& winners, const Logs& logs) {
     sections.push_back(side_by_side_text(groups, logs) +
                        (omits ? "What is said under each target's total holds here too.\n" : ""));
   if (!winners.missing.empty()) sections.push_back(missing_text(winners.missing));
+  if (!winners.of_earlier_runs.empty()) sections.push_back(earlier_runs_text(winners.of_earlier_runs, logs));
   if (const auto earlier = earlier_versions(winners, logs); !earlier.empty())
     sections.push_back(earlier_text(earlier, logs));
   return sections.empty() ? "There are no trials.\n" : joined(sections, "\n");

@@ -27,6 +27,7 @@ struct MissingTask {
 struct Winners {
   std::vector<Winner> found;
   std::vector<MissingTask> missing;
+  std::vector<Winner> of_earlier_runs;   // in no total: see EarlierRuns
   std::vector<const Standing*> retired;  // see Standings::is_retired
   std::vector<TunedModel> models;        // whose tasks these are
 
@@ -34,7 +35,7 @@ struct Winners {
 };
 
 // For every task that the logs have a record of, with the names and counts that they give. Of a user's
-// kernel, only the version of the last run.
+// kernel, only the version of the last run. The tasks that a model no longer has are set apart.
 Winners winners_of(const Logs& logs);
 
 // Those that make up a total: of rival templates for one operator on a target, only the fastest.

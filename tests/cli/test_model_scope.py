@@ -1,5 +1,6 @@
 """`extract` and `tune` say whether `run` will take a model, and every total says what it leaves out."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -114,10 +115,33 @@ def test_no_figure_of_a_refused_model_passes_for_its_latency():
     assert report("best", "m.log")["totals"][0]["models"] == [said | own]
 
 
-def test_a_total_over_two_models_of_one_name_is_the_latency_of_neither():
+def test_a_total_over_two_models_is_the_latency_of_neither():
     autotune("tune", save(REFUSED["my.Thing"]), "--trials=1", "--log=both.log")
     s = Sketch(x=noise(3, 5))
-    autotune("tune", s.save(MODEL, s.MatMul("x", noise(5, 8))), "--trials=1", "--log=both.log")
+    autotune("tune", s.save(Path("n.onnx"), s.MatMul("x", noise(5, 8))), "--trials=1", "--log=both.log")
     models = report("best", "both.log")["totals"][0]["models"]
     assert [(model["runs"], model["other_tasks"]) for model in models] == [(False, 1), (True, 1)]
     assert "also counts 1 task of other workloads" in autotune("best", "both.log").stdout
+
+
+def test_a_model_that_is_tuned_again_counts_as_its_latest_run_has_it():
+    s = Sketch(x=noise(3, 5))
+    autotune("tune", s.save(MODEL, s.MatMul("x", noise(5, 8))), "--trials=1")
+    s = Sketch(x=np.ones((3, 5), np.uint8))
+    s.save(MODEL, s.MatMulInteger("x", np.ones((5, 8), np.int8)))
+    assert "only float tasks of it" in autotune("run", MODEL, "--log=m.log").stderr
+    autotune("tune", MODEL, "--trials=1")
+
+    best = report("best", "m.log", "--emit=kernels", "-o", "best.log")
+    latest, earlier = best["tasks"]
+    assert earlier["in_total"] is False
+    (total,) = best["totals"]
+    assert (total["tasks"], total["seconds"]) == (1, latest["seconds"])
+    assert [model["other_tasks"] for model in total["models"]] == [0]
+    assert report("best", "best.log")["totals"] == [total]
+    assert "Of an earlier run" in autotune("best", "best.log").stdout
+    kernels = json.loads(Path("kernels/manifest.json").read_text())["kernels"]
+    names = [(each["name"], each["definition"]["dtype"]) for each in kernels]
+    assert names == [(latest["name"], "uint8"), (latest["name"] + "_earlier", "float32")]
+    assert [task["earlier_run"] for task in report("analyze", "m.log")["tasks"]] == [True, False]
+    assert "1 task of an earlier run" in autotune("analyze", "m.log", "--html", "-").stdout
