@@ -213,7 +213,7 @@ std::optional<Compute> in_words_of_taps(const Compute& compute, const DotInstruc
   if (compute.stages.size() != 1 || is_float(instruction.left) || instruction.is_matrix) return std::nullopt;
   const Stage& stage = compute.stages.front();
   const std::optional<std::array<WordCoding, 2>> codings = codings_for(compute, stage, instruction);
-  if (!codings) return std::nullopt;
+  if (!codings || may_saturate(instruction, *codings)) return std::nullopt;
   for (size_t side = 0; side < 2; ++side) {
     const WordCoding& image = (*codings)[side];
     const WordCoding& weights = (*codings)[1 - side];

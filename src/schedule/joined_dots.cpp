@@ -47,9 +47,13 @@ std::optional<Compute> in_joinable_dots(const Compute& compute, const DotInstruc
 }
 
 bool is_joinable(const Expr& body) {
-  return body->op == Op::kAdd && std::ranges::all_of(body->args, [](const Expr& term) {
-           return term->op == Op::kDot && term->args.size() == 2 && instruction_of(term).sums_in_16_bits;
-         });
+  return body->op == Op::kAdd &&
+         std::ranges::all_of(body->args,
+                             [](const Expr& term) {
+                               return term->op == Op::kDot && term->args.size() == 2 &&
+                                      instruction_of(term).sums_in_16_bits;
+                             }) &&
+         body->args[0]->args[1] != body->args[1]->args[1];
 }
 
 Expr joined_dots(const Expr& term) {

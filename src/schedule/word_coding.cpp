@@ -36,12 +36,6 @@ std::optional<WordCoding> coding_for(const Compute& compute, const IntegerFactor
   return is_guarded_by_bounds && lies_within(coding.range, room) ? std::optional(coding) : std::nullopt;
 }
 
-// The left one is never negative.
-bool pairs_fit_16_bits(const Range& left, const Range& right) {
-  return lies_within({2 * left.most * std::min<int64_t>(right.least, 0), 2 * left.most * right.most},
-                     range_of_type(DType::kInt16));
-}
-
 }  // namespace
 
 std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, const Stage& stage,
@@ -63,9 +57,17 @@ std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, con
   if (rank(second) < rank(first)) std::swap(first, second);
   const std::optional<WordCoding> left = coding_for(compute, first, instruction.left);
   const std::optional<WordCoding> right = coding_for(compute, second, instruction.right);
-  if (!left || !right || (instruction.sums_in_16_bits && !pairs_fit_16_bits(left->range, right->range)))
-    return std::nullopt;
+  if (!left || !right) return std::nullopt;
   return std::array{*left, *right};
+}
+
+// The left operand of such an instruction is never negative.
+bool may_saturate(const DotInstruction& instruction, const std::array<WordCoding, 2>& codings) {
+  const int64_t most = 2 * codings[0].range.most;
+  const Range& right = codings[1].range;
+  return instruction.sums_in_16_bits &&
+         !lies_within({most * std::min<int64_t>(right.least, 0), most * right.most},
+                      range_of_type(DType::kInt16));
 }
 
 }  // namespace autotune

@@ -32,4 +32,7 @@ struct WordCoding {
 std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, const Stage& stage,
                                                      const DotInstruction& instruction);
 
+// Whether two neighbouring products could pass the 16 bits in which the instruction adds them.
+bool may_saturate(const DotInstruction& instruction, const std::array<WordCoding, 2>& codings);
+
 }  // namespace autotune

@@ -51,7 +51,14 @@ class WordRewriter {
     const auto& [left, right] = codings;
     Stage product = stage_;
     const Expr left_word = word(left);
-    product.body = dot(instruction_, {left_word, word(right)});
+    const Expr right_word = word(right);
+    // One product alone always fits. That is twice the work, but weights that are read once stay small.
+    const auto of_bytes = [&](int64_t mask) {
+      return dot(instruction_,
+                 {bitwise(Op::kBitAnd, left_word, integer_constant(mask, DType::kWord)), right_word});
+    };
+    product.body = may_saturate(instruction_, codings) ? of_bytes(0x00ff00ff) + of_bytes(0xff00ff00)
+                                                       : dot(instruction_, {left_word, right_word});
     *std::ranges::find(product.reduce, depth_.name, &Axis::name) = words_;
 
     // Each product was (a + left zero) * (b + right zero).
