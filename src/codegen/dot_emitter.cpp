@@ -65,7 +65,8 @@ llvm::Function* DotEmitter::intrinsic_of(const DotInstruction& row) {
 }
 
 // AVX-512 has each instruction for 256 bits too, where many chips run twice as many.
-const DotInstruction& DotEmitter::narrowest_like(const DotInstruction& row, int lanes) {
+const DotInstruction& DotEmitter::narrowest_row_for(const Expr& product, int lanes) {
+  const DotInstruction& row = row_to_emit(product);
   if (target_.isa != Isa::kAvx512 || lanes > target_.float_lanes() / 2) return row;
   for (const DotInstruction& other : dot_instructions()) {
     if (other.name == row.name && other.isa == name_of(Isa::kAvx2)) return other;
@@ -123,7 +124,7 @@ std::vector<DotEmitter::Chain> DotEmitter::chains_of(const Expr& expr) {
   if (const std::string_view feature = row_to_emit(product).feature; !feature.empty())
     features_.emplace(feature);
 
-  const DotInstruction& row = narrowest_like(row_to_emit(product), expr->lanes);
+  const DotInstruction& row = narrowest_row_for(product, expr->lanes);
   const int lanes = words_in(intrinsic_of(row)->getReturnType());
   std::vector<Expr> words = row.is_matrix ? matrices_of(product) : product->args;
   // Only the right operand can be one lane of a register, or one word of memory.

@@ -37,7 +37,7 @@ class DotEmitter {
 
   bool is_native(const Expr& expr) const;
   llvm::Function* intrinsic_of(const DotInstruction& row);
-  const DotInstruction& narrowest_like(const DotInstruction& row, int lanes);
+  const DotInstruction& narrowest_row_for(const Expr& product, int lanes);
   llvm::Value* register_of(llvm::Value* value, int first_lane, int lanes);
   llvm::Value* in_first_lane(llvm::Value* scalar, int lanes);
   llvm::Value* call(const DotInstruction& row, std::vector<llvm::Value*> arguments);

@@ -46,7 +46,7 @@ std::optional<std::array<IntegerFactor, 2>> integer_factors(const Stage& stage) 
 Expr value_of(const IntegerFactor& factor) {
   // Of a window that meets only padding, no load is left.
   if (factor.load->op != Op::kLoad) return structural_zero(DType::kInt32);
-  const Expr element = cast(factor.load, DType::kInt32);
+  Expr element = cast(factor.load, DType::kInt32);
   if (is_number(factor.zero, 0)) return element;
   return select(factor.load->guard(), element - factor.zero, structural_zero(DType::kInt32));
 }

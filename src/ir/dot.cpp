@@ -101,10 +101,9 @@ std::vector<Expr> matrices_of(const Expr& dot) {
 }
 
 const DotInstruction& by_lanes(const DotInstruction& instruction) {
-  if (!instruction.is_matrix) return instruction;
   for (const DotInstruction& row : kDotInstructions) {
-    if (!row.is_matrix && row.isa == instruction.isa && row.left == instruction.left &&
-        row.right == instruction.right)
+    if (!row.is_matrix && (instruction.is_matrix || &row == &instruction) && row.isa == instruction.isa &&
+        row.left == instruction.left && row.right == instruction.right)
       return row;
   }
   bug("a matrix instruction has no row for single lanes");

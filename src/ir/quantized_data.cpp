@@ -52,9 +52,7 @@ Moments moments_of_data(const SeededData& data, DType dtype) {
 
 bool is_narrow_integer(DType dtype) { return is_integer(dtype) && size_of(dtype) <= 2; }
 
-const Expr& without_casts(const Expr& expr) {
-  return expr->op == Op::kCast ? without_casts(expr->args[0]) : expr;
-}
+Expr without_casts(const Expr& expr) { return expr->op == Op::kCast ? without_casts(expr->args[0]) : expr; }
 
 void collect_terms(const Expr& sum, std::vector<Expr>& terms) {
   if (sum->op != Op::kAdd) return terms.push_back(sum);

@@ -30,7 +30,10 @@ Elements at_ends(const Tensor& tensor, bool rows_are_uniform, const auto& is_gre
   std::vector<int64_t> indices(shape.size());
   for (const size_t total = tensor.bytes().fixed(); bytes.size() < total;) {
     bytes += runs[is_greatest(indices) ? 1 : 0];
-    for (size_t d = moving; d-- > 0 && ++indices[d] == shape[d];) indices[d] = 0;
+    for (size_t d = moving; d-- > 0;) {
+      if (++indices[d] < shape[d]) break;
+      indices[d] = 0;
+    }
   }
   return {tensor.dtype, std::move(bytes)};
 }

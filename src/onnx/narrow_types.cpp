@@ -81,7 +81,7 @@ Expr float_of_code(const Expr& code, const NarrowType& type) {
 Expr code_of_value(const Expr& value, const NarrowType& type) {
   if (!is_float(type.held_in)) return masked_by(cast(value, DType::kInt32), codes_of(type) - 1);
   const Expr magnitude = call(Function::kAbs, value);
-  const Expr leading = moved_down(bits_of_single(magnitude), dropped_bits_of(type));
+  Expr leading = moved_down(bits_of_single(magnitude), dropped_bits_of(type));
   if (type.specials == Specials::kPowersOfTwoOnly) return leading;
   const int64_t sign_bit = sign_bit_of(type);
   Expr rest =

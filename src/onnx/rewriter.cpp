@@ -63,7 +63,7 @@ LiteralPtr Rewriter::elements_within(ValueId id, int nodes) const {
   Operation copy = *node;
   for (ValueId& input : copy.inputs) {
     if (input == kAbsent) continue;
-    const LiteralPtr data = elements_within(input, &input == copy.inputs.data() ? nodes - 1 : 0);
+    LiteralPtr data = elements_within(input, &input == copy.inputs.data() ? nodes - 1 : 0);
     if (data == nullptr) return nullptr;
     alone.values.push_back(graph_[input]);
     alone.values.back().data = [data] { return data; };

@@ -64,7 +64,7 @@ class WinogradWriter {
 
   Expr decoded(const Expr& element, const Expr& zero) const {
     if (!is_of_integers()) return element;
-    const Expr wide = cast(element, DType::kInt16);
+    Expr wide = cast(element, DType::kInt16);
     if (element->op != Op::kLoad || is_number(zero, 0)) return wide;
     return select(element->guard(), wide - cast(zero, DType::kInt16), structural_zero(DType::kInt16));
   }

@@ -104,8 +104,10 @@ TEST_CASE("one tile of a convolution meets the worst pixels for each row of Wino
       double largest = 0;
       for (int channel = 0; channel < 16; ++channel) {
         double point = 0;
-        for (int pixel = 0; pixel < 36; ++pixel)
-          point += down[pixel / 6] * across[pixel % 6] * (image.number(pixel * 16 + channel) - 127.5);
+        for (int pixel = 0; pixel < 36; ++pixel) {
+          const int row = pixel / 6;
+          point += down[row] * across[pixel % 6] * (image.number(pixel * 16 + channel) - 127.5);
+        }
         largest = std::max(largest, std::abs(point));
       }
       CHECK(largest == 127.5 * 10 * 10);
