@@ -104,7 +104,11 @@ Access describe(const Expr& load, const std::vector<Axis>& axes, const std::vect
                 double share) {
   const Tensor& buffer = buffers[load->tensor()];
   const int bytes = size_of(load->dtype() == DType::kWord ? DType::kWord : buffer.dtype);
-  Access access{.load = load, .role = role_of(load, buffers), .element_bytes = bytes, .elements = 1};
+  Access access{.load = load,
+                .role = role_of(load, buffers),
+                .is_placed = buffer.placement.has_value(),
+                .element_bytes = bytes,
+                .elements = 1};
   // A wide load counts in words.
   const int per_load = bytes / size_of(buffer.dtype);
   const int64_t elements = ceil_div(sample_of(buffer.elements(), share), per_load);

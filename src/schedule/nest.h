@@ -21,6 +21,7 @@ inline constexpr int64_t kLineBytes = 64;  // of a CPU's caches
 struct Access {
   Expr load;
   Role role = Role::kInput;
+  bool is_placed = false;  // within a model's array
   int element_bytes = 0;
   int64_t elements = 0;          // that the nest can reach
   std::vector<int64_t> strides;  // by axis

@@ -86,6 +86,11 @@ void choose_packing(const Nest& nest, Orientation& o) {
     o.can_pack_panel = true;
     o.must_pack_panel =
         vector_access_cycles(panel.strides[*o.vector_axis], 16) > 4 && reuse_of(nest, panel) >= 8;
+    constexpr int64_t kConflictingBytes = 512;
+    const int64_t step = panel.strides.back();
+    o.has_scattered_panel = panel.is_placed && step != kIrregular &&
+                            step > nest.axes[*o.vector_axis].extent.most() &&
+                            step * panel.element_bytes % kConflictingBytes == 0;
   } else if (o.panel && o.row_axis) {
     o.decoding = decoding_of(nest, nest.operands[*o.panel]);
     o.can_pack_panel = o.decoding > 0;

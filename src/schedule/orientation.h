@@ -19,8 +19,10 @@ struct Orientation {
   bool transposed = false;      // the result runs along the rows, so the tile is turned before its tail
   bool interleaved = false;  // the rows fill the gaps between a narrow result's lanes, so a tile has them all
   int lanes_per_word = 1;    // more where every value is narrow, so that it fills a register
-  bool can_pack_panel = false;         // within the call
-  bool must_pack_panel = false;        // since it would otherwise be gathered again for every row
+  bool can_pack_panel = false;   // within the call
+  bool must_pack_panel = false;  // since it would otherwise be gathered again for every row
+  // In a model it is a strip of a wider array, whose rows evict each other. A task's trials never saw that.
+  bool has_scattered_panel = false;
   std::optional<size_t> blocked_axis;  // the reduce axis that may be cut into blocks
 
   // The operations that make one vector's factors from a constant panel of narrower elements; 0 if it needs

@@ -194,7 +194,7 @@ void pack_operands(NestLowering& lowering) {
   std::vector<std::pair<Expr, Expr>> replacements;
   std::vector<bool> is_packed(lowering.nest.operands.size());
   for (size_t i = 0; i < lowering.nest.operands.size(); ++i) {
-    if (is_packed[i] || (!o.prepacked[i] && !(lowering.tiling.pack && i == o.panel))) continue;
+    if (is_packed[i] || (!o.prepacked[i] && !(lowering.tiling.packs_panel() && i == o.panel))) continue;
     const PackedTogether group = packed_together(lowering, i);
     PackedShape shape = packed_shape(lowering, lowering.nest.operands[i]);
     shape.places.insert(is_matrix_step(lowering.nest.body) ? shape.places.end() : shape.places.begin(),

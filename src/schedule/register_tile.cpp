@@ -380,12 +380,10 @@ class TileEmitter {
       std::ranges::stable_sort(order, {}, [&](size_t i) { return cells_[i].column; });
     Block block;
     for (const size_t i : order) add_store(block, cells_[i].point, totals[i]);
-    if (!recipe_.loops.empty()) {
-      std::vector<Expr> values;
-      for (const Statement& store : block) values.push_back(std::get<Store>(store).value);
-      values = with_functions_together(std::move(values));
-      for (size_t i = 0; i < block.size(); ++i) std::get<Store>(block[i]).value = values[i];
-    }
+    std::vector<Expr> values;
+    for (const Statement& store : block) values.push_back(std::get<Store>(store).value);
+    if (!recipe_.loops.empty()) values = with_functions_together(std::move(values));
+    for (size_t i = 0; i < block.size(); ++i) std::get<Store>(block[i]).value = values[i];
     return join_narrow_stores(std::move(block), destination_->dtype());
   }
 

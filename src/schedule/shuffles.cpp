@@ -65,7 +65,7 @@ Expr concatenation(std::span<const Expr> parts, std::span<const int> lanes) {
 }
 
 std::vector<Expr> with_functions_together(std::vector<Expr> values) {
-  constexpr size_t kTogether = 4;
+  constexpr size_t kTogether = 8;
   for (size_t first = 0, end = 0; first < values.size(); first = end) {
     std::vector<Expr> calls;
     for (end = first; end < values.size() && calls.size() < kTogether; ++end) {
@@ -76,7 +76,6 @@ std::vector<Expr> with_functions_together(std::vector<Expr> values) {
         break;
       calls.push_back(found[0]);
     }
-    calls.resize(std::bit_floor(calls.size()));
     end = first + std::max<size_t>(calls.size(), 1);
     if (calls.size() < 2) continue;
     const int lanes = calls[0]->lanes;

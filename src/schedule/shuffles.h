@@ -18,8 +18,9 @@ std::vector<Expr> transpose(std::vector<Expr> rows, int columns, int lanes);
 // half the instructions of one at a time.
 Expr reduced_together(Reduction reduction, std::vector<Expr> vectors);
 
-// The same values, where each has one function, with those of a few taken as one long vector. A function is a
-// long chain of instructions, and a CPU looks too short a way ahead to overlap several that come in turn.
+// The same values, where each has one function, with those of up to eight taken as one long vector. A
+// function is a long chain of instructions, and a CPU looks too short a way ahead to overlap several that
+// come in turn.
 std::vector<Expr> with_functions_together(std::vector<Expr> values);
 
 }  // namespace autotune

@@ -182,6 +182,11 @@ int64_t Tiling::tile_extent(const Nest& nest, size_t spatial_axis) const {
   return nest.unrolled[spatial_axis] ? nest.axes[spatial_axis].extent.fixed() : 1;
 }
 
+bool Tiling::packs_panel() const {
+  constexpr int64_t kRowsThatPay = 24;
+  return pack || (orientation->has_scattered_panel && rows * std::min(row_block, row_tiles) >= kRowsThatPay);
+}
+
 bool Tiling::shares_window(const Nest& nest) const {
   return orientation->window && rows > 1 && orientation->window->axis + unrolled_loops >= nest.axes.size();
 }

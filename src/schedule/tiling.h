@@ -40,6 +40,8 @@ struct Tiling : TilingKnobs {
   int64_t partial_unroll = 1;     // of the next one out
 
   int64_t work_items() const { return row_blocks * column_blocks; }
+  // By the knob, or because enough rows share a scattered panel.
+  bool packs_panel() const;
   int64_t tile_extent(const Nest& nest, size_t spatial_axis) const;
   // The window's taps are unrolled, so one load can serve several of them.
   bool shares_window(const Nest& nest) const;
