@@ -63,7 +63,9 @@ class QuantizeEmitter {
       const FloatValue x(b_, part_of(q_.x, first));
       // Arm's conversion saturates, and makes a NaN 0. That of x86 gives the least int32 for whatever is
       // amiss.
-      wholes.push_back(rounded(is_arm_ ? not_below(x.get(), x.number(-kFar).get()) : x.at_most(kFar).get()));
+      wholes.push_back(rounded(q_.fits_int32 ? x.get()
+                               : is_arm_     ? not_below(x.get(), x.number(-kFar).get())
+                                             : x.at_most(kFar).get()));
       if (width_in(q_.zero_point) > 1) zeros.push_back(part_of(q_.zero_point, first));
     }
     std::vector<Value*> shorts = narrowed_in_pairs(wholes);

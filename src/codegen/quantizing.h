@@ -12,7 +12,8 @@ struct Quantizing {
   llvm::Value* x = nullptr;
   llvm::Value* zero_point = nullptr;  // a scalar, or as wide as x
   DType dtype = DType::kUInt8;
-  int lanes = 1;          // those in use. The registers of four vectors share their packs
+  int lanes = 1;  // those in use. The registers of four vectors share their packs
+  bool fits_int32 = false;
   bool is_quiet = false;  // x comes from arithmetic, and so is no signalling NaN
 };
 

@@ -227,6 +227,7 @@ Quantizing ValueEmitter::operands_of(const Expr& quantize) {
           .zero_point = value(quantize->args[1]),
           .dtype = quantize->dtype(),
           .lanes = quantize->lanes,
+          .fits_int32 = static_cast<Magnitude>(quantize->integer) == Magnitude::kWithinInt32,
           .is_quiet = source == Op::kAdd || source == Op::kSub || source == Op::kMul || source == Op::kDiv};
 }
 

@@ -222,7 +222,8 @@ Expr with_args(const Expr& expr, const std::vector<Expr>& args) {
     case Op::kBitCast: return bit_cast(args[0], expr->dtype());
     case Op::kToIndex: return whole_part(args[0], expr->range);
     case Op::kDot: return dot(instruction_of(expr), args);
-    case Op::kQuantize: return quantize(args[0], args[1], expr->dtype());
+    case Op::kQuantize:
+      return quantize(args[0], args[1], expr->dtype(), static_cast<Magnitude>(expr->integer));
     case Op::kTable: return table(expr->numbers, args[0]);
     case Op::kLoad: return load(expr->tensor(), {args.begin() + 2, args.end()}, args[0], args[1]);
     case Op::kShuffle: return shuffle(args[0], args[1], expr->integers);

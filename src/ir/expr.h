@@ -74,10 +74,13 @@ enum class Op : uint8_t {
   kQuotient,  // args[0] by args[1], an index that is not constant and counts as 1 where it is less
   kModulo,    // likewise
   kDot,       // `integer` is its row in dot.h
-  kQuantize,  // of args[0], with the zero point args[1]
+  kQuantize,  // of args[0], with the zero point args[1]; `integer` is the Magnitude
 };
 
 enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
+
+// What is known of a value that is quantised.
+enum class Magnitude : uint8_t { kAny, kWithinInt32 };
 
 using TensorId = int;
 
@@ -194,7 +197,7 @@ Expr cast(const Expr& value, DType dtype);
 Expr rounded(const Expr& x);
 // A float32, rounded so, plus an int32 within the type's range, and saturated to that type: an integer of 8
 // or 16 bits. A NaN becomes its least.
-Expr quantize(const Expr& x, const Expr& zero_point, DType dtype);
+Expr quantize(const Expr& x, const Expr& zero_point, DType dtype, Magnitude magnitude = Magnitude::kAny);
 // Rounded towards zero, and moved into the range so that no access can stray; a NaN becomes its least.
 // Whoever takes an index from data reports one that is out of range.
 Expr to_index(const Expr& value, Range range);

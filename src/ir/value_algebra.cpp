@@ -318,10 +318,13 @@ Expr rounded(const Expr& x) {
                 below);
 }
 
-Expr quantize(const Expr& x, const Expr& zero_point, DType dtype) {
+Expr quantize(const Expr& x, const Expr& zero_point, DType dtype, Magnitude magnitude) {
   expect(x->type == DType::kFloat32 && is_integer(dtype) && size_of(dtype) <= 2,
          "a float32 is quantised to an integer of 8 or 16 bits");
-  const Expr node = seal({.op = Op::kQuantize, .type = dtype, .args = {x, cast(zero_point, DType::kInt32)}});
+  const Expr node = seal({.op = Op::kQuantize,
+                          .type = dtype,
+                          .integer = static_cast<int64_t>(magnitude),
+                          .args = {x, cast(zero_point, DType::kInt32)}});
   return is_constant(x) && is_constant(zero_point) ? expansion_of(node) : node;
 }
 

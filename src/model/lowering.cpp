@@ -235,6 +235,7 @@ class Lowering {
       if (op.inputs[i] == nullptr || op.inputs[i]->elements() != 1 ||
           op.inputs[i]->only_element()->op != Op::kConstant)
         continue;
+      if (is_number(op.inputs[i]->only_element(), 0)) continue;  // it is common, and spares an addition
       op.inputs[i] = std::make_shared<Field>(*op.inputs[i]);
       builder_.store(*op.inputs[i]);
     }

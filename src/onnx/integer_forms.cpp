@@ -302,6 +302,15 @@ Rewriter::Ids integer_form_of(Rewriter& graph, const Operation& node, EarlierByt
   return result == kAbsent ? Rewriter::Ids() : Rewriter::Ids{result};
 }
 
+Rewriter::Ids marked_if_shrinking(Rewriter& graph, const Operation& node) {
+  const LiteralPtr scales = node.qualified_op() == kRequantize ? graph.elements(node.inputs[1]) : nullptr;
+  if (scales == nullptr || !std::ranges::all_of(scales->reals(), [](double s) { return std::abs(s) < 1; }))
+    return {};
+  const ValueId result = node.outputs[0];
+  return {graph.add(kRequantize, node.inputs, graph.type(result), graph.shape(result),
+                    {{"shrinks", int64_t{1}}})};
+}
+
 }  // namespace
 
 void prefer_integer_forms(Graph& graph) {
@@ -313,6 +322,7 @@ void prefer_integer_forms(Graph& graph) {
   Rewriter::run(graph, [&](Rewriter& rewriter, const Operation& node) {
     return integer_form_of(rewriter, node, earlier);
   });
+  Rewriter::run(graph, marked_if_shrinking);
 }
 
 }  // namespace autotune::graph

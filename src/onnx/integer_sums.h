@@ -14,7 +14,8 @@ namespace autotune::graph {
 
 // (x, scale, [zero]): (float(x) - zero) * scale. It has a zero point where x is a mean of bytes.
 inline constexpr std::string_view kRescale = "autotune.Rescale";
-// (sums, scale, zero): saturate(round(float(sums) * scale) + zero), in the zero point's type.
+// (sums, scale, zero): saturate(round(float(sums) * scale) + zero), in the zero point's type. With `shrinks`,
+// every scale lies strictly between -1 and 1.
 inline constexpr std::string_view kRequantize = "autotune.Requantize";
 // (mean, scale, zero, new scale, new zero): a Rescale of the mean of `count` bytes and then QuantizeLinear,
 // rounded as in ONNX Runtime's QLinearGlobalAveragePool.

@@ -86,9 +86,10 @@ void define_rescale(const Definition& op) {
 void define_requantize(const Definition& op) {
   const FieldPtr scale = op.input(1);
   op.store.store_unless_view(*scale);
-  op.yield([sums = op.input(0), scale, zero = op.input(2)](const Indices& i) {
-    return quantized_quotient(cast(sums->at(i), DType::kFloat32) * broadcast_at(*scale, i),
-                              zero->only_element(), zero->dtype);
+  const bool fits = op.node.has("shrinks") && op.input(0)->dtype == DType::kInt32;
+  op.yield([sums = op.input(0), scale, zero = op.input(2), fits](const Indices& i) {
+    return quantize(cast(sums->at(i), DType::kFloat32) * broadcast_at(*scale, i), zero->only_element(),
+                    zero->dtype, fits ? Magnitude::kWithinInt32 : Magnitude::kAny);
   });
 }
 
@@ -233,7 +234,7 @@ OperatorRows integer_operators() {
       {"MatMulInteger", "", infer_matmul_integer,
        [](const Definition& op) { define_matmul(without_zero_points(op)); }},
       {kRescale, "", [](Inference& op) { infer_scaled_sums(op, DType::kFloat32); }, define_rescale},
-      {kRequantize, "", [](Inference& op) { infer_scaled_sums(op, op.type(2)); }, define_requantize},
+      {kRequantize, "shrinks", [](Inference& op) { infer_scaled_sums(op, op.type(2)); }, define_requantize},
       {kWiden, "", [](Inference& op) { op.yield(op.shape(0), DType::kFloat32); },
        [](const Definition& op) { op.yield(op.input(0)); }},
       {kFlipSign, "", [](Inference& op) { op.yield(op.shape(0), other_sign(op.type(0))); }, define_flip_sign},

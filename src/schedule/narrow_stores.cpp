@@ -37,7 +37,7 @@ bool ends_in_pack(const Expr& value) {
 Expr joined_value(const std::vector<Expr>& values, const std::vector<int>& lanes) {
   const Expr& first = values.front();
   const auto is_alike = [&](const Expr& value) {
-    return value->op == first->op && value->type == first->type &&
+    return value->op == first->op && value->type == first->type && value->integer == first->integer &&
            value->args[0]->type == first->args[0]->type;
   };
   if (!ends_in_pack(first) || !std::ranges::all_of(values, is_alike)) return concatenation(values, lanes);

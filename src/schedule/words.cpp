@@ -63,8 +63,8 @@ class WordRewriter {
 
     // Each product was (a + left zero) * (b + right zero).
     Expr sum = reduced(stage_.dtype());
-    if (left.keeps_zero()) sum = sum - left.zero() * total(right);
-    if (right.keeps_zero()) sum = sum - right.zero() * total(left);
+    if (left.keeps_zero()) sum = sum - total_times(right, left.zero());
+    if (right.keeps_zero()) sum = sum - total_times(left, right.zero());
     if (left.keeps_zero() && right.keeps_zero())
       sum = sum - left.zero() * right.zero() * cast(Expr(volume(stage_.reduce)), DType::kInt32);
     product.tail = apply_tail(stage_.tail, sum);
@@ -77,9 +77,15 @@ class WordRewriter {
   }
 
  private:
-  Expr total(const WordCoding& coding) {
-    const Stage& sum = stages_.emplace_back(sum_of_factor(compute_, stage_, coding.factor));
-    return compute_.at(sum.output, sum.indices);
+  // The operand's sum times the other's zero point. If both are constants, that is worked out ahead.
+  Expr total_times(const WordCoding& coding, const Expr& zero) {
+    Stage& sum = stages_.emplace_back(sum_of_factor(compute_, stage_, coding.factor));
+    Expr total = compute_.at(sum.output, sum.indices);
+    const auto is_constant = [&](const Expr& load) { return compute_.tensors[load->tensor()].is_constant(); };
+    if (zero->variables != 0 || zero->is_open || !std::ranges::all_of(parts_of(zero, Op::kLoad), is_constant))
+      return zero * total;
+    sum.tail = sum.tail * zero;
+    return total;
   }
 
   Expr word(const WordCoding& coding) {
