@@ -276,3 +276,11 @@ def test_steps_shows_what_each_kernel_calculates_and_programs_how():
     programs = autotune("run", MODEL, "--programs", "--target", "opencl:mali").stdout
     assert programs.count("  program\n") == 2 and "kernel" in programs
     assert "run nothing" in autotune("run", MODEL, "--steps", "-o", "out", status=2).stderr
+
+
+def test_a_product_reads_heads_that_lie_far_apart():
+    p, v = noise(4, 48, 48), noise(48, 128)
+    s = Sketch(p=p, v=v)
+    s.save(MODEL, s.MatMul("p", s.Transpose(s.Reshape("v", np.array([48, 4, 32])), perm=[1, 0, 2])))
+    expected = p.astype(float) @ v.reshape(48, 4, 32).transpose(1, 0, 2)
+    np.testing.assert_allclose(outputs_of(MODEL, s.inputs)[0], expected, 1e-4, 1e-4)

@@ -525,3 +525,29 @@ def test_a_node_that_breaks_its_contract_is_refused_by_name(words):
     name = INVALID[words](s)
     error = autotune("run", s.save(MODEL, name), status=2).stderr
     assert words in error and name in error
+
+
+def test_sums_are_exact_on_either_side_of_what_16_bits_hold():
+    """Four weights that share 16 bits add up to 128, which fits, or to 129. Each sign has its columns."""
+    a = np.tile(np.array([[255], [0], [254]], u8), (8, 64))
+    b = np.zeros((64, 64), i8)
+    for column, (depth, sign, total) in enumerate(itertools.product((0, 2), (1, -1), (128, 129))):
+        b[[depth, depth + 1, depth + 4, depth + 5], 8 * column + 3] = sign * np.array(
+            [64, 63, 1, total - 128]
+        )
+    b[8:16] = np.roll(b[:8], 8, axis=1)
+    s = Sketch(a=a)
+    check(s, [(s.MatMulInteger("a", b), a.astype(i32) @ b.astype(i32))])
+    for vectors in (1, 2) if "vpmaddubsw_joined" in autotune("space", MODEL).stdout else ():
+        log = f"{vectors}.log"
+        config = f"algorithm=vpmaddubsw_joined,vector_axis=n,vectors={vectors}"
+        autotune("tune", MODEL, "--log", log, "--config", config, "--fail-on-wrong")
+        assert (outputs_of(MODEL, s.inputs, "--log", log)[0] == a.astype(i32) @ b.astype(i32)).all()
+
+
+@pytest.mark.parametrize("ratio", [2.0**-10, 1.0, 2.0**20])
+def test_requantising_saturates_under_any_scale(ratio):
+    a, b = integers(u8, 9, 32), integers(i8, 32, 40)
+    s = Sketch(a=a)
+    y = s.QLinearMatMul("a", array(ratio), array(0, u8), b, array(1), array(0, i8), array(1), array(0, u8))
+    check(s, [(y, quantize(a.astype(float) @ b, 1 / ratio, array(0, u8)))])
