@@ -98,7 +98,11 @@ def test_an_index_out_of_range_is_a_status_and_the_next_call_works(target, stand
     lines = subprocess.check_output(command, text=True).splitlines()
     assert lines[::2] == ["3", "9", "6"]
     status, message = lines[1].split(": ", 1)
-    assert status.startswith("an index is out of range") and 'a"b\\' in message and lines[3] == lines[1]
+    assert (
+        status.startswith("an index or a constant is out of range")
+        and 'a"b\\' in message
+        and lines[3] == lines[1]
+    )
 
     np.save("i.npy", np.array([-4]))
     refused = autotune("run", MODEL, "--target", target, "--input", "i=i.npy", "-o", "results", status=2)
