@@ -58,8 +58,8 @@ const std::unordered_map<std::string_view, OperatorRow>& operator_table() {
                               signal_operators,        attention_operators,    transformer_operators,
                               multi_head_operators,    group_query_operators,  attention_part_operators,
                               recurrent_operators,     recurrence_operators,   expansion_operators,
-                              formula_operators,       quantization_operators, integer_operators,
-                              qlinear_operators}) {
+                              formula_operators,       quantization_operators, packed_operators,
+                              integer_operators,       qlinear_operators}) {
       for (const OperatorRow& row : family())
         expect(rows.emplace(row.op, row).second, "an operator has two rows");
     }

@@ -58,6 +58,7 @@ void define(const Definition& op);
 
 OperatorRows elementwise_operators();
 OperatorRows quantization_operators();
+OperatorRows packed_operators();
 OperatorRows activation_operators();
 OperatorRows reshape_operators();
 OperatorRows layout_operators();

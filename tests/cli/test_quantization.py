@@ -275,3 +275,31 @@ def test_what_has_no_meaning_is_refused(message):
     s = Sketch(x=noise(4, 6))
     s.save(MODEL, REFUSALS[message](s), opset=21)
     assert message in autotune("run", MODEL, status=2).stderr
+
+
+@pytest.mark.parametrize(("name", "bits", "zero"), [("q4_1", 4, None), ("q5_0", 5, 16), ("q8_0", 8, 0)])
+def test_the_packed_formats_that_onnx_has_no_case_for(name, bits, zero):
+    scales = np.array([[0.5], [-3e-7], [1000], [np.inf]], np.float16)
+    codes = np.random.default_rng(bits).integers(0, 2**bits, (4, 32)).astype(np.uint8)
+    parts, minima = [scales.view(np.uint8)], np.array([[1], [0], [-2], [3]], np.float16)
+    parts += [minima.view(np.uint8)] if zero is None else []
+    parts += [np.packbits(codes >> 4, axis=1, bitorder="little")] if bits == 5 else []
+    parts += [codes if bits == 8 else (codes[:, :16] & 15) | (codes[:, 16:] << 4)]
+    s = Sketch(x=np.hstack(parts).ravel())
+    s.save(MODEL, s.DequantizePacked("x", format=f"gguf:{name}", shape=[2, 64]), opset=29)
+    with np.errstate(invalid="ignore"):
+        whole = codes.view(np.int8).astype(np.float32) - (zero or 0)
+        expected = scales.astype(np.float32) * whole + (minima if zero is None else 0)
+    np.testing.assert_array_equal(outputs_of(MODEL, s.inputs)[0], expected.reshape(2, 64))
+
+
+def test_q2_k_has_a_scale_and_a_minimum_for_each_16_elements():
+    x = np.random.default_rng(2).integers(0, 256, (2, 84), np.uint8)
+    x[:, 80:] = np.array([0.25, -3], np.float16).view(np.uint8)
+    codes = (x[:, 16:80].reshape(2, 2, 1, 32) >> np.arange(0, 8, 2)[:, None] & 3).reshape(2, 256)
+    both = x[:, :16].repeat(16, axis=1).astype(int)
+    s = Sketch(x=x.ravel())
+    s.save(MODEL, s.DequantizePacked("x", format="gguf:q2_k", shape=[2, 256]), opset=29)
+    np.testing.assert_array_equal(
+        outputs_of(MODEL, s.inputs)[0], 0.25 * (both & 15) * codes + 3 * (both >> 4)
+    )
