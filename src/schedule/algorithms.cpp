@@ -90,12 +90,12 @@ Algorithm plain_algorithm(const Compute& written) {
 }
 
 std::vector<Algorithm> algorithms_for(const Compute& written, const Target& target) {
-  std::vector<Algorithm> algorithms = {plain_algorithm(written)};
-  algorithms[0].compute = widen_operands(std::move(algorithms[0].compute));
   const Compute compute = inline_stages(written);
   std::vector<Algorithm> with_dots = dot_algorithms(compute, target);
   // Plain products of integers are several times slower than the worst of these.
   if (!with_dots.empty() && compute.math == Math::kFloat32) return with_dots;
+  std::vector<Algorithm> algorithms = {plain_algorithm(written)};
+  algorithms[0].compute = widen_operands(std::move(algorithms[0].compute));
   std::ranges::move(with_dots, std::back_inserter(algorithms));
   if (algorithms[0].name == "phases") {
     if (std::optional<Compute> permuted = split_phases_with_channels_last(compute))

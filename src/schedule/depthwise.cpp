@@ -88,7 +88,9 @@ class TapRewriter {
 
   Compute rewritten(const WordCoding& image, const WordCoding& weights, bool is_image_left) && {
     if (image.keeps_zero())
-      product_.tail = apply_tail(product_.tail, reduced(DType::kInt32) - share_of_zero(image, weights));
+      product_.tail = apply_tail(product_.tail,
+                                 reduced(DType::kInt32) - share_of_zero(compute_, compute_.stages, product_,
+                                                                        weights.factor, image.zero()));
     std::vector<Expr> words = {weights_word(weights)};
     words.insert(is_image_left ? words.begin() : words.end(), image_word(image));
     product_.body = dot(instruction_, words);
@@ -108,15 +110,6 @@ class TapRewriter {
     product_.spatial.insert(position + 1, place_);
     for (Expr& index : product_.indices) index = substitute(index, split);
     product_.tail = reindex(compute_, product_.tail, split);
-  }
-
-  // What the image's zero point adds to each sum.
-  Expr share_of_zero(const WordCoding& image, const WordCoding& weights) {
-    Stage& sum = compute_.stages.emplace_back(sum_of_factor(compute_, product_, weights.factor));
-    sum.tail = sum.tail * image.zero();
-    compute_.tensors[sum.output].role = Role::kTemporary;
-    hoist_if_constant(compute_, sum);
-    return compute_.at(sum.output, sum.indices);
   }
 
   // Adds a stage that stores the value over these axes and the taps of a word.

@@ -11,6 +11,7 @@
 
 #include "schedule/algorithms.h"
 #include "schedule/winograd.h"
+#include "schedule/word_coding.h"
 #include "schedule/words.h"
 #include "support/arithmetic.h"
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "schedule/words.h"
-
 namespace autotune {
 namespace {
 
@@ -37,6 +35,22 @@ std::optional<WordCoding> coding_for(const Compute& compute, const IntegerFactor
 }
 
 }  // namespace
+
+Range range_of_value(const Compute& compute, const Expr& value) {
+  if (value->op == Op::kConstant) return {value->integer, value->integer};
+  const Expr& inner = value->op == Op::kCast ? value->args[0] : value;
+  if (inner->op != Op::kLoad || !is_integer(inner->dtype()) || size_of(inner->dtype()) > 2)
+    return range_of_type(DType::kInt32);
+  const Tensor& tensor = compute.tensors[inner->tensor()];
+  const bool is_as_stored = tensor.dtype == inner->dtype() && is_number(inner->fill(), 0);
+  return is_as_stored ? tensor.range() : range_of_type(inner->dtype());
+}
+
+Range range_of(const Compute& compute, const IntegerFactor& factor) {
+  const Range element = range_of_value(compute, factor.load);
+  const Range zero = range_of_value(compute, factor.zero);
+  return {std::min<int64_t>(element.least - zero.most, 0), std::max<int64_t>(element.most - zero.least, 0)};
+}
 
 std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, const Stage& stage,
                                                      const DotInstruction& instruction) {

@@ -28,6 +28,10 @@ struct WordCoding {
   }
 };
 
+// What an integer, or a factor's value, lies in, whatever the data.
+Range range_of_value(const Compute& compute, const Expr& value);
+Range range_of(const Compute& compute, const IntegerFactor& factor);
+
 // For the instruction's left operand and its right.
 std::optional<std::array<WordCoding, 2>> codings_for(const Compute& compute, const Stage& stage,
                                                      const DotInstruction& instruction);

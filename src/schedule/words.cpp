@@ -63,8 +63,8 @@ class WordRewriter {
 
     // Each product was (a + left zero) * (b + right zero).
     Expr sum = reduced(stage_.dtype());
-    if (left.keeps_zero()) sum = sum - total_times(right, left.zero());
-    if (right.keeps_zero()) sum = sum - total_times(left, right.zero());
+    if (left.keeps_zero()) sum = sum - share_of_zero(compute_, stages_, stage_, right.factor, left.zero());
+    if (right.keeps_zero()) sum = sum - share_of_zero(compute_, stages_, stage_, left.factor, right.zero());
     if (left.keeps_zero() && right.keeps_zero())
       sum = sum - left.zero() * right.zero() * cast(Expr(volume(stage_.reduce)), DType::kInt32);
     product.tail = apply_tail(stage_.tail, sum);
@@ -77,17 +77,6 @@ class WordRewriter {
   }
 
  private:
-  // The operand's sum times the other's zero point. If both are constants, that is worked out ahead.
-  Expr total_times(const WordCoding& coding, const Expr& zero) {
-    Stage& sum = stages_.emplace_back(sum_of_factor(compute_, stage_, coding.factor));
-    Expr total = compute_.at(sum.output, sum.indices);
-    const auto is_constant = [&](const Expr& load) { return compute_.tensors[load->tensor()].is_constant(); };
-    if (zero->variables != 0 || zero->is_open || !std::ranges::all_of(parts_of(zero, Op::kLoad), is_constant))
-      return zero * total;
-    sum.tail = sum.tail * zero;
-    return total;
-  }
-
   Expr word(const WordCoding& coding) {
     const Expr& original = coding.factor.load;
     const DType stored = compute_.tensors[original->tensor()].dtype;
@@ -213,22 +202,6 @@ std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstru
   return has_changed ? std::optional(result) : std::nullopt;
 }
 
-Range range_of_value(const Compute& compute, const Expr& value) {
-  if (value->op == Op::kConstant) return {value->integer, value->integer};
-  const Expr& inner = value->op == Op::kCast ? value->args[0] : value;
-  if (inner->op != Op::kLoad || !is_integer(inner->dtype()) || size_of(inner->dtype()) > 2)
-    return Tensor{.dtype = DType::kInt32}.range();
-  const Tensor& tensor = compute.tensors[inner->tensor()];
-  const bool is_as_stored = tensor.dtype == inner->dtype() && is_number(inner->fill(), 0);
-  return is_as_stored ? tensor.range() : Tensor{.dtype = inner->dtype()}.range();
-}
-
-Range range_of(const Compute& compute, const IntegerFactor& factor) {
-  const Range element = range_of_value(compute, factor.load);
-  const Range zero = range_of_value(compute, factor.zero);
-  return {std::min<int64_t>(element.least - zero.most, 0), std::max<int64_t>(element.most - zero.least, 0)};
-}
-
 Stage sum_of_factor(Compute& compute, const Stage& product, const IntegerFactor& factor) {
   const Expr value = value_of(factor);
   Stage sum = stage_over(compute, compute.tensors[factor.load->tensor()].name + "_sums", Role::kTemporary,
@@ -239,6 +212,17 @@ Stage sum_of_factor(Compute& compute, const Stage& product, const IntegerFactor&
   compute.tensors[sum.output].dtype = DType::kInt32;
   hoist_if_constant(compute, sum);
   return sum;
+}
+
+Expr share_of_zero(Compute& compute, std::vector<Stage>& stages, const Stage& product,
+                   const IntegerFactor& factor, const Expr& zero) {
+  Stage& sum = stages.emplace_back(sum_of_factor(compute, product, factor));
+  Expr total = compute.at(sum.output, sum.indices);
+  const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
+  if (zero->variables != 0 || zero->is_open || !std::ranges::all_of(parts_of(zero, Op::kLoad), is_constant))
+    return zero * total;
+  sum.tail = sum.tail * zero;
+  return total;
 }
 
 }  // namespace autotune

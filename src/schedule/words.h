@@ -6,6 +6,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "ir/contraction.h"
 #include "ir/dot.h"
@@ -19,11 +20,12 @@ std::optional<Compute> in_words(const Compute& compute, const DotInstruction& in
 // As `in_words`, with two words at a step. Nothing unless some depth has an even number of them.
 std::optional<Compute> in_pairs_of_words(const Compute& compute, const DotInstruction& instruction);
 
-// What an integer, or a factor's value, lies in, whatever the data.
-Range range_of_value(const Compute& compute, const Expr& value);
-Range range_of(const Compute& compute, const IntegerFactor& factor);
-
 // A stage that sums the factor alone over the reduce axes of `product`. Its tensor is added.
 Stage sum_of_factor(Compute& compute, const Stage& product, const IntegerFactor& factor);
+
+// What the other operand's zero point adds to each sum of `product`: the factor's sum times it. That sum is
+// added to `stages`, and takes in a zero point that is constant.
+Expr share_of_zero(Compute& compute, std::vector<Stage>& stages, const Stage& product,
+                   const IntegerFactor& factor, const Expr& zero);
 
 }  // namespace autotune
