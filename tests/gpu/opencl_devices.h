@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "common/drivers.h"
@@ -48,6 +49,11 @@ class Oclgrind {
     if (has_oclgrind())
       device = open_device({.kind = TargetKind::kOpenCl, .opencl_library = kOclgrindLibrary});
   }
+
+  Oclgrind(const Oclgrind&) = delete;
+  Oclgrind& operator=(const Oclgrind&) = delete;
+  // This runs as the process ends, when freeing a buffer may abort in Oclgrind's race detector.
+  ~Oclgrind() { std::ignore = device.release(); }
 
   // Since it was last asked.
   std::string findings() {
