@@ -96,6 +96,7 @@ need_test_packages() {
   need_python_packages "$build_dir/onnx" 'onnx==1.24.*'
   export AUTOTUNE_ONNX_PYTHON=$build_dir/onnx/bin/python
   need_nvidia_tools
+  need_onnxruntime_headers
 }
 
 # The Toolkit may lack the disassembler. CUTLASS's headers are the oracle for the stand-in's layouts.
@@ -130,6 +131,9 @@ need_conda_packages() {
   "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
 }
 
+# Only the headers are used. Without them the library is built with no provider.
+need_onnxruntime_headers() { need_conda_packages "$build_dir/onnxruntime-cpp" 'onnxruntime-cpp=1.24.2=*cpu'; }
+
 # Usage: run_exporter SCRIPT ARGUMENT...    (with PyTorch, and the packages that export and quantise its models)
 run_exporter() {
   local tools=$build_dir/exporters
@@ -150,7 +154,7 @@ job_count() {
 configure() {
   need_packages g++ cmake ninja-build ccache mold llvm-19-dev libcli11-dev libfmt-dev libsimdjson-dev \
     libxgboost-dev libeigen3-dev libhwloc-dev libonnx-dev libprotobuf-dev libzstd-dev zlib1g-dev libicu-dev \
-    opencl-c-headers doctest-dev
+    libxxhash-dev opencl-c-headers doctest-dev
   local generator=()
   [[ -f $build_dir/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake -S "$root" -B "$build_dir" "${generator[@]}" --log-level=WARNING "$@" >&2
