@@ -38,6 +38,7 @@ target_sources(autotune_runtime PRIVATE ${runtime_sources})
 autotune_library(target USES runtime PRIVATE ${HWLOC_LIBRARY})
 autotune_library(worker USES target)
 
+target_include_directories(autotune_target SYSTEM PRIVATE ${OPENCL_HEADERS})
 target_include_directories(autotune_worker SYSTEM PRIVATE ${OPENCL_HEADERS})
 set_source_files_properties(support/version.cpp PROPERTIES
   COMPILE_DEFINITIONS AUTOTUNE_VERSION="${PROJECT_VERSION}")

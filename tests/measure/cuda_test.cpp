@@ -7,7 +7,7 @@
 #include "codegen/nvrtc_api.h"
 #include "runtime/c_runtime.h"
 #include "support/error.h"
-#include "worker/gpu/cuda_numbers.h"
+#include "target/cuda_numbers.h"
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 #include <cuda.h>

@@ -1,50 +1,20 @@
-// The harness's side of a CUDA device: its limits, its events, and what each error means.
+// The harness's side of a CUDA device: its events, and what each error means.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "support/arithmetic.h"
-#include "worker/gpu/cuda_numbers.h"
+#include "target/cuda_inquiry.h"
+#include "target/cuda_numbers.h"
 #include "worker/gpu/driver.h"
 
 namespace autotune {
 namespace {
 
-// A Jetson's driver comes only with JetPack, and it may have no nvidia-smi.
-constexpr const char* kInstallNvidiaDriver =
-    "install NVIDIA's driver, 470 or later, or on a Jetson, JetPack 5 or later; a container needs --gpus, or "
-    "on a Jetson, --runtime nvidia";
-constexpr const char* kExposeDevice =
-    "see that the machine has an NVIDIA GPU with its driver, that CUDA_VISIBLE_DEVICES does not hide it, and "
-    "on a Jetson, that you are in the group \"video\"";
+using cuda::describe;
+
 // Beyond this, making a graph takes longer than it saves.
 constexpr int64_t kMostKernelsInGraph = 256;
-constexpr int64_t kLeastCacheBytes = 256 << 10;
-
-std::string describe(const at_cuda_api& api, int result, std::string_view call) {
-  const char* name = nullptr;
-  const char* meaning = nullptr;
-  api.cuGetErrorName(result, &name);
-  api.cuGetErrorString(result, &meaning);
-  std::string text = fmt::format("{} failed with CUDA error {}", call, result);
-  if (name != nullptr && meaning != nullptr) text += fmt::format(", {} ({})", name, meaning);
-  return text;
-}
-
-const char* cure_for(int result) {
-  switch (result) {
-    case cuda::kStubLibrary:
-      return "this libcuda is the toolkit's stub; take the stubs folder out of LD_LIBRARY_PATH, so that the "
-             "driver's is found";
-    case cuda::kNoDevice: return kExposeDevice;
-    case cuda::kDeviceUnavailable: return "another process has the GPU to itself; end it, or wait for it";
-    case cuda::kSystemDriverMismatch:
-    case cuda::kCompatNotSupportedOnDevice:
-      return "libcuda and the kernel's module differ; reboot, take any compat folder out of LD_LIBRARY_PATH, "
-             "or install the driver (on a Jetson, JetPack) again";
-    default: return "";
-  }
-}
 
 // A kernel's fault shows at some later call, and at every call after that until the process ends.
 void check(const at_cuda_api& api, int result, std::string_view call) {
@@ -60,75 +30,15 @@ void check(const at_cuda_api& api, int result, std::string_view call) {
     case cuda::kInvalidPc:
     case cuda::kLaunchFailed:
     case cuda::kUnknown: throw DeviceFailed({FaultKind::kCrashed, describe(api, result, call)});
-    default: throw EnvironmentError(describe(api, result, call), cure_for(result));
+    default: throw cuda::error_for(api, result, call);
   }
 }
-
-class Inquiry {
- public:
-  explicit Inquiry(const at_cuda& own) : api_(own.api), device_(own.device), version_(own.version) {}
-
-  GpuFacts facts() const {
-    char name[256] = {};
-    check(api_, api_.cuDeviceGetName(name, sizeof name - 1, device_), "cuDeviceGetName");
-    size_t memory = 0;
-    check(api_, api_.cuDeviceTotalMem_v2(&memory, device_), "cuDeviceTotalMem");
-    return {.target = {.model = name,
-                       .last_level_bytes = std::max<int64_t>(get(cuda::kL2CacheSize), kLeastCacheBytes),
-                       .memory_bytes = static_cast<int64_t>(memory),
-                       .kind = TargetKind::kCuda,
-                       .gpu = limits()},
-            .max_grid = {get(cuda::kMaxGridDimX), get(cuda::kMaxGridDimY), get(cuda::kMaxGridDimZ)},
-            .max_block = {get(cuda::kMaxBlockDimX), get(cuda::kMaxBlockDimY), get(cuda::kMaxBlockDimZ)},
-            .max_shared_bytes = get(cuda::kMaxSharedMemoryPerBlock)};
-  }
-
- private:
-  int get(cuda::DeviceAttribute attribute) const {
-    int value = 0;
-    check(api_, api_.cuDeviceGetAttribute(&value, attribute, device_),
-          fmt::format("cuDeviceGetAttribute({})", static_cast<int>(attribute)));
-    return value;
-  }
-
-  // Some devices do not tell their clocks, which only order the space.
-  double get_or_zero(cuda::DeviceAttribute attribute) const {
-    int value = 0;
-    return api_.cuDeviceGetAttribute(&value, attribute, device_) == cuda::kSuccess ? value : 0;
-  }
-
-  GpuLimits limits() const {
-    GpuLimits gpu{.driver_release = version_ / 1000,
-                  .units = get(cuda::kMultiprocessorCount),
-                  .warp = get(cuda::kWarpSize),
-                  .max_threads = get(cuda::kMaxThreadsPerBlock),
-                  .threads_per_unit = get(cuda::kMaxThreadsPerMultiprocessor),
-                  .blocks_per_unit = get(cuda::kMaxBlocksPerMultiprocessor),
-                  .registers_per_unit = get(cuda::kMaxRegistersPerBlock),  // half a unit's on some Jetsons
-                  .shared_bytes = get(cuda::kMaxSharedMemoryPerBlock),
-                  .dynamic_shared_bytes = get(cuda::kMaxSharedMemoryPerBlockOptin),
-                  .shared_per_unit = get(cuda::kMaxSharedMemoryPerMultiprocessor),
-                  .max_blocks = get(cuda::kMaxGridDimX)};
-    gpu.architecture = 10 * get(cuda::kComputeCapabilityMajor) + get(cuda::kComputeCapabilityMinor);
-    const bool is_narrow = gpu.architecture == 60 || (gpu.architecture >= 70 && gpu.architecture <= 80);
-    const double lanes = is_narrow ? 64 : 128;
-    if (const double flops = 2e3 * get_or_zero(cuda::kClockRate) * lanes * gpu.units; flops > 0)
-      gpu.flops = flops;
-    const double bits = 2e3 * get_or_zero(cuda::kMemoryClockRate) * get_or_zero(cuda::kGlobalMemoryBusWidth);
-    if (bits > 0) gpu.bandwidth = bits / 8;
-    return gpu;
-  }
-
-  const at_cuda_api& api_;
-  int device_;
-  int version_;
-};
 
 class CudaDriver final : public GpuDriver {
  public:
   explicit CudaDriver(int index) : index_(index) {
     open(at_cuda_driver, nullptr, index);
-    facts_ = Inquiry(own()).facts();
+    facts_ = cuda::facts_of(own());
     start_ = new_event();
     end_ = new_event();
   }
@@ -179,19 +89,7 @@ class CudaDriver final : public GpuDriver {
 
   void diagnose(const at_failure& failure) override {
     const auto& [cause, call, code, number, text, launch, is_first_launch] = failure;
-    if (cause == AT_NO_LIBRARY)
-      throw EnvironmentError("there is no CUDA driver: " + text_of(failure), kInstallNvidiaDriver);
-    if (cause == AT_NO_START) {
-      const std::string cure = cure_for(code);
-      throw EnvironmentError("the CUDA driver does not start: " + describe(api(), code, call),
-                             cure.empty() ? kExposeDevice : cure);
-    }
-    if (cause == AT_NO_SUCH_DEVICE) {
-      throw EnvironmentError(
-          fmt::format("there is no device cuda:{}; the driver has {}", index_, number),
-          number == 0 ? kExposeDevice : "devices count from 0; \"autotune doctor\" lists them");
-    }
-    if (cause == AT_OLD_DRIVER) throw EnvironmentError(text_of(failure), kInstallNvidiaDriver);
+    cuda::diagnose_opening(own(), index_);
     if (cause == AT_NO_SHARED_MEMORY) throw DeviceFailed({FaultKind::kUnlaunchable, text_of(failure)});
     if (cause != AT_CALL_FAILED) return;
     if (call == std::string_view("cuModuleGetFunction") && code == cuda::kNotFound)

@@ -9,6 +9,7 @@
 
 #include "plan/signature.h"
 #include "runtime/c_runtime.h"
+#include "target/gpu_facts.h"
 #include "worker/gpu/program_binary.h"
 #include "worker/phase_clock.h"
 #include "worker/protocol.h"
@@ -66,18 +67,6 @@ class GpuKernel {
   std::optional<Signature> signature_;
 };
 
-struct GpuFacts {
-  Target target;
-  // The device's own limits. The target's are for planning, and may be more cautious.
-  Extents max_grid;
-  Extents max_block;
-  int64_t max_shared_bytes = 0;
-  bool checks_bounds = false;  // it reports a stray access itself, which a canary would hide from it
-  bool is_pocl_on_cpu = false;
-
-  bool compiles_at_first_launch() const { return is_pocl_on_cpu; }
-};
-
 class GpuDriver {
  public:
   GpuDriver() = default;
@@ -120,10 +109,6 @@ class GpuDriver {
   virtual void diagnose(const at_failure& failure) = 0;
   // Of at least one launch.
   virtual Seconds time_by_events(std::span<const at_gpu_launch> launches, int64_t times) = 0;
-
-  static std::string text_of(const at_failure& failure) {
-    return failure.text != nullptr ? failure.text : "";
-  }
 
   GpuFacts facts_;
 

@@ -1,7 +1,7 @@
 // Takes binaries from an OpenCL driver, and gives them back to it in place of their source.
 #pragma once
 
-#include "worker/gpu/opencl_inquiry.h"
+#include "target/opencl_inquiry.h"
 #include "worker/gpu/program_binary.h"
 
 namespace autotune::opencl {

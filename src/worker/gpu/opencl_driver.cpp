@@ -1,6 +1,5 @@
 // The harness's side of an OpenCL device: its events, and what each error means.
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -11,12 +10,12 @@
 #include "support/diagnostics.h"
 #include "support/lru_cache.h"
 #include "target/host.h"
+#include "target/opencl_inquiry.h"
+#include "target/opencl_threads.h"
 #include "worker/gpu/driver_files.h"
 #include "worker/gpu/driver_threads.h"
 #include "worker/gpu/opencl_binaries.h"
-#include "worker/gpu/opencl_inquiry.h"
 #include "worker/gpu/opencl_signatures.h"
-#include "worker/gpu/opencl_threads.h"
 
 namespace autotune {
 namespace {
@@ -62,12 +61,6 @@ class LateCompiling {
   std::optional<CompilingSpell> spell_;
 };
 
-// The system does not look for a bare name in the current folder, but the user means a file that is there.
-std::string as_loadable(const std::string& library) {
-  const bool is_here = library.find('/') == std::string::npos && access(library.c_str(), F_OK) == 0;
-  return is_here ? "./" + library : library;
-}
-
 using OfferedBinaries = LruCache<uint64_t, ProgramBinary>;
 constexpr size_t kOfferedBytes = 64 << 20;
 
@@ -99,7 +92,10 @@ struct OpenClWithBinaries {
 class OpenClDriver final : public GpuDriver {
  public:
   OpenClDriver(int index, const std::string& library, PhaseClock* clock)
-      : index_(index), library_(as_loadable(library)), has_clock_(clock != nullptr), late_compiling_(clock) {
+      : index_(index),
+        library_(opencl::as_loadable(library)),
+        has_clock_(clock != nullptr),
+        late_compiling_(clock) {
     open(OpenClWithBinaries::driver(), library_.empty() ? nullptr : library_.c_str(), index);
     reinterpret_cast<OpenClWithBinaries*>(gpu())->binaries = &binaries_;
     facts_ = opencl::facts_of(own());
@@ -169,8 +165,7 @@ class OpenClDriver final : public GpuDriver {
 
   void diagnose(const at_failure& failure) override {
     late_compiling_.end();
-    if (failure.cause == AT_NO_LIBRARY) throw opencl::no_library(library_, text_of(failure));
-    if (failure.cause == AT_NO_SUCH_DEVICE) throw opencl::no_such_device(own(), index_);
+    opencl::diagnose_opening(own(), index_, library_);
     if (failure.cause != AT_CALL_FAILED) return;
     const std::string_view call = failure.call;
     const cl_int status = failure.code;
@@ -240,7 +235,8 @@ class OpenClDriver final : public GpuDriver {
 
 std::unique_ptr<GpuDriver> open_opencl(int index, const std::string& library, PhaseClock* clock) {
   static const DriverFiles files;  // a driver is never unloaded
-  // PoCL would start a thread for every CPU, whatever the affinity mask and the quota.
+  // PoCL would start a thread for every CPU, whatever the affinity mask and the quota. target/gpu.cpp
+  // foresees this count.
   const Host host = detect_host();
   setenv("POCL_MAX_PTHREAD_COUNT", std::to_string(host.target.threads).c_str(), 0);
   const DriverThreads threads;

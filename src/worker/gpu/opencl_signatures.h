@@ -10,7 +10,7 @@
 #include <set>
 #include <string>
 
-#include "worker/gpu/opencl_inquiry.h"
+#include "target/opencl_inquiry.h"
 
 namespace autotune::opencl {
 

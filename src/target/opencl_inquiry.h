@@ -4,23 +4,28 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 
+#include <limits>
 #include <string>
 #include <string_view>
 
-#include "worker/gpu/driver.h"
+#include "support/error.h"
+#include "target/gpu_facts.h"
 
 namespace autotune::opencl {
+
+// The system does not look for a bare name in the current folder, but the user means a file that is there.
+std::string as_loadable(const std::string& library);
 
 // Such as "clFinish failed with OpenCL error -5, CL_OUT_OF_RESOURCES".
 std::string describe(cl_int status, std::string_view call);
 
 // These throw EnvironmentError.
 void check(cl_int status, std::string_view call);
-GpuFacts facts_of(const at_opencl& opened);
-// Why there is no device of this number, and which there are.
-EnvironmentError no_such_device(const at_opencl& opened, int index);
-// `library` is the user's choice, if any, and `reason` is in the loader's words.
-EnvironmentError no_library(const std::string& library, const std::string& reason);
+// `most_units` bounds those of a CPU.
+GpuFacts facts_of(const at_opencl& opened, int most_units = std::numeric_limits<int>::max());
+// It returns unless the failure that the runtime has noted is for want of a driver or of device `index`.
+// `library` is the user's choice, if any.
+void diagnose_opening(const at_opencl& own, int index, const std::string& library);
 
 // The runtime's table has only what an exported library needs.
 template <typename Function>

@@ -1,4 +1,4 @@
-#include "worker/gpu/opencl_threads.h"
+#include "target/opencl_threads.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 // scheduler's.
 #pragma once
 
-#include "worker/gpu/opencl_inquiry.h"
+#include "target/opencl_inquiry.h"
 
 namespace autotune::opencl {
 

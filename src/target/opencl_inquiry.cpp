@@ -1,9 +1,11 @@
-#include "worker/gpu/opencl_inquiry.h"
+#include "target/opencl_inquiry.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <type_traits>
 
 #include "support/arithmetic.h"
@@ -65,9 +67,9 @@ class Inquiry {
     return std::string(trimmed(text_from(api_.clGetDeviceInfo, device_, CL_DEVICE_NAME)));
   }
 
-  GpuFacts facts() const {
+  GpuFacts facts(int most_units) const {
     const std::string driver = text_from(api_.clGetPlatformInfo, platform_, CL_PLATFORM_NAME);
-    Target described = target();
+    Target described = target(most_units);
     described.gpu.driver = fmt::format("{} {}", trimmed(driver),
                                        trimmed(text_from(api_.clGetDeviceInfo, device_, CL_DRIVER_VERSION)));
     const int64_t blocks = described.gpu.max_blocks;
@@ -101,19 +103,19 @@ class Inquiry {
     return {static_cast<int64_t>(sizes[0]), static_cast<int64_t>(sizes[1]), static_cast<int64_t>(sizes[2])};
   }
 
-  Target target() const {
+  Target target(int most_units) const {
     const int64_t least_cache = has_local_memory() ? kLeastCardCacheBytes : kLeastCacheBytes;
     return {.model = name(),
             .last_level_bytes = std::max(bytes(CL_DEVICE_GLOBAL_MEM_CACHE_SIZE), least_cache),
             .memory_bytes = bytes(CL_DEVICE_GLOBAL_MEM_SIZE),
             .kind = TargetKind::kOpenCl,
-            .gpu = limits()};
+            .gpu = limits(most_units)};
   }
 
   // OpenCL says nothing of warps or registers, so the sort of device stands in for them.
-  GpuLimits limits() const {
+  GpuLimits limits(int most_units) const {
     const int units = count(CL_DEVICE_MAX_COMPUTE_UNITS);
-    GpuLimits gpu = is_cpu()             ? cpu_limits(units)
+    GpuLimits gpu = is_cpu()             ? cpu_limits(std::min(units, most_units))
                     : has_local_memory() ? card_limits(units)
                                          : mobile_gpu_limits(units);
     gpu.max_threads =
@@ -162,28 +164,6 @@ class Inquiry {
   cl_device_id device_;
 };
 
-}  // namespace
-
-std::string describe(cl_int status, std::string_view call) {
-  std::string text = fmt::format("{} failed with OpenCL error {}", call, status);
-  for (const auto& [known, name] : kStatusNames) {
-    if (known == status) text += fmt::format(", {}", name);
-  }
-  return text;
-}
-
-void check(cl_int status, std::string_view call) {
-  if (status != CL_SUCCESS) throw EnvironmentError(describe(status, call));
-}
-
-GpuFacts facts_of(const at_opencl& opened) { return Inquiry(opened.api, opened.device).facts(); }
-
-cl_program program_of(at_opencl& own, const at_gpu_kernel& kernel) {
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a handle
-  return value_from<cl_program>(imported<decltype(clGetKernelInfo)>(own, "clGetKernelInfo"),
-                                static_cast<cl_kernel>(kernel.entry), CL_KERNEL_PROGRAM);
-}
-
 EnvironmentError no_such_device(const at_opencl& opened, int index) {
   if (opened.platform_count == 0) return EnvironmentError("there is no OpenCL platform", kInstallDriver);
   if (opened.device_count == 0) return EnvironmentError("no OpenCL platform has a device", kInstallDriver);
@@ -197,6 +177,41 @@ EnvironmentError no_library(const std::string& library, const std::string& reaso
   if (library.empty()) return EnvironmentError("there is no OpenCL loader: " + reason, kInstallDriver);
   return EnvironmentError("--opencl-library: " + printable(reason),
                           "name a library that has OpenCL's functions, or omit the flag to use the system's");
+}
+
+}  // namespace
+
+std::string as_loadable(const std::string& library) {
+  const bool is_here = library.find('/') == std::string::npos && access(library.c_str(), F_OK) == 0;
+  return is_here ? "./" + library : library;
+}
+
+std::string describe(cl_int status, std::string_view call) {
+  std::string text = fmt::format("{} failed with OpenCL error {}", call, status);
+  for (const auto& [known, name] : kStatusNames) {
+    if (known == status) text += fmt::format(", {}", name);
+  }
+  return text;
+}
+
+void check(cl_int status, std::string_view call) {
+  if (status != CL_SUCCESS) throw EnvironmentError(describe(status, call));
+}
+
+GpuFacts facts_of(const at_opencl& opened, int most_units) {
+  return Inquiry(opened.api, opened.device).facts(most_units);
+}
+
+void diagnose_opening(const at_opencl& own, int index, const std::string& library) {
+  const at_failure& failure = own.gpu.failure;
+  if (failure.cause == AT_NO_LIBRARY) throw no_library(library, text_of(failure));
+  if (failure.cause == AT_NO_SUCH_DEVICE) throw no_such_device(own, index);
+}
+
+cl_program program_of(at_opencl& own, const at_gpu_kernel& kernel) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a handle
+  return value_from<cl_program>(imported<decltype(clGetKernelInfo)>(own, "clGetKernelInfo"),
+                                static_cast<cl_kernel>(kernel.entry), CL_KERNEL_PROGRAM);
 }
 
 }  // namespace autotune::opencl
