@@ -153,11 +153,17 @@ def require_refusal(path: Path) -> None:
     print(f"{path.stem}: refused for {cause}, as expected", flush=True)
 
 
+def files_in(places: list[Path]) -> list[Path]:
+    """These files, and the models in these folders."""
+    return [
+        path for place in places for path in (sorted(place.glob("*.onnx")) if place.is_dir() else [place])
+    ]
+
+
 def runnable(places: list[Path]) -> Iterator[Model]:
     """Of these files and the files in these folders, all but those in REFUSED, whose refusal it checks."""
-    for place in places:
-        for path in sorted(place.glob("*.onnx")) if place.is_dir() else [place]:
-            if path.stem in REFUSED:
-                require_refusal(path)
-                continue
-            yield with_inputs(path, loadable_peer(path, optimized=False))
+    for path in files_in(places):
+        if path.stem in REFUSED:
+            require_refusal(path)
+            continue
+        yield with_inputs(path, loadable_peer(path, optimized=False))
