@@ -134,6 +134,15 @@ need_conda_packages() {
 # Only the headers are used. Without them the library is built with no provider.
 need_onnxruntime_headers() { need_conda_packages "$build_dir/onnxruntime-cpp" 'onnxruntime-cpp=1.24.2=*cpu'; }
 
+# A package should have the provider, but one without it is better than none.
+need_onnxruntime_headers_if_possible() {
+  if command -v micromamba mamba conda >/dev/null; then
+    need_onnxruntime_headers
+  else
+    say "There is no micromamba, mamba or conda to fetch ONNX Runtime's headers. The provider is built only if CMake finds them"
+  fi
+}
+
 # Usage: run_exporter SCRIPT ARGUMENT...    (with PyTorch, and the packages that export and quantise its models)
 run_exporter() {
   local tools=$build_dir/exporters

@@ -61,7 +61,9 @@ def _log_lines(log: Paths | None) -> str:
     paths = [os.path.abspath(path) for path in path_texts("log", log)]
     for path in paths:
         if "\n" in path:
-            raise InputError(f"log: the provider cannot take the path {path!r}\n  hint: rename it to one line")
+            raise InputError(
+                f"log: the provider cannot take the path {path!r}\n  hint: rename it to one line"
+            )
     return "\n".join(paths)
 
 
