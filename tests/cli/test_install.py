@@ -27,6 +27,18 @@ def test_the_installed_program_tunes_an_installed_example(prefix):
     assert Path("quickstart.log").exists() and (prefix / "share/autotune/schemas/log.schema.json").exists()
 
 
+def test_the_library_is_installed_with_a_header_that_needs_no_other(prefix):
+    Path("version.c").write_text(
+        "#include <autotune.h>\n#include <stdio.h>\nint main(void) { puts(autotune_version()); }"
+    )
+    (folder,) = {path.parent for path in prefix.rglob("libautotune.so*")}
+    # Only compiled: a library that was built with sanitizers links and runs only with their run time.
+    output("cc", "-c", f"-I{prefix}/include", "version.c")
+    assert (folder / "libautotune.so").resolve() == folder / "libautotune.so.1"
+    assert " T autotune_version" in output("nm", "--dynamic", folder / "libautotune.so")
+    assert not (prefix / "autotune").exists()
+
+
 def test_the_manual_page_has_each_flag_with_its_meaning(prefix):
     page = (
         gzip.decompress((prefix / "share/man/man1/autotune.1.gz").read_bytes()).decode().replace("\\-", "-")
