@@ -6,9 +6,9 @@
 #include "model_flags.h"
 #include "support/console.h"
 #include "support/outputs.h"
-#include "support/seal.h"
 #include "support/text.h"
 #include "workload/tvm_tasks.h"
+#include "workload/written_workloads.h"
 
 namespace autotune {
 namespace {
@@ -22,20 +22,6 @@ std::string free_path(const std::string& stem, const std::string& contents) {
     if (std::filesystem::file_size(path, error) == contents.size() && read_file(path) == contents)
       return path;
   }
-}
-
-constexpr std::string_view kDescriptionField = "\n  \"description\": \"The tasks of ";
-
-const FileKind kWorkloadFile{"workload", [](const ExistingFile& file) {
-                               return file.head.starts_with("{\n  \"version\": ") &&
-                                      has(file.head, kDescriptionField) && has_seal(file.head);
-                             }};
-
-// People edit workloads, so it is sealed like a source.
-std::string file_text(Workload workload) {
-  const size_t first_line = std::min(workload.description.find('\n'), workload.description.size());
-  workload.description.insert(first_line, fmt::format(". {}.", kBlankSeal));
-  return sealed(to_json(workload).pretty() + "\n");
 }
 
 class Extract : public Command {
@@ -97,7 +83,7 @@ class Extract : public Command {
   // Returns where to; nothing if there is no task.
   std::optional<std::string> write(Extraction& extraction, Outputs& outputs) const {
     if (extraction.workload.tasks.empty()) return std::nullopt;
-    const std::string contents = file_text(extraction.workload);
+    const std::string contents = sealed_text(extraction.workload);
     const std::string& stem = extraction.workload.name;
     std::string path = !output_.empty() ? output_ : force_ ? stem + ".json" : free_path(stem, contents);
     outputs.add(path, kWorkloadFile, contents);

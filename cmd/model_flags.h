@@ -34,13 +34,7 @@ class ModelFlags {
   }
 
   // Dimensions that have no flag may be bound as in the last run on a model; of this name, if there is one.
-  void fall_back_on(const Logs& logs, const std::string& path) {
-    const std::string stem = std::filesystem::path(path).stem().string();
-    const bool is_named = std::ranges::count(logs.models, stem, &TunedModel::name) > 0;
-    for (const TunedModel& model : logs.models) {
-      if (!is_named || model.name == stem) earlier_flags_ = model.scope.size_flags;
-    }
-  }
+  void fall_back_on(const Logs& logs, const std::string& path) { earlier_flags_ = logs.size_flags_for(path); }
 
   // The same, ahead of a command's own reading of these logs, which will say what is wrong with them.
   void fall_back_on_files(std::vector<std::string> logs, const std::string& path) {

@@ -75,6 +75,39 @@ autotune_library(report USES log task)
 autotune_library(run USES measure)
 autotune_library(export USES measure)
 autotune_library(diagnose USES tune)
+find_path(XXHASH_HEADERS xxhash.h REQUIRED)
+autotune_library(api USES compile report WITHOUT c_interface.cpp)
+autotune_library(parts USES api)
+
+# One library has the C interface and the provider, since each would otherwise hold its own LLVM.
+add_library(libautotune SHARED api/c_interface.cpp)
+set_target_properties(libautotune PROPERTIES OUTPUT_NAME autotune SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+target_link_libraries(libautotune PRIVATE autotune_api)
+# It stays loaded, as ONNX Runtime unloads a plug-in even while a session uses it.
+target_link_options(libautotune PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--as-needed,-z,nodelete)
+target_link_options(autotune_api INTERFACE -Wl,--build-id) # by which the cache knows its own code
+
+find_path(ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h HINTS ${PROJECT_SOURCE_DIR}/build/onnxruntime-cpp/include
+  PATH_SUFFIXES onnxruntime/core/session onnxruntime)
+if(ONNXRUNTIME_HEADERS)
+  autotune_library(provider USES parts WITHOUT plugin.cpp)
+  target_include_directories(autotune_provider SYSTEM PUBLIC ${ONNXRUNTIME_HEADERS})
+  target_compile_definitions(autotune_provider PUBLIC ORT_API_MANUAL_INIT)
+  target_sources(libautotune PRIVATE provider/plugin.cpp)
+  target_link_libraries(libautotune PRIVATE autotune_provider)
+else()
+  message(WARNING "libautotune will have no provider for ONNX Runtime, as its headers were not found. See docs/installing.md")
+endif()
+
+# The one header that users get has the runtime's types written into it.
+file(READ api/autotune.h header)
+foreach(file IN ITEMS runtime/size_types.h runtime/types.h)
+  file(READ ${file} text)
+  string(REPLACE "#include \"${file}\"\n" "${text}\n" header "${header}")
+endforeach()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS api/autotune.h)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/autotune.h CONTENT "@header@" @ONLY)
 
 # Exported libraries are compiled from the text of these files. The object library only checks them.
 file(GLOB exported_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/runtime runtime/*.[ch] runtime/exported/*)

@@ -53,6 +53,7 @@ Obstacles::Obstacles(const graph::Graph& graph) {
     }
     if (value.shape && !value.type.is_readable()) others_.insert("it has tensors of " + name_of(value.type));
   }
+  depends_on_data_ = !graph.data_sizes.empty();
   for (const graph::DataSize& size : graph.data_sizes)
     others_.insert("a shape depends on data: " + size.origin);
   if (!nodes_.empty() || !others_.empty()) {
@@ -100,8 +101,7 @@ void Obstacles::refuse_if_any() const {
   for (const std::string& problem : others_) list.push_back(printable(problem));
   if (list.empty()) return;
   std::vector<std::string> cures(cures_.begin(), cures_.end());
-  if (!nodes_.empty())
-    cures.emplace_back("export the model without these nodes, or tune it and use \"best --emit\"");
+  if (!nodes_.empty() || depends_on_data_) cures.emplace_back(kUseTheProvider);
   throw CannotCompile(std::move(list), printable(joined(cures, "; ")), blamed_);
 }
 

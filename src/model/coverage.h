@@ -11,6 +11,10 @@
 
 namespace autotune::model {
 
+inline constexpr const char* kUseTheProvider =
+    "run it with autotune's provider for ONNX Runtime (autotune.onnxruntime in Python), which compiles the "
+    "rest";
+
 // A node's name and its operator, as the file has them.
 using NodeName = std::pair<std::string, std::string>;
 
@@ -38,6 +42,7 @@ class Obstacles {
   std::set<NodeName> blamed_;
   std::set<std::string> others_;
   std::set<std::string> cures_;
+  bool depends_on_data_ = false;
 };
 
 bool has_shapes(const graph::Graph& graph, const std::vector<graph::ValueId>& values);

@@ -280,7 +280,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   if (nodes > kMostNodes) {
     throw InputError(
         fmt::format("it has {} nodes, and the most that can be compiled is {}", nodes, kMostNodes),
-        "export it in parts, or tune it and use \"best --emit\"");
+        "export it in parts, or run it with autotune's provider for ONNX Runtime");
   }
   Obstacles obstacles(graph);
   obstacles.refuse_if_any();

@@ -128,7 +128,8 @@ Flattener::Ids Flattener::add_node(const SourceNode& source, const Scope& scope)
   } catch (const InputError& error) {
     std::string hint = error.hint();
     if (dynamic_cast<const NeedsFixedSize*>(&error) != nullptr) hint = kFixTheSize;
-    throw NodeError(fmt::format("node '{}{}' ({}): {}", scope.prefix, source.name, source.op, error.what()),
+    throw NodeError(scope.prefix + source.name,
+                    fmt::format("node '{}{}' ({}): {}", scope.prefix, source.name, source.op, error.what()),
                     hint.empty() ? "check that the model is valid and supports these input shapes" : hint);
   }
 }

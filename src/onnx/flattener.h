@@ -26,11 +26,6 @@ class Flattener {
  private:
   using Ids = std::vector<ValueId>;
 
-  // An error that already names its node.
-  struct NodeError : InputError {
-    using InputError::InputError;
-  };
-
   struct Scope {
     const SourceGraph& graph;
     const Scope* outer;  // null for a function, which sees nothing outside

@@ -93,6 +93,17 @@ void note_size_flags(Graph& graph, const ModelOptions& given, const ModelOptions
   if (!taken.empty()) graph.notes.push_back("as in the log's last run: " + joined(taken, " "));
 }
 
+// Names in a message come from the file.
+auto naming_file(const std::string& path, const auto& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError(display_name(path) + ": " + printable(error.what()), printable(error.hint()));
+  }
+}
+
+}  // namespace
+
 Graph import_model(const SourceModel& model, const ModelOptions& given) {
   const ModelOptions options = with_earlier_sizes(model.graph, given);
   SizeValues numbers;
@@ -116,20 +127,21 @@ Graph import_model(const SourceModel& model, const ModelOptions& given) {
   return std::move(graph);
 }
 
-}  // namespace
-
-Graph import_onnx(const std::string& path, const ModelOptions& options) {
+SourceModel read_onnx(const std::string& path) {
   std::optional<std::string> bytes = read_file_of_at_most(path, INT32_MAX);
   if (!bytes) {
     throw InputError(display_name(path) + ": the file is larger than the 2 GiB that an ONNX model can be",
                      "give the .onnx file, with its weights saved as external data");
   }
-  try {
-    return import_model(read_model(path, std::move(*bytes)), options);
-  } catch (const InputError& error) {
-    // Names in the message come from the file.
-    throw InputError(display_name(path) + ": " + printable(error.what()), printable(error.hint()));
-  }
+  return naming_file(path, [&] { return read_model(path, std::move(*bytes)); });
+}
+
+Graph import_onnx(const std::string& path, const SourceModel& model, const ModelOptions& options) {
+  return naming_file(path, [&] { return import_model(model, options); });
+}
+
+Graph import_onnx(const std::string& path, const ModelOptions& options) {
+  return import_onnx(path, read_onnx(path), options);
 }
 
 }  // namespace autotune::graph

@@ -6,7 +6,7 @@
 #include <span>
 #include <string>
 
-#include "onnx/graph.h"
+#include "onnx/source.h"
 
 namespace autotune::graph {
 
@@ -33,6 +33,7 @@ struct ModelOptions {
   std::set<std::string> shapes_from_files;
   TypicalSizes typical;
   std::vector<std::string> earlier_flags;  // of a log's last run; see earlier_sizes.h
+  bool trusts_names = false;               // one that an input repeats is one size, even on its first axis
 
   bool has_ranges() const;
 };
@@ -43,7 +44,20 @@ ModelOptions parse_model_options(std::span<const std::string> shapes, std::span<
                                  std::span<const std::string> values,
                                  std::span<const std::string> typical = {});
 
-// "-" is standard input. Throws InputError, whose message starts with the path.
+// An error that names the node which is to blame.
+struct NodeError : InputError {
+  NodeError(std::string node, const std::string& message, std::string hint)
+      : InputError(message, std::move(hint)), node(std::move(node)) {}
+
+  std::string node;
+};
+
+// Throws InputError.
+Graph import_model(const SourceModel& model, const ModelOptions& options = {});
+
+// "-" is standard input. These throw InputError, whose message starts with the path.
+SourceModel read_onnx(const std::string& path);
+Graph import_onnx(const std::string& path, const SourceModel& model, const ModelOptions& options);
 Graph import_onnx(const std::string& path, const ModelOptions& options = {});
 
 }  // namespace autotune::graph

@@ -42,7 +42,7 @@ class InputBinder {
       if (initialized.contains(input.name) && !is_given) continue;
       inputs_.push_back(input);
       // A name that one input repeats, such as "None", is only a way to say "open".
-      if (input.dims) forget_repeated_batch_name(*inputs_.back().dims);
+      if (input.dims && !options.trusts_names) forget_repeated_batch_name(*inputs_.back().dims);
     }
   }
 

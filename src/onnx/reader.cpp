@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "onnx/file_checks.h"
-#include "onnx/narrow_types.h"
 #include "onnx/source.h"
 #include "onnx/upgrade.h"
 #include "support/error.h"
@@ -88,19 +87,6 @@ std::string listed_bytes(const onnx::TensorProto& tensor, size_t width) {
 }
 
 int listed_width(ElementType type) { return std::max(bits_of(type) / 8, 1); }
-
-void attach_bytes(Value& value, std::function<std::string()> read) {
-  if (value.type.narrow() == nullptr) {
-    value.data = [read = std::move(read), type = value.type, shape = *value.shape] {
-      return std::make_shared<const Literal>(type, shape, read());
-    };
-    return;
-  }
-  value.packed = [read = std::move(read)] { return Elements(DType::kUInt8, read()); };
-  value.data = [bytes = value.packed, type = value.type, shape = *value.shape] {
-    return std::make_shared<const Literal>(unpacked(bytes(), shape, type));
-  };
-}
 
 int64_t parse_offset(const std::string& text) {
   int64_t offset = -1;

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "onnx/narrow_types.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -75,6 +76,23 @@ std::vector<size_t> sorted_nodes(const SourceGraph& graph, const std::vector<std
 }
 
 }  // namespace
+
+void attach_bytes(Value& value, std::function<std::string()> read) {
+  if (value.type.narrow() == nullptr) {
+    value.data = [read = std::move(read), type = value.type, shape = *value.shape] {
+      return std::make_shared<const Literal>(type, shape, read());
+    };
+    return;
+  }
+  value.packed = [read = std::move(read)] { return Elements(DType::kUInt8, read()); };
+  value.data = [bytes = value.packed, type = value.type, shape = *value.shape] {
+    return std::make_shared<const Literal>(unpacked(bytes(), shape, type));
+  };
+}
+
+Elements stored_elements(const Value& value) {
+  return value.packed ? value.packed() : value.data()->elements();
+}
 
 std::string qualified_op(const std::string& domain, const std::string& op, const std::string& overload) {
   return (domain.empty() ? op : domain + "." + op) + (overload.empty() ? "" : ":" + overload);

@@ -66,6 +66,11 @@ struct SourceModel {
   std::map<std::string, SourceFunction> functions;  // by qualified_op
 };
 
+// Gives a constant of a readable type its data, which `read` yields as a file stores it.
+void attach_bytes(Value& value, std::function<std::string()> read);
+// The reverse, for one that has data.
+Elements stored_elements(const Value& value);
+
 // "Conv", "com.microsoft.Attention", "my.Block:overload".
 std::string qualified_op(const std::string& domain, const std::string& op, const std::string& overload = {});
 
@@ -76,7 +81,10 @@ std::vector<std::string> names_read_by(const SourceNode& node);
 // must have been put in order already. Throws InputError for a cycle or a name that is defined twice.
 void put_in_order(SourceGraph& graph);
 
-// Throws InputError. Lives in reader.cpp, the only file that sees protobuf.
+// These two see protobuf. The first throws InputError.
 SourceModel read_model(const std::string& path, std::string bytes);
+// Of a model with no subgraph and no function. Inputs and outputs get their types but no shapes, and an
+// initializer that has no data is marked as external.
+std::string write_model(const SourceModel& model);
 
 }  // namespace autotune::graph

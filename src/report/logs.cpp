@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <ranges>
 #include <utility>
 
 #include "log/tvm/records.h"
@@ -72,6 +74,15 @@ const ForeignTask* Logs::foreign(const Standing& standing) const {
 const std::string& Logs::operation_of(const Standing& standing) const {
   const ForeignTask* task = foreign(standing);
   return task != nullptr && !task->operation.empty() ? task->operation : standing.task();
+}
+
+std::vector<std::string> Logs::size_flags_for(const std::string& model_path) const {
+  const std::string stem = std::filesystem::path(model_path).stem().string();
+  const bool is_named = std::ranges::count(models, stem, &TunedModel::name) > 0;
+  for (const TunedModel& model : models | std::views::reverse) {
+    if (!is_named || model.name == stem) return model.scope.size_flags;
+  }
+  return {};
 }
 
 std::string Logs::line_name(Place place) const {

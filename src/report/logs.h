@@ -63,6 +63,9 @@ struct Logs {
   // Equal for rival templates of one operator, and otherwise the task's key.
   const std::string& operation_of(const Standing& standing) const;
 
+  // Those of the last run on a model; of the name of the file at this path, if there is one.
+  std::vector<std::string> size_flags_for(const std::string& model_path) const;
+
   // "17", or "a.log:17" among several logs.
   std::string line_name(Place place) const;
   // For standard error: the first few skipped lines, each with its reason. Empty if there are none.

@@ -31,17 +31,23 @@ static void run_on_own_pool(void* pool, int count, void (*body)(void* job, int i
   at_pool_run(pool, run_foreign, arguments, count, NULL);
 }
 
+autotune_threads* at_threads_of(at_pool* pool, int count) {
+  autotune_threads* threads = pool != NULL ? malloc(sizeof *threads) : NULL;
+  if (threads != NULL) {
+    *threads = (autotune_threads){count, run_on_own_pool, pool};
+  } else {
+    at_pool_destroy(pool);
+  }
+  return threads;
+}
+
 autotune_threads* at_threads_create(int count, const int* cpus) {
-  autotune_threads* threads = count >= 1 && count <= kMostThreads ? malloc(sizeof *threads) : NULL;
-  if (threads == NULL) return NULL;
+  if (count < 1 || count > kMostThreads) return NULL;
   // Threads that share a core would spin while waiting for each other.
   cpu_set_t allowed;
   if (cpus == NULL && sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < count)
     count = CPU_COUNT(&allowed);
-  *threads = (autotune_threads){count, run_on_own_pool, at_pool_create(count, cpus)};
-  if (threads->context != NULL) return threads;
-  free(threads);
-  return NULL;
+  return at_threads_of(at_pool_create(count, cpus), count);
 }
 
 void at_threads_destroy(autotune_threads* threads) {
@@ -94,6 +100,14 @@ static size_t bytes_of_tables(const at_plan* plan) {
 size_t at_workspace_bytes(const at_plan* plan, int threads) {
   return kAlignment + plan->workspace_bytes + plan->scratch_bytes * (size_t)(threads > 1 ? threads : 1) +
          bytes_of_tables(plan) + plan->varying_bytes;
+}
+
+size_t at_workspace_bytes_of_call(const at_plan* plan, int threads, const int64_t* values) {
+  size_t bytes = at_workspace_bytes(plan, threads) - plan->varying_bytes;
+  for (int i = 0; plan->varying_count > 0 && i < plan->buffer_count; ++i) {
+    if (plan->buffers[i].region == AT_VARYING) bytes += aligned(at_bytes_of(&plan->buffers[i], values));
+  }
+  return bytes;
 }
 
 // The parts of the workspace, in their order. The varying buffers come last, so that a small call touches

@@ -8,6 +8,8 @@
 // Our pool, which is their `context`. With no `cpus` to pin them to, they are no more than the affinity mask
 // allows. Null if the system refuses.
 autotune_threads* at_threads_create(int count, const int* cpus);
+// Of a pool that was made apart. It becomes theirs, even on a failure.
+autotune_threads* at_threads_of(at_pool* pool, int count);
 void at_threads_destroy(autotune_threads* threads);
 
 typedef struct {
@@ -23,6 +25,8 @@ void at_launch_on_cpu(const at_cpu_launch* launches, size_t count, int64_t times
 
 // One call of a plan, in memory that the caller owns.
 size_t at_workspace_bytes(const at_plan* plan, int threads);
+// What one call needs of that, given the values of its formulas.
+size_t at_workspace_bytes_of_call(const at_plan* plan, int threads, const int64_t* values);
 autotune_status at_run_on_cpu(const at_plan* plan, const at_call* call, void* packed, void* workspace,
                               const autotune_threads* threads);
 

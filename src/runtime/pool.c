@@ -56,7 +56,7 @@ struct at_pool {
   void* const* scratch;
 
   alignas(kApart) atomic_int unfinished_chunks;
-  int started;    // threads, with the caller
+  int started;    // threads, with the caller; 0 if its helpers are guests
   pid_t process;  // that has them
   at_share shares[];
 };
@@ -132,15 +132,29 @@ static void await_announcement(at_pool* pool, uint32_t seen) {
   --pool->sleepers;
 }
 
-static void* help(void* own) {
-  const at_share* share = own;
-  at_pool* pool = share->pool;
-  if (share->cpu >= 0) at_pin(0, share->cpu);
-  at_use_default_float_mode();
+void at_pool_help(at_pool* pool, int thread) {
+  const uint64_t mode = at_use_default_float_mode();
   for (uint32_t seen = pool->announcements; !pool->stopping; seen = pool->announcements) {
-    work(pool, (int)(share - pool->shares));
+    work(pool, thread);
     await_announcement(pool, seen);
   }
+  at_restore_float_mode(mode);
+}
+
+void at_pool_admit(at_pool* pool) {
+  pool->stopping = false;
+  pool->drowsy = false;
+}
+
+void at_pool_dismiss(at_pool* pool) {
+  pool->stopping = true;
+  announce(pool);
+}
+
+static void* help(void* own) {
+  const at_share* share = own;
+  if (share->cpu >= 0) at_pin(0, share->cpu);
+  at_pool_help(share->pool, (int)(share - share->pool->shares));
   return NULL;
 }
 
@@ -154,13 +168,19 @@ static bool start_helpers(at_pool* pool) {
   return true;
 }
 
-at_pool* at_pool_create(int threads, const int* cpus) {
+at_pool* at_pool_create_for_guests(int threads) {
   const size_t bytes = sizeof(at_pool) + (size_t)threads * sizeof(at_share);
   void* memory = NULL;
   if (posix_memalign(&memory, kApart, bytes) != 0) return NULL;
   at_pool* pool = memset(memory, 0, bytes);
   pool->threads = threads;
   pool->drowsy = true;
+  return pool;
+}
+
+at_pool* at_pool_create(int threads, const int* cpus) {
+  at_pool* pool = at_pool_create_for_guests(threads);
+  if (pool == NULL) return NULL;
   for (int thread = 0; thread < threads; ++thread) {
     pool->shares[thread].pool = pool;
     pool->shares[thread].cpu = cpus != NULL ? cpus[thread] : -1;
@@ -172,15 +192,14 @@ at_pool* at_pool_create(int threads, const int* cpus) {
 
 // The share of a helper that cannot be started is stolen like any other.
 void at_pool_recover_from_fork(at_pool* pool) {
-  if (pool->process == getpid()) return;
+  if (pool->started == 0 || pool->process == getpid()) return;
   for (int thread = 0; thread < pool->threads; ++thread) pool->shares[thread].unclaimed = 0;
   start_helpers(pool);
 }
 
 void at_pool_destroy(at_pool* pool) {
   if (pool == NULL) return;
-  pool->stopping = true;
-  announce(pool);
+  at_pool_dismiss(pool);
   for (int thread = 1; thread < pool->started && pool->process == getpid(); ++thread)
     pthread_join(pool->shares[thread].helper, NULL);
   free(pool);

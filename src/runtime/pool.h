@@ -18,6 +18,13 @@ void at_pool_destroy(at_pool* pool);
 // A forked child has the pool but not its threads. Without this call it does all the work itself.
 void at_pool_recover_from_fork(at_pool* pool);
 
+// A pool with no threads of its own, whose helpers are guests. Between `admit` and `dismiss`, any thread may
+// be one, under a number from 1 up that no other has. A guest that never comes is not missed.
+at_pool* at_pool_create_for_guests(int threads);
+void at_pool_admit(at_pool* pool);
+void at_pool_help(at_pool* pool, int thread);
+void at_pool_dismiss(at_pool* pool);
+
 // Returns when every item has run. `scratch` holds a pointer for each thread, or is null.
 void at_pool_run(at_pool* pool, at_kernel kernel, void* const* arguments, int64_t items,
                  void* const* scratch);

@@ -1,0 +1,168 @@
+#include "api/cache.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <vector>
+
+#include "api/digest.h"
+#include "support/text.h"
+
+namespace autotune::api {
+namespace {
+
+constexpr int64_t kMebibyte = 1 << 20;
+constexpr int64_t kUsualMebibytes = 4096;
+// So that the bound also limits the number of files, all of which each store looks at.
+constexpr int64_t kLeastCountedBytes = 256 << 10;
+// Each is hashed while the CPU's cache still holds it.
+constexpr size_t kChunkBytes = 256 << 10;
+constexpr size_t kDigestDigits = 32;
+constexpr std::string_view kEntrySuffix = ".autotune";
+
+struct EntryHeader {
+  char checksum[kDigestDigits];  // of the key and all that follows
+  uint64_t description_bytes;
+  uint64_t weights_bytes;
+};
+
+std::string variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string users_folder() {
+  if (std::string folder = variable("AUTOTUNE_CACHE"); !folder.empty()) return folder;
+  if (const std::string root = variable("XDG_CACHE_HOME"); root.starts_with('/')) return root + "/autotune";
+  const std::string home = variable("HOME");
+  return home.starts_with('/') ? home + "/.cache/autotune" : "off";
+}
+
+int64_t users_bound() {
+  const std::string text = variable("AUTOTUNE_CACHE_MIB");
+  const std::optional<uint32_t> mebibytes = text.empty() ? kUsualMebibytes : parse_number<uint32_t>(text);
+  if (!mebibytes) {
+    throw InputError(fmt::format("AUTOTUNE_CACHE_MIB is \"{}\", which is no whole number", printable(text)),
+                     "set it to the most mebibytes that the cache may take, or unset it");
+  }
+  return *mebibytes * kMebibyte;
+}
+
+bool is_users_alone(const std::optional<struct stat>& status) {
+  return status && status->st_uid == geteuid() && (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// Also one that was never finished.
+bool is_entry_name(std::string_view name) {
+  return name.find_first_not_of("0123456789abcdef") == kDigestDigits &&
+         name.substr(kDigestDigits).starts_with(kEntrySuffix);
+}
+
+bool read_exactly(const Descriptor& file, void* place, size_t bytes) {
+  return read(file.get(), place, bytes) == static_cast<ssize_t>(bytes);
+}
+
+// To pass it would raise a signal that ends the host.
+bool is_within_file_limit(int64_t bytes) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && static_cast<rlim_t>(bytes) <= limit.rlim_cur;
+}
+
+}  // namespace
+
+Cache::Cache(const std::string& folder) : most_bytes_(users_bound()) {
+  const std::string chosen = folder.empty() ? users_folder() : folder;
+  if (chosen == "off") return;
+  std::error_code error;
+  std::filesystem::path path = std::filesystem::absolute(chosen, error);
+  if (!path.has_filename()) path = path.parent_path();
+  std::filesystem::create_directories(path.parent_path(), error);
+  path_ = path;
+  const bool is_there = mkdir(path_.c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  const std::string cause =
+      is_there ? "it must be a folder of yours that nobody else can write to" : errno_text();
+  if (open_folder()) return;
+  problem_ =
+      fmt::format("{} is not used for compiled code: {}; AUTOTUNE_CACHE names another folder, or is off",
+                  printable(path_), cause);
+}
+
+// Files are opened through it, so that the folder which was checked is the one that is used.
+Descriptor Cache::open_folder() const {
+  Descriptor folder(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  return folder && is_users_alone(status_of(folder.get())) ? std::move(folder) : Descriptor();
+}
+
+std::optional<Cache::Entry> Cache::find(const std::string& key) const {
+  const std::string name = key + std::string(kEntrySuffix);
+  const Descriptor file(
+      openat(open_folder().get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const std::optional<struct stat> status = file ? status_of(file.get()) : std::nullopt;
+  EntryHeader header{};
+  if (!status || !is_users_alone(status) || !read_exactly(file, &header, sizeof header)) return std::nullopt;
+  const uint64_t rest = status->st_size - sizeof header;
+  if (header.description_bytes > rest || header.weights_bytes != rest - header.description_bytes)
+    return std::nullopt;
+
+  Entry entry{std::string(header.description_bytes, '\0'), allocate_aligned(header.weights_bytes)};
+  if (!read_exactly(file, entry.description.data(), entry.description.size())) return std::nullopt;
+  Digest checksum;
+  checksum.add(key).add(entry.description);
+  for (size_t at = 0; at < header.weights_bytes; at += kChunkBytes) {
+    char* chunk = static_cast<char*>(entry.weights.get()) + at;
+    const size_t bytes = std::min<size_t>(kChunkBytes, header.weights_bytes - at);
+    if (!read_exactly(file, chunk, bytes)) return std::nullopt;
+    checksum.add({chunk, bytes});
+  }
+  if (checksum.text() != std::string_view(header.checksum, kDigestDigits)) return std::nullopt;
+  futimens(file.get(), nullptr);
+  return entry;
+}
+
+void Cache::store(const std::string& key, std::string_view description, std::string_view weights) const {
+  const auto bytes = static_cast<int64_t>(sizeof(EntryHeader) + description.size() + weights.size());
+  const Descriptor folder = open_folder();
+  if (!folder || bytes > most_bytes_ || !is_within_file_limit(bytes)) return;
+  make_room(folder, bytes);
+
+  Digest checksum;
+  checksum.add(key).add(description);
+  for (size_t at = 0; at < weights.size(); at += kChunkBytes) checksum.add(weights.substr(at, kChunkBytes));
+  EntryHeader header{{}, description.size(), weights.size()};
+  checksum.text().copy(header.checksum, kDigestDigits);
+
+  const std::string name = key + std::string(kEntrySuffix), staged = fmt::format("{}.{}", name, gettid());
+  const Descriptor file(
+      openat(folder.get(), staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const bool is_stored = file && write_all(file.get(), {reinterpret_cast<char*>(&header), sizeof header}) &&
+                         write_all(file.get(), description) && write_all(file.get(), weights) &&
+                         renameat(folder.get(), staged.c_str(), folder.get(), name.c_str()) == 0;
+  if (!is_stored) unlinkat(folder.get(), staged.c_str(), 0);
+}
+
+void Cache::make_room(const Descriptor& folder, int64_t bytes) const {
+  std::vector<std::tuple<time_t, int64_t, int64_t, std::string>> entries;  // the oldest comes first
+  int64_t total = std::max(bytes, kLeastCountedBytes);
+  std::error_code error;
+  for (std::filesystem::directory_iterator file(path_, error), end; file != end; file.increment(error)) {
+    const std::string name = file->path().filename();
+    struct stat status{};
+    if (!is_entry_name(name) || fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+      continue;
+    const int64_t counted = std::max<int64_t>(status.st_size, kLeastCountedBytes);
+    entries.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, counted, name);
+    total += counted;
+  }
+  std::ranges::sort(entries);
+  for (const auto& [seconds, nanoseconds, counted, name] : entries) {
+    if (total <= most_bytes_) break;
+    unlinkat(folder.get(), name.c_str(), 0);
+    total -= counted;
+  }
+}
+
+}  // namespace autotune::api

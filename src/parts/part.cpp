@@ -1,0 +1,129 @@
+#include "parts/part.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "parts/chain.h"
+#include "parts/met_tasks.h"
+
+namespace autotune::parts {
+namespace {
+
+// Each has its own copy of the packed weights.
+constexpr size_t kMostVariants = 4;
+constexpr int kDeepestChain = 32;
+
+}  // namespace
+
+Part::Part(Piece piece, Host& host, int depth) : piece_(std::move(piece)), host_(host), depth_(depth) {
+  const graph::SourceGraph& graph = piece_.model.graph;
+  NodeList all(graph.nodes.size());
+  std::iota(all.begin(), all.end(), 0);
+  const std::set<std::string> deciding = deciding_values(graph, all);
+  for (const graph::Declared& input : graph.inputs) {
+    const bool decides = deciding.contains(input.name) && input.type.narrow() == nullptr;
+    deciding_.push_back(decides ? std::optional(input.type.dtype()) : std::nullopt);
+  }
+}
+
+std::shared_ptr<const Part::Code> Part::current() const {
+  const std::scoped_lock lock(code_mutex_);
+  return code_;
+}
+
+void Part::publish(Code code) {
+  auto fresh = std::make_shared<const Code>(std::move(code));
+  const std::scoped_lock lock(code_mutex_);
+  code_.swap(fresh);
+}
+
+void Part::compile_ahead() {
+  std::vector<Ints> shapes;
+  for (const graph::Declared& input : piece_.model.graph.inputs) {
+    shapes.emplace_back();
+    for (const graph::DeclaredDim& dim : input.dims.value()) shapes.back().push_back(dim.extent.value());
+  }
+  std::vector<ArrayView> inputs;
+  for (const Ints& shape : shapes) inputs.push_back({nullptr, shape});
+  try {
+    add_variant(sample_of(inputs, deciding_), inputs);
+    piece_.constants.clear();
+    has_constants_ = false;
+  } catch (const CannotSpecialize& failure) {
+    piece_.copy_constants();
+    give_up(failure);
+  }
+}
+
+void Part::run(const Call& call) {
+  const std::optional<Sample> sample = sample_of(call.inputs, deciding_);
+  for (std::shared_ptr<const Code> code = current(); !run_with(*code, sample, call); code = current()) {
+    const std::scoped_lock lock(compiling_);
+    if (code != current()) continue;
+    if (!has_constants_) throw InputError("the inputs have other shapes than the model declares");
+    try {
+      add_variant(sample, call.inputs);
+    } catch (const CannotSpecialize& failure) {
+      // If the host refuses the call too, the user gets its error, and nothing changes.
+      if (failure.may_be_bad_call) fallback()->run(call);
+      give_up(failure);
+      if (failure.may_be_bad_call) return;
+    }
+  }
+}
+
+bool Part::run_with(const Code& code, const std::optional<Sample>& sample, const Call& call) {
+  for (const Variant& variant : code.variants) {
+    const std::optional<Variant::Binding> bound =
+        sample ? variant.bind(*sample, deciding_, call.inputs) : std::nullopt;
+    if (!sample || !bound) continue;
+    host_.run(*variant.module, bound->call_sizes, bound->inputs, call);
+    if (MetTasks* met = host_.met_tasks()) met->note(piece_, deciding_, variant.pattern, *sample);
+    return true;
+  }
+  if (code.rest != nullptr) code.rest->run(call);
+  return code.rest != nullptr;
+}
+
+void Part::add_variant(const std::optional<Sample>& sample, std::span<const ArrayView> inputs) {
+  if (!sample) throw CannotSpecialize("a large input decides a shape", {}, true);
+  Code code = *current();
+  const auto kin =
+      std::ranges::find(code.variants, sample->form, [](const Variant& each) { return each.pattern.form; });
+  const bool has_kin = kin != code.variants.end();
+  Variant variant = specializer_.variant_for(*sample, inputs, has_kin ? &*kin : nullptr);
+  if (!variant.bind(*sample, deciding_, inputs))
+    throw CannotSpecialize("its code does not take these sizes", {}, true);
+  if (has_kin && variant.samples.size() > 1) code.variants.erase(kin);
+  if (code.variants.size() == kMostVariants)
+    throw CannotSpecialize("its calls are of too many kinds", {}, false);
+  code.variants.insert(code.variants.begin(), std::move(variant));
+  publish(std::move(code));
+}
+
+std::shared_ptr<Runner> Part::fallback() {
+  if (fallback_ == nullptr) fallback_ = host_.open_fallback(piece_);
+  return fallback_;
+}
+
+void Part::give_up(const CannotSpecialize& failure) {
+  const std::vector<graph::SourceNode>& nodes = piece_.model.graph.nodes;
+  const auto blamed =
+      std::ranges::count_if(nodes, [&](const auto& node) { return failure.blamed.contains(node.name); });
+  if (blamed == 0 || blamed == std::ssize(nodes) || depth_ == kDeepestChain) {
+    Code code = *current();
+    code.rest = fallback();
+    host_.warn(fmt::format("ONNX Runtime runs {}{}: {}", piece_.title(),
+                           code.variants.empty() ? "" : " at new sizes", failure.what()));
+    return publish(std::move(code));
+  }
+  publish({.rest = std::make_shared<Chain>(piece_, failure.blamed, host_, depth_)});
+  fallback_.reset();
+  if (MetTasks* met = host_.met_tasks()) met->forget(piece_);
+  host_.warn(fmt::format("ONNX Runtime runs {} of the {}: {}", blamed, piece_.title(), failure.what()));
+}
+
+}  // namespace autotune::parts

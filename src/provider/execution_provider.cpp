@@ -1,0 +1,80 @@
+#include "provider/execution_provider.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "provider/fused_node.h"
+#include "support/text.h"
+
+namespace autotune::provider {
+namespace {
+
+std::string title_of(Ort::ConstGraph graph) {
+  const Ort::ConstNode parent = graph.GetParentNode();
+  if (parent == nullptr) return "the model";
+  return printable(
+      fmt::format("the body '{}' of {} '{}'", graph.GetName(), parent.GetOperatorType(), parent.GetName()));
+}
+
+}  // namespace
+
+ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
+    : OrtEp{.ort_version_supported = ORT_API_VERSION}, session_(std::move(settings), logger) {
+  GetName = [](const OrtEp*) noexcept { return kName; };
+  GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
+    return status_of_doing(
+        [&] { static_cast<ExecutionProvider*>(self)->claim(Ort::ConstGraph(graph), support); });
+  };
+  Compile = [](OrtEp* self, const OrtGraph** graphs, const OrtNode** nodes, size_t count,
+               OrtNodeComputeInfo** made, OrtNode**) noexcept {
+    return status_of_doing(
+        [&] { static_cast<ExecutionProvider*>(self)->compile({graphs, count}, nodes, made); });
+  };
+  ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** made, size_t count) noexcept {
+    for (OrtNodeComputeInfo* node : std::span(made, count)) delete static_cast<FusedNode*>(node);
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool) noexcept {
+    return status_of_doing([&] { static_cast<ExecutionProvider*>(self)->session_.end_run(); });
+  };
+}
+
+void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
+  const ReadGraph read = read_graph(graph);
+  const graph::SourceGraph& source = read.piece.model.graph;
+  const parts::Claims claims = claims_on(read.piece.model, session_.take(), read.excluded);
+  compiled_ahead_.clear();
+  for (const parts::NodeList& part : claims.parts) {
+    // The tasks that are met are worked out later, from the constants too.
+    const bool is_ahead = session_.met_tasks() == nullptr && is_compiled_ahead(read, part);
+    std::vector<const OrtNode*> nodes;
+    for (const size_t node : part) {
+      nodes.push_back(read.nodes[node]);
+      if (is_ahead)
+        compiled_ahead_.insert(source.nodes[node].outputs.begin(), source.nodes[node].outputs.end());
+    }
+    const OrtNodeFusionOptions options{ORT_API_VERSION, is_ahead};
+    Ort::ThrowOnError(
+        Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &options));
+  }
+  if (!session_.explains() || source.nodes.empty()) return;
+  std::string lines = explanation_of(source, claims);
+  lines.pop_back();
+  session_.explain(
+      fmt::format("{} has {}\n{}", title_of(graph), counted(std::ssize(source.nodes), "node"), lines));
+}
+
+void ExecutionProvider::compile(std::span<const OrtGraph*> graphs, const OrtNode** nodes,
+                                OrtNodeComputeInfo** made) {
+  std::vector<std::unique_ptr<FusedNode>> fused;
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    const Ort::ConstNode node(nodes[i]);
+    const bool is_ahead = std::ranges::any_of(node.GetOutputs(), [&](const Ort::ConstValueInfo& output) {
+      return compiled_ahead_.contains(output.GetName());
+    });
+    fused.push_back(std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), node, is_ahead, session_));
+  }
+  for (std::unique_ptr<FusedNode>& node : fused) *made++ = node.release();
+}
+
+}  // namespace autotune::provider
