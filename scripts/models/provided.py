@@ -15,7 +15,7 @@ NAME = "AutotuneExecutionProvider"
 WARNING, FATAL = 2, 4
 
 
-def provided(model: Path | bytes, threads: int, *, watched: bool = False, **options: object) -> Any:
+def provided(model: Path | bytes, threads: int, *, watched: bool = False, **options: Any) -> Any:
     """A `watched` session logs its warnings, and can be asked for `nodes_taken`."""
     import autotune.onnxruntime  # here, since loading it is part of what opening costs
 
@@ -50,4 +50,4 @@ def provider_warnings() -> Iterator[list[str]]:
             os.dup2(original, 2)
             os.close(original)
         captured.seek(0)
-        warnings += re.findall(r"\[W:onnxruntime.*?\] (autotune[^\x1b\n]*)", captured.read(), re.IGNORECASE)
+        warnings += re.findall(r"\[W:onnxruntime.*? autotune:.*?\] ([^\x1b\n]*)", captured.read())
