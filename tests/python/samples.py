@@ -43,7 +43,8 @@ def ids_of(length):
 
 def assert_encodes(outputs, ids):
     (output,) = outputs
-    np.testing.assert_allclose(output, TABLE[ids] @ WEIGHTS, rtol=1e-4, strict=True)
+    assert (output.dtype, output.shape) == (np.float32, (*ids.shape, 128))
+    np.testing.assert_allclose(output, TABLE[ids] @ WEIGHTS, rtol=1e-4)
 
 
 def python(script):

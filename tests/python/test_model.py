@@ -115,7 +115,7 @@ def test_a_damaged_log_warns_and_a_second_start_is_cached():
     with Path("damaged.log").open("a") as log:
         log.write("no record\n")
     for is_cached in (False, True):
-        with pytest.warns(RuntimeWarning, match=r"damaged\.log"):
+        with pytest.warns(RuntimeWarning, match="could not be read"):
             assert autotune.Model("model.onnx", log="damaged.log").report["cached"] == is_cached
 
 

@@ -36,7 +36,7 @@ def test_the_callers_options_can_be_used_again(capfd):
     [({"log": "absent.log"}, "absent.log"), ({"take": "most"}, "most"), ({"threads": 2}, "intra_op")],
 )
 def test_a_bad_option_raises_instead_of_falling_back(options, complaint):
-    with pytest.raises(Exception, match=complaint):
+    with pytest.raises((autotune.InputError, TypeError), match=complaint):
         InferenceSession(save_encoder(), **options)
 
 

@@ -69,7 +69,7 @@ def _from_python(port: Port, value: Any) -> NDArray[Any]:
         natural = np.asarray(value)
         if natural.size == 0 or natural.dtype.kind in kinds:
             array = natural.astype(port.dtype)
-            if "f" in kinds or (array.astype(natural.dtype) == natural).all():
+            if "f" in kinds or array.tolist() == natural.tolist():
                 return array
         reason = "the values do not fit that type"
     except ValueError as error:

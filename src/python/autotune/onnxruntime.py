@@ -140,6 +140,13 @@ class InferenceSession(_ort.InferenceSession):  # type: ignore[misc, no-any-unim
         # Options that come with the providers go into a copy of `sess_options`, so that it can be used again.
         listed = _with_ours({key: text for key, text in options.items() if text}, providers, provider_options)
         _register()
-        super().__init__(path_or_bytes, sess_options, listed, enable_fallback=enable_fallback, **kwargs)
+        try:
+            super().__init__(path_or_bytes, sess_options, listed, enable_fallback=enable_fallback, **kwargs)
+        except RuntimeError as error:
+            # ONNX Runtime puts a line of its own source before the provider's refusal.
+            _, found, refusal = str(error).partition("INVALID_ARGUMENT : autotune: ")
+            if not found:
+                raise
+            raise InputError(refusal.rstrip()) from None
         if PROVIDER not in self.get_providers() and not enable_fallback:
             raise Error(f"ONNX Runtime opened the model without {PROVIDER}\n  hint: its log says why")
