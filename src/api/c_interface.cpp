@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "api/autotune.h"
 #include "api/compiler.h"
@@ -141,8 +142,9 @@ std::unique_ptr<autotune_model> open_model(const std::string& path, const autotu
   return model;
 }
 
+bool has_rank(const autotune_array& array) { return array.rank >= 0 && array.rank <= AUTOTUNE_MAX_RANK; }
+
 std::span<const int64_t> shape_of(const autotune_array& array) {
-  require_argument(array.rank >= 0 && array.rank <= AUTOTUNE_MAX_RANK, "an array's rank is not from 0 to 16");
   return {array.shape, static_cast<size_t>(array.rank)};
 }
 
@@ -154,6 +156,8 @@ void check_array(std::string_view kind, const PortType& port, const autotune_arr
     refuse(fmt::format("is {}, and must be {}", name_of(graph::ElementType::numbered(array.type)),
                        name_of(port.type())));
   }
+  if (!has_rank(array))
+    refuse(fmt::format("has the rank {}, and must have {}", array.rank, port.shape.size()));
   if (array.data == nullptr && std::ranges::count(shape_of(array), 0) == 0) refuse("has no data");
   if (reinterpret_cast<uintptr_t>(array.data) % std::max(bits_of(port.type()) / 8, 1) != 0)
     refuse("is not aligned for its type");
@@ -169,6 +173,23 @@ std::vector<ArrayView> views_of(const Module& module, const autotune_array* inpu
     views.push_back({inputs[i].data, shape_of(inputs[i])});
   }
   return views;
+}
+
+void require_apart(const std::vector<PortType>& outputs, std::span<void* const> places,
+                   const CallSizes& sizes) {
+  std::vector<std::pair<uintptr_t, const PortType*>> starts;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (sizes.bytes_of(outputs[i]) > 0)
+      starts.emplace_back(reinterpret_cast<uintptr_t>(places[i]), &outputs[i]);
+  }
+  std::ranges::sort(starts);
+  const auto first = std::ranges::adjacent_find(starts, [&](const auto& lower, const auto& higher) {
+    return std::cmp_less(higher.first - lower.first, sizes.bytes_of(*lower.second));
+  });
+  if (first == starts.end()) return;
+  throw BadArgument(fmt::format("outputs '{}' and '{}' overlap", printable(first[0].second->name),
+                                printable(first[1].second->name)),
+                    "give each output memory of its own");
 }
 
 const autotune_port* listed(const std::vector<autotune_port>* ports, size_t* count) {
@@ -223,10 +244,12 @@ autotune_status autotune_model_describe_outputs(const autotune_model* model, con
 }
 
 size_t autotune_array_bytes(const autotune_array* array) {
-  if (array == nullptr) return 0;
+  if (array == nullptr || !has_rank(*array)) return 0;
   size_t bits = bits_of(graph::ElementType::numbered(array->type));
-  for (int axis = 0; axis < std::min<int>(array->rank, AUTOTUNE_MAX_RANK); ++axis) bits *= array->shape[axis];
-  return (bits + 7) / 8;
+  for (const int64_t extent : shape_of(*array)) {
+    if (extent < 0 || __builtin_mul_overflow(bits, extent, &bits)) return 0;
+  }
+  return bits / 8 + (bits % 8 != 0 ? 1 : 0);
 }
 
 autotune_status autotune_instance_create(const autotune_model* model, const autotune_threads* pool,
@@ -269,6 +292,7 @@ autotune_status autotune_instance_run(autotune_instance* instance, const autotun
       }
       places.push_back(output.data);
     }
+    require_apart(module.description().outputs, places, sizes);
     instance->instance.run(module, sizes, views, places, instance->pool ? &*instance->pool : nullptr);
   });
 }

@@ -56,10 +56,21 @@ bool is_users_alone(const std::optional<struct stat>& status) {
   return status && status->st_uid == geteuid() && (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-// Also one that was never finished.
+// Also one that was never finished, which ends in its writer's id.
 bool is_entry_name(std::string_view name) {
-  return name.find_first_not_of("0123456789abcdef") == kDigestDigits &&
-         name.substr(kDigestDigits).starts_with(kEntrySuffix);
+  if (name.find_first_not_of("0123456789abcdef") != kDigestDigits) return false;
+  if (!name.substr(kDigestDigits).starts_with(kEntrySuffix)) return false;
+  const std::string_view end = name.substr(kDigestDigits + kEntrySuffix.size());
+  return end.empty() || (end.starts_with('.') && parse_number<uint32_t>(end.substr(1)));
+}
+
+// Unlike create_directories it sets the mode, which XDG asks of a new ~/.cache too. False sets errno.
+bool make_private_folders(const std::filesystem::path& path) {
+  std::filesystem::path so_far;
+  bool is_there = false;
+  for (const std::filesystem::path& step : path)
+    is_there = mkdir((so_far /= step).c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  return is_there;
 }
 
 bool read_exactly(const Descriptor& file, void* place, size_t bytes) {
@@ -80,9 +91,8 @@ Cache::Cache(const std::string& folder) : most_bytes_(users_bound()) {
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(chosen, error);
   if (!path.has_filename()) path = path.parent_path();
-  std::filesystem::create_directories(path.parent_path(), error);
   path_ = path;
-  const bool is_there = mkdir(path_.c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  const bool is_there = make_private_folders(path);
   const std::string cause =
       is_there ? "it must be a folder of yours that nobody else can write to" : errno_text();
   if (open_folder()) return;
@@ -127,7 +137,8 @@ void Cache::store(const std::string& key, std::string_view description, std::str
   const auto bytes = static_cast<int64_t>(sizeof(EntryHeader) + description.size() + weights.size());
   const Descriptor folder = open_folder();
   if (!folder || bytes > most_bytes_ || !is_within_file_limit(bytes)) return;
-  make_room(folder, bytes);
+  const std::string name = key + std::string(kEntrySuffix), staged = fmt::format("{}.{}", name, gettid());
+  make_room(folder, bytes, name);
 
   Digest checksum;
   checksum.add(key).add(description);
@@ -135,7 +146,6 @@ void Cache::store(const std::string& key, std::string_view description, std::str
   EntryHeader header{{}, description.size(), weights.size()};
   checksum.text().copy(header.checksum, kDigestDigits);
 
-  const std::string name = key + std::string(kEntrySuffix), staged = fmt::format("{}.{}", name, gettid());
   const Descriptor file(
       openat(folder.get(), staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));
   const bool is_stored = file && write_all(file.get(), {reinterpret_cast<char*>(&header), sizeof header}) &&
@@ -144,14 +154,15 @@ void Cache::store(const std::string& key, std::string_view description, std::str
   if (!is_stored) unlinkat(folder.get(), staged.c_str(), 0);
 }
 
-void Cache::make_room(const Descriptor& folder, int64_t bytes) const {
+void Cache::make_room(const Descriptor& folder, int64_t bytes, const std::string& replaced) const {
   std::vector<std::tuple<time_t, int64_t, int64_t, std::string>> entries;  // the oldest comes first
   int64_t total = std::max(bytes, kLeastCountedBytes);
   std::error_code error;
   for (std::filesystem::directory_iterator file(path_, error), end; file != end; file.increment(error)) {
     const std::string name = file->path().filename();
     struct stat status{};
-    if (!is_entry_name(name) || fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+    if (!is_entry_name(name) || name == replaced ||
+        fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
       continue;
     const int64_t counted = std::max<int64_t>(status.st_size, kLeastCountedBytes);
     entries.emplace_back(status.st_mtim.tv_sec, status.st_mtim.tv_nsec, counted, name);

@@ -34,7 +34,7 @@ class Cache {
 
  private:
   Descriptor open_folder() const;
-  void make_room(const Descriptor& folder, int64_t bytes) const;
+  void make_room(const Descriptor& folder, int64_t bytes, const std::string& replaced) const;
 
   std::string path_;  // empty if there is no cache
   int64_t most_bytes_;
