@@ -54,6 +54,8 @@ add_executable(test_host compile/host/main.cpp)
 target_include_directories(test_host PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(test_host PRIVATE autotune_compile autotune_runtime)
 add_test(NAME host COMMAND test_host)
+autotune_test(api)
+target_sources(test_api PRIVATE ${PROJECT_SOURCE_DIR}/src/api/c_interface.cpp)
 
 autotune_test(fuzz run report)
 add_executable(fuzzer EXCLUDE_FROM_ALL fuzz/driver/fuzzer.cpp fuzz/readers.cpp)

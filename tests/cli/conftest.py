@@ -11,6 +11,8 @@ pytest.register_assert_rewrite("harness", "applications")
 
 from harness import SMALL_TASKS, STAND_IN, processes_in, wait_until, write_workload  # noqa: E402
 
+os.environ["AUTOTUNE_CACHE"] = "off"  # for the fixtures that outlast a test
+
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport() -> Generator[None, Any, None]:
@@ -35,6 +37,7 @@ def leaves_nothing(
     temporary = tmp_path_factory.mktemp("tmpdir")
     monkeypatch.setenv("TMPDIR", str(temporary))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("AUTOTUNE_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.chdir(tmp_path)
     yield
     wait_until(lambda: not processes_in(tmp_path), "the test's processes have ended")
