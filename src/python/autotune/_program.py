@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import select
 import signal
 import subprocess
 import tempfile
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import IO, Any
@@ -27,6 +29,7 @@ _CHECKS = ("fail_over", "fail_on_wrong")
 _INCOMPLETE, _BAD_INPUT = 1, 2
 _INTERRUPTED = (128 + signal.SIGINT, -signal.SIGINT)
 _SECONDS_TO_STOP = 5  # the program gives itself two
+_MILLISECONDS_TO_POLL = 100
 
 
 def _as_file(path: str) -> str:
@@ -56,29 +59,26 @@ def _flags(keyword: str, value: Any) -> list[str]:
     return [f"{flag}={_text(keyword, each)}" for each in (value if is_list else [value])]
 
 
-def _follow(process: subprocess.Popen[bytes], relay: Relay) -> None:
-    # What the program has started, such as ssh, may keep its standard error open for longer.
+def _follow(process: subprocess.Popen[bytes], relay: Relay, deadline: float = math.inf) -> None:
+    """Until the program ends, though what it has started, such as ssh, may keep its standard error open."""
     waiting = select.poll()
     waiting.register(relay.reader, select.POLLIN)
-    while True:
+    while time.monotonic() < deadline:
         has_ended = process.poll() is not None
-        if waiting.poll(0 if has_ended else 100):
+        if waiting.poll(0 if has_ended else _MILLISECONDS_TO_POLL):
             if not relay.pass_on():
-                break
+                return
         elif has_ended:
-            break
-    process.wait()
+            return
 
 
 def _stop(process: subprocess.Popen[bytes], relay: Relay) -> None:
     """As by Ctrl-C, so that it ends its workers and its log. A second Ctrl-C does not wait for that."""
     try:
         process.send_signal(signal.SIGINT)
-        process.wait(_SECONDS_TO_STOP)
-        with contextlib.suppress(Exception):  # the caller's callback may be why we stop
-            _follow(process, relay)
-    except subprocess.TimeoutExpired:
-        pass
+        _follow(process, relay, time.monotonic() + _SECONDS_TO_STOP)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(1)
     finally:
         process.kill()
         process.wait()
@@ -92,10 +92,12 @@ def _execute(words: Sequence[str], output: IO[bytes], relay: Relay) -> int:
             os.close(relay.writer)
         try:
             _follow(process, relay)
-        except BaseException:
+            return process.wait()
+        except BaseException as error:
+            if isinstance(error, Exception):  # it came from showing the progress
+                relay.silence()
             _stop(process, relay)
             raise
-        return process.returncode
     finally:
         os.close(relay.reader)
 
