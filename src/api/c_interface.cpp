@@ -6,7 +6,10 @@
 #include <deque>
 #include <utility>
 
+extern "C" {
 #include "api/autotune.h"
+}
+
 #include "api/compiler.h"
 #include "api/digest.h"
 #include "api/instance.h"

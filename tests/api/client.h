@@ -8,7 +8,10 @@
 #include <string>
 #include <vector>
 
+extern "C" {
 #include "api/autotune.h"
+}
+
 #include "common/onnx_builder.h"
 #include "common/temp_dir.h"
 #include "support/json.h"
