@@ -96,7 +96,7 @@ need_test_packages() {
   need_python_packages "$build_dir/onnx" 'onnx==1.24.*'
   export AUTOTUNE_ONNX_PYTHON=$build_dir/onnx/bin/python
   need_nvidia_tools
-  need_onnxruntime_headers
+  need_onnxruntime
 }
 
 # The Toolkit may lack the disassembler. CUTLASS's headers are the oracle for the stand-in's layouts.
@@ -141,6 +141,14 @@ need_onnxruntime_headers_if_possible() {
   else
     say "There is no micromamba, mamba or conda to fetch ONNX Runtime's headers. The provider is built only if CMake finds them"
   fi
+}
+
+# Its wheel holds the C library too.
+need_onnxruntime() {
+  need_onnxruntime_headers
+  need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx
+  local versions=("$build_dir"/onnxruntime/lib/python3*/site-packages/onnxruntime/capi/libonnxruntime.so.*)
+  export AUTOTUNE_ONNXRUNTIME=${versions[0]}
 }
 
 # Usage: run_exporter SCRIPT ARGUMENT...    (with PyTorch, and the packages that export and quantise its models)

@@ -76,9 +76,10 @@ std::string Compiler::read_logs_for(const CompilerOptions& options) {
   });
   if (!logs_.skipped.empty()) {
     const SkippedLine& first = logs_.skipped.front();
-    warnings_.push_back(printable(fmt::format("{} of the logs could not be read; line {}: {}",
-                                              counted(std::ssize(logs_.skipped), "line"),
-                                              logs_.line_name(first.place), first.problem)));
+    const size_t more = logs_.skipped.size() - 1;
+    warnings_.push_back(printable(
+        fmt::format("{}: line {}{} could not be read: {}", logs_.paths[first.place.log], first.place.line,
+                    more > 0 ? fmt::format(" and {} more", more) : "", first.problem)));
   }
   return digest.text();
 }

@@ -9,6 +9,7 @@
 #include <llvm/Object/ObjectFile.h>
 #include <llvm/Pass.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -44,6 +45,10 @@ void start_llvm() {
   const char* const options[] = {"autotune", "-x86-cmov-converter=false", "-disable-lsr",
                                  "-enable-misched=false", "-pre-RA-sched=source"};
   llvm::cl::ParseCommandLineOptions(std::size(options), options);
+  // LLVM would end the process, which may be a host's.
+  llvm::install_fatal_error_handler(
+      [](void*, const char* reason, bool) { bug(std::string("LLVM gave up: ") + reason); });
+  llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
 }
 
 llvm::TargetMachine& machine_for(Isa isa) {
@@ -89,11 +94,11 @@ std::string compile(llvm::Module& module, const MachineOptions& options, llvm::C
   module.setDataLayout(machine.createDataLayout());
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);
-  {
-    BackEndPasses passes(options.regroups_sums);
-    expect(!machine.addPassesToEmitFile(passes, stream, nullptr, type), "LLVM cannot emit this kind of file");
-    passes.run(module);
-  }
+  // An exception leaves the passes as they are, since they cannot be destroyed in the middle of their work.
+  auto* passes = new BackEndPasses(options.regroups_sums);
+  expect(!machine.addPassesToEmitFile(*passes, stream, nullptr, type), "LLVM cannot emit this kind of file");
+  passes->run(module);
+  delete passes;
   return std::string(bytes);
 }
 

@@ -83,8 +83,7 @@ void put_in_order(SourceGraph& graph);
 
 // These two see protobuf. The first throws InputError.
 SourceModel read_model(const std::string& path, std::string bytes);
-// Of a model with no subgraph and no function. Inputs and outputs get their types but no shapes, and an
-// initializer that has no data is marked as external.
+// Of a model with no subgraph and no function. An initializer that has no data is marked as external.
 std::string write_model(const SourceModel& model);
 
 }  // namespace autotune::graph

@@ -14,7 +14,12 @@ constexpr int64_t kWrittenIrVersion = 7;
 
 void write(const Declared& declared, onnx::ValueInfoProto& proto) {
   proto.set_name(declared.name);
-  proto.mutable_type()->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(declared.type.number()));
+  onnx::TypeProto::Tensor& tensor = *proto.mutable_type()->mutable_tensor_type();
+  tensor.set_elem_type(static_cast<int32_t>(declared.type.number()));
+  if (!declared.dims) return;
+  onnx::TensorShapeProto& shape = *tensor.mutable_shape();
+  for (const auto& [extent, name] : *declared.dims)
+    extent ? shape.add_dim()->set_dim_value(*extent) : shape.add_dim()->set_dim_param(name);
 }
 
 void write(const Value& value, onnx::TensorProto& proto) {

@@ -42,7 +42,7 @@ class Claimer {
 
   Claims claim() && {
     join_by_levels();
-    join_across_levels();
+    while (join_across_levels()) continue;
     for (NodeList& group : groups_.in_order()) {
       if (!is_eligible(group.front())) continue;
       if (take_ == Take::kAll || pays(group)) {
@@ -75,14 +75,14 @@ class Claimer {
     }
   }
 
-  // From the end, so that what several parts read is free to join the first of them once the others have
-  // grown.
-  void join_across_levels() {
+  // Returns whether it has joined any, which may have taken away a detour between two others.
+  bool join_across_levels() {
     std::vector<Edge> borders;
     for (const Edge& edge : edges_) {
       if (is_eligible(edge.from) && is_eligible(edge.to) && !may_be_inside(edge)) borders.push_back(edge);
     }
     std::set<std::pair<size_t, size_t>> apart;
+    bool has_joined = false;
     for (const Edge& edge : edges_ | std::views::reverse) {
       const std::pair pair(groups_.group_of(edge.from), groups_.group_of(edge.to));
       if (!may_be_inside(edge) || pair.first == pair.second || apart.contains(pair)) continue;
@@ -93,8 +93,10 @@ class Claimer {
         apart.insert(pair);
       } else {
         groups_.merge(edge.from, edge.to);
+        has_joined = true;
       }
     }
+    return has_joined;
   }
 
   bool pays(const NodeList& group) const {

@@ -66,9 +66,12 @@ std::optional<std::string> obstacle_to(const graph::SourceNode& node, const grap
 }
 
 std::optional<std::string> reason_to_leave(const graph::SourceNode& node, const graph::SourceModel& model) {
-  if (is_among(node.op,
-               {"TopK", "RoiAlign", "MaxRoiPool", "GridSample", "DeformConv", "DFT", "Det", "Col2Im"}))
+  if (is_among(node.op, {"TopK", "RoiAlign", "MaxRoiPool", "GridSample", "DeformConv", "Det", "Col2Im"}))
     return "ONNX Runtime's kernel is as fast";
+  // Kokoro divides one part of a bin by the other. Where ours are both exactly 0, ONNX Runtime's have its
+  // noise.
+  if (is_among(node.op, {"DFT", "STFT"}))
+    return "the phases of its weak bins follow ONNX Runtime's own rounding";
   if (multiplies(node) && !has_tasks(model.graph.declared.at(node.inputs.at(0)).type))
     return "products of this type are not tuned";
   return std::nullopt;

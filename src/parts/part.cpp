@@ -8,6 +8,7 @@
 
 #include "parts/chain.h"
 #include "parts/met_tasks.h"
+#include "support/text.h"
 
 namespace autotune::parts {
 namespace {
@@ -81,11 +82,20 @@ bool Part::run_with(const Code& code, const std::optional<Sample>& sample, const
         sample ? variant.bind(*sample, deciding_, call.inputs) : std::nullopt;
     if (!sample || !bound) continue;
     host_.run(*variant.module, bound->call_sizes, bound->inputs, call);
-    if (MetTasks* met = host_.met_tasks()) met->note(piece_, deciding_, variant.pattern, *sample);
+    note_met(variant, *sample);
     return true;
   }
   if (code.rest != nullptr) code.rest->run(call);
   return code.rest != nullptr;
+}
+
+void Part::note_met(const Variant& variant, const Sample& sample) {
+  try {
+    if (MetTasks* met = host_.met_tasks()) met->note(piece_, deciding_, variant.pattern, sample);
+  } catch (const InputError& error) {
+    host_.warn(
+        fmt::format("the workload lacks some sizes of {}: {}", piece_.title(), printable(error.what())));
+  }
 }
 
 void Part::add_variant(const std::optional<Sample>& sample, std::span<const ArrayView> inputs) {

@@ -30,6 +30,7 @@ class Part final : public Runner {
   std::shared_ptr<const Code> current() const;
   void publish(Code code);
   bool run_with(const Code& code, const std::optional<Sample>& sample, const Call& call);
+  void note_met(const Variant& variant, const Sample& sample);
   void add_variant(const std::optional<Sample>& sample, std::span<const ArrayView> inputs);
   void give_up(const CannotSpecialize& failure);
   std::shared_ptr<Runner> fallback();

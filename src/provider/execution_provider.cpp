@@ -17,6 +17,15 @@ std::string title_of(Ort::ConstGraph graph) {
       fmt::format("the body '{}' of {} '{}'", graph.GetName(), parent.GetOperatorType(), parent.GetName()));
 }
 
+// Any other node that has a body may be a function, which ONNX Runtime inlines later, and then finds our node
+// unknown.
+bool is_within_control_flow_alone(Ort::ConstGraph graph) {
+  const Ort::ConstNode parent = graph.GetParentNode();
+  return parent == nullptr ||
+         (parent.GetDomain().empty() && is_among(parent.GetOperatorType(), {"If", "Loop", "Scan"}) &&
+          is_within_control_flow_alone(parent.GetGraph()));
+}
+
 }  // namespace
 
 ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
@@ -40,18 +49,18 @@ ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
 }
 
 void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
+  compiled_ahead_.clear();
+  if (!is_within_control_flow_alone(graph)) return;
   const ReadGraph read = read_graph(graph);
   const graph::SourceGraph& source = read.piece.model.graph;
   const parts::Claims claims = claims_on(read.piece.model, session_.take(), read.excluded);
-  compiled_ahead_.clear();
   for (const parts::NodeList& part : claims.parts) {
     // The tasks that are met are worked out later, from the constants too.
     const bool is_ahead = session_.met_tasks() == nullptr && is_compiled_ahead(read, part);
     std::vector<const OrtNode*> nodes;
     for (const size_t node : part) {
       nodes.push_back(read.nodes[node]);
-      if (is_ahead)
-        compiled_ahead_.insert(source.nodes[node].outputs.begin(), source.nodes[node].outputs.end());
+      if (is_ahead) compiled_ahead_.insert(read.nodes[node].GetId());
     }
     const OrtNodeFusionOptions options{ORT_API_VERSION, is_ahead};
     Ort::ThrowOnError(
@@ -68,11 +77,9 @@ void ExecutionProvider::compile(std::span<const OrtGraph*> graphs, const OrtNode
                                 OrtNodeComputeInfo** made) {
   std::vector<std::unique_ptr<FusedNode>> fused;
   for (size_t i = 0; i < graphs.size(); ++i) {
-    const Ort::ConstNode node(nodes[i]);
-    const bool is_ahead = std::ranges::any_of(node.GetOutputs(), [&](const Ort::ConstValueInfo& output) {
-      return compiled_ahead_.contains(output.GetName());
-    });
-    fused.push_back(std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), node, is_ahead, session_));
+    const Ort::ConstGraph graph(graphs[i]);
+    const bool is_ahead = compiled_ahead_.contains(graph.GetNodes().at(0).GetId());
+    fused.push_back(std::make_unique<FusedNode>(graph, Ort::ConstNode(nodes[i]), is_ahead, session_));
   }
   for (std::unique_ptr<FusedNode>& node : fused) *made++ = node.release();
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <set>
-#include <string>
 
 #include "provider/session.h"
 
@@ -17,8 +16,8 @@ class ExecutionProvider final : public OrtEp {
   void compile(std::span<const OrtGraph*> graphs, const OrtNode** nodes, OrtNodeComputeInfo** made);
 
   Session session_;
-  // The parts of the graph that was last claimed whose constants ONNX Runtime will free, by a value of each.
-  std::set<std::string> compiled_ahead_;
+  // Of the graph that was claimed last: the ids of the nodes whose constants ONNX Runtime will free.
+  std::set<size_t> compiled_ahead_;
 };
 
 }  // namespace autotune::provider

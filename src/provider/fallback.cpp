@@ -18,6 +18,9 @@ class PrivateSession final : public parts::Runner {
   PrivateSession(const parts::Piece& piece, int threads)
       : inputs_(piece.model.graph.inputs), outputs_(piece.model.graph.outputs) {
     graph::SourceModel model = piece.model;
+    // The shapes may be stale, and a session would hold its inputs to them.
+    for (graph::Declared& input : model.graph.inputs) input.dims.reset();
+    for (auto& [name, value] : model.graph.declared) value.dims.reset();
     std::vector<std::string> names;
     std::vector<Ort::Value> external;
     for (graph::Value& constant : model.graph.initializers) {
