@@ -10,16 +10,20 @@
      autotune_model_close(model);
 
    A model may be used by any threads at once, and an instance by one at a time. The library installs no
-   signal handler, sets no variable, starts no process, prints nothing and never exits. */
+   signal handler, sets no variable, starts no process, prints nothing and never exits, though a GPU's driver
+   may. */
 #ifndef AUTOTUNE_LIBRARY_1
 #define AUTOTUNE_LIBRARY_1
 
-#include "runtime/size_types.h"
-#include "runtime/types.h"
+#include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+#include "runtime/size_types.h"
+#include "runtime/types.h"
 
 /* The model, a log or an option cannot be read or compiled. */
 #define AUTOTUNE_BAD_MODEL ((autotune_status)10)

@@ -6,10 +6,7 @@
 #include <deque>
 #include <utility>
 
-extern "C" {
 #include "api/autotune.h"
-}
-
 #include "api/compiler.h"
 #include "api/digest.h"
 #include "api/instance.h"

@@ -19,11 +19,10 @@ std::string title_of(Ort::ConstGraph graph) {
 
 // Any other node that has a body may be a function, which ONNX Runtime inlines later, and then finds our node
 // unknown.
-bool is_within_control_flow_alone(Ort::ConstGraph graph) {
+bool is_model_or_control_flow(Ort::ConstGraph graph) {
   const Ort::ConstNode parent = graph.GetParentNode();
   return parent == nullptr ||
-         (parent.GetDomain().empty() && is_among(parent.GetOperatorType(), {"If", "Loop", "Scan"}) &&
-          is_within_control_flow_alone(parent.GetGraph()));
+         (parent.GetDomain().empty() && is_among(parent.GetOperatorType(), {"If", "Loop", "Scan"}));
 }
 
 }  // namespace
@@ -50,7 +49,7 @@ ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
 
 void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
   compiled_ahead_.clear();
-  if (!is_within_control_flow_alone(graph)) return;
+  if (!is_model_or_control_flow(graph)) return;
   const ReadGraph read = read_graph(graph);
   const graph::SourceGraph& source = read.piece.model.graph;
   const parts::Claims claims = claims_on(read.piece.model, session_.take(), read.excluded);

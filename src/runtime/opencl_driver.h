@@ -1,4 +1,4 @@
-// The part of OpenCL 1.2 that we use. worker/gpu/opencl_inquiry.cpp compares it with CL/cl.h.
+// The part of OpenCL 1.2 that we use. target/opencl_inquiry.cpp compares it with CL/cl.h.
 #ifndef AUTOTUNE_RUNTIME_OPENCL_DRIVER_H
 #define AUTOTUNE_RUNTIME_OPENCL_DRIVER_H
 

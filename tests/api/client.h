@@ -8,10 +8,7 @@
 #include <string>
 #include <vector>
 
-extern "C" {
 #include "api/autotune.h"
-}
-
 #include "common/onnx_builder.h"
 #include "common/temp_dir.h"
 #include "support/json.h"

@@ -96,7 +96,7 @@ def test_tasks_without_a_winner_and_damaged_lines_are_warnings(client):
     LOG.write_text(LOG.read_text() + "damaged\n")
     x, expected = dense_model(MODEL)
     damage, defaults = checked_report(client, x, expected, "cpu", LOG)["warnings"]
-    assert "1 line of the logs could not be read" in damage
+    assert ".log: line " in damage and "could not be read" in damage
     assert "2 of 2 tasks run with their defaults" in defaults
 
 
