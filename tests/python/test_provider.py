@@ -1,0 +1,140 @@
+"""The provider within ONNX Runtime's wheel: bodies, sizes, logs, the workload and falling back."""
+
+import json
+import re
+from pathlib import Path
+
+import autotune
+import numpy as np
+import onnxruntime
+import pytest
+from autotune.onnxruntime import InferenceSession
+from onnx import TensorProto, helper
+from samples import TOKENS, WEIGHTS, assert_encodes, ids_of, save, save_encoder
+
+FLOAT, BOOL, INT64 = TensorProto.FLOAT, TensorProto.BOOL, TensorProto.INT64
+ROWS = (FLOAT, ["rows", 128])
+node = helper.make_node
+
+
+def rows_of(count):
+    return np.random.default_rng(count).standard_normal((count, 128), np.float32)
+
+
+def body(name, nodes, inputs, outputs):
+    ports = (
+        [helper.make_tensor_value_info(port, *kind) for port, kind in side.items()]
+        for side in (inputs, outputs)
+    )
+    return helper.make_graph(nodes, name, *ports)
+
+
+def assert_agrees(session, path, feeds):
+    plain = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    for feed in feeds:
+        for ours, theirs in zip(session.run(None, feed), plain.run(None, feed), strict=True):
+            assert ours.shape == theirs.shape
+            np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max(initial=0))
+
+
+def compiles_in(text):
+    return text.count("autotune: compiled")
+
+
+def tuned_counts(text):
+    return [(int(tuned), int(tasks)) for tuned, tasks in re.findall(r"(\d+) of (\d+) tasks? tuned", text)]
+
+
+def save_selection():
+    """A product over as many rows as the data picks."""
+    nodes = [node("Compress", ["x", "kept"], ["few"], axis=0), node("MatMul", ["few", "w"], ["y"])]
+    inputs = {"x": (FLOAT, [64, 128]), "kept": (BOOL, [64])}
+    return save("model.onnx", nodes, inputs, {"y": ROWS}, w=WEIGHTS)
+
+
+def selection(count):
+    return {"x": rows_of(64), "kept": np.arange(64) < count}
+
+
+def test_products_within_nested_bodies_are_taken(capfd):
+    branch = node(
+        "If",
+        ["flag"],
+        ["next"],
+        then_branch=body("yes", [node("MatMul", ["carried", "w"], ["a"])], {}, {"a": ROWS}),
+        else_branch=body("no", [node("Gemm", ["carried", "w"], ["b"], transB=1)], {}, {"b": ROWS}),
+    )
+    each = body(
+        "each",
+        [branch, node("Identity", ["going"], ["still"])],
+        {"i": (INT64, []), "going": (BOOL, []), "carried": ROWS},
+        {"still": (BOOL, []), "next": ROWS},
+    )
+    inputs = {"x": ROWS, "flag": (BOOL, []), "times": (INT64, [])}
+    path = save("model.onnx", [node("Loop", ["times", "", "x"], ["y"], body=each)], inputs, {"y": ROWS}, w=WEIGHTS)
+    feeds = [
+        {"x": rows_of(rows), "flag": np.array(flag), "times": np.array(times)}
+        for rows, flag, times in [(3, True, 2), (5, False, 3), (9, True, 1), (2, False, 0)]
+    ]
+    assert_agrees(InferenceSession(path, explain=True), path, feeds)
+    said = capfd.readouterr().err
+    assert re.search(r"the body 'yes' of If.*\n  took 1 node.*1 MatMul", said)
+    assert re.search(r"the body 'no' of If.*\n  took 1 node.*1 Gemm", said)
+    assert re.search(r"left 1 Loop.*bodies", said)
+
+
+def test_a_size_that_data_decides_costs_no_compile_once_it_has_varied(capfd):
+    path = save_selection()
+    session = InferenceSession(path, explain=True)
+    assert_agrees(session, path, map(selection, [5, 9]))
+    said = capfd.readouterr().err
+    assert compiles_in(said) == 2 and re.search(r"left 1 Compress.*not covered", said)
+    assert_agrees(session, path, map(selection, [1, 64, 33, 2]))
+    assert compiles_in(capfd.readouterr().err) == 0
+    assert_agrees(session, path, map(selection, [0, 7]))
+
+    capfd.readouterr()
+    assert_agrees(InferenceSession(path, explain=True), path, map(selection, [11, 12, 40]))
+    said = capfd.readouterr().err
+    assert compiles_in(said) == 0 and "from the cache" in said
+
+
+def test_records_from_the_file_are_found_at_any_size(capfd):
+    autotune.tune(save_encoder(), trials=2, log="model.log", dims=TOKENS, progress=False)
+    session = InferenceSession("model.onnx", log="model.log", explain=True)
+    for length in (20, 31):
+        assert_encodes(session.run(None, {"ids": ids_of(length)}), ids_of(length))
+    assert tuned_counts(capfd.readouterr().err) == [(1, 1), (1, 1)]
+
+
+def test_the_workload_has_the_sizes_that_were_met_and_its_records_are_used(capfd):
+    path = save_selection()
+    assert_agrees(InferenceSession(path, workload="met.json"), path, map(selection, [5, 40, 9]))
+    (task,) = json.loads(Path("met.json").read_text())["tasks"]
+    assert (task["m"]["from"], task["m"]["to"]) == (5, 40)
+
+    autotune.tune("met.json", trials=2, log="met.log", progress=False)
+    assert_agrees(InferenceSession(path, log="met.log", explain=True), path, map(selection, [8, 30]))
+    assert tuned_counts(capfd.readouterr().err) == [(1, 1), (1, 1)]
+
+
+def test_the_workload_replaces_no_file_of_the_users():
+    Path("notes.json").write_text("{}")
+    with pytest.raises(autotune.InputError, match=r"notes\.json"):
+        InferenceSession(save_encoder(), workload="notes.json")
+    assert Path("notes.json").read_text() == "{}"
+
+
+def test_a_node_that_cannot_be_compiled_goes_back_with_a_warning(capfd):
+    # Which axes this Squeeze drops depends on the rows.
+    nodes = [node("Squeeze", ["x"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    path = save("model.onnx", nodes, {"x": ROWS}, {"y": (FLOAT, None)}, w=WEIGHTS)
+    assert_agrees(InferenceSession(path), path, ({"x": rows_of(rows)} for rows in (4, 6, 1, 9)))
+    assert capfd.readouterr().err.count("ONNX Runtime runs") == 1
+
+
+def test_a_bad_call_is_an_error_and_spoils_nothing():
+    session = InferenceSession(save_encoder())
+    with pytest.raises(Exception, match="out of range"):
+        session.run(None, {"ids": np.array([[1, 100]])})
+    assert_encodes(session.run(None, {"ids": ids_of(2)}), ids_of(2))
