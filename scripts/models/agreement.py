@@ -16,13 +16,15 @@ DETECTORS = ("maskrcnn", "yolox")
 # ONNX Runtime's own optimised and unoptimised runs of a voice are up to 1e-4 apart.
 VOICE_LIMIT = 1e-3
 KOKORO_EXCITATION = "/decoder/decoder/generator/Concat_3_output_0"
+KOKORO_NOISE = (1, 22, 1 << 15)
 
 
 def comparable(path: Path, folder: Path) -> Path:
-    """The model itself, or for Kokoro a copy whose excitation is computed and then multiplied by 0.
+    """The model itself, or for Kokoro a copy whose excitation is computed and then gives way to seeded noise.
 
     That holds angles, which a rounding flips from pi to -pi. So ONNX Runtime's optimised and unoptimised
-    waveforms are about half their norm apart, and without it 1e-5.
+    waveforms are about half their norm apart. Silence would not do, as the norms after it would see only
+    the rounding of their own means.
     """
     if path.stem != "kokoro":
         return path
@@ -30,10 +32,20 @@ def comparable(path: Path, folder: Path) -> Path:
     graph = model.graph
     position = next(i for i, node in enumerate(graph.node) if KOKORO_EXCITATION in node.output)
     graph.node[position].output[0] = "excitation"
-    graph.initializer.append(onnx.numpy_helper.from_array(np.float32(0), "silence"))
-    graph.node.insert(
-        position + 1, onnx.helper.make_node("Mul", ["excitation", "silence"], [KOKORO_EXCITATION])
-    )
+    constants = {
+        "zero": np.float32(0),
+        "origin": np.zeros(3, np.int64),
+        "noise": np.random.default_rng(0).standard_normal(KOKORO_NOISE, np.float32),
+    }
+    graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in constants.items())
+    nodes = [
+        onnx.helper.make_node("Shape", ["excitation"], ["extents"]),
+        onnx.helper.make_node("Slice", ["noise", "origin", "extents"], ["enough_noise"]),
+        onnx.helper.make_node("Mul", ["excitation", "zero"], ["silence"]),  # which keeps a NaN
+        onnx.helper.make_node("Add", ["silence", "enough_noise"], [KOKORO_EXCITATION]),
+    ]
+    for node in reversed(nodes):
+        graph.node.insert(position + 1, node)
     onnx.save(model, folder / path.name)
     return folder / path.name
 

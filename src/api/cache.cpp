@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "api/digest.h"
+#include "support/parallel.h"
 #include "support/text.h"
 
 namespace autotune::api {
@@ -21,6 +22,7 @@ constexpr int64_t kUsualMebibytes = 4096;
 constexpr int64_t kLeastCountedBytes = 256 << 10;
 // Each is hashed while the CPU's cache still holds it.
 constexpr size_t kChunkBytes = 256 << 10;
+constexpr size_t kStripeBytes = 16 * kChunkBytes;  // whole huge pages, so that threads share none
 constexpr size_t kDigestDigits = 32;
 constexpr std::string_view kEntrySuffix = ".autotune";
 
@@ -77,6 +79,23 @@ bool read_exactly(const Descriptor& file, void* place, size_t bytes) {
   return read(file.get(), place, bytes) == static_cast<ssize_t>(bytes);
 }
 
+// `fetch` is given the offset and the size of each chunk of the weights, just before that is hashed.
+std::string checksum_of(const std::string& key, std::string_view description, std::string_view weights,
+                        const auto& fetch) {
+  std::vector<std::string> stripes((weights.size() + kStripeBytes - 1) / kStripeBytes);
+  in_parallel(std::ssize(stripes), hashing_threads(weights.size()), [&](size_t stripe) {
+    Digest digest;
+    const size_t end = std::min((stripe + 1) * kStripeBytes, weights.size());
+    for (size_t at = stripe * kStripeBytes; at < end; at += kChunkBytes) {
+      const std::string_view chunk = weights.substr(at, kChunkBytes);
+      fetch(at, chunk.size());
+      digest.add(chunk);
+    }
+    stripes[stripe] = digest.text();
+  });
+  return Digest().add(key).add(description).add(joined(stripes, "")).text();
+}
+
 // To pass it would raise a signal that ends the host.
 bool is_within_file_limit(int64_t bytes) {
   rlimit limit{};
@@ -120,15 +139,14 @@ std::optional<Cache::Entry> Cache::find(const std::string& key) const {
 
   Entry entry{std::string(header.description_bytes, '\0'), allocate_aligned(header.weights_bytes)};
   if (!read_exactly(file, entry.description.data(), entry.description.size())) return std::nullopt;
-  Digest checksum;
-  checksum.add(key).add(entry.description);
-  for (size_t at = 0; at < header.weights_bytes; at += kChunkBytes) {
-    char* chunk = static_cast<char*>(entry.weights.get()) + at;
-    const size_t bytes = std::min<size_t>(kChunkBytes, header.weights_bytes - at);
-    if (!read_exactly(file, chunk, bytes)) return std::nullopt;
-    checksum.add({chunk, bytes});
-  }
-  if (checksum.text() != std::string_view(header.checksum, kDigestDigits)) return std::nullopt;
+  char* weights = static_cast<char*>(entry.weights.get());
+  std::atomic<bool> is_whole = true;
+  const auto fetch = [&](size_t at, size_t bytes) {
+    const auto offset = static_cast<off_t>(sizeof header + header.description_bytes + at);
+    if (pread(file.get(), weights + at, bytes, offset) != static_cast<ssize_t>(bytes)) is_whole = false;
+  };
+  const std::string checksum = checksum_of(key, entry.description, {weights, header.weights_bytes}, fetch);
+  if (!is_whole || checksum != std::string_view(header.checksum, kDigestDigits)) return std::nullopt;
   futimens(file.get(), nullptr);
   return entry;
 }
@@ -140,11 +158,8 @@ void Cache::store(const std::string& key, std::string_view description, std::str
   const std::string name = key + std::string(kEntrySuffix), staged = fmt::format("{}.{}", name, gettid());
   make_room(folder, bytes, name);
 
-  Digest checksum;
-  checksum.add(key).add(description);
-  for (size_t at = 0; at < weights.size(); at += kChunkBytes) checksum.add(weights.substr(at, kChunkBytes));
   EntryHeader header{{}, description.size(), weights.size()};
-  checksum.text().copy(header.checksum, kDigestDigits);
+  checksum_of(key, description, weights, [](size_t, size_t) {}).copy(header.checksum, kDigestDigits);
 
   const Descriptor file(
       openat(folder.get(), staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));

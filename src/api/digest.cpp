@@ -10,7 +10,9 @@
 #include <xxhash.h>
 
 #include "support/hash.h"
+#include "support/parallel.h"
 #include "support/version.h"
+#include "target/host.h"
 
 namespace autotune::api {
 
@@ -22,7 +24,16 @@ namespace {
 
 class ModelDigest {
  public:
-  explicit ModelDigest(const ConstantViews& views) : views_(views) {}
+  explicit ModelDigest(const ConstantViews& views) {
+    std::vector<std::pair<std::string_view, std::string*>> jobs;
+    size_t total = 0;
+    for (const auto& [name, bytes] : views) {
+      jobs.emplace_back(bytes, &of_views_[name]);
+      total += bytes.size();
+    }
+    in_parallel(std::ssize(jobs), hashing_threads(total),
+                [&](int64_t job) { *jobs[job].second = Digest().add(jobs[job].first).text(); });
+  }
 
   std::string of(const graph::SourceModel& model) && {
     add(model.opset);
@@ -54,7 +65,7 @@ class ModelDigest {
   }
   void add(const graph::Value& value) {
     add_all(value.name, value.type.number(), value.shape, int64_t{value.data != nullptr});
-    if (const auto view = views_.find(value.name); view != views_.end()) {
+    if (const auto view = of_views_.find(value.name); view != of_views_.end()) {
       digest_.add(view->second);
     } else if (value.data) {
       add(*stored_elements(value).bytes());
@@ -86,7 +97,7 @@ class ModelDigest {
     (add(items), ...);
   }
 
-  const ConstantViews& views_;
+  std::map<std::string, std::string> of_views_;
   Digest digest_;
 };
 
@@ -109,6 +120,12 @@ Digest& Digest::add(std::string_view bytes) {
 std::string Digest::text() const {
   const XXH128_hash_t hash = XXH3_128bits_digest(&state_->hash);
   return to_hex(hash.high64) + to_hex(hash.low64);
+}
+
+int hashing_threads(size_t bytes) {
+  constexpr size_t kLeastBytesEach = 8 << 20, kMostThreads = 4;  // more would only wait for memory
+  return std::min(usable_threads(),
+                  static_cast<int>(std::clamp<size_t>(bytes / kLeastBytesEach, 1, kMostThreads)));
 }
 
 std::string digest_of(const graph::SourceModel& model, const ConstantViews& views) {

@@ -26,6 +26,9 @@ class Digest {
   std::unique_ptr<State> state_;
 };
 
+// How many threads are worth starting to hash so much. Opening from the cache is little else.
+int hashing_threads(size_t bytes);
+
 // The bytes of initializers that are in memory already, by name. It spares reading them into a copy.
 using ConstantViews = std::map<std::string, std::string_view>;
 

@@ -136,6 +136,22 @@ TEST_CASE_FIXTURE(NewUser, "an entry that is cut or changed at any byte is ignor
   CHECK(is_found(whole));
 }
 
+TEST_CASE_FIXTURE(NewUser, "an entry that several threads read comes back whole, or is ignored") {
+  const Cache cache("");
+  const std::string weights = raw(whole_numbers(4'500'001, 1));
+  cache.store(key(1), "plan", weights);
+  const std::optional<Cache::Entry> found = cache.find(key(1));
+  REQUIRE(found);
+  CHECK((std::string_view(static_cast<char*>(found->weights.get()), weights.size()) == weights));
+  const std::string whole = read_file(entry(1));
+  for (const size_t at : {size_t{5'000'000}, whole.size() - 1}) {
+    std::string changed = whole;
+    changed[at] ^= 1;
+    save(entry(1), changed);
+    CHECK_FALSE(cache.find(key(1)));
+  }
+}
+
 TEST_CASE_FIXTURE(NewUser, "another key's entry, a link or a pipe is no entry, and is replaced") {
   const Cache cache("");
   cache.store(key(1), "plan");

@@ -71,7 +71,9 @@ def test_products_within_nested_bodies_are_taken(capfd):
         {"still": (BOOL, []), "next": ROWS},
     )
     inputs = {"x": ROWS, "flag": (BOOL, []), "times": (INT64, [])}
-    path = save("model.onnx", [node("Loop", ["times", "", "x"], ["y"], body=each)], inputs, {"y": ROWS}, w=WEIGHTS)
+    path = save(
+        "model.onnx", [node("Loop", ["times", "", "x"], ["y"], body=each)], inputs, {"y": ROWS}, w=WEIGHTS
+    )
     feeds = [
         {"x": rows_of(rows), "flag": np.array(flag), "times": np.array(times)}
         for rows, flag, times in [(3, True, 2), (5, False, 3), (9, True, 1), (2, False, 0)]
@@ -111,7 +113,8 @@ def test_the_workload_has_the_sizes_that_were_met_and_its_records_are_used(capfd
     path = save_selection()
     assert_agrees(InferenceSession(path, workload="met.json"), path, map(selection, [5, 40, 9]))
     (task,) = json.loads(Path("met.json").read_text())["tasks"]
-    assert (task["m"]["from"], task["m"]["to"]) == (5, 40)
+    rows = task["dims"][task["m"]]
+    assert (rows["from"], rows["to"]) == (5, 40)
 
     autotune.tune("met.json", trials=2, log="met.log", progress=False)
     assert_agrees(InferenceSession(path, log="met.log", explain=True), path, map(selection, [8, 30]))
