@@ -1,5 +1,8 @@
 #include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <new>
 
@@ -17,9 +20,19 @@ int report(const Error& error) {
   return error.status();
 }
 
+// The Python package names itself, so that no tuner outlives it.
+void end_with_parent() {
+  const char* parent = std::getenv("AUTOTUNE_PARENT");
+  if (parent == nullptr) return;
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (std::to_string(getppid()) != parent) raise(SIGTERM);
+  unsetenv("AUTOTUNE_PARENT");
+}
+
 int run(int argc, char** argv) {
   prepare_standard_streams();
   exit_on_interrupts();
+  end_with_parent();
   // hwloc's plug-ins only find GPUs and other peripherals, and they load those drivers to do it.
   setenv("HWLOC_PLUGINS_PATH", "", 0);
   std::vector<std::unique_ptr<Command>> commands;

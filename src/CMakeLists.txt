@@ -76,16 +76,16 @@ autotune_library(run USES measure)
 autotune_library(export USES measure)
 autotune_library(diagnose USES tune)
 find_path(XXHASH_HEADERS xxhash.h REQUIRED)
-autotune_library(api USES compile report WITHOUT c_interface.cpp)
+autotune_library(api USES compile report WITHOUT c_interface.cpp no_destructors.cpp)
 autotune_library(parts USES api)
 
 # One library has the C interface and the provider, since each would otherwise hold its own LLVM.
-add_library(libautotune SHARED api/c_interface.cpp)
+add_library(libautotune SHARED api/c_interface.cpp api/no_destructors.cpp)
 set_target_properties(libautotune PROPERTIES OUTPUT_NAME autotune SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
 target_link_libraries(libautotune PRIVATE autotune_api)
 # It stays loaded, as ONNX Runtime unloads a plug-in even while a session uses it.
-target_link_options(libautotune PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--as-needed,-z,nodelete)
+target_link_options(libautotune PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map,--as-needed,-z,nodelete,--wrap=__cxa_atexit)
 target_link_options(autotune_api INTERFACE -Wl,--build-id) # by which the cache knows its own code
 
 find_path(ONNXRUNTIME_HEADERS onnxruntime_ep_c_api.h HINTS ${PROJECT_SOURCE_DIR}/build/onnxruntime-cpp/include

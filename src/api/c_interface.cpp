@@ -9,6 +9,7 @@
 #include "api/autotune.h"
 #include "api/compiler.h"
 #include "api/digest.h"
+#include "api/host_guard.h"
 #include "api/instance.h"
 #include "model/lowering.h"
 #include "onnx/import.h"
@@ -72,8 +73,9 @@ autotune_status guarded(autotune_status lack, const auto& work) noexcept {
     return failure(lack, error);
   } catch (const Error& error) {
     return failure(AUTOTUNE_BAD_MODEL, error);
-  } catch (const std::bad_alloc& error) {
-    return failure(AUTOTUNE_OUT_OF_RESOURCES, error);
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";
+    return AUTOTUNE_OUT_OF_RESOURCES;
   } catch (const std::exception& error) {
     return failure(AUTOTUNE_INTERNAL_ERROR, error);
   }
@@ -211,6 +213,7 @@ autotune_status autotune_model_open(const char* path, const autotune_model_optio
   if (model != nullptr) *model = nullptr;
   return guarded(is_for_gpu ? AUTOTUNE_NO_DEVICE : AUTOTUNE_OUT_OF_RESOURCES, [&] {
     require_argument(path != nullptr && model != nullptr, "the path or the place for the model is null");
+    const HostGuard guard(is_for_gpu ? HostGuard::Forks::kGoOn : HostGuard::Forks::kWait);
     *model = open_model(path, given).release();
   });
 }

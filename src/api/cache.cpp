@@ -41,7 +41,10 @@ std::string users_folder() {
   if (std::string folder = variable("AUTOTUNE_CACHE"); !folder.empty()) return folder;
   if (const std::string root = variable("XDG_CACHE_HOME"); root.starts_with('/')) return root + "/autotune";
   const std::string home = variable("HOME");
-  return home.starts_with('/') ? home + "/.cache/autotune" : "off";
+  // Under sudo it may be another user's, who could not use a ~/.cache of ours.
+  const std::optional<struct stat> status = status_of(home);
+  return home.starts_with('/') && (!status || status->st_uid == geteuid()) ? home + "/.cache/autotune"
+                                                                           : "off";
 }
 
 int64_t users_bound() {
@@ -69,10 +72,9 @@ bool is_entry_name(std::string_view name) {
 // Unlike create_directories it sets the mode, which XDG asks of a new ~/.cache too. False sets errno.
 bool make_private_folders(const std::filesystem::path& path) {
   std::filesystem::path so_far;
-  bool is_there = false;
-  for (const std::filesystem::path& step : path)
-    is_there = mkdir((so_far /= step).c_str(), S_IRWXU) == 0 || errno == EEXIST;
-  return is_there;
+  return std::ranges::all_of(path, [&](const std::filesystem::path& step) {
+    return mkdir((so_far /= step).c_str(), S_IRWXU) == 0 || errno == EEXIST;
+  });
 }
 
 bool read_exactly(const Descriptor& file, void* place, size_t bytes) {
@@ -104,9 +106,10 @@ bool is_within_file_limit(int64_t bytes) {
 
 }  // namespace
 
-Cache::Cache(const std::string& folder) : most_bytes_(users_bound()) {
+Cache::Cache(const std::string& folder) {
   const std::string chosen = folder.empty() ? users_folder() : folder;
   if (chosen == "off") return;
+  most_bytes_ = users_bound();
   std::error_code error;
   std::filesystem::path path = std::filesystem::absolute(chosen, error);
   if (!path.has_filename()) path = path.parent_path();

@@ -37,7 +37,7 @@ class Cache {
   void make_room(const Descriptor& folder, int64_t bytes, const std::string& replaced) const;
 
   std::string path_;  // empty if there is no cache
-  int64_t most_bytes_;
+  int64_t most_bytes_ = 0;
   std::optional<std::string> problem_;
 };
 

@@ -66,6 +66,7 @@ std::string Compiler::read_logs_for(const CompilerOptions& options) {
   if (std::ranges::count(options.logs, "-") > 0)
     throw InputError("a library does not read its host's standard input", "write a log of that name as ./-");
   Digest digest;
+  digest.add(options.logs.empty());  // an empty log changes no code, but earns a warning
   std::set<std::string> workloads;
   logs_ = read_logs(options.logs, [&](Place, const LogLine& line) {
     digest.add(line.text);

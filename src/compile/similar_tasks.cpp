@@ -16,7 +16,7 @@ constexpr double kMostBelow = 2;
 constexpr double kMostAbove = 4;
 constexpr double kOtherEpilogue = 0.25;
 
-// The fields that no range and no epilogue can change.
+// The fields that no range and no epilogue can change. The provider runs a float16 task in float32.
 std::string family_of(const Json& spelling) {
   const Json* constant_b = spelling.find("constant_b");
   const bool has_weights = constant_b != nullptr && *constant_b == Json(true);
@@ -25,7 +25,7 @@ std::string family_of(const Json& spelling) {
     const bool varies = is_among(field, {"batch", "batch_a", "batch_b", "m", "size", "pad", "shape"}) ||
                         (!has_weights && is_among(field, {"n", "k"}));
     if (!varies && !is_among(field, {"name", "count", "dims", "epilogue", "math"}))
-      kept[field] = value.dump_by_value();
+      kept[field] = (value == Json("float16") ? Json("float32") : value).dump_by_value();
   }
   std::string family;
   for (const auto& [field, value] : kept) family += fmt::format("{}={} ", field, value);
@@ -108,6 +108,17 @@ class Donors {
   std::map<std::pair<std::string, Math>, std::vector<Task>> tasks_;
 };
 
+// Of why no task has records.
+std::string note_on(const Standings& standings, const Target& device) {
+  std::set<std::string> targets;
+  for (const Standing& standing : standings.all()) targets.insert(standing.target());
+  const std::string identity = identity_of(device, CacheMode::kWarm);
+  if (targets.contains(identity) || targets.contains(identity_of(device, CacheMode::kCold)))
+    return "the logs have no winner for a like task, at sizes near these and in this math";
+  return fmt::format("the logs are for {}, and this is {}; tune on this CPU, with the session's threads",
+                     joined(std::vector(targets.begin(), targets.end()), " and "), identity);
+}
+
 }  // namespace
 
 Tuning tuning_by_similar_tasks(const Workload& workload, const SizeValues& usual,
@@ -122,6 +133,7 @@ Tuning tuning_by_similar_tasks(const Workload& workload, const SizeValues& usual
     donor_keys[task.key] = donor.key;
   }
   Tuning tuning = tuning_for(stand_ins, device, records, rounding);
+  if (!tuning.note.empty()) tuning.note = note_on(records.standings, device);
   for (const auto& [key, donor] : donor_keys) tuning.choices.try_emplace(key, tuning.choices.at(donor));
   return tuning;
 }

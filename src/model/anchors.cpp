@@ -10,6 +10,7 @@
 #include "model/products.h"
 #include "onnx/block_weights.h"
 #include "onnx/integer_sums.h"
+#include "onnx/operators.h"
 #include "support/error.h"
 #include "task/dim_spelling.h"
 
@@ -192,6 +193,9 @@ Anchor reduce(const Dataflow& flow, const Operation& node, Layout of_images) {
   const ValueId x = node.input(0);
   const Shape& shape = flow.shape(x);
   Ints axes = node.ints("axes");
+  if (node.has(graph::kAsOnnxRuntime) &&
+      std::ranges::any_of(axes, [&](int64_t axis) { return shape[axis].least() == 0; }))
+    throw InputError("its mean of nothing must be 0");
   if (is_any(node, {"ReduceMean", "ReduceMax"}) && flow.is_image(x) && axes == axes_from(2, shape))
     return global_pool(flow, node, of_images);
 

@@ -140,7 +140,7 @@ std::optional<std::string> find_external_file(const std::string& model_path, con
   return file.string();
 }
 
-std::string read_part(const std::string& path, int64_t offset, int64_t length) {
+std::string read_part(const std::string& path, const struct stat& status, int64_t offset, int64_t length) {
   const Descriptor file = open_for_reading(path);
   std::string bytes(length, '\0');
   for (int64_t done = 0; done < length;) {
@@ -150,6 +150,11 @@ std::string read_part(const std::string& path, int64_t offset, int64_t length) {
           fmt::format("{}: cannot read: {}", path, count < 0 ? errno_text() : "it is truncated"));
     done += count;
   }
+  const auto version_of = [](const struct stat& of) {
+    return std::tuple(of.st_dev, of.st_ino, of.st_size, of.st_mtim.tv_sec, of.st_mtim.tv_nsec);
+  };
+  if (version_of(status_of(file.get()).value()) != version_of(status))
+    throw InputError(fmt::format("{}: it has changed while the model was read", path), "try again");
   return bytes;
 }
 

@@ -1,6 +1,8 @@
 // What is wrong with a file that is no model, and where a model's external weights may lie.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -15,7 +17,7 @@ namespace autotune::graph {
 // `location` leads out of the model's folder, whether or not anything is there.
 std::optional<std::string> find_external_file(const std::string& model_path, const std::string& location);
 
-// Throws InputError.
-std::string read_part(const std::string& path, int64_t offset, int64_t length);
+// Throws InputError, also if the file is no longer the one that had that `status`.
+std::string read_part(const std::string& path, const struct stat& status, int64_t offset, int64_t length);
 
 }  // namespace autotune::graph

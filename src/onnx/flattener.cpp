@@ -196,6 +196,8 @@ Flattener::Ids Flattener::add_operator(ResolvedNode resolved) {
     for (size_t i = direct; i < names.size(); ++i)
       resolved.node.inputs.push_back(find(resolved.scope, names[i]));
   }
+  if (model_.reads_as_onnx_runtime && is_among(resolved.node.op, {"Resize", "Upsample", "ReduceMean"}))
+    resolved.node.attributes[kAsOnnxRuntime] = int64_t{1};
   resolved.node.outputs = new_outputs(resolved);
   // For `infer` to see, until it gives them their own.
   for (size_t i = 0; i < resolved.node.outputs.size(); ++i) {

@@ -15,6 +15,9 @@
 
 namespace autotune::graph {
 
+// The attribute by which a node knows of SourceModel::reads_as_onnx_runtime. No file can give it.
+inline constexpr const char* kAsOnnxRuntime = "as_onnx_runtime";
+
 // The types of a first input for which a definition holds.
 enum class Takes : uint8_t { kAny, kNumbers, kFloats, kIntegers, kBools };
 

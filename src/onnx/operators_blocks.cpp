@@ -173,7 +173,8 @@ void expand_matmul_n_bits(Expansion& op) {
 
 OperatorRows block_operators() {
   return {
-      expanded_openly("com.microsoft.MatMulNBits", "K N accuracy_level=0|1|2|3|4 bits=2|4|8 block_size",
+      expanded_openly("com.microsoft.MatMulNBits",
+                      "K N accuracy_level=0|1|2|3|4 bits=2|4|8 block_size weight_prepacked=0",
                       infer_matmul_n_bits, expand_matmul_n_bits),
       {"autotune.UnpackFields", "bits count", infer_unpack_fields, define_unpack_fields},
       {"autotune.PackFields", "bits block_size offset", infer_pack_fields, define_pack_fields},

@@ -44,7 +44,13 @@ Expr neutral_term(ReduceKind kind, DType dtype) {
 
 OperatorRow reduction_row(std::string_view name, ReduceKind kind, Takes takes = Takes::kNumbers) {
   const auto definition = [kind](const Definition& op) {
-    op.yield(reshaped(reduce_axes(op, kind, op.input(0), op.node.ints("axes")), op.shape()));
+    const FieldPtr result = reshaped(reduce_axes(op, kind, op.input(0), op.node.ints("axes")), op.shape());
+    Dims reduced;
+    for (const int64_t axis : op.node.ints("axes")) reduced.push_back(op.input(0)->shape[axis]);
+    if (!op.node.has(kAsOnnxRuntime) || count_of(reduced).least() > 0) return op.yield(result);
+    op.yield([result, terms = count_of(reduced)](const Indices& i) {
+      return select(less(0, terms), result->at(i), constant(0, result->dtype));
+    });
   };
   return {name, "keepdims noop_with_empty_axes", infer_reduce, definition, takes};
 }

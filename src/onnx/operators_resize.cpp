@@ -118,25 +118,33 @@ struct Stretch {
   double given_scale = 1;
   double roi_begin = 0;
   double roi_end = 1;
+  Expr is_copy;  // whatever the scale
 
   std::string mode() const { return node.text("coordinate_transformation_mode"); }
   bool is_cubic() const { return node.text("mode") == "cubic"; }
   bool antialiases() const { return node.integer("antialias", 0) != 0; }
   Expr last() const { return in_double(from - 1); }
+  // ONNX Runtime works places out in single precision, and so picks another row at some ties.
+  Expr as_calculated(const Expr& number) const {
+    return node.has(kAsOnnxRuntime) ? through_single(number) : number;
+  }
   Expr scale() const {
-    return given_scale == kScaleOfExtents ? in_double(to) / in_double(from)
-                                          : constant(given_scale, DType::kFloat64);
+    return as_calculated(given_scale == kScaleOfExtents ? in_double(to) / in_double(from)
+                                                        : constant(given_scale, DType::kFloat64));
   }
 
-  Expr source_of(const Expr& result) const;
+  Expr scaled_place(const Expr& result) const;
+  Expr source_of(const Expr& result) const {
+    return select(is_copy, in_double(result), as_calculated(scaled_place(result)));
+  }
   Expr nearest_row(const Expr& result) const;
   int64_t repeats() const;
   Dim reach() const;
 };
 
-Expr Stretch::source_of(const Expr& result) const {
+Expr Stretch::scaled_place(const Expr& result) const {
   const Expr place = in_double(result), has_several = less(1, to);
-  Expr centred = (place + 0.5) / scale() - 0.5;
+  Expr centred = as_calculated((place + 0.5) / scale()) - 0.5;
   if (mode() == "half_pixel") return centred;
   if (mode() == "pytorch_half_pixel") return select(has_several, centred, 0.0);
   if (mode() == "half_pixel_symmetric")
@@ -155,8 +163,9 @@ Expr Stretch::nearest_row(const Expr& result) const {
   if (rounding == "floor") return call(Function::kFloor, place);
   if (rounding == "ceil_if_shrinking")
     return select(less(scale(), 1.0), call(Function::kCeil, place), call(Function::kFloor, place));
-  return rounding == "round_prefer_ceil" ? call(Function::kFloor, place + 0.5)
-                                         : call(Function::kCeil, place - 0.5);
+  const double half = node.has(kAsOnnxRuntime) ? 0.5 + 1e-6 : 0.5;  // it takes a place so near for a tie
+  return rounding == "round_prefer_ceil" ? call(Function::kFloor, place + half)
+                                         : call(Function::kCeil, place - half);
 }
 
 // How often each row is repeated, if that is all that the nearest rows come to; otherwise 0.
@@ -269,6 +278,19 @@ FieldPtr saturated(const FieldPtr& x, DType dtype) {
   });
 }
 
+// It does if no extent changes, as with a scale of 1.1 on 8 pixels.
+Expr copies_as_onnx_runtime(const Definition& op) {
+  const Reals scales = op.node.reals("scales");
+  const bool may_copy = op.node.has(kAsOnnxRuntime) &&
+                        op.node.text("coordinate_transformation_mode") != "tf_crop_and_resize" &&
+                        std::ranges::all_of(scales, [](double scale) { return scale >= 1 && scale < 2; });
+  if (!may_copy) return any_of({});
+  std::vector<Expr> stays;
+  for (size_t axis = 0; axis < scales.size(); ++axis)
+    stays.push_back(equal(op.input(0)->shape[axis], op.shape()[axis]));
+  return all_of(stays);
+}
+
 void define_resize(const Definition& op) {
   FieldPtr x = op.input(0);
   op.store.store_unless_view(*x);
@@ -278,9 +300,11 @@ void define_resize(const Definition& op) {
   const Reals roi = op.node.reals("roi");
   std::vector<std::pair<size_t, FieldPtr>> insides;
   int64_t fused_taps = 1;
+  const Expr is_copy = copies_as_onnx_runtime(op);
   for (size_t axis = 0; axis < scales.size(); ++axis) {
-    const Stretch s{op.node,      axis,      x->shape[axis],           op.shape()[axis],
-                    scales[axis], roi[axis], roi[scales.size() + axis]};
+    const Stretch s{
+        op.node, axis, x->shape[axis], op.shape()[axis], scales[axis], roi[axis], roi[scales.size() + axis],
+        is_copy};
     if (s.from == s.to && s.given_scale == 1 && s.roi_begin == 0 && s.roi_end == 1) continue;
     const int64_t taps = interpolates ? 2 * s.reach().most() : 1;
     if (fused_taps > 1 && fused_taps * taps > kMostFusedTaps) {

@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include "onnx/file_checks.h"
 #include "onnx/source.h"
 #include "onnx/upgrade.h"
 #include "support/error.h"
+#include "support/files.h"
 
 namespace autotune::graph {
 namespace {
@@ -229,19 +229,29 @@ class Reader {
       if (entry.key() == "location") location = entry.value();
       if (entry.key() == "offset") offset = parse_offset(entry.value());
     }
-    if (!external_files_.contains(location)) external_files_[location] = find_external_file(path_, location);
-    const std::optional<std::string>& file = external_files_[location];
-    std::error_code error;
-    if (!file || std::filesystem::file_size(*file, error) < static_cast<uint64_t>(offset) + length) {
+    const auto [known, is_new] = external_files_.try_emplace(location);
+    ExternalFile& file = known->second;
+    if (is_new) {
+      file.path = find_external_file(path_, location).value_or("");
+      file.status = status_of(file.path);
+    }
+    if (!file.status || std::cmp_less(file.status->st_size, static_cast<uint64_t>(offset) + length)) {
       value.missing_file = location;
     } else if (value.type.is_readable()) {
-      attach_bytes(value, [file = *file, offset, length] { return read_part(file, offset, length); });
+      attach_bytes(value, [path = file.path, status = *file.status, offset, length] {
+        return read_part(path, status, offset, length);
+      });
     }
   }
 
+  struct ExternalFile {
+    std::string path;
+    std::optional<struct stat> status;  // nothing if there is no such file
+  };
+
   std::string path_;
   std::shared_ptr<onnx::ModelProto> owner_;
-  std::map<std::string, std::optional<std::string>> external_files_;
+  std::map<std::string, ExternalFile> external_files_;
 };
 
 }  // namespace

@@ -64,6 +64,8 @@ struct SourceModel {
   int64_t opset = 1;  // of ONNX's own domain
   SourceGraph graph;
   std::map<std::string, SourceFunction> functions;  // by qualified_op
+  // Where ONNX Runtime departs from ONNX's reference, in Resize and ReduceMean, it is followed.
+  bool reads_as_onnx_runtime = false;
 };
 
 // Gives a constant of a readable type its data, which `read` yields as a file stores it.

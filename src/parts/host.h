@@ -2,11 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "api/compiler.h"
+#include "api/host_guard.h"
 #include "api/instance.h"
 #include "parts/claims.h"
 
@@ -44,7 +44,7 @@ class Host {
 
   api::Compiler compiler_;
   Take take_;
-  std::mutex idle_mutex_;
+  api::ForkSafeMutex idle_mutex_;
   std::vector<api::Instance> idle_;
 };
 

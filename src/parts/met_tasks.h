@@ -2,11 +2,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "api/host_guard.h"
 #include "parts/size_pattern.h"
 #include "task/task.h"
 
@@ -35,7 +35,7 @@ class MetTasks {
     bool add(const Sample& sample);
   };
 
-  std::mutex mutex_;
+  api::ForkSafeMutex mutex_;
   std::vector<const Piece*> pieces_;                // as first met
   std::map<std::pair<size_t, Ints>, Calls> calls_;  // by the position among those, and by form
   bool has_changed_ = false;

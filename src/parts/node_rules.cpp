@@ -35,6 +35,15 @@ bool has_few_times(const graph::SourceNode& node, const graph::SourceGraph& grap
          (*dims)[is_batch_first ? 1 : 0].extent.value_or(INT64_MAX) <= kMostUnrolledTimes;
 }
 
+bool has_dilated_automatic_pads(const graph::SourceNode& node) {
+  graph::Operation pool;
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const auto* plain = std::get_if<graph::Attribute>(&attribute.value)) pool.attributes[name] = *plain;
+  }
+  return pool.text("auto_pad", "").starts_with("SAME") &&
+         std::ranges::any_of(pool.ints("dilations", graph::Ints()), [](int64_t step) { return step > 1; });
+}
+
 bool has_tasks(graph::ElementType type) {
   return type.narrow() != nullptr || type == DType::kFloat32 || type == DType::kFloat16 ||
          type == DType::kBFloat16 || type == DType::kInt8 || type == DType::kUInt8;
@@ -62,11 +71,16 @@ std::optional<std::string> obstacle_to(const graph::SourceNode& node, const grap
   if (node.op == "GroupQueryAttention") return "its cache may be shared with its output";
   if (is_among(op, {"RNN", "GRU", "LSTM"}) && !has_few_times(node, model.graph))
     return "its length is open or long, and a recurrent layer is unrolled";
+  if (op.ends_with("Pool") && has_dilated_automatic_pads(node))
+    return "with dilations, ONNX Runtime's automatic pads are not ONNX's";
   return obstacle_in_attributes(node, model.opset);
 }
 
 std::optional<std::string> reason_to_leave(const graph::SourceNode& node, const graph::SourceModel& model) {
-  if (is_among(node.op, {"TopK", "RoiAlign", "MaxRoiPool", "GridSample", "DeformConv", "Det", "Col2Im"}))
+  const bool finds_positions = node.op == "MaxPool" && node.outputs.size() > 1 && !node.outputs[1].empty();
+  if (finds_positions || (node.op == "Einsum" && node.inputs.size() > 2) ||
+      is_among(node.op, {"TopK", "RoiAlign", "MaxRoiPool", "GridSample", "DeformConv", "Det", "Col2Im",
+                         "MultiHeadAttention"}))
     return "ONNX Runtime's kernel is as fast";
   // Kokoro divides one part of a bin by the other. Where ours are both exactly 0, ONNX Runtime's have its
   // noise.

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <ranges>
 
+#include "api/host_guard.h"
 #include "parts/chain.h"
 #include "parts/met_tasks.h"
 #include "support/text.h"
@@ -41,37 +41,23 @@ void Part::publish(Code code) {
   code_.swap(fresh);
 }
 
-void Part::compile_ahead() {
-  std::vector<Ints> shapes;
-  for (const graph::Declared& input : piece_.model.graph.inputs) {
-    shapes.emplace_back();
-    for (const graph::DeclaredDim& dim : input.dims.value()) shapes.back().push_back(dim.extent.value());
-  }
-  std::vector<ArrayView> inputs;
-  for (const Ints& shape : shapes) inputs.push_back({nullptr, shape});
-  try {
-    add_variant(sample_of(inputs, deciding_), inputs);
-    piece_.constants.clear();
-    has_constants_ = false;
-  } catch (const CannotSpecialize& failure) {
-    piece_.copy_constants();
-    give_up(failure);
-  }
-}
-
 void Part::run(const Call& call) {
   const std::optional<Sample> sample = sample_of(call.inputs, deciding_);
   for (std::shared_ptr<const Code> code = current(); !run_with(*code, sample, call); code = current()) {
+    const api::HostGuard guard;
     const std::scoped_lock lock(compiling_);
     if (code != current()) continue;
-    if (!has_constants_) throw InputError("the inputs have other shapes than the model declares");
     try {
       add_variant(sample, call.inputs);
     } catch (const CannotSpecialize& failure) {
+      if (!failure.may_be_bad_call) {
+        give_up(failure, nullptr);
+        continue;
+      }
       // If the host refuses the call too, the user gets its error, and nothing changes.
-      if (failure.may_be_bad_call) fallback()->run(call);
-      give_up(failure);
-      if (failure.may_be_bad_call) return;
+      std::shared_ptr<Runner> fallback = host_.open_fallback(piece_);
+      fallback->run(call);
+      return give_up(failure, std::move(fallback));
     }
   }
 }
@@ -90,8 +76,11 @@ bool Part::run_with(const Code& code, const std::optional<Sample>& sample, const
 }
 
 void Part::note_met(const Variant& variant, const Sample& sample) {
+  MetTasks* met = host_.met_tasks();
+  if (met == nullptr) return;
+  const api::HostGuard guard;
   try {
-    if (MetTasks* met = host_.met_tasks()) met->note(piece_, deciding_, variant.pattern, sample);
+    met->note(piece_, deciding_, variant.pattern, sample);
   } catch (const InputError& error) {
     host_.warn(
         fmt::format("the workload lacks some sizes of {}: {}", piece_.title(), printable(error.what())));
@@ -101,37 +90,33 @@ void Part::note_met(const Variant& variant, const Sample& sample) {
 void Part::add_variant(const std::optional<Sample>& sample, std::span<const ArrayView> inputs) {
   if (!sample) throw CannotSpecialize("a large input decides a shape", {}, true);
   Code code = *current();
-  const auto kin =
-      std::ranges::find(code.variants, sample->form, [](const Variant& each) { return each.pattern.form; });
-  const bool has_kin = kin != code.variants.end();
-  Variant variant = specializer_.variant_for(*sample, inputs, has_kin ? &*kin : nullptr);
+  Kin kin;
+  for (const Variant& each : code.variants) {
+    if (each.pattern.form == sample->form) kin.push_back(&each);
+  }
+  Variant variant = specializer_.variant_for(*sample, inputs, kin);
   if (!variant.bind(*sample, deciding_, inputs))
     throw CannotSpecialize("its code does not take these sizes", {}, true);
-  if (has_kin && variant.samples.size() > 1) code.variants.erase(kin);
+  std::erase_if(code.variants,
+                [&](const Variant& old) { return old.samples.front() == variant.samples.front(); });
   if (code.variants.size() == kMostVariants)
     throw CannotSpecialize("its calls are of too many kinds", {}, false);
   code.variants.insert(code.variants.begin(), std::move(variant));
   publish(std::move(code));
 }
 
-std::shared_ptr<Runner> Part::fallback() {
-  if (fallback_ == nullptr) fallback_ = host_.open_fallback(piece_);
-  return fallback_;
-}
-
-void Part::give_up(const CannotSpecialize& failure) {
+void Part::give_up(const CannotSpecialize& failure, std::shared_ptr<Runner> fallback) {
   const std::vector<graph::SourceNode>& nodes = piece_.model.graph.nodes;
   const auto blamed =
       std::ranges::count_if(nodes, [&](const auto& node) { return failure.blamed.contains(node.name); });
   if (blamed == 0 || blamed == std::ssize(nodes) || depth_ == kDeepestChain) {
     Code code = *current();
-    code.rest = fallback();
+    code.rest = fallback != nullptr ? std::move(fallback) : host_.open_fallback(piece_);
     host_.warn(fmt::format("ONNX Runtime runs {}{}: {}", piece_.title(),
                            code.variants.empty() ? "" : " at new sizes", failure.what()));
     return publish(std::move(code));
   }
   publish({.rest = std::make_shared<Chain>(piece_, failure.blamed, host_, depth_)});
-  fallback_.reset();
   if (MetTasks* met = host_.met_tasks()) met->forget(piece_);
   host_.warn(fmt::format("ONNX Runtime runs {} of the {}: {}", blamed, piece_.title(), failure.what()));
 }

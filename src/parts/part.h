@@ -3,20 +3,18 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <vector>
 
+#include "api/host_guard.h"
 #include "parts/specializer.h"
 
 namespace autotune::parts {
 
 class Part final : public Runner {
  public:
-  // The piece's constants must outlive it, unless `compile_ahead` is called. `depth` is as for Chain.
+  // The piece's constants must outlive it. `depth` is as for Chain.
   Part(Piece piece, Host& host, int depth = 0);
 
-  // For a piece whose inputs have the shapes that they declare, in every call.
-  void compile_ahead();
   // Throws AssertionFailed, and what the host throws.
   void run(const Call& call) override;
 
@@ -32,20 +30,18 @@ class Part final : public Runner {
   bool run_with(const Code& code, const std::optional<Sample>& sample, const Call& call);
   void note_met(const Variant& variant, const Sample& sample);
   void add_variant(const std::optional<Sample>& sample, std::span<const ArrayView> inputs);
-  void give_up(const CannotSpecialize& failure);
-  std::shared_ptr<Runner> fallback();
+  // `fallback` is of the whole piece, if one is open already.
+  void give_up(const CannotSpecialize& failure, std::shared_ptr<Runner> fallback);
 
   Piece piece_;
   Host& host_;
   int depth_;
   DecidingInputs deciding_;
-  bool has_constants_ = true;
 
-  std::mutex compiling_;  // guards these two
+  api::ForkSafeMutex compiling_;  // guards the next
   Specializer specializer_{piece_, deciding_, host_};
-  std::shared_ptr<Runner> fallback_;
 
-  mutable std::mutex code_mutex_;
+  mutable api::ForkSafeMutex code_mutex_;
   std::shared_ptr<const Code> code_ = std::make_shared<const Code>();
 };
 

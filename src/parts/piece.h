@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <span>
 #include <vector>
 
@@ -19,10 +18,7 @@ using NodeList = std::vector<size_t>;  // positions among a graph's nodes, risin
 struct Piece {
   graph::SourceModel model;      // its initializers have no data
   api::ConstantViews constants;  // their bytes
-  std::vector<std::shared_ptr<const std::string>> copies;
 
-  // For when the host is about to free them.
-  void copy_constants();
   // As "12 nodes from 'stem' to 'head'".
   std::string title() const;
 };

@@ -7,6 +7,7 @@
 
 #include "onnx/graph_builder.h"
 #include "onnx/import.h"
+#include "parts/widening.h"
 
 namespace autotune::parts {
 namespace {
@@ -180,6 +181,8 @@ SizeValues named_sizes(const Ints& values) {
 
 graph::Graph graph_for(const Piece& piece, const DecidingInputs& deciding, const SizePattern& pattern) {
   graph::SourceModel model = piece.model;
+  model.reads_as_onnx_runtime = true;
+  widen_float16(model.graph);
   model.graph.declared.clear();  // a host's shapes may be stale, and none is needed
   for (graph::Value& initializer : model.graph.initializers)
     attach_bytes(initializer, [bytes = piece.constants.at(initializer.name)] { return std::string(bytes); });

@@ -83,11 +83,10 @@ std::string Specializer::subject_of_history(const Sample& sample) {
   return subject_of({sample.form}) + "history";
 }
 
-Variant Specializer::variant_for(const Sample& sample, std::span<const ArrayView> inputs,
-                                 const Variant* kin) {
+Variant Specializer::variant_for(const Sample& sample, std::span<const ArrayView> inputs, const Kin& kin) {
   const SizePattern fixed = SizePattern::only(sample);
   std::optional<Variant> variant = blaming(false, [&] {
-    std::optional<Variant> found = kin == nullptr ? loaded(fixed, {sample}) : std::nullopt;
+    std::optional<Variant> found = kin.empty() ? loaded(fixed, {sample}) : std::nullopt;
     return found ? found : from_history(sample, inputs, kin);
   });
   if (variant) return std::move(*variant);
@@ -95,8 +94,10 @@ Variant Specializer::variant_for(const Sample& sample, std::span<const ArrayView
   const graph::Graph graph = blaming(true, [&] { return graph_for(piece_, deciding_, fixed); });
   if (++compilations_ > kMostCompilations)
     throw CannotSpecialize("its calls keep needing new code", {}, false);
-  if (kin != nullptr) variant = blaming(false, [&] { return widened(*kin, sample, tasks_in(graph)); });
-  if (kin != nullptr && !variant) variant = blaming(false, [&] { return loaded(fixed, {sample}); });
+  for (const Variant* each : kin) {
+    if (!variant) variant = blaming(false, [&] { return widened(*each, sample, tasks_in(graph)); });
+  }
+  if (!kin.empty() && !variant) variant = blaming(false, [&] { return loaded(fixed, {sample}); });
   if (variant) return std::move(*variant);
   model::Model model = blaming(true, [&] { return model::lower_graph(graph, Layout::kChannelsLast); });
   return blaming(false, [&] { return compiled(fixed, std::move(model), {sample}); });
@@ -111,17 +112,17 @@ std::optional<Variant> Specializer::loaded(const SizePattern& pattern, std::vect
 
 // The ranges that an earlier session came to. Without them, a start with a new size would compile twice.
 std::optional<Variant> Specializer::from_history(const Sample& sample, std::span<const ArrayView> inputs,
-                                                 const Variant* kin) {
+                                                 const Kin& kin) {
   const std::optional<std::string> bytes = host_.compiler().recall(subject_of_history(sample));
   if (!bytes) return std::nullopt;
   const auto pattern = wire::decode<SizePattern>(*bytes);
-  if (!pattern.sizes_in(sample) || (kin != nullptr && wire::encode(kin->pattern) == *bytes))
-    return std::nullopt;
+  const auto is_admitted = [&](const Sample& each) { return pattern.sizes_in(each).has_value(); };
+  if (!is_admitted(sample)) return std::nullopt;
   std::vector<Sample> samples;
-  if (kin != nullptr && std::ranges::all_of(kin->samples, [&](const Sample& each) {
-        return pattern.sizes_in(each).has_value();
-      }))
-    samples = kin->samples;
+  for (const Variant* each : kin) {
+    if (wire::encode(each->pattern) == *bytes) return std::nullopt;
+    if (std::ranges::all_of(each->samples, is_admitted)) samples = each->samples;
+  }
   samples.push_back(sample);
   std::optional<Variant> variant = loaded(pattern, std::move(samples));
   return variant && variant->bind(sample, deciding_, inputs) ? variant : std::nullopt;

@@ -28,6 +28,8 @@ struct Variant {
                               std::span<const ArrayView> inputs) const;
 };
 
+using Kin = std::vector<const Variant*>;  // those of a call's form
+
 // The piece cannot be compiled, or not for sizes that vary.
 struct CannotSpecialize : Error {
   CannotSpecialize(const std::string& reason, Reasons blamed, bool may_be_bad_call)
@@ -43,16 +45,16 @@ class Specializer {
   Specializer(const Piece& piece, const DecidingInputs& deciding, Host& host)
       : piece_(piece), deciding_(deciding), host_(host) {}
 
-  // It serves the call. `kin` is the variant to widen, if any: one of the same form. Where the result serves
-  // the kin's calls too, it has their samples before the new one. Throws CannotSpecialize.
-  Variant variant_for(const Sample& sample, std::span<const ArrayView> inputs, const Variant* kin);
+  // It serves the call. Where it serves the calls of one of the `kin` too, it has their samples before the
+  // new one. Throws CannotSpecialize.
+  Variant variant_for(const Sample& sample, std::span<const ArrayView> inputs, const Kin& kin);
 
  private:
   std::string subject_of(const SizePattern& pattern);
   std::string subject_of_history(const Sample& sample);
   std::optional<Variant> loaded(const SizePattern& pattern, std::vector<Sample> samples);
   std::optional<Variant> from_history(const Sample& sample, std::span<const ArrayView> inputs,
-                                      const Variant* kin);
+                                      const Kin& kin);
   std::optional<Variant> widened(const Variant& kin, const Sample& sample, size_t fixed_tasks);
   Variant compiled(const SizePattern& pattern, model::Model model, std::vector<Sample> samples);
   void announce(std::string_view deed, const Variant& variant);

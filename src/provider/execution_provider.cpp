@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
+#include "api/host_guard.h"
 #include "provider/fused_node.h"
 #include "support/text.h"
 
@@ -18,11 +17,9 @@ std::string title_of(Ort::ConstGraph graph) {
 }
 
 // Any other node that has a body may be a function, which ONNX Runtime inlines later, and then finds our node
-// unknown.
-bool is_model_or_control_flow(Ort::ConstGraph graph) {
-  const Ort::ConstNode parent = graph.GetParentNode();
-  return parent == nullptr ||
-         (parent.GetDomain().empty() && is_among(parent.GetOperatorType(), {"If", "Loop", "Scan"}));
+// unknown. It does not tell what encloses a body's node, which is why there is the option "bodies".
+bool is_control_flow(Ort::ConstNode node) {
+  return node.GetDomain().empty() && is_among(node.GetOperatorType(), {"If", "Loop", "Scan"});
 }
 
 }  // namespace
@@ -48,20 +45,18 @@ ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
 }
 
 void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
-  compiled_ahead_.clear();
-  if (!is_model_or_control_flow(graph)) return;
+  if (graph.GetParentNode() != nullptr &&
+      !(session_.takes_bodies() && is_control_flow(graph.GetParentNode())))
+    return;
+  const api::HostGuard guard;
   const ReadGraph read = read_graph(graph);
   const graph::SourceGraph& source = read.piece.model.graph;
   const parts::Claims claims = claims_on(read.piece.model, session_.take(), read.excluded);
   for (const parts::NodeList& part : claims.parts) {
-    // The tasks that are met are worked out later, from the constants too.
-    const bool is_ahead = session_.met_tasks() == nullptr && is_compiled_ahead(read, part);
     std::vector<const OrtNode*> nodes;
-    for (const size_t node : part) {
-      nodes.push_back(read.nodes[node]);
-      if (is_ahead) compiled_ahead_.insert(read.nodes[node].GetId());
-    }
-    const OrtNodeFusionOptions options{ORT_API_VERSION, is_ahead};
+    for (const size_t node : part) nodes.push_back(read.nodes[node]);
+    const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION,
+                                       .drop_constant_initializers = false};
     Ort::ThrowOnError(
         Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &options));
   }
@@ -75,11 +70,9 @@ void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* supp
 void ExecutionProvider::compile(std::span<const OrtGraph*> graphs, const OrtNode** nodes,
                                 OrtNodeComputeInfo** made) {
   std::vector<std::unique_ptr<FusedNode>> fused;
-  for (size_t i = 0; i < graphs.size(); ++i) {
-    const Ort::ConstGraph graph(graphs[i]);
-    const bool is_ahead = compiled_ahead_.contains(graph.GetNodes().at(0).GetId());
-    fused.push_back(std::make_unique<FusedNode>(graph, Ort::ConstNode(nodes[i]), is_ahead, session_));
-  }
+  for (size_t i = 0; i < graphs.size(); ++i)
+    fused.push_back(
+        std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]), session_));
   for (std::unique_ptr<FusedNode>& node : fused) *made++ = node.release();
 }
 

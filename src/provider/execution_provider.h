@@ -1,8 +1,6 @@
 // The provider of one session: it claims parts of each graph, and makes their nodes.
 #pragma once
 
-#include <set>
-
 #include "provider/session.h"
 
 namespace autotune::provider {
@@ -16,8 +14,6 @@ class ExecutionProvider final : public OrtEp {
   void compile(std::span<const OrtGraph*> graphs, const OrtNode** nodes, OrtNodeComputeInfo** made);
 
   Session session_;
-  // Of the graph that was claimed last: the ids of the nodes whose constants ONNX Runtime will free.
-  std::set<size_t> compiled_ahead_;
 };
 
 }  // namespace autotune::provider

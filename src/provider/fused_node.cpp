@@ -1,27 +1,10 @@
 #include "provider/fused_node.h"
 
-#include <numeric>
 #include <set>
-
-#include "parts/node_rules.h"
 
 namespace autotune::provider {
 
-bool is_compiled_ahead(const ReadGraph& read, const parts::NodeList& nodes) {
-  const graph::SourceGraph& graph = read.piece.model.graph;
-  std::set<std::string_view> inner{""};
-  for (const graph::Value& initializer : graph.initializers) inner.insert(initializer.name);
-  for (const size_t node : nodes) {
-    for (const std::string& name : graph.nodes[node].inputs) {
-      if (inner.contains(name)) continue;
-      if (!read.checked_inputs.contains(name) || !parts::declared_elements(graph, name)) return false;
-    }
-    inner.insert(graph.nodes[node].outputs.begin(), graph.nodes[node].outputs.end());
-  }
-  return parts::deciding_values(graph, nodes).empty();
-}
-
-FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, bool is_ahead, Session& session)
+FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, Session& session)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION}, session_(session) {
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = self;
@@ -48,19 +31,12 @@ FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, bool is_ahead, 
   }
   source.outputs.clear();
   for (const Ort::ConstValueInfo& output : node.GetOutputs()) source.outputs.push_back(output.GetName());
-
-  if (!is_ahead) {
-    piece_ = std::move(read.piece);
-    return;
-  }
-  read.piece.constants = constants_of(read);
-  part_ = std::make_unique<parts::Part>(std::move(read.piece), session);
-  part_->compile_ahead();
+  piece_ = std::move(read.piece);
 }
 
 parts::Part& FusedNode::part_in(const Ort::KernelContext& context) {
   std::call_once(has_part_, [&] {
-    if (part_ != nullptr) return;
+    const api::HostGuard guard;
     for (const auto& [name, input] : constants_) piece_.constants[name] = bytes_of(context.GetInput(input));
     part_ = std::make_unique<parts::Part>(std::move(piece_), session_);
   });

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "api/host_guard.h"
 #include "provider/execution_provider.h"
 #include "support/version.h"
 
@@ -26,7 +27,10 @@ OrtStatus* create_provider(OrtEpFactory* /*factory*/, const OrtHardwareDevice* c
                            const OrtKeyValuePairs* const* /*metadata*/, size_t /*count*/,
                            const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** made) noexcept {
   *made = nullptr;
-  return status_of_doing([&] { *made = new ExecutionProvider(settings_in(options), logger); });
+  return status_of_doing([&] {
+    const api::HostGuard guard;
+    *made = new ExecutionProvider(settings_in(options), logger);
+  });
 }
 
 // We use the CPU's memory and no streams, but ONNX Runtime calls these without looking.

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "api/host_guard.h"
 #include "provider/fallback.h"
 #include "support/console.h"
 #include "support/text.h"
@@ -84,6 +85,7 @@ void Session::note_loaded(const api::ModuleDescription& module) {
 
 autotune_threads Session::threads_of(OrtKernelContext* context) {
   std::call_once(has_counted_, [&] {
+    const api::HostGuard guard;
     threads_ = settings_.compiler.threads != 0 ? compiler().threads() : count_threads(context);
     if (threads_ <= compiler().threads()) return;
     warn(fmt::format("the session has {0} threads, and the code is made for {1}; give the option threads={0}",

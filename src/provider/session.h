@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "api/host_guard.h"
 #include "parts/host.h"
 #include "parts/met_tasks.h"
 #include "provider/settings.h"
@@ -24,6 +25,7 @@ class Session final : public parts::Host {
   parts::MetTasks* met_tasks() override { return settings_.workload.empty() ? nullptr : &met_tasks_; }
 
   bool explains() const { return settings_.explains; }
+  bool takes_bodies() const { return settings_.takes_bodies; }
   // The session's own, for the length of this call.
   autotune_threads threads_of(OrtKernelContext* context);
   void end_run();
@@ -37,7 +39,7 @@ class Session final : public parts::Host {
   std::once_flag has_counted_;
   int threads_ = 1;
 
-  std::mutex mutex_;  // guards the rest
+  api::ForkSafeMutex mutex_;  // guards the rest
   std::set<std::string> warnings_;
   bool has_used_logs_ = false;
   std::vector<std::string> why_untuned_;

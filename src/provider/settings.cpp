@@ -34,13 +34,15 @@ void set(Settings& settings, const std::string& key, const std::string& value) {
     settings.compiler.cache = value;
   } else if (key == "take") {
     settings.take = is_second_of(value, "paying", "all") ? parts::Take::kAll : parts::Take::kPaying;
+  } else if (key == "bodies") {
+    settings.takes_bodies = is_second_of(value, "0", "1");
   } else if (key == "explain") {
     settings.explains = is_second_of(value, "0", "1");
   } else if (key == "workload") {
     settings.workload = value.empty() ? "" : std::filesystem::absolute(value);
   } else {
-    const std::vector<std::string> keys{"log",   "threads", "math",    "exact",
-                                        "cache", "take",    "explain", "workload"};
+    const std::vector<std::string> keys{"log",  "threads", "math",    "exact",   "cache",
+                                        "take", "bodies",  "explain", "workload"};
     throw InputError("there is no such option", spelling_hint(key, keys, "options"));
   }
 }

@@ -12,6 +12,7 @@ namespace autotune::provider {
 struct Settings {
   api::CompilerOptions compiler;
   parts::Take take = parts::Take::kPaying;
+  bool takes_bodies = true;
   bool explains = false;
   std::string workload;  // an absolute path, or nothing
 };

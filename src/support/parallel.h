@@ -22,9 +22,9 @@ void with_workers(int64_t pieces, int threads, const auto& make_worker) {
       throw;
     }
   };
-  std::vector<std::future<void>> helpers;
+  std::vector<std::future<void>> helpers;  // one is deferred if the system refuses its thread
   for (int64_t i = 1; i < std::min<int64_t>(threads, pieces); ++i)
-    helpers.push_back(std::async(std::launch::async, take_pieces));
+    helpers.push_back(std::async(std::launch::async | std::launch::deferred, take_pieces));
   take_pieces();
   for (std::future<void>& helper : helpers) helper.get();
 }

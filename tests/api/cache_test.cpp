@@ -273,6 +273,31 @@ TEST_CASE_FIXTURE(UserOfModel, "weights in a file of their own count too, whatev
   CHECK_FALSE(is_cached());
 }
 
+TEST_CASE_FIXTURE(UserOfModel, "weights that are replaced while the model is read are refused") {
+  const std::string data = home.file("weights.bin"), other = home.file("other.bin");
+  save(path, Layer::file("2", external("weights.bin")));
+  save(data, raw(layer.weights));
+  const graph::SourceModel source = graph::read_onnx(path);
+  save(other, raw(whole_numbers(std::ssize(layer.weights), 1)));
+  fs::rename(other, data);
+  CHECK_THROWS_WITH(api::digest_of(source), doctest::Contains("has changed"));
+}
+
+TEST_CASE_FIXTURE(UserOfModel, "the host's float mode does not reach the constants that are folded") {
+  const Floats ones(Layer::kWidth, 1), tiny(Layer::kWidth, 0x1p-30F);
+  const auto row = [](const std::string& name, const Floats& values) {
+    return weight(name, {Layer::kWidth}, block(9, raw(values)));
+  };
+  save(path, onnx_builder::model(input("x", {"1", std::to_string(Layer::kWidth)}) + row("one", ones) +
+                                 row("tiny", tiny) + node("Add", {"one", "tiny"}, {"sum"}) +
+                                 node("Mul", {"x", "sum"}, {"y"}) + output("y")));
+  std::fesetround(FE_UPWARD);
+  const ModelHandle model = opened(path, {});
+  CHECK(std::fegetround() == FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  CHECK(answer(instance_of(model), ones) == ones);
+}
+
 TEST_CASE_FIXTURE(UserOfModel, "a model whose entry is damaged is compiled and stored again") {
   save(path, layer.file("2"));
   CHECK_FALSE(is_cached());

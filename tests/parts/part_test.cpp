@@ -100,7 +100,7 @@ TEST_CASE("the elements of a deciding input are sizes too") {
 TEST_CASE("an extent that is broadcast in only some calls") {
   TestHost host;
   Part part(Sketch().input("a", {-1}).input("b", {-1}).node("Add", {"a", "b"}, "y").piece({"y"}), host);
-  for (const auto& [rows, others] : {std::pair(3, 3), {5, 5}, {4, 1}, {6, 1}, {7, 7}, {9, 1}, {2, 2}}) {
+  for (const auto& [rows, others] : {std::pair(3, 3), {4, 1}, {5, 5}, {6, 1}, {7, 7}, {9, 1}, {2, 2}}) {
     const std::vector<float> a = counting(rows), b = counting(others);
     CHECK(output_of(part, {{a.data(), Ints{rows}}, {b.data(), Ints{others}}}) ==
           (others == 1 ? counting(rows, 2) : doubled(a)));

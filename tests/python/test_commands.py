@@ -5,8 +5,10 @@ import io
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import autotune
@@ -96,6 +98,18 @@ def test_ctrl_c_keeps_the_log_and_leaves_no_process():
     signal.signal(signal.SIGINT, handler)
     assert len(pressed[0]) > 1 and processes_in(Path.cwd()) == {os.getpid()}
     assert autotune.resume("-m.log", trials=2, progress=False)["new_trials"] == 2
+
+
+def test_the_tuner_ends_with_its_python():
+    save_encoder()
+    script = """import autotune, os
+autotune.tune("model.onnx", time=600, dims={"tokens": 8},
+              progress=lambda line: line.startswith("searching") and os.kill(os.getpid(), 9))"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == -signal.SIGKILL
+    deadline = time.monotonic() + 30
+    while processes_in(Path.cwd()) != {os.getpid()}:
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def test_a_terminal_gets_the_live_table(monkeypatch):

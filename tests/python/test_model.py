@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from samples import TOKENS, assert_encodes, ids_of, save, save_encoder
+from samples import TOKENS, assert_encodes, ids_of, python, save, save_encoder
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +143,39 @@ def test_a_forked_child_runs_and_closes(model):
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_scalar_input_may_decide_an_outputs_shape():
+    def branch(name, *inputs):
+        node = helper.make_node("Concat", inputs, [name], axis=0)
+        return helper.make_graph(
+            [node], name, [], [helper.make_tensor_value_info(name, TensorProto.FLOAT, [None])]
+        )
+
+    node = helper.make_node(
+        "If", ["c"], ["y"], then_branch=branch("a", "x", "x"), else_branch=branch("b", "x")
+    )
+    inputs = {"x": (TensorProto.FLOAT, [2]), "c": (TensorProto.BOOL, [])}
+    model = autotune.Model(save("if.onnx", [node], inputs, {"y": (TensorProto.FLOAT, [None])}))
+    for twice in (True, False, True):
+        assert model.run({"x": [1.0, 2.0], "c": twice})[0].tolist() == [1, 2] * (1 + twice)
+
+
+def test_a_batch_that_was_taken_as_one_is_explained():
+    model = one_node("Relu", TensorProto.FLOAT, TensorProto.FLOAT, ["batch", 3])
+    with pytest.raises(autotune.InputError, match="dims="):
+        model.run({"x": np.ones((2, 3), np.float32)})
+
+
+def test_python_may_end_while_a_thread_compiles():
+    save_encoder()
+    script = """import autotune, threading, time
+def open_again(model=autotune.Model):
+    while True:
+        model("model.onnx", dims={"tokens": (1, 64)}, cache=False)
+for _ in range(4):
+    threading.Thread(target=open_again, daemon=True).start()
+time.sleep(0.3)
+print("done")"""
+    for _ in range(3):
+        assert python(script) == "done\n"

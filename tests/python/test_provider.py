@@ -1,6 +1,7 @@
 """The provider within ONNX Runtime's wheel: bodies, sizes, logs, the workload and falling back."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import onnxruntime
 import pytest
 from autotune.onnxruntime import InferenceSession
 from onnx import TensorProto, helper
-from samples import TOKENS, WEIGHTS, assert_encodes, ids_of, save, save_encoder
+from samples import TOKENS, WEIGHTS, assert_encodes, ids_of, python, save, save_encoder
 
 FLOAT, BOOL, INT64 = TensorProto.FLOAT, TensorProto.BOOL, TensorProto.INT64
 ROWS = (FLOAT, ["rows", 128])
@@ -141,3 +142,113 @@ def test_a_bad_call_is_an_error_and_spoils_nothing():
     with pytest.raises(Exception, match="out of range"):
         session.run(None, {"ids": np.array([[1, 100]])})
     assert_encodes(session.run(None, {"ids": ids_of(2)}), ids_of(2))
+
+
+def test_a_sessions_own_weights_replace_the_files():
+    port = (FLOAT, [2, 128])
+    path = save("model.onnx", [node("MatMul", ["x", "w"], ["y"])], {"x": port}, {"y": port}, w=WEIGHTS)
+    InferenceSession(path).run(None, {"x": rows_of(2)})  # the cache must not mix them up either
+    own = np.eye(128, dtype=np.float32)
+    value, options = onnxruntime.OrtValue.ortvalue_from_numpy(own), onnxruntime.SessionOptions()
+    options.add_initializer("w", value)
+    np.testing.assert_array_equal(InferenceSession(path, options).run(None, {"x": rows_of(2)})[0], rows_of(2))
+
+
+def test_float16_does_not_overflow_between_nodes():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("Mul", ["a", "a"], ["squares"]),
+        node("ReduceMean", ["squares"], ["mean"]),
+        node("Sqrt", ["mean"], ["norm"]),
+        node("Div", ["a", "norm"], ["b"]),
+        node("Transpose", ["b"], ["y"]),
+    ]
+    half = (TensorProto.FLOAT16, [None, None])
+    path = save("model.onnx", nodes, {"x": half}, {"y": half, "b": half}, w=WEIGHTS.astype(np.float16))
+    x = (100 * rows_of(3)).astype(np.float16)
+    a = x.astype(np.float32) @ WEIGHTS
+    y, b = InferenceSession(path).run(None, {"x": x})
+    assert y.dtype == np.float16 and np.array_equal(y.T, b)
+    np.testing.assert_allclose(b, a / np.sqrt(np.mean(a * a)), atol=5e-3)
+
+
+@pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize("places", ["asymmetric", "half_pixel"])
+def test_resize_picks_the_rows_that_onnx_runtime_picks(rounding, places):
+    resize = node(
+        "Resize", ["x", "", "", "sizes"], ["y"], nearest_mode=rounding, coordinate_transformation_mode=places
+    )
+    port = (FLOAT, [1, 1, 1, None])
+    path = save("model.onnx", [resize], {"x": port, "sizes": (INT64, [4])}, {"y": port})
+    feeds = (
+        {"x": np.arange(old, dtype=np.float32).reshape(1, 1, 1, -1), "sizes": np.array([1, 1, 1, new])}
+        for old in range(2, 45)
+        for new in range(2, 45)
+    )
+    assert_agrees(InferenceSession(path, take="all"), path, feeds)
+
+
+def test_a_mean_of_nothing_is_zero():
+    nodes = [node("ReduceMean", ["x", "axes"], ["mean"]), node("MatMul", ["mean", "w"], ["y"])]
+    path = save("model.onnx", nodes, {"x": ROWS}, {"y": (FLOAT, [1, 128])}, w=WEIGHTS, axes=np.array([0]))
+    assert_agrees(InferenceSession(path), path, ({"x": rows_of(rows)} for rows in (0, 3, 0, 7)))
+
+
+def test_products_of_four_bits_are_taken(capfd):
+    product = node(
+        "MatMulNBits",
+        ["x", "w", "scales"],
+        ["y"],
+        domain="com.microsoft",
+        K=128,
+        N=128,
+        bits=4,
+        block_size=32,
+    )
+    bits = np.random.default_rng(0).integers(0, 256, (128, 4, 16), np.uint8)
+    path = save("model.onnx", [product], {"x": ROWS}, {"y": ROWS}, w=bits, scales=WEIGHTS[:4].ravel())
+    assert_agrees(InferenceSession(path, explain=True), path, [{"x": rows_of(2)}])
+    assert compiles_in(capfd.readouterr().err) == 1
+
+
+def test_a_body_within_a_function_that_is_inlined_later():
+    sides = {
+        side: body(side, [node("MatMul", ["item", "w"], [side])], {}, {side: ROWS})
+        for side in ("then_branch", "else_branch")
+    }
+    each = body("each", [node("If", ["flag"], ["made"], **sides)], {"item": ROWS}, {"made": ROWS})
+    nodes = [
+        node("SequenceConstruct", ["x", "x"], ["items"]),
+        node("SequenceMap", ["items"], ["all"], body=each),
+        node("ConcatFromSequence", ["all"], ["y"], axis=0),
+    ]
+    path = save("model.onnx", nodes, {"x": ROWS, "flag": (BOOL, [])}, {"y": (FLOAT, None)}, w=WEIGHTS)
+    assert_agrees(InferenceSession(path), path, [{"x": rows_of(2), "flag": np.array(True)}])
+
+
+def test_a_child_that_is_forked_during_a_compile_can_run():
+    save_encoder()
+    script = """import os, signal, threading, time, numpy, autotune.onnxruntime as ours, onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+feed = {"ids": numpy.ones((1, 50), numpy.int64)}
+for delay in range(5):
+    session = ours.InferenceSession("model.onnx", options, cache=False)
+    thread = threading.Thread(target=session.run, args=(None, feed))
+    thread.start()
+    time.sleep(0.002 * (1 + delay))
+    if os.fork() == 0:
+        signal.alarm(20)
+        session.run(None, feed)
+        os._exit(0)
+    print(os.wait()[1])
+    thread.join()"""
+    assert python(script).split() == ["0"] * 5
+
+
+def test_a_log_for_fewer_threads_earns_a_warning_that_says_so(capfd):
+    autotune.tune(save_encoder(), trials=2, log="model.log", dims=TOKENS, threads=1, progress=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 2
+    InferenceSession("model.onnx", options, log="model.log").run(None, {"ids": ids_of(9)})
+    assert ("with the session's threads" in capfd.readouterr().err) == (len(os.sched_getaffinity(0)) > 1)

@@ -57,6 +57,10 @@ class Instance:
         self._inputs = [(port, packed_bits(port), self._input_list[i]) for i, port in enumerate(inputs)]
         self._output_dtypes = [port.dtype for port in outputs]
         self._packed_outputs = [(i, packed_bits(port)) for i, port in enumerate(outputs) if packed_bits(port)]
+        # A scalar input can pick a branch, and so an output's shape.
+        self._data_decides = any(all(most == 1 for _, most in port.ranges) for port in inputs) and any(
+            least != most for port in outputs for least, most in port.ranges
+        )
         self._input_shapes: list[tuple[int, ...]] | None = None
         self._outputs: list[tuple[tuple[int, ...], np.dtype[Any], _library.Array]] = []
 
@@ -91,7 +95,7 @@ class Instance:
                 array = pack(array, bits)
             kept.append(array)
             entry.data = _address(array)
-        if shapes != self._input_shapes:
+        if self._data_decides or shapes != self._input_shapes:
             self._resize(shapes)
 
         results = []

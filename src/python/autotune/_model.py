@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 from numpy.typing import ArrayLike, NDArray
 
 from . import _library
-from ._errors import Error, InputError
+from ._errors import Error, InputError, for_python
 from ._instance import Handle, Instance
 from ._options import (
     Dims,
@@ -97,7 +97,7 @@ class Model:
         # forked child to find held.
         self._open: tuple[Handle, list[Instance]] | None = (model, [])
         for warning in self.report["warnings"]:
-            warnings.warn(f"{self._path}: {warning}", RuntimeWarning, stacklevel=2)
+            warnings.warn(f"{self._path}: {for_python(warning)}", RuntimeWarning, stacklevel=2)
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
         """New arrays, in the order of `outputs`. The GIL is free meanwhile.
@@ -119,6 +119,14 @@ class Model:
         instance = instance or Instance(model, self.inputs, self.outputs)
         try:
             return instance.run(inputs)
+        except InputError as error:
+            # Such a note says that an open dimension was taken as 1.
+            notes = [
+                for_python(note) for note in self.report["notes"] if "--dim" in note or "--shape" in note
+            ]
+            if notes and "has the shape" in str(error):
+                raise InputError("\n  hint: ".join([str(error), *notes])) from None
+            raise
         finally:
             idle.append(instance)
 

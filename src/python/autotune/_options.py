@@ -43,7 +43,9 @@ def cache_text(cache: Path | bool | None) -> str | None:
     """Nothing for the user's own cache. A folder is absolute, as it may be written to much later."""
     if cache is None or cache is True:
         return None
-    return "off" if cache is False or cache == "off" else os.path.abspath(path_text("cache", cache))
+    if cache is False or cache == "off":
+        return "off"
+    return os.path.abspath(os.path.expanduser(path_text("cache", cache)))
 
 
 def _whole(number: SupportsIndex) -> str:

@@ -53,6 +53,8 @@ def _flags(keyword: str, value: Any) -> list[str]:
     if keyword in _BINDING_FLAGS:
         return [f"{_BINDING_FLAGS[keyword]}={text}" for text in bindings(keyword, value)]
     flag = "--" + keyword.replace("_", "-")
+    if value is True and keyword in _DURATIONS | _PATHS:
+        raise TypeError(f"{keyword} takes a value, not True")
     if value is None or isinstance(value, bool):
         return [flag] if value else []
     is_list = isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
@@ -85,9 +87,12 @@ def _stop(process: subprocess.Popen[bytes], relay: Relay) -> None:
 
 
 def _execute(words: Sequence[str], output: IO[bytes], relay: Relay) -> int:
+    variables = os.environ | {"AUTOTUNE_PARENT": str(os.getpid())}
     try:
         try:
-            process = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output, stderr=relay.writer)
+            process = subprocess.Popen(
+                words, stdin=subprocess.DEVNULL, stdout=output, stderr=relay.writer, env=variables
+            )
         finally:
             os.close(relay.writer)
         try:

@@ -137,16 +137,27 @@ class InferenceSession(_ort.InferenceSession):  # type: ignore[misc, no-any-unim
             "exact": "1" if exact else None,
             "cache": cache_text(cache),
         }
-        # Options that come with the providers go into a copy of `sess_options`, so that it can be used again.
-        listed = _with_ours({key: text for key, text in options.items() if text}, providers, provider_options)
+        given = {key: text for key, text in options.items() if text}
+        initialize = super().__init__
+
+        def open_with(ours: Mapping[str, str]) -> None:
+            # These go into a copy of `sess_options`, so that it can be used again.
+            listed = _with_ours(ours, providers, provider_options)
+            try:
+                initialize(path_or_bytes, sess_options, listed, enable_fallback=enable_fallback, **kwargs)
+            except RuntimeError as error:
+                # ONNX Runtime puts a line of its own source before the provider's refusal.
+                _, found, refusal = str(error).partition("INVALID_ARGUMENT : autotune: ")
+                if not found:
+                    raise
+                raise InputError(refusal.rstrip()) from None
+
         _register()
         try:
-            super().__init__(path_or_bytes, sess_options, listed, enable_fallback=enable_fallback, **kwargs)
-        except RuntimeError as error:
-            # ONNX Runtime puts a line of its own source before the provider's refusal.
-            _, found, refusal = str(error).partition("INVALID_ARGUMENT : autotune: ")
-            if not found:
+            open_with(given)
+        except Exception as error:
+            if f"No opset import for domain '{PROVIDER}'" not in str(error):
                 raise
-            raise InputError(refusal.rstrip()) from None
+            open_with(given | {"bodies": "0"})  # it has inlined a function around a body that we took
         if PROVIDER not in self.get_providers() and not enable_fallback:
             raise Error(f"ONNX Runtime opened the model without {PROVIDER}\n  hint: its log says why")
