@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <cfenv>
 #include <cstdlib>
 #include <set>
 #include <thread>
@@ -12,6 +13,7 @@
 #include "api/digest.h"
 #include "client.h"
 #include "common/refusal.h"
+#include "onnx/import.h"
 
 namespace autotune::client {
 namespace {

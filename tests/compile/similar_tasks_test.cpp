@@ -36,6 +36,7 @@ Seconds donor_of(const std::string& wanted, const SizeValues& usual = {}) {
 TEST_CASE("a task takes the records of the nearest that has its weights' shape") {
   CHECK(donor_of(R"("m": 16, "n": 32)") == 1);
   CHECK(donor_of(R"("m": 20, "n": 32, "epilogue": ["bias"])") == 1);
+  CHECK(donor_of(R"("m": 16, "n": 32, "dtype": "float16")") == 1);
   CHECK(donor_of(R"("m": 300, "n": 32)") == 2);
   CHECK(donor_of(R"("m": {"from": 1, "to": 65536}, "n": 32)", {{"m", 10}}) == 1);
   CHECK(donor_of(R"("m": {"from": 1, "to": 65536}, "n": 32)", {{"m", 1000}}) == 2);
