@@ -4,6 +4,7 @@ It prints JSON. It imports little, so that the peak memory is the session's.
 """
 
 import json
+import statistics
 import sys
 import time
 from functools import partial
@@ -12,7 +13,7 @@ from pathlib import Path
 from catalogue import peer, with_inputs
 from provided import provided
 
-REPEATS = 3
+REPEATS = 5
 
 
 def main(side: str, model: str, threads: str, log: str | None = None) -> None:
@@ -33,8 +34,8 @@ def main(side: str, model: str, threads: str, log: str | None = None) -> None:
     figures = {
         "First opening, ms": 1e3 * rows[0][0],
         "The same with one run, ms": 1e3 * rows[0][1],
-        "A later opening, ms": 1e3 * min(row[0] for row in rows[1:]),
-        "That with one run, ms": 1e3 * min(row[1] for row in rows[1:]),
+        "A later opening, ms": 1e3 * statistics.median(row[0] for row in rows[1:]),
+        "That with one run, ms": 1e3 * statistics.median(row[1] for row in rows[1:]),
         "Peak memory after the first run, MiB": rows[0][2],
     }
     print(json.dumps(figures))

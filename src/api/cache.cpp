@@ -77,23 +77,18 @@ bool make_private_folders(const std::filesystem::path& path) {
   });
 }
 
-bool read_exactly(const Descriptor& file, void* place, size_t bytes) {
-  return read(file.get(), place, bytes) == static_cast<ssize_t>(bytes);
-}
-
-// `fetch` is given the offset and the size of each chunk of the weights, just before that is hashed.
-std::string checksum_of(const std::string& key, std::string_view description, std::string_view weights,
-                        const auto& fetch) {
-  std::vector<std::string> stripes((weights.size() + kStripeBytes - 1) / kStripeBytes);
-  in_parallel(std::ssize(stripes), hashing_threads(weights.size()), [&](size_t stripe) {
-    Digest digest;
-    const size_t end = std::min((stripe + 1) * kStripeBytes, weights.size());
-    for (size_t at = stripe * kStripeBytes; at < end; at += kChunkBytes) {
-      const std::string_view chunk = weights.substr(at, kChunkBytes);
-      fetch(at, chunk.size());
-      digest.add(chunk);
-    }
-    stripes[stripe] = digest.text();
+// `chunk_at` gives each chunk of the weights, by its offset and size. It may put it into `room`.
+std::string checksum_of(const std::string& key, std::string_view description, size_t weights_bytes,
+                        const auto& chunk_at) {
+  std::vector<std::string> stripes((weights_bytes + kStripeBytes - 1) / kStripeBytes);
+  with_workers(std::ssize(stripes), hashing_threads(weights_bytes), [&] {
+    return [&, room = std::string()](size_t stripe) mutable {
+      Digest digest;
+      const size_t end = std::min((stripe + 1) * kStripeBytes, weights_bytes);
+      for (size_t at = stripe * kStripeBytes; at < end; at += kChunkBytes)
+        digest.add(chunk_at(at, std::min(kChunkBytes, end - at), room));
+      stripes[stripe] = digest.text();
+    };
   });
   return Digest().add(key).add(description).add(joined(stripes, "")).text();
 }
@@ -131,27 +126,38 @@ Descriptor Cache::open_folder() const {
 
 std::optional<Cache::Entry> Cache::find(const std::string& key) const {
   const std::string name = key + std::string(kEntrySuffix);
-  const Descriptor file(
-      openat(open_folder().get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  const std::optional<struct stat> status = file ? status_of(file.get()) : std::nullopt;
+  Descriptor file(openat(open_folder().get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!file || !is_users_alone(status_of(file.get()))) return std::nullopt;
+  futimens(file.get(), nullptr);
+  return Entry(key, std::move(file));
+}
+
+std::optional<Cache::Contents> Cache::Entry::read(bool keeps_weights) const {
+  std::atomic<bool> is_whole = true;
+  const auto fetch = [&](void* place, size_t bytes, size_t offset) {
+    if (pread(file_.get(), place, bytes, static_cast<off_t>(offset)) != static_cast<ssize_t>(bytes))
+      is_whole = false;
+  };
   EntryHeader header{};
-  if (!status || !is_users_alone(status) || !read_exactly(file, &header, sizeof header)) return std::nullopt;
+  fetch(&header, sizeof header, 0);
+  const std::optional<struct stat> status = status_of(file_.get());
+  if (!is_whole || !status) return std::nullopt;
   const uint64_t rest = status->st_size - sizeof header;
   if (header.description_bytes > rest || header.weights_bytes != rest - header.description_bytes)
     return std::nullopt;
 
-  Entry entry{std::string(header.description_bytes, '\0'), allocate_aligned(header.weights_bytes)};
-  if (!read_exactly(file, entry.description.data(), entry.description.size())) return std::nullopt;
-  char* weights = static_cast<char*>(entry.weights.get());
-  std::atomic<bool> is_whole = true;
-  const auto fetch = [&](size_t at, size_t bytes) {
-    const auto offset = static_cast<off_t>(sizeof header + header.description_bytes + at);
-    if (pread(file.get(), weights + at, bytes, offset) != static_cast<ssize_t>(bytes)) is_whole = false;
+  Contents contents{std::string(header.description_bytes, '\0')};
+  fetch(contents.description.data(), header.description_bytes, sizeof header);
+  if (keeps_weights) contents.weights = allocate_aligned(header.weights_bytes);
+  const auto chunk_at = [&](size_t at, size_t bytes, std::string& room) {
+    if (!keeps_weights) room.resize(bytes);
+    char* place = keeps_weights ? static_cast<char*>(contents.weights.get()) + at : room.data();
+    fetch(place, bytes, sizeof header + header.description_bytes + at);
+    return std::string_view(place, bytes);
   };
-  const std::string checksum = checksum_of(key, entry.description, {weights, header.weights_bytes}, fetch);
+  const std::string checksum = checksum_of(key_, contents.description, header.weights_bytes, chunk_at);
   if (!is_whole || checksum != std::string_view(header.checksum, kDigestDigits)) return std::nullopt;
-  futimens(file.get(), nullptr);
-  return entry;
+  return contents;
 }
 
 void Cache::store(const std::string& key, std::string_view description, std::string_view weights) const {
@@ -162,7 +168,8 @@ void Cache::store(const std::string& key, std::string_view description, std::str
   make_room(folder, bytes, name);
 
   EntryHeader header{{}, description.size(), weights.size()};
-  checksum_of(key, description, weights, [](size_t, size_t) {}).copy(header.checksum, kDigestDigits);
+  const auto chunk_at = [&](size_t at, size_t length, std::string&) { return weights.substr(at, length); };
+  checksum_of(key, description, weights.size(), chunk_at).copy(header.checksum, kDigestDigits);
 
   const Descriptor file(
       openat(folder.get(), staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR));

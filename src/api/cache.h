@@ -16,9 +16,26 @@ namespace autotune::api {
 
 class Cache {
  public:
-  struct Entry {
+  struct Contents {
     std::string description;
     Allocation weights{nullptr, std::free};
+  };
+
+  // An open file, which eviction cannot take away.
+  class Entry {
+   public:
+    Entry(std::string key, Descriptor file) : key_(std::move(key)), file_(std::move(file)) {}
+
+    // It takes no memory for the weights.
+    bool is_intact() const { return read(false).has_value(); }
+    // Nothing if it is damaged.
+    std::optional<Contents> contents() const { return read(true); }
+
+   private:
+    std::optional<Contents> read(bool keeps_weights) const;
+
+    std::string key_;
+    Descriptor file_;
   };
 
   // "off" is none, and an empty folder the user's. Throws InputError for a bound that is no number.

@@ -110,10 +110,15 @@ std::string Compiler::key_of(const std::string& subject) const {
 }
 
 std::shared_ptr<const Module> Compiler::cached(const std::string& subject) const {
-  std::optional<Cache::Entry> entry = cache_.find(key_of(subject));
-  if (!entry) return nullptr;
-  return std::make_shared<const Module>(wire::decode<ModuleDescription>(entry->description),
-                                        std::move(entry->weights), choice_.index);
+  const std::optional<Cache::Entry> entry = entry_of(subject);
+  return entry ? load(*entry) : nullptr;
+}
+
+std::shared_ptr<const Module> Compiler::load(const Cache::Entry& entry) const {
+  std::optional<Cache::Contents> contents = entry.contents();
+  if (!contents) return nullptr;
+  return std::make_shared<const Module>(wire::decode<ModuleDescription>(contents->description),
+                                        std::move(contents->weights), choice_.index);
 }
 
 std::shared_ptr<const Module> Compiler::compile(const std::string& subject, model::Model model,
@@ -143,8 +148,9 @@ void Compiler::remember(const std::string& subject, std::string_view bytes) cons
 }
 
 std::optional<std::string> Compiler::recall(const std::string& subject) const {
-  std::optional<Cache::Entry> entry = cache_.find(key_of(subject));
-  return entry ? std::optional(std::move(entry->description)) : std::nullopt;
+  const std::optional<Cache::Entry> entry = entry_of(subject);
+  std::optional<Cache::Contents> contents = entry ? entry->contents() : std::nullopt;
+  return contents ? std::optional(std::move(contents->description)) : std::nullopt;
 }
 
 }  // namespace autotune::api

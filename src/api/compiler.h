@@ -37,6 +37,11 @@ class Compiler {
   // A `subject` is any text that tells the model, its weights and its sizes from all others. Null if the
   // cache lacks it.
   std::shared_ptr<const Module> cached(const std::string& subject) const;
+  // The same in two steps.
+  std::optional<Cache::Entry> entry_of(const std::string& subject) const {
+    return cache_.find(key_of(subject));
+  }
+  std::shared_ptr<const Module> load(const Cache::Entry& entry) const;
   // Given `usual` sizes, a task may take the records of a similar one, and the upper ends need not fit in
   // memory. Throws as `compile_model` does.
   std::shared_ptr<const Module> compile(const std::string& subject, model::Model model,

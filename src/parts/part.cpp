@@ -41,12 +41,36 @@ void Part::publish(Code code) {
   code_.swap(fresh);
 }
 
+void Part::compile_ahead() {
+  std::vector<Ints> shapes;
+  for (const graph::Declared& input : piece_.model.graph.inputs) {
+    shapes.emplace_back();
+    for (const graph::DeclaredDim& dim : input.dims.value()) shapes.back().push_back(dim.extent.value());
+  }
+  std::vector<ArrayView> inputs;
+  for (const Ints& shape : shapes) inputs.push_back({nullptr, shape});
+  const Sample sample = sample_of(inputs, deciding_).value();
+  try {
+    if (!specializer_.reserve(sample)) add_variant(sample, inputs);
+    piece_.constants.clear();
+    has_constants_ = false;
+  } catch (const CannotSpecialize& failure) {
+    piece_.copy_constants();
+    give_up(failure, nullptr);
+  }
+}
+
 void Part::run(const Call& call) {
   const std::optional<Sample> sample = sample_of(call.inputs, deciding_);
   for (std::shared_ptr<const Code> code = current(); !run_with(*code, sample, call); code = current()) {
     const api::HostGuard guard;
     const std::scoped_lock lock(compiling_);
     if (code != current()) continue;
+    if (!has_constants_) {
+      if (!code->variants.empty()) throw InputError("the inputs have other shapes than the model declares");
+      publish({.variants = {specializer_.load_reserved()}});
+      continue;
+    }
     try {
       add_variant(sample, call.inputs);
     } catch (const CannotSpecialize& failure) {

@@ -12,9 +12,12 @@ namespace autotune::parts {
 
 class Part final : public Runner {
  public:
-  // The piece's constants must outlive it. `depth` is as for Chain.
+  // The piece's constants must outlive it, unless `compile_ahead` is called. `depth` is as for Chain.
   Part(Piece piece, Host& host, int depth = 0);
 
+  // For a piece whose inputs have the shapes that they declare, in every call. What is in the cache is loaded
+  // only by the first, when the host has freed its own weights.
+  void compile_ahead();
   // Throws AssertionFailed, and what the host throws.
   void run(const Call& call) override;
 
@@ -37,6 +40,7 @@ class Part final : public Runner {
   Host& host_;
   int depth_;
   DecidingInputs deciding_;
+  bool has_constants_ = true;
 
   api::ForkSafeMutex compiling_;  // guards the next
   Specializer specializer_{piece_, deciding_, host_};

@@ -9,6 +9,11 @@
 
 namespace autotune::parts {
 
+void Piece::copy_constants() {
+  for (auto& [name, bytes] : constants)
+    bytes = *copies.emplace_back(std::make_shared<const std::string>(bytes));
+}
+
 std::string Piece::title() const {
   const std::vector<graph::SourceNode>& nodes = model.graph.nodes;
   if (nodes.size() == 1) return fmt::format("the node '{}'", printable(nodes.front().name));
@@ -26,7 +31,7 @@ Piece piece_of(const Piece& whole, const NodeList& nodes) {
       read_outside.insert(from.nodes[i].inputs.begin(), from.nodes[i].inputs.end());
   }
 
-  Piece piece{.model = {.opset = whole.model.opset}};
+  Piece piece{.model = {.opset = whole.model.opset}, .copies = whole.copies};
   graph::SourceGraph& to = piece.model.graph;
   const auto is_new = [&](const std::string& name) {
     return !name.empty() && to.declared.try_emplace(name, from.declared.at(name)).second;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,7 +19,10 @@ using NodeList = std::vector<size_t>;  // positions among a graph's nodes, risin
 struct Piece {
   graph::SourceModel model;      // its initializers have no data
   api::ConstantViews constants;  // their bytes
+  std::vector<std::shared_ptr<const std::string>> copies;
 
+  // For when the host is about to free them.
+  void copy_constants();
   // As "12 nodes from 'stem' to 'head'".
   std::string title() const;
 };

@@ -1,8 +1,10 @@
 #include "parts/specializer.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "model/coverage.h"
 #include "model/lowering.h"
@@ -101,6 +103,27 @@ Variant Specializer::variant_for(const Sample& sample, std::span<const ArrayView
   if (variant) return std::move(*variant);
   model::Model model = blaming(true, [&] { return model::lower_graph(graph, Layout::kChannelsLast); });
   return blaming(false, [&] { return compiled(fixed, std::move(model), {sample}); });
+}
+
+bool Specializer::reserve(const Sample& sample) {
+  std::optional<api::Cache::Entry> entry = host_.compiler().entry_of(subject_of(SizePattern::only(sample)));
+  if (!entry || !entry->is_intact()) return false;
+  reserved_.emplace(sample, std::move(*entry));
+  return true;
+}
+
+Variant Specializer::load_reserved() {
+  // The host's weights have left holes in the heap that are too small for ours. A process that opens further
+  // sessions fills them again, and would only pay for the page faults.
+  static std::once_flag has_trimmed;
+  std::call_once(has_trimmed, malloc_trim, 0);
+  const auto& [sample, entry] = reserved_.value();
+  Variant variant{SizePattern::only(sample), host_.compiler().load(entry), {sample}};
+  if (variant.module == nullptr)
+    throw EnvironmentError("the cache was damaged after the session had opened", "open the session again");
+  reserved_.reset();
+  announce("loaded from the cache", variant);
+  return variant;
 }
 
 std::optional<Variant> Specializer::loaded(const SizePattern& pattern, std::vector<Sample> samples) {

@@ -49,6 +49,11 @@ class Specializer {
   // new one. Throws CannotSpecialize.
   Variant variant_for(const Sample& sample, std::span<const ArrayView> inputs, const Kin& kin);
 
+  // Whether the cache has the code for just that call. It can then be loaded without the constants.
+  bool reserve(const Sample& sample);
+  // Throws EnvironmentError.
+  Variant load_reserved();
+
  private:
   std::string subject_of(const SizePattern& pattern);
   std::string subject_of_history(const Sample& sample);
@@ -64,6 +69,7 @@ class Specializer {
   Host& host_;
   std::string digest_;
   int compilations_ = 0;
+  std::optional<std::pair<Sample, api::Cache::Entry>> reserved_;
 };
 
 }  // namespace autotune::parts

@@ -24,8 +24,8 @@ bool is_control_flow(Ort::ConstNode node) {
 
 }  // namespace
 
-ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
-    : OrtEp{.ort_version_supported = ORT_API_VERSION}, session_(std::move(settings), logger) {
+ExecutionProvider::ExecutionProvider(const OrtSessionOptions* options, const OrtLogger* logger)
+    : OrtEp{.ort_version_supported = ORT_API_VERSION}, session_(options, logger) {
   GetName = [](const OrtEp*) noexcept { return kName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
     return status_of_doing(
@@ -45,6 +45,7 @@ ExecutionProvider::ExecutionProvider(Settings settings, const OrtLogger* logger)
 }
 
 void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* support) {
+  compiled_ahead_.clear();
   if (graph.GetParentNode() != nullptr &&
       !(session_.takes_bodies() && is_control_flow(graph.GetParentNode())))
     return;
@@ -53,10 +54,14 @@ void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* supp
   const graph::SourceGraph& source = read.piece.model.graph;
   const parts::Claims claims = claims_on(read.piece.model, session_.take(), read.excluded);
   for (const parts::NodeList& part : claims.parts) {
+    // The tasks that are met are worked out later, from the constants too.
+    const bool is_ahead = session_.met_tasks() == nullptr && is_compiled_ahead(read, part, session_);
     std::vector<const OrtNode*> nodes;
-    for (const size_t node : part) nodes.push_back(read.nodes[node]);
-    const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION,
-                                       .drop_constant_initializers = false};
+    for (const size_t node : part) {
+      nodes.push_back(read.nodes[node]);
+      if (is_ahead) compiled_ahead_.insert(read.nodes[node].GetId());
+    }
+    const OrtNodeFusionOptions options{ORT_API_VERSION, is_ahead};
     Ort::ThrowOnError(
         Ort::GetEpApi().EpGraphSupportInfo_AddNodesToFuse(support, nodes.data(), nodes.size(), &options));
   }
@@ -69,10 +74,13 @@ void ExecutionProvider::claim(Ort::ConstGraph graph, OrtEpGraphSupportInfo* supp
 
 void ExecutionProvider::compile(std::span<const OrtGraph*> graphs, const OrtNode** nodes,
                                 OrtNodeComputeInfo** made) {
+  const api::HostGuard guard;
   std::vector<std::unique_ptr<FusedNode>> fused;
-  for (size_t i = 0; i < graphs.size(); ++i)
-    fused.push_back(
-        std::make_unique<FusedNode>(Ort::ConstGraph(graphs[i]), Ort::ConstNode(nodes[i]), session_));
+  for (size_t i = 0; i < graphs.size(); ++i) {
+    const Ort::ConstGraph graph(graphs[i]);
+    const bool is_ahead = compiled_ahead_.contains(graph.GetNodes().at(0).GetId());
+    fused.push_back(std::make_unique<FusedNode>(graph, Ort::ConstNode(nodes[i]), is_ahead, session_));
+  }
   for (std::unique_ptr<FusedNode>& node : fused) *made++ = node.release();
 }
 

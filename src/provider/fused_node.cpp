@@ -2,9 +2,28 @@
 
 #include <set>
 
+#include "parts/node_rules.h"
+
 namespace autotune::provider {
 
-FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, Session& session)
+bool is_compiled_ahead(const ReadGraph& read, const parts::NodeList& nodes, const Session& session) {
+  const graph::SourceGraph& graph = read.piece.model.graph;
+  std::set<std::string_view> inner{""};
+  const auto is_reliable = [&](const std::string& name) {
+    if (!parts::declared_elements(graph, name)) return false;
+    return read.values.at(name).IsConstantInitializer() ? !session.replaces(name)
+                                                        : read.checked_inputs.contains(name);
+  };
+  for (const size_t node : nodes) {
+    for (const std::string& name : graph.nodes[node].inputs) {
+      if (inner.insert(name).second && !is_reliable(name)) return false;
+    }
+    inner.insert(graph.nodes[node].outputs.begin(), graph.nodes[node].outputs.end());
+  }
+  return parts::deciding_values(graph, nodes).empty();
+}
+
+FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, bool is_ahead, Session& session)
     : OrtNodeComputeInfo{.ort_version_supported = ORT_API_VERSION}, session_(session) {
   CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) -> OrtStatus* {
     *state = self;
@@ -31,11 +50,19 @@ FusedNode::FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, Session& sessio
   }
   source.outputs.clear();
   for (const Ort::ConstValueInfo& output : node.GetOutputs()) source.outputs.push_back(output.GetName());
-  piece_ = std::move(read.piece);
+
+  if (!is_ahead) {
+    piece_ = std::move(read.piece);
+    return;
+  }
+  read.piece.constants = constants_of(read);
+  part_ = std::make_unique<parts::Part>(std::move(read.piece), session);
+  part_->compile_ahead();
 }
 
 parts::Part& FusedNode::part_in(const Ort::KernelContext& context) {
   std::call_once(has_part_, [&] {
+    if (part_ != nullptr) return;
     const api::HostGuard guard;
     for (const auto& [name, input] : constants_) piece_.constants[name] = bytes_of(context.GetInput(input));
     part_ = std::make_unique<parts::Part>(std::move(piece_), session_);

@@ -11,9 +11,13 @@
 
 namespace autotune::provider {
 
+// ONNX Runtime checks the shapes of a model's own inputs, but takes any other value's on trust. So only a
+// part that reads nothing else is known to need its constants just once, and lets ONNX Runtime free them.
+bool is_compiled_ahead(const ReadGraph& read, const parts::NodeList& nodes, const Session& session);
+
 class FusedNode final : public OrtNodeComputeInfo {
  public:
-  FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, Session& session);
+  FusedNode(Ort::ConstGraph graph, Ort::ConstNode node, bool is_ahead, Session& session);
 
  private:
   void compute(OrtKernelContext* context);
@@ -21,8 +25,8 @@ class FusedNode final : public OrtNodeComputeInfo {
 
   Session& session_;
   std::vector<size_t> inputs_;  // the piece's, among the node's
-  // Only a call shows the constants that count, since a session's own may replace the graph's. So nothing is
-  // compiled before the first, and ONNX Runtime keeps them in place.
+  // A part that is compiled at its first call finds its constants there, and ONNX Runtime keeps them in
+  // place.
   std::map<std::string, size_t> constants_;
   parts::Piece piece_;
   std::once_flag has_part_;

@@ -81,6 +81,11 @@ class GraphReader {
     read_.nodes = graph.GetNodes();
     for (const Ort::ConstNode& node : read_.nodes) add(node);
     source().outputs = names_of(graph.GetOutputs());
+    for (const Ort::ConstValueInfo& input : graph.GetInputs()) {
+      const std::optional dims = declared_of(input).dims;  // for a scalar it takes any shape
+      if (graph.GetParentNode() == nullptr && input.IsRequiredGraphInput() && dims && !dims->empty())
+        read_.checked_inputs.insert(input.GetName());
+    }
     return std::move(read_);
   }
 
@@ -91,7 +96,7 @@ class GraphReader {
     std::vector<std::string> names;
     for (const Ort::ConstValueInfo& value : values) {
       const std::string& name = names.emplace_back(value != nullptr ? value.GetName() : "");
-      if (name.empty() || source().declared.contains(name)) continue;
+      if (name.empty() || !read_.values.try_emplace(name, value).second) continue;
       const graph::Declared& declared = source().declared[name] = declared_of(value);
       if (!value.IsConstantInitializer() || !parts::declared_elements(source(), name)) continue;
       graph::Shape shape;
@@ -137,5 +142,15 @@ class GraphReader {
 }  // namespace
 
 ReadGraph read_graph(Ort::ConstGraph graph) { return GraphReader().read(graph); }
+
+api::ConstantViews constants_of(const ReadGraph& read) {
+  api::ConstantViews constants;
+  for (const graph::Value& initializer : read.piece.model.graph.initializers) {
+    Ort::ConstValue tensor;
+    check(read.values.at(initializer.name).GetInitializer(tensor));
+    constants[initializer.name] = bytes_of(tensor);
+  }
+  return constants;
+}
 
 }  // namespace autotune::provider

@@ -49,10 +49,21 @@ int count_threads(OrtKernelContext* context) {
 
 }  // namespace
 
-Session::Session(Settings settings, const OrtLogger* logger)
-    : Host(settings.compiler, settings.take), settings_(std::move(settings)), logger_(logger) {
+Session::Session(Settings settings, const OrtSessionOptions* options, const OrtLogger* logger)
+    : Host(settings.compiler, settings.take),
+      settings_(std::move(settings)),
+      options_(Ort::ConstSessionOptions(options).Clone()),
+      logger_(logger) {
   if (!settings_.workload.empty()) claim_workload();
   for (const std::string& warning : compiler().warnings()) warn(warning);
+}
+
+// A plug-in cannot ask, but options refuse a second initializer of one name.
+bool Session::replaces(const std::string& initializer) const {
+  float element = 0;
+  const Ort::Value probe = Ort::Value::CreateTensor(
+      Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeDefault), &element, 1, nullptr, 0);
+  return !Ort::Status(Ort::GetApi().AddInitializer(options_.Clone(), initializer.c_str(), probe)).IsOK();
 }
 
 void Session::claim_workload() const {

@@ -15,8 +15,9 @@ namespace autotune::provider {
 
 class Session final : public parts::Host {
  public:
-  // Throws InputError for a log that cannot be read, and for a file in the workload's way.
-  Session(Settings settings, const OrtLogger* logger);
+  // Throws InputError for a bad option, a log that cannot be read, and a file in the workload's way.
+  Session(const OrtSessionOptions* options, const OrtLogger* logger)
+      : Session(settings_in(options), options, logger) {}
 
   std::unique_ptr<parts::Runner> open_fallback(const parts::Piece& piece) override;
   void warn(const std::string& sentence) override;
@@ -26,14 +27,19 @@ class Session final : public parts::Host {
 
   bool explains() const { return settings_.explains; }
   bool takes_bodies() const { return settings_.takes_bodies; }
+  // Whether its user has given it an initializer of that name, which the graph does not show.
+  bool replaces(const std::string& initializer) const;
   // The session's own, for the length of this call.
   autotune_threads threads_of(OrtKernelContext* context);
   void end_run();
 
  private:
+  Session(Settings settings, const OrtSessionOptions* options, const OrtLogger* logger);
+
   void claim_workload() const;
 
   Settings settings_;
+  Ort::SessionOptions options_;
   Ort::Logger logger_;
   parts::MetTasks met_tasks_;
   std::once_flag has_counted_;

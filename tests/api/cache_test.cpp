@@ -57,6 +57,11 @@ struct NewUser {
   }
 };
 
+std::optional<Cache::Contents> contents_of(const Cache& cache, const std::string& key) {
+  const std::optional<Cache::Entry> entry = cache.find(key);
+  return entry && entry->is_intact() ? entry->contents() : std::nullopt;
+}
+
 int mode_of(const std::string& path) { return static_cast<int>(fs::status(path).permissions()); }
 
 TEST_CASE_FIXTURE(NewUser, "an entry comes back whole, and only its owner can read it") {
@@ -64,11 +69,11 @@ TEST_CASE_FIXTURE(NewUser, "an entry comes back whole, and only its owner can re
   const std::string weights = raw(whole_numbers(100'000, 1));
   Cache("").store(key(1), "plan", weights);
   umask(old_mask);
-  const std::optional<Cache::Entry> found = Cache("").find(key(1));
+  const std::optional<Cache::Contents> found = contents_of(Cache(""), key(1));
   REQUIRE(found);
   CHECK(found->description == "plan");
   CHECK(std::string_view(static_cast<char*>(found->weights.get()), weights.size()) == weights);
-  CHECK_FALSE(Cache("").find(key(2)));
+  CHECK_FALSE(contents_of(Cache(""), key(2)));
   CHECK(files() == std::set{entry(1)});
   CHECK(std::tuple(mode_of(home.file(".cache")), mode_of(folder), mode_of(entry(1))) ==
         std::tuple(0700, 0700, 0600));
@@ -92,7 +97,7 @@ TEST_CASE_FIXTURE(NewUser, "the option comes before AUTOTUNE_CACHE, and that bef
 TEST_CASE_FIXTURE(NewUser, "a cache that is off, or has no home, keeps nothing and says nothing") {
   const auto is_silent_and_empty = [&](const Cache& cache) {
     cache.store(key(1), "plan");
-    return !cache.find(key(1)) && !cache.problem() && fs::is_empty(home.path()) && !fs::exists("off");
+    return !contents_of(cache, key(1)) && !cache.problem() && fs::is_empty(home.path()) && !fs::exists("off");
   };
   CHECK(is_silent_and_empty(Cache("off")));
   choice.set("off");
@@ -110,7 +115,7 @@ TEST_CASE_FIXTURE(NewUser, "a folder or an entry that others can write is not us
     const Cache cache("");
     CHECK(cache.problem().value_or("").starts_with(folder + " is not used"));
     cache.store(key(2), "plan");
-    CHECK_FALSE((cache.find(key(1)) || earlier.find(key(1))));
+    CHECK_FALSE((contents_of(cache, key(1)) || earlier.find(key(1))));
     CHECK(files() == std::set{entry(1)});
   }
   chmod(folder.c_str(), 0755);
@@ -125,7 +130,7 @@ TEST_CASE_FIXTURE(NewUser, "an entry that is cut or changed at any byte is ignor
   const std::string whole = read_file(entry(1));
   const auto is_found = [&](const std::string& bytes) {
     save(entry(1), bytes);
-    return cache.find(key(1)).has_value();
+    return contents_of(cache, key(1)).has_value();
   };
   for (size_t at = 0; at < whole.size(); ++at) {
     CAPTURE(at);
@@ -142,7 +147,7 @@ TEST_CASE_FIXTURE(NewUser, "an entry that several threads read comes back whole,
   const Cache cache("");
   const std::string weights = raw(whole_numbers(4'500'001, 1));
   cache.store(key(1), "plan", weights);
-  const std::optional<Cache::Entry> found = cache.find(key(1));
+  const std::optional<Cache::Contents> found = contents_of(cache, key(1));
   REQUIRE(found);
   CHECK((std::string_view(static_cast<char*>(found->weights.get()), weights.size()) == weights));
   const std::string whole = read_file(entry(1));
@@ -150,7 +155,7 @@ TEST_CASE_FIXTURE(NewUser, "an entry that several threads read comes back whole,
     std::string changed = whole;
     changed[at] ^= 1;
     save(entry(1), changed);
-    CHECK_FALSE(cache.find(key(1)));
+    CHECK_FALSE(contents_of(cache, key(1)));
   }
 }
 
@@ -164,9 +169,9 @@ TEST_CASE_FIXTURE(NewUser, "another key's entry, a link or a pipe is no entry, a
   const std::string before = read_file(home.file("elsewhere"));
   for (const int number : {1, 2, 3}) {
     CAPTURE(number);
-    CHECK_FALSE(cache.find(key(number)));
+    CHECK_FALSE(contents_of(cache, key(number)));
     cache.store(key(number), "new plan");
-    CHECK(cache.find(key(number)));
+    CHECK(contents_of(cache, key(number)));
   }
   CHECK(read_file(home.file("elsewhere")) == before);
 }
@@ -189,7 +194,7 @@ TEST_CASE_FIXTURE(NewUser, "the entries that were used longest ago make room, an
     cache.store(key(number), "plan", weights);
     age(entry(number), 10 - number);
   }
-  CHECK(cache.find(key(1)));
+  CHECK(contents_of(cache, key(1)));
   cache.store(key(4), "plan", weights);
   kept.insert({entry(1), entry(3), entry(4)});
   CHECK(files() == kept);
@@ -223,7 +228,7 @@ TEST_CASE_FIXTURE(NewUser, "threads that store and find at once see only whole e
     threads[i] = std::jthread([&, i] {
       for (int turn = 0; turn < 20; ++turn) {
         cache.store(key(1), std::string(1000 * (i + 1), 'p'));
-        wrong += cache.find(key(1)) ? 0 : 1;
+        wrong += contents_of(cache, key(1)) ? 0 : 1;
       }
     });
   }

@@ -252,3 +252,25 @@ def test_a_log_for_fewer_threads_earns_a_warning_that_says_so(capfd):
     options.intra_op_num_threads = 2
     InferenceSession("model.onnx", options, log="model.log").run(None, {"ids": ids_of(9)})
     assert ("with the session's threads" in capfd.readouterr().err) == (len(os.sched_getaffinity(0)) > 1)
+
+
+def test_a_part_of_fixed_shapes_outlives_its_cache_entry(capfd):
+    port = (FLOAT, [2, 128])
+    path = save("model.onnx", [node("MatMul", ["x", "w"], ["y"])], {"x": port}, {"y": port}, w=WEIGHTS)
+    InferenceSession(path, cache="cache", explain=True)
+    (entry,) = Path("cache").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-4] + b"torn")
+    InferenceSession(path, cache="cache", explain=True)
+    assert compiles_in(capfd.readouterr().err) == 2
+    session = InferenceSession(path, cache="cache", explain=True)
+    entry.unlink()
+    assert_agrees(session, path, [{"x": rows_of(2)}])
+    assert "from the cache" in capfd.readouterr().err
+
+
+def test_a_scalar_may_be_fed_as_a_vector():
+    nodes = [node("MatMul", ["x", "w"], ["a"]), node("Mul", ["a", "s"], ["y"])]
+    port = (FLOAT, [2, 128])
+    path = save("model.onnx", nodes, {"x": port, "s": (FLOAT, [])}, {"y": port}, w=WEIGHTS)
+    feeds = [{"x": rows_of(2), "s": np.full(shape, 3, np.float32)} for shape in ([], [1])]
+    assert_agrees(InferenceSession(path), path, feeds)
