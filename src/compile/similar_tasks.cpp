@@ -65,10 +65,10 @@ class Donors {
     }
   }
 
-  // The task itself, unless another would serve it better.
-  const Task& donor_for(const Task& task, const SizeValues& usual) {
-    if (has_winner(task)) return task;
-    const Task* nearest = &task;
+  // Null unless another would serve it better than its own records.
+  const Task* donor_for(const Task& task, const SizeValues& usual) {
+    if (has_winner(task)) return nullptr;
+    const Task* nearest = nullptr;
     double least = INFINITY;
     for (const Task& logged : tuned_in(family_of(task.definition), task.compute.math)) {
       const double distance = distance_between(task, usual, logged).value_or(INFINITY);
@@ -76,7 +76,7 @@ class Donors {
       least = distance;
       nearest = &logged;
     }
-    return *nearest;
+    return nearest;
   }
 
  private:
@@ -128,7 +128,8 @@ Tuning tuning_by_similar_tasks(const Workload& workload, const SizeValues& usual
   Workload stand_ins;
   std::map<std::string, std::string> donor_keys;
   for (const Task& task : workload.tasks) {
-    const Task& donor = donors.donor_for(task, usual);
+    const Task* other = donors.donor_for(task, usual);
+    const Task& donor = other != nullptr ? *other : task;
     if (std::ranges::count(stand_ins.tasks, donor.key, &Task::key) == 0) stand_ins.tasks.push_back(donor);
     donor_keys[task.key] = donor.key;
   }

@@ -30,7 +30,7 @@ class PrivateSession final : public parts::Runner {
         continue;
       }
       names.push_back(constant.name);
-      external.push_back(tensor_of(constant.type, {bytes.data(), fixed(constant.shape.value())}));
+      external.push_back(tensor_of(constant.type, {&bytes.front(), fixed(constant.shape.value())}));
     }
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(std::ranges::any_of(model.graph.nodes, parts::multiplies) ? threads : 1);

@@ -29,7 +29,7 @@ OrtStatus* create_provider(OrtEpFactory* /*factory*/, const OrtHardwareDevice* c
   *made = nullptr;
   return status_of_doing([&] {
     const api::HostGuard guard;
-    *made = new ExecutionProvider(options, logger);
+    *made = std::make_unique<ExecutionProvider>(options, logger).release();
   });
 }
 
