@@ -35,13 +35,23 @@ bool has_few_times(const graph::SourceNode& node, const graph::SourceGraph& grap
          (*dims)[is_batch_first ? 1 : 0].extent.value_or(INT64_MAX) <= kMostUnrolledTimes;
 }
 
-bool has_dilated_automatic_pads(const graph::SourceNode& node) {
-  graph::Operation pool;
+// Forms in which it departs from ONNX's reference by more than we follow.
+bool is_read_otherwise(const graph::SourceNode& node, const graph::SourceGraph& graph) {
+  const bool is_pool = node.op.ends_with("Pool");
+  if (!is_pool && !is_among(node.op, {"Resize", "Upsample"})) return false;
+  graph::Operation plain;
   for (const auto& [name, attribute] : node.attributes) {
-    if (const auto* plain = std::get_if<graph::Attribute>(&attribute.value)) pool.attributes[name] = *plain;
+    if (const auto* value = std::get_if<graph::Attribute>(&attribute.value)) plain.attributes[name] = *value;
   }
-  return pool.text("auto_pad", "").starts_with("SAME") &&
-         std::ranges::any_of(pool.ints("dilations", graph::Ints()), [](int64_t step) { return step > 1; });
+  if (is_pool) {
+    return plain.text("auto_pad", "").starts_with("SAME") &&
+           std::ranges::any_of(plain.ints("dilations", graph::Ints()), [](int64_t step) { return step > 1; });
+  }
+  const std::string places = plain.text("coordinate_transformation_mode", "");
+  if (places == "tf_crop_and_resize" || plain.integer("antialias", 0) != 0) return true;
+  if (plain.text("mode", "nearest") == "nearest") return places == "half_pixel_symmetric";
+  const graph::ElementType type = graph.declared.at(node.inputs.at(0)).type;
+  return type.narrow() != nullptr || !is_float(type.dtype());
 }
 
 bool has_tasks(graph::ElementType type) {
@@ -71,8 +81,7 @@ std::optional<std::string> obstacle_to(const graph::SourceNode& node, const grap
   if (node.op == "GroupQueryAttention") return "its cache may be shared with its output";
   if (is_among(op, {"RNN", "GRU", "LSTM"}) && !has_few_times(node, model.graph))
     return "its length is open or long, and a recurrent layer is unrolled";
-  if (op.ends_with("Pool") && has_dilated_automatic_pads(node))
-    return "with dilations, ONNX Runtime's automatic pads are not ONNX's";
+  if (is_read_otherwise(node, model.graph)) return "ONNX Runtime's answer to this form is not ONNX's";
   return obstacle_in_attributes(node, model.opset);
 }
 

@@ -6,8 +6,8 @@
 
 namespace autotune::parts {
 
-// Makes the nodes that calculate in float16 do so in float32. Inputs, outputs and constants keep their types,
-// and so does what is only moved. Every value must be among `declared`.
+// Makes the nodes that calculate in float16 do so in float32. Inputs, outputs and constants keep their types.
+// Every value must be among `declared`.
 void widen_float16(graph::SourceGraph& graph);
 
 }  // namespace autotune::parts

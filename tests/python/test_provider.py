@@ -172,6 +172,18 @@ def test_float16_does_not_overflow_between_nodes():
     np.testing.assert_allclose(b, a / np.sqrt(np.mean(a * a)), atol=5e-3)
 
 
+def test_a_float16_maximum_equals_its_element():
+    nodes = [
+        node("MatMul", ["x", "w"], ["a"]),
+        node("ReduceMax", ["a", "last"], ["tops"], keepdims=0),
+        node("Unsqueeze", ["tops", "last"], ["column"]),
+        node("Equal", ["a", "column"], ["y"]),
+    ]
+    inputs, outputs = {"x": (TensorProto.FLOAT16, [8, 128])}, {"y": (BOOL, [8, 128])}
+    path = save("model.onnx", nodes, inputs, outputs, w=WEIGHTS.astype(np.float16), last=np.array([1]))
+    assert InferenceSession(path).run(None, {"x": rows_of(8).astype(np.float16)})[0].any(axis=1).all()
+
+
 @pytest.mark.parametrize("rounding", ["floor", "round_prefer_floor", "round_prefer_ceil"])
 @pytest.mark.parametrize("places", ["asymmetric", "half_pixel"])
 def test_resize_picks_the_rows_that_onnx_runtime_picks(rounding, places):
