@@ -6,6 +6,7 @@
 #include "compile/step_code.h"
 #include "ir/sizes.h"
 #include "support/seeded.h"
+#include "target/presets.h"
 
 namespace autotune::small_models {
 namespace {
@@ -141,7 +142,8 @@ TEST_CASE("each interval of sizes runs its own winner, on one copy of the packed
 }
 
 TEST_CASE("an interval's winner that would need a second copy of the weights is passed over") {
-  const RangedLayer layer;
+  RangedLayer layer;
+  layer.tuning.device = preset_target(parse_target("cpu:zen3"));  // with 16 lanes, all its configs pack alike
   const model::Executable executable = layer.compiled_with(layer.other_config(false));
   REQUIRE(executable.distinct_steps.size() == 1);
   CHECK(is_true(executable.distinct_steps[0].serves));

@@ -155,11 +155,14 @@ TEST_CASE("an algorithm that only smaller weights would make safe is caught") {
                   "kernel": 3, "pad": 1, "zero_point": true, "epilogue": ["bias", "requantize"]})");
   Compute trusting = bench.task.compute;
   trusting.tensors[1].values = {-2, 2};
-  const auto space = make_schedule_space(trusting, bench.target, bench.batch.cache);
+  Target plain = bench.target;
+  plain.features.clear();  // VNNI suits any weights, and displaces the other algorithms
+  const auto space = make_schedule_space(trusting, plain, bench.batch.cache);
+  const auto safe = make_schedule_space(bench.task.compute, plain, bench.batch.cache);
   const std::vector<Json>& algorithms = space->knobs().back().values;
   int unsafe = 0;
   for (Point point = space->default_point(); const Json& algorithm : algorithms) {
-    if (std::ranges::count(bench.space->knobs().back().values, algorithm) > 0) continue;
+    if (std::ranges::count(safe->knobs().back().values, algorithm) > 0) continue;
     CAPTURE(algorithm.dump());
     point.back() = static_cast<int32_t>(&algorithm - algorithms.data());
     const Config config = bench.staged("unsafe", space->lower(space->normalize(point).value()));
