@@ -1,5 +1,6 @@
 """Tasks on integers, and weights of 16 bits."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -33,5 +34,7 @@ def test_weights_that_a_model_casts_from_float16_stay_that_small(tmp_path: Path)
     first, second = outputs_of(model, s.inputs)
     assert np.allclose(first, x @ short.astype(np.float32).T, atol=1e-4)
     assert np.allclose(second, x @ wide, atol=1e-4)
-    lines = autotune("run", model, "--programs").stdout.splitlines()
-    assert [line.split()[1] for line in lines if line.split()[:1] == ["derived"]] == ["float16", "float32"]
+    # Whether a kernel packs its weights or reads them in place depends on the CPU.
+    steps = re.split(r"^step ", autotune("run", model, "--programs").stdout, flags=re.MULTILINE)[1:]
+    held = [set(re.findall(r"^ +(?:constant|derived) (\w+)", step, re.MULTILINE)) for step in steps]
+    assert held == [{"float16"}, {"float32"}]
