@@ -143,10 +143,12 @@ need_onnxruntime_headers_if_possible() {
   fi
 }
 
+need_onnxruntime_package() { need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx; }
+
 # Its wheel holds the C library too.
 need_onnxruntime() {
   need_onnxruntime_headers
-  need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx
+  need_onnxruntime_package
   local versions=("$build_dir"/onnxruntime/lib/python3*/site-packages/onnxruntime/capi/libonnxruntime.so.*)
   export AUTOTUNE_ONNXRUNTIME=${versions[0]}
 }
