@@ -37,8 +37,6 @@ struct autotune_instance {
 
 namespace {
 
-constexpr int kMostPoolThreads = 4096;
-
 thread_local std::string last_error;
 
 struct BadArgument : InputError {
@@ -266,7 +264,7 @@ autotune_status autotune_instance_create(const autotune_model* model, const auto
           new autotune_instance{model->module, std::nullopt, {model->threads, Instance::Threads::kOwn}};
       return;
     }
-    require_argument(pool->run != nullptr && pool->count >= 1 && pool->count <= kMostPoolThreads,
+    require_argument(pool->run != nullptr && pool->count >= 1 && pool->count <= AT_MOST_THREADS,
                      "a pool needs its function, and a count from 1 to 4096");
     *instance = new autotune_instance{model->module, *pool, {pool->count, Instance::Threads::kLent}};
   });

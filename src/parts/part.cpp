@@ -88,9 +88,9 @@ void Part::run(const Call& call) {
 
 bool Part::run_with(const Code& code, const std::optional<Sample>& sample, const Call& call) {
   for (const Variant& variant : code.variants) {
-    const std::optional<Variant::Binding> bound =
-        sample ? variant.bind(*sample, deciding_, call.inputs) : std::nullopt;
-    if (!sample || !bound) continue;
+    if (!sample) break;
+    const std::optional<Variant::Binding> bound = variant.bind(*sample, deciding_, call.inputs);
+    if (!bound) continue;
     host_.run(*variant.module, bound->call_sizes, bound->inputs, call);
     note_met(variant, *sample);
     return true;

@@ -27,6 +27,9 @@ struct Piece {
   std::string title() const;
 };
 
+// For a value that we add to a piece. A host's names are C strings, so none of them holds a zero.
+inline std::string own_name(const std::string& text) { return text + '\0'; }
+
 // Its inputs are what these nodes read from others, and its outputs what others read of theirs.
 Piece piece_of(const Piece& whole, const NodeList& nodes);
 

@@ -77,8 +77,6 @@ class InputWriter {
   void finish() { graph_.nodes.insert(graph_.nodes.begin(), nodes_.begin(), nodes_.end()); }
 
  private:
-  // A host's names are C strings, so none of them holds a zero.
-  static std::string own_name(const std::string& text) { return text + '\0'; }
   static std::string stand_in_name(size_t size) { return own_name(size_name(size)); }
 
   std::string constant(graph::Literal literal) {

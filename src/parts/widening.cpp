@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "parts/piece.h"
 #include "support/text.h"
 
 namespace autotune::parts {
@@ -31,8 +32,7 @@ class Widener {
   }
 
  private:
-  // A host's names are C strings, so none of them holds a zero.
-  static std::string wide_name(const std::string& name) { return name + " in float32" + '\0'; }
+  static std::string wide_name(const std::string& name) { return own_name(name + " in float32"); }
 
   bool is_float16(const std::string& name) const {
     return !name.empty() && graph_.declared.at(name).type == DType::kFloat16;

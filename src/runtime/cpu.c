@@ -11,7 +11,7 @@
 
 #include "runtime/processor.h"
 
-enum { kMostThreads = 4096, kAlignment = 64 };
+enum { kAlignment = 64 };
 
 typedef struct {
   void (*body)(void* job, int i);
@@ -42,7 +42,7 @@ autotune_threads* at_threads_of(at_pool* pool, int count) {
 }
 
 autotune_threads* at_threads_create(int count, const int* cpus) {
-  if (count < 1 || count > kMostThreads) return NULL;
+  if (count < 1 || count > AT_MOST_THREADS) return NULL;
   // Threads that share a core would spin while waiting for each other.
   cpu_set_t allowed;
   if (cpus == NULL && sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) < count)
@@ -182,7 +182,7 @@ autotune_status at_cpu_run(at_cpu_instance* instance, const at_call* call) {
   const autotune_threads* threads = instance->threads;
   instance->refusal = NULL;
   const int count = threads != NULL ? threads->count : 1;
-  if (count < 1 || count > kMostThreads || (threads != NULL && threads->run == NULL))
+  if (count < 1 || count > AT_MOST_THREADS || (threads != NULL && threads->run == NULL))
     return AUTOTUNE_BAD_ARGUMENT;
   char* const workspace = (char*)instance->workspace + (-(uintptr_t)instance->workspace & (kAlignment - 1));
 
@@ -255,7 +255,7 @@ autotune_status at_cpu_create(const at_plan* plan, const autotune_options* optio
   const int count = options->pool != NULL   ? options->pool->count
                     : options->threads != 0 ? options->threads
                                             : plan->threads;
-  if (count < 1 || count > kMostThreads) return AUTOTUNE_BAD_ARGUMENT;
+  if (count < 1 || count > AT_MOST_THREADS) return AUTOTUNE_BAD_ARGUMENT;
   if (options->pool != NULL) {
     made->callers_threads = *options->pool;
     made->threads = &made->callers_threads;

@@ -5,6 +5,8 @@
 #include "runtime/pool.h"
 #include "runtime/sizes.h"
 
+enum { AT_MOST_THREADS = 4096 };
+
 // Our pool, which is their `context`. With no `cpus` to pin them to, they are no more than the affinity mask
 // allows. Null if the system refuses.
 autotune_threads* at_threads_create(int count, const int* cpus);

@@ -9,10 +9,8 @@ from ._files import EXECUTABLE
 
 
 def main() -> NoReturn:
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and the program would inherit that
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     os.execv(EXECUTABLE, [EXECUTABLE, *sys.argv[1:]])
 
