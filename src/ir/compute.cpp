@@ -90,7 +90,16 @@ std::vector<Expr> Stage::loads() const {
   };
   add(tail);
   if (is_update()) std::ranges::for_each(indices, add);
+  if (shortcut) std::ranges::for_each(std::array{shortcut->supply, shortcut->demand, shortcut->correction}, add);
   return loads;
+}
+
+void Stage::change_expressions(const std::function<Expr(const Expr&)>& change) {
+  for (Expr& index : indices) index = change(index);
+  body = change(body);
+  tail = change(tail);
+  if (!shortcut) return;
+  for (Expr* expr : shortcut->expressions()) *expr = change(*expr);
 }
 
 Range Tensor::range() const {

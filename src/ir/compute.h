@@ -5,6 +5,8 @@
 // points may name the same element, and a point whose indices are out of range stores nothing.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -72,6 +74,17 @@ std::vector<Expr> delinearize(const Expr& position, const std::vector<Axis>& axe
 Expr reduced(DType dtype = DType::kFloat32);
 Expr apply_tail(const Expr& tail, const Expr& value);
 
+// Another way to the same sum, which is quicker but not right for all data. A tile of points may take it if
+// its least supply is no less than its greatest demand. Neither of those is ever NaN.
+struct Shortcut {
+  Expr supply;
+  Expr demand;
+  Expr body;        // of the same loads as the stage's
+  Expr correction;  // added to the sum of those terms
+
+  std::array<Expr*, 4> expressions() { return {&supply, &demand, &body, &correction}; }
+};
+
 struct Stage {
   TensorId output = 0;
   std::vector<Axis> spatial;
@@ -85,6 +98,7 @@ struct Stage {
   // may read its output, and what it does not store keeps its value. No element that one spatial point stores
   // is touched by another.
   std::vector<Axis> serial;
+  std::optional<Shortcut> shortcut;
 
   bool is_update() const { return !serial.empty(); }
 
@@ -92,8 +106,10 @@ struct Stage {
 
   // A sum of products of two loads.
   bool is_contraction() const;
-  // Of the body and the tail, each once.
+  // Each once.
   std::vector<Expr> loads() const;
+  // Puts `change(expr)` in place of each of its expressions, the indices too.
+  void change_expressions(const std::function<Expr(const Expr&)>& change);
 };
 
 struct Compute {

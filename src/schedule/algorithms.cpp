@@ -4,9 +4,11 @@
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
 #include "schedule/block_dots.h"
+#include "schedule/convolution.h"
 #include "schedule/depthwise.h"
 #include "schedule/dot_instructions.h"
 #include "schedule/joined_dots.h"
+#include "schedule/pairing.h"
 #include "schedule/words.h"
 
 namespace autotune {
@@ -104,11 +106,21 @@ std::vector<Algorithm> algorithms_for(const Compute& written, const Target& targ
   }
   for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
+      const bool is_usual = find_convolution(compute, compute.stages[0]).value().windows[0].is_of_three_neighbours();
       algorithms.push_back(verified({"winograd" + std::to_string(outputs), std::move(*transformed),
-                                     WinogradGuard{compute.stages[0], outputs}}));
+                                     WinogradGuard{compute.stages[0], outputs}, !is_usual}));
     }
   }
+  for (size_t a = 0, unpaired = algorithms.size(); a < unpaired; ++a) {
+    const Algorithm& base = algorithms[a];
+    if (std::optional<Compute> paired = a == 0 || base.guard ? in_pairs(base.compute) : std::nullopt)
+      algorithms.push_back(verified({a == 0 ? "pairs" : base.name + "_pairs", std::move(*paired), base.guard, true}));
+  }
   return algorithms;
+}
+
+bool Algorithm::is_exact() const {
+  return !guard && std::ranges::none_of(compute.stages, [](const Stage& stage) { return stage.shortcut.has_value(); });
 }
 
 std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis) {

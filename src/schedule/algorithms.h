@@ -16,9 +16,11 @@ struct Algorithm {
   std::string name;
   Compute compute;
   std::optional<WinogradGuard> guard;  // without which it may not run
+  // It wins on some chips or shapes and loses on others, so only a measurement chooses it.
+  bool needs_trial = false;
 
   // It rounds no more than the plain sum does.
-  bool is_exact() const { return !guard; }
+  bool is_exact() const;
 };
 
 // It makes the same products and sums as the original.
@@ -47,9 +49,9 @@ std::optional<MissingTaps> find_missing_taps(const Expr& body, const std::vector
 // long one.
 std::optional<Compute> split_phases_with_channels_last(const Compute& compute);
 
-// Winograd's F(outputs, 3) along one or two windows of three taps that slide by one.
+// Winograd's algorithm along one or two windows, with tiles of so many outputs, if that saves enough.
 std::optional<Compute> winograd(const Compute& compute, int outputs);
-// The same for integers, with products of int16s. It is exact, and there only if no data can overflow it.
+// The same for integers and three neighbouring taps, with products of int16s. It is exact, and there only if no data can overflow it.
 std::optional<Compute> integer_winograd(const Compute& compute, int outputs);
 
 // The dimension to move last so that `axis` runs along memory, unless it does already.

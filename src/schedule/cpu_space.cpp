@@ -141,6 +141,7 @@ class CpuSpace final : public KnobSpace {
         size(t.orientation->transposed),
         size(t.orientation->reduces_across_lanes(nest)),
         size(point[kAlgorithm]),
+        size(nest.shortcut.has_value()),
         size(member.pipeline->block_size()),
         size(parts.panel_bytes),
         size(parts.row_block_bytes),
@@ -179,7 +180,7 @@ class CpuSpace final : public KnobSpace {
 
   const LoweredGuard& guard_of(size_t algorithm) const {
     LoweredGuard& lowered = guards_[algorithm];
-    const auto& [name, compute, guard] = algorithms_[algorithm];
+    const auto& [name, compute, guard, needs_trial] = algorithms_[algorithm];
     if (guard && lowered.program.kernels.empty()) lowered = lower_guard(compute, *guard, target_);
     return lowered;
   }
@@ -238,6 +239,8 @@ class CpuSpace final : public KnobSpace {
         for (int64_t size = kMinReduceBlock; size < blockable && size <= kMaxReduceBlock; size *= 2)
           reduce_blocks.insert(size);
       }
+      // A further value would change which of a log's configs are members.
+      if (algorithms_[a].needs_trial) continue;
       int64_t inner_steps = 1;
       for (auto axis = nest.reduce.rbegin(); axis != nest.reduce.rend() && inner_steps <= kMaxUnroll;
            ++axis) {
@@ -266,6 +269,7 @@ class CpuSpace final : public KnobSpace {
     std::vector<Point> starts;
     Point start(kKnobCount);
     for (start[kAlgorithm] = 0; start[kAlgorithm] < std::ssize(algorithms_); ++start[kAlgorithm]) {
+      if (algorithms_[start[kAlgorithm]].needs_trial) continue;
       for (start[kVectorAxis] = 0; start[kVectorAxis] < std::ssize(knobs_[kVectorAxis].values);
            ++start[kVectorAxis]) {
         for (const int32_t order : {0, 1}) {

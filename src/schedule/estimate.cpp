@@ -40,7 +40,7 @@ class Estimator {
     }
     if (o_.panel) {
       const double width = o_.reduces_across_lanes(nest) ? 1 : real(t_.vectors * t_.lanes);
-      result_.panel_bytes = real(t_.block_steps(nest)) * width * 4;
+      result_.panel_bytes = real(t_.block_steps(nest)) * terms_ * width * 4;
     }
   }
 
@@ -60,6 +60,10 @@ class Estimator {
 
  private:
   bool is_packed(size_t operand) const { return o_.prepacked[operand] || (t_.pack && operand == o_.panel); }
+
+  // Where a step has several terms, the first load of a tensor stands for them all.
+  bool is_later_term(size_t operand) const { return nest_.shortcut && operand >= 2; }
+  double bytes_of(size_t operand) const { return nest_.operands[operand].bytes() * terms_; }
 
   bool has_integers() const { return is_integer(nest_.dtype()); }
 
@@ -100,11 +104,11 @@ class Estimator {
     double streamed = 0;                                     // bytes from the second-level cache
     double misses = 0;                                       // in cycles
     const bool panel_stays = t_.row_block > 1 && result_.panel_bytes <= 0.6 * real(target_.l1_bytes);
-    for (size_t i = 0; i < nest_.operands.size(); ++i) {
+    for (size_t i = 0; i < nest_.operands.size() && !is_later_term(i); ++i) {
       const Access& operand = nest_.operands[i];
       const bool is_vector = o_.vector_axis && operand.varies(*o_.vector_axis);
       const double count =
-          (o_.row_axis && operand.varies(*o_.row_axis) ? rows : 1) * (is_vector ? vectors : 1);
+          terms_ * (o_.row_axis && operand.varies(*o_.row_axis) ? rows : 1) * (is_vector ? vectors : 1);
       double cycles = 0.5;
       if (is_vector && !is_packed(i)) {
         cycles = vector_access_cycles(operand.strides[*o_.vector_axis], t_.lanes);
@@ -119,7 +123,8 @@ class Estimator {
       if (!is_packed(i) && steps_by_pages(operand)) misses += kPageMissCycles;
     }
     const double arithmetic = vectors * (rows * operations_of_cell() + decoding_of_step());
-    const double instructions = arithmetic + 2 * loads + 3 / real(t_.unroll);
+    const double pair_sums = nest_.shortcut ? 2 * rows * vectors : 0;
+    const double instructions = arithmetic + pair_sums + 2 * loads + 3 / real(t_.unroll);
     const double bound =
         std::max({arithmetic / 2, loads, streamed / kSecondLevelBytesPerCycle,
                   instructions / kInstructionsPerCycle, nest_.reduce.empty() ? 0 : kLatency});
@@ -246,16 +251,14 @@ class Estimator {
 
   double operand_traffic(size_t i) {
     const Access& operand = nest_.operands[i];
-    if (i == o_.panel) {
-      return operand.bytes() *
-             passes(operand.bytes(), operand.bytes() / real(t_.column_blocks), t_.row_blocks, !t_.rows_outer);
-    }
+    const double whole = bytes_of(i);
+    if (i == o_.panel) return whole * passes(whole, whole / real(t_.column_blocks), t_.row_blocks, !t_.rows_outer);
     const int64_t sharing = columns_sharing(operand);
-    const double bytes = operand.bytes() * real(sharing) / real(t_.column_tiles);
+    const double bytes = whole * real(sharing) / real(t_.column_tiles);
     const double part = bytes / real(t_.row_blocks);
     result_.row_block_bytes += part;
-    if (part + result_.panel_bytes > 1.5 * cache_bytes()) return operand.bytes() * real(sharing);
-    return operand.bytes() * passes(bytes, part, ceil_div(sharing, t_.column_block), t_.rows_outer);
+    if (part + result_.panel_bytes > 1.5 * cache_bytes()) return whole * real(sharing);
+    return whole * passes(bytes, part, ceil_div(sharing, t_.column_block), t_.rows_outer);
   }
 
   // A block of integers that has whole rows, and so few that they stay in the first-level cache.
@@ -268,13 +271,13 @@ class Estimator {
     double moved = 0;
     double distinct = 0;
     std::optional<TensorId> previous;
-    for (size_t i = 0; i < nest_.operands.size(); ++i) {
+    for (size_t i = 0; i < nest_.operands.size() && !is_later_term(i); ++i) {
       const Access& operand = nest_.operands[i];
       if (std::exchange(previous, operand.load->tensor()) == operand.load->tensor()) continue;
       const double traffic = operand_traffic(i);
       if (operand.role == Role::kScratch) continue;
       moved += traffic * (t_.prefetch && i == o_.panel ? 0.3 : 1);
-      distinct += operand.bytes();
+      distinct += bytes_of(i);
     }
     // A block that writes narrow strips of a wide result defeats the prefetchers.
     const bool in_strips =
@@ -295,10 +298,10 @@ class Estimator {
 
   void add_cold_constants() {
     if (setting_.cache != CacheMode::kCold) return;
-    for (size_t i = 0; i < nest_.operands.size(); ++i) {
+    for (size_t i = 0; i < nest_.operands.size() && !is_later_term(i); ++i) {
       if (!nest_.operands[i].is_constant()) continue;
       const bool divided = (i == o_.panel) != t_.rows_outer;
-      const double cycles = nest_.operands[i].bytes() / (divided ? threads_ : 1) / kMemoryBytesPerCycle;
+      const double cycles = bytes_of(i) / (divided ? threads_ : 1) / kMemoryBytesPerCycle;
       if (!t_.prefetch || i != o_.panel) {
         result_.cold += 0.8 * cycles;
         continue;
@@ -317,6 +320,7 @@ class Estimator {
   const Orientation& o_;
   const Setting& setting_;
   const Target& target_;
+  double terms_ = real(nest_.terms_of_step());
   double threads_ = 1;  // that have work
   double share_ = 1;    // of the work, on the busiest
   Estimate result_;

@@ -1,6 +1,7 @@
 #include "schedule/fusion.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "ir/sizes.h"
 #include "ir/traverse.h"
@@ -57,6 +58,14 @@ std::optional<FusibleRun> find_fusible_run(const Compute& compute) {
   return std::nullopt;
 }
 
+std::pair<FusibleRun, int64_t> run_before(const Compute& compute, size_t stage) {
+  FusibleRun run = find_fusible_run(compute).value();
+  run.end = stage;
+  int64_t block = std::min<int64_t>(16, run.axis.extent.most());
+  while (run.axis.extent.is_fixed() && run.axis.extent % block != 0) --block;
+  return {run, block};
+}
+
 Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block) {
   const bool is_fixed = run.axis.extent.is_fixed();
   const Axis within{run.axis.name, is_fixed ? block : Dim(variable(kBlockLength, {1, block}))};
@@ -71,10 +80,12 @@ Compute restrict_to_block(Compute compute, const FusibleRun& run, int64_t block)
 
   for (size_t s = run.first; s < run.end; ++s) {
     Stage& stage = compute.stages[s];
-    const std::optional<size_t> dimension = s + 1 < run.end ? dimension_along(stage, run.axis) : std::nullopt;
-    stage.body = rewrite(substitute(stage.body, placed), Op::kLoad, into_scratch);
-    stage.tail = rewrite(substitute(stage.tail, placed), Op::kLoad, into_scratch);
-    for (Expr& index : stage.indices) index = substitute(index, placed);
+    const auto reads_it = [&](const Stage& later) { return !loads_of(later, stage.output).empty(); };
+    const bool is_handed_on =
+        s + 1 < run.end && std::ranges::none_of(compute.stages | std::views::drop(run.end), reads_it);
+    const std::optional<size_t> dimension = is_handed_on ? dimension_along(stage, run.axis) : std::nullopt;
+    stage.change_expressions(
+        [&](const Expr& expr) { return rewrite(substitute(expr, placed), Op::kLoad, into_scratch); });
     *std::ranges::find(stage.spatial, run.axis.name, &Axis::name) = within;
     if (!dimension) continue;
     blocked_dimension[stage.output] = dimension;

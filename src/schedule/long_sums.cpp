@@ -117,11 +117,11 @@ class LoopCutter {
 
 std::optional<SumBlocks> blocks_for_sum(const FlatStage& stage, int64_t terms, int64_t pieces) {
   if (stage.reduction != Reduction::kSum || !is_float(stage.dtype())) return std::nullopt;
-  const bool is_product =
-      is_contraction(stage.reduce, stage.reduction, stage.body) && stage.body->args[0] != stage.body->args[1];
+  const bool is_product = stage.shortcut || (is_contraction(stage.reduce, stage.reduction, stage.body) &&
+                                             stage.body->args[0] != stage.body->args[1]);
   const SumLimits limits = is_product ? kContractionLimits : kOtherLimits;
   // A sum may be long although the schedule shares it among so many accumulators that each part is not.
-  const bool is_long = volume(stage.reduce).most() > kContractionLimits.longest_whole;
+  const bool is_long = volume(stage.reduce).most() * stage.terms_of_step() > kContractionLimits.longest_whole;
   if (terms <= (is_long ? limits.block : limits.longest_whole)) return std::nullopt;
   return SumBlocks{limits.block, std::max(terms / limits.block, pieces) > kMostPlainBlocks};
 }

@@ -30,9 +30,11 @@ void split_axes(NestLowering& l) {
   l.recipe = {.name = l.nest.name,
               .reduction = l.nest.reduction,
               .start = l.nest.identity(),
-              .body = substitute(l.nest.body, l.split),
-              .tail = substitute(l.nest.tail, l.split),
-              .destination = substitute(l.nest.destination, l.split)};
+              .body = l.nest.body,
+              .tail = l.nest.tail,
+              .destination = l.nest.destination,
+              .shortcut = l.nest.shortcut};
+  for (Expr* expr : l.recipe.expressions()) *expr = substitute(*expr, l.split);
 }
 
 // Each place within a tile becomes its rows, its vectors, code of its own, or a loop of the reduction.
@@ -81,7 +83,7 @@ void mask_missing_taps(NestLowering& l) {
 }
 
 void drop_ensured_guards(NestLowering& l) {
-  l.recipe.body = rewrite(l.recipe.body, Op::kLoad, [&](const Expr& old) {
+  l.recipe.change_operands([&](const Expr& old) {
     return load(old->tensor(), {old->offset()}, unless_ensured(l, old->guard()), old->fill());
   });
 }
@@ -113,7 +115,7 @@ void start_from_bias(NestLowering& l) {
 }
 
 void block_long_sum(NestLowering& l) {
-  int64_t terms = volume(l.nest.reduce).most();
+  int64_t terms = volume(l.nest.reduce).most() * l.nest.terms_of_step();
   if (const std::optional<Axis>& axis = l.recipe.across_lanes)
     terms = terms / axis->extent.most() * ceil_div(axis->extent.most(), l.tiling.vectors * l.tiling.lanes);
   l.recipe.sum_blocks = blocks_for_sum(l.nest, terms, l.tiling.reduce_blocks);
@@ -138,7 +140,7 @@ void prefetch_streamed_result(NestLowering& l) {
   const Access& result = l.nest.result;
   const std::optional<size_t> along = l.orientation.vector_axis;
   if (along && result.strides[*along] == 1 && !l.recipe.carry && !l.recipe.transposed &&
-      volume(l.nest.reduce).most() >= kLeastTerms && is_streamed(result.bytes(), l.target))
+      volume(l.nest.reduce).most() * l.nest.terms_of_step() >= kLeastTerms && is_streamed(result.bytes(), l.target))
     l.recipe.result_line = kLineBytes / result.element_bytes;
 }
 
@@ -169,8 +171,9 @@ std::vector<std::string> variables_of(const NestLowering& l) {
   return names;
 }
 
-std::vector<Expr> expressions_of(const TileRecipe& recipe) {
-  std::vector<Expr> exprs = {recipe.start, recipe.body, recipe.tail, recipe.destination};
+std::vector<Expr> expressions_of(TileRecipe& recipe) {
+  std::vector<Expr> exprs;
+  for (const Expr* expr : recipe.expressions()) exprs.push_back(*expr);
   for (const ReduceLoop& loop : recipe.loops) exprs.insert(exprs.end(), {loop.begin, loop.end});
   if (recipe.may_join) exprs.push_back(recipe.may_join);
   if (recipe.carry) exprs.push_back(recipe.carry->offset);

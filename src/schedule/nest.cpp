@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
 #include <tuple>
 
 #include "ir/dot.h"
@@ -77,16 +78,15 @@ void merge_axes(FlatStage& stage, std::vector<Axis> FlatStage::* group) {
     const Axis& outer = axes[inner - 1];
     if (indexes_table(stage.body, outer.name) || indexes_table(stage.body, axes[inner].name)) continue;
     const Axis merged{outer.name + "." + axes[inner].name, outer.extent * axes[inner].extent};
+    const std::vector<Expr*> parts = stage.expressions();
     std::vector<Expr> changed;
-    for (const Expr& part : {stage.destination, stage.body, stage.tail}) {
-      const std::optional<Expr> result = with_merged(part, outer, axes[inner], merged);
+    for (const Expr* part : parts) {
+      const std::optional<Expr> result = with_merged(*part, outer, axes[inner], merged);
       if (!result) break;
       changed.push_back(*result);
     }
-    if (changed.size() < 3) continue;
-    stage.destination = changed[0];
-    stage.body = changed[1];
-    stage.tail = changed[2];
+    if (changed.size() < parts.size()) continue;
+    for (size_t i = 0; i < parts.size(); ++i) *parts[i] = changed[i];
     axes[inner - 1] = merged;
     axes.erase(axes.begin() + static_cast<ptrdiff_t>(inner));
   }
@@ -161,6 +161,19 @@ Nest sampled(Nest nest, const std::vector<Tensor>& buffers, double share) {
 
 }  // namespace
 
+std::vector<Expr> summands_of(const Expr& sum) {
+  if (sum->op != Op::kAdd) return {sum};
+  std::vector<Expr> terms = summands_of(sum->args[0]);
+  terms.push_back(sum->args[1]);
+  return terms;
+}
+
+std::vector<Expr*> FlatStage::expressions() {
+  std::vector<Expr*> all = {&destination, &body, &tail};
+  if (shortcut) std::ranges::copy(shortcut->expressions(), std::back_inserter(all));
+  return all;
+}
+
 int64_t sample_of(const Dim& dim, double share) {
   if (dim.is_fixed()) return dim.fixed();
   return std::max<int64_t>(is_formula(dim) ? dim.at(sizes_along(sizes_of(dim), share)) : dim.most(), 1);
@@ -225,14 +238,16 @@ Expr flat_loads(const Compute& compute, const Expr& expr) {
 }
 
 FlatStage flatten(const Compute& compute, const Stage& stage) {
-  const auto flat = [&](const Expr& expr) { return flat_loads(compute, expr); };
-  return {.name = compute.tensors[stage.output].name,
-          .spatial = stage.spatial,
-          .reduce = stage.reduce,
-          .reduction = stage.reduction,
-          .body = flat(stage.body),
-          .tail = flat(stage.tail),
-          .destination = flat(compute.at(stage.output, stage.indices))};
+  FlatStage flat{.name = compute.tensors[stage.output].name,
+                 .spatial = stage.spatial,
+                 .reduce = stage.reduce,
+                 .reduction = stage.reduction,
+                 .body = stage.body,
+                 .tail = stage.tail,
+                 .destination = compute.at(stage.output, stage.indices),
+                 .shortcut = stage.shortcut};
+  for (Expr* expr : flat.expressions()) *expr = flat_loads(compute, *expr);
+  return flat;
 }
 
 Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
@@ -248,8 +263,8 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   nest.axes.insert(nest.axes.end(), nest.reduce.begin(), nest.reduce.end());
   for (const Axis& axis : nest.axes) nest.unrolled.push_back(indexes_table(nest.body, axis.name));
   describe_accesses(nest, buffers, 1);
-  for (const Expr& part : {nest.destination, nest.body, nest.tail}) {
-    for (const Expr& variable : parts_of(part, Op::kVariable)) {
+  for (const Expr* part : nest.expressions()) {
+    for (const Expr& variable : parts_of(*part, Op::kVariable)) {
       if (std::ranges::count(nest.axes, variable->name, &Axis::name) == 0)
         nest.outer_variables.push_back(variable->name);
     }
@@ -257,6 +272,11 @@ Nest make_nest(FlatStage stage, const std::vector<Tensor>& buffers) {
   nest.body_operations =
       std::max(operations_in(away_from_padding(joined_dots(nest.body))), nest.reduce.empty() ? 0 : 1);
   nest.tail_operations = operations_in(nest.dtype() == DType::kInt32 ? without_bias(nest.tail) : nest.tail);
+  if (nest.shortcut) {
+    // Its further additions are taken to have units of their own.
+    nest.body_operations = static_cast<int>(summands_of(nest.shortcut->body).size());
+    nest.tail_operations += 1 + operations_in(nest.shortcut->correction);
+  }
   nest.has_inner_sums = nest.body->op == Op::kMul && !parts_of(nest.body, Op::kDot).empty();
   nest.has_loose_products = std::ranges::any_of(parts_of(nest.body, Op::kDot), [](const Expr& product) {
     return !instruction_of(product).accumulates;

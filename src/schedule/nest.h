@@ -32,6 +32,9 @@ struct Access {
   double bytes() const { return static_cast<double>(elements) * element_bytes; }
 };
 
+// The terms of a chain of additions, from the left.
+std::vector<Expr> summands_of(const Expr& sum);
+
 // A stage whose loads and store have one index each.
 struct FlatStage {
   std::string name;  // unique in the kernel
@@ -41,7 +44,11 @@ struct FlatStage {
   Expr body;
   Expr tail = reduced();
   Expr destination;  // the element that is stored, spelled as a load
+  std::optional<Shortcut> shortcut;
 
+  std::vector<Expr*> expressions();
+  // The products that one step of the reduction adds.
+  int64_t terms_of_step() const { return shortcut ? std::ssize(summands_of(body)) : 1; }
   DType dtype() const { return body->dtype(); }  // of the reduction
   Expr identity() const { return identity_of(reduction, dtype()); }
   // In another order, a product of floats could overflow or underflow.

@@ -13,8 +13,7 @@ struct EdgeGuard {
 };
 
 TileRecipe with_changed(TileRecipe recipe, Op op, const std::function<Expr(const Expr&)>& change) {
-  for (Expr* expr : {&recipe.start, &recipe.body, &recipe.tail, &recipe.destination})
-    *expr = rewrite(*expr, op, change);
+  for (Expr* expr : recipe.expressions()) *expr = rewrite(*expr, op, change);
   return recipe;
 }
 

@@ -213,6 +213,8 @@ double rough_cost(const Nest& nest, const Orientation& o, int lanes) {
 }
 
 bool can_vectorize(const Nest& nest, size_t axis) {
+  if (nest.shortcut && (nest.is_reduce_axis(axis) || depends_on(nest.shortcut->supply, nest.axes[axis].name)))
+    return false;
   if (!nest.is_reduce_axis(axis)) return can_tile(nest, axis);
   return std::ranges::any_of(nest.operands,
                              [&](const Access& operand) { return operand.strides[axis] == 1; }) &&

@@ -19,7 +19,7 @@ struct PackedShape {
   std::vector<Expr> in_range;
 };
 
-// Words that a step takes from one constant, evenly apart, are packed side by side and so are one stream.
+// Elements that a step takes from one constant, evenly apart, are packed side by side and so are one stream.
 struct PackedTogether {
   std::vector<size_t> operands;
   Axis member;
@@ -30,7 +30,8 @@ PackedTogether packed_together(const NestLowering& l, size_t first) {
   const Expr& load = l.nest.operands[first].load;
   std::vector<size_t> operands = {first};
   int64_t gap = 0;
-  for (size_t i = first + 1; i < l.nest.operands.size() && load->dtype() == DType::kWord; ++i) {
+  const bool takes_several = load->dtype() == DType::kWord || l.nest.shortcut;
+  for (size_t i = first + 1; i < l.nest.operands.size() && takes_several; ++i) {
     const Expr& other = l.nest.operands[i].load;
     if (!l.orientation.prepacked[i] || other->tensor() != load->tensor() || other->type != load->type ||
         other->guard() != load->guard())
@@ -212,7 +213,7 @@ void pack_operands(NestLowering& lowering) {
     if (lowering.tiling.prefetch && i == o.panel)
       lowering.recipe.lookahead = lookahead_in(lowering, packed->tensor(), shape);
   }
-  lowering.recipe.body = rewrite(lowering.recipe.body, Op::kLoad, [&](const Expr& old) {
+  lowering.recipe.change_operands([&](const Expr& old) {
     const auto found = std::ranges::find(replacements, old, &std::pair<Expr, Expr>::first);
     return found == replacements.end() ? old : found->second;
   });

@@ -1,6 +1,7 @@
 #include "schedule/pipeline.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "ir/sizes.h"
@@ -19,6 +20,7 @@ Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& tar
       state_(state_in(compute)),
       main_(main_stage(compute)),
       other_cycles_(sizes_of(compute).empty() ? 1 : kUsualShares.size()) {
+  if (!run_ && compute.stages[main_].shortcut) std::tie(run_, block_size_) = run_before(compute, main_);
   if (run_) blocks_ = blocks_of(compute, *run_, block_size_, target.threads);
   for (size_t i = 0; run_ && i < samples(); ++i)
     run_extents_.push_back(sample_of(run_->axis.extent, kUsualShares[i]));

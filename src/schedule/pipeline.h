@@ -13,7 +13,7 @@ namespace autotune {
 
 class Pipeline {
  public:
-  // A `block_size` of 0 leaves the stages of the fusible run apart.
+  // A `block_size` of 0 leaves the stages of the fusible run apart, but for those that prepare a shortcut.
   Pipeline(const Compute& compute, int64_t block_size, const Target& target, CacheMode cache);
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -22,7 +22,7 @@ class Pipeline {
   const Nest& main_nest() const { return parts_[main_].nest; }
   const std::vector<Orientation>& orientations() const { return parts_[main_].orientations; }
   const Setting& main_setting() const { return parts_[main_].setting; }
-  int64_t block_size() const { return block_size_; }
+  int64_t block_size() const { return run_ && run_->end == main_ && main_nest().shortcut ? 0 : block_size_; }
   // The sizes at which it is estimated: one, unless they vary.
   size_t samples() const { return other_cycles_.size(); }
   Estimate main_estimate(const Tiling& tiling, size_t sample) const {

@@ -19,6 +19,26 @@ namespace {
 constexpr int64_t kMaxCutExtent = 16;
 constexpr size_t kLargeTile = 10;
 
+Expr any_lane_of(const std::vector<Expr>& conditions) {
+  std::map<int, std::vector<Expr>> by_width;
+  for (const Expr& condition : conditions) by_width[condition->lanes].push_back(condition);
+  std::vector<Expr> anywhere;
+  for (const auto& [width, alike] : by_width)
+    anywhere.push_back(less(0, horizontal(Reduction::kMax, cast(any_of(alike), DType::kInt32))));
+  return any_of(anywhere);
+}
+
+// Whether the least supply, which is a scalar, is less than each demand.
+std::vector<Expr> shortfalls(const std::vector<Expr>& supplies, std::vector<Expr> demands) {
+  Expr least = supplies.front();
+  for (auto supply = supplies.begin(); supply != supplies.end(); ++supply) {
+    if (std::find(supplies.begin(), supply, *supply) == supply && *supply != least)
+      least = select(less(*supply, least), *supply, least);
+  }
+  for (Expr& demand : demands) demand = less(least, demand);
+  return demands;
+}
+
 class TileEmitter {
  public:
   TileEmitter(const TileRecipe& recipe, const TileCase& tile)
@@ -28,15 +48,9 @@ class TileEmitter {
 
   Block emit() {
     if (recipe_.loops.empty() && !recipe_.across_lanes) return finish(start_.terms);
-    std::vector<Expr> accumulators;
-    for (const Cell& cell : cells_) accumulators.push_back(cell.accumulator);
-    std::vector<Expr> totals = accumulators;
-    Block loops = reduce(0, start_);
-    if (matrices_) loops = matrices_->around(std::move(loops));
-    if (recipe_.sum_blocks) {
-      loops = add_to_totals(std::move(loops), accumulators, *recipe_.sum_blocks);
-      std::ranges::transform(accumulators, totals.begin(), total_beside);
-    }
+    std::vector<Expr> totals = accumulators();
+    if (recipe_.sum_blocks) std::ranges::transform(totals, totals.begin(), total_beside);
+    Block loops = recipe_.shortcut ? with_shortcut(totals) : sum_of(start_);
     Block block = start(totals);
     if (recipe_.result_line > 0) prefetch_result(block);
     const Expr is_used = uses_some_total();
@@ -64,7 +78,7 @@ class TileEmitter {
 
   // What a step of the reduction does, with the outer loops' variables filled in.
   struct ReduceStep {
-    std::vector<Expr> terms;  // by cell
+    std::vector<Expr> terms;  // by cell; where a step adds several, each in turn for all the cells
     Expr lookahead = 0;
     Expr may_join = 0;
 
@@ -119,6 +133,38 @@ class TileEmitter {
     std::vector<MatrixTile::Cell> cells;
     for (const Cell& cell : cells_) cells.push_back({cell.row, cell.column, cell.accumulator});
     matrices_ = MatrixTile::of(body, recipe_.row, recipe_.column, std::move(cells));
+  }
+
+  std::vector<Expr> accumulators() const {
+    std::vector<Expr> all;
+    for (const Cell& cell : cells_) all.push_back(cell.accumulator);
+    return all;
+  }
+
+  Block sum_of(const ReduceStep& step) {
+    Block loops = reduce(0, step);
+    if (matrices_) loops = matrices_->around(std::move(loops));
+    return recipe_.sum_blocks ? add_to_totals(std::move(loops), accumulators(), *recipe_.sum_blocks) : loops;
+  }
+
+  Block with_shortcut(const std::vector<Expr>& totals) {
+    const auto at_cells = [&](const std::vector<Expr>& exprs) {
+      std::vector<Expr> values;
+      for (const Expr& expr : exprs) {
+        for (const Cell& cell : cells_) values.push_back(substitute(placed(expr), cell.point));
+      }
+      return values;
+    };
+    const Shortcut& shortcut = *recipe_.shortcut;
+    Block quick = sum_of({at_cells(summands_of(shortcut.body)), start_.lookahead});
+    const std::vector<Expr> corrections = at_cells({shortcut.correction});
+    Block corrected;
+    for (size_t i = 0; i < cells_.size(); ++i)
+      corrected.emplace_back(Assign{totals[i], totals[i] + corrections[i]});
+    append(quick, recipe_.carry ? Block{Branch{recipe_.carry->is_last_block, corrected, {}}} : corrected);
+    is_rolled_up_ = true;
+    return {Branch{any_lane_of(shortfalls(at_cells({shortcut.supply}), at_cells({shortcut.demand}))),
+                   sum_of({at_cells(summands_of(recipe_.body)), start_.lookahead}), std::move(quick)}};
   }
 
   // Each variable that waits between two blocks of the reduction, and where.
@@ -181,7 +227,8 @@ class TileEmitter {
 
   Block reduce(size_t level, const ReduceStep& step) {
     if (level == recipe_.loops.size()) return recipe_.across_lanes ? reduce_across_lanes(step) : update(step);
-    const ReduceLoop& loop = recipe_.loops[level];
+    ReduceLoop loop = recipe_.loops[level];
+    if (is_rolled_up_) loop.unroll = 1;
     const int64_t factor = loop.unroll == loop.axis.extent ? 1 : loop.unroll;
     Block block;
     for (const Range& run : runs_of(loop, step)) {
@@ -270,11 +317,12 @@ class TileEmitter {
 
   Block updates(const std::vector<Expr>& terms) const {
     Block block;
-    for (size_t i = 0; i < cells_.size(); ++i) {
+    for (size_t i = 0; i < terms.size(); ++i) {
+      const size_t cell = i % cells_.size();
       // LLVM would load four neighbouring vectors at once, for which a full tile has no registers.
-      if (is_by_column_ && cells_.size() >= kLargeTile && i > 0 && cells_[i].row == 0)
+      if (cells_.size() >= kLargeTile && i > 0 && (is_by_column_ ? cells_[cell].row == 0 : cell == 0))
         block.emplace_back(Barrier{});
-      add_update(block, i, terms[i]);
+      add_update(block, cell, terms[i]);
     }
     return block;
   }
@@ -339,15 +387,9 @@ class TileEmitter {
     if (tail_->op != Op::kSelect || reads_total(tail_->args[0]) || reads_total(tail_->args[2]) ||
         recipe_.across_lanes || recipe_.transposed)
       return Expr::boolean(true);
-    std::map<int, std::vector<Expr>> by_width;
-    for (const Cell& cell : cells_) {
-      const Expr is_kept = substitute(tail_->args[0], cell.point);
-      by_width[is_kept->lanes].push_back(is_kept);
-    }
-    std::vector<Expr> anywhere;
-    for (const auto& [width, kept] : by_width)
-      anywhere.push_back(less(0, horizontal(Reduction::kMax, cast(any_of(kept), DType::kInt32))));
-    return any_of(anywhere);
+    std::vector<Expr> kept;
+    for (const Cell& cell : cells_) kept.push_back(substitute(tail_->args[0], cell.point));
+    return any_lane_of(kept);
   }
 
   void prefetch_result(Block& block) const {
@@ -435,6 +477,7 @@ class TileEmitter {
   Expr destination_;
   std::vector<Cell> cells_;
   bool is_by_column_ = false;
+  bool is_rolled_up_ = false;  // the loops at hand seldom run
   std::optional<MatrixTile> matrices_;
   ReduceStep start_;
   Bindings outer_;  // the reduce axes entered so far
@@ -442,6 +485,17 @@ class TileEmitter {
 };
 
 }  // namespace
+
+std::vector<Expr*> TileRecipe::expressions() {
+  std::vector<Expr*> all = {&start, &body, &tail, &destination};
+  if (shortcut) std::ranges::copy(shortcut->expressions(), std::back_inserter(all));
+  return all;
+}
+
+void TileRecipe::change_operands(const std::function<Expr(const Expr&)>& change) {
+  body = rewrite(body, Op::kLoad, change);
+  if (shortcut) shortcut->body = rewrite(shortcut->body, Op::kLoad, change);
+}
 
 Block emit_tile(const TileRecipe& recipe, const TileCase& tile) { return TileEmitter(recipe, tile).emit(); }
 

@@ -55,8 +55,14 @@ struct TileRecipe {
   Expr may_join;  // if set, a byte for each vector of a step: 1 if it may take `joined_dots` of the body
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
+  std::optional<Shortcut> shortcut;
   std::optional<Lookahead> lookahead;
   int64_t result_line = 0;  // the elements in a line of a result that the tile asks for as it starts; else 0
+
+  // Those that may load.
+  std::vector<Expr*> expressions();
+  // Puts `change(load)` in place of each load of the reduction.
+  void change_operands(const std::function<Expr(const Expr&)>& change);
 };
 
 // One case of the recipe: tiles of this size, whose coordinates are fixed or narrowed by `place`.

@@ -29,7 +29,7 @@ constexpr int64_t kWorkPerThread = 1 << 15;
 constexpr int64_t kTilesPerShare = 4;
 
 // In multiply-adds. A point with no reduction is bound by memory.
-int64_t weight_of_point(const Nest& nest) { return nest.reduce.empty() ? 16 : 1; }
+int64_t weight_of_point(const Nest& nest) { return nest.reduce.empty() ? 16 : nest.terms_of_step(); }
 
 // Rows whose length varies may be long, and may lie any distance apart. With no reduction to share their
 // operands, they are best walked one at a time from end to end.
@@ -90,6 +90,9 @@ void fit_register_tile(const Nest& nest, const Target& target, Tiling& t) {
   const int64_t registers =
       target.vector_registers() - (target.isa == Isa::kSse2 || nest.has_loose_products ? 2 : 1);
   while (t.rows * t.vectors + std::min(t.rows, t.vectors) > registers) --t.rows;
+  // A pair takes two elements of each side, and two sums of them.
+  while (nest.shortcut && t.rows * t.vectors + 2 * std::min(t.rows, t.vectors) + 3 > registers)
+    --(t.vectors > t.rows ? t.vectors : t.rows);
   // Each side has two words at a step, and there are two products in flight. Each vector needs a proof.
   if (is_joinable(nest.body) && most_rows > 1) t.vectors = std::min(t.vectors, kMaxJoinedVectors);
   while (is_joinable(nest.body) && (t.rows + 2) * t.vectors + 3 > registers)
@@ -150,7 +153,7 @@ void fit_reduce_block(const Nest& nest, Tiling& t) {
 }
 
 void fit_unrolling(const Nest& nest, Tiling& t) {
-  const int64_t updates = t.rows * t.vectors * (nest.has_inner_sums ? 2 * nest.body_operations : 1);
+  const int64_t updates = t.rows * t.vectors * (nest.has_inner_sums ? 2 * nest.body_operations : nest.terms_of_step());
   const int64_t budget = t.orientation->reduces_across_lanes(nest)
                              ? 1
                              : std::min(t.unroll, std::max<int64_t>(kMaxUnrolledUpdates / updates, 1));

@@ -9,7 +9,8 @@
 namespace autotune {
 namespace {
 
-constexpr int kTaps = Convolution::kTaps;
+// With less, the transforms cost more than the products save.
+constexpr double kLeastSaving = 1.3;
 
 enum class Order : uint8_t { kRising, kFalling };
 
@@ -38,6 +39,7 @@ class WinogradWriter {
         original_(original),
         conv_(convolution),
         tiles_(conv_, transforms.output.rows),
+        channels_(chain({tiles_.pieces, conv_.channels})),
         transforms_(transforms) {}
 
   std::vector<Stage> stages(const Expr& finish) {
@@ -48,7 +50,7 @@ class WinogradWriter {
     const auto factor = [&](const Stage& stage) {
       return cast(compute_.at(stage.output, stage.indices), original_.dtype());
     };
-    products.reduce = conv_.channels;
+    products.reduce = channels_;
     set_body(products, factor(image) * factor(weights));
     return {weights, image, products, result_from(products, finish)};
   }
@@ -73,21 +75,18 @@ class WinogradWriter {
   Stage transformed_weights() {
     Stage stage = stage_over(compute_, "winograd:weights", Role::kDerived,
                              chain({tiles_.points, conv_.groups,
-                                    is_of_integers() ? chain({conv_.filters, conv_.channels})
-                                                     : chain({conv_.channels, conv_.filters})}));
+                                    is_of_integers() ? chain({conv_.filters, channels_})
+                                                     : chain({channels_, conv_.filters})}));
     set_body(stage, transform(transforms_.weights, tiles_.points, Order::kRising,
                               [&](const std::vector<Expr>& taps) {
-                                Bindings bindings;
-                                for (size_t w = 0; w < taps.size(); ++w)
-                                  bindings.emplace_back(conv_.windows[w].tap.name, taps[w]);
-                                return decoded(substitute(conv_.weights, bindings), conv_.weights_zero);
+                                return decoded(reindex(compute_, conv_.weights, tiles_.taps_at(taps)), conv_.weights_zero);
                               }));
     return stage;
   }
 
   Stage transformed_image() {
     Stage stage = stage_over(compute_, "winograd:image", Role::kTemporary,
-                             chain({tiles_.points, {tiles_.tile}, conv_.groups, conv_.channels}));
+                             chain({tiles_.points, {tiles_.tile}, conv_.groups, channels_}));
     set_body(
         stage,
         transform(transforms_.input, tiles_.points, Order::kFalling, [&](const std::vector<Expr>& point) {
@@ -115,14 +114,15 @@ class WinogradWriter {
   const Stage& original_;
   const Convolution& conv_;
   WinogradTiles tiles_;
+  std::vector<Axis> channels_;  // with the pieces of the windows
   const WinogradTransforms& transforms_;
 };
 
 }  // namespace
 
-WinogradTransforms::WinogradTransforms(int outputs)
-    : input(outputs + kTaps - 1, outputs + kTaps - 1),
-      weights(input.columns, kTaps),
+WinogradTransforms::WinogradTransforms(int outputs, int taps)
+    : input(outputs + taps - 1, outputs + taps - 1),
+      weights(input.columns, taps),
       output(outputs, input.columns) {
   constexpr double kPoints[] = {0, 1, -1, 2, -2, 0.5, -0.5};
   const int finite = input.columns - 1;
@@ -138,10 +138,10 @@ WinogradTransforms::WinogradTransforms(int outputs)
       if (row < finite) at_own_point *= kPoints[row] - kPoints[other];
     }
     if (row == finite) break;
-    for (int tap = 0; tap < kTaps; ++tap) weights(row, tap) = std::pow(kPoints[row], tap) / at_own_point;
+    for (int tap = 0; tap < taps; ++tap) weights(row, tap) = std::pow(kPoints[row], tap) / at_own_point;
     for (int power = 0; power < outputs; ++power) output(power, row) = std::pow(kPoints[row], power);
   }
-  weights(finite, kTaps - 1) = 1;
+  weights(finite, taps - 1) = 1;
   output(outputs - 1, finite) = 1;
 }
 
@@ -167,11 +167,13 @@ std::vector<Stage> winograd_stages(Compute& compute, const Stage& original, cons
 }
 
 std::optional<Compute> winograd(const Compute& compute, int outputs) {
-  if (compute.stages.size() != 1 || !is_float(compute.stages[0].dtype()) ||
-      !find_convolution(compute, compute.stages[0]))
-    return std::nullopt;
+  if (compute.stages.size() != 1 || !is_float(compute.stages[0].dtype())) return std::nullopt;
+  const std::optional<Convolution> found = find_convolution(compute, compute.stages[0]);
+  if (!found) return std::nullopt;
+  const WinogradTiles tiles(*found, outputs);
+  if (tiles.saving() < kLeastSaving) return std::nullopt;
   return with_winograd_stages(compute, [&](Compute& result, const Stage& stage, const Convolution& conv) {
-    return winograd_stages(result, stage, conv, WinogradTransforms(outputs));
+    return winograd_stages(result, stage, conv, WinogradTransforms(outputs, tiles.taps));
   });
 }
 

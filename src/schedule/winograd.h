@@ -26,7 +26,7 @@ struct WinogradTransforms {
 
   Matrix input, weights, output;
 
-  explicit WinogradTransforms(int outputs);
+  WinogradTransforms(int outputs, int taps);
 };
 
 // The Compute, whose one stage is a convolution, with the channels last in its image and its result. Its

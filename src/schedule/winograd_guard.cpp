@@ -49,13 +49,14 @@ Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
   const auto windows = static_cast<int>(conv.windows.size());
   for (int corner = 0; corner < 1 << windows; ++corner) {
     Expr largest = 0.0;
-    for (int tap = 0, taps = windows == 1 ? 3 : 9; tap < taps; ++tap) {
+    const int64_t width = conv.windows[0].tap.extent.fixed();
+    for (int64_t tap = 0; tap < (windows == 1 ? width : width * width); ++tap) {
       Bindings place;
       bool is_inside = true;
       for (int w = 0; w < windows; ++w) {
         const Convolution::Window& window = conv.windows[w];
-        const int along = w == 0 ? tap % Convolution::kTaps : tap / Convolution::kTaps;
-        const Dim pixel = (corner >> w & 1) * (window.position.extent - 1) + along + window.shift;
+        const int64_t along = w == 0 ? tap % width : tap / width;
+        const Expr pixel = window.pixel_at((corner >> w & 1) * (window.position.extent - 1), along);
         is_inside &= is_true(all_of({at_least(pixel, 0), less(pixel, window.pixel.extent)}));
         place.emplace_back(window.tap.name, along);
       }
@@ -111,11 +112,11 @@ Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) 
 // Adds to `failures` unless this group of the tile is all zeros.
 Block count_nonzero(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
                     const Axis& group, int lanes, const Expr& failures) {
-  const Axis pixel{"$pixel", volume(tiles.points)};
+  const Axis pixel{"$pixel", volume(tiles.span)};
   const Axis outer{"$channels", volume(conv.channels) / conv.channels.back().extent};
   const Axis& inner = conv.channels.back();
   const Axis piece{"$piece", ceil_div(inner.extent, lanes)};
-  Bindings place = tiles.pixel_at(delinearize(pixel.index(), tiles.points));
+  Bindings place = tiles.pixel_in_span(delinearize(pixel.index(), tiles.span));
   bind_position(place, conv.groups, group.index());
   bind_position(place, {conv.channels.begin(), conv.channels.end() - 1}, outer.index());
   // The last piece is moved back until it is whole.
@@ -131,12 +132,12 @@ Block count_nonzero(const Compute& compute, const Convolution& conv, const Winog
 // row of pixels is one vector, and padding counts for nothing.
 Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
                  const Expr& energy, int lanes, const Expr& failures) {
-  const auto width = static_cast<int>(tiles.points.back().extent.fixed());
+  const auto width = static_cast<int>(tiles.span.back().extent.fixed());
   const Axis group{"$group", volume(conv.groups)};
-  const Axis row{"$row", volume(tiles.points) / width};
-  std::vector<Expr> point(tiles.points.size(), row.index());
+  const Axis row{"$row", volume(tiles.span) / width};
+  std::vector<Expr> point(tiles.span.size(), row.index());
   point.back() = lane(width);
-  Bindings place = tiles.pixel_at(point);
+  Bindings place = tiles.pixel_in_span(point);
   bind_position(place, conv.groups, group.index());
   const Expr pixels = flat_loads(compute, reindex(compute, energy, place));
 
@@ -146,7 +147,7 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
   // No NaN needs to reach `least`, as it reaches the sum.
   const Expr is_weaker = all_of({inside, less(pixels, least)});
   const Expr allowed =
-      horizontal(Reduction::kMin, least) * (kMostEnergyRatio * real(volume(tiles.points).fixed()));
+      horizontal(Reduction::kMin, least) * (kMostEnergyRatio * real(volume(tiles.span).fixed()));
   const Expr is_even =
       at_least(min(allowed, double{std::numeric_limits<float>::max()}), horizontal(Reduction::kSum, sums));
   const Block judge_group = {
@@ -181,7 +182,7 @@ std::optional<Stage> under_tile(const Compute& compute, Stage energies, const Co
   for (size_t w = 0; w < conv.windows.size(); ++w) {
     const Convolution::Window& window = conv.windows[w];
     const Dim last_start = window.pixel.extent - tiles.outputs[w].extent;
-    if (window.shift != -1 || window.pixel.extent != window.position.extent || last_start.most() < 0)
+    if (window.stride != 1 || window.dilation != 1 || window.pixel.extent != window.position.extent || last_start.most() < 0)
       return std::nullopt;
     // A tile that hangs over the edge is moved back, so that no load needs a guard.
     const Expr start = min(substitute(window.position.index(), place), max(last_start, 0));
