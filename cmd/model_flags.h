@@ -11,6 +11,7 @@
 #include "support/console.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "tune/model_source.h"
 #include "workload/typical_sizes.h"
 #include "workload/workload_file.h"
 
@@ -49,12 +50,11 @@ class ModelFlags {
     }
   }
 
-  ExtractOptions options() const {
-    ExtractOptions options{.model = graph::parse_model_options(shapes_, dims_, values_, typical_)};
-    options.model.earlier_flags = earlier_flags_;
-    if (layout_ == "channels-first" || layout_ == "NCHW") options.layout = Layout::kChannelsFirst;
-    return options;
+  ModelSource source(const std::string& path) const {
+    return {path, shapes_, dims_, values_, typical_, earlier_flags_, layout_ == "channels-first" || layout_ == "NCHW"};
   }
+
+  ExtractOptions options() const { return source({}).options(); }
 
   // For when there is no model that the flags could apply to.
   void refuse_if_given(const std::string& why) const {

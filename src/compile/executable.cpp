@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
+#include <set>
 #include <span>
 
 #include "compile/planner.h"
@@ -50,34 +52,38 @@ class BufferPool {
 
 class PlanBuilder {
  public:
-  PlanBuilder(const Model& model, const Tuning& tuning)
+  PlanBuilder(const Model& model, const Tuning& tuning, const std::vector<const Step*>& steps)
       : model_(model), tuning_(tuning), last_use_(model.arrays.size()) {
     result_.buffer_of.resize(model.arrays.size());
     describe_sizes();
-    for (const Step& step : model.steps) {
-      for (const ArrayId array : step.arrays) {
-        if (array != kNoArray) last_use_[array] = &step;
+    for (const Step* step : steps) {
+      for (const ArrayId array : step->arrays) {
+        if (array != kNoArray) last_use_[array] = step;
       }
     }
   }
 
   // `code` is the position of the first variant among the distinct steps.
-  void add(const Step& step, std::span<const CompiledStep> variants, size_t code) {
+  // `step` stands for the run.
+  void add(const StepRun& run, const Step& step, std::span<const CompiledStep> variants, size_t code) {
     const bool is_adapted = std::ranges::all_of(variants, &CompiledStep::is_adapted);
-    Executable::Part part{.node = step.name,
-                          .task = step.task.get(),
-                          .is_adapted = is_adapted,
-                          .code = code,
-                          .variants = variants.size()};
-    if (const Choice* choice = step.task ? &tuning_.choices.at(step.task->key) : nullptr) {
-      part.is_tuned = choice->config && !is_adapted;
+    for (size_t s = run.first; s < run.end; ++s) {
+      const Task* task = model_.steps[s].task.get();
+      Executable::Part& part = result_.parts.emplace_back(Executable::Part{.node = model_.steps[s].name,
+                                                                           .task = task,
+                                                                           .is_adapted = is_adapted,
+                                                                           .fused_with_next = run.end - 1 - s,
+                                                                           .code = code,
+                                                                           .variants = variants.size()});
+      if (task == nullptr) continue;
+      const Choice& choice = tuning_.choices.at(task->key);
+      part.is_tuned = choice.config && !is_adapted;
       // Where sizes vary, the log's time is a mean that no one call need take.
-      if (part.is_tuned && sizes_of(step.task->compute).empty()) part.promised = choice->seconds;
+      if (part.is_tuned && sizes_of(task->compute).empty()) part.promised = choice.seconds;
     }
     const size_t before = result_.plan.call.size();
     for (const CompiledStep& variant : variants) add_launches(step, variant);
-    part.launches = result_.plan.call.size() - before;
-    result_.parts.push_back(std::move(part));
+    result_.parts.back().launches = result_.plan.call.size() - before;
     for (const ArrayId array : step.arrays) {
       if (array == kNoArray || last_use_[array] != &step || model_.arrays[array].role != Role::kTemporary)
         continue;
@@ -188,6 +194,41 @@ void require_room(double bytes, const Model& model, const Target& device) {
       fmt::format("give it smaller {} with --shape or --dim", is_fixed ? "shapes" : "ranges"));
 }
 
+// Equal for units that have the same code.
+std::string identity_of(const Unit& unit, const Arranger& arranger, const Tuning& tuning) {
+  std::string identity = fmt::format("{} {}", unit.key, name_of(tuning.cache));
+  if (!unit.fusion) {
+    const auto timed = tuning.in_place.find(unit.key);
+    return identity + (timed != tuning.in_place.end() ? timed->second.dump() : "");
+  }
+  for (size_t s = unit.run.first; s < unit.run.end; ++s) identity += arranger.key_of({s, s + 1}, tuning);
+  return identity + to_config(*unit.fusion).dump();
+}
+
+// Adds what `code` lacks, and returns each unit's place in it.
+std::vector<std::string> compile_units(const Model& model, const Arranger& arranger, const std::vector<Unit>& units,
+                                       const Tuning& tuning, KnownCode& code) {
+  std::vector<std::string> identities;
+  std::vector<size_t> examples;
+  std::set<std::string> met;
+  for (const Unit& unit : units) {
+    const std::string& identity = identities.emplace_back(identity_of(unit, arranger, tuning));
+    if (!code.contains(identity) && met.insert(identity).second) examples.push_back(identities.size() - 1);
+  }
+  // The longest to compile go first.
+  std::ranges::stable_sort(examples, std::greater(), [&](size_t u) { return units[u].run.size(); });
+  std::vector<std::vector<CompiledStep>> variants(examples.size());
+  in_parallel(std::ssize(examples), usable_threads(),
+              [&](size_t i) { variants[i] = variants_of(model, arranger.lives(), units[examples[i]], tuning); });
+  std::vector<CompiledStep*> all;
+  for (std::vector<CompiledStep>& of_unit : variants) {
+    for (CompiledStep& variant : of_unit) all.push_back(&variant);
+  }
+  in_parallel(std::ssize(all), usable_threads(), [&](size_t i) { compile_variant(*all[i], tuning.device); });
+  for (size_t i = 0; i < examples.size(); ++i) code.emplace(identities[examples[i]], std::move(variants[i]));
+  return identities;
+}
+
 }  // namespace
 
 int64_t Executable::tuned() const { return std::ranges::count_if(parts, &Part::is_tuned); }
@@ -195,35 +236,31 @@ int64_t Executable::untuned() const { return std::ssize(parts) - glue() - tuned(
 int64_t Executable::adapted() const { return std::ranges::count_if(parts, &Part::is_adapted); }
 int64_t Executable::glue() const { return std::ranges::count(parts, nullptr, &Part::task); }
 
-Executable compile_model(const Model& model, const Tuning& tuning) {
-  if (tuning.device.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(tuning.device));
-  std::vector<const Step*> examples;  // by kind
-  std::vector<size_t> kinds;          // by step
-  std::map<uint64_t, size_t> known;
-  for (const Step& step : model.steps) {
-    require_room(static_cast<double>(model.arrays[step.arrays[step.output()]].bytes().most()), model,
-                 tuning.device);
-    const auto [kind, is_new] = known.try_emplace(signature_of(step), examples.size());
-    if (is_new) examples.push_back(&step);
-    kinds.push_back(kind->second);
-  }
-  std::vector<std::vector<CompiledStep>> variants(examples.size());
-  in_parallel(std::ssize(examples), usable_threads(),
-              [&](size_t kind) { variants[kind] = variants_of(*examples[kind], model.sizes, tuning); });
-  std::vector<CompiledStep> distinct;
-  std::vector<size_t> firsts = {0};  // by kind, and one more
-  for (std::vector<CompiledStep>& of_kind : variants) {
-    std::ranges::move(of_kind, std::back_inserter(distinct));
-    firsts.push_back(distinct.size());
-  }
-  in_parallel(std::ssize(distinct), usable_threads(),
-              [&](size_t code) { compile_variant(distinct[code], tuning.device); });
+int64_t Executable::fused() const { return std::ranges::count(parts, size_t{1}, &Part::fused_with_next); }
 
-  PlanBuilder builder(model, tuning);
-  for (size_t step = 0; step < kinds.size(); ++step) {
-    const size_t first = firsts[kinds[step]];
-    builder.add(model.steps[step], std::span(distinct).subspan(first, firsts[kinds[step] + 1] - first),
-                first);
+Executable compile_model(const Model& model, const Tuning& tuning, KnownCode* known) {
+  if (tuning.device.kind == TargetKind::kCuda) require_nvrtc(cuda_options_for(tuning.device));
+  const Arranger arranger(model);
+  const std::vector<Unit> units = arranger.arrange(tuning);
+  std::deque<Step> joined;
+  std::vector<const Step*> steps;  // by unit
+  for (const Unit& unit : units) {
+    const Step& last = model.steps[unit.run.end - 1];
+    require_room(static_cast<double>(model.arrays[last.arrays[last.output()]].bytes().most()), model, tuning.device);
+    steps.push_back(unit.fusion ? &joined.emplace_back(joined_step(model, arranger.lives(), unit.run)) : &last);
+  }
+  KnownCode own;
+  KnownCode& code = known != nullptr ? *known : own;
+  const std::vector<std::string> identities = compile_units(model, arranger, units, tuning, code);
+
+  std::vector<CompiledStep> distinct;
+  std::map<std::string_view, size_t> firsts;  // of each identity's variants
+  PlanBuilder builder(model, tuning, steps);
+  for (size_t u = 0; u < units.size(); ++u) {
+    const std::vector<CompiledStep>& variants = code.at(identities[u]);
+    const auto [first, is_new] = firsts.try_emplace(identities[u], distinct.size());
+    if (is_new) std::ranges::copy(variants, std::back_inserter(distinct));
+    builder.add(units[u].run, *steps[u], variants, first->second);
   }
   Executable executable = std::move(builder).finish();
   executable.distinct_steps = std::move(distinct);

@@ -18,6 +18,7 @@ namespace autotune::model {
 // different winners, the step has one of these for each: its variants.
 struct CompiledStep {
   const Step* example = nullptr;
+  size_t steps = 1;                        // from that one on. More are fused, and `config` is their Fusion
   Expr serves = Expr::boolean(true);       // the sizes at which this variant is the one that runs
   std::shared_ptr<const Program> program;  // bound to the model's sizes
   std::vector<Launch> launches;            // by kernel; their arguments are the program's buffers
@@ -36,6 +37,7 @@ struct Executable {
     std::optional<Seconds> promised;  // by the log, if this runs the very config that won there
     bool is_tuned = false;
     bool is_adapted = false;
+    size_t fused_with_next = 0;  // so many steps. The last of them has the launches
     size_t launches = 0;  // of the call, in order
     size_t code = 0;      // among the distinct steps: the first of its variants
     size_t variants = 1;
@@ -57,10 +59,14 @@ struct Executable {
   int64_t untuned() const;  // with the adapted ones
   int64_t adapted() const;
   int64_t glue() const;
+  int64_t fused() const;  // kernels that hold several steps
 };
+
+// What earlier compilations of one model for one device have made.
+using KnownCode = std::map<std::string, std::vector<CompiledStep>>;
 
 // Throws EnvironmentError if a GPU's compiler is missing or refuses, InputError if the device has too little
 // memory, and NoValidKernel.
-Executable compile_model(const Model& model, const Tuning& tuning);
+Executable compile_model(const Model& model, const Tuning& tuning, KnownCode* known = nullptr);
 
 }  // namespace autotune::model

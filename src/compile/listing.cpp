@@ -53,12 +53,13 @@ std::string list_steps(const Model& model, const Executable& executable, bool wi
                         step.task ? fmt::format("task {}, {}", step.task->key, step.task->summary) : "glue");
     if (!is_true(step.condition)) text += fmt::format("  only if {}\n", formula_text(step.condition));
     text += indented(arrays_of(model, step));
-    if (compiled.example != &step) {
-      text += fmt::format("  the code of step {}\n\n", compiled.example - model.steps.data() + 1);
+    if (const Step* example = compiled.example + compiled.steps - 1 - part.fused_with_next; example != &step) {
+      text += fmt::format("  the code of step {}\n\n", example - model.steps.data() + 1);
       continue;
     }
     text += indented(to_string(step.compute));
-    for (size_t v = 0; v < part.variants; ++v)
+    if (part.fused_with_next > 0) text += fmt::format("  fused into step {}\n", s + 1 + part.fused_with_next);
+    for (size_t v = 0; v < part.variants && part.fused_with_next == 0; ++v)
       text += indented(variant_text(executable.distinct_steps[part.code + v], with_programs));
     text += '\n';
   }

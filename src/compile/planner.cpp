@@ -81,7 +81,7 @@ void set_items(std::vector<Launch>& launches, const std::vector<int64_t>& items,
 }
 
 // A constant that the call reads as it is counts too, since a library would have to keep it.
-std::string packing_of(const Plan& plan) {
+std::string constants_read_by(const Plan& plan) {
   std::set<BufferKey> keys;
   for (const Launch& launch : plan.call) {
     for (const int32_t argument : launch.arguments) {
@@ -143,7 +143,7 @@ Binary Planner::plan(const Compute& compute, const Program& program, const Buffe
   }
   const Program bound = bind_sizes(program, open);
   Binary binary = compile_call(bound, outline_plan(compute, bound, sizes_along(open, 1)));
-  binary.packing = packing_of(binary.plan);
+  binary.packing = constants_read_by(binary.plan);
   for (const SizeValues& values : sizes) {
     const Binary::Sized& part = binary.sized.emplace_back(sized_part(compute, bound, values));
     compile_setup(bound, preparation_for({part.buffers, binary.plan.setup, binary.plan.call}, held),

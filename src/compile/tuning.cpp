@@ -137,6 +137,7 @@ Tuning tuning_for(const Workload& workload, const Target& device, const Records&
     for (const auto& [least_work, result] : intervals_of(ranking))
       choice.intervals.push_back({least_work, result->config});
   }
+  tuning.in_place = records.standings.in_place(tuning.identity());
   note_wrong_configs(records.standings, tuning);
   refuse_wrong_defaults(workload, tuning);
   tuning.note = note_on_other_records(workload, tuning, records);

@@ -98,6 +98,13 @@ Json line_of(const FinalRecord& final) {
   return line;
 }
 
+Json line_of(const ModelRecord& model) {
+  Json line = line_of_type("model");
+  line.set("name", model.name).set("target", model.target).set("seconds", model.seconds);
+  line.set("untuned_seconds", model.untuned_seconds).set("timestamp", model.timestamp);
+  return line.set("choices", Json::Object(model.choices.begin(), model.choices.end()));
+}
+
 Json line_of(const EndRecord& end) { return line_of_type("end").set("timestamp", end.timestamp); }
 
 }  // namespace

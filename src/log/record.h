@@ -86,12 +86,23 @@ struct FinalRecord {
   std::vector<Config> failed;  // finalists that crashed or were wrong this time
 };
 
+// "model": a whole model was timed. Its choices outrank those of earlier lines with the same keys.
+struct ModelRecord {
+  std::string name;
+  std::string target;
+  // By the keys of compile/arrangement.h: what was fastest in place. Null takes an earlier choice back.
+  std::map<std::string, Config> choices;
+  Seconds seconds = 0;
+  Seconds untuned_seconds = 0;
+  Seconds timestamp = 0;
+};
+
 // "end": the invocation that the last "run" line opened has used its budget or converged.
 struct EndRecord {
   Seconds timestamp = 0;
 };
 
-using Record = std::variant<RunRecord, TrialRecord, FinalRecord, EndRecord>;
+using Record = std::variant<RunRecord, TrialRecord, FinalRecord, ModelRecord, EndRecord>;
 
 // Without the newline.
 std::string to_line(const Record& record);

@@ -188,6 +188,18 @@ FinalRecord final_from(const Json& line) {
   return final;
 }
 
+ModelRecord model_from(const Json& line) {
+  ModelRecord model;
+  model.target = field(line, "target", &Json::as_string);
+  const Json choices = field(line, "choices", as_object);
+  model.choices.insert(choices.as_object().begin(), choices.as_object().end());
+  read_if_present(line, "name", &Json::as_string, model.name);
+  read_if_present(line, "seconds", &Json::as_number, model.seconds);
+  read_if_present(line, "untuned_seconds", &Json::as_number, model.untuned_seconds);
+  read_if_present(line, "timestamp", &Json::as_number, model.timestamp);
+  return model;
+}
+
 EndRecord end_from(const Json& line) {
   EndRecord end;
   read_if_present(line, "timestamp", &Json::as_number, end.timestamp);
@@ -201,6 +213,7 @@ std::optional<Record> record_from_json(const Json& json) {
   if (type == "trial") return trial_from(json);
   if (type == "final") return final_from(json);
   if (type == "run") return run_from(json);
+  if (type == "model") return model_from(json);
   if (type == "end") return end_from(json);
   return std::nullopt;
 }

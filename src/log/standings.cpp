@@ -283,7 +283,18 @@ void Standings::add(const Record& record, Place place) {
     standing.add(*final, place);
   } else if (const auto* run = std::get_if<RunRecord>(&record)) {
     begin_run(*run);
+  } else if (const auto* model = std::get_if<ModelRecord>(&record)) {
+    std::map<std::string, Config>& choices = in_place_[model->target];
+    for (const auto& [key, config] : model->choices) {
+      choices.erase(key);
+      if (config.is_object()) choices.emplace(key, config);
+    }
   }
+}
+
+std::map<std::string, Config> Standings::in_place(const std::string& target) const {
+  const auto found = in_place_.find(target);
+  return found != in_place_.end() ? found->second : std::map<std::string, Config>();
 }
 
 void Standings::turn_to_sizes(Standing& standing, const Timing& timing) {

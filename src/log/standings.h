@@ -164,6 +164,8 @@ class Standings {
   bool is_superseded(const Standing& standing) const;
   // Whether it is of a size that is no longer listed, of a kernel that has been edited since.
   bool is_retired(const Standing& standing) const;
+  // What `model` lines have chosen on this target, by key.
+  std::map<std::string, Config> in_place(const std::string& target) const;
   // In order of first appearance.
   const std::deque<Standing>& all() const { return standings_; }
 
@@ -181,6 +183,7 @@ class Standings {
   // By task and target: the standings at sizes that are no longer timed, in case a later run returns to them.
   std::multimap<std::pair<std::string, std::string>, Standing> at_other_sizes_;
   KernelVersions kernels_;
+  std::map<std::string, std::map<std::string, Config>> in_place_;  // by target
 };
 
 }  // namespace autotune

@@ -80,6 +80,8 @@ void Pruner::add(Place place, const LogLine& line) {
   } else if (const auto* final = std::get_if<FinalRecord>(&*line.record)) {
     stored.role = Role::kFinal;
     stored.owner = owner_of(final->task, final->target);
+  } else if (std::holds_alternative<ModelRecord>(*line.record)) {
+    stored.role = Role::kModel;
   } else {
     stored.role = std::holds_alternative<RunRecord>(*line.record) ? Role::kRun : Role::kEnd;
   }
@@ -163,6 +165,9 @@ Pruner::Places Pruner::choose(std::vector<const Standing*> standings, int64_t ke
   std::erase_if(standings,
                 [&](const Standing* each) { return !ours.contains(owner_of(each->task(), each->target())); });
   for (const Standing* standing : standings) keep_best(*standing, keep, kept);
+  for (const StoredLine& line : lines_) {
+    if (line.role == Role::kModel) kept.insert(line.place);
+  }
   add_run_lines(kept);
 
   // Among many finals that overlap in part, a dropped line can be what decided. Such a task stays whole.

@@ -42,7 +42,7 @@ class Pruner {
   FileKind file_kind(const Excerpt& excerpt, const Logs& logs) const;
 
  private:
-  enum class Role : uint8_t { kRun, kTrial, kFinal, kEnd, kUnread, kForeign, kComment, kTvmTrial };
+  enum class Role : uint8_t { kRun, kTrial, kFinal, kModel, kEnd, kUnread, kForeign, kComment, kTvmTrial };
   struct StoredLine {
     Place place;
     std::string text;

@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <map>
 
+#include "compile/arrangement.h"
 #include "compile/planner.h"
 #include "ir/judging.h"
 #include "ir/quantized_data.h"
 #include "ir/sizes.h"
 #include "ir/sizes_text.h"
+#include "ir/test_data.h"
 #include "measure/integer_stress.h"
 #include "model/affine.h"
 #include "model/sample_sizes.h"
@@ -96,28 +100,145 @@ SeededData with_ends_common(const SeededData& data) {
   return {data.seed, data.low - beyond, data.high + beyond};
 }
 
+// Changes the buffer's seeded data to what tries this argument best.
+void suit_data(const Compute& compute, TensorId id, Buffer& buffer) {
+  const Tensor& tensor = compute.tensors[id];
+  if (tensor.dtype == DType::kBool) buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
+  if (const std::optional<int64_t> rows = rows_picked_by(compute, id)) {
+    seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
+  } else if (is_integer(tensor.dtype) && keeps_test_data(compute, tensor)) {
+    if (size_of(tensor.dtype) == 1 && !tensor.values && tensor.elements() != 1 && sums_integers(compute))
+      seed(buffer, with_ends_common(buffer.data));
+  } else if (!is_float(tensor.dtype)) {
+    const float end = end_of_integers(compute, tensor.dtype);
+    seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});
+  }
+}
+
+// The step's kernels at these sizes, on its test data.
+Plan plan_of(const Model& model, const Step& step, const CompiledStep& compiled, const SizeValues& sizes) {
+  Plan plan = outline_plan(step.compute, *compiled.program, sizes);
+  auto setup = plan.setup.begin();
+  for (size_t k = 0; k < compiled.launches.size(); ++k) {
+    const Kernel& kernel = compiled.program->kernels[k];
+    if (kernel.setup) {
+      add_code(*setup++, compiled.launches[k]);
+    } else if (const int64_t items = kernel.work_items.at(sizes); items > 0) {
+      Launch& launch = plan.call.emplace_back(compiled.launches[k]);
+      launch.name = step.name;
+      (launch.entry.empty() ? launch.items : launch.grid.x) = items;
+    }
+  }
+  for (Buffer& buffer : plan.buffers) {
+    if (buffer.contents != Contents::kInline) continue;
+    buffer.value.clear();
+    for (const OpenSize& size : model.sizes) wire::put(buffer.value, sizes.at(size.name));
+    buffer.key = hash_bytes(buffer.value);
+  }
+  return plan;
+}
+
+double operations_of(const Compute& compute) { return 2 * real(work_of(compute).most()); }
+
+// Fused steps against their references, one after another, with the model's own weights. What an earlier step
+// rounds a later one may magnify, so their outputs are judged by their norms.
+class FusedCheck {
+ public:
+  FusedCheck(const Model& model, const CompiledStep& compiled, const SizeValues& sizes)
+      : model_(model),
+        sizes_(sizes),
+        steps_(compiled.example, compiled.steps),
+        joined_(joined_step(model, ArrayLives(model), run_of(model, compiled))),
+        plan_(plan_of(model, joined_, compiled, sizes)) {}
+
+  std::optional<std::string> find_mistake(Runner& runner) {
+    constexpr double kMostDrift = 1e-3;
+    constexpr double kMostDriftInSteps = 5e-2;  // where a value is rounded to a few bits on the way
+    double operations = 0;
+    double most = kMostDrift;
+    for (const Step& step : steps_) {
+      const Compute compute = at_sizes(step.compute, sizes_);
+      evaluate(step, compute);
+      operations += operations_of(compute);
+      if (step.needs_plain_sums || compute.math != Math::kFloat32 || size_of(compute.tensors[step.output()].dtype) < 4)
+        most = kMostDriftInSteps;
+    }
+    runner.run(plan_, uploads_, operations);
+    for (TensorId id = 0; id < std::ssize(joined_.arrays); ++id) {
+      const Tensor& tensor = joined_.compute.tensors[id];
+      if (tensor.role != Role::kOutput) continue;
+      const std::string& expected = arrays_.at(joined_.arrays[id]);
+      const Drift drift = drift_of({tensor.dtype, runner.fetch({id, 0, std::ssize(expected)})}, {tensor.dtype, expected});
+      if (drift.not_finite > 0 || drift.relative > most)
+        return fmt::format("{} elements of {} differ, by up to {}", drift.changed, tensor.name, drift.largest);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static StepRun run_of(const Model& model, const CompiledStep& compiled) {
+    const auto first = static_cast<size_t>(compiled.example - model.steps.data());
+    return {first, first + compiled.steps};
+  }
+
+  void evaluate(const Step& step, const Compute& compute) {
+    TensorValues arguments(compute.tensors.size());
+    for (TensorId id = 0; id < std::ssize(arguments); ++id) {
+      if (compute.tensors[id].is_argument()) arguments[id] = elements_of(compute.tensors[id], bytes_of(step, compute, id));
+    }
+    const Elements result = evaluate_reference(compute, std::move(arguments), usable_threads())[step.output()];
+    const ArrayId array = step.arrays[step.output()];
+    std::string& bytes =
+        arrays_.try_emplace(array, model_.arrays[array].bytes().at(sizes_), static_cast<char>(kPoisonByte)).first->second;
+    const int size = size_of(result.dtype());
+    int64_t next = 0;
+    for_each_offset(compute.tensors[step.output()],
+                    [&](int64_t offset) { std::memcpy(&bytes[offset * size], result.element(next++), size); });
+  }
+
+  // The first step to read an array from outside chooses its data.
+  const std::string& bytes_of(const Step& step, const Compute& compute, TensorId id) {
+    const ArrayId array = step.arrays[id];
+    const auto [known, is_new] = arrays_.try_emplace(array);
+    std::string& bytes = known->second;
+    if (!is_new) return bytes;
+    if (const auto& data = model_.arrays[array].data) {
+      bytes = *data;
+    } else {
+      Buffer buffer{.dtype = compute.tensors[id].dtype};
+      SeededData seeded = test_data(compute, id);
+      seeded.seed += array;
+      seed(buffer, seeded);
+      suit_data(compute, id, buffer);
+      bytes.resize(model_.arrays[array].bytes().at(sizes_));
+      encode_seeded(buffer.dtype, buffer.data, 0, std::as_writable_bytes(std::span(bytes)));
+    }
+    for (TensorId each = 0; each < std::ssize(joined_.arrays); ++each) {
+      if (joined_.arrays[each] != array) continue;
+      plan_.buffers[each].contents = Contents::kUploaded;
+      plan_.buffers[each].key = hash_combine(hash_bytes(bytes), each);
+      uploads_.emplace_back(each, bytes);
+    }
+    return bytes;
+  }
+
+  const Model& model_;
+  const SizeValues& sizes_;
+  std::span<const Step> steps_;
+  Step joined_;
+  Plan plan_;
+  Runner::Uploads uploads_;
+  std::map<ArrayId, std::string> arrays_;
+};
+
 class StepCheck {
  public:
   StepCheck(const Model& model, const CompiledStep& compiled, const SizeValues& sizes)
       : model_(model),
         step_(*compiled.example),
         compute_(sizes.empty() ? step_.compute : at_sizes(step_.compute, sizes)),
-        plan_(outline_plan(step_.compute, *compiled.program, sizes)),
+        plan_(plan_of(model, step_, compiled, sizes)),
         arguments_(compute_.tensors.size()) {
-    auto setup = plan_.setup.begin();
-    for (size_t k = 0; k < compiled.launches.size(); ++k) {
-      const Kernel& kernel = compiled.program->kernels[k];
-      if (kernel.setup) {
-        add_code(*setup++, compiled.launches[k]);
-      } else if (const int64_t items = kernel.work_items.at(sizes); items > 0) {
-        Launch& launch = plan_.call.emplace_back(compiled.launches[k]);
-        launch.name = step_.name;
-        (launch.entry.empty() ? launch.items : launch.grid.x) = items;
-      }
-    }
-    for (Buffer& buffer : plan_.buffers) {
-      if (buffer.contents == Contents::kInline) give_in_models_order(buffer, sizes);
-    }
     for (TensorId id = 0; id < std::ssize(arguments_); ++id) {
       if (compute_.tensors[id].is_argument()) fill(id, plan_.buffers[id]);
     }
@@ -126,11 +247,7 @@ class StepCheck {
 
   // Nothing if the step is right.
   std::optional<std::string> find_mistake(Runner& runner) {
-    double operations = 0;
-    for (const Stage& stage : compute_.stages)
-      operations += 2 * real(volume(stage.spatial).most()) * real(volume(stage.reduce).most()) *
-                    real(volume(stage.serial).most());
-    runner.run(plan_, uploads_, operations);
+    runner.run(plan_, uploads_, operations_of(compute_));
     const Tensor& output = compute_.tensors[step_.output()];
     const auto [first, end] = extent_of(output, kWatchedMargin);
     const int size = size_of(output.dtype);
@@ -155,12 +272,6 @@ class StepCheck {
   }
 
  private:
-  void give_in_models_order(Buffer& buffer, const SizeValues& sizes) const {
-    buffer.value.clear();
-    for (const OpenSize& size : model_.sizes) wire::put(buffer.value, sizes.at(size.name));
-    buffer.key = hash_bytes(buffer.value);
-  }
-
   // A task's operands get the data of its trials. Glue keeps the model's constants, which may be tables of
   // indices.
   void fill(TensorId id, Buffer& buffer) {
@@ -173,19 +284,8 @@ class StepCheck {
       arguments_[id] = Elements(tensor.dtype, array.data);
       return;
     }
-    if (tensor.dtype == DType::kBool)
-      buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
-    if (const std::optional<int64_t> rows = rows_picked_by(compute_, id)) {
-      seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
-    } else if (is_integer(tensor.dtype) && keeps_test_data(compute_, tensor)) {
-      if (size_of(tensor.dtype) == 1 && !tensor.values && tensor.elements() != 1 && sums_integers(compute_))
-        seed(buffer, with_ends_common(buffer.data));
-    } else if (!is_float(tensor.dtype)) {
-      const float end = end_of_integers(compute_, tensor.dtype);
-      seed(buffer, {buffer.data.seed, is_unsigned(tensor.dtype) ? 0 : -end, end});
-    } else if (tensor.is_argument()) {
-      inexact_.push_back(id);
-    }
+    suit_data(compute_, id, buffer);
+    if (is_float(tensor.dtype) && tensor.is_argument() && !rows_picked_by(compute_, id)) inexact_.push_back(id);
     const auto [first, end] = extent_of(tensor, 0);
     std::string bytes((end - first) * size_of(tensor.dtype), '\0');
     encode_seeded(buffer.dtype, buffer.data, first, std::as_writable_bytes(std::span(bytes)));
@@ -224,9 +324,11 @@ const SizeValues* sizes_for(const Step& step, const std::vector<SizeValues>& sam
 bool check_step(const Model& model, const CompiledStep& compiled, const SizeValues& sizes, Runner& runner) {
   const Step& step = *compiled.example;
   double elements = 0;
-  for (const Tensor& tensor : step.compute.tensors) elements += real(tensor.elements().at(sizes));
+  for (const Step& each : std::span(&step, compiled.steps)) {
+    for (const Tensor& tensor : each.compute.tensors) elements += real(tensor.elements().at(sizes));
+  }
   if (elements * kCheckingBytesPerElement > real(usable_memory())) return false;
-  const std::optional<std::string> mistake = StepCheck(model, compiled, sizes).find_mistake(runner);
+  const std::optional<std::string> mistake = compiled.steps > 1 ? FusedCheck(model, compiled, sizes).find_mistake(runner) : StepCheck(model, compiled, sizes).find_mistake(runner);
   if (!mistake) return true;
   throw NoValidKernel(
       printable(fmt::format("the kernel of '{}' is wrong{}, so nothing was built: {}; its config is {}",

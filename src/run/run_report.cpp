@@ -38,6 +38,7 @@ struct Share {
   std::optional<std::string> task;  // its name
   int64_t calls = 0;
   std::optional<Seconds> promised;
+  std::vector<std::string> fused_nodes;  // that come before the part's in its kernel
 };
 
 // A recurrent layer has one for each of its kernels, with the sum over all times.
@@ -48,15 +49,23 @@ std::vector<Share> shares_in(const RunReport& report) {
   if (launches.size() != report.executable.plan.call.size()) return shares;
   std::map<std::pair<std::string_view, size_t>, size_t> rows;
   auto next = launches.begin();
+  Share fused;
   for (const Executable::Part& part : report.executable.parts) {
+    if (part.promised && report.sizes.empty()) fused.promised = fused.promised.value_or(0) + *part.promised;
+    if (part.task != nullptr) fused.task = report.tuning.choices.at(part.task->key).name;
+    if (part.fused_with_next > 0) {
+      fused.fused_nodes.push_back(part.node);
+      continue;
+    }
     const auto first = std::exchange(next, next + static_cast<ptrdiff_t>(part.launches));
     const auto [position, is_new] = rows.try_emplace({part.node, part.code}, shares.size());
     Share& row = is_new ? shares.emplace_back(Share{&part}) : shares[position->second];
     row.seconds = std::accumulate(first, next, row.seconds);
     row.share = total > 0 ? row.seconds / total : 0;
     ++row.calls;
-    if (part.promised && report.sizes.empty()) row.promised = row.promised.value_or(0) + *part.promised;
-    if (part.task != nullptr) row.task = report.tuning.choices.at(part.task->key).name;
+    if (fused.promised) row.promised = row.promised.value_or(0) + *fused.promised;
+    row.task = fused.task;
+    row.fused_nodes = std::exchange(fused, {}).fused_nodes;
   }
   return shares;
 }
@@ -67,6 +76,7 @@ std::string profile_table(const std::vector<Share>& shares) {
   for (const Share& row : shares) {
     const Executable::Part& part = *row.part;
     const std::string calls = row.calls > 1 ? fmt::format(" x{}", row.calls) : "";
+    for (const std::string& node : row.fused_nodes) table.add({node, "(fused into the next)", "", "", ""});
     table.add({part.node, row.task.value_or("(glue)") + calls, format_seconds(row.seconds),
                fmt::format("{:.1f}%", 100 * row.share),
                row.promised                 ? format_seconds(*row.promised)
@@ -107,8 +117,8 @@ std::string to_text(const RunReport& report) {
                         graph::list_text(values_at(port.shape, report.sizes)));
   }
   const Executable& executable = report.executable;
-  text += fmt::format("kernels: {}, {} of glue; compiled in {} for {}\n", tuned_and_untuned(executable),
-                      executable.glue(), format_seconds(report.compile_seconds),
+  text += fmt::format("kernels: {}, {} of glue{}; compiled in {} for {}\n", tuned_and_untuned(executable),
+                      executable.glue(), executable.fused() > 0 ? fmt::format("; {} fused", counted(executable.fused(), "group")) : "", format_seconds(report.compile_seconds),
                       printable(report.tuning.identity()));
   text += math_line(report.model);
   for (size_t i = 0; i < report.drifts.size(); ++i)
@@ -156,6 +166,7 @@ Json to_json(const RunReport& report) {
                             {"untuned", executable.untuned()},
                             {"adapted", executable.adapted()},
                             {"glue", executable.glue()},
+                            {"fused", executable.fused()},
                             {"untuned_tasks", untuned},
                             {"outputs", outputs}});
   Json sizes = Json::object({});
@@ -168,6 +179,7 @@ Json to_json(const RunReport& report) {
                                     {"seconds", row.seconds},
                                     {"share", row.share},
                                     {"calls", row.calls},
+                                    {"fused_nodes", row.fused_nodes},
                                     {"promised_seconds", row.promised}}));
   }
   if (!profile.as_array().empty()) json.set("profile", std::move(profile));

@@ -79,14 +79,15 @@ std::string Runner::fetch(const FetchRequest& range) {
 }
 
 std::vector<std::string> Runner::run(const Model& model, const Executable& executable,
-                                     std::vector<std::string> inputs, const SizeValues& sizes) {
+                                     std::vector<std::string> inputs, const SizeValues& sizes, int32_t slot) {
   double flops = 0;
   for (const Step& step : model.steps) flops += step.task ? step.task->operations.at(sizes) : 0;
-  call_limit_ = call_limit(std::nullopt, flops);
+  call_limit_ = std::max(call_limit_, call_limit(std::nullopt, flops));
   const Plan& plan = executable.plan;
   const auto kernels = static_cast<double>(plan.setup.size() + plan.call.size());
   LoadRequest request{plan, ports_of(model, executable), call_limit_,
                       call_limit_ + kernels * kDriverCompileLimit};
+  request.slot = slot;
   for (const CallSize& size : plan.sizing.sizes) request.sizes.push_back(sizes.at(size.name));
   for (const State& state : model.states)
     inputs[state.input] = state_from_input(model, state, sizes, inputs[state.input]);
@@ -116,8 +117,8 @@ std::vector<std::string> Runner::run(const Model& model, const Executable& execu
   return outputs;
 }
 
-Timed Runner::time(std::optional<int64_t> calls, bool by_launch) {
-  return asking([&] { return link_.time({calls, by_launch, call_limit_}, Deadline()); });
+Timed Runner::time(std::optional<int64_t> calls, bool by_launch, int32_t slot, bool warms_up) {
+  return asking([&] { return link_.time({calls, by_launch, call_limit_, slot, warms_up}, Deadline()); });
 }
 
 }  // namespace autotune::model

@@ -27,11 +27,12 @@ class Runner {
   std::string fetch(const FetchRequest& range);
 
   // Runs a model once on the inputs, in the runtime that `build` ships, and returns the outputs. All are
-  // dense, states too. Throws InputError if one of its assertions fails.
+  // dense, states too. Throws InputError if one of its assertions fails. It replaces only the model in
+  // that slot.
   std::vector<std::string> run(const Model& model, const Executable& executable,
-                               std::vector<std::string> inputs, const SizeValues& sizes = {});
+                               std::vector<std::string> inputs, const SizeValues& sizes = {}, int32_t slot = 0);
   // Then again and again.
-  Timed time(std::optional<int64_t> calls, bool by_launch);
+  Timed time(std::optional<int64_t> calls, bool by_launch, int32_t slot = 0, bool warms_up = true);
 
  private:
   template <typename Work>

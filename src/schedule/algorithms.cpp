@@ -111,11 +111,8 @@ std::vector<Algorithm> algorithms_for(const Compute& written, const Target& targ
                                      WinogradGuard{compute.stages[0], outputs}, !is_usual}));
     }
   }
-  for (size_t a = 0, unpaired = algorithms.size(); a < unpaired; ++a) {
-    const Algorithm& base = algorithms[a];
-    if (std::optional<Compute> paired = a == 0 || base.guard ? in_pairs(base.compute) : std::nullopt)
-      algorithms.push_back(verified({a == 0 ? "pairs" : base.name + "_pairs", std::move(*paired), base.guard, true}));
-  }
+  if (std::optional<Compute> paired = in_pairs(compute))
+    algorithms.push_back(verified({.name = "pairs", .compute = std::move(*paired), .needs_trial = true}));
   return algorithms;
 }
 

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "ir/contraction.h"
 #include "schedule/algorithms.h"
 #include "schedule/convolution.h"
-#include "schedule/fusion.h"
-#include "schedule/nest.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -191,9 +188,8 @@ std::vector<Axis> without_single(std::vector<Axis> axes) {
 }  // namespace
 
 std::optional<Compute> in_pairs(const Compute& compute) {
-  const size_t main = main_stage(compute);
-  Stage stage = compute.stages[main];
-  if (!stage.is_contraction() || stage.dtype() != DType::kFloat32 || stage.body->op != Op::kMul)
+  Stage stage = compute.stages.back();
+  if (compute.stages.size() != 1 || !stage.is_contraction() || stage.dtype() != DType::kFloat32 || stage.body->op != Op::kMul)
     return std::nullopt;
   Expr image = stage.body->args[0], weights = stage.body->args[1];
   const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };
@@ -212,16 +208,8 @@ std::optional<Compute> in_pairs(const Compute& compute) {
     return std::nullopt;
 
   Compute result = compute;
-  const std::vector<Stage> stages = PairWriter(result, stage, image, weights, std::move(axes)).stages();
-  const auto place = result.stages.erase(result.stages.begin() + static_cast<ptrdiff_t>(main));
-  result.stages.insert(place, stages.begin(), stages.end());
-  // What is made ahead must not part the stages that share the rows.
-  std::ranges::stable_partition(result.stages,
-                                [&](const Stage& each) { return result.tensors[each.output].is_constant(); });
-  const std::optional<FusibleRun> run = find_fusible_run(result);
-  const size_t product = main_stage(result);
-  const bool is_whole = run && run->first + 2 < product && product < run->end && result.stages[product].shortcut;
-  return is_whole ? std::optional(std::move(result)) : std::nullopt;
+  result.stages = PairWriter(result, stage, image, weights, std::move(axes)).stages();
+  return result;
 }
 
 }  // namespace autotune

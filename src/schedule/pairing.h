@@ -15,7 +15,7 @@
 
 namespace autotune {
 
-// Of a Compute whose main stage is a product with constant weights, and large enough to gain.
+// Of a Compute whose one stage is a product with constant weights, and large enough to gain.
 std::optional<Compute> in_pairs(const Compute& compute);
 
 }  // namespace autotune

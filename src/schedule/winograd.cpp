@@ -171,7 +171,9 @@ std::optional<Compute> winograd(const Compute& compute, int outputs) {
   const std::optional<Convolution> found = find_convolution(compute, compute.stages[0]);
   if (!found) return std::nullopt;
   const WinogradTiles tiles(*found, outputs);
-  if (tiles.saving() < kLeastSaving) return std::nullopt;
+  // Summed over the pieces of two windows, the largest tiles round too much.
+  const bool is_rough = outputs > 4 && found->windows.size() > 1 && !tiles.pieces.empty();
+  if (tiles.saving() < kLeastSaving || is_rough) return std::nullopt;
   return with_winograd_stages(compute, [&](Compute& result, const Stage& stage, const Convolution& conv) {
     return winograd_stages(result, stage, conv, WinogradTransforms(outputs, tiles.taps));
   });

@@ -51,8 +51,9 @@ std::string Invocation::describe(const Failure& failure) {
   return fmt::format("{}: {}", name_of(failure.error_no), telling_line(failure.message));
 }
 
-void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing sharing) {
+void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing sharing, StopRule stop_rule) {
   budget_ = budget;
+  stop_rule_ = stop_rule;
   sharing_ = sharing;
   if (budget_kind == BudgetKind::kRetriesOnly) {
     budget_ = {.trials = 0};
@@ -65,8 +66,6 @@ void Invocation::run(const Budget& budget, BudgetKind budget_kind, Sharing shari
   search(budget_kind);
   run_finals();
   note_idle_knobs();
-  log_.append(EndRecord{context_.timestamp()});
-  log_.sync();
 }
 
 Summary Invocation::summary() const {
@@ -150,9 +149,7 @@ void Invocation::search(BudgetKind budget_kind) {
 bool Invocation::start_batch(BudgetKind budget_kind, std::list<PendingBatch>& pending_batches) {
   if (is_out_of_time_ || (budget_.trials && new_trials_ + trials_under_way_ >= *budget_.trials)) return false;
   std::optional<size_t> task = task_owed_retries();
-  if (!task)
-    task = next_task(all_stats(), budget_.is_limited() ? StopRule::kSpendAll : StopRule::kWhileTrialsPay,
-                     sharing_);
+  if (!task) task = next_task(all_stats(), stop_rule_, sharing_);
   if (!task) return false;
   TaskSearch& search = state_.searches()[*task];
   // A first kernel for a task is worth more than the finals of the others.

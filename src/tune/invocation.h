@@ -26,7 +26,7 @@ class Invocation {
   Invocation(TuningState& state, Measurer& measurer, LogWriter& log, Progress& progress,
              const TuneContext& context, Whole whole);
 
-  void run(const Budget& budget, BudgetKind budget_kind, Sharing sharing);
+  void run(const Budget& budget, BudgetKind budget_kind, Sharing sharing, StopRule stop_rule);
   // Also after `run` has thrown.
   Summary summary() const;
 
@@ -92,6 +92,7 @@ class Invocation {
   Drift drift_;
   Budget budget_;
   Sharing sharing_ = Sharing::kByGain;
+  StopRule stop_rule_ = StopRule::kWhileTrialsPay;
   ReadFiles files_;
   std::vector<NamedTrial> named_;
   std::vector<TaskFailures> task_failures_;  // by task

@@ -75,6 +75,8 @@ LastRun read_last_run(const std::string& log) {
                .ends_in_mid_line = scan.ends_in_mid_line};
   within(origin, [&] {
     last.options = options_from_json(scan.run->options);
+    if (const Json* model = scan.run->options.find("model"))
+      last.model = within("options: model", [&] { return model_source_from_json(*model, log); });
     if (!scan.run->reached_device()) {
       const Json* asked = scan.run->options.find("cache");
       last.cache = asked != nullptr ? std::optional(cache_mode_named(asked->as_string())) : std::nullopt;

@@ -6,6 +6,7 @@
 #include "log/record.h"
 #include "target/target.h"
 #include "task/task.h"
+#include "tune/model_source.h"
 #include "tune/options.h"
 
 namespace autotune {
@@ -17,6 +18,7 @@ struct LastRun {
   Target device;
   std::optional<CacheMode> cache;  // nothing if the run ended before it was chosen
   TuneOptions options;             // with what it left of its budget
+  std::optional<ModelSource> model;
   bool finished = false;
   bool ends_in_mid_line = false;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/sizes_text.h"
 #include "space/named_config.h"
 #include "support/diagnostics.h"
 #include "support/text.h"
@@ -39,6 +40,21 @@ std::string total_text(const Summary& summary) {
                      format_seconds(totals.best),
                      measured < all ? fmt::format(" for {} of {} tasks", measured, all) : "",
                      format_number(totals.with_defaults / totals.best));
+}
+
+std::string measured_text(const MeasuredLatency& measured) {
+  return fmt::format("measured latency{}: {} untuned, {} tuned, {}x as fast{}\n",
+                     measured.sizes.empty() ? "" : " at " + sizes_text(measured.sizes),
+                     format_seconds(measured.untuned_seconds), format_seconds(measured.seconds),
+                     format_number(measured.untuned_seconds / measured.seconds),
+                     measured.fused_groups > 0 ? fmt::format("; {} of steps fused", counted(measured.fused_groups, "group")) : "");
+}
+
+Json measured_json(const MeasuredLatency& measured) {
+  return Json::object({{"seconds", measured.seconds},
+                       {"untuned_seconds", measured.untuned_seconds},
+                       {"fused", measured.fused_groups},
+                       {"sizes", Json::Object(measured.sizes.begin(), measured.sizes.end())}});
 }
 
 std::optional<double> gflops_of(const TaskSummary& task) {
@@ -141,6 +157,7 @@ std::string to_text(const Summary& summary) {
   }
   if (!failed.empty()) text += fmt::format("no valid result: {}\n", joined(failed, ", "));
   if (!untried.empty()) text += fmt::format("not tried yet: {}\n", joined(untried, ", "));
+  if (summary.measured) text += measured_text(*summary.measured);
   return text + fmt::format("{} in {} on {}\nlog: {}\n", counted(summary.new_trials, "new trial"),
                             format_seconds(summary.elapsed), printable(summary.target),
                             printable(summary.log));
@@ -172,6 +189,7 @@ Json to_json(const Summary& summary) {
                        {"tasks", std::move(tasks)},
                        {"named", named_json(summary.named)},
                        {"missing", summary.missing()},
+                       {"measured", summary.measured ? measured_json(*summary.measured) : Json()},
                        {"model", summary.whole.model ? to_json(*summary.whole.model) : Json()}});
 }
 

@@ -47,6 +47,14 @@ struct Whole {
 };
 Whole whole_of(const Workload& workload);
 
+// Of the whole model, called as `run` calls it.
+struct MeasuredLatency {
+  Seconds seconds = 0;
+  Seconds untuned_seconds = 0;
+  int64_t fused_groups = 0;
+  SizeValues sizes;
+};
+
 struct Summary {
   std::string log;
   std::string target;
@@ -55,6 +63,7 @@ struct Summary {
   Seconds elapsed = 0;
   std::vector<NamedTrial> named;
   Whole whole;
+  std::optional<MeasuredLatency> measured;
 
   // The names of the tasks with no valid result.
   std::vector<std::string> missing() const;

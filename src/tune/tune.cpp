@@ -11,6 +11,7 @@
 #include "compile/task_space.h"
 #include "measure/kernel_planner.h"
 #include "measure/recipe.h"
+#include "model/inputs.h"
 #include "space/named_config.h"
 #include "support/console.h"
 #include "support/files.h"
@@ -23,6 +24,7 @@
 #include "tune/kernel_keys.h"
 #include "tune/last_run.h"
 #include "tune/trust.h"
+#include "tune/whole_model.h"
 #include "workload/logged_tasks.h"
 #include "workload/workload_file.h"
 
@@ -30,6 +32,10 @@ namespace autotune {
 namespace {
 
 using BudgetKind = Invocation::BudgetKind;
+
+// Of a model's budget, for the model as a whole. A very short one is needed for the tasks' defaults.
+constexpr double kShareInPlace = 0.35;
+constexpr Seconds kLeastToShare = 2;
 
 std::set<TargetKind> kinds_needed(const Workload& workload) {
   std::set<TargetKind> kinds;
@@ -87,10 +93,12 @@ std::string resume_command(const TuneRequest& request, const LogWriter& log) {
 }
 
 RunRecord run_record(const TuneRequest& request, const TuneContext& context) {
-  return {.timestamp = context.started_unix,
-          .program_version = std::string(version()),
-          .workload = to_json(request.workload),
-          .options = to_json(request.options)};
+  RunRecord run{.timestamp = context.started_unix,
+                .program_version = std::string(version()),
+                .workload = to_json(request.workload),
+                .options = to_json(request.options)};
+  if (request.model) run.options.set("model", to_json(*request.model, request.log));
+  return run;
 }
 
 LogWriter open_log(const TuneRequest& request, Progress& progress) {
@@ -192,18 +200,61 @@ void prepare_searches(TuningState& state, const RunRecord& run, const std::set<s
   }
 }
 
+// A second job might wait in the queue for longer than the run has taken.
+bool times_whole_model(const TuneRequest& request, BudgetKind budget_kind) {
+  return request.model && request.options.tasks.empty() && request.demands.configs.empty() &&
+         budget_kind != BudgetKind::kRetriesOnly && !request.options.devices.may_queue();
+}
+
+// The tasks' results are in the log whatever becomes of this, so its faults are only notes.
+std::optional<MeasuredLatency> time_whole_model(const TuneRequest& request, const TuningState& state, LogWriter& log,
+                                                Progress& progress, const TuneContext& context, Summary summary) {
+  const ModelSource& source = request.model.value();
+  const std::optional<Seconds> budget = request.options.budget.time;
+  const auto pass_over = [&](std::string_view why) {
+    progress.note(printable(fmt::format("the model was not timed as a whole: {}", why)));
+    return std::nullopt;
+  };
+  try {
+    if (std::error_code error; !std::filesystem::is_regular_file(source.path, error))
+      return pass_over(source.path + " is not there to be read again");
+    model::Model model = model::open_model(source.path, source.options());
+    const auto is_tuned = [&](const Task& task) {
+      return std::ranges::count(request.workload.tasks, name_without_math(task.name),
+                                [](const Task& each) { return name_without_math(each.name); }) > 0;
+    };
+    if (!std::ranges::all_of(model.workload.tasks, is_tuned)) return pass_over(source.path + " has other tasks now");
+    model.workload.name = request.workload.name;
+    const Seconds duration = budget ? *budget - context.elapsed() : context.elapsed() * kShareInPlace / (1 - kShareInPlace);
+    auto [record, latency] =
+        tune_whole_model({std::move(model), request.options, state.standings(), duration,
+                          [&](const std::string& status) {
+                            summary.elapsed = context.elapsed();
+                            if (progress.due(summary.elapsed)) progress.show(summary, 0, status);
+                          }});
+    record.timestamp = context.timestamp();
+    log.append(record);
+    return latency;
+  } catch (const Overtime&) {
+    return pass_over("--time ran out");
+  } catch (const Error& error) {
+    return pass_over(error.hint().empty() ? error.what() : fmt::format("{}; {}", error.what(), error.hint()));
+  }
+}
+
 // Runs `work`, and reports what there is however it ends.
 ExitStatus see_through(const std::function<void()>& work, const TuneRequest& request,
-                       const Invocation& invocation, LogWriter& log, Progress& progress,
+                       const std::function<Summary()>& summary, LogWriter& log, Progress& progress,
                        const TuneContext& context, const ReportResults& report) {
   const auto wind_up = [&] {
     context.hold_to(std::nullopt);
     progress.erase();
     log.sync();
-    return conclude(invocation.summary(), request.demands, report, progress);
+    return conclude(summary(), request.demands, report, progress);
   };
   try {
     work();
+    log.append(EndRecord{context.timestamp()});
   } catch (const Overtime&) {
     log.append(EndRecord{context.timestamp()});
   } catch (const Interrupted&) {
@@ -233,12 +284,12 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
     for (const std::string& note : task.notes) progress.note(fmt::format("warning: {}: {}", task.name, note));
   }
   if (options.devices.may_queue()) context.hold_to(std::nullopt);
-  const std::unique_ptr<Measurer> measurer = start_measuring(request, part, context, progress);
+  std::unique_ptr<Measurer> measurer = start_measuring(request, part, context, progress);
   context.started += measurer->time_queued();  // a wait in a queue is not taken from the budget
   context.started_unix += measurer->time_queued();
   // What an interrupted run left may be less than it takes to start.
   if (budget_kind == BudgetKind::kFresh) context.hold_to(options.budget.time);
-  const Target& device = measurer->target();
+  const Target device = measurer->target();
   request.workload = under_math(std::move(request.workload), options.math, device);
   part = chosen_part(request.workload, options.tasks, request.origin);
   if (const auto note = note_on_idle_math(part, options.math)) progress.note(*note);
@@ -264,8 +315,25 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
 
   Invocation invocation(state, *measurer, log, progress, context, whole);
   context.hold_to(budget_kind == BudgetKind::kRetriesOnly ? std::nullopt : options.budget.time);
-  return see_through([&] { invocation.run(options.budget, budget_kind, sharing_for(part, options)); },
-                     request, invocation, log, progress, context, report);
+  const bool goes_on = times_whole_model(request, budget_kind);
+  std::optional<MeasuredLatency> measured;
+  const auto work = [&] {
+    Budget of_tasks = options.budget;
+    if (goes_on && of_tasks.time && *of_tasks.time >= kLeastToShare) *of_tasks.time *= 1 - kShareInPlace;
+    const bool stops_early = !of_tasks.is_limited() || (goes_on && !of_tasks.trials);
+    invocation.run(of_tasks, budget_kind, sharing_for(part, options),
+                   stops_early ? StopRule::kWhileTrialsPay : StopRule::kSpendAll);
+    if (!goes_on || !invocation.summary().missing().empty()) return;
+    log.sync();
+    measurer.reset();
+    measured = time_whole_model(request, state, log, progress, context, invocation.summary());
+  };
+  const auto summary = [&] {
+    Summary so_far = invocation.summary();
+    so_far.measured = measured;
+    return so_far;
+  };
+  return see_through(work, request, summary, log, progress, context, report);
 }
 
 // Needs no device: the run line describes the one that was used.
@@ -361,7 +429,7 @@ ExitStatus tune(const TuneRequest& request, const TuneContext& context, const Re
 ExitStatus resume(const std::string& log, const Budget& budget, const TuneContext& context,
                   const ReportResults& report, const Overrides& overrides) {
   const LastRun last = read_last_run(log);
-  TuneRequest request{last.workload, log, log, last.cache, last.options, false, overrides.demands};
+  TuneRequest request{last.workload, log, log, last.cache, last.options, false, overrides.demands, last.model};
   BudgetKind budget_kind = budget.is_limited() ? BudgetKind::kFresh : BudgetKind::kLeftOver;
   const bool changes_target =
       overrides.target && to_string(*overrides.target) != to_string(last.options.target);

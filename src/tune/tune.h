@@ -11,6 +11,7 @@
 
 #include "support/error.h"
 #include "tune/context.h"
+#include "tune/model_source.h"
 #include "tune/options.h"
 #include "tune/summary.h"
 
@@ -24,6 +25,7 @@ struct TuneRequest {
   TuneOptions options;
   bool force = false;  // replace a file of the log's name that is no log
   Demands demands;
+  std::optional<ModelSource> model;  // that the workload came from, if `run` takes it
 };
 
 // The kind that the workload's own kernels are written for, if they agree, and otherwise the CPU.

@@ -58,6 +58,8 @@ TuningState::Replay TuningState::replay(const std::string& log, bool retries_fai
       options_then = run->options;
       standings_.add(*line.record);
       prior_trials.add(*run);
+    } else {
+      standings_.add(*line.record);
     }
   });
   for (const auto& [trial, search] : unanswered) {

@@ -42,6 +42,7 @@ class TuningState {
 
   std::deque<TaskSearch>& searches() { return searches_; }
   const std::string& target() const { return target_; }
+  const Standings& standings() const { return standings_; }
   CacheMode cache() const { return cache_; }
   // Null before the task's first trial.
   const Standing* standing(const TaskSearch& search) const {

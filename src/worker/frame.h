@@ -11,7 +11,7 @@
 namespace autotune {
 
 // Rises with any change to a message, to a Plan or to how kernels are called and checked.
-inline constexpr uint16_t kProtocolVersion = 12;
+inline constexpr uint16_t kProtocolVersion = 13;
 inline constexpr uint32_t kLargestPayload = 64 << 20;
 
 enum class FrameKind : uint16_t {

@@ -134,7 +134,7 @@ std::vector<Seconds> LoadedModel::time_launches() {
 
 Timed LoadedModel::time(const TimeRequest& request) {
   // Clocks and caches settle first.
-  for (const Seconds start = monotonic_now(); monotonic_now() - start < kWarmUp;) {
+  for (const Seconds start = monotonic_now(); request.warms_up && monotonic_now() - start < kWarmUp;) {
     if (time_call() < kWarmUp / kMostTimedCalls) break;
   }
   Timed timed;

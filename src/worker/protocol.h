@@ -127,7 +127,7 @@ struct TrialRequest {
 };
 
 // Load a whole model as a library would, from the uploads since the last plan, and call it once. The device
-// then holds nothing else.
+// then holds nothing else but the models in other slots.
 struct LoadRequest {
   static constexpr FrameKind kKind = FrameKind::kLoad;
   Plan plan;
@@ -137,9 +137,10 @@ struct LoadRequest {
   // Where sizes vary: the call's, in the plan's order, and the bytes of each input and then each output.
   std::vector<int64_t> sizes;
   std::vector<int64_t> array_bytes;
+  int32_t slot = 0;
 
   static auto fields(auto& m) {
-    return std::tie(m.plan, m.ports, m.call_limit, m.compile_limit, m.sizes, m.array_bytes);
+    return std::tie(m.plan, m.ports, m.call_limit, m.compile_limit, m.sizes, m.array_bytes, m.slot);
   }
 };
 
@@ -150,7 +151,7 @@ struct Loaded {
   static auto fields(auto& m) { return std::tie(m.failed_assertion); }
 };
 
-// A piece of an output of the loaded model, or else of a buffer of the last trial's plan.
+// A piece of an output of the model that was loaded last, or else of a buffer of the last trial's plan.
 struct FetchRequest {
   static constexpr FrameKind kKind = FrameKind::kFetch;
   int32_t buffer = 0;
@@ -167,14 +168,16 @@ struct Fetched {
   static auto fields(auto& m) { return std::tie(m.piece); }
 };
 
-// More calls of the loaded model, each timed by itself.
+// More calls of a loaded model, each timed by itself.
 struct TimeRequest {
   static constexpr FrameKind kKind = FrameKind::kTime;
   std::optional<int64_t> calls;  // unless given, as many as fill about a second
   bool by_launch = false;
   Seconds call_limit = 10;
+  int32_t slot = 0;
+  bool warms_up = true;
 
-  static auto fields(auto& m) { return std::tie(m.calls, m.by_launch, m.call_limit); }
+  static auto fields(auto& m) { return std::tie(m.calls, m.by_launch, m.call_limit, m.slot, m.warms_up); }
 };
 
 struct Timed {

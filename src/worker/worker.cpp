@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <map>
 #include <memory>
 
 #include "support/error.h"
@@ -68,7 +69,8 @@ class Worker {
 
  private:
   Frame carry_out(const Frame& request) {
-    if (request.kind != FrameKind::kFetch && request.kind != FrameKind::kTime) model_.reset();
+    if (request.kind != FrameKind::kFetch && request.kind != FrameKind::kTime) model_ = nullptr;
+    if (request.kind == FrameKind::kOpen || request.kind == FrameKind::kTrial) models_.clear();
     if (request.kind == FrameKind::kOpen) {
       const auto open = request.as<OpenRequest>();
       device_ = open_device(open.target, open.threads, open.cores, &clock_);
@@ -83,17 +85,22 @@ class Worker {
       return Frame::of(Done{.held = device_->held_keys()});
     }
     if (request.kind == FrameKind::kLoad) {
-      const Loaded loaded = model_.emplace(*device_, request.as<LoadRequest>(), clock_).call();
+      const auto load = request.as<LoadRequest>();
+      models_.erase(load.slot);
+      model_ = &models_.try_emplace(load.slot, *device_, load, clock_).first->second;
+      const Loaded loaded = model_->call();
       device_->rest();
       return Frame::of(loaded);
     }
     if (request.kind == FrameKind::kFetch) {
       const auto fetch = request.as<FetchRequest>();
-      return Frame::of(Fetched{model_ ? model_->fetch(fetch) : device_->fetch(fetch)});
+      return Frame::of(Fetched{model_ != nullptr ? model_->fetch(fetch) : device_->fetch(fetch)});
     }
     if (request.kind == FrameKind::kTime) {
-      if (!model_) throw InputError("no model has been loaded");
-      const Timed timed = model_->time(request.as<TimeRequest>());
+      const auto time = request.as<TimeRequest>();
+      const auto model = models_.find(time.slot);
+      if (model == models_.end()) throw InputError("no model has been loaded");
+      const Timed timed = model->second.time(time);
       device_->rest();
       return Frame::of(timed);
     }
@@ -105,7 +112,8 @@ class Worker {
 
   PhaseClock& clock_;
   std::unique_ptr<Device> device_;
-  std::optional<LoadedModel> model_;
+  std::map<int32_t, LoadedModel> models_;  // by slot
+  LoadedModel* model_ = nullptr;           // the last of those
 };
 
 }  // namespace
