@@ -145,6 +145,13 @@ need_onnxruntime_headers_if_possible() {
 
 need_onnxruntime_package() { need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx; }
 
+need_peers() { need_python_packages "$build_dir/peers" onnxruntime openvino numpy onnx; }
+
+# Usage: run_beside_peers SCRIPT ARGUMENT...    (of scripts/models. Under CI=true, OpenVINO sends no telemetry)
+run_beside_peers() {
+  CI=true AUTOTUNE=$build_dir/autotune "$build_dir/peers/bin/python" "$root/scripts/models/$1" "${@:2}"
+}
+
 # Its wheel holds the C library too.
 need_onnxruntime() {
   need_onnxruntime_headers

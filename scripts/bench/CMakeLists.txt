@@ -20,6 +20,7 @@ compile_by_folder(gpu_check)
 target_include_directories(gpu_check PRIVATE ${PROJECT_SOURCE_DIR}/tests) # for the stand-in's layouts
 bench_program(stand_in_device device)
 bench_program(bench_logs logs)
+bench_program(bench_roofline roofline)
 bench_program(bench_search recorded autotune_search)
 
 # scripts/bench/onednn installs it there.

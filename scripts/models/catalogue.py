@@ -120,9 +120,9 @@ def like_print(random: Any, shape: list[int]) -> Array:
     return np.broadcast_to(2 - 4 * strokes * in_line, shape).astype(np.float32)
 
 
-def made_up(model: str, declared: Any, seed: int) -> Array:
+def made_up(model: str, declared: Any, seed: int, shapes: dict[str, list[int]] | None = None) -> Array:
     random = np.random.default_rng(seed)
-    shape = SHAPES.get(model, {}).get(declared.name) or [
+    shape = (shapes or SHAPES.get(model, {})).get(declared.name) or [
         n if isinstance(n, int) else DIMS.get(model, {}).get(n, 1) for n in declared.shape
     ]
     if declared.name in SCALARS.get(model, {}):
@@ -137,8 +137,8 @@ def made_up(model: str, declared: Any, seed: int) -> Array:
     return random.integers(0, VOCABULARIES.get(model, 2) if declared.name == "input_ids" else 2, shape)
 
 
-def with_inputs(path: Path, session: Any, seed: int = 0) -> Model:
-    return Model(path, {port.name: made_up(path.stem, port, seed) for port in session.get_inputs()})
+def with_inputs(path: Path, session: Any, seed: int = 0, shapes: dict[str, list[int]] | None = None) -> Model:
+    return Model(path, {port.name: made_up(path.stem, port, seed, shapes) for port in session.get_inputs()})
 
 
 def require_refusal(path: Path) -> None:

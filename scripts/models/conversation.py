@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from library import Array, Library
-from race import SECONDS_TO_STOP_SPINNING
+from turns import SECONDS_TO_STOP_SPINNING
 
 CACHE_ROWS = 512
 SIZES = [

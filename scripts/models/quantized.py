@@ -21,13 +21,13 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 import onnxruntime
-import openvino
 from catalogue import ROOT, VOCABULARIES, peer, report, with_inputs
 from check import distance, relative_error
 from conversation import SIZES, STATE, Conversation, library_calls, peer_calls
 from library import Array, Library, opened
-from race import turn
+from openvino_peer import VERSION, openvino_call
 from ranges import padded_text
+from turns import turn
 
 # The seconds that each side took, round by round.
 Times: TypeAlias = dict[str, list[float]]
@@ -106,13 +106,6 @@ def print_row(name: str, ours: list[float], rivals: list[list[float]], *rest: st
             else ""
         )
     print(f"| {' | '.join([*cells, *rest])} |", flush=True)
-
-
-def openvino_call(path: Path, inputs: dict[str, Array], threads: int) -> Callable[[], object]:
-    # Pinning would tie down this thread, which the other sides run on too.
-    config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
-    request = openvino.Core().compile_model(path, "CPU", config).create_infer_request()
-    return partial(request.infer, inputs, share_inputs=True, share_outputs=True)
 
 
 def race_cnn(family: str, bench: Bench) -> None:
@@ -273,7 +266,7 @@ def main() -> None:
         parser.error("it takes at least one round, and no negative time")
     device = report("doctor", "--target", "cpu")["targets"][0]["device"]
     print(f"{device['model']}, with {', '.join(instructions())}")
-    print(f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {openvino.__version__.split('-')[0]}")
+    print(f"ONNX Runtime {onnxruntime.__version__}, OpenVINO {VERSION}")
     with tempfile.TemporaryDirectory() as scratch:
         logs = arguments.logs or Path(scratch)
         logs.mkdir(exist_ok=True)

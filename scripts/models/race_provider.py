@@ -24,8 +24,8 @@ from agreement import comparable, worst_share
 from catalogue import ROOT, Model, files_in, peer, report
 from feeds import TIMED_LENGTHS, VOICES, Feed, feeds_for, sentences
 from provided import provided
-from race import SECONDS_A_TURN, SECONDS_TO_STOP_SPINNING, built
 from seeded import with_weights
+from turns import SECONDS_A_TURN, SECONDS_TO_STOP_SPINNING, built
 
 Runner: TypeAlias = Callable[[Feed], object]
 BUILD = Path(os.environ.get("AUTOTUNE_BUILD_DIR", ROOT / "build"))
@@ -49,7 +49,7 @@ def seconds_of(call: Callable[[], object]) -> float:
 
 
 def turn(call: Callable[[], object], *, once: bool) -> float:
-    """Unlike race.py's it may be a single call, since a voice's size must be new, and some are slow."""
+    """Unlike turns.py's it may be a single call, since a voice's size must be new, and some are slow."""
     time.sleep(SECONDS_TO_STOP_SPINNING)
     times = [seconds_of(call)]
     while not once and sum(times) < SECONDS_A_TURN:

@@ -20,7 +20,7 @@ import onnxruntime
 from catalogue import VOCABULARIES, Model, like_print, peer, report
 from check import LIMITS, relative_error
 from library import Array, opened
-from race import turn
+from turns import turn
 
 Size: TypeAlias = tuple[int, int]
 PARTS = ["agree", "race", "single", "memory"]

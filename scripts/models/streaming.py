@@ -19,8 +19,8 @@ from catalogue import peer, report
 from check import LIMITS, relative_error
 from conversation import CACHE_ROWS, SIZES, STATE, Conversation, library_calls, peer_calls
 from library import Array, Library, opened
-from race import SECONDS_TO_STOP_SPINNING
 from tokenizers import Tokenizer
+from turns import SECONDS_TO_STOP_SPINNING
 
 PROMPT = (
     "<|im_start|>system\nYou are a patient teacher who answers in full sentences.<|im_end|>\n"

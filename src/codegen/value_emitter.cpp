@@ -21,6 +21,13 @@ using llvm::Value;
 // With room to spare, as the unused lanes of a vector run past the range.
 bool is_small(const Range& range) { return range.least > -(1 << 29) && range.most < (1 << 29); }
 
+bool has_exact_reciprocal(const Expr& divisor) {
+  constexpr int kMostExponent = 100;
+  int exponent = 0;
+  return divisor->op == Op::kConstant && is_float(divisor->dtype()) &&
+         std::abs(std::frexp(divisor->number, &exponent)) == 0.5 && std::abs(exponent) < kMostExponent;
+}
+
 }  // namespace
 
 ValueEmitter::ValueEmitter(llvm::IRBuilder<>& builder, const std::vector<Tensor>& buffers,
@@ -279,10 +286,29 @@ void ValueEmitter::prepare_step(const std::vector<const Assign*>& step) {
   for (size_t i = 0; i < sums.size(); ++i) memo_.get(sums[i], [&] { return values[i]; });
 }
 
+// Where a multiply-add is the last to use a factor, x86's overwrites that and not the accumulator, which must
+// then be copied back. So factors that are sums get one more use, by no instruction.
+void ValueEmitter::keep_factors(const Assign& assign, Value* result) {
+  const Expr& sum = assign.value;
+  const int bits = static_cast<int>(result->getType()->getPrimitiveSizeInBits());
+  const int widest = isa_ == Isa::kAvx512 ? 512 : isa_ == Isa::kAvx2 ? 256 : 0;
+  if (sum->op != Op::kAdd || sum->args[0] != assign.accumulator || sum->args[1]->op != Op::kMul ||
+      sum->dtype() != DType::kFloat32 || bits < 128 || bits > widest)
+    return;
+  std::vector<Value*> kept = {result};
+  for (const Expr& factor : sum->args[1]->args) {
+    if (factor->op != Op::kAdd || factor->lanes != sum->lanes) return;
+    kept.push_back(value(factor));
+  }
+  const std::vector<llvm::Type*> types(kept.size(), result->getType());
+  b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), types, false), "", "v,v,v", true), kept);
+}
+
 void ValueEmitter::emit(const Assign& assign) {
   separate_steps(assign.accumulator);
-  b_.CreateStore(spread(cast(assign.value, assign.accumulator->dtype()), assign.accumulator->lanes),
-                 slot_of(assign.accumulator));
+  Value* result = spread(cast(assign.value, assign.accumulator->dtype()), assign.accumulator->lanes);
+  b_.CreateStore(result, slot_of(assign.accumulator));
+  keep_factors(assign, result);
   memo_.wrote_accumulator();
 }
 
@@ -360,6 +386,7 @@ Value* ValueEmitter::compute(const Expr& expr) {
     case Op::kShiftLeft:
     case Op::kShiftRight: return both(calculated);
     case Op::kDiv:
+      if (has_exact_reciprocal(args[1])) return value(args[0] * constant(1 / args[1]->number, expr->dtype()));
       if (is_float(expr->dtype()) || args[1]->lanes == 1 || lanes == width_of(lanes)) return both(calculated);
       // A spare lane may hold a 0, which would trap.
       return both([&](Value* a, Value* b) {

@@ -79,6 +79,7 @@ class ValueEmitter {
   llvm::Value* lanes_below(int count, int width);
   llvm::AllocaInst* slot_of(const Expr& accumulator);
   llvm::AllocaInst* stack_slot(llvm::Type* type);
+  void keep_factors(const Assign& assign, llvm::Value* result);
   void separate_steps(const Expr& accumulator);
   size_t depth_of(const Expr& index) const;
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "compile/gpu_attention.h"
 #include "model/bands.h"
 #include "support/arithmetic.h"
 #include "support/hash.h"
@@ -17,6 +18,10 @@ constexpr size_t kMostOuterAxes = 3;
 // Each band reads all of the other operands again, so it has enough rows to make that worth while.
 constexpr int64_t kFewestRows = 24;
 constexpr double kMostPassingBytes = 1 << 20;
+// A GPU's fused attention uses no tensor cores, and a thread for each query. So it is the default only where the
+// scores would strain the memory.
+constexpr double kLargeScores = 256 << 20;
+constexpr int64_t kQueriesOfBlock = 64;
 
 }  // namespace
 
@@ -74,6 +79,10 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
     }
   }
   if (least_passing < std::max(kLeastPassingRatio * largest_other, real(device.l2_bytes) / 4)) return std::nullopt;
+  if (device.kind != TargetKind::kCpu) {
+    const bool is_large = least_passing > std::min(kLargeScores, real(device.memory_bytes) / 8);
+    return is_large ? attention_fusion(run, device) : std::nullopt;
+  }
   const double room = real(device.l2_bytes) / 8;
   std::optional<Fusion> fusion;
   for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
@@ -87,8 +96,17 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
   return fusion;
 }
 
+std::optional<Fusion> Arranger::attention_fusion(const StepRun& run, const Target& device) const {
+  for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
+    const Fusion fusion{outer_axes, std::min<int64_t>(kQueriesOfBlock, device.gpu.max_threads)};
+    if (can_fuse(run, fusion, device)) return fusion;
+  }
+  return std::nullopt;
+}
+
 bool Arranger::can_fuse(const StepRun& run, const Fusion& fusion, const Target& device) const {
-  return fusion.rows > 0 && device.kind == TargetKind::kCpu && cut_into_bands(model_, lives_, run, fusion.outer_axes);
+  const std::optional<BandCut> cut = fusion.rows > 0 ? cut_into_bands(model_, lives_, run, fusion.outer_axes) : std::nullopt;
+  return cut && (device.kind == TargetKind::kCpu || (fusion.rows <= device.gpu.max_threads && is_attention(model_, *cut)));
 }
 
 std::vector<Unit> Arranger::arrange(const Tuning& tuning) const {

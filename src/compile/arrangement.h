@@ -18,7 +18,7 @@ inline constexpr size_t kMostFusedSteps = 8;
 
 struct Fusion {
   size_t outer_axes = 0;
-  int64_t rows = 0;  // of a band; 0 leaves the steps apart
+  int64_t rows = 0;  // of a band, or of a GPU's block; 0 leaves the steps apart
   // By step. Without one a step takes its task's winner, and with an empty one the band's own default.
   std::vector<Config> configs;
 };
@@ -43,6 +43,8 @@ class Arranger {
   std::string key_of(const StepRun& run, const Tuning& tuning) const;
   // All the steps, in order.
   std::vector<Unit> arrange(const Tuning& tuning) const;
+  // Nothing unless a GPU can run these steps as one kernel.
+  std::optional<Fusion> attention_fusion(const StepRun& run, const Target& device) const;
 
  private:
   std::optional<Fusion> default_fusion(const StepRun& run, const Target& device) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compile/band_program.h"
+#include "compile/gpu_attention.h"
 #include "compile/planner.h"
 #include "ir/sizes.h"
 #include "schedule/schedule.h"
@@ -84,8 +85,10 @@ CompiledStep fused_code(const Model& model, const ArrayLives& lives, const Unit&
     fusion.configs[s] = space->config_of(member);
     return space->lower(member);
   };
-  Program program = band_program(model, lives, cut_into_bands(model, lives, unit.run, fusion.outer_axes).value(),
-                                 fusion.rows, tuning.device.threads, lower_part);
+  const BandCut cut = cut_into_bands(model, lives, unit.run, fusion.outer_axes).value();
+  Program program = tuning.device.kind == TargetKind::kCpu
+                        ? band_program(model, lives, cut, fusion.rows, tuning.device.threads, lower_part)
+                        : attention_program(model, lives, cut, fusion.rows);
   CompiledStep fused = compiled_step(model.steps[unit.run.first], std::move(program), to_config(fusion), model.sizes);
   fused.steps = unit.run.size();
   return fused;

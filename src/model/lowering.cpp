@@ -13,6 +13,7 @@
 #include "model/merging.h"
 #include "model/narrow_constants.h"
 #include "model/operands.h"
+#include "model/ordering.h"
 #include "model/repeats.h"
 #include "model/short_weights.h"
 #include "model/unrolling.h"
@@ -287,6 +288,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   Model model = Lowering(graph, layout, obstacles).run(weights);
   merge_steps(model);
   drop_repeated_glue(model);
+  bring_readers_near(model);
   mark_discontinuities(model);
   narrow_weights(model);
   model.notes = graph.notes;

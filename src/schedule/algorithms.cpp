@@ -111,6 +111,8 @@ std::vector<Algorithm> algorithms_for(const Compute& written, const Target& targ
                                      WinogradGuard{compute.stages[0], outputs}, !is_usual}));
     }
   }
+  if (std::optional<Compute> spread = taps_as_filters(compute, target.float_lanes()))
+    algorithms.push_back(verified({.name = "taps_as_filters", .compute = std::move(*spread), .needs_trial = true}));
   if (std::optional<Compute> paired = in_pairs(compute))
     algorithms.push_back(verified({.name = "pairs", .compute = std::move(*paired), .needs_trial = true}));
   return algorithms;

@@ -54,6 +54,10 @@ std::optional<Compute> winograd(const Compute& compute, int outputs);
 // The same for integers and three neighbouring taps, with products of int16s. It is exact, and there only if no data can overflow it.
 std::optional<Compute> integer_winograd(const Compute& compute, int outputs);
 
+// Where the filters fill little of a vector, each tap of the last window counts as a filter of its own. A second
+// stage adds what the taps have found at neighbouring pixels.
+std::optional<Compute> taps_as_filters(const Compute& compute, int lanes);
+
 // The dimension to move last so that `axis` runs along memory, unless it does already.
 std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis);
 

@@ -10,8 +10,6 @@ namespace autotune {
 namespace {
 
 constexpr size_t kMaxWindows = 2;
-// With fewer channels on either side the transforms cost more than the products save.
-constexpr int64_t kMinChannels = 8;
 constexpr int64_t kFewestTaps = 3;
 // The guard looks at a tile's pixels as one vector.
 constexpr int64_t kMostTaps = 11;
@@ -69,7 +67,7 @@ const Convolution::Window* window_along(const Convolution& convolution, const Ax
 
 }  // namespace
 
-std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage) {
+std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage, int64_t fewest_channels) {
   Convolution found;
   if (const auto factors = integer_factors(stage)) {
     found = {(*factors)[0].load, (*factors)[1].load, (*factors)[0].zero, (*factors)[1].zero};
@@ -100,7 +98,7 @@ std::optional<Convolution> find_convolution(const Compute& compute, const Stage&
   const auto extent_of = [](const Axis& axis) { return axis.extent.fixed(); };
   std::ranges::stable_sort(found.channels, {}, extent_of);
   std::ranges::stable_sort(found.filters, {}, extent_of);
-  if (found.windows.empty() || volume(found.channels) < kMinChannels || volume(found.filters) < kMinChannels)
+  if (found.windows.empty() || volume(found.channels) < fewest_channels || volume(found.filters) < fewest_channels)
     return std::nullopt;
   return found;
 }

@@ -43,7 +43,11 @@ struct Convolution {
   std::vector<Expr> pixel_indices() const;
 };
 
-std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage);
+// With fewer channels on either side, Winograd's transforms cost more than the products save.
+inline constexpr int64_t kFewestWinogradChannels = 8;
+
+std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage,
+                                            int64_t fewest_channels = kFewestWinogradChannels);
 
 // A convolution's positions, cut into tiles of so many outputs along each window.
 //

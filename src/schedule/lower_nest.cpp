@@ -5,6 +5,7 @@
 
 #include "ir/verify.h"
 #include "schedule/algorithms.h"
+#include "schedule/convolution.h"
 #include "schedule/joined_dots.h"
 #include "schedule/nest_lowering.h"
 #include "schedule/open_edges.h"
@@ -144,6 +145,27 @@ void prefetch_streamed_result(NestLowering& l) {
     l.recipe.result_line = kLineBytes / result.element_bytes;
 }
 
+// The tiles share each stream, in the order in which they mostly run.
+void prefetch_streams_evenly(NestLowering& l) {
+  if (l.streams.empty() || l.nest.is_open() || l.recipe.across_lanes) return;
+  std::vector<Axis> columns;
+  std::vector<Axis> rows;
+  std::vector<Axis> steps;
+  for (size_t a = 0; a < l.axes.size(); ++a) {
+    const bool reduces = l.nest.is_reduce_axis(a);
+    (reduces || l.orientation.is_column[a] ? columns : rows).push_back(l.axes[a].coordinate);
+    if (reduces) steps.push_back(l.axes[a].within);
+  }
+  const std::vector<Axis> all = chain({columns, rows, steps});
+  for (const auto& [buffer, first, elements] : l.streams) {
+    const int64_t per_step = ceil_div(elements, volume(all).fixed());
+    const Expr share = min(linearize(indices_of(chain({columns, rows})), chain({columns, rows})) * volume(steps) * per_step,
+                           elements - volume(steps) * per_step);
+    l.recipe.streams.push_back({buffer, kLineBytes / size_of(l.program.buffers[buffer].dtype),
+                                first + max(share, 0) + linearize(indices_of(steps), steps) * per_step, per_step});
+  }
+}
+
 struct Pass {
   const char* name;
   void (*run)(NestLowering&);
@@ -161,6 +183,7 @@ constexpr Pass kPasses[] = {
     {"block-long-sum", block_long_sum},
     {"carry-between-blocks", carry_between_blocks},  // last: a long sum has more to carry
     {"prefetch-result", prefetch_streamed_result},
+    {"prefetch-streams", prefetch_streams_evenly},
 };
 
 // What a recipe may mention: its own axes, and those of the kernel around the nest.
@@ -273,8 +296,8 @@ Block emit_loops(const NestLowering& l, const Grid& grid, const std::string& ite
 }
 
 Block lower_work_item(const Nest& nest, const Tiling& tiling, const Grid& grid, const Target& target,
-                      Program& program, const std::string& item_name) {
-  NestLowering lowering{nest, tiling, *tiling.orientation, target, program};
+                      Program& program, const std::string& item_name, const std::vector<Stream>& streams = {}) {
+  NestLowering lowering{nest, tiling, *tiling.orientation, target, program, streams};
   std::vector<Expr> verified;
   for (const Pass& pass : kPasses) {
     pass.run(lowering);
@@ -306,11 +329,12 @@ void lower_as_kernel(const Nest& nest, const Tiling& tiling, const Target& targe
   verify(program.kernels.back(), program.buffers, "emit-loops");
 }
 
-Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program) {
+Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program,
+                     const std::vector<Stream>& streams) {
   const std::string item = nest.name + "/$item";
   const Grid grid = grid_of(nest, tiling);
   return {Loop{item, 0, grid.row_blocks * grid.column_blocks,
-               lower_work_item(nest, tiling, grid, target, program, item)}};
+               lower_work_item(nest, tiling, grid, target, program, item, streams)}};
 }
 
 }  // namespace autotune

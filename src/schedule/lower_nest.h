@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/program.h"
+#include "schedule/streaming.h"
 #include "schedule/tiling.h"
 
 namespace autotune {
@@ -12,6 +13,7 @@ namespace autotune {
 void lower_as_kernel(const Nest& nest, const Tiling& tiling, const Target& target, Program& program);
 
 // The whole nest on one thread, for use inside another kernel's work item.
-Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program);
+Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program,
+ const std::vector<Stream>& streams = {});
 
 }  // namespace autotune

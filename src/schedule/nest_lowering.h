@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/edges.h"
+#include "schedule/streaming.h"
 #include "schedule/tiling.h"
 #include "support/arithmetic.h"
 
@@ -13,6 +14,7 @@ struct NestLowering {
   const Orientation& orientation;
   const Target& target;
   Program& program;  // gains buffers and setup kernels
+  const std::vector<Stream>& streams;
 
   std::vector<TiledAxis> axes;
   Bindings split;  // the nest's axes in terms of those

@@ -74,7 +74,10 @@ class PairWriter {
     stage.body = a(0) * b(0) + a(1) * b(1) + a(2) * b(2) + a(3) * b(3);
     stage.shortcut = {image.spread, weights.spread, (a(0) + b(1)) * (a(1) + b(0)) + a(2) * b(2) + a(3) * b(3),
                       image.correction + weights.correction};
-    stage.tail = apply_tail(stage.tail, reduced() * (image.unit * weights.unit));
+    // A filter of zeros has a unit of 0, and its sum must not come out as -0.
+    const auto adds_to_sum = [](const Expr& part) { return std::ranges::count(part->args, reduced()) > 0; };
+    const Expr sum = reduced() * (image.unit * weights.unit);
+    stage.tail = apply_tail(stage.tail, std::ranges::any_of(parts_of(stage.tail, Op::kAdd), adds_to_sum) ? sum : sum + 0.0);
     stages_.push_back(std::move(stage));
     return std::move(stages_);
   }

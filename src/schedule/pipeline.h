@@ -7,6 +7,7 @@
 #include "ir/program.h"
 #include "schedule/estimate.h"
 #include "schedule/fusion.h"
+#include "schedule/streaming.h"
 #include "schedule/winograd_guard.h"
 
 namespace autotune {
@@ -55,6 +56,7 @@ class Pipeline {
   int64_t block_size_ = 0;
   std::vector<Tensor> buffers_;
   std::vector<TensorId> state_;
+  std::vector<Stream> streams_;  // that the main nest asks for
   std::deque<Part> parts_;  // never moved, as each tiling points into its part
   size_t main_ = 0;
   std::vector<double> other_cycles_;

@@ -79,12 +79,12 @@ class TileEmitter {
   // What a step of the reduction does, with the outer loops' variables filled in.
   struct ReduceStep {
     std::vector<Expr> terms;  // by cell; where a step adds several, each in turn for all the cells
-    Expr lookahead = 0;
+    std::vector<Expr> lookaheads;
     Expr may_join = 0;
 
     ReduceStep at(const std::string& axis, const Expr& value) const {
-      ReduceStep step{.lookahead = substitute(lookahead, {{axis, value}}),
-                      .may_join = substitute(may_join, {{axis, value}})};
+      ReduceStep step{.may_join = substitute(may_join, {{axis, value}})};
+      for (const Expr& offset : lookaheads) step.lookaheads.push_back(substitute(offset, {{axis, value}}));
       for (const Expr& term : terms) step.terms.push_back(substitute(term, {{axis, value}}));
       return step;
     }
@@ -124,7 +124,8 @@ class TileEmitter {
     is_by_column_ = tile_.rows > 1 && std::ssize(row_pieces) > tile_.rows;
     if (is_by_column_) std::ranges::stable_sort(cells_, {}, &Cell::column);
     for (const Cell& cell : cells_) start_.terms.push_back(substitute(body, cell.point));
-    if (recipe_.lookahead) start_.lookahead = placed(recipe_.lookahead->offset);
+    if (recipe_.lookahead) lookaheads_.push_back(*recipe_.lookahead);
+    for (const Lookahead& each : lookaheads_) start_.lookaheads.push_back(placed(each.offset));
     for (size_t i = 0; i < row_pieces.size() && recipe_.may_join; ++i) {
       const Expr proof = substitute(placed(recipe_.may_join), {{recipe_.column, row_pieces[i].first}});
       start_.may_join = i == 0 ? proof : bitwise(Op::kBitAnd, start_.may_join, proof);
@@ -156,7 +157,7 @@ class TileEmitter {
       return values;
     };
     const Shortcut& shortcut = *recipe_.shortcut;
-    Block quick = sum_of({at_cells(summands_of(shortcut.body)), start_.lookahead});
+    Block quick = sum_of({at_cells(summands_of(shortcut.body)), start_.lookaheads});
     const std::vector<Expr> corrections = at_cells({shortcut.correction});
     Block corrected;
     for (size_t i = 0; i < cells_.size(); ++i)
@@ -164,7 +165,7 @@ class TileEmitter {
     append(quick, recipe_.carry ? Block{Branch{recipe_.carry->is_last_block, corrected, {}}} : corrected);
     is_rolled_up_ = true;
     return {Branch{any_lane_of(shortfalls(at_cells({shortcut.supply}), at_cells({shortcut.demand}))),
-                   sum_of({at_cells(summands_of(recipe_.body)), start_.lookahead}), std::move(quick)}};
+                   sum_of({at_cells(summands_of(recipe_.body)), start_.lookaheads}), std::move(quick)}};
   }
 
   // Each variable that waits between two blocks of the reduction, and where.
@@ -285,15 +286,15 @@ class TileEmitter {
 
   Block update(const ReduceStep& step) {
     Block block;
-    if (recipe_.lookahead) {
+    for (size_t i = 0; i < lookaheads_.size(); ++i) {
       // One prefetch for each line that this round of the loop enters.
-      const int64_t first = steps_in_round_++ * recipe_.lookahead->elements_per_step;
-      const int64_t line = recipe_.lookahead->elements_per_line;
-      for (int64_t at = round_up(first, line); at < first + recipe_.lookahead->elements_per_step;
-           at += line) {
-        block.emplace_back(Prefetch{recipe_.lookahead->buffer, step.lookahead + (at - first)});
-      }
+      const Lookahead& ahead = lookaheads_[i];
+      const int64_t first = steps_in_round_ * ahead.elements_per_step;
+      for (int64_t at = round_up(first, ahead.elements_per_line); at < first + ahead.elements_per_step;
+           at += ahead.elements_per_line)
+        block.emplace_back(Prefetch{ahead.buffer, step.lookaheads[i] + (at - first)});
     }
+    ++steps_in_round_;
     append(block, matrices_          ? matrices_->update(step.terms)
                   : recipe_.may_join ? joined_updates(step)
                                      : updates(step.terms));
@@ -475,6 +476,7 @@ class TileEmitter {
   const TileCase& tile_;
   Expr tail_;
   Expr destination_;
+  std::vector<Lookahead> lookaheads_ = recipe_.streams;
   std::vector<Cell> cells_;
   bool is_by_column_ = false;
   bool is_rolled_up_ = false;  // the loops at hand seldom run

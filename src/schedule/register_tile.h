@@ -56,7 +56,8 @@ struct TileRecipe {
   std::optional<SumBlocks> sum_blocks;
   std::optional<Carry> carry;
   std::optional<Shortcut> shortcut;
-  std::optional<Lookahead> lookahead;
+  std::optional<Lookahead> lookahead;  // for the next panel
+  std::vector<Lookahead> streams;      // for the stages around a fused one
   int64_t result_line = 0;  // the elements in a line of a result that the tile asks for as it starts; else 0
 
   // Those that may load.

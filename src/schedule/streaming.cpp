@@ -1,9 +1,11 @@
 #include "schedule/streaming.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "schedule/fusion.h"
+#include "support/arithmetic.h"
 
 namespace autotune {
 namespace {
@@ -57,6 +59,27 @@ void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t b
   add_prefetches(code, id, kLineBytes / input.element_bytes, [&](const Expr& offset) {
     return Block{Prefetch{id, offset + *stride * block_size}, Prefetch{last.destination->tensor(), offset}};
   });
+}
+
+std::vector<Stream> streams_around(const Nest& first, const Nest& last, const Dim& extent, int64_t block_size,
+                                   bool with_output, const std::vector<Tensor>& tensors, const Target& target) {
+  std::vector<Stream> streams;
+  if (!extent.is_fixed() || extent.fixed() <= block_size * target.threads) return streams;
+  const int64_t places = extent.fixed();
+  const auto add = [&](const Access& access, int64_t lead) {
+    const Tensor& tensor = tensors[access.load->tensor()];
+    const int64_t elements = tensor.elements().most();
+    if (access.load->is_open || access.is_constant() || (tensor.placement && tensor.placement->elements != elements) ||
+        tensor.bytes().most() < target.l2_bytes * target.threads / 2)
+      return;
+    // Tiles of an image are a row of tiles apart from those below them.
+    if (!stride_along(access.load->offset(), kBlockStart)) lead += std::llround(std::sqrt(real(places)));
+    const Expr start = min(variable(kBlockStart, {0, places - block_size}) + lead, places - block_size);
+    streams.push_back({access.load->tensor(), start * (elements / places), block_size * (elements / places)});
+  };
+  if (!first.operands.empty()) add(first.operands.front(), block_size);
+  if (with_output) add(last.result, 0);
+  return streams;
 }
 
 std::vector<TensorId> state_in(const Compute& compute) {

@@ -20,6 +20,18 @@ inline bool is_streamed(double bytes, const Target& target) {
 void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t block_size,
                       const std::vector<Tensor>& buffers, const Target& target);
 
+// A stretch of a buffer that a nest asks for, evenly over its reduction's steps.
+struct Stream {
+  TensorId buffer = 0;
+  Expr first;
+  int64_t elements = 0;
+};
+
+// What the stages around a fused product will want from beyond the core's own cache: the next block's input, and
+// this block's output. Each is taken to lie as far through its tensor as the block does along the axis.
+std::vector<Stream> streams_around(const Nest& first, const Nest& last, const Dim& extent, int64_t block_size,
+                                   bool with_output, const std::vector<Tensor>& tensors, const Target& target);
+
 // The inputs that are a model's state, such as a key-value cache. They alone lie with room to grow.
 std::vector<TensorId> state_in(const Compute& compute);
 

@@ -161,6 +161,11 @@ Seconds promise_of(const Incumbent& incumbent, const BandCut& cut, int64_t rows)
     const double bytes = real(model.arrays[array].bytes().most()) / device.threads;
     far_bytes += 2 * bytes * std::clamp(bytes / room, 0.25, 1.0);
   }
+  // What one core has written, another may have to fetch.
+  for (size_t s = cut.run.first; s + 1 < cut.run.end; ++s) {
+    const model::Step& step = model.steps[s];
+    far_bytes += real(model.arrays[step.arrays[step.output()]].bytes().most()) / device.threads;
+  }
   Seconds saved = kLaunchSeconds * real(static_cast<int64_t>(cut.steps.size()) - 1);
   double weights = 0;
   for (size_t s = 0; s < cut.steps.size(); ++s) {
@@ -172,7 +177,7 @@ Seconds promise_of(const Incumbent& incumbent, const BandCut& cut, int64_t rows)
       weights += tensor.is_constant() ? real(tensor.bytes().most()) : 0;
   }
   // Much of the wait for weights hides behind their arithmetic.
-  if (weights > room) far_bytes -= 0.25 * weights * (rounds - 1.0 / device.threads);
+  if (weights > room) far_bytes -= 0.1 * weights * (rounds - 1.0 / device.threads);
   const double kept = std::clamp(1.5 - passing_bytes(model, cut, rows) / (2 * room), 0.0, 1.0);
   return saved + std::min(far_bytes, kept * far_bytes) / kFarBytesPerSecond;
 }
@@ -189,6 +194,11 @@ std::vector<int64_t> band_sizes(const Incumbent& incumbent, const BandCut& cut) 
 
 std::optional<Proposal> best_fusion(const Incumbent& incumbent, const StepRun& run) {
   std::optional<Proposal> best;
+  if (const Target& device = incumbent.tuning.device; device.kind != TargetKind::kCpu) {
+    if (const std::optional<Fusion> fusion = incumbent.arranger.attention_fusion(run, device))
+      best = {.config = to_config(*fusion), .promise = seconds_of(incumbent, {run})};
+    return best;
+  }
   for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
     const std::optional<BandCut> cut = cut_into_bands(incumbent.model, incumbent.arranger.lives(), run, outer_axes);
     if (!cut || (cut->has_halo() && run.size() > kMostStepsWithHalo)) continue;
@@ -222,7 +232,6 @@ std::vector<Proposal> other_configs(const Incumbent& incumbent, const Standings&
 }
 
 std::vector<Proposal> new_fusions(const Incumbent& incumbent) {
-  if (incumbent.tuning.device.kind != TargetKind::kCpu) return {};
   const std::vector<Unit> units = incumbent.arranger.arrange(incumbent.tuning);
   std::map<std::string, std::vector<StepRun>> by_key;
   for (size_t first = 0; first < units.size(); ++first) {
@@ -250,9 +259,13 @@ std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& s
   for (const Proposal& unit : weighty_units(incumbent, true)) {
     const StepRun& run = unit.runs.front();
     const Fusion present = model::fusion_of(unit.config);
+    if (incumbent.tuning.device.kind != TargetKind::kCpu) {
+      add_in_order(proposals, unit, {model::to_config({present.outer_axes, 2 * present.rows}), model::to_config({present.outer_axes, present.rows / 2})});
+      continue;
+    }
     const BandCut cut = cut_into_bands(model, incumbent.arranger.lives(), run, present.outer_axes).value();
     // An empty config stands for the band's own default.
-    std::vector<Fusion> others = {{present.outer_axes, present.rows, {run.size(), Json::object()}}};
+    std::vector<Fusion> others = {{present.outer_axes, present.rows, std::vector(run.size(), Json::object())}};
     std::vector<int64_t> sizes = band_sizes(incumbent, cut);
     std::ranges::stable_sort(sizes, {}, [&](int64_t rows) { return std::abs(std::log(real(rows) / real(present.rows))); });
     for (const int64_t rows : sizes) others.push_back({present.outer_axes, rows, present.configs});

@@ -173,7 +173,7 @@ class InPlaceSearch {
     for (const model::Unit& unit : arranger_.arrange(tuning)) {
       if (tuning.in_place.contains(unit.key)) continue;
       if (unit.fusion) {
-        tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows, {unit.run.size(), Json::object()}});
+        tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows, std::vector(unit.run.size(), Json::object())});
       } else if (const model::Step& step = model_.steps[unit.run.first]; step.task) {
         const auto space = model::space_of(step, untuned_);
         tuning.in_place[unit.key] = space->config_of(space->default_point());
