@@ -106,7 +106,7 @@ std::optional<Fusion> Arranger::attention_fusion(const StepRun& run, const Targe
 
 bool Arranger::can_fuse(const StepRun& run, const Fusion& fusion, const Target& device) const {
   const std::optional<BandCut> cut = fusion.rows > 0 ? cut_into_bands(model_, lives_, run, fusion.outer_axes) : std::nullopt;
-  return cut && (device.kind == TargetKind::kCpu || (fusion.rows <= device.gpu.max_threads && is_attention(model_, *cut)));
+  return cut && (device.kind == TargetKind::kCpu || (fusion.rows <= device.gpu.max_threads && suits_gpu(model_, *cut)));
 }
 
 std::vector<Unit> Arranger::arrange(const Tuning& tuning) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "compile/hidden_keys.h"
 #include "compile/step_code.h"
 #include "ir/traverse.h"
 #include "ir/verify.h"
@@ -30,8 +31,8 @@ void move_into_band(Block& block, const std::vector<TensorId>& ids) {
 
 class BandJoiner {
  public:
-  BandJoiner(const Model& model, const ArrayLives& lives, const BandCut& cut, Bands bands)
-      : model_(model), run_(cut.run), bands_(std::move(bands)), joined_(joined_step(model, lives, run_)) {
+  BandJoiner(const Model& model, const ArrayLives& lives, const BandCut& cut, Bands bands, int lanes)
+      : model_(model), run_(cut.run), bands_(std::move(bands)), attention_(attention_in(model, cut)), lanes_(lanes), joined_(joined_step(model, lives, run_)) {
     program_.buffers = joined_.compute.tensors;
   }
 
@@ -52,13 +53,25 @@ class BandJoiner {
     sizes_ = model_.sizes;
     values_.clear();
     for (const OpenSize& size : sizes_) values_.emplace_back(Dim(size));
-    for (const auto& [size, value] : kind.sizes) {
-      code.emplace_back(Let{size.name, value});
-      sizes_.push_back(size);
-      values_.push_back(variable(size.name, size.range));
+    for (const auto& [size, value] : kind.sizes) code.emplace_back(new_size(size, value));
+    std::vector<Compute> parts = kind.parts;
+    const std::optional<HiddenKeys> hidden = attention_ ? leave_out_hidden_keys(*attention_, parts, lanes_) : std::nullopt;
+    for (size_t s = 0; s < run_.size(); ++s) {
+      append(code, code_of(s, lower_part(s, parts[s])));
+      if (s == 0 && hidden) {
+        append(code, code_of(0, hidden->of_scores));
+        append(code, code_of(2, hidden->of_values));
+        code.emplace_back(new_size(hidden->size, hidden->value));
+      }
+      free_arrays_after(s);
     }
-    for (size_t s = 0; s < run_.size(); ++s) append(code, code_of(s, lower_part(s, kind.parts[s])));
     return code;
+  }
+
+  Let new_size(const OpenSize& size, const Expr& value) {
+    sizes_.push_back(size);
+    values_.push_back(variable(size.name, size.range));
+    return {size.name, value};
   }
 
   Block code_of(size_t s, Program unbound) {
@@ -96,6 +109,10 @@ class BandJoiner {
     }
     // The next part then finds its memory in the caches.
     std::ranges::copy(borrowed, std::back_inserter(free_));
+    return code;
+  }
+
+  void free_arrays_after(size_t s) {
     for (auto passing = passing_.begin(); passing != passing_.end();) {
       const auto uses = [&](const Step& later) { return std::ranges::count(later.arrays, passing->first) > 0; };
       if (std::ranges::any_of(std::span(model_.steps).subspan(run_.first + s + 1, run_.size() - s - 1), uses)) {
@@ -105,7 +122,6 @@ class BandJoiner {
         passing = passing_.erase(passing);
       }
     }
-    return code;
   }
 
   // What does not depend on the item stays outside its loop. A branch gives it a scope.
@@ -173,6 +189,8 @@ class BandJoiner {
   const Model& model_;
   StepRun run_;
   Bands bands_;
+  std::optional<Attention> attention_;
+  int lanes_;
   Step joined_;
   Program program_;
   OpenSizes sizes_;           // the model's, and those of the kind at hand
@@ -184,9 +202,9 @@ class BandJoiner {
 
 }  // namespace
 
-Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows, int threads,
+Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows, const Target& target,
                      const LowerPart& lower_part) {
-  return BandJoiner(model, lives, cut, bands_of(model, cut, rows, threads, kWorkItem)).join(lower_part);
+  return BandJoiner(model, lives, cut, bands_of(model, cut, rows, target.threads, kWorkItem), target.float_lanes()).join(lower_part);
 }
 
 }  // namespace autotune::model

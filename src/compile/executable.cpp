@@ -28,6 +28,13 @@ class BufferPool {
 
   int32_t take(const Dim& bytes) {
     const auto bytes_of = [&](int32_t buffer) { return buffers_[buffer].bytes; };
+    if (getenv("ATPOOL")) {
+      const auto same = std::find_if(free_.rbegin(), free_.rend(), [&](int32_t buffer) { return bytes_of(buffer) == bytes.most(); });
+      if (same != free_.rend()) { const int32_t buffer = *same; std::erase(free_, buffer); return buffer; }
+      buffers_.push_back({.name = "temporary " + std::to_string(++made_)});
+      formulas_.make_room(buffers_.back(), bytes);
+      return static_cast<int32_t>(buffers_.size() - 1);
+    }
     if (free_.empty()) {
       free_.push_back(static_cast<int32_t>(buffers_.size()));
       buffers_.push_back({.name = "temporary " + std::to_string(++made_)});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/verify.h"
+#include "model/attention.h"
 #include "schedule/nest.h"
 #include "support/arithmetic.h"
 
@@ -13,51 +14,12 @@ constexpr int64_t kLongestHead = 128;
 constexpr int64_t kKeysOfTile = 16;
 constexpr int64_t kPartialSums = 4;  // so that a score's multiply-adds need not wait for each other
 
-// One of the two products.
-struct Product {
-  const Step* step = nullptr;
-  const BandedStep* banded = nullptr;
-  Axis column;
-  Axis term;
-  Expr own;     // the factor that has the rows
-  Expr shared;  // the other
-
-  const Stage& stage() const { return step->compute.stages[0]; }
-};
-
-std::optional<Product> product_in(const Step& step, const BandedStep& banded) {
-  const Stage& stage = step.compute.stages[0];
-  if (step.compute.stages.size() != 1 || !stage.is_contraction() || stage.dtype() != DType::kFloat32 ||
-      stage.reduce.size() != 1 || banded.spans_outer)
-    return std::nullopt;
-  std::vector<Axis> columns = stage.spatial;
-  std::erase_if(columns, [&](const Axis& axis) {
-    return axis.extent == 1 || axis.name == banded.axis.name || std::ranges::count(banded.outer, axis.name, &Axis::name) > 0;
-  });
-  const Expr &own = stage.body->args[0], &shared = stage.body->args[1];
-  if (columns.size() != 1 || depends_on(own, columns[0].name) || depends_on(shared, banded.axis.name) ||
-      !is_true(own->guard()) || !is_true(shared->guard()))
-    return std::nullopt;
-  return Product{&step, &banded, columns[0], stage.reduce[0], own, shared};
-}
-
-bool fits_registers(const Axis& axis) { return axis.extent.is_fixed() && axis.extent <= kLongestHead; }
-
-// Of rows of that length, with nothing after it.
-bool is_plain_softmax(const Step& step, const Dim& length) {
-  const Json* op = step.task ? step.task->definition.find("op") : nullptr;
-  const Stage& last = step.compute.stages.back();
-  const Tensor& input = step.compute.tensors[0];
-  return op != nullptr && *op == Json("softmax") && last.body->op == Op::kMul && last.tail == reduced() &&
-         last.loads().size() == 2 && input.shape.size() == 3 && input.shape[1] == length && input.shape[2] == 1;
-}
-
 class AttentionWriter {
  public:
   AttentionWriter(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t queries)
       : joined_(joined_step(model, lives, cut.run)),
-        scores_(product_in(model.steps[cut.run.first], cut.steps[0]).value()),
-        mixing_(product_in(model.steps[cut.run.first + 2], cut.steps[2]).value()),
+        scores_(attention_in(model, cut).value().scores),
+        mixing_(attention_in(model, cut).value().mixing),
         cut_(cut),
         threads_(queries),
         program_{joined_.compute.tensors} {}
@@ -90,7 +52,7 @@ class AttentionWriter {
   static Expr held(const std::string& name, int64_t i) { return value_variable(name + std::to_string(i), DType::kFloat32); }
 
   // An expression of the product's, at this thread's query, with loads of the kernel's buffers.
-  Expr at(const Product& product, const Expr& expr, const Expr& column, const Expr& term) const {
+  Expr at(const AttentionProduct& product, const Expr& expr, const Expr& column, const Expr& term) const {
     Bindings place = {{product.banded->axis.name, counter("query", cut_.rows())},
                       {product.column.name, column},
                       {product.term.name, term}};
@@ -106,7 +68,7 @@ class AttentionWriter {
   }
 
   // Copies the tile's keys or values into shared memory, one after another, and returns that buffer.
-  TensorId copy_tile(Block& block, const Product& product, const Expr& first_key) {
+  TensorId copy_tile(Block& block, const AttentionProduct& product, const Expr& first_key) {
     const bool is_of_keys = &product == &scores_;
     const int64_t width = (is_of_keys ? product.term : product.column).extent.fixed();
     const auto buffer = static_cast<TensorId>(program_.buffers.size());
@@ -165,8 +127,8 @@ class AttentionWriter {
   }
 
   Step joined_;
-  Product scores_;
-  Product mixing_;
+  AttentionProduct scores_;
+  AttentionProduct mixing_;
   const BandCut& cut_;
   int64_t threads_;
   Program program_;
@@ -177,22 +139,10 @@ class AttentionWriter {
 
 }  // namespace
 
-bool is_attention(const Model& model, const BandCut& cut) {
-  if (cut.steps.size() != 3 || cut.passing.size() != 2 || cut.has_halo()) return false;
-  const Step* steps = &model.steps[cut.run.first];
-  const std::optional<Product> scores = product_in(steps[0], cut.steps[0]), mixing = product_in(steps[2], cut.steps[2]);
-  if (!scores || !mixing || !fits_registers(scores->term) || !fits_registers(mixing->column)) return false;
-  const Dim& keys = scores->column.extent;
-  const auto is_dense_row = [&](size_t s) {
-    return cut.steps[s].pitch == keys && cut.steps[s].rows == cut.rows() &&
-           model.arrays[steps[s].arrays[steps[s].output()]].dtype == DType::kFloat32;
-  };
-  const auto reads_passing = [&](const Expr& read) { return cut.passing.contains(steps[2].arrays[read->tensor()]); };
-  const Expr weights = flat_loads(steps[2].compute, mixing->own);
-  return is_dense_row(0) && is_dense_row(1) && is_plain_softmax(steps[1], keys) && mixing->term.extent == keys &&
-         steps[1].arrays[0] == steps[0].arrays[steps[0].output()] &&
-         steps[2].arrays[weights->tensor()] == steps[1].arrays[steps[1].output()] &&
-         slope(weights->offset(), mixing->term.name) == 1 && std::ranges::count_if(mixing->stage().loads(), reads_passing) == 1;
+bool suits_gpu(const Model& model, const BandCut& cut) {
+  const auto fits_registers = [](const Axis& axis) { return axis.extent.is_fixed() && axis.extent <= kLongestHead; };
+  const std::optional<Attention> attention = attention_in(model, cut);
+  return attention && fits_registers(attention->scores.term) && fits_registers(attention->mixing.column);
 }
 
 Program attention_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t queries) {

@@ -11,7 +11,7 @@
 namespace autotune::model {
 
 // Whether the cut's steps are those three, with heads that fit a thread's registers.
-bool is_attention(const Model& model, const BandCut& cut);
+bool suits_gpu(const Model& model, const BandCut& cut);
 
 // With so many queries in a block. Its first buffers are the tensors of `joined_step`.
 Program attention_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t queries);

@@ -87,7 +87,7 @@ CompiledStep fused_code(const Model& model, const ArrayLives& lives, const Unit&
   };
   const BandCut cut = cut_into_bands(model, lives, unit.run, fusion.outer_axes).value();
   Program program = tuning.device.kind == TargetKind::kCpu
-                        ? band_program(model, lives, cut, fusion.rows, tuning.device.threads, lower_part)
+                        ? band_program(model, lives, cut, fusion.rows, tuning.device, lower_part)
                         : attention_program(model, lives, cut, fusion.rows);
   CompiledStep fused = compiled_step(model.steps[unit.run.first], std::move(program), to_config(fusion), model.sizes);
   fused.steps = unit.run.size();

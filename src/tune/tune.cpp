@@ -34,7 +34,7 @@ namespace {
 using BudgetKind = Invocation::BudgetKind;
 
 // Of a model's budget, for the model as a whole. A very short one is needed for the tasks' defaults.
-constexpr double kShareInPlace = 0.35;
+constexpr double kShareInPlace = 0.45;
 constexpr Seconds kLeastToShare = 2;
 
 std::set<TargetKind> kinds_needed(const Workload& workload) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "compile/allowed_math.h"
 #include "compile/step_code.h"
@@ -24,6 +25,8 @@ constexpr double kLeastSaving = 0.01;
 // A kind of proposal has stopped paying after so many races in a row that each saved less of the model's time.
 constexpr int kIdleRaces = 3;
 constexpr double kIdleSaving = 0.002;
+constexpr double kPayingRound = 0.01;
+constexpr double kSecondChance = 0.01;
 
 // The tasks' winners have been checked one by one, so they show how far rounding moves this model's outputs. An
 // arrangement that moves them much further is wrong. Where rounding alone changes everything, none is tried.
@@ -94,13 +97,19 @@ class InPlaceSearch {
     // Each kind of proposal has its share of the time that is left, and leaves what it does not use to the next.
     const auto until = [&](double share) { return monotonic_now() + share * (end - monotonic_now()); };
     note_times(arena_.race({kLeader}, 0).front());
-    try_proposals(other_configs(incumbent(), request_.standings), until(0.4));
-    if (monotonic_now() + race_cost_ < end) try_proposals(new_fusions(incumbent()), until(0.65));
-    if (monotonic_now() + race_cost_ < end) try_proposals(other_bands(incumbent(), request_.standings), end);
+    const auto has_time = [&] { return monotonic_now() + race_cost_ < end; };
+    // A change moves the data that its neighbours find, so it all starts again while that pays.
+    for (Seconds saved = INFINITY; has_time() && saved > kPayingRound * whole_seconds();) {
+      saved = try_proposals(other_configs(incumbent(), request_.standings), until(0.35));
+      if (has_time()) saved += try_proposals(new_fusions(incumbent()), until(0.65));
+      if (has_time()) saved += try_proposals(other_bands(incumbent(), request_.standings), end);
+    }
     hold_final();
   }
 
   Incumbent incumbent() const { return {model_, arranger_, leader_, seconds_}; }
+
+  Seconds whole_seconds() const { return std::accumulate(seconds_.begin(), seconds_.end(), 0.0); }
 
   void note_times(const Turns& of_leader) {
     seconds_.clear();
@@ -113,22 +122,25 @@ class InPlaceSearch {
     return tuning;
   }
 
-  // All race against the same leader, which takes on the winners at the end.
-  void try_proposals(std::vector<Proposal> proposals, Seconds end) {
+  // All race against the same leader, which takes on the winners at the end. Returns what they save.
+  Seconds try_proposals(std::vector<Proposal> proposals, Seconds end) {
+    // What has had its turn waits for all that has not.
+    for (Proposal& proposal : proposals) {
+      if (tried_.contains(proposal.key + proposal.config.dump())) proposal.promise *= kSecondChance;
+    }
     std::vector<Proposal> winners;
     Seconds saved = 0;
     for (int idle = 0; !proposals.empty() && idle < kIdleRaces && monotonic_now() + race_cost_ / 2 < end;) {
-      request_.show(fmt::format("trying the whole model: {} so far", counted(tried_, "choice")));
+      request_.show(fmt::format("trying the whole model: {} so far", counted(std::ssize(tried_), "choice")));
       const Seconds began = monotonic_now();
       race(take_compatible(proposals), proposals, winners);
       race_cost_ = (race_cost_ + monotonic_now() - began) / 2;
       Seconds saved_now = 0;
       std::vector<Proposal> all = winners;
       for (const Proposal& winner : take_compatible(all)) saved_now += winner.promise;
-      const Seconds whole = std::accumulate(seconds_.begin(), seconds_.end(), 0.0);
-      idle = saved_now - std::exchange(saved, saved_now) < kIdleSaving * whole ? idle + 1 : 0;
+      idle = saved_now - std::exchange(saved, saved_now) < kIdleSaving * whole_seconds() ? idle + 1 : 0;
     }
-    if (winners.empty()) return;
+    if (winners.empty()) return 0;
     const model::Tuning next = with(take_compatible(winners));
     if (arena_.enter(kLeader, next) <= most_drift_) {
       leader_ = next;
@@ -136,11 +148,12 @@ class InPlaceSearch {
       arena_.enter(kLeader, leader_);
     }
     note_times(arena_.race({kLeader}, 0).front());
+    return saved;
   }
 
   // A winner's promise becomes what it saved. What is like a loser is expected to save less.
   void race(std::vector<Proposal> racers, std::vector<Proposal>& waiting, std::vector<Proposal>& winners) {
-    tried_ += std::ssize(racers);
+    for (const Proposal& racer : racers) tried_.insert(racer.key + racer.config.dump());
     if (arena_.enter(kChallenger, with(racers)) > most_drift_) { if (getenv("ATDEBUG")) fprintf(stderr, "DRIFT\n"); return; }
     const std::vector<Turns> turns = arena_.race({kLeader, kChallenger}, kRaceDuration);
     for (Proposal& racer : racers) {
@@ -205,7 +218,7 @@ class InPlaceSearch {
   std::vector<Seconds> seconds_;  // of the leader's steps
   Seconds race_cost_ = 0;         // with compiling and loading
   double most_drift_ = 0;         // of an arrangement that counts as right
-  int64_t tried_ = 0;
+  std::set<std::string> tried_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "common/run_on_values.h"
 #include "common/run_program.h"
+#include "common/term_sizes.h"
 #include "measure/stress_inputs.h"
 #include "schedule/schedule.h"
 #include "task/task.h"
@@ -23,15 +24,6 @@ Compute layer(const char* more = "") {
       "kernel": 3, "pad": 1)") +
                        more + "}"))
       .compute;
-}
-
-Program lowered(const Compute& compute, const Target& target, const char* algorithm) {
-  const auto space = make_schedule_space(compute, target, CacheMode::kWarm);
-  Point point = space->default_point();
-  const std::vector<Json>& names = space->knobs().back().values;
-  point.back() = static_cast<int32_t>(std::ranges::find(names, Json(algorithm)) - names.begin());
-  REQUIRE(point.back() < std::ssize(names));
-  return space->lower(*space->normalize(point));
 }
 
 // What becomes of a value from [-1, 1).
@@ -100,29 +92,6 @@ TensorValues arguments_of(const Compute& compute, const Scene& scene) {
   return arguments;
 }
 
-// Each output's error is judged by the sizes of its own terms, so one of zeros must be exactly zero.
-int spoiled_outputs(const Compute& compute, TensorValues arguments, const Elements& found) {
-  const TensorId output = compute.stages.back().output;
-  const Elements expected = evaluate_reference(compute, arguments, 1)[output];
-  for (const TensorId id : {0, 1}) {
-    std::vector<float> sizes = arguments[id].floats();
-    for (float& value : sizes) value = std::abs(value);
-    arguments[id] = Elements::of(DType::kFloat32, sizes);
-  }
-  const Elements scale = evaluate_reference(compute, arguments, 1)[output];
-  int spoiled = 0;
-  for (int64_t i = 0; i < found.size(); ++i) {
-    const double value = found.number(i);
-    const double truth = expected.number(i);
-    const bool is_right = std::isnan(truth) ? std::isnan(value)
-                          : std::isinf(truth) || scale.number(i) == 0
-                              ? value == truth && std::signbit(value) == std::signbit(truth)
-                              : std::abs(value - truth) <= 2e-5 * scale.number(i);
-    spoiled += is_right ? 0 : 1;
-  }
-  return spoiled;
-}
-
 Program without_repair(Program program) {
   program.kernels.pop_back();
   return program;
@@ -135,7 +104,7 @@ TEST_CASE("under Winograd, a value affects only the outputs whose window holds i
   size_t turn = 0;
   for (const char* algorithm : {"winograd6", "winograd4", "winograd2"}) {
     const Target target = host_with(isas[turn++ % isas.size()]);
-    const Program program = lowered(compute, target, algorithm);
+    const Program program = lowered_as(compute, target, algorithm);
     Planner planner(target);
     for (const Scene& scene : kScenes) {
       INFO(std::string(algorithm), " with ", std::string(scene.name));
@@ -146,11 +115,46 @@ TEST_CASE("under Winograd, a value affects only the outputs whose window holds i
   }
 }
 
+TEST_CASE("long, dilated and strided windows are as right as the plain sum, whatever a pixel holds") {
+  CpuDevice device(detect_host());
+  const std::vector<Isa> isas = runnable_isas();
+  const std::pair<const char*, const char*> kWindows[] = {
+      {R"("size": [67], "kernel": [5], "pad": [2, 2])", "winograd4"},
+      {R"("size": [67], "kernel": [7], "dilation": [3], "pad": [9, 9], "batch": 2)", "winograd4"},
+      {R"("size": [90], "kernel": [11], "dilation": [5], "pad": [50, 0])", "winograd6"},
+      {R"("size": [41], "kernel": [9], "stride": [2], "pad": [4, 3], "layout": "NCW")", "winograd4"},
+      {R"("size": [41], "kernel": [10])", "winograd2"},
+      {R"("size": [13, 22], "kernel": 3, "dilation": 2, "pad": 2)", "winograd4"},
+      {R"("size": [17, 20], "kernel": 3, "stride": 2, "pad": 1)", "winograd4"},
+      {R"("size": [12, 13], "kernel": 5, "pad": 2)", "winograd4"},
+      {R"("size": [9, 21], "kernel": [1, 7], "pad": [0, 3, 0, 3])", "winograd2"}};
+  size_t turn = 0;
+  for (const auto& [window, algorithm] : kWindows) {
+    const Compute compute =
+        make_task(Json::parse(std::string(R"({"op": "conv", "in_channels": 24, "out_channels": 11, )") + window + "}")).compute;
+    const Target target = host_with(isas[turn++ % isas.size()]);
+    const Program program = lowered_as(compute, target, algorithm);
+    Planner planner(target);
+    for (const float flaw : {0.5F, 1e6F, INFINITY, NAN, 0.0F}) {
+      INFO(std::string(window), " with ", flaw);
+      TensorValues arguments = test_arguments(compute);
+      std::vector<float> image = arguments[0].floats();
+      image[image.size() / 3] = image.back() = flaw;
+      if (flaw == 0) std::fill_n(image.begin(), image.size() / 2, 0.0F);
+      arguments[0] = image;
+      const Elements found = run_on_values(device, planner, compute, program, arguments);
+      CHECK(spoiled_outputs(compute, arguments, found) == 0);
+      if (flaw != 0.5F) continue;
+      CHECK(*found.bytes() == *run_on_values(device, planner, compute, without_repair(program), arguments).bytes());
+    }
+  }
+}
+
 TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   CpuDevice device(detect_host());
   Planner planner(device.target());
   const Compute compute = layer();
-  const Program program = lowered(compute, device.target(), "winograd4");
+  const Program program = lowered_as(compute, device.target(), "winograd4");
   const auto is_repaired = [&](ImageChange image) {
     const TensorValues arguments = arguments_of(compute, {"", image});
     return *run_on_values(device, planner, compute, program, arguments).bytes() !=
@@ -220,7 +224,7 @@ TEST_CASE("a trial's stress call passes Winograd with its guard, and fails it wi
       device.rest();
       return is_done;
     };
-    const Program program = lowered(compute, device.target(), "winograd4");
+    const Program program = lowered_as(compute, device.target(), "winograd4");
     CHECK(passes(program));
     CHECK_FALSE(passes(without_repair(program)));
   }

@@ -1,0 +1,237 @@
+// Steps that are fused in bands give what they give one after another.
+#include "model/bands.h"
+
+#include <doctest/doctest.h>
+
+#include <cmath>
+
+#include "common/compiled_models.h"
+#include "common/rounds.h"
+#include "compile/step_code.h"
+#include "support/seeded.h"
+
+namespace autotune::small_models {
+namespace {
+
+using model::Arranger;
+using model::Fusion;
+using model::StepRun;
+using onnx_builder::integer;
+using onnx_builder::ints;
+
+// A model under construction. Each method adds nodes, and returns the name of their result.
+struct Net {
+  std::string input(const graph::Ints& shape, const onnx_builder::Names& sizes = {}) {
+    const std::string name = values(shape, 1, false);
+    data[name].sizes = sizes;
+    return name;
+  }
+
+  std::string values(const graph::Ints& shape, double scale, bool is_constant = true) {
+    std::vector<float> numbers(product_of(dims_of(shape)).fixed());
+    fill_seeded(numbers, {data.size() + 1, static_cast<float>(-scale), static_cast<float>(scale)});
+    const std::string name = "data" + std::to_string(data.size());
+    data[name] = {shape, numbers, is_constant};
+    return name;
+  }
+
+  std::string add(const std::string& op, const onnx_builder::Names& inputs, const onnx_builder::Bytes& attributes = {}) {
+    return nodes.emplace_back(NodeText{op, inputs, op + std::to_string(nodes.size()), attributes}).output;
+  }
+
+  std::string conv(const std::string& x, int64_t from, int64_t to, int64_t taps, int64_t stride = 1, int64_t groups = 1,
+                   int64_t dilation = 1, std::optional<int64_t> padding = {}) {
+    const int64_t pad = padding.value_or(taps / 2 * dilation);
+    const double scale = 2 / std::sqrt(static_cast<double>(from * taps * taps) / static_cast<double>(groups));
+    return add("Conv", {x, values({to, from / groups, taps, taps}, scale), values({to}, 1)},
+               ints("strides", {stride, stride}) + ints("pads", {pad, pad, pad, pad}) + ints("dilations", {dilation, dilation}) +
+                   integer("group", groups));
+  }
+
+  std::string dense(const std::string& x, int64_t from, int64_t to) {
+    return add("MatMul", {x, values({from, to}, 2 / std::sqrt(static_cast<double>(from)))});
+  }
+
+  model::Model model(const onnx_builder::Names& outputs, const std::vector<std::string>& ranges = {}) const {
+    return model_of(nodes, data, outputs, {.model = graph::parse_model_options({}, ranges, {})});
+  }
+
+  DataByName data;
+  std::vector<NodeText> nodes;
+};
+
+model::Tuning on_two_threads(const model::Model& model) {
+  Target target = detect_host(1).target;
+  target.threads = 2;
+  return model::tuning_for(model.workload, target, {Standings(), {}}, Rounding::kChecked);
+}
+
+std::vector<Data> run_with(const model::Model& model, const model::Tuning& tuning, const DataByName& data, int64_t groups) {
+  const model::Executable executable = compile_model(model, tuning);
+  REQUIRE(executable.fused() == groups);
+  PlanInstance instance = model::instantiate(model, executable, tuning.device);
+  return outputs_of(model, instance, data);
+}
+
+void check_alike(const std::vector<Data>& found, const std::vector<Data>& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    REQUIRE(found[i].shape == expected[i].shape);
+    int64_t wrong = 0;
+    for (int64_t e = 0; e < expected[i].elements.size(); ++e) {
+      const double truth = expected[i].elements.number(e);
+      wrong += std::abs(found[i].elements.number(e) - truth) <= 3e-4 * (1 + std::abs(truth)) ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  }
+}
+
+// Every way to fuse at least so many steps.
+std::vector<std::pair<StepRun, Fusion>> fusions_of(const model::Model& model, size_t fewest) {
+  std::vector<std::pair<StepRun, Fusion>> all;
+  const model::ArrayLives lives(model);
+  for (size_t first = 0; first < model.steps.size(); ++first) {
+    for (size_t end = first + fewest; end <= std::min(model.steps.size(), first + model::kMostFusedSteps); ++end) {
+      for (size_t outer_axes = 0; outer_axes < 3; ++outer_axes) {
+        if (cut_into_bands(model, lives, {first, end}, outer_axes)) all.push_back({{first, end}, {outer_axes}});
+      }
+    }
+  }
+  return all;
+}
+
+// With bands of any height, and any configs within them.
+void check_fusions(const model::Model& model, const std::vector<DataByName>& calls, size_t fewest, int tries, Random& random) {
+  const model::Tuning apart = on_two_threads(model);
+  std::vector<std::vector<Data>> expected;
+  for (const DataByName& data : calls) expected.push_back(compiled_and_run(model, data));
+  const auto fusions = fusions_of(model, fewest);
+  REQUIRE_FALSE(fusions.empty());
+  for (int i = 0; i < cases(tries); ++i) {
+    auto [run, fusion] = fusions[random.below(fusions.size())];
+    fusion.rows = 1 + static_cast<int64_t>(random.below(i % 2 == 0 ? 12 : 4));
+    for (size_t s = run.first; s < run.end; ++s) {
+      const auto space = model::space_of(model.steps[s], apart);
+      fusion.configs.push_back(space->config_of(space->draw(random).value()));
+    }
+    INFO("steps ", run.first, " to ", run.end, ": ", to_config(fusion).dump());
+    model::Tuning tuning = apart;
+    tuning.in_place[Arranger(model).key_of(run, tuning)] = to_config(fusion);
+    const model::Executable executable = compile_model(model, tuning);
+    REQUIRE(executable.fused() == 1);
+    PlanInstance instance = model::instantiate(model, executable, tuning.device);
+    for (size_t c = 0; c < calls.size(); ++c) check_alike(outputs_of(model, instance, calls[c]), expected[c]);
+  }
+}
+
+// The net's data, with its inputs' open axes cut to this length.
+DataByName shortened(const Net& net, int64_t length) {
+  DataByName data = net.data;
+  for (auto& [name, given] : data) {
+    for (size_t axis = 0; axis < given.sizes.size(); ++axis) {
+      if (!given.sizes[axis].empty()) given.shape[axis] = length;
+    }
+    std::vector<float> numbers = given.elements.floats();
+    numbers.resize(product_of(dims_of(given.shape)).fixed());
+    given.elements = numbers;
+  }
+  return data;
+}
+
+std::string attention(Net& net, int64_t heads, int64_t tokens, const std::string& size = {}) {
+  const std::string queries = net.input({heads, tokens, 16}, {"", size, ""});
+  const std::string keys = net.input({heads, 16, tokens}, {"", "", size});
+  const std::string scores = net.add("Add", {net.add("MatMul", {queries, keys}), net.input({1, 1, tokens}, {"", "", size})});
+  const std::string weights = net.add("Softmax", {scores});
+  return net.add("MatMul", {weights, net.add("Tanh", {net.input({heads, tokens, 24}, {"", size, ""})})});
+}
+
+TEST_CASE("expanding, depthwise and projecting convolutions are one kernel") {
+  Random random(1);
+  for (const int64_t stride : {1, 2}) {
+    Net net;
+    const std::string x = net.conv(net.input({stride, 3, 19, 9}), 3, 32, 3);
+    const std::string wide = net.add("Relu", {net.conv(x, 32, 48, 1)});
+    const std::string narrow = net.conv(net.add("Relu", {net.conv(wide, 48, 48, 3, stride, 48)}), 48, 32, 1);
+    check_fusions(net.model({stride == 1 ? net.add("Add", {narrow, x}) : narrow}), {net.data}, 3, 2, random);
+  }
+}
+
+TEST_CASE("halos add up over windows, strides, dilations and pools") {
+  Random random(2);
+  Net net;
+  const std::string first = net.conv(net.conv(net.input({1, 8, 37, 11}), 8, 16, 3, 1, 1, 2), 16, 8, 5, 1, 1, 1, 0);
+  const std::string pooled = net.add("MaxPool", {first}, ints("kernel_shape", {3, 3}) + ints("strides", {2, 2}) + ints("pads", {1, 1, 1, 1}));
+  check_fusions(net.model({net.conv(pooled, 8, 3, 3)}), {net.data}, 2, 4, random);
+}
+
+TEST_CASE("the parts of a Concat are written into one band") {
+  Random random(3);
+  Net net;
+  const std::string x = net.add("Relu", {net.conv(net.input({1, 5, 14, 7}), 5, 8, 1)});
+  const std::string both = net.add("Concat", {net.conv(x, 8, 20, 1), net.conv(x, 8, 12, 3)}, integer("axis", 1));
+  check_fusions(net.model({net.conv(both, 32, 9, 1, 2)}), {net.data}, 4, 2, random);
+}
+
+TEST_CASE("a normalisation, an MLP and three projections are one kernel, at any length") {
+  Random random(4);
+  for (const bool varies : {false, true}) {
+    Net net;
+    const std::string x = net.dense(net.input({23, 32}, {varies ? "tokens" : "", ""}), 32, 32);
+    const std::string normal = net.add("LayerNormalization", {x, net.values({32}, 1), net.values({32}, 1)});
+    const std::string y = net.add("Add", {net.dense(net.add("Tanh", {net.dense(normal, 32, 256)}), 256, 32), x});
+    const model::Model model = net.model({y, net.dense(y, 32, 24), net.dense(y, 32, 24), net.dense(y, 32, 40)},
+                                         varies ? std::vector<std::string>{"tokens=1..23"} : std::vector<std::string>());
+    check_fusions(model, varies ? std::vector{net.data, shortened(net, 1), shortened(net, 10)} : std::vector{net.data}, 6, 1, random);
+  }
+}
+
+TEST_CASE("convolutions along a length that varies are fused with their halos") {
+  Random random(5);
+  Net net;
+  const std::string x = net.conv(net.input({1, 8, 40, 1}, {"", "", "samples", ""}), 8, 16, 1);
+  const std::string y = net.conv(net.add("Relu", {net.conv(x, 16, 16, 5)}), 16, 8, 3, 1, 1, 3);
+  check_fusions(net.model({y}, {"samples=1..40"}), {net.data, shortened(net, 1), shortened(net, 2), shortened(net, 17)}, 3, 2, random);
+}
+
+TEST_CASE("attention is one kernel, also where its values are made after its softmax") {
+  Random random(6);
+  Net fixed;
+  check_fusions(fixed.model({attention(fixed, 3, 21)}), {fixed.data}, 3, 2, random);
+  Net open;
+  const model::Model model = open.model({attention(open, 3, 140, "tokens")}, {"tokens=1..140"});
+  check_fusions(model, {open.data, shortened(open, 1), shortened(open, 33)}, 3, 1, random);
+}
+
+TEST_CASE("with no log, attention over 4,096 tokens needs under 4 MiB of scratch a thread, and no scores") {
+  for (const bool varies : {false, true}) {
+    Net net;
+    const std::string y = attention(net, 2, 4096, varies ? "tokens" : "");
+    const model::Model model = net.model({y}, varies ? std::vector<std::string>{"tokens=1..4096"} : std::vector<std::string>());
+    const Plan plan = compile_model(model, on_two_threads(model)).plan;
+    for (const Launch& launch : plan.call) CHECK(launch.scratch_bytes < 4 << 20);
+    for (const Buffer& buffer : plan.buffers) CHECK(buffer.bytes < 1 << 20);
+  }
+}
+
+TEST_CASE("what others read has no halo, and a reduction over the rows ends a run") {
+  Net net;
+  const std::string x = net.conv(net.input({1, 8, 12, 12}), 8, 8, 1);
+  const std::string y = net.conv(x, 8, 8, 3);
+  const model::Model model = net.model({net.add("Mul", {net.add("GlobalAveragePool", {y}), x})});
+  for (const auto& [run, fusion] : fusions_of(model, 2)) CHECK(run.end <= 2);
+}
+
+TEST_CASE("a choice in the log may part steps that are fused by default, and one that does not fit is passed over") {
+  Net net;
+  const model::Model model = net.model({attention(net, 4, 600)});
+  model::Tuning tuning = on_two_threads(model);
+  const std::vector<Data> fused = run_with(model, tuning, net.data, 1);
+  const std::string key = Arranger(model).arrange(tuning).back().key;
+  for (const Config& config : {to_config(Fusion()), to_config(Fusion{7, 4}), Json::object({{"rows", "many"}})}) {
+    tuning.in_place[key] = config;
+    check_alike(run_with(model, tuning, net.data, 0), fused);
+  }
+}
+
+}  // namespace
+}  // namespace autotune::small_models
