@@ -51,7 +51,13 @@ class ModelFlags {
   }
 
   ModelSource source(const std::string& path) const {
-    return {path, shapes_, dims_, values_, typical_, earlier_flags_, layout_ == "channels-first" || layout_ == "NCHW"};
+    return {path,
+            shapes_,
+            dims_,
+            values_,
+            typical_,
+            earlier_flags_,
+            layout_ == "channels-first" || layout_ == "NCHW"};
   }
 
   ExtractOptions options() const { return source({}).options(); }

@@ -80,7 +80,8 @@ class TuneCommand : public Command {
                         .force = force_,
                         .demands = demands_};
     const std::optional<ModelScope> scope = scope_in(request.workload.description);
-    if (workload_ != "-" && scope && scope->runs() && std::filesystem::is_regular_file(workload_) && is_model(workload_))
+    if (workload_ != "-" && scope && scope->runs() && std::filesystem::is_regular_file(workload_) &&
+        is_model(workload_))
       request.model = model_flags_.source(workload_);
     for (const std::string& config : configs_) request.demands.configs.push_back(parse_config(config));
     if (!configs_.empty() && !options_.budget.is_limited()) request.options.budget.trials = 0;

@@ -301,7 +301,8 @@ void ValueEmitter::keep_factors(const Assign& assign, Value* result) {
     kept.push_back(value(factor));
   }
   const std::vector<llvm::Type*> types(kept.size(), result->getType());
-  b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), types, false), "", "v,v,v", true), kept);
+  b_.CreateCall(
+      llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), types, false), "", "v,v,v", true), kept);
 }
 
 void ValueEmitter::emit(const Assign& assign) {

@@ -18,15 +18,16 @@ constexpr size_t kMostOuterAxes = 3;
 // Each band reads all of the other operands again, so it has enough rows to make that worth while.
 constexpr int64_t kFewestRows = 24;
 constexpr double kMostPassingBytes = 1 << 20;
-// A GPU's fused attention uses no tensor cores, and a thread for each query. So it is the default only where the
-// scores would strain the memory.
+// A GPU's fused attention uses no tensor cores, and a thread for each query. So it is the default only where
+// the scores would strain the memory.
 constexpr double kLargeScores = 256 << 20;
 constexpr int64_t kQueriesOfBlock = 64;
 
 }  // namespace
 
 Config to_config(const Fusion& fusion) {
-  return Json::object({{"outer_axes", fusion.outer_axes}, {"rows", fusion.rows}, {"configs", fusion.configs}});
+  return Json::object(
+      {{"outer_axes", fusion.outer_axes}, {"rows", fusion.rows}, {"configs", fusion.configs}});
 }
 
 Fusion fusion_of(const Config& config) {
@@ -78,7 +79,8 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
       }
     }
   }
-  if (least_passing < std::max(kLeastPassingRatio * largest_other, real(device.l2_bytes) / 4)) return std::nullopt;
+  if (least_passing < std::max(kLeastPassingRatio * largest_other, real(device.l2_bytes) / 4))
+    return std::nullopt;
   if (device.kind != TargetKind::kCpu) {
     const bool is_large = least_passing > std::min(kLargeScores, real(device.memory_bytes) / 8);
     return is_large ? attention_fusion(run, device) : std::nullopt;
@@ -90,7 +92,9 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
     if (!cut || cut->has_halo()) continue;
     const double enough = std::min(passing_bytes(model_, *cut, kFewestRows), kMostPassingBytes);
     const bool fits = passing_bytes(model_, *cut, 1) <= room;
-    fusion = Fusion{outer_axes, rows_that_fit(model_, *cut, fits && outer_axes == 0 ? room : std::max(room, enough), device.threads)};
+    fusion = Fusion{
+        outer_axes,
+        rows_that_fit(model_, *cut, fits && outer_axes == 0 ? room : std::max(room, enough), device.threads)};
     if (fits) break;
   }
   return fusion;
@@ -105,8 +109,10 @@ std::optional<Fusion> Arranger::attention_fusion(const StepRun& run, const Targe
 }
 
 bool Arranger::can_fuse(const StepRun& run, const Fusion& fusion, const Target& device) const {
-  const std::optional<BandCut> cut = fusion.rows > 0 ? cut_into_bands(model_, lives_, run, fusion.outer_axes) : std::nullopt;
-  return cut && (device.kind == TargetKind::kCpu || (fusion.rows <= device.gpu.max_threads && suits_gpu(model_, *cut)));
+  const std::optional<BandCut> cut =
+      fusion.rows > 0 ? cut_into_bands(model_, lives_, run, fusion.outer_axes) : std::nullopt;
+  return cut && (device.kind == TargetKind::kCpu ||
+                 (fusion.rows <= device.gpu.max_threads && suits_gpu(model_, *cut)));
 }
 
 std::vector<Unit> Arranger::arrange(const Tuning& tuning) const {
@@ -170,7 +176,8 @@ Step joined_step(const Model& model, const ArrayLives& lives, const StepRun& run
     for (TensorId id = 0; id < std::ssize(step.arrays); ++id) {
       const ArrayId array = step.arrays[id];
       const Tensor& tensor = step.compute.tensors[id];
-      if (array == kNoArray || lives.passes_within(array, run) || !known.emplace(array, tensor.is_constant()).second)
+      if (array == kNoArray || lives.passes_within(array, run) ||
+          !known.emplace(array, tensor.is_constant()).second)
         continue;
       joined.arrays.push_back(array);
       joined.compute.add({tensor.name + "#" + std::to_string(s - run.first),

@@ -55,7 +55,8 @@ class Arranger {
   std::vector<uint64_t> signatures_;  // by step
 };
 
-// The most rows whose passing arrays take no more than these bytes, cut so that the threads share them evenly.
+// The most rows whose passing arrays take no more than these bytes, cut so that the threads share them
+// evenly.
 int64_t rows_that_fit(const Model& model, const BandCut& cut, double bytes, int threads);
 
 // The run as one step with no stages. Its tensors are the arrays that do not pass within it, each flat.

@@ -32,7 +32,12 @@ void move_into_band(Block& block, const std::vector<TensorId>& ids) {
 class BandJoiner {
  public:
   BandJoiner(const Model& model, const ArrayLives& lives, const BandCut& cut, Bands bands, int lanes)
-      : model_(model), run_(cut.run), bands_(std::move(bands)), attention_(attention_in(model, cut)), lanes_(lanes), joined_(joined_step(model, lives, run_)) {
+      : model_(model),
+        run_(cut.run),
+        bands_(std::move(bands)),
+        attention_(attention_in(model, cut)),
+        lanes_(lanes),
+        joined_(joined_step(model, lives, run_)) {
     program_.buffers = joined_.compute.tensors;
   }
 
@@ -55,7 +60,8 @@ class BandJoiner {
     for (const OpenSize& size : sizes_) values_.emplace_back(Dim(size));
     for (const auto& [size, value] : kind.sizes) code.emplace_back(new_size(size, value));
     std::vector<Compute> parts = kind.parts;
-    const std::optional<HiddenKeys> hidden = attention_ ? leave_out_hidden_keys(*attention_, parts, lanes_) : std::nullopt;
+    const std::optional<HiddenKeys> hidden =
+        attention_ ? leave_out_hidden_keys(*attention_, parts, lanes_) : std::nullopt;
     for (size_t s = 0; s < run_.size(); ++s) {
       append(code, code_of(s, lower_part(s, parts[s])));
       if (s == 0 && hidden) {
@@ -114,8 +120,11 @@ class BandJoiner {
 
   void free_arrays_after(size_t s) {
     for (auto passing = passing_.begin(); passing != passing_.end();) {
-      const auto uses = [&](const Step& later) { return std::ranges::count(later.arrays, passing->first) > 0; };
-      if (std::ranges::any_of(std::span(model_.steps).subspan(run_.first + s + 1, run_.size() - s - 1), uses)) {
+      const auto uses = [&](const Step& later) {
+        return std::ranges::count(later.arrays, passing->first) > 0;
+      };
+      if (std::ranges::any_of(std::span(model_.steps).subspan(run_.first + s + 1, run_.size() - s - 1),
+                              uses)) {
         ++passing;
       } else {
         free_.push_back(passing->second);
@@ -151,9 +160,12 @@ class BandJoiner {
       const bool is_size = reads.size() == 1 && reads[0]->tensor() == sizes_buffer;
       return is_size ? values_[constant_index(reads[0]->offset()).value()] : index;
     };
-    const auto reread = [&](const Expr& old) { return load(ids[old->tensor()], old->indices(), old->guard(), old->fill()); };
+    const auto reread = [&](const Expr& old) {
+      return load(ids[old->tensor()], old->indices(), old->guard(), old->fill());
+    };
     change_expressions(block, [&](const Expr& expr) {
-      return rewrite(rewrite(rewrite(expr, Op::kVariable, renamed), Op::kToIndex, size_read), Op::kLoad, reread);
+      return rewrite(rewrite(rewrite(expr, Op::kVariable, renamed), Op::kToIndex, size_read), Op::kLoad,
+                     reread);
     });
     move_into_band(block, ids);
     return block;
@@ -177,12 +189,15 @@ class BandJoiner {
   }
 
   TensorId buffer_of(ArrayId array, const Tensor& tensor) {
-    if (const auto elements = bands_.passing_elements.find(array); elements != bands_.passing_elements.end()) {
-      if (!passing_.contains(array)) passing_[array] = borrow({.shape = {elements->second}, .dtype = tensor.dtype});
+    if (const auto elements = bands_.passing_elements.find(array);
+        elements != bands_.passing_elements.end()) {
+      if (!passing_.contains(array))
+        passing_[array] = borrow({.shape = {elements->second}, .dtype = tensor.dtype});
       return passing_[array];
     }
     TensorId id = 0;
-    while (joined_.arrays[id] != array || joined_.compute.tensors[id].is_constant() != tensor.is_constant()) ++id;
+    while (joined_.arrays[id] != array || joined_.compute.tensors[id].is_constant() != tensor.is_constant())
+      ++id;
     return id;
   }
 
@@ -202,9 +217,11 @@ class BandJoiner {
 
 }  // namespace
 
-Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows, const Target& target,
-                     const LowerPart& lower_part) {
-  return BandJoiner(model, lives, cut, bands_of(model, cut, rows, target.threads, kWorkItem), target.float_lanes()).join(lower_part);
+Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows,
+                     const Target& target, const LowerPart& lower_part) {
+  return BandJoiner(model, lives, cut, bands_of(model, cut, rows, target.threads, kWorkItem),
+                    target.float_lanes())
+      .join(lower_part);
 }
 
 }  // namespace autotune::model

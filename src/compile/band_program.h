@@ -12,7 +12,7 @@ namespace autotune::model {
 using LowerPart = std::function<Program(size_t, const Compute&)>;
 
 // Its first buffers are the tensors of `joined_step`. The model's sizes are not yet bound.
-Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows, const Target& target,
-                     const LowerPart& lower_part);
+Program band_program(const Model& model, const ArrayLives& lives, const BandCut& cut, int64_t rows,
+                     const Target& target, const LowerPart& lower_part);
 
 }  // namespace autotune::model

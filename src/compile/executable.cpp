@@ -28,13 +28,6 @@ class BufferPool {
 
   int32_t take(const Dim& bytes) {
     const auto bytes_of = [&](int32_t buffer) { return buffers_[buffer].bytes; };
-    if (getenv("ATPOOL")) {
-      const auto same = std::find_if(free_.rbegin(), free_.rend(), [&](int32_t buffer) { return bytes_of(buffer) == bytes.most(); });
-      if (same != free_.rend()) { const int32_t buffer = *same; std::erase(free_, buffer); return buffer; }
-      buffers_.push_back({.name = "temporary " + std::to_string(++made_)});
-      formulas_.make_room(buffers_.back(), bytes);
-      return static_cast<int32_t>(buffers_.size() - 1);
-    }
     if (free_.empty()) {
       free_.push_back(static_cast<int32_t>(buffers_.size()));
       buffers_.push_back({.name = "temporary " + std::to_string(++made_)});
@@ -213,8 +206,9 @@ std::string identity_of(const Unit& unit, const Arranger& arranger, const Tuning
 }
 
 // Adds what `code` lacks, and returns each unit's place in it.
-std::vector<std::string> compile_units(const Model& model, const Arranger& arranger, const std::vector<Unit>& units,
-                                       const Tuning& tuning, KnownCode& code) {
+std::vector<std::string> compile_units(const Model& model, const Arranger& arranger,
+                                       const std::vector<Unit>& units, const Tuning& tuning,
+                                       KnownCode& code) {
   std::vector<std::string> identities;
   std::vector<size_t> examples;
   std::set<std::string> met;
@@ -225,8 +219,9 @@ std::vector<std::string> compile_units(const Model& model, const Arranger& arran
   // The longest to compile go first.
   std::ranges::stable_sort(examples, std::greater(), [&](size_t u) { return units[u].run.size(); });
   std::vector<std::vector<CompiledStep>> variants(examples.size());
-  in_parallel(std::ssize(examples), usable_threads(),
-              [&](size_t i) { variants[i] = variants_of(model, arranger.lives(), units[examples[i]], tuning); });
+  in_parallel(std::ssize(examples), usable_threads(), [&](size_t i) {
+    variants[i] = variants_of(model, arranger.lives(), units[examples[i]], tuning);
+  });
   std::vector<CompiledStep*> all;
   for (std::vector<CompiledStep>& of_unit : variants) {
     for (CompiledStep& variant : of_unit) all.push_back(&variant);
@@ -253,8 +248,10 @@ Executable compile_model(const Model& model, const Tuning& tuning, KnownCode* kn
   std::vector<const Step*> steps;  // by unit
   for (const Unit& unit : units) {
     const Step& last = model.steps[unit.run.end - 1];
-    require_room(static_cast<double>(model.arrays[last.arrays[last.output()]].bytes().most()), model, tuning.device);
-    steps.push_back(unit.fusion ? &joined.emplace_back(joined_step(model, arranger.lives(), unit.run)) : &last);
+    require_room(static_cast<double>(model.arrays[last.arrays[last.output()]].bytes().most()), model,
+                 tuning.device);
+    steps.push_back(unit.fusion ? &joined.emplace_back(joined_step(model, arranger.lives(), unit.run))
+                                : &last);
   }
   KnownCode own;
   KnownCode& code = known != nullptr ? *known : own;

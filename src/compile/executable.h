@@ -38,8 +38,8 @@ struct Executable {
     bool is_tuned = false;
     bool is_adapted = false;
     size_t fused_with_next = 0;  // so many steps. The last of them has the launches
-    size_t launches = 0;  // of the call, in order
-    size_t code = 0;      // among the distinct steps: the first of its variants
+    size_t launches = 0;         // of the call, in order
+    size_t code = 0;             // among the distinct steps: the first of its variants
     size_t variants = 1;
   };
 

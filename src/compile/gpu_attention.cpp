@@ -40,7 +40,8 @@ class AttentionWriter {
     for (int64_t d = 0; d < mixing_.column.extent; ++d) {
       const Expr destination = at(mixing_, mixing_.step->compute.at(last.output, last.indices), d, 0);
       const Expr mean = select(less(0, scores_.column.extent), held("mix", d) / total_, 0.0);
-      stores.emplace_back(Store{destination->tensor(), destination->offset(), apply_tail(at(mixing_, last.tail, d, 0), mean)});
+      stores.emplace_back(Store{destination->tensor(), destination->offset(),
+                                apply_tail(at(mixing_, last.tail, d, 0), mean)});
     }
     body.emplace_back(Branch{less(row, cut_.rows()), std::move(stores), {}});
     program_.kernels.push_back({joined_.name, across * cut_.outer_points, std::move(body), false, threads_});
@@ -49,7 +50,9 @@ class AttentionWriter {
   }
 
  private:
-  static Expr held(const std::string& name, int64_t i) { return value_variable(name + std::to_string(i), DType::kFloat32); }
+  static Expr held(const std::string& name, int64_t i) {
+    return value_variable(name + std::to_string(i), DType::kFloat32);
+  }
 
   // An expression of the product's, at this thread's query, with loads of the kernel's buffers.
   Expr at(const AttentionProduct& product, const Expr& expr, const Expr& column, const Expr& term) const {
@@ -81,9 +84,11 @@ class AttentionWriter {
     const Expr within = keys_are_near ? place % kKeysOfTile : place / width;
     const Expr feature = keys_are_near ? place / kKeysOfTile : place % width;
     const Expr key = min(first_key + within, scores_.column.extent - 1);
-    const Expr element = is_of_keys ? at(product, product.shared, key, feature) : at(product, product.shared, feature, key);
+    const Expr element =
+        is_of_keys ? at(product, product.shared, key, feature) : at(product, product.shared, feature, key);
     const Store store{buffer, within * width + feature, element};
-    block.emplace_back(Loop{round.name, 0, round.extent, {Branch{less(place, kKeysOfTile * width), {store}, {}}}});
+    block.emplace_back(
+        Loop{round.name, 0, round.extent, {Branch{less(place, kKeysOfTile * width), {store}, {}}}});
     return buffer;
   }
 
@@ -117,7 +122,8 @@ class AttentionWriter {
     for (int64_t d = 0; d < width; ++d) rescale.emplace_back(Assign{held("mix", d), held("mix", d) * weight});
     block.emplace_back(Branch{less(top_, score), std::move(rescale), {}});
     // A row with nothing but hidden keys ends as 0 / 0, the NaN that its softmax is.
-    block.emplace_back(Assign{weight, select(equal(score, -kInfinity), 0.0, call(Function::kDecay, score - top_))});
+    block.emplace_back(
+        Assign{weight, select(equal(score, -kInfinity), 0.0, call(Function::kDecay, score - top_))});
     block.emplace_back(Assign{total_, total_ + weight});
     for (int64_t d = 0; d < width; ++d) {
       const Expr value = buffer_element(values, within * width + d, DType::kFloat32);
@@ -140,7 +146,9 @@ class AttentionWriter {
 }  // namespace
 
 bool suits_gpu(const Model& model, const BandCut& cut) {
-  const auto fits_registers = [](const Axis& axis) { return axis.extent.is_fixed() && axis.extent <= kLongestHead; };
+  const auto fits_registers = [](const Axis& axis) {
+    return axis.extent.is_fixed() && axis.extent <= kLongestHead;
+  };
   const std::optional<Attention> attention = attention_in(model, cut);
   return attention && fits_registers(attention->scores.term) && fits_registers(attention->mixing.column);
 }

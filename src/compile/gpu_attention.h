@@ -1,8 +1,8 @@
 // A product, the softmax of its rows and a second product as one kernel for a GPU, whose scores never exist.
 //
 // A thread has one query. It goes through the keys with the largest score so far, the sum of the weights and
-// their products with the values, and scales those down whenever it meets a larger score: the online softmax. A
-// block's threads share each tile of keys and values.
+// their products with the values, and scales those down whenever it meets a larger score: the online softmax.
+// A block's threads share each tile of keys and values.
 #pragma once
 
 #include "compile/arrangement.h"

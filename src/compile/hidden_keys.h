@@ -1,7 +1,8 @@
 // In a band of attention, the softmax and the last product leave out the keys at the end that no query sees.
 //
 // The scores themselves tell, so it serves any causal or padding mask. A key is hidden if its score is so far
-// below the first key's that its weight is exactly 0. Its values must be finite too, as 0 times infinity is NaN.
+// below the first key's that its weight is exactly 0. Its values must be finite too, as 0 times infinity is
+// NaN.
 #pragma once
 
 #include <optional>
@@ -20,6 +21,7 @@ struct HiddenKeys {
 };
 
 // Nothing unless the scores may have a mask. `parts` are the band's three.
-std::optional<HiddenKeys> leave_out_hidden_keys(const Attention& attention, std::vector<Compute>& parts, int lanes);
+std::optional<HiddenKeys> leave_out_hidden_keys(const Attention& attention, std::vector<Compute>& parts,
+                                                int lanes);
 
 }  // namespace autotune::model

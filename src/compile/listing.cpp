@@ -53,7 +53,8 @@ std::string list_steps(const Model& model, const Executable& executable, bool wi
                         step.task ? fmt::format("task {}, {}", step.task->key, step.task->summary) : "glue");
     if (!is_true(step.condition)) text += fmt::format("  only if {}\n", formula_text(step.condition));
     text += indented(arrays_of(model, step));
-    if (const Step* example = compiled.example + compiled.steps - 1 - part.fused_with_next; example != &step) {
+    if (const Step* example = compiled.example + compiled.steps - 1 - part.fused_with_next;
+        example != &step) {
       text += fmt::format("  the code of step {}\n\n", example - model.steps.data() + 1);
       continue;
     }

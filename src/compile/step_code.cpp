@@ -39,7 +39,11 @@ Point member_for(const Space& space, const Step& step, const Choice& choice) {
 CompiledStep compiled_step(const Step& example, Program program, Config config, const OpenSizes& sizes) {
   const auto bound = std::make_shared<const Program>(bind_sizes(std::move(program), sizes));
   auto [packed, packing] = packing_of(*bound);
-  return {.example = &example, .program = bound, .packed = std::move(packed), .packing = packing, .config = std::move(config)};
+  return {.example = &example,
+          .program = bound,
+          .packed = std::move(packed),
+          .packing = packing,
+          .config = std::move(config)};
 }
 
 CompiledStep variant_with(const Step& step, const ScheduleSpace& space, const Point& member,
@@ -89,7 +93,8 @@ CompiledStep fused_code(const Model& model, const ArrayLives& lives, const Unit&
   Program program = tuning.device.kind == TargetKind::kCpu
                         ? band_program(model, lives, cut, fusion.rows, tuning.device, lower_part)
                         : attention_program(model, lives, cut, fusion.rows);
-  CompiledStep fused = compiled_step(model.steps[unit.run.first], std::move(program), to_config(fusion), model.sizes);
+  CompiledStep fused =
+      compiled_step(model.steps[unit.run.first], std::move(program), to_config(fusion), model.sizes);
   fused.steps = unit.run.size();
   return fused;
 }

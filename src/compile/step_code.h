@@ -23,7 +23,8 @@ Point nearest_member(const Space& space, const Config& config);
 
 // With their programs, but no launches yet. Exactly one serves each call, and all pack their weights alike.
 // Throws NoValidKernel.
-std::vector<CompiledStep> variants_of(const Model& model, const ArrayLives& lives, const Unit& unit, const Tuning& tuning);
+std::vector<CompiledStep> variants_of(const Model& model, const ArrayLives& lives, const Unit& unit,
+                                      const Tuning& tuning);
 
 // Gives it its launches. Throws EnvironmentError if a GPU's compiler refuses.
 void compile_variant(CompiledStep& variant, const Target& device);

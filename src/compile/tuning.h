@@ -51,7 +51,7 @@ struct Tuning {
   std::map<std::string, Choice> choices;  // by task key
   Rounding rounding = Rounding::kChecked;
   std::map<std::string, Config> in_place;  // by the keys of arrangement.h
-  std::string note;  // if the records are all for something else
+  std::string note;                        // if the records are all for something else
 
   std::string identity() const { return identity_of(device, cache); }
 };

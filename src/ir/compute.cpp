@@ -90,7 +90,8 @@ std::vector<Expr> Stage::loads() const {
   };
   add(tail);
   if (is_update()) std::ranges::for_each(indices, add);
-  if (shortcut) std::ranges::for_each(std::array{shortcut->supply, shortcut->demand, shortcut->correction}, add);
+  if (shortcut)
+    std::ranges::for_each(std::array{shortcut->supply, shortcut->demand, shortcut->correction}, add);
   return loads;
 }
 

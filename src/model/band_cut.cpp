@@ -115,7 +115,8 @@ class Cutter {
       banded.outer.push_back(axes[banded.outer.size()]);
     banded.spans_outer = banded.outer.size() == axes.size();
     if (banded.spans_outer) banded.outer.clear();
-    if (axes.empty() || (banded.spans_outer && !axes[0].extent.is_multiple_of(cut_.outer_points))) return false;
+    if (axes.empty() || (banded.spans_outer && !axes[0].extent.is_multiple_of(cut_.outer_points)))
+      return false;
     banded.axis = axes[banded.outer.size()];
     banded.rows = banded.spans_outer ? banded.axis.extent / cut_.outer_points : banded.axis.extent;
     banded.pitch = stride_of(banded.axis);
@@ -159,7 +160,8 @@ class Cutter {
     band_axes.push_back(banded.axis);
     std::map<std::pair<TensorId, size_t>, std::vector<Expr>> indices;
     for (const Stage& stage : step.compute.stages) {
-      if (!std::ranges::all_of(band_axes, [&](const Axis& axis) { return has_axis(stage, axis); })) return false;
+      if (!std::ranges::all_of(band_axes, [&](const Axis& axis) { return has_axis(stage, axis); }))
+        return false;
       for (const Expr& access : accesses_of(step.compute, stage)) {
         if (access->op != Op::kLoad) return false;
         const std::vector<Expr> own = access->indices();
@@ -168,7 +170,8 @@ class Cutter {
       }
     }
     for (const auto& [dimension, all] : indices) {
-      if (std::ranges::none_of(all, [&](const Expr& index) { return mentions_any(index, band_axes); })) continue;
+      if (std::ranges::none_of(all, [&](const Expr& index) { return mentions_any(index, band_axes); }))
+        continue;
       // Weights are packed ahead, for all the bands. A step's own temporaries have no halo.
       const bool are_alike = std::ranges::count(all, all[0]) == std::ssize(all);
       if (step.compute.tensors[dimension.first].is_constant() ||
@@ -194,8 +197,8 @@ class Cutter {
     for (const Expr& index : indices) {
       const int64_t stride = slope(index, banded.axis.name).value_or(0);
       const Expr taps = index - banded.axis.index() * stride;
-      if (stride < 1 || taps->is_open || mentions_any(taps, banded.outer) || (window && window->stride != stride) ||
-          (banded.spans_outer && index != banded.axis.index()))
+      if (stride < 1 || taps->is_open || mentions_any(taps, banded.outer) ||
+          (window && window->stride != stride) || (banded.spans_outer && index != banded.axis.index()))
         return std::nullopt;
       const Range all = window ? window->taps : taps->range;
       window = {stride, {std::min(all.least, taps->range.least), std::max(all.most, taps->range.most)}};
@@ -234,7 +237,8 @@ class Cutter {
       for (size_t d = 0; d < indices.size(); ++d) {
         if (const auto found = reader.windows.find({read->tensor(), d}); found != reader.windows.end()) {
           if (stride != 0) return false;
-          std::tie(window, stride, extent) = std::tie(found->second, tensor.placement->strides[d], tensor.shape[d]);
+          std::tie(window, stride, extent) =
+              std::tie(found->second, tensor.placement->strides[d], tensor.shape[d]);
           indices[d] = 0;
         } else if (!mentions_any(indices[d], reader.outer)) {
           indices[d] = counter("$" + std::to_string(d), tensor.shape[d]);
@@ -254,7 +258,8 @@ class Cutter {
       passing->second.may_be_padded = false;
 
     const Reach& own = reader.reach;
-    const Reach need{rows * window.stride * own.scale, rows * (window.stride * own.before - window.taps.least),
+    const Reach need{rows * window.stride * own.scale,
+                     rows * (window.stride * own.before - window.taps.least),
                      rows * (window.stride * (own.after - 1) + window.taps.most + 1)};
     Reach& all = needs_.try_emplace(array, need).first->second;
     all = {all.scale, std::max(all.before, need.before), std::max(all.after, need.after)};
@@ -283,14 +288,16 @@ ArrayLives::ArrayLives(const Model& model) : lives_(model.arrays.size(), {SIZE_M
 
 bool BandCut::has_halo() const {
   const auto pads = [](const auto& each) { return each.second.taps != Range{}; };
-  return std::ranges::any_of(steps, [&](const BandedStep& step) { return std::ranges::any_of(step.windows, pads); });
+  return std::ranges::any_of(steps,
+                             [&](const BandedStep& step) { return std::ranges::any_of(step.windows, pads); });
 }
 
 bool is_flat(const Step& step, TensorId tensor) {
   return step.arrays[tensor] != kNoArray && !step.compute.tensors[tensor].placement;
 }
 
-std::optional<BandCut> cut_into_bands(const Model& model, const ArrayLives& lives, StepRun run, size_t depth) {
+std::optional<BandCut> cut_into_bands(const Model& model, const ArrayLives& lives, StepRun run,
+                                      size_t depth) {
   return Cutter(model, lives, run).cut(depth);
 }
 

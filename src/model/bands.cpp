@@ -72,7 +72,8 @@ class Slicer {
 
   // The place of an array's row within the band of it.
   Dim offset_in_band(ArrayId array, const Dim& row) const {
-    return (row - rows_of(cut_.steps[cut_.passing.at(array).writer]).first) * pitch_in_band(model_, cut_, array);
+    return (row - rows_of(cut_.steps[cut_.passing.at(array).writer]).first) *
+           pitch_in_band(model_, cut_, array);
   }
 
   Compute part(const Step& step, const BandedStep& banded) {
@@ -92,7 +93,8 @@ class Slicer {
                    (rows.end - 1) * window.stride + window.taps.most + 1};
       if (window.taps != Range{}) kept = {max(kept.first, 0), min(kept.end, tensor.shape[d])};
       origins[dimension] = skipped + kept.first;
-      tensor.shape[d] = length_of(kept, (most - 1) * window.stride + window.taps.most - window.taps.least + 1);
+      tensor.shape[d] =
+          length_of(kept, (most - 1) * window.stride + window.taps.most - window.taps.least + 1);
       if (!tensor.placement) continue;
       Dim& stride = tensor.placement->strides[d];
       if (const ArrayId array = step.arrays[id]; cut_.passing.contains(array)) {
@@ -108,7 +110,8 @@ class Slicer {
     const auto moved = [&](TensorId id, std::vector<Expr> indices) {
       const bool passes = cut_.passing.contains(step.arrays[id]);
       if (is_flat(step, id))
-        return std::vector{passes ? flat_offset_in_band(step.arrays[id], indices[0], banded, place) : indices[0]};
+        return std::vector{passes ? flat_offset_in_band(step.arrays[id], indices[0], banded, place)
+                                  : indices[0]};
       for (size_t d = 0; d < indices.size(); ++d) {
         const auto depends = [&](const Axis& axis) { return depends_on(indices[d], axis.name); };
         if (origins.contains({id, d})) {
@@ -130,7 +133,8 @@ class Slicer {
       stage.change_expressions([&](const Expr& expr) {
         return substitute(rewrite(expr, Op::kLoad,
                                   [&](const Expr& old) {
-                                    return load(old->tensor(), moved(old->tensor(), old->indices()), old->guard(), old->fill());
+                                    return load(old->tensor(), moved(old->tensor(), old->indices()),
+                                                old->guard(), old->fill());
                                   }),
                           place);
       });
@@ -149,7 +153,8 @@ class Slicer {
   }
 
   // Still in terms of the step's own axes.
-  Expr flat_offset_in_band(ArrayId array, const Expr& offset, const BandedStep& reader, Bindings origin) const {
+  Expr flat_offset_in_band(ArrayId array, const Expr& offset, const BandedStep& reader,
+                           Bindings origin) const {
     const BandedStep& writer = cut_.steps[cut_.passing.at(array).writer];
     const Dim stride = stride_along(offset, reader.axis.name).value();
     const Dim rows_of_index = stride == writer.pitch ? Dim(1) : stride / writer.pitch;
@@ -210,7 +215,8 @@ Bands bands_of(const Model& model, const BandCut& cut, int64_t rows, int threads
                                         : slicer.size(band * length, {0, extent.most() - 1});
     const Dim count = extent.is_fixed() ? min(length, extent - length * of_kind.most)
                                         : slicer.size(min(Expr(length), extent - band * length), {1, rows});
-    bands.kinds.push_back(std::move(slicer).kind(at_least(of_kind.most, band), outer_point, {first, first + count}));
+    bands.kinds.push_back(
+        std::move(slicer).kind(at_least(of_kind.most, band), outer_point, {first, first + count}));
   }
   return bands;
 }

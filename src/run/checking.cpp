@@ -103,7 +103,8 @@ SeededData with_ends_common(const SeededData& data) {
 // Changes the buffer's seeded data to what tries this argument best.
 void suit_data(const Compute& compute, TensorId id, Buffer& buffer) {
   const Tensor& tensor = compute.tensors[id];
-  if (tensor.dtype == DType::kBool) buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
+  if (tensor.dtype == DType::kBool)
+    buffer.dtype = DType::kUInt8;  // which rounds down, so that half are false
   if (const std::optional<int64_t> rows = rows_picked_by(compute, id)) {
     seed(buffer, {buffer.data.seed, 0, static_cast<float>(*rows)});
   } else if (is_integer(tensor.dtype) && keeps_test_data(compute, tensor)) {
@@ -160,7 +161,8 @@ class FusedCheck {
       const Compute compute = at_sizes(step.compute, sizes_);
       evaluate(step, compute);
       operations += operations_of(compute);
-      if (step.needs_plain_sums || compute.math != Math::kFloat32 || size_of(compute.tensors[step.output()].dtype) < 4)
+      if (step.needs_plain_sums || compute.math != Math::kFloat32 ||
+          size_of(compute.tensors[step.output()].dtype) < 4)
         most = kMostDriftInSteps;
     }
     runner.run(plan_, uploads_, operations);
@@ -168,9 +170,11 @@ class FusedCheck {
       const Tensor& tensor = joined_.compute.tensors[id];
       if (tensor.role != Role::kOutput) continue;
       const std::string& expected = arrays_.at(joined_.arrays[id]);
-      const Drift drift = drift_of({tensor.dtype, runner.fetch({id, 0, std::ssize(expected)})}, {tensor.dtype, expected});
+      const Drift drift =
+          drift_of({tensor.dtype, runner.fetch({id, 0, std::ssize(expected)})}, {tensor.dtype, expected});
       if (drift.not_finite > 0 || drift.relative > most)
-        return fmt::format("{} elements of {} differ, by up to {}", drift.changed, tensor.name, drift.largest);
+        return fmt::format("{} elements of {} differ, by up to {}", drift.changed, tensor.name,
+                           drift.largest);
     }
     return std::nullopt;
   }
@@ -184,16 +188,20 @@ class FusedCheck {
   void evaluate(const Step& step, const Compute& compute) {
     TensorValues arguments(compute.tensors.size());
     for (TensorId id = 0; id < std::ssize(arguments); ++id) {
-      if (compute.tensors[id].is_argument()) arguments[id] = elements_of(compute.tensors[id], bytes_of(step, compute, id));
+      if (compute.tensors[id].is_argument())
+        arguments[id] = elements_of(compute.tensors[id], bytes_of(step, compute, id));
     }
-    const Elements result = evaluate_reference(compute, std::move(arguments), usable_threads())[step.output()];
+    const Elements result =
+        evaluate_reference(compute, std::move(arguments), usable_threads())[step.output()];
     const ArrayId array = step.arrays[step.output()];
     std::string& bytes =
-        arrays_.try_emplace(array, model_.arrays[array].bytes().at(sizes_), static_cast<char>(kPoisonByte)).first->second;
+        arrays_.try_emplace(array, model_.arrays[array].bytes().at(sizes_), static_cast<char>(kPoisonByte))
+            .first->second;
     const int size = size_of(result.dtype());
     int64_t next = 0;
-    for_each_offset(compute.tensors[step.output()],
-                    [&](int64_t offset) { std::memcpy(&bytes[offset * size], result.element(next++), size); });
+    for_each_offset(compute.tensors[step.output()], [&](int64_t offset) {
+      std::memcpy(&bytes[offset * size], result.element(next++), size);
+    });
   }
 
   // The first step to read an array from outside chooses its data.
@@ -285,7 +293,8 @@ class StepCheck {
       return;
     }
     suit_data(compute_, id, buffer);
-    if (is_float(tensor.dtype) && tensor.is_argument() && !rows_picked_by(compute_, id)) inexact_.push_back(id);
+    if (is_float(tensor.dtype) && tensor.is_argument() && !rows_picked_by(compute_, id))
+      inexact_.push_back(id);
     const auto [first, end] = extent_of(tensor, 0);
     std::string bytes((end - first) * size_of(tensor.dtype), '\0');
     encode_seeded(buffer.dtype, buffer.data, first, std::as_writable_bytes(std::span(bytes)));
@@ -328,7 +337,9 @@ bool check_step(const Model& model, const CompiledStep& compiled, const SizeValu
     for (const Tensor& tensor : each.compute.tensors) elements += real(tensor.elements().at(sizes));
   }
   if (elements * kCheckingBytesPerElement > real(usable_memory())) return false;
-  const std::optional<std::string> mistake = compiled.steps > 1 ? FusedCheck(model, compiled, sizes).find_mistake(runner) : StepCheck(model, compiled, sizes).find_mistake(runner);
+  const std::optional<std::string> mistake = compiled.steps > 1
+                                                 ? FusedCheck(model, compiled, sizes).find_mistake(runner)
+                                                 : StepCheck(model, compiled, sizes).find_mistake(runner);
   if (!mistake) return true;
   throw NoValidKernel(
       printable(fmt::format("the kernel of '{}' is wrong{}, so nothing was built: {}; its config is {}",

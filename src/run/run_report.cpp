@@ -117,9 +117,10 @@ std::string to_text(const RunReport& report) {
                         graph::list_text(values_at(port.shape, report.sizes)));
   }
   const Executable& executable = report.executable;
-  text += fmt::format("kernels: {}, {} of glue{}; compiled in {} for {}\n", tuned_and_untuned(executable),
-                      executable.glue(), executable.fused() > 0 ? fmt::format("; {} fused", counted(executable.fused(), "group")) : "", format_seconds(report.compile_seconds),
-                      printable(report.tuning.identity()));
+  text += fmt::format(
+      "kernels: {}, {} of glue{}; compiled in {} for {}\n", tuned_and_untuned(executable), executable.glue(),
+      executable.fused() > 0 ? fmt::format("; {} fused", counted(executable.fused(), "group")) : "",
+      format_seconds(report.compile_seconds), printable(report.tuning.identity()));
   text += math_line(report.model);
   for (size_t i = 0; i < report.drifts.size(); ++i)
     text += fmt::format("math: output {} {}\n", i, to_text(report.drifts[i]));

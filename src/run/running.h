@@ -30,7 +30,8 @@ class Runner {
   // dense, states too. Throws InputError if one of its assertions fails. It replaces only the model in
   // that slot.
   std::vector<std::string> run(const Model& model, const Executable& executable,
-                               std::vector<std::string> inputs, const SizeValues& sizes = {}, int32_t slot = 0);
+                               std::vector<std::string> inputs, const SizeValues& sizes = {},
+                               int32_t slot = 0);
   // Then again and again.
   Timed time(std::optional<int64_t> calls, bool by_launch, int32_t slot = 0, bool warms_up = true);
 

@@ -106,20 +106,23 @@ std::vector<Algorithm> algorithms_for(const Compute& written, const Target& targ
   }
   for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
-      const bool is_usual = find_convolution(compute, compute.stages[0]).value().windows[0].is_of_three_neighbours();
+      const bool is_usual =
+          find_convolution(compute, compute.stages[0]).value().windows[0].is_of_three_neighbours();
       algorithms.push_back(verified({"winograd" + std::to_string(outputs), std::move(*transformed),
                                      WinogradGuard{compute.stages[0], outputs}, !is_usual}));
     }
   }
   if (std::optional<Compute> spread = taps_as_filters(compute, target.float_lanes()))
-    algorithms.push_back(verified({.name = "taps_as_filters", .compute = std::move(*spread), .needs_trial = true}));
+    algorithms.push_back(
+        verified({.name = "taps_as_filters", .compute = std::move(*spread), .needs_trial = true}));
   if (std::optional<Compute> paired = in_pairs(compute))
     algorithms.push_back(verified({.name = "pairs", .compute = std::move(*paired), .needs_trial = true}));
   return algorithms;
 }
 
 bool Algorithm::is_exact() const {
-  return !guard && std::ranges::none_of(compute.stages, [](const Stage& stage) { return stage.shortcut.has_value(); });
+  return !guard &&
+         std::ranges::none_of(compute.stages, [](const Stage& stage) { return stage.shortcut.has_value(); });
 }
 
 std::optional<size_t> misplaced(const std::vector<Expr>& indices, const Axis& axis) {

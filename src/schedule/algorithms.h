@@ -51,11 +51,12 @@ std::optional<Compute> split_phases_with_channels_last(const Compute& compute);
 
 // Winograd's algorithm along one or two windows, with tiles of so many outputs, if that saves enough.
 std::optional<Compute> winograd(const Compute& compute, int outputs);
-// The same for integers and three neighbouring taps, with products of int16s. It is exact, and there only if no data can overflow it.
+// The same for integers and three neighbouring taps, with products of int16s. It is exact, and there only if
+// no data can overflow it.
 std::optional<Compute> integer_winograd(const Compute& compute, int outputs);
 
-// Where the filters fill little of a vector, each tap of the last window counts as a filter of its own. A second
-// stage adds what the taps have found at neighbouring pixels.
+// Where the filters fill little of a vector, each tap of the last window counts as a filter of its own. A
+// second stage adds what the taps have found at neighbouring pixels.
 std::optional<Compute> taps_as_filters(const Compute& compute, int lanes);
 
 // The dimension to move last so that `axis` runs along memory, unless it does already.

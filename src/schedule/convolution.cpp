@@ -31,10 +31,13 @@ std::vector<Convolution::Window> find_windows(const Stage& stage, const Convolut
         const int64_t stride = slope(indices[d], position.name).value_or(0);
         const int64_t dilation = slope(indices[d], tap.name).value_or(0);
         if (!tap.extent.is_fixed() || tap.extent < kFewestTaps || tap.extent > kMostTaps ||
-            std::min(stride, dilation) != 1 || stride > kMostStride || !used_once(position) || !used_once(tap))
+            std::min(stride, dilation) != 1 || stride > kMostStride || !used_once(position) ||
+            !used_once(tap))
           continue;
-        if (const auto shift = constant_index(indices[d] - position.index() * stride - tap.index() * dilation))
-          windows.push_back({position, tap, *shift, {position.name + ":pixel", image.shape[d]}, stride, dilation});
+        if (const auto shift =
+                constant_index(indices[d] - position.index() * stride - tap.index() * dilation))
+          windows.push_back(
+              {position, tap, *shift, {position.name + ":pixel", image.shape[d]}, stride, dilation});
       }
     }
   }
@@ -42,7 +45,8 @@ std::vector<Convolution::Window> find_windows(const Stage& stage, const Convolut
   if (std::ranges::any_of(windows, &Window::is_of_three_neighbours))
     std::erase_if(windows, [](const Window& window) { return !window.is_of_three_neighbours(); });
   if (windows.size() > kMaxWindows) windows.erase(windows.begin(), windows.end() - kMaxWindows);
-  if (windows.size() > 1 && (windows[0].tap.extent != windows[1].tap.extent || windows[0].stride != windows[1].stride))
+  if (windows.size() > 1 &&
+      (windows[0].tap.extent != windows[1].tap.extent || windows[0].stride != windows[1].stride))
     windows.erase(windows.begin());
   return windows;
 }
@@ -67,7 +71,8 @@ const Convolution::Window* window_along(const Convolution& convolution, const Ax
 
 }  // namespace
 
-std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage, int64_t fewest_channels) {
+std::optional<Convolution> find_convolution(const Compute& compute, const Stage& stage,
+                                            int64_t fewest_channels) {
   Convolution found;
   if (const auto factors = integer_factors(stage)) {
     found = {(*factors)[0].load, (*factors)[1].load, (*factors)[0].zero, (*factors)[1].zero};
@@ -98,7 +103,8 @@ std::optional<Convolution> find_convolution(const Compute& compute, const Stage&
   const auto extent_of = [](const Axis& axis) { return axis.extent.fixed(); };
   std::ranges::stable_sort(found.channels, {}, extent_of);
   std::ranges::stable_sort(found.filters, {}, extent_of);
-  if (found.windows.empty() || volume(found.channels) < fewest_channels || volume(found.filters) < fewest_channels)
+  if (found.windows.empty() || volume(found.channels) < fewest_channels ||
+      volume(found.filters) < fewest_channels)
     return std::nullopt;
   return found;
 }
@@ -131,7 +137,8 @@ std::vector<Expr> Convolution::pixel_indices() const {
 }
 
 WinogradTiles::WinogradTiles(const Convolution& convolution, int outputs)
-    : taps(static_cast<int>(taps_of_piece(convolution.windows.back(), outputs))), windows_(convolution.windows) {
+    : taps(static_cast<int>(taps_of_piece(convolution.windows.back(), outputs))),
+      windows_(convolution.windows) {
   for (const Convolution::Window& window : windows_) {
     const Axis piece{window.tap.name + ":piece", ceil_div(window.tap.extent, window.stride * taps)};
     const Axis phase{window.tap.name + ":phase", window.stride};
@@ -154,7 +161,8 @@ WinogradTiles::WinogradTiles(const Convolution& convolution, int outputs)
     const Convolution::Window* window = window_along(convolution, tiled[i]);
     const Expr& place = coordinates[i];
     const int64_t gap = window != nullptr ? window->dilation : 1;
-    origin_.emplace_back(tiled[i].name, window == nullptr ? place : place / gap * (outputs * gap) + place % gap);
+    origin_.emplace_back(tiled[i].name,
+                         window == nullptr ? place : place / gap * (outputs * gap) + place % gap);
   }
 }
 

@@ -21,7 +21,9 @@ struct Convolution {
     int64_t stride = 1;
     int64_t dilation = 1;
 
-    Expr pixel_at(const Expr& at, const Expr& of_tap) const { return at * stride + of_tap * dilation + shift; }
+    Expr pixel_at(const Expr& at, const Expr& of_tap) const {
+      return at * stride + of_tap * dilation + shift;
+    }
     bool is_of_three_neighbours() const { return tap.extent == 3 && stride == 1 && dilation == 1; }
   };
 

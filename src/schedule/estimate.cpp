@@ -252,7 +252,8 @@ class Estimator {
   double operand_traffic(size_t i) {
     const Access& operand = nest_.operands[i];
     const double whole = bytes_of(i);
-    if (i == o_.panel) return whole * passes(whole, whole / real(t_.column_blocks), t_.row_blocks, !t_.rows_outer);
+    if (i == o_.panel)
+      return whole * passes(whole, whole / real(t_.column_blocks), t_.row_blocks, !t_.rows_outer);
     const int64_t sharing = columns_sharing(operand);
     const double bytes = whole * real(sharing) / real(t_.column_tiles);
     const double part = bytes / real(t_.row_blocks);

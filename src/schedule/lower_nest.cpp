@@ -141,7 +141,8 @@ void prefetch_streamed_result(NestLowering& l) {
   const Access& result = l.nest.result;
   const std::optional<size_t> along = l.orientation.vector_axis;
   if (along && result.strides[*along] == 1 && !l.recipe.carry && !l.recipe.transposed &&
-      volume(l.nest.reduce).most() * l.nest.terms_of_step() >= kLeastTerms && is_streamed(result.bytes(), l.target))
+      volume(l.nest.reduce).most() * l.nest.terms_of_step() >= kLeastTerms &&
+      is_streamed(result.bytes(), l.target))
     l.recipe.result_line = kLineBytes / result.element_bytes;
 }
 
@@ -159,10 +160,12 @@ void prefetch_streams_evenly(NestLowering& l) {
   const std::vector<Axis> all = chain({columns, rows, steps});
   for (const auto& [buffer, first, elements] : l.streams) {
     const int64_t per_step = ceil_div(elements, volume(all).fixed());
-    const Expr share = min(linearize(indices_of(chain({columns, rows})), chain({columns, rows})) * volume(steps) * per_step,
-                           elements - volume(steps) * per_step);
+    const Expr share =
+        min(linearize(indices_of(chain({columns, rows})), chain({columns, rows})) * volume(steps) * per_step,
+            elements - volume(steps) * per_step);
     l.recipe.streams.push_back({buffer, kLineBytes / size_of(l.program.buffers[buffer].dtype),
-                                first + max(share, 0) + linearize(indices_of(steps), steps) * per_step, per_step});
+                                first + max(share, 0) + linearize(indices_of(steps), steps) * per_step,
+                                per_step});
   }
 }
 
@@ -296,7 +299,8 @@ Block emit_loops(const NestLowering& l, const Grid& grid, const std::string& ite
 }
 
 Block lower_work_item(const Nest& nest, const Tiling& tiling, const Grid& grid, const Target& target,
-                      Program& program, const std::string& item_name, const std::vector<Stream>& streams = {}) {
+                      Program& program, const std::string& item_name,
+                      const std::vector<Stream>& streams = {}) {
   NestLowering lowering{nest, tiling, *tiling.orientation, target, program, streams};
   std::vector<Expr> verified;
   for (const Pass& pass : kPasses) {

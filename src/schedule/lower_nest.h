@@ -14,6 +14,6 @@ void lower_as_kernel(const Nest& nest, const Tiling& tiling, const Target& targe
 
 // The whole nest on one thread, for use inside another kernel's work item.
 Block lower_in_place(const Nest& nest, const Tiling& tiling, const Target& target, Program& program,
- const std::vector<Stream>& streams = {});
+                     const std::vector<Stream>& streams = {});
 
 }  // namespace autotune

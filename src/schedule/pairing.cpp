@@ -24,8 +24,8 @@ constexpr double kGreatestScale = 0x1p60;
 constexpr double kFaintestEnergy = 0x1p-100;
 // Beside the root mean square of its filter.
 constexpr double kIgnoredWeight = 0x1p-10;
-// A row's spread is the sum of its magnitudes over its norm: the root of the channels that count. One below this
-// has an outlier.
+// A row's spread is the sum of its magnitudes over its norm: the root of the channels that count. One below
+// this has an outlier.
 constexpr double kLeastSpread = 2;
 
 constexpr int64_t kExponentBits = 0x7f800000;
@@ -77,7 +77,8 @@ class PairWriter {
     // A filter of zeros has a unit of 0, and its sum must not come out as -0.
     const auto adds_to_sum = [](const Expr& part) { return std::ranges::count(part->args, reduced()) > 0; };
     const Expr sum = reduced() * (image.unit * weights.unit);
-    stage.tail = apply_tail(stage.tail, std::ranges::any_of(parts_of(stage.tail, Op::kAdd), adds_to_sum) ? sum : sum + 0.0);
+    stage.tail = apply_tail(
+        stage.tail, std::ranges::any_of(parts_of(stage.tail, Op::kAdd), adds_to_sum) ? sum : sum + 0.0);
     stages_.push_back(std::move(stage));
     return std::move(stages_);
   }
@@ -129,7 +130,8 @@ class PairWriter {
     // products do not pile up where a Relu has left only positive values.
     const Expr is_turned = all_of({less(term_position(), step_.extent), equal(term_position() % 2, 1)});
     const Expr share =
-        add("shares", kAhead, chain({groups_, terms}), select(equal(size, 0.0), 0.0, max(size / peak, kSmallestScale)), own, kMax,
+        add("shares", kAhead, chain({groups_, terms}),
+            select(equal(size, 0.0), 0.0, max(size / peak, kSmallestScale)), own, kMax,
             select(equal(reduced(), 0.0), 0.0, scale_below(reduced())) * select(is_turned, -1.0, 1.0));
     shares_ = share;
     const Expr balanced = weights_ / peak / select(equal(share, 0.0), 1.0, share);
@@ -140,14 +142,16 @@ class PairWriter {
                               weights_ / max(norm, kSmallestScale) / select(equal(share, 0.0), 1.0, share));
     side.correction = add("filter_pairs", kAhead, filters_, quarter(side.scaled, 0) * quarter(side.scaled, 1),
                           {step_}, Reduction::kSum, -reduced());
-    // A filter that ignores n channels still sees a fair part of any row whose spread passes the root of n by 1.
-    // One that could not be scaled ignores them all.
-    const Expr magnitude = call(Function::kAbs, reindex(compute_, side.scaled, {{term_.name, term_position()}}));
+    // A filter that ignores n channels still sees a fair part of any row whose spread passes the root of n
+    // by 1. One that could not be scaled ignores them all.
+    const Expr magnitude =
+        call(Function::kAbs, reindex(compute_, side.scaled, {{term_.name, term_position()}}));
     const Expr is_ignored = all_of({less(magnitude, kIgnoredWeight / std::sqrt(real(term_.extent.fixed()))),
                                     logical_not(equal(share, 0.0)), less(0.0, norm)});
-    const Expr is_wild = any_of({logical_not(less(magnitude, 4.0)), all_of({less(0.0, norm), at_least(kSmallestScale, norm)})});
-    side.spread = add("needs", kAhead, filters_, select(is_wild, kInfinity, select(is_ignored, 1.0, 0.0)), terms,
-                      Reduction::kSum, max(call(Function::kSqrt, reduced()) + 1.0, kLeastSpread));
+    const Expr is_wild = any_of(
+        {logical_not(less(magnitude, 4.0)), all_of({less(0.0, norm), at_least(kSmallestScale, norm)})});
+    side.spread = add("needs", kAhead, filters_, select(is_wild, kInfinity, select(is_ignored, 1.0, 0.0)),
+                      terms, Reduction::kSum, max(call(Function::kSqrt, reduced()) + 1.0, kLeastSpread));
     return side;
   }
 
@@ -160,10 +164,12 @@ class PairWriter {
     const Expr size = add("sizes", kInCall, rows_, call(Function::kAbs, weighed), terms);
     const Expr is_sound = all_of({less(kFaintestEnergy, energy), less(energy, kInfinity)});
     Side side{.unit = add("units", kInCall, rows_, scale_near_root(energy)),
-              .spread = add("spreads", kInCall, rows_, select(is_sound, size / call(Function::kSqrt, energy), 0.0))};
+              .spread = add("spreads", kInCall, rows_,
+                            select(is_sound, size / call(Function::kSqrt, energy), 0.0))};
     const Expr scale = add("scales", kInCall, rows_, 1.0 / side.unit);
     side.scaled = add_by_term("rows", kInCall, rows_, {}, element * (shares_ * scale));
-    side.correction = add("row_pairs", kInCall, rows_, -quarter(side.scaled, 0) * quarter(side.scaled, 1), {step_});
+    side.correction =
+        add("row_pairs", kInCall, rows_, -quarter(side.scaled, 0) * quarter(side.scaled, 1), {step_});
     return side;
   }
 
@@ -192,7 +198,8 @@ std::vector<Axis> without_single(std::vector<Axis> axes) {
 
 std::optional<Compute> in_pairs(const Compute& compute) {
   Stage stage = compute.stages.back();
-  if (compute.stages.size() != 1 || !stage.is_contraction() || stage.dtype() != DType::kFloat32 || stage.body->op != Op::kMul)
+  if (compute.stages.size() != 1 || !stage.is_contraction() || stage.dtype() != DType::kFloat32 ||
+      stage.body->op != Op::kMul)
     return std::nullopt;
   Expr image = stage.body->args[0], weights = stage.body->args[1];
   const auto is_constant = [&](const Expr& load) { return compute.tensors[load->tensor()].is_constant(); };

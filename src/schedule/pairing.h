@@ -1,8 +1,8 @@
 // Winograd's inner product: a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1.
 //
-// The last two products are summed once for each row and once for each filter, so two additions take the place
-// of a multiply-add. That gains only where additions have units of their own. Half of the terms are paired,
-// which keeps both kinds of unit busy: three multiply-adds do the work of four.
+// The last two products are summed once for each row and once for each filter, so two additions take the
+// place of a multiply-add. That gains only where additions have units of their own. Half of the terms are
+// paired, which keeps both kinds of unit busy: three multiply-adds do the work of four.
 //
 // Its errors follow the norms of a row and a filter, where a plain sum's follow its terms. So both are scaled
 // to a norm near 1 by powers of two, and the pairs are a Shortcut. A tile takes the plain sum, from the same

@@ -42,9 +42,10 @@ Pipeline::Pipeline(const Compute& compute, int64_t block_size, const Target& tar
   }
   for (size_t i = 0; run_ && i < samples(); ++i) other_cycles_[i] += fusion_cycles(i);
   const Stage& main = compute.stages[main_];
-  if (is_fused(main_) && main_ > run_->first && is_float(main.dtype()) && (main.shortcut || main.is_contraction())) {
-    streams_ = streams_around(parts_[run_->first].nest, parts_[run_->end - 1].nest, run_->axis.extent, block_size_,
-                              main_ + 1 < run_->end, compute.tensors, target);
+  if (is_fused(main_) && main_ > run_->first && is_float(main.dtype()) &&
+      (main.shortcut || main.is_contraction())) {
+    streams_ = streams_around(parts_[run_->first].nest, parts_[run_->end - 1].nest, run_->axis.extent,
+                              block_size_, main_ + 1 < run_->end, compute.tensors, target);
   }
 }
 
@@ -98,7 +99,8 @@ Program Pipeline::lower(const Tiling& main_tiling, const LoweredGuard& lowered_g
       continue;
     }
     if (s == run_->first) fused = blocks_.definitions;
-    Block code = lower_in_place(parts_[s].nest, tiling, target_, program, s == main_ ? streams_ : std::vector<Stream>());
+    Block code = lower_in_place(parts_[s].nest, tiling, target_, program,
+                                s == main_ ? streams_ : std::vector<Stream>());
     prefetch_streams(code, parts_[s].nest, parts_[run_->end - 1].nest, block_size_, buffers_, target_);
     append(fused, std::move(code));
     if (s == run_->first && fuses_energies)

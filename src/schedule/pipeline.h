@@ -57,7 +57,7 @@ class Pipeline {
   std::vector<Tensor> buffers_;
   std::vector<TensorId> state_;
   std::vector<Stream> streams_;  // that the main nest asks for
-  std::deque<Part> parts_;  // never moved, as each tiling points into its part
+  std::deque<Part> parts_;       // never moved, as each tiling points into its part
   size_t main_ = 0;
   std::vector<double> other_cycles_;
 };

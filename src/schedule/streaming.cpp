@@ -62,14 +62,16 @@ void prefetch_streams(Block& code, const Nest& nest, const Nest& last, int64_t b
 }
 
 std::vector<Stream> streams_around(const Nest& first, const Nest& last, const Dim& extent, int64_t block_size,
-                                   bool with_output, const std::vector<Tensor>& tensors, const Target& target) {
+                                   bool with_output, const std::vector<Tensor>& tensors,
+                                   const Target& target) {
   std::vector<Stream> streams;
   if (!extent.is_fixed() || extent.fixed() <= block_size * target.threads) return streams;
   const int64_t places = extent.fixed();
   const auto add = [&](const Access& access, int64_t lead) {
     const Tensor& tensor = tensors[access.load->tensor()];
     const int64_t elements = tensor.elements().most();
-    if (access.load->is_open || access.is_constant() || (tensor.placement && tensor.placement->elements != elements) ||
+    if (access.load->is_open || access.is_constant() ||
+        (tensor.placement && tensor.placement->elements != elements) ||
         tensor.bytes().most() < target.l2_bytes * target.threads / 2)
       return;
     // Tiles of an image are a row of tiles apart from those below them.

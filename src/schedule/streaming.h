@@ -27,10 +27,11 @@ struct Stream {
   int64_t elements = 0;
 };
 
-// What the stages around a fused product will want from beyond the core's own cache: the next block's input, and
-// this block's output. Each is taken to lie as far through its tensor as the block does along the axis.
+// What the stages around a fused product will want from beyond the core's own cache: the next block's input,
+// and this block's output. Each is taken to lie as far through its tensor as the block does along the axis.
 std::vector<Stream> streams_around(const Nest& first, const Nest& last, const Dim& extent, int64_t block_size,
-                                   bool with_output, const std::vector<Tensor>& tensors, const Target& target);
+                                   bool with_output, const std::vector<Tensor>& tensors,
+                                   const Target& target);
 
 // The inputs that are a model's state, such as a key-value cache. They alone lie with room to grow.
 std::vector<TensorId> state_in(const Compute& compute);

@@ -153,7 +153,8 @@ void fit_reduce_block(const Nest& nest, Tiling& t) {
 }
 
 void fit_unrolling(const Nest& nest, Tiling& t) {
-  const int64_t updates = t.rows * t.vectors * (nest.has_inner_sums ? 2 * nest.body_operations : nest.terms_of_step());
+  const int64_t updates =
+      t.rows * t.vectors * (nest.has_inner_sums ? 2 * nest.body_operations : nest.terms_of_step());
   const int64_t budget = t.orientation->reduces_across_lanes(nest)
                              ? 1
                              : std::min(t.unroll, std::max<int64_t>(kMaxUnrolledUpdates / updates, 1));

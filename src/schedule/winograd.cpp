@@ -73,14 +73,15 @@ class WinogradWriter {
 
   // A dot instruction takes neighbouring channels.
   Stage transformed_weights() {
-    Stage stage = stage_over(compute_, "winograd:weights", Role::kDerived,
-                             chain({tiles_.points, conv_.groups,
-                                    is_of_integers() ? chain({conv_.filters, channels_})
-                                                     : chain({channels_, conv_.filters})}));
-    set_body(stage, transform(transforms_.weights, tiles_.points, Order::kRising,
-                              [&](const std::vector<Expr>& taps) {
-                                return decoded(reindex(compute_, conv_.weights, tiles_.taps_at(taps)), conv_.weights_zero);
-                              }));
+    Stage stage = stage_over(
+        compute_, "winograd:weights", Role::kDerived,
+        chain({tiles_.points, conv_.groups,
+               is_of_integers() ? chain({conv_.filters, channels_}) : chain({channels_, conv_.filters})}));
+    set_body(
+        stage,
+        transform(transforms_.weights, tiles_.points, Order::kRising, [&](const std::vector<Expr>& taps) {
+          return decoded(reindex(compute_, conv_.weights, tiles_.taps_at(taps)), conv_.weights_zero);
+        }));
     return stage;
   }
 

@@ -182,7 +182,8 @@ std::optional<Stage> under_tile(const Compute& compute, Stage energies, const Co
   for (size_t w = 0; w < conv.windows.size(); ++w) {
     const Convolution::Window& window = conv.windows[w];
     const Dim last_start = window.pixel.extent - tiles.outputs[w].extent;
-    if (window.stride != 1 || window.dilation != 1 || window.pixel.extent != window.position.extent || last_start.most() < 0)
+    if (window.stride != 1 || window.dilation != 1 || window.pixel.extent != window.position.extent ||
+        last_start.most() < 0)
       return std::nullopt;
     // A tile that hangs over the edge is moved back, so that no load needs a guard.
     const Expr start = min(substitute(window.position.index(), place), max(last_start, 0));

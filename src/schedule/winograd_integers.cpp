@@ -73,7 +73,8 @@ bool has_plain_zeros(const Compute& compute, const Convolution& conv) {
 std::optional<Compute> integer_winograd(const Compute& compute, int outputs) {
   if (compute.stages.size() != 1 || !integer_factors(compute.stages[0])) return std::nullopt;
   const std::optional<Convolution> conv = find_convolution(compute, compute.stages[0]);
-  if (!conv || !conv->windows[0].is_of_three_neighbours() || !has_plain_zeros(compute, *conv)) return std::nullopt;
+  if (!conv || !conv->windows[0].is_of_three_neighbours() || !has_plain_zeros(compute, *conv))
+    return std::nullopt;
 
   const WinogradTransforms transforms(outputs, 3);
   const auto windows = static_cast<double>(conv->windows.size());

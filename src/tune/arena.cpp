@@ -35,11 +35,14 @@ std::vector<Seconds> Turns::of(const model::StepRun& run) const {
 Arena::Arena(const model::Model& model, model::Runner& runner) : model_(model), runner_(runner) {
   calls_.push_back({model::sizes_of_call(model, {})});
   const std::vector<SizeValues> large = model::sample_sizes(model, kLargeShare);
-  if (model.typical.empty() && !large.empty() && large.front() != usual_sizes()) calls_.push_back({large.front()});
+  if (model.typical.empty() && !large.empty() && large.front() != usual_sizes())
+    calls_.push_back({large.front()});
   for (Call& call : calls_) call.inputs = model::input_bytes(model, {}, call.sizes);
 }
 
-int32_t Arena::slot_of(int place, size_t call) const { return static_cast<int32_t>(place * calls_.size() + call); }
+int32_t Arena::slot_of(int place, size_t call) const {
+  return static_cast<int32_t>(place * calls_.size() + call);
+}
 
 double Arena::drift_from(const std::vector<std::string>& outputs, const Call& call) const {
   double worst = 0;
@@ -81,7 +84,8 @@ std::vector<Turns> Arena::race(const std::vector<int>& places, Seconds duration)
       for (size_t c = 0; c < calls_.size(); ++c) {
         const Seconds usual = std::max(calls_[c].seconds.value(), kShortestTurn / kMostCallsOfTurn);
         // The whole calls come first, and bring this arrangement's weights back into the caches.
-        const Timed timed = runner_.time(std::llround(kShortestTurn / usual) + 1, true, slot_of(places[p], c), false);
+        const Timed timed =
+            runner_.time(std::llround(kShortestTurn / usual) + 1, true, slot_of(places[p], c), false);
         if (c == 0) all[p].whole.push_back(median(timed.calls));
         auto launch = timed.launches.begin();
         for (size_t s = 0; s < steps.size(); ++s) {
@@ -97,7 +101,8 @@ std::vector<Turns> Arena::race(const std::vector<int>& places, Seconds duration)
 std::vector<Seconds> Arena::latencies(const std::vector<int>& places, Seconds duration) {
   constexpr int64_t kMostCalls = 250;
   const double of_stretch = duration / real(kStretches * std::ssize(places));
-  const auto calls = std::llround(std::clamp(of_stretch / calls_.front().seconds.value(), 1.0, real(kMostCalls)));
+  const auto calls =
+      std::llround(std::clamp(of_stretch / calls_.front().seconds.value(), 1.0, real(kMostCalls)));
   std::vector<std::vector<Seconds>> times(places.size());
   for (int stretch = 0; stretch < kStretches; ++stretch) {
     for (size_t p = 0; p < places.size(); ++p) {

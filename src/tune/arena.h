@@ -12,7 +12,7 @@ namespace autotune {
 
 // One place's times, by turn. Where sizes vary, each is a sum over a few calls that count alike.
 struct Turns {
-  std::vector<Seconds> whole;  // of the call that `run` would make
+  std::vector<Seconds> whole;                 // of the call that `run` would make
   std::vector<std::vector<Seconds>> by_step;  // a fused run's are its last step's
 
   std::vector<Seconds> of(const model::StepRun& run) const;

@@ -5,7 +5,9 @@
 namespace autotune {
 namespace {
 
-std::filesystem::path folder_of_log(const std::string& log) { return std::filesystem::absolute(log).parent_path(); }
+std::filesystem::path folder_of_log(const std::string& log) {
+  return std::filesystem::absolute(log).parent_path();
+}
 
 }  // namespace
 

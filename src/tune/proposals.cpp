@@ -71,7 +71,8 @@ void add_in_order(std::vector<Proposal>& proposals, Proposal unit, const std::ve
   }
 }
 
-// The best of each other algorithm and of each other way to divide the work, then the runners-up and the default.
+// The best of each other algorithm and of each other way to divide the work, then the runners-up and the
+// default.
 std::vector<Config> finalists_of(const Standing& standing) {
   const std::vector<const Result*> ranking = standing.ranking();
   std::vector<Config> configs;
@@ -82,7 +83,8 @@ std::vector<Config> finalists_of(const Standing& standing) {
       if (const Json* value = result->config.find(knob)) kind.push_back(*value);
     }
     if (const Json* block = result->config.find("fused_block")) kind.push_back(*block == Json(0));
-    if (result->seconds() > kFarBehind * ranking.front()->seconds() || std::ranges::count(kinds, kind) > 0) continue;
+    if (result->seconds() > kFarBehind * ranking.front()->seconds() || std::ranges::count(kinds, kind) > 0)
+      continue;
     kinds.push_back(std::move(kind));
     configs.push_back(result->config);
   }
@@ -103,18 +105,22 @@ std::vector<Config> guesses_in(const Space& space, const Point& start) {
   std::vector<Config> configs;
   for (size_t k = 0; k < start.size(); ++k) {
     const std::vector<Json>& values = space.knobs()[k].values;
-    for (Point other = start; values.front().is_string() && (other[k] = (other[k] + 1) % static_cast<int32_t>(values.size())) != start[k];) {
+    for (Point other = start;
+         values.front().is_string() &&
+         (other[k] = (other[k] + 1) % static_cast<int32_t>(values.size())) != start[k];) {
       if (const std::optional<Point> member = space.normalize(other))
         configs.push_back(space.config_of(best_beside(best_beside(*member, k), k)));
     }
   }
   std::vector<Point> near = space.neighbours(start);
   std::ranges::stable_sort(near, {}, [&](const Point& point) { return space.estimate(point); });
-  for (size_t i = 0; i < std::min(kGuessesForGlue, near.size()); ++i) configs.push_back(space.config_of(near[i]));
+  for (size_t i = 0; i < std::min(kGuessesForGlue, near.size()); ++i)
+    configs.push_back(space.config_of(near[i]));
   return configs;
 }
 
-// In place, a thread does best to go on with the rows that it has just made, or a small kernel with one thread.
+// In place, a thread does best to go on with the rows that it has just made, or a small kernel with one
+// thread.
 std::vector<Config> other_shares(const Config& config, int threads) {
   if (threads == 1 || config.find("row_block") == nullptr) return {};
   Config by_rows = config;
@@ -131,7 +137,9 @@ std::vector<Proposal> configs_for(const Incumbent& incumbent, const Standings& s
   if (step.is_update() || !choice.intervals.empty()) return {};
   const auto space = model::space_of(step, tuning);
   const auto timed = tuning.in_place.find(unit.key);
-  const Config* chosen = timed != tuning.in_place.end() ? &timed->second : choice.config ? &*choice.config : nullptr;
+  const Config* chosen = timed != tuning.in_place.end() ? &timed->second
+                         : choice.config                ? &*choice.config
+                                                        : nullptr;
   const Point present = chosen != nullptr ? model::nearest_member(*space, *chosen) : space->default_point();
   unit.config = space->config_of(present);
 
@@ -143,7 +151,9 @@ std::vector<Proposal> configs_for(const Incumbent& incumbent, const Standings& s
   if (!choice.config || !space->point_of(*choice.config))
     std::ranges::copy(guesses_in(*space, present), std::back_inserter(configs));
   for (Config& config : configs) config = space->config_of(model::nearest_member(*space, config));
-  std::erase_if(configs, [&](const Config& config) { return choice.is_wrong(*space, space->point_of(config).value()); });
+  std::erase_if(configs, [&](const Config& config) {
+    return choice.is_wrong(*space, space->point_of(config).value());
+  });
   std::vector<Proposal> proposals;
   add_in_order(proposals, unit, configs);
   return proposals;
@@ -170,7 +180,8 @@ Seconds promise_of(const Incumbent& incumbent, const BandCut& cut, int64_t rows)
   double weights = 0;
   for (size_t s = 0; s < cut.steps.size(); ++s) {
     const model::Reach& reach = cut.steps[s].reach;
-    const double halos = real(std::max<int64_t>(reach.before + reach.after, 0)) * (1 - real(rows) / real(cut.rows().most()));
+    const double halos =
+        real(std::max<int64_t>(reach.before + reach.after, 0)) * (1 - real(rows) / real(cut.rows().most()));
     const double work = (1 + halos / real(reach.scale * rows)) * rounds * device.threads / bands;
     saved -= (work - 1) * incumbent.seconds[cut.run.first + s];
     for (const Tensor& tensor : model.steps[cut.run.first + s].compute.tensors)
@@ -200,12 +211,15 @@ std::optional<Proposal> best_fusion(const Incumbent& incumbent, const StepRun& r
     return best;
   }
   for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
-    const std::optional<BandCut> cut = cut_into_bands(incumbent.model, incumbent.arranger.lives(), run, outer_axes);
+    const std::optional<BandCut> cut =
+        cut_into_bands(incumbent.model, incumbent.arranger.lives(), run, outer_axes);
     if (!cut || (cut->has_halo() && run.size() > kMostStepsWithHalo)) continue;
     for (const int64_t rows : band_sizes(incumbent, *cut)) {
       // Small bands leave tiles half empty.
       const Seconds promise = promise_of(incumbent, *cut, rows) -
-                              kLaunchSeconds / 8 * real(static_cast<int64_t>(run.size()) * cut->outer_points.most() * ceil_div(cut->rows().most(), rows));
+                              kLaunchSeconds / 8 *
+                                  real(static_cast<int64_t>(run.size()) * cut->outer_points.most() *
+                                       ceil_div(cut->rows().most(), rows));
       if (promise > (best ? best->promise : 0))
         best = {.config = to_config(Fusion{outer_axes, rows}), .promise = promise};
     }
@@ -260,14 +274,18 @@ std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& s
     const StepRun& run = unit.runs.front();
     const Fusion present = model::fusion_of(unit.config);
     if (incumbent.tuning.device.kind != TargetKind::kCpu) {
-      add_in_order(proposals, unit, {model::to_config({present.outer_axes, 2 * present.rows}), model::to_config({present.outer_axes, present.rows / 2})});
+      add_in_order(proposals, unit,
+                   {model::to_config({present.outer_axes, 2 * present.rows}),
+                    model::to_config({present.outer_axes, present.rows / 2})});
       continue;
     }
     const BandCut cut = cut_into_bands(model, incumbent.arranger.lives(), run, present.outer_axes).value();
     // An empty config stands for the band's own default.
-    std::vector<Fusion> others = {{present.outer_axes, present.rows, std::vector(run.size(), Json::object())}};
+    std::vector<Fusion> others = {
+        {present.outer_axes, present.rows, std::vector(run.size(), Json::object())}};
     std::vector<int64_t> sizes = band_sizes(incumbent, cut);
-    std::ranges::stable_sort(sizes, {}, [&](int64_t rows) { return std::abs(std::log(real(rows) / real(present.rows))); });
+    std::ranges::stable_sort(
+        sizes, {}, [&](int64_t rows) { return std::abs(std::log(real(rows) / real(present.rows))); });
     for (const int64_t rows : sizes) others.push_back({present.outer_axes, rows, present.configs});
     if (!incumbent.tuning.in_place.contains(unit.key) &&
         passing_bytes(model, cut, cut.rows().most()) * real(cut.outer_points.most()) < kMostPartedBytes)
@@ -278,8 +296,10 @@ std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& s
       other.configs[s] = Json::object();
       others.push_back(other);
       const Task* task = model.steps[run.first + s].task.get();
-      const Standing* standing = task != nullptr ? standings.find(task->key, incumbent.tuning.identity()) : nullptr;
-      const std::vector<Config> finalists = standing != nullptr ? finalists_of(*standing) : std::vector<Config>();
+      const Standing* standing =
+          task != nullptr ? standings.find(task->key, incumbent.tuning.identity()) : nullptr;
+      const std::vector<Config> finalists =
+          standing != nullptr ? finalists_of(*standing) : std::vector<Config>();
       for (size_t i = 1; i < std::min<size_t>(finalists.size(), 3); ++i) {
         other.configs[s] = finalists[i];
         others.push_back(other);

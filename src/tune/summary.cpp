@@ -47,7 +47,9 @@ std::string measured_text(const MeasuredLatency& measured) {
                      measured.sizes.empty() ? "" : " at " + sizes_text(measured.sizes),
                      format_seconds(measured.untuned_seconds), format_seconds(measured.seconds),
                      format_number(measured.untuned_seconds / measured.seconds),
-                     measured.fused_groups > 0 ? fmt::format("; {} of steps fused", counted(measured.fused_groups, "group")) : "");
+                     measured.fused_groups > 0
+                         ? fmt::format("; {} of steps fused", counted(measured.fused_groups, "group"))
+                         : "");
 }
 
 Json measured_json(const MeasuredLatency& measured) {

@@ -207,8 +207,9 @@ bool times_whole_model(const TuneRequest& request, BudgetKind budget_kind) {
 }
 
 // The tasks' results are in the log whatever becomes of this, so its faults are only notes.
-std::optional<MeasuredLatency> time_whole_model(const TuneRequest& request, const TuningState& state, LogWriter& log,
-                                                Progress& progress, const TuneContext& context, Summary summary) {
+std::optional<MeasuredLatency> time_whole_model(const TuneRequest& request, const TuningState& state,
+                                                LogWriter& log, Progress& progress,
+                                                const TuneContext& context, Summary summary) {
   const ModelSource& source = request.model.value();
   const std::optional<Seconds> budget = request.options.budget.time;
   const auto pass_over = [&](std::string_view why) {
@@ -223,15 +224,16 @@ std::optional<MeasuredLatency> time_whole_model(const TuneRequest& request, cons
       return std::ranges::count(request.workload.tasks, name_without_math(task.name),
                                 [](const Task& each) { return name_without_math(each.name); }) > 0;
     };
-    if (!std::ranges::all_of(model.workload.tasks, is_tuned)) return pass_over(source.path + " has other tasks now");
+    if (!std::ranges::all_of(model.workload.tasks, is_tuned))
+      return pass_over(source.path + " has other tasks now");
     model.workload.name = request.workload.name;
-    const Seconds duration = budget ? *budget - context.elapsed() : context.elapsed() * kShareInPlace / (1 - kShareInPlace);
-    auto [record, latency] =
-        tune_whole_model({std::move(model), request.options, state.standings(), duration,
-                          [&](const std::string& status) {
-                            summary.elapsed = context.elapsed();
-                            if (progress.due(summary.elapsed)) progress.show(summary, 0, status);
-                          }});
+    const Seconds duration =
+        budget ? *budget - context.elapsed() : context.elapsed() * kShareInPlace / (1 - kShareInPlace);
+    auto [record, latency] = tune_whole_model(
+        {std::move(model), request.options, state.standings(), duration, [&](const std::string& status) {
+           summary.elapsed = context.elapsed();
+           if (progress.due(summary.elapsed)) progress.show(summary, 0, status);
+         }});
     record.timestamp = context.timestamp();
     log.append(record);
     return latency;
@@ -429,7 +431,8 @@ ExitStatus tune(const TuneRequest& request, const TuneContext& context, const Re
 ExitStatus resume(const std::string& log, const Budget& budget, const TuneContext& context,
                   const ReportResults& report, const Overrides& overrides) {
   const LastRun last = read_last_run(log);
-  TuneRequest request{last.workload, log, log, last.cache, last.options, false, overrides.demands, last.model};
+  TuneRequest request{last.workload,     log,       log, last.cache, last.options, false,
+                      overrides.demands, last.model};
   BudgetKind budget_kind = budget.is_limited() ? BudgetKind::kFresh : BudgetKind::kLeftOver;
   const bool changes_target =
       overrides.target && to_string(*overrides.target) != to_string(last.options.target);

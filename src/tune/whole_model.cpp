@@ -22,21 +22,24 @@ constexpr Seconds kRaceDuration = 0.4;
 constexpr Seconds kLongestMeasuring = 2;
 // A proposal must save this share of its steps' time, in three turns of four.
 constexpr double kLeastSaving = 0.01;
-// A kind of proposal has stopped paying after so many races in a row that each saved less of the model's time.
+// A kind of proposal has stopped paying after so many races in a row that each saved less of the model's
+// time.
 constexpr int kIdleRaces = 3;
 constexpr double kIdleSaving = 0.002;
 constexpr double kPayingRound = 0.01;
 constexpr double kSecondChance = 0.01;
 
-// The tasks' winners have been checked one by one, so they show how far rounding moves this model's outputs. An
-// arrangement that moves them much further is wrong. Where rounding alone changes everything, none is tried.
+// The tasks' winners have been checked one by one, so they show how far rounding moves this model's outputs.
+// An arrangement that moves them much further is wrong. Where rounding alone changes everything, none is
+// tried.
 constexpr double kDriftMargin = 16;
 constexpr double kLeastDriftAllowed = 1e-3;
 
 // What the second saves over the first, if it does so clearly.
 std::optional<Seconds> clear_saving(const std::vector<Seconds>& first, const std::vector<Seconds>& second) {
   std::vector<double> shares;
-  for (size_t turn = 0; turn < first.size(); ++turn) shares.push_back(first[turn] > 0 ? 1 - second[turn] / first[turn] : 0);
+  for (size_t turn = 0; turn < first.size(); ++turn)
+    shares.push_back(first[turn] > 0 ? 1 - second[turn] / first[turn] : 0);
   std::ranges::sort(shares);
   if (shares[shares.size() / 4] <= 0 || median(shares) < kLeastSaving) return std::nullopt;
   return median(shares) * median(first);
@@ -44,7 +47,8 @@ std::optional<Seconds> clear_saving(const std::vector<Seconds>& first, const std
 
 std::vector<Seconds> times_of(const Turns& turns, const std::vector<model::StepRun>& runs) {
   std::vector<Seconds> sums(turns.by_step.size());
-  for (const model::StepRun& run : runs) std::ranges::transform(sums, turns.of(run), sums.begin(), std::plus());
+  for (const model::StepRun& run : runs)
+    std::ranges::transform(sums, turns.of(run), sums.begin(), std::plus());
   return sums;
 }
 
@@ -53,7 +57,8 @@ std::vector<Proposal> take_compatible(std::vector<Proposal>& proposals) {
   std::ranges::stable_sort(proposals, std::greater(), &Proposal::promise);
   std::vector<Proposal> taken;
   std::erase_if(proposals, [&](const Proposal& proposal) {
-    if (std::ranges::any_of(taken, [&](const Proposal& other) { return proposal.overlaps(other); })) return false;
+    if (std::ranges::any_of(taken, [&](const Proposal& other) { return proposal.overlaps(other); }))
+      return false;
     taken.push_back(proposal);
     return true;
   });
@@ -79,7 +84,9 @@ class InPlaceSearch {
     most_drift_ = std::max(kLeastDriftAllowed, kDriftMargin * arena_.enter(kLeader, leader_));
     race_cost_ = (monotonic_now() - began) / 2 + kRaceDuration;
     const Seconds measuring = std::min(kLongestMeasuring, request_.duration / 8);
-    if (const Seconds end = deadline_ - measuring - 2 * race_cost_; most_drift_ < 1 && monotonic_now() + race_cost_ < end) search(end);
+    if (const Seconds end = deadline_ - measuring - 2 * race_cost_;
+        most_drift_ < 1 && monotonic_now() + race_cost_ < end)
+      search(end);
 
     request_.show("timing the whole model");
     const std::vector<Seconds> latencies = arena_.latencies({kUntuned, kLeader}, measuring);
@@ -90,11 +97,12 @@ class InPlaceSearch {
  private:
   model::Tuning tuning_by(const Standings& standings, const Target& device) const {
     return model::tuning_for(model_.workload, device, {standings, {}, request_.options.math},
-                      request_.options.exact ? Rounding::kExact : Rounding::kChecked);
+                             request_.options.exact ? Rounding::kExact : Rounding::kChecked);
   }
 
   void search(Seconds end) {
-    // Each kind of proposal has its share of the time that is left, and leaves what it does not use to the next.
+    // Each kind of proposal has its share of the time that is left, and leaves what it does not use to the
+    // next.
     const auto until = [&](double share) { return monotonic_now() + share * (end - monotonic_now()); };
     note_times(arena_.race({kLeader}, 0).front());
     const auto has_time = [&] { return monotonic_now() + race_cost_ < end; };
@@ -154,11 +162,18 @@ class InPlaceSearch {
   // A winner's promise becomes what it saved. What is like a loser is expected to save less.
   void race(std::vector<Proposal> racers, std::vector<Proposal>& waiting, std::vector<Proposal>& winners) {
     for (const Proposal& racer : racers) tried_.insert(racer.key + racer.config.dump());
-    if (arena_.enter(kChallenger, with(racers)) > most_drift_) { if (getenv("ATDEBUG")) fprintf(stderr, "DRIFT\n"); return; }
+    if (arena_.enter(kChallenger, with(racers)) > most_drift_) {
+      if (getenv("ATDEBUG")) fprintf(stderr, "DRIFT\n");
+      return;
+    }
     const std::vector<Turns> turns = arena_.race({kLeader, kChallenger}, kRaceDuration);
     for (Proposal& racer : racers) {
       const auto saving = clear_saving(times_of(turns[0], racer.runs), times_of(turns[1], racer.runs));
-      if (getenv("ATDEBUG")) fprintf(stderr, "%zu-%zu x%zu promise %.1f: %.1f -> %.1f %s %s\n", racer.runs[0].first, racer.runs[0].end, racer.runs.size(), racer.promise*1e6, 1e6*median(times_of(turns[0], racer.runs)), 1e6*median(times_of(turns[1], racer.runs)), saving ? "WIN" : "", racer.config.dump().substr(0,220).c_str());
+      if (getenv("ATDEBUG"))
+        fprintf(stderr, "%zu-%zu x%zu promise %.1f: %.1f -> %.1f %s %s\n", racer.runs[0].first,
+                racer.runs[0].end, racer.runs.size(), racer.promise * 1e6,
+                1e6 * median(times_of(turns[0], racer.runs)), 1e6 * median(times_of(turns[1], racer.runs)),
+                saving ? "WIN" : "", racer.config.dump().substr(0, 220).c_str());
       if (saving) winners.push_back({racer.key, racer.runs, racer.config, *saving});
       for (Proposal& other : waiting) {
         if (!saving && other.runs.front().holds(racer.runs.front())) other.promise /= 2;
@@ -173,7 +188,8 @@ class InPlaceSearch {
     const std::vector<Turns> turns = arena_.race({kLeader, kChallenger, kUntuned}, kRaceDuration);
     const std::vector<model::StepRun> all = {{0, model_.steps.size()}};
     const bool logged_wins = clear_saving(times_of(turns[0], all), times_of(turns[1], all)).has_value();
-    const bool untuned_wins = clear_saving(times_of(turns[logged_wins ? 1 : 0], all), times_of(turns[2], all)).has_value();
+    const bool untuned_wins =
+        clear_saving(times_of(turns[logged_wins ? 1 : 0], all), times_of(turns[2], all)).has_value();
     if (!logged_wins && !untuned_wins) return;
     leader_ = untuned_wins ? as_untuned() : logged_;
     arena_.enter(kLeader, leader_);
@@ -186,7 +202,8 @@ class InPlaceSearch {
     for (const model::Unit& unit : arranger_.arrange(tuning)) {
       if (tuning.in_place.contains(unit.key)) continue;
       if (unit.fusion) {
-        tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows, std::vector(unit.run.size(), Json::object())});
+        tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows,
+                                                            std::vector(unit.run.size(), Json::object())});
       } else if (const model::Step& step = model_.steps[unit.run.first]; step.task) {
         const auto space = model::space_of(step, untuned_);
         tuning.in_place[unit.key] = space->config_of(space->default_point());
@@ -202,7 +219,8 @@ class InPlaceSearch {
     }
     for (const auto& [key, config] : leader_.in_place) {
       const auto earlier = logged_.in_place.find(key);
-      if (choices.contains(key) || earlier == logged_.in_place.end() || earlier->second != config) choices[key] = config;
+      if (choices.contains(key) || earlier == logged_.in_place.end() || earlier->second != config)
+        choices[key] = config;
     }
     return choices;
   }
@@ -230,7 +248,8 @@ WholeModelResult tune_whole_model(WholeModelRequest request) {
   devices.names.resize(std::min<size_t>(devices.names.size(), 1));
   TargetChoice target = request.options.target;
   target.more_indices.clear();
-  const auto threads = static_cast<int32_t>(std::min<int64_t>(request.options.threads.value_or(0), INT32_MAX));
+  const auto threads =
+      static_cast<int32_t>(std::min<int64_t>(request.options.threads.value_or(0), INT32_MAX));
   model::Runner runner(devices, {target, threads, request.options.cores});
   allow_math(request.model, request.options.math, runner.target());
   return InPlaceSearch(request, runner, deadline).run();

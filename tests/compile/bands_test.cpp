@@ -35,17 +35,18 @@ struct Net {
     return name;
   }
 
-  std::string add(const std::string& op, const onnx_builder::Names& inputs, const onnx_builder::Bytes& attributes = {}) {
+  std::string add(const std::string& op, const onnx_builder::Names& inputs,
+                  const onnx_builder::Bytes& attributes = {}) {
     return nodes.emplace_back(NodeText{op, inputs, op + std::to_string(nodes.size()), attributes}).output;
   }
 
-  std::string conv(const std::string& x, int64_t from, int64_t to, int64_t taps, int64_t stride = 1, int64_t groups = 1,
-                   int64_t dilation = 1, std::optional<int64_t> padding = {}) {
+  std::string conv(const std::string& x, int64_t from, int64_t to, int64_t taps, int64_t stride = 1,
+                   int64_t groups = 1, int64_t dilation = 1, std::optional<int64_t> padding = {}) {
     const int64_t pad = padding.value_or(taps / 2 * dilation);
     const double scale = 2 / std::sqrt(static_cast<double>(from * taps * taps) / static_cast<double>(groups));
     return add("Conv", {x, values({to, from / groups, taps, taps}, scale), values({to}, 1)},
-               ints("strides", {stride, stride}) + ints("pads", {pad, pad, pad, pad}) + ints("dilations", {dilation, dilation}) +
-                   integer("group", groups));
+               ints("strides", {stride, stride}) + ints("pads", {pad, pad, pad, pad}) +
+                   ints("dilations", {dilation, dilation}) + integer("group", groups));
   }
 
   std::string dense(const std::string& x, int64_t from, int64_t to) {
@@ -66,7 +67,8 @@ model::Tuning on_two_threads(const model::Model& model) {
   return model::tuning_for(model.workload, target, {Standings(), {}}, Rounding::kChecked);
 }
 
-std::vector<Data> run_with(const model::Model& model, const model::Tuning& tuning, const DataByName& data, int64_t groups) {
+std::vector<Data> run_with(const model::Model& model, const model::Tuning& tuning, const DataByName& data,
+                           int64_t groups) {
   const model::Executable executable = compile_model(model, tuning);
   REQUIRE(executable.fused() == groups);
   PlanInstance instance = model::instantiate(model, executable, tuning.device);
@@ -90,9 +92,11 @@ std::vector<std::pair<StepRun, Fusion>> fusions_of(const model::Model& model, si
   std::vector<std::pair<StepRun, Fusion>> all;
   const model::ArrayLives lives(model);
   for (size_t first = 0; first < model.steps.size(); ++first) {
-    for (size_t end = first + fewest; end <= std::min(model.steps.size(), first + model::kMostFusedSteps); ++end) {
+    for (size_t end = first + fewest; end <= std::min(model.steps.size(), first + model::kMostFusedSteps);
+         ++end) {
       for (size_t outer_axes = 0; outer_axes < 3; ++outer_axes) {
-        if (cut_into_bands(model, lives, {first, end}, outer_axes)) all.push_back({{first, end}, {outer_axes}});
+        if (cut_into_bands(model, lives, {first, end}, outer_axes))
+          all.push_back({{first, end}, {outer_axes}});
       }
     }
   }
@@ -100,7 +104,8 @@ std::vector<std::pair<StepRun, Fusion>> fusions_of(const model::Model& model, si
 }
 
 // With bands of any height, and any configs within them.
-void check_fusions(const model::Model& model, const std::vector<DataByName>& calls, size_t fewest, int tries, Random& random) {
+void check_fusions(const model::Model& model, const std::vector<DataByName>& calls, size_t fewest, int tries,
+                   Random& random) {
   const model::Tuning apart = on_two_threads(model);
   std::vector<std::vector<Data>> expected;
   for (const DataByName& data : calls) expected.push_back(compiled_and_run(model, data));
@@ -140,7 +145,8 @@ DataByName shortened(const Net& net, int64_t length) {
 std::string attention(Net& net, int64_t heads, int64_t tokens, const std::string& size = {}) {
   const std::string queries = net.input({heads, tokens, 16}, {"", size, ""});
   const std::string keys = net.input({heads, 16, tokens}, {"", "", size});
-  const std::string scores = net.add("Add", {net.add("MatMul", {queries, keys}), net.input({1, 1, tokens}, {"", "", size})});
+  const std::string scores =
+      net.add("Add", {net.add("MatMul", {queries, keys}), net.input({1, 1, tokens}, {"", "", size})});
   const std::string weights = net.add("Softmax", {scores});
   return net.add("MatMul", {weights, net.add("Tanh", {net.input({heads, tokens, 24}, {"", size, ""})})});
 }
@@ -159,8 +165,11 @@ TEST_CASE("expanding, depthwise and projecting convolutions are one kernel") {
 TEST_CASE("halos add up over windows, strides, dilations and pools") {
   Random random(2);
   Net net;
-  const std::string first = net.conv(net.conv(net.input({1, 8, 37, 11}), 8, 16, 3, 1, 1, 2), 16, 8, 5, 1, 1, 1, 0);
-  const std::string pooled = net.add("MaxPool", {first}, ints("kernel_shape", {3, 3}) + ints("strides", {2, 2}) + ints("pads", {1, 1, 1, 1}));
+  const std::string first =
+      net.conv(net.conv(net.input({1, 8, 37, 11}), 8, 16, 3, 1, 1, 2), 16, 8, 5, 1, 1, 1, 0);
+  const std::string pooled =
+      net.add("MaxPool", {first},
+              ints("kernel_shape", {3, 3}) + ints("strides", {2, 2}) + ints("pads", {1, 1, 1, 1}));
   check_fusions(net.model({net.conv(pooled, 8, 3, 3)}), {net.data}, 2, 4, random);
 }
 
@@ -168,7 +177,8 @@ TEST_CASE("the parts of a Concat are written into one band") {
   Random random(3);
   Net net;
   const std::string x = net.add("Relu", {net.conv(net.input({1, 5, 14, 7}), 5, 8, 1)});
-  const std::string both = net.add("Concat", {net.conv(x, 8, 20, 1), net.conv(x, 8, 12, 3)}, integer("axis", 1));
+  const std::string both =
+      net.add("Concat", {net.conv(x, 8, 20, 1), net.conv(x, 8, 12, 3)}, integer("axis", 1));
   check_fusions(net.model({net.conv(both, 32, 9, 1, 2)}), {net.data}, 4, 2, random);
 }
 
@@ -178,10 +188,14 @@ TEST_CASE("a normalisation, an MLP and three projections are one kernel, at any 
     Net net;
     const std::string x = net.dense(net.input({23, 32}, {varies ? "tokens" : "", ""}), 32, 32);
     const std::string normal = net.add("LayerNormalization", {x, net.values({32}, 1), net.values({32}, 1)});
-    const std::string y = net.add("Add", {net.dense(net.add("Tanh", {net.dense(normal, 32, 256)}), 256, 32), x});
-    const model::Model model = net.model({y, net.dense(y, 32, 24), net.dense(y, 32, 24), net.dense(y, 32, 40)},
-                                         varies ? std::vector<std::string>{"tokens=1..23"} : std::vector<std::string>());
-    check_fusions(model, varies ? std::vector{net.data, shortened(net, 1), shortened(net, 10)} : std::vector{net.data}, 6, 1, random);
+    const std::string y =
+        net.add("Add", {net.dense(net.add("Tanh", {net.dense(normal, 32, 256)}), 256, 32), x});
+    const model::Model model =
+        net.model({y, net.dense(y, 32, 24), net.dense(y, 32, 24), net.dense(y, 32, 40)},
+                  varies ? std::vector<std::string>{"tokens=1..23"} : std::vector<std::string>());
+    check_fusions(
+        model, varies ? std::vector{net.data, shortened(net, 1), shortened(net, 10)} : std::vector{net.data},
+        6, 1, random);
   }
 }
 
@@ -190,7 +204,8 @@ TEST_CASE("convolutions along a length that varies are fused with their halos") 
   Net net;
   const std::string x = net.conv(net.input({1, 8, 40, 1}, {"", "", "samples", ""}), 8, 16, 1);
   const std::string y = net.conv(net.add("Relu", {net.conv(x, 16, 16, 5)}), 16, 8, 3, 1, 1, 3);
-  check_fusions(net.model({y}, {"samples=1..40"}), {net.data, shortened(net, 1), shortened(net, 2), shortened(net, 17)}, 3, 2, random);
+  check_fusions(net.model({y}, {"samples=1..40"}),
+                {net.data, shortened(net, 1), shortened(net, 2), shortened(net, 17)}, 3, 2, random);
 }
 
 TEST_CASE("attention is one kernel, also where its values are made after its softmax") {
@@ -206,7 +221,8 @@ TEST_CASE("with no log, attention over 4,096 tokens needs under 4 MiB of scratch
   for (const bool varies : {false, true}) {
     Net net;
     const std::string y = attention(net, 2, 4096, varies ? "tokens" : "");
-    const model::Model model = net.model({y}, varies ? std::vector<std::string>{"tokens=1..4096"} : std::vector<std::string>());
+    const model::Model model =
+        net.model({y}, varies ? std::vector<std::string>{"tokens=1..4096"} : std::vector<std::string>());
     const Plan plan = compile_model(model, on_two_threads(model)).plan;
     for (const Launch& launch : plan.call) CHECK(launch.scratch_bytes < 4 << 20);
     for (const Buffer& buffer : plan.buffers) CHECK(buffer.bytes < 1 << 20);
@@ -221,13 +237,16 @@ TEST_CASE("what others read has no halo, and a reduction over the rows ends a ru
   for (const auto& [run, fusion] : fusions_of(model, 2)) CHECK(run.end <= 2);
 }
 
-TEST_CASE("a choice in the log may part steps that are fused by default, and one that does not fit is passed over") {
+TEST_CASE(
+    "a choice in the log may part steps that are fused by default, and one that does not fit is passed "
+    "over") {
   Net net;
   const model::Model model = net.model({attention(net, 4, 600)});
   model::Tuning tuning = on_two_threads(model);
   const std::vector<Data> fused = run_with(model, tuning, net.data, 1);
   const std::string key = Arranger(model).arrange(tuning).back().key;
-  for (const Config& config : {to_config(Fusion()), to_config(Fusion{7, 4}), Json::object({{"rows", "many"}})}) {
+  for (const Config& config :
+       {to_config(Fusion()), to_config(Fusion{7, 4}), Json::object({{"rows", "many"}})}) {
     tuning.in_place[key] = config;
     check_alike(run_with(model, tuning, net.data, 0), fused);
   }

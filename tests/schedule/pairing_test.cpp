@@ -15,7 +15,10 @@ constexpr int kTerms = 96;
 constexpr int kFilters = 53;
 
 Compute product(const char* rows = "29") {
-  return make_task(Json::parse(std::string(R"({"op": "matmul", "n": 53, "k": 96, "constant_b": true, "m": )") + rows + "}")).compute;
+  return make_task(
+             Json::parse(std::string(R"({"op": "matmul", "n": 53, "k": 96, "constant_b": true, "m": )") +
+                         rows + "}"))
+      .compute;
 }
 
 // What becomes of a value from [-1, 1), in this row or filter.
@@ -31,12 +34,14 @@ struct Scene {
 
 const Scene kScenes[] = {
     {"ordinary values", same},
-    {"positive values", [](float x, int, int) { return std::abs(x); }, [](float w, int, int) { return std::abs(w); }},
+    {"positive values", [](float x, int, int) { return std::abs(x); },
+     [](float w, int, int) { return std::abs(w); }},
     {"rows and filters of any size", [](float x, int m, int) { return std::ldexp(x, 4 * m - 60); },
      [](float w, int n, int) { return std::ldexp(w, n - 30); }},
     {"a NaN", [](float x, int m, int k) { return m == 3 && k == 5 ? NAN : x; }},
     {"an infinity", [](float x, int m, int k) { return m == 28 && k == 30 ? -INFINITY : x; }},
-    {"an infinity in a channel with no weight", [](float x, int m, int k) { return m == 1 && k == 2 ? INFINITY : x; },
+    {"an infinity in a channel with no weight",
+     [](float x, int m, int k) { return m == 1 && k == 2 ? INFINITY : x; },
      [](float w, int, int k) { return k == 2 ? 0 : w; }},
     {"an outlier that a filter ignores", [](float x, int, int k) { return k == 7 ? 1e7F : x; },
      [](float w, int n, int k) { return n == 20 && k == 7 ? 0 : w; }},
@@ -50,9 +55,11 @@ const Scene kScenes[] = {
      [](float w, int n, int) { return n % 7 == 0 ? 0 : w; }},
     {"filters of one channel", [](float x, int m, int k) { return k < m ? 0 : x; },
      [](float w, int n, int k) { return n == k ? w : 0; }},
-    {"rows whose squares overflow", [](float x, int, int) { return 3e38F * x; }, [](float w, int, int) { return 1e-6F * w; }},
+    {"rows whose squares overflow", [](float x, int, int) { return 3e38F * x; },
+     [](float w, int, int) { return 1e-6F * w; }},
     {"rows whose squares vanish", [](float x, int, int) { return 1e-33F * x; }},
-    {"huge weights", [](float x, int, int) { return 1e-3F * x; }, [](float w, int, int) { return 2e36F * w; }},
+    {"huge weights", [](float x, int, int) { return 1e-3F * x; },
+     [](float w, int, int) { return 2e36F * w; }},
     {"a dead filter", same, [](float w, int n, int) { return n == 9 ? 1e-30F * w : w; }},
     {"an infinite weight", same, [](float w, int n, int k) { return n == 2 && k == 1 ? INFINITY : w; }},
     {"a weight that is NaN", same, [](float w, int n, int k) { return n == 40 && k == 90 ? NAN : w; }},
@@ -64,7 +71,8 @@ TensorValues arguments_of(const Compute& compute, const Scene& scene) {
   fill_seeded(rows, {1});
   fill_seeded(weights, {2});
   for (int i = 0; i < std::ssize(rows); ++i) rows[i] = scene.rows(rows[i], i / kTerms, i % kTerms);
-  for (int i = 0; i < std::ssize(weights); ++i) weights[i] = scene.filters(weights[i], i % kFilters, i / kFilters);
+  for (int i = 0; i < std::ssize(weights); ++i)
+    weights[i] = scene.filters(weights[i], i % kFilters, i / kFilters);
   TensorValues arguments(compute.tensors.size());
   arguments[0] = rows;
   arguments[1] = weights;
@@ -80,7 +88,8 @@ TEST_CASE("in pairs, each output is as right as its own terms allow") {
     for (const Scene& scene : kScenes) {
       INFO(std::string(scene.name));
       const TensorValues arguments = arguments_of(compute, scene);
-      CHECK(spoiled_outputs(compute, arguments, run_on_values(device, planner, compute, program, arguments)) == 0);
+      CHECK(spoiled_outputs(compute, arguments,
+                            run_on_values(device, planner, compute, program, arguments)) == 0);
     }
   }
 }
@@ -102,7 +111,8 @@ TEST_CASE("ordinary rows take the pairs, and those with an outlier the plain sum
     return spoiled_outputs(compute, arguments, run_on_values(device, planner, compute, spoiled, arguments));
   };
   CHECK(paired_outputs(same) == 29 * kFilters);
-  CHECK(paired_outputs([](float x, int m, int) { return std::max(x, 0.0F) * static_cast<float>(1 << m); }) == 29 * kFilters);
+  CHECK(paired_outputs([](float x, int m, int) { return std::max(x, 0.0F) * static_cast<float>(1 << m); }) ==
+        29 * kFilters);
   CHECK(paired_outputs([](float x, int, int k) { return k == 7 ? 1e4F : x; }) == 0);
 }
 
@@ -115,7 +125,8 @@ TEST_CASE("pairs are never a default, and --exact leaves them out") {
   point.back() = static_cast<int32_t>(space->knobs().back().values.size() - 1);
   config = space->config_of(space->normalize(point).value());
   REQUIRE(config.at("algorithm") == Json("pairs"));
-  CHECK_FALSE(make_schedule_space(compute, detect_host().target, CacheMode::kWarm, Rounding::kExact)->point_of(config));
+  CHECK_FALSE(make_schedule_space(compute, detect_host().target, CacheMode::kWarm, Rounding::kExact)
+                  ->point_of(config));
 }
 
 }  // namespace

@@ -131,7 +131,9 @@ TEST_CASE("long, dilated and strided windows are as right as the plain sum, what
   size_t turn = 0;
   for (const auto& [window, algorithm] : kWindows) {
     const Compute compute =
-        make_task(Json::parse(std::string(R"({"op": "conv", "in_channels": 24, "out_channels": 11, )") + window + "}")).compute;
+        make_task(Json::parse(std::string(R"({"op": "conv", "in_channels": 24, "out_channels": 11, )") +
+                              window + "}"))
+            .compute;
     const Target target = host_with(isas[turn++ % isas.size()]);
     const Program program = lowered_as(compute, target, algorithm);
     Planner planner(target);
@@ -145,7 +147,8 @@ TEST_CASE("long, dilated and strided windows are as right as the plain sum, what
       const Elements found = run_on_values(device, planner, compute, program, arguments);
       CHECK(spoiled_outputs(compute, arguments, found) == 0);
       if (flaw != 0.5F) continue;
-      CHECK(*found.bytes() == *run_on_values(device, planner, compute, without_repair(program), arguments).bytes());
+      CHECK(*found.bytes() ==
+            *run_on_values(device, planner, compute, without_repair(program), arguments).bytes());
     }
   }
 }

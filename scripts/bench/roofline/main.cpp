@@ -14,4 +14,6 @@ ExitStatus run(const Words&) {
 }  // namespace
 }  // namespace autotune::bench
 
-int main(int argc, char** argv) { return autotune::bench::run_program({argv, argv + argc}, {}, autotune::bench::run); }
+int main(int argc, char** argv) {
+  return autotune::bench::run_program({argv, argv + argc}, {}, autotune::bench::run);
+}
