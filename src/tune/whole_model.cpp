@@ -162,18 +162,10 @@ class InPlaceSearch {
   // A winner's promise becomes what it saved. What is like a loser is expected to save less.
   void race(std::vector<Proposal> racers, std::vector<Proposal>& waiting, std::vector<Proposal>& winners) {
     for (const Proposal& racer : racers) tried_.insert(racer.key + racer.config.dump());
-    if (arena_.enter(kChallenger, with(racers)) > most_drift_) {
-      if (getenv("ATDEBUG")) fprintf(stderr, "DRIFT\n");
-      return;
-    }
+    if (arena_.enter(kChallenger, with(racers)) > most_drift_) return;
     const std::vector<Turns> turns = arena_.race({kLeader, kChallenger}, kRaceDuration);
     for (Proposal& racer : racers) {
       const auto saving = clear_saving(times_of(turns[0], racer.runs), times_of(turns[1], racer.runs));
-      if (getenv("ATDEBUG"))
-        fprintf(stderr, "%zu-%zu x%zu promise %.1f: %.1f -> %.1f %s %s\n", racer.runs[0].first,
-                racer.runs[0].end, racer.runs.size(), racer.promise * 1e6,
-                1e6 * median(times_of(turns[0], racer.runs)), 1e6 * median(times_of(turns[1], racer.runs)),
-                saving ? "WIN" : "", racer.config.dump().substr(0, 220).c_str());
       if (saving) winners.push_back({racer.key, racer.runs, racer.config, *saving});
       for (Proposal& other : waiting) {
         if (!saving && other.runs.front().holds(racer.runs.front())) other.promise /= 2;

@@ -95,17 +95,22 @@ struct RangedLayer {
     return {{"x", counting({rows, 40}, {"rows"})}, {"w", counting({40, 40})}};
   }
 
+  model::CompiledStep compiled_step(const model::Tuning& by) const {
+    const model::Arranger arranger(model);
+    return model::variants_of(model, arranger.lives(), arranger.arrange(by).at(0), by).at(0);
+  }
+
   // One that the default does not have, and which packs the weights as that does, or not.
   Config other_config(bool packs_alike) const {
     const auto space = make_schedule_space(model.steps.at(0).compute, tuning.device, tuning.cache);
-    const model::CompiledStep usual = model::variants_of(model.steps[0], model.sizes, tuning).at(0);
+    const model::CompiledStep usual = compiled_step(tuning);
     model::Tuning other = tuning;
     Random random(1);
     for (int tries = 0; tries < 1000; ++tries) {
       const std::optional<Point> point = space->draw(random);
       if (!point || point == space->default_point()) continue;
       other.choices.begin()->second.config = space->config_of(*point);
-      const model::CompiledStep drawn = model::variants_of(model.steps[0], model.sizes, other).at(0);
+      const model::CompiledStep drawn = compiled_step(other);
       if ((drawn.packing == usual.packing) == packs_alike) return drawn.config;
     }
     FAIL("the space has no such config");
@@ -116,7 +121,7 @@ struct RangedLayer {
   model::Executable compiled_with(const Config& for_many_rows) const {
     model::Tuning split = tuning;
     model::Choice& choice = split.choices.begin()->second;
-    choice.config = model::variants_of(model.steps[0], model.sizes, tuning).at(0).config;
+    choice.config = compiled_step(tuning).config;
     choice.intervals = {{0, *choice.config},
                         {work_of(model.steps[0].task->compute).at({{"rows", 10}}), for_many_rows}};
     return compile_model(model, split);

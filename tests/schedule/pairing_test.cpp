@@ -6,15 +6,16 @@
 #include "common/run_on_values.h"
 #include "common/run_program.h"
 #include "common/term_sizes.h"
+#include "ir/traverse.h"
 #include "task/task.h"
 
 namespace autotune {
 namespace {
 
 constexpr int kTerms = 96;
-constexpr int kFilters = 53;
+constexpr int kPairedFilters = 53;
 
-Compute product(const char* rows = "29") {
+Compute paired_product(const char* rows = "29") {
   return make_task(
              Json::parse(std::string(R"({"op": "matmul", "n": 53, "k": 96, "constant_b": true, "m": )") +
                          rows + "}"))
@@ -22,18 +23,18 @@ Compute product(const char* rows = "29") {
 }
 
 // What becomes of a value from [-1, 1), in this row or filter.
-using Change = float (*)(float value, int line, int term);
+using TermChange = float (*)(float value, int line, int term);
 
-float same(float value, int, int) { return value; }
+float unchanged(float value, int, int) { return value; }
 
-struct Scene {
+struct Operands {
   const char* name;
-  Change rows;
-  Change filters = same;
+  TermChange rows;
+  TermChange filters = unchanged;
 };
 
-const Scene kScenes[] = {
-    {"ordinary values", same},
+const Operands kOperands[] = {
+    {"ordinary values", unchanged},
     {"positive values", [](float x, int, int) { return std::abs(x); },
      [](float w, int, int) { return std::abs(w); }},
     {"rows and filters of any size", [](float x, int m, int) { return std::ldexp(x, 4 * m - 60); },
@@ -60,19 +61,19 @@ const Scene kScenes[] = {
     {"rows whose squares vanish", [](float x, int, int) { return 1e-33F * x; }},
     {"huge weights", [](float x, int, int) { return 1e-3F * x; },
      [](float w, int, int) { return 2e36F * w; }},
-    {"a dead filter", same, [](float w, int n, int) { return n == 9 ? 1e-30F * w : w; }},
-    {"an infinite weight", same, [](float w, int n, int k) { return n == 2 && k == 1 ? INFINITY : w; }},
-    {"a weight that is NaN", same, [](float w, int n, int k) { return n == 40 && k == 90 ? NAN : w; }},
+    {"a dead filter", unchanged, [](float w, int n, int) { return n == 9 ? 1e-30F * w : w; }},
+    {"an infinite weight", unchanged, [](float w, int n, int k) { return n == 2 && k == 1 ? INFINITY : w; }},
+    {"a weight that is NaN", unchanged, [](float w, int n, int k) { return n == 40 && k == 90 ? NAN : w; }},
 };
 
-TensorValues arguments_of(const Compute& compute, const Scene& scene) {
+TensorValues values_of(const Compute& compute, const Operands& operands) {
   std::vector<float> rows(compute.tensors[0].elements().fixed());
   std::vector<float> weights(compute.tensors[1].elements().fixed());
   fill_seeded(rows, {1});
   fill_seeded(weights, {2});
-  for (int i = 0; i < std::ssize(rows); ++i) rows[i] = scene.rows(rows[i], i / kTerms, i % kTerms);
+  for (int i = 0; i < std::ssize(rows); ++i) rows[i] = operands.rows(rows[i], i / kTerms, i % kTerms);
   for (int i = 0; i < std::ssize(weights); ++i)
-    weights[i] = scene.filters(weights[i], i % kFilters, i / kFilters);
+    weights[i] = operands.filters(weights[i], i % kPairedFilters, i / kPairedFilters);
   TensorValues arguments(compute.tensors.size());
   arguments[0] = rows;
   arguments[1] = weights;
@@ -81,13 +82,13 @@ TensorValues arguments_of(const Compute& compute, const Scene& scene) {
 
 TEST_CASE("in pairs, each output is as right as its own terms allow") {
   CpuDevice device(detect_host());
-  const Compute compute = product();
+  const Compute compute = paired_product();
   for (const Isa isa : runnable_isas()) {
     const Program program = lowered_as(compute, host_with(isa), "pairs");
     Planner planner(host_with(isa));
-    for (const Scene& scene : kScenes) {
-      INFO(std::string(scene.name));
-      const TensorValues arguments = arguments_of(compute, scene);
+    for (const Operands& operands : kOperands) {
+      INFO(std::string(operands.name));
+      const TensorValues arguments = values_of(compute, operands);
       CHECK(spoiled_outputs(compute, arguments,
                             run_on_values(device, planner, compute, program, arguments)) == 0);
     }
@@ -97,7 +98,7 @@ TEST_CASE("in pairs, each output is as right as its own terms allow") {
 TEST_CASE("ordinary rows take the pairs, and those with an outlier the plain sum") {
   CpuDevice device(detect_host());
   Planner planner(device.target());
-  const Compute compute = product();
+  const Compute compute = paired_product();
   const Program program = lowered_as(compute, device.target(), "pairs");
   // Without what is taken off at the end, the pairs are wrong, and the plain sum is not.
   Program spoiled = program;
@@ -106,18 +107,18 @@ TEST_CASE("ordinary rows take the pairs, and those with an outlier the plain sum
       return program.buffers[read->tensor()].name == "pairs:filter_pairs" ? Expr(1.0) : read;
     });
   });
-  const auto paired_outputs = [&](Change rows) {
-    const TensorValues arguments = arguments_of(compute, {"", rows});
+  const auto paired_outputs = [&](TermChange rows) {
+    const TensorValues arguments = values_of(compute, {"", rows});
     return spoiled_outputs(compute, arguments, run_on_values(device, planner, compute, spoiled, arguments));
   };
-  CHECK(paired_outputs(same) == 29 * kFilters);
+  CHECK(paired_outputs(unchanged) == 29 * kPairedFilters);
   CHECK(paired_outputs([](float x, int m, int) { return std::max(x, 0.0F) * static_cast<float>(1 << m); }) ==
-        29 * kFilters);
+        29 * kPairedFilters);
   CHECK(paired_outputs([](float x, int, int k) { return k == 7 ? 1e4F : x; }) == 0);
 }
 
 TEST_CASE("pairs are never a default, and --exact leaves them out") {
-  const Compute compute = product("256");
+  const Compute compute = paired_product("256");
   const auto space = make_schedule_space(compute, detect_host().target, CacheMode::kWarm);
   Config config = space->config_of(space->default_point());
   CHECK(config.at("algorithm") == Json("direct"));
