@@ -12,6 +12,7 @@
 #include "ir/dot.h"
 #include "ir/traverse.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace autotune {
 namespace {
@@ -250,7 +251,9 @@ llvm::AllocaInst* ValueEmitter::stack_slot(llvm::Type* type) {
 }
 
 llvm::AllocaInst* ValueEmitter::slot_of(const Expr& accumulator) {
-  llvm::AllocaInst*& slot = accumulators_[accumulator->hash];
+  // Fused steps may give one name to sums of two types.
+  llvm::AllocaInst*& slot =
+      accumulators_[hash_combine(accumulator->hash, static_cast<uint64_t>(accumulator->dtype()))];
   if (slot == nullptr) {
     slot = accumulator_order_.emplace_back(
         stack_slot(vector_of(register_type(b_, accumulator->dtype()), width_of(accumulator->lanes))));

@@ -110,12 +110,19 @@ class OpenEdges {
         }));
   }
 
+  // Of a merged axis, a guard may see only an inner part, and so be the same in every tile.
+  bool follows_axis(const Expr& guard) const {
+    const Expr& index = guard->args[0];
+    return axis_.coordinate.extent.most() == 1 ||
+           slope(index, axis_.coordinate.name) == slope(index, axis_.within.name).value() * size_;
+  }
+
   // Counted from the axis's end, the guards there no longer depend on its extent.
   TileRecipe ending_after(int64_t places) const {
     const Expr position = axis_.extent - places + axis_.within.index();
     return with_changed(recipe_, Op::kNonNegative, [&](const Expr& guard) {
       const EdgeGuard* known = edge_guard(guard);
-      if (known == nullptr || !known->is_at_end) return guard;
+      if (known == nullptr || !known->is_at_end || !follows_axis(guard)) return guard;
       return substitute(guard, {{axis_.coordinate.name, 0}, {axis_.within.name, position}});
     });
   }

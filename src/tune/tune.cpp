@@ -11,7 +11,6 @@
 #include "compile/task_space.h"
 #include "measure/kernel_planner.h"
 #include "measure/recipe.h"
-#include "model/inputs.h"
 #include "space/named_config.h"
 #include "support/console.h"
 #include "support/files.h"
@@ -32,10 +31,6 @@ namespace autotune {
 namespace {
 
 using BudgetKind = Invocation::BudgetKind;
-
-// Of a model's budget, for the model as a whole. A very short one is needed for the tasks' defaults.
-constexpr double kShareInPlace = 0.45;
-constexpr Seconds kLeastToShare = 2;
 
 std::set<TargetKind> kinds_needed(const Workload& workload) {
   std::set<TargetKind> kinds;
@@ -206,44 +201,6 @@ bool times_whole_model(const TuneRequest& request, BudgetKind budget_kind) {
          budget_kind != BudgetKind::kRetriesOnly && !request.options.devices.may_queue();
 }
 
-// The tasks' results are in the log whatever becomes of this, so its faults are only notes.
-std::optional<MeasuredLatency> time_whole_model(const TuneRequest& request, const TuningState& state,
-                                                LogWriter& log, Progress& progress,
-                                                const TuneContext& context, Summary summary) {
-  const ModelSource& source = request.model.value();
-  const std::optional<Seconds> budget = request.options.budget.time;
-  const auto pass_over = [&](std::string_view why) {
-    progress.note(printable(fmt::format("the model was not timed as a whole: {}", why)));
-    return std::nullopt;
-  };
-  try {
-    if (std::error_code error; !std::filesystem::is_regular_file(source.path, error))
-      return pass_over(source.path + " is not there to be read again");
-    model::Model model = model::open_model(source.path, source.options());
-    const auto is_tuned = [&](const Task& task) {
-      return std::ranges::count(request.workload.tasks, name_without_math(task.name),
-                                [](const Task& each) { return name_without_math(each.name); }) > 0;
-    };
-    if (!std::ranges::all_of(model.workload.tasks, is_tuned))
-      return pass_over(source.path + " has other tasks now");
-    model.workload.name = request.workload.name;
-    const Seconds duration =
-        budget ? *budget - context.elapsed() : context.elapsed() * kShareInPlace / (1 - kShareInPlace);
-    auto [record, latency] = tune_whole_model(
-        {std::move(model), request.options, state.standings(), duration, [&](const std::string& status) {
-           summary.elapsed = context.elapsed();
-           if (progress.due(summary.elapsed)) progress.show(summary, 0, status);
-         }});
-    record.timestamp = context.timestamp();
-    log.append(record);
-    return latency;
-  } catch (const Overtime&) {
-    return pass_over("--time ran out");
-  } catch (const Error& error) {
-    return pass_over(error.hint().empty() ? error.what() : fmt::format("{}; {}", error.what(), error.hint()));
-  }
-}
-
 // Runs `work`, and reports what there is however it ends.
 ExitStatus see_through(const std::function<void()>& work, const TuneRequest& request,
                        const std::function<Summary()>& summary, LogWriter& log, Progress& progress,
@@ -320,15 +277,14 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
   const bool goes_on = times_whole_model(request, budget_kind);
   std::optional<MeasuredLatency> measured;
   const auto work = [&] {
-    Budget of_tasks = options.budget;
-    if (goes_on && of_tasks.time && *of_tasks.time >= kLeastToShare) *of_tasks.time *= 1 - kShareInPlace;
+    const Budget of_tasks = goes_on ? share_of_tasks(options.budget) : options.budget;
     const bool stops_early = !of_tasks.is_limited() || (goes_on && !of_tasks.trials);
     invocation.run(of_tasks, budget_kind, sharing_for(part, options),
                    stops_early ? StopRule::kWhileTrialsPay : StopRule::kSpendAll);
     if (!goes_on || !invocation.summary().missing().empty()) return;
     log.sync();
     measurer.reset();
-    measured = time_whole_model(request, state, log, progress, context, invocation.summary());
+    measured = tune_whole_model(request, state.standings(), log, progress, context, invocation.summary());
   };
   const auto summary = [&] {
     Summary so_far = invocation.summary();

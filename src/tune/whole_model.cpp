@@ -2,249 +2,72 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <numeric>
+#include <filesystem>
 #include <set>
 
-#include "compile/allowed_math.h"
-#include "compile/step_code.h"
-#include "support/statistics.h"
+#include "model/inputs.h"
+#include "support/interrupt.h"
 #include "support/text.h"
-#include "tune/arena.h"
-#include "tune/proposals.h"
+#include "task/task_math.h"
+#include "tune/in_place_search.h"
 
 namespace autotune {
 namespace {
 
-enum ArenaPlace : uint8_t { kUntuned, kLeader, kChallenger };
+constexpr double kShareInPlace = 0.45;
+// A shorter budget is needed for the tasks' defaults.
+constexpr Seconds kLeastToShare = 2;
 
-constexpr Seconds kRaceDuration = 0.4;
-constexpr Seconds kLongestMeasuring = 2;
-// A proposal must save this share of its steps' time, in three turns of four.
-constexpr double kLeastSaving = 0.01;
-// A kind of proposal has stopped paying after so many races in a row that each saved less of the model's
-// time.
-constexpr int kIdleRaces = 3;
-constexpr double kIdleSaving = 0.002;
-constexpr double kPayingRound = 0.01;
-constexpr double kSecondChance = 0.01;
-
-// The tasks' winners have been checked one by one, so they show how far rounding moves this model's outputs.
-// An arrangement that moves them much further is wrong. Where rounding alone changes everything, none is
-// tried.
-constexpr double kDriftMargin = 16;
-constexpr double kLeastDriftAllowed = 1e-3;
-
-// What the second saves over the first, if it does so clearly.
-std::optional<Seconds> clear_saving(const std::vector<Seconds>& first, const std::vector<Seconds>& second) {
-  std::vector<double> shares;
-  for (size_t turn = 0; turn < first.size(); ++turn)
-    shares.push_back(first[turn] > 0 ? 1 - second[turn] / first[turn] : 0);
-  std::ranges::sort(shares);
-  if (shares[shares.size() / 4] <= 0 || median(shares) < kLeastSaving) return std::nullopt;
-  return median(shares) * median(first);
+std::set<std::string> plain_keys(const Workload& workload) {
+  std::set<std::string> keys;
+  for (const Task& task : workload.tasks) keys.insert(without_math(task).key);
+  return keys;
 }
 
-std::vector<Seconds> times_of(const Turns& turns, const std::vector<model::StepRun>& runs) {
-  std::vector<Seconds> sums(turns.by_step.size());
-  for (const model::StepRun& run : runs)
-    std::ranges::transform(sums, turns.of(run), sums.begin(), std::plus());
-  return sums;
+model::Model model_of(const TuneRequest& request) {
+  const ModelSource& source = request.model.value();
+  const char* cure = "give the model and this log to \"autotune tune\"";
+  if (std::error_code error; !std::filesystem::is_regular_file(source.path, error))
+    throw InputError(source.path + " is not there to be read again", cure);
+  model::Model model = model::open_model(source.path, source.options());
+  if (plain_keys(model.workload) != plain_keys(request.workload))
+    throw InputError(source.path + " has other tasks now", cure);
+  model.workload.name = request.workload.name;
+  return model;
 }
-
-// Takes out the most promising that leave each other's steps alone.
-std::vector<Proposal> take_compatible(std::vector<Proposal>& proposals) {
-  std::ranges::stable_sort(proposals, std::greater(), &Proposal::promise);
-  std::vector<Proposal> taken;
-  std::erase_if(proposals, [&](const Proposal& proposal) {
-    if (std::ranges::any_of(taken, [&](const Proposal& other) { return proposal.overlaps(other); }))
-      return false;
-    taken.push_back(proposal);
-    return true;
-  });
-  return taken;
-}
-
-class InPlaceSearch {
- public:
-  InPlaceSearch(WholeModelRequest& request, model::Runner& runner, Seconds deadline)
-      : request_(request),
-        model_(request.model),
-        arranger_(model_),
-        arena_(model_, runner),
-        deadline_(deadline),
-        untuned_(tuning_by(Standings(), runner.target())),
-        logged_(tuning_by(request.standings, runner.target())),
-        leader_(logged_) {}
-
-  WholeModelResult run() && {
-    const Seconds began = monotonic_now();
-    request_.show("compiling the whole model");
-    arena_.enter(kUntuned, untuned_);
-    most_drift_ = std::max(kLeastDriftAllowed, kDriftMargin * arena_.enter(kLeader, leader_));
-    race_cost_ = (monotonic_now() - began) / 2 + kRaceDuration;
-    const Seconds measuring = std::min(kLongestMeasuring, request_.duration / 8);
-    if (const Seconds end = deadline_ - measuring - 2 * race_cost_;
-        most_drift_ < 1 && monotonic_now() + race_cost_ < end)
-      search(end);
-
-    request_.show("timing the whole model");
-    const std::vector<Seconds> latencies = arena_.latencies({kUntuned, kLeader}, measuring);
-    return {{model_.workload.name, logged_.identity(), changed_choices(), latencies[1], latencies[0]},
-            {latencies[1], latencies[0], arena_.fused_groups(kLeader), arena_.usual_sizes()}};
-  }
-
- private:
-  model::Tuning tuning_by(const Standings& standings, const Target& device) const {
-    return model::tuning_for(model_.workload, device, {standings, {}, request_.options.math},
-                             request_.options.exact ? Rounding::kExact : Rounding::kChecked);
-  }
-
-  void search(Seconds end) {
-    // Each kind of proposal has its share of the time that is left, and leaves what it does not use to the
-    // next.
-    const auto until = [&](double share) { return monotonic_now() + share * (end - monotonic_now()); };
-    note_times(arena_.race({kLeader}, 0).front());
-    const auto has_time = [&] { return monotonic_now() + race_cost_ < end; };
-    // A change moves the data that its neighbours find, so it all starts again while that pays.
-    for (Seconds saved = INFINITY; has_time() && saved > kPayingRound * whole_seconds();) {
-      saved = try_proposals(other_configs(incumbent(), request_.standings), until(0.35));
-      if (has_time()) saved += try_proposals(new_fusions(incumbent()), until(0.65));
-      if (has_time()) saved += try_proposals(other_bands(incumbent(), request_.standings), end);
-    }
-    hold_final();
-  }
-
-  Incumbent incumbent() const { return {model_, arranger_, leader_, seconds_}; }
-
-  Seconds whole_seconds() const { return std::accumulate(seconds_.begin(), seconds_.end(), 0.0); }
-
-  void note_times(const Turns& of_leader) {
-    seconds_.clear();
-    for (size_t s = 0; s < model_.steps.size(); ++s) seconds_.push_back(median(of_leader.of({s, s + 1})));
-  }
-
-  model::Tuning with(const std::vector<Proposal>& proposals) const {
-    model::Tuning tuning = leader_;
-    for (const Proposal& proposal : proposals) tuning.in_place[proposal.key] = proposal.config;
-    return tuning;
-  }
-
-  // All race against the same leader, which takes on the winners at the end. Returns what they save.
-  Seconds try_proposals(std::vector<Proposal> proposals, Seconds end) {
-    // What has had its turn waits for all that has not.
-    for (Proposal& proposal : proposals) {
-      if (tried_.contains(proposal.key + proposal.config.dump())) proposal.promise *= kSecondChance;
-    }
-    std::vector<Proposal> winners;
-    Seconds saved = 0;
-    for (int idle = 0; !proposals.empty() && idle < kIdleRaces && monotonic_now() + race_cost_ / 2 < end;) {
-      request_.show(fmt::format("trying the whole model: {} so far", counted(std::ssize(tried_), "choice")));
-      const Seconds began = monotonic_now();
-      race(take_compatible(proposals), proposals, winners);
-      race_cost_ = (race_cost_ + monotonic_now() - began) / 2;
-      Seconds saved_now = 0;
-      std::vector<Proposal> all = winners;
-      for (const Proposal& winner : take_compatible(all)) saved_now += winner.promise;
-      idle = saved_now - std::exchange(saved, saved_now) < kIdleSaving * whole_seconds() ? idle + 1 : 0;
-    }
-    if (winners.empty()) return 0;
-    const model::Tuning next = with(take_compatible(winners));
-    if (arena_.enter(kLeader, next) <= most_drift_) {
-      leader_ = next;
-    } else {
-      arena_.enter(kLeader, leader_);
-    }
-    note_times(arena_.race({kLeader}, 0).front());
-    return saved;
-  }
-
-  // A winner's promise becomes what it saved. What is like a loser is expected to save less.
-  void race(std::vector<Proposal> racers, std::vector<Proposal>& waiting, std::vector<Proposal>& winners) {
-    for (const Proposal& racer : racers) tried_.insert(racer.key + racer.config.dump());
-    if (arena_.enter(kChallenger, with(racers)) > most_drift_) return;
-    const std::vector<Turns> turns = arena_.race({kLeader, kChallenger}, kRaceDuration);
-    for (Proposal& racer : racers) {
-      const auto saving = clear_saving(times_of(turns[0], racer.runs), times_of(turns[1], racer.runs));
-      if (saving) winners.push_back({racer.key, racer.runs, racer.config, *saving});
-      for (Proposal& other : waiting) {
-        if (!saving && other.runs.front().holds(racer.runs.front())) other.promise /= 2;
-      }
-    }
-  }
-
-  // Steps disturb each other, so what won one by one may lose together. Nor may tuning lose to the defaults.
-  void hold_final() {
-    request_.show("timing the whole model's finalists");
-    arena_.enter(kChallenger, logged_);
-    const std::vector<Turns> turns = arena_.race({kLeader, kChallenger, kUntuned}, kRaceDuration);
-    const std::vector<model::StepRun> all = {{0, model_.steps.size()}};
-    const bool logged_wins = clear_saving(times_of(turns[0], all), times_of(turns[1], all)).has_value();
-    const bool untuned_wins =
-        clear_saving(times_of(turns[logged_wins ? 1 : 0], all), times_of(turns[2], all)).has_value();
-    if (!logged_wins && !untuned_wins) return;
-    leader_ = untuned_wins ? as_untuned() : logged_;
-    arena_.enter(kLeader, leader_);
-  }
-
-  // The log's winners, each overruled by its step's default.
-  model::Tuning as_untuned() const {
-    model::Tuning tuning = logged_;
-    tuning.in_place.clear();
-    for (const model::Unit& unit : arranger_.arrange(tuning)) {
-      if (tuning.in_place.contains(unit.key)) continue;
-      if (unit.fusion) {
-        tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows,
-                                                            std::vector(unit.run.size(), Json::object())});
-      } else if (const model::Step& step = model_.steps[unit.run.first]; step.task) {
-        const auto space = model::space_of(step, untuned_);
-        tuning.in_place[unit.key] = space->config_of(space->default_point());
-      }
-    }
-    return tuning;
-  }
-
-  std::map<std::string, Config> changed_choices() const {
-    std::map<std::string, Config> choices;
-    for (const model::Unit& unit : arranger_.arrange(logged_)) {
-      if (logged_.in_place.contains(unit.key)) choices[unit.key] = Config();
-    }
-    for (const auto& [key, config] : leader_.in_place) {
-      const auto earlier = logged_.in_place.find(key);
-      if (choices.contains(key) || earlier == logged_.in_place.end() || earlier->second != config)
-        choices[key] = config;
-    }
-    return choices;
-  }
-
-  WholeModelRequest& request_;
-  const model::Model& model_;
-  model::Arranger arranger_;
-  Arena arena_;
-  Seconds deadline_;
-  model::Tuning untuned_;
-  model::Tuning logged_;
-  model::Tuning leader_;
-  std::vector<Seconds> seconds_;  // of the leader's steps
-  Seconds race_cost_ = 0;         // with compiling and loading
-  double most_drift_ = 0;         // of an arrangement that counts as right
-  std::set<std::string> tried_;
-};
 
 }  // namespace
 
-WholeModelResult tune_whole_model(WholeModelRequest request) {
-  const Seconds deadline = monotonic_now() + request.duration;
-  // Of several devices, which are alike, the first serves.
-  DeviceOptions devices = request.options.devices;
-  devices.names.resize(std::min<size_t>(devices.names.size(), 1));
-  TargetChoice target = request.options.target;
-  target.more_indices.clear();
-  const auto threads =
-      static_cast<int32_t>(std::min<int64_t>(request.options.threads.value_or(0), INT32_MAX));
-  model::Runner runner(devices, {target, threads, request.options.cores});
-  allow_math(request.model, request.options.math, runner.target());
-  return InPlaceSearch(request, runner, deadline).run();
+Budget share_of_tasks(Budget budget) {
+  if (budget.time && *budget.time >= kLeastToShare) *budget.time *= 1 - kShareInPlace;
+  return budget;
+}
+
+std::optional<MeasuredLatency> tune_whole_model(const TuneRequest& request, const Standings& standings,
+                                                LogWriter& log, Progress& progress,
+                                                const TuneContext& context, Summary summary) {
+  const auto pass_over = [&](std::string_view why) {
+    progress.note(printable(fmt::format("the model was not timed as a whole: {}", why)));
+    return std::nullopt;
+  };
+  const auto show = [&](const std::string& status) {
+    summary.elapsed = context.elapsed();
+    if (progress.due(summary.elapsed)) progress.show(summary, 0, status);
+  };
+  try {
+    model::Model model = model_of(request);
+    const std::optional<Seconds> budget = request.options.budget.time;
+    const Seconds duration =
+        budget ? *budget - context.elapsed() : context.elapsed() * kShareInPlace / (1 - kShareInPlace);
+    auto [record, latency] = search_in_place({std::move(model), request.options, standings, duration, show});
+    record.timestamp = context.timestamp();
+    log.append(record);
+    return latency;
+  } catch (const Overtime&) {
+    return pass_over("--time ran out");
+  } catch (const Error& error) {
+    return pass_over(error.hint().empty() ? error.what() : fmt::format("{}; {}", error.what(), error.hint()));
+  }
 }
 
 }  // namespace autotune

@@ -1,34 +1,21 @@
-// The last part of tuning a model: choices are tried in place, where each kernel finds the caches and the
-// threads as its neighbours left them. Then the model's latency is measured, untuned and tuned.
-//
-// One arrangement tries many proposals at once, each for other steps, since every launch is timed by itself.
+// The last part of tuning a model, after its tasks: its share of the budget, opening it again, and its line
+// in the log.
 #pragma once
 
-#include <functional>
 #include <optional>
 
-#include "log/record.h"
 #include "log/standings.h"
-#include "model/steps.h"
-#include "tune/options.h"
-#include "tune/summary.h"
+#include "log/writer.h"
+#include "tune/progress.h"
+#include "tune/tune.h"
 
 namespace autotune {
 
-struct WholeModelRequest {
-  model::Model model;
-  const TuneOptions& options;
-  const Standings& standings;
-  Seconds duration = 0;  // if it is too short for any trials, the model is only measured
-  std::function<void(const std::string&)> show;  // is told now and then how far it has got
-};
+Budget share_of_tasks(Budget budget);
 
-struct WholeModelResult {
-  ModelRecord record;  // without a timestamp
-  MeasuredLatency latency;
-};
-
-// Throws Error if the model cannot be run.
-WholeModelResult tune_whole_model(WholeModelRequest request);
+// The tasks' results are in the log whatever becomes of this, so its faults are only notes.
+std::optional<MeasuredLatency> tune_whole_model(const TuneRequest& request, const Standings& standings,
+                                                LogWriter& log, Progress& progress,
+                                                const TuneContext& context, Summary summary);
 
 }  // namespace autotune

@@ -61,9 +61,12 @@ def test_resume_times_the_model_again_if_it_is_still_beside_the_log():
         shutil.move(path, "moved")
     assert report("resume", "moved" / LOG, "--trials", 1)["measured"]["seconds"] > 0
     ("moved" / MODEL).unlink()
-    result = autotune("resume", "moved" / LOG, "--trials", 1, "--json")
-    assert json.loads(result.stdout)["measured"] is None
-    assert "not timed as a whole" in result.stderr
+    for reason in ("is not there", "has other tasks now"):
+        result = autotune("resume", "moved" / LOG, "--trials", 1, "--json")
+        assert json.loads(result.stdout)["measured"] is None
+        assert reason in result.stderr
+        first_layer = Sketch(x=noise(1, 8, 96, 96))
+        first_layer.save("moved" / MODEL, first_layer.Relu(first_layer.Conv("x", noise(64, 8, 1, 1))))
 
 
 def test_a_part_of_a_model_is_not_timed_as_a_whole():

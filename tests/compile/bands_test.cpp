@@ -182,6 +182,18 @@ TEST_CASE("the parts of a Concat are written into one band") {
   check_fusions(net.model({net.conv(both, 32, 9, 1, 2)}), {net.data}, 4, 2, random);
 }
 
+TEST_CASE("sums of integers and of floats are fused") {
+  Random random(7);
+  Net net;
+  const auto bytes = [&](const std::string& x) {
+    return net.add("Cast", {net.add("Abs", {x})}, integer("to", 2));
+  };
+  const std::string x = bytes(net.add("Mul", {net.input({24, 32}), net.values({32}, 9)}));
+  const std::string sums = net.add("MatMulInteger", {x, bytes(net.values({32, 32}, 4))});
+  const std::string y = net.dense(net.add("Tanh", {net.add("Cast", {sums}, integer("to", 1))}), 32, 32);
+  check_fusions(net.model({y}), {net.data}, 3, 3, random);
+}
+
 TEST_CASE("a normalisation, an MLP and three projections are one kernel, at any length") {
   Random random(4);
   for (const bool varies : {false, true}) {
@@ -211,7 +223,8 @@ TEST_CASE("convolutions along a length that varies are fused with their halos") 
 TEST_CASE("attention is one kernel, also where its values are made after its softmax") {
   Random random(6);
   Net fixed;
-  check_fusions(fixed.model({attention(fixed, 3, 21)}), {fixed.data}, 3, 2, random);
+  const std::string y = attention(fixed, 3, 21);
+  check_fusions(fixed.model({y}), {fixed.data}, 3, 2, random);
   Net open;
   const model::Model model = open.model({attention(open, 3, 140, "tokens")}, {"tokens=1..140"});
   check_fusions(model, {open.data, shortened(open, 1), shortened(open, 33)}, 3, 1, random);
@@ -234,7 +247,13 @@ TEST_CASE("what others read has no halo, and a reduction over the rows ends a ru
   const std::string x = net.conv(net.input({1, 8, 12, 12}), 8, 8, 1);
   const std::string y = net.conv(x, 8, 8, 3);
   const model::Model model = net.model({net.add("Mul", {net.add("GlobalAveragePool", {y}), x})});
-  for (const auto& [run, fusion] : fusions_of(model, 2)) CHECK(run.end <= 2);
+  std::vector<size_t> tasks;
+  for (size_t s = 0; s < model.steps.size(); ++s) {
+    if (model.steps[s].task) tasks.push_back(s);
+  }
+  REQUIRE(tasks.size() == 3);
+  for (const auto& [run, fusion] : fusions_of(model, 2))
+    CHECK_FALSE((run.holds({tasks[0], tasks[1] + 1}) || run.holds({tasks[1], tasks[2] + 1})));
 }
 
 TEST_CASE(

@@ -4,6 +4,7 @@
 #include "common/ranged_properties.h"
 #include "common/rounds.h"
 #include "common/run_program.h"
+#include "space/named_config.h"
 
 namespace autotune {
 namespace {
@@ -20,6 +21,21 @@ TEST_CASE(
     const auto space = make_schedule_space(ranged.task().compute, target, CacheMode::kWarm);
     for (const Point& member : {space->default_point(), *space->draw(random)})
       ranged.check(device, target, *space, member);
+  }
+}
+
+TEST_CASE("padding is right in the last tile where a tile is one row of the image") {
+  CpuDevice device(detect_host());
+  Random random(1);
+  const ranged_properties::RangedCase ranged(Json::parse(R"({
+      "op": "conv", "batch": 2, "in_channels": 24, "out_channels": 64, "size": ["h", 7], "kernel": [3, 3],
+      "stride": [1, 2], "dilation": [1, 1], "pad": [1, 1, 1, 1], "groups": 2, "layout": "NHWC", "constant_weights": true,
+      "dtype": "float32", "epilogue": [], "dims": {"h": {"from": 1, "to": 12}}})"),
+                                             random);
+  const auto space = make_schedule_space(ranged.task().compute, device.target(), CacheMode::kWarm);
+  for (const char* algorithm : {"direct", "pairs"}) {
+    ranged.check(device, device.target(), *space,
+                 requested_member(*space, Json::object({{"algorithm", algorithm}}), "conv"));
   }
 }
 
