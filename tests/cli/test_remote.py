@@ -156,9 +156,9 @@ def test_a_log_never_starts_a_launcher(workload, log, tmp_path):
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (r"printf 'ATUN\377\0\5\0\0\0\0\0'; cat >/dev/null", "protocol version 255, and this one version 12"),
-        (r"printf 'ATUN\14\0\1\0\377\377\377\377'; cat >/dev/null", "the limit is"),
-        (r"printf 'ATUN\14\0\1\0\3\0\0\0abc'; cat >/dev/null", "cut short"),
+        (r"printf 'ATUN\377\0\5\0\0\0\0\0'; cat >/dev/null", "protocol version 255, and this one version 13"),
+        (r"printf 'ATUN\15\0\1\0\377\377\377\377'; cat >/dev/null", "the limit is"),
+        (r"printf 'ATUN\15\0\1\0\3\0\0\0abc'; cat >/dev/null", "cut short"),
         ("yes", "does not speak autotune's protocol"),
         ("echo no such container", "no such container"),
     ],
