@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "command.h"
+#include "compile/layout_choices.h"
 #include "compile/tuning.h"
 #include "device_flags.h"
 #include "math_flag.h"
@@ -74,6 +75,7 @@ class CompileFlags {
     math_.note_if_idle(model.workload);
     if (const auto note = note_on_other_maths(model.workload, records())) print_note(*note + "\n");
     model::Tuning tuning = model::tuning_for(model.workload, device, records(), rounding());
+    lay_out(model, tuning);
     if (const auto note = note_on_other_features(model.workload, tuning, records())) print_note(*note + "\n");
     const std::vector<std::string> untuned = untuned_tasks(model.workload, tuning);
     if (untuned.empty()) return tuning;
@@ -97,8 +99,11 @@ class CompileFlags {
   }
 
   // For the model as it was before that, with no remarks.
-  model::Tuning float32_tuning_for(const model::Model& model, const Target& device) const {
-    return model::tuning_for(model.workload, device, {logs_.standings, logs_.last_run}, rounding());
+  model::Tuning float32_tuning_for(model::Model& model, const Target& device) const {
+    model::Tuning tuning =
+        model::tuning_for(model.workload, device, {logs_.standings, logs_.last_run}, rounding());
+    lay_out(model, tuning);
+    return tuning;
   }
 
  private:

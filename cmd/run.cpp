@@ -61,7 +61,7 @@ class RunCommand : public Command {
     }
     catch_interrupts();
     model::Runner runner(flags_.devices(), device);
-    const model::Model in_float32 = flags_.names_math() ? model : model::Model();
+    model::Model in_float32 = flags_.names_math() ? model : model::Model();
     const model::Tuning tuning = flags_.tuning_for(model, runner.target());
     const model::Executable executable = compile_model(model, tuning);
     const Seconds compile_seconds = monotonic_now() - started;
@@ -92,7 +92,8 @@ class RunCommand : public Command {
     catch_interrupts();
     const Target target = device.target.preset.empty() ? model::Runner(flags_.devices(), device).target()
                                                        : preset_target(device.target);
-    outputs.commit(list_steps(model, compile_model(model, flags_.tuning_for(model, target)), programs_));
+    const model::Tuning tuning = flags_.tuning_for(model, target);
+    outputs.commit(list_steps(model, compile_model(model, tuning), programs_));
     return kExitDone;
   }
 

@@ -66,9 +66,9 @@ def race(name: str, model: Model, log: Path, arguments: argparse.Namespace, limi
     if not log.exists():
         printed = report("tune", model.path, *model.tuning_flags(), "--time", arguments.time, "--log", log)
     facts = report("run", model.path, *model.tuning_flags(), *flags)
-    tasks = report("extract", model.path, *model.tuning_flags())["tasks"]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        tasks = report("extract", model.path, *model.tuning_flags(), "-o", folder / "tasks.json")["tasks"]
         if worst_error(model, folder, flags) > 1:
             raise SystemExit(f"{name}: the outputs differ from ONNX Runtime's")
         peers = peers_of(model, int(facts["target"].split("/")[-2].removesuffix("t")))

@@ -7,6 +7,7 @@
 
 #include "api/digest.h"
 #include "compile/allowed_math.h"
+#include "compile/layout_choices.h"
 #include "compile/similar_tasks.h"
 #include "plan/wire.h"
 #include "support/text.h"
@@ -129,6 +130,7 @@ std::shared_ptr<const Module> Compiler::compile(const std::string& subject, mode
       usual ? tuning_by_similar_tasks(model.workload, *usual, logged_tasks_, device_, records, rounding_)
             : tuning_for(model.workload, device_, records, rounding_);
   if (usual) tuning.device.memory_bytes = 0;
+  lay_out(model, tuning);
   PackedModel packed = compile_and_pack(model, tuning);
   model = {};
   ModuleDescription& description = packed.description;

@@ -263,7 +263,9 @@ Executable compile_model(const Model& model, const Tuning& tuning, KnownCode* kn
   for (size_t u = 0; u < units.size(); ++u) {
     const std::vector<CompiledStep>& variants = code.at(identities[u]);
     const auto [first, is_new] = firsts.try_emplace(identities[u], distinct.size());
-    if (is_new) std::ranges::copy(variants, std::back_inserter(distinct));
+    // Known code may have been made for another copy of the model.
+    for (size_t v = 0; v < variants.size() && is_new; ++v)
+      distinct.emplace_back(variants[v]).example = &model.steps[units[u].run.first];
     builder.add(units[u].run, *steps[u], variants, first->second);
   }
   Executable executable = std::move(builder).finish();

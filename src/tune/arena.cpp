@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "compile/layout_choices.h"
 #include "model/inputs.h"
 #include "model/sample_sizes.h"
 #include "support/arithmetic.h"
@@ -58,13 +59,17 @@ double Arena::drift_from(const std::vector<std::string>& outputs, const Call& ca
 }
 
 double Arena::enter(int place, const model::Tuning& tuning) {
-  const model::Executable executable = compile_model(model_, tuning, &code_);
-  parts_[place] = executable.parts;
+  model::Model laid_out = model_;
+  const std::vector<size_t> origins = lay_out(laid_out, tuning);
+  const model::Executable executable = compile_model(laid_out, tuning, &code_);
+  Entrant& entrant = entrants_[place] = {.fused_groups = executable.fused()};
+  for (size_t s = 0; s < origins.size(); ++s)
+    std::fill_n(std::back_inserter(entrant.step_of_launch), executable.parts[s].launches, origins[s]);
   double drift = 0;
   for (size_t c = 0; c < calls_.size(); ++c) {
     Call& call = calls_[c];
     const std::vector<std::string> outputs =
-        runner_.run(model_, executable, call.inputs, call.sizes, slot_of(place, c));
+        runner_.run(laid_out, executable, call.inputs, call.sizes, slot_of(place, c));
     if (!call.seconds) {
       call.outputs = outputs;
       call.seconds = runner_.time(1, false, slot_of(place, c), false).calls.front();
@@ -87,11 +92,9 @@ std::vector<Turns> Arena::race(const std::vector<int>& places, Seconds duration)
         const Timed timed =
             runner_.time(std::llround(kShortestTurn / usual) + 1, true, slot_of(places[p], c), false);
         if (c == 0) all[p].whole.push_back(median(timed.calls));
-        auto launch = timed.launches.begin();
-        for (size_t s = 0; s < steps.size(); ++s) {
-          for (size_t k = 0; k < parts_.at(places[p])[s].launches && launch != timed.launches.end(); ++k)
-            steps[s] += *launch++ * calls_.front().seconds.value() / calls_[c].seconds.value();
-        }
+        const std::vector<size_t>& owners = entrants_.at(places[p]).step_of_launch;
+        for (size_t k = 0; k < std::min(owners.size(), timed.launches.size()); ++k)
+          steps[owners[k]] += timed.launches[k] * calls_.front().seconds.value() / calls_[c].seconds.value();
       }
     }
   }
@@ -115,10 +118,6 @@ std::vector<Seconds> Arena::latencies(const std::vector<int>& places, Seconds du
   std::vector<Seconds> medians;
   for (std::vector<Seconds>& of_place : times) medians.push_back(median(std::move(of_place)));
   return medians;
-}
-
-int64_t Arena::fused_groups(int place) const {
-  return std::ranges::count(parts_.at(place), size_t{1}, &model::Executable::Part::fused_with_next);
 }
 
 }  // namespace autotune

@@ -13,14 +13,14 @@ namespace autotune {
 // One place's times, by turn. Where sizes vary, each is a sum over a few calls that count alike.
 struct Turns {
   std::vector<Seconds> whole;                 // of the call that `run` would make
-  std::vector<std::vector<Seconds>> by_step;  // a fused run's are its last step's
+  std::vector<std::vector<Seconds>> by_step;  // of the dense model; a fused run's are its last step's
 
   std::vector<Seconds> of(const model::StepRun& run) const;
 };
 
 class Arena {
  public:
-  // Throws what Runner does.
+  // The model has its dense layouts. Throws what Runner does.
   Arena(const model::Model& model, model::Runner& runner);
 
   const SizeValues& usual_sizes() const { return calls_.front().sizes; }
@@ -32,7 +32,7 @@ class Arena {
   std::vector<Turns> race(const std::vector<int>& places, Seconds duration);
   // The medians of longer stretches of calls, as `run` takes them.
   std::vector<Seconds> latencies(const std::vector<int>& places, Seconds duration);
-  int64_t fused_groups(int place) const;
+  int64_t fused_groups(int place) const { return entrants_.at(place).fused_groups; }
 
  private:
   struct Call {
@@ -42,6 +42,11 @@ class Arena {
     std::optional<Seconds> seconds;  // when it was first timed
   };
 
+  struct Entrant {
+    std::vector<size_t> step_of_launch;
+    int64_t fused_groups = 0;
+  };
+
   int32_t slot_of(int place, size_t call) const;
   double drift_from(const std::vector<std::string>& outputs, const Call& call) const;
 
@@ -49,7 +54,7 @@ class Arena {
   model::Runner& runner_;
   model::KnownCode code_;
   std::vector<Call> calls_;
-  std::map<int, std::vector<model::Executable::Part>> parts_;  // by place
+  std::map<int, Entrant> entrants_;  // by place
 };
 
 }  // namespace autotune

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compile/allowed_math.h"
+#include "compile/layout_choices.h"
 #include "compile/step_code.h"
 #include "support/statistics.h"
 #include "support/text.h"
@@ -66,12 +67,25 @@ std::vector<Proposal> take_compatible(std::vector<Proposal>& proposals) {
   return taken;
 }
 
+// The model in a tuning's layouts. It may lack some copies, so its steps have numbers of their own.
+struct LaidOut {
+  LaidOut(model::Model dense, const model::Tuning& tuning)
+      : model(std::move(dense)), origins(lay_out(model, tuning)), arranger(model) {}
+
+  model::StepRun dense_run(const model::StepRun& run) const {
+    return {origins[run.first], origins[run.end - 1] + 1};
+  }
+
+  model::Model model;
+  std::vector<size_t> origins;
+  model::Arranger arranger;
+};
+
 class InPlaceSearch {
  public:
   InPlaceSearch(InPlaceRequest& request, model::Runner& runner, Seconds deadline)
       : request_(request),
         model_(request.model),
-        arranger_(model_),
         arena_(model_, runner),
         deadline_(deadline),
         race_duration_(std::min(kLongestRace, request.duration / kFewestRaces)),
@@ -109,15 +123,45 @@ class InPlaceSearch {
     const auto until = [&](double share) { return monotonic_now() + share * (end - monotonic_now()); };
     note_times(arena_.race({kLeader}, 0).front());
     const auto has_time = [&] { return monotonic_now() + race_cost_ < end; };
+    // Layouts come first, since the keys of all other choices follow from them.
+    const Seconds end_of_layouts = until(0.15);
+    for (Seconds saved = INFINITY; saved > kIdleSaving * whole_seconds() && monotonic_now() < end_of_layouts;)
+      saved = try_proposals(layouts_to_try(), end_of_layouts);
+
+    const LaidOut laid_out(model_, leader_);
+    const auto try_kind = [&](const auto& propose, double share) {
+      if (!has_time()) return 0.0;
+      Incumbent incumbent{laid_out.model, laid_out.arranger, leader_};
+      for (const size_t origin : laid_out.origins) incumbent.seconds.push_back(seconds_[origin]);
+      std::vector<Proposal> proposals = propose(incumbent, request_.standings);
+      for (Proposal& proposal : proposals) {
+        for (model::StepRun& run : proposal.runs) run = laid_out.dense_run(run);
+      }
+      return try_proposals(std::move(proposals), until(share));
+    };
     // A change moves the data that its neighbours find, so it all starts again while that pays.
     for (Seconds saved = INFINITY; has_time() && saved > kPayingRound * whole_seconds();) {
-      saved = try_proposals(other_configs(incumbent(), request_.standings), until(0.35));
-      if (has_time()) saved += try_proposals(new_fusions(incumbent()), until(0.65));
-      if (has_time()) saved += try_proposals(other_bands(incumbent(), request_.standings), end);
+      saved = try_kind(other_configs, 0.35);
+      saved +=
+          try_kind([](const Incumbent& incumbent, const Standings&) { return new_fusions(incumbent); }, 0.65);
+      saved += try_kind(other_bands, 1);
     }
   }
 
-  Incumbent incumbent() const { return {model_, arranger_, leader_, seconds_}; }
+  // A step that is fused, or has a choice of its own, would lose that with its layout.
+  std::vector<Proposal> layouts_to_try() const {
+    if (leader_.device.kind != TargetKind::kCpu) return {};
+    const LaidOut laid_out(model_, leader_);
+    std::vector<bool> open(model_.steps.size());
+    for (const model::Unit& unit : laid_out.arranger.arrange(leader_))
+      open[laid_out.origins[unit.run.first]] = !unit.fusion && !leader_.in_place.contains(unit.key);
+    std::vector<Proposal> proposals = other_layouts(model_, seconds_, open);
+    std::erase_if(proposals, [&](const Proposal& proposal) {
+      return leader_.in_place.contains(proposal.key) ||
+             tried_.contains(proposal.key + proposal.config.dump());
+    });
+    return proposals;
+  }
 
   Seconds whole_seconds() const { return std::accumulate(seconds_.begin(), seconds_.end(), 0.0); }
 
@@ -199,7 +243,7 @@ class InPlaceSearch {
   model::Tuning as_untuned() const {
     model::Tuning tuning = logged_;
     tuning.in_place.clear();
-    for (const model::Unit& unit : arranger_.arrange(tuning)) {
+    for (const model::Unit& unit : model::Arranger(model_).arrange(tuning)) {
       if (tuning.in_place.contains(unit.key)) continue;
       if (unit.fusion) {
         tuning.in_place[unit.key] = to_config(model::Fusion{unit.fusion->outer_axes, unit.fusion->rows,
@@ -214,9 +258,11 @@ class InPlaceSearch {
 
   std::map<std::string, Config> changed_choices() const {
     std::map<std::string, Config> choices;
-    for (const model::Unit& unit : arranger_.arrange(logged_)) {
-      if (logged_.in_place.contains(unit.key)) choices[unit.key] = Config();
-    }
+    const auto take_back = [&](const std::string& key) {
+      if (logged_.in_place.contains(key)) choices[key] = Config();
+    };
+    for (const model::Unit& unit : LaidOut(model_, logged_).arranger.arrange(logged_)) take_back(unit.key);
+    for (const auto& [key, arrays] : arrays_by_layout_key(model_)) take_back(key);
     for (const auto& [key, config] : leader_.in_place) {
       const auto earlier = logged_.in_place.find(key);
       if (choices.contains(key) || earlier == logged_.in_place.end() || earlier->second != config)
@@ -227,7 +273,6 @@ class InPlaceSearch {
 
   InPlaceRequest& request_;
   const model::Model& model_;
-  model::Arranger arranger_;
   Arena arena_;
   Seconds deadline_;
   Seconds race_duration_;

@@ -1,9 +1,12 @@
 #include "tune/proposals.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
+#include <set>
 
+#include "compile/layout_choices.h"
 #include "compile/step_code.h"
 #include "ir/sizes.h"
 #include "model/bands.h"
@@ -28,6 +31,9 @@ constexpr size_t kRunnersUp = 2;
 constexpr size_t kGuessesForGlue = 3;
 // A config that is slower alone than the winner by more has no chance in place.
 constexpr double kFarBehind = 1.4;
+
+// By ArrayLayout. To drop a copy saves the most by far.
+constexpr std::array<double, 3> kLayoutOdds = {0.02, 0.01, 1};
 
 // The guesses for fusion are rough, and describe no one chip.
 constexpr double kFarBytesPerSecond = 40e9;  // for one thread, beyond its own caches
@@ -233,6 +239,31 @@ bool Proposal::overlaps(const Proposal& other) const {
   return std::ranges::any_of(runs, [&](const StepRun& run) {
     return std::ranges::any_of(other.runs, [&](const StepRun& rival) { return run.overlaps(rival); });
   });
+}
+
+std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Seconds>& seconds,
+                                    const std::vector<bool>& open) {
+  const model::LayoutEditor editor(dense);
+  const Seconds least = kLeastShare * std::accumulate(seconds.begin(), seconds.end(), 0.0);
+  std::vector<Proposal> proposals;
+  for (const auto& [key, arrays] : arrays_by_layout_key(dense)) {
+    throw_if_interrupted();
+    std::set<size_t> users;
+    for (const model::ArrayId array : arrays)
+      users.insert(editor.users_of(array).begin(), editor.users_of(array).end());
+    std::vector<StepRun> runs;
+    Seconds spent = 0;
+    for (const size_t s : users) {
+      runs.push_back({s, s + 1});
+      spent += seconds[s];
+    }
+    if (spent < least || !std::ranges::all_of(users, [&](size_t s) { return open[s]; })) continue;
+    for (size_t i = 0; i < kLayoutOdds.size(); ++i) {
+      if (const auto layout = static_cast<model::ArrayLayout>(i); editor.allows(arrays.front(), layout))
+        proposals.push_back({key, runs, to_config(layout), kLayoutOdds[i] * spent});
+    }
+  }
+  return proposals;
 }
 
 std::vector<Proposal> other_configs(const Incumbent& incumbent, const Standings& standings) {

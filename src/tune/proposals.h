@@ -1,4 +1,4 @@
-// What is worth timing in place: other configs for a step, and runs of steps to fuse.
+// What is worth timing in place: layouts, other configs for a step, and runs of steps to fuse.
 #pragma once
 
 #include <vector>
@@ -25,6 +25,9 @@ struct Incumbent {
   std::vector<Seconds> seconds;  // a fused run's are its last step's
 };
 
+// For the arrays of a dense model that only `open` steps touch. Its runs are of that model's steps too.
+std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Seconds>& seconds,
+                                    const std::vector<bool>& open);
 // For the steps that run alone: their tasks' finalists, and other ways to share the work among the threads.
 // Glue has no trials, so it gets the best guesses of its space.
 std::vector<Proposal> other_configs(const Incumbent& incumbent, const Standings& standings);

@@ -12,6 +12,7 @@
 #include "common/compiled_models.h"
 #include "common/rounds.h"
 #include "compile/listing.h"
+#include "model/layouts.h"
 #include "support/arithmetic.h"
 #include "support/seeded.h"
 
@@ -229,6 +230,24 @@ void check_outputs(const RandomGraph& graph, const model::Model& model) {
   }
 }
 
+// Gives each array one of the layouts that it may have. Returns how many have any.
+int lay_out_at_random(model::Model& model, Random& random) {
+  model::LayoutEditor editor(model);
+  int changed = 0;
+  for (model::ArrayId array = 0; array < std::ssize(model.arrays); ++array) {
+    const size_t first = random.below(model::kArrayLayoutNames.size());
+    for (size_t i = 0; i < model::kArrayLayoutNames.size(); ++i) {
+      const auto layout = static_cast<model::ArrayLayout>((first + i) % model::kArrayLayoutNames.size());
+      if (!editor.allows(array, layout)) continue;
+      editor.change(array, layout);
+      ++changed;
+      break;
+    }
+  }
+  std::move(editor).finish();
+  return changed;
+}
+
 Layout layout_for(int seed) { return seed % 4 == 0 ? Layout::kChannelsFirst : Layout::kChannelsLast; }
 
 TEST_CASE("a compiled graph gives what its nodes give one at a time") {
@@ -244,6 +263,19 @@ TEST_CASE("a compiled graph gives what its nodes give one at a time") {
     steps += model.steps.size();
   }
   CHECK(steps < nodes * 3 / 4);  // or little was fused
+}
+
+TEST_CASE("so does one whose arrays have other layouts") {
+  for (int seed = 0, left = cases(std::getenv("AUTOTUNE_SANITIZED") != nullptr ? 4 : 30); left > 0; ++seed) {
+    CAPTURE(seed);
+    REQUIRE(seed < cases(1000));
+    const RandomGraph graph(seed);
+    model::Model model = model_of(graph.nodes, graph.data, graph.outputs, {.layout = layout_for(seed)});
+    Random random(seed);
+    if (lay_out_at_random(model, random) == 0) continue;
+    check_outputs(graph, model);
+    --left;
+  }
 }
 
 // Equal extents of the inputs become one size. Channels stay fixed, and so does a 1, which may broadcast.
