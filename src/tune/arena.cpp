@@ -21,6 +21,14 @@ constexpr int kMostTurns = 41;
 constexpr Seconds kShortestTurn = 2e-3;
 constexpr int64_t kMostCallsOfTurn = 50;
 constexpr int kStretches = 4;
+constexpr Seconds kLongCall = 10e-3;
+
+// Whole calls come before those that are timed step by step, and bring the arrangement's weights back into
+// the caches. To a long call that makes no difference.
+int64_t whole_calls_of_turn(Seconds call) {
+  if (call >= kLongCall) return 0;
+  return std::llround(kShortestTurn / std::max(call, kShortestTurn / kMostCallsOfTurn)) + 1;
+}
 
 }  // namespace
 
@@ -87,11 +95,8 @@ std::vector<Turns> Arena::race(const std::vector<int>& places, Seconds duration)
       throw_if_interrupted();
       std::vector<Seconds>& steps = all[p].by_step.emplace_back(model_.steps.size());
       for (size_t c = 0; c < calls_.size(); ++c) {
-        const Seconds usual = std::max(calls_[c].seconds.value(), kShortestTurn / kMostCallsOfTurn);
-        // The whole calls come first, and bring this arrangement's weights back into the caches.
         const Timed timed =
-            runner_.time(std::llround(kShortestTurn / usual) + 1, true, slot_of(places[p], c), false);
-        if (c == 0) all[p].whole.push_back(median(timed.calls));
+            runner_.time(whole_calls_of_turn(calls_[c].seconds.value()), true, slot_of(places[p], c), false);
         const std::vector<size_t>& owners = entrants_.at(places[p]).step_of_launch;
         for (size_t k = 0; k < std::min(owners.size(), timed.launches.size()); ++k)
           steps[owners[k]] += timed.launches[k] * calls_.front().seconds.value() / calls_[c].seconds.value();
@@ -101,13 +106,22 @@ std::vector<Turns> Arena::race(const std::vector<int>& places, Seconds duration)
   return all;
 }
 
+Seconds Arena::length_of_race(int places, Seconds duration) const {
+  Seconds turn = 0;
+  for (const Call& call : calls_)
+    turn += places * call.seconds.value() *
+            real(std::max<int64_t>(2 * whole_calls_of_turn(call.seconds.value()), 1));
+  return std::max(kFewestTurns * turn, std::min(kMostTurns * turn, duration + turn));
+}
+
 std::vector<Seconds> Arena::latencies(const std::vector<int>& places, Seconds duration) {
   constexpr int64_t kMostCalls = 250;
   const double of_stretch = duration / real(kStretches * std::ssize(places));
   const auto calls =
       std::llround(std::clamp(of_stretch / calls_.front().seconds.value(), 1.0, real(kMostCalls)));
   std::vector<std::vector<Seconds>> times(places.size());
-  for (int stretch = 0; stretch < kStretches; ++stretch) {
+  const Seconds end = monotonic_now() + duration;
+  for (int stretch = 0; stretch == 0 || (stretch < kStretches && monotonic_now() < end); ++stretch) {
     for (size_t p = 0; p < places.size(); ++p) {
       throw_if_interrupted();
       const std::vector<Seconds> timed = runner_.time(calls, false, slot_of(places[p], 0), false).calls;

@@ -12,7 +12,6 @@ namespace autotune {
 
 // One place's times, by turn. Where sizes vary, each is a sum over a few calls that count alike.
 struct Turns {
-  std::vector<Seconds> whole;                 // of the call that `run` would make
   std::vector<std::vector<Seconds>> by_step;  // of the dense model; a fused run's are its last step's
 
   std::vector<Seconds> of(const model::StepRun& run) const;
@@ -30,7 +29,8 @@ class Arena {
   double enter(int place, const model::Tuning& tuning);
   // For about so long, but at least a few turns.
   std::vector<Turns> race(const std::vector<int>& places, Seconds duration);
-  // The medians of longer stretches of calls, as `run` takes them.
+  Seconds length_of_race(int places, Seconds duration) const;
+  // The medians of longer stretches of calls, as `run` takes them. A slow model gets fewer stretches.
   std::vector<Seconds> latencies(const std::vector<int>& places, Seconds duration);
   int64_t fused_groups(int place) const { return entrants_.at(place).fused_groups; }
 

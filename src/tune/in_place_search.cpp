@@ -98,15 +98,16 @@ class InPlaceSearch {
     request_.show("compiling the whole model");
     arena_.enter(kUntuned, untuned_);
     most_drift_ = std::max(kLeastDriftAllowed, kDriftMargin * arena_.enter(kLeader, leader_));
-    race_cost_ = (monotonic_now() - began) / 2 + race_duration_;
+    entering_ = (monotonic_now() - began) / 2;
     const Seconds measuring = std::min(kLongestMeasuring, request_.duration / 8);
-    if (const Seconds end = deadline_ - measuring - 2 * race_cost_;
-        most_drift_ < 1 && monotonic_now() + race_cost_ < end)
-      search(end);
-    if (monotonic_now() + race_cost_ < deadline_) hold_final();
+    // The last winners have to be taken on, and then there is the final.
+    const Seconds end = deadline_ - measuring - cost_of_race(1, 0) - cost_of_race(3, race_duration_);
+    if (most_drift_ < 1 && has_time_until(end)) search(end);
+    if (monotonic_now() + cost_of_race(3, race_duration_) < deadline_) hold_final();
 
     request_.show("timing the whole model");
-    const std::vector<Seconds> latencies = arena_.latencies({kUntuned, kLeader}, measuring);
+    const std::vector<Seconds> latencies =
+        arena_.latencies({kUntuned, kLeader}, std::clamp(deadline_ - monotonic_now(), 0.0, measuring));
     return {{model_.workload.name, logged_.identity(), changed_choices(), latencies[1], latencies[0]},
             {latencies[1], latencies[0], arena_.fused_groups(kLeader), arena_.usual_sizes()}};
   }
@@ -117,20 +118,26 @@ class InPlaceSearch {
                              request_.options.exact ? Rounding::kExact : Rounding::kChecked);
   }
 
+  Seconds cost_of_race(int places, Seconds duration) const {
+    return entering_ + arena_.length_of_race(places, duration);
+  }
+
+  bool has_time_until(Seconds end) const { return monotonic_now() + cost_of_race(2, race_duration_) < end; }
+
   void search(Seconds end) {
     // Each kind of proposal has its share of the time that is left, and leaves what it does not use to the
     // next.
     const auto until = [&](double share) { return monotonic_now() + share * (end - monotonic_now()); };
     note_times(arena_.race({kLeader}, 0).front());
-    const auto has_time = [&] { return monotonic_now() + race_cost_ < end; };
     // Layouts come first, since the keys of all other choices follow from them.
     const Seconds end_of_layouts = until(0.15);
-    for (Seconds saved = INFINITY; saved > kIdleSaving * whole_seconds() && monotonic_now() < end_of_layouts;)
+    for (Seconds saved = INFINITY;
+         saved > kIdleSaving * whole_seconds() && monotonic_now() < end_of_layouts && has_time_until(end);)
       saved = try_proposals(layouts_to_try(), end_of_layouts);
 
     const LaidOut laid_out(model_, leader_);
     const auto try_kind = [&](const auto& propose, double share) {
-      if (!has_time()) return 0.0;
+      if (!has_time_until(end)) return 0.0;
       Incumbent incumbent{laid_out.model, laid_out.arranger, leader_};
       for (const size_t origin : laid_out.origins) incumbent.seconds.push_back(seconds_[origin]);
       std::vector<Proposal> proposals = propose(incumbent, request_.standings);
@@ -140,7 +147,7 @@ class InPlaceSearch {
       return try_proposals(std::move(proposals), until(share));
     };
     // A change moves the data that its neighbours find, so it all starts again while that pays.
-    for (Seconds saved = INFINITY; has_time() && saved > kPayingRound * whole_seconds();) {
+    for (Seconds saved = INFINITY; has_time_until(end) && saved > kPayingRound * whole_seconds();) {
       saved = try_kind(other_configs, 0.35);
       saved +=
           try_kind([](const Incumbent& incumbent, const Standings&) { return new_fusions(incumbent); }, 0.65);
@@ -184,11 +191,10 @@ class InPlaceSearch {
     }
     std::vector<Proposal> winners;
     Seconds saved = 0;
-    for (int idle = 0; !proposals.empty() && idle < kIdleRaces && monotonic_now() + race_cost_ / 2 < end;) {
+    for (int idle = 0; !proposals.empty() && idle < kIdleRaces &&
+                       monotonic_now() + cost_of_race(2, race_duration_) / 2 < end;) {
       request_.show(fmt::format("trying the whole model: {} so far", counted(std::ssize(tried_), "choice")));
-      const Seconds began = monotonic_now();
       race(take_compatible(proposals), proposals, winners);
-      race_cost_ = (race_cost_ + monotonic_now() - began) / 2;
       Seconds saved_now = 0;
       std::vector<Proposal> all = winners;
       for (const Proposal& winner : take_compatible(all)) saved_now += winner.promise;
@@ -208,7 +214,10 @@ class InPlaceSearch {
   // A winner's promise becomes what it saved. What is like a loser is expected to save less.
   void race(std::vector<Proposal> racers, std::vector<Proposal>& waiting, std::vector<Proposal>& winners) {
     for (const Proposal& racer : racers) tried_.insert(racer.key + racer.config.dump());
-    if (arena_.enter(kChallenger, with(racers)) > most_drift_) return;
+    const Seconds began = monotonic_now();
+    const double drift = arena_.enter(kChallenger, with(racers));
+    entering_ = (entering_ + monotonic_now() - began) / 2;
+    if (drift > most_drift_) return;
     const std::vector<Turns> turns = arena_.race({kLeader, kChallenger}, race_duration_);
     for (Proposal& racer : racers) {
       const auto saving = clear_saving(times_of(turns[0], racer.runs), times_of(turns[1], racer.runs));
@@ -280,7 +289,7 @@ class InPlaceSearch {
   model::Tuning logged_;
   model::Tuning leader_;
   std::vector<Seconds> seconds_;  // of the leader's steps
-  Seconds race_cost_ = 0;         // with compiling and loading
+  Seconds entering_ = 0;          // to compile and load an arrangement
   double most_drift_ = 0;         // of an arrangement that counts as right
   std::set<std::string> tried_;
 };

@@ -146,8 +146,9 @@ Timed LoadedModel::time(const TimeRequest& request) {
   while (wants_more(std::ssize(timed.calls))) timed.calls.push_back(time_call());
 
   std::vector<std::vector<Seconds>> by_launch;
-  for (int64_t round = 0; request.by_launch && round < std::min(std::ssize(timed.calls), kMostTimedCalls);
-       ++round) {
+  const int64_t rounds =
+      request.by_launch ? std::clamp<int64_t>(std::ssize(timed.calls), 1, kMostTimedCalls) : 0;
+  for (int64_t round = 0; round < rounds; ++round) {
     const std::vector<Seconds> times = time_launches();
     by_launch.resize(times.size());
     for (size_t launch = 0; launch < times.size(); ++launch) by_launch[launch].push_back(times[launch]);

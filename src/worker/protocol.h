@@ -183,7 +183,7 @@ struct TimeRequest {
 struct Timed {
   static constexpr FrameKind kKind = FrameKind::kTimed;
   std::vector<Seconds> calls;
-  std::vector<Seconds> launches;  // on request: the median of each, from further calls
+  std::vector<Seconds> launches;  // on request: the median of each, from at least one further call
 
   static auto fields(auto& m) { return std::tie(m.calls, m.launches); }
 };
