@@ -26,7 +26,7 @@ class TuneCommand : public Command {
   void declare(Flags& flags) override {
     flags.text("workload", "WORKLOAD", workload_, "The workload file or ONNX model; - is standard input");
     flags.text("--log", "LOG", log_, "The log, created or built on (default: WORKLOAD's stem + .log, here)");
-    flags.duration("--time", options_.budget.time, "Tune for this long in all, such as 90s or 5m");
+    flags.duration("--time", options_.budget.time, "Tune for at most this long in all, such as 90s or 5m");
     flags.integer("--trials", 1, options_.budget.trials,
                   "Run this many trials in all (with neither limit: until more no longer pay)");
     flags.texts("--task", "NAME", options_.tasks, "Tune only this task; may be repeated");

@@ -79,7 +79,7 @@ std::optional<int64_t> LayoutEditor::width_of(ArrayId array) const {
 }
 
 std::optional<LayoutEditor::Edit> LayoutEditor::edit_for(ArrayId array, ArrayLayout layout) const {
-  if (!is_movable(array)) return std::nullopt;
+  if (layout == ArrayLayout::kDense || !is_movable(array)) return std::nullopt;
   if (layout == ArrayLayout::kUncopied) {
     std::optional<Edit> edit = without_copy(array, users_[array].front());
     return edit ? edit : without_copy(array, users_[array].back());
@@ -110,7 +110,7 @@ std::optional<LayoutEditor::Edit> LayoutEditor::without_copy(ArrayId array, size
   };
   // The other array is now read later than it was, or written earlier.
   const auto is_undisturbed_by = [&](size_t s) {
-    if (fills) return s < copy || !writes(s, other);
+    if (fills) return s < copy || s > users_[array].back() || !writes(s, other);
     return !model_.steps[s].is_update() && (writes(s, other) || s > copy);
   };
   const Role role = model_.arrays[other].role;

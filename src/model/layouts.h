@@ -13,11 +13,13 @@
 namespace autotune::model {
 
 enum class ArrayLayout : uint8_t {
+  kDense,
   kPadded,    // each pixel or row starts on a cache line, and keeps clear of its neighbours' sets
   kPlanar,    // channel by channel
   kUncopied,  // within the array that a transposing copy makes it from, or makes of it; the copy goes
 };
-inline constexpr std::array<std::string_view, 3> kArrayLayoutNames = {"padded", "planar", "uncopied"};
+inline constexpr std::array<std::string_view, 4> kArrayLayoutNames = {"dense", "padded", "planar",
+                                                                      "uncopied"};
 
 // Changes the layouts of one model's arrays.
 class LayoutEditor {

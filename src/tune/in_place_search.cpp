@@ -159,12 +159,19 @@ class InPlaceSearch {
   std::vector<Proposal> layouts_to_try() const {
     if (leader_.device.kind != TargetKind::kCpu) return {};
     const LaidOut laid_out(model_, leader_);
-    std::vector<bool> open(model_.steps.size());
-    for (const model::Unit& unit : laid_out.arranger.arrange(leader_))
-      open[laid_out.origins[unit.run.first]] = !unit.fusion && !leader_.in_place.contains(unit.key);
+    std::vector<bool> open(model_.steps.size(), true);
+    for (const model::Unit& unit : laid_out.arranger.arrange(leader_)) {
+      for (size_t s = unit.run.first; s < unit.run.end; ++s)
+        open[laid_out.origins[s]] = !unit.fusion && !leader_.in_place.contains(unit.key);
+    }
     std::vector<Proposal> proposals = other_layouts(model_, seconds_, open);
+    // A layout from the log won beside other winners, so it has to beat the dense one again.
     std::erase_if(proposals, [&](const Proposal& proposal) {
-      return leader_.in_place.contains(proposal.key) ||
+      const auto layout_in = [&](const model::Tuning& tuning) {
+        const auto found = tuning.in_place.find(proposal.key);
+        return found != tuning.in_place.end() ? found->second : to_config(model::ArrayLayout::kDense);
+      };
+      return layout_in(leader_) != layout_in(logged_) || layout_in(leader_) == proposal.config ||
              tried_.contains(proposal.key + proposal.config.dump());
     });
     return proposals;
@@ -183,7 +190,8 @@ class InPlaceSearch {
     return tuning;
   }
 
-  // All race against the same leader, which takes on the winners at the end. Returns what they save.
+  // All race against the same leader, which takes on the winners at the end. Returns what they save. The
+  // first race is held even if it outlasts this kind's share of the time.
   Seconds try_proposals(std::vector<Proposal> proposals, Seconds end) {
     // What has had its turn waits for all that has not.
     for (Proposal& proposal : proposals) {
@@ -191,22 +199,22 @@ class InPlaceSearch {
     }
     std::vector<Proposal> winners;
     Seconds saved = 0;
-    for (int idle = 0; !proposals.empty() && idle < kIdleRaces &&
-                       monotonic_now() + cost_of_race(2, race_duration_) / 2 < end;) {
+    for (int idle = 0; !proposals.empty() && idle < kIdleRaces;) {
       request_.show(fmt::format("trying the whole model: {} so far", counted(std::ssize(tried_), "choice")));
       race(take_compatible(proposals), proposals, winners);
       Seconds saved_now = 0;
       std::vector<Proposal> all = winners;
       for (const Proposal& winner : take_compatible(all)) saved_now += winner.promise;
       idle = saved_now - std::exchange(saved, saved_now) < kIdleSaving * whole_seconds() ? idle + 1 : 0;
+      if (monotonic_now() + cost_of_race(2, race_duration_) / 2 >= end) break;
     }
     if (winners.empty()) return 0;
     const model::Tuning next = with(take_compatible(winners));
-    if (arena_.enter(kLeader, next) <= most_drift_) {
-      leader_ = next;
-    } else {
+    if (arena_.enter(kLeader, next) > most_drift_) {
       arena_.enter(kLeader, leader_);
+      return 0;
     }
+    leader_ = next;
     note_times(arena_.race({kLeader}, 0).front());
     return saved;
   }

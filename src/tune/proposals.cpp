@@ -33,7 +33,7 @@ constexpr size_t kGuessesForGlue = 3;
 constexpr double kFarBehind = 1.4;
 
 // By ArrayLayout. To drop a copy saves the most by far.
-constexpr std::array<double, 3> kLayoutOdds = {0.02, 0.01, 1};
+constexpr std::array<double, 4> kLayoutOdds = {1, 0.02, 0.01, 1};
 
 // The guesses for fusion are rough, and describe no one chip.
 constexpr double kFarBytesPerSecond = 40e9;  // for one thread, beyond its own caches
@@ -259,7 +259,8 @@ std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Second
     }
     if (spent < least || !std::ranges::all_of(users, [&](size_t s) { return open[s]; })) continue;
     for (size_t i = 0; i < kLayoutOdds.size(); ++i) {
-      if (const auto layout = static_cast<model::ArrayLayout>(i); editor.allows(arrays.front(), layout))
+      if (const auto layout = static_cast<model::ArrayLayout>(i);
+          layout == model::ArrayLayout::kDense || editor.allows(arrays.front(), layout))
         proposals.push_back({key, runs, to_config(layout), kLayoutOdds[i] * spent});
     }
   }

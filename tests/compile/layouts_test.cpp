@@ -6,6 +6,7 @@
 #include "common/rounds.h"
 #include "compile/layout_choices.h"
 #include "compile/step_code.h"
+#include "model/state.h"
 #include "nets.h"
 
 namespace autotune::small_models {
@@ -104,6 +105,18 @@ TEST_CASE("a convolution may read the model's input and write its output where t
   CHECK(lay_out(model, tuning).size() == 3);
   for (auto& [key, config] : tuning.in_place) config = to_config(ArrayLayout::kUncopied);
   CHECK(lay_out(model, tuning) == std::vector<size_t>{1});
+}
+
+TEST_CASE("a state is read where it lies, but not overwritten while it is read") {
+  Net net;
+  const std::string x = net.input({1, 3, 8, 8});
+  const std::string y = net.conv(x, 3, 3, 3);
+  model::Model model = net.model({y});
+  model::Tuning tuning = on_two_threads(model);
+  for (const auto& [key, arrays] : arrays_by_layout_key(model))
+    tuning.in_place[key] = to_config(ArrayLayout::kUncopied);
+  bind_state(model, std::vector{y + "=" + x});
+  CHECK(lay_out(model, tuning) == std::vector<size_t>{1, 2});
 }
 
 }  // namespace
