@@ -102,7 +102,7 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
 
 std::optional<Fusion> Arranger::attention_fusion(const StepRun& run, const Target& device) const {
   for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
-    const Fusion fusion{outer_axes, std::min<int64_t>(kQueriesOfBlock, device.gpu.max_threads)};
+    Fusion fusion{outer_axes, std::min<int64_t>(kQueriesOfBlock, device.gpu.max_threads)};
     if (can_fuse(run, fusion, device)) return fusion;
   }
   return std::nullopt;

@@ -60,7 +60,7 @@ class Slicer {
  private:
   Stretch rows_of(const BandedStep& step) const {
     const auto [scale, before, after] = step.reach;
-    const Stretch rows{band_.first * scale - before, band_.end * scale + after};
+    Stretch rows{band_.first * scale - before, band_.end * scale + after};
     if (!step.reach.has_halo() && step.rows == cut_.rows() * scale) return rows;
     return {max(rows.first, 0), min(rows.end, step.rows)};
   }
