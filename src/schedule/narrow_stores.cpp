@@ -172,7 +172,10 @@ Stores interleaved(const Stores& stores) {
 }  // namespace
 
 Block join_narrow_stores(Block block, DType dtype) {
-  if (!is_integer(dtype) || size_of(dtype) > 2 || block.size() < 2) return block;
+  if (block.size() < 2) return block;
+  const bool is_narrow = is_integer(dtype) && size_of(dtype) <= 2;
+  if (!is_narrow && (dtype != DType::kFloat32 || lane_stride(std::get<Store>(block.front())) < 2))
+    return block;
   Stores stores;
   for (const Statement& statement : block) stores.push_back(std::get<Store>(statement));
   if (std::ranges::all_of(stores, [](const Store& s) { return s.value->lanes > 1 && ends_in_pack(s.value); }))

@@ -1,4 +1,4 @@
-// Joining a tile's stores of narrow integers, each of which fills only part of a register or of memory.
+// Joining a tile's stores that fill only part of a register or of memory: narrow integers, strided floats.
 #pragma once
 
 #include "ir/program.h"

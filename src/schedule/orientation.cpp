@@ -123,8 +123,9 @@ bool has_narrow_result(const Nest& nest) {
 std::optional<size_t> find_interleaved_axis(const Nest& nest, size_t vector_axis) {
   constexpr int64_t kMostRows = 4;
   const int64_t stride = nest.result.strides[vector_axis];
-  if (!nest.reduce.empty() || !has_narrow_result(nest) || stride > kMostRows ||
-      std::ranges::count(nest.unrolled, true) > 0)
+  const bool can_weave =
+      has_narrow_result(nest) || (nest.destination->dtype() == DType::kFloat32 && stride > 1);
+  if (!nest.reduce.empty() || !can_weave || stride > kMostRows || std::ranges::count(nest.unrolled, true) > 0)
     return std::nullopt;
   for (size_t axis = 0; axis < nest.spatial.size(); ++axis) {
     if (nest.result.strides[axis] == 1 && nest.axes[axis].extent == stride) return axis;

@@ -13,12 +13,12 @@ namespace autotune {
 struct Orientation {
   std::optional<size_t> vector_axis;  // spatial or reduce; none only in a nest with no usable axis
   std::optional<size_t> row_axis;
-  std::optional<size_t> panel;  // among the operands
-  std::vector<bool> is_column;  // by spatial axis: it picks the grid's column rather than its row
-  std::vector<bool> prepacked;  // by operand: a constant, laid out ahead in the order of use
-  bool transposed = false;      // the result runs along the rows, so the tile is turned before its tail
-  bool interleaved = false;  // the rows fill the gaps between a narrow result's lanes, so a tile has them all
-  int lanes_per_word = 1;    // more where every value is narrow, so that it fills a register
+  std::optional<size_t> panel;   // among the operands
+  std::vector<bool> is_column;   // by spatial axis: it picks the grid's column rather than its row
+  std::vector<bool> prepacked;   // by operand: a constant, laid out ahead in the order of use
+  bool transposed = false;       // the result runs along the rows, so the tile is turned before its tail
+  bool interleaved = false;      // the rows fill the gaps between the result's lanes, so a tile has them all
+  int lanes_per_word = 1;        // more where every value is narrow, so that it fills a register
   bool can_pack_panel = false;   // within the call
   bool must_pack_panel = false;  // since it would otherwise be gathered again for every row
   // In a model it is a strip of a wider array, whose rows evict each other. A task's trials never saw that.
