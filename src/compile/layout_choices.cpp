@@ -1,5 +1,7 @@
 #include "compile/layout_choices.h"
 
+#include <algorithm>
+
 #include "support/hash.h"
 
 namespace autotune::model {
@@ -40,7 +42,9 @@ Config to_config(ArrayLayout layout) {
 
 std::vector<size_t> lay_out(Model& model, const Tuning& tuning) {
   std::map<ArrayId, ArrayLayout> chosen;
-  if (!tuning.in_place.empty()) {
+  // The keys take a hash of every step.
+  if (std::ranges::any_of(tuning.in_place,
+                          [](const auto& choice) { return layout_of(choice.second).has_value(); })) {
     for (const auto& [key, arrays] : arrays_by_layout_key(model)) {
       const auto choice = tuning.in_place.find(key);
       const std::optional<ArrayLayout> layout =

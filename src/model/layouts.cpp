@@ -18,26 +18,15 @@ std::optional<int64_t> padded_width(int64_t width, DType dtype) {
   return width > line && width % line != 0 ? std::optional(round_up(width, line)) : std::nullopt;
 }
 
-// The load, if the step does nothing but move its elements.
-std::optional<Expr> source_of_copy(const Step& step) {
-  if (!step.is_elementwise_glue()) return std::nullopt;
-  const Expr& body = step.compute.stages[0].body;
-  if (body->op != Op::kLoad || !is_true(body->guard()) ||
-      step.compute.tensors[body->tensor()].dtype != step.compute.tensors[step.output()].dtype)
-    return std::nullopt;
-  return body;
-}
-
 }  // namespace
 
 // One dimension of the dense array, and the stride that it gets. They go from the innermost outwards.
-struct LayoutEditor::Digit {
+struct LayoutOptions::Digit {
   Dim extent;
   Dim stride;
 };
 
-LayoutEditor::LayoutEditor(Model& model)
-    : model_(model), users_(model.arrays.size()), is_dropped_(model.steps.size()) {
+LayoutOptions::LayoutOptions(const Model& model) : model_(model), users_(model.arrays.size()) {
   for (size_t s = 0; s < model.steps.size(); ++s) {
     for (const ArrayId array : model.steps[s].arrays) {
       if (array != kNoArray && (users_[array].empty() || users_[array].back() != s))
@@ -46,12 +35,12 @@ LayoutEditor::LayoutEditor(Model& model)
   }
 }
 
-bool LayoutEditor::writes(size_t step, ArrayId array) const {
+bool LayoutOptions::writes(size_t step, ArrayId array) const {
   return model_.steps[step].arrays[model_.steps[step].output()] == array;
 }
 
 // Kernels of few bits load several neighbours as one word.
-bool LayoutEditor::is_movable(ArrayId array) const {
+bool LayoutOptions::is_movable(ArrayId array) const {
   const auto takes_any_strides = [&](size_t s) {
     const Step& step = model_.steps[s];
     const auto is_integers = [](const Tensor& tensor) { return is_integer(tensor.dtype); };
@@ -63,7 +52,7 @@ bool LayoutEditor::is_movable(ArrayId array) const {
 }
 
 // The channels of a pixel, or the length of a row, as the first task to touch the array sees it.
-std::optional<int64_t> LayoutEditor::width_of(ArrayId array) const {
+std::optional<int64_t> LayoutOptions::width_of(ArrayId array) const {
   for (const size_t s : users_[array]) {
     const Step& step = model_.steps[s];
     for (size_t id = 0; id < step.arrays.size() && step.task; ++id) {
@@ -78,7 +67,7 @@ std::optional<int64_t> LayoutEditor::width_of(ArrayId array) const {
   return std::nullopt;
 }
 
-std::optional<LayoutEditor::Edit> LayoutEditor::edit_for(ArrayId array, ArrayLayout layout) const {
+std::optional<LayoutOptions::Edit> LayoutOptions::edit_for(ArrayId array, ArrayLayout layout) const {
   if (layout == ArrayLayout::kDense || !is_movable(array)) return std::nullopt;
   if (layout == ArrayLayout::kUncopied) {
     std::optional<Edit> edit = without_copy(array, users_[array].front());
@@ -99,9 +88,9 @@ std::optional<LayoutEditor::Edit> LayoutEditor::edit_for(ArrayId array, ArrayLay
 }
 
 // The copy is the array's only writer or its only reader, and covers it once.
-std::optional<LayoutEditor::Edit> LayoutEditor::without_copy(ArrayId array, size_t copy) const {
+std::optional<LayoutOptions::Edit> LayoutOptions::without_copy(ArrayId array, size_t copy) const {
   const Step& step = model_.steps[copy];
-  const std::optional<Expr> source = source_of_copy(step);
+  const std::optional<Expr> source = step.source_of_copy();
   if (!source) return std::nullopt;
   const bool fills = writes(copy, array);
   const ArrayId other = step.arrays[fills ? (*source)->tensor() : step.output()];
@@ -147,9 +136,9 @@ std::optional<LayoutEditor::Edit> LayoutEditor::without_copy(ArrayId array, size
   return with_users_moved(array, digits, there.offset, {other, model_.arrays[other].elements, copy});
 }
 
-std::optional<LayoutEditor::Edit> LayoutEditor::with_users_moved(ArrayId array,
-                                                                 const std::vector<Digit>& digits,
-                                                                 const Dim& origin, Edit edit) const {
+std::optional<LayoutOptions::Edit> LayoutOptions::with_users_moved(ArrayId array,
+                                                                   const std::vector<Digit>& digits,
+                                                                   const Dim& origin, Edit edit) const {
   const auto moved = [&](Expr offset) {
     Expr result = origin;
     for (const Digit& digit : digits) {
@@ -189,16 +178,17 @@ std::optional<LayoutEditor::Edit> LayoutEditor::with_users_moved(ArrayId array,
 }
 
 void LayoutEditor::change(ArrayId array, ArrayLayout layout) {
-  std::optional<Edit> edit = edit_for(array, layout);
+  auto edit = options_.edit_for(array, layout);
   if (!edit) return;
   for (auto& [s, step] : edit->steps) model_.steps[s] = std::move(step);
   model_.arrays[edit->array].elements = edit->elements;
   if (!edit->copy) return;
   is_dropped_[*edit->copy] = true;
+  std::vector<std::vector<size_t>>& users = options_.users_;
   std::vector<size_t> both;
-  std::ranges::set_union(std::exchange(users_[array], {}), users_[edit->array], std::back_inserter(both));
+  std::ranges::set_union(std::exchange(users[array], {}), users[edit->array], std::back_inserter(both));
   std::erase(both, *edit->copy);
-  users_[edit->array] = std::move(both);
+  users[edit->array] = std::move(both);
 }
 
 std::vector<size_t> LayoutEditor::finish() && {

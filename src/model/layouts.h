@@ -21,21 +21,19 @@ enum class ArrayLayout : uint8_t {
 inline constexpr std::array<std::string_view, 4> kArrayLayoutNames = {"dense", "padded", "planar",
                                                                       "uncopied"};
 
-// Changes the layouts of one model's arrays.
-class LayoutEditor {
+// The layouts that one model's arrays may have.
+class LayoutOptions {
  public:
-  explicit LayoutEditor(Model& model);
+  explicit LayoutOptions(const Model& model);
 
   // The steps that touch the array, in order.
   const std::vector<size_t>& users_of(ArrayId array) const { return users_[array]; }
   // Whether it would differ from the dense one, and leave every index free of divisions.
   bool allows(ArrayId array, ArrayLayout layout) const { return edit_for(array, layout).has_value(); }
-  // Does nothing unless that is allowed.
-  void change(ArrayId array, ArrayLayout layout);
-  // Drops the copies that are no longer needed. Returns, for each step that is left, its number before.
-  std::vector<size_t> finish() &&;
 
  private:
+  friend class LayoutEditor;
+
   struct Edit {
     ArrayId array = kNoArray;  // where the elements go
     Dim elements;              // of that
@@ -52,9 +50,25 @@ class LayoutEditor {
   std::optional<int64_t> width_of(ArrayId array) const;
   bool writes(size_t step, ArrayId array) const;
 
-  Model& model_;
+  const Model& model_;
   std::vector<std::vector<size_t>> users_;  // by array
-  std::vector<bool> is_dropped_;            // by step
+};
+
+class LayoutEditor {
+ public:
+  explicit LayoutEditor(Model& model) : model_(model), options_(model), is_dropped_(model.steps.size()) {}
+
+  // After the changes so far.
+  const LayoutOptions& options() const { return options_; }
+  // Does nothing unless that is allowed.
+  void change(ArrayId array, ArrayLayout layout);
+  // Drops the copies that are no longer needed. Returns, for each step that is left, its number before.
+  std::vector<size_t> finish() &&;
+
+ private:
+  Model& model_;
+  LayoutOptions options_;
+  std::vector<bool> is_dropped_;  // by step
 };
 
 }  // namespace autotune::model

@@ -35,12 +35,10 @@ std::vector<Expr> offsets_in(const Step& step, TensorId id) {
 
 // It stores each element where it read it, if its two arrays are one.
 bool copies_in_place(const Step& step, ArrayId source) {
-  const Stage& stage = step.compute.stages.back();
+  const std::optional<Expr> read = step.source_of_copy();
   const Tensor& output = step.compute.tensors[step.output()];
-  const Expr& body = stage.body;
-  return step.is_elementwise_glue() && body->op == Op::kLoad && step.arrays[body->tensor()] == source &&
-         is_true(body->guard()) && body->type == Type(output.dtype) &&
-         body->offset() == output.placement.value().offset_of(stage.indices);
+  return read && step.arrays[(*read)->tensor()] == source &&
+         (*read)->offset() == output.placement.value().offset_of(step.compute.stages[0].indices);
 }
 
 class StateBinder {

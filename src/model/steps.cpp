@@ -17,6 +17,15 @@ bool Step::is_elementwise_glue() const {
          std::ranges::count_if(compute.tensors, [](const Tensor& t) { return t.placement.has_value(); }) == 1;
 }
 
+std::optional<Expr> Step::source_of_copy() const {
+  if (!is_elementwise_glue()) return std::nullopt;
+  const Expr& body = compute.stages[0].body;
+  if (body->op != Op::kLoad || !is_true(body->guard()) ||
+      compute.tensors[body->tensor()].dtype != compute.tensors[output()].dtype)
+    return std::nullopt;
+  return body;
+}
+
 uint64_t signature_of(const Step& step) {
   uint64_t hash = step.task ? hash_bytes(step.task->key) : 0;
   const auto add = [&](auto value) { hash = hash_combine(hash, static_cast<uint64_t>(value)); };

@@ -45,6 +45,8 @@ struct Step {
   bool is_update() const { return compute.stages.back().is_update(); }
   // One stage with no reduction and no tail, whose loads are flat.
   bool is_elementwise_glue() const;
+  // The load, if the step does nothing but move its elements.
+  std::optional<Expr> source_of_copy() const;
 };
 
 // Equal for steps that run the same code on whatever arrays.

@@ -36,7 +36,7 @@ auto Runner::asking(const Work& work) {
     if (failed.fault.kind == FaultKind::kBadRequest) throw InputError(message, failed.fault.hint);
     throw EnvironmentError(message, failed.fault.hint);
   } catch (const LinkLost& lost) {
-    throw EnvironmentError(fmt::format("{}: {}", device, lost.what()), lost.hint());
+    throw DeviceLost(fmt::format("{}: {}", device, lost.what()), lost.hint());
   }
 }
 

@@ -12,6 +12,11 @@
 
 namespace autotune::model {
 
+// The link to the device is gone, which no model is to blame for.
+struct DeviceLost : EnvironmentError {
+  using EnvironmentError::EnvironmentError;
+};
+
 // One worker on one device. Its calls throw EnvironmentError, with the device's own words.
 class Runner {
  public:

@@ -212,7 +212,7 @@ class Estimator {
     return cycles + results * (per_result + (scalar || turned ? 0 : short_store_cycles(vectors)));
   }
 
-  // For each vector. Four that become bytes are one store if they are neighbours (narrow_stores.h).
+  // For each vector. Four that become bytes are one store if they are neighbours (partial_stores.h).
   double short_store_cycles(double vectors) const {
     if (nest_.result.element_bytes > 1 || o_.lanes_per_word > 1) return 0;
     const auto count = static_cast<int>(vectors);

@@ -7,8 +7,8 @@
 
 #include "schedule/joined_dots.h"
 #include "schedule/matrix_tile.h"
-#include "schedule/narrow_stores.h"
 #include "schedule/nest.h"
+#include "schedule/partial_stores.h"
 #include "schedule/shuffles.h"
 #include "support/arithmetic.h"
 
@@ -427,7 +427,7 @@ class TileEmitter {
     for (const Statement& store : block) values.push_back(std::get<Store>(store).value);
     if (!recipe_.loops.empty()) values = with_functions_together(std::move(values));
     for (size_t i = 0; i < block.size(); ++i) std::get<Store>(block[i]).value = values[i];
-    return join_narrow_stores(std::move(block), destination_->dtype());
+    return join_partial_stores(std::move(block), destination_->dtype());
   }
 
   Block finish_across_lanes(const std::vector<Expr>& totals) const {

@@ -65,6 +65,12 @@ Point requested_member(const Space& space, const Config& config, const std::stri
   }
   const std::optional<Point> member = space.normalize(point);
   if (!member) throw InputError(printable(fmt::format("--config: {} does not allow this combination", task)));
+  // Sizes are cut to what fits, but another algorithm is not what was asked for.
+  if (const Json* algorithm = config.find("algorithm");
+      algorithm != nullptr && *algorithm != space.config_of(*member).at("algorithm")) {
+    throw InputError(printable(fmt::format("--config: --exact leaves out {} in {}", algorithm->dump(), task)),
+                     "drop --exact, or name another algorithm");
+  }
   return *member;
 }
 

@@ -138,9 +138,9 @@ class InPlaceSearch {
     const LaidOut laid_out(model_, leader_);
     const auto try_kind = [&](const auto& propose, double share) {
       if (!has_time_until(end)) return 0.0;
-      Incumbent incumbent{laid_out.model, laid_out.arranger, leader_};
+      Incumbent incumbent{laid_out.model, laid_out.arranger, leader_, request_.standings};
       for (const size_t origin : laid_out.origins) incumbent.seconds.push_back(seconds_[origin]);
-      std::vector<Proposal> proposals = propose(incumbent, request_.standings);
+      std::vector<Proposal> proposals = propose(incumbent);
       for (Proposal& proposal : proposals) {
         for (model::StepRun& run : proposal.runs) run = laid_out.dense_run(run);
       }
@@ -149,8 +149,7 @@ class InPlaceSearch {
     // A change moves the data that its neighbours find, so it all starts again while that pays.
     for (Seconds saved = INFINITY; has_time_until(end) && saved > kPayingRound * whole_seconds();) {
       saved = try_kind(other_configs, 0.35);
-      saved +=
-          try_kind([](const Incumbent& incumbent, const Standings&) { return new_fusions(incumbent); }, 0.65);
+      saved += try_kind(new_fusions, 0.65);
       saved += try_kind(other_bands, 1);
     }
   }

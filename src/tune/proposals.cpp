@@ -134,7 +134,7 @@ std::vector<Config> other_shares(const Config& config, int threads) {
   return {by_rows, Config(by_rows).set("row_block", INT32_MAX)};
 }
 
-std::vector<Proposal> configs_for(const Incumbent& incumbent, const Standings& standings, Proposal unit) {
+std::vector<Proposal> configs_for(const Incumbent& incumbent, Proposal unit) {
   throw_if_interrupted();
   const model::Tuning& tuning = incumbent.tuning;
   const model::Step& step = incumbent.model.steps[unit.runs.front().first];
@@ -150,7 +150,8 @@ std::vector<Proposal> configs_for(const Incumbent& incumbent, const Standings& s
   unit.config = space->config_of(present);
 
   std::vector<Config> configs;
-  const Standing* standing = step.task ? standings.find(step.task->key, tuning.identity()) : nullptr;
+  const Standing* standing =
+      step.task ? incumbent.standings.find(step.task->key, tuning.identity()) : nullptr;
   if (standing != nullptr) configs = finalists_of(*standing);
   const std::vector<Config> shares = other_shares(unit.config, tuning.device.threads);
   configs.insert(configs.begin() + std::min<ptrdiff_t>(std::ssize(configs), 3), shares.begin(), shares.end());
@@ -241,16 +242,16 @@ bool Proposal::overlaps(const Proposal& other) const {
   });
 }
 
-std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Seconds>& seconds,
+std::vector<Proposal> other_layouts(const model::Model& dense, const std::vector<Seconds>& seconds,
                                     const std::vector<bool>& open) {
-  const model::LayoutEditor editor(dense);
+  const model::LayoutOptions options(dense);
   const Seconds least = kLeastShare * std::accumulate(seconds.begin(), seconds.end(), 0.0);
   std::vector<Proposal> proposals;
   for (const auto& [key, arrays] : arrays_by_layout_key(dense)) {
     throw_if_interrupted();
     std::set<size_t> users;
     for (const model::ArrayId array : arrays)
-      users.insert(editor.users_of(array).begin(), editor.users_of(array).end());
+      users.insert(options.users_of(array).begin(), options.users_of(array).end());
     std::vector<StepRun> runs;
     Seconds spent = 0;
     for (const size_t s : users) {
@@ -260,18 +261,18 @@ std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Second
     if (spent < least || !std::ranges::all_of(users, [&](size_t s) { return open[s]; })) continue;
     for (size_t i = 0; i < kLayoutOdds.size(); ++i) {
       if (const auto layout = static_cast<model::ArrayLayout>(i);
-          layout == model::ArrayLayout::kDense || editor.allows(arrays.front(), layout))
+          layout == model::ArrayLayout::kDense || options.allows(arrays.front(), layout))
         proposals.push_back({key, runs, to_config(layout), kLayoutOdds[i] * spent});
     }
   }
   return proposals;
 }
 
-std::vector<Proposal> other_configs(const Incumbent& incumbent, const Standings& standings) {
+std::vector<Proposal> other_configs(const Incumbent& incumbent) {
   const std::vector<Proposal> units = weighty_units(incumbent, false);
   std::vector<std::vector<Proposal>> by_unit(units.size());
   in_parallel(std::ssize(units), usable_threads(),
-              [&](size_t u) { by_unit[u] = configs_for(incumbent, standings, units[u]); });
+              [&](size_t u) { by_unit[u] = configs_for(incumbent, units[u]); });
   std::vector<Proposal> proposals;
   for (std::vector<Proposal>& of_unit : by_unit) std::ranges::move(of_unit, std::back_inserter(proposals));
   return proposals;
@@ -299,7 +300,7 @@ std::vector<Proposal> new_fusions(const Incumbent& incumbent) {
   return proposals;
 }
 
-std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& standings) {
+std::vector<Proposal> other_bands(const Incumbent& incumbent) {
   const model::Model& model = incumbent.model;
   std::vector<Proposal> proposals;
   for (const Proposal& unit : weighty_units(incumbent, true)) {
@@ -329,7 +330,7 @@ std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& s
       others.push_back(other);
       const Task* task = model.steps[run.first + s].task.get();
       const Standing* standing =
-          task != nullptr ? standings.find(task->key, incumbent.tuning.identity()) : nullptr;
+          task != nullptr ? incumbent.standings.find(task->key, incumbent.tuning.identity()) : nullptr;
       const std::vector<Config> finalists =
           standing != nullptr ? finalists_of(*standing) : std::vector<Config>();
       for (size_t i = 1; i < std::min<size_t>(finalists.size(), 3); ++i) {

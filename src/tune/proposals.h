@@ -22,18 +22,19 @@ struct Incumbent {
   const model::Model& model;
   const model::Arranger& arranger;
   const model::Tuning& tuning;
+  const Standings& standings;
   std::vector<Seconds> seconds;  // a fused run's are its last step's
 };
 
 // For the arrays of a dense model that only `open` steps touch. Its runs are of that model's steps too.
-std::vector<Proposal> other_layouts(model::Model dense, const std::vector<Seconds>& seconds,
+std::vector<Proposal> other_layouts(const model::Model& dense, const std::vector<Seconds>& seconds,
                                     const std::vector<bool>& open);
 // For the steps that run alone: their tasks' finalists, and other ways to share the work among the threads.
 // Glue has no trials, so it gets the best guesses of its space.
-std::vector<Proposal> other_configs(const Incumbent& incumbent, const Standings& standings);
+std::vector<Proposal> other_configs(const Incumbent& incumbent);
 // Runs that are not yet fused, or that hold a fused one.
 std::vector<Proposal> new_fusions(const Incumbent& incumbent);
 // For the fused runs: other bands, other configs within them, and parting them again.
-std::vector<Proposal> other_bands(const Incumbent& incumbent, const Standings& standings);
+std::vector<Proposal> other_bands(const Incumbent& incumbent);
 
 }  // namespace autotune

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "model/inputs.h"
+#include "run/running.h"
 #include "support/interrupt.h"
 #include "support/text.h"
 #include "task/task_math.h"
@@ -65,6 +66,10 @@ std::optional<MeasuredLatency> tune_whole_model(const TuneRequest& request, cons
     return latency;
   } catch (const Overtime&) {
     return pass_over("--time ran out");
+  } catch (const model::DeviceLost& lost) {
+    // A pool outlives the loss of one device.
+    if (request.options.devices.names.size() <= 1) throw;
+    return pass_over(lost.what());
   } catch (const Error& error) {
     return pass_over(error.hint().empty() ? error.what() : fmt::format("{}; {}", error.what(), error.hint()));
   }

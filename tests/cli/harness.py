@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
 PROGRAMS = ROOT / "tests" / "cli" / "programs"
 EXECUTABLE = Path(os.environ.get("AUTOTUNE", ROOT / "build" / "autotune")).resolve()
+SERVE = f"{shlex.quote(str(EXECUTABLE))} serve"
 STAND_IN = EXECUTABLE.parent / "tests" / "stand_in"
 SANITIZED = os.environ.get("AUTOTUNE_SANITIZED") == "true"  # set by scripts/sanitize
 # Only a hang should reach it, however busy the machine.

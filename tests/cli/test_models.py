@@ -169,6 +169,8 @@ def test_exact_leaves_winograd_out_of_the_search_and_the_model():
         "no exact config"
         in autotune("run", MODEL, "--log", "any.log", "--exact", "--strict", status=2).stderr
     )
+    named = "--config", "algorithm=winograd4"
+    assert "--exact leaves out" in autotune("tune", MODEL, *named, "--exact", status=2).stderr
     autotune("tune", MODEL, "--trials", 6, "--exact")
     autotune("resume", "model.log", "--trials", 6)
     assert {trial["config"]["algorithm"] for trial in trials(Path("model.log"))} == {"direct"}

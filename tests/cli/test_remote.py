@@ -14,6 +14,7 @@ from harness import (
     BOARD_CC,
     EXAMPLES,
     EXECUTABLE,
+    SERVE,
     ON_BOARD,
     SANITIZED,
     autotune,
@@ -33,7 +34,6 @@ from harness import (
 )
 from servers import LOOPBACK, Relay, sshd
 
-SERVE = f"{shlex.quote(str(EXECUTABLE))} serve"
 ON_HASWELL = f"exec:qemu-x86_64 -cpu Haswell {SERVE}"
 
 

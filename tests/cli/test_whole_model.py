@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import autotune, check_log, records, report
+from harness import SERVE, autotune, check_log, records, report
 from models import Sketch, name_axes, noise, outputs_of
 
 MODEL, LOG = Path("model.onnx"), Path("model.log")
@@ -67,6 +67,14 @@ def test_resume_times_the_model_again_if_it_is_still_beside_the_log():
         assert reason in result.stderr
         first_layer = Sketch(x=noise(1, 8, 96, 96))
         first_layer.save("moved" / MODEL, first_layer.Relu(first_layer.Conv("x", noise(64, 8, 1, 1))))
+
+
+def test_a_device_that_is_lost_before_the_last_part_is_the_environments_fault():
+    blocks()
+    once = f"exec:mkdir used && exec {SERVE}"
+    assert "autotune resume" in autotune("tune", MODEL, "--trials", 3, "--device", once, status=3).stderr
+    assert len(report("best", LOG)["tasks"]) == 3
+    assert report("resume", LOG, "--device", "local")["measured"]["seconds"] > 0
 
 
 def test_a_part_of_a_model_is_not_timed_as_a_whole():

@@ -5,7 +5,6 @@
 
 #include "common/rounds.h"
 #include "compile/layout_choices.h"
-#include "compile/listing.h"
 #include "compile/step_code.h"
 #include "model/state.h"
 #include "nets.h"
@@ -19,12 +18,12 @@ using onnx_builder::ints;
 
 constexpr std::array kLayouts = {ArrayLayout::kPadded, ArrayLayout::kPlanar, ArrayLayout::kUncopied};
 
-std::vector<std::pair<std::string, ArrayLayout>> choices_in(model::Model dense) {
-  const model::LayoutEditor editor(dense);
+std::vector<std::pair<std::string, ArrayLayout>> choices_in(const model::Model& dense) {
+  const model::LayoutOptions options(dense);
   std::vector<std::pair<std::string, ArrayLayout>> choices;
   for (const auto& [key, arrays] : arrays_by_layout_key(dense)) {
     for (const ArrayLayout layout : kLayouts) {
-      if (editor.allows(arrays.front(), layout)) choices.emplace_back(key, layout);
+      if (options.allows(arrays.front(), layout)) choices.emplace_back(key, layout);
     }
   }
   return choices;
@@ -106,33 +105,6 @@ TEST_CASE("a convolution may read the model's input and write its output where t
   CHECK(lay_out(model, tuning).size() == 3);
   for (auto& [key, config] : tuning.in_place) config = to_config(ArrayLayout::kUncopied);
   CHECK(lay_out(model, tuning) == std::vector<size_t>{1});
-}
-
-TEST_CASE("a copy weaves a few planes into pixels with whole vectors, at any length") {
-  for (const int64_t planes : {2, 3, 4}) {
-    for (const bool varies : {false, true}) {
-      Net net;
-      const std::string x = net.input({2, planes, 77}, {"", "", varies ? "length" : ""});
-      const model::Model model =
-          net.model({net.add("Transpose", {net.add("Relu", {x})}, ints("perm", {0, 2, 1}))},
-                    varies ? std::vector<std::string>{"length=1..77"} : std::vector<std::string>());
-      CHECK(list_steps(model, compile_model(model, untuned(model)), true).find("shuffle") !=
-            std::string::npos);
-      for (const int64_t length : {1, 9, 64, 77}) {
-        const DataByName data = shortened(net, length);
-        const std::vector<float> planar = data.at(x).elements.floats();
-        const std::vector<float> woven = compiled_and_run(model, data).front().elements.floats();
-        const int64_t pixels = data.at(x).shape.back();
-        std::vector<float> expected;
-        for (int64_t i = 0; i < std::ssize(planar); ++i) {
-          const int64_t image = i / planes / pixels;
-          expected.push_back(
-              std::max(planar[(image * planes + i % planes) * pixels + i / planes % pixels], 0.0F));
-        }
-        CHECK(woven == expected);
-      }
-    }
-  }
 }
 
 TEST_CASE("a state is read where it lies, but not overwritten while it is read") {

@@ -1,4 +1,4 @@
-#include "schedule/narrow_stores.h"
+#include "schedule/partial_stores.h"
 
 #include <algorithm>
 #include <bit>
@@ -171,7 +171,7 @@ Stores interleaved(const Stores& stores) {
 
 }  // namespace
 
-Block join_narrow_stores(Block block, DType dtype) {
+Block join_partial_stores(Block block, DType dtype) {
   if (block.size() < 2) return block;
   const bool is_narrow = is_integer(dtype) && size_of(dtype) <= 2;
   if (!is_narrow && (dtype != DType::kFloat32 || lane_stride(std::get<Store>(block.front())) < 2))

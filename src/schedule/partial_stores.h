@@ -8,6 +8,6 @@ namespace autotune {
 // Takes stores to one buffer of that type, which may come in any order. Up to four vectors are quantised as
 // one, so that they share their packs. Neighbours become one store, and so do those that fill each other's
 // gaps.
-Block join_narrow_stores(Block block, DType dtype);
+Block join_partial_stores(Block block, DType dtype);
 
 }  // namespace autotune
