@@ -16,8 +16,10 @@ namespace {
 constexpr double kLeastPassingRatio = 2;
 constexpr size_t kMostOuterAxes = 3;
 // Each band reads all of the other operands again, so it has enough rows to make that worth while.
+// The fewest hold even where the longest rows outgrow the room, since a range's calls are mostly far shorter.
 constexpr int64_t kFewestRows = 24;
-constexpr double kMostPassingBytes = 1 << 20;
+constexpr int64_t kAmpleRows = 96;
+constexpr double kRoomyPassingBytes = 2 << 20;
 // A GPU's fused attention uses no tensor cores, and a thread for each query. So it is the default only where
 // the scores would strain the memory.
 constexpr double kLargeScores = 256 << 20;
@@ -90,7 +92,8 @@ std::optional<Fusion> Arranger::default_fusion(const StepRun& run, const Target&
   for (size_t outer_axes = 0; outer_axes <= kMostOuterAxes; ++outer_axes) {
     const std::optional<BandCut> cut = cut_into_bands(model_, lives_, run, outer_axes);
     if (!cut || cut->has_halo()) continue;
-    const double enough = std::min(passing_bytes(model_, *cut, kFewestRows), kMostPassingBytes);
+    const double enough = std::clamp(kRoomyPassingBytes, passing_bytes(model_, *cut, kFewestRows),
+                                     passing_bytes(model_, *cut, kAmpleRows));
     const bool fits = passing_bytes(model_, *cut, 1) <= room;
     fusion = Fusion{
         outer_axes,

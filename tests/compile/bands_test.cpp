@@ -165,6 +165,16 @@ TEST_CASE("with no log, attention over 4,096 tokens needs under 4 MiB of scratch
   }
 }
 
+TEST_CASE("the bands of attention have many queries, however far its range reaches") {
+  for (const char* range : {"tokens=1..512", "tokens=1..16384"}) {
+    Net net;
+    const model::Model model = net.model({attention(net, 2, 8, "tokens")}, {range});
+    const std::vector<model::Unit> units = model::Arranger(model).arrange(on_two_threads(model));
+    CHECK(std::ranges::any_of(
+        units, [](const model::Unit& unit) { return unit.fusion && unit.fusion->rows >= 24; }));
+  }
+}
+
 TEST_CASE("what others read has no halo, and a reduction over the rows ends a run") {
   Net net;
   const std::string x = net.conv(net.input({1, 8, 12, 12}), 8, 8, 1);
