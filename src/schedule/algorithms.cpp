@@ -44,6 +44,18 @@ Compute widen_operands(Compute compute) {
   return compute;
 }
 
+// Phases save few products, and a dilated window scatters its tiles. The estimate does not see all that this
+// costs, which only many channels repay.
+bool tiles_may_lose(const Compute& compute) {
+  constexpr int64_t kChannelsThatRepayDilation = 32;
+  const Convolution conv = find_convolution(compute, compute.stages[0]).value();
+  const bool is_narrow =
+      std::min(volume(conv.channels).most(), volume(conv.filters).most()) < kChannelsThatRepayDilation;
+  return std::ranges::any_of(conv.windows, [&](const Convolution::Window& window) {
+    return window.stride > 1 || (window.dilation > 1 && is_narrow);
+  });
+}
+
 Algorithm verified(Algorithm algorithm) {
   verify(algorithm.compute, algorithm.name);
   return algorithm;
@@ -106,10 +118,8 @@ std::vector<Algorithm> algorithms_for(const Compute& written, const Target& targ
   }
   for (const int outputs : {2, 4, 6}) {
     if (std::optional<Compute> transformed = winograd(compute, outputs)) {
-      const bool is_usual =
-          find_convolution(compute, compute.stages[0]).value().windows[0].is_of_three_neighbours();
       algorithms.push_back(verified({"winograd" + std::to_string(outputs), std::move(*transformed),
-                                     WinogradGuard{compute.stages[0], outputs}, !is_usual}));
+                                     WinogradGuard{compute.stages[0], outputs}, tiles_may_lose(compute)}));
     }
   }
   if (std::optional<Compute> spread = taps_as_filters(compute, target.float_lanes()))

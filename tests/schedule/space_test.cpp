@@ -63,6 +63,13 @@ TEST_CASE("the default suits the layer") {
   CHECK(default_of(layer(64, 56, 3), CacheMode::kWarm).at("fused_block").as_int() > 0);
   // Transformed weights are four times as large, which a small map cannot repay.
   CHECK(default_of(layer(512, 7, 3), CacheMode::kCold).at("algorithm") != Json("winograd4"));
+  const auto has_tiles = [&](const Json& task) {
+    return default_of(task, CacheMode::kWarm).at("algorithm").as_string().starts_with("winograd");
+  };
+  CHECK(has_tiles(layer(64, 56, 7)));
+  CHECK(has_tiles(layer(64, 56, 3).set("dilation", 2)));
+  CHECK_FALSE(has_tiles(layer(8, 128, 3).set("dilation", 6)));
+  CHECK_FALSE(has_tiles(layer(64, 56, 3).set("stride", 2)));
   CHECK(default_of(layer(1024, 7, 1), CacheMode::kCold).at("prefetch") == Json(1));
 }
 
