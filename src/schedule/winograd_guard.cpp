@@ -43,6 +43,15 @@ Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& 
   return compute.at(stage.output, stage.indices);
 }
 
+// At the window's first position or its last. Where a range lets there be no position, the last comes before
+// the first; but there is then nothing to guard, so each may vouch for the other.
+bool is_never_on_padding(const Convolution::Window& window, int64_t tap, bool at_last) {
+  const Expr first = window.pixel_at(0, tap), last = window.pixel_at(window.position.extent - 1, tap);
+  const Expr& pixel = at_last ? last : first;
+  return (is_true(at_least(pixel, 0)) || is_true(at_least(first, 0))) &&
+         (is_true(less(pixel, window.pixel.extent)) || is_true(less(last, window.pixel.extent)));
+}
+
 // The least, over the corners of the output, of the largest tap that is never on padding there.
 Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
   Expr weakest = kInfinity;
@@ -56,8 +65,7 @@ Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
       for (int w = 0; w < windows; ++w) {
         const Convolution::Window& window = conv.windows[w];
         const int64_t along = w == 0 ? tap % width : tap / width;
-        const Expr pixel = window.pixel_at((corner >> w & 1) * (window.position.extent - 1), along);
-        is_inside &= is_true(all_of({at_least(pixel, 0), less(pixel, window.pixel.extent)}));
+        is_inside &= is_never_on_padding(window, along, (corner >> w & 1) != 0);
         place.emplace_back(window.tap.name, along);
       }
       if (is_inside) largest = max(substitute(tap_size, place), largest);

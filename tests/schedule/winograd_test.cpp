@@ -6,6 +6,7 @@
 #include "common/run_on_values.h"
 #include "common/run_program.h"
 #include "common/term_sizes.h"
+#include "ir/sizes.h"
 #include "measure/stress_inputs.h"
 #include "schedule/schedule.h"
 #include "task/task.h"
@@ -169,6 +170,19 @@ TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e17F * x; }));
   CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e-15F * x; }));
   CHECK(is_repaired(outlier));
+}
+
+TEST_CASE("nor are they where a range lets the image be empty") {
+  CpuDevice device(detect_host());
+  Planner planner(device.target());
+  const Compute compute = make_task(Json::parse(R"({"op": "conv", "in_channels": 24, "out_channels": 11,
+      "size": ["n"], "kernel": [7], "pad": [3, 3], "dims": {"n": {"from": 0, "to": 90}}})"))
+                              .compute;
+  const SizeValues sizes = {{sizes_of(compute).at(0).name, 67}};
+  const TensorValues arguments = test_arguments(at_sizes(compute, sizes));
+  const Program program = lowered_as(compute, device.target(), "winograd4");
+  CHECK(*run_on_values(device, planner, compute, program, arguments, sizes).bytes() ==
+        *run_on_values(device, planner, compute, without_repair(program), arguments, sizes).bytes());
 }
 
 TEST_CASE("the guard holds where the energies join the fused blocks, and where a window is all padding") {
