@@ -62,6 +62,7 @@ void Runner::upload_for(const Request& request, const Uploads& uploads) {
       link_.keep_alive();
     } catch (const LinkLost&) {
       link_.open(Deadline());
+      ++reconnections_;
     }
     for (const auto& [buffer, bytes] : uploads)
       link_.upload(request.plan.buffers[buffer].key, std::as_bytes(std::span(bytes)), Deadline());

@@ -24,6 +24,8 @@ class Runner {
   Runner(const DeviceOptions& devices, const OpenRequest& request);
 
   const Target& target() const { return target_; }
+  // A link that has ended is opened again by the next run, and then has lost the models in all slots.
+  int reconnections() const { return reconnections_; }
 
   // The contents of a plan's uploaded buffers, by position.
   using Uploads = std::vector<std::pair<int32_t, std::string_view>>;
@@ -49,6 +51,7 @@ class Runner {
   WorkerLink link_;
   Target target_;
   Seconds call_limit_ = 0;
+  int reconnections_ = 0;
 };
 
 struct RunReport {

@@ -43,13 +43,17 @@ Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& 
   return compute.at(stage.output, stage.indices);
 }
 
-// At the window's first position or its last. Where a range lets there be no position, the last comes before
-// the first; but there is then nothing to guard, so each may vouch for the other.
+// At every position, or else at the first or the last. Those two see the fewest taps only if no window can
+// overhang both ends of the image.
 bool is_never_on_padding(const Convolution::Window& window, int64_t tap, bool at_last) {
   const Expr first = window.pixel_at(0, tap), last = window.pixel_at(window.position.extent - 1, tap);
+  const auto are_inside = [&](const Expr& lowest, const Expr& highest) {
+    return is_true(all_of({at_least(lowest, 0), less(highest, window.pixel.extent)}));
+  };
+  if (are_inside(first, last)) return true;
   const Expr& pixel = at_last ? last : first;
-  return (is_true(at_least(pixel, 0)) || is_true(at_least(first, 0))) &&
-         (is_true(less(pixel, window.pixel.extent)) || is_true(less(last, window.pixel.extent)));
+  return window.pixel.extent.least() >= (window.tap.extent.fixed() - 1) * window.dilation &&
+         are_inside(pixel, pixel);
 }
 
 // The least, over the corners of the output, of the largest tap that is never on padding there.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "compile/layout_choices.h"
 #include "model/inputs.h"
@@ -67,10 +68,21 @@ double Arena::drift_from(const std::vector<std::string>& outputs, const Call& ca
 }
 
 double Arena::enter(int place, const model::Tuning& tuning) {
+  const int before = runner_.reconnections();
+  const double drift = load(place, tuning);
+  const int after = runner_.reconnections();
+  if (after == before) return drift;
+  // Their code is known by now, so the device has no long silence to give up on.
+  for (const auto& [other, entrant] : std::exchange(entrants_, {})) load(other, entrant.tuning);
+  if (runner_.reconnections() != after) throw model::DeviceLost("the link to the device keeps breaking");
+  return drift;
+}
+
+double Arena::load(int place, const model::Tuning& tuning) {
   model::Model laid_out = model_;
   const std::vector<size_t> origins = lay_out(laid_out, tuning);
   const model::Executable executable = compile_model(laid_out, tuning, &code_);
-  Entrant& entrant = entrants_[place] = {.fused_groups = executable.fused()};
+  Entrant& entrant = entrants_[place] = {.tuning = tuning, .fused_groups = executable.fused()};
   for (size_t s = 0; s < origins.size(); ++s)
     std::fill_n(std::back_inserter(entrant.step_of_launch), executable.parts[s].launches, origins[s]);
   double drift = 0;

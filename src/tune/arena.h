@@ -43,10 +43,12 @@ class Arena {
   };
 
   struct Entrant {
+    model::Tuning tuning;
     std::vector<size_t> step_of_launch;
     int64_t fused_groups = 0;
   };
 
+  double load(int place, const model::Tuning& tuning);
   int32_t slot_of(int place, size_t call) const;
   double drift_from(const std::vector<std::string>& outputs, const Call& call) const;
 

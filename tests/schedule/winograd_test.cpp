@@ -154,6 +154,21 @@ TEST_CASE("long, dilated and strided windows are as right as the plain sum, what
   }
 }
 
+TEST_CASE("in an image shorter than the window, a middle output may see none of the large taps") {
+  CpuDevice device(detect_host());
+  Planner planner(device.target());
+  const Compute compute = make_task(Json::parse(R"({"op": "conv", "in_channels": 24, "out_channels": 11,
+      "size": [8], "kernel": [11], "pad": [5, 5]})"))
+                              .compute;
+  TensorValues arguments = test_arguments(compute);
+  std::vector<float> weights = arguments[1].floats();
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] *= i % 11 % 10 == 0 ? 1 : 1e-6F;
+  arguments[1] = weights;
+  const Program program = lowered_as(compute, device.target(), "winograd4");
+  CHECK(spoiled_outputs(compute, arguments, run_on_values(device, planner, compute, program, arguments)) ==
+        0);
+}
+
 TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   CpuDevice device(detect_host());
   Planner planner(device.target());
