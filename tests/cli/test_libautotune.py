@@ -15,7 +15,8 @@ BUILD = EXECUTABLE.parent
 MODEL, LOG = Path("model.onnx"), Path("model.log")
 NO_DEVICE, BAD_SIZE = 6, 9
 # A library with sanitizers needs their run time in the program.
-CC = ["clang-19", "-fsanitize=address,undefined"] if SANITIZED else ["cc"]
+SANITIZING = ["-fsanitize=address,undefined", "-fsanitize-link-c++-runtime", "-lstdc++"]
+CC = ["clang-19", *SANITIZING] if SANITIZED else ["cc"]
 
 
 def compiled(source, program, *flags):

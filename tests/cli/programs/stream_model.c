@@ -87,6 +87,8 @@ static void a_captured_call_while_another_thread_works(void) {
     compare(set, set->stream);
     run_on_host_arrays(instance);
   }
+  DO(cuGraphExecDestroy(executable));
+  DO(cuGraphDestroy(graph));
 }
 
 static void refuse(CUstream stream, CUdeviceptr x, CUdeviceptr y) {

@@ -29,6 +29,7 @@ function(stand_in_library name soversion)
   target_include_directories(stand_in_${name} SYSTEM PRIVATE ${CUDA_HEADERS})
   # Like a real driver it has no sanitizer.
   target_compile_options(stand_in_${name} PRIVATE -O1 -fno-sanitize=all)
+  target_link_options(stand_in_${name} PRIVATE -fno-sanitize=all)
   target_link_libraries(stand_in_${name} PRIVATE ${CMAKE_DL_LIBS})
 endfunction()
 
