@@ -121,27 +121,17 @@ need_python_packages() {
 
 # Usage: need_conda_packages FOLDER PACKAGE...    (from conda-forge, likewise)
 need_conda_packages() {
-  local folder=$1 installer
+  local folder=$1
   shift
   [[ ! -d $folder/lib ]] || return 0
-  installer=$(command -v micromamba || command -v mamba || command -v conda) ||
-    fail "$* must come from conda-forge, and there is no micromamba, mamba or conda" \
-      "install one of them, or install the same with the prefix $folder"
+  # Debian 12 has no conda.
+  need_python_packages "$build_dir/rattler" 'py-rattler==0.30.*'
   say "Installing $* into $folder"
-  "$installer" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@" >&2
+  "$build_dir/rattler/bin/python" "$root/scripts/conda_install.py" "$folder" "$@" >&2
 }
 
 # Only the headers are used. Without them the library is built with no provider.
-need_onnxruntime_headers() { need_conda_packages "$build_dir/onnxruntime-cpp" 'onnxruntime-cpp=1.24.2=*cpu'; }
-
-# A package should have the provider, but one without it is better than none.
-need_onnxruntime_headers_if_possible() {
-  if command -v micromamba mamba conda >/dev/null; then
-    need_onnxruntime_headers
-  else
-    say "There is no micromamba, mamba or conda to fetch ONNX Runtime's headers. The provider is built only if CMake finds them"
-  fi
-}
+need_onnxruntime_headers() { need_conda_packages "$build_dir/onnxruntime-cpp" 'onnxruntime-cpp ==1.24.2 *cpu'; }
 
 need_onnxruntime_package() { need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx; }
 
@@ -163,7 +153,7 @@ need_onnxruntime() {
 # Usage: run_exporter SCRIPT ARGUMENT...    (with PyTorch, and the packages that export and quantise its models)
 run_exporter() {
   local tools=$build_dir/exporters
-  need_conda_packages "$tools" python=3.12 'pytorch=*=cpu_generic*' onnx pip
+  need_conda_packages "$tools" 'python 3.12.*' 'pytorch * cpu_generic*' onnx pip
   "$tools/bin/python" -m pip install --quiet 'transformers==5.*' onnxscript 'onnxruntime-genai==0.18.*' gguf >&2
   LD_LIBRARY_PATH=$tools/lib "$tools/bin/python" "$@"
 }
