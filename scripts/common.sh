@@ -90,7 +90,7 @@ need_sshd() {
 
 need_test_packages() {
   need_packages python3-pytest python3-pytest-xdist python3-jsonschema python3-onnx libonnx-testdata pocl-opencl-icd \
-    ocl-icd-libopencl1 ocl-icd-opencl-dev oclgrind qemu-user slurmctld slurmd slurm-client munge iproute2 gfortran clang
+    ocl-icd-libopencl1 ocl-icd-opencl-dev oclgrind qemu-user slurmctld slurmd slurm-client munge iproute2 gfortran clang make
   need_sshd
   # Debian's onnx is years old, and the operators are tested on today's cases.
   need_python_packages "$build_dir/onnx" 'onnx==1.24.*'

@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, autotune, check_log, records, report, trials, write_workload
+from harness import EXECUTABLE, autotune, check_log, needs_toolkit, records, report, trials, write_workload
 from models import dense_model, name_axes, outputs_of
 
 PRODUCT = {
@@ -46,7 +46,7 @@ def test_each_trial_has_its_time_at_each_size(tmp_path, log, flags):
         ]
 
 
-@pytest.mark.parametrize("target", ["cuda", "opencl"])
+@pytest.mark.parametrize("target", [pytest.param("cuda", marks=needs_toolkit), "opencl"])
 def test_a_gpu_is_checked_at_every_size_too(stand_in, tmp_path, log, target):
     workload = write_workload(tmp_path / "small.json", [PRODUCT, EMPTY_SUM])
     assert report("tune", workload, "--trials", 2, "--target", target)["missing"] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import SERVE, autotune, check_log, records, report
+from harness import SERVE, autotune, check_log, needs_toolkit, records, report
 from models import Sketch, name_axes, noise, outputs_of
 
 MODEL, LOG = Path("model.onnx"), Path("model.log")
@@ -99,7 +99,7 @@ def test_a_hidden_key_still_spoils_every_row_if_its_value_is_not_finite():
     np.testing.assert_allclose(found[..., :3], expected[..., :3], rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("target", ["cpu", "opencl", "cuda"])
+@pytest.mark.parametrize("target", ["cpu", "opencl", pytest.param("cuda", marks=needs_toolkit)])
 def test_long_attention_is_one_kernel_at_every_length(target, stand_in):
     flags = ["--target", target, "--dim", "tokens=1..4096"]
     for tokens in (7, 83):
