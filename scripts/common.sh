@@ -190,3 +190,6 @@ build_targets() {
 run_unit_tests() {
   ctest --test-dir "$build_dir" --output-on-failure --no-tests=error --timeout 1200 --parallel "$(job_count)" "$@"
 }
+
+# No more than two at once, since each may take every core.
+run_end_to_end_tests() { "$python" -m pytest "$root/tests/cli" --numprocesses 2 --dist loadfile; }

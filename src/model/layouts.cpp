@@ -177,18 +177,19 @@ std::optional<LayoutOptions::Edit> LayoutOptions::with_users_moved(ArrayId array
   return edit;
 }
 
-void LayoutEditor::change(ArrayId array, ArrayLayout layout) {
+bool LayoutEditor::change(ArrayId array, ArrayLayout layout) {
   auto edit = options_.edit_for(array, layout);
-  if (!edit) return;
+  if (!edit) return false;
   for (auto& [s, step] : edit->steps) model_.steps[s] = std::move(step);
   model_.arrays[edit->array].elements = edit->elements;
-  if (!edit->copy) return;
+  if (!edit->copy) return true;
   is_dropped_[*edit->copy] = true;
   std::vector<std::vector<size_t>>& users = options_.users_;
   std::vector<size_t> both;
   std::ranges::set_union(std::exchange(users[array], {}), users[edit->array], std::back_inserter(both));
   std::erase(both, *edit->copy);
   users[edit->array] = std::move(both);
+  return true;
 }
 
 std::vector<size_t> LayoutEditor::finish() && {

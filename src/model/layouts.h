@@ -58,10 +58,8 @@ class LayoutEditor {
  public:
   explicit LayoutEditor(Model& model) : model_(model), options_(model), is_dropped_(model.steps.size()) {}
 
-  // After the changes so far.
-  const LayoutOptions& options() const { return options_; }
-  // Does nothing unless that is allowed.
-  void change(ArrayId array, ArrayLayout layout);
+  // Returns whether that is allowed after the changes so far. If not, it does nothing.
+  bool change(ArrayId array, ArrayLayout layout);
   // Drops the copies that are no longer needed. Returns, for each step that is left, its number before.
   std::vector<size_t> finish() &&;
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from harness import EXECUTABLE, autotune, check_log, needs_toolkit, report, shared, trials, write_workload
+from harness import SERVE, autotune, check_log, needs_toolkit, report, shared, trials, write_workload
 from kernels import LOG, WORKLOAD, array, errors, kernel, tune_all
 
-REMOTE = ("--device", f"exec:exec {EXECUTABLE} serve")
+REMOTE = ("--device", f"exec:exec {SERVE}")
 Y_AND_X = [array("y", "output"), array("x")]
 
 # The default is wrong, so only a real reference or check lets the right config win.

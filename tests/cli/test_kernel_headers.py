@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    EXECUTABLE,
+    SERVE,
     autotune,
     needs_toolkit,
     trials,
@@ -50,7 +50,7 @@ def test_opencls_headers_travel_to_a_device_that_lacks_them() -> None:
     assert trials(LOG)[0]["blame"] == "environment"
     write("a b/job/inc/outer.h", '#pragma once\n#include "inner.h"\nfloat twice(float v) { return TWO * v; }')
     write("a b/job/inc/inner.h", "#define TWO 2")
-    autotune(*run, "--device", f"exec:{EXECUTABLE} serve")
+    autotune(*run, "--device", f"exec:{SERVE}")
     assert trials(LOG)[-1]["error_no"] == 0
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, ROOT, SMALL_TASKS, autotune, needs_toolkit, shared, write_workload
+from harness import ROOT, SERVE, SMALL_TASKS, autotune, needs_toolkit, shared, write_workload
 from models import Sketch, name_axes, noise
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -16,7 +16,7 @@ SCALE_C = """void scale(float* y, const float* x, int n) {
 }"""
 
 # What this machine lacks, and what stands in for it.
-LOCAL = shlex.quote(f"exec:{EXECUTABLE} serve")
+LOCAL = shlex.quote(f"exec:{SERVE}")
 SUBSTITUTES = {
     r"--time \w+": "--trials 2",
     r"--device (ssh|slurm)://\w+( --(remote|slurm)-\S+ \S+)*": f"--device {LOCAL}",

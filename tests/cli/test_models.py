@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, autotune, report, shared, trials
+from harness import SERVE, autotune, report, shared, trials
 from models import Sketch, dense_model, noise, outputs_of
 
 MODEL = Path("model.onnx")
@@ -87,7 +87,7 @@ def test_a_log_tunes_the_model_and_what_it_lacks_is_listed():
     assert (result["tuned"], result["untuned"], result["calls"]) == (2, 0, 7)
     promises = {task["name"]: task["seconds"] for task in report("best", "model.log")["tasks"]}
     assert {row["task"]: row["promised_seconds"] for row in result["profile"]} == promises
-    remote = ["--device", f"exec:{EXECUTABLE} serve", "--log", "model.log", "--strict"]
+    remote = ["--device", f"exec:{SERVE}", "--log", "model.log", "--strict"]
     np.testing.assert_allclose(outputs_of(MODEL, {"x": x}, *remote)[0], expected, atol=1e-4)
 
 

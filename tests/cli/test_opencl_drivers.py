@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import (
-    EXECUTABLE,
     PROGRAMS,
+    SERVE,
     SMALL_TASKS,
     autotune,
     check_log,
@@ -130,7 +130,7 @@ def test_on_a_remote_device_each_failure_to_compile_is_its_own_configs(shim):
         "--build-timeout",
         "5s",
         "--device",
-        f"exec:{EXECUTABLE} serve",
+        f"exec:{SERVE}",
     )
     outcomes = {trial["config"]["FATE"]: (trial["error_no"], trial.get("blame")) for trial in trials(LOG)}
     failed = {1: (3, "config"), 2: (6, "config"), 3: (3, "config"), 4: (1, "config")}

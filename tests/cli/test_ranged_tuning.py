@@ -1,11 +1,10 @@
 """Tuning tasks and models whose sizes vary."""
 
 import math
-import shlex
 
 import numpy as np
 import pytest
-from harness import EXECUTABLE, autotune, check_log, needs_toolkit, records, report, trials, write_workload
+from harness import SERVE, autotune, check_log, needs_toolkit, records, report, trials, write_workload
 from models import dense_model, name_axes, outputs_of
 
 PRODUCT = {
@@ -30,7 +29,7 @@ def timed_tokens(trial):
     return [entry["sizes"]["tokens"] for entry in trial["by_size"]]
 
 
-@pytest.mark.parametrize("flags", [[], ["--device", f"exec:{shlex.quote(str(EXECUTABLE))} serve"]])
+@pytest.mark.parametrize("flags", [[], ["--device", f"exec:{SERVE}"]])
 def test_each_trial_has_its_time_at_each_size(tmp_path, log, flags):
     workload = write_workload(tmp_path / "small.json", [PRODUCT, EMPTY_SUM, SOFTMAX])
     summary = report("tune", workload, "--trials", 9, "--share", "even", *flags)

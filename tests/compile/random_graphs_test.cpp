@@ -238,8 +238,7 @@ int lay_out_at_random(model::Model& model, Random& random) {
     const size_t first = random.below(model::kArrayLayoutNames.size());
     for (size_t i = 0; i < model::kArrayLayoutNames.size(); ++i) {
       const auto layout = static_cast<model::ArrayLayout>((first + i) % model::kArrayLayoutNames.size());
-      if (!editor.options().allows(array, layout)) continue;
-      editor.change(array, layout);
+      if (!editor.change(array, layout)) continue;
       ++changed;
       break;
     }
