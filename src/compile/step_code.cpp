@@ -19,7 +19,7 @@ namespace {
 bool loses_algorithm(const Space& space, const Step& step, const Config& winner, const Point& member) {
   const Config kept = space.config_of(member);
   const Json *wanted = winner.find("algorithm"), *left = kept.find("algorithm");
-  return step.needs_plain_sums && wanted != nullptr && (left == nullptr || *left != *wanted);
+  return !step.admits_fast_algorithms() && wanted != nullptr && (left == nullptr || *left != *wanted);
 }
 
 // A config that was changed to fit has never been measured, and may be one that the logs hold as wrong.
@@ -69,7 +69,7 @@ Choice choice_for(const Step& step, const Tuning& tuning) {
 }
 
 Rounding rounding_for(const Step& step, const Tuning& tuning) {
-  return step.needs_plain_sums ? Rounding::kExact : tuning.rounding;
+  return step.admits_fast_algorithms() ? tuning.rounding : Rounding::kExact;
 }
 
 CompiledStep fused_code(const Model& model, const ArrayLives& lives, const Unit& unit, const Tuning& tuning) {

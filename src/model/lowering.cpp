@@ -14,6 +14,7 @@
 #include "model/narrow_constants.h"
 #include "model/operands.h"
 #include "model/ordering.h"
+#include "model/pruning.h"
 #include "model/repeats.h"
 #include "model/short_weights.h"
 #include "model/unrolling.h"
@@ -290,6 +291,7 @@ Model lower_graph(const graph::Graph& graph, Layout layout, Weights weights) {
   drop_repeated_glue(model);
   bring_readers_near(model);
   mark_discontinuities(model);
+  mark_pruned_convolutions(model);
   narrow_weights(model);
   model.notes = graph.notes;
   return model;

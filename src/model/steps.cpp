@@ -33,6 +33,7 @@ uint64_t signature_of(const Step& step) {
     for (const Dim& dim : dims) add(dim.hash());
   };
   add(step.needs_plain_sums);
+  add(step.is_pruned);
   for (const Tensor& tensor : step.compute.tensors) {
     add(tensor.dtype);
     add(tensor.role);

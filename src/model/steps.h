@@ -37,9 +37,12 @@ struct Step {
 
   // Its result is rounded to whole numbers or compared, where an error in the last place shows.
   bool needs_plain_sums = false;
+  // A convolution with so many weights of zero that Winograd's guard would calculate its tiles again.
+  bool is_pruned = false;
   // On sizes. Where it is false, as in the branch of an If that is not taken, a call leaves the step out.
   Expr condition = Expr::boolean(true);
 
+  bool admits_fast_algorithms() const { return !needs_plain_sums && !is_pruned; }
   TensorId output() const { return compute.stages.back().output; }
   // Then that is its one stage, and its output has no placement. It changes what earlier steps have written.
   bool is_update() const { return compute.stages.back().is_update(); }

@@ -45,14 +45,15 @@ Compute widen_operands(Compute compute) {
 }
 
 // Phases save few products, and a dilated window scatters its tiles. The estimate does not see all that this
-// costs, which only many channels repay.
+// costs, which only many channels repay. In an image shorter than the window, the guard repairs every tile.
 bool tiles_may_lose(const Compute& compute) {
   constexpr int64_t kChannelsThatRepayDilation = 32;
   const Convolution conv = find_convolution(compute, compute.stages[0]).value();
   const bool is_narrow =
       std::min(volume(conv.channels).most(), volume(conv.filters).most()) < kChannelsThatRepayDilation;
   return std::ranges::any_of(conv.windows, [&](const Convolution::Window& window) {
-    return window.stride > 1 || (window.dilation > 1 && is_narrow);
+    return window.stride > 1 || (window.dilation > 1 && is_narrow) ||
+           window.pixel.extent.most() < window.reach();
   });
 }
 

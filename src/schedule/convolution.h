@@ -24,6 +24,8 @@ struct Convolution {
     Expr pixel_at(const Expr& at, const Expr& of_tap) const {
       return at * stride + of_tap * dilation + shift;
     }
+    // From its first pixel to its last.
+    int64_t reach() const { return (tap.extent.fixed() - 1) * dilation; }
     bool is_of_three_neighbours() const { return tap.extent == 3 && stride == 1 && dilation == 1; }
   };
 

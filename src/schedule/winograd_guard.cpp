@@ -27,7 +27,7 @@ constexpr double kLeastScale = 0x1p-56;
 constexpr double kLeastEnergy = 0x1p-126;
 // With a finite energy, nothing overflows in the products of smaller weights than this.
 constexpr double kLargestWeight = 0x1p30;
-// Beside a filter's largest.
+// Beside the largest of its kind.
 constexpr double kNegligibleWeight = 0x1p-12;
 constexpr double kWeakWeight = 0x1p-8;
 
@@ -43,17 +43,16 @@ Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& 
   return compute.at(stage.output, stage.indices);
 }
 
-// At every position, or else at the first or the last. Those two see the fewest taps only if no window can
-// overhang both ends of the image.
-bool is_never_on_padding(const Convolution::Window& window, int64_t tap, bool at_last) {
-  const Expr first = window.pixel_at(0, tap), last = window.pixel_at(window.position.extent - 1, tap);
-  const auto are_inside = [&](const Expr& lowest, const Expr& highest) {
-    return is_true(all_of({at_least(lowest, 0), less(highest, window.pixel.extent)}));
-  };
-  if (are_inside(first, last)) return true;
-  const Expr& pixel = at_last ? last : first;
-  return window.pixel.extent.least() >= (window.tap.extent.fixed() - 1) * window.dilation &&
-         are_inside(pixel, pixel);
+std::vector<Axis> taps_of(const Convolution& conv) {
+  std::vector<Axis> taps;
+  for (const Convolution::Window& window : conv.windows) taps.push_back(window.tap);
+  return taps;
+}
+
+// Whether no position has this tap on the padding before the image, or else on that after it.
+bool is_never_on_padding(const Convolution::Window& window, int64_t tap, bool after) {
+  return is_true(after ? less(window.pixel_at(window.position.extent - 1, tap), window.pixel.extent)
+                       : at_least(window.pixel_at(0, tap), 0));
 }
 
 // The least, over the corners of the output, of the largest tap that is never on padding there.
@@ -79,30 +78,46 @@ Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
   return weakest;
 }
 
+// Returns 1 for a channel that an output at the border may fail to see, and else 0. That is one whose larger
+// taps, in some filter, may all lie on padding.
+Expr add_blind_spots(Compute& compute, const Convolution& conv) {
+  const std::vector<Axis> taps = taps_of(conv);
+  const std::vector<Axis> filters = chain({conv.groups, conv.filters});
+  const Expr size = call(Function::kAbs, conv.weights);
+  constexpr Reduction kMax = Reduction::kMax;
+  const auto is_blind = [&](const Expr& tap_size, double least_share) {
+    return select(less(weakest_corner(conv, tap_size), reduced() * least_share), 1.0, 0.0);
+  };
+
+  const Expr tap_size = derive(compute, "tap_sizes", chain({taps, filters}), kMax, conv.channels, size);
+  const Expr to_all =
+      derive(compute, "blind_filters", filters, kMax, taps, tap_size, is_blind(tap_size, kWeakWeight));
+  const Expr to_one = derive(compute, "blind_kernels", chain({filters, conv.channels}), kMax, taps, size,
+                             is_blind(size, kNegligibleWeight));
+  return derive(compute, "blind_spots", chain({conv.groups, conv.channels}), kMax, conv.filters,
+                max(to_all, to_one));
+}
+
 // Each channel's scale follows its largest weight, relative to the filter's, so that a channel which hardly
 // counts cannot hide the others.
 //
-// The scale is NaN, which fails every tile, where energies say too little of what some filter sees: it
-// ignores over a quarter of the channels that count, or all its larger taps may lie on padding.
+// The scale is NaN, which fails every tile, where energies say too little of what some filter sees: at each
+// of its taps, it ignores over a quarter of the channels that count.
 Expr add_scales(Compute& compute, const Convolution& conv) {
-  std::vector<Axis> taps;
-  for (const Convolution::Window& window : conv.windows) taps.push_back(window.tap);
+  const std::vector<Axis> taps = taps_of(conv);
   const std::vector<Axis> filters = chain({conv.groups, conv.filters});
   const std::vector<Axis> channels = chain({conv.groups, conv.channels});
   const Expr size = call(Function::kAbs, conv.weights);
   constexpr Reduction kMax = Reduction::kMax;
 
-  const Expr tap_size = derive(compute, "tap_sizes", chain({taps, filters}), kMax, conv.channels, size);
-  const Expr is_sound = all_of(
-      {less(reduced(), kLargestWeight), at_least(weakest_corner(conv, tap_size), reduced() * kWeakWeight)});
-  const Expr peak =
-      derive(compute, "peaks", filters, kMax, taps, tap_size, select(is_sound, reduced(), std::nan("")));
-  const Expr strength = derive(compute, "strengths", chain({filters, conv.channels}), kMax, taps, size,
-                               reduced() / max(peak, double{std::numeric_limits<float>::denorm_min()}));
-  const Expr share = derive(compute, "shares", channels, kMax, conv.filters, strength);
+  const Expr peak = derive(compute, "peaks", filters, kMax, chain({conv.channels, taps}), size,
+                           select(less(reduced(), kLargestWeight), reduced(), std::nan("")));
+  const Expr strength = size / max(peak, double{std::numeric_limits<float>::denorm_min()});
+  const Expr share = derive(compute, "shares", channels, kMax, chain({conv.filters, taps}), strength);
   const Expr vote = select(less(share, kNegligibleWeight), 0.0,
                            select(less(strength, share * kNegligibleWeight), 3.0, -1.0));
-  const Expr fault = derive(compute, "faults", filters, Reduction::kSum, conv.channels, vote,
+  const Expr votes = derive(compute, "votes", chain({taps, filters}), Reduction::kSum, conv.channels, vote);
+  const Expr fault = derive(compute, "faults", filters, Reduction::kMin, taps, votes,
                             select(all_of({less(0.0, reduced()), less(0.0, peak)}), std::nan(""), 0.0));
   return derive(compute, "scales", channels, kMax, conv.filters, fault,
                 max((reduced() + share) * kLargestScale, kLeastScale));
@@ -121,29 +136,57 @@ Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) 
   return compute.at(energies.output, indices);
 }
 
-// Adds to `failures` unless this group of the tile is all zeros.
-Block count_nonzero(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
-                    const Axis& group, int lanes, const Expr& failures) {
+// What a tile is judged by: at the convolution's position and taps, its channel, or its group.
+struct Evidence {
+  Expr energy;
+  Expr sure_value;  // scaled as for the energy, and 0 in a blind spot
+  Expr has_blind_spots;
+};
+
+Evidence add_evidence(Compute& compute, const Convolution& conv) {
+  const Expr scale = add_scales(compute, conv);
+  Expr is_blind = add_blind_spots(compute, conv);
+  Expr is_any_blind = derive(compute, "blind_groups", conv.groups, Reduction::kMax, conv.channels, is_blind);
+  for (const Convolution::Window& window : conv.windows) {
+    // A window that overhangs both ends of the image may see fewer taps than any corner.
+    const Expr is_short = less(window.pixel.extent, window.reach());
+    is_blind = select(is_short, 1.0, is_blind);
+    is_any_blind = select(is_short, 1.0, is_any_blind);
+  }
+  return {add_energies(compute, conv, scale), conv.image * scale * (1.0 - is_blind), is_any_blind};
+}
+
+// Goes through the pixels of one group of a tile. `use` gets the sum of `term` over a pixel's channels, in
+// which some may count twice, and the pixel's place.
+template <typename Use>
+Block for_each_pixel(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
+                     const Axis& group, int lanes, const Expr& term, const Use& use) {
   const Axis pixel{"$pixel", volume(tiles.span)};
   const Axis outer{"$channels", volume(conv.channels) / conv.channels.back().extent};
   const Axis& inner = conv.channels.back();
+  lanes = static_cast<int>(std::min<int64_t>(lanes, inner.extent.fixed()));
   const Axis piece{"$piece", ceil_div(inner.extent, lanes)};
   Bindings place = tiles.pixel_in_span(delinearize(pixel.index(), tiles.span));
   bind_position(place, conv.groups, group.index());
   bind_position(place, {conv.channels.begin(), conv.channels.end() - 1}, outer.index());
   // The last piece is moved back until it is whole.
   place.emplace_back(inner.name, min(piece.index() * lanes, inner.extent - lanes) + lane(lanes));
-  const Expr sizes = value_variable("sizes", DType::kFloat32, lanes);
-  const Expr size = call(Function::kAbs, flat_loads(compute, reindex(compute, conv.image, place)));
-  Block loops = {Assign{sizes, sizes + size}};
-  for (const Axis& axis : {piece, outer, pixel}) loops = {Loop{axis.name, 0, axis.extent, loops}};
-  return {Assign{sizes, 0.0}, loops.front(), Assign{failures, failures + horizontal(Reduction::kSum, sizes)}};
+  const Expr terms = value_variable("terms", DType::kFloat32, lanes);
+  Block loops = {Assign{terms, terms + flat_loads(compute, reindex(compute, term, place))}};
+  for (const Axis& axis : {piece, outer}) loops = {Loop{axis.name, 0, axis.extent, loops}};
+  return {Loop{pixel.name,
+               0,
+               pixel.extent,
+               {Assign{terms, 0.0}, loops.front(), use(horizontal(Reduction::kSum, terms), place)}}};
 }
 
+Expr is_inside(const Expr& pixel) { return pixel->op == Op::kLoad ? pixel->guard() : Expr::boolean(false); }
+
 // Makes `failures` positive if the tile is uneven in some group, or too faint to tell and yet not black. A
-// row of pixels is one vector, and padding counts for nothing.
+// row of pixels is one vector, and padding counts for nothing. In a tile that has padding, a pixel is as
+// weak as it is without the blind spots.
 Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
-                 const Expr& energy, int lanes, const Expr& failures) {
+                 const Evidence& evidence, int lanes, const Expr& failures) {
   const auto width = static_cast<int>(tiles.span.back().extent.fixed());
   const Axis group{"$group", volume(conv.groups)};
   const Axis row{"$row", volume(tiles.span) / width};
@@ -151,29 +194,42 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
   point.back() = lane(width);
   Bindings place = tiles.pixel_in_span(point);
   bind_position(place, conv.groups, group.index());
-  const Expr pixels = flat_loads(compute, reindex(compute, energy, place));
+  const auto read = [&](const Expr& what, const Bindings& where) {
+    return flat_loads(compute, reindex(compute, what, where));
+  };
+  const Expr pixels = read(evidence.energy, place);
 
   const Expr sums = value_variable("sums", DType::kFloat32, width);
   const Expr least = value_variable("least", DType::kFloat32, width);
-  const Expr inside = pixels->op == Op::kLoad ? pixels->guard() : Expr::boolean(false);
+  const Expr padding = value_variable("padding", DType::kFloat32, width);
   // No NaN needs to reach `least`, as it reaches the sum.
-  const Expr is_weaker = all_of({inside, less(pixels, least)});
+  const auto note_weaker = [&](const Expr& energy, const Expr& pixel) {
+    return Assign{least, select(all_of({is_inside(pixel), less(energy, least)}), energy, least)};
+  };
+  const Block note_sure_energies = for_each_pixel(
+      compute, conv, tiles, group, lanes, evidence.sure_value * evidence.sure_value,
+      [&](const Expr& sum, const Bindings& at) { return note_weaker(sum, read(evidence.energy, at)); });
+  const Block count_nonzero =
+      for_each_pixel(compute, conv, tiles, group, lanes, call(Function::kAbs, conv.image),
+                     [&](const Expr& sum, const Bindings&) { return Assign{failures, failures + sum}; });
   const Expr allowed =
       horizontal(Reduction::kMin, least) * (kMostEnergyRatio * real(volume(tiles.span).fixed()));
   const Expr is_even =
       at_least(min(allowed, double{std::numeric_limits<float>::max()}), horizontal(Reduction::kSum, sums));
   const Block judge_group = {
-      Assign{sums, 0.0}, Assign{least, kInfinity},
+      Assign{sums, 0.0},
+      Assign{least, kInfinity},
+      Assign{padding, 0.0},
       Loop{row.name,
            0,
            row.extent,
-           {Assign{sums, sums + pixels}, Assign{least, select(is_weaker, pixels, least)}}},
+           {Assign{sums, sums + pixels}, note_weaker(pixels, pixels),
+            Assign{padding, select(is_inside(pixels), padding, 1.0)}}},
+      Branch{less(0.0, read(evidence.has_blind_spots, place) * horizontal(Reduction::kSum, padding)),
+             note_sure_energies,
+             {}},
       Assign{failures, failures + select(is_even, 0.0, 1.0)},
-      Branch{less(horizontal(Reduction::kSum, sums), kLeastEnergy),
-             count_nonzero(compute, conv, tiles, group,
-                           static_cast<int>(std::min<int64_t>(lanes, conv.channels.back().extent.fixed())),
-                           failures),
-             {}}};
+      Branch{less(horizontal(Reduction::kSum, sums), kLeastEnergy), count_nonzero, {}}};
   return {Assign{failures, 0.0}, Loop{group.name, 0, group.extent, judge_group}};
 }
 
@@ -222,7 +278,7 @@ LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, con
   const Convolution conv = find_convolution(compute, guard.convolution).value();
   const WinogradTiles tiles(conv, guard.outputs);
   Compute checks{.tensors = compute.tensors};
-  const Expr energy = add_energies(checks, conv, add_scales(checks, conv));
+  const Evidence evidence = add_evidence(checks, conv);
 
   Program program{.buffers = buffers_for(checks)};
   for (const Stage& stage : checks.stages) {
@@ -247,7 +303,7 @@ LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, con
                                 "winograd:repair", target, program);
   const Expr failures = value_variable("failures", DType::kFloat32);
   Block body = {Let{tiles.tile.name, counter(kWorkItem, tiles.tile.extent)}};
-  append(body, judge_tile(checks, conv, tiles, energy, target.float_lanes(), failures));
+  append(body, judge_tile(checks, conv, tiles, evidence, target.float_lanes(), failures));
   body.emplace_back(Branch{less(0.0, failures), std::move(repair), {}});
   program.kernels.push_back({"winograd:repair", tiles.tile.extent, std::move(body)});
   verify(program.kernels.back(), program.buffers, "guard-winograd");

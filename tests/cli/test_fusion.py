@@ -95,7 +95,7 @@ def test_a_constant_for_each_channel_does_not_spoil_the_weights(weight, x, op, c
 @pytest.mark.parametrize("pooled", [False, True])
 def test_a_convolution_of_whole_numbers_is_exact_before_a_floor(pooled):
     random = np.random.default_rng(0)
-    x, w = random.integers(0, 256, (1, 64, 28, 28)), random.integers(0, 3, (64, 64, 3, 3))
+    x, w = random.integers(0, 256, (1, 64, 28, 28)), random.integers(1, 3, (64, 64, 3, 3))
     windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), axis=(2, 3))
     expected = np.einsum("nchwij,fcij->nfhw", windows, w)
     s = Sketch(x=f32(x))
@@ -108,7 +108,7 @@ def test_a_convolution_of_whole_numbers_is_exact_before_a_floor(pooled):
 
 def test_it_is_exact_before_any_step_but_may_be_fast_before_a_mere_bend():
     random = np.random.default_rng(0)
-    x, w = f32(random.integers(-3, 4, (1, 32, 24, 24))), f32(random.integers(-1, 2, (32, 32, 3, 3)))
+    x, w = f32(random.integers(-3, 4, (1, 32, 24, 24))), f32(random.choice([-2, -1, 1, 2], (32, 32, 3, 3)))
 
     def uses_winograd(follow):
         s = Sketch(x=x)
@@ -129,6 +129,14 @@ def test_a_float64_transposed_convolution_whose_masks_are_half_empty():
     y = answer(s, s.ConvTranspose("x", np.ones((4, 1, 3, 3)), group=4, strides=[2, 2]))
     rows, columns = ([1] + [1, 2] * (n - 1) + [1, 1] for n in (7, 9))
     np.testing.assert_array_equal(y, np.broadcast_to(np.outer(rows, columns), (1, 4, 15, 19)))
+
+
+def test_a_pruned_convolution_does_without_winograd_and_its_dense_twin_keeps_it():
+    dense = noise(32, 32, 3, 3, seed=1)
+    s = Sketch(x=noise(1, 32, 24, 24))
+    s.save(MODEL, s.Conv("x", dense), s.Conv("x", dense * (noise(32, 32, 3, 3, seed=2) > 0)))
+    steps = [step for step in autotune("run", MODEL, "--steps").stdout.split("\nstep ") if ": task " in step]
+    assert ["winograd" in step for step in steps] == [True, False]
 
 
 def test_a_norm_divides_by_its_deviation():

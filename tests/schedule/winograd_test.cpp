@@ -74,6 +74,17 @@ const Scene kScenes[] = {
      [](float w, int f, int ch, int) { return (f < 5) == (ch < 12) ? w : 0; }},
     {"a causal mask, whose taps are all on padding in a corner", same,
      [](float w, int, int, int tap) { return tap < 4 ? w : 0; }},
+    {"a mask that leaves a little of each tap", same,
+     [](float w, int, int, int tap) { return std::copysign(tap == 0 ? 1 : 3e-4F, w); }},
+    {"one loud channel, whose taps are all on padding at an edge",
+     [](float x, int, int, int ch) { return ch == 5 ? x : 1e-6F * x; },
+     [](float w, int, int ch, int tap) { return ch == 5 && tap % 3 != 0 ? 1e-6F * w : w; }},
+    {"the same for one filter, with the other channels black",
+     [](float x, int, int, int ch) { return ch == 5 ? x : 0; },
+     [](float w, int f, int ch, int tap) { return f == 3 && ch == 5 && tap < 6 ? 0 : w; }},
+    {"channels that change places at an edge, each seen only on its black side",
+     [](float x, int, int c, int ch) { return (ch < 12) == (c < 7) ? x : 0; },
+     [](float w, int, int ch, int tap) { return tap == (ch < 12 ? 5 : 4) ? w : 0; }},
     {"an edge so faint that its squares vanish",
      [](float x, int r, int, int) { return r > 8 ? 0 : 1e-33F * x; }},
 };
@@ -174,8 +185,8 @@ TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   Planner planner(device.target());
   const Compute compute = layer();
   const Program program = lowered_as(compute, device.target(), "winograd4");
-  const auto is_repaired = [&](ImageChange image) {
-    const TensorValues arguments = arguments_of(compute, {"", image});
+  const auto is_repaired = [&](ImageChange image, WeightChange weights = same) {
+    const TensorValues arguments = arguments_of(compute, {"", image, weights});
     return *run_on_values(device, planner, compute, program, arguments).bytes() !=
            *run_on_values(device, planner, compute, without_repair(program), arguments).bytes();
   };
@@ -184,6 +195,8 @@ TEST_CASE("ordinary tiles, those at the border too, are not calculated again") {
   CHECK_FALSE(is_repaired([](float x, int row, int, int) { return 1e3F * x * static_cast<float>(row + 2); }));
   CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e17F * x; }));
   CHECK_FALSE(is_repaired([](float x, int, int, int) { return 1e-15F * x; }));
+  CHECK_FALSE(is_repaired(
+      same, [](float w, int f, int ch, int tap) { return f == ch && ch < 3 && tap > 0 ? 0 : w; }));
   CHECK(is_repaired(outlier));
 }
 
