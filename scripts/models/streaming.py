@@ -45,7 +45,8 @@ def print_times(what: str, ours: list[float], theirs: list[float]) -> None:
 
 
 def decodes_alike(path: Path, library: Library, session: Any, arguments: argparse.Namespace) -> bool:
-    tokenizer = Tokenizer.from_file(str(arguments.tokenizer or path.with_name("smollm2_tokenizer.json")))
+    vocabulary = arguments.tokenizer or path.with_name("smollm2_tokenizer.json")
+    tokenizer = Tokenizer.from_file(str(vocabulary)).compile()
     prompt = tokenizer.encode(PROMPT).ids
     sides = [
         Conversation(calls, prompt, arguments.tokens)

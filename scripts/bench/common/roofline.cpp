@@ -9,7 +9,9 @@
 namespace autotune::bench {
 namespace {
 
-constexpr int kRounds = 50;
+constexpr int kColdRounds = 50;
+// About a second, since new threads may share a core for their first milliseconds.
+constexpr int kRounds = 20000;
 constexpr int kChains = 12;  // enough to hide a multiply-add's latency, and few enough for any register file
 constexpr int64_t kSteps = 20000;
 
@@ -42,7 +44,7 @@ Seconds fastest_time(const Target& target, bool streams) {
   device->load(
       Planner(target).plan(tensors, {tensors.tensors, {{"roofline", target.threads, std::move(body)}}}).plan);
   Seconds fastest = INFINITY;
-  for (int i = 0; i < kRounds; ++i) {
+  for (int i = 0; i < (streams ? kColdRounds : kRounds); ++i) {
     if (streams) device->make_constants_cold();
     fastest = std::min(fastest, device->time_calls(1));
   }
