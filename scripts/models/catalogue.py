@@ -55,7 +55,7 @@ def autotune(*words: object) -> subprocess.CompletedProcess[str]:
 def report(*words: object) -> Any:
     result = autotune(*words, "--json")
     if result.returncode != 0:
-        raise SystemExit(result.stderr)
+        raise SystemExit(f"{result.stderr}autotune {words[0]} ended with status {result.returncode}")
     return json.loads(result.stdout)
 
 
