@@ -135,6 +135,9 @@ need_onnxruntime_headers() { need_conda_packages "$build_dir/onnxruntime-cpp" 'o
 
 need_onnxruntime_package() { need_python_packages "$build_dir/onnxruntime" onnxruntime numpy onnx; }
 
+# Runs scripts/fetch-$1, unless the last file that it writes is there.
+need_fetched() { [[ -f $build_dir/$1/$2 ]] || "$root/scripts/fetch-$1"; }
+
 need_peers() { need_python_packages "$build_dir/peers" onnxruntime openvino numpy onnx; }
 
 # Usage: run_beside_peers SCRIPT ARGUMENT...    (of scripts/models. Under CI=true, OpenVINO sends no telemetry)
