@@ -1,7 +1,6 @@
 #include "schedule/winograd_guard.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "ir/verify.h"
@@ -9,6 +8,7 @@
 #include "schedule/convolution.h"
 #include "schedule/estimate.h"
 #include "schedule/lower_nest.h"
+#include "schedule/winograd_evidence.h"
 #include "support/arithmetic.h"
 
 namespace autotune {
@@ -19,141 +19,11 @@ namespace {
 // sparse channels passes 100 in one tile of ten.
 constexpr double kMostEnergyRatio = 256;
 
-// A value is multiplied by a scale in this range before it is squared. At the top, values from about 1e-17 to
-// 1e19 have an energy. At the bottom, the energy overflows before the image's transform does.
-constexpr double kLargestScale = 0x1p-8;
-constexpr double kLeastScale = 0x1p-56;
 // A tile with less may have lost some to underflow.
 constexpr double kLeastEnergy = 0x1p-126;
-// With a finite energy, nothing overflows in the products of smaller weights than this.
-constexpr double kLargestWeight = 0x1p30;
-// Beside the largest of its kind.
-constexpr double kNegligibleWeight = 0x1p-12;
-constexpr double kWeakWeight = 0x1p-8;
 
-// Adds a stage that runs once, and returns its element.
-Expr derive(Compute& compute, const std::string& name, const std::vector<Axis>& axes, Reduction reduction,
-            const std::vector<Axis>& reduce, const Expr& body, const Expr& tail = reduced()) {
-  Stage stage = stage_over(compute, "winograd:" + name, Role::kDerived, axes);
-  stage.reduce = reduce;
-  stage.reduction = reduction;
-  stage.body = body;
-  stage.tail = tail;
-  compute.stages.push_back(stage);
-  return compute.at(stage.output, stage.indices);
-}
-
-std::vector<Axis> taps_of(const Convolution& conv) {
-  std::vector<Axis> taps;
-  for (const Convolution::Window& window : conv.windows) taps.push_back(window.tap);
-  return taps;
-}
-
-// Whether no position has this tap on the padding before the image, or else on that after it.
-bool is_never_on_padding(const Convolution::Window& window, int64_t tap, bool after) {
-  return is_true(after ? less(window.pixel_at(window.position.extent - 1, tap), window.pixel.extent)
-                       : at_least(window.pixel_at(0, tap), 0));
-}
-
-// The least, over the corners of the output, of the largest tap that is never on padding there.
-Expr weakest_corner(const Convolution& conv, const Expr& tap_size) {
-  Expr weakest = kInfinity;
-  const auto windows = static_cast<int>(conv.windows.size());
-  for (int corner = 0; corner < 1 << windows; ++corner) {
-    Expr largest = 0.0;
-    const int64_t width = conv.windows[0].tap.extent.fixed();
-    for (int64_t tap = 0; tap < (windows == 1 ? width : width * width); ++tap) {
-      Bindings place;
-      bool is_inside = true;
-      for (int w = 0; w < windows; ++w) {
-        const Convolution::Window& window = conv.windows[w];
-        const int64_t along = w == 0 ? tap % width : tap / width;
-        is_inside &= is_never_on_padding(window, along, (corner >> w & 1) != 0);
-        place.emplace_back(window.tap.name, along);
-      }
-      if (is_inside) largest = max(substitute(tap_size, place), largest);
-    }
-    weakest = min(weakest, largest);
-  }
-  return weakest;
-}
-
-// Returns 1 for a channel that an output at the border may fail to see, and else 0. That is one whose larger
-// taps, in some filter, may all lie on padding.
-Expr add_blind_spots(Compute& compute, const Convolution& conv) {
-  const std::vector<Axis> taps = taps_of(conv);
-  const std::vector<Axis> filters = chain({conv.groups, conv.filters});
-  const Expr size = call(Function::kAbs, conv.weights);
-  constexpr Reduction kMax = Reduction::kMax;
-  const auto is_blind = [&](const Expr& tap_size, double least_share) {
-    return select(less(weakest_corner(conv, tap_size), reduced() * least_share), 1.0, 0.0);
-  };
-
-  const Expr tap_size = derive(compute, "tap_sizes", chain({taps, filters}), kMax, conv.channels, size);
-  const Expr to_all =
-      derive(compute, "blind_filters", filters, kMax, taps, tap_size, is_blind(tap_size, kWeakWeight));
-  const Expr to_one = derive(compute, "blind_kernels", chain({filters, conv.channels}), kMax, taps, size,
-                             is_blind(size, kNegligibleWeight));
-  return derive(compute, "blind_spots", chain({conv.groups, conv.channels}), kMax, conv.filters,
-                max(to_all, to_one));
-}
-
-// Each channel's scale follows its largest weight, relative to the filter's, so that a channel which hardly
-// counts cannot hide the others.
-//
-// The scale is NaN, which fails every tile, where energies say too little of what some filter sees: at each
-// of its taps, it ignores over a quarter of the channels that count.
-Expr add_scales(Compute& compute, const Convolution& conv) {
-  const std::vector<Axis> taps = taps_of(conv);
-  const std::vector<Axis> filters = chain({conv.groups, conv.filters});
-  const std::vector<Axis> channels = chain({conv.groups, conv.channels});
-  const Expr size = call(Function::kAbs, conv.weights);
-  constexpr Reduction kMax = Reduction::kMax;
-
-  const Expr peak = derive(compute, "peaks", filters, kMax, chain({conv.channels, taps}), size,
-                           select(less(reduced(), kLargestWeight), reduced(), std::nan("")));
-  const Expr strength = size / max(peak, double{std::numeric_limits<float>::denorm_min()});
-  const Expr share = derive(compute, "shares", channels, kMax, chain({conv.filters, taps}), strength);
-  const Expr vote = select(less(share, kNegligibleWeight), 0.0,
-                           select(less(strength, share * kNegligibleWeight), 3.0, -1.0));
-  const Expr votes = derive(compute, "votes", chain({taps, filters}), Reduction::kSum, conv.channels, vote);
-  const Expr fault = derive(compute, "faults", filters, Reduction::kMin, taps, votes,
-                            select(all_of({less(0.0, reduced()), less(0.0, peak)}), std::nan(""), 0.0));
-  return derive(compute, "scales", channels, kMax, conv.filters, fault,
-                max((reduced() + share) * kLargestScale, kLeastScale));
-}
-
-// Returns the energy of the pixel that the convolution reads at its position and taps.
-Expr add_energies(Compute& compute, const Convolution& conv, const Expr& scale) {
-  Stage energies =
-      stage_over(compute, "winograd:energies", Role::kTemporary, chain({conv.groups, conv.pixels()}));
-  energies.reduce = conv.channels;
-  const Expr scaled = reindex(compute, conv.image, conv.at_pixels()) * scale;
-  energies.body = scaled * scaled;
-  compute.stages.push_back(energies);
-  std::vector<Expr> indices = indices_of(conv.groups);
-  std::ranges::copy(conv.pixel_indices(), std::back_inserter(indices));
-  return compute.at(energies.output, indices);
-}
-
-// What a tile is judged by: at the convolution's position and taps, its channel, or its group.
-struct Evidence {
-  Expr energy;
-  Expr sure_value;  // scaled as for the energy, and 0 in a blind spot
-  Expr has_blind_spots;
-};
-
-Evidence add_evidence(Compute& compute, const Convolution& conv) {
-  const Expr scale = add_scales(compute, conv);
-  Expr is_blind = add_blind_spots(compute, conv);
-  Expr is_any_blind = derive(compute, "blind_groups", conv.groups, Reduction::kMax, conv.channels, is_blind);
-  for (const Convolution::Window& window : conv.windows) {
-    // A window that overhangs both ends of the image may see fewer taps than any corner.
-    const Expr is_short = less(window.pixel.extent, window.reach());
-    is_blind = select(is_short, 1.0, is_blind);
-    is_any_blind = select(is_short, 1.0, is_any_blind);
-  }
-  return {add_energies(compute, conv, scale), conv.image * scale * (1.0 - is_blind), is_any_blind};
+Expr load_at(const Compute& compute, const Expr& what, const Bindings& where) {
+  return flat_loads(compute, reindex(compute, what, where));
 }
 
 // Goes through the pixels of one group of a tile. `use` gets the sum of `term` over a pixel's channels, in
@@ -172,7 +42,7 @@ Block for_each_pixel(const Compute& compute, const Convolution& conv, const Wino
   // The last piece is moved back until it is whole.
   place.emplace_back(inner.name, min(piece.index() * lanes, inner.extent - lanes) + lane(lanes));
   const Expr terms = value_variable("terms", DType::kFloat32, lanes);
-  Block loops = {Assign{terms, terms + flat_loads(compute, reindex(compute, term, place))}};
+  Block loops = {Assign{terms, terms + load_at(compute, term, place)}};
   for (const Axis& axis : {piece, outer}) loops = {Loop{axis.name, 0, axis.extent, loops}};
   return {Loop{pixel.name,
                0,
@@ -186,7 +56,7 @@ Expr is_inside(const Expr& pixel) { return pixel->op == Op::kLoad ? pixel->guard
 // row of pixels is one vector, and padding counts for nothing. In a tile that has padding, a pixel is as
 // weak as it is without the blind spots.
 Block judge_tile(const Compute& compute, const Convolution& conv, const WinogradTiles& tiles,
-                 const Evidence& evidence, int lanes, const Expr& failures) {
+                 const WinogradEvidence& evidence, int lanes, const Expr& failures) {
   const auto width = static_cast<int>(tiles.span.back().extent.fixed());
   const Axis group{"$group", volume(conv.groups)};
   const Axis row{"$row", volume(tiles.span) / width};
@@ -194,10 +64,7 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
   point.back() = lane(width);
   Bindings place = tiles.pixel_in_span(point);
   bind_position(place, conv.groups, group.index());
-  const auto read = [&](const Expr& what, const Bindings& where) {
-    return flat_loads(compute, reindex(compute, what, where));
-  };
-  const Expr pixels = read(evidence.energy, place);
+  const Expr pixels = load_at(compute, evidence.energy, place);
 
   const Expr sums = value_variable("sums", DType::kFloat32, width);
   const Expr least = value_variable("least", DType::kFloat32, width);
@@ -206,9 +73,11 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
   const auto note_weaker = [&](const Expr& energy, const Expr& pixel) {
     return Assign{least, select(all_of({is_inside(pixel), less(energy, least)}), energy, least)};
   };
-  const Block note_sure_energies = for_each_pixel(
-      compute, conv, tiles, group, lanes, evidence.sure_value * evidence.sure_value,
-      [&](const Expr& sum, const Bindings& at) { return note_weaker(sum, read(evidence.energy, at)); });
+  const Block note_sure_energies =
+      for_each_pixel(compute, conv, tiles, group, lanes, evidence.sure_value * evidence.sure_value,
+                     [&](const Expr& sum, const Bindings& at) {
+                       return note_weaker(sum, load_at(compute, evidence.energy, at));
+                     });
   const Block count_nonzero =
       for_each_pixel(compute, conv, tiles, group, lanes, call(Function::kAbs, conv.image),
                      [&](const Expr& sum, const Bindings&) { return Assign{failures, failures + sum}; });
@@ -225,9 +94,10 @@ Block judge_tile(const Compute& compute, const Convolution& conv, const Winograd
            row.extent,
            {Assign{sums, sums + pixels}, note_weaker(pixels, pixels),
             Assign{padding, select(is_inside(pixels), padding, 1.0)}}},
-      Branch{less(0.0, read(evidence.has_blind_spots, place) * horizontal(Reduction::kSum, padding)),
-             note_sure_energies,
-             {}},
+      Branch{
+          less(0.0, load_at(compute, evidence.has_blind_spots, place) * horizontal(Reduction::kSum, padding)),
+          note_sure_energies,
+          {}},
       Assign{failures, failures + select(is_even, 0.0, 1.0)},
       Branch{less(horizontal(Reduction::kSum, sums), kLeastEnergy), count_nonzero, {}}};
   return {Assign{failures, 0.0}, Loop{group.name, 0, group.extent, judge_group}};
@@ -278,7 +148,7 @@ LoweredGuard lower_guard(const Compute& compute, const WinogradGuard& guard, con
   const Convolution conv = find_convolution(compute, guard.convolution).value();
   const WinogradTiles tiles(conv, guard.outputs);
   Compute checks{.tensors = compute.tensors};
-  const Evidence evidence = add_evidence(checks, conv);
+  const WinogradEvidence evidence = add_winograd_evidence(checks, conv);
 
   Program program{.buffers = buffers_for(checks)};
   for (const Stage& stage : checks.stages) {
