@@ -262,7 +262,8 @@ ExitStatus invoke(TuneRequest request, BudgetKind budget_kind, TuneContext conte
       request, part, *measurer,
       options.budget.time ? std::optional(context.started + *options.budget.time) : std::nullopt, run,
       progress);
-  TuningState state(part.tasks, device, cache, options, context);
+  TuningState state(part.tasks, device, cache, options, context,
+                    request.demands.configs.empty() ? plain_sum_tasks(request) : std::set<std::string>());
   prepare_searches(state, run, unverified, request.demands.configs);
   for (const std::string& other : options.learn_from) {
     progress.note(fmt::format("{}: trials to learn from: {}", display_name(other), state.learn_from(other)));

@@ -11,15 +11,18 @@
 namespace autotune {
 
 TuningState::TuningState(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
-                         const TuneOptions& options, const TuneContext& context)
+                         const TuneOptions& options, const TuneContext& context,
+                         const std::set<std::string>& exact_tasks)
     : target_(identity_of(device, cache)),
       cache_(cache),
       space_version_(context.space_version),
       build_timeout_(options.build_timeout),
       run_timeout_(options.run_timeout),
-      make_space_([make = context.make_space, device, cache, exact = options.exact](const Task& task) {
-        return make(task, device, cache, exact ? Rounding::kExact : Rounding::kChecked);
-      }),
+      make_space_(
+          [make = context.make_space, device, cache, exact = options.exact, exact_tasks](const Task& task) {
+            return make(task, device, cache,
+                        exact || exact_tasks.contains(task.key) ? Rounding::kExact : Rounding::kChecked);
+          }),
       tuners_(options.tuner) {
   const auto make = [this, seed = options.seed](TaskSearch& search) {
     std::shared_ptr<const Space> space = make_space_(search.task);

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,8 +26,10 @@ class TuningState {
     int64_t to_retry = 0;
   };
 
+  // The tasks whose keys are in `exact_tasks` are searched as under --exact.
   TuningState(const std::vector<Task>& tasks, const Target& device, CacheMode cache,
-              const TuneOptions& options, const TuneContext& context);
+              const TuneOptions& options, const TuneContext& context,
+              const std::set<std::string>& exact_tasks = {});
   TuningState(const TuningState&) = delete;
   TuningState& operator=(const TuningState&) = delete;
 

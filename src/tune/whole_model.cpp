@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <set>
 
 #include "model/inputs.h"
 #include "run/running.h"
@@ -42,6 +42,25 @@ model::Model model_of(const TuneRequest& request) {
 Budget share_of_tasks(Budget budget) {
   if (budget.time && *budget.time >= kLeastToShare) *budget.time *= 1 - kShareInPlace;
   return budget;
+}
+
+std::set<std::string> plain_sum_tasks(const TuneRequest& request) {
+  // It takes reading the weights, which pays only where Winograd's tiles may crowd out the plain sum.
+  const auto is_conv = [](const Task& task) { return task.definition.at("op") == Json("conv"); };
+  if (!request.model || request.options.target.kind != TargetKind::kCpu ||
+      request.options.budget.time.value_or(kLeastToShare) < kLeastToShare ||
+      std::ranges::none_of(request.workload.tasks, is_conv))
+    return {};
+  try {
+    const model::Model model = model_of(request);
+    std::set<std::string> keys = plain_keys(model.workload);
+    for (const model::Step& step : model.steps) {
+      if (step.task && step.admits_fast_algorithms()) keys.erase(step.task->key);
+    }
+    return keys;
+  } catch (const Error&) {
+    return {};  // the tasks can be tuned all the same, and `tune_whole_model` tells of the fault
+  }
 }
 
 std::optional<MeasuredLatency> tune_whole_model(const TuneRequest& request, const Standings& standings,

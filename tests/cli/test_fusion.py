@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import autotune, report
+from harness import autotune, report, trials
 from models import Sketch, noise, outputs_of
 
 MODEL = Path("model.onnx")
@@ -137,6 +137,16 @@ def test_a_pruned_convolution_does_without_winograd_and_its_dense_twin_keeps_it(
     s.save(MODEL, s.Conv("x", dense), s.Conv("x", dense * (noise(32, 32, 3, 3, seed=2) > 0)))
     steps = [step for step in autotune("run", MODEL, "--steps").stdout.split("\nstep ") if ": task " in step]
     assert ["winograd" in step for step in steps] == [True, False]
+
+
+def test_a_pruned_convolution_is_tuned_as_it_will_run():
+    s = Sketch(x=noise(1, 32, 24, 24))
+    s.save(MODEL, s.Conv("x", noise(32, 32, 3, 3, seed=1) * (noise(32, 32, 3, 3, seed=2) > 0)))
+    autotune("tune", MODEL, "--trials", 3)
+    autotune("resume", "model.log", "--trials", 3)
+    algorithms = [trial["config"]["algorithm"] for trial in trials(Path("model.log"))]
+    assert len(algorithms) == 6 and set(algorithms) <= {"direct"}
+    assert report("run", MODEL, "--log", "model.log", "--strict")["untuned"] == 0
 
 
 def test_a_norm_divides_by_its_deviation():
