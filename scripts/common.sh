@@ -8,6 +8,9 @@ build_dir=${AUTOTUNE_BUILD_DIR:-$root/build}
 python=/usr/bin/python3
 [[ -x $python ]] || python=python3
 
+# ONNX Runtime would else start threads that report to its makers.
+export ORT_DISABLE_TELEMETRY=1
+
 say() { printf '== %s\n' "$*" >&2; }
 
 fail() {
