@@ -7,6 +7,13 @@
 
 #include "runtime/c_runtime.h"
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define AUTOTUNE_UNDER_TSAN
+#endif
+#endif
+
 namespace autotune::api {
 namespace {
 
@@ -14,8 +21,17 @@ namespace {
 std::shared_mutex fork_gate;
 
 // The child's thread is not the one that locked it, and so may not unlock it.
-[[maybe_unused]] const int kWatchesForks = pthread_atfork(
-    [] { fork_gate.lock(); }, [] { fork_gate.unlock(); }, [] { std::construct_at(&fork_gate); });
+void renew_gate() {
+#ifdef AUTOTUNE_UNDER_TSAN
+  // TSan knows a lock by its address, and would take the new one for held.
+  __tsan_mutex_pre_unlock(&fork_gate, 0);
+  __tsan_mutex_post_unlock(&fork_gate, 0);
+#endif
+  std::construct_at(&fork_gate);
+}
+
+[[maybe_unused]] const int kWatchesForks =
+    pthread_atfork([] { fork_gate.lock(); }, [] { fork_gate.unlock(); }, renew_gate);
 
 }  // namespace
 
