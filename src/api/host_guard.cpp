@@ -6,13 +6,7 @@
 #include <shared_mutex>
 
 #include "runtime/c_runtime.h"
-
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#include <sanitizer/tsan_interface.h>
-#define AUTOTUNE_UNDER_TSAN
-#endif
-#endif
+#include "support/tsan.h"
 
 namespace autotune::api {
 namespace {

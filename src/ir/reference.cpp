@@ -12,14 +12,9 @@
 #include "support/arithmetic.h"
 #include "support/interrupt.h"
 #include "support/parallel.h"
+#include "support/tsan.h"
 
 // A clone is chosen before TSan has started, by code that would call it.
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer)
-#define AUTOTUNE_UNDER_TSAN
-#endif
-#endif
-
 #if defined(__x86_64__) && !defined(AUTOTUNE_UNDER_TSAN)
 #define AUTOTUNE_WIDEST_VECTORS __attribute__((target_clones("avx512f", "fma", "default")))
 #else
